@@ -1,0 +1,46 @@
+"""Train predictors that don't lean on shortcuts, and see how well they hold."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._errors import UnspurError, UnspurWarning
+
+if TYPE_CHECKING:
+    from ._io.tables import read_table
+    from ._load import load
+    from ._nuisance.api import nuisance_weights
+    from ._nurd.classifier import NuRDClassifier
+    from ._nurd.regressor import NuRDRegressor
+
+__version__ = "0.1.0"
+__all__ = [
+    "NuRDClassifier",
+    "NuRDRegressor",
+    "UnspurError",
+    "UnspurWarning",
+    "load",
+    "nuisance_weights",
+    "read_table",
+]
+
+# Names are imported on first use, so that `unspur --help` need not wait for scikit-learn.
+_HOMES = {
+    "NuRDClassifier": "._nurd.classifier",
+    "NuRDRegressor": "._nurd.regressor",
+    "load": "._load",
+    "nuisance_weights": "._nuisance.api",
+    "read_table": "._io.tables",
+}
+_SUBMODULES = ("datasets", "metrics")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name], __name__), name)
+    if name in _SUBMODULES:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES])

@@ -1,0 +1,43 @@
+"""The one error and the one warning that unspur raises, and the wording that their messages share."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class UnspurError(ValueError):
+    """Bad input. The message says what was found, why it matters and what to do."""
+
+
+class UnspurWarning(UserWarning):
+    """The work goes on, but the user should know something about the data or the result."""
+
+
+def warn(message: str) -> None:
+    """Warn from the caller's own line, however deep in the package the cause was found."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UnspurWarning, stacklevel=level)
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Join items for a message, counting those that would make it too long."""
+    words = [str(item) for item in items]
+    shown = ", ".join(words[:most])
+    return shown if len(words) <= most else f"{shown} and {len(words) - most} more"
+
+
+def no_such_column(name: object, columns: Iterable[object], role: str = "column") -> UnspurError:
+    """The error for a column that is not there, with the nearest name that is."""
+    known = [str(column) for column in columns]
+    folded = {column.casefold(): column for column in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f"Did you mean {folded[nearest[0]]!r}?" if nearest else f"The columns are {listing(known, 20)}."
+    return UnspurError(f"The {role} {name!r} is not in the data. {hint}")
