@@ -1,0 +1,1 @@
+"""Benchmarks of unspur against its peers. See docs/benchmarks.md."""

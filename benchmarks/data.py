@@ -1,0 +1,88 @@
+"""The real data sets, read with plain pandas so that no figure depends on unspur's own reader."""
+
+import csv
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .paths import data_file
+
+_ADULT_COLUMNS = (
+    "age,workclass,fnlwgt,education,education-num,marital-status,occupation,relationship,race,sex,"
+    "capital-gain,capital-loss,hours-per-week,native-country,income"
+)
+_HEART_COLUMNS = "age,sex,cp,trestbps,chol,fbs,restecg,thalach,exang,oldpeak,slope,ca,thal,num"
+HOSPITALS = ("cleveland", "hungarian", "switzerland", "va")
+
+
+class Table(NamedTuple):
+    """Raw features, which never include the nuisance."""
+
+    X: pd.DataFrame
+    y: np.ndarray
+    z: np.ndarray
+    groups: np.ndarray | None = None
+
+
+@cache
+def adult() -> Table:
+    options = {"names": _ADULT_COLUMNS.split(","), "skipinitialspace": True, "comment": "|"}
+    parts = [pd.read_csv(data_file(f"adult/adult.{part}"), **options) for part in ("data", "test")]
+    frame = pd.concat(parts, ignore_index=True)
+    y, z = frame.pop("income").str.startswith(">50K"), frame.pop("sex") == "Male"
+    return Table(frame.drop(columns="fnlwgt"), y.to_numpy(int), z.to_numpy(int))
+
+
+@cache
+def bank() -> Table:
+    frame = pd.read_csv(data_file("bank_marketing/bank-full.csv"), sep=";")
+    y, z = frame.pop("y") == "yes", ~frame.pop("month").isin(["may", "jun", "jul", "aug"])
+    # A call's duration is known only once its outcome is.
+    return Table(frame.drop(columns="duration"), y.to_numpy(int), z.to_numpy(int))
+
+
+@cache
+def wine() -> Table:
+    parts = [
+        pd.read_csv(data_file(f"wine_quality/winequality-{color}.csv"), sep=";").assign(white=white)
+        for white, color in enumerate(["red", "white"])
+    ]
+    frame = pd.concat(parts).drop_duplicates(ignore_index=True)
+    y, z = frame.pop("quality") >= 6, frame.pop("white")
+    return Table(frame, y.to_numpy(int), z.to_numpy(int))
+
+
+@cache
+def reviews() -> Table:
+    options = {"sep": "\t", "names": ["text", "positive"], "quoting": csv.QUOTE_NONE}
+    parts = [
+        pd.read_csv(data_file(f"sentiment_sentences/{site}_labelled.txt"), **options).assign(yelp=yelp)
+        for yelp, site in enumerate(["amazon_cells", "yelp"])
+    ]
+    frame = pd.concat(parts).drop_duplicates("text", ignore_index=True)
+    return Table(frame[["text"]], frame["positive"].to_numpy(int), frame["yelp"].to_numpy(int))
+
+
+@cache
+def bike() -> Table:
+    frame = pd.read_csv(data_file("bike_sharing/hour.csv"))
+    y, z, day = np.log(frame.pop("cnt")), frame.pop("temp"), pd.factorize(frame.pop("dteday"))[0]
+    return Table(
+        frame.drop(columns=["instant", "atemp", "casual", "registered"]), y.to_numpy(), z.to_numpy(), day
+    )
+
+
+@cache
+def heart() -> Table:
+    """The nuisance is the hospital's place in HOSPITALS."""
+    options = {"names": _HEART_COLUMNS.split(","), "na_values": "?"}
+    parts = [
+        pd.read_csv(data_file(f"heart_disease/processed.{name}.data"), **options).assign(hospital=number)
+        for number, name in enumerate(HOSPITALS)
+    ]
+    frame = pd.concat(parts, ignore_index=True)
+    frame["chol"] = frame["chol"].replace(0, np.nan)
+    y, z = frame.pop("num") > 0, frame.pop("hospital")
+    return Table(frame, y.to_numpy(int), z.to_numpy(int))
