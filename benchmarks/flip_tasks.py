@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from unspur.datasets import flip_split
 
@@ -91,5 +91,5 @@ def _source(task: str) -> tuple[Any, np.ndarray, np.ndarray, Any]:
     if task == "reviews-tfidf":
         return X["text"], y, z, TfidfVectorizer()
     if task == "reviews-minilm":
-        return minilm_vectors(X["text"].tolist()), y, z, StandardScaler()
+        return minilm_vectors(X["text"].tolist()), y, z, FunctionTransformer()
     raise ValueError(f"There is no task {task!r}. The tasks are {', '.join(TASKS)}.")
