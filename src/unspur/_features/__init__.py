@@ -1,0 +1,8 @@
+"""From whatever the user calls X to the matrices that the built-in learners take."""
+
+from .columns import Columns
+from .encoder import FeatureEncoder
+from .hashing import hash_rows
+from .table import Matrix, Table, as_table, take_rows
+
+__all__ = ["Columns", "FeatureEncoder", "Matrix", "Table", "as_table", "hash_rows", "take_rows"]

@@ -1,0 +1,151 @@
+"""The three forms that features take inside the package: a data frame, an array, or a CSR matrix."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from .._errors import UnspurError, listing
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
+Table: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_matrix
+
+
+def as_table(X: Any) -> Table:
+    """Check X and give it one of the three forms, copying only if it must.
+
+    A flat sequence of strings stays flat, as scikit-learn's text vectorisers expect.
+    """
+    table = _convert(X)
+    _check_shape(table)
+    if isinstance(table, pd.DataFrame):
+        _check_names(table)
+    dtypes = table.dtypes if isinstance(table, pd.DataFrame) else [table.dtype]
+    if any(dtype.kind == "c" for dtype in dtypes):
+        raise UnspurError("Complex data not supported. Give the real and imaginary parts as two columns.")
+    return table
+
+
+def take_rows(table: Table, indices: ArrayLike | slice) -> Table:
+    """The rows at these positions, or under this mask."""
+    rows = indices if isinstance(indices, slice) else np.asarray(indices)
+    if isinstance(rows, np.ndarray) and rows.size == 0:
+        rows = rows.astype(np.intp)
+    return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
+
+
+def count_columns(table: Table) -> int:
+    return table.shape[1] if table.ndim == 2 else 1
+
+
+def is_numeric(table: Table) -> bool:
+    """Whether every column is stored as plain numbers, so that the table can be read in one piece."""
+    dtypes = set(table.dtypes) if isinstance(table, pd.DataFrame) else {table.dtype}
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+
+
+def column_at(table: Table, position: int) -> pd.Series:
+    """One column of a dense table, named for messages, with arrow and sparse storage undone."""
+    if isinstance(table, pd.DataFrame):
+        column = table.iloc[:, position]
+    else:
+        values = table[:, position] if table.ndim == 2 else table
+        column = pd.Series(values, name=position, dtype=object if values.dtype.kind in "OSUT" else None)
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return pa.array(column.array).to_pandas().set_axis(column.index).rename(column.name)
+    if isinstance(column.dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    return column
+
+
+def _convert(X: Any) -> Table:
+    if isinstance(X, pd.DataFrame):
+        return X
+    if sparse.issparse(X):
+        return _as_csr(X)
+    if isinstance(X, pd.Series):
+        if X.dtype.kind in "biufcmM":
+            return X.to_frame()
+        values = X.to_numpy(dtype=object)
+        return values if _holds_text(values) else X.to_frame()
+    if hasattr(X, "to_pandas"):
+        return _convert(X.to_pandas())
+    if isinstance(X, np.ma.MaskedArray):
+        return np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
+    if _has_named_fields(X):
+        try:
+            return pd.DataFrame(X)
+        except (ValueError, TypeError) as error:
+            raise UnspurError(f"X cannot be read as a table: {error}. Give a data frame.") from error
+    return _as_array(X)
+
+
+def _has_named_fields(X: Any) -> bool:
+    if isinstance(X, list | tuple):
+        return len(X) > 0 and isinstance(X[0], Mapping)
+    return isinstance(X, Mapping) or (isinstance(X, np.ndarray) and X.dtype.names is not None)
+
+
+def _as_csr(X: Any) -> sparse.csr_matrix:
+    _check_shape(X)
+    matrix = X if isinstance(X, sparse.csr_matrix) else sparse.csr_matrix(X)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _as_array(X: Any) -> np.ndarray:
+    if isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], str):
+        # As fixed-width strings, every text would take the room of the longest.
+        return np.array(X, dtype=object)
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise UnspurError("The rows of X differ in length. Give every row the same columns.") from error
+    if array.dtype.kind in "SUT" and (array.ndim == 1 or isinstance(X, list | tuple)):
+        # Read again, since numpy turns the numbers of a mixed list into strings.
+        return np.asarray(X, dtype=object)
+    return array
+
+
+def _holds_text(values: Any) -> bool:
+    if values.dtype != object:
+        return False
+    present = values[~pd.isna(values)]
+    return all(isinstance(value, str | bytes) for value in present)
+
+
+def _check_shape(table: Any) -> None:
+    shape = table.shape
+    if len(shape) == 0:
+        found = type(table.item()).__name__
+        raise UnspurError(f"X is a single {found}, not a table. Give a data frame, an array or a list.")
+    if len(shape) > 2:
+        raise UnspurError(
+            f"X has {len(shape)} dimensions (shape={shape}), but a table has 2. "
+            "Flatten each row with X.reshape(len(X), -1)."
+        )
+    if shape[0] == 0:
+        raise UnspurError(f"X has 0 rows (shape={shape}). Give at least one.")
+    if len(shape) == 1 and not _holds_text(table):
+        raise UnspurError(
+            f"X is a 1-D array of {shape[0]} values, which could be one row or one column. Reshape your "
+            "data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if len(shape) == 2 and shape[1] == 0:
+        raise UnspurError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def _check_names(frame: pd.DataFrame) -> None:
+    repeated = [repr(name) for name, count in Counter(map(str, frame.columns)).items() if count > 1]
+    if repeated:
+        raise UnspurError(
+            f"More than one column is named {listing(repeated)}. Columns are found by name, "
+            "so rename or drop the repeats."
+        )
