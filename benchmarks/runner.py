@@ -1,0 +1,177 @@
+"""Run jobs that resume, and keep every seed's figures in one results file a benchmark."""
+
+import argparse
+import json
+import os
+import platform
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from . import report
+from .paths import CACHE, RESULTS, write_atomically
+
+Figures = dict[str, float]
+_PACKAGES = (
+    *("unspur", "numpy", "scipy", "pandas", "scikit-learn", "lightgbm"),
+    *("fairlearn", "concept-erasure", "torch", "transformers"),
+)
+
+
+class Job(NamedTuple):
+    """`compute(**settings)` gives the figures. Settings are JSON values, with a section, method and seed."""
+
+    compute: Callable[..., Figures]
+    settings: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        return _key(self.settings)
+
+
+class Benchmark(NamedTuple):
+    name: str
+    jobs: Callable[[str], Iterable[Job]]  # from the scale, "quick" or "paper"
+    tables: Callable[[report.Results], dict[str, str]]
+    page: Path
+
+
+def _key(settings: dict[str, Any]) -> str:
+    return json.dumps(settings, sort_keys=True)
+
+
+class Journal:
+    """Finished jobs, a line each. Later lines win, and a line without figures forgets its job."""
+
+    def __init__(self, path: Path):
+        self.path = path
+        self.figures: dict[str, Figures] = {}
+        for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
+            # An interrupted write leaves part of a line, whose job then runs again.
+            with suppress(json.JSONDecodeError):
+                self._apply(*json.loads(line))
+
+    def record(self, job: Job, figures: Figures | None) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write("\n" + json.dumps([job.settings, figures]))
+        self._apply(job.settings, figures)
+
+    def _apply(self, settings: dict[str, Any], figures: Figures | None) -> None:
+        if figures is None:
+            self.figures.pop(_key(settings), None)
+        else:
+            self.figures[_key(settings)] = figures
+
+
+def run_jobs(
+    jobs: Sequence[Job], journal: Journal, *, fresh: bool = False, redo: Collection[str] = ()
+) -> None:
+    # Forget first, so that a rerun cut short resumes without mixing old figures with new.
+    for job in jobs:
+        if job.key in journal.figures and (fresh or job.settings["method"] in redo):
+            journal.record(job, None)
+    waiting = [job for job in jobs if job.key not in journal.figures]
+    for number, job in enumerate(waiting, 1):
+        print(f"[{number}/{len(waiting)}]", *job.settings.values(), file=sys.stderr, flush=True)
+        figures = job.compute(**job.settings)
+        journal.record(job, {name: float(f"{value:.5g}") for name, value in figures.items()})
+
+
+def save_results(path: Path, jobs: Iterable[Job], figures: dict[str, Figures]) -> None:
+    """Write a line for each setting, with a list over seeds for each figure."""
+    rows: dict[str, dict[str, Any]] = {}
+    for job in jobs:
+        if job.key in figures:
+            settings = {name: value for name, value in job.settings.items() if name != "seed"}
+            row = rows.setdefault(_key(settings), {"settings": settings, "seeds": [], "figures": {}})
+            row["seeds"].append(job.settings["seed"])
+            for name, value in figures[job.key].items():
+                row["figures"].setdefault(name, []).append(value)
+    lines = ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows.values())
+    write_atomically(path, f'{{"machine": {json.dumps(_machine())},\n"rows": [\n{lines}\n]}}\n'.encode())
+
+
+def _saved_figures(path: Path) -> dict[str, Figures]:
+    rows = report.Results.read(path).rows if path.exists() else []
+    return {
+        _key({**row["settings"], "seed": seed}): {name: values[at] for name, values in row["figures"].items()}
+        for row in rows
+        for at, seed in enumerate(row["seeds"])
+    }
+
+
+def _machine() -> dict[str, Any]:
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        processor = next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    versions = {"Python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return {
+        "processor": processor,
+        "cores": os.cpu_count(),
+        "system": platform.system(),
+        "versions": versions,
+    }
+
+
+def main(
+    benchmark: Benchmark, argv: Sequence[str] | None = None, *, cache: Path = CACHE, results: Path = RESULTS
+) -> None:
+    """The command line of every benchmark."""
+    options = _parser(benchmark).parse_args(argv)
+    jobs = list(benchmark.jobs(options.scale))
+    chosen = [
+        job
+        for job in jobs
+        if (not options.only or job.settings["section"] in options.only)
+        and job.settings["method"] not in options.skip
+    ]
+    journal = Journal(cache / f"{benchmark.name}-{options.scale}.jsonl")
+    with threadpool_limits(1):
+        run_jobs(chosen, journal, fresh=options.fresh, redo=options.redo)
+
+    publish = options.scale == "paper"
+    path = results / f"{benchmark.name}.json" if publish else cache / f"{benchmark.name}-quick.json"
+    # Jobs that were left out keep the figures they have.
+    save_results(path, jobs, _saved_figures(path) | journal.figures)
+    tables = benchmark.tables(report.Results.read(path))
+    if publish:
+        report.rewrite_tables(benchmark.page, tables)
+    print("\n\n".join(f"## {name}\n\n{table}" for name, table in tables.items()))
+
+
+def _parser(benchmark: Benchmark) -> argparse.ArgumentParser:
+    jobs = list(benchmark.jobs("paper"))
+    parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{benchmark.name}")
+    parser.add_argument(
+        "--scale",
+        choices=["quick", "paper"],
+        default="quick",
+        help="quick (the default) only prints; paper also rewrites the results file and the docs' tables",
+    )
+    for flag, setting, purpose in (
+        ("--only", "section", "run only these sections"),
+        ("--skip", "method", "leave out these methods"),
+        ("--redo", "method", "run these methods' finished jobs again"),
+    ):
+        names = sorted({job.settings[setting] for job in jobs})
+        parser.add_argument(
+            flag,
+            nargs="+",
+            action="extend",
+            default=[],
+            choices=names,
+            metavar=setting.upper(),
+            help=f"{purpose}: {', '.join(names)}",
+        )
+    parser.add_argument("--fresh", action="store_true", help="run every chosen job again")
+    return parser
