@@ -1,0 +1,35 @@
+"""The command line. Commands import the library late, so that `--help` answers at once."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from .command import Command
+from .demo import demo
+from .fit import fit
+from .predict import predict
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for _command in (demo, fit, predict):
+    app.command(cls=Command, no_args_is_help=_command is not demo)(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"unspur {__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["--help", "-h"]})
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train predictors that don't lean on shortcuts, and see how well they hold."""
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    app(args, prog_name="unspur")

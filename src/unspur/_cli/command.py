@@ -1,0 +1,80 @@
+"""What every command shares: options that take several words, and how a run ends."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+
+from .._errors import UnspurError
+from .terminal import notices, tell
+
+BAD_INPUT = 2
+CLOSED_PIPE = 141  # as the shell reports a program that SIGPIPE ended
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self._with_flags_repeated(args))
+
+    def invoke(self, ctx: Any) -> None:
+        try:
+            with notices():
+                super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes once more on its way out, and would complain of the same pipe.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(CLOSED_PIPE) from None
+        except (UnspurError, OSError) as error:
+            tell(f"Error: {error}")
+            raise typer.Exit(BAD_INPUT) from None
+
+    def _with_flags_repeated(self, args: list[str]) -> list[str]:
+        """Turn `--drop a b` into `--drop a --drop b`, the only form that typer knows.
+
+        Until an argument has been given, the name of a file ends the list and is taken as that argument.
+        """
+        options = [param for param in self.params if param.param_type_name == "option"]
+        takes_several = {
+            flag: option.multiple
+            for option in options
+            for flag in option.opts
+            if not getattr(option, "is_flag", False)
+        }
+        spelled_out: list[str] = []
+        listing_for, expects_value, has_argument = None, False, False
+        for place, word in enumerate(args):
+            if expects_value:
+                expects_value = False
+            elif word == "--":
+                return spelled_out + args[place:]
+            elif word.startswith("-") and not _is_negative_number(word):
+                flag = word.partition("=")[0]
+                listing_for = flag if takes_several.get(flag) else None
+                expects_value = word in takes_several
+            elif listing_for and (has_argument or not os.path.isfile(word)):  # noqa: PTH113
+                spelled_out.append(listing_for)
+            else:
+                listing_for, has_argument = None, True
+            spelled_out.append(word)
+        return spelled_out
+
+
+def _is_negative_number(word: str) -> bool:
+    """A word such as the `-1=0.3` of `--class-prior` is a value, not a flag."""
+    return word[1:2].isdigit()
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
+    from .._io.atomic import check_writable
+
+    check_writable(output)
+    for source in inputs:
+        if output.exists() and source.exists() and output.samefile(source):
+            raise UnspurError(
+                f"The output {output} is also an input, and would be lost. Give -o another path."
+            )

@@ -1,0 +1,86 @@
+"""What `unspur fit` prints."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._errors import listing
+from .fit_input import LabelledRows
+from .terminal import counted, show, show_facts, show_paragraph, show_table
+
+_FEATURE_KINDS = {
+    "number": "numbers",
+    "category": "categories",
+    "date": "dates",
+    "text": "free text",
+    "id": "IDs, not used",
+    "constant": "constant, not used",
+}
+
+
+def show_data(path: Path, rows: LabelledRows, model: Any, dropped: list[str]) -> None:
+    facts = {
+        "rows": f"{len(rows.y):,}" + (f" ({rows.unlabelled:,} more had no label)" if rows.unlabelled else ""),
+        "label": _label(rows),
+        "nuisance": "\n".join(
+            f"{listing(names, 10)}, taken as {_FEATURE_KINDS[kind]}"
+            for kind, names in _by_kind(model.nuisance_kinds_).items()
+        ),
+        "features": "\n".join(
+            f"{_FEATURE_KINDS.get(kind, kind)} ({len(names)}): {listing(names, 10)}"
+            for kind, names in _by_kind(model.feature_kinds_).items()
+        ),
+    }
+    if model.groups:
+        facts["group"] = f"{model.groups} ({counted(rows.X[model.groups].nunique(), 'group')})"
+    if dropped:
+        facts["dropped"] = listing(dropped, 10)
+    show(f"Read {path}")
+    show_facts(facts)
+
+
+def _label(rows: LabelledRows) -> str:
+    y = rows.y
+    if not rows.are_classes:
+        return f"{y.name}, taken as values: from {y.min():g} to {y.max():g}, mean {y.mean():g}"
+    shares = [f"{label} {share:.1%}" for label, share in y.value_counts(normalize=True).items() if share]
+    return f"{y.name}, taken as {len(shares)} classes: {listing(shares, 10)}"
+
+
+def _by_kind(kinds: Mapping[str, str]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name, kind in kinds.items():
+        names.setdefault(kind, []).append(name)
+    return names
+
+
+def show_model(model: Any, n_rows: int) -> None:
+    size = model.effective_sample_size_
+    show("\nModel")
+    show_facts(
+        {
+            "learner": model.learner_,
+            "effective sample size": f"{size:,.0f} rows ({size / n_rows:.0%}) once reweighted",
+            "strength": f"{model.strength_:g}"
+            + (", chosen on held-out rows" if model.strength == "auto" else ""),
+        }
+    )
+
+
+def show_held_out(result: Mapping[str, Any]) -> None:
+    def figures(fit: str) -> list[str]:
+        return [f"{result[fit][when]:.3f}" for when in ("today", "worst_case")]
+
+    show(f"\nHeld-out {result['metric']} (higher is better)")
+    show_table([["", "today", "worst case"], ["plain fit", *figures("plain")], ["unspur", *figures("nurd")]])
+    show_paragraph(
+        "Today is on data like this file. The worst case is the lowest score as the relation between the "
+        "nuisance and the label shifts.",
+        heading="  ",
+    )
+
+
+def show_next_step(output: Path) -> None:
+    show(f"\nSaved {output}. To use it:")
+    show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")

@@ -1,0 +1,122 @@
+"""Results go to standard output; progress and notices go to standard error. Nothing is read as markup."""
+
+import shutil
+import sys
+import textwrap
+import time
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.cells import cell_len
+
+from .._errors import UnspurWarning
+from .._progress import reporting_to
+
+_WIDEST = 100
+_SECONDS_BETWEEN_LINES = 10
+
+
+def _printable(text: str) -> str:
+    """Spell out control characters, so that a cell of a table cannot drive the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def tell(message: str) -> None:
+    print(_printable(message), file=sys.stderr)
+
+
+def show(line: str = "") -> None:
+    print(_printable(line))
+
+
+def show_paragraph(text: str, heading: str = "") -> None:
+    """Wrap text to the terminal, with its later lines clear of the heading."""
+    width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
+    lines = textwrap.wrap(text, max(width - len(heading), 20), break_long_words=False, break_on_hyphens=False)
+    show(heading + ("\n" + " " * len(heading)).join(lines))
+
+
+def show_facts(facts: Mapping[str, str]) -> None:
+    width = max(map(len, facts)) + 2
+    for name, fact in facts.items():
+        for place, line in enumerate(fact.split("\n")):
+            show_paragraph(line, heading="  " + ("" if place else name).ljust(width))
+
+
+def show_table(rows: Sequence[Sequence[str]]) -> None:
+    """Names on the left, figures aligned on the right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for name, *figures in rows:
+        aligned = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
+        show("  " + "    ".join([name.ljust(widths[0]), *aligned]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def notices() -> Iterator[None]:
+    """Show each of the library's warnings once, as a plain line."""
+    told: set[str] = set()
+    with warnings.catch_warnings():
+        show_other = warnings.showwarning
+
+        def show_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+            if not issubclass(category, UnspurWarning):
+                show_other(message, category, *where, **more)
+            elif str(message) not in told:
+                told.add(str(message))
+                tell(f"Note: {message}")
+
+        warnings.simplefilter("always", UnspurWarning)
+        warnings.showwarning = show_warning
+        yield
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Follow the library's long work: a bar on a terminal, a few plain lines in a log."""
+    with _bar() if sys.stderr.isatty() else reporting_to(_Lines()):
+        yield
+
+
+@contextmanager
+def _bar() -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    console = Console(stderr=True, markup=False, soft_wrap=True)
+    with Progress(
+        *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("Working", total=None)
+
+        def move(doing: str, done: int, total: int) -> None:
+            if done == 0:
+                bar.reset(task)
+            bar.update(task, description=_sentence(doing), completed=done, total=total)
+
+        with reporting_to(move):
+            yield
+
+
+class _Lines:
+    """A line when a kind of work first starts, and then one now and again."""
+
+    def __init__(self) -> None:
+        self._started: set[str] = set()
+        self._last_line = 0.0
+
+    def __call__(self, doing: str, done: int, total: int) -> None:
+        if doing not in self._started or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            tell(f"{_sentence(doing)}: {done} of {total}" if done else f"{_sentence(doing)}...")
+            self._started.add(doing)
+            self._last_line = time.monotonic()
+
+
+def _sentence(words: str) -> str:
+    return _printable(words[:1].upper() + words[1:])

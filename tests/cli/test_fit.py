@@ -1,0 +1,134 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import unspur
+from unspur._cli.fit_input import labelled_rows, parse_class_prior
+
+FIT = "fit data.csv --learner linear -o m"
+
+
+def test_the_summary_says_what_was_read(trained, table):
+    share = (table()["income"] == ">50K").mean()
+    size = unspur.load(trained.path).effective_sample_size_
+    for fact in [
+        "rows 600",
+        "income, taken as 2 classes",
+        f">50K {share:.1%}",
+        "site, taken as categories",
+        "numbers (2): signal, scanner",
+        "categories (1): code",
+        "dropped patient, ward",
+        f"effective sample size {size:,.0f} rows",
+    ]:
+        assert fact in trained.text
+
+
+def test_the_summary_sets_the_model_beside_a_plain_fit(trained):
+    pattern = r"today worst case plain fit (\S+) (\S+) unspur (\S+) (\S+)"
+    plain_today, plain_worst, today, worst = map(float, re.search(pattern, trained.text).groups())
+    assert plain_today > today
+    assert worst > plain_worst + 0.1
+
+
+def test_options_reach_the_model(cli):
+    result = cli(
+        f"{FIT} --label income --nuisance site ward --numeric-nuisance ward --group patient --strength 0.5 "
+        "--class-prior '<=50K=0.8' '>50K=0.2' --keep-nuisance --seed 7 --jobs 1"
+    )
+    assert result.code == 0, result.err
+    model = unspur.load("m")
+    assert model.nuisance_kinds_ == {"site": "category", "ward": "number"}
+    assert model.class_prior == {"<=50K": 0.8, ">50K": 0.2}
+    assert (model.groups, model.strength_, model.random_state) == ("patient", 0.5, 7)
+    assert "site" in model.feature_kinds_
+    assert "patient (300 groups)" in result.text
+
+
+def test_two_runs_give_the_same_predictions(cli, trained):
+    cli("fit --nuisance site data.csv --label income --drop=patient --drop ward -o m --learner linear")
+    assert cli("predict m data.csv").out == cli(f"predict {trained.model} data.csv").out != ""
+
+
+def test_rows_without_a_label_are_dropped_and_counted(cli, table):
+    frame = table()
+    frame["income"] = (frame["income"] == ">50K").astype("Int64").mask(frame.index < 7)
+    frame.to_csv("data.csv", index=False)
+    result = cli(f"{FIT} --label income --nuisance site")
+    assert result.err.count("Dropped 7 rows") == 1
+    assert "rows 593" in result.text
+    assert cli("predict m data.csv").out.startswith("prediction,probability_0,probability_1\n")
+
+
+def test_values_from_parquet(cli, table):
+    frame = table().assign(cost=lambda rows: rows["signal"] + np.random.default_rng(1).normal(size=len(rows)))
+    frame.to_parquet("data.parquet")
+    result = cli("fit data.parquet --label cost --nuisance site --learner linear -o m")
+    assert "cost, taken as values" in result.text
+    assert "is for two classes" in cli("predict m data.parquet --threshold 0.5").err
+    cli("predict m data.parquet -o p.parquet")
+    predictions = pd.read_parquet("p.parquet")
+    assert list(predictions) == ["prediction"]
+    assert predictions["prediction"].corr(frame["cost"]) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "are_classes"),
+    [
+        (["a", "b"], "auto", True),
+        ([True, False], "auto", True),
+        (list(range(10)), "auto", True),
+        (list(range(11)), "auto", False),
+        ([0.5, 1.0], "auto", False),
+        ([0, 1], "values", False),
+        (list(range(30)), "classes", True),
+    ],
+)
+def test_the_task(values, task, are_classes):
+    rows = labelled_rows(pd.DataFrame({"y": values}), "y", task)
+    assert rows.are_classes is are_classes
+    assert rows.y.tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("words", "prior"),
+    [
+        (["balanced"], "balanced"),
+        (["-1=0.25", "1=.75"], {-1: 0.25, 1: 0.75}),
+        (["1,000=0.4,<=5=0.6"], {"1,000": 0.4, "<=5": 0.6}),
+    ],
+)
+def test_a_class_prior_names_the_labels_as_they_are(words, prior):
+    assert parse_class_prior(words, pd.Series(list(prior))) == prior
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--label incom --nuisance site", "Did you mean 'income'"),
+        ("--label income --nuisance site wart", "Did you mean 'ward'"),
+        ("--label income --nuisance site --drop '[/bold]'", "'[/bold]' is not in the data"),
+        ("--label income --nuisance income", "is the label"),
+        ("--label income --nuisance site --drop site", "which training needs"),
+        ("--label income --nuisance site --task values", "needs numbers"),
+        ("--label income --nuisance site --strength lots", "Give a number"),
+        ("--label income --nuisance site --jobs 0", "run nothing"),
+        ("--label income --nuisance site --class-prior -1=0.5", "Cannot read '-1=0.5'"),
+        ("--label income --nuisance site --class-prior '>50K=0.5' '>50K=0.5'", "two shares"),
+        ("--label signal --nuisance site --class-prior balanced", "is for classes"),
+        ("--label income --nuisance site --numeric-nuisance ward", "Add it to --nuisance"),
+        ("--label income --nuisance ward --numeric-nuisance ward --categorical-nuisance ward", "Keep one"),
+        ("--label income --nuisance site -o ./data.csv", "also an input"),
+        ("--label income --nuisance site -o -", "standard output"),
+        ("--label absent --nuisance site -o absent/m", "no folder"),
+    ],
+)
+def test_bad_input_is_explained_and_writes_nothing(cli, options, message):
+    before = Path("data.csv").read_bytes()
+    result = cli(f"{FIT} {options}")
+    assert (result.code, result.out) == (2, "")
+    assert message in result.err
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"data.csv": before}

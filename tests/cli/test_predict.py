@@ -1,0 +1,82 @@
+import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import unspur
+
+
+def parsed(result):
+    assert result.code == 0, result.err
+    return pd.read_csv(io.StringIO(result.out))
+
+
+def test_predictions_hold_after_a_flip_without_label_or_nuisance(cli, trained, table):
+    flipped = table(association=0.1, seed=1)
+    flipped[["code", "scanner", "signal"]].to_csv("new.tsv", sep="\t", index=False)
+    predictions = parsed(cli(f"predict {trained.model} new.tsv"))
+    model = unspur.load(trained.path)
+    assert list(predictions) == ["prediction", "probability_<=50K", "probability_>50K"]
+    assert predictions["prediction"].tolist() == model.predict(flipped).tolist()
+    np.testing.assert_allclose(predictions.iloc[:, 1:], model.predict_proba(flipped))
+    assert (predictions["prediction"] == flipped["income"]).mean() > 0.75
+
+
+@pytest.mark.parametrize("code", ["007", "12", "NA"])
+def test_a_row_is_predicted_the_same_alone_as_among_others(cli, trained, table, code):
+    row = table().query("code == @code").head(1)
+    row.to_csv("one.csv", index=False)
+    alone, among = (parsed(cli(f"predict {trained.model} {name}")) for name in ("one.csv", "data.csv"))
+    np.testing.assert_allclose(alone.iloc[:, 1:], among.iloc[row.index, 1:])
+
+
+def test_a_file_gets_what_standard_output_gets(cli, trained):
+    result = cli(f"predict {trained.model} data.csv -o p.csv")
+    assert (result.code, result.out) == (0, "")
+    assert Path("p.csv").read_text() == cli(f"predict {trained.model} data.csv -o -").out
+
+
+def test_the_threshold_is_on_the_second_class(cli, trained):
+    result = cli(f"predict {trained.model} data.csv --threshold 0.2")
+    predictions = parsed(result)
+    assert ((predictions["prediction"] == ">50K") == (predictions["probability_>50K"] >= 0.2)).all()
+    assert "rows are predicted as" not in result.err
+
+
+def test_predicting_one_class_only_is_pointed_out(cli, trained):
+    assert (
+        "All 600 rows are predicted as '>50K'" in cli(f"predict {trained.model} data.csv --threshold 0").err
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("m data.csv --threshold 50", "from 0 to 1"),
+        ("m data.csv --threshold nan", "from 0 to 1"),
+        ("m data.csv -o m", "also an input"),
+        ("m absent.csv", "absent.csv"),
+        ("absent data.csv", "absent"),
+        ("data.csv m", "data.csv"),
+        ("m few.csv", "signal"),
+    ],
+)
+def test_bad_input_is_explained(cli, trained, table, words, message):
+    shutil.copy(trained.path, "m")
+    table().drop(columns="signal").to_csv("few.csv", index=False)
+    result = cli(f"predict {words}")
+    assert (result.code, result.out) == (2, "")
+    assert message in result.err
+
+
+def test_a_closed_pipe_is_quiet(cli, trained):
+    command = [sys.executable, "-m", "unspur", "predict", trained.path, "data.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141

@@ -1,0 +1,55 @@
+import io
+import sys
+import warnings
+from types import SimpleNamespace
+
+import pytest
+
+import unspur
+from unspur._cli import terminal
+from unspur._errors import warn
+from unspur._progress import track
+
+
+def test_version(cli):
+    assert cli("--version").out == f"unspur {unspur.__version__}\n"
+
+
+def test_ctrl_c_is_quiet(cli, monkeypatch):
+    def interrupt(path):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("unspur._io.tables.read_table", interrupt)
+    result = cli("fit data.csv --label income --nuisance site -o m")
+    assert (result.code, result.out, result.err) == (130, "", "")
+
+
+def test_notices_are_plain_and_said_once_and_other_warnings_pass(capsys):
+    with pytest.warns(RuntimeWarning), terminal.notices():
+        for _ in range(3):
+            warn("[red]a[/] \x1b[2J")
+        warnings.warn("other", RuntimeWarning, stacklevel=1)
+    assert capsys.readouterr() == ("", "Note: [red]a[/] \\x1b[2J\n")
+
+
+def test_a_log_gets_a_line_only_now_and_then(capsys, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(terminal, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    with terminal.progress():
+        for _ in track(range(25), "fitting", 25):
+            clock.now += 1
+    assert capsys.readouterr() == ("", "Fitting...\nFitting: 10 of 25\nFitting: 20 of 25\n")
+
+
+def test_a_terminal_gets_a_bar_that_reads_no_markup(monkeypatch):
+    class Screen(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", screen := Screen())
+    with terminal.notices(), terminal.progress():
+        for _ in track(range(2), "fitting [/x]", 2):
+            warn("see [/y]")
+    for part in ("Fitting [/x]", "100%", "Note: see [/y]"):
+        assert part in screen.getvalue()
