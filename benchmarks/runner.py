@@ -133,6 +133,7 @@ def main(
         job
         for job in jobs
         if (not options.only or job.settings["section"] in options.only)
+        and (not options.method or job.settings["method"] in options.method)
         and job.settings["method"] not in options.skip
     ]
     journal = Journal(cache / f"{benchmark.name}-{options.scale}.jsonl")
@@ -141,8 +142,8 @@ def main(
 
     publish = options.scale == "paper"
     path = results / f"{benchmark.name}.json" if publish else cache / f"{benchmark.name}-quick.json"
-    # Jobs that were left out keep the figures they have.
-    save_results(path, jobs, _saved_figures(path) | journal.figures)
+    # Jobs that were left out keep their figures. Another run may have added to the journal meanwhile.
+    save_results(path, jobs, _saved_figures(path) | Journal(journal.path).figures)
     tables = benchmark.tables(report.Results.read(path))
     if publish:
         report.rewrite_tables(benchmark.page, tables)
@@ -160,6 +161,7 @@ def _parser(benchmark: Benchmark) -> argparse.ArgumentParser:
     )
     for flag, setting, purpose in (
         ("--only", "section", "run only these sections"),
+        ("--method", "method", "run only these methods"),
         ("--skip", "method", "leave out these methods"),
         ("--redo", "method", "run these methods' finished jobs again"),
     ):

@@ -17,6 +17,7 @@ SEEDS = {"quick": range(100, 101), "paper": range(10)}
 NUISANCES = ("binary", "continuous")
 GIVEN_LEARNERS = ("linear", "trees")
 TIMED_ROWS = (1000, 10_000)
+_OVER_A_MINUTE = {("reviews-minilm", "trees", "fairlearn")}
 
 # fairlearn's equalised odds needs two classes.
 _WITHOUT_FAIRLEARN = tuple(method for method in METHODS if method != "fairlearn")
@@ -43,7 +44,8 @@ def jobs(scale: str) -> Iterator[Job]:
     for task, seed in product(flip_tasks.TASKS, seeds):
         learners = tuple(learner for name, learner in flip_tasks.ROWS if name == task)
         for learner, method in pairings(learners, tuple(METHODS)):
-            yield job(_flip, section="flip", task=task, learner=learner, method=method, seed=seed)
+            if seed in seeds[:3] or (task, learner, method) not in _OVER_A_MINUTE:
+                yield job(_flip, section="flip", task=task, learner=learner, method=method, seed=seed)
     for section, (_, learners, methods) in SINGLE_TASKS.items():
         for seed, (learner, method) in product(seeds, pairings(learners, methods)):
             yield job(_single, section=section, learner=learner, method=method, seed=seed)

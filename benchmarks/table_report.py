@@ -82,9 +82,10 @@ def _name(method: str) -> str:
 
 
 def _by_row(results: Results, figure: str, method: str) -> np.ndarray:
-    """A row for each flip row, a column for each seed."""
+    """A row for each flip row, a column for each seed. A row with fewer seeds is filled with its mean."""
     seeds = partial(results.seeds, figure, section="flip", method=method)
-    return np.array(np.broadcast_arrays(*(seeds(task=task, learner=learner) for task, learner in ROWS)))
+    rows = [seeds(task=task, learner=learner) for task, learner in ROWS]
+    return np.array([np.pad(row, (0, max(map(len, rows)) - len(row)), mode="mean") for row in rows])
 
 
 def _times_plain(results: Results, learner: str, method: str, reference: str, **settings: str) -> str:
