@@ -1,0 +1,106 @@
+"""The one cross-fitting routine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from .._progress import track
+from .._records import record
+from .base import Candidates, Learner, Model, Rows, as_scores, class_shares, row_losses
+from .folds import Fold
+from .linear import LinearModel
+from .sampling import thin
+
+
+@record("constant")
+class ConstantModel:
+    values: np.ndarray
+
+    def scores(self, features: Any) -> np.ndarray:
+        return np.tile(self.values, (np.shape(features)[0], 1))
+
+    @classmethod
+    def of(cls, rows: Rows) -> "ConstantModel":
+        if rows.n_classes is None:
+            return cls(np.atleast_1d(np.average(rows.target, axis=0, weights=rows.weights)))
+        shares = class_shares(rows.target, rows.weights, rows.n_classes)
+        return cls(as_scores(np.log(shares + 1e-6)[None])[0])
+
+
+@record("mean")
+class MeanModel:
+    models: tuple[Model, ...]
+
+    def scores(self, features: Any) -> np.ndarray:
+        return sum(model.scores(features) for model in self.models) / np.float64(len(self.models))
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    model: Model  # the mean of the folds' models
+    scores: np.ndarray  # out of fold; NaN for a row that no fold held out
+    losses: np.ndarray  # of each row's out-of-fold score
+
+
+def cross_fit(
+    learner: Learner,
+    rows: Rows,
+    folds: Sequence[Fold],
+    *,
+    seed: int,
+    thinned: bool = False,
+    n_jobs: int | None = None,
+    doing: str = "Fitting",
+) -> CrossFit:
+    """Fit on each fold's training rows, and score its held-out ones.
+
+    A fold's penalty or number of trees is chosen by the other folds' held-out losses, so that no row scores a
+    setting that it chose. `thinned` trains each fold on its own draw of the lighter rows.
+    """
+    seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(folds)).tolist()
+    runs = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
+        delayed(_fit_fold)(learner, rows, fold, fold_seed, thinned)
+        for fold, fold_seed in zip(folds, seeds, strict=True)
+    )
+    models = _choose_by_other_folds(list(track(runs, doing, len(folds))))
+
+    parts = [model.scores(rows.take(fold[1]).features) for model, fold in zip(models, folds, strict=True)]
+    total, times = np.zeros((len(rows.target), parts[0].shape[1])), np.zeros((len(rows.target), 1))
+    for part, (_, held_out) in zip(parts, folds, strict=True):
+        total[held_out] += part
+        times[held_out] += 1
+    scores = total / np.where(times > 0, times, np.nan)
+    with np.errstate(invalid="ignore"):
+        return CrossFit(_mean_of(models), scores, row_losses(scores, rows.target, rows.n_classes))
+
+
+def _fit_fold(learner: Learner, rows: Rows, fold: Fold, seed: int, thinned: bool) -> Candidates:
+    index, weights = fold[0], rows.weights[fold[0]]
+    if thinned:
+        kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed), LEVEL(weights))
+        index = index[kept]
+    train = rows.take(index, weights)
+    if (train.target == train.target[0]).all():
+        return Candidates.only(ConstantModel.of(train))
+    return learner.fit(train, rows.take(fold[1]), seed)
+
+
+LEVEL = lambda w: None
+
+
+def _choose_by_other_folds(runs: list[Candidates]) -> list[Model]:
+    longest = max(len(run.losses) for run in runs)
+    curves = np.array([np.pad(run.losses, (0, longest - len(run.losses)), mode="edge") for run in runs])
+    others = curves.sum(axis=0) - curves if len(runs) > 1 else curves
+    return [
+        run.model_at(min(int(np.argmin(curve)), len(run.losses) - 1))
+        for run, curve in zip(runs, others, strict=True)
+    ]
+
+
+def _mean_of(models: list[Model]) -> Model:
+    linear = [model for model in models if isinstance(model, LinearModel)]
+    return LinearModel.mean_of(linear) if len(linear) == len(models) else MeanModel(tuple(models))

@@ -1,0 +1,27 @@
+"""Trading weights for draws, without changing any weighted mean in expectation."""
+
+import numpy as np
+
+
+def thin(
+    weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator, level: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Keep a row with probability w / τ and weigh it at least τ. Returns the rows and their weights.
+
+    With τ = Σw² / Σw, the default level, the rows that go carried little information.
+    """
+    level = level or weights @ weights / weights.sum()
+    kept = _draw(np.minimum(weights / level, 1), order_by, rng)
+    return kept, np.maximum(weights[kept], level)
+
+
+def resample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows in proportion to their weights, for learners that take none. Only the heaviest repeat."""
+    return _draw(weights * weights.sum() / (weights @ weights), order_by, rng)
+
+
+def _draw(expected: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Systematic sampling: each run of like rows gets its expected count to within one."""
+    order = np.lexsort((rng.random(len(expected)), expected, order_by))
+    counts = np.diff(np.floor(np.cumsum(expected[order]) + rng.random()), prepend=0).astype(int)
+    return np.sort(np.repeat(order, counts))

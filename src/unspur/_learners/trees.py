@@ -1,0 +1,109 @@
+"""The built-in tree learner: LightGBM, stopped early."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._records import record
+from .base import Candidates, Rows, as_scores, effective_size
+
+if TYPE_CHECKING:
+    import lightgbm
+
+_FEWEST_VALUES_FOR_THREADS = 500_000
+
+
+@record("trees")
+class TreeModel:
+    text: str  # LightGBM's own model format
+
+    @cached_property
+    def booster(self) -> "lightgbm.Booster":
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text)
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"text": self.text}
+
+    def scores(self, features: Any) -> np.ndarray:
+        raw = np.asarray(self.booster.predict(features, raw_score=True, num_threads=_threads(features)))
+        return raw[:, None] if raw.ndim == 1 else as_scores(raw)
+
+
+@dataclass(frozen=True)
+class TreeLearner:
+    categoricals: tuple[int, ...] = ()
+    most_rounds: int = 600
+    learning_rate: float = 0.08
+    patience: int = 25
+
+    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+        import lightgbm
+
+        data = lightgbm.Dataset(
+            train.features,
+            train.target,
+            weight=train.weights / train.weights.mean(),
+            categorical_feature=list(self.categoricals),
+        )
+        history: dict[str, Any] = {}
+        booster = lightgbm.train(
+            self._settings(train, seed),
+            data,
+            self.most_rounds,
+            valid_sets=[data.create_valid(held_out.features, held_out.target, weight=held_out.weights)],
+            callbacks=[lightgbm.record_evaluation(history), _stop_after(self.patience)],
+            keep_training_booster=True,
+        )
+        (losses,) = history["valid_0"].values()
+        booster.free_dataset()
+        return Candidates(
+            np.array(losses) * held_out.weights.sum(),
+            lambda index: TreeModel(booster.model_to_string(num_iteration=index + 1)),
+        )
+
+    def _settings(self, train: Rows, seed: int) -> dict[str, Any]:
+        size = effective_size(train.weights)
+        objective: dict[str, Any] = {"objective": "regression"}
+        if train.n_classes == 2:
+            objective = {"objective": "binary"}
+        elif train.n_classes is not None:
+            objective = {"objective": "multiclass", "num_class": train.n_classes}
+        return objective | {
+            "learning_rate": self.learning_rate,
+            "num_leaves": int(np.clip(np.sqrt(size) / 4, 4, 63)),
+            "min_data_in_leaf": int(np.clip(size / 30, 3, 20)),
+            "feature_fraction_bynode": 0.5 if train.features.shape[1] > 4 else 1.0,
+            "lambda_l2": 1.0,
+            "seed": seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": _threads(train.features),
+            "verbosity": -1,
+        }
+
+
+def _stop_after(patience: int) -> Any:
+    """Stop as LightGBM's own callback does, but keep the later trees: other folds choose the round."""
+    import lightgbm
+
+    best_loss, best_round = np.inf, 0
+
+    def callback(state: Any) -> None:
+        nonlocal best_loss, best_round
+        loss = state.evaluation_result_list[0][2]
+        if loss < best_loss * (1 - 1e-4):
+            best_loss, best_round = loss, state.iteration
+        elif state.iteration - best_round >= patience:
+            raise lightgbm.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
+
+    callback.order = 30  # type: ignore[attr-defined]
+    return callback
+
+
+def _threads(features: Any) -> int:
+    """On small tables threads cost more than they save. 0 leaves the number to OpenMP."""
+    return 0 if features.size >= _FEWEST_VALUES_FOR_THREADS else 1

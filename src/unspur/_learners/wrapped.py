@@ -1,0 +1,83 @@
+"""A user's scikit-learn estimator or pipeline as a learner."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import clone, config_context
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from .base import Candidates, Rows, as_scores
+from .sampling import resample
+
+# Forests and neighbours give probabilities of exactly 0, whose logarithm would swamp the head.
+_LEAST_PROBABILITY = 2e-3
+
+
+@dataclass(frozen=True, eq=False)
+class WrappedModel:
+    estimator: Any
+    n_classes: int | None
+    seen: np.ndarray | None  # the classes that its training rows held
+
+    def scores(self, features: Any) -> np.ndarray:
+        if self.n_classes is None or self.seen is None:
+            values = np.asarray(self.estimator.predict(features), dtype=float)
+            return values.reshape(len(values), -1)
+        logits = self._logits(features, self.seen)
+        full = np.repeat(logits.min(axis=1, keepdims=True) - 5, self.n_classes, axis=1)
+        full[:, self.seen] = logits
+        return as_scores(full)
+
+    def _logits(self, features: Any, seen: np.ndarray) -> np.ndarray:
+        if hasattr(self.estimator, "decision_function"):
+            margins = np.asarray(self.estimator.decision_function(features), dtype=float)
+            if margins.ndim == 1:
+                margins = np.column_stack([np.zeros_like(margins), margins])
+            if margins.shape[1] == len(seen) and np.isfinite(margins).all():
+                return margins
+        if hasattr(self.estimator, "predict_proba"):
+            shares = np.asarray(self.estimator.predict_proba(features), dtype=float)
+        else:
+            shares = np.asarray(self.estimator.predict(features)).reshape(-1, 1) == seen
+        return np.log(shares + _LEAST_PROBABILITY / len(seen))
+
+
+@dataclass(frozen=True)
+class WrappedLearner:
+    estimator: Any
+
+    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+        estimator = _fresh_copy(self.estimator, seed)
+        keyword, options = _weight_keyword(estimator), {}
+        if np.ptp(train.weights) > 1e-9 * train.weights.max():
+            if keyword is None:
+                train = train.take(resample(train.weights, train.target, np.random.default_rng(seed)))
+            else:
+                options[keyword] = train.weights / train.weights.mean()
+        # The weights are ours, so the estimator cannot have been asked to request them.
+        with config_context(enable_metadata_routing=False):
+            estimator.fit(train.features, train.target, **options)
+        seen = None if train.n_classes is None else np.unique(train.target)
+        return Candidates.only(WrappedModel(estimator, train.n_classes, seen))
+
+
+def _fresh_copy(estimator: Any, seed: int) -> Any:
+    copy = clone(estimator)
+    for name, value in copy.get_params().items():
+        setting = name.rpartition("__")[2]
+        if setting == "random_state" and value is None:
+            copy.set_params(**{name: seed})
+        elif setting == "class_weight" and isinstance(value, dict):
+            # Its keys are labels, but copies also learn the nuisance; the head sets the prior anyway.
+            copy.set_params(**{name: None})
+    return copy
+
+
+def _weight_keyword(estimator: Any) -> str | None:
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        inner = _weight_keyword(last)
+        return None if inner is None else f"{name}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None

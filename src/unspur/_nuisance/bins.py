@@ -1,0 +1,73 @@
+"""The nuisance's side of the cells: its levels where they are few, and ranges where they are not."""
+
+import numpy as np
+
+from .._learners.labels import quantile_bins
+from .._records import record
+from .encoding import MISSING, Column, Nuisance
+
+_FEWEST_ROWS_A_JOINT_CELL = 20
+_ROWS_A_BIN_AND_CLASS = 150
+_MOST_BINS = 5
+
+
+@record("bins")
+class Bins:
+    codes: np.ndarray
+    names: tuple[str, ...]
+    kind: str  # "levels", "ranges" of one number, or ranges of the "statistic"
+
+
+def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:
+    """The levels of one categorical column, or the combinations of several if rows are enough to count."""
+    if nuisance.numbers:
+        return None
+    first, *others = nuisance.columns
+    if not others:
+        return column_bins(first, n_strata)
+    most = max(4, len(nuisance) // (_FEWEST_ROWS_A_JOINT_CELL * n_strata))
+    codes = first.values
+    for column in others:
+        joint = codes * len(column.levels or ()) + column.values
+        _, examples, codes = np.unique(joint, return_index=True, return_inverse=True)
+        if len(examples) > most:
+            return None
+    names = (" / ".join((c.levels or ())[c.values[row]] for c in nuisance.columns) for row in examples)
+    return Bins(codes, tuple(names), "levels")
+
+
+def column_bins(column: Column, n_strata: int) -> Bins:
+    if column.levels is not None:
+        return Bins(column.values, column.levels, "levels")
+    known = ~np.isnan(column.values)
+    if not known.any():
+        return Bins(np.zeros(len(known), dtype=int), (MISSING,), "ranges")
+    known_codes, names = quantile_bins(column.values[known], _n_bins(len(known), n_strata))
+    codes = np.full(len(known), len(names))
+    codes[known] = known_codes
+    return Bins(codes, tuple(names if known.all() else [*names, MISSING]), "ranges")
+
+
+def statistic_bins(statistic: np.ndarray, strata_names: list[str], is_class: bool) -> Bins:
+    """Rows sorted by the label that their nuisance alone suggests."""
+    if np.ptp(statistic, axis=0).max() == 0:
+        return Bins(np.zeros(len(statistic), dtype=int), ("any",), "statistic")
+    if statistic.shape[1] > 1:
+        used, codes = np.unique((statistic - statistic.mean(axis=0)).argmax(axis=1), return_inverse=True)
+        return Bins(codes, tuple(f"typical of {strata_names[k]}" for k in used), "statistic")
+    codes, ranges = quantile_bins(statistic[:, 0], _n_bins(len(statistic), len(strata_names)))
+    low, high = strata_names if is_class else ("a low label", "a high label")
+    middle = {3: ["between"], 4: [f"leaning to {low}", f"leaning to {high}"]}
+    middle[5] = [middle[4][0], "between", middle[4][1]]
+    names = [f"typical of {low}", *middle.get(len(ranges), []), f"typical of {high}"]
+    return Bins(codes, tuple(names[: len(ranges)]), "statistic")
+
+
+def cell_counts(strata: np.ndarray, bins: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """A table with a row for each stratum of the label and a column for each bin."""
+    shape = (strata.max() + 1, bins.max() + 1)
+    return np.bincount(strata * shape[1] + bins, weights, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def _n_bins(n_rows: int, n_strata: int) -> int:
+    return int(np.clip(n_rows // (_ROWS_A_BIN_AND_CLASS * n_strata), 2, _MOST_BINS))

@@ -1,0 +1,149 @@
+"""Nuisance randomisation by reweighting: w = p(y) / p(y | z)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._errors import UnspurError
+from .._learners.base import Rows, class_shares, effective_size
+from .._learners.cross_fit import cross_fit
+from .._learners.folds import make_folds
+from .._learners.labels import Label, quantile_bins
+from .._learners.linear import LinearLearner
+from .association import Association, find_association
+from .design import normal_scores, one_hot, splines
+from .encoding import Nuisance
+from .overlap import check_overlap
+
+_FEW_EFFECTIVE_ROWS_A_CLASS = 25
+_MOST_PAIRED_LEVELS = 12
+_MOST_PAIRED_ROWS = 50_000
+CLIP = 0.3
+
+
+@dataclass(frozen=True)
+class Randomization:
+    weights: np.ndarray  # with mean 1; the label keeps its distribution, the user's weights included
+    association: Association
+    notices: list[str]
+
+
+def randomize(
+    label: Label, nuisance: Nuisance, groups: np.ndarray, sample_weight: np.ndarray, seed: int
+) -> Randomization:
+    """Weights under which the label and the nuisance are independent."""
+    _refuse_a_label_that_never_varies(label)
+    association = find_association(label, nuisance, groups, sample_weight, seed)
+    notices = nuisance.notices() + check_overlap(label, nuisance, association)
+
+    if association.probability is not None:
+        strata = label.values
+        ratio = class_shares(strata, sample_weight, strata.max() + 1)[strata] / association.probability.clip(1e-9)
+    else:
+        strata = quantile_bins(label.values, int(np.clip(len(label) // 200, 1, 10)))[0]
+        ratio = _ratio_from_pairs(label, nuisance, association, groups, sample_weight, seed)
+    n_clipped = 0
+    if association.probability is None or association.bins.kind != "levels":
+        ratio, n_clipped = clip_heavy_weights(ratio)
+    shares = class_shares(strata, sample_weight, strata.max() + 1)
+    weights = with_shares(ratio * sample_weight, strata, shares)
+
+    notices += _notices(label, nuisance, association, weights, n_clipped)
+    return Randomization(weights, association, notices)
+
+
+def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Rescale each stratum to its share of the total, at a mean weight of 1."""
+    scaled = weights * (shares / class_shares(strata, weights, len(shares)))[strata]
+    return scaled / scaled.mean()
+
+
+def clip_heavy_weights(weights: np.ndarray) -> tuple[np.ndarray, int]:
+    """Cap estimated weights so that no row holds more than a part of 1 / √ESS of their sum.
+
+    One row then moves a mean by less than its standard error. A fixed cap could not undo a strong association.
+    """
+    clipped = weights
+    for _ in range(20):
+        cap = max(CLIP * clipped.sum() / np.sqrt(effective_size(clipped)), 3 * np.median(weights))
+        if clipped.max() <= cap * 1.01:
+            break
+        clipped = np.minimum(weights, cap)
+    return clipped, int(np.count_nonzero(clipped < weights))
+
+
+def _ratio_from_pairs(
+    label: Label,
+    nuisance: Nuisance,
+    association: Association,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    seed: int,
+) -> np.ndarray:
+    """p(y) p(z) / p(y, z) for a continuous label: the odds that a (y, z) pair is shuffled, not real."""
+    n_rows, rng = len(label), np.random.default_rng(seed)
+    bins = association.bins
+    if not association.is_found or n_rows < 20:
+        return np.ones(n_rows)
+    if bins.kind == "levels" and len(bins.names) <= _MOST_PAIRED_LEVELS:
+        of_nuisance = one_hot(bins.codes)
+    else:
+        of_nuisance = _line_and_square(association.statistic[:, 0])
+    of_label = _line_and_square(label.values)
+
+    # Partners come from the same fold, so that a held-out pair shares nothing with the training pairs.
+    folds = make_folds(label.strata()[0], groups, 3, rng)
+    partner = np.arange(n_rows)
+    for _, held_out in folds:
+        partner[held_out] = rng.permutation(held_out)
+    of_label, of_nuisance = np.vstack([of_label, of_label]), np.vstack([of_nuisance, of_nuisance[partner]])
+    products = (of_label[:, :, None] * of_nuisance[:, None, :]).reshape(2 * n_rows, -1)
+    pairs = Rows(
+        np.hstack([of_label, of_nuisance, products]),
+        np.repeat([0, 1], n_rows),
+        np.concatenate([weights, weights * weights[partner] / weights.mean()]),
+        2,
+    )
+    doubled = [(np.append(train, train + n_rows), np.append(held, held + n_rows)) for train, held in folds]
+    fit = cross_fit(LinearLearner((1.0, 100.0)), pairs, doubled, seed=seed, doing="Weighing rows")
+    return np.exp(fit.scores[:n_rows, 0].clip(-30, 30))
+
+
+def _line_and_square(values: np.ndarray) -> np.ndarray:
+    """With their products, these give the exact log ratio of any Gaussian copula."""
+    ranks = normal_scores(values)
+    return np.column_stack([ranks, (ranks**2 - 1) / np.sqrt(2)])
+
+
+def _refuse_a_label_that_never_varies(label: Label) -> None:
+    if len(label) < 2:
+        raise UnspurError("There is only 1 sample, so no row can be held out. Give more rows.")
+    if label.n_classes == 1:
+        raise UnspurError(
+            f"The label has only one class, {label.strata()[1][0]}, so there is nothing to learn. "
+            "Check the label column, or add rows of another class."
+        )
+
+
+def _notices(
+    label: Label, nuisance: Nuisance, association: Association, weights: np.ndarray, n_clipped: int
+) -> list[str]:
+    notices, size = [], effective_size(weights)
+    if all(len(column.levels or ()) == 1 for column in nuisance.columns):
+        notices.append(f"The nuisance ({nuisance.name}) is constant, so it cannot be a shortcut: expect a plain fit.")
+    elif not association.is_found:
+        notices.append(
+            f"The nuisance ({nuisance.name}) shows no clear association with the label in these rows, so it is "
+            "hardly a shortcut: expect about the result of a plain fit."
+        )
+    if n_clipped:
+        notices.append(
+            f"The {n_clipped:,} largest weights were clipped at {weights.max():.0f} times the mean, so that no "
+            f"row decides alone. The effective sample size is {size:,.0f} of {len(label):,} rows."
+        )
+    if size < _FEW_EFFECTIVE_ROWS_A_CLASS * (label.n_classes or 2):
+        notices.append(
+            f"Too few rows go against the association: {len(label):,} rows count as {size:,.0f} once it is "
+            "removed. The model and any figure for it will be rough. More rows in the rare cells help most."
+        )
+    return notices

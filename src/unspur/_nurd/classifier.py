@@ -1,0 +1,135 @@
+"""NuRD for classes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from .._errors import warn
+from .._learners.base import as_scores, class_shares, log_probabilities
+from .._learners.labels import read_class_prior
+from .base import BaseNuRD
+from .held_out import probabilities
+from .inputs import Inputs
+
+
+class NuRDClassifier(ClassifierMixin, BaseNuRD):
+    """A classifier that holds when the tie between the label and a nuisance changes.
+
+    Rows are weighted so that the label and the nuisance are independent. Cross-fitted copies of the learner
+    score each of them, and a small head takes out of the label's score what still follows the nuisance.
+    Prediction needs no nuisance.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier or pipeline, "linear", "trees" or None
+        None fits the built-in linear and LightGBM learners, and picks or blends them on held-out rows.
+    nuisance : column name or list of names, optional
+        Columns of X. For an array, positions. Values for each row go to `fit` instead.
+    groups : column name, optional
+        Rows of one group are held out together.
+    strength : "auto" or float
+        The weight of the penalty on following the nuisance. 0 only reweights; 100 is nearly a constraint.
+        "auto" takes the best worst case on held-out rows.
+    class_prior : "balanced", dict or sequence, optional
+        The classes' shares where the model will be used. By default, those of the training rows.
+    categorical_nuisance : "auto", bool, list or dict
+        Which nuisance columns are categories. "auto" takes words, and whole numbers with at most 30 values.
+        A list names all that are; a dict such as ``{"age": False}`` overrules some guesses.
+    keep_nuisance : bool
+        Keep the named columns as features, because they will be there at prediction.
+    cv : int, splitter or list of index pairs, optional
+        The folds for cross-fitting. By default 5, which spread every cell evenly.
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+        How many folds to fit at once. The result does not depend on it.
+
+    Attributes
+    ----------
+    classes_, class_prior_ : ndarray of shape (n_classes,)
+    strength_ : float
+    effective_sample_size_ : float
+        How many equal rows the weighted rows are worth.
+    learner_ : str
+        What was fitted, in words.
+    nuisance_kinds_, feature_kinds_ : dict
+        How each column was read. Features that only your own estimator reads are not listed.
+    n_duplicates_ : int
+        Rows that repeat an earlier one, and were held out with it.
+    n_features_in_, feature_names_in_
+        The columns that prediction needs.
+
+    Examples
+    --------
+    >>> from unspur.datasets import make_gaussian_classes
+    >>> train, flipped = make_gaussian_classes(random_state=0), make_gaussian_classes(a=-0.9, random_state=1)
+    >>> model = NuRDClassifier("linear", random_state=0).fit(train.X, train.y, nuisance=train.nuisance)
+    >>> bool((model.predict(flipped.X) == flipped.y).mean() > 0.6)
+    True
+    """
+
+    _task = "classification"
+    _tag = "nurd-classifier"
+    score = BaseNuRD.score
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        nuisance: Any = None,
+        groups: Any = None,
+        strength: float | str = "auto",
+        class_prior: Any = None,
+        categorical_nuisance: Any = "auto",
+        keep_nuisance: bool = False,
+        cv: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.nuisance = nuisance
+        self.groups = groups
+        self.strength = strength
+        self.class_prior = class_prior
+        self.categorical_nuisance = categorical_nuisance
+        self.keep_nuisance = keep_nuisance
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.asarray(self._fit.classes)
+
+    @property
+    def class_prior_(self) -> np.ndarray:
+        return np.asarray(self._fit.class_prior)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class under `class_prior_`."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """One probability a class, calibrated for rows in which the nuisance says nothing of the label."""
+        return probabilities(self._scores(X), self.class_prior_)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of the second class, or with more classes a centred logit for each."""
+        logits = as_scores(log_probabilities(self._scores(X)) + np.log(self.class_prior_))
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+    def _prior(self, inputs: Inputs) -> np.ndarray:
+        classes = np.asarray(inputs.label.classes)
+        observed = class_shares(inputs.label.values, inputs.sample_weight, len(classes))
+        return read_class_prior(self.class_prior, classes, observed)
+
+    def _warn_of_the_result(self) -> None:
+        super()._warn_of_the_result()
+        predicted = np.unique(probabilities(self._fit.held_out.scores, self.class_prior_).argmax(axis=1))
+        if len(predicted) == 1:
+            warn(
+                f"The model predicts only one class, {self.classes_[predicted[0]]}, for every held-out row: the "
+                "features never outweigh the prior. Rank rows by their probabilities, or set "
+                "class_prior='balanced' (--class-prior balanced)."
+            )

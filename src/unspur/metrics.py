@@ -1,0 +1,147 @@
+"""Scores under the worst shift of the nuisance. Higher is always better.
+
+A shift changes how the nuisance goes with the label and nothing else, so ordinary held-out rows are enough to
+score it. A numeric nuisance is cut into ranges, and several columns into ranges of what they say of the label:
+the figure is then the worst case between those ranges, and finer shifts can be worse.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from ._errors import UnspurError
+from ._features import as_table
+from ._learners.labels import read_sample_weight
+from ._nuisance.cells import CellScores, choose_metric, nuisance_bins, row_scores
+from ._nuisance.columns import side_values
+from ._nuisance.encoding import read_nuisance
+from ._nuisance.predictions import read_scored
+
+__all__ = ["worst_case_score", "worst_case_scorer", "worst_cell_score"]
+
+
+def worst_case_score(
+    y: Any,
+    prediction: Any,
+    *,
+    nuisance: Any,
+    metric: str = "auto",
+    task: str = "auto",
+    classes: Any = None,
+    sample_weight: Any = None,
+    categorical_nuisance: Any = "auto",
+) -> float:
+    """The lowest score that a change in p(z | y) can cause: Σ p(y) · min over z of score(y, z).
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+    prediction : array-like
+        Classes, values, one probability a class, or for two classes the probability of the second.
+    nuisance : array-like or data frame with n_rows rows
+    metric : str
+        For classes "balanced_accuracy" (the default), "accuracy" or "neg_log_loss". For values "r2" (the
+        default) or "neg_mean_squared_error". Given probabilities, balanced accuracy takes the class with the
+        largest p(y | x) / p(y).
+    task : "auto", "classification" or "regression"
+    classes : sequence, optional
+        The class of each column of probabilities, if not the sorted classes of `y`.
+    sample_weight : array-like of shape (n_rows,), optional
+    categorical_nuisance : "auto", bool, list or dict
+        As in `NuRDClassifier`.
+
+    Examples
+    --------
+    A model that reads the site is right on most rows, and on none that go against the pattern.
+
+    >>> y, site = [0, 0, 0, 1, 1, 1], ["a", "a", "b", "b", "b", "a"]
+    >>> worst_case_score(y, [0, 0, 1, 1, 1, 0], nuisance=site)
+    0.0
+    """
+    return _cells(y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance).worst_case
+
+
+def worst_cell_score(
+    y: Any,
+    prediction: Any,
+    *,
+    nuisance: Any,
+    metric: str = "auto",
+    task: str = "auto",
+    classes: Any = None,
+    sample_weight: Any = None,
+    categorical_nuisance: Any = "auto",
+) -> float:
+    """The score in the one pair of label and nuisance where it is lowest, also known as worst-group accuracy.
+
+    It takes the arguments of `worst_case_score`, and is never higher.
+    """
+    return _cells(y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance).worst_cell
+
+
+def worst_case_scorer(nuisance: Any = None, *, metric: str = "auto", worst_cell: bool = False) -> Any:
+    """A `scoring=` for searches and cross-validation of any estimator.
+
+    Parameters
+    ----------
+    nuisance : str or list of str, optional
+        Columns of X. By default the estimator's own `nuisance` columns, or values passed by metadata routing.
+    metric : str
+        As in `worst_case_score`.
+    worst_cell : bool
+        Score the worst cell instead.
+    """
+    return _Scorer(nuisance, metric, worst_cell)
+
+
+def _cells(
+    y: Any, prediction: Any, nuisance: Any, metric: str, task: str, classes: Any, sample_weight: Any, categorical: Any
+) -> CellScores:
+    label, prediction = read_scored(y, prediction, task, classes)
+    metric, weights = choose_metric(metric, label), read_sample_weight(sample_weight, len(label))
+    bins = nuisance_bins(label, read_nuisance(nuisance, len(label), categorical))
+    return CellScores.of(label, bins.codes, row_scores(label, prediction, metric, weights), metric, weights)
+
+
+class _Scorer:
+    def __init__(self, nuisance: Any, metric: str, worst_cell: bool) -> None:
+        self.nuisance, self.metric, self.worst_cell = nuisance, metric, worst_cell
+
+    def __repr__(self) -> str:
+        return f"worst_case_scorer({self.nuisance!r}, metric={self.metric!r}, worst_cell={self.worst_cell})"
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="nuisance", alias=self.nuisance is None)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Searches ask this of every scorer when routing is off."""
+        return True
+
+    def __call__(self, estimator: Any, X: Any, y: Any, *, nuisance: Any = None, sample_weight: Any = None) -> float:
+        final = estimator[-1] if hasattr(estimator, "steps") else estimator
+        if nuisance is None:
+            names = getattr(final, "nuisance", None) if self.nuisance is None else self.nuisance
+            nuisance = side_values(as_table(X), names, None, "nuisance")
+        if nuisance is None:
+            raise UnspurError(
+                "The scorer has no nuisance. Name its column, as in worst_case_scorer('site'), or pass values to "
+                "the search after sklearn.set_config(enable_metadata_routing=True)."
+            )
+        task, classes, prediction = "regression", None, None
+        if is_classifier(estimator):
+            task = "classification"
+            if hasattr(estimator, "predict_proba") and np.isin(np.asarray(y), estimator.classes_).all():
+                classes, prediction = estimator.classes_, estimator.predict_proba(X)
+                if self.metric in ("auto", "balanced_accuracy") and hasattr(final, "class_prior_"):
+                    # Its probabilities assume its own prior, which may not be that of these labels.
+                    prediction = classes[(prediction / final.class_prior_).argmax(axis=1)]
+        if prediction is None:
+            prediction = estimator.predict(X)
+        categorical = getattr(final, "categorical_nuisance", "auto") if self.nuisance is None else "auto"
+        cells = _cells(y, prediction, nuisance, self.metric, task, classes, sample_weight, categorical)
+        return cells.worst_cell if self.worst_cell else cells.worst_case
