@@ -9,5 +9,5 @@ def test_the_plain_model_fails_after_the_flip_and_ours_holds(cli):
         for name in ("plain model", "unspur")
     )
     assert plain[-1] < plain[0] - 30
-    assert ours[-1] > plain[-1] + 20
+    assert min(ours) > plain[-1] + 20
     assert "Note:" not in result.err

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
-from .terminal import progress, show, show_paragraph, show_table
+from .terminal import show, show_paragraph, show_table
 
 _IN_TRAINING = 0.9
-# The share of each digit's images that have its own colour. At 1 in 10, colour says nothing.
-_TESTS = {"as in training": _IN_TRAINING, "random": 0.1, "flipped": 0.0}
+# The share of each class that has its own colour.
+_TESTS = {"as in training": _IN_TRAINING, "random": 0.5, "flipped": 1 - _IN_TRAINING}
 
 
 def demo(
@@ -20,11 +20,13 @@ def demo(
     from .. import NuRDClassifier
     from ..datasets import make_colored_digits
 
-    X, y, colour = make_colored_digits(association=_IN_TRAINING, split="train", random_state=seed)
+    X, y, colour = make_colored_digits(
+        n_classes=2, association=_IN_TRAINING, split="train", random_state=seed
+    )
     show_paragraph(
-        f"The task is to read {len(y):,} real handwritten digits. Each digit has a colour of its own, and "
-        f"{_IN_TRAINING:.0%} of its training images are in that colour. So colour is a shortcut: it gives "
-        "the answer today, and may not tomorrow."
+        f"Is a handwritten digit under 5? Among {len(y):,} real training images, {_IN_TRAINING:.0%} of the "
+        f"low digits are tinted green and {_IN_TRAINING:.0%} of the high ones red. Colour is a shortcut: it "
+        "gives the answer today, and may not tomorrow."
     )
     show()
     show_paragraph(
@@ -32,25 +34,25 @@ def demo(
         "training image's colour (the nuisance). To predict, both get the pixels alone."
     )
 
-    with progress():
-        models = {
-            "plain model": LogisticRegression(max_iter=1000).fit(X, y),
-            "unspur": NuRDClassifier(LogisticRegression(max_iter=1000), random_state=seed).fit(
-                X, y, nuisance=colour
-            ),
-        }
+    learner = LogisticRegression(max_iter=1000)
+    ours = NuRDClassifier(learner, categorical_nuisance=True, random_state=seed).fit(X, y, nuisance=colour)
+    models = {"plain model": learner.fit(X, y), "unspur": ours}
     tests = [
-        make_colored_digits(association=share, split="test", random_state=seed) for share in _TESTS.values()
+        make_colored_digits(n_classes=2, association=share, split="test", random_state=seed)
+        for share in _TESTS.values()
     ]
-    accuracy = {name: [(model.predict(t.X) == t.y).mean() for t in tests] for name, model in models.items()}
+    accuracy = {
+        name: [f"{(model.predict(test.X) == test.y).mean():.0%}" for test in tests]
+        for name, model in models.items()
+    }
 
-    show(f"\nAccuracy on {len(tests[0].y)} unseen digits, when their colours are")
-    show_table([["", *_TESTS], *([name, *(f"{a:.1%}" for a in row)] for name, row in accuracy.items())])
-    plain, ours = (100 * (row[-1] - row[0]) for row in accuracy.values())
+    show(f"\nAccuracy on {len(tests[0].y)} unseen digits (guessing gets 50%), when the colours are")
+    show_table([["", *_TESTS], *([name, *row] for name, row in accuracy.items())])
     show()
     show_paragraph(
-        f"Flipped, no digit has its own colour. The plain model's accuracy moves by {plain:+.0f} points, and "
-        f"unspur's by {ours:+.0f}. An ordinary test set shows only the first column."
+        "An ordinary test set shows only the first column, where the shortcut still pays. Once the colours "
+        f"swap, the plain model is right {accuracy['plain model'][-1]} of the time, and unspur "
+        f"{accuracy['unspur'][-1]}."
     )
     show("\nNext, on a table of your own:")
     show("  unspur fit data.csv --label outcome --nuisance site -o model.unspur")

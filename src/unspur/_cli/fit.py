@@ -52,7 +52,7 @@ def fit(
     ] = Task.auto,
     learner: Annotated[Learner, _method("auto chooses on held-out rows.")] = Learner.auto,
     strength: Annotated[
-        str, _method("How hard to press on what is left of the shortcut.", metavar="auto|NUMBER")
+        str, _method("0 only reweights; more presses harder on the shortcut.", metavar="auto|NUMBER")
     ] = "auto",
     class_prior: Annotated[
         list[str] | None,
@@ -101,6 +101,7 @@ def fit(
     with progress():
         model.fit(rows.X, rows.y)
         model.save(output)
+    with progress("plain fit, for comparison: "):
         try:
             held_out = beside_plain(model, rows.X, rows.y)
         except UnspurError as error:
@@ -110,5 +111,5 @@ def fit(
     fit_summary.show_data(data, rows, model, drop)
     fit_summary.show_model(model, len(rows.y))
     if held_out:
-        fit_summary.show_held_out(held_out)
+        fit_summary.show_held_out(held_out, rows.are_classes)
     fit_summary.show_next_step(output)

@@ -68,17 +68,20 @@ def show_model(model: Any, n_rows: int) -> None:
     )
 
 
-def show_held_out(result: Mapping[str, Any]) -> None:
+def show_held_out(result: Mapping[str, Any], are_classes: bool) -> None:
     def figures(fit: str) -> list[str]:
         return [f"{result[fit][when]:.3f}" for when in ("today", "worst_case")]
 
     show(f"\nHeld-out {result['metric']} (higher is better)")
     show_table([["", "today", "worst case"], ["plain fit", *figures("plain")], ["unspur", *figures("nurd")]])
-    show_paragraph(
-        "Today is on data like this file. The worst case is the lowest score as the relation between the "
-        "nuisance and the label shifts.",
-        heading="  ",
+    key = (
+        "Today: on data like this file. "
+        "Worst case: the lowest score as the nuisance's relation to the label shifts."
     )
+    if are_classes:
+        key += " Both score the predictions that --class-prior balanced gives."
+    show()
+    show_paragraph(key, heading="  ")
 
 
 def show_next_step(output: Path) -> None:

@@ -6,13 +6,13 @@ import textwrap
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from rich.cells import cell_len
 
 from .._errors import UnspurWarning
-from .._progress import reporting_to
+from .._progress import Listener, reporting_to
 
 _WIDEST = 100
 _SECONDS_BETWEEN_LINES = 10
@@ -77,14 +77,17 @@ def notices() -> Iterator[None]:
 
 
 @contextmanager
-def progress() -> Iterator[None]:
+def progress(prefix: str = "") -> Iterator[None]:
     """Follow the library's long work: a bar on a terminal, a few plain lines in a log."""
-    with _bar() if sys.stderr.isatty() else reporting_to(_Lines()):
+    with (
+        _bar() if sys.stderr.isatty() else nullcontext(_Lines()) as listener,
+        reporting_to(lambda doing, done, total: listener(prefix + doing, done, total)),
+    ):
         yield
 
 
 @contextmanager
-def _bar() -> Iterator[None]:
+def _bar() -> Iterator[Listener]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -100,8 +103,7 @@ def _bar() -> Iterator[None]:
                 bar.reset(task)
             bar.update(task, description=_sentence(doing), completed=done, total=total)
 
-        with reporting_to(move):
-            yield
+        yield move
 
 
 class _Lines:
