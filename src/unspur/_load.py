@@ -19,5 +19,7 @@ def load(path: str | PathLike[str]) -> Any:
     content = read_model(path)
     tag = content.get("model") if isinstance(content, dict) else None
     if tag not in _CLASSES:
-        raise UnspurError(f"{path} holds a kind of model, {tag!r}, that this release does not know. Upgrade unspur.")
+        raise UnspurError(
+            f"{path} holds a kind of model, {tag!r}, that this release does not know. Upgrade unspur."
+        )
     return _CLASSES[tag]._restore(content)

@@ -60,7 +60,9 @@ def worst_case_score(
     >>> worst_case_score(y, [0, 0, 1, 1, 1, 0], nuisance=site)
     0.0
     """
-    return _cells(y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance).worst_case
+    return _cells(
+        y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance
+    ).worst_case
 
 
 def worst_cell_score(
@@ -78,7 +80,9 @@ def worst_cell_score(
 
     It takes the arguments of `worst_case_score`, and is never higher.
     """
-    return _cells(y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance).worst_cell
+    return _cells(
+        y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance
+    ).worst_cell
 
 
 def worst_case_scorer(nuisance: Any = None, *, metric: str = "auto", worst_cell: bool = False) -> Any:
@@ -97,7 +101,14 @@ def worst_case_scorer(nuisance: Any = None, *, metric: str = "auto", worst_cell:
 
 
 def _cells(
-    y: Any, prediction: Any, nuisance: Any, metric: str, task: str, classes: Any, sample_weight: Any, categorical: Any
+    y: Any,
+    prediction: Any,
+    nuisance: Any,
+    metric: str,
+    task: str,
+    classes: Any,
+    sample_weight: Any,
+    categorical: Any,
 ) -> CellScores:
     label, prediction = read_scored(y, prediction, task, classes)
     metric, weights = choose_metric(metric, label), read_sample_weight(sample_weight, len(label))
@@ -122,7 +133,9 @@ class _Scorer:
         """Searches ask this of every scorer when routing is off."""
         return True
 
-    def __call__(self, estimator: Any, X: Any, y: Any, *, nuisance: Any = None, sample_weight: Any = None) -> float:
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, *, nuisance: Any = None, sample_weight: Any = None
+    ) -> float:
         final = estimator[-1] if hasattr(estimator, "steps") else estimator
         if nuisance is None:
             names = getattr(final, "nuisance", None) if self.nuisance is None else self.nuisance

@@ -80,15 +80,12 @@ def cross_fit(
 def _fit_fold(learner: Learner, rows: Rows, fold: Fold, seed: int, thinned: bool) -> Candidates:
     index, weights = fold[0], rows.weights[fold[0]]
     if thinned:
-        kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed), LEVEL(weights))
+        kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed))
         index = index[kept]
     train = rows.take(index, weights)
     if (train.target == train.target[0]).all():
         return Candidates.only(ConstantModel.of(train))
     return learner.fit(train, rows.take(fold[1]), seed)
-
-
-LEVEL = lambda w: None
 
 
 def _choose_by_other_folds(runs: list[Candidates]) -> list[Model]:

@@ -90,7 +90,9 @@ def users_folds(cv: Any, features: Any, label: np.ndarray, groups: np.ndarray | 
     splits = splitter.split(features, label, groups if takes_groups else None)
     folds = [(rows[train], rows[held_out]) for train, held_out in splits]
     if not folds or not all(len(train) and len(held_out) for train, held_out in folds):
-        raise UnspurError("cv gives no folds, or an empty one. Give a splitter or a list, not a spent iterator.")
+        raise UnspurError(
+            "cv gives no folds, or an empty one. Give a splitter or a list, not a spent iterator."
+        )
     units = rows if groups is None else groups
     if any(np.isin(units[held_out], units[train]).any() for train, held_out in folds):
         raise UnspurError(

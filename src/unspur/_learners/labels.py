@@ -52,7 +52,9 @@ def read_label(y: Any, task: str = "auto") -> Label:
     if task not in ("auto", "classification", "regression"):
         raise UnspurError(f"task is {task!r}. Use 'auto', 'classification' or 'regression'.")
     if y is None:
-        raise UnspurError("This requires y to be passed, but the target y is None. Give a label for each row.")
+        raise UnspurError(
+            "This requires y to be passed, but the target y is None. Give a label for each row."
+        )
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "label"
     values = _one_column(y)
     if task == "regression" or (task == "auto" and _looks_continuous(values)):
@@ -122,7 +124,9 @@ def quantile_bins(values: np.ndarray, n_bins: int) -> tuple[np.ndarray, list[str
         cuts = np.unique([*cuts[:-1], *np.sort(values[values < cuts[-1]])[-1:]])
     codes = np.searchsorted(cuts, values, side="left")
     ranges = pd.Series(values).groupby(codes).agg(["min", "max"]).to_numpy()
-    return codes, [_number(low) if low == high else f"{_number(low)} to {_number(high)}" for low, high in ranges]
+    return codes, [
+        _number(low) if low == high else f"{_number(low)} to {_number(high)}" for low, high in ranges
+    ]
 
 
 def _number(value: float) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import clone, config_context
 from sklearn.pipeline import Pipeline
+from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils.validation import has_fit_parameter
 
 from .base import Candidates, Rows, as_scores
@@ -61,6 +62,13 @@ class WrappedLearner:
             estimator.fit(train.features, train.target, **options)
         seen = None if train.n_classes is None else np.unique(train.target)
         return Candidates.only(WrappedModel(estimator, train.n_classes, seen))
+
+
+def is_linear(estimator: Any) -> bool:
+    """Whether it is too stiff to memorise single rows, so that weights bind without thinning."""
+    last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
+    stiff = ("sklearn.linear_model", "sklearn.naive_bayes", "sklearn.discriminant_analysis")
+    return isinstance(last, LinearSVC | LinearSVR) or type(last).__module__.startswith(stiff)
 
 
 def _fresh_copy(estimator: Any, seed: int) -> Any:

@@ -55,7 +55,9 @@ def nuisance_weights(
     label = read_label(y, task)
     ones = np.ones(len(label))
     if label.classes is None and class_prior is not None:
-        raise UnspurError("class_prior needs classes, but the label was taken as values. Set task='classification'.")
+        raise UnspurError(
+            "class_prior needs classes, but the label was taken as values. Set task='classification'."
+        )
     result = randomize(
         label,
         read_nuisance(nuisance, len(label), categorical_nuisance),

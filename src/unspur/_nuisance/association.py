@@ -61,7 +61,9 @@ def _from_counts(label: Label, levels: Bins, weights: np.ndarray) -> Association
 
     expected = prior * counts.sum(axis=0)
     freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-    is_found = freedom > 0 and chi2.sf((np.square(counts - expected) / expected).sum(), freedom) < _SIGNIFICANCE
+    is_found = (
+        freedom > 0 and chi2.sf((np.square(counts - expected) / expected).sum(), freedom) < _SIGNIFICANCE
+    )
     return Association(statistic[levels.codes], shares[label.values, levels.codes], levels, bool(is_found))
 
 
@@ -85,7 +87,10 @@ def _best_held_out_scores(
     if label.classes is None:
         target = (target - target.mean()) / (target.std() or 1)
     options: list[tuple[Learner, object]] = [
-        (LinearLearner((0.3, 3.0, 30.0, 1000.0)), linear_design(nuisance, len(nuisance.numbers) <= _MOST_SPLINE_COLUMNS))
+        (
+            LinearLearner((0.3, 3.0, 30.0, 1000.0)),
+            linear_design(nuisance, len(nuisance.numbers) <= _MOST_SPLINE_COLUMNS),
+        )
     ]
     if len(nuisance.columns) > 1 and len(label) >= _FEWEST_ROWS_FOR_TREES:
         matrix, categoricals = tree_design(nuisance)

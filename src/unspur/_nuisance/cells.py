@@ -52,11 +52,15 @@ def row_scores(
         errors = np.square(label.values - prediction)
         if metric != "r2":
             return -errors
-        spread = np.average(np.square(label.values - np.average(label.values, weights=weights)), weights=weights)
+        spread = np.average(
+            np.square(label.values - np.average(label.values, weights=weights)), weights=weights
+        )
         return 1 - errors / spread if spread else np.where(errors, 0.0, 1.0)
     if prediction.ndim == 1:
         if metric == "neg_log_loss":
-            raise UnspurError("Log loss needs probabilities, but classes were given. Give one probability a class.")
+            raise UnspurError(
+                "Log loss needs probabilities, but classes were given. Give one probability a class."
+            )
         return (prediction == label.values).astype(float)
     if metric == "neg_log_loss":
         return np.log(prediction[np.arange(len(label)), label.values].clip(_LEAST_PROBABILITY))
@@ -75,7 +79,9 @@ class CellScores:
     shares: np.ndarray  # of each stratum in the metric
 
     @classmethod
-    def of(cls, label: Label, bins: np.ndarray, scores: np.ndarray, metric: str, weights: np.ndarray) -> "CellScores":
+    def of(
+        cls, label: Label, bins: np.ndarray, scores: np.ndarray, metric: str, weights: np.ndarray
+    ) -> "CellScores":
         strata = label.strata()[0]
         totals = cell_counts(strata, bins, weights)
         present = totals.sum(axis=1) > 0

@@ -14,7 +14,11 @@ def column_names(specification: Any, role: str) -> list[Any]:
         return []
     names = [specification] if isinstance(specification, str | int | np.integer) else specification
     is_list = isinstance(names, list | tuple | pd.Index | range)
-    if not is_list or not all(isinstance(name, str | int | np.integer) for name in names) or len(set(names)) < max(len(names), 1):
+    if (
+        not is_list
+        or not all(isinstance(name, str | int | np.integer) for name in names)
+        or len(set(names)) < max(len(names), 1)
+    ):
         raise UnspurError(
             f"The constructor's {role} takes column names, each once, but got a {type(specification).__name__} "
             f"of something else. Values for each row go to fit: fit(X, y, {role}=values)."
@@ -27,7 +31,9 @@ def side_values(table: Table, specification: Any, values: Any, role: str) -> Any
     names = column_names(specification, role)
     if not names:
         if isinstance(values, str):
-            raise UnspurError(f"fit and score take values for each row. Give the name {values!r} to the constructor's {role}.")
+            raise UnspurError(
+                f"fit and score take values for each row. Give the name {values!r} to the constructor's {role}."
+            )
         return values
     if values is not None:
         raise UnspurError(
@@ -65,5 +71,7 @@ def without_columns(table: Table, names: list[Any]) -> Table:
     else:
         rest = table[:, np.setdiff1d(np.arange(table.shape[1]), names)]
     if rest.shape[1] == 0:
-        raise UnspurError("No feature is left once the nuisance and the groups are set aside. Add feature columns.")
+        raise UnspurError(
+            "No feature is left once the nuisance and the groups are set aside. Add feature columns."
+        )
     return rest

@@ -1,5 +1,7 @@
 """The directions of the nuisance that a model must not follow once the label is known."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from .._learners.labels import Label
@@ -11,11 +13,28 @@ _MOST_DIRECTIONS = 32
 _LEAST_EIGENVALUE = 0.03
 
 
+@dataclass(frozen=True)
+class Directions:
+    """The nuisance in coordinates that are white once the label is known. None if it is constant."""
+
+    residuals: np.ndarray  # z − E[z | y]
+    positions: np.ndarray  # z
+
+    @property
+    def count(self) -> int:
+        return self.residuals.shape[1]
+
+    def take(self, index: np.ndarray) -> "Directions":
+        return Directions(self.residuals[index], self.positions[index])
+
+
 def nuisance_directions(
     label: Label, nuisance: Nuisance, association: Association, weights: np.ndarray
-) -> np.ndarray:
-    """z − E[z | y], whitened under the weights. No columns if the nuisance is constant."""
-    return whiten(residuals(_summary(nuisance, association), label, weights), weights)
+) -> Directions:
+    positions = standardised(_summary(nuisance, association))
+    unexplained = residuals(positions, label, weights)
+    whitening = _whitening(unexplained, weights)
+    return Directions(unexplained @ whitening, positions @ whitening)
 
 
 def _summary(nuisance: Nuisance, association: Association) -> np.ndarray:
@@ -30,27 +49,35 @@ def _summary(nuisance: Nuisance, association: Association) -> np.ndarray:
     return statistic
 
 
-def residuals(values: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarray:
-    """What the label leaves unexplained of each column, in units of the column's spread."""
+def standardised(values: np.ndarray) -> np.ndarray:
+    """The columns that vary, with mean 0 and variance 1."""
     values = values[:, np.ptp(values, axis=0) > 1e-12]
-    values = (values - values.mean(axis=0)) / values.std(axis=0)
+    return (values - values.mean(axis=0)) / values.std(axis=0)
+
+
+def residuals(values: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarray:
+    """What the label leaves unexplained of each column."""
     if label.classes is not None:
         means = np.zeros((len(label.classes), values.shape[1]))
         np.add.at(means, label.values, weights[:, None] * values)
         totals = np.bincount(label.values, weights, minlength=len(means))
         return values - means[label.values] / totals[label.values, None]
-    basis = np.column_stack([np.ones(len(label)), (label.values - label.values.mean()) / (label.values.std() or 1)])
+    basis = np.column_stack(
+        [np.ones(len(label)), (label.values - label.values.mean()) / (label.values.std() or 1)]
+    )
     if len(label) >= 200:
         basis = np.hstack([basis, splines(label.values, n_knots=4)])
     weighted = basis * weights[:, None]
     return values - basis @ np.linalg.lstsq(weighted.T @ basis, weighted.T @ values, rcond=1e-10)[0]
 
 
-def whiten(centred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Uncorrelated columns of unit variance. Near copies are dropped, since their difference is noise."""
+def _whitening(centred: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The map to uncorrelated columns of unit variance. Near copies are dropped, since their difference is noise."""
     covariance = (centred * weights[:, None]).T @ centred / weights.sum()
     varies = np.diag(covariance) > 1e-10
     spread = np.sqrt(np.diag(covariance)[varies])
     spectrum, basis = np.linalg.eigh(covariance[np.ix_(varies, varies)] / np.outer(spread, spread))
     kept = spectrum > _LEAST_EIGENVALUE
-    return (centred[:, varies] / spread) @ (basis[:, kept] / np.sqrt(spectrum[kept]))
+    whitening = np.zeros((centred.shape[1], kept.sum()))
+    whitening[varies] = basis[:, kept] / np.sqrt(spectrum[kept]) / spread[:, None]
+    return whitening

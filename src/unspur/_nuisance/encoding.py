@@ -67,11 +67,11 @@ class Nuisance:
     def notices(self) -> list[str]:
         notices = []
         if guessed := [c.name for c in self.categories if c.guessed and len(c.levels or ()) > 2]:
-            rest = f", and {listing(c.name for c in self.numbers)} as numbers" if self.numbers else ""
+            numbers = f"; as numbers: {listing(c.name for c in self.numbers)}" if self.numbers else ""
             notices.append(
-                f"Of the nuisance, {listing(c.name for c in self.categories)} taken as categories{rest}. "
-                f"If the order of the values in {listing(guessed)} matters, say so with categorical_nuisance "
-                "(--numeric-nuisance)."
+                f"Nuisance columns taken as categories: {listing(c.name for c in self.categories)}{numbers}. "
+                f"If the whole numbers in {listing(guessed)} are amounts, not codes, say so with "
+                "categorical_nuisance (--numeric-nuisance)."
             )
         notices += [
             f"Rare levels of {column.name} were pooled: {listing(column.pooled)}. "
@@ -163,7 +163,9 @@ def _read_column(name: str, series: pd.Series, categorical: bool | None, is_wide
         if len(distinct) <= 2 or (is_whole and len(distinct) <= _most_levels(len(numbers))):
             return _categories(name, series, guessed=True)
         if is_whole and _numbers_rows(name, distinct, len(numbers)):
-            raise _id_error(name, "If it is a quantity, say so with categorical_nuisance (--numeric-nuisance).")
+            raise _id_error(
+                name, "If it is a quantity, say so with categorical_nuisance (--numeric-nuisance)."
+            )
     return Column(name, numbers)
 
 

@@ -83,7 +83,9 @@ def _probabilities(values: np.ndarray, label: Label) -> np.ndarray:
     try:
         values = values.astype(float)
     except ValueError as error:
-        raise UnspurError("Several columns of predictions must be probabilities, but these hold text.") from error
+        raise UnspurError(
+            "Several columns of predictions must be probabilities, but these hold text."
+        ) from error
     if values.min() < -1e-6 or values.max() > 1 + 1e-6:
         raise UnspurError(
             f"The predictions run from {values.min():.3g} to {values.max():.3g}, so they are not probabilities. "

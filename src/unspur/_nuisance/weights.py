@@ -11,14 +11,13 @@ from .._learners.folds import make_folds
 from .._learners.labels import Label, quantile_bins
 from .._learners.linear import LinearLearner
 from .association import Association, find_association
-from .design import normal_scores, one_hot, splines
+from .design import normal_scores, one_hot
 from .encoding import Nuisance
 from .overlap import check_overlap
 
 _FEW_EFFECTIVE_ROWS_A_CLASS = 25
 _MOST_PAIRED_LEVELS = 12
-_MOST_PAIRED_ROWS = 50_000
-CLIP = 0.3
+_MOST_STANDARD_ERRORS_A_ROW = 0.3
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,9 @@ def randomize(
 
     if association.probability is not None:
         strata = label.values
-        ratio = class_shares(strata, sample_weight, strata.max() + 1)[strata] / association.probability.clip(1e-9)
+        ratio = class_shares(strata, sample_weight, strata.max() + 1)[strata] / association.probability.clip(
+            1e-9
+        )
     else:
         strata = quantile_bins(label.values, int(np.clip(len(label) // 200, 1, 10)))[0]
         ratio = _ratio_from_pairs(label, nuisance, association, groups, sample_weight, seed)
@@ -65,7 +66,10 @@ def clip_heavy_weights(weights: np.ndarray) -> tuple[np.ndarray, int]:
     """
     clipped = weights
     for _ in range(20):
-        cap = max(CLIP * clipped.sum() / np.sqrt(effective_size(clipped)), 3 * np.median(weights))
+        cap = max(
+            _MOST_STANDARD_ERRORS_A_ROW * clipped.sum() / np.sqrt(effective_size(clipped)),
+            3 * np.median(weights),
+        )
         if clipped.max() <= cap * 1.01:
             break
         clipped = np.minimum(weights, cap)
@@ -130,7 +134,9 @@ def _notices(
 ) -> list[str]:
     notices, size = [], effective_size(weights)
     if all(len(column.levels or ()) == 1 for column in nuisance.columns):
-        notices.append(f"The nuisance ({nuisance.name}) is constant, so it cannot be a shortcut: expect a plain fit.")
+        notices.append(
+            f"The nuisance ({nuisance.name}) is constant, so it cannot be a shortcut: expect a plain fit."
+        )
     elif not association.is_found:
         notices.append(
             f"The nuisance ({nuisance.name}) shows no clear association with the label in these rows, so it is "

@@ -22,7 +22,9 @@ from ..metrics import worst_case_scorer
 from .distil import Predictor, distil
 from .held_out import HeldOut, nested_scores
 from .inputs import Inputs, features_at_prediction, read_inputs
-from .scoring import BUILT_IN, Scorer, Views
+from .scoring import BUILT_IN, Scorer, Views, is_flexible
+
+_MOST_ROWS_FOR_MORE_FOLDS = 3000
 
 
 @record("fit")
@@ -57,7 +59,9 @@ class BaseNuRD(BaseEstimator):
     random_state: Any
     n_jobs: int | None
 
-    def fit(self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learn to predict `y` from `X` in a way that holds when the nuisance's tie to `y` changes.
 
         Parameters
@@ -81,10 +85,14 @@ class BaseNuRD(BaseEstimator):
         if inputs.n_duplicates > max(1, len(inputs.label) // 100):
             warn(f"{inputs.n_duplicates:,} rows repeat an earlier row. Copies are held out together.")
 
-        bins = randomization.association.bins
+        bins, size = randomization.association.bins, effective_size(randomization.weights)
         cells = inputs.label.strata()[0] * len(bins.names) + bins.codes
-        scorer = Scorer(self.estimator, Views(inputs.features), self._folds(inputs, cells, seed), seed, self.n_jobs)
-        distilled = distil(scorer, inputs.label, inputs.nuisance, randomization, inputs.sample_weight, strength)
+        scorer = Scorer(
+            self.estimator, Views(inputs.features), self._folds(inputs, cells, size, seed), seed, self.n_jobs
+        )
+        distilled = distil(
+            scorer, inputs.label, inputs.nuisance, randomization, inputs.sample_weight, strength
+        )
 
         rows, predictor = scorer.covered, distilled.predictor
         self._fit = Fit(
@@ -93,7 +101,7 @@ class BaseNuRD(BaseEstimator):
             classes=inputs.label.classes,
             class_prior=prior,
             strength=distilled.strength,
-            effective_sample_size=effective_size(randomization.weights),
+            effective_sample_size=size,
             n_duplicates=inputs.n_duplicates,
             nuisance_kinds=inputs.nuisance.kinds,
             learner=scorer.describe(),
@@ -126,7 +134,9 @@ class BaseNuRD(BaseEstimator):
                 "shortcut. Pass nuisance=; in a search, name its column in the constructor, or call "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-            return worst_case_scorer([])(self, X, y, nuisance=np.zeros(len(np.asarray(y))), sample_weight=sample_weight)
+            return worst_case_scorer([])(
+                self, X, y, nuisance=np.zeros(len(np.asarray(y))), sample_weight=sample_weight
+            )
         return worst_case_scorer()(self, X, y, nuisance=nuisance, sample_weight=sample_weight)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -184,7 +194,7 @@ class BaseNuRD(BaseEstimator):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        if self._fit.columns.names is None:
+        if self._fit.columns.names is None or self._fit.columns.numbered:
             raise AttributeError("The features had no names.")
         return np.array(self._fit.columns.names, dtype=object)
 
@@ -202,7 +212,9 @@ class BaseNuRD(BaseEstimator):
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         columns = self._fit.columns
-        return self._fit.predictor.scores(columns.align(features_at_prediction(self, X, columns.count), type(self).__name__))
+        return self._fit.predictor.scores(
+            columns.align(features_at_prediction(self, X, columns.count), type(self).__name__)
+        )
 
     def _held_out(self) -> HeldOut:
         if pending := self.__dict__.get("_unnested"):
@@ -224,15 +236,19 @@ class BaseNuRD(BaseEstimator):
         names = column_names(self.nuisance, "nuisance")
         if hasattr(X, "columns"):
             return bool(names) and all(name in X.columns or not isinstance(name, str) for name in names)
-        return bool(names) and not any(isinstance(name, str) for name in names) and (
-            self.keep_nuisance or np.shape(X)[-1] > self.n_features_in_
+        return (
+            bool(names)
+            and not any(isinstance(name, str) for name in names)
+            and (self.keep_nuisance or np.shape(X)[-1] > self.n_features_in_)
         )
 
     def _checked_strength(self) -> float | None:
         if isinstance(self.strength, str) and self.strength == "auto":
             return None
         if not isinstance(self.strength, Real) or not 0 <= float(self.strength) < np.inf:
-            raise UnspurError(f"strength is {self.strength!r}. Give 'auto', or a number of 0 or more, such as 3.")
+            raise UnspurError(
+                f"strength is {self.strength!r}. Give 'auto', or a number of 0 or more, such as 3."
+            )
         return float(self.strength)
 
     def _check_estimator(self) -> None:
@@ -241,14 +257,23 @@ class BaseNuRD(BaseEstimator):
             return
         wanted = "classifier" if is_classifier(self) else "regressor"
         if isinstance(estimator, str | type) or not hasattr(estimator, "fit"):
-            raise UnspurError(f"estimator is {estimator!r}. Give None, 'linear', 'trees' or an instance of a scikit-learn {wanted}.")
+            raise UnspurError(
+                f"estimator is {estimator!r}. Give None, 'linear', 'trees' or an instance of a scikit-learn {wanted}."
+            )
         is_other_kind = is_regressor if is_classifier(self) else is_classifier
         if hasattr(estimator, "__sklearn_tags__") and is_other_kind(estimator):
-            raise UnspurError(f"{type(self).__name__} needs a {wanted}, but {type(estimator).__name__} is not one.")
+            raise UnspurError(
+                f"{type(self).__name__} needs a {wanted}, but {type(estimator).__name__} is not one."
+            )
 
-    def _folds(self, inputs: Inputs, cells: np.ndarray, seed: int) -> list[Fold]:
+    def _folds(self, inputs: Inputs, cells: np.ndarray, effective_rows: float, seed: int) -> list[Fold]:
         if self.cv is None or (isinstance(self.cv, Integral) and int(self.cv) >= 2):
-            return make_folds(cells, inputs.groups, int(self.cv or DEFAULT_FOLDS), np.random.default_rng(seed))
+            # Thinned folds are cheap and each is a fresh draw, so twice as many make a steadier mean.
+            is_cheap = effective_rows < min(len(cells) / 2, _MOST_ROWS_FOR_MORE_FOLDS) and (
+                inputs.label.n_classes == 2
+            )
+            default = 2 * DEFAULT_FOLDS if is_cheap and is_flexible(self.estimator) else DEFAULT_FOLDS
+            return make_folds(cells, inputs.groups, int(self.cv or default), np.random.default_rng(seed))
         return users_folds(self.cv, inputs.features, inputs.label.values, inputs.given_groups)
 
 

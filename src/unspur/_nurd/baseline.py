@@ -15,7 +15,9 @@ def beside_plain(model: BaseNuRD, X: Any, y: Any) -> dict[str, Any]:
     """`model` must have just been fitted on X and y, with its nuisance named."""
     held_out, inputs = model._held_out(), read_inputs(model, X, y, model._task, None, None, None)
     folds, seed = model._scorer_settings
-    scorer = Scorer(model.estimator, Views(inputs.features, model._fit.predictor.encoder), folds, seed, model.n_jobs)
+    scorer = Scorer(
+        model.estimator, Views(inputs.features, model._fit.predictor.encoder), folds, seed, model.n_jobs
+    )
     label, weights = held_out.label, held_out.sample_weight
     plain = scorer.label(inputs.label.values, inputs.sample_weight, label.n_classes).held_out[scorer.covered]
     metric = choose_metric("auto", label)
@@ -24,8 +26,18 @@ def beside_plain(model: BaseNuRD, X: Any, y: Any) -> dict[str, Any]:
         prediction, prior = scores[:, 0], None
         if label.n_classes is not None:
             prediction = np.exp(log_probabilities(scores))
-            prior = np.ones(label.n_classes) if is_balanced else class_shares(label.values, weights, label.n_classes)
-        cells = CellScores.of(label, held_out.bins.codes, row_scores(label, prediction, metric, weights, prior), metric, weights)
+            prior = (
+                np.ones(label.n_classes)
+                if is_balanced
+                else class_shares(label.values, weights, label.n_classes)
+            )
+        cells = CellScores.of(
+            label, held_out.bins.codes, row_scores(label, prediction, metric, weights, prior), metric, weights
+        )
         return {"today": cells.today, "worst_case": cells.worst_case}
 
-    return {"metric": METRIC_WORDS[metric], "nurd": result(held_out.scores, True), "plain": result(plain, False)}
+    return {
+        "metric": METRIC_WORDS[metric],
+        "nurd": result(held_out.scores, True),
+        "plain": result(plain, False),
+    }

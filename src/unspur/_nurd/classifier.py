@@ -39,7 +39,7 @@ class NuRDClassifier(ClassifierMixin, BaseNuRD):
     keep_nuisance : bool
         Keep the named columns as features, because they will be there at prediction.
     cv : int, splitter or list of index pairs, optional
-        The folds for cross-fitting. By default 5, which spread every cell evenly.
+        The folds for cross-fitting. By default 5, or 10 where thinning makes them cheap.
     random_state : int, RandomState or None
     n_jobs : int, optional
         How many folds to fit at once. The result does not depend on it.

@@ -9,111 +9,87 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._learners.base import effective_size, row_losses
+from .._learners.base import effective_size
 from .._learners.labels import Label
 from .._learners.linear import LinearModel
+from .._nuisance.directions import Directions
+from .selection import WorstCaseLoss
 from .solvers import Problem, solve
-import os
-K = lambda n, d: float(os.environ.get(n, d))
 
 STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-_TAIL = 0.01
+# With many classes the cells are small and each head is dear, so finer steps buy nothing.
+_STRENGTHS_FOR_MANY_CLASSES = (0.0, 1.0, 10.0, 100.0)
+# Each ridge pulls toward r = s as hard as this many rows would. Without it, 100 rows can invert s.
+_RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 30
 
 
 @dataclass(frozen=True)
 class HeadRows:
-    """`scores` holds s, then t. `ties` are maps from them to r that each get one coefficient: s comes first."""
-
-    scores: np.ndarray
-    ties: tuple[np.ndarray, ...]
+    scores: np.ndarray  # s, then t
+    ties: tuple[np.ndarray, ...]  # maps from the scores to r that each get one coefficient; r = s comes first
     label: Label
-    weights: np.ndarray
-    directions: np.ndarray
-    penalty_weights: np.ndarray
+    directions: Directions
+    weights: np.ndarray  # for the penalty and the choice of strength
+    loss_weights: np.ndarray
 
     def take(self, index: np.ndarray) -> "HeadRows":
-        return replace(
-            self,
-            scores=self.scores[index],
-            label=self.label.take(index),
-            weights=self.weights[index],
-            directions=self.directions[index],
-            penalty_weights=self.penalty_weights[index],
+        return HeadRows(
+            self.scores[index],
+            self.ties,
+            self.label.take(index),
+            self.directions.take(index),
+            self.weights[index],
+            self.loss_weights[index],
         )
 
 
 def fit_head(rows: HeadRows, strength: float | None) -> tuple[LinearModel, float]:
     """The head at one strength, or with None at the strength whose worst case is best."""
-    if strength is not None:
-        return head_path(rows, (strength,))[0], strength
-    if rows.directions.shape[1] == 0:
-        return fit_head(rows, 0.0)
-    heads = head_path(rows, STRENGTHS)
-    judge = WorstCaseLoss(rows)
+    n_scores, n_outputs = rows.ties[0].shape
+    if strength is not None or n_scores == n_outputs == 1 or rows.directions.count == 0:
+        return head_path(rows, (strength or 0.0,))[0], strength or 0.0
+    strengths = STRENGTHS if n_outputs == 1 else _STRENGTHS_FOR_MANY_CLASSES
+    heads, judge = head_path(rows, strengths), WorstCaseLoss(rows.label, rows.directions, rows.weights)
     best = int(np.argmin([judge(head.scores(rows.scores)) for head in heads]))
-    return heads[best], STRENGTHS[best]
+    return heads[best], strengths[best]
 
 
 def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> list[LinearModel]:
     """One calibrated head for each strength."""
-    shares = rows.weights / rows.weights.sum()
+    shares = rows.loss_weights / rows.loss_weights.sum()
     centre = shares @ rows.scores
-    scores, size = rows.scores - centre, effective_size(shares)
-    target, offset, unit = rows.label.values, 0.0, np.ones(scores.shape[1])
-    scale = 1.0
+    target, offset, scale, units = rows.label.values, 0.0, 1.0, np.ones(len(centre))
     if rows.label.classes is None:
-        # In standard deviations of the label, one strength means the same for any unit.
-        offset, scale = shares @ target, float(target.std()) or 1.0
-        target, unit[0] = (target - offset) / scale, scale
-        scores = scores / unit
-    covariance = (rows.directions * rows.penalty_weights[:, None]).T @ scores / rows.penalty_weights.sum()
-    n_outputs = rows.ties[0].shape[1]
-    if n_outputs == 1:
-        # The label's score keeps its units, and the others count in standard deviations.
-        ridge = K("RIDGE", 10) / size * np.append(1, shares @ np.square(scores[:, 1:])+1e-12)
+        # In standard deviations of the label, a strength means the same for any unit.
+        offset, scale = float(shares @ target), float(target.std()) or 1.0
+        target, units[0] = (target - offset) / scale, scale
+    scores = (rows.scores - centre) / units
+    if rows.ties[0].shape[1] == 1:
+        # s keeps its units, and each t counts in its standard deviations.
+        ridge = _RIDGE_ROWS * np.append(1, shares @ np.square(scores[:, 1:]) + 1e-12)
     else:
-        ridge = np.full(scores.shape[1], K("RIDGEB", 30) / size)
-    problem = Problem(scores, target, shares, rows.label.n_classes, rows.ties, ridge, covariance)
+        ridge = np.full(len(centre), _RIDGE_ROWS_FOR_MANY_CLASSES)
+    covariance = (rows.directions.residuals.T * rows.weights) @ scores / rows.weights.sum()
+    problem = Problem(
+        scores, target, shares, rows.label.n_classes, rows.ties, ridge / effective_size(shares), covariance
+    )
 
     heads, solution = [], None
     for strength in strengths:
         solution = solve(problem, strength, solution)
-        head = _calibrated(problem, solution.coef)
-        coef = head.coef * scale / unit[:, None]
-        heads.append(LinearModel(coef, head.intercept * scale + offset - centre @ coef))
+        coef, intercept = _calibrated(problem, solution.coef)
+        coef = coef * scale / units[:, None]
+        heads.append(LinearModel(coef, intercept * scale + offset - centre @ coef))
     return heads
 
 
-def _calibrated(problem: Problem, coef: np.ndarray) -> LinearModel:
+def _calibrated(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Refit the scale and the intercept without the penalty, which shrinks the score as well as turning it."""
-    scores = problem.scores @ coef
-    identity = np.eye(coef.shape[1])
-    rescaled = solve(replace(problem, scores=scores, ties=(identity,), ridge=None, covariance=None), 0.0, None)
-    return LinearModel(coef @ rescaled.coef, rescaled.intercept)
-
-
-class WorstCaseLoss:
-    """The loss if each class moved to the end of the nuisance that suits the model least.
-
-    In each class the rows' losses are fitted as a linear function of the nuisance, and read near its extreme.
-    That is smoother than the worst of several cells, whose noise would choose too small a strength.
-    """
-
-    def __init__(self, rows: HeadRows) -> None:
-        self._label = rows.label
-        self._strata = []
-        strata = rows.label.strata()[0]
-        for stratum in np.unique(strata):
-            index = np.flatnonzero(strata == stratum)
-            weights = rows.weights[index]
-            design = np.column_stack([np.ones(len(index)), rows.directions[index]])
-            weighted = design * weights[:, None]
-            smoother = np.linalg.pinv(weighted.T @ design, rcond=1e-6, hermitian=True) @ weighted.T
-            self._strata.append((index, weights.sum() / rows.weights.sum(), design, smoother))
-
-    def __call__(self, scores: np.ndarray) -> float:
-        losses = row_losses(scores, self._label.values, self._label.n_classes)
-        return sum(
-            share * float(np.quantile(design @ (smoother @ losses[index]), 1 - _TAIL))
-            for index, share, design, smoother in self._strata
-        )
+    free = replace(
+        problem, scores=problem.scores @ coef, ties=(np.eye(coef.shape[1]),), ridge=None, covariance=None
+    )
+    rescaled = solve(free, 0.0, None)
+    if rescaled.coef[0, 0] < 0:
+        # Held-out scores of useless features run slightly against the label. That is no signal to follow.
+        return 0 * coef, 0 * rescaled.intercept
+    return coef @ rescaled.coef, rescaled.intercept

@@ -22,7 +22,9 @@ class HeldOut:
     sample_weight: np.ndarray
 
 
-def nested_scores(rows: HeadRows, cells: np.ndarray, groups: np.ndarray, strength: float | None) -> np.ndarray:
+def nested_scores(
+    rows: HeadRows, cells: np.ndarray, groups: np.ndarray, strength: float | None
+) -> np.ndarray:
     """Cross-fit the head too, choice of strength included, so that no row scores what it chose."""
     scores = np.empty((len(groups), rows.ties[0].shape[1]))
     for train, held_out in make_folds(cells, groups, DEFAULT_FOLDS, np.random.default_rng(0)):

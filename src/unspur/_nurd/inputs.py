@@ -25,7 +25,9 @@ class Inputs:
     n_duplicates: int
 
 
-def read_inputs(model: Any, X: Any, y: Any, task: str, nuisance: Any, groups: Any, sample_weight: Any) -> Inputs:
+def read_inputs(
+    model: Any, X: Any, y: Any, task: str, nuisance: Any, groups: Any, sample_weight: Any
+) -> Inputs:
     """`model` holds the constructor's specifications; the other arguments hold values for each row."""
     table = as_table(X)
     label = read_label(y, task)
@@ -72,4 +74,8 @@ def features_at_prediction(model: Any, X: Any, n_features: int) -> Table:
         return table
     named = _set_aside(model)
     by_position = all(not isinstance(name, str) for name in named)
-    return without_columns(table, named) if by_position and table.shape[1] == n_features + len(set(named)) else table
+    return (
+        without_columns(table, named)
+        if by_position and table.shape[1] == n_features + len(set(named))
+        else table
+    )

@@ -1,7 +1,7 @@
 """The cross-fitted scores that the head combines: s for the label, and t for the nuisance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,19 +14,25 @@ from .._learners.cross_fit import CrossFit, cross_fit
 from .._learners.folds import Fold
 from .._learners.linear import LinearLearner
 from .._learners.trees import TreeLearner
-from .._learners.wrapped import WrappedLearner
+from .._learners.wrapped import WrappedLearner, is_linear
 from .._records import record
-from .head import K
 
 BUILT_IN = ("linear", "trees")
-_BLENDS = (0.0, 1.0, 0.5, 0.25, 0.75)
+_TREE_SHARES = (0.0, 1.0, 0.5, 0.25, 0.75)  # on a tie, the simpler wins
+
+
+def is_flexible(estimator: Any) -> bool:
+    """Whether it can memorise heavy rows. Such a learner does better on thinned ones."""
+    return (
+        estimator != "linear" if estimator is None or isinstance(estimator, str) else not is_linear(estimator)
+    )
 
 
 class Views:
     """One table as each kind of learner reads it: "raw", "linear" or "trees". Each is made when first needed."""
 
     def __init__(self, table: Table, encoder: FeatureEncoder | None = None) -> None:
-        self._made = {"raw": table}
+        self._made: dict[str, Any] = {"raw": table}
         if encoder is not None:
             self.encoder = encoder
 
@@ -62,60 +68,87 @@ class Score:
 class Scorer:
     """Cross-fits the chosen learner to any target, on one set of folds."""
 
-    def __init__(self, estimator: Any, views: Views, folds: Sequence[Fold], seed: int, n_jobs: int | None) -> None:
+    def __init__(
+        self, estimator: Any, views: Views, folds: Sequence[Fold], seed: int, n_jobs: int | None
+    ) -> None:
         self.views, self.folds, self._seed, self._n_jobs = views, folds, seed, n_jobs
-        self._estimator = None if estimator is None or isinstance(estimator, str) else estimator
-        self.in_use: tuple[str, ...] = BUILT_IN if estimator is None else (estimator,) if isinstance(estimator, str) else ("raw",)
         self.covered = np.unique(np.concatenate([held_out for _, held_out in folds]))
-
-    def label(self, target: np.ndarray, weights: np.ndarray, n_classes: int | None) -> Score:
-        """Fit the label, and keep for later targets only the learners that helped."""
-        try:
-            score = self.fit(target, weights, n_classes, "Learning the label")
-        except (ValueError, TypeError) as error:
-            if self.in_use != ("raw",) or isinstance(error, UnspurError) or self.views.encoder.is_plain:
-                raise
-            # The user's estimator cannot read words or gaps, so it gets them as numbers.
-            self.in_use = ("linear",)
-            try:
-                score = self.fit(target, weights, n_classes, "Learning the label")
-            except (ValueError, TypeError):
-                raise error from None
-        self.in_use = score.blend.views
-        return score
-
-    def fit(self, target: np.ndarray, weights: np.ndarray, n_classes: int | None, doing: str, thinned: bool = True) -> Score:
-        fits = [
-            self._cross_fit(self._learner(view), view, target, weights, n_classes, doing, thinned) for view in self.in_use
-        ]
-        shares: tuple[float, ...] = (1.0,)
-        if len(fits) == 2:
-            rows = self.covered
-            first, second = (fit.scores[rows] for fit in fits)
-            losses = [weights[rows] @ row_losses((1 - b) * first + b * second, target[rows], n_classes) for b in _BLENDS]
-            share = _BLENDS[int(np.argmin(losses))]
-            shares = (1 - share, share)
-        kept = [(view, fit, share) for view, fit, share in zip(self.in_use, fits, shares, strict=True) if share]
-        blend = Blend(*zip(*((view, fit.model, share) for view, fit, share in kept), strict=True))
-        return Score(blend, np.sum([share * fit.scores for _, fit, share in kept], axis=0))
+        self.is_built_in = estimator is None or isinstance(estimator, str)
+        self._estimator = estimator
+        self._in_use = BUILT_IN if estimator is None else (estimator if self.is_built_in else "raw",)
 
     def describe(self) -> str:
-        if self._estimator is not None:
-            return type(self._estimator).__name__
-        return " and ".join(self.in_use)
+        return " and ".join(self._in_use) if self.is_built_in else type(self._estimator).__name__
+
+    def label(
+        self,
+        target: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int | None,
+        doing: str = "Learning the label",
+    ) -> Score:
+        """Fit the label, and keep for later targets only the learners that helped."""
+        rows = Rows(None, target, weights, n_classes)
+        try:
+            score = self._blend(rows, doing, is_rough=False)
+        except (ValueError, TypeError) as error:
+            if self._in_use != ("raw",) or isinstance(error, UnspurError) or self.views.encoder.is_plain:
+                raise
+            # The user's estimator cannot read words or gaps, so it gets them as numbers.
+            self._in_use = ("linear",)
+            try:
+                score = self._blend(rows, doing, is_rough=False)
+            except (ValueError, TypeError):
+                raise error from None
+        self._in_use = score.blend.views
+        return score
+
+    def nuisance(self, target: np.ndarray, weights: np.ndarray, n_classes: int | None) -> Score:
+        return self._blend(Rows(None, target, weights, n_classes), "Learning the nuisance", is_rough=True)
 
     def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
         """One cheap linear fit to many columns at once."""
-        fit = self._cross_fit(LinearLearner(), "linear", target, weights, None, "Learning the nuisance's directions", False)
+        rows = Rows(self.views["linear"], target, weights, None)
+        fit = cross_fit(
+            LinearLearner(),
+            rows,
+            self.folds,
+            seed=self._seed,
+            n_jobs=self._n_jobs,
+            doing="Learning the nuisance",
+        )
         return Score(Blend(("linear",), (fit.model,), (1.0,)), fit.scores)
 
-    def _learner(self, view: str) -> Learner:
-        if self._estimator is not None:
-            return WrappedLearner(self._estimator)
-        return LinearLearner() if view == "linear" else TreeLearner(tuple(self.views.encoder.tree_categoricals))
+    def _blend(self, rows: Rows, doing: str, is_rough: bool) -> Score:
+        fits = [self._cross_fit(view, rows, doing, is_rough) for view in self._in_use]
+        shares: tuple[float, ...] = (1.0,)
+        if len(fits) == 2:
+            linear, trees = (fit.scores[self.covered] for fit in fits)
+            target, weights = rows.target[self.covered], rows.weights[self.covered]
+            share = min(
+                _TREE_SHARES,
+                key=lambda s: weights @ row_losses((1 - s) * linear + s * trees, target, rows.n_classes),
+            )
+            shares = (1 - share, share)
+        kept = [k for k, share in enumerate(shares) if share]
+        blend = Blend(
+            tuple(self._in_use[k] for k in kept),
+            tuple(fits[k].model for k in kept),
+            tuple(shares[k] for k in kept),
+        )
+        return Score(blend, np.sum([shares[k] * fits[k].scores for k in kept], axis=0))
 
-    def _cross_fit(
-        self, learner: Learner, view: str, target: np.ndarray, weights: np.ndarray, n_classes: int | None, doing: str, thinned: bool
-    ) -> CrossFit:
-        rows = Rows(self.views[view], target, weights, n_classes)
-        return cross_fit(learner, rows, self.folds, seed=self._seed, n_jobs=self._n_jobs, doing=doing, thinned=thinned and bool(K("THIN", 0)))
+    def _cross_fit(self, view: str, rows: Rows, doing: str, is_rough: bool) -> CrossFit:
+        learner: Learner
+        if not self.is_built_in:
+            learner, thinned = WrappedLearner(self._estimator), is_flexible(self._estimator)
+        elif view == "linear":
+            learner, thinned = LinearLearner(), False
+        else:
+            learner, thinned = TreeLearner(tuple(self.views.encoder.tree_categoricals)), True
+            if is_rough or (rows.n_classes or 0) > 2:
+                learner = replace(learner, most_rounds=80 if is_rough else 200, learning_rate=0.2, patience=8)
+        rows = replace(rows, features=self.views[view])
+        return cross_fit(
+            learner, rows, self.folds, seed=self._seed, thinned=thinned, n_jobs=self._n_jobs, doing=doing
+        )

@@ -58,7 +58,9 @@ def _newton(problem: Problem, penalty: np.ndarray, start: np.ndarray | None) -> 
 
     def objective(beta: np.ndarray) -> float:
         loss = shares @ row_losses((beta @ design)[:, None], target, problem.n_classes)
-        return (loss / 2 if is_values else loss) + ((beta - prior) @ ridge @ (beta - prior) + beta @ penalty @ beta) / 2
+        return (loss / 2 if is_values else loss) + (
+            (beta - prior) @ ridge @ (beta - prior) + beta @ penalty @ beta
+        ) / 2
 
     beta = prior if start is None else start
     for _ in range(50):
