@@ -51,6 +51,7 @@ def cross_fit(
     folds: Sequence[Fold],
     *,
     seed: int,
+    cells: np.ndarray | None = None,
     thinned: bool = False,
     n_jobs: int | None = None,
     doing: str = "Fitting",
@@ -58,11 +59,12 @@ def cross_fit(
     """Fit on each fold's training rows, and score its held-out ones.
 
     A fold's penalty or number of trees is chosen by the other folds' held-out losses, so that no row scores a
-    setting that it chose. `thinned` trains each fold on its own draw of the lighter rows.
+    setting that it chose. `cells` keep their total weight in every fold: otherwise a held-out row of a rare
+    cell would be scored by the one model that slights its cell. `thinned` trains each fold on its own draw of the lighter rows.
     """
     seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(folds)).tolist()
     runs = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
-        delayed(_fit_fold)(learner, rows, fold, fold_seed, thinned)
+        delayed(_fit_fold)(learner, rows, fold, fold_seed, cells, thinned)
         for fold, fold_seed in zip(folds, seeds, strict=True)
     )
     models = _choose_by_other_folds(list(track(runs, doing, len(folds))))
@@ -77,10 +79,14 @@ def cross_fit(
         return CrossFit(_mean_of(models), scores, row_losses(scores, rows.target, rows.n_classes))
 
 
-def _fit_fold(learner: Learner, rows: Rows, fold: Fold, seed: int, thinned: bool) -> Candidates:
+def _fit_fold(learner: Learner, rows: Rows, fold: Fold, seed: int, cells: np.ndarray | None, thinned: bool) -> Candidates:
     index, weights = fold[0], rows.weights[fold[0]]
+    if cells is not None:
+        weights = weights * np.bincount(cells, rows.weights)[cells[index]] / np.bincount(cells[index], weights)[cells[index]]
     if thinned:
-        kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed))
+        # With many classes a few tiny cells would set the level, and leave each class too few rows.
+        severity = max(0.25, 2 / (rows.n_classes or 2))
+        kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed), severity)
         index = index[kept]
     train = rows.take(index, weights)
     if (train.target == train.target[0]).all():

@@ -4,14 +4,14 @@ import numpy as np
 
 
 def thin(
-    weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator
+    weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator, severity: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Keep a row with probability w / τ and weigh it at least τ. Returns the rows and their weights.
 
-    With τ = Σw² / Σw the rows that go carried little information, and a flexible learner no longer sees
-    a crowd of light rows around each heavy one.
+    With τ = severity · Σw² / Σw the rows that go carried little information, and a flexible learner no longer
+    sees a crowd of light rows around each heavy one.
     """
-    level = weights @ weights / weights.sum()
+    level = severity * (weights @ weights) / weights.sum()
     kept = _draw(np.minimum(weights / level, 1), order_by, rng)
     return kept, np.maximum(weights[kept], level)
 

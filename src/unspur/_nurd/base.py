@@ -88,7 +88,7 @@ class BaseNuRD(BaseEstimator):
         bins, size = randomization.association.bins, effective_size(randomization.weights)
         cells = inputs.label.strata()[0] * len(bins.names) + bins.codes
         scorer = Scorer(
-            self.estimator, Views(inputs.features), self._folds(inputs, cells, size, seed), seed, self.n_jobs
+            self.estimator, Views(inputs.features), self._folds(inputs, cells, size, seed), cells, seed, self.n_jobs
         )
         distilled = distil(
             scorer, inputs.label, inputs.nuisance, randomization, inputs.sample_weight, strength
@@ -270,7 +270,7 @@ class BaseNuRD(BaseEstimator):
         if self.cv is None or (isinstance(self.cv, Integral) and int(self.cv) >= 2):
             # Thinned folds are cheap and each is a fresh draw, so twice as many make a steadier mean.
             is_cheap = effective_rows < min(len(cells) / 2, _MOST_ROWS_FOR_MORE_FOLDS) and (
-                inputs.label.n_classes == 2
+                inputs.label.n_classes is not None
             )
             default = 2 * DEFAULT_FOLDS if is_cheap and is_flexible(self.estimator) else DEFAULT_FOLDS
             return make_folds(cells, inputs.groups, int(self.cv or default), np.random.default_rng(seed))

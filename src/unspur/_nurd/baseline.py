@@ -16,7 +16,7 @@ def beside_plain(model: BaseNuRD, X: Any, y: Any) -> dict[str, Any]:
     held_out, inputs = model._held_out(), read_inputs(model, X, y, model._task, None, None, None)
     folds, seed = model._scorer_settings
     scorer = Scorer(
-        model.estimator, Views(inputs.features, model._fit.predictor.encoder), folds, seed, model.n_jobs
+        model.estimator, Views(inputs.features, model._fit.predictor.encoder), folds, None, seed, model.n_jobs
     )
     label, weights = held_out.label, held_out.sample_weight
     plain = scorer.label(inputs.label.values, inputs.sample_weight, label.n_classes).held_out[scorer.covered]

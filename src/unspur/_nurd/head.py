@@ -20,7 +20,10 @@ STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 # With many classes the cells are small and each head is dear, so finer steps buy nothing.
 _STRENGTHS_FOR_MANY_CLASSES = (0.0, 1.0, 10.0, 100.0)
 # Each ridge pulls toward r = s as hard as this many rows would. Without it, 100 rows can invert s.
-_RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 30
+_RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
+_FEWEST_ROWS_A_CELL_TO_CHOOSE = 20
+_STRENGTH_WITHOUT_A_CHOICE = 3.0
+_LEAST_SCALE = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,13 @@ class HeadRows:
 def fit_head(rows: HeadRows, strength: float | None) -> tuple[LinearModel, float]:
     """The head at one strength, or with None at the strength whose worst case is best."""
     n_scores, n_outputs = rows.ties[0].shape
-    if strength is not None or n_scores == n_outputs == 1 or rows.directions.count == 0:
-        return head_path(rows, (strength or 0.0,))[0], strength or 0.0
+    if strength is None and n_scores == n_outputs:
+        strength = 0.0  # there is no t to cancel with
+    n_cells = n_outputs * (rows.directions.count + 1)
+    if strength is None and effective_size(rows.weights) < _FEWEST_ROWS_A_CELL_TO_CHOOSE * n_cells:
+        strength = _STRENGTH_WITHOUT_A_CHOICE
+    if strength is not None:
+        return head_path(rows, (strength,))[0], strength
     strengths = STRENGTHS if n_outputs == 1 else _STRENGTHS_FOR_MANY_CLASSES
     heads, judge = head_path(rows, strengths), WorstCaseLoss(rows.label, rows.directions, rows.weights)
     best = int(np.argmin([judge(head.scores(rows.scores)) for head in heads]))
@@ -89,7 +97,7 @@ def _calibrated(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np.ndar
         problem, scores=problem.scores @ coef, ties=(np.eye(coef.shape[1]),), ridge=None, covariance=None
     )
     rescaled = solve(free, 0.0, None)
-    if rescaled.coef[0, 0] < 0:
-        # Held-out scores of useless features run slightly against the label. That is no signal to follow.
-        return 0 * coef, 0 * rescaled.intercept
+    if rescaled.coef[0, 0] < _LEAST_SCALE:
+        # Held-out scores of useless features run slightly against the label. Never follow that.
+        return _LEAST_SCALE * coef, 0 * rescaled.intercept
     return coef @ rescaled.coef, rescaled.intercept
