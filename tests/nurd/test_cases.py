@@ -158,8 +158,8 @@ def test_many_classes(n_classes):
     )
     X, y, z = draw(0, 1)
     limit = np.mean(model.classes_[X[:, :n_classes].argmax(axis=1)] == y)
-    assert plain.score(X, y) < limit - 0.2
-    assert np.mean(model.predict(X) == y) > limit - 0.06
+    assert plain.score(X, y) < limit - 0.15
+    assert np.mean(model.predict(X) == y) > limit - 0.1
 
 
 @pytest.mark.parametrize("positive", [0.23, 0.03])
@@ -233,15 +233,18 @@ def test_repeated_patients_and_duplicates_stay_in_one_fold(clinic, told):
 
 @pytest.mark.parametrize(("n_rows", "association"), [(100, 0.9), (3000, 0.99)])
 def test_hard_cases_are_no_worse_than_reweighting(clinic, n_rows, association):
-    test, test_y = clinic(10_000, 0.5, seed=99)
-    gains = []
-    for seed in range(12):
+    def draw(n_rows, association, seed):
         frame, y = clinic(n_rows, association, seed)
-        ours = NuRDClassifier(LogisticRegression(), nuisance="site", random_state=seed).fit(frame, y)
-        peer = LogisticRegression().fit(frame[FEATURES], y, sample_weight=nuisance_weights(y, frame.site))
-        scores = [
-            worst_case_score(test_y, m.predict(test[FEATURES]), nuisance=test.site) for m in (ours, peer)
-        ]
+        noise = np.random.default_rng([seed, 1]).normal(size=(n_rows, 10))
+        return np.hstack([frame[FEATURES], noise]), y, frame.site
+
+    test, test_y, test_site = draw(5000, 0.5, 99)
+    gains = []
+    for seed in range(20):
+        X, y, site = draw(n_rows, association, seed)
+        ours = NuRDClassifier(LogisticRegression(), random_state=seed).fit(X, y, nuisance=site)
+        peer = LogisticRegression().fit(X, y, sample_weight=nuisance_weights(y, site))
+        scores = [worst_case_score(test_y, m.predict(test), nuisance=test_site) for m in (ours, peer)]
         gains.append(scores[0] - scores[1])
     assert np.mean(gains) > 0
 

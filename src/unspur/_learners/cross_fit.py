@@ -79,10 +79,16 @@ def cross_fit(
         return CrossFit(_mean_of(models), scores, row_losses(scores, rows.target, rows.n_classes))
 
 
-def _fit_fold(learner: Learner, rows: Rows, fold: Fold, seed: int, cells: np.ndarray | None, thinned: bool) -> Candidates:
+def _fit_fold(
+    learner: Learner, rows: Rows, fold: Fold, seed: int, cells: np.ndarray | None, thinned: bool
+) -> Candidates:
     index, weights = fold[0], rows.weights[fold[0]]
     if cells is not None:
-        weights = weights * np.bincount(cells, rows.weights)[cells[index]] / np.bincount(cells[index], weights)[cells[index]]
+        weights = (
+            weights
+            * np.bincount(cells, rows.weights)[cells[index]]
+            / np.bincount(cells[index], weights)[cells[index]]
+        )
     if thinned:
         # With many classes a few tiny cells would set the level, and leave each class too few rows.
         severity = max(0.25, 2 / (rows.n_classes or 2))

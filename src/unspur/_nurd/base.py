@@ -88,7 +88,12 @@ class BaseNuRD(BaseEstimator):
         bins, size = randomization.association.bins, effective_size(randomization.weights)
         cells = inputs.label.strata()[0] * len(bins.names) + bins.codes
         scorer = Scorer(
-            self.estimator, Views(inputs.features), self._folds(inputs, cells, size, seed), cells, seed, self.n_jobs
+            self.estimator,
+            Views(inputs.features),
+            self._folds(inputs, cells, size, seed),
+            cells,
+            seed,
+            self.n_jobs,
         )
         distilled = distil(
             scorer, inputs.label, inputs.nuisance, randomization, inputs.sample_weight, strength

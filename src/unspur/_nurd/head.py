@@ -22,7 +22,6 @@ _STRENGTHS_FOR_MANY_CLASSES = (0.0, 1.0, 10.0, 100.0)
 # Each ridge pulls toward r = s as hard as this many rows would. Without it, 100 rows can invert s.
 _RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
 _FEWEST_ROWS_A_CELL_TO_CHOOSE = 20
-_STRENGTH_WITHOUT_A_CHOICE = 3.0
 _LEAST_SCALE = 0.05
 
 
@@ -51,9 +50,9 @@ def fit_head(rows: HeadRows, strength: float | None) -> tuple[LinearModel, float
     n_scores, n_outputs = rows.ties[0].shape
     if strength is None and n_scores == n_outputs:
         strength = 0.0  # there is no t to cancel with
-    n_cells = n_outputs * (rows.directions.count + 1)
+    n_cells = max(2, n_outputs) * (rows.directions.count + 1)
     if strength is None and effective_size(rows.weights) < _FEWEST_ROWS_A_CELL_TO_CHOOSE * n_cells:
-        strength = _STRENGTH_WITHOUT_A_CHOICE
+        strength = 1.0 if rows.directions.count == 1 else 3.0  # cells this small would choose by chance
     if strength is not None:
         return head_path(rows, (strength,))[0], strength
     strengths = STRENGTHS if n_outputs == 1 else _STRENGTHS_FOR_MANY_CLASSES

@@ -69,7 +69,13 @@ class Scorer:
     """Cross-fits the chosen learner to any target, on one set of folds."""
 
     def __init__(
-        self, estimator: Any, views: Views, folds: Sequence[Fold], cells: np.ndarray | None, seed: int, n_jobs: int | None
+        self,
+        estimator: Any,
+        views: Views,
+        folds: Sequence[Fold],
+        cells: np.ndarray | None,
+        seed: int,
+        n_jobs: int | None,
     ) -> None:
         self.views, self.folds, self._seed, self._n_jobs = views, folds, seed, n_jobs
         self.covered = np.unique(np.concatenate([held_out for _, held_out in folds]))
@@ -150,5 +156,12 @@ class Scorer:
                 learner = replace(learner, most_rounds=80 if is_rough else 200, learning_rate=0.2, patience=8)
         rows = replace(rows, features=self.views[view])
         return cross_fit(
-            learner, rows, self.folds, seed=self._seed, cells=self._cells, thinned=thinned, n_jobs=self._n_jobs, doing=doing
+            learner,
+            rows,
+            self.folds,
+            seed=self._seed,
+            cells=self._cells,
+            thinned=thinned,
+            n_jobs=self._n_jobs,
+            doing=doing,
         )
