@@ -87,5 +87,5 @@ def test_clipping_follows_the_effective_size_and_is_reported():
     assert n_clipped == 1
     assert clipped.max() / clipped.sum() < 1 / np.sqrt(effective_size(clipped))
     _, y, z = make_gaussian_regression(random_state=0)
-    with pytest.warns(UnspurWarning, match="clipped.*effective sample size"):
+    with pytest.warns(UnspurWarning, match=r"clipped.*effective sample size"):
         nuisance_weights(y, z)

@@ -61,7 +61,7 @@ def test_a_class_with_a_site_of_its_own_is_refused(clinic):
 
 def test_empty_cells_are_named(data_dir):
     frame = pd.read_csv(data_dir / "penguins" / "penguins.csv")
-    with pytest.warns(UnspurWarning, match="species=Gentoo with island=Dream.*nothing is promised"):
+    with pytest.warns(UnspurWarning, match=r"species=Gentoo with island=Dream.*nothing is promised"):
         model = NuRDClassifier(nuisance="island", random_state=0).fit(
             frame.drop(columns="species"), frame.species
         )
@@ -128,7 +128,7 @@ def test_missing_values(clinic, flipped_accuracy):
     frame.loc[::10, "marker"] = np.nan
     frame["site"] = frame.site.where(frame.site == "north")
     assert flipped_accuracy(NuRDClassifier(nuisance="site", random_state=0).fit(frame, y)) > 0.7
-    with pytest.raises(UnspurError, match="label is missing.* 1 of 1,500 rows, first at position 3"):
+    with pytest.raises(UnspurError, match=r"label is missing.* 1 of 1,500 rows, first at position 3"):
         linear(nuisance="site").fit(frame, np.where(np.arange(len(y)) == 3, np.nan, y))
 
 
@@ -188,7 +188,7 @@ def test_a_known_label_shift_moves_the_probabilities(clinic):
 
 @pytest.mark.parametrize("prior", ["equal", [0.5], [0.9, 0.9], [1, 0], {"yes": 0.5, "no": 0.5}])
 def test_a_bad_prior_is_refused(clinic, prior):
-    with pytest.raises(UnspurError, match="class_prior.*positive share for each of 0, 1"):
+    with pytest.raises(UnspurError, match=r"class_prior.*positive share for each of 0, 1"):
         linear(nuisance="site", class_prior=prior).fit(*clinic())
 
 

@@ -35,7 +35,7 @@ class MeanModel:
     models: tuple[Model, ...]
 
     def scores(self, features: Any) -> np.ndarray:
-        return sum(model.scores(features) for model in self.models) / np.float64(len(self.models))
+        return np.mean([model.scores(features) for model in self.models], axis=0)
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def cross_fit(
     """Fit on each fold's training rows, and score its held-out ones.
 
     A fold's penalty or number of trees is chosen by the other folds' held-out losses, so that no row scores a
-    setting that it chose. `cells` keep their total weight in every fold: otherwise a held-out row of a rare
-    cell would be scored by the one model that slights its cell. `thinned` trains each fold on its own draw of the lighter rows.
+    setting that it chose. `cells` keep their total weight in every fold: otherwise a row of a rare cell would
+    be scored by the one model that slights its cell. `thinned` trains each fold on its own draw of the rows.
     """
     seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(folds)).tolist()
     runs = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(

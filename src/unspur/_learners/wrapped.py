@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import clone, config_context
 from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC, LinearSVR
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .base import Candidates, Rows, as_scores
@@ -69,6 +70,10 @@ def is_linear(estimator: Any) -> bool:
     last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
     stiff = ("sklearn.linear_model", "sklearn.naive_bayes", "sklearn.discriminant_analysis")
     return isinstance(last, LinearSVC | LinearSVR) or type(last).__module__.startswith(stiff)
+
+
+def takes_sparse(estimator: Any) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.sparse
 
 
 def _fresh_copy(estimator: Any, seed: int) -> Any:

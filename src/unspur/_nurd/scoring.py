@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._errors import UnspurError
 from .._features import FeatureEncoder, Table
@@ -14,7 +15,7 @@ from .._learners.cross_fit import CrossFit, cross_fit
 from .._learners.folds import Fold
 from .._learners.linear import LinearLearner
 from .._learners.trees import TreeLearner
-from .._learners.wrapped import WrappedLearner, is_linear
+from .._learners.wrapped import WrappedLearner, is_linear, takes_sparse
 from .._records import record
 
 BUILT_IN = ("linear", "trees")
@@ -29,7 +30,7 @@ def is_flexible(estimator: Any) -> bool:
 
 
 class Views:
-    """One table as each kind of learner reads it: "raw", "linear" or "trees". Each is made when first needed."""
+    """One table as each kind of learner reads it: "raw", "linear", "dense" or "trees". Each is made when first needed."""
 
     def __init__(self, table: Table, encoder: FeatureEncoder | None = None) -> None:
         self._made: dict[str, Any] = {"raw": table}
@@ -41,6 +42,8 @@ class Views:
         return FeatureEncoder.fit(self._made["raw"])
 
     def __getitem__(self, view: str) -> Any:
+        if view == "dense":
+            return self["linear"].toarray() if sparse.issparse(self["linear"]) else self["linear"]
         if view not in self._made:
             self._made[view] = getattr(self.encoder, view)(self._made["raw"])
         return self._made[view]
@@ -81,7 +84,9 @@ class Scorer:
         self.covered = np.unique(np.concatenate([held_out for _, held_out in folds]))
         self.is_built_in = estimator is None or isinstance(estimator, str)
         self._estimator, self._cells = estimator, cells
-        self._in_use = BUILT_IN if estimator is None else (estimator if self.is_built_in else "raw",)
+        self._in_use: tuple[str, ...] = (
+            BUILT_IN if estimator is None else (estimator if self.is_built_in else "raw",)
+        )
 
     def describe(self) -> str:
         return " and ".join(self._in_use) if self.is_built_in else type(self._estimator).__name__
@@ -101,7 +106,7 @@ class Scorer:
             if self._in_use != ("raw",) or isinstance(error, UnspurError) or self.views.encoder.is_plain:
                 raise
             # The user's estimator cannot read words or gaps, so it gets them as numbers.
-            self._in_use = ("linear",)
+            self._in_use = ("linear" if takes_sparse(self._estimator) else "dense",)
             try:
                 score = self._blend(rows, doing, is_rough=False)
             except (ValueError, TypeError):
