@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, log_loss, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
-from unspur import UnspurError
+from unspur import UnspurError, UnspurWarning
 from unspur.metrics import worst_case_score, worst_case_scorer, worst_cell_score
 
 
@@ -86,3 +86,8 @@ def test_the_scorer_steers_any_search_away_from_the_shortcut():
     pipeline = Pipeline([("pick", choices[0]), ("fit", LogisticRegression())])
     for scoring, best in (("accuracy", 0), (worst_case_scorer("site"), 1)):
         assert GridSearchCV(pipeline, {"pick": choices}, scoring=scoring).fit(frame, y).best_index_ == best
+
+
+def test_empty_cells_are_never_silent():
+    with pytest.warns(UnspurWarning, match="No row has label=0 with nuisance=b"):
+        worst_case_score([0, 0, 1, 1], [0, 0, 1, 1], nuisance=list("aabb"))

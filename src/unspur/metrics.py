@@ -11,12 +11,13 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from ._errors import UnspurError
+from ._errors import UnspurError, listing, warn
 from ._features import as_table
 from ._learners.labels import read_sample_weight
 from ._nuisance.cells import CellScores, choose_metric, nuisance_bins, row_scores
 from ._nuisance.columns import side_values
 from ._nuisance.encoding import read_nuisance
+from ._nuisance.overlap import empty_cells
 from ._nuisance.predictions import read_scored
 
 __all__ = ["worst_case_score", "worst_case_scorer", "worst_cell_score"]
@@ -112,7 +113,13 @@ def _cells(
 ) -> CellScores:
     label, prediction = read_scored(y, prediction, task, classes)
     metric, weights = choose_metric(metric, label), read_sample_weight(sample_weight, len(label))
-    bins = nuisance_bins(label, read_nuisance(nuisance, len(label), categorical))
+    encoded = read_nuisance(nuisance, label, categorical)
+    bins = nuisance_bins(label, encoded)
+    if empty := empty_cells(label.compact(), encoded.name, bins):
+        warn(
+            f"No row has {listing(empty)}, so the score leaves out shifts into those cells, and may reward the "
+            "shortcut. Score more rows, or stratify the split by label and nuisance."
+        )
     return CellScores.of(label, bins.codes, row_scores(label, prediction, metric, weights), metric, weights)
 
 

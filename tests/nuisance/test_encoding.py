@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from unspur._learners.labels import read_label
 from unspur._nuisance.encoding import read_nuisance
 
 CODES = np.arange(200) % 4
+LABEL = read_label(np.arange(200) < 100)
 
 
 @pytest.mark.parametrize(
@@ -26,9 +28,17 @@ CODES = np.arange(200) % 4
     ],
 )
 def test_how_a_column_is_taken(values, levels):
-    (column,) = read_nuisance(values, 200).columns
+    (column,) = read_nuisance(values, LABEL).columns
     assert column.levels == levels
 
 
 def test_distinct_whole_numbers_can_be_declared_a_quantity():
-    assert read_nuisance(np.arange(200), 200, categorical=False).kinds == {"nuisance": "number"}
+    assert read_nuisance(np.arange(200), LABEL, categorical=False).kinds == {"nuisance": "number"}
+
+
+def test_many_whole_numbers_are_codes_only_if_their_order_means_nothing():
+    rng = np.random.default_rng(0)
+    age = rng.integers(100, size=3000)
+    label = read_label(rng.random(3000) < age / 100)
+    frame = pd.DataFrame({"age": age, "site": rng.permutation(100)[age], "noise": rng.permutation(age)})
+    assert read_nuisance(frame, label).kinds == {"age": "number", "site": "category", "noise": "number"}

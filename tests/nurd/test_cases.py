@@ -272,3 +272,13 @@ def test_noise_features_stay_at_chance(clinic):
     model = NuRDClassifier(random_state=0).fit(X[:3000], y, nuisance=frame.site)
     assert roc_auc_score(y, model._held_out().scores[:, 0]) < 0.62
     assert np.abs(model.predict_proba(X[3000:])[:, 1] - 0.5).mean() < 0.15
+
+
+@pytest.mark.parametrize("n_sites", [100, 700])
+def test_many_site_codes_are_removed(clinic, flipped_accuracy, n_sites):
+    frame, y = clinic(2000)
+    rng = np.random.default_rng(1)
+    codes = rng.permutation(n_sites)[rng.integers(n_sites // 2, size=2000) * 2 + (frame.site == "south")]
+    assert flipped_accuracy(linear().fit(frame[FEATURES], y, nuisance=codes)) > (
+        0.7 if n_sites == 100 else 0.55
+    )

@@ -79,9 +79,7 @@ def test_strength_runs_from_reweighting_to_invariance():
 
 def test_the_unit_of_the_label_changes_nothing(train):
     small, large = (
-        NuRDRegressor("linear", random_state=0).fit(
-            train.X, train.y * unit + 7 * unit, nuisance=train.nuisance
-        )
+        NuRDRegressor("linear", random_state=0).fit(train.X, (train.y + 1) * unit, nuisance=train.nuisance)
         for unit in (1, 1e6)
     )
     assert large.predict(train.X[:50]) / 1e6 == pytest.approx(small.predict(train.X[:50]), abs=1e-6)

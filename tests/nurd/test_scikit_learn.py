@@ -19,9 +19,9 @@ from sklearn.model_selection import (
     cross_validate,
 )
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -260,3 +260,37 @@ def test_rows_of_weight_zero_do_not_count(clinic):
 def test_misuse_is_named(clinic, settings, values, message):
     with pytest.raises(UnspurError, match=message):
         NuRDClassifier(**settings).fit(*clinic(), **values)
+
+
+def test_folds_that_train_on_one_class_are_refused(clinic):
+    frame, y = clinic()
+    with pytest.raises(UnspurError, match="no training row with label=0, 1"):
+        NuRDClassifier(nuisance="site").fit(frame, y, groups=y)
+
+
+def test_copies_do_not_leak_through_the_users_folds():
+    rng = np.random.default_rng(0)
+    order = rng.permutation(1000) % 500
+    X, y = rng.normal(size=(500, 3))[order], rng.normal(size=500)[order]
+    model = NuRDRegressor(KNeighborsRegressor(1), cv=KFold(5)).fit(X, y, nuisance=order % 2)
+    assert np.corrcoef(model._held_out().scores[:, 0], y)[0, 1] < 0.2
+
+
+def test_an_estimator_tied_to_the_number_of_classes(clinic):
+    frame, y = clinic()
+    labels = np.where(frame.noise > 1, 2, y)
+    model = NuRDClassifier(GaussianNB(priors=[0.3, 0.3, 0.4]), nuisance="site").fit(frame, labels)
+    assert model.score(frame, labels) > 0.7
+
+
+def test_a_pipeline_that_picks_columns_never_gets_other_ones(clinic):
+    frame, y = clinic()
+    frame.insert(0, "ward", ["rare"] + ["usual"] * (len(y) - 1))
+    pipeline = make_pipeline(make_column_transformer((OneHotEncoder(), [0])), LogisticRegression())
+    with pytest.raises(ValueError, match="handle_unknown"):
+        NuRDClassifier(pipeline, nuisance="site").fit(frame, y)
+
+
+def test_a_label_that_is_never_negative_is_never_predicted_so(clinic):
+    frame, _ = clinic()
+    assert NuRDRegressor("linear", nuisance="site").fit(frame, np.exp(frame.marker)).predict(frame).min() == 0

@@ -87,8 +87,11 @@ def users_folds(cv: Any, features: Any, label: np.ndarray, groups: np.ndarray | 
         or splitter.get_metadata_routing().consumes("split", ["groups"])
     )
     rows = np.arange(len(label))
-    splits = splitter.split(features, label, groups if takes_groups else None)
-    folds = [(rows[train], rows[held_out]) for train, held_out in splits]
+    try:
+        splits = splitter.split(features, label, groups if takes_groups else None)
+        folds = [(rows[train], rows[held_out]) for train, held_out in splits]
+    except (ValueError, IndexError) as error:
+        raise UnspurError(f"cv cannot split these rows: {error} Mend that, or leave cv out.") from error
     if not folds or not all(len(train) and len(held_out) for train, held_out in folds):
         raise UnspurError(
             "cv gives no folds, or an empty one. Give a splitter or a list, not a spent iterator."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import clone, config_context
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils import get_tags
@@ -70,6 +71,11 @@ def is_linear(estimator: Any) -> bool:
     last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
     stiff = ("sklearn.linear_model", "sklearn.naive_bayes", "sklearn.discriminant_analysis")
     return isinstance(last, LinearSVC | LinearSVR) or type(last).__module__.startswith(stiff)
+
+
+def picks_columns(estimator: Any) -> bool:
+    """Whether it addresses columns by name or position, and so must get the table as the user gave it."""
+    return any(isinstance(part, ColumnTransformer) for part in estimator.get_params().values())
 
 
 def takes_sparse(estimator: Any) -> bool:

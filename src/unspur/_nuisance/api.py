@@ -60,7 +60,7 @@ def nuisance_weights(
         )
     result = randomize(
         label,
-        read_nuisance(nuisance, len(label), categorical_nuisance),
+        read_nuisance(nuisance, label, categorical_nuisance),
         encode_groups(groups, len(label)),
         ones,
         check_random_state(random_state).randint(2**31 - 1),

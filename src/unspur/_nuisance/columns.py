@@ -20,8 +20,8 @@ def column_names(specification: Any, role: str) -> list[Any]:
         or len(set(names)) < max(len(names), 1)
     ):
         raise UnspurError(
-            f"The constructor's {role} takes column names, each once, but got a {type(specification).__name__} "
-            f"of something else. Values for each row go to fit: fit(X, y, {role}=values)."
+            f"The constructor's {role} takes column names, each once, but got something else. "
+            f"Values for each row go to fit: fit(X, y, {role}=values)."
         )
     return list(names)
 
@@ -47,7 +47,7 @@ def side_values(table: Table, specification: Any, values: Any, role: str) -> Any
         columns = pd.DataFrame(picked if isinstance(picked, np.ndarray) else picked.toarray(), columns=names)
     else:
         raise UnspurError(
-            f"The {role} names the column {specification!r}, but X has no such column: it is not a data frame. "
+            f"The {role} names the column {specification!r}, but X is an array, with columns numbered from 0. "
             "Pass a data frame (in a pipeline, use set_output(transform='pandas')), or pass the values to fit."
         )
     if role == "groups" and len(names) > 1:

@@ -11,6 +11,7 @@ from pandas.api import types
 from scipy import sparse
 
 from .._errors import UnspurError, listing, no_such_column
+from .._learners.labels import Label
 from .._records import record
 
 MISSING, RARE = "(missing)", "(rare)"
@@ -82,9 +83,9 @@ class Nuisance:
         return notices
 
 
-def read_nuisance(values: Any, n_rows: int, categorical: Any = "auto") -> Nuisance:
+def read_nuisance(values: Any, label: Label, categorical: Any = "auto") -> Nuisance:
     """`categorical` is "auto", True, False, the categorical columns, or a dict that overrules some guesses."""
-    frame = _as_frame(values)
+    frame, n_rows = _as_frame(values), len(label)
     if len(frame) != n_rows or frame.shape[1] == 0:
         raise UnspurError(
             f"The nuisance has {len(frame):,} rows and {frame.shape[1]} columns, but there are {n_rows:,} "
@@ -95,7 +96,7 @@ def read_nuisance(values: Any, n_rows: int, categorical: Any = "auto") -> Nuisan
     is_wide = frame.shape[1] > _MOST_COLUMNS_TO_GUESS
     return Nuisance(
         tuple(
-            _read_column(str(name), frame.iloc[:, position], choice, is_wide)
+            _read_column(str(name), frame.iloc[:, position], choice, None if is_wide else label)
             for position, (name, choice) in enumerate(zip(frame.columns, choices, strict=True))
         )
     )
@@ -145,7 +146,8 @@ def _choices(categorical: Any, names: list[Any]) -> list[bool | None]:
     return choices
 
 
-def _read_column(name: str, series: pd.Series, categorical: bool | None, is_wide: bool) -> Column:
+def _read_column(name: str, series: pd.Series, categorical: bool | None, label: Label | None) -> Column:
+    """Without a label nothing is guessed: numbers stay numbers."""
     if series.dtype == object:
         series = series.infer_objects()
     numbers = _as_numbers(series)
@@ -157,16 +159,34 @@ def _read_column(name: str, series: pd.Series, categorical: bool | None, is_wide
         numbers = _as_numbers(parsed)
     if numbers is None or categorical:
         return _categories(name, series, guessed=False)
-    if categorical is None and not is_wide:
+    if categorical is None and label is not None:
         distinct = pd.unique(numbers[~np.isnan(numbers)])
         is_whole = types.is_numeric_dtype(series) and bool((distinct == np.round(distinct)).all())
         if len(distinct) <= 2 or (is_whole and len(distinct) <= _most_levels(len(numbers))):
+            return _categories(name, series, guessed=True)
+        if is_whole and len(distinct) <= len(numbers) / 2 and _order_means_nothing(numbers, label):
             return _categories(name, series, guessed=True)
         if is_whole and _numbers_rows(name, distinct, len(numbers)):
             raise _id_error(
                 name, "If it is a quantity, say so with categorical_nuisance (--numeric-nuisance)."
             )
     return Column(name, numbers)
+
+
+def _order_means_nothing(numbers: np.ndarray, label: Label) -> bool:
+    """Whether the label jumps between neighbouring values as much as between any, as it does for site codes."""
+    known = ~np.isnan(numbers)
+    strata = label.strata()[0][known]
+    levels = np.unique(numbers[known], return_inverse=True)[1]
+    counts = sparse.coo_array((np.ones(len(levels)), (levels, strata))).toarray()
+    counts = counts[:, counts.any(axis=0)]
+    sizes, prior = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
+    shares, freedom = counts / sizes[:, None], max(1, len(prior) - 1)
+    # Chi-squared statistics over their degrees of freedom: 1 where the level says nothing of the label.
+    spread = np.mean(sizes * (np.square(shares - prior) / prior).sum(axis=1)) / freedom
+    steps = (np.square(np.diff(shares, axis=0)) / prior).sum(axis=1) / (1 / sizes[1:] + 1 / sizes[:-1])
+    roughness = steps.mean() / freedom
+    return bool(roughness - 1 > max((spread - 1) / 3, 4 * np.sqrt(3 / (len(steps) * freedom))))
 
 
 def _most_levels(n_rows: int) -> int:
@@ -205,7 +225,8 @@ def _categories(name: str, series: pd.Series, guessed: bool) -> Column:
 
     fewest = min(_FEWEST_ROWS_A_LEVEL, len(codes) // 20)
     is_rare = (counts > 0) & (counts < fewest)
-    if np.count_nonzero(counts) <= 2:
+    if np.count_nonzero(counts) <= 2 or counts[is_rare].sum() > len(codes) / 5:
+        # Pooling so much would hide the nuisance itself.
         is_rare &= counts == 1
     pooled = tuple(level for level, rare in zip(levels, is_rare, strict=True) if rare)
     if pooled:

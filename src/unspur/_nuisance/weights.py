@@ -144,7 +144,7 @@ def _notices(
         )
     if n_clipped:
         notices.append(
-            f"The {n_clipped:,} largest weights were clipped at {weights.max():.0f} times the mean, so that no "
+            f"The weights of {n_clipped:,} of the rows were clipped at {weights.max():.0f} times the mean, so that no "
             f"row decides alone. The effective sample size is {size:,.0f} of {len(label):,} rows."
         )
     if size < _FEW_EFFECTIVE_ROWS_A_CLASS * (label.n_classes or 2):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,17 +15,15 @@ from .._errors import UnspurError, listing, warn
 from .._features import Columns, as_table
 from .._io.container import write_model
 from .._learners.base import effective_size
-from .._learners.folds import DEFAULT_FOLDS, Fold, make_folds, users_folds
 from .._nuisance.columns import column_names, side_values
 from .._nuisance.weights import randomize
 from .._records import record
 from ..metrics import worst_case_scorer
 from .distil import Predictor, distil
+from .folds import choose_folds
 from .held_out import HeldOut, nested_scores
 from .inputs import Inputs, features_at_prediction, read_inputs
 from .scoring import BUILT_IN, Scorer, Views, is_flexible
-
-_MOST_ROWS_FOR_MORE_FOLDS = 3000
 
 
 @record("fit")
@@ -87,14 +86,9 @@ class BaseNuRD(BaseEstimator):
 
         bins, size = randomization.association.bins, effective_size(randomization.weights)
         cells = inputs.label.strata()[0] * len(bins.names) + bins.codes
-        scorer = Scorer(
-            self.estimator,
-            Views(inputs.features),
-            self._folds(inputs, cells, size, seed),
-            cells,
-            seed,
-            self.n_jobs,
-        )
+        is_thinned = inputs.label.classes is not None and is_flexible(self.estimator)
+        folds = choose_folds(self.cv, inputs, cells, size if is_thinned else None, seed)
+        scorer = Scorer(self.estimator, Views(inputs.features), folds, cells, seed, self.n_jobs)
         distilled = distil(
             scorer, inputs.label, inputs.nuisance, randomization, inputs.sample_weight, strength
         )
@@ -203,12 +197,20 @@ class BaseNuRD(BaseEstimator):
             raise AttributeError("The features had no names.")
         return np.array(self._fit.columns.names, dtype=object)
 
+    def __getattr__(self, name: str) -> Any:
+        # Reached when a property above finds no fit.
+        if name == "_fit" or (
+            name.endswith("_") and not name.startswith("_") and "_fit" not in self.__dict__
+        ):
+            raise NotFittedError(f"This {type(self).__name__} has no {name} yet. Call fit first.")
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        is_users = hasattr(self.estimator, "__sklearn_tags__")
+        is_users = hasattr(self.estimator, "__sklearn_tags__") and not isinstance(self.estimator, type)
         tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse if is_users else True
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.target_tags.required = True
@@ -226,7 +228,9 @@ class BaseNuRD(BaseEstimator):
             rows, cells, strength = pending
             held_out = self._fit.held_out
             scores = nested_scores(rows, cells, held_out.groups, strength)
-            self._fit = replace(self._fit, held_out=replace(held_out, scores=scores))
+            self._fit = replace(
+                self._fit, held_out=replace(held_out, scores=scores.clip(self._fit.predictor.floor))
+            )
             del self._unnested
         return self._fit.held_out
 
@@ -270,16 +274,6 @@ class BaseNuRD(BaseEstimator):
             raise UnspurError(
                 f"{type(self).__name__} needs a {wanted}, but {type(estimator).__name__} is not one."
             )
-
-    def _folds(self, inputs: Inputs, cells: np.ndarray, effective_rows: float, seed: int) -> list[Fold]:
-        if self.cv is None or (isinstance(self.cv, Integral) and int(self.cv) >= 2):
-            # Thinned folds are cheap and each is a fresh draw, so twice as many make a steadier mean.
-            is_cheap = effective_rows < min(len(cells) / 2, _MOST_ROWS_FOR_MORE_FOLDS) and (
-                inputs.label.n_classes is not None
-            )
-            default = 2 * DEFAULT_FOLDS if is_cheap and is_flexible(self.estimator) else DEFAULT_FOLDS
-            return make_folds(cells, inputs.groups, int(self.cv or default), np.random.default_rng(seed))
-        return users_folds(self.cv, inputs.features, inputs.label.values, inputs.given_groups)
 
 
 def _plain(name: str, value: Any) -> Any:

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import warn
 from .._learners.base import class_shares, log_probabilities
+from .._nuisance.bins import cell_counts
 from .._nuisance.cells import METRIC_WORDS, CellScores, choose_metric, row_scores
 from .base import BaseNuRD
 from .inputs import read_inputs
@@ -21,6 +23,9 @@ def beside_plain(model: BaseNuRD, X: Any, y: Any) -> dict[str, Any]:
     label, weights = held_out.label, held_out.sample_weight
     plain = scorer.label(inputs.label.values, inputs.sample_weight, label.n_classes).held_out[scorer.covered]
     metric = choose_metric("auto", label)
+    counts = cell_counts(label.strata()[0], held_out.bins.codes)
+    if (fewest := counts[counts > 0].min()) < 10:
+        warn(f"Too few rows for a worst-case figure: the smallest cell has {fewest}. Merge nuisance levels.")
 
     def result(scores: np.ndarray, is_balanced: bool) -> dict[str, float]:
         prediction, prior = scores[:, 0], None

@@ -23,10 +23,11 @@ class Predictor:
     encoder: FeatureEncoder | None
     blends: tuple[Blend, ...]
     head: LinearModel
+    floor: float = -np.inf
 
     def scores(self, table: Table) -> np.ndarray:
         views = Views(table, self.encoder)
-        return self.head.scores(np.hstack([blend.scores(views) for blend in self.blends]))
+        return self.head.scores(np.hstack([blend.scores(views) for blend in self.blends])).clip(self.floor)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,11 @@ def distil(
     head, chosen = fit_head(rows, strength)
     blends = tuple(score.blend for score, _ in scored)
     is_encoded = any(view != "raw" for blend in blends for view in blend.views)
-    return Distilled(Predictor(scorer.views.encoder if is_encoded else None, blends, head), chosen, rows)
+    # A count or a price stays one, although the head subtracts.
+    floor = 0.0 if label.classes is None and label.values.min() >= 0 else -np.inf
+    return Distilled(
+        Predictor(scorer.views.encoder if is_encoded else None, blends, head, floor), chosen, rows
+    )
 
 
 def _placed_ties(scored: list[tuple[Score, np.ndarray | None]]) -> tuple[np.ndarray, ...]:

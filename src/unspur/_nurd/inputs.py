@@ -48,7 +48,7 @@ def read_inputs(
     features = without_columns(table, named)
 
     weights = read_sample_weight(sample_weight, len(label))
-    encoded = read_nuisance(nuisance, len(label), model.categorical_nuisance)
+    encoded = read_nuisance(nuisance, label, model.categorical_nuisance)
     codes = encode_groups(groups, len(label))
     if not weights.all():
         if model.cv is not None and not np.isscalar(model.cv) and not hasattr(model.cv, "split"):

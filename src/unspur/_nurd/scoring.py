@@ -15,7 +15,7 @@ from .._learners.cross_fit import CrossFit, cross_fit
 from .._learners.folds import Fold
 from .._learners.linear import LinearLearner
 from .._learners.trees import TreeLearner
-from .._learners.wrapped import WrappedLearner, is_linear, takes_sparse
+from .._learners.wrapped import WrappedLearner, is_linear, picks_columns, takes_sparse
 from .._records import record
 
 BUILT_IN = ("linear", "trees")
@@ -30,7 +30,7 @@ def is_flexible(estimator: Any) -> bool:
 
 
 class Views:
-    """One table as each kind of learner reads it: "raw", "linear", "dense" or "trees". Each is made when first needed."""
+    """One table as each kind of learner reads it ("raw", "linear", "dense", "trees"), made when first needed."""
 
     def __init__(self, table: Table, encoder: FeatureEncoder | None = None) -> None:
         self._made: dict[str, Any] = {"raw": table}
@@ -99,11 +99,17 @@ class Scorer:
         doing: str = "Learning the label",
     ) -> Score:
         """Fit the label, and keep for later targets only the learners that helped."""
-        rows = Rows(None, target, weights, n_classes)
+        rows, self._n_classes = Rows(None, target, weights, n_classes), n_classes
         try:
             score = self._blend(rows, doing, is_rough=False)
         except (ValueError, TypeError) as error:
             if self._in_use != ("raw",) or isinstance(error, UnspurError) or self.views.encoder.is_plain:
+                raise
+            if picks_columns(self._estimator):
+                error.add_note(
+                    "unspur fits your pipeline on part of the rows, without the columns named as nuisance or "
+                    "groups. Let encoders take unseen values (handle_unknown='ignore'), or set keep_nuisance."
+                )
                 raise
             # The user's estimator cannot read words or gaps, so it gets them as numbers.
             self._in_use = ("linear" if takes_sparse(self._estimator) else "dense",)
@@ -115,7 +121,22 @@ class Scorer:
         return score
 
     def nuisance(self, target: np.ndarray, weights: np.ndarray, n_classes: int | None) -> Score:
-        return self._blend(Rows(None, target, weights, n_classes), "Learning the nuisance", is_rough=True)
+        rows, doing = Rows(None, target, weights, n_classes), "Learning the nuisance"
+        try:
+            return self._blend(rows, doing, is_rough=True)
+        except (ValueError, IndexError):
+            if self.is_built_in or n_classes == self._n_classes:
+                raise
+        # The user's estimator is tied to the label's number of classes.
+        stand_in = Scorer(
+            "trees" if is_flexible(self._estimator) else "linear",
+            self.views,
+            self.folds,
+            self._cells,
+            self._seed,
+            self._n_jobs,
+        )
+        return stand_in._blend(rows, doing, is_rough=True)
 
     def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
         """One cheap linear fit to many columns at once."""

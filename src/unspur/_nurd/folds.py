@@ -1,0 +1,48 @@
+"""The folds that a fit uses."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._errors import UnspurError, listing, warn
+from .._learners.folds import DEFAULT_FOLDS, Fold, make_folds, users_folds
+from .._learners.labels import Label
+from .inputs import Inputs
+
+_MOST_ROWS_FOR_MORE_FOLDS = 3000
+_FEWEST_ROWS_TO_REFUSE = 10
+
+
+def choose_folds(
+    cv: Any, inputs: Inputs, cells: np.ndarray, thinned_rows: float | None, seed: int
+) -> list[Fold]:
+    """`thinned_rows` is about how many rows the learner will see, if they are thinned."""
+    if cv is None or (isinstance(cv, Integral) and int(cv) >= 2):
+        # Thinned folds are cheap and each is a fresh draw, so twice as many make a steadier mean.
+        is_cheap = thinned_rows is not None and thinned_rows < min(len(cells) / 2, _MOST_ROWS_FOR_MORE_FOLDS)
+        n_folds = int(cv or DEFAULT_FOLDS * (2 if is_cheap else 1))
+        folds = make_folds(cells, inputs.groups, n_folds, np.random.default_rng(seed))
+    else:
+        folds = users_folds(cv, inputs.features, inputs.label.values, inputs.given_groups)
+        # The user's splitter knows nothing of duplicates, so copies of held-out rows leave the training side.
+        kept = [train[~np.isin(inputs.groups[train], inputs.groups[held_out])] for train, held_out in folds]
+        folds = [(rows if len(rows) else fold[0], fold[1]) for rows, fold in zip(kept, folds, strict=True)]
+    _check_classes(inputs.label, folds)
+    return folds
+
+
+def _check_classes(label: Label, folds: list[Fold]) -> None:
+    if label.classes is None:
+        return
+    counts = np.array([np.bincount(label.values[train], minlength=len(label.classes)) for train, _ in folds])
+    absent = (counts == 0).any(axis=0)
+    if not absent.any():
+        return
+    message = (
+        f"Some folds have no training row with {label.name}={listing(label.classes[absent])}, so they cannot "
+        "learn that class. Add rows or groups of it, drop it, or give folds that mix the classes."
+    )
+    if ((counts > 0).sum(axis=1) == 1).any() and np.bincount(label.values).min() >= _FEWEST_ROWS_TO_REFUSE:
+        raise UnspurError(message)
+    warn(message)
