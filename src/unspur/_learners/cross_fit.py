@@ -14,6 +14,8 @@ from .folds import Fold
 from .linear import LinearModel
 from .sampling import thin
 
+_PROBE_ROWS = 300
+
 
 @record("constant")
 class ConstantModel:
@@ -43,6 +45,7 @@ class CrossFit:
     model: Model  # the mean of the folds' models
     scores: np.ndarray  # out of fold; NaN for a row that no fold held out
     losses: np.ndarray  # of each row's out-of-fold score
+    probes: np.ndarray  # the scores of a few rows by each fold that did not hold them out
 
 
 def cross_fit(
@@ -75,8 +78,10 @@ def cross_fit(
         total[held_out] += part
         times[held_out] += 1
     scores = total / np.where(times > 0, times, np.nan)
+    probe = rows.take(folds[0][1][:: len(folds[0][1]) // _PROBE_ROWS + 1]).features
+    probes = np.stack([model.scores(probe) for model in models[1:] or models])
     with np.errstate(invalid="ignore"):
-        return CrossFit(_mean_of(models), scores, row_losses(scores, rows.target, rows.n_classes))
+        return CrossFit(_mean_of(models), scores, row_losses(scores, rows.target, rows.n_classes), probes)
 
 
 def _fit_fold(

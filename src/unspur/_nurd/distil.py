@@ -7,13 +7,15 @@ import numpy as np
 from .._features import FeatureEncoder, Table
 from .._learners.labels import Label
 from .._learners.linear import LinearModel
-from .._nuisance.directions import nuisance_directions
+from .._nuisance.directions import nuisance_directions, residuals
 from .._nuisance.encoding import Nuisance
 from .._nuisance.weights import Randomization, with_shares
 from .._records import record
 from .head import HeadRows, fit_head
 from .nuisance_scores import nuisance_scores
 from .scoring import Blend, Score, Scorer, Views
+
+_MOST_REMOVED_VARIANCE = 0.4
 
 
 @record("predictor")
@@ -66,6 +68,8 @@ def distil(
         scorer.covered
     )
     head, chosen = fit_head(rows, strength)
+    if label.classes is not None:
+        head = _sharpened(head, rows, np.concatenate([score.probes for score, _ in scored], axis=2))
     blends = tuple(score.blend for score, _ in scored)
     is_encoded = any(view != "raw" for blend in blends for view in blend.views)
     # A count or a price stays one, although the head subtracts.
@@ -73,6 +77,22 @@ def distil(
     return Distilled(
         Predictor(scorer.views.encoder if is_encoded else None, blends, head, floor), chosen, rows
     )
+
+
+def _sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearModel:
+    """Make up for the noise that averaging the folds removes.
+
+    The head was calibrated on one fold's scores at a time, and would be too timid for their mean. A calibrated
+    logit's scale is inverse to the score's variance within a class, of which the folds' disagreement is part.
+    """
+    n_folds = len(probes) + 1
+    if n_folds < 3:
+        return head
+    removed = (probes @ head.coef).var(axis=0, ddof=1).mean() * (1 - 1 / n_folds)
+    spread = residuals(head.scores(rows.scores), rows.label.compact(), rows.weights)
+    within = np.average(np.square(spread).mean(axis=1), weights=rows.weights)
+    factor = 1 / (1 - min(removed / (within + 1e-12), _MOST_REMOVED_VARIANCE))
+    return LinearModel(factor * head.coef, factor * head.intercept)
 
 
 def _placed_ties(scored: list[tuple[Score, np.ndarray | None]]) -> tuple[np.ndarray, ...]:

@@ -66,6 +66,7 @@ class Blend:
 class Score:
     blend: Blend
     held_out: np.ndarray
+    probes: np.ndarray  # as in CrossFit
 
 
 class Scorer:
@@ -149,7 +150,7 @@ class Scorer:
             n_jobs=self._n_jobs,
             doing="Learning the nuisance",
         )
-        return Score(Blend(("linear",), (fit.model,), (1.0,)), fit.scores)
+        return Score(Blend(("linear",), (fit.model,), (1.0,)), fit.scores, fit.probes)
 
     def _blend(self, rows: Rows, doing: str, is_rough: bool) -> Score:
         fits = [self._cross_fit(view, rows, doing, is_rough) for view in self._in_use]
@@ -168,7 +169,8 @@ class Scorer:
             tuple(fits[k].model for k in kept),
             tuple(shares[k] for k in kept),
         )
-        return Score(blend, np.sum([shares[k] * fits[k].scores for k in kept], axis=0))
+        held_out = np.sum([shares[k] * fits[k].scores for k in kept], axis=0)
+        return Score(blend, held_out, np.sum([shares[k] * fits[k].probes for k in kept], axis=0))
 
     def _cross_fit(self, view: str, rows: Rows, doing: str, is_rough: bool) -> CrossFit:
         learner: Learner
