@@ -96,7 +96,7 @@ def _fit_fold(
         )
     if thinned:
         # With many classes a few tiny cells would set the level, and leave each class too few rows.
-        severity = max(0.25, 2 / (rows.n_classes or 2))
+        severity = 1 / ((rows.n_classes or 2) - 1)
         kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed), severity)
         index = index[kept]
     train = rows.take(index, weights)
