@@ -24,6 +24,7 @@ from .folds import choose_folds
 from .held_out import HeldOut, nested_scores
 from .inputs import Inputs, features_at_prediction, read_inputs
 from .scoring import BUILT_IN, Scorer, Views, is_flexible
+from .suspicion import warn_if_nearly_perfect
 
 
 @record("fit")
@@ -117,6 +118,7 @@ class BaseNuRD(BaseEstimator):
         self._unnested = (distilled.rows, cells[rows], strength)
         self._scorer_settings = (scorer.folds, seed)
         self._warn_of_the_result()
+        warn_if_nearly_perfect(self._fit.held_out, predictor.scores, inputs.features, inputs.label, seed)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, nuisance: Any = None) -> float:
