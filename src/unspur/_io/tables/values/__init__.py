@@ -1,0 +1,17 @@
+"""From cells to typed columns: numbers, dates, booleans and text as people write them."""
+
+from .formats import ColumnFormat, Columns, Part, ValueOptions
+from .kinds import looks_typed
+from .read import read_columns
+from .spelling import spelling_clashes, spelling_key
+
+__all__ = [
+    "ColumnFormat",
+    "Columns",
+    "Part",
+    "ValueOptions",
+    "looks_typed",
+    "read_columns",
+    "spelling_clashes",
+    "spelling_key",
+]

@@ -1,0 +1,174 @@
+"""One column of one file, as its distinct cells."""
+
+import unicodedata
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .formats import Part
+
+# With NUL and the zero-width characters, which exports and pasting leave around a value.
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u200e\u200f\ufeff"
+_ALWAYS_MISSING = ("", "?")
+_SPREADSHEET_ERRORS = (
+    "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT! #BEZUG! #ZAHL! "
+    "#VALEUR! #NOMBRE! #NOM? #N/D #¡DIV/0! #¡VALOR! #¡REF! #VALOR! #VALORE! #N/B #WAARDE!"
+)
+# Among words these may be real values: Namibia, sodium, no treatment.
+MISSING_MARKS = frozenset(
+    [*_ALWAYS_MISSING, "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "<na>", "\\n"]
+    + ["-", "--", "–", "—", ".", "0000-00-00", "0000-00-00 00:00:00"]
+    + _SPREADSHEET_ERRORS.lower().split()
+)
+_MISSING_MARKS = pa.array(sorted(MISSING_MARKS), pa.large_string())
+_SAMPLE_ROWS = 64
+
+
+class Cells:
+    """Arrays are indexed by distinct cell, in order of first appearance, unless they say rows."""
+
+    def __init__(self, name: str, part: Part, missing: tuple[str, ...]) -> None:
+        self.name, self.part, self.missing = name, part, missing
+        self.array = _simplified(part.columns[name])
+
+    @cached_property
+    def _encoded(self) -> pa.DictionaryArray:
+        return pc.dictionary_encode(pc.fill_null(_as_strings(self.array), "")).combine_chunks()
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Each row's distinct cell."""
+        return self._encoded.indices.to_numpy()
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.texts))
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        """Trimmed and in NFC, so two may be equal. A cell that is missing even among words is empty."""
+        texts = pc.utf8_trim(self._encoded.dictionary, SPACES)
+        texts = map_non_ascii(texts, lambda text: unicodedata.normalize("NFC", text))
+        missing = pa.array([*_ALWAYS_MISSING, *self.missing], texts.type)
+        return pc.if_else(pc.is_in(texts, missing), pa.scalar("", texts.type), texts)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """Which cells count as values among numbers, dates or booleans."""
+        return ~as_mask(pc.is_in(pc.ascii_lower(self.texts), _MISSING_MARKS))
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The values of some rows, spread over the column."""
+        codes = self.codes if self.present.all() else self.codes[self.present[self.codes]]
+        return self.texts.take(codes[:: 1 + len(codes) // _SAMPLE_ROWS]).to_pylist()
+
+    def head(self) -> list[str]:
+        """The first values of a column of strings: a cheap test before a pass over all rows."""
+        texts = (cell.strip() for cell in self.array.slice(0, 8).to_pylist() if cell)
+        return [text for text in texts if not self.is_missing(text)]
+
+    def is_missing(self, text: str) -> bool:
+        return text.lower() in MISSING_MARKS or text in self.missing
+
+    def for_casting(self, endings: bytes) -> pa.Array | None:
+        """The rows with nulls for missing values, or None if a value has none of these last characters."""
+        rows = self.array.cast(pa.large_string()).combine_chunks()
+        offsets, data = buffers(rows)
+        if (data == ord(" ")).any():
+            rows = pc.ascii_trim_whitespace(rows)
+            offsets, data = buffers(rows)
+        if not len(data):
+            return pa.nulls(len(rows), rows.type)
+        allowed = np.zeros(256, dtype=bool)
+        allowed[list(endings)] = True
+        keep = allowed[data[offsets[1:] - 1]] & (offsets[1:] > offsets[:-1])
+        if not keep.all():
+            others = pc.unique(rows.filter(~keep)).drop_null()
+            if len(others) > len(MISSING_MARKS) or not all(map(self.is_missing, others.to_pylist())):
+                return None
+        if self.missing:
+            keep &= ~as_mask(pc.is_in(rows, pa.array(self.missing, rows.type)))
+        return rows if keep.all() else pc.if_else(keep, rows, pa.scalar(None, rows.type))
+
+    def text(self, index: int) -> str:
+        return self.texts[int(index)].as_py()
+
+    def quote(self, index: int) -> str:
+        """A distinct cell and its first place, for a message."""
+        row = int(np.argmax(self.codes == index))
+        return f"{shown(self.text(index))} at {self.part.place(row)}"
+
+
+def shown(text: str) -> str:
+    return repr(text if len(text) <= 40 else f"{text[:37]}...")
+
+
+def as_mask(flags: pa.Array) -> np.ndarray:
+    return flags.to_numpy(zero_copy_only=False)
+
+
+def holds_strings(array: pa.ChunkedArray) -> bool:
+    return pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+
+
+def buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where each string of a large_string array starts (and the last ends), and the bytes of all."""
+    _, offset_buffer, data = texts.buffers()
+    if not len(texts) or data is None:
+        return np.zeros(len(texts) + 1, np.int64), np.empty(0, np.uint8)
+    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, 8 * texts.offset)
+    content = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
+    return (offsets - offsets[0] if offsets[0] else offsets), content
+
+
+def map_non_ascii(texts: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    if buffers(texts)[1].max(initial=0) < 128:
+        return texts
+    chosen = pc.invert(pc.string_is_ascii(texts))
+    changed = pa.array([change(text) for text in texts.filter(chosen).to_pylist()], texts.type)
+    return pc.replace_with_mask(texts, chosen, changed)
+
+
+def _simplified(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The array as integers, float64, timestamps in UTC without a zone, or strings."""
+    kind = array.type
+    if holds_strings(array) or pa.types.is_integer(kind):
+        return array
+    if pa.types.is_dictionary(kind):
+        return _simplified(array.cast(kind.value_type))
+    if pa.types.is_floating(kind):
+        return array.cast(pa.float64())
+    if pa.types.is_decimal(kind):
+        whole = kind.scale <= 0  # Databases keep long IDs so.
+        return array.cast(pa.string()) if whole else array.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_duration(kind):
+        return pa.chunked_array([array.to_numpy() / np.timedelta64(1, "s")])
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return array.cast(pa.timestamp("us"), safe=False)
+    if pa.types.is_boolean(kind):
+        return pc.if_else(array, "True", "False")
+    if pa.types.is_null(kind):
+        return array.cast(pa.string())
+    return pa.chunked_array([[_object_text(cell) for cell in array.to_pylist()]], pa.large_string())
+
+
+def _object_text(cell: object) -> str | None:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return None if cell is None else str(cell)
+
+
+def _as_strings(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    strings = array.cast(pa.large_string())
+    if pa.types.is_floating(array.type):
+        # Arrow writes a long whole number with an exponent, and such a number may be a code.
+        whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**53))
+        digits = pc.if_else(whole, array, 0.0).cast(pa.int64()).cast(strings.type)
+        return pc.if_else(pc.is_nan(array), pa.scalar(None, strings.type), pc.if_else(whole, digits, strings))
+    if pa.types.is_timestamp(array.type):
+        return pc.replace_substring_regex(strings, r"( 00:00:00)?\.000000$", "")
+    return strings

@@ -1,0 +1,66 @@
+"""Columns of text."""
+
+from collections import Counter
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...._errors import listing, warn
+from .cells import Cells, shown
+from .formats import ColumnFormat
+from .guesses import AS_TEXT, Guesses
+from .spelling import clashes, commonest_first, spelling_key
+
+_MOST_LEVELS = 1000
+_LONGEST_LEVEL = 100
+_FEW_LEVELS = 20  # So few are categories even where they hardly repeat.
+
+
+def read_text(
+    parts: list[Cells], like: ColumnFormat | None, guesses: Guesses
+) -> tuple[pd.Series, ColumnFormat]:
+    texts = [
+        _respelled(cells, like.levels, guesses) if like and like.levels else cells.texts for cells in parts
+    ]
+    pieces = [
+        pc.if_else(pc.equal(distinct, ""), pa.scalar(None, distinct.type), distinct).take(cells.codes)
+        for cells, distinct in zip(parts, texts, strict=True)
+    ]
+    rows = pa.chunked_array(pieces, pa.large_string())
+    return rows.to_pandas(), ColumnFormat("text", levels=_levels(parts, texts))
+
+
+def warn_of_clashes(name: str, levels: tuple[str, ...]) -> None:
+    if found := clashes(levels):
+        spellings = listing((" and ".join(map(shown, clash[:4])) for clash in found), 3)
+        warn(
+            f"Column {name!r} has values that differ only in letter case, spaces or a final full stop: "
+            f"{spellings}. They count as different categories. If they are one, spell them alike."
+        )
+
+
+def _levels(parts: list[Cells], texts: list[pa.Array]) -> tuple[str, ...]:
+    """The categories, or nothing for IDs and free text, which a model file should not hold."""
+    counts: Counter[str] = Counter()
+    for cells, distinct in zip(parts, texts, strict=True):
+        if len(distinct) > 2 * _MOST_LEVELS:
+            return ()
+        for text, count in zip(distinct.to_pylist(), cells.counts.tolist(), strict=True):
+            counts[text] += count
+    del counts[""]
+    few = len(counts) <= min(_MOST_LEVELS, max(_FEW_LEVELS, counts.total() // 2))
+    return tuple(commonest_first(counts)) if few and all(len(t) <= _LONGEST_LEVEL for t in counts) else ()
+
+
+def _respelled(cells: Cells, levels: tuple[str, ...], guesses: Guesses) -> pa.Array:
+    """The distinct cells, with each category spelled as in training."""
+    known = set(levels)
+    trained = {spelling_key(level): level for level in reversed(levels)}
+    texts = cells.texts.to_pylist()
+    changes = {t: trained[key] for t in texts if t not in known and (key := spelling_key(t)) in trained}
+    if not changes:
+        return cells.texts
+    pairs = listing((f"{shown(text)} as {shown(level)}" for text, level in changes.items()), 3)
+    guesses.add(cells.name, f"Read {pairs}, as training spelled it,", AS_TEXT)
+    return pa.array([changes.get(text, text) for text in texts], cells.texts.type)
