@@ -1,107 +1,197 @@
-"""Read a table from a file, finding its format and separator."""
+"""Read one or several files as one table."""
 
-import csv
-import gzip
-import io
 import os
-import zlib
-from collections import Counter
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
 
-from ..._errors import UnspurError, listing
-from .columns import typed
+from ..._errors import UnspurError
+from .formats import read_grid
+from .grid import Grid, chunked
+from .layout import Expected
+from .names import find_column, name_key, respelt
+from .options import ReadOptions, option
+from .sources import Source
+from .stack import aligned, file_labels
+from .table_format import TableFormat
+from .values import Part, ValueOptions, read_columns
 
-_SEPARATORS = ",;\t|"
-_SAMPLE_CHARACTERS = 65_536
+_GUESS_ALL = ReadOptions()
 
 
-def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Read a Parquet file, or UTF-8 text with a header row, plain or gzipped.
+@dataclass(frozen=True)
+class Reading:
+    frame: pd.DataFrame
+    guesses: list[str]
+    format: TableFormat
+    verbatim: dict[str, pd.Series]
 
-    The separator is found among comma, semicolon, tab and pipe. A column of numbers, of ISO dates or of
-    True and False gets that type. Any other stays text as written, so `None`, `NA` and `007` are values.
-    An empty cell and `?` are missing; so are `NA`, `NaN`, `null` and the like among numbers or dates.
+
+def read_table(
+    path: Source | Iterable[Source],
+    *,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    names: Sequence[str] | None = None,
+    skip_rows: int | None = None,
+    sheet: str | int | None = None,
+    quotes: bool | None = None,
+    totals: bool | None = None,
+    file_column: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    date_order: str | None = None,
+    missing: Sequence[str] = (),
+    types: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """Read a table as people save it: delimited text, xlsx, Parquet, JSON Lines, .npy or .npz.
+
+    What an option leaves open is guessed, and `frame.attrs["guesses"]` has a line for each guess. Where
+    a file can be read in two ways, `UnspurError` names the option that settles it. Labels such as
+    `None`, `NA` and `007` stay as written.
+
+    Parameters
+    ----------
+    path : path, open file, or a list of them
+        `"-"` is standard input. gzip, bzip2, xz and zip are unpacked. Several files stack by column name.
+    separator : str, optional
+        One character, or "comma", "semicolon", "tab", "pipe", "space", or "none" for a single column.
+    encoding : str, optional
+        Any that Python knows, such as "cp1251".
+    header : bool, optional
+        Whether the first row holds names. True also keeps every row below it as data.
+    names : list of str, optional
+        A name for each column, in place of the header or of `column_1`, `column_2` and so on.
+    skip_rows : int, optional
+        How many lines stand above the header, empty ones included.
+    sheet : str or int, optional
+        A workbook's sheet or an .npz file's array, by name or by number from 1.
+    quotes : bool, optional
+        Whether double quotes enclose cells. False takes them as text.
+    totals : bool, optional
+        True leaves the last row out. False keeps it, whatever it looks like.
+    file_column : str, optional
+        Add a column of this name with each row's file name, cut to the part that differs between files.
+    decimal, thousands : str, optional
+        The marks in numbers.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order in dates such as 01/02/2024.
+    missing : list of str
+        More spellings of a missing value.
+    types : dict, optional
+        "number", "text", "date", "boolean" or "label" for any of the columns.
+
+    Examples
+    --------
+    >>> import io
+    >>> table = read_table(io.StringIO("Visits in May\\nward;dose\\nNone;1,5\\n007;2,25\\n"))
+    >>> table.to_dict("list")
+    {'ward': ['None', '007'], 'dose': [1.5, 2.25]}
+    >>> table.attrs["guesses"][0]
+    'Found a semicolon between cells; separator= (--separator) overrules that.'
     """
-    path = Path(path)
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise UnspurError(f"Cannot read {path}: {error.strerror}. Give the path of a table.") from error
-    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or path.suffix == ".parquet"):
-        frame = _from_parquet(content, path)
-    else:
-        frame = _from_text(_decoded(content, path), path)
-    if len(frame) == 0:
-        raise UnspurError(f"{path} has no rows of data. It needs a header row and at least one row below it.")
-    return frame
-
-
-def _from_parquet(content: bytes, path: Path) -> pd.DataFrame:
-    try:
-        frame = pd.read_parquet(pa.BufferReader(content))
-    except (pa.ArrowException, OSError) as error:
-        raise UnspurError(f"{path} is a damaged Parquet file ({error}). Copy or export it again.") from error
-    # A named index was a column to whoever saved it.
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return (frame.reset_index(named) if named else frame).reset_index(drop=True)
-
-
-def _decoded(content: bytes, path: Path) -> str:
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            content = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error) as error:
-            raise UnspurError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
-    not_text = UnspurError(f"{path} is neither UTF-8 text nor Parquet. Save it as CSV in UTF-8.")
-    if b"\0" in content:
-        raise not_text
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise not_text from error
-
-
-def _from_text(text: str, path: Path) -> pd.DataFrame:
-    separator = max(_SEPARATORS, key=lambda candidate: _evidence(candidate, text[:_SAMPLE_CHARACTERS]))
-    rows = _rows(text, separator, path)
-    if not rows:
-        return pd.DataFrame()
-    names = [name.strip() or f"column_{place}" for place, name in enumerate(rows[0], start=1)]
-    if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
-        raise UnspurError(
-            f"The first row of {path} repeats {listing(repeated)}, so columns cannot be told apart. "
-            "Start the file with a header row that gives each column its own name."
-        )
-    cells = pd.DataFrame(rows[1:], columns=names, dtype="str")
-    return pd.DataFrame({name: typed(cells[name]) for name in names})
-
-
-def _evidence(separator: str, sample: str) -> tuple[int, int]:
-    """How many rows the separator splits as it splits the header, and into how many fields."""
-    widths = [len(row) for row in csv.reader(io.StringIO(sample, newline=""), delimiter=separator) if row]
-    return (widths.count(widths[0]), widths[0]) if widths and widths[0] > 1 else (0, 0)
-
-
-def _rows(text: str, separator: str, path: Path) -> list[list[str]]:
-    # Strict, because a lenient parser lets one unclosed quote swallow the rows after it.
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    options = ReadOptions(
+        separator=separator,
+        encoding=encoding,
+        header=header,
+        names=names,
+        skip_rows=skip_rows,
+        sheet=sheet,
+        quotes=quotes,
+        totals=totals,
+        file_column=file_column,
+        decimal=decimal,
+        thousands=thousands,
+        date_order=date_order,
+        missing=missing,
+        types=types,
     )
-    rows: list[list[str]] = []
-    line = 1
-    try:
-        for row in reader:
-            if rows and row and len(row) != len(rows[0]):
-                raise UnspurError(
-                    f"Line {line} of {path} has {len(row)} fields where the header has {len(rows[0])}. "
-                    f"Mend that line; a value that holds {separator!r} needs quotes around it."
-                )
-            if row:
-                rows.append(row)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise UnspurError(f"Cannot parse line {line} of {path}: {error}. Check its quotes.") from error
-    return rows
+    reading = read(path, options)
+    reading.frame.attrs["guesses"] = reading.guesses
+    return reading.frame
+
+
+def read(
+    sources: Source | Iterable[Source],
+    options: ReadOptions = _GUESS_ALL,
+    *,
+    like: TableFormat | None = None,
+    only: Collection[str] | None = None,
+    verbatim: Collection[str] = (),
+) -> Reading:
+    """Read files, with the names and types of training if `like` is given.
+
+    The frame holds those of `only` that the files have; the caller says what a lacking one means.
+    """
+    guesses: list[str] = []
+    grids = _grids(sources, options, like, guesses)
+    tables = aligned(grids, options, like, guesses)
+    types = {}
+    affixes = like.file_affixes if like else ("", "")
+    if options.file_column is not None:
+        labels, affixes = file_labels([grid.source for grid in grids], affixes)
+        _add_file_column(tables, options.file_column, labels)
+        types[options.file_column] = "text"
+    names = list(tables[0])
+    types |= {find_column(name, names): kind for name, kind in (options.types or {}).items()}
+    wanted = set(names if only is None else respelt(list(only), names))
+    typed = [name for name in names if name in wanted]
+
+    parts = [
+        Part({name: table[name] for name in typed}, grid.place, grid.separator)
+        for grid, table in zip(grids, tables, strict=True)
+    ]
+    columns = read_columns(
+        parts,
+        ValueOptions(options.decimal, options.thousands, options.date_order, tuple(options.missing)),
+        {name: kind for name, kind in types.items() if name in wanted},
+        {name: like.columns[name] for name in typed if name in like.columns} if like else {},
+    )
+    frame = columns.frame if typed else pd.DataFrame(index=range(sum(grid.rows for grid in grids)))
+    header = any(grid.names is not None for grid in grids)
+    return Reading(
+        frame,
+        list(dict.fromkeys(guesses + columns.guesses)),
+        TableFormat(
+            tuple(names), header, columns.formats, like.label if like else None, options.file_column, affixes
+        ),
+        {name: _as_written(tables, name) for name in (find_column(name, names) for name in verbatim)},
+    )
+
+
+def _grids(
+    sources: Source | Iterable[Source], options: ReadOptions, like: TableFormat | None, guesses: list[str]
+) -> list[Grid]:
+    single = isinstance(sources, str | bytes | os.PathLike | pd.DataFrame) or hasattr(sources, "read")
+    several = list(sources) if isinstance(sources, Iterable) and not single else [sources]
+    if not several:
+        raise UnspurError("No file was given. If a pattern was meant to match some, check the folder.")
+    layouts = [list(options.names)] if options.names else like.layouts() if like else []
+    header = not options.names and (like is None or like.header)
+    grids: list[Grid] = []
+    for source in several:
+        keys = frozenset(name_key(name) for layout in layouts for name in layout)
+        expected = Expected(keys, frozenset(map(len, layouts)), header)
+        grids.append(grid := read_grid(source, options, expected, guesses))  # type: ignore[arg-type]
+        if not layouts:
+            layouts, header = [grid.names or [""] * len(grid.columns)], grid.names is not None
+    return grids
+
+
+def _add_file_column(tables: list[dict[str, pa.ChunkedArray]], name: str, labels: list[str]) -> None:
+    if name_key(name) in map(name_key, tables[0]):
+        raise UnspurError(
+            f"The data already has a column {name!r}. Give {option('file_column')} another name."
+        )
+    for table, label in zip(tables, labels, strict=True):
+        text = label.encode(errors="backslashreplace").decode()  # A file's name need not be valid Unicode.
+        table[name] = chunked(pa.repeat(text, len(next(iter(table.values())))))
+
+
+def _as_written(tables: list[dict[str, pa.ChunkedArray]], name: str) -> pd.Series:
+    # Nullable whole numbers, or one empty cell would turn every ID into a float.
+    pieces = [table[name].to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get) for table in tables]
+    return pd.concat(pieces, ignore_index=True).rename(name)

@@ -1,0 +1,181 @@
+"""How a text file parts and quotes its cells, and where its table starts."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum
+from itertools import islice
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._errors import UnspurError
+from . import limits
+from .header import Row, could_be_names, filled, is_figure, known_names
+from .options import NO_SEPARATOR, option
+
+# In a tie the earlier wins: commas turn up inside cells far more often than tabs do.
+_SEPARATORS = "\t;|,"
+_SAMPLE_ROWS = 200
+_SAMPLE_BYTES = 65_536
+COMMENT = ("#", "//", "```")
+
+
+class Quoting(Enum):
+    """Each value is the pattern of one quoted cell."""
+
+    STANDARD = r'"(?:[^"]|"")*"'
+    SPACED = r' *"(?:[^"]|"")*" *'
+    BACKSLASH = r' *"(?:[^"\\]|\\.)*" *'
+    NONE = ""
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quoting: Quoting
+
+    def reader(self, content: bytes) -> Any:
+        lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(content), "utf-8", "replace", newline="")
+        if self.separator == " ":
+            lines = (line.strip(" \r\n") + "\n" for line in lines)
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_NONE if self.quoting is Quoting.NONE else csv.QUOTE_MINIMAL,
+            escapechar="\\" if self.quoting is Quoting.BACKSLASH else None,
+            skipinitialspace=self.quoting in (Quoting.SPACED, Quoting.BACKSLASH) or self.separator == " ",
+        )
+
+    def first_rows(self, content: bytes) -> list[Row]:
+        sample = sample_of(content)
+        with long_cells():
+            rows = list(islice(self.reader(sample), _SAMPLE_ROWS))
+        return rows[:-1] if len(sample) < len(content) and len(rows) > 2 else rows
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Lift the csv module's own limit, which is far below ours."""
+    before = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def sample_of(content: bytes) -> bytes:
+    """Whole lines from the start: enough bytes to judge by, and enough lines if they are long."""
+    ends = [end.end() for end in islice(re.finditer(rb"\r\n?|\n", content[: 2 * limits.LONGEST_CELL]), 2000)]
+    size = next((end for end in ends[20:] if end > _SAMPLE_BYTES), ends[-1] if len(ends) == 2000 else None)
+    return content[: size or 2 * limits.LONGEST_CELL]
+
+
+def cell_pattern(separator: str, quoting: Quoting) -> tuple[str, str]:
+    """The patterns of any one cell, and of what ends it."""
+    ends = rf"\x{ord(separator):02x}\r\n"
+    return rf'(?:{quoting.value}| *(?:[^" {ends}][^{ends}]*)?)', f"[{ends}]"
+
+
+def find_quoting(content: bytes, separator: str, *, whole: bool = True) -> Quoting:
+    """The first way of quoting that every cell obeys.
+
+    Parsers forgive an unclosed quote, and let it swallow the rows after it. Arrow's regular expressions
+    run in linear time, so one checks the whole file first.
+    """
+    if b'"' not in content:
+        return Quoting.STANDARD
+    offsets = pa.array([0, len(content)], pa.int64()).buffers()[1]
+    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(content)])
+    for quoting in (Quoting.STANDARD, Quoting.SPACED, Quoting.BACKSLASH):
+        cell, end = cell_pattern(separator, quoting)
+        last = cell if whole else f'(?:{cell}| *"(?:[^"]|"")*)'
+        if pc.match_substring_regex(text, rf"(?s)\A(?:{cell}{end})*{last}\z")[0].as_py():
+            return quoting
+    return Quoting.NONE
+
+
+def find_separator(content: bytes, quotes: bool | None, known: Collection[str], source: str) -> str:
+    sample = sample_of(content)
+
+    def rows_by(separator: str) -> list[Row]:
+        quoting = Quoting.NONE if quotes is False else find_quoting(sample, separator, whole=False)
+        rows = [row for row in Dialect(separator, quoting).first_rows(sample) if filled(row)]
+        return [row for row in rows if not row[0].startswith(COMMENT)] or rows
+
+    split = {mark: rows for mark in _SEPARATORS if mark.encode() in sample and (rows := rows_by(mark))}
+    scores = {mark: score for mark, rows in split.items() if (score := _evidence(rows, known))}
+    if not scores:
+        return " " if _is_aligned(rows_by(" "), rows_by(NO_SEPARATOR)) else NO_SEPARATOR
+    best = max(scores, key=scores.__getitem__)
+    first, *rest = split[best]
+    if len(first) == 1 and known_names(first, known):
+        return NO_SEPARATOR
+    if len(first) == 1 and all(re.fullmatch(r"-?[0-9.]+(,[0-9]+)?", best.join(row)) for row in rest):
+        raise UnspurError(
+            f"{source} may be one column of numbers that hold commas, or two columns below a title. "
+            f"Give {option('separator', 'none')} or {option('separator', ',')}."
+        )
+    return best
+
+
+def table_start(rows: Sequence[Row]) -> tuple[int, int]:
+    """How many rows stand above the table with another count of cells, and the table's width."""
+    present = [at for at, row in enumerate(rows) if filled(row)]
+    if not present:
+        return 0, max(map(len, rows), default=1) or 1
+    width = _usual_width([row for row in rows if filled(row) and not row[0].startswith(COMMENT)] or rows)
+    start = next((at for at in present if len(rows[at]) == width), present[0])
+    while start + 1 < len(rows) and _is_remark(rows[start], rows[start + 1]):
+        start += 1
+    if start == 0 or len(filled(rows[start - 1])) < 2 or rows[start - 1][0].startswith(COMMENT):
+        return start, width
+    # Rows that all end in a separator, below a header that does not, or the other way round.
+    above = rows[start - 1]
+    if len(filled(above)) == width or (
+        len(above) == width - 1 and not any(row[-1] for row in rows[start:] if row)
+    ):
+        return start - 1, len(filled(above)) if len(above) > width else len(above)
+    if could_be_names(rows[start]) and any(is_figure(cell) for row in rows[start:] for cell in row[:50]):
+        return start, width
+    # The row above may be the header of ragged rows, which must be reported and not skipped.
+    return start - 1, len(above)
+
+
+def _is_remark(row: Row, below: Row) -> bool:
+    """A comment that happens to hold as many separators as the header below it."""
+    return (
+        bool(row) and row[0].startswith(("# ", "// ")) and could_be_names(below) and len(row[0].split()) > 2
+    )
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    counts = Counter(len(row) for row in rows if len(row) > 1)
+    return max(counts, key=lambda width: (counts[width] * min(width, 4), width), default=1)
+
+
+def _evidence(rows: Sequence[Row], known: Collection[str]) -> tuple[float, ...] | None:
+    width = _usual_width(rows)
+    if width == 1:
+        return None
+    start = next(at for at, row in enumerate(rows) if len(row) == width)
+    even = [row for row in rows if len(row) == width]
+    cells = [cell.strip() for row in even[:10] for cell in row[:50]]
+    figures = sum(map(is_figure, cells)) / len(cells)
+    steady = len(even) > max(1, 0.6 * (len(rows) - start)) and (figures or len(even) > 2 * start)
+    if len(rows[0]) == 1 and not steady:
+        return None
+    cut_quotes = sum(cell.count('"') % 2 for cell in cells)
+    return known_names(even[0], known), len(even) / len(rows), -cut_quotes, figures
+
+
+def _is_aligned(rows: Sequence[Row], lines: Sequence[Row]) -> bool:
+    """Whether spaces part the lines into the same count of cells, with numbers among them."""
+    if len(rows) < 2 or len({len(row) for row in rows}) > 1 or len(rows[0]) < 2:
+        return False
+    if any(is_figure(line[0]) for line in lines[:10]):
+        return False
+    return 2 * sum(map(is_figure, rows[-1])) >= len(rows[-1])
