@@ -1,4 +1,4 @@
-"""The Gaussian families of "Out-of-distribution Generalization in the Presence of Nuisance-Induced
+"""The Gaussian families of "Predictive Modeling in the Presence of Nuisance-Induced
 Spurious Correlations" (Puli et al.). In both, x1 + x2 cancels the nuisance.
 """
 
