@@ -13,15 +13,14 @@ from .formats import Part
 # With NUL and the zero-width characters, which exports and pasting leave around a value.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u200e\u200f\ufeff"
 _ALWAYS_MISSING = ("", "?")
+_NO_VALUE = r"na n/a n.a. nan -nan nat null none <na> \n - -- – — . 0000-00-00"
 _SPREADSHEET_ERRORS = (
     "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT! #BEZUG! #ZAHL! "
     "#VALEUR! #NOMBRE! #NOM? #N/D #¡DIV/0! #¡VALOR! #¡REF! #VALOR! #VALORE! #N/B #WAARDE!"
 )
 # Among words these may be real values: Namibia, sodium, no treatment.
 MISSING_MARKS = frozenset(
-    [*_ALWAYS_MISSING, "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "<na>", "\\n"]
-    + ["-", "--", "–", "—", ".", "0000-00-00", "0000-00-00 00:00:00"]
-    + _SPREADSHEET_ERRORS.lower().split()
+    [*_ALWAYS_MISSING, *_NO_VALUE.split(), *_SPREADSHEET_ERRORS.lower().split(), "0000-00-00 00:00:00"]
 )
 _MISSING_MARKS = pa.array(sorted(MISSING_MARKS), pa.large_string())
 _SAMPLE_ROWS = 64

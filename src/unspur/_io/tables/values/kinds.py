@@ -12,8 +12,9 @@ from .cells import MISSING_MARKS, SPACES, Cells, shown
 from .dates import Dates, PlainDates, WrittenDates, is_date
 from .formats import ColumnFormat, ValueOptions
 from .guesses import AS_TEXT, DATE_ORDER, Guesses
-from .number_shapes import is_known_unit
+from .number_shapes import is_known_unit, number_shape
 from .numbers import Numbers, PlainNumbers, WrittenNumbers, is_number
+from .shapes import shape_of
 
 # Digits and letters with no space: V57, E909, 12B, C-1043.
 _CODE = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9][A-Za-z0-9./_-]*")
@@ -61,9 +62,17 @@ class _Strays:
 
 
 def looks_typed(cell: str) -> bool:
-    """Whether the cell is a number, a date, a boolean or a spelling of a missing value."""
+    """Whether the cell is a number, a date, a boolean or a spelling of a missing value.
+
+    Single letters such as y and t, and phrases such as "2020 sales", are not: they often name columns.
+    """
     text = cell.strip(SPACES)
-    return text.lower() in MISSING_MARKS or text.lower() in WORDS or is_number(text) or is_date(text)
+    folded = text.lower()
+    if folded in MISSING_MARKS or (folded in WORDS and len(folded) > 1):
+        return True
+    if number := number_shape(shape_of(text)):
+        return not number.unit or is_known_unit(number.unit)
+    return is_date(text)
 
 
 def decide(

@@ -58,7 +58,7 @@ def _decimal_mark(
     separator = scan.cells.part.separator
     # In a spreadsheet or JSON column that mixes types, true numbers have points whatever the rest has.
     may_mix = separator is None
-    if len(scan.marks) == 2 and not options.mark and (scan.ambiguous or not may_mix):
+    if len(scan.marks) == 2 and not options.mark and not may_mix:
         written = _written(scan)
         first, second = (scan.cells.quote(written.first_proving(mark)) for mark in ".,")
         raise UnspurError(
@@ -72,13 +72,23 @@ def _decimal_mark(
                 f"Column {scan.cells.name!r} has {cell}, which is no number with a decimal "
                 f"{_MARK_NAMES[mark]}. Correct it, change {DECIMAL}, or read the column with {AS_TEXT}."
             )
-        return "." if may_mix and scan.marks == "." and scan.ambiguous == "." else mark
+        if may_mix and mark == "," and "." in scan.marks and "." in scan.ambiguous:
+            if scan.marks == ".":
+                return "."
+            raise UnspurError(
+                f"Column {scan.cells.name!r} mixes true numbers with text that has decimal commas, so "
+                f"{scan.cells.quote(_written(scan).first_ambiguous())} has two readings. "
+                "Store the whole column as numbers."
+            )
+        return mark
     if options.thousands:  # A space or an apostrophe, so any point or comma is a decimal mark.
         return scan.marks if len(scan.marks) == 1 else None
     if may_mix and "." in scan.ambiguous and "," in (scan.marks or in_file) and scan.marks != ".":
         raise _ambiguous(scan)
     if len(scan.marks) == 1:
         return scan.marks
+    if scan.marks and scan.ambiguous:
+        raise _ambiguous(scan)
     if len(in_file) == 1:
         return next(iter(in_file))
     # Between commas, 1.234 is a fraction whatever training used, unless that wrote thousands so.

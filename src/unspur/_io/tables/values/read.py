@@ -25,7 +25,7 @@ def read_columns(
     """
     names = list(parts[0].columns)
     _check_types(types, names)
-    # A label keeps its training spellings; any other type that is given starts afresh.
+    # Text that is asked for stays as written, without the spellings of training.
     trained = {name: known for name, known in like.items() if not known.empty and types.get(name) != "text"}
     guesses = Guesses()
     columns = {}
