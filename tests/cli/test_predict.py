@@ -64,6 +64,8 @@ def test_predicting_one_class_only_is_pointed_out(cli, trained):
         ("absent data.csv", "absent"),
         ("data.csv m", "data.csv"),
         ("m few.csv", "signal"),
+        ("m data.csv --keep wart", "Did you mean 'ward'"),
+        ("m absent.csv -o p.xlsx", "does not write .xlsx"),
     ],
 )
 def test_bad_input_is_explained(cli, trained, table, words, message):
@@ -80,3 +82,40 @@ def test_a_closed_pipe_is_quiet(cli, trained):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 141
+
+
+def test_kept_columns_come_first_and_as_written(cli, trained):
+    Path("new.csv").write_text("=id,signal,scanner,code\n007,1.50,1e1,NA\n=1+1,?,2,12\n,,,007\n")
+    result = cli(f"predict {trained.model} new.csv --keep =id SIGNAL code code")
+    kept = [line.split(",")[:3] for line in result.out.splitlines()]
+    assert kept == [["'=id", "signal", "code"], ["007", "1.50", "NA"], ["'=1+1", "?", "12"], ["", "", "007"]]
+
+
+def test_a_kept_column_gives_way_to_the_outputs_own_names(cli, trained, table):
+    table().assign(prediction="old", input_prediction="older").to_csv("new.csv", index=False)
+    result = cli(f"predict {trained.model} new.csv --keep prediction input_prediction")
+    row = parsed(result).iloc[0]
+    assert (row["input_input_prediction"], row["input_prediction"]) == ("old", "older")
+    assert row["prediction"] in ("<=50K", ">50K")
+    assert "input_input_prediction" in result.err
+
+
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_no_input_is_overwritten_through_a_link(cli, trained, link):
+    shutil.copy("data.csv", "more.csv")
+    link(Path("link.csv"), "more.csv")
+    assert "also an input" in cli(f"predict {trained.model} data.csv more.csv -o link.csv").err
+
+
+def test_the_file_behind_standard_input_is_not_overwritten(cli, trained, monkeypatch):
+    with Path("data.csv").open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert "also an input" in cli(f"predict {trained.model} - -o data.csv").err
+
+
+def test_a_failed_run_leaves_the_earlier_output(cli, trained):
+    Path("p.csv").write_text("earlier")
+    Path("bad.csv").write_text("signal,scanner,code\n1,2,12\nhigh,2,12\n")
+    result = cli(f"predict {trained.model} bad.csv -o p.csv")
+    assert (result.code, Path("p.csv").read_text()) == (2, "earlier")
+    assert "'high'" in result.err

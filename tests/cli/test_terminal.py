@@ -16,10 +16,10 @@ def test_version(cli):
 
 
 def test_ctrl_c_is_quiet(cli, monkeypatch):
-    def interrupt(path):
+    def interrupt(*sources):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("unspur._io.tables.read_table", interrupt)
+    monkeypatch.setattr("unspur._cli.tables.read", interrupt)
     result = cli("fit data.csv --label income --nuisance site -o m")
     assert (result.code, result.out, result.err) == (130, "", "")
 

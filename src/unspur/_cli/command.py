@@ -1,5 +1,6 @@
 """What every command shares: options that take several words, and how a run ends."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -20,6 +21,8 @@ class Command(TyperCommand):
         return super().parse_args(ctx, self._with_flags_repeated(args))
 
     def invoke(self, ctx: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with notices():
                 super().invoke(ctx)
@@ -35,7 +38,7 @@ class Command(TyperCommand):
     def _with_flags_repeated(self, args: list[str]) -> list[str]:
         """Turn `--drop a b` into `--drop a --drop b`, the only form that typer knows.
 
-        Until an argument has been given, the name of a file ends the list and is taken as that argument.
+        The name of a file ends the list, and is taken as an argument.
         """
         options = [param for param in self.params if param.param_type_name == "option"]
         takes_several = {
@@ -45,22 +48,29 @@ class Command(TyperCommand):
             if not getattr(option, "is_flag", False)
         }
         spelled_out: list[str] = []
-        listing_for, expects_value, has_argument = None, False, False
+        listing_for, expects_value = None, False
+        arguments_lacking = len(self.params) - len(options)
         for place, word in enumerate(args):
             if expects_value:
                 expects_value = False
             elif word == "--":
                 return spelled_out + args[place:]
-            elif word.startswith("-") and not _is_negative_number(word):
+            elif word.startswith("-") and word != "-" and not _is_negative_number(word):
                 flag = word.partition("=")[0]
                 listing_for = flag if takes_several.get(flag) else None
                 expects_value = word in takes_several
-            elif listing_for and (has_argument or not os.path.isfile(word)):  # noqa: PTH113
+            elif listing_for and not _is_input(word, is_expected=arguments_lacking > 0):
                 spelled_out.append(listing_for)
             else:
-                listing_for, has_argument = None, True
+                listing_for, arguments_lacking = None, arguments_lacking - 1
             spelled_out.append(word)
         return spelled_out
+
+
+def _is_input(word: str, is_expected: bool) -> bool:
+    """Once the command has its files, a column may share its name with one, unless that has a suffix."""
+    is_file = os.path.exists(word) and not os.path.isdir(word)  # noqa: PTH110, PTH112
+    return (is_file or word == "-") and (is_expected or "." in word)
 
 
 def _is_negative_number(word: str) -> bool:
@@ -74,7 +84,16 @@ def check_output(output: Path, *inputs: Path) -> None:
 
     check_writable(output)
     for source in inputs:
-        if output.exists() and source.exists() and output.samefile(source):
+        if _is_same_file(output.expanduser(), source):
             raise UnspurError(
                 f"The output {output} is also an input, and would be lost. Give -o another path."
             )
+
+
+def _is_same_file(output: Path, source: Path) -> bool:
+    try:
+        is_piped = str(source) == "-"
+        read = os.fstat(sys.stdin.fileno()) if is_piped else source.expanduser().stat()
+        return os.path.samestat(output.stat(), read)
+    except (OSError, ValueError):  # One of the two is no file.
+        return False

@@ -1,15 +1,53 @@
 """Turn the table and the options of `unspur fit` into what the estimators take."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pandas as pd
 from pandas.api import types
 
-from .._errors import UnspurError, listing, no_such_column, warn
+from .._errors import UnspurError, listing, warn
+from .._io.tables import ReadOptions, TableFormat, find_column
+from .ids import hint_at_groups, row_numbers
+from .labels import settle_spellings
+from .tables import read_files
 from .terminal import counted
 
 _MOST_CLASSES_AMONG_NUMBERS = 10
+
+
+@dataclass(frozen=True)
+class Roles:
+    label: str
+    nuisance: list[str]
+    group: str | None
+    drop: list[str]
+
+    @property
+    def set_aside(self) -> list[str]:
+        return [*self.nuisance, *([self.group] if self.group else [])]
+
+    def found_in(self, columns: Iterable[str]) -> "Roles":
+        """In the table's own spelling. The label or a dropped column can have no other role."""
+        names = list(columns)
+        found = Roles(
+            find_column(self.label, names, "label"),
+            list(dict.fromkeys(find_column(name, names, "nuisance") for name in self.nuisance)),
+            find_column(self.group, names, "group") if self.group else None,
+            list(dict.fromkeys(find_column(name, names, "column to drop") for name in self.drop)),
+        )
+        if found.label in found.set_aside + found.drop:
+            raise UnspurError(
+                f"{found.label!r} is the label, so it cannot also be given to --nuisance, --group or --drop."
+            )
+        if needed := [repr(name) for name in found.drop if name in found.set_aside]:
+            raise UnspurError(
+                f"--drop names {listing(needed)}, which training needs. Leave it out of --drop: "
+                "a nuisance or a group is kept out of the features anyway."
+            )
+        return found
 
 
 @dataclass(frozen=True)
@@ -20,32 +58,45 @@ class LabelledRows:
     unlabelled: int
 
 
-def check_roles(
-    table: pd.DataFrame, *, label: str, nuisance: list[str], group: str | None, drop: list[str]
-) -> None:
-    """Every named column must exist, and the label or a dropped column can have no other role."""
-    roles = {
-        "label": [label],
-        "nuisance": nuisance,
-        "group": [group] if group else [],
-        "column to drop": drop,
-    }
-    for role, names in roles.items():
-        for name in names:
-            if name not in table.columns:
-                raise no_such_column(name, table.columns, role)
-    if label in [*nuisance, group, *drop]:
-        raise UnspurError(
-            f"{label!r} is the label, so it cannot also be given to --nuisance, --group or --drop."
+def read_training_table(
+    data: list[Path], options: ReadOptions, roles: Roles
+) -> tuple[pd.DataFrame, Roles, TableFormat]:
+    """The table without its dropped columns. IDs and an idle column of file names are among those."""
+    # As text, a dropped column cannot stop the run with a stray cell.
+    asked = dict.fromkeys(roles.drop, "text") | {roles.label: "label"} | dict(options.types or {})
+    reading = read_files(data, replace(options, types=asked), roles.set_aside)
+    table, roles = reading.frame, roles.found_in(reading.frame.columns)
+    given = {find_column(name, table.columns): kind for name, kind in (options.types or {}).items()}
+
+    taken = {roles.label, *roles.set_aside, *roles.drop}
+    features = [name for name in table.columns if name not in taken]
+    files = [name for name in features if name == reading.format.file_column]
+    if files:
+        warn(
+            f"Left {files[0]!r} out of the features: it names each row's file. To use it, add it to --nuisance."
         )
-    if needed := [repr(name) for name in drop if name in [*nuisance, group]]:
-        raise UnspurError(
-            f"--drop names {listing(needed)}, which training needs. Leave it out of --drop: "
-            "a nuisance or a group is kept out of the features anyway."
-        )
+    guessed = [name for name in features if name not in given and name not in files]
+    ids = row_numbers(table, guessed, len(data))
+    if roles.group is None:
+        hint_at_groups(table, [name for name in guessed if name not in ids])
+    roles = replace(roles, drop=roles.drop + files + ids)
+
+    for name in [name for name, kind in given.items() if kind == "text" and name != roles.label]:
+        if (
+            pd.to_numeric(table[name].dropna().drop_duplicates().astype(object), errors="coerce")
+            .notna()
+            .all()
+        ):
+            table[name] = table[name].astype("category")  # or the estimators would see numbers again
+    # A format lists its column's categories, and a model file should hold no patients' IDs.
+    unneeded = {*roles.drop, roles.group} - set(roles.nuisance)
+    kept = {name: known for name, known in reading.format.columns.items() if name not in unneeded}
+    return table.drop(columns=roles.drop), roles, replace(reading.format, columns=kept, label=roles.label)
 
 
-def labelled_rows(table: pd.DataFrame, label: str, task: str) -> LabelledRows:
+def labelled_rows(
+    table: pd.DataFrame, label: str, task: str, merge_labels: bool | None = None
+) -> LabelledRows:
     known = table[table[label].notna()].reset_index(drop=True)
     unlabelled = len(table) - len(known)
     if known.empty:
@@ -58,7 +109,7 @@ def labelled_rows(table: pd.DataFrame, label: str, task: str) -> LabelledRows:
             f"The label {label!r} holds dates. Turn it into a number first, such as days elapsed."
         )
     are_classes = _look_like_classes(y) if task == "auto" else task == "classes"
-    y = _as_classes(y) if are_classes else _as_values(y)
+    y = settle_spellings(_as_classes(y), merge_labels) if are_classes else _as_values(y)
     return LabelledRows(known.drop(columns=label), y, are_classes, unlabelled)
 
 
@@ -98,20 +149,21 @@ def parse_strength(word: str) -> str | float:
 
 
 def nuisance_kinds(
-    nuisance: list[str], categorical: list[str] | None, numeric: list[str] | None
+    columns: list[str], nuisance: list[str], categorical: list[str] | None, numeric: list[str] | None
 ) -> str | dict[str, bool]:
     """The estimators' `categorical_nuisance`, which overrules only the columns that are named."""
-    kinds = dict.fromkeys(categorical or [], True)
-    for name in numeric or []:
-        if kinds.setdefault(name, False):
-            raise UnspurError(
-                f"{name!r} is given to --categorical-nuisance and --numeric-nuisance. Keep one."
-            )
-    if strays := [repr(name) for name in kinds if name not in nuisance]:
-        raise UnspurError(
-            f"A kind is set for {listing(strays)}, but the nuisance is {listing(map(repr, nuisance))}. "
-            "Add it to --nuisance as well."
-        )
+    kinds: dict[str, bool] = {}
+    for words, is_category in ((categorical, True), (numeric, False)):
+        for name in (find_column(word, columns, "nuisance") for word in words or []):
+            if name not in nuisance:
+                raise UnspurError(
+                    f"A kind is set for {name!r}, but the nuisance is {listing(map(repr, nuisance))}. "
+                    "Add it to --nuisance as well."
+                )
+            if kinds.setdefault(name, is_category) != is_category:
+                raise UnspurError(
+                    f"{name!r} is given to --categorical-nuisance and --numeric-nuisance. Keep one."
+                )
     return kinds or "auto"
 
 

@@ -19,7 +19,7 @@ _FEATURE_KINDS = {
 }
 
 
-def show_data(path: Path, rows: LabelledRows, model: Any, dropped: list[str]) -> None:
+def show_data(paths: list[Path], rows: LabelledRows, model: Any, dropped: list[str]) -> None:
     facts = {
         "rows": f"{len(rows.y):,}" + (f" ({rows.unlabelled:,} more had no label)" if rows.unlabelled else ""),
         "label": _label(rows),
@@ -36,7 +36,7 @@ def show_data(path: Path, rows: LabelledRows, model: Any, dropped: list[str]) ->
         facts["group"] = f"{model.groups} ({counted(rows.X[model.groups].nunique(), 'group')})"
     if dropped:
         facts["dropped"] = listing(dropped, 10)
-    show(f"Read {path}")
+    show(f"Read {listing('standard input' if str(path) == '-' else path for path in paths)}")
     show_facts(facts)
 
 

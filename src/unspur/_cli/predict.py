@@ -7,47 +7,75 @@ from typer import Argument, Option
 
 from .._errors import UnspurError, warn
 from .command import check_output
+from .reading import Data, reads_tables
 from .terminal import counted, progress, tell
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .._io.tables import ReadOptions
 
+
+@reads_tables
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A file that `unspur fit` saved.")],
-    data: Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV or Parquet file with the features.")],
+    data: Data,
     output: Annotated[
         Path | None,
         Option(
             "--output", "-o", metavar="FILE", help="CSV, TSV or Parquet, by suffix; else standard output."
         ),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COL...", help="Carry these columns into the output, as written.", show_default=False),
+    ] = None,
     threshold: Annotated[
         float | None,
         Option(metavar="P", help="Of two classes, predict the second when its probability is at least P."),
     ] = None,
+    *,
+    read_options: "ReadOptions",
 ) -> None:
     """Predict for new rows, which need neither the label nor the nuisance."""
     if threshold is not None and not 0 <= threshold <= 1:
         raise UnspurError(f"--threshold is {threshold:g}. Give a probability, from 0 to 1.")
     if str(output) == "-":
         output = None
-    if output:
-        check_output(output, model, data)
 
     from .. import load
-    from .._io.tables import read_table, write_table
+    from .._io.tables.write import check_suffix, write_table
+    from .tables import read_features
 
+    if output:
+        check_output(output, model, *data)
+        check_suffix(output)
     fitted = load(model)
     n_classes = len(getattr(fitted, "classes_", ()))
     if threshold is not None and n_classes != 2:
         predicts = f"{n_classes} classes" if n_classes else "values"
         raise UnspurError(f"--threshold is for two classes, but {model} predicts {predicts}. Leave it out.")
+    reading = read_features(fitted, data, read_options, keep or [])
     with progress():
-        predictions = _predictions(fitted, read_table(data), threshold)
-    write_table(predictions, output)
+        predictions = _predictions(fitted, reading.frame, threshold)
+    write_table(_beside(reading.verbatim, predictions), output)
     if output:
         tell(f"Wrote {counted(len(predictions), 'prediction')} to {output}")
+
+
+def _beside(kept: dict[str, "pd.Series"], predictions: "pd.DataFrame") -> "pd.DataFrame":
+    """The kept columns, then the predictions, whose names scripts can rely on."""
+    import pandas as pd
+
+    columns = {}
+    for name, cells in kept.items():
+        free = name
+        while free in predictions or free in columns or (free != name and free in kept):
+            free = f"input_{free}"
+        if free != name:
+            warn(f"The output has its own {name!r}, so the input's column is kept as {free!r}.")
+        columns[free] = cells
+    return pd.concat([pd.DataFrame(columns, index=predictions.index), predictions], axis="columns")
 
 
 def _predictions(model: Any, table: "pd.DataFrame", threshold: float | None) -> "pd.DataFrame":

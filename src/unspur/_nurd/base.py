@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._errors import UnspurError, listing, warn
 from .._features import Columns, as_table
 from .._io.container import write_model
+from .._io.tables import TableFormat
 from .._learners.base import effective_size
 from .._nuisance.columns import column_names, side_values
 from .._nuisance.weights import randomize
@@ -58,6 +59,10 @@ class BaseNuRD(BaseEstimator):
     cv: Any
     random_state: Any
     n_jobs: int | None
+
+    # How the command line read the training files, so that it can read later ones the same way.
+    _table_format: TableFormat | None = None
+    _missing_marks: tuple[str, ...] = ()
 
     def fit(
         self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None
@@ -114,6 +119,7 @@ class BaseNuRD(BaseEstimator):
                 inputs.sample_weight[rows],
             ),
         )
+        self._table_format, self._missing_marks = None, ()
         # Cross-fitting the head as well costs five more heads, so it waits until it is needed.
         self._unnested = (distilled.rows, cells[rows], strength)
         self._scorer_settings = (scorer.folds, seed)
@@ -150,7 +156,10 @@ class BaseNuRD(BaseEstimator):
             )
         self._held_out()
         settings = {name: _plain(name, value) for name, value in self.get_params(deep=False).items()}
-        write_model(path, {"model": self._tag, "settings": settings, "fit": self._fit})
+        content = {"model": self._tag, "settings": settings, "fit": self._fit}
+        if self._table_format is not None:
+            content |= {"table": self._table_format, "missing": self._missing_marks}
+        write_model(path, content)
 
     @classmethod
     def _restore(cls, content: dict[str, Any]) -> Self:
@@ -160,6 +169,7 @@ class BaseNuRD(BaseEstimator):
                 settings[name] = dict(value["pairs"])
         model = cls(**settings)
         model._fit = content["fit"]
+        model._table_format, model._missing_marks = content.get("table"), content.get("missing", ())
         return model
 
     @property

@@ -1,0 +1,107 @@
+"""Read a command's files: for training, or as a model's training files were read."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .._errors import UnspurError
+from .._features.categories import CategoryColumn
+from .._features.cells import MISSING_LEVEL, as_level
+from .._features.numbers import Standardiser
+from .._io.tables import Reading, ReadOptions, TableFormat, read
+from .._io.tables.names import name_key
+from .._io.tables.values import ColumnFormat
+from .terminal import tell
+
+_FILE = "file"
+_FILE_UNTIL_FREE = "<file>"
+
+
+def read_files(
+    data: Sequence[Path], options: ReadOptions, roles: Collection[str] = (), **how: Any
+) -> Reading:
+    """`read`, with its guesses shown. Among the `roles`, `file` may stand for the name of each row's file."""
+    wants_file = options.file_column is None and _FILE in map(name_key, roles)
+    if wants_file:
+        # Standard input can be read only once, so the column is made before its name is known to be free.
+        options = replace(options, file_column=_FILE_UNTIL_FREE)
+    reading = read(data, options, **how)
+    for guess in reading.guesses:
+        tell(guess)
+    return _with_file_named(reading, len(data)) if wants_file else reading
+
+
+def _with_file_named(reading: Reading, n_files: int) -> Reading:
+    frame, found = reading.frame, reading.format
+    names, columns = found.names[:-1], dict(found.columns)
+    files, of_files = frame.pop(_FILE_UNTIL_FREE), columns.pop(_FILE_UNTIL_FREE)
+    if _FILE in map(name_key, names):
+        return replace(reading, format=replace(found, names=names, columns=columns, file_column=None))
+    if n_files < 2:
+        raise UnspurError(
+            f"The data has no column {_FILE!r}. That word stands for the name of each row's file only when "
+            "several files are given."
+        )
+    return replace(
+        reading,
+        frame=frame.assign(**{_FILE: files}),
+        format=replace(found, names=(*names, _FILE), columns=columns | {_FILE: of_files}, file_column=_FILE),
+    )
+
+
+def read_features(
+    model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = ()
+) -> Reading:
+    """The model's features, typed as in training, and the columns to `keep` as written."""
+    columns, like = model._fit.columns, model._table_format or _format_of_frame(model)
+    options = replace(options, missing=(*options.missing, *model._missing_marks))
+    if columns.names is None or columns.numbered:
+        # These features go by position, so a kept column is one of them only if it is needed.
+        reading = read_files(data, options, like=like, verbatim=keep)
+        rest = reading.frame.drop(columns=list(reading.verbatim))
+        return replace(reading, frame=rest) if rest.shape[1] == columns.count else reading
+    if like and like.file_column in columns.names and options.file_column is None:
+        options = replace(options, file_column=like.file_column)
+    reading = read_files(data, options, like=like, only=columns.names, verbatim=keep)
+    # Among all the file's names, so that a missing feature gets the nearest one.
+    columns.align(pd.DataFrame(columns=list(reading.format.names)))
+    return reading
+
+
+def _format_of_frame(model: Any) -> TableFormat | None:
+    """What a model fitted in Python knows of its columns. Those left without a type are guessed."""
+    names, encoder = model._fit.columns.names, model._fit.predictor.encoder
+    if names is None:
+        return None
+    formats: dict[str, ColumnFormat] = {}
+    if encoder is not None:
+        kinds = model.feature_kinds_
+        formats = {name: ColumnFormat("date" if kinds[name] == "date" else "text") for name in names}
+        encoded = [name for name in names if kinds[name] in ("category", "date", "text")]
+        for name, part in zip(encoded, encoder.parts, strict=True):
+            if isinstance(part, CategoryColumn):
+                formats[name] = _format_of_levels((*part.levels, *part.pooled))
+        scaler = encoder.scaler
+        for place, name in enumerate(name for name in names if kinds[name] == "number"):
+            # The encoder takes booleans as 0 and 1, whose mean and spread cannot exceed these.
+            may_be_boolean = isinstance(scaler, Standardiser) and (
+                0 <= scaler.centre[place] <= 1 and scaler.scale[place] < 0.51
+            )
+            formats[name] = ColumnFormat("number", binary=bool(may_be_boolean))
+        for position in encoder.durations:
+            del formats[names[position]]
+    return TableFormat(names, True, formats)
+
+
+def _format_of_levels(levels: tuple[str, ...]) -> ColumnFormat:
+    """Categories that were numbers or booleans are read as such, so that 2,5 and TRUE find their levels."""
+    present = tuple(level for level in levels if level != MISSING_LEVEL)
+    if set(present) <= {"0", "1"}:
+        return ColumnFormat("boolean")
+    numbers = pd.to_numeric(pd.Series(present), errors="coerce")
+    if numbers.notna().all() and tuple(map(as_level, numbers.tolist())) == present:
+        return ColumnFormat("number")
+    return ColumnFormat("text", levels=present)
