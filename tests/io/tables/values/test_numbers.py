@@ -153,3 +153,29 @@ def test_any_numbers_read_back_or_are_refused(values, numbers, places, marks, ne
     except UnspurError as error:
         assert "--decimal" in str(error)
         assert places == 3 or (places == 0 and marks[1] in (".", ","))
+
+
+@pytest.mark.parametrize(
+    ("late", "expected"),
+    [
+        ("", None),
+        ("-", None),
+        ("NA", None),
+        (" 2.5 ", 2.5),
+        ("+2", 2),
+        ("1e3", 1000),
+        ("2,5", 2.5),
+        ("(2)", -2),
+    ],
+)
+def test_a_late_cell_in_another_form(values, late, expected):
+    assert values(["1"] * 100 + [late, "3"])[-3:] == [1, expected, 3]
+
+
+@pytest.mark.parametrize("late", ["007", "0x10", "12345678901234567", "123456789012345678901234"])
+def test_a_late_code_makes_the_column_text(values, late):
+    assert values(["1"] * 100 + [late])[-2:] == ["1", late]
+
+
+def test_a_slice_of_an_array(values):
+    assert values(pa.array(["007", "0", "", "12", None])[1:]) == [0, None, 12, None]

@@ -43,6 +43,8 @@ def truth_values(cells: Cells) -> np.ndarray:
 
 
 def read_booleans(parts: list[Cells]) -> np.ndarray | pd.arrays.BooleanArray:
-    rows = np.concatenate([truth_values(cells)[cells.codes] for cells in parts])
-    missing = np.isnan(rows)
+    missing_code = 2
+    codes = [np.nan_to_num(truth_values(cells), nan=missing_code).astype(np.int8) for cells in parts]
+    rows = np.concatenate([own.take(cells.codes) for own, cells in zip(codes, parts, strict=True)])
+    missing = rows == missing_code
     return pd.arrays.BooleanArray(rows == 1, missing) if missing.any() else rows == 1

@@ -35,7 +35,10 @@ class Cells:
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
-        return pc.dictionary_encode(pc.fill_null(_as_strings(self.array), "")).combine_chunks()
+        strings = _as_strings(self.array)
+        return pc.dictionary_encode(
+            pc.fill_null(strings, "") if strings.null_count else strings
+        ).combine_chunks()
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -49,7 +52,7 @@ class Cells:
     @cached_property
     def texts(self) -> pa.Array:
         """Trimmed and in NFC, so two may be equal. A cell that is missing even among words is empty."""
-        texts = pc.utf8_trim(self._encoded.dictionary, SPACES)
+        texts = pc.utf8_trim(self._encoded.dictionary.cast(pa.large_string()), SPACES)
         texts = map_non_ascii(texts, lambda text: unicodedata.normalize("NFC", text))
         missing = pa.array([*_ALWAYS_MISSING, *self.missing], texts.type)
         return pc.if_else(pc.is_in(texts, missing), pa.scalar("", texts.type), texts)
@@ -65,6 +68,7 @@ class Cells:
         codes = self.codes if self.present.all() else self.codes[self.present[self.codes]]
         return self.texts.take(codes[:: 1 + len(codes) // _SAMPLE_ROWS]).to_pylist()
 
+    @cached_property
     def head(self) -> list[str]:
         """The first values of a column of strings: a cheap test before a pass over all rows."""
         texts = (cell.strip() for cell in self.array.slice(0, 8).to_pylist() if cell)
@@ -72,26 +76,6 @@ class Cells:
 
     def is_missing(self, text: str) -> bool:
         return text.lower() in MISSING_MARKS or text in self.missing
-
-    def for_casting(self, endings: bytes) -> pa.Array | None:
-        """The rows with nulls for missing values, or None if a value has none of these last characters."""
-        rows = self.array.cast(pa.large_string()).combine_chunks()
-        offsets, data = buffers(rows)
-        if (data == ord(" ")).any():
-            rows = pc.ascii_trim_whitespace(rows)
-            offsets, data = buffers(rows)
-        if not len(data):
-            return pa.nulls(len(rows), rows.type)
-        allowed = np.zeros(256, dtype=bool)
-        allowed[list(endings)] = True
-        keep = allowed[data[offsets[1:] - 1]] & (offsets[1:] > offsets[:-1])
-        if not keep.all():
-            others = pc.unique(rows.filter(~keep)).drop_null()
-            if len(others) > len(MISSING_MARKS) or not all(map(self.is_missing, others.to_pylist())):
-                return None
-        if self.missing:
-            keep &= ~as_mask(pc.is_in(rows, pa.array(self.missing, rows.type)))
-        return rows if keep.all() else pc.if_else(keep, rows, pa.scalar(None, rows.type))
 
     def text(self, index: int) -> str:
         return self.texts[int(index)].as_py()
@@ -106,6 +90,11 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 40 else f"{text[:37]}...")
 
 
+def stacked(pieces: list[np.ndarray]) -> np.ndarray:
+    """One array that the frame may own, copied only where it must be."""
+    return pieces[0] if len(pieces) == 1 and pieces[0].flags.writeable else np.concatenate(pieces)
+
+
 def as_mask(flags: pa.Array) -> np.ndarray:
     return flags.to_numpy(zero_copy_only=False)
 
@@ -115,11 +104,12 @@ def holds_strings(array: pa.ChunkedArray) -> bool:
 
 
 def buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Where each string of a large_string array starts (and the last ends), and the bytes of all."""
+    """Where each string starts (and the last ends), and the bytes of all."""
     _, offset_buffer, data = texts.buffers()
+    width = np.dtype(np.int64 if pa.types.is_large_string(texts.type) else np.int32)
     if not len(texts) or data is None:
-        return np.zeros(len(texts) + 1, np.int64), np.empty(0, np.uint8)
-    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, 8 * texts.offset)
+        return np.zeros(len(texts) + 1, width), np.empty(0, np.uint8)
+    offsets = np.frombuffer(offset_buffer, width, len(texts) + 1, width.itemsize * texts.offset)
     content = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
     return (offsets - offsets[0] if offsets[0] else offsets), content
 
@@ -162,6 +152,9 @@ def _object_text(cell: object) -> str | None:
 
 
 def _as_strings(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    if holds_strings(array):
+        # The distinct cells must fit in one array.
+        return array if array.nbytes < 2**31 else array.cast(pa.large_string())
     strings = array.cast(pa.large_string())
     if pa.types.is_floating(array.type):
         # Arrow writes a long whole number with an exponent, and such a number may be a code.

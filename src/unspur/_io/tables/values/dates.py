@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from ...._errors import UnspurError
-from .cells import Cells, holds_strings
+from .casting import castable_chunks
+from .cells import Cells, holds_strings, stacked
 from .date_shapes import NO_DATE, DateShape
 from .formats import DATE_ORDERS, ColumnFormat, ValueOptions
 from .guesses import AS_TEXT, DATE_ORDER, Guesses
 from .shapes import groups, shape_of
 
+_FIRST_DAY = np.datetime64("0001-01-01", "us")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?P<zone>Z|[+-][\d:]+)?)?")
 
 
@@ -27,15 +29,17 @@ class PlainDates:
             return None if cells.missing else cls(cells, cells.array.to_numpy())
         if not holds_strings(cells.array):
             return None
-        head = [_ISO.fullmatch(text) for text in cells.head()]
-        if not head or not all(head) or (strings := cells.for_casting(b"0123456789Z")) is None:
+        head = [_ISO.fullmatch(text) for text in cells.head]
+        if not head or not all(head):
             return None
         zoned = any(match and match["zone"] for match in head)
+        kind = pa.timestamp("us", "UTC" if zoned else None)
         try:
-            times = strings.cast(pa.timestamp("us", "UTC" if zoned else None))
+            pieces = [chunk.cast(kind).to_numpy(zero_copy_only=False) for chunk in castable_chunks(cells)]
         except pa.ArrowInvalid:
             return None
-        return cls(cells, times.to_numpy(zero_copy_only=False), zoned)
+        rows = np.concatenate(pieces)
+        return None if (rows < _FIRST_DAY).any() else cls(cells, rows, zoned)
 
     def count(self) -> int:
         return int(np.count_nonzero(~np.isnat(self.rows)))
@@ -111,7 +115,7 @@ def read_dates(
         if any(shape.serial for shape in scan.shapes):
             guesses.add(name, "Read numbers as a spreadsheet's days since 1900", "types= (--type COL=number)")
     column_format = ColumnFormat("date", date_order=orders.pop() if len(orders) == 1 else None)
-    return np.concatenate(pieces), column_format
+    return stacked(pieces), column_format
 
 
 def _order(scan: WrittenDates, in_file: set[str], like: ColumnFormat | None) -> str | None:

@@ -1,9 +1,12 @@
 """A column of numbers over all files: its decimal mark in each, its unit and its dtype."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...._errors import UnspurError, warn
 from .booleans import truth_values
+from .cells import stacked
 from .formats import OTHER_MARK, ColumnFormat, ValueOptions
 from .guesses import AS_TEXT, DECIMAL, Guesses
 from .number_shapes import number_shape
@@ -35,20 +38,27 @@ def read_numbers(
             pieces.append(values[scan.cells.codes])
         grouped |= _report_marks(scan, mark, options, guesses)
         marks.add(mark)
-    rows = _without_missing(np.concatenate(pieces), options)
+    rows = _without_missing(stacked(pieces), options)
     unit = _unit(scans, like, guesses)
-    present = rows[~np.isnan(rows)]
-    whole = bool((present == np.floor(present)).all()) and np.abs(present).max(initial=0) < 2**53
     marks.discard(None)
     column_format = ColumnFormat(
         "number",
         decimal=marks.pop() if len(marks) == 1 else None,
         grouped=grouped,
         unit=unit,
-        binary=bool(whole and present.min(initial=0) >= 0 and present.max(initial=0) <= 1),
-        empty=not len(present),
+        binary=_throughout(rows, lambda some: (some == 0) | (some == 1) | np.isnan(some)),
+        empty=_throughout(rows, np.isnan),
     )
-    return (rows.astype(np.int64) if whole and len(present) == len(rows) else rows), column_format
+    if rows.dtype.kind == "f" and _throughout(
+        rows, lambda some: (some == np.floor(some)) & (abs(some) < 2**53)
+    ):
+        rows = rows.astype(np.int64)
+    return rows, column_format
+
+
+def _throughout(rows: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """Most columns fail within a few rows, which spares the pass over all."""
+    return bool(test(rows[:32]).all() and test(rows).all())
 
 
 def _decimal_mark(
@@ -135,7 +145,7 @@ def _without_missing(rows: np.ndarray, options: ValueOptions) -> np.ndarray:
     for spelling in options.missing:
         if (shape := number_shape(shape_of(spelling))) and not shape.ambiguous:
             try:
-                rows[rows == float(spelling.replace(",", "."))] = np.nan
+                rows = np.where(rows == float(spelling.replace(",", ".")), np.nan, rows)
             except ValueError:
                 continue
     return rows
@@ -143,6 +153,8 @@ def _without_missing(rows: np.ndarray, options: ValueOptions) -> np.ndarray:
 
 def _unit(scans: list[Numbers], like: ColumnFormat | None, guesses: Guesses) -> str:
     name = scans[0].cells.name
+    if not any(scan.unit for scan in scans) and not (like and like.unit):
+        return ""
     places = {scan.unit: scan.cells for scan in reversed(scans) if scan.count()}
     where = {unit: f"at {cells.part.place(0)} and below" for unit, cells in places.items() if unit}
     if like and like.unit:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .casting import castable_chunks, is_digit
 from .cells import Cells, buffers, holds_strings
 from .number_shapes import MOST_DIGITS, NumberShape, is_currency, number_shape
 from .shapes import Group, groups, shape_of
@@ -14,7 +15,7 @@ from .shapes import Group, groups, shape_of
 _PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _PADDED = re.compile(r"09[09.]*")
-_ZERO = re.compile(r"0")
+_TO_INTEGERS, _TO_FLOATS = pc.CastOptions.safe(pa.int64()), pc.CastOptions.safe(pa.float64())
 
 
 class PlainNumbers:
@@ -34,41 +35,56 @@ class PlainNumbers:
         if pa.types.is_floating(array.type):
             return cls(cells, array.to_numpy())
         if pa.types.is_integer(array.type):
-            rows = array.to_numpy().astype(float)
-            return None if _has_long(rows) else cls(cells, rows)
-        if not holds_strings(array) or not all(map(_PLAIN.fullmatch, head := cells.head())):
-            return None
-        if (strings := cells.for_casting(b"0123456789")) is None:
+            rows = array.to_numpy()
+            return (
+                None if _has_long(rows) else cls(cells, rows if array.null_count else rows.astype(np.int64))
+            )
+        if not holds_strings(array) or not all(map(_PLAIN.fullmatch, cells.head)):
             return None
         try:
-            rows = strings.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            return cls._from_strings(cells)
         except pa.ArrowInvalid:
             return None
-        offsets, data = buffers(strings)
-        if _has_padded(offsets, data):
-            return None
-        if not (data == ord(".")).any():
-            return None if _has_long(rows) else cls(cells, rows)
-        if any("." in text and not re.match(_MAYBE_THOUSANDS, text) for text in head):
+
+    @classmethod
+    def _from_strings(cls, cells: Cells) -> "PlainNumbers | None":
+        pieces = []
+        pointed = False
+        proven = any("." in text and not re.match(_MAYBE_THOUSANDS, text) for text in cells.head)
+        for chunk in castable_chunks(cells):
+            offsets, data = buffers(chunk)
+            if _has_padded(offsets, data):
+                return None
+            points = bool((data == ord(".")).any())
+            # Letters rule out the cast to integers, which would take 0x10 for 16.
+            whole = not points and data.max(initial=0) <= ord("9")
+            pieces.append(pc.cast(chunk, options=_TO_INTEGERS if whole else _TO_FLOATS).to_numpy(False))
+            if points and not proven:
+                with_point = chunk.filter(pc.match_substring(chunk, "."))
+                pointed |= len(with_point) > 0
+                proven = pc.any(pc.invert(pc.match_substring_regex(with_point, _MAYBE_THOUSANDS))).as_py()
+        rows = np.concatenate(pieces) if pieces else np.empty(0)
+        if proven:
             return cls(cells, rows, marks=".")
-        pointed = strings.filter(pc.match_substring(strings, "."))
-        for stretch in (pointed[:1000], pointed):
-            if not pc.all(pc.match_substring_regex(stretch, _MAYBE_THOUSANDS), min_count=0).as_py():
-                return cls(cells, rows, marks=".")
-        return cls(cells, rows, ambiguous="." if len(pointed) else "")
+        return None if _has_long(rows) else cls(cells, rows, ambiguous="." if pointed else "")
 
     def count(self) -> int:
-        return int(np.count_nonzero(~np.isnan(self.rows)))
+        return len(self.rows) - np.count_nonzero(np.isnan(self.rows))
 
 
 def _has_long(rows: np.ndarray) -> bool:
-    return bool((np.abs(rows) >= 10.0**MOST_DIGITS).any())
+    return (
+        max(float(np.fmax.reduce(rows, initial=0)), -float(np.fmin.reduce(rows, initial=0)))
+        >= 10**MOST_DIGITS
+    )
 
 
 def _has_padded(offsets: np.ndarray, data: np.ndarray) -> bool:
-    starts = offsets[:-1][np.diff(offsets) > 1]
-    second = data[starts[data[starts] == ord("0")] + 1]
-    return bool(((second >= ord("0")) & (second <= ord("9"))).any())
+    """Whether some cell opens with a zero and another digit."""
+    if len(data) < 2:
+        return False
+    zero_then_digit = (data[:-1] == ord("0")) & is_digit(data[1:])
+    return bool((zero_then_digit.take(offsets[:-1], mode="clip") & (offsets[1:] - offsets[:-1] > 1)).any())
 
 
 class WrittenNumbers:
@@ -79,7 +95,7 @@ class WrittenNumbers:
         found = [(group, shape) for group in groups(cells) if (shape := number_shape(group.shape))]
         units: Counter[str] = Counter()
         for group, shape in found:
-            if not _ZERO.fullmatch(group.shape):
+            if group.shape != "0":  # Zero needs no unit.
                 units[shape.unit] += int(cells.counts[group.indexes].sum())
         signs = [unit for unit in units if unit]
         # A currency sign on some cells changes no value; 50% beside 0.5, or 5 kg beside 70, may.
@@ -88,7 +104,7 @@ class WrittenNumbers:
         self.groups: list[tuple[Group, NumberShape]] = [
             (group, shape)
             for group, shape in found
-            if shape.unit == self.unit or optional or _ZERO.fullmatch(group.shape)
+            if shape.unit == self.unit or optional or group.shape == "0"
         ]
         self.odd = cells.present.copy()
         for group, _ in self.groups:

@@ -15,6 +15,8 @@ from .kinds import Column, decide
 from .number_columns import read_numbers
 from .text import read_text, warn_of_clashes
 
+_MOST_SEPARATE_COLUMNS = 64
+
 
 def read_columns(
     parts: Sequence[Part], options: ValueOptions, types: Mapping[str, str], like: Mapping[str, ColumnFormat]
@@ -49,7 +51,8 @@ def read_columns(
             values[name], formats[name] = read_text(column.parts, known, guesses)
             if known is None and types.get(name) != "label":
                 warn_of_clashes(name, formats[name].levels)
-    return Columns(pd.DataFrame(values), formats, guesses.lines())
+    # Pandas is slow with hundreds of separate columns, so those are copied into blocks.
+    return Columns(pd.DataFrame(values, copy=len(values) > _MOST_SEPARATE_COLUMNS), formats, guesses.lines())
 
 
 def _check_types(types: Mapping[str, str], names: list[str]) -> None:

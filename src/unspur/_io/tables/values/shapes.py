@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from .casting import is_digit
 from .cells import Cells, buffers, map_non_ascii
 
 # Not NFKC, which would turn 10² into 102.
@@ -45,7 +46,7 @@ def groups(cells: Cells) -> Iterator[Group]:
         return
     texts = map_non_ascii(cells.texts.take(indexes), lambda text: text.translate(_PLAIN))
     offsets, data = buffers(texts)
-    digit = (data >= ord("0")) & (data <= ord("9"))
+    digit = is_digit(data)
     follows_digit = np.roll(digit, 1)
     follows_digit[offsets[:-1]] = False
     masked = np.where(digit & (follows_digit | (data != ord("0"))), np.uint8(ord("9")), data)

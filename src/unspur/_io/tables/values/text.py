@@ -23,11 +23,12 @@ def read_text(
     texts = [
         _respelled(cells, like.levels, guesses) if like and like.levels else cells.texts for cells in parts
     ]
-    pieces = [
-        pc.if_else(pc.equal(distinct, ""), pa.scalar(None, distinct.type), distinct).take(cells.codes)
-        for cells, distinct in zip(parts, texts, strict=True)
+    with_nulls = [
+        pc.if_else(pc.equal(distinct, ""), pa.scalar(None, distinct.type), distinct) for distinct in texts
     ]
-    rows = pa.chunked_array(pieces, pa.large_string())
+    rows = pa.chunked_array(
+        [pc.take(own, cells.codes, boundscheck=False) for cells, own in zip(parts, with_nulls, strict=True)]
+    )
     return rows.to_pandas(), ColumnFormat("text", levels=_levels(parts, texts))
 
 
