@@ -12,6 +12,7 @@ from ..._errors import UnspurError
 from . import limits
 from .dialect import (
     COMMENT,
+    LINE_END,
     Dialect,
     Quoting,
     cell_pattern,
@@ -21,12 +22,11 @@ from .dialect import (
     table_start,
 )
 from .grid import Grid, chunked, no_rows
-from .header import Row, filled, is_figure, shown
+from .header import Row, filled, shown
 from .layout import Cells, Expected, find_layout, take
 from .options import NO_SEPARATOR, SEPARATOR_WORDS, ReadOptions, option
 from .totals import TOTAL
 
-_LINE_END = re.compile(rb"\r\n?|\n")
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _BATCH_CELLS = 500_000
 _MOST_NOTES = 5
@@ -40,7 +40,7 @@ class _Text:
 
     def skip(self, lines: int) -> None:
         if lines:
-            end = next(islice(_LINE_END.finditer(self.content), lines - 1, None), None)
+            end = next(islice(LINE_END.finditer(self.content), lines - 1, None), None)
             self.content = self.content[end.end() :] if end else b""
             self.line += lines
 
@@ -110,7 +110,7 @@ def _lines_before_bad_quote(content: bytes, separator: str) -> int:
     pattern, at = re.compile(f"{cell}{end}".replace('[^"]|"")*', '[^"]++|"")*+').encode()), 0
     while found := pattern.match(content, at):
         at = found.end()
-    return len(_LINE_END.findall(content, 0, at))
+    return len(LINE_END.findall(content, 0, at))
 
 
 def _mostly_quoted(content: bytes, separator: str) -> bool:
@@ -145,8 +145,13 @@ def _even_columns(text: _Text, dialect: Dialect, width: int) -> list[pa.ChunkedA
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(text.content),
-            # Each block becomes a chunk of every column, so wide files need large ones.
-            arrow_csv.ReadOptions(column_names=names, block_size=min(max(2**22, width * 2**14), 2**28)),
+            arrow_csv.ReadOptions(
+                column_names=names,
+                # Each block becomes a chunk of every column, so wide files need large ones.
+                block_size=min(max(2**22, width * 2**14), 2**28),
+                # To share quoted text among threads, Arrow must first scan all of it for the ends of rows.
+                use_threads=not quoted,
+            ),
             arrow_csv.ParseOptions(
                 delimiter=dialect.separator,
                 quote_char='"' if quoted else False,
@@ -181,7 +186,7 @@ def _even_rows(text: _Text, dialect: Dialect, width: int, guesses: list[str]) ->
         elif len(row) != width and row[0].startswith(COMMENT):
             comments.append((lines, row))
             row = []
-        elif len(row) == 1 < width and len(notes) < _MOST_NOTES and not is_figure(row[0]):
+        elif len(row) == 1 < width and len(notes) < _MOST_NOTES and any(map(str.isalpha, row[0])):
             notes.append((lines, row))
             row = []
         elif notes:

@@ -10,6 +10,7 @@ from enum import Enum
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +23,8 @@ from .options import NO_SEPARATOR, option
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 200
 _SAMPLE_BYTES = 65_536
+_SCAN_BYTES = 2**20
+LINE_END = re.compile(rb"\r\n?|\n")
 COMMENT = ("#", "//", "```")
 
 
@@ -69,9 +72,11 @@ def long_cells() -> Iterator[None]:
 
 def sample_of(content: bytes) -> bytes:
     """Whole lines from the start: enough bytes to judge by, and enough lines if they are long."""
-    ends = [end.end() for end in islice(re.finditer(rb"\r\n?|\n", content[: 2 * limits.LONGEST_CELL]), 2000)]
-    size = next((end for end in ends[20:] if end > _SAMPLE_BYTES), ends[-1] if len(ends) == 2000 else None)
-    return content[: size or 2 * limits.LONGEST_CELL]
+    most = 2 * limits.LONGEST_CELL
+    for count, end in enumerate(LINE_END.finditer(content, 0, most)):
+        if count >= 20 and end.end() > _SAMPLE_BYTES:
+            return content[: end.end()]
+    return content[:most]
 
 
 def cell_pattern(separator: str, quoting: Quoting) -> tuple[str, str]:
@@ -86,7 +91,7 @@ def find_quoting(content: bytes, separator: str, *, whole: bool = True) -> Quoti
     Parsers forgive an unclosed quote, and let it swallow the rows after it. Arrow's regular expressions
     run in linear time, so one checks the whole file first.
     """
-    if b'"' not in content:
+    if b'"' not in content or _quotes_pair_up(content, separator):
         return Quoting.STANDARD
     offsets = pa.array([0, len(content)], pa.int64()).buffers()[1]
     text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(content)])
@@ -96,6 +101,18 @@ def find_quoting(content: bytes, separator: str, *, whole: bool = True) -> Quoti
         if pc.match_substring_regex(text, rf"(?s)\A(?:{cell}{end})*{last}\z")[0].as_py():
             return quoting
     return Quoting.NONE
+
+
+def _quotes_pair_up(content: bytes, separator: str) -> bool:
+    """A quicker proof for the usual file: quotes open and close in turn, at a cell's edge or doubled."""
+    data = np.frombuffer(content, np.uint8)
+    blocks = range(0, len(data), _SCAN_BYTES)
+    quotes = np.concatenate([np.flatnonzero(data[at : at + _SCAN_BYTES] == ord('"')) + at for at in blocks])
+    edge = np.zeros(256, bool)
+    edge[list(f'{separator}"\r\n'.encode())] = True
+    # At either end of the file, clipping yields the quote itself, which counts as an edge.
+    outside = data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip")
+    return len(quotes) % 2 == 0 and all(edge[side].all() for side in outside)
 
 
 def find_separator(content: bytes, quotes: bool | None, known: Collection[str], source: str) -> str:

@@ -78,7 +78,9 @@ def is_units(row: Row, body: Sequence[Row], missing: Collection[str]) -> bool:
         return False
     words = _votes(row, body)[0]
     unmarked = [cell for cell in filled(row) if not _UNIT.fullmatch(cell) and not _is_plain(cell)]
-    return words > 0 and len(row) > 1 and (len(unmarked) <= words or words == _figure_columns(body) > 2)
+    if not words:
+        return "" in row and all(map(_UNIT.fullmatch, filled(row))) and _figure_columns(body) > 0
+    return len(row) > 1 and (len(unmarked) <= words or words == _figure_columns(body) > 2)
 
 
 def _is_plain(cell: str) -> bool:

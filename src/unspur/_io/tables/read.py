@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from ..._errors import UnspurError
+from ..._errors import UnspurError, listing
 from .formats import read_grid
 from .grid import Grid, chunked
 from .layout import Expected
@@ -172,12 +172,20 @@ def _grids(
     layouts = [list(options.names)] if options.names else like.layouts() if like else []
     header = not options.names and (like is None or like.header)
     grids: list[Grid] = []
+    files_of_guess: dict[tuple[str, str], list[str]] = {}
     for source in several:
         keys = frozenset(name_key(name) for layout in layouts for name in layout)
         expected = Expected(keys, frozenset(map(len, layouts)), header)
-        grids.append(grid := read_grid(source, options, expected, guesses))  # type: ignore[arg-type]
+        own: list[str] = []
+        grids.append(grid := read_grid(source, options, expected, own))  # type: ignore[arg-type]
+        for guess in own:
+            before, name, after = guess.rpartition(f" {grid.source}")
+            files_of_guess.setdefault((before, after), []).append(name.strip())
         if not layouts:
             layouts, header = [grid.names or [""] * len(grid.columns)], grid.names is not None
+    # One line for a guess that several files share.
+    for (before, after), files in files_of_guess.items():
+        guesses.append(f"{before} {listing(dict.fromkeys(files), 3)}{after}" if before else after)
     return grids
 
 
