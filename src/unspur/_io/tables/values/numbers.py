@@ -69,7 +69,7 @@ class PlainNumbers:
         return None if _has_long(rows) else cls(cells, rows, ambiguous="." if pointed else "")
 
     def count(self) -> int:
-        return len(self.rows) - np.count_nonzero(np.isnan(self.rows))
+        return len(self.rows) - int(np.count_nonzero(np.isnan(self.rows)))
 
 
 def _has_long(rows: np.ndarray) -> bool:
