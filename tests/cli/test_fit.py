@@ -63,6 +63,11 @@ def test_rows_without_a_label_are_dropped_and_counted(cli, table):
     assert cli("predict m data.csv").out.startswith("prediction,probability_0,probability_1\n")
 
 
+def test_a_label_of_dates_is_refused(cli, table):
+    table().assign(due=pd.date_range("2024-01-01", periods=60).repeat(10)).to_csv("data.csv", index=False)
+    assert "holds dates" in cli(f"{FIT} --label due --nuisance site").err
+
+
 def test_values_from_parquet(cli, table):
     frame = table().assign(cost=lambda rows: rows["signal"] + np.random.default_rng(1).normal(size=len(rows)))
     frame.to_parquet("data.parquet")

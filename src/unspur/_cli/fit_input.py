@@ -10,6 +10,7 @@ from pandas.api import types
 
 from .._errors import UnspurError, listing, warn
 from .._io.tables import ReadOptions, TableFormat, find_column
+from .._io.tables.values.dates import is_date
 from .ids import hint_at_groups, row_numbers
 from .labels import settle_spellings
 from .tables import read_files
@@ -104,13 +105,21 @@ def labelled_rows(
     if unlabelled:
         warn(f"Dropped {counted(unlabelled, 'row')} of {len(table):,} where the label {label!r} is missing.")
     y = known[label]
-    if types.is_datetime64_any_dtype(y):
+    if types.is_datetime64_any_dtype(y) or (task != "classes" and _is_dates_as_written(y)):
         raise UnspurError(
             f"The label {label!r} holds dates. Turn it into a number first, such as days elapsed."
         )
     are_classes = _look_like_classes(y) if task == "auto" else task == "classes"
     y = settle_spellings(_as_classes(y), merge_labels) if are_classes else _as_values(y)
     return LabelledRows(known.drop(columns=label), y, are_classes, unlabelled)
+
+
+def _is_dates_as_written(y: pd.Series) -> bool:
+    """A few dates may name classes, as cohorts do."""
+    values = y.unique()
+    return len(values) > _MOST_CLASSES_AMONG_NUMBERS and all(
+        isinstance(v, str) and is_date(v) for v in values
+    )
 
 
 def _are_whole(y: pd.Series) -> bool:
