@@ -1,6 +1,7 @@
 """How fast `read_table` reads a clean CSV, against pandas, and how its time and memory grow."""
 
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -56,16 +57,22 @@ def _peak_megabytes() -> float:
 
 
 def _measure(method: str, path: Path, rows: int) -> Figures:
-    pa.set_cpu_count(1)
-    before, times = _peak_megabytes(), []
+    pa.set_cpu_count(os.cpu_count() or 1)
+    before, times, work = _peak_megabytes(), [], []
     for repeat in range(REPEATS):
-        start = time.process_time()
+        start, started_work = time.perf_counter(), time.process_time()
         if len(READERS[method](path)) != rows:
             raise ValueError(f"{method} lost rows.")
-        times.append(time.process_time() - start)
+        times.append(time.perf_counter() - start)
+        work.append(time.process_time() - started_work)
         if repeat == 0:
             memory = _peak_megabytes() - before
-    return {"seconds": min(times), "megabytes": memory, "file_megabytes": path.stat().st_size / 1e6}
+    return {
+        "seconds": min(times),
+        "processor_seconds": min(work),
+        "megabytes": memory,
+        "file_megabytes": path.stat().st_size / 1e6,
+    }
 
 
 def measure(section: str, method: str, rows: int, seed: int) -> Figures:
@@ -88,13 +95,14 @@ def tables(results: report.Results) -> dict[str, str]:
     sizes = sorted({row["settings"]["rows"] for row in results.rows})
     small, large = sizes[0], sizes[-1]
     figures = report.markdown(
-        ["rows", "file", "reader", "CPU time", "added peak memory"],
+        ["rows", "file", "reader", "time", "processor time", "added peak memory"],
         (
             [
                 f"{rows:,}",
                 report.number(figure("file_megabytes", rows, method), ".0f", " MB"),
                 f"`{method}`",
                 report.number(figure("seconds", rows, method), ".2f", " s"),
+                report.number(figure("processor_seconds", rows, method), ".2f", " s"),
                 report.number(figure("megabytes", rows, method), ".0f", " MB"),
             ]
             for rows in sizes
@@ -109,7 +117,9 @@ def tables(results: report.Results) -> dict[str, str]:
         per_row = [figure(name, rows) / rows for rows in (small, large)]
         ratios[f"{word} a row, {large:,} rows against {small:,}"] = float(np.divide(*per_row[::-1]))
     targets = (report.Target(name, ratio, 1.5, at_least=False, style=".2f") for name, ratio in ratios.items())
-    return {"reading": f"{figures}\n\n{report.targets_table(targets)}\n\n{report.machine_note(results)}"}
+    return {
+        "reading": f"{figures}\n\n{report.targets_table(targets)}\n\n{report.machine_note(results, 'All threads')}"
+    }
 
 
 BENCHMARK = Benchmark("reading", jobs, tables, ROOT / "docs" / "files.md")

@@ -67,12 +67,10 @@ def targets_table(targets: Iterable[Target]) -> str:
     return markdown(["measure", "target", "figure", "result"], (target.row() for target in targets))
 
 
-def machine_note(results: Results) -> str:
+def machine_note(results: Results, threads: str = "One thread") -> str:
     machine = results.machine
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-    return (
-        f"One thread of {machine['processor']} ({machine['cores']} cores), {machine['system']}. {versions}."
-    )
+    return f"{threads} of {machine['processor']} ({machine['cores']} cores), {machine['system']}. {versions}."
 
 
 def rewrite_tables(page: Path, tables: dict[str, str]) -> None:

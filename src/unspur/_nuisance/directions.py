@@ -31,7 +31,7 @@ class Directions:
 def nuisance_directions(
     label: Label, nuisance: Nuisance, association: Association, weights: np.ndarray
 ) -> Directions:
-    positions = standardised(_summary(nuisance, association))
+    positions = _standardised(_summary(nuisance, association))
     unexplained = residuals(positions, label, weights)
     whitening = _whitening(unexplained, weights)
     return Directions(unexplained @ whitening, positions @ whitening)
@@ -49,7 +49,7 @@ def _summary(nuisance: Nuisance, association: Association) -> np.ndarray:
     return statistic
 
 
-def standardised(values: np.ndarray) -> np.ndarray:
+def _standardised(values: np.ndarray) -> np.ndarray:
     """The columns that vary, with mean 0 and variance 1."""
     values = values[:, np.ptp(values, axis=0) > 1e-12]
     return (values - values.mean(axis=0)) / values.std(axis=0)

@@ -5,10 +5,10 @@ import numpy as np
 from .._learners.labels import Label
 from .._nuisance.association import Association
 from .._nuisance.bins import cell_counts
-from .._nuisance.directions import Directions, residuals, standardised
+from .._nuisance.directions import Directions
 from .scoring import Score, Scorer
 
-_LEAST_SKILL = 2.0  # standard errors of a score's correlation with the nuisance
+_LEAST_SKILL = 2.0
 
 
 def nuisance_scores(
@@ -40,13 +40,8 @@ def nuisance_scores(
         # The direction that the label's score follows need not be the one that the label follows.
         covariance = (directions.residuals[rows].T * weights[rows]) @ own.held_out[rows, 0]
         found.append((scorer.nuisance(_positive(directions.positions @ covariance), weights, None), None))
-    return [
-        (score, tie)
-        for score, tie in found
-        if _has_skill(
-            score.held_out[rows], label.take(rows).compact(), directions.residuals[rows], weights[rows]
-        )
-    ]
+    # A score that does not follow the nuisance could only cancel noise with noise.
+    return [(score, tie) for score, tie in found if score.skill > _LEAST_SKILL]
 
 
 def _positive(values: np.ndarray) -> np.ndarray:
@@ -76,12 +71,3 @@ def _shortcut_logits(label: Label, sides: np.ndarray) -> np.ndarray | None:
     table = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
     table = table / (np.abs(table).max() or 1)
     return table[1:] if len(table) == 2 else table
-
-
-def _has_skill(scores: np.ndarray, label: Label, directions: np.ndarray, weights: np.ndarray) -> bool:
-    """Whether the scores follow the nuisance at all. If not, they could only cancel noise with noise."""
-    scores, weighted = residuals(standardised(scores), label, weights), directions.T * weights
-    squared_errors = np.square(weighted @ scores) / (np.square(weighted) @ np.square(scores) + 1e-300)
-    return bool(
-        squared_errors.size and squared_errors.max() > _LEAST_SKILL**2 + 2 * np.log(squared_errors.size)
-    )

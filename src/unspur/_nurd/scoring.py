@@ -67,6 +67,7 @@ class Score:
     blend: Blend
     held_out: np.ndarray
     probes: np.ndarray  # as in CrossFit
+    skill: float  # how many standard errors its covariance with its target lies above 0
 
 
 class Scorer:
@@ -150,7 +151,9 @@ class Scorer:
             n_jobs=self._n_jobs,
             doing="Learning the nuisance",
         )
-        return Score(Blend(("linear",), (fit.model,), (1.0,)), fit.scores, fit.probes)
+        return Score(
+            Blend(("linear",), (fit.model,), (1.0,)), fit.scores, fit.probes, self._skill(fit.scores, rows)
+        )
 
     def _blend(self, rows: Rows, doing: str, is_rough: bool) -> Score:
         fits = [self._cross_fit(view, rows, doing, is_rough) for view in self._in_use]
@@ -170,7 +173,17 @@ class Scorer:
             tuple(shares[k] for k in kept),
         )
         held_out = np.sum([shares[k] * fits[k].scores for k in kept], axis=0)
-        return Score(blend, held_out, np.sum([shares[k] * fits[k].probes for k in kept], axis=0))
+        probes = np.sum([shares[k] * fits[k].probes for k in kept], axis=0)
+        return Score(blend, held_out, probes, self._skill(held_out, rows))
+
+    def _skill(self, scores: np.ndarray, rows: Rows) -> float:
+        scores, target = scores[self.covered], rows.target[self.covered]
+        shares = rows.weights[self.covered] / rows.weights[self.covered].sum()
+        if scores.shape[1] > 1 and rows.n_classes:
+            target = np.eye(rows.n_classes)[target]
+        target = target.reshape(len(scores), -1)
+        products = shares * ((scores - shares @ scores) * (target - shares @ target)).sum(axis=1)
+        return float(products.sum() / np.sqrt(products @ products + 1e-300))
 
     def _cross_fit(self, view: str, rows: Rows, doing: str, is_rough: bool) -> CrossFit:
         learner: Learner

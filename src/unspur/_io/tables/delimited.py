@@ -149,8 +149,6 @@ def _even_columns(text: _Text, dialect: Dialect, width: int) -> list[pa.ChunkedA
                 column_names=names,
                 # Each block becomes a chunk of every column, so wide files need large ones.
                 block_size=min(max(2**22, width * 2**14), 2**28),
-                # To share quoted text among threads, Arrow must first scan all of it for the ends of rows.
-                use_threads=not quoted,
             ),
             arrow_csv.ParseOptions(
                 delimiter=dialect.separator,

@@ -195,7 +195,8 @@ def _add_file_column(tables: list[dict[str, pa.ChunkedArray]], name: str, labels
             f"The data already has a column {name!r}. Give {option('file_column')} another name."
         )
     for table, label in zip(tables, labels, strict=True):
-        text = label.encode(errors="backslashreplace").decode()  # A file's name need not be valid Unicode.
+        # A file's name need not be valid Unicode.
+        text = label.encode(errors="surrogateescape").decode(errors="backslashreplace")
         table[name] = chunked(pa.repeat(text, len(next(iter(table.values())))))
 
 

@@ -14,6 +14,10 @@ class Guesses:
     def add(self, column: str, guess: str, option: str) -> None:
         self._columns.setdefault((guess, option), {})[column] = None
 
+    def extend(self, other: "Guesses") -> None:
+        for key, columns in other._columns.items():
+            self._columns.setdefault(key, {}).update(columns)
+
     def lines(self) -> list[str]:
         return [
             f"{guess} in {listing(map(repr, columns), 4)}; {option} overrules this."

@@ -1,9 +1,11 @@
 """Typed columns from the cells of one or more files."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from ...._errors import UnspurError, listing, no_such_column
 from .booleans import read_booleans
@@ -16,6 +18,7 @@ from .number_columns import read_numbers
 from .text import read_text, warn_of_clashes
 
 _MOST_SEPARATE_COLUMNS = 64
+_FEWEST_ROWS_FOR_THREADS = 50_000
 
 
 def read_columns(
@@ -30,10 +33,18 @@ def read_columns(
     # Text that is asked for stays as written, without the spellings of training.
     trained = {name: known for name, known in like.items() if not known.empty and types.get(name) != "text"}
     guesses = Guesses()
+
+    def decided(name: str) -> tuple[Column, Guesses]:
+        cells, own = [Cells(name, part, options.missing) for part in parts], Guesses()
+        return decide(cells, types.get(name), trained.get(name), options, own), own
+
     columns = {}
-    for name in names:
-        cells = [Cells(name, part, options.missing) for part in parts]
-        columns[name] = decide(cells, types.get(name), trained.get(name), options, guesses)
+    is_long = bool(names) and len(parts[0].columns[names[0]]) >= _FEWEST_ROWS_FOR_THREADS
+    # Arrow lets go of the interpreter's lock, so long columns can be read side by side.
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for name, (column, own) in zip(names, (pool.map if is_long else map)(decided, names), strict=True):
+            columns[name] = column
+            guesses.extend(own)
     marks, orders = _evidence(list(columns.values()), len(parts))
 
     values: dict[str, Any] = {}
