@@ -27,6 +27,7 @@ LAYERS = [
     ["__init__"],
     ["_load"],
     ["_nurd"],
+    ["_audit"],
     ["metrics"],
     ["_nuisance"],
     ["_learners"],

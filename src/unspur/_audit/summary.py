@@ -1,0 +1,148 @@
+"""The one summary that every renderer reads, and that `to_dict` gives. It holds only JSON values.
+
+Scores are on their own scale (0.74, not 74), and higher is always better. Keys may be added within a version,
+but never removed or given another meaning.
+"""
+
+from typing import Literal, TypedDict
+
+VERSION = 1
+LEVEL = 0.9  # of every interval
+
+
+class Estimate(TypedDict):
+    value: float
+    low: float | None  # None where the score has no bound on that side
+    high: float | None
+
+
+class WorstCase(Estimate):
+    is_figure: bool  # False if a cell is empty or tiny: show the range, not the value
+
+
+class CurvePoint(Estimate):
+    association: float  # 1 is today's, 0 none, -1 reversed
+
+
+class Cell(TypedDict):
+    label: str
+    nuisance: str
+    rows: int
+    score: Estimate | None  # None in an empty cell
+    is_worst: bool  # the lowest of its class
+
+
+class Scores(TypedDict):
+    """One model under shifts."""
+
+    name: str
+    today: Estimate
+    independent: Estimate
+    reversed: Estimate
+    worst_case: WorstCase
+    # Given where the worst case is only a range: each class at its usual nuisance values, or at all the others.
+    coarse_worst_case: WorstCase | None
+    curve: list[CurvePoint]  # from association 1 down to -1
+    cells: list[Cell]  # each label in turn, with each nuisance bin in turn
+
+
+class Data(TypedDict):
+    rows: int
+    groups: int | None
+    task: Literal["classification", "regression"]
+    label: str
+    labels: list[str]  # classes, or ranges of the values
+    nuisance: str
+    nuisance_bins: list[str]
+    binning: Literal["levels", "ranges", "statistic"]
+    effective_sample_size: float
+    empty_cells: int
+    smallest_cell: int  # of those that have rows
+
+
+class CalibrationBin(TypedDict):
+    predicted: float
+    observed: float
+    share: float
+
+
+class Calibration(TypedDict):
+    """With the nuisance independent of the label. The error is the mean gap over the bins."""
+
+    of: str  # what `predicted` is, such as "probability of yes"
+    error: float
+    error_today: float
+    bins: list[CalibrationBin]
+
+
+class Carrier(TypedDict):
+    """A feature that tells the nuisance, given the label."""
+
+    feature: str
+    through: Literal["values", "missingness", "words"]
+    dependence: float
+
+
+class Leakage(TypedDict):
+    dependence: float  # the share of the nuisance's entropy, given the label, that the prediction explains
+    p_value: float
+    is_found: bool  # at 5%
+    permutations: int
+    units: int  # rows or groups that were permuted
+    carriers: list[Carrier] | None  # strongest first; None without features
+
+
+class Bound(TypedDict):
+    """Proposition 2: with the association reversed, the log-likelihood gains at least kappa · information."""
+
+    applies: bool
+    why_not: str | None
+    information: float  # nats a row over the prior, with the nuisance independent of the label
+    kappa: float
+    least_gain: float
+
+
+class StrengthPoint(TypedDict):
+    strength: float
+    today: float
+    worst_case: float
+
+
+class Comparison(TypedDict):
+    models: list[Scores]  # "plain", "reweighted", "subsampled" and "NuRD", or just the first and last
+    gain_today: Estimate  # NuRD less plain
+    gain_worst_case: Estimate
+    is_coarse: bool  # whether that gain, and the trade-off, are in the coarse worst case
+    strength: float  # that NuRD took
+    trade_off: list[StrengthPoint]  # may be empty
+
+
+class Verdict(TypedDict):
+    code: Literal[
+        "leans on the nuisance", "holds", "too few rows to tell", "switch", "keep the plain model"
+    ]  # an audit gives one of the first three, a comparison one of the last three
+    headline: str  # a few words
+    reason: str  # a sentence or two, with the figures
+
+
+class Metric(TypedDict):
+    name: str
+    words: str
+    is_share: bool  # show it in %, and differences in points
+
+
+class Summary(TypedDict):
+    version: int
+    unspur: str
+    level: float
+    verdict: Verdict
+    metric: Metric
+    data: Data
+    model: Scores  # the audited one; in a comparison, NuRD
+    no_features: float  # the worst case of the best constant prediction
+    calibration: Calibration | None  # None for bare classes
+    leakage: Leakage
+    bound: Bound | None  # None without probabilities
+    comparison: Comparison | None
+    notes: list[str]  # warnings about this data or model
+    not_covered: list[str]
