@@ -18,11 +18,12 @@ from .dialect import (
     cell_pattern,
     find_quoting,
     find_separator,
+    lacks_name_for_row_names,
     long_cells,
     table_start,
 )
 from .grid import Grid, chunked, no_rows
-from .header import Row, filled, shown
+from .header import Row, filled, is_rule, shown
 from .layout import Cells, Expected, find_layout, take
 from .options import NO_SEPARATOR, SEPARATOR_WORDS, ReadOptions, option
 from .totals import TOTAL
@@ -71,6 +72,8 @@ def read_delimited(
             guesses.append(f"Found {found} between cells; {option('separator')} overrules that.")
     with long_cells():
         dialect = _dialect(text, separator, options.quotes, guesses)
+        if options.header is not False and not options.skip_rows:
+            _name_row_names(text, dialect, guesses)
         width = _skip_preamble(text, dialect, options.skip_rows is None, guesses)
         limits.check_shape(1, width, source)
         columns = _even_columns(text, dialect, width) or _odd_columns(text, dialect, width, guesses)
@@ -119,6 +122,15 @@ def _mostly_quoted(content: bytes, separator: str) -> bool:
     opened = len(re.findall(f'(?:^|{end}) ?"'.encode(), content))
     closed = len(re.findall(f'(?:^|{end}) ?"[^"\r\n]*"(?={end}|$)'.encode(), content))
     return closed > 2 * (opened - closed)
+
+
+def _name_row_names(text: _Text, dialect: Dialect, guesses: list[str]) -> None:
+    if not text.content[:1].isspace() and lacks_name_for_row_names(text.content, dialect):
+        text.content = f"row_name{dialect.separator}".encode() + text.content
+        guesses.append(
+            f"Named the first column 'row_name', since {text.place(0)} is one name short; "
+            f"{option('names')} overrules that."
+        )
 
 
 def _skip_preamble(text: _Text, dialect: Dialect, guess: bool, guesses: list[str]) -> int:
@@ -184,6 +196,8 @@ def _even_rows(text: _Text, dialect: Dialect, width: int, guesses: list[str]) ->
         elif len(row) != width and row[0].startswith(COMMENT):
             comments.append((lines, row))
             row = []
+        elif len(row) == 1 < width and lines == 1 and is_rule(row):
+            row = row * width
         elif len(row) == 1 < width and len(notes) < _MOST_NOTES and any(map(str.isalpha, row[0])):
             notes.append((lines, row))
             row = []

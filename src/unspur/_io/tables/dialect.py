@@ -25,6 +25,7 @@ _SAMPLE_ROWS = 200
 _SAMPLE_BYTES = 65_536
 _SCAN_BYTES = 2**20
 LINE_END = re.compile(rb"\r\n?|\n")
+_QUOTED_NAMES = re.compile(rb'"[^"\r\n]*"(?: "[^"\r\n]*")+[\r\n]')  # As R's write.table starts.
 COMMENT = ("#", "//", "```")
 
 
@@ -126,7 +127,8 @@ def find_separator(content: bytes, quotes: bool | None, known: Collection[str], 
     split = {mark: rows for mark in _SEPARATORS if mark.encode() in sample and (rows := rows_by(mark))}
     scores = {mark: score for mark, rows in split.items() if (score := _evidence(rows, known))}
     if not scores:
-        return " " if _is_aligned(rows_by(" "), rows_by(NO_SEPARATOR)) else NO_SEPARATOR
+        spaced = _QUOTED_NAMES.match(sample) or _is_aligned(rows_by(" "), rows_by(NO_SEPARATOR))
+        return " " if spaced else NO_SEPARATOR
     best = max(scores, key=scores.__getitem__)
     first, *rest = split[best]
     if len(first) == 1 and known_names(first, known):
@@ -160,6 +162,20 @@ def table_start(rows: Sequence[Row]) -> tuple[int, int]:
         return start, width
     # The row above may be the header of ragged rows, which must be reported and not skipped.
     return start - 1, len(above)
+
+
+def lacks_name_for_row_names(content: bytes, dialect: Dialect) -> bool:
+    """Whether each row opens with its own name, which the header skips, as R's write.table has it."""
+    header, *rows = [row for row in dialect.first_rows(content) if row] or [[]]
+    if len(header) < 2 or not rows or not all(header) or not could_be_names(header):
+        return False
+    if any(len(row) != len(header) + 1 for row in rows) or not any(row[-1] for row in rows):
+        return False
+    names = [row[0] for row in rows]
+    if content.startswith(b'"') and all(f'\n"{name}"'.encode() in sample_of(content) for name in names[:5]):
+        return len(set(names)) == len(names) and not (could_be_names(rows[0]) and is_figure(rows[-1][-1]))
+    # Between commas, the extra cell may be the half of a number.
+    return dialect.separator != "," and len(rows) > 1 and names == [str(at + 1) for at in range(len(rows))]
 
 
 def _is_remark(row: Row, below: Row) -> bool:

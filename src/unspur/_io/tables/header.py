@@ -72,6 +72,12 @@ def is_header(head: Sequence[Row], known: Collection[str], place: str) -> bool |
     return False if figures or recurring >= len(first) / 2 else None
 
 
+def is_rule(row: Row) -> bool:
+    """Whether a row is the dashes that database clients and Markdown draw below the names."""
+    cells = filled(row)
+    return all(re.fullmatch(r"[-+:]+", cell) for cell in cells) and any("---" in cell for cell in cells)
+
+
 def is_units(row: Row, body: Sequence[Row], missing: Collection[str]) -> bool:
     """Whether a row has only short words above numbers, and nothing of its own above words."""
     if not body or not could_be_names(row) or any(len(cell) > 20 or cell in missing for cell in row):

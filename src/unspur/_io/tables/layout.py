@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..._errors import listing
 from .grid import no_rows
-from .header import Row, could_be_names, count_titles, filled, is_header, is_units, shown
+from .header import Row, could_be_names, count_titles, filled, is_header, is_rule, is_units, shown
 from .options import ReadOptions, option
 from .totals import TOTAL, is_totals, may_be_totals
 
@@ -102,6 +102,9 @@ def _split_header(
 ) -> tuple[Row | None, np.ndarray]:
     head = cells.rows(rows[:_HEAD_ROWS])
     header = options.header
+    if header is None and len(head) > 2 and is_rule(head[1]) and could_be_names(head[0]):
+        cells.left_out("of dashes", rows[1:2], f"{option('header', True)} keeps it")
+        return head[0], rows[2:]
     if header is None:
         place = cells.place(int(rows[0]))
         verdict = is_header(head, expected.keys, place)

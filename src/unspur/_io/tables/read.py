@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ..._errors import UnspurError, listing
 from .formats import read_grid
-from .grid import Grid, chunked
+from .grid import Grid, as_text, chunked
 from .layout import Expected
 from .names import find_column, name_key, respelt
 from .options import ReadOptions, option
@@ -201,6 +201,11 @@ def _add_file_column(tables: list[dict[str, pa.ChunkedArray]], name: str, labels
 
 
 def _as_written(tables: list[dict[str, pa.ChunkedArray]], name: str) -> pd.Series:
+    columns = [table[name] for table in tables]
+    if len({column.type for column in columns if column.null_count < len(column)}) > 1:
+        # Files that store the column in different types have only its text in common.
+        texts = [None if cell is None else as_text(cell) for column in columns for cell in column.to_pylist()]
+        return pd.Series(texts, name=name)
     # Nullable whole numbers, or one empty cell would turn every ID into a float.
-    pieces = [table[name].to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get) for table in tables]
+    pieces = [column.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get) for column in columns]
     return pd.concat(pieces, ignore_index=True).rename(name)

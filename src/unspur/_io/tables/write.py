@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..._errors import UnspurError, listing, warn
 from ..atomic import atomic_path
+from .grid import as_text
 
 _SEPARATOR_OF_SUFFIX = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 _PARQUET = (".parquet", ".pq")
@@ -50,6 +51,17 @@ def _suffix(path: str | os.PathLike[str]) -> tuple[str, bool]:
     return Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
 
 
+def _with_plain_days(frame: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet stores a day as its midnight, which is no part of what was typed."""
+    times = frame.select_dtypes("datetime")
+    if times.empty:
+        return frame
+    frame = frame.copy()
+    for name in times:
+        frame[name] = times[name].map(as_text, na_action="ignore")
+    return frame
+
+
 def _write_text(frame: pd.DataFrame, target: Any, **options: Any) -> None:
     words = frame.select_dtypes(exclude=["number", "bool", "datetime"])
     values = [*frame.columns, *(value for name in words for value in words[name].unique().tolist())]
@@ -64,4 +76,6 @@ def _write_text(frame: pd.DataFrame, target: Any, **options: Any) -> None:
         frame = frame.copy()
         frame[words.columns] = words.astype(object).map(lambda value: escaped.get(value, value))
         frame = frame.rename(columns=escaped)
-    frame.to_csv(target, index=False, lineterminator="\n", encoding="utf-8", quoting=quoting, **options)
+    _with_plain_days(frame).to_csv(
+        target, index=False, lineterminator="\n", encoding="utf-8", quoting=quoting, **options
+    )

@@ -12,7 +12,7 @@ from .formats import Part
 
 # With NUL and the zero-width characters, which exports and pasting leave around a value.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u200e\u200f\ufeff"
-_ALWAYS_MISSING = ("", "?")
+_ALWAYS_MISSING = ("", "?", r"\N")  # The last is how MySQL and PostgreSQL write NULL.
 _NO_VALUE = r"na n/a n.a. nan -nan nat null none <na> \n - -- – — . 0000-00-00"
 _SPREADSHEET_ERRORS = (
     "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT! #BEZUG! #ZAHL! "
@@ -53,6 +53,9 @@ class Cells:
     def texts(self) -> pa.Array:
         """Trimmed and in NFC, so two may be equal. A cell that is missing even among words is empty."""
         texts = pc.utf8_trim(self._encoded.dictionary.cast(pa.large_string()), SPACES)
+        if pc.any(pc.starts_with(texts, '="')).as_py():
+            # Exports write ="007" so that a spreadsheet keeps the zeros.
+            texts = pc.replace_substring_regex(texts, r'^="([^"]*)"$', r"\1")
         texts = map_non_ascii(texts, lambda text: unicodedata.normalize("NFC", text))
         missing = pa.array([*_ALWAYS_MISSING, *self.missing], texts.type)
         return pc.if_else(pc.is_in(texts, missing), pa.scalar("", texts.type), texts)

@@ -69,6 +69,7 @@ class DateShape:
         self.needs_order = "first" in self._fields
         self.zoned = "zone" in self._fields
         self.serial = "serial" in self._fields
+        self.compact = match.re is _COMPACT
         self.short_year = len(self._fields.get("year") or self._fields.get("last", "")) == 2
 
     @classmethod

@@ -14,6 +14,9 @@ from .guesses import AS_TEXT, DATE_ORDER, Guesses
 from .shapes import groups, shape_of
 
 _FIRST_DAY = np.datetime64("0001-01-01", "us")
+_DATE_WORDS = frozenset(["date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datum", "fecha"])
+_LIKELY_DAYS = np.datetime64("1900-01-01", "us"), np.datetime64("2100-01-01", "us")
+_AS_NUMBER = "types= (--type COL=number)"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?P<zone>Z|[+-][\d:]+)?)?")
 
 
@@ -88,6 +91,28 @@ def is_date(text: str) -> bool:
     return DateShape.of(shape_of(text)) is not None
 
 
+def numbered_dates(parts: list[Cells], order: str | None) -> list[Dates] | None:
+    """Dates written as 45365 or 20240314, which only the column's name tells from other numbers."""
+    if not _names_a_date(parts[0].name):
+        return None
+    scans = [PlainDates.scan(cells) or WrittenDates(cells, order, bare_numbers=True) for cells in parts]
+    written = [scan for scan in scans if isinstance(scan, WrittenDates)]
+    if not any(shape.serial or shape.compact for scan in written for shape in scan.shapes):
+        return None
+    for scan in written:
+        days = next(iter(scan.readings.values()))
+        if scan.odd.any() or ((days < _LIKELY_DAYS[0]) | (days >= _LIKELY_DAYS[1])).any():
+            return None
+    return scans
+
+
+def _names_a_date(name: str) -> bool:
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    # "Sales to date" and "miles since date" are amounts.
+    is_amount = "since" in words or "to" in words[1:]
+    return not is_amount and not _DATE_WORDS.isdisjoint(words)
+
+
 def read_dates(
     scans: list[Dates],
     file_orders: list[set[str]],
@@ -113,7 +138,9 @@ def read_dates(
         if any(shape.short_year for shape in scan.shapes):
             guesses.add(name, "Read years of two digits as 1969 to 2068", AS_TEXT)
         if any(shape.serial for shape in scan.shapes):
-            guesses.add(name, "Read numbers as a spreadsheet's days since 1900", "types= (--type COL=number)")
+            guesses.add(name, "Read numbers as a spreadsheet's days since 1900", _AS_NUMBER)
+        if any(shape.compact for shape in scan.shapes):
+            guesses.add(name, "Read numbers of eight digits as year, month and day", _AS_NUMBER)
     column_format = ColumnFormat("date", date_order=orders.pop() if len(orders) == 1 else None)
     return stacked(pieces), column_format
 

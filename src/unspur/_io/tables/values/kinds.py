@@ -9,7 +9,7 @@ import numpy as np
 from ...._errors import UnspurError, warn
 from .booleans import WORDS, holds_booleans, truth_values
 from .cells import MISSING_MARKS, SPACES, Cells, shown
-from .dates import Dates, PlainDates, WrittenDates, is_date
+from .dates import Dates, PlainDates, WrittenDates, is_date, numbered_dates
 from .formats import ColumnFormat, ValueOptions
 from .guesses import AS_TEXT, DATE_ORDER, Guesses
 from .number_shapes import is_known_unit, number_shape
@@ -87,6 +87,7 @@ def decide(
         return _forced(parts, given, None, options)
     return (
         _as_plain_dates(parts)
+        or _as_numbered_dates(parts, options)
         or _as_numbers(parts, guesses, label=False)
         or _as_dates(parts, options, guesses)
         or Column("text", parts)
@@ -132,6 +133,11 @@ def _as_plain_dates(parts: list[Cells]) -> Column | None:
             return None
         dates.append(scan)
     return Column("date", parts, dates=dates)
+
+
+def _as_numbered_dates(parts: list[Cells], options: ValueOptions) -> Column | None:
+    dates = numbered_dates(parts, options.date_order)
+    return Column("date", parts, dates=dates) if dates else None
 
 
 def _as_numbers(parts: list[Cells], guesses: Guesses, label: bool) -> Column | None:

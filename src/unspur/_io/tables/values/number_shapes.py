@@ -23,6 +23,8 @@ _NUMBER = re.compile(
     r"(?P<after>[)\- ]*(?P<unit>[^\s0-9()+\-.,<>=*?][^\s0-9()+\-,<>=*?]{0,11})?[)\- ]*)"
 )
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
+# A spreadsheet's accounting format shows zero as a dash beside the currency.
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
 _IS_NEGATIVE = {"#": False, "+#": False, "-#": True, "#-": True, "(#)": True}
 _LONGEST = 400
 
@@ -40,9 +42,10 @@ _BODY = {mark: _body_pattern(mark) for mark in ".,"}
 class NumberShape:
     negative: bool
     marks: str = ".,"  # The decimal marks under which it is a number.
-    body: str = ""  # Its digits and their separators; none for infinity.
+    body: str = ""  # Its digits and their separators.
     span: tuple[int, int] = (0, 0)  # Of the body and the exponent.
     unit: str = ""
+    fixed: float = np.inf  # Its size, if it has no digits.
 
     @property
     def ambiguous(self) -> bool:
@@ -52,7 +55,7 @@ class NumberShape:
     def values(self, group: Group, mark: str) -> np.ndarray:
         sign = -1.0 if self.negative else 1.0
         if not self.body:
-            return np.full(len(group.indexes), sign * np.inf)
+            return np.full(len(group.indexes), sign * self.fixed)
         characters = group.characters(*self.span)
         characters = characters[:, ~np.isin(characters[0], list(f" '{OTHER_MARK[mark]}".encode()))]
         characters[characters == ord(",")] = ord(".")
@@ -63,6 +66,8 @@ class NumberShape:
 def number_shape(shape: str) -> NumberShape | None:
     if _INFINITY.fullmatch(shape):
         return NumberShape(shape.startswith("-"))
+    if zero := _ACCOUNTING_ZERO.fullmatch(shape):
+        return NumberShape(False, unit=zero[1] or zero[2], fixed=0.0)
     if len(shape) > _LONGEST or not (match := _NUMBER.fullmatch(shape)):
         return None
     body, currency, unit = match["body"], match["currency"] or "", match["unit"] or ""
