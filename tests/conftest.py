@@ -4,6 +4,8 @@ from pathlib import Path
 # Tests run side by side; threads that spin for each other would only slow them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -17,3 +19,32 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip("needs the public data sets: set UNSPUR_DATA to their folder (see docs/benchmarks.md)")
     return folder
+
+
+@pytest.fixture(scope="session")
+def clinic():
+    """Rows in which `marker` shows the label and `scanner` shows the site. Without the site, 76% is the limit."""
+
+    def draw(n_rows=1500, association=0.9, seed=0, positive=0.5):
+        rng = np.random.default_rng(seed)
+        y = (rng.random(n_rows) < positive).astype(int)
+        z = np.where(rng.random(n_rows) < association, y, 1 - y)
+        frame = pd.DataFrame(
+            {
+                "marker": 1.4 * y + rng.normal(size=n_rows),
+                "scanner": 3 * z + rng.normal(size=n_rows),
+                "noise": rng.normal(size=n_rows),
+                "site": np.array(["north", "south"])[z],
+            }
+        )
+        return frame, y
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def flipped_accuracy(clinic):
+    frame, y = clinic(10_000, 0.1, seed=99)
+    return lambda model, columns=("marker", "scanner", "noise"): np.mean(
+        model.predict(frame[list(columns)]) == y
+    )

@@ -14,7 +14,9 @@ import unspur
 
 SOURCE = Path(unspur.__file__).parent
 PUBLIC = {
-    "unspur": "NuRDClassifier NuRDRegressor UnspurError UnspurWarning load nuisance_weights read_table",
+    "unspur": (
+        "NuRDClassifier NuRDRegressor UnspurError UnspurWarning audit compare load nuisance_weights read_table"
+    ),
     "unspur.datasets": (
         "FlipSplit Sample flip_split make_colored_digits make_gaussian_classes make_gaussian_regression"
     ),

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 from ._errors import UnspurError, UnspurWarning
 
 if TYPE_CHECKING:
+    from ._audit.api import audit
     from ._io.tables import read_table
     from ._load import load
     from ._nuisance.api import nuisance_weights
     from ._nurd.classifier import NuRDClassifier
+    from ._nurd.comparison import compare
     from ._nurd.regressor import NuRDRegressor
 
 __version__ = "0.1.0"
@@ -18,6 +20,8 @@ __all__ = [
     "NuRDRegressor",
     "UnspurError",
     "UnspurWarning",
+    "audit",
+    "compare",
     "load",
     "nuisance_weights",
     "read_table",
@@ -27,6 +31,8 @@ __all__ = [
 _HOMES = {
     "NuRDClassifier": "._nurd.classifier",
     "NuRDRegressor": "._nurd.regressor",
+    "audit": "._audit.api",
+    "compare": "._nurd.comparison",
     "load": "._load",
     "nuisance_weights": "._nuisance.api",
     "read_table": "._io.tables",

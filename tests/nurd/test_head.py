@@ -53,10 +53,9 @@ def test_the_solvers_reach_the_optimum_of_the_stated_objective(n_classes, streng
 def test_a_rows_held_out_score_does_not_depend_on_its_own_label(clinic):
     frame, y = clinic(600)
     model = NuRDClassifier(LogisticRegression(), nuisance="site", random_state=0).fit(frame, y)
-    rows, cells, strength = model._unnested
     before = model._held_out().scores
-    rows.label.values[7] ^= 1
-    model._unnested = (rows, cells, strength)
+    model._training.head_rows.label.values[7] ^= 1
+    model._is_nested = False
     after = model._held_out().scores
     assert after[7] == before[7]
     assert (after != before).mean() > 0.5

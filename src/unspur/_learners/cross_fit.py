@@ -12,7 +12,7 @@ from .._records import record
 from .base import Candidates, Learner, Model, Rows, as_scores, class_shares, row_losses
 from .folds import Fold
 from .linear import LinearModel
-from .sampling import thin
+from .sampling import subsample, thin
 
 _PROBE_ROWS = 300
 
@@ -55,7 +55,7 @@ def cross_fit(
     *,
     seed: int,
     cells: np.ndarray | None = None,
-    thinned: bool = False,
+    sampling: str = "none",
     n_jobs: int | None = None,
     doing: str = "Fitting",
 ) -> CrossFit:
@@ -63,11 +63,12 @@ def cross_fit(
 
     A fold's penalty or number of trees is chosen by the other folds' held-out losses, so that no row scores a
     setting that it chose. `cells` keep their total weight in every fold: otherwise a row of a rare cell would
-    be scored by the one model that slights its cell. `thinned` trains each fold on its own draw of the rows.
+    be scored by the one model that slights its cell. `sampling` gives each fold its own draw of the rows:
+    "thin" drops light ones, and "subsample" goes on until the weights are even.
     """
     seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(folds)).tolist()
     runs = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
-        delayed(_fit_fold)(learner, rows, fold, fold_seed, cells, thinned)
+        delayed(_fit_fold)(learner, rows, fold, fold_seed, cells, sampling)
         for fold, fold_seed in zip(folds, seeds, strict=True)
     )
     models = _choose_by_other_folds(list(track(runs, doing, len(folds))))
@@ -85,7 +86,7 @@ def cross_fit(
 
 
 def _fit_fold(
-    learner: Learner, rows: Rows, fold: Fold, seed: int, cells: np.ndarray | None, thinned: bool
+    learner: Learner, rows: Rows, fold: Fold, seed: int, cells: np.ndarray | None, sampling: str
 ) -> Candidates:
     index, weights = fold[0], rows.weights[fold[0]]
     if cells is not None:
@@ -94,7 +95,10 @@ def _fit_fold(
             * np.bincount(cells, rows.weights)[cells[index]]
             / np.bincount(cells[index], weights)[cells[index]]
         )
-    if thinned:
+    if sampling == "subsample":
+        index = index[subsample(weights, rows.target[index], np.random.default_rng(seed))]
+        weights = np.ones(len(index))
+    elif sampling == "thin":
         # With many classes a few tiny cells would set the level, and leave each class too few rows.
         severity = 1 / ((rows.n_classes or 2) - 1)
         kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed), severity)

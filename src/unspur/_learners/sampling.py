@@ -21,6 +21,11 @@ def resample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator
     return _draw(weights * weights.sum() / (weights @ weights), order_by, rng)
 
 
+def subsample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows in proportion to their weights, none twice. The heaviest hundredth is kept whole."""
+    return _draw(np.minimum(weights / np.quantile(weights, 0.99), 1), order_by, rng)
+
+
 def _draw(expected: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Systematic sampling: each run of like rows gets its expected count to within one."""
     order = np.lexsort((rng.random(len(expected)), expected, order_by))

@@ -1,5 +1,7 @@
 """The nuisance's side of the cells: its levels where they are few, and ranges where they are not."""
 
+from typing import Literal
+
 import numpy as np
 
 from .._learners.labels import quantile_bins
@@ -15,7 +17,7 @@ _MOST_BINS = 5
 class Bins:
     codes: np.ndarray
     names: tuple[str, ...]
-    kind: str  # "levels", "ranges" of one number, or ranges of the "statistic"
+    kind: Literal["levels", "ranges", "statistic"]  # ranges of one number, or of the statistic
 
 
 def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:

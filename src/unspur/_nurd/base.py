@@ -11,18 +11,23 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._audit.assemble import summarise
+from .._audit.provenance import Provenance
+from .._audit.report import Report
 from .._errors import UnspurError, listing, warn
-from .._features import Columns, as_table
+from .._features import Columns, Table, as_table, hash_rows
 from .._io.container import write_model
 from .._io.tables import TableFormat
 from .._learners.base import effective_size
+from .._nuisance.cells import choose_metric
 from .._nuisance.columns import column_names, side_values
+from .._nuisance.encoding import Nuisance
 from .._nuisance.weights import randomize
 from .._records import record
 from ..metrics import worst_case_scorer
 from .distil import Predictor, distil
 from .folds import choose_folds
-from .held_out import HeldOut, nested_scores
+from .held_out import HeldOut, Training, nested_scores
 from .inputs import Inputs, features_at_prediction, read_inputs
 from .scoring import BUILT_IN, Scorer, Views, is_flexible
 from .suspicion import warn_if_nearly_perfect
@@ -42,6 +47,7 @@ class Fit:
     nuisance_kinds: dict[str, str]
     learner: str
     held_out: HeldOut
+    provenance: Provenance
 
 
 class BaseNuRD(BaseEstimator):
@@ -63,6 +69,7 @@ class BaseNuRD(BaseEstimator):
     # How the command line read the training files, so that it can read later ones the same way.
     _table_format: TableFormat | None = None
     _missing_marks: tuple[str, ...] = ()
+    _is_nested = True
 
     def fit(
         self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None
@@ -118,11 +125,15 @@ class BaseNuRD(BaseEstimator):
                 inputs.groups[rows],
                 inputs.sample_weight[rows],
             ),
+            provenance=Provenance.of(inputs.row_hashes, inputs.nuisance),
         )
         self._table_format, self._missing_marks = None, ()
         # Cross-fitting the head as well costs five more heads, so it waits until it is needed.
-        self._unnested = (distilled.rows, cells[rows], strength)
-        self._scorer_settings = (scorer.folds, seed)
+        self._is_nested = False
+        self._training = Training(
+            folds, seed, randomization.weights, rows, distilled.rows, cells[rows], strength
+        )
+        self.__dict__.pop("_audit", None)
         self._warn_of_the_result()
         warn_if_nearly_perfect(self._fit.held_out, predictor.scores, inputs.features, inputs.label, seed)
         return self
@@ -171,6 +182,16 @@ class BaseNuRD(BaseEstimator):
         model._fit = content["fit"]
         model._table_format, model._missing_marks = content.get("table"), content.get("missing", ())
         return model
+
+    @property
+    def audit_(self) -> Report:
+        if "_audit" not in self.__dict__:
+            held_out = self._held_out()
+            prediction = held_out.prediction("NuRD", held_out.scores, self._fit.class_prior)
+            self._audit = Report(
+                summarise(held_out.grid(), prediction, choose_metric("auto", held_out.label))
+            )
+        return self._audit
 
     @property
     def strength_(self) -> float:
@@ -228,22 +249,24 @@ class BaseNuRD(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _features(self, X: Any) -> Table:
         check_is_fitted(self)
         columns = self._fit.columns
-        return self._fit.predictor.scores(
-            columns.align(features_at_prediction(self, X, columns.count), type(self).__name__)
-        )
+        return columns.align(features_at_prediction(self, X, columns.count), type(self).__name__)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        features = self._features(X)
+        return self._fit.predictor.scores(features)
+
+    def _for_audit(self, X: Any, nuisance: Nuisance) -> tuple[Table, list[str]]:
+        features = self._features(X)
+        return features, self._fit.provenance.warnings(hash_rows(features), nuisance)
 
     def _held_out(self) -> HeldOut:
-        if pending := self.__dict__.get("_unnested"):
-            rows, cells, strength = pending
-            held_out = self._fit.held_out
-            scores = nested_scores(rows, cells, held_out.groups, strength)
-            self._fit = replace(
-                self._fit, held_out=replace(held_out, scores=scores.clip(self._fit.predictor.floor))
-            )
-            del self._unnested
+        if not self._is_nested:
+            training, held_out = self._training, self._fit.held_out
+            scores = nested_scores(training.head_rows, training.cells, held_out.groups, training.strength)
+            self._fit, self._is_nested = replace(self._fit, held_out=replace(held_out, scores=scores)), True
         return self._fit.held_out
 
     def _prior(self, inputs: Inputs) -> np.ndarray | None:

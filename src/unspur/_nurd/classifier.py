@@ -47,6 +47,8 @@ class NuRDClassifier(ClassifierMixin, BaseNuRD):
     Attributes
     ----------
     classes_, class_prior_ : ndarray of shape (n_classes,)
+    audit_ : Report
+        The model under shifts, from out-of-fold predictions. Computed on first access.
     strength_ : float
     effective_sample_size_ : float
         How many equal rows the weighted rows are worth.

@@ -34,6 +34,10 @@ class HeadRows:
     weights: np.ndarray  # for the penalty and the choice of strength
     loss_weights: np.ndarray
 
+    @property
+    def has_nuisance_scores(self) -> bool:
+        return self.ties[0].shape[0] > self.ties[0].shape[1]
+
     def take(self, index: np.ndarray) -> "HeadRows":
         return HeadRows(
             self.scores[index],
@@ -45,17 +49,21 @@ class HeadRows:
         )
 
 
+def strengths_for(rows: HeadRows) -> tuple[float, ...]:
+    return STRENGTHS if rows.ties[0].shape[1] == 1 else _STRENGTHS_FOR_MANY_CLASSES
+
+
 def fit_head(rows: HeadRows, strength: float | None) -> tuple[LinearModel, float]:
     """The head at one strength, or with None at the strength whose worst case is best."""
-    n_scores, n_outputs = rows.ties[0].shape
-    if strength is None and n_scores == n_outputs:
-        strength = 0.0  # there is no t to cancel with
+    n_outputs = rows.ties[0].shape[1]
+    if strength is None and not rows.has_nuisance_scores:
+        strength = 0.0
     n_cells = max(2, n_outputs) * (rows.directions.count + 1)
     if strength is None and effective_size(rows.weights) < _FEWEST_ROWS_A_CELL_TO_CHOOSE * n_cells:
         strength = 1.0 if rows.directions.count == 1 else 3.0  # cells this small would choose by chance
     if strength is not None:
         return head_path(rows, (strength,))[0], strength
-    strengths = STRENGTHS if n_outputs == 1 else _STRENGTHS_FOR_MANY_CLASSES
+    strengths = strengths_for(rows)
     heads, judge = head_path(rows, strengths), WorstCaseLoss(rows.label, rows.directions, rows.weights)
     best = int(np.argmin([judge(head.scores(rows.scores)) for head in heads]))
     return heads[best], strengths[best]

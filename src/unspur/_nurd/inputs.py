@@ -23,6 +23,7 @@ class Inputs:
     given_groups: np.ndarray | None
     sample_weight: np.ndarray
     n_duplicates: int
+    row_hashes: np.ndarray
 
 
 def read_inputs(
@@ -58,8 +59,11 @@ def read_inputs(
             rows = np.flatnonzero(weights)
             features, weights, codes = take_rows(features, rows), weights[rows], codes[rows]
             label, encoded = label.take(rows).compact(), encoded.take(rows)
-    joined, n_duplicates = join_duplicates(codes, hash_rows(features), label.values)
-    return Inputs(features, label, encoded, joined, None if groups is None else codes, weights, n_duplicates)
+    hashes = hash_rows(features)
+    joined, n_duplicates = join_duplicates(codes, hashes, label.values)
+    return Inputs(
+        features, label, encoded, joined, None if groups is None else codes, weights, n_duplicates, hashes
+    )
 
 
 def _set_aside(model: Any) -> list[Any]:

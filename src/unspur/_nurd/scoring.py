@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._errors import UnspurError
-from .._features import FeatureEncoder, Table
+from .._features import FeatureEncoder, Table, take_rows
 from .._learners.base import Learner, Model, Rows, row_losses
 from .._learners.cross_fit import CrossFit, cross_fit
 from .._learners.folds import Fold
@@ -40,6 +40,9 @@ class Views:
     @cached_property
     def encoder(self) -> FeatureEncoder:
         return FeatureEncoder.fit(self._made["raw"])
+
+    def rows(self, index: np.ndarray) -> Table:
+        return take_rows(self._made["raw"], index)
 
     def __getitem__(self, view: str) -> Any:
         if view == "dense":
@@ -81,7 +84,10 @@ class Scorer:
         cells: np.ndarray | None,
         seed: int,
         n_jobs: int | None,
+        sampling: str | None = None,
     ) -> None:
+        """By default flexible learners get thinned rows; `sampling` sets one way for all."""
+        self._sampling = sampling
         self.views, self.folds, self._seed, self._n_jobs = views, folds, seed, n_jobs
         self.covered = np.unique(np.concatenate([held_out for _, held_out in folds]))
         self.is_built_in = estimator is None or isinstance(estimator, str)
@@ -202,7 +208,7 @@ class Scorer:
             self.folds,
             seed=self._seed,
             cells=self._cells,
-            thinned=thinned,
+            sampling=self._sampling or ("thin" if thinned else "none"),
             n_jobs=self._n_jobs,
             doing=doing,
         )

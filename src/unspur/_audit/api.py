@@ -1,0 +1,118 @@
+"""The audit of any model's predictions."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import check_random_state
+
+from .._errors import UnspurError, warn
+from .._features import as_table, take_rows
+from .._learners.folds import encode_groups
+from .._learners.labels import read_sample_weight
+from .._nuisance.cells import choose_metric, nuisance_bins
+from .._nuisance.encoding import read_nuisance
+from .._nuisance.predictions import read_scored
+from .assemble import Prediction, summarise
+from .grid import Grid
+from .report import Report
+
+
+def audit(
+    y: Any,
+    prediction: Any,
+    *,
+    nuisance: Any,
+    X: Any = None,
+    groups: Any = None,
+    metric: str = "auto",
+    task: str = "auto",
+    classes: Any = None,
+    categorical_nuisance: Any = "auto",
+    sample_weight: Any = None,
+    random_state: Any = 0,
+) -> Report:
+    """Does a model lean on the nuisance? Ordinary held-out rows are enough to tell.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels of rows that the model never saw.
+    prediction : array-like, or a fitted model
+        Classes, values, one probability a class, or for two classes the probability of the second. A model
+        predicts from `X`.
+    nuisance : array-like or data frame with n_rows rows
+    X : array, sparse matrix or data frame, optional
+        With the features, the report also names those that carry the nuisance.
+    groups : array-like of shape (n_rows,), optional
+        Rows of one group count as dependent in the intervals and the leakage test.
+    metric, task, classes, categorical_nuisance, sample_weight
+        As in `unspur.metrics.worst_case_score`.
+    random_state : int, RandomState or None
+        For the permutations.
+
+    Returns
+    -------
+    Report
+        With `verdict`, `worst_case`, `interval`, `metric`, `to_dict()`, `to_frame()` and `to_html(path)`.
+
+    Examples
+    --------
+    >>> y, site = [0] * 100 + [1] * 100, ["a"] * 80 + ["b"] * 100 + ["a"] * 20
+    >>> report = audit(y, [int(s == "b") for s in site], nuisance=site)
+    >>> report.verdict, report.worst_case
+    ('leans on the nuisance', 0.0)
+    """
+    model = prediction if hasattr(prediction, "predict") and hasattr(prediction, "fit") else None
+    if model is not None:
+        prediction, task, classes = _predict(model, X)
+    label, values = read_scored(y, prediction, task, classes)
+    if len(np.unique(label.values)) < 2:
+        raise UnspurError(
+            "The label has only one class or value here, so no shift can be scored. Give more rows."
+        )
+    encoded = read_nuisance(nuisance, label, categorical_nuisance)
+    codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
+    # An estimator of ours knows which columns are its features, and what it was trained on.
+    features, notes = model._for_audit(X, encoded) if hasattr(model, "_for_audit") else (_table(X), [])
+    for note in notes:
+        warn(note)
+    if features is not None and features.shape[0] != len(label):
+        raise UnspurError(f"X has {features.shape[0]:,} rows, but y has {len(label):,}. Give the same rows.")
+    if not weights.all():
+        rows = np.flatnonzero(weights)
+        label, values, encoded, codes, weights = (
+            label.take(rows),
+            values[rows],
+            encoded.take(rows),
+            codes[rows],
+            weights[rows],
+        )
+        features = None if features is None else take_rows(features, rows)
+
+    grid = Grid.of(label, encoded.name, nuisance_bins(label, encoded, codes), codes, weights)
+    prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
+    return Report(
+        summarise(
+            grid,
+            Prediction("model", values, prior),
+            choose_metric(metric, label),
+            features=features,
+            notes=[*notes, *encoded.notices()],
+            seed=int(check_random_state(random_state).randint(2**31 - 1)),
+        )
+    )
+
+
+def _table(X: Any) -> Any:
+    """Images have no columns to name."""
+    return None if X is None or getattr(X, "ndim", 2) > 2 else as_table(X)
+
+
+def _predict(model: Any, X: Any) -> tuple[Any, str, Any]:
+    if X is None:
+        raise UnspurError("A model needs features to predict from. Pass them as X, or pass its predictions.")
+    if not is_classifier(model):
+        return model.predict(X), "regression", None
+    predict = model.predict_proba if hasattr(model, "predict_proba") else model.predict
+    return predict(X), "classification", model.classes_

@@ -1,0 +1,113 @@
+"""Intervals for mixtures of cells, for their worst case, and for the gain of one model over another.
+
+The minimum cannot be bootstrapped: when a model holds, its cells tie, and the lowest estimate is biased.
+"""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.stats import norm
+
+from .grid import Table
+from .summary import LEVEL, Estimate, WorstCase
+
+_TAIL = (1 - LEVEL) / 2
+_Z = float(norm.isf(_TAIL))
+_MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 4000, 100, 1_000_000
+
+
+def _estimate(table: Table, value: float, low: float, high: float) -> Estimate:
+    low, high = max(min(low, value), table.floor), min(max(high, value), table.ceiling)
+    return {"value": float(value), "low": float(low) if np.isfinite(low) else None, "high": float(high)}
+
+
+def mixture(table: Table, mix: np.ndarray) -> Estimate:
+    """Σ mix · cell means."""
+    centre = float(np.vdot(mix, table.centres))
+    value = float(np.vdot(mix, table.means))
+    margin = _Z * np.sqrt(np.vdot(mix**2, table.variances) * table.inflation(mix))
+    # Over many small cells the pseudo-rows' pull adds up, while the error does not.
+    centre = float(np.clip(centre, value - margin / 2, value + margin / 2))
+    return _estimate(table, value, centre - margin, centre + margin)
+
+
+def cell(table: Table, at: tuple[int, int]) -> Estimate:
+    margin = _Z * np.sqrt(table.variances[at])
+    return _estimate(table, table.means[at], table.centres[at] - margin, table.centres[at] + margin)
+
+
+def worst_mix(table: Table) -> np.ndarray:
+    """Each class's share, placed on its worst cell."""
+    mix = np.zeros(table.means.shape)
+    mix[np.arange(len(mix)), np.nanargmin(table.scores.means, axis=1)] = table.scores.shares
+    return mix
+
+
+def worst_case(table: Table) -> WorstCase:
+    variances = table.variances * table.inflation(worst_mix(table))
+    estimate = _estimate(
+        table, table.scores.worst_case, _lower_bound(table, variances), _upper_bound(table, variances)
+    )
+    return {**estimate, "is_figure": table.grid.gives_a_figure}
+
+
+def _lower_bound(table: Table, variances: np.ndarray) -> float:
+    """The least one-sided bound over all ways to pick a cell for each class.
+
+    The true worst pick is one of them, so no correction for their number is needed. Since √V is the least of
+    V / 2τ + τ / 2, each τ gives a bound that splits into a minimum for each class.
+    """
+    shares, is_whole = table.scores.shares, table.filled.all(axis=1)
+    if not is_whole.all() and not np.isfinite(table.floor):
+        return -np.inf
+    # A class with an empty cell could fall to the floor.
+    shares, variances = shares[is_whole, None], variances[is_whole]
+    means = np.minimum(table.means, table.centres)[is_whole]
+    if not len(means):
+        return table.floor
+    ends = [np.sqrt(np.sum(shares[:, 0] ** 2 * pick(variances, axis=1))) + 1e-12 for pick in (np.min, np.max)]
+    return max(
+        float((shares * means - _Z * shares**2 * variances / (2 * tau)).min(axis=1).sum() - _Z * tau / 2)
+        for tau in np.geomspace(ends[0], ends[1], 25)
+    )
+
+
+def _upper_bound(table: Table, variances: np.ndarray) -> float:
+    """Raise every cell by c standard errors, with c large enough even if all cells tie."""
+    errors, shares = np.sqrt(variances), table.scores.shares
+    noise = np.where(table.filled, _draws(table, np.random.default_rng(0)) * errors, np.inf)
+
+    def shortfall(c: float) -> float:
+        return float(np.quantile((noise + c * errors).min(axis=2) @ shares, _TAIL))
+
+    c = brentq(shortfall, 0, 8, xtol=0.01) if shortfall(0) < 0 < shortfall(8) else _Z
+    raised = np.minimum(np.maximum(table.means, table.centres) + c * errors, table.ceiling)
+    return float(np.where(table.filled, raised, np.inf).min(axis=1) @ shares)
+
+
+def _draws(table: Table, rng: np.random.Generator) -> np.ndarray:
+    n_draws = int(np.clip(_MOST_DRAWN_VALUES // table.means.size, _FEWEST_DRAWS, _MOST_DRAWS))
+    return rng.standard_normal((n_draws, *table.means.shape))
+
+
+def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
+    """Ours less plain, today and in the worst case, from paired draws of the cells.
+
+    Tied cells pull a drawn minimum down, so this interval errs against the model that holds.
+    """
+    rng, correlations = np.random.default_rng(0), ours.correlations(plain)
+    shared = _draws(ours, rng)
+    paired = correlations * shared + np.sqrt(1 - correlations**2) * _draws(ours, rng)
+    today = ours.grid.totals / ours.grid.totals.sum(axis=1, keepdims=True)
+    shares, figures = ours.scores.shares, []
+    for table, noise in ((ours, shared), (plain, paired)):
+        drawn = table.means + noise * np.sqrt(table.variances * table.inflation(worst_mix(table)))
+        figures.append(
+            [(drawn * today).sum(axis=2) @ shares, np.where(table.filled, drawn, np.inf).min(axis=2) @ shares]
+        )
+    values = (ours.scores.today - plain.scores.today, ours.scores.worst_case - plain.scores.worst_case)
+    low, high = np.quantile(np.subtract(*figures), [_TAIL, 1 - _TAIL], axis=1)
+    first, second = (
+        Estimate(value=value, low=min(float(low[k]), value), high=max(float(high[k]), value))
+        for k, value in enumerate(values)
+    )
+    return first, second

@@ -1,0 +1,56 @@
+"""What a model remembers of its training data, so that an audit can tell when it is misused."""
+
+import numpy as np
+
+from .._errors import listing
+from .._nuisance.encoding import Nuisance
+from .._records import record
+
+_SKETCH_SIZE = 1024
+_FEWEST_MATCHES, _LEAST_SHARE = 3, 0.2
+_MOST_LEVELS = 5000
+
+
+@record("provenance")
+class Provenance:
+    sketch: (
+        np.ndarray
+    )  # the lowest hashes of the rows' features: an even sample that any file can be checked against
+    repeat_share: float  # of the training rows that have a twin, as fresh rows then will
+    levels: dict[str, tuple[str, ...]]  # of each categorical nuisance column
+
+    @classmethod
+    def of(cls, row_hashes: np.ndarray, nuisance: Nuisance) -> "Provenance":
+        distinct, counts = np.unique(row_hashes, return_counts=True)
+        levels = {column.name: (*(column.levels or ()), *column.pooled) for column in nuisance.categories}
+        return cls(
+            distinct[:_SKETCH_SIZE],
+            float(counts[counts > 1].sum() / len(row_hashes)),
+            {name: known for name, known in levels.items() if len(known) <= _MOST_LEVELS},
+        )
+
+    def warnings(self, row_hashes: np.ndarray, nuisance: Nuisance) -> list[str]:
+        found = []
+        sampled = row_hashes if len(self.sketch) < _SKETCH_SIZE else row_hashes[row_hashes <= self.sketch[-1]]
+        matches = np.count_nonzero(np.isin(sampled, self.sketch))
+        if matches >= _FEWEST_MATCHES and matches / len(sampled) >= self.repeat_share + _LEAST_SHARE:
+            found.append(
+                f"About {matches / len(sampled):.0%} of these rows were in the model's training data, so these "
+                "figures are too good. Audit rows that it never saw, or read its own audit_."
+            )
+        for column in nuisance.categories:
+            # Values passed without a name stand for the one column that training had.
+            known = self.levels.get(column.name)
+            if (
+                known is None
+                and len(self.levels) == len(nuisance.columns) == 1
+                and "nuisance" in (column.name, *self.levels)
+            ):
+                (known,) = self.levels.values()
+            new = sorted({*(column.levels or ()), *column.pooled} - {*(known or ()), "(rare)"})
+            if known is not None and new:
+                found.append(
+                    f"Training never saw {column.name}={listing(new)}. Those rows are scored here, but the "
+                    "method's promise does not cover a new site."
+                )
+        return found

@@ -1,0 +1,121 @@
+"""The verdict and its price, in plain words."""
+
+from dataclasses import dataclass
+
+from .grid import FEWEST_ROWS_A_CELL
+from .summary import Comparison, Data, Metric, Scores, Verdict, WorstCase
+
+# In the metric's unit: points of accuracy, R², nats, or the label's variance.
+_WORTH_A_WORD, _WORTH_A_SWITCH, _LARGE = 0.02, 0.03, 0.10
+
+
+@dataclass(frozen=True)
+class Judge:
+    metric: Metric
+    data: Data
+    no_features: float
+    unit: float
+
+    def of_one(self, model: Scores, leaks: bool) -> Verdict:
+        today, worst = model["today"]["value"], self._best_known(model)
+        low, high = worst["low"], worst["high"]
+        figures = f"Its {self.metric['words']} is {self._score(today)} on data like today's, and {self._worst(model)}."
+        is_surely_lower = high is not None and high < today - _WORTH_A_WORD * self.unit
+        if leaks and (
+            is_surely_lower or (worst["is_figure"] and worst["value"] < today - _LARGE * self.unit)
+        ):
+            headline = f"The model leans on {self.data['nuisance']}"
+            return {
+                "code": "leans on the nuisance",
+                "headline": headline,
+                "reason": figures + self._floor(worst),
+            }
+        if not worst["is_figure"] or low is None or low < today - _LARGE * self.unit:
+            return self._too_few(figures, worst)
+        headline = f"The model holds when {self.data['nuisance']} shifts"
+        return {"code": "holds", "headline": headline, "reason": figures + self._floor(worst)}
+
+    def of_comparison(self, comparison: Comparison, plain_leaks: bool) -> Verdict:
+        gain, worst = comparison["gain_worst_case"], self._best_known(comparison["models"][-1])
+        assert gain["low"] is not None and gain["high"] is not None
+        where = (
+            "with each class moved off its usual values" if comparison["is_coarse"] else "in the worst case"
+        )
+        today = self._change(comparison["gain_today"]["value"], " points")
+        price = f"NuRD's {self.metric['words']} is {today} on data like today's, and"
+        exact = f"{price} {self._change(gain['value'])} {where}."
+        if worst["is_figure"] and gain["low"] > 0 and gain["value"] >= _WORTH_A_WORD * self.unit:
+            return {
+                "code": "switch",
+                "headline": "Switch to the NuRD model",
+                "reason": exact + self._floor(worst),
+            }
+        if comparison["is_coarse"] and plain_leaks:
+            # The coarse question is the milder one, so passing it does not clear the plain model.
+            doubt = (
+                f"But the plain model follows {self.data['nuisance']}, and stronger shifts cannot be scored."
+            )
+            return self._too_few(f"{exact} {doubt}", comparison["models"][-1]["worst_case"])
+        if worst["is_figure"] and gain["high"] < _WORTH_A_SWITCH * self.unit:
+            reason = f"{exact} It gains too little to be worth a change."
+            return {"code": "keep the plain model", "headline": "Keep the plain model", "reason": reason}
+        if not worst["is_figure"]:
+            return self._too_few(f"{price} its gain {where} cannot be measured.", worst)
+        return self._too_few(
+            f"{price} between {self._change(gain['low'])} and {self._change(gain['high'])} {where}.", worst
+        )
+
+    @staticmethod
+    def _best_known(model: Scores) -> WorstCase:
+        coarse = model["coarse_worst_case"]
+        return coarse if coarse is not None and coarse["is_figure"] else model["worst_case"]
+
+    def _too_few(self, figures: str, worst: WorstCase) -> Verdict:
+        if worst["is_figure"]:
+            cause = "More rows that go against the usual pattern would settle it."
+        elif self.data["empty_cells"]:
+            cause = "Some pairs of label and nuisance have no row at all. Add some, or merge levels."
+        else:
+            units = "groups" if self.data["groups"] else "rows"
+            cause = f"A figure needs {FEWEST_ROWS_A_CELL} {units} in every pair of label and nuisance."
+        return {
+            "code": "too few rows to tell",
+            "headline": "Too few rows to tell",
+            "reason": f"{figures} {cause}",
+        }
+
+    def _worst(self, model: Scores) -> str:
+        worst = self._best_known(model)
+        if worst is not model["worst_case"]:
+            return f"{self._score(worst['value'])} if each class moves off its usual values; single values can be worse"
+        if worst["is_figure"]:
+            return f"{self._score(worst['value'])} in the worst case"
+        if worst["low"] is None:
+            return f"at most {self._score(worst['high'])} in the worst case"
+        return f"between {self._score(worst['low'])} and {self._score(worst['high'])} in the worst case"
+
+    def _floor(self, worst: WorstCase) -> str:
+        if not worst["is_figure"] or worst["value"] > self.no_features + _WORTH_A_WORD * self.unit:
+            return ""
+        side = (
+            "worse than"
+            if worst["value"] < self.no_features - _WORTH_A_WORD * self.unit
+            else "about as low as"
+        )
+        return f" Its worst case is {side} predicting without features ({self._score(self.no_features)})."
+
+    def _score(self, value: float | None) -> str:
+        return (
+            f"{value:.0%}"
+            if self.metric["is_share"]
+            else f"{value:.2f}"
+            if self.unit == 1
+            else f"{value:.3g}"
+        )
+
+    def _change(self, value: float, points: str = "") -> str:
+        size = f"{100 * abs(value):.0f}" if self.metric["is_share"] else self._score(abs(value))
+        if float(size) == 0:
+            return "no different"
+        noun = points.removesuffix("s" * (size == "1")) if self.metric["is_share"] else ""
+        return f"{size}{noun} {'higher' if value > 0 else 'lower'}"

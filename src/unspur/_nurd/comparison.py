@@ -1,0 +1,124 @@
+"""NuRD beside the plain fit and the simple remedies, on the same folds and with the same learner."""
+
+from typing import Any
+
+import numpy as np
+
+from .._audit.assemble import Prediction, Rivals, summarise
+from .._audit.report import Report
+from .._learners.base import class_shares
+from .._learners.labels import read_label
+from .._nuisance.cells import choose_metric
+from .._nuisance.weights import with_shares
+from .classifier import NuRDClassifier
+from .head import strengths_for
+from .held_out import nested_path
+from .inputs import read_inputs
+from .regressor import NuRDRegressor
+from .scoring import Scorer, Views
+
+
+def compare(
+    X: Any,
+    y: Any,
+    *,
+    nuisance: Any,
+    groups: Any = None,
+    estimator: Any = None,
+    metric: str = "auto",
+    task: str = "auto",
+    categorical_nuisance: Any = "auto",
+    cv: Any = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Report:
+    """Should you switch? Cross-fit plain, reweighted, subsampled and NuRD models, and score them under shifts.
+
+    Parameters
+    ----------
+    X, y
+        The training data. Every row is scored by models that never saw it.
+    nuisance, groups
+        Column names of X, or values for each row.
+    estimator, categorical_nuisance, cv, random_state, n_jobs
+        As in `NuRDClassifier`. All four methods use this learner.
+    metric, task
+        As in `unspur.metrics.worst_case_score`. An estimator settles the task.
+
+    Returns
+    -------
+    Report
+        Its `verdict` is "switch", "keep the plain model" or "too few rows to tell", and `to_frame()` has a row
+        for each method. `worst_case` and the details are NuRD's.
+    """
+    if task == "auto" and hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
+        kinds = {"classifier": "classification", "regressor": "regression"}
+        task = kinds.get(estimator.__sklearn_tags__().estimator_type, task)
+    label = read_label(y, task)
+    choose_metric(metric, label)
+    sides = {"nuisance": nuisance, "groups": groups}
+    names = {role: side for role, side in sides.items() if _are_names(side, len(label))}
+    values = {role: side for role, side in sides.items() if role not in names}
+    model = (NuRDRegressor if label.classes is None else NuRDClassifier)(
+        estimator,
+        categorical_nuisance=categorical_nuisance,
+        cv=cv,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        **names,
+    )
+    return compare_fitted(model.fit(X, y, **values), X, y, metric=metric, **values)
+
+
+def _are_names(side: Any, n_rows: int) -> bool:
+    """A short list without repeats names columns; values have one for each row."""
+    return isinstance(side, str | int) or (
+        isinstance(side, list | tuple)
+        and len(side) != n_rows
+        and len(side) < 1000
+        and len(set(map(str, side))) == len(side)
+    )
+
+
+def compare_fitted(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    full: bool = True,
+    metric: str = "auto",
+    nuisance: Any = None,
+    groups: Any = None,
+) -> Report:
+    """`model` must have just been fitted on these rows. Unless `full`, the plain fit is the only rival."""
+    held_out, training = model._held_out(), model._training
+    inputs = read_inputs(model, X, y, model._task, nuisance, groups, None)
+    label, views = inputs.label, Views(inputs.features, model._fit.predictor.encoder)
+
+    def rival(name: str, weights: np.ndarray, sampling: str) -> Prediction:
+        scorer = Scorer(model.estimator, views, training.folds, None, training.seed, model.n_jobs, sampling)
+        score = scorer.label(label.values, weights, label.n_classes, f"Comparing with the {name} fit")
+        trained_on = None if label.n_classes is None else class_shares(label.values, weights, label.n_classes)
+        return held_out.prediction(name, score.held_out[scorer.covered], model._fit.class_prior, trained_on)
+
+    others = [rival("plain", inputs.sample_weight, "none")]
+    by_strength = {}
+    if full:
+        balanced = training.weights
+        if label.n_classes is not None:
+            balanced = with_shares(balanced, label.values, np.full(label.n_classes, 1 / label.n_classes))
+        others += [rival("reweighted", training.weights, "none"), rival("subsampled", balanced, "subsample")]
+        rows = training.head_rows
+        if rows.has_nuisance_scores:
+            path = nested_path(rows, training.cells, held_out.groups, strengths_for(rows))
+            by_strength = {
+                at: held_out.prediction("NuRD", scores, model._fit.class_prior) for at, scores in path.items()
+            }
+    summary = summarise(
+        held_out.grid(),
+        held_out.prediction("NuRD", held_out.scores, model._fit.class_prior),
+        choose_metric(metric, label),
+        rivals=Rivals(others, model.strength_, by_strength),
+        features=views.rows(training.covered) if full else None,
+    )
+    return Report(summary)

@@ -1,0 +1,167 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+
+from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, audit, compare, load
+from unspur.datasets import make_gaussian_regression
+from unspur.metrics import worst_case_score
+
+pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+FEATURES = ["marker", "scanner", "noise"]
+
+
+@given(
+    st.integers(0, 10_000),
+    st.integers(8, 400),
+    st.sampled_from(["classes", "probabilities", "values"]),
+    st.sampled_from(["levels", "number", "several"]),
+    st.booleans(),
+)
+def test_any_input_gives_a_consistent_summary_in_json(seed, n_rows, form, kind, grouped):
+    rng = np.random.default_rng(seed)
+    y = (
+        rng.normal(size=n_rows)
+        if form == "values"
+        else np.append([0, 1, 2], rng.integers(3, size=n_rows - 3))
+    )
+    prediction = {
+        "classes": rng.integers(3, size=n_rows),
+        "probabilities": rng.dirichlet([1, 1, 1], n_rows),
+        "values": y / 2,
+    }[form]
+    z = {
+        "levels": rng.integers(4, size=n_rows),
+        "number": rng.normal(size=n_rows),
+        "several": rng.normal(size=(n_rows, 3)),
+    }[kind]
+    report = audit(y, prediction, nuisance=z, groups=np.arange(n_rows) // 2 if grouped else None)
+    summary = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert report.interval[0] <= report.worst_case <= report.interval[1]
+    assert report.worst_case <= min(point["value"] for point in summary["model"]["curve"]) + 1e-9
+    assert sum(cell["rows"] for cell in summary["model"]["cells"]) == n_rows
+    if not grouped:
+        assert report.worst_case == pytest.approx(worst_case_score(y, prediction, nuisance=z))
+
+
+def test_the_plain_model_leans_and_ours_holds(clinic):
+    (frame, y), (fresh, fresh_y) = clinic(3000), clinic(6000, seed=1)
+    plain = LogisticRegression().fit(frame[FEATURES], y)
+    ours = NuRDClassifier("linear", nuisance="site", random_state=0).fit(frame, y)
+    report = audit(fresh_y, plain, X=fresh[FEATURES], nuisance=fresh.site)
+    assert report.verdict == "leans on the nuisance"
+    assert report.to_frame().today.item() == pytest.approx(
+        balanced_accuracy_score(fresh_y, plain.predict(fresh[FEATURES])), abs=0.01
+    )
+    assert audit(fresh_y, ours, X=fresh, nuisance=fresh.site).verdict == "holds"
+
+
+def test_carriers_are_named_with_missingness_and_words(clinic):
+    frame, y = clinic(3000)
+    south = frame.site == "south"
+    X = frame[FEATURES].assign(
+        lab=frame.noise[::-1].to_numpy(),
+        note=np.where(south, "seen by the sea on day ", "seen in the hills on day ")
+        + (frame.index % 89).astype(str),
+    )
+    X["lab"] = X.lab.mask(south & (frame.index % 2 == 0))
+    carriers = audit(y, y, X=X, nuisance=frame.site).to_dict()["leakage"]["carriers"]
+    assert {(c["feature"], c["through"]) for c in carriers} == {
+        ("scanner", "values"),
+        ("lab", "missingness"),
+        ("note", "words"),
+    }
+
+
+def test_tiny_cells_give_a_range_and_a_coarser_figure():
+    rng = np.random.default_rng(0)
+    y = rng.integers(10, size=3000)
+    z = np.where(rng.random(3000) < 0.9, y, rng.integers(10, size=3000))
+    model = audit(y, z, nuisance=z).to_dict()["model"]
+    assert not model["worst_case"]["is_figure"]
+    assert model["coarse_worst_case"]["is_figure"]
+    assert model["coarse_worst_case"]["value"] == 0
+
+
+def test_an_empty_cell_lets_its_class_fall_to_zero():
+    y, z = np.repeat([0, 0, 1], 500), np.repeat(["a", "b", "a"], 500)
+    report = audit(y, y, nuisance=z)
+    assert report.verdict == "too few rows to tell"
+    assert report.interval[0] <= 0.5
+    assert "No row has label=1 with nuisance=b" in report.to_dict()["notes"][0]
+
+
+def test_a_saved_model_knows_its_training_rows_and_sites(clinic, tmp_path):
+    (frame, y), (fresh, fresh_y) = clinic(3000), clinic(seed=1)
+    NuRDClassifier("linear", nuisance="site").fit(frame, y).save(tmp_path / "model.unspur")
+    model = load(tmp_path / "model.unspur")
+    with pytest.warns(UnspurWarning, match="100% of these rows were in the model's training data"):
+        audit(y[::-3], model, X=frame[::-3], nuisance=frame.site[::-3])
+    assert audit(fresh_y, model, X=fresh, nuisance=fresh.site).to_dict()["notes"] == []
+    with pytest.warns(UnspurWarning, match=r"never saw site=west.*new site"):
+        audit(fresh_y, model, X=fresh, nuisance=fresh.site.replace("south", "west"))
+
+
+def test_audit_survives_saving_and_follows_a_refit(clinic, tmp_path):
+    model = NuRDClassifier("linear", nuisance="site", random_state=0).fit(*clinic())
+    model.save(tmp_path / "model.unspur")
+    assert load(tmp_path / "model.unspur").audit_.to_dict() == model.audit_.to_dict()
+    assert model.fit(*clinic(600)).audit_.to_dict()["data"]["rows"] == 600
+    frame, _ = clinic()
+    assert (
+        NuRDRegressor("linear", nuisance="site").fit(frame, frame.marker + frame.noise).audit_.metric == "r2"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"y": [1, 1, 1, 1]}, "only one class"),
+        ({"y": [0, 1, None, 1]}, "label is missing"),
+        ({"X": np.zeros((3, 2))}, "X has 3 rows"),
+        ({"prediction": LogisticRegression()}, "needs features"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(UnspurError, match=message):
+        audit(**{"y": [0, 1, 0, 1], "prediction": [0, 1, 1, 1], "nuisance": list("aabb")} | options)
+
+
+def test_compare_says_switch_with_its_price(clinic):
+    frame, y = clinic(3000)
+    report = compare(frame, y, nuisance="site", estimator="linear")
+    table, summary = report.to_frame(), report.to_dict()
+    assert report.verdict == "switch"
+    assert table.index.tolist() == ["plain", "reweighted", "subsampled", "NuRD"]
+    price, gain = (
+        100 * (table.today.plain - table.today.NuRD),
+        100 * (table.worst_case.NuRD - table.worst_case.plain),
+    )
+    assert (
+        f"{price:.0f} points lower on data like today's, and {gain:.0f} higher"
+        in summary["verdict"]["reason"]
+    )
+    assert table.worst_case.drop("plain").min() > table.worst_case.plain + 0.2
+    assert len(summary["comparison"]["trade_off"]) > 3
+    pd.testing.assert_frame_equal(
+        compare(frame[FEATURES], y, nuisance=frame.site, estimator="linear").to_frame(), table
+    )
+
+
+def test_compare_keeps_the_plain_model_when_no_feature_carries_the_nuisance(clinic):
+    frame, y = clinic(6000, 0.6)
+    assert compare(frame.drop(columns="scanner"), y, nuisance="site").verdict == "keep the plain model"
+
+
+def test_compare_says_when_rows_are_too_few(clinic):
+    assert compare(*clinic(100), nuisance="site", estimator="linear").verdict == "too few rows to tell"
+
+
+def test_a_mild_coarse_question_never_clears_a_plain_model_that_leaks():
+    X, y, z = make_gaussian_regression(3000, random_state=0)
+    assert compare(X, y, nuisance=z, estimator="linear").verdict != "keep the plain model"
