@@ -63,7 +63,7 @@ def audit(
     >>> report.verdict, report.worst_case
     ('leans on the nuisance', 0.0)
     """
-    model = prediction if hasattr(prediction, "predict") and hasattr(prediction, "fit") else None
+    model: Any = prediction if hasattr(prediction, "predict") and hasattr(prediction, "fit") else None
     if model is not None:
         prediction, task, classes = _predict(model, X)
     label, values = read_scored(y, prediction, task, classes)

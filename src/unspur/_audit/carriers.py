@@ -1,7 +1,7 @@
 """Which features tell the nuisance, given the label: those are the ways in for a shortcut."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -66,7 +66,8 @@ def _coded(table: Table, label: Label, strata: np.ndarray) -> Iterator[tuple[str
         else [f"column {k}" for k in range(width)]
     )
     encoder = FeatureEncoder.fit(table)
-    matrix, sources = encoder.trees(table), encoder.tree_sources
+    matrix: Any = encoder.trees(table)
+    sources = encoder.tree_sources
     matrix = sparse.csc_matrix(matrix) if sparse.issparse(matrix) else np.asfortranarray(matrix)
     filled = matrix.getnnz(axis=0) if sparse.issparse(matrix) else np.zeros(matrix.shape[1])
     order = np.argsort(-filled, kind="stable")

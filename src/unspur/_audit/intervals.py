@@ -105,7 +105,7 @@ def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
             [(drawn * today).sum(axis=2) @ shares, np.where(table.filled, drawn, np.inf).min(axis=2) @ shares]
         )
     values = (ours.scores.today - plain.scores.today, ours.scores.worst_case - plain.scores.worst_case)
-    low, high = np.quantile(np.subtract(*figures), [_TAIL, 1 - _TAIL], axis=1)
+    low, high = np.quantile(np.subtract(figures[0], figures[1]), [_TAIL, 1 - _TAIL], axis=1)
     first, second = (
         Estimate(value=value, low=min(float(low[k]), value), high=max(float(high[k]), value))
         for k, value in enumerate(values)
