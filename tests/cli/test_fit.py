@@ -28,10 +28,25 @@ def test_the_summary_says_what_was_read(trained, table):
 
 
 def test_the_summary_sets_the_model_beside_a_plain_fit(trained):
-    pattern = r"today worst case plain fit (\S+) (\S+) unspur (\S+) (\S+)"
-    plain_today, plain_worst, today, worst = map(float, re.search(pattern, trained.text).groups())
+    rows = {
+        line.split()[0]: re.findall(r"(\d+)% \(", line) for line in trained.out.splitlines() if "% (" in line
+    }
+    (plain_today, *_, plain_worst), (today, *_, worst) = (map(int, rows[name]) for name in ("plain", "NuRD"))
     assert plain_today > today
-    assert worst > plain_worst + 0.1
+    assert worst > plain_worst + 10
+    assert "reweighted" not in rows
+    assert trained.text.index("Switch") < trained.text.index(" plain ")
+
+
+def test_the_report_holds_the_full_comparison(cli):
+    result = cli(f"{FIT} --label income --nuisance site --drop patient --report r.html")
+    assert result.code == 0, result.err
+    assert "subsampled" in Path("r.html").read_text(encoding="utf-8").lower()
+
+
+def test_an_irrelevant_nuisance_leaves_advice_on_the_plain_model(cli, table):
+    table(n=3000, association=0.5).to_csv("data.csv", index=False)
+    assert "--strength 0" in cli(f"{FIT} --label income --nuisance site --drop patient").text
 
 
 def test_options_reach_the_model(cli):
@@ -117,7 +132,7 @@ def test_a_class_prior_names_the_labels_as_they_are(words, prior):
         ("--label income --nuisance site wart", "Did you mean 'ward'"),
         ("--label income --nuisance site --drop '[/bold]'", "'[/bold]' is not in the data"),
         ("--label income --nuisance income", "is the label"),
-        ("--label income --nuisance site --drop site", "which training needs"),
+        ("--label income --nuisance site --drop site", "which is needed"),
         ("--label income --nuisance site --task values", "needs numbers"),
         ("--label income --nuisance site --strength lots", "Give a number"),
         ("--label income --nuisance site --jobs 0", "run nothing"),
@@ -127,6 +142,8 @@ def test_a_class_prior_names_the_labels_as_they_are(words, prior):
         ("--label income --nuisance site --numeric-nuisance ward", "Add it to --nuisance"),
         ("--label income --nuisance ward --numeric-nuisance ward --categorical-nuisance ward", "Keep one"),
         ("--label income --nuisance site -o ./data.csv", "also an input"),
+        ("--label income --nuisance site -o m.html --report ./m.html", "both name"),
+        ("--label income --nuisance site --report data.csv", "also an input"),
         ("--label income --nuisance site -o -", "standard output"),
         ("--label absent --nuisance site -o absent/m", "no folder"),
     ],

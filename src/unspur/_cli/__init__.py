@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from .audit import audit
 from .command import Command
 from .demo import demo
 from .fit import fit
 from .predict import predict
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (demo, fit, predict):
+for _command in (demo, audit, fit, predict):
     app.command(cls=Command, no_args_is_help=_command is not demo)(_command)
 
 

@@ -78,7 +78,7 @@ def _is_negative_number(word: str) -> bool:
     return word[1:2].isdigit()
 
 
-def check_output(output: Path, *inputs: Path) -> None:
+def check_output(output: Path, *inputs: Path, flag: str = "-o") -> None:
     """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
     from .._io.atomic import check_writable
 
@@ -86,7 +86,7 @@ def check_output(output: Path, *inputs: Path) -> None:
     for source in inputs:
         if _is_same_file(output.expanduser(), source):
             raise UnspurError(
-                f"The output {output} is also an input, and would be lost. Give -o another path."
+                f"The output {output} is also an input, and would be lost. Give {flag} another path."
             )
 
 

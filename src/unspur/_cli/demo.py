@@ -1,9 +1,12 @@
 """unspur demo"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
+from .._errors import UnspurError, warn
+from .reports import check_report
 from .terminal import show, show_paragraph, show_table
 
 _IN_TRAINING = 0.9
@@ -13,8 +16,13 @@ _TESTS = {"as in training": _IN_TRAINING, "random": 0.5, "flipped": 1 - _IN_TRAI
 
 def demo(
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Draws the colours and folds.")] = 0,
+    report: Annotated[Path, Option(metavar="HTML", help="Where to write the page.")] = Path(
+        "unspur-demo.html"
+    ),
 ) -> None:
     """Watch a plain model fall for a shortcut, and unspur's hold. Nothing is downloaded."""
+    import numpy as np
+    import pandas as pd
     from sklearn.linear_model import LogisticRegression
 
     from .. import NuRDClassifier
@@ -35,14 +43,21 @@ def demo(
     )
 
     learner = LogisticRegression(max_iter=1000)
-    ours = NuRDClassifier(learner, categorical_nuisance=True, random_state=seed).fit(X, y, nuisance=colour)
-    models = {"plain model": learner.fit(X, y), "unspur": ours}
+    pixels = [f"pixel {place}" for place in range(X.shape[1])]
+    table = pd.DataFrame(X, columns=pixels).assign(colour=np.array(["red", "green"])[colour])
+    classes = np.array(["5 to 9", "0 to 4"])
+    digits = pd.Series(classes[y], name="digit")
+    ours = NuRDClassifier(learner, nuisance="colour", random_state=seed).fit(table, digits)
+    models = {"plain model": learner.fit(table[pixels], digits), "unspur": ours}
     tests = [
         make_colored_digits(n_classes=2, association=share, split="test", random_state=seed)
         for share in _TESTS.values()
     ]
     accuracy = {
-        name: [f"{(model.predict(test.X) == test.y).mean():.0%}" for test in tests]
+        name: [
+            f"{np.mean(model.predict(pd.DataFrame(test.X, columns=pixels)) == classes[test.y]):.0%}"
+            for test in tests
+        ]
         for name, model in models.items()
     }
 
@@ -54,6 +69,27 @@ def demo(
         f"swap, the plain model is right {accuracy['plain model'][-1]} of the time, and unspur "
         f"{accuracy['unspur'][-1]}."
     )
+    _write_page(ours, table, digits, report)
     show("\nNext, on a table of your own:")
+    show("  unspur audit scored.csv --label outcome --nuisance site --prediction score")
     show("  unspur fit data.csv --label outcome --nuisance site -o model.unspur")
     show("  unspur predict model.unspur new.csv -o predictions.csv")
+
+
+def _write_page(model: Any, table: Any, labels: Any, report: Path) -> None:
+    from .._nurd.comparison import compare_fitted
+
+    try:
+        check_report(report)
+        comparison = compare_fitted(model, table, labels)
+        comparison.to_html(report)
+    except UnspurError as error:
+        warn(f"The demo's page was not written; --report moves it. {error}")
+        return
+    verdict = comparison.to_dict()["verdict"]
+    show()
+    show_paragraph(
+        "You will seldom have a flipped test set, and need none. From the training images alone, unspur "
+        f"advises: {verdict['headline'].rstrip('.')}. {verdict['reason']}"
+    )
+    show(f"\nOpen {report} in a browser for the whole report.")

@@ -7,20 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from .._errors import UnspurError, warn
+from . import column_options
 from .command import check_output
 from .reading import Data, reads_tables
+from .reports import check_report
 from .terminal import progress
 
 if TYPE_CHECKING:
     from .._io.tables import ReadOptions
-
-_COLUMNS, _METHOD = "Columns", "Method"
-
-
-class Task(StrEnum):
-    auto = "auto"
-    classes = "classes"
-    values = "values"
 
 
 class Learner(StrEnum):
@@ -29,44 +23,31 @@ class Learner(StrEnum):
     trees = "trees"
 
 
-def _column(meaning: str, metavar: str = "COL...") -> Any:
-    return Option(metavar=metavar, help=meaning, show_default=False, rich_help_panel=_COLUMNS)
-
-
 def _method(meaning: str, *flags: str, **settings: Any) -> Any:
-    return Option(*flags, help=meaning, rich_help_panel=_METHOD, **settings)
+    return Option(*flags, help=meaning, rich_help_panel="Method", **settings)
 
 
 @reads_tables
 def fit(
     data: Data,
-    label: Annotated[str, _column("What to predict.", "COL")],
-    nuisance: Annotated[
-        list[str],
-        _column("What goes with the label today, but may not tomorrow; `file` for each row's file."),
-    ],
+    label: Annotated[str, column_options.LABEL],
+    nuisance: Annotated[list[str], column_options.NUISANCE],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
-    group: Annotated[
-        str | None, _column("Rows that share this stay in one fold: a patient, say.", "COL")
-    ] = None,
-    drop: Annotated[list[str] | None, _column("Leave these out of the features.")] = None,
-    merge_labels: Annotated[
-        bool | None,
+    report: Annotated[
+        Path | None,
         Option(
-            "--merge-labels/--no-merge-labels",
-            help="Whether labels that differ only in case, spaces or a final full stop are one.",
-            show_default=False,
-            rich_help_panel=_COLUMNS,
+            metavar="HTML", help="Compare with reweighting and subsampling too, and write it as one page."
         ),
     ] = None,
-    categorical_nuisance: Annotated[list[str] | None, _column("Take these nuisances as categories.")] = None,
-    numeric_nuisance: Annotated[list[str] | None, _column("Take these nuisances as numbers.")] = None,
+    group: column_options.Group = None,
+    drop: column_options.Drop = None,
+    merge_labels: column_options.MergeLabels = None,
+    categorical_nuisance: column_options.CategoricalNuisance = None,
+    numeric_nuisance: column_options.NumericNuisance = None,
+    task: column_options.TaskOption = column_options.Task.auto,
     keep_nuisance: Annotated[
         bool, _method("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
     ] = False,
-    task: Annotated[
-        Task, _method("auto takes text, booleans or a few whole numbers as classes.")
-    ] = Task.auto,
     learner: Annotated[Learner, _method("auto chooses on held-out rows.")] = Learner.auto,
     strength: Annotated[
         str, _method("0 only reweights; more presses harder on the shortcut.", metavar="auto|NUMBER")
@@ -88,9 +69,11 @@ def fit(
     if jobs == 0:
         raise UnspurError("--jobs 0 would run nothing. Give a positive number, or -1 for one a core.")
     check_output(output, *data)
+    if report:
+        check_report(report, *data, model=output)
 
     from .. import NuRDClassifier, NuRDRegressor
-    from .._nurd.baseline import beside_plain
+    from .._nurd.comparison import compare_fitted
     from . import fit_input, fit_summary
 
     asked_strength = fit_input.parse_strength(strength)
@@ -124,15 +107,20 @@ def fit(
         model.fit(rows.X, rows.y)
         model._table_format, model._missing_marks = table_format, tuple(read_options.missing)
         model.save(output)
-    with progress("plain fit, for comparison: "):
+    with progress():
         try:
-            held_out = beside_plain(model, rows.X, rows.y)
+            comparison = compare_fitted(model, rows.X, rows.y, full=report is not None)
         except UnspurError as error:
-            held_out = None
-            warn(f"The model is saved, but could not be compared with a plain fit. {error}")
+            problem = f"The model is saved, but could not be compared with a plain fit. {error}"
+            if report:
+                raise UnspurError(problem) from error
+            comparison = None
+            warn(problem)
+    if comparison and report:
+        comparison.to_html(report)
 
     fit_summary.show_data(data, rows, model, roles.drop)
     fit_summary.show_model(model, len(rows.y))
-    if held_out:
-        fit_summary.show_held_out(held_out, rows.are_classes)
-    fit_summary.show_next_step(output)
+    if comparison:
+        fit_summary.show_comparison(comparison.to_dict(), model)
+    fit_summary.show_next_step(output, report)

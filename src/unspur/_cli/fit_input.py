@@ -45,7 +45,7 @@ class Roles:
             )
         if needed := [repr(name) for name in found.drop if name in found.set_aside]:
             raise UnspurError(
-                f"--drop names {listing(needed)}, which training needs. Leave it out of --drop: "
+                f"--drop names {listing(needed)}, which is needed. Leave it out of --drop: "
                 "a nuisance or a group is kept out of the features anyway."
             )
         return found
@@ -101,7 +101,7 @@ def labelled_rows(
     known = table[table[label].notna()].reset_index(drop=True)
     unlabelled = len(table) - len(known)
     if known.empty:
-        raise UnspurError(f"The label {label!r} is missing in every row, so there is nothing to learn from.")
+        raise UnspurError(f"The label {label!r} is missing in every row, so no row can be used.")
     if unlabelled:
         warn(f"Dropped {counted(unlabelled, 'row')} of {len(table):,} where the label {label!r} is missing.")
     y = known[label]

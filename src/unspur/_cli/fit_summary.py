@@ -7,7 +7,8 @@ from typing import Any
 
 from .._errors import listing
 from .fit_input import LabelledRows
-from .terminal import counted, show, show_facts, show_paragraph, show_table
+from .reports import show_report
+from .terminal import counted, show, show_facts, show_paragraph
 
 _FEATURE_KINDS = {
     "number": "numbers",
@@ -68,22 +69,22 @@ def show_model(model: Any, n_rows: int) -> None:
     )
 
 
-def show_held_out(result: Mapping[str, Any], are_classes: bool) -> None:
-    def figures(fit: str) -> list[str]:
-        return [f"{result[fit][when]:.3f}" for when in ("today", "worst_case")]
-
-    show(f"\nHeld-out {result['metric']} (higher is better)")
-    show_table([["", "today", "worst case"], ["plain fit", *figures("plain")], ["unspur", *figures("nurd")]])
-    key = (
-        "Today: on data like this file. "
-        "Worst case: the lowest score as the nuisance's relation to the label shifts."
-    )
-    if are_classes:
-        key += " Both score the predictions that --class-prior balanced gives."
+def show_comparison(summary: dict[str, Any], model: Any) -> None:
     show()
-    show_paragraph(key, heading="  ")
+    show_report(summary, brief=True)
+    if summary["data"]["task"] == "classification" and model.class_prior != "balanced":
+        show()
+        show_paragraph("These scores are of the predictions that --class-prior balanced gives.")
+    if summary["verdict"]["code"] == "keep the plain model":
+        show()
+        show_paragraph(
+            "unspur saves no plain model: keep your own, or train one with any tool, and check it with "
+            "`unspur audit`. The nearest here is --strength 0, which only reweights the rows."
+        )
 
 
-def show_next_step(output: Path) -> None:
+def show_next_step(output: Path, report: Path | None) -> None:
+    if report:
+        show(f"\nWrote the report to {report}")
     show(f"\nSaved {output}. To use it:")
     show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")

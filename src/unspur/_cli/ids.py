@@ -36,8 +36,8 @@ def hint_at_groups(table: pd.DataFrame, candidates: Iterable[str]) -> None:
         n_ids, n_rows = table[name].nunique(), table[name].count()
         if max(_FEWEST_IDS, n_rows / _MOST_ROWS_AN_ID) <= n_ids < n_rows:
             warn(
-                f"{name!r} looks like an ID that repeats ({n_ids:,} values in {n_rows:,} rows). Held-out scores "
-                f"are too good if its rows fall in different folds: add --group {shlex.quote(name)}."
+                f"{name!r} looks like an ID that repeats ({n_ids:,} values in {n_rows:,} rows). Scores and "
+                f"intervals are too good if its rows count as separate: add --group {shlex.quote(name)}."
             )
 
 

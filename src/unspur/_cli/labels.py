@@ -8,11 +8,17 @@ from .._errors import UnspurError, listing, warn
 from .._io.tables.values import spelling_key
 
 
-def settle_spellings(labels: pd.Series, merge: bool | None, classes: Iterable[object] = ()) -> pd.Series:
+def settle_spellings(
+    labels: pd.Series,
+    merge: bool | None,
+    classes: Iterable[object] = (),
+    owner: str = "",
+    role: str = "label",
+) -> pd.Series:
     """Merge such labels, keep them apart, or with None stop and ask.
 
     A model's `classes` count as spellings too, and win; otherwise the commonest does. A label that is itself
-    one of the classes is never changed.
+    one of the classes is never changed. `owner` says whose classes they are.
     """
     if merge is False or labels.dtype.kind in "biufmM":
         return labels
@@ -27,8 +33,10 @@ def settle_spellings(labels: pd.Series, merge: bool | None, classes: Iterable[ob
         return labels
     if merge is None:
         pairs = listing(f"{text!r} and {other!r}" for text, other in changes.items())
+        is_between = owner and any(other in known for other in changes.values())
+        who = f"The {role} {labels.name!r} " + (f"and {owner} have" if is_between else "has")
         raise UnspurError(
-            f"The label {labels.name!r} has values that differ only in case, spaces or a final full stop: "
+            f"{who} values that differ only in case, spaces or a final full stop: "
             f"{pairs}. They would count as different classes. Add --merge-labels if they mean the same, or "
             "--no-merge-labels if they do not."
         )

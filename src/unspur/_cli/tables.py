@@ -71,6 +71,25 @@ def read_features(
     return reading
 
 
+def read_labelled(
+    model: Any, data: Sequence[Path], options: ReadOptions, label: str, roles: Collection[str]
+) -> pd.DataFrame:
+    """The model's features, the label, and those columns of the `roles` that there are, typed as in training."""
+    columns, like = model._fit.columns, model._table_format or _format_of_frame(model)
+    types = {label: "label"} | dict(options.types or {})
+    options = replace(options, missing=(*options.missing, *model._missing_marks), types=types)
+    if columns.names is None or columns.numbered:
+        return read_files(data, options, roles, like=like).frame
+    # As a nuisance alone, `file` is left to `read_files`, which asks for several files.
+    needed = [*columns.names, *(name for name in roles if name != _FILE)]
+    if like and like.file_column in needed and options.file_column is None:
+        options = replace(options, file_column=like.file_column)
+    only = {*columns.names, label, *roles, _FILE_UNTIL_FREE}
+    reading = read_files(data, options, roles, like=like, only=only)
+    # The columns that were not read stay as blanks, so that a misspelt name gets the nearest one.
+    return reading.frame.reindex(columns=list(reading.format.names))
+
+
 def _format_of_frame(model: Any) -> TableFormat | None:
     """What a model fitted in Python knows of its columns. Those left without a type are guessed."""
     names, encoder = model._fit.columns.names, model._fit.predictor.encoder

@@ -31,10 +31,15 @@ def show(line: str = "") -> None:
     print(_printable(line))
 
 
+def line_width() -> int:
+    return min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
+
+
 def show_paragraph(text: str, heading: str = "") -> None:
     """Wrap text to the terminal, with its later lines clear of the heading."""
-    width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
-    lines = textwrap.wrap(text, max(width - len(heading), 20), break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(
+        text, max(line_width() - len(heading), 20), break_long_words=False, break_on_hyphens=False
+    )
     show(heading + ("\n" + " " * len(heading)).join(lines))
 
 
@@ -77,11 +82,11 @@ def notices() -> Iterator[None]:
 
 
 @contextmanager
-def progress(prefix: str = "") -> Iterator[None]:
+def progress() -> Iterator[None]:
     """Follow the library's long work: a bar on a terminal, a few plain lines in a log."""
     with (
         _bar() if sys.stderr.isatty() else nullcontext(_Lines()) as listener,
-        reporting_to(lambda doing, done, total: listener(prefix + doing, done, total)),
+        reporting_to(listener),
     ):
         yield
 

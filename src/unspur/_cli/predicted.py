@@ -1,0 +1,186 @@
+"""Columns of predictions from any tool, matched with the label's classes."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._errors import UnspurError, listing, warn
+from .._io.tables.values import spelling_key
+from .fit_input import LabelledRows
+from .labels import settle_spellings
+from .terminal import counted, tell
+
+_PREFIX = "probability_"
+
+
+def is_output(name: str) -> bool:
+    """Whether `unspur predict` writes a column of this name."""
+    return name == "prediction" or name.startswith(_PREFIX)
+
+
+def task_of(label: pd.Series, columns: pd.DataFrame, task: str, positive: str | None) -> str:
+    """What the predictions add to `--task auto`: a prediction of 5.6 for grades from 3 to 9 is a value."""
+    if task != "auto":
+        return task
+    if positive is not None or columns.shape[1] > 1:
+        return "classes"
+    column = columns.iloc[:, 0]
+    is_probability = str(column.name).startswith(_PREFIX) or (_has_fractions(column) and _is_share(column))
+    if label.dtype.kind in "iuf" and _has_fractions(column) and not is_probability and label.nunique() > 2:
+        return "values"
+    return "auto"
+
+
+def read_predictions(
+    rows: LabelledRows, names: list[str], positive: str | None, merge: bool | None
+) -> dict[str, Any]:
+    """The arguments `y`, `prediction` and `classes` of `unspur.audit`."""
+    columns, y = rows.X[names].infer_objects(), rows.y
+    if n_missing := int(columns.isna().any(axis="columns").sum()):
+        raise UnspurError(
+            f"The prediction is missing in {counted(n_missing, 'row')} of {len(y):,}. Leaving those out could "
+            "flatter the model: predict them, or remove them from the data."
+        )
+    if positive is not None and (len(names) > 1 or not rows.are_classes):
+        raise UnspurError("--positive is for one column with the probability of a class. Leave it out.")
+    if not rows.are_classes:
+        if len(names) > 1:
+            raise UnspurError(f"The label {y.name!r} holds values, so --prediction takes one column.")
+        tell(f"Took {names[0]!r} as predicted values of {y.name!r}; --task overrules that.")
+        return {"y": y, "prediction": _numbers(columns)[:, 0]}
+    if len(names) > 1:
+        return _one_column_a_class(y, columns, merge)
+    column = columns[names[0]]
+    if positive is not None or names[0].startswith(_PREFIX) or _has_fractions(column):
+        return _lone_probability(settle_spellings(y, merge), column, positive)
+    return _classes(y, column, merge)
+
+
+def spelled_as(y: pd.Series, classes: Sequence[Any], merge: bool | None, owner: str) -> pd.Series:
+    """The labels as the `classes` of a model or of its probabilities, which must cover them."""
+    y = settle_spellings(_matched(y, classes), merge, classes, owner)
+    if unknown := [label for label in y.unique().tolist() if label not in classes]:
+        raise UnspurError(
+            f"The label {y.name!r} holds {_quoted(unknown)} in {counted(int(y.isin(unknown).sum()), 'row')}, "
+            f"but the classes of {owner} are {_quoted(classes)}. Spell them alike, or remove those rows."
+        )
+    return y
+
+
+def _one_column_a_class(y: pd.Series, columns: pd.DataFrame, merge: bool | None) -> dict[str, Any]:
+    probabilities, labels = _numbers(columns), y.unique().tolist()
+    words = [name.removeprefix(_PREFIX) for name in columns]
+    classes = _matched(pd.Series(words), labels).tolist()
+    if not {spelling_key(str(name)) for name in classes} & {spelling_key(str(name)) for name in labels}:
+        raise UnspurError(
+            f"The columns {_quoted(columns)} do not say which of the classes {_quoted(labels)} each is for. "
+            f"Name them {_PREFIX}LABEL, or just LABEL. Of two classes, one column with --positive will do."
+        )
+    if len(set(classes)) < len(classes):
+        raise UnspurError(f"Two of the columns {_quoted(columns)} are for the same class. Keep one.")
+    y = spelled_as(y, classes, merge, "the probabilities")
+    is_mixed = len(set(map(type, classes))) > 1
+    return {"y": y, "prediction": probabilities, "classes": np.array(classes, object if is_mixed else None)}
+
+
+def _lone_probability(y: pd.Series, column: pd.Series, positive: str | None) -> dict[str, Any]:
+    name, classes = str(column.name), sorted(y.unique().tolist())
+    probability = _numbers(column.to_frame())[:, 0]
+    if not _is_share(column):
+        raise UnspurError(
+            f"{name!r} runs from {probability.min():g} to {probability.max():g}, so it holds neither classes "
+            "nor probabilities. Give one of those, or add --task values if the label is a quantity."
+        )
+    if len(classes) != 2:
+        raise UnspurError(
+            f"One column of probabilities is for two classes, but the label {y.name!r} has {len(classes)}: "
+            f"{_quoted(classes)}. Give --prediction a column for each class, or --task values for a quantity."
+        )
+    word = name.removeprefix(_PREFIX) if positive is None else positive
+    named = _class_named(word, classes)
+    if named is None and (positive is not None or name.startswith(_PREFIX)):
+        raise UnspurError(
+            f"{word!r} is not one of the classes {_quoted(classes)}. Say with --positive which of them "
+            f"{name!r} is the probability of."
+        )
+    if named == classes[0]:
+        classes.reverse()
+    if positive is None:
+        other = shlex.quote(str(classes[0]))
+        tell(f"Took {name!r} as the probability of {str(classes[1])!r}; --positive {other} overrules that.")
+    return {"y": y, "prediction": np.column_stack([1 - probability, probability]), "classes": classes}
+
+
+def _classes(y: pd.Series, column: pd.Series, merge: bool | None) -> dict[str, Any]:
+    y = settle_spellings(y, merge)
+    classes = y.unique().tolist()
+    column = settle_spellings(_matched(column, classes), merge, classes, "the label", role="prediction")
+    predicted = column.unique().tolist()
+    foreign = [name for name in predicted if name not in classes]
+    if len(foreign) == len(predicted):
+        hint = ", or say with --positive which class 1 stands for" if set(foreign) <= {0, 1} else ""
+        raise UnspurError(
+            f"{column.name!r} holds {_quoted(foreign)}, but the label's classes are {_quoted(classes)}, so "
+            f"every row would count as wrong. Spell them alike{hint}."
+        )
+    if foreign:
+        warn(
+            f"{column.name!r} holds {_quoted(foreign)} in {counted(int(column.isin(foreign).sum()), 'row')}, "
+            f"but the label's classes are {_quoted(classes)}. Those rows count as wrong."
+        )
+    return {"y": y, "prediction": column.to_numpy()}
+
+
+def _class_named(word: str, classes: list[Any]) -> Any:
+    """A user's word for a class need not have its exact spelling, if it fits only one."""
+    exact = [name for name in classes if str(name) == word]
+    alike = [name for name in classes if _plain(spelling_key(str(name))) == _plain(spelling_key(word))]
+    return exact[0] if exact else alike[0] if len(alike) == 1 else None
+
+
+def _matched(values: pd.Series, classes: Sequence[Any]) -> pd.Series:
+    """Each column is typed alone, so one class may come as 1 here, and as 1.0, "1" or True there."""
+    known = {_plain(name): name for name in classes}
+    meant = {
+        value: value if isinstance(value, str) and value in classes else known.get(_plain(value), value)
+        for value in values.unique().tolist()
+    }
+    if all(value is other for value, other in meant.items()):
+        return values
+    return values.astype(object).map(meant)
+
+
+def _plain(value: Any) -> Any:
+    text = str(value)
+    if text.lower() in ("true", "false"):
+        return float(text.lower() == "true")
+    try:
+        return float(text) if any(char.isdigit() for char in text) else text
+    except ValueError:
+        return text
+
+
+def _numbers(columns: pd.DataFrame) -> np.ndarray:
+    for name, column in columns.items():
+        if column.dtype.kind not in "biuf":
+            texts = column[pd.to_numeric(column.astype(object), errors="coerce").isna()].unique()
+            raise UnspurError(
+                f"{name!r} holds {_quoted(texts if len(texts) else column.unique(), 3)}, where numbers are "
+                "needed. Give --prediction one column of classes, or only probabilities or values."
+            )
+    return columns.to_numpy(dtype=float)
+
+
+def _has_fractions(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" and bool((column.dropna() % 1 != 0).any())
+
+
+def _is_share(column: pd.Series) -> bool:
+    return bool(column.min() >= -1e-6 and column.max() <= 1 + 1e-6)
+
+
+def _quoted(values: Iterable[Any], most: int = 6) -> str:
+    return listing((repr(str(value)) for value in values), most)

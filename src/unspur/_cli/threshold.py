@@ -1,0 +1,44 @@
+"""--fail-under, which lets a pipeline stop at a poor worst case."""
+
+import math
+import sys
+from typing import Any
+
+from .._errors import UnspurError
+from .terminal import tell
+
+
+def check_threshold(threshold: float, metric: str) -> None:
+    """Refuse one that is off the metric's scale, so that every model would fail, or none."""
+    given = f"--fail-under is {threshold:g}"
+    if not math.isfinite(threshold):
+        raise UnspurError(f"{given}. Give a number, such as 0.7.")
+    if metric.startswith("neg_"):
+        if threshold > 0:
+            raise UnspurError(f"{given}, but {metric} is never above 0. Did you mean {-threshold:g}?")
+    elif threshold > 1:
+        hint = f"For {threshold:g}%, give {threshold / 100:g}." if threshold <= 100 else "Give 0.7, say."
+        raise UnspurError(f"{given}, but {metric} is never above 1. {hint}")
+    elif threshold < 0 and metric != "r2":
+        raise UnspurError(f"{given}, but {metric} is never under 0. Give a share, such as 0.7.")
+
+
+def meets_threshold(summary: dict[str, Any], threshold: float) -> bool:
+    """Judge the worst case, and say how."""
+    worst = summary["model"]["worst_case"]
+    words = f"worst-case {summary['metric']['words']}"
+    if worst["is_figure"]:
+        score, judged = worst["value"], f"the {words}"
+    else:
+        score = -math.inf if worst["low"] is None else worst["low"]
+        judged = f"a cell is empty or tiny, so the {words} is only a range. Its low end"
+    is_met = score >= threshold
+    figure = f"{score:.3f}"
+    if (float(figure) >= threshold) != is_met:  # Rounding took it across.
+        figure = str(score)
+    sys.stdout.flush()  # In a log of both streams, this line comes last.
+    tell(
+        f"{'Passed' if is_met else 'Failed'}: {judged} is {figure if math.isfinite(score) else 'unbounded'}, "
+        f"{'not under' if is_met else 'under'} {threshold:g}."
+    )
+    return is_met

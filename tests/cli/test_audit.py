@@ -1,0 +1,206 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import unspur
+from unspur._cli.threshold import meets_threshold
+
+AUDIT = "audit scored.csv --label income --nuisance site"
+
+
+@pytest.fixture
+def scored(cli, table):
+    """Predictions that follow the scanner, and so the site."""
+    frame = table(seed=1).drop(columns=["patient", "code"])
+    frame["score"] = 1 / (1 + np.exp(3 - frame["signal"] - frame["scanner"]))
+    frame["guess"] = np.where(frame["score"] > 0.5, ">50K", "<=50K")
+    frame.to_csv("scored.csv", index=False)
+    return frame
+
+
+def summary(result):
+    assert result.code == 0, result.err
+    return json.loads(result.out)
+
+
+def worst(result):
+    return summary(result)["model"]["worst_case"]["value"]
+
+
+def worst_by_hand(frame, guess):
+    right = (frame["income"] == guess).groupby([frame["income"], frame["site"]]).mean()
+    return right.groupby(level=0).min().mean()
+
+
+def test_classes_are_scored_as_by_hand_and_the_carrier_is_named(cli, scored):
+    found = summary(cli(f"{AUDIT} --prediction guess --drop score --json"))
+    assert found["model"]["worst_case"]["value"] == pytest.approx(worst_by_hand(scored, scored["guess"]))
+    assert found["verdict"]["code"] == "leans on the nuisance"
+    assert (found["data"]["label"], found["data"]["nuisance"]) == ("income", "site")
+    assert [carrier["feature"] for carrier in found["leakage"]["carriers"]] == ["scanner"]
+
+
+def test_the_text_opens_with_the_verdict_and_the_page_is_written(cli, scored):
+    headline = summary(cli(f"{AUDIT} --prediction guess --json --report a.html"))["verdict"]["headline"]
+    assert cli(f"{AUDIT} --prediction guess").text.startswith(headline)
+    assert headline in Path("a.html").read_text(encoding="utf-8")
+
+
+def test_every_way_to_give_probabilities_agrees(cli, scored):
+    rich, poor = scored["score"], 1 - scored["score"]
+    columns = {
+        "other": poor,
+        "probability_<=50K": poor,
+        "probability_>50K": rich,
+        ">50K": rich,
+        "<=50K": poor,
+    }
+    scored.assign(**columns).to_csv("scored.csv", index=False)
+    lone = cli(f"{AUDIT} --json --prediction score")
+    assert "Took 'score' as the probability of '>50K'; --positive '<=50K'" in lone.err
+    expected = unspur.audit(scored["income"], rich, nuisance=scored["site"]).worst_case
+    assert worst(lone) == pytest.approx(expected)
+    for words in [
+        "other --positive '<=50k'",
+        "'probability_<=50K'",
+        "'probability_>50K' 'probability_<=50K'",
+        "'<=50K' '>50K'",
+    ]:
+        assert worst(cli(f"{AUDIT} --json --prediction {words}")) == pytest.approx(expected), words
+
+
+@pytest.mark.parametrize(("label", "guess"), [(int, float), (bool, int), (int, bool)])
+def test_a_class_may_be_typed_otherwise_in_the_predictions(cli, scored, label, guess):
+    as_truth = {name: scored[name] == ">50K" for name in ("income", "guess")}
+    scored.assign(income=as_truth["income"].astype(label), guess=as_truth["guess"].astype(guess)).to_csv(
+        "scored.csv", index=False
+    )
+    assert worst(cli(f"{AUDIT} --json --prediction guess")) == pytest.approx(
+        worst_by_hand(scored, scored["guess"])
+    )
+
+
+def test_predictions_spelled_otherwise_are_never_wrong_in_silence(cli, scored):
+    audit = f"{AUDIT} --json --prediction guess"
+    scored.assign(guess=scored["guess"].replace(">50K", ">50K.")).to_csv("scored.csv", index=False)
+    refused = cli(audit)
+    assert refused.code == 2
+    assert "'>50K.' and '>50K'" in refused.err
+    assert worst(cli(f"{audit} --merge-labels")) == pytest.approx(worst_by_hand(scored, scored["guess"]))
+    assert "count as wrong" in cli(f"{audit} --no-merge-labels").err
+
+
+def test_fractions_for_a_few_grades_are_values(cli, scored):
+    grade = scored["signal"].round().clip(-1, 3)
+    scored.assign(grade=grade).to_csv("scored.csv", index=False)
+    found = summary(cli("audit scored.csv --label grade --nuisance site --prediction signal --json"))
+    assert found["metric"]["name"] == "r2"
+    unexplained = ((grade - scored["signal"]) ** 2).mean() / grade.var(ddof=0)
+    assert found["model"]["today"]["value"] == pytest.approx(1 - unexplained, abs=0.01)
+
+
+def test_files_as_the_nuisance_with_groups_and_missing_labels(cli, scored):
+    scored = scored.assign(income=scored["income"].mask(scored.index < 6), person=scored.index // 2)
+    for site, rows in scored.groupby("site"):
+        rows.drop(columns="site").to_csv(f"{site}.csv", index=False)
+    result = cli(
+        "audit north.csv south.csv --label income --nuisance file --group person --prediction guess --json"
+    )
+    data = summary(result)["data"]
+    assert (data["rows"], data["groups"], sorted(data["nuisance_bins"])) == (594, 297, ["north", "south"])
+    assert "Dropped 6 rows" in result.err
+
+
+def test_a_saved_model_knows_its_columns(cli, trained, table):
+    new = table(seed=2)
+    new[new.columns[::-1]].to_csv("new.csv", index=False)
+    result = cli(f"audit new.csv --model {trained.model} --json")
+    expected = unspur.audit(new["income"], unspur.load(trained.path), X=new, nuisance=new["site"])
+    assert worst(result) == pytest.approx(expected.worst_case)
+    assert not any("train" in note for note in summary(result)["notes"])
+    assert any(
+        "train" in note for note in summary(cli(f"audit data.csv --model {trained.model} --json"))["notes"]
+    )
+    assert (
+        summary(cli(f"audit new.csv --model {trained.model} --nuisance ward --json"))["data"]["nuisance"]
+        == "ward"
+    )
+
+
+def test_labels_are_checked_against_the_model(cli, trained, table):
+    new, audit = table(seed=2), f"audit new.csv --model {trained.model} --json"
+    new.to_csv("new.csv", index=False)
+    expected = worst(cli(audit))
+    new.assign(income=new["income"] + ".").to_csv("new.csv", index=False)
+    result = cli(audit)
+    assert worst(result) == expected
+    assert "'>50K.' as '>50K'" in result.err
+    assert cli(f"{audit} --no-merge-labels").code == 2
+    new.assign(income=new["income"].mask(new.index < 3, "rich")).to_csv("new.csv", index=False)
+    assert "holds 'rich' in 3 rows" in cli(audit).err
+    new.drop(columns="scanner").to_csv("new.csv", index=False)
+    assert "'scanner' is not in the data" in cli(audit).err
+
+
+@pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+def test_a_model_fitted_on_an_array(cli, table):
+    frame = table()[["signal", "scanner", "site", "income"]]
+    model = unspur.NuRDClassifier("linear", strength=1, random_state=0)
+    model.fit(frame[["signal", "scanner"]].to_numpy(), frame["income"], nuisance=frame["site"]).save("m")
+    frame.to_csv("new.csv", index=False)
+    assert "--nuisance" in cli("audit new.csv --model m").err
+    assert worst(cli("audit new.csv --model m --nuisance site --json")) > 0.6
+
+
+def test_fail_under(cli, scored):
+    figure = worst_by_hand(scored, scored["guess"])
+    audit = f"{AUDIT} --prediction guess --json --report a.html --fail-under"
+    failed = cli(f"{audit} {figure + 0.01}")
+    assert failed.code == 1
+    assert json.loads(failed.out)["version"] == 1
+    assert Path("a.html").exists()
+    assert cli(f"{audit} {figure - 0.01}").code == 0
+
+
+@pytest.mark.parametrize(("low", "is_met"), [(0.75, True), (0.4, False), (None, False)])
+def test_a_range_is_judged_by_its_low_end(capsys, low, is_met):
+    worst_case = {"value": 0.9, "low": low, "high": 1.0, "is_figure": False}
+    assert meets_threshold({"model": {"worst_case": worst_case}, "metric": {"words": "R²"}}, 0.7) is is_met
+    assert "only a range" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "Neither --prediction nor --model"),
+        ("--prediction guess --model data.csv", "Both"),
+        ("--prediction gues", "Did you mean 'guess'"),
+        ("--prediction income", "another option"),
+        ("--prediction signal", "neither classes nor probabilities"),
+        ("--prediction ward", "every row would count as wrong"),
+        ("--prediction guess score", "where numbers are needed"),
+        ("--prediction score signal", "do not say which"),
+        ("--prediction score --positive rich", "not one of the classes"),
+        ("--prediction score --metric r2", "not one for classes"),
+        ("--prediction score --fail-under 70", "give 0.7"),
+        ("--prediction score --fail-under nan", "Give a number"),
+        ("--prediction score --fail-under -1", "never under 0"),
+        ("--prediction score --metric neg_log_loss --fail-under 0.5", "Did you mean -0.5"),
+        ("--prediction score --report scored.csv", "also an input"),
+        ("--prediction score --report data.csv", "ends in .html"),
+        ("--prediction absent --report absent/a.html", "no folder"),
+    ],
+)
+def test_bad_input_is_explained_and_writes_nothing(cli, scored, options, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = cli(f"{AUDIT} {options}")
+    assert (result.code, result.out) == (2, "")
+    assert message in result.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_missing_predictions_are_refused(cli, scored):
+    scored.assign(score=scored["score"].mask(scored.index < 2)).to_csv("scored.csv", index=False)
+    assert "missing in 2 rows" in cli(f"{AUDIT} --prediction score").err
