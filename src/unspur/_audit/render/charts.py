@@ -1,0 +1,222 @@
+"""Where the marks of each chart go.
+
+Across, places are in % of the plot; down, in pixels. So a chart stretches to any width while its text and
+markers keep their size.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from ..summary import Calibration, Comparison, Scores, Summary
+from .content import NO_FEATURES, models_of
+from .figures import Figures, shortened
+
+Point = tuple[float, float]
+
+_CURVE_END = 66.0
+_WORST_CASE = 93.0
+_DODGE = 3.5
+_LABEL_HEIGHT = 32
+_STYLES = {"plain": "plain", "reweighted": "reweighted", "subsampled": "subsampled"}
+
+
+@dataclass
+class Series:
+    name: str
+    style: str
+    line: list[Point]
+    markers: list[Point] = field(default_factory=list)
+    band: list[Point] = field(default_factory=list)
+    link: list[Point] = field(default_factory=list)  # from the end of the curve to the worst case
+    whisker: tuple[float, float, float] | None = None  # x, top, bottom
+    is_range: bool = False
+    figure: str = ""
+    label_y: float = 0.0
+
+
+@dataclass(frozen=True)
+class Chart:
+    description: str
+    height: int
+    x_ticks: list[tuple[float, list[str]]]
+    y_ticks: list[tuple[float, str]]
+    series: list[Series]
+    highlight: tuple[float, float] | None = None  # x and width
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A range that ends on round numbers."""
+
+    low: float
+    high: float
+    step: float
+    height: int
+
+    @classmethod
+    def over(cls, values: list[float], height: int, least_span: float = 0.0, steps: int = 5) -> "Axis":
+        high = max(values)
+        low = min(*values, high - least_span) if min(values) < 0 else min(*values, max(high - least_span, 0))
+        if math.isclose(low, high, abs_tol=1e-12):
+            high = low + max(abs(low) / 10, least_span, 0.01)
+        unit = 10.0 ** math.floor(math.log10((high - low) / steps))
+        step = next(unit * times for times in (1, 2, 5, 10) if (high - low) / (unit * times) <= steps + 1e-9)
+        return cls(math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step, step, height)
+
+    def share(self, value: float) -> float:
+        return min(max((value - self.low) / (self.high - self.low), 0.0), 1.0)
+
+    def y(self, value: float) -> float:
+        return round(self.height * (1 - self.share(value)), 1)
+
+    def y_range(self, low: float | None, high: float | None) -> tuple[float, float]:
+        """Top and bottom. An open side runs to the edge."""
+        return self.y(self.high if high is None else high), self.y(self.low if low is None else low)
+
+    def ticks(self, is_share: bool) -> list[tuple[float, str]]:
+        values = [self.low + at * self.step for at in range(round((self.high - self.low) / self.step) + 1)]
+        return [(value, _tick(value, self.step, is_share)) for value in values]
+
+    def y_ticks(self, is_share: bool) -> list[tuple[float, str]]:
+        return [(self.y(value), text) for value, text in self.ticks(is_share)]
+
+
+def _tick(value: float, step: float, is_share: bool) -> str:
+    value = round(value / step) * step
+    if is_share:
+        return f"{100 * value:z.4g}%"
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1000 * size and step >= size / 100:
+            return f"{value / size:.4g}{suffix}"
+    return f"{value:z.6g}"
+
+
+def style_of(model: Scores, summary: Summary) -> str:
+    return _STYLES.get(model["name"], "ours") if summary["comparison"] else "ours"
+
+
+def shift_chart(summary: Summary) -> Chart:
+    figures, models = Figures(summary["metric"]["is_share"]), models_of(summary)
+    axis = _shift_axis(summary)
+    y = axis.y(summary["no_features"])
+    constant = figures.score(summary["no_features"])
+    series = [Series(NO_FEATURES, "reference", [(0, y), (100, y)], figure=constant, label_y=y)]
+    for place, model in enumerate(models):
+        x = _WORST_CASE + _DODGE * (place - (len(models) - 1) / 2)
+        series.append(_shift_series(model, style_of(model, summary), x, axis, figures))
+    _spread_labels(series, axis.height)
+    x_ticks = [
+        (0.0, ["Today"]),
+        (_CURVE_END / 2, ["No", "association"]),
+        (_CURVE_END, ["Reversed"]),
+        (_WORST_CASE, ["Worst", "case"]),
+    ]
+    description = f"Shift curve: {summary['metric']['words']}, from today's association to the reversed one"
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(figures.is_share), series, (86.0, 14.0))
+
+
+def _shift_axis(summary: Summary) -> Axis:
+    """The curves set the scale. A worst case or an interval far below them must not flatten them."""
+    models, is_share = models_of(summary), summary["metric"]["is_share"]
+    values = [summary["no_features"], *(point["value"] for model in models for point in model["curve"])]
+    low, high = min(values), max(values)
+    reach = 1.0 if is_share else high - low
+    estimates = [estimate for model in models for estimate in (*model["curve"], model["worst_case"])]
+    ends = [end for estimate in estimates for end in (estimate["low"], estimate["high"]) if end is not None]
+    worst = [model["worst_case"]["value"] for model in models if model["worst_case"]["is_figure"]]
+    values += [min(max(end, low - reach), high + reach / 4) for end in ends]
+    values += [max(value, low - 3 * reach) for value in worst]
+    return Axis.over(values, 280, least_span=0.2 if is_share else 0.0)
+
+
+def _shift_series(model: Scores, style: str, x: float, axis: Axis, figures: Figures) -> Series:
+    curve, worst = model["curve"], model["worst_case"]
+    xs = [round(_CURVE_END * (1 - point["association"]) / 2, 2) for point in curve]
+    line = [(at, axis.y(point["value"])) for at, point in zip(xs, curve, strict=True)]
+    tops, bottoms = zip(*(axis.y_range(point["low"], point["high"]) for point in curve), strict=True)
+    top, bottom = axis.y_range(worst["low"], worst["high"])
+    markers = [point for point in line if point[0] in (0, _CURVE_END / 2, _CURVE_END)]
+    figure = figures.stated(worst)[0]
+    if worst["is_figure"]:
+        y = axis.y(worst["value"])
+        markers.append((x, y))
+        figure += " ↓" * (worst["value"] < axis.low)
+    else:
+        y = min(max(line[-1][1], top), bottom)
+        figure = figure if len(figure) <= 13 else "a range"
+    is_bounded = all(point["low"] is not None and point["high"] is not None for point in curve)
+    band = [*zip(xs, tops, strict=True), *reversed(list(zip(xs, bottoms, strict=True)))]
+    return Series(
+        name=shortened(model["name"], 12),
+        style=style,
+        line=line,
+        markers=markers,
+        band=band if is_bounded else [],
+        link=[line[-1], (x, y)],
+        whisker=(x, top, bottom),
+        is_range=not worst["is_figure"],
+        figure=figure,
+        label_y=y,
+    )
+
+
+def trade_off_chart(comparison: Comparison, figures: Figures) -> Chart | None:
+    """Strengths are evenly spaced, as they run from 0 over several orders of magnitude."""
+    points = comparison["trade_off"]
+    if len(points) < 2:
+        return None
+    xs = [round(4 + 92 * place / (len(points) - 1), 2) for place in range(len(points))]
+    lines = {
+        ("today", "today"): [point["today"] for point in points],
+        ("coarse worst" if comparison["is_coarse"] else "worst case", "ours"): [
+            point["worst_case"] for point in points
+        ],
+    }
+    values = [value for line in lines.values() for value in line]
+    axis = Axis.over(values, 150, least_span=0.1 if figures.is_share else 0.0, steps=4)
+    series = []
+    for (name, style), scores in lines.items():
+        line = [(x, axis.y(score)) for x, score in zip(xs, scores, strict=True)]
+        series.append(Series(name, style, line, markers=line, label_y=line[-1][1]))
+    _spread_labels(series, axis.height, 18)
+    every = math.ceil(len(points) / 8)
+    x_ticks = [(x, [f"{point['strength']:g}"]) for x, point in zip(xs, points, strict=True)][::every]
+    taken = [x for x, point in zip(xs, points, strict=True) if point["strength"] == comparison["strength"]]
+    highlight = (taken[0] - 4, 8.0) if taken else None
+    description = "The score today and in the worst case, at each strength"
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(figures.is_share), series, highlight)
+
+
+def calibration_chart(calibration: Calibration, is_share: bool) -> Chart | None:
+    bins = calibration["bins"]
+    if not bins:
+        return None
+    values = [value for part in bins for value in (part["predicted"], part["observed"])]
+    axis = Axis.over([0.0, 1.0] if is_share else values, 170, steps=5 if is_share else 4)
+    line = [(round(100 * axis.share(part["predicted"]), 2), axis.y(part["observed"])) for part in bins]
+    series = [
+        Series("ideal", "reference", [(0, axis.height), (100, 0)]),
+        Series("observed", "ours", line, markers=line, label_y=line[-1][1]),
+    ]
+    _spread_labels(series, axis.height, 18)
+    x_ticks = [(100 * axis.share(value), [text]) for value, text in axis.ticks(is_share)]
+    description = f"What was observed, against the {calibration['of']}"
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(is_share), series)
+
+
+def _spread_labels(series: list[Series], height: int, gap: int = _LABEL_HEIGHT) -> None:
+    """Move labels apart, in their order, each crowd staying centred on its lines."""
+    crowds: list[list[Series]] = []
+
+    def top(crowd: list[Series]) -> float:
+        span = gap * (len(crowd) - 1)
+        return min(max(sum(one.label_y for one in crowd) / len(crowd) - span / 2, 0), height - span)
+
+    for one in sorted(series, key=lambda one: one.label_y):
+        crowds.append([one])
+        while len(crowds) > 1 and top(crowds[-2]) + gap * len(crowds[-2]) > top(crowds[-1]):
+            crowds[-2:] = [crowds[-2] + crowds[-1]]
+    for crowd in crowds:
+        start = top(crowd)
+        for place, one in enumerate(crowd):
+            one.label_y = round(start + gap * place, 1)
