@@ -35,5 +35,8 @@ CategoricalNuisance = Annotated[list[str] | None, column_option("Take these nuis
 NumericNuisance = Annotated[list[str] | None, column_option("Take these nuisances as numbers.")]
 TaskOption = Annotated[
     Task,
-    Option(help="auto takes text, booleans or a few whole numbers as classes.", rich_help_panel="Columns"),
+    column_option(
+        "classes, values, or auto, which takes text, booleans or a few whole numbers as classes.",
+        metavar="KIND",
+    ),
 ]
