@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from ._errors import UnspurError, listing, warn
 from ._features import as_table
 from ._learners.labels import read_sample_weight
-from ._nuisance.cells import CellScores, choose_metric, nuisance_bins, row_scores
+from ._nuisance.cells import CellScores, choose_metric, nuisance_bins, row_scores, single_column_bins
 from ._nuisance.columns import side_values
 from ._nuisance.encoding import read_nuisance
 from ._nuisance.overlap import empty_cells
@@ -120,7 +120,10 @@ def _cells(
             f"No row has {listing(empty)}, so the score leaves out shifts into those cells, and may reward the "
             "shortcut. Score more rows, or stratify the split by label and nuisance."
         )
-    return CellScores.of(label, bins.codes, row_scores(label, prediction, metric, weights), metric, weights)
+    scores = row_scores(label, prediction, metric, weights)
+    binnings = [bins, *single_column_bins(label, encoded, bins).values()]
+    tables = (CellScores.of(label, each.codes, scores, metric, weights) for each in binnings)
+    return min(tables, key=lambda table: table.worst_case)
 
 
 class _Scorer:

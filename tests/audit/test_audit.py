@@ -9,6 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, audit, compare, load
+from unspur._audit.grid import Grid, Table
+from unspur._audit.intervals import gains
+from unspur._learners.labels import read_label
+from unspur._nuisance.bins import Bins
 from unspur.datasets import make_gaussian_regression
 from unspur.metrics import worst_case_score
 
@@ -130,6 +134,47 @@ def test_audit_survives_saving_and_follows_a_refit(clinic, tmp_path):
 def test_bad_input_is_named(options, message):
     with pytest.raises(UnspurError, match=message):
         audit(**{"y": [0, 1, 0, 1], "prediction": [0, 1, 1, 1], "nuisance": list("aabb")} | options)
+
+
+def test_a_column_that_does_not_go_with_the_label_today_is_still_tried():
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=3000), rng.normal(size=(3000, 3))
+    report = audit(y, (2 * y - 1 + 3 * z[:, 1] > 0).astype(int), nuisance=z)
+    assert (report.verdict, report.to_dict()["data"]["nuisance"]) == ("leans on the nuisance", "nuisance 1")
+    assert audit(y, y, nuisance=np.zeros(3000)).verdict != "holds"
+
+
+def test_a_u_shape_is_seen_on_few_rows_and_a_few_gaps_do_no_harm():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=600)
+    y = (np.abs(z) + rng.normal(size=600) / 2 > 0.7).astype(int)
+    assert audit(y, (np.abs(z) > 0.7).astype(int), nuisance=z).verdict == "leans on the nuisance"
+    assert audit(y, y, nuisance=np.append(z[3:], [np.nan] * 3)).verdict == "holds"
+
+
+def test_leakage_is_found_within_a_few_large_groups(clinic):
+    frame, y = clinic(4000)
+    report = audit(y, (frame.scanner > 1.5).astype(int), nuisance=frame.site, groups=frame.index % 15)
+    assert report.to_dict()["leakage"]["is_found"]
+
+
+def test_an_invariant_regressor_keeps_its_score():
+    y, noise, other = np.random.default_rng(0).normal(size=(3, 20_000))
+    low, high = audit(y, (y + noise) / 2, nuisance=y / 2 + other).interval
+    assert low < 0.5 < high
+
+
+def test_tied_cells_do_not_hide_a_gain():
+    rng = np.random.default_rng(0)
+    y, z = np.divmod(np.arange(8000) % 40, 20)
+    grid = Grid.of(
+        read_label(y), "z", Bins(z, tuple(map(str, range(20))), "levels"), np.arange(8000), np.ones(8000), {}
+    )
+    ours, plain = (
+        Table(grid, 1.0 * (rng.random(8000) < chance), "accuracy")
+        for chance in (0.8, np.where(z, 0.85, 0.74))
+    )
+    assert gains(ours, plain)[1]["high"] > 0.06
 
 
 def test_compare_says_switch_with_its_price(clinic):

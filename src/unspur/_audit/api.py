@@ -10,7 +10,7 @@ from .._errors import UnspurError, warn
 from .._features import as_table, take_rows
 from .._learners.folds import encode_groups
 from .._learners.labels import read_sample_weight
-from .._nuisance.cells import choose_metric, nuisance_bins
+from .._nuisance.cells import choose_metric, nuisance_bins, single_column_bins
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.predictions import read_scored
 from .assemble import Prediction, summarise
@@ -90,7 +90,8 @@ def audit(
         )
         features = None if features is None else take_rows(features, rows)
 
-    grid = Grid.of(label, encoded.name, nuisance_bins(label, encoded, codes), codes, weights)
+    bins = nuisance_bins(label, encoded, codes)
+    grid = Grid.of(label, encoded.name, bins, codes, weights, single_column_bins(label, encoded, bins))
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
     return Report(
         summarise(

@@ -20,6 +20,8 @@ from .shift import scores_under_shifts
 from .summary import LEVEL, VERSION, Comparison, Data, Metric, StrengthPoint, Summary
 from .verdict import Judge
 
+_MOST_UNMENTIONED_CHANGES = 0.05
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -49,6 +51,15 @@ def summarise(
     notes: Sequence[str] = (),
     seed: int = 0,
 ) -> Summary:
+    exposed, whole = model if rivals is None else rivals.others[0], grid
+    grid = grid.least_favourable(
+        row_scores(grid.label, exposed.values, metric, grid.weights, exposed.prior), metric
+    )
+    if grid is not whole:
+        notes = [
+            *notes,
+            f"Of {whole.nuisance_name}, a shift in {grid.nuisance_name} alone hurts most, so the figures are for that.",
+        ]
     rng, coarse = np.random.default_rng(seed), grid.coarser()
 
     def tables(prediction: Prediction) -> tuple[Table, Table | None]:
@@ -105,9 +116,9 @@ def summarise(
         "no_features": no_features,
         "calibration": calibration(grid, model.values, model.prior),
         "leakage": leakage,
-        "bound": proposition_2(grid, model.values, leakage["is_found"]),
+        "bound": proposition_2(grid, model.values, model.prior, leakage["is_found"] or judge.falls(scores)),
         "comparison": comparison,
-        "notes": list(dict.fromkeys([*notes, *_notes(grid, model)])),
+        "notes": list(dict.fromkeys([*notes, *_notes(grid, model, metric)])),
         "not_covered": _not_covered(grid),
     }
 
@@ -115,7 +126,9 @@ def summarise(
 def _data(grid: Grid) -> Data:
     return {
         "rows": len(grid.label),
-        "groups": None if grid.groups is None else int(grid.groups.max() + 1),
+        "groups": None
+        if grid.groups is None or grid.groups.max() > 0.98 * len(grid.label)
+        else int(grid.groups.max() + 1),
         "task": "regression" if grid.label.classes is None else "classification",
         "label": grid.label.name,
         "labels": grid.strata[1],
@@ -140,7 +153,7 @@ def _no_features(grid: Grid, metric: str) -> float:
     return float(options.get(metric, 0))
 
 
-def _notes(grid: Grid, model: Prediction) -> list[str]:
+def _notes(grid: Grid, model: Prediction, metric: str) -> list[str]:
     notes, label = [], grid.label
     if empty := empty_cells(label.compact(), grid.nuisance_name, grid.bins):
         notes.append(
@@ -160,6 +173,13 @@ def _notes(grid: Grid, model: Prediction) -> list[str]:
         )
     if label.classes is not None:
         codes = model.values if model.values.ndim == 1 else model.values.argmax(axis=1)
+        if model.values.ndim == 2 and metric == "balanced_accuracy":
+            right = row_scores(label, model.values, metric, grid.weights, model.prior)
+            if np.mean(right != (codes == label.values)) > _MOST_UNMENTIONED_CHANGES:
+                notes.append(
+                    "Balanced accuracy takes the class with the largest p(y | x) / p(y), as class_prior='balanced' "
+                    "does. To score the decisions that you deploy, audit the predicted classes."
+                )
         if (codes < 0).any():
             notes.append(
                 f"{np.count_nonzero(codes < 0):,} predictions are no class of the label, and count as wrong."

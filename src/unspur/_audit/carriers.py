@@ -14,10 +14,10 @@ from .._learners.labels import Label
 from .grid import Grid
 from .leakage import (
     contingency_tables,
+    exchangeable_rows,
     explained_share,
     fine_strata,
     information,
-    one_row_a_group,
     ranks_within,
 )
 from .summary import Carrier
@@ -30,7 +30,7 @@ Through = Literal["values", "missingness", "words"]
 
 
 def find_carriers(grid: Grid, features: Table, rng: np.random.Generator) -> list[Carrier]:
-    rows = one_row_a_group(grid, rng)
+    rows = exchangeable_rows(grid, rng)[0]
     width = min(features.shape[1], _MOST_COLUMNS) if features.ndim == 2 else 1
     most = min(_MOST_ROWS, _MOST_VALUES // width)
     rows = np.sort(rng.choice(rows, most, replace=False)) if len(rows) > most else rows

@@ -8,9 +8,8 @@ from scipy import sparse
 
 from .._learners.labels import Label
 from .._nuisance.bins import Bins, cell_counts
-from .._nuisance.cells import CellScores
+from .._nuisance.cells import FEWEST_ROWS_A_CELL, CellScores
 
-FEWEST_ROWS_A_CELL = 10
 _FEWEST_GROUPS_FOR_A_VARIANCE = 10
 _PSEUDO_ROWS = 3.0  # about z², as in Agresti and Coull's interval
 
@@ -22,10 +21,17 @@ class Grid:
     bins: Bins
     groups: np.ndarray | None  # numbered from 0; None if every row stands alone
     weights: np.ndarray
+    alone: dict[str, Bins]  # of single nuisance columns, which may hurt more than `bins`
 
     @classmethod
     def of(
-        cls, label: Label, nuisance_name: str, bins: Bins, groups: np.ndarray, weights: np.ndarray
+        cls,
+        label: Label,
+        nuisance_name: str,
+        bins: Bins,
+        groups: np.ndarray,
+        weights: np.ndarray,
+        alone: dict[str, Bins],
     ) -> "Grid":
         used, codes = np.unique(bins.codes, return_inverse=True)
         bins = replace(bins, codes=codes, names=tuple(bins.names[code] for code in used))
@@ -36,6 +42,16 @@ class Grid:
             bins,
             np.unique(groups, return_inverse=True)[1] if is_grouped else None,
             weights,
+            alone,
+        )
+
+    def least_favourable(self, row_scores: np.ndarray, metric: str) -> "Grid":
+        grids = [self, *(replace(self, nuisance_name=name, bins=bins) for name, bins in self.alone.items())]
+        return min(
+            grids,
+            key=lambda grid: (
+                CellScores.of(grid.label, grid.bins.codes, row_scores, metric, grid.weights).worst_case
+            ),
         )
 
     @cached_property

@@ -92,7 +92,7 @@ def _draws(table: Table, rng: np.random.Generator) -> np.ndarray:
 def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
     """Ours less plain, today and in the worst case, from paired draws of the cells.
 
-    Tied cells pull a drawn minimum down, so this interval errs against the model that holds.
+    Tied cells pull a drawn minimum down, which makes the lower end safe. The upper end needs its own bound.
     """
     rng, correlations = np.random.default_rng(0), ours.correlations(plain)
     shared = _draws(ours, rng)
@@ -106,8 +106,22 @@ def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
         )
     values = (ours.scores.today - plain.scores.today, ours.scores.worst_case - plain.scores.worst_case)
     low, high = np.quantile(np.subtract(figures[0], figures[1]), [_TAIL, 1 - _TAIL], axis=1)
+    high[1] = max(high[1], _most_gain(ours, plain, correlations))
     first, second = (
         Estimate(value=value, low=min(float(low[k]), value), high=max(float(high[k]), value))
         for k, value in enumerate(values)
     )
     return first, second
+
+
+def _most_gain(ours: Table, plain: Table, correlations: np.ndarray) -> float:
+    """Our worst case is at most our score in the plain model's worst cells, whichever those truly are."""
+    own, other = np.sqrt(ours.variances), np.sqrt(plain.variances)
+    ceiling = np.where(plain.filled, plain.means + _Z * other, np.inf).min(axis=1, keepdims=True)
+    may_be_worst = plain.filled & (plain.means - _Z * other <= ceiling)
+    differences = np.where(may_be_worst, ours.means - plain.means, -np.inf).max(axis=1)
+    variances = np.where(may_be_worst, own**2 + other**2 - 2 * correlations * own * other, 0).max(axis=1)
+    shares = ours.scores.shares
+    return float(
+        shares @ differences + _Z * np.sqrt(shares**2 @ variances * plain.inflation(worst_mix(plain)))
+    )

@@ -18,14 +18,14 @@ _PERMUTATIONS, _FEWER_PERMUTATIONS, _MOST_CELLS_FOR_ALL = 999, 199, 2000
 _SIGNIFICANCE = 0.05
 _ROWS_A_VALUE_STRATUM, _MOST_VALUE_STRATA = 80, 200
 _MOST_BINS = 8
+_MOST_GROUPS_AS_STRATA = 100
 
 
 def measure_leakage(
     grid: Grid, prediction: np.ndarray, carriers: list[Carrier] | None, rng: np.random.Generator
 ) -> Leakage:
-    rows = one_row_a_group(grid, rng)
+    rows, strata = exchangeable_rows(grid, rng)
     label = grid.label.take(rows)
-    strata = fine_strata(label)
     tables = contingency_tables(strata, grid.bins.codes[rows], _binned(label, prediction[rows], strata))
     n_permutations = _PERMUTATIONS if grid.counts.size <= _MOST_CELLS_FOR_ALL else _FEWER_PERMUTATIONS
 
@@ -38,6 +38,8 @@ def measure_leakage(
             )
             observed, permuted = observed + float(information(table)), permuted + information(drawn)
     p_value = (1 + np.count_nonzero(permuted >= observed - 1e-9)) / (1 + n_permutations)
+    # The bins were the least favourable of several.
+    p_value = min(1.0, float(p_value) * (1 + len(grid.alone)))
     return {
         "dependence": explained_share(tables, observed, float(permuted.mean())),
         "p_value": float(p_value),
@@ -48,12 +50,21 @@ def measure_leakage(
     }
 
 
-def one_row_a_group(grid: Grid, rng: np.random.Generator) -> np.ndarray:
-    """Rows of a group are not exchangeable with others, but one of each is. Rare cells go first."""
+def exchangeable_rows(grid: Grid, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, and the strata within which their nuisance may be shuffled.
+
+    Rows of different groups are not exchangeable, but one row of each is. Where a few large groups each span
+    the nuisance, rows are shuffled within their group instead.
+    """
     if grid.groups is None:
-        return np.arange(len(grid.cells))
-    order = np.argsort(grid.counts.ravel()[grid.cells] + rng.random(len(grid.cells)))
-    return order[np.unique(grid.groups[order], return_index=True)[1]]
+        return np.arange(len(grid.cells)), fine_strata(grid.label)
+    order = rng.permutation(len(grid.cells))
+    rows = order[np.unique(grid.groups[order], return_index=True)[1]]
+    spans = np.bincount(grid.groups, grid.bins.codes != grid.bins.codes[rows][grid.groups]) > 0
+    if len(rows) <= _MOST_GROUPS_AS_STRATA and spans.mean() > 0.5 and grid.label.classes is not None:
+        pairs = grid.groups * len(grid.label.classes) + grid.label.values
+        return np.arange(len(grid.cells)), np.unique(pairs, return_inverse=True)[1]
+    return rows, fine_strata(grid.label.take(rows))
 
 
 def fine_strata(label: Label) -> np.ndarray:

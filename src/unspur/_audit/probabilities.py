@@ -26,7 +26,7 @@ def calibration(grid: Grid, prediction: np.ndarray, prior: np.ndarray | None) ->
         observed = prediction.argmax(axis=1) == label.values
     codes = quantile_bins(predicted, int(np.clip(len(label) // _ROWS_A_BIN, 2, _MOST_BINS)))[0]
 
-    def binned(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def binned(weights: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if prior is not None:
             weights = (
                 weights * prior[label.values] / class_shares(label.values, weights, len(prior))[label.values]
@@ -35,7 +35,7 @@ def calibration(grid: Grid, prediction: np.ndarray, prior: np.ndarray | None) ->
         means = [np.bincount(codes, weights * values) / totals for values in (predicted, observed)]
         return means[0], means[1], totals / totals.sum()
 
-    independent, today = binned(grid.independent_weights), binned(grid.weights)
+    independent, today = binned(grid.independent_weights, prior), binned(grid.weights, None)
     return {
         "of": of,
         "error": float(np.abs(independent[0] - independent[1]) @ independent[2]),
@@ -47,7 +47,9 @@ def calibration(grid: Grid, prediction: np.ndarray, prior: np.ndarray | None) ->
     }
 
 
-def proposition_2(grid: Grid, prediction: np.ndarray, leaks: bool) -> Bound | None:
+def proposition_2(
+    grid: Grid, prediction: np.ndarray, assumed: np.ndarray | None, leaks: bool
+) -> Bound | None:
     """The gain in log-likelihood over the prior is at least κ · I⊥(r; y), if y ⊥ z given r under p⊥.
 
     κ is the least p(z | y) / p(z) after the shift, here the reversed one. The held-out gain under p⊥ stands
@@ -57,6 +59,9 @@ def proposition_2(grid: Grid, prediction: np.ndarray, leaks: bool) -> Bound | No
     if label.classes is None or prediction.ndim == 1:
         return None
     prior = class_shares(label.values, grid.weights, len(label.classes))
+    if assumed is not None:
+        prediction = prediction * prior / assumed
+        prediction = prediction / prediction.sum(axis=1, keepdims=True).clip(1e-300)
     gains = row_scores(label, prediction, "neg_log_loss", grid.weights) - np.log(prior[label.values])
     information = float(np.average(gains, weights=grid.independent_weights))
     kappa = float((shifted(grid, -1) / (grid.totals.sum(axis=0) / grid.totals.sum())).min())

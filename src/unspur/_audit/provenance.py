@@ -35,8 +35,8 @@ class Provenance:
         matches = np.count_nonzero(np.isin(sampled, self.sketch))
         if matches >= _FEWEST_MATCHES and matches / len(sampled) >= self.repeat_share + _LEAST_SHARE:
             found.append(
-                f"About {matches / len(sampled):.0%} of these rows were in the model's training data, so these "
-                "figures are too good. Audit rows that it never saw, or read its own audit_."
+                f"{matches / len(sampled):.0%} of these rows were in the model's training data, so these "
+                "figures are too good. Audit rows that it never saw, or read its audit_ (unspur fit --report)."
             )
         for column in nuisance.categories:
             # Values passed without a name stand for the one column that training had.

@@ -16,24 +16,38 @@ class Judge:
     no_features: float
     unit: float
 
+    def falls(self, model: Scores) -> bool:
+        """Whether the worst case is surely below today's score."""
+        high = self._best_known(model)["high"]
+        return high is not None and high < self._below_today(model, _WORTH_A_WORD)
+
+    def _below_today(self, model: Scores, margin: float) -> float:
+        """Far below the score without features, errors are large and so is any difference worth a word."""
+        today = model["today"]["value"]
+        return today - margin * max(self.unit, self.no_features - today)
+
     def of_one(self, model: Scores, leaks: bool) -> Verdict:
-        today, worst = model["today"]["value"], self._best_known(model)
-        low, high = worst["low"], worst["high"]
-        figures = f"Its {self.metric['words']} is {self._score(today)} on data like today's, and {self._worst(model)}."
-        is_surely_lower = high is not None and high < today - _WORTH_A_WORD * self.unit
-        if leaks and (
-            is_surely_lower or (worst["is_figure"] and worst["value"] < today - _LARGE * self.unit)
-        ):
-            headline = f"The model leans on {self.data['nuisance']}"
+        worst, name = self._best_known(model), self.data["nuisance"]
+        today, far_below = self._score(model["today"]["value"]), self._below_today(model, _LARGE)
+        figures = f"Its {self.metric['words']} is {today} on data like today's, and {self._worst(model)}."
+        if len(self.data["nuisance_bins"]) == 1:
+            return self._nothing_to_shift()
+        if self.falls(model) or (leaks and worst["is_figure"] and worst["value"] < far_below):
+            reason = figures + self._floor(worst)
             return {
                 "code": "leans on the nuisance",
-                "headline": headline,
-                "reason": figures + self._floor(worst),
+                "headline": f"The model leans on {name}",
+                "reason": reason,
             }
-        if not worst["is_figure"] or low is None or low < today - _LARGE * self.unit:
+        if not worst["is_figure"] or worst["low"] is None or worst["low"] < far_below:
             return self._too_few(figures, worst)
-        headline = f"The model holds when {self.data['nuisance']} shifts"
-        return {"code": "holds", "headline": headline, "reason": figures + self._floor(worst)}
+        aside = f" Its predictions do follow {name} a little, at small cost." if leaks else ""
+        reason = figures + aside + self._floor(worst)
+        return {"code": "holds", "headline": f"The model holds when {name} shifts", "reason": reason}
+
+    def _nothing_to_shift(self) -> Verdict:
+        reason = f"{self.data['nuisance']} is constant here, or says nothing of the label. Name one column that varies."
+        return {"code": "too few rows to tell", "headline": "No shift can be scored", "reason": reason}
 
     def of_comparison(self, comparison: Comparison, plain_leaks: bool) -> Verdict:
         gain, worst = comparison["gain_worst_case"], self._best_known(comparison["models"][-1])

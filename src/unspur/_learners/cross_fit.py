@@ -12,9 +12,10 @@ from .._records import record
 from .base import Candidates, Learner, Model, Rows, as_scores, class_shares, row_losses
 from .folds import Fold
 from .linear import LinearModel
-from .sampling import subsample, thin
+from .sampling import at_most, subsample, thin
 
 _PROBE_ROWS = 300
+_MOST_ROWS_TO_CHOOSE = 50_000
 
 
 @record("constant")
@@ -106,7 +107,9 @@ def _fit_fold(
     train = rows.take(index, weights)
     if (train.target == train.target[0]).all():
         return Candidates.only(ConstantModel.of(train))
-    return learner.fit(train, rows.take(fold[1]), seed)
+    return learner.fit(
+        train, rows.take(at_most(fold[1], _MOST_ROWS_TO_CHOOSE, np.random.default_rng(seed))), seed
+    )
 
 
 def _choose_by_other_folds(runs: list[Candidates]) -> list[Model]:

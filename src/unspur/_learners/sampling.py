@@ -26,6 +26,10 @@ def subsample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generato
     return _draw(np.minimum(weights / np.quantile(weights, 0.99), 1), order_by, rng)
 
 
+def at_most(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
 def _draw(expected: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Systematic sampling: each run of like rows gets its expected count to within one."""
     order = np.lexsort((rng.random(len(expected)), expected, order_by))

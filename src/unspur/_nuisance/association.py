@@ -11,6 +11,7 @@ from .._learners.cross_fit import ConstantModel, cross_fit
 from .._learners.folds import DEFAULT_FOLDS, make_folds
 from .._learners.labels import Label
 from .._learners.linear import LinearLearner
+from .._learners.sampling import at_most
 from .._learners.trees import TreeLearner
 from .bins import Bins, cell_counts, column_bins, levels_of, statistic_bins
 from .design import linear_design, tree_design
@@ -21,6 +22,7 @@ _MOST_SPLINE_COLUMNS = 12
 _PSEUDO_COUNTS = (0.5, 2.0, 8.0, 32.0, 128.0, 1e6)
 _FEWEST_ROWS_FOR_TREES = 300
 _ROWS_FOR_FEWER_FOLDS = 3000
+_MOST_TRAINING_ROWS = 50_000
 _SIGNIFICANCE = 0.01
 
 
@@ -96,7 +98,10 @@ def _best_held_out_scores(
         matrix, categoricals = tree_design(nuisance)
         options.append((TreeLearner(categoricals, most_rounds=100, learning_rate=0.25, patience=5), matrix))
     n_folds = DEFAULT_FOLDS if len(label) < _ROWS_FOR_FEWER_FOLDS else 3
-    folds = make_folds(label.strata()[0], groups, n_folds, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    folds = make_folds(label.strata()[0], groups, n_folds, rng)
+    # A few columns are learned from far fewer rows than a large table has.
+    folds = [(at_most(train, _MOST_TRAINING_ROWS, rng), held_out) for train, held_out in folds]
     fits = [
         cross_fit(
             learner, Rows(matrix, target, weights, label.n_classes), folds, seed=seed, doing="Weighing rows"

@@ -45,9 +45,11 @@ def column_bins(column: Column, n_strata: int) -> Bins:
     if not known.any():
         return Bins(np.zeros(len(known), dtype=int), (MISSING,), "ranges")
     known_codes, names = quantile_bins(column.values[known], _n_bins(len(known), n_strata))
-    codes = np.full(len(known), len(names))
+    # A handful of gaps join the middle range, as a rare level joins a pool.
+    is_a_bin = np.count_nonzero(~known) >= max(1, min(len(known) // 20, _FEWEST_ROWS_A_JOINT_CELL * n_strata))
+    codes = np.full(len(known), len(names) if is_a_bin else len(names) // 2)
     codes[known] = known_codes
-    return Bins(codes, tuple(names if known.all() else [*names, MISSING]), "ranges")
+    return Bins(codes, tuple([*names, MISSING] if is_a_bin else names), "ranges")
 
 
 def statistic_bins(statistic: np.ndarray, strata_names: list[str], is_class: bool) -> Bins:
@@ -72,4 +74,5 @@ def cell_counts(strata: np.ndarray, bins: np.ndarray, weights: np.ndarray | None
 
 
 def _n_bins(n_rows: int, n_strata: int) -> int:
-    return int(np.clip(n_rows // (_ROWS_A_BIN_AND_CLASS * n_strata), 2, _MOST_BINS))
+    fewest = 3 if n_rows >= _ROWS_A_BIN_AND_CLASS * n_strata / 2 else 2  # two bins cannot show a U shape
+    return int(np.clip(n_rows // (_ROWS_A_BIN_AND_CLASS * n_strata), fewest, _MOST_BINS))

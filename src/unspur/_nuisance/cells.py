@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._errors import UnspurError
-from .._learners.labels import Label
+from .._learners.labels import Label, quantile_bins
 from .association import find_association
 from .bins import Bins, cell_counts, column_bins, levels_of
 from .encoding import Nuisance
@@ -19,6 +19,9 @@ METRIC_WORDS = {
     "r2": "R²",
     "neg_mean_squared_error": "negative mean squared error",
 }
+FEWEST_ROWS_A_CELL = 10
+_MOST_COLUMNS_TRIED_ALONE = 12
+_ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 40, 500
 _LEAST_PROBABILITY = 1e-15
 
 
@@ -41,6 +44,17 @@ def nuisance_bins(label: Label, nuisance: Nuisance, groups: np.ndarray | None = 
     return find_association(label.compact(), nuisance, groups, np.ones(len(label)), seed=0).bins
 
 
+def single_column_bins(label: Label, nuisance: Nuisance, bins: Bins) -> dict[str, Bins]:
+    """The statistic's bins miss a column that does not go with the label today, so each is also tried alone."""
+    if bins.kind != "statistic" or len(nuisance.columns) > _MOST_COLUMNS_TRIED_ALONE:
+        return {}
+    strata, names = label.compact().strata()
+    alone = {column.name: column_bins(column, len(names)) for column in nuisance.columns}
+    return {
+        name: own for name, own in alone.items() if cell_counts(strata, own.codes).min() >= FEWEST_ROWS_A_CELL
+    }
+
+
 def row_scores(
     label: Label, prediction: np.ndarray, metric: str, weights: np.ndarray, prior: np.ndarray | None = None
 ) -> np.ndarray:
@@ -49,7 +63,7 @@ def row_scores(
     `prediction` holds values, class codes, or one probability a class under `prior` (by default, the labels' own).
     """
     if label.classes is None:
-        errors = np.square(label.values - prediction)
+        errors = _at_fixed_label(np.square(label.values - prediction), label, weights)
         if metric != "r2":
             return -errors
         spread = np.average(
@@ -68,6 +82,20 @@ def row_scores(
         prior = np.bincount(label.values, weights, len(label.classes)) if prior is None else prior
         prediction = prediction / np.where(prior > 0, prior, np.inf)
     return (prediction.argmax(axis=1) == label.values).astype(float)
+
+
+def _at_fixed_label(errors: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarray:
+    """Take out what the label's place within its range explains: a shift moves the nuisance, never the label."""
+    n_ranges = min(len(label) // _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES)
+    if n_ranges < 10:
+        return errors
+    coarse = label.strata()[0]
+    fine = coarse * n_ranges + quantile_bins(label.values, n_ranges)[0]
+
+    def means(codes: np.ndarray) -> np.ndarray:
+        return (np.bincount(codes, weights * errors) / np.bincount(codes, weights).clip(1e-300))[codes]
+
+    return errors - means(fine) + means(coarse)
 
 
 @dataclass(frozen=True)

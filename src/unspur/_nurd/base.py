@@ -19,7 +19,7 @@ from .._features import Columns, Table, as_table, hash_rows
 from .._io.container import write_model
 from .._io.tables import TableFormat
 from .._learners.base import effective_size
-from .._nuisance.cells import choose_metric
+from .._nuisance.cells import choose_metric, single_column_bins
 from .._nuisance.columns import column_names, side_values
 from .._nuisance.encoding import Nuisance
 from .._nuisance.weights import randomize
@@ -124,6 +124,7 @@ class BaseNuRD(BaseEstimator):
                 inputs.nuisance.name,
                 inputs.groups[rows],
                 inputs.sample_weight[rows],
+                single_column_bins(distilled.rows.label, inputs.nuisance.take(rows), bins),
             ),
             provenance=Provenance.of(inputs.row_hashes, inputs.nuisance),
         )

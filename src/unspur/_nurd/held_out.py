@@ -24,9 +24,10 @@ class HeldOut:
     nuisance_name: str
     groups: np.ndarray
     sample_weight: np.ndarray
+    alone: dict[str, Bins]  # of single nuisance columns
 
     def grid(self) -> Grid:
-        return Grid.of(self.label, self.nuisance_name, self.bins, self.groups, self.sample_weight)
+        return Grid.of(self.label, self.nuisance_name, self.bins, self.groups, self.sample_weight, self.alone)
 
     def prediction(
         self, name: str, scores: np.ndarray, prior: np.ndarray | None, trained_on: np.ndarray | None = None
