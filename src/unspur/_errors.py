@@ -4,14 +4,19 @@ import difflib
 import sys
 import warnings
 from collections.abc import Iterable
+from importlib import import_module
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
 
 _PACKAGE = str(Path(__file__).parent)
 
 
 class UnspurError(ValueError):
     """Bad input. The message says what was found, why it matters and what to do."""
+
+
+class MissingExtraError(UnspurError, ImportError):
+    """An optional dependency is not installed."""
 
 
 class UnspurWarning(UserWarning):
@@ -32,6 +37,16 @@ def listing(items: Iterable[object], most: int = 6) -> str:
     words = [str(item) for item in items]
     shown = ", ".join(words[:most])
     return shown if len(words) <= most else f"{shown} and {len(words) - most} more"
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module}, which is not installed. In the unspur checkout, run: pip install '.[{extra}]'"
+        ) from error
 
 
 def no_such_column(name: object, columns: Iterable[object], role: str = "column") -> UnspurError:

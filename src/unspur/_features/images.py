@@ -1,0 +1,44 @@
+"""Arrays of images, in whichever layout the user has them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._errors import UnspurError
+
+_CHANNEL_COUNTS = (1, 2, 3, 4)
+
+
+def as_images(X: Any, channel_axis: int | str = "auto") -> np.ndarray:
+    """A view of shape (n, channels, height, width), in the dtype given."""
+    try:
+        images = np.asarray(X.detach().cpu() if hasattr(X, "detach") else X)
+    except ValueError as error:
+        raise UnspurError("The images differ in size. Resize them to one shape.") from error
+    if images.ndim not in (3, 4) or images.dtype.kind not in "biuf" or not images.size:
+        raise UnspurError(
+            f"Images must be numbers of shape (n, height, width), with channels first or last if they have any, "
+            f"but these are {images.dtype} of shape {images.shape}."
+        )
+    if images.ndim == 3:
+        return images[:, None]
+    return images if find_channel_axis(images.shape, channel_axis) == 1 else np.moveaxis(images, 3, 1)
+
+
+def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str) -> int:
+    """1 or 3, for a batch of images with four axes."""
+    if channel_axis in (1, -3, 3, -1):
+        return int(channel_axis) % 4
+    if channel_axis != "auto":
+        raise UnspurError(f"channel_axis is {channel_axis!r}. Give 1 for channels first, -1 for last, or 'auto'.")
+    first, last = shape[1] in _CHANNEL_COUNTS, shape[3] in _CHANNEL_COUNTS
+    if first == last:
+        raise UnspurError(
+            f"Images of shape {shape} could have their channels first or last. Give channel_axis=1 or -1."
+        )
+    return 1 if first else 3
+
+
+def full_scale(dtype: np.dtype) -> float:
+    """The value of white, for the types that have one. Other pixels are taken as they are."""
+    return float(np.iinfo(dtype).max) if dtype in (np.uint8, np.uint16) else 1.0
