@@ -1,6 +1,7 @@
 """The real data sets, read with plain pandas so that no figure depends on unspur's own reader."""
 
 import csv
+import gzip
 from functools import cache
 from typing import NamedTuple
 
@@ -24,6 +25,13 @@ class Table(NamedTuple):
     y: np.ndarray
     z: np.ndarray
     groups: np.ndarray | None = None
+
+
+class Images(NamedTuple):
+    X: np.ndarray  # uint8, (n, height, width)
+    y: np.ndarray
+    z: np.ndarray
+    groups: np.ndarray
 
 
 @cache
@@ -86,3 +94,24 @@ def heart() -> Table:
     frame["chol"] = frame["chol"].replace(0, np.nan)
     y, z = frame.pop("num") > 0, frame.pop("hospital")
     return Table(frame, y.to_numpy(int), z.to_numpy(int))
+
+
+@cache
+def mnist(part: str) -> tuple[np.ndarray, np.ndarray]:
+    """The images and digits of "train" or "t10k"."""
+
+    def read(name: str, header: int) -> np.ndarray:
+        content = gzip.decompress(data_file(f"mnist/{part}-{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    return read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8).astype(int)
+
+
+@cache
+def chest_xrays() -> Images:
+    """64 × 64. The label is pneumonia, the nuisance is Guangzhou, and the groups are patients."""
+    frame = pd.read_csv(data_file("chest_xray/metadata.csv"))
+    with np.load(data_file("chest_xray/images.npz")) as archive:
+        images = archive["images"]
+    y, z = frame["label"], frame["source"] == "guangzhou"
+    return Images(images, y.to_numpy(int), z.to_numpy(int), pd.factorize(frame["patient_id"])[0])
