@@ -13,6 +13,7 @@ from scipy import sparse
 from .._errors import UnspurError, listing, no_such_column
 from .._learners.labels import Label
 from .._records import record
+from .descriptors import describe_images, describe_texts, is_free_text
 
 MISSING, RARE = "(missing)", "(rare)"
 _MOST_WHOLE_NUMBER_LEVELS = 30
@@ -31,6 +32,7 @@ class Column:
     levels: tuple[str, ...] | None = None
     pooled: tuple[str, ...] = ()  # levels too rare to stand alone
     guessed: bool = False  # numbers that were taken for categories
+    describes: str | None = None  # the images or the text of which this is one descriptor
 
     def take(self, index: np.ndarray) -> "Column":
         if self.levels is None:
@@ -42,16 +44,17 @@ class Column:
 @record("nuisance")
 class Nuisance:
     columns: tuple[Column, ...]
+    title: str | None = None  # stands for all the columns in messages
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
 
     def take(self, index: np.ndarray) -> "Nuisance":
-        return Nuisance(tuple(column.take(index) for column in self.columns))
+        return replace(self, columns=tuple(column.take(index) for column in self.columns))
 
     @property
     def name(self) -> str:
-        return listing((column.name for column in self.columns), 3)
+        return self.title or listing(dict.fromkeys(c.describes or c.name for c in self.columns), 3)
 
     @property
     def categories(self) -> list[Column]:
@@ -63,7 +66,12 @@ class Nuisance:
 
     @property
     def kinds(self) -> dict[str, str]:
-        return {column.name: "number" if column.levels is None else "category" for column in self.columns}
+        if self.title:
+            return {self.title: "number" if self.numbers else "category"}
+        return {
+            column.describes or column.name: "number" if column.levels is None else "category"
+            for column in self.columns
+        }
 
     def notices(self) -> list[str]:
         notices = []
@@ -83,23 +91,49 @@ class Nuisance:
         return notices
 
 
-def read_nuisance(values: Any, label: Label, categorical: Any = "auto") -> Nuisance:
-    """`categorical` is "auto", True, False, the categorical columns, or a dict that overrules some guesses."""
-    frame, n_rows = _as_frame(values), len(label)
+def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: str | None = None) -> Nuisance:
+    """`categorical` is "auto", True, False, the categorical columns, or a dict that overrules some guesses.
+
+    Images and free text become numeric descriptors. `title` names the whole nuisance, as a source's name does.
+    """
+    images = _as_image_array(values)
+    frame, n_rows = _as_frame(values if images is None else np.arange(len(images))), len(label)
     if len(frame) != n_rows or frame.shape[1] == 0:
         raise UnspurError(
             f"The nuisance has {len(frame):,} rows and {frame.shape[1]} columns, but there are {n_rows:,} "
             "labels. Give a nuisance value for each row."
         )
+    if images is not None:
+        title = title or "nuisance image"
+        return Nuisance(_descriptor_columns(title, describe_images(images)), title)
     choices = _choices(categorical, list(frame.columns))
     # Hundreds of numeric columns are pixels or measurements, even where one takes few values.
     is_wide = frame.shape[1] > _MOST_COLUMNS_TO_GUESS
-    return Nuisance(
-        tuple(
-            _read_column(str(name), frame.iloc[:, position], choice, None if is_wide else label)
-            for position, (name, choice) in enumerate(zip(frame.columns, choices, strict=True))
-        )
-    )
+    columns: list[Column] = []
+    for (name, series), choice in zip(frame.items(), choices, strict=True):
+        if not choice and is_free_text(series):
+            columns += _descriptor_columns(str(name), describe_texts(series))
+        else:
+            columns.append(_read_column(str(name), series, choice, None if is_wide else label))
+    return Nuisance(tuple(columns), title)
+
+
+def _as_image_array(values: Any) -> np.ndarray | None:
+    if isinstance(values, list | tuple):
+        if not values or np.ndim(values[0]) not in (2, 3):
+            return None
+        if len({np.shape(image) for image in values}) > 1:
+            raise UnspurError("The nuisance images differ in size. Resize them to one shape.")
+    elif getattr(values, "ndim", 0) not in (3, 4):
+        return None
+    array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    return array if array.dtype.kind in "biuf" and array.size else None
+
+
+def _descriptor_columns(name: str, descriptors: np.ndarray) -> tuple[Column, ...]:
+    if descriptors.shape[1] == 0:
+        return (Column(name, np.zeros(len(descriptors), int), ("constant",)),)
+    return tuple(Column(f"{name} {i}", values, describes=name) for i, values in enumerate(descriptors.T))
 
 
 def _as_frame(values: Any) -> pd.DataFrame:
@@ -116,6 +150,9 @@ def _as_frame(values: Any) -> pd.DataFrame:
         return values
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values).to_frame(getattr(values, "name", None) or "nuisance")
+    if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+        # As strings of one width, every text would take the room of the longest.
+        values = np.array(values, dtype=object)
     array = values.toarray() if sparse.issparse(values) else np.asarray(values)
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)

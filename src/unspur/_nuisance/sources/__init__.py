@@ -1,0 +1,19 @@
+"""Sources, which make a nuisance from the input, and which need no torch."""
+
+from .base import Source, source_from_settings
+from .filters import HighPass, IntensityFilter
+from .masks import Border, RegionMask
+from .parse import parse_source
+from .shuffles import ShuffledNgrams, ShuffledPatches
+
+__all__ = [
+    "Border",
+    "HighPass",
+    "IntensityFilter",
+    "RegionMask",
+    "ShuffledNgrams",
+    "ShuffledPatches",
+    "Source",
+    "parse_source",
+    "source_from_settings",
+]

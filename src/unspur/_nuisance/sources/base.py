@@ -1,0 +1,110 @@
+"""What all sources share: the transformer's methods, a name, and settings that a model file can hold."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from ..._errors import UnspurError, listing
+from ..._features.images import as_images, find_channel_axis
+
+_PIXELS_A_BLOCK = 2**22
+_SOURCE_OF_TAG: dict[str, type["Source"]] = {}
+
+
+class Source(TransformerMixin, BaseEstimator):
+    """Makes a nuisance from the input. A subclass's `tag` and argument names are part of the model format."""
+
+    tag: ClassVar[str]
+    name: ClassVar[str]  # for messages
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "tag" in vars(cls):
+            _SOURCE_OF_TAG[cls.tag] = cls
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Nothing is learned: `transform` works without it."""
+        return self
+
+    def transform(self, X: Any) -> Any:
+        raise NotImplementedError
+
+    def to_settings(self) -> dict[str, Any]:
+        """Plain values, from which `source_from_settings` makes the source again."""
+        if "tag" not in vars(type(self)):
+            raise UnspurError(
+                f"A model file holds no code, so it cannot hold the source {type(self).__name__}. "
+                "Pass its output instead, as in fit(X, y, nuisance=source.transform(X))."
+            )
+        return {"tag": self.tag, **{key: _plain(value) for key, value in self.get_params(deep=False).items()}}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+
+class ImageSource(Source):
+    channel_axis: int | str
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The corrupted images, in the layout and dtype given."""
+        if hasattr(X, "detach"):
+            X = X.detach().cpu()
+        if hasattr(X, "columns") or len(getattr(X, "shape", (0, 0, 0))) < 3:
+            raise UnspurError(
+                f"{type(self).__name__} works on images, but the input has shape {tuple(X.shape)}. Give an array "
+                "of shape (n, height, width), with channels first or last if it has any."
+            )
+        images = as_images(X, self.channel_axis)
+        shape = np.shape(X)
+        result = np.empty(shape, images.dtype)
+        if len(shape) == 3:
+            view = result[:, None]
+        else:
+            view = np.moveaxis(result, find_channel_axis(shape, self.channel_axis), 1)
+        step = max(1, _PIXELS_A_BLOCK // images[0].size)
+        for start in range(0, len(images), step):
+            view[start : start + step] = self._corrupt(images[start : start + step])
+        return result
+
+    def _corrupt(self, images: np.ndarray) -> np.ndarray:
+        """Takes and gives (n, channels, height, width)."""
+        raise NotImplementedError
+
+
+def source_from_settings(settings: Mapping[str, Any]) -> Source:
+    arguments = dict(settings)
+    tag = arguments.pop("tag", None)
+    if not isinstance(tag, str) or tag not in _SOURCE_OF_TAG:
+        raise UnspurError(
+            f"The source {tag!r} is not one of {listing(_SOURCE_OF_TAG, 20)}. It may need a newer unspur."
+        )
+    try:
+        return _SOURCE_OF_TAG[tag](**arguments)
+    except TypeError as error:
+        raise UnspurError(
+            f"The source {tag!r} has unknown settings among {listing(arguments)}. It may need a newer unspur."
+        ) from error
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(float(value)))
+
+
+def in_pixels(length: Any, side: int, setting: str) -> int:
+    """A whole number is pixels, and a fraction is a share of the side."""
+    if not is_number(length) or length <= 0 or (length > 1 and length % 1):
+        raise UnspurError(
+            f"{setting} is {length!r}. Give a whole number of pixels, or a share of the side between 0 and 1."
+        )
+    return max(1, round(length * side)) if length < 1 else int(length)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
