@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..._errors import UnspurError
+from ..._io.images import read_images
 from .base import Source
 from .filters import HighPass, IntensityFilter
 from .masks import Border, RegionMask
@@ -62,7 +63,5 @@ def _suits(word: str, number: float) -> bool:
 
 def _read_mask(path: str) -> np.ndarray:
     """The bright part of the picture is hidden."""
-    from ..._io.images import read_images
-
     brightness = read_images([path])[0][0].mean(axis=-1)
     return brightness > brightness.max() / 2
