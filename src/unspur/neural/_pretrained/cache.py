@@ -1,0 +1,88 @@
+"""Embeddings on disk, one a row. Whatever goes wrong here costs time, and never a result."""
+
+import os
+import sqlite3
+import sys
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from ..._errors import UnspurError, warn
+
+_SECONDS_TO_WAIT = 30
+_KEYS_IN_A_QUERY = 500
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def cache_folder(cache: object) -> Path | None:
+    if isinstance(cache, str | os.PathLike):
+        return Path(cache).expanduser()
+    if not isinstance(cache, bool | np.bool_):
+        raise UnspurError(f"cache is {cache!r}. Give True, False or a folder.")
+    if not cache:
+        return None
+    if chosen := os.environ.get("UNSPUR_CACHE"):
+        return Path(chosen).expanduser()
+    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return (
+        Path(base or ("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")).expanduser() / "unspur"
+    )
+
+
+class RowCache:
+    """One SQLite file for a model and its settings. With no folder, it keeps nothing."""
+
+    def __init__(self, folder: Path | None, name: str) -> None:
+        self.path = None if folder is None else folder / f"embeddings-{name}.sqlite"
+
+    def read(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
+        found = {}
+
+        def select(database: sqlite3.Connection) -> None:
+            for start in range(0, len(keys), _KEYS_IN_A_QUERY):
+                some = keys[start : start + _KEYS_IN_A_QUERY]
+                query = (
+                    f"SELECT key, vector, checksum FROM vectors WHERE key IN ({','.join('?' * len(some))})"
+                )
+                for key, vector, checksum in database.execute(query, some):
+                    # SQLite checks its own structure, but not the content.
+                    if isinstance(vector, bytes) and zlib.crc32(key + vector) == checksum:
+                        found[key] = np.frombuffer(vector, dtype="<f4")
+
+        self._attempt(select)
+        return found
+
+    def write(self, vectors: dict[bytes, np.ndarray]) -> None:
+        blobs = {key: vector.astype("<f4").tobytes() for key, vector in vectors.items()}
+        rows = [(key, blob, zlib.crc32(key + blob)) for key, blob in blobs.items()]
+        self._attempt(lambda database: database.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows))
+
+    def _attempt(self, work: Callable[[sqlite3.Connection], object]) -> None:
+        if self.path is None:
+            return
+        try:
+            try:
+                _transact(self.path, work)
+            except sqlite3.DatabaseError as error:
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGED:
+                    raise
+                self.path.unlink(missing_ok=True)
+                _transact(self.path, work)
+        except (sqlite3.Error, OSError) as error:
+            warn(
+                f"Cannot keep embeddings in {self.path} ({error}), so they will be computed again next time. "
+                "Give another folder as cache or UNSPUR_CACHE, or cache=False."
+            )
+            self.path = None
+
+
+def _transact(path: Path, work: Callable[[sqlite3.Connection], object]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path, timeout=_SECONDS_TO_WAIT)) as database, database:
+        database.execute(
+            "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INT)"
+        )
+        work(database)
