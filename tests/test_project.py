@@ -21,6 +21,8 @@ PUBLIC = {
         "FlipSplit Sample flip_split make_colored_digits make_gaussian_classes make_gaussian_regression"
     ),
     "unspur.metrics": "worst_case_score worst_case_scorer worst_cell_score",
+    "unspur.neural": "NeuralNuRDClassifier NeuralNuRDRegressor PretrainedEncoder nuisance_penalty",
+    "unspur.sources": "Border HighPass IntensityFilter RegionMask ShuffledNgrams ShuffledPatches",
 }
 # Top first. The package's own __init__ hands out the public names, so only the commands are above it.
 LAYERS = [
@@ -28,6 +30,7 @@ LAYERS = [
     ["_cli"],
     ["__init__"],
     ["_load"],
+    ["neural", "sources"],
     ["_nurd"],
     ["_audit"],
     ["metrics"],
@@ -55,7 +58,9 @@ def forbidden_imports(path, code):
     for name in imported_names(code, ".".join(["unspur", *Path(path).parent.parts])):
         top, part, *_ = [*name.split("."), ""]
         part = part if part in DEPTH else "__init__"
-        if top == "torch" or (top == "unspur" and part != home and DEPTH[part] <= DEPTH[home]):
+        if (top == "torch" and home != "neural") or (
+            top == "unspur" and part != home and DEPTH[part] <= DEPTH[home]
+        ):
             yield name
 
 
@@ -75,7 +80,7 @@ def test_every_part_has_a_layer():
     assert {module.name for module in pkgutil.iter_modules([str(SOURCE)])} <= set(DEPTH)
 
 
-def test_modules_import_only_from_below_and_never_torch():
+def test_modules_import_only_from_below_and_only_neural_imports_torch():
     found = [
         f"{path.relative_to(SOURCE)} imports {name}"
         for path in SOURCE.rglob("*.py")

@@ -37,7 +37,7 @@ _HOMES = {
     "nuisance_weights": "._nuisance.api",
     "read_table": "._io.tables",
 }
-_SUBMODULES = ("datasets", "metrics")
+_SUBMODULES = ("datasets", "metrics", "neural", "sources")
 
 
 def __getattr__(name: str) -> Any:

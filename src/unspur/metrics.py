@@ -149,7 +149,10 @@ class _Scorer:
         final = estimator[-1] if hasattr(estimator, "steps") else estimator
         if nuisance is None:
             names = getattr(final, "nuisance", None) if self.nuisance is None else self.nuisance
-            nuisance = side_values(as_table(X), names, None, "nuisance")
+            if hasattr(names, "transform"):
+                nuisance = names.transform(X)
+            elif names is not None:
+                nuisance = side_values(as_table(X), names, None, "nuisance")
         if nuisance is None:
             raise UnspurError(
                 "The scorer has no nuisance. Name its column, as in worst_case_scorer('site'), or pass values to "

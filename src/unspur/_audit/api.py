@@ -14,6 +14,7 @@ from .._nuisance.cells import choose_metric, nuisance_bins, single_column_bins
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.predictions import read_scored
 from .assemble import Prediction, summarise
+from .features import describe_features
 from .grid import Grid
 from .report import Report
 
@@ -74,7 +75,7 @@ def audit(
     encoded = read_nuisance(nuisance, label, categorical_nuisance)
     codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
     # An estimator of ours knows which columns are its features, and what it was trained on.
-    features, notes = model._for_audit(X, encoded) if hasattr(model, "_for_audit") else (_table(X), [])
+    features, notes = model._for_audit(X, encoded) if hasattr(model, "_for_audit") else (_features(X), [])
     for note in notes:
         warn(note)
     if features is not None and features.shape[0] != len(label):
@@ -98,16 +99,15 @@ def audit(
             grid,
             Prediction("model", values, prior),
             choose_metric(metric, label),
-            features=features,
+            **describe_features(features, model),
             notes=[*notes, *encoded.notices()],
             seed=int(check_random_state(random_state).randint(2**31 - 1)),
         )
     )
 
 
-def _table(X: Any) -> Any:
-    """Images have no columns to name."""
-    return None if X is None or getattr(X, "ndim", 2) > 2 else as_table(X)
+def _features(X: Any) -> Any:
+    return None if X is None else np.asarray(X) if getattr(X, "ndim", 2) > 2 else as_table(X)
 
 
 def _predict(model: Any, X: Any) -> tuple[Any, str, Any]:

@@ -13,6 +13,7 @@ from .._nuisance.cells import METRIC_WORDS, row_scores
 from .._nuisance.overlap import empty_cells
 from . import intervals
 from .carriers import find_carriers
+from .features import Images, add_examples
 from .grid import FEWEST_ROWS_A_CELL, Grid, Table
 from .leakage import measure_leakage
 from .probabilities import calibration, proposition_2
@@ -48,6 +49,7 @@ def summarise(
     *,
     rivals: Rivals | None = None,
     features: Features | None = None,
+    images: Images | None = None,
     notes: Sequence[str] = (),
     seed: int = 0,
 ) -> Summary:
@@ -71,6 +73,8 @@ def summarise(
 
     own = tables(model)
     scores = scores_under_shifts(model.name, *own)
+    if images is not None:
+        add_examples(scores["cells"], grid, images, rng)
     carriers = None if features is None else find_carriers(grid, features, rng)
     leakage = measure_leakage(grid, model.values, carriers, np.random.default_rng(seed))
     described = Metric(name=metric, words=METRIC_WORDS[metric], is_share=own[0].is_share)

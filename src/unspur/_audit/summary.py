@@ -4,7 +4,7 @@ Scores are on their own scale (0.74, not 74), and higher is always better. Keys 
 but never removed or given another meaning.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 VERSION = 1
 LEVEL = 0.9  # of every interval
@@ -30,6 +30,7 @@ class Cell(TypedDict):
     rows: int
     score: Estimate | None  # None in an empty cell
     is_worst: bool  # the lowest of its class
+    examples: NotRequired[list[str]]  # a few of its images, as data URIs
 
 
 class Scores(TypedDict):

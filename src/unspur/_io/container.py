@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +49,11 @@ def write_model(path: str | os.PathLike[str], content: Any) -> None:
         temporary.write_bytes(data)
 
 
-def read_model(path: str | os.PathLike[str]) -> Any:
-    """The content that was saved. The caller must have imported the modules that define its records."""
+def read_model(path: str | os.PathLike[str], before_decoding: Callable[[str], None] | None = None) -> Any:
+    """The content that was saved. `before_decoding` gets the header, to import the modules of its records."""
     data = _read_verified(path)
+    if before_decoding is not None:
+        before_decoding(data[_LENGTH_BYTES : _header_end(data)].decode(errors="replace"))
     try:
         header = json.loads(data[_LENGTH_BYTES : _header_end(data)])
         manifest = json.loads(header["__metadata__"][_KEY][len(_BLANK_CHECKSUM) :])

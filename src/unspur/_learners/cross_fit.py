@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 
 from .._progress import track
 from .._records import record
-from .base import Candidates, Learner, Model, Rows, as_scores, class_shares, row_losses
+from .base import Candidates, Learner, Model, Rows, as_scores, class_shares
 from .folds import Fold
 from .linear import LinearModel
 from .sampling import at_most, subsample, thin
@@ -45,7 +45,6 @@ class MeanModel:
 class CrossFit:
     model: Model  # the mean of the folds' models
     scores: np.ndarray  # out of fold; NaN for a row that no fold held out
-    losses: np.ndarray  # of each row's out-of-fold score
     probes: np.ndarray  # the scores of a few rows by each fold that did not hold them out
 
 
@@ -58,7 +57,7 @@ def cross_fit(
     cells: np.ndarray | None = None,
     sampling: str = "none",
     n_jobs: int | None = None,
-    doing: str = "Fitting",
+    doing: str | None = "Fitting",
 ) -> CrossFit:
     """Fit on each fold's training rows, and score its held-out ones.
 
@@ -72,7 +71,7 @@ def cross_fit(
         delayed(_fit_fold)(learner, rows, fold, fold_seed, cells, sampling)
         for fold, fold_seed in zip(folds, seeds, strict=True)
     )
-    models = _choose_by_other_folds(list(track(runs, doing, len(folds))))
+    models = _choose_by_other_folds(list(runs if doing is None else track(runs, doing, len(folds))))
 
     parts = [model.scores(rows.take(fold[1]).features) for model, fold in zip(models, folds, strict=True)]
     total, times = np.zeros((len(rows.target), parts[0].shape[1])), np.zeros((len(rows.target), 1))
@@ -82,8 +81,7 @@ def cross_fit(
     scores = total / np.where(times > 0, times, np.nan)
     probe = rows.take(folds[0][1][:: len(folds[0][1]) // _PROBE_ROWS + 1]).features
     probes = np.stack([model.scores(probe) for model in models[1:] or models])
-    with np.errstate(invalid="ignore"):
-        return CrossFit(_mean_of(models), scores, row_losses(scores, rows.target, rows.n_classes), probes)
+    return CrossFit(_mean_of(models), scores, probes)
 
 
 def _fit_fold(

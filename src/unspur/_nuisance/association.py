@@ -108,10 +108,12 @@ def _best_held_out_scores(
         )
         for learner, matrix in options
     ]
-    best = min(fits, key=lambda fit: weights @ fit.losses)
+    best = min(fits, key=lambda fit: weights @ row_losses(fit.scores, target, label.n_classes))
 
     constant = ConstantModel.of(Rows(None, target, weights, label.n_classes)).scores(target)
-    gains = weights * (row_losses(constant, target, label.n_classes) - best.losses)
+    gains = weights * (
+        row_losses(constant, target, label.n_classes) - row_losses(best.scores, target, label.n_classes)
+    )
     if gains.sum() <= 0.5 * np.sqrt(gains @ gains):
         return constant, False
     if label.n_classes is None:

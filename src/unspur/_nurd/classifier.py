@@ -2,18 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-from sklearn.base import ClassifierMixin
-
-from .._errors import warn
-from .._learners.base import as_scores, class_shares, log_probabilities
-from .._learners.labels import read_class_prior
-from .base import BaseNuRD
-from .held_out import probabilities
-from .inputs import Inputs
+from .around import AroundLearner
+from .tasks import PredictsClasses
 
 
-class NuRDClassifier(ClassifierMixin, BaseNuRD):
+class NuRDClassifier(PredictsClasses, AroundLearner):
     """A classifier that holds when the tie between the label and a nuisance changes.
 
     Rows are weighted so that the label and the nuisance are independent. Cross-fitted copies of the learner
@@ -24,8 +17,8 @@ class NuRDClassifier(ClassifierMixin, BaseNuRD):
     ----------
     estimator : scikit-learn classifier or pipeline, "linear", "trees" or None
         None fits the built-in linear and LightGBM learners, and picks or blends them on held-out rows.
-    nuisance : column name or list of names, optional
-        Columns of X. For an array, positions. Values for each row go to `fit` instead.
+    nuisance : column name, list of names or source, optional
+        Columns of X (for an array, positions), or one of `unspur.sources`. Values for each row go to `fit` instead.
     groups : column name, optional
         Rows of one group are held out together.
     strength : "auto" or float
@@ -38,6 +31,8 @@ class NuRDClassifier(ClassifierMixin, BaseNuRD):
         A list names all that are; a dict such as ``{"age": False}`` overrules some guesses.
     keep_nuisance : bool
         Keep the named columns as features, because they will be there at prediction.
+    encoder : transformer, optional
+        A frozen encoder for images or texts, such as `unspur.neural.PretrainedEncoder`. It never sees the label.
     cv : int, splitter or list of index pairs, optional
         The folds for cross-fitting. By default 5, or 10 where thinning makes them cheap.
     random_state : int, RandomState or None
@@ -70,9 +65,7 @@ class NuRDClassifier(ClassifierMixin, BaseNuRD):
     True
     """
 
-    _task = "classification"
     _tag = "nurd-classifier"
-    score = BaseNuRD.score
 
     def __init__(
         self,
@@ -84,6 +77,7 @@ class NuRDClassifier(ClassifierMixin, BaseNuRD):
         class_prior: Any = None,
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
+        encoder: Any = None,
         cv: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -95,43 +89,7 @@ class NuRDClassifier(ClassifierMixin, BaseNuRD):
         self.class_prior = class_prior
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
+        self.encoder = encoder
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return np.asarray(self._fit.classes)
-
-    @property
-    def class_prior_(self) -> np.ndarray:
-        return np.asarray(self._fit.class_prior)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class under `class_prior_`."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """One probability a class, calibrated for rows in which the nuisance says nothing of the label."""
-        return probabilities(self._scores(X), self.class_prior_)
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds of the second class, or with more classes a centred logit for each."""
-        logits = as_scores(log_probabilities(self._scores(X)) + np.log(self.class_prior_))
-        return logits[:, 0] if logits.shape[1] == 1 else logits
-
-    def _prior(self, inputs: Inputs) -> np.ndarray:
-        classes = np.asarray(inputs.label.classes)
-        observed = class_shares(inputs.label.values, inputs.sample_weight, len(classes))
-        return read_class_prior(self.class_prior, classes, observed)
-
-    def _warn_of_the_result(self) -> None:
-        super()._warn_of_the_result()
-        predicted = np.unique(probabilities(self._fit.held_out.scores, self.class_prior_).argmax(axis=1))
-        if len(predicted) == 1:
-            warn(
-                f"The model predicts only one class, {self.classes_[predicted[0]]}, for every held-out row: the "
-                "features never outweigh the prior. Rank rows by their probabilities, or set "
-                "class_prior='balanced' (--class-prior balanced)."
-            )

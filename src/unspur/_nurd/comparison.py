@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._audit.assemble import Prediction, Rivals, summarise
+from .._audit.features import describe_features
 from .._audit.report import Report
+from .._features import take_rows
 from .._learners.base import class_shares
 from .._learners.labels import read_label
 from .._nuisance.cells import choose_metric
@@ -15,7 +17,6 @@ from .head import strengths_for
 from .held_out import nested_path
 from .inputs import read_inputs
 from .regressor import NuRDRegressor
-from .scoring import Scorer, Views
 
 
 def compare(
@@ -92,14 +93,13 @@ def compare_fitted(
 ) -> Report:
     """`model` must have just been fitted on these rows. Unless `full`, the plain fit is the only rival."""
     held_out, training = model._held_out(), model._training
-    inputs = read_inputs(model, X, y, model._task, nuisance, groups, None)
-    label, views = inputs.label, Views(inputs.features, model._fit.predictor.encoder)
+    inputs = read_inputs(model, X, y, nuisance, groups, None)
+    label, shown = inputs.label, take_rows(inputs.features, training.covered)
 
     def rival(name: str, weights: np.ndarray, sampling: str) -> Prediction:
-        scorer = Scorer(model.estimator, views, training.folds, None, training.seed, model.n_jobs, sampling)
-        score = scorer.label(label.values, weights, label.n_classes, f"Comparing with the {name} fit")
+        scores = model._rival_scores(inputs, weights, sampling, f"Comparing with the {name} fit")
         trained_on = None if label.n_classes is None else class_shares(label.values, weights, label.n_classes)
-        return held_out.prediction(name, score.held_out[scorer.covered], model._fit.class_prior, trained_on)
+        return held_out.prediction(name, scores[training.covered], model._fit.class_prior, trained_on)
 
     others = [rival("plain", inputs.sample_weight, "none")]
     by_strength = {}
@@ -119,6 +119,6 @@ def compare_fitted(
         held_out.prediction("NuRD", held_out.scores, model._fit.class_prior),
         choose_metric(metric, label),
         rivals=Rivals(others, model.strength_, by_strength),
-        features=views.rows(training.covered) if full else None,
+        **(describe_features(shown, model) if full else {}),
     )
     return Report(summary)

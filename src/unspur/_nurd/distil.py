@@ -1,13 +1,14 @@
 """From randomised rows to a predictor: cross-fit the scores, then fit the head on them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._features import FeatureEncoder, Table
 from .._learners.labels import Label
 from .._learners.linear import LinearModel
-from .._nuisance.directions import nuisance_directions, residuals
+from .._nuisance.directions import Directions, nuisance_directions, residuals
 from .._nuisance.encoding import Nuisance
 from .._nuisance.weights import Randomization, with_shares
 from .._records import record
@@ -26,6 +27,7 @@ class Predictor:
     blends: tuple[Blend, ...]
     head: LinearModel
     floor: float = -np.inf
+    encoded_names: tuple[str, ...] = ()  # of the columns that a frozen encoder gave
 
     def scores(self, table: Table) -> np.ndarray:
         views = Views(table, self.encoder)
@@ -34,9 +36,38 @@ class Predictor:
 
 @dataclass(frozen=True)
 class Distilled:
-    predictor: Predictor
+    predictor: Any
+    head: LinearModel  # on the scores of `rows`
     strength: float
     rows: HeadRows  # those that a fold held out
+    covered: np.ndarray  # their numbers
+    learner: str
+
+
+@dataclass(frozen=True)
+class Weighting:
+    weights: np.ndarray  # for the learner, the penalty and the choice of strength
+    loss_weights: np.ndarray  # for the head's loss
+    directions: Directions
+
+    def head_rows(self, scores: np.ndarray, ties: tuple[np.ndarray, ...], label: Label) -> HeadRows:
+        return HeadRows(scores, ties, label, self.directions, self.weights, self.loss_weights)
+
+
+def weighting(
+    label: Label, nuisance: Nuisance, randomization: Randomization, sample_weight: np.ndarray
+) -> Weighting:
+    if label.n_classes is None:
+        # Weights for values have heavy tails, and the constraint holds under any association.
+        # So only the head's loss takes them.
+        loss_weights, weights = randomization.weights, sample_weight
+    else:
+        # Equal classes give a rare one its say in the fit and in the choice of strength.
+        equal = np.full(label.n_classes, 1 / label.n_classes)
+        loss_weights = weights = with_shares(randomization.weights, label.values, equal)
+    return Weighting(
+        weights, loss_weights, nuisance_directions(label, nuisance, randomization.association, weights)
+    )
 
 
 def distil(
@@ -47,36 +78,37 @@ def distil(
     sample_weight: np.ndarray,
     strength: float | None,
 ) -> Distilled:
-    if label.n_classes is None:
-        # Weights for values have heavy tails, and the constraint holds under any association.
-        # So only the head's loss takes them.
-        loss_weights, weights = randomization.weights, sample_weight
-    else:
-        # Equal classes give a rare one its say in the fit and in the choice of strength.
-        equal = np.full(label.n_classes, 1 / label.n_classes)
-        loss_weights = weights = with_shares(randomization.weights, label.values, equal)
-    directions = nuisance_directions(label, nuisance, randomization.association, weights)
-
-    reweights_only = strength == 0 or directions.count == 0
-    own = scorer.label(label.values, loss_weights if reweights_only else weights, label.n_classes)
+    weighed = weighting(label, nuisance, randomization, sample_weight)
+    reweights_only = strength == 0 or weighed.directions.count == 0
+    own = scorer.label(
+        label.values, weighed.loss_weights if reweights_only else weighed.weights, label.n_classes
+    )
     scored: list[tuple[Score, np.ndarray | None]] = [(own, np.eye(own.held_out.shape[1]))]
     if not reweights_only:
-        scored += nuisance_scores(scorer, label, randomization.association, directions, weights, own)
+        scored += nuisance_scores(
+            scorer, label, randomization.association, weighed.directions, weighed.weights, own
+        )
 
     columns = np.hstack([score.held_out for score, _ in scored])
-    rows = HeadRows(columns, _placed_ties(scored), label, directions, weights, loss_weights).take(
-        scorer.covered
+    rows = weighed.head_rows(columns, _placed_ties(scored), label).take(scorer.covered)
+    head, floor, chosen = finish_head(
+        rows, strength, np.concatenate([score.probes for score, _ in scored], axis=2)
     )
-    head, chosen = fit_head(rows, strength)
-    if label.classes is not None:
-        head = _sharpened(head, rows, np.concatenate([score.probes for score, _ in scored], axis=2))
     blends = tuple(score.blend for score, _ in scored)
     is_encoded = any(view != "raw" for blend in blends for view in blend.views)
+    predictor = Predictor(scorer.views.encoder if is_encoded else None, blends, head, floor)
+    return Distilled(predictor, head, chosen, rows, scorer.covered, scorer.describe())
+
+
+def finish_head(
+    rows: HeadRows, strength: float | None, probes: np.ndarray
+) -> tuple[LinearModel, float, float]:
+    """The head for the folds' mean, the lowest score that it may give, and its strength."""
+    head, chosen = fit_head(rows, strength)
+    if rows.label.classes is not None:
+        return _sharpened(head, rows, probes), -np.inf, chosen
     # A count or a price stays one, although the head subtracts.
-    floor = 0.0 if label.classes is None and label.values.min() >= 0 else -np.inf
-    return Distilled(
-        Predictor(scorer.views.encoder if is_encoded else None, blends, head, floor), chosen, rows
-    )
+    return head, 0.0 if rows.label.values.min() >= 0 else -np.inf, chosen
 
 
 def _sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearModel:

@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from .._errors import UnspurError
-from .._features import Table, as_table, hash_rows, take_rows
+from .._features import Table, take_rows
 from .._learners.folds import encode_groups, join_duplicates
 from .._learners.labels import Label, read_label, read_sample_weight
 from .._nuisance.columns import column_names, side_values, without_columns
 from .._nuisance.encoding import Nuisance, read_nuisance
+from .._nuisance.sources import Source
 
 
 @dataclass(frozen=True)
 class Inputs:
-    features: Table
+    features: Any  # a table, or images
     label: Label
     nuisance: Nuisance
     groups: np.ndarray  # with duplicate rows joined
@@ -26,30 +27,35 @@ class Inputs:
     row_hashes: np.ndarray
 
 
-def read_inputs(
-    model: Any, X: Any, y: Any, task: str, nuisance: Any, groups: Any, sample_weight: Any
-) -> Inputs:
+def read_inputs(model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_weight: Any) -> Inputs:
     """`model` holds the constructor's specifications; the other arguments hold values for each row."""
-    table = as_table(X)
-    label = read_label(y, task)
+    table = model._as_input(X)
+    label = read_label(y, model._task)
     if table.shape[0] != len(label):
         raise UnspurError(
             f"Found inconsistent numbers of samples: X has {table.shape[0]:,} rows and y has {len(label):,}. "
             "Give one label for each row."
         )
-    nuisance = side_values(table, model.nuisance, nuisance, "nuisance")
-    if nuisance is None:
+    source = model.nuisance if isinstance(model.nuisance, Source) else None
+    if source is not None and nuisance is not None:
+        raise UnspurError(
+            "The nuisance is given twice: as a source in the constructor, and as values. Give one of them."
+        )
+    if not hasattr(table, "ndim") or is_images(table):
+        _refuse_names(model)
+    if source is None and (nuisance := side_values(table, model.nuisance, nuisance, "nuisance")) is None:
         raise UnspurError(
             "No nuisance was given, so there is no shortcut to remove. Name its column, as in "
             f"{type(model).__name__}(nuisance='site'), or pass values, as in fit(X, y, nuisance=site). "
             "Inside a search or a pipeline, values need sklearn.set_config(enable_metadata_routing=True)."
         )
     groups = side_values(table, model.groups, groups, "groups")
-    named = _set_aside(model)
-    features = without_columns(table, named)
+    features = without_columns(table, _set_aside(model))
+    if source is not None:
+        nuisance = model._derive(source, features, y)
 
     weights = read_sample_weight(sample_weight, len(label))
-    encoded = read_nuisance(nuisance, label, model.categorical_nuisance)
+    encoded = read_nuisance(nuisance, label, model.categorical_nuisance, title=source and source.name)
     codes = encode_groups(groups, len(label))
     if not weights.all():
         if model.cv is not None and not np.isscalar(model.cv) and not hasattr(model.cv, "split"):
@@ -59,21 +65,36 @@ def read_inputs(
             rows = np.flatnonzero(weights)
             features, weights, codes = take_rows(features, rows), weights[rows], codes[rows]
             label, encoded = label.take(rows).compact(), encoded.take(rows)
-    hashes = hash_rows(features)
+    hashes = model._hashes(features)
     joined, n_duplicates = join_duplicates(codes, hashes, label.values)
     return Inputs(
         features, label, encoded, joined, None if groups is None else codes, weights, n_duplicates, hashes
     )
 
 
+def is_images(X: Any) -> bool:
+    """An array with more than two axes, or a list of pictures."""
+    if isinstance(X, list | tuple):
+        return bool(X) and np.ndim(X[0]) >= 2
+    return len(getattr(X, "shape", ())) > 2
+
+
+def _refuse_names(model: Any) -> None:
+    if named := _set_aside(model):
+        raise UnspurError(
+            f"The constructor names the column {named[0]!r}, but X has no columns. Pass values instead, as in "
+            "fit(X, y, nuisance=site, groups=patient)."
+        )
+
+
 def _set_aside(model: Any) -> list[Any]:
-    nuisance = [] if model.keep_nuisance else column_names(model.nuisance, "nuisance")
+    is_feature = model.keep_nuisance or isinstance(model.nuisance, Source)
+    nuisance = [] if is_feature else column_names(model.nuisance, "nuisance")
     return nuisance + column_names(model.groups, "groups")
 
 
-def features_at_prediction(model: Any, X: Any, n_features: int) -> Table:
+def without_named_positions(model: Any, table: Table, n_features: int) -> Table:
     """An array may come with or without the columns that were named by position. Frames go by name, later."""
-    table = as_table(X)
     if isinstance(table, pd.DataFrame) or table.ndim == 1:
         return table
     named = _set_aside(model)

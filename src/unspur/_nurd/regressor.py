@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-from sklearn.base import RegressorMixin
-
-from .base import BaseNuRD
+from .around import AroundLearner
+from .tasks import PredictsValues
 
 
-class NuRDRegressor(RegressorMixin, BaseNuRD):
+class NuRDRegressor(PredictsValues, AroundLearner):
     """A regressor that holds when the tie between the label and a nuisance changes.
 
     It takes the parameters of `NuRDClassifier`, except `class_prior`, and has its attributes, except those
@@ -23,9 +21,7 @@ class NuRDRegressor(RegressorMixin, BaseNuRD):
     array([0.3, 0.3])
     """
 
-    _task = "regression"
     _tag = "nurd-regressor"
-    score = BaseNuRD.score
 
     def __init__(
         self,
@@ -36,6 +32,7 @@ class NuRDRegressor(RegressorMixin, BaseNuRD):
         strength: float | str = "auto",
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
+        encoder: Any = None,
         cv: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -46,10 +43,7 @@ class NuRDRegressor(RegressorMixin, BaseNuRD):
         self.strength = strength
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
+        self.encoder = encoder
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The expected label, for rows in which the nuisance says nothing of it."""
-        return self._scores(X)[:, 0]

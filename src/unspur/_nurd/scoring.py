@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._errors import UnspurError
-from .._features import FeatureEncoder, Table, take_rows
+from .._features import FeatureEncoder, Table
 from .._learners.base import Learner, Model, Rows, row_losses
 from .._learners.cross_fit import CrossFit, cross_fit
 from .._learners.folds import Fold
@@ -29,6 +29,15 @@ def is_flexible(estimator: Any) -> bool:
     )
 
 
+def skill(scores: np.ndarray, rows: Rows) -> float:
+    """How many standard errors the scores' covariance with their target lies above 0."""
+    shares = rows.weights / rows.weights.sum()
+    target = np.eye(rows.n_classes)[rows.target] if scores.shape[1] > 1 and rows.n_classes else rows.target
+    target = target.reshape(len(scores), -1)
+    products = shares * ((scores - shares @ scores) * (target - shares @ target)).sum(axis=1)
+    return float(products.sum() / np.sqrt(products @ products + 1e-300))
+
+
 class Views:
     """One table as each kind of learner reads it ("raw", "linear", "dense", "trees"), made when first needed."""
 
@@ -40,9 +49,6 @@ class Views:
     @cached_property
     def encoder(self) -> FeatureEncoder:
         return FeatureEncoder.fit(self._made["raw"])
-
-    def rows(self, index: np.ndarray) -> Table:
-        return take_rows(self._made["raw"], index)
 
     def __getitem__(self, view: str) -> Any:
         if view == "dense":
@@ -183,13 +189,8 @@ class Scorer:
         return Score(blend, held_out, probes, self._skill(held_out, rows))
 
     def _skill(self, scores: np.ndarray, rows: Rows) -> float:
-        scores, target = scores[self.covered], rows.target[self.covered]
-        shares = rows.weights[self.covered] / rows.weights[self.covered].sum()
-        if scores.shape[1] > 1 and rows.n_classes:
-            target = np.eye(rows.n_classes)[target]
-        target = target.reshape(len(scores), -1)
-        products = shares * ((scores - shares @ scores) * (target - shares @ target)).sum(axis=1)
-        return float(products.sum() / np.sqrt(products @ products + 1e-300))
+        kept = Rows(None, rows.target[self.covered], rows.weights[self.covered], rows.n_classes)
+        return skill(scores[self.covered], kept)
 
     def _cross_fit(self, view: str, rows: Rows, doing: str, is_rough: bool) -> CrossFit:
         learner: Learner

@@ -1,0 +1,113 @@
+"""Examples in an array or a torch Dataset, and how they become a network's input."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from .._errors import UnspurError
+from .._features.images import as_images, full_scale
+from .._records import record
+
+_BLOCK_VALUES = 500_000
+_SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some rows of a source. Taking rows copies nothing, and only `fetch` reads them."""
+
+    source: Any  # images (n, c, h, w), a matrix, or a Dataset
+    index: np.ndarray
+    item_shape: tuple[int, ...]
+    channel_axis: int | str
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.index), *self.item_shape)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: np.ndarray) -> "Examples":
+        return replace(self, index=self.index[rows])
+
+    def fetch(self, rows: np.ndarray) -> np.ndarray:
+        index = self.index[rows]
+        if not is_dataset(self.source):
+            values = self.source[index]
+            return values.toarray() if sparse.issparse(values) else values
+        return _stacked([self.source[at] for at in index.tolist()], self.channel_axis)
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """All row numbers, in runs that fit in memory."""
+        size = int(np.clip(_BLOCK_VALUES // np.prod(self.item_shape), 16, 8192))
+        return iter(np.split(np.arange(len(self)), range(size, len(self), size)))
+
+
+def is_dataset(X: Any) -> bool:
+    return isinstance(X, torch.utils.data.Dataset)
+
+
+def read_examples(X: Any, channel_axis: int | str) -> Examples:
+    """Images, a numeric matrix, or a Dataset whose items are inputs or tuples that start with one."""
+    if is_dataset(X):
+        if not hasattr(X, "__len__") or isinstance(X, torch.utils.data.IterableDataset) or not len(X):
+            raise UnspurError(
+                "Batches are drawn by weight, so the Dataset needs a length and items by number."
+            )
+        return Examples(X, np.arange(len(X)), _stacked([X[0]], channel_axis).shape[1:], channel_axis)
+    source = X if getattr(X, "ndim", 0) == 2 else as_images(X, channel_axis)
+    return Examples(source, np.arange(source.shape[0]), source.shape[1:], channel_axis)
+
+
+def _stacked(items: list[Any], channel_axis: int | str) -> np.ndarray:
+    arrays = [np.asarray(item[0] if isinstance(item, tuple | list) else item) for item in items]
+    if len({array.shape for array in arrays}) > 1 or arrays[0].dtype.kind not in "biuf" or not arrays[0].ndim:
+        raise UnspurError(
+            "Each item of the Dataset must be a tensor or an array, or a tuple that starts with one, and all of "
+            "one shape. Resize and convert them in the Dataset."
+        )
+    batch = np.stack(arrays)
+    return batch if batch.ndim == 2 else as_images(batch, channel_axis)
+
+
+@record("layout")
+class Layout:
+    """The input's shape, and the scaling of each channel or column, in units where white is 1."""
+
+    shape: tuple[int, ...]
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def fit(cls, examples: Examples, standardise: bool = True) -> "Layout":
+        shape = examples.item_shape
+        n_rows = int(np.clip(20 * _BLOCK_VALUES // np.prod(shape), 16, _SAMPLE_ROWS))
+        sample = _as_floats(examples.fetch(np.linspace(0, len(examples) - 1, n_rows).astype(int)))
+        axes = (0, *range(2, sample.ndim))
+        centre, spread = sample.mean(axes, keepdims=True), sample.std(axes, keepdims=True)
+        if not standardise:
+            return cls(shape, np.zeros_like(centre), np.ones_like(spread))
+        return cls(shape, centre, np.where(spread > 0, spread, 1).astype(np.float32))
+
+    def check(self, examples: Examples) -> None:
+        if examples.item_shape != self.shape:
+            raise UnspurError(
+                f"The model was trained on inputs of shape {self.shape}, with any channels first, but these have "
+                f"{examples.item_shape}. Resize and convert them as in training."
+            )
+
+    def batch(self, examples: Examples, rows: np.ndarray, device: torch.device | str) -> torch.Tensor:
+        values = (_as_floats(examples.fetch(rows)) - self.centre) / self.spread
+        return torch.from_numpy(np.ascontiguousarray(values)).to(device, non_blocking=True)
+
+
+def _as_floats(values: np.ndarray) -> np.ndarray:
+    floats = values.astype(np.float32)
+    if values.dtype.kind == "f" and not np.isfinite(floats).all():
+        raise UnspurError("Some inputs are missing (NaN) or infinite. Fill those values, or drop their rows.")
+    return floats / np.float32(full_scale(values.dtype)) if values.ndim == 4 else floats

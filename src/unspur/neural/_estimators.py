@@ -1,0 +1,112 @@
+"""NuRD with networks, for classes and for values."""
+
+from typing import Any
+
+from torch import nn
+
+from .._nurd.tasks import PredictsClasses, PredictsValues
+from ._base import BaseNeuralNuRD
+
+
+class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
+    """A network that holds when the tie between the label and a nuisance changes.
+
+    Batches are drawn so that the label and the nuisance are independent, and `nuisance_penalty` keeps the logits
+    from following the nuisance. A last linear layer, fitted on held-out rows, takes out what remains.
+
+    X is images of shape (n, h, w) or with channels, a table, or a torch Dataset whose items are inputs or tuples
+    that start with one.
+
+    Parameters
+    ----------
+    network : torch.nn.Module, optional
+        Turns a batch, with channels first, into representations or logits; a linear layer is added. It is copied,
+        not changed. It gets 8- and 16-bit pixels scaled to [0, 1], and other pixels as they are. By default, a small
+        convolutional network for images and a perceptron for tables.
+    nuisance : source, or column names of a table, optional
+        Such as `unspur.sources.Border()`. Values for each row, which may be images, go to `fit` instead.
+    strength : "auto" or float
+        A number weighs the penalty in training and in the last layer. "auto" trains with a mild one, and chooses the
+        last layer's by the worst case on held-out rows. 0 only reweights.
+    cv : int, splitter or list of index pairs, optional
+        By default three folds, each with its own network, or one held-out eighth when rows are plenty.
+    epochs, batch_size, learning_rate : "auto" or number
+        For each network. The checkpoint is chosen by the held-out loss plus the penalty.
+    channel_axis : "auto", 1 or -1
+    device : "auto", str or torch.device
+        "auto" takes CUDA if there is one.
+    groups, class_prior, categorical_nuisance, keep_nuisance, random_state
+        As in `NuRDClassifier`, whose attributes it has too.
+    """
+
+    _tag = "neural-nurd-classifier"
+
+    def __init__(
+        self,
+        network: nn.Module | None = None,
+        *,
+        nuisance: Any = None,
+        groups: Any = None,
+        strength: float | str = "auto",
+        class_prior: Any = None,
+        categorical_nuisance: Any = "auto",
+        keep_nuisance: bool = False,
+        cv: Any = None,
+        epochs: float | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: float | str = "auto",
+        channel_axis: int | str = "auto",
+        device: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.network = network
+        self.nuisance = nuisance
+        self.groups = groups
+        self.strength = strength
+        self.class_prior = class_prior
+        self.categorical_nuisance = categorical_nuisance
+        self.keep_nuisance = keep_nuisance
+        self.cv = cv
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.channel_axis = channel_axis
+        self.device = device
+        self.random_state = random_state
+
+
+class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
+    """As `NeuralNuRDClassifier`, for values, and without `class_prior`."""
+
+    _tag = "neural-nurd-regressor"
+
+    def __init__(
+        self,
+        network: nn.Module | None = None,
+        *,
+        nuisance: Any = None,
+        groups: Any = None,
+        strength: float | str = "auto",
+        categorical_nuisance: Any = "auto",
+        keep_nuisance: bool = False,
+        cv: Any = None,
+        epochs: float | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: float | str = "auto",
+        channel_axis: int | str = "auto",
+        device: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.network = network
+        self.nuisance = nuisance
+        self.groups = groups
+        self.strength = strength
+        self.categorical_nuisance = categorical_nuisance
+        self.keep_nuisance = keep_nuisance
+        self.cv = cv
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.channel_axis = channel_axis
+        self.device = device
+        self.random_state = random_state

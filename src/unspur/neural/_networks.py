@@ -1,0 +1,65 @@
+"""The built-in networks. Their layers are part of the model format: a change needs a new name."""
+
+import torch
+from torch import Tensor, nn
+
+_WIDTH = 64
+_CHANNELS = (16, 32, 64, 64, 64)
+_LAST_SIDE = 4
+
+
+class Network(nn.Module):
+    """A body that gives the representation, and a linear head on it."""
+
+    def __init__(self, body: nn.Module, input_shape: tuple[int, ...], n_outputs: int) -> None:
+        super().__init__()
+        self.body = body.eval()
+        with torch.no_grad():
+            width = self.embed(torch.zeros(2, *input_shape)).shape[1]
+        self.head = nn.Linear(width, n_outputs)
+        self.train()
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        return self.body(inputs).flatten(1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(self.embed(inputs))
+
+
+def built_in_body(shape: tuple[int, ...]) -> nn.Module:
+    return _perceptron(shape[0]) if len(shape) == 1 else _convolutional(*shape)
+
+
+def _perceptron(n_columns: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(n_columns, _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, _WIDTH), nn.SiLU())
+
+
+def _convolutional(channels: int, height: int, width: int) -> nn.Module:
+    layers: list[nn.Module] = [Jitter()]
+    for depth, next_channels in enumerate(_CHANNELS):
+        can_halve = min(height, width) >= 2 * _LAST_SIDE - 1
+        if depth >= 2 and not can_halve:
+            break
+        layers.append(nn.Conv2d(channels, next_channels, 3, padding=1, bias=False))
+        if can_halve:
+            layers.append(nn.MaxPool2d(2, ceil_mode=True))
+            height, width = (height + 1) // 2, (width + 1) // 2
+        layers += [nn.BatchNorm2d(next_channels), nn.ReLU()]
+        channels = next_channels
+    last = (min(height, _LAST_SIDE), min(width, _LAST_SIDE))
+    layers.append(nn.Identity() if last == (height, width) else nn.AdaptiveAvgPool2d(last))
+    layers += [nn.Flatten(), nn.Dropout(0.3), nn.Linear(channels * last[0] * last[1], _WIDTH), nn.ReLU()]
+    return nn.Sequential(*layers)
+
+
+class Jitter(nn.Module):
+    """Shifts each training batch by a few pixels, so that rare rows are harder to learn by heart."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        height, width = images.shape[2:]
+        if self.training and (reach := min(height, width) // 14):
+            top, left = torch.randint(2 * reach + 1, (2,)).tolist()
+            padded = nn.functional.pad(images, (reach,) * 4, mode="replicate")
+            images = padded[:, :, top : top + height, left : left + width]
+        # Pooling and normalisation run several times faster on a CPU with channels last.
+        return torch.empty_like(images, memory_format=torch.channels_last).copy_(images)

@@ -1,0 +1,94 @@
+"""The fitted networks with their head, and their form in a model file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from .._errors import UnspurError
+from .._features import FeatureEncoder, Table
+from .._learners.linear import LinearModel
+from .._records import record
+from ._data import Examples, Layout, read_examples
+from ._learner import NetworkModel, run
+
+
+def choose_device(device: object) -> str:
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return str(torch.zeros(1, device=device).device)  # type: ignore[call-overload]
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise UnspurError(f"The device {device!r} cannot be used here. Give 'auto' or 'cpu'.") from error
+
+
+def as_examples(features: Table | Examples, encoder: FeatureEncoder | None) -> Examples:
+    if isinstance(features, Examples):
+        return features
+    assert encoder is not None
+    return read_examples(encoder.linear(features), "auto")
+
+
+@record("networks")
+class SavedNetworks:
+    encoder: FeatureEncoder | None
+    layout: Layout
+    states: tuple[dict[str, np.ndarray], ...]
+    readouts: tuple[LinearModel, ...]
+    head: LinearModel
+    floor: float
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkPredictor:
+    encoder: FeatureEncoder | None  # for tables
+    members: tuple[NetworkModel, ...]  # one for each fold
+    head: LinearModel
+    floor: float
+
+    def on(self, device: str) -> "NetworkPredictor":
+        return replace(self, members=tuple(replace(member, device=device) for member in self.members))
+
+    def scores(self, features: Table | Examples) -> np.ndarray:
+        examples = self._checked(features)
+        return self.head.scores(np.mean([member.scores(examples) for member in self.members], axis=0)).clip(
+            self.floor
+        )
+
+    def embed(self, features: Table | Examples) -> np.ndarray:
+        examples = self._checked(features)
+        return np.hstack(
+            [run(member.body, member.layout, examples, member.device) for member in self.members]
+        )
+
+    def _checked(self, features: Table | Examples) -> Examples:
+        if isinstance(features, Examples) != (self.encoder is None):
+            trained_on = "images or a Dataset" if self.encoder is None else "a table"
+            raise UnspurError(f"The model was trained on {trained_on}. Give it the same kind of input.")
+        examples = as_examples(features, self.encoder)
+        self.members[0].layout.check(examples)
+        return examples
+
+    def saved(self) -> SavedNetworks:
+        states = tuple(
+            {name: value.cpu().contiguous().numpy() for name, value in member.body.state_dict().items()}
+            for member in self.members
+        )
+        readouts = tuple(member.readout for member in self.members)
+        return SavedNetworks(self.encoder, self.members[0].layout, states, readouts, self.head, self.floor)
+
+    @classmethod
+    def restored(cls, saved: SavedNetworks, new_body: Callable[[], nn.Module]) -> "NetworkPredictor":
+        members = []
+        for state, readout in zip(saved.states, saved.readouts, strict=True):
+            body = new_body().eval()
+            try:
+                body.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
+            except RuntimeError as error:
+                raise UnspurError(
+                    f"The network given is not built like the one that was saved. {error}"
+                ) from error
+            members.append(NetworkModel(body, readout, saved.layout, "cpu"))
+        return cls(saved.encoder, tuple(members), saved.head, saved.floor)
