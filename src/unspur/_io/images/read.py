@@ -21,7 +21,11 @@ _LONGEST_SIDE = 64
 _MOST_THREADS = 8
 _GREY_TOLERANCE = 3  # Compression leaves the channels of a grey picture this far apart.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_DTYPE_OF_DEPTH = {8: np.dtype(np.uint8), 16: np.dtype(np.uint16), 32: np.dtype(np.float32)}
+_DTYPE_OF_DEPTH: dict[int, np.dtype] = {
+    8: np.dtype(np.uint8),
+    16: np.dtype(np.uint16),
+    32: np.dtype(np.float32),
+}
 
 
 @record("image-format")

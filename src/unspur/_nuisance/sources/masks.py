@@ -81,7 +81,7 @@ def _box_mask(box: np.ndarray, height: int, width: int) -> np.ndarray:
             "or a boolean mask of shape (height, width)."
         )
     edges = box.astype(float)
-    if (edges % 1).any():
+    if (edges % 1).any() or edges.max() <= 1:
         edges = edges * [height, width, height, width]
     top, left, bottom, right = np.rint(edges).astype(int)
     if not (0 <= top < bottom <= height and 0 <= left < right <= width):
