@@ -88,6 +88,13 @@ def xray(seed: int, features: np.ndarray | None = None) -> Problem:
     return Problem(X[train], y[train], z[train], score, (X[unconfounded], y[unconfounded]), patient[train])
 
 
+def unconfounded_xray(seed: int) -> Problem:
+    """`xray` trained on its unconfounded rows, with their hospitals and patients."""
+    _, y, z, patient = data.chest_xrays()
+    rows = xray_rows(seed).unconfounded
+    return Problem(_small_xrays()[rows], y[rows], z[rows], xray(seed).score, groups=patient[rows])
+
+
 def _with_held(figures: dict[str, float]) -> dict[str, float]:
     return figures | {"held": min(figures["train_like"], figures["flipped"])}
 
