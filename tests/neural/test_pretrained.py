@@ -1,0 +1,288 @@
+import json
+import pickle
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+import huggingface_hub  # noqa: E402
+from PIL import Image  # noqa: E402
+
+from unspur._errors import UnspurError, UnspurWarning  # noqa: E402
+from unspur._progress import reporting_to  # noqa: E402
+from unspur.neural._pretrained import PretrainedEncoder, networks  # noqa: E402
+from unspur.neural._pretrained.source import locate  # noqa: E402
+
+WORDS = ["the", "film", "was", "good", "bad", "very", "long"]
+TEXTS = ["the film was very very good", "bad film", "the film was long", "very bad", "good good film"]
+IMAGES = np.random.default_rng(0).integers(60, 200, (5, 20, 24, 3), dtype=np.uint8)
+TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("UNSPUR_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    root = tmp_path_factory.mktemp("models")
+    torch.manual_seed(0)
+    vocabulary = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS])}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(root / "bert")
+    bert = transformers.BertConfig(vocab_size=len(vocabulary), max_position_embeddings=16, **TINY)
+    transformers.BertModel(bert).save_pretrained(root / "bert")
+    vit = transformers.ViTConfig(image_size=16, patch_size=4, initializer_range=0.5, **TINY)
+    transformers.ViTForImageClassification(vit).save_pretrained(root / "vit")
+    resnet = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    transformers.ResNetModel(resnet).save_pretrained(root / "resnet")
+    processor = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4], "size": 16, "resample": 2}
+    for name in ("vit", "resnet"):
+        (root / name / "preprocessor_config.json").write_text(json.dumps(processor))
+    return root
+
+
+@pytest.fixture
+def bert(models, tmp_path):
+    return shutil.copytree(models / "bert", tmp_path / "bert")
+
+
+def fetched(name):
+    try:
+        source = locate(name)
+        source.fetch()
+    except UnspurError as error:
+        pytest.skip(f"cannot fetch the model: {error}")
+    return source.folder
+
+
+def resized(images, side, resample):
+    planes = np.moveaxis(images, 3, 1).astype("f4") / 255
+    return np.array([[Image.fromarray(p).resize((side, side), resample) for p in image] for image in planes])
+
+
+def forbid_loading(monkeypatch):
+    monkeypatch.setattr(networks, "load", lambda *_: pytest.fail("the model was loaded"))
+
+
+def test_minilm_agrees_with_transformers_on_one_text_at_a_time():
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    folder, texts = fetched(name), ["A fine film.", "good " * 250 + "awful " * 200, ""]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModel.from_pretrained(folder)
+    encoder = PretrainedEncoder(name)
+    for text, vector in zip(texts, encoder.transform([*texts[:2], None]), strict=True):
+        tokens = tokenizer(text, truncation=True, max_length=256, return_tensors="pt")
+        mean = model(**tokens).last_hidden_state[0].mean(dim=0).detach()
+        assert_allclose(vector, mean / mean.norm(), atol=1e-5)
+    assert encoder.to_settings()["revision"] == folder.name
+
+
+@pytest.mark.parametrize("size", [None, 56])
+def test_dinov2_agrees_with_its_processor_without_the_crop(size):
+    folder = fetched("facebook/dinov2-small")
+    processor = transformers.BitImageProcessorPil.from_pretrained(folder)
+    # Resized as floats, since the processor would round to 8 bits, which DINOv2 notices.
+    whole = list(resized(IMAGES[:2], size or 224, processor.resample))
+    pixels = processor(whole, do_resize=False, do_center_crop=False, do_rescale=False, return_tensors="pt")
+    expected = transformers.AutoModel.from_pretrained(folder)(**pixels).pooler_output.detach().numpy()
+    found = PretrainedEncoder("facebook/dinov2-small", image_size=size).transform(IMAGES[:2])
+    assert found.dtype == np.float32
+    assert_allclose(found, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["vit", "resnet"])
+def test_images_are_resized_whole_and_normalised(models, name):
+    pixels = torch.tensor(resized(IMAGES, 16, Image.Resampling.BILINEAR))
+    pixels = (pixels - torch.tensor([0.4, 0.5, 0.6])[:, None, None]) / torch.tensor([0.2, 0.3, 0.4])[
+        :, None, None
+    ]
+    states = transformers.AutoModel.from_pretrained(models / name)(pixels).last_hidden_state.detach()
+    expected = states[:, 0] if name == "vit" else states.mean(dim=(2, 3))
+    assert_allclose(PretrainedEncoder(models / name, batch_size=2).transform(IMAGES), expected, atol=1e-4)
+
+
+def test_layouts_and_dtypes_agree(models):
+    embed = PretrainedEncoder(models / "vit", image_size=24).transform
+    with_alpha = np.concatenate([IMAGES, IMAGES[..., :1]], axis=3)
+    for same in (
+        np.moveaxis(IMAGES, 3, 1),
+        IMAGES / 255,
+        IMAGES.astype("u2") * 257,
+        with_alpha,
+        list(IMAGES),
+    ):
+        assert_allclose(embed(same), embed(IMAGES), atol=1e-4)
+    assert_allclose(embed(IMAGES[..., 0]), embed(IMAGES[..., [0, 0, 0]]), atol=1e-4)
+
+
+@given(st.lists(st.lists(st.sampled_from(WORDS), max_size=20).map(" ".join), min_size=1, max_size=5))
+def test_a_text_does_not_depend_on_its_neighbours(models, texts):
+    embed = PretrainedEncoder(models / "bert", batch_size=3, cache=False).transform
+    assert_allclose(embed(texts), np.vstack([embed([text]) for text in texts]), atol=1e-5)
+
+
+def test_a_frame_keeps_its_other_columns_and_survives_as_settings(bert):
+    frame = pd.DataFrame({"age": range(5), "note": TEXTS, "site": list("aabba")}, index=[3, 3, 1, 0, 9])
+    encoder = PretrainedEncoder(bert)
+    found = encoder.fit_transform(frame)
+    assert encoder.columns_ == ["note"]
+    assert list(found) == ["age", *(f"note_{i}" for i in range(8)), "site"]
+    pd.testing.assert_frame_equal(found[["age", "site"]], frame[["age", "site"]])
+    assert_array_equal(found.iloc[:, 1:9], encoder.transform(frame["note"]))
+    restored = PretrainedEncoder.from_settings(json.loads(json.dumps(encoder.to_settings())))
+    for copy in (restored, pickle.loads(pickle.dumps(encoder))):
+        pd.testing.assert_frame_equal(copy.transform(frame[:1]), found[:1])
+    assert len(pickle.dumps(encoder)) < 1000
+    assert "site_0" in clone(encoder).set_params(columns="site").transform(frame)
+
+
+def test_changed_weights_warn_and_miss_the_cache(bert):
+    encoder = PretrainedEncoder(bert)
+    before, settings = encoder.transform(TEXTS), encoder.to_settings()
+    transformers.BertModel(transformers.BertConfig.from_pretrained(bert)).save_pretrained(bert)
+    with pytest.warns(UnspurWarning, match="revision"):
+        assert not np.allclose(PretrainedEncoder.from_settings(settings).transform(TEXTS), before)
+
+
+def test_cached_rows_need_no_model_but_other_settings_do(models, monkeypatch):
+    encoder = PretrainedEncoder(models / "vit")
+    vectors = encoder.transform(IMAGES)
+    assert not np.allclose(clone(encoder).set_params(image_size=8).transform(IMAGES), vectors)
+    assert not np.allclose(encoder.transform(IMAGES.reshape(5, 24, 20, 3)), vectors)
+    forbid_loading(monkeypatch)
+    assert_array_equal(clone(encoder).transform(IMAGES[[4, 0, 4]]), vectors[[4, 0, 4]])
+
+
+def test_interrupted_work_resumes(bert):
+    def interrupt(doing, done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    encoder, totals = PretrainedEncoder(bert, batch_size=1), []
+    with reporting_to(interrupt), pytest.raises(KeyboardInterrupt):
+        encoder.transform(TEXTS)
+    with reporting_to(lambda doing, done, total: totals.append(total)):
+        encoder.transform(TEXTS)
+    assert set(totals) == {3}
+
+
+@pytest.mark.parametrize("damage", ["file", "rows"])
+def test_a_damaged_cache_is_mended(bert, cache, monkeypatch, damage):
+    encoder = PretrainedEncoder(bert)
+    vectors = encoder.transform(TEXTS)
+    (path,) = cache.iterdir()
+    if damage == "file":
+        path.write_bytes(b"noise" * 1000)
+    else:
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("UPDATE vectors SET vector = zeroblob(32)")
+    assert_array_equal(encoder.transform(TEXTS), vectors)
+    forbid_loading(monkeypatch)
+    assert_array_equal(encoder.transform(TEXTS), vectors)
+
+
+def test_no_cache_and_an_unwritable_one(bert, cache):
+    vectors = PretrainedEncoder(bert, cache=False).transform(TEXTS)
+    assert not cache.exists()
+    cache.write_text("a file in the way")
+    with pytest.warns(UnspurWarning, match="Cannot keep"):
+        assert_array_equal(PretrainedEncoder(bert).transform(TEXTS), vectors)
+
+
+def test_concurrent_writers_lose_nothing(models, monkeypatch):
+    vectors = PretrainedEncoder(models / "resnet", cache=False).transform(IMAGES)
+    encoder = PretrainedEncoder(models / "resnet", batch_size=1)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(encoder.transform, [IMAGES[i : i + 2] for i in range(4)]))
+    forbid_loading(monkeypatch)
+    assert_allclose(encoder.transform(IMAGES), vectors, atol=1e-5)
+
+
+def test_loading_is_silent_and_leaves_torch_s_seed_alone(models, capfd):
+    networks.load.cache_clear()
+    state, verbosity = torch.get_rng_state(), transformers.logging.get_verbosity()
+    PretrainedEncoder(models / "vit").transform(IMAGES)
+    assert capfd.readouterr() == ("", "")
+    assert torch.equal(state, torch.get_rng_state())
+    assert transformers.logging.get_verbosity() == verbosity
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "X", "message"),
+    [
+        ("bert", {}, IMAGES, "looks like images"),
+        ("bert", {}, ["good", 3], "row 1"),
+        ("bert", {}, "good", "list of one or more"),
+        ("bert", {}, pd.DataFrame({"age": [1, 2]}), "No column"),
+        ("bert", {"columns": ["not"]}, pd.DataFrame({"note": TEXTS}), "Did you mean 'note'"),
+        ("bert", {}, pd.DataFrame({"note": TEXTS, "note_0": 1}), "Rename"),
+        ("bert", {"batch_size": 0}, TEXTS, "batch_size"),
+        ("bert", {"device": "abacus"}, TEXTS, "device"),
+        ("vit", {}, TEXTS, "encodes images"),
+        ("vit", {}, IMAGES.astype(float), "from 0 to 1"),
+        ("vit", {}, IMAGES * np.nan, "NaN"),
+        ("vit", {"image_size": 2}, IMAGES, "image_size"),
+        ("absent", {}, TEXTS, "no folder"),
+    ],
+)
+def test_bad_input_is_explained(models, name, settings, X, message):
+    with pytest.raises(UnspurError, match=message):
+        PretrainedEncoder(models / name, **settings).transform(X)
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_pickled_weights_are_refused(bert, index):
+    weights = transformers.AutoModel.from_pretrained(bert).state_dict()
+    torch.save(weights, bert / "pytorch_model.bin")
+    (bert / "model.safetensors").unlink()
+    if index:
+        shards = {"metadata": {}, "weight_map": dict.fromkeys(weights, "pytorch_model.bin")}
+        (bert / "model.safetensors.index.json").write_text(json.dumps(shards))
+    with pytest.raises(UnspurError, match="as safetensors"):
+        PretrainedEncoder(bert).transform(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"num_hidden_layers": 2}, "partly random"),
+        ({"model_type": "own", "auto_map": {"AutoConfig": "own.C", "AutoModel": "own.M"}}, "custom code"),
+    ],
+)
+def test_missing_weights_and_custom_code_are_refused(bert, change, message):
+    config = bert / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    with pytest.raises(UnspurError, match=message):
+        PretrainedEncoder(bert).transform(TEXTS)
+
+
+def test_a_folder_without_its_tokenizer_is_refused(bert):
+    for path in [*bert.glob("tokenizer*"), *bert.glob("vocab*")]:
+        path.unlink()
+    with pytest.raises(UnspurError, match="tokenizer"):
+        PretrainedEncoder(bert).transform(TEXTS)
+
+
+@pytest.mark.parametrize(("status", "message"), [(404, "Check the spelling"), (None, "Check the network")])
+def test_hub_failures_are_told_apart(monkeypatch, status, message):
+    def fail(*args, **kwargs):
+        error = OSError()
+        error.response = type("Response", (), {"status_code": status})
+        raise error
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
+    with pytest.raises(UnspurError, match=message):
+        PretrainedEncoder("some/model").transform(TEXTS)
