@@ -17,7 +17,7 @@ _CURVE_END = 66.0
 _WORST_CASE = 93.0
 _DODGE = 3.5
 _LABEL_HEIGHT = 32
-_STYLES = {"plain": "plain", "reweighted": "reweighted", "subsampled": "subsampled"}
+_RIVALS = ("plain", "reweighted", "subsampled")  # each has a style of its name
 
 
 @dataclass
@@ -92,7 +92,7 @@ def _tick(value: float, step: float, is_share: bool) -> str:
 
 
 def style_of(model: Scores, summary: Summary) -> str:
-    return _STYLES.get(model["name"], "ours") if summary["comparison"] else "ours"
+    return model["name"] if summary["comparison"] and model["name"] in _RIVALS else "ours"
 
 
 def shift_chart(summary: Summary) -> Chart:
@@ -143,7 +143,7 @@ def _shift_series(model: Scores, style: str, x: float, axis: Axis, figures: Figu
         figure += " ↓" * (worst["value"] < axis.low)
     else:
         y = min(max(line[-1][1], top), bottom)
-        figure = figure if len(figure) <= 13 else "a range"
+        figure = figure if len(figure) <= 14 else "a range"
     is_bounded = all(point["low"] is not None and point["high"] is not None for point in curve)
     band = [*zip(xs, tops, strict=True), *reversed(list(zip(xs, bottoms, strict=True)))]
     return Series(

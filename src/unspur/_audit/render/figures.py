@@ -65,4 +65,4 @@ class Figures:
 
     def _signed(self, value: float) -> str:
         text = f"{100 * value:z.0f}" if self.is_share else number(value)
-        return f"+{text}" if value > 0 and text.strip("0.") else text
+        return f"+{text}" if value > 0 and text.strip("0.") else text.replace("-", "−")

@@ -11,7 +11,7 @@ from .figures import Figures, counted, shortened
 
 _CELLS = 4
 _CARRIERS = 3
-_GAP = "   "
+_GAP = "  "
 _HEADING = len("Calibration  ")
 _NARROWEST = 40
 
@@ -42,7 +42,7 @@ def _scores(summary: Summary, width: int) -> Iterator[str]:
     below = []
     for name, entries in table.rows:
         below.append([name, *(figure for figure, _ in entries)])
-        below.append(["", *(f"({small})" if small else "" for _, small in entries)])
+        below.append(["", *(small for _, small in entries)])
     for rows in (beside, below):
         lines = _table([header, *filter(any, rows)])
         if max(map(cell_len, lines)) <= width:
@@ -71,7 +71,7 @@ def _cells(summary: Summary, width: int) -> Iterator[str]:
         [cell["label"], cell["nuisance"], f"{cell['rows']:,}", _with_interval(*figures.stated(cell["score"]))]
         for cell in cells
     ]
-    room = (width - max(len(row[2]) for row in rows) - max(len(row[3]) for row in rows) - 11) // 2
+    room = (width - max(len(row[2]) for row in rows) - max(len(row[3]) for row in rows) - 4 * len(_GAP)) // 2
     if room >= 8:
         yield from _table([[_fit(row[0], room), _fit(row[1], room), *row[2:]] for row in rows])
     else:
