@@ -62,3 +62,9 @@ def trained(tmp_path_factory):
     result.path = folder / "m"
     result.model = shlex.quote(str(result.path))
     return result
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Run a command line where the process stands, for fixtures that outlive a test."""
+    return run_unspur

@@ -158,9 +158,9 @@ def test_the_model_file_holds_no_groups_name(cli, table):
 
 def test_a_refit_forgets_the_files(cli, trained, table):
     model = unspur.load(trained.path)
-    assert model._table_format is not None
+    assert model._reading["table"] is not None
     model.fit(table()[["signal", "site"]], table()["income"]).save("m")
-    assert unspur.load("m")._table_format is None
+    assert unspur.load("m")._reading == {}
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(0, 1)])

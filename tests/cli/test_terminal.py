@@ -1,4 +1,5 @@
 import io
+import json
 import sys
 import warnings
 from types import SimpleNamespace
@@ -53,3 +54,19 @@ def test_a_terminal_gets_a_bar_that_reads_no_markup(monkeypatch):
             warn("see [/y]")
     for part in ("Fitting [/x]", "100%", "Note: see [/y]"):
         assert part in screen.getvalue()
+
+
+@pytest.mark.parametrize("command", ["fit", "audit", "predict"])
+def test_help_cuts_no_option_at_80_columns(cli, monkeypatch, command):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 80)
+    shown = cli(f"{command} -h").out
+    assert "--image-root" in shown
+    assert "…" not in shown
+
+
+def test_audit_gives_a_note_once(cli, trained):
+    notes = json.loads(cli(f"audit data.csv --model {trained.model} --json").out)["notes"]
+    [note] = [note for note in notes if "train" in note]
+    result = cli(f"audit data.csv --model {trained.model}")
+    assert note in result.text
+    assert note not in result.err

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from .._errors import UnspurError
-from . import column_options
+from . import column_options, image_options
 from .reading import Data, reads_tables
 from .reports import check_report, show_json, show_report
-from .terminal import progress, tell
+from .terminal import notices_held, progress, tell
 from .threshold import check_threshold, meets_threshold
 
 if TYPE_CHECKING:
@@ -56,14 +56,17 @@ def audit(
             metavar="MODEL",
         ),
     ] = None,
-    label: Annotated[str | None, column_options.LABEL] = None,
-    nuisance: Annotated[list[str] | None, column_options.NUISANCE] = None,
+    label: column_options.Label = None,
+    nuisance: column_options.Nuisance = None,
+    nuisance_from: column_options.NuisanceFrom = None,
     group: column_options.Group = None,
     drop: column_options.Drop = None,
     merge_labels: column_options.MergeLabels = None,
     categorical_nuisance: column_options.CategoricalNuisance = None,
     numeric_nuisance: column_options.NumericNuisance = None,
     task: column_options.TaskOption = column_options.Task.auto,
+    image: image_options.Image = None,
+    image_root: image_options.ImageRoot = None,
     metric: Annotated[
         Metric,
         _option(
@@ -92,6 +95,7 @@ def audit(
             f"{'Both --prediction and --model are' if model else 'Neither --prediction nor --model is'} "
             "given. Name the column of any model's predictions, or a model that `unspur fit` saved."
         )
+    column_options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
     if report:
         check_report(report, *data, *([model] if model else []))
 
@@ -99,10 +103,13 @@ def audit(
     from .. import load
     from .._nuisance.cells import CLASS_METRICS, VALUE_METRICS
     from . import audit_input
+    from .sources import read_source
 
     asked = audit_input.Asked(
         label=label,
         nuisance=nuisance or [],
+        source=None if nuisance_from is None else read_source(nuisance_from),
+        images=image_options.ImageOptions(image, image_root),
         group=group,
         drop=drop or [],
         task=task.value,
@@ -119,11 +126,13 @@ def audit(
         usual = (CLASS_METRICS if arguments["task"] == "classification" else VALUE_METRICS)[0]
         check_threshold(fail_under, usual if metric is Metric.auto else metric.value)
 
-    with progress():
+    with progress(), notices_held() as shown_later:
         result = run_audit(**arguments, metric=metric.value, random_state=seed)
+        summary = result.to_dict()
+        if not as_json:
+            shown_later.update(summary["notes"])
     if report:  # First, so that a closed pipe cannot cost the page.
         result.to_html(report)
-    summary = result.to_dict()
     (show_json if as_json else show_report)(summary)
     if report:
         tell(f"Wrote the report to {report}")

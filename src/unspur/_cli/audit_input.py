@@ -9,9 +9,12 @@ import pandas as pd
 from .._errors import UnspurError, listing, warn
 from .._io.tables import ReadOptions, find_column
 from .._io.tables.names import name_key
-from . import predicted
+from .._nuisance.sources import Source
+from . import images, predicted
 from .fit_input import LabelledRows, Roles, labelled_rows, nuisance_kinds
 from .ids import hint_at_groups, row_numbers
+from .image_options import ImageOptions
+from .sources import needs_images, nuisance_of
 from .tables import read_files, read_labelled
 
 
@@ -19,6 +22,8 @@ from .tables import read_files, read_labelled
 class Asked:
     label: str | None
     nuisance: list[str]
+    source: Source | None
+    images: ImageOptions
     group: str | None
     drop: list[str]
     task: str
@@ -30,14 +35,21 @@ class Asked:
     def roles(self) -> Roles:
         if not self.label:
             raise UnspurError("An audit needs the true labels. Name their column with --label.")
-        if not self.nuisance:
-            raise UnspurError("An audit needs the possible shortcut. Name its column with --nuisance.")
+        if not self.nuisance and self.source is None:
+            raise UnspurError(
+                "An audit needs the possible shortcut. Name its column with --nuisance, or make it from images "
+                "or text with --nuisance-from."
+            )
         return Roles(self.label, self.nuisance, self.group, self.drop)
 
 
 def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: Asked) -> dict[str, Any]:
     """For predictions that stand in the table. Its other columns are the features."""
-    roles = asked.roles()
+    if images.are_images(data):
+        raise UnspurError(
+            "--prediction names a table's column, but the data is images. Give a table, or --model."
+        )
+    roles, options = asked.roles(), images.with_paths_as_text(options, asked.images)
     types = dict.fromkeys(roles.drop, "text") | dict.fromkeys([roles.label, *words], "label")
     reading = read_files(data, replace(options, types=types | dict(options.types or {})), roles.set_aside)
     table, roles = reading.frame, roles.found_in(reading.frame.columns)
@@ -46,9 +58,18 @@ def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: 
     if twice := [repr(name) for name in names if name in taken]:
         raise UnspurError(f"--prediction names {listing(twice)}, which another option names too. Keep one.")
 
+    image = None
+    if asked.images != ImageOptions() or needs_images(asked.source):
+        image = images.find_image_column(table, data, asked.images, [*taken, *names])
+        if image is None:
+            raise UnspurError("No column looks like paths of images. Name it with --image.")
+        table[image] = images.image_paths(reading, image, data, options, asked.images)
+
     task = predicted.task_of(table[roles.label], table[names], asked.task, asked.positive)
     rows = labelled_rows(table, roles.label, task, merge_labels=False)
     scored = predicted.read_predictions(rows, names, asked.positive, asked.merge_labels)
+    if image:
+        return _beside(rows, roles, asked, images.read_at_own_size(rows.X[image])) | scored
 
     # A model's other outputs tell the nuisance as the prediction does, but are no features.
     taken += [*names, reading.format.file_column or "", *filter(predicted.is_output, table.columns)]
@@ -59,7 +80,7 @@ def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: 
     if roles.group is None:
         hint_at_groups(table, [name for name in guessed if name not in ids])
     features = [name for name in features if name not in ids]
-    return _beside(rows, roles, asked) | scored | {"X": rows.X[features] if features else None}
+    return _beside(rows, roles, asked, rows.X[features] if features else None) | scored
 
 
 def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -> dict[str, Any]:
@@ -69,13 +90,20 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
         raise UnspurError(f"--task is {asked.task}, but the model predicts {task}. Leave it out.")
     if asked.positive is not None:
         raise UnspurError("--positive is for a column of probabilities, not for --model. Leave it out.")
-    own_label = model._table_format.label if model._table_format else model._fit.held_out.label.name
-    asked = replace(asked, label=asked.label or own_label, nuisance=asked.nuisance or _names(model.nuisance))
-    roles, own_groups = asked.roles(), _names(model.groups)
-    if asked.merge_labels is False and isinstance(getattr(model, "classes_", [0])[0], str):
-        # Or the reader would give the labels training's spellings.
-        options = replace(options, types={roles.label: "text"} | dict(options.types or {}))
-    table = read_labelled(model, data, options, roles.label, [*roles.set_aside, *own_groups])
+    trained, named_label = model._reading, asked.label
+    asked = replace(asked, label=asked.label or trained.get("label") or model._fit.held_out.label.name)
+    if not asked.nuisance and asked.source is None:
+        own_source = model.nuisance if isinstance(model.nuisance, Source) else None
+        own_nuisance = _names(trained.get("nuisance", model.nuisance))
+        asked = replace(asked, nuisance=own_nuisance, source=own_source)
+    roles, own_groups = asked.roles(), _names(trained.get("group", model.groups))
+    if not images.takes_images(model):
+        images.check_takes_tables(data, asked.images)
+    if images.are_images(data):
+        table = images.labelled_images(data, options, asked.images, named_label, roles.set_aside)
+        roles = replace(roles, label=images.LABEL, image=images.IMAGE)
+    else:
+        table, roles = _table_for(model, data, options, asked, own_groups)
     found = roles.found_in(table.columns)
     if found.group is None and own_groups:
         if len(own_groups) == 1 and own_groups[0] in table:
@@ -90,8 +118,22 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
     if rows.are_classes:
         y = predicted.spelled_as(rows.y, model.classes_.tolist(), asked.merge_labels, "the model")
         rows = replace(rows, y=y)
-    arguments = _beside(rows, found, asked, model.nuisance_kinds_)
-    return arguments | {"prediction": model, "X": _features(model, rows.X, found)}
+    X = images.read_as_trained(model, rows.X[found.image]) if found.image else _features(model, rows.X, found)
+    return _beside(rows, found, asked, X, model.nuisance_kinds_) | {"prediction": model}
+
+
+def _table_for(
+    model: Any, data: list[Path], options: ReadOptions, asked: Asked, own_groups: list[str]
+) -> tuple[pd.DataFrame, Roles]:
+    roles = asked.roles()
+    # As a label, the reader would give the cells training's spellings.
+    is_as_written = asked.merge_labels is False and isinstance(getattr(model, "classes_", [0])[0], str)
+    types = {roles.label: "text" if is_as_written else "label"} | dict(options.types or {})
+    options, sides = replace(options, types=types), [*roles.set_aside, *own_groups]
+    if not images.takes_images(model):
+        return read_labelled(model, data, options, roles.label, sides), roles
+    reading, paths = images.read_image_table(model, data, options, asked.images, sides)
+    return reading.frame.assign(**{str(paths.name): paths}), replace(roles, image=str(paths.name))
 
 
 def _names(specification: Any) -> list[str]:
@@ -111,9 +153,9 @@ def _features(model: Any, table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
 
 
 def _beside(
-    rows: LabelledRows, roles: Roles, asked: Asked, trained: dict[str, str] | None = None
+    rows: LabelledRows, roles: Roles, asked: Asked, X: Any, trained: dict[str, str] | None = None
 ) -> dict[str, Any]:
-    """The arguments other than the predictions and the features."""
+    """The arguments other than the predictions."""
     kinds = {name: kind == "category" for name, kind in (trained or {}).items() if name in roles.nuisance}
     given = nuisance_kinds(
         list(rows.X.columns), roles.nuisance, asked.categorical_nuisance, asked.numeric_nuisance
@@ -122,7 +164,8 @@ def _beside(
     return {
         "y": rows.y,
         "task": "classification" if rows.are_classes else "regression",
-        "nuisance": rows.X[roles.nuisance],
+        "X": X,
+        "nuisance": rows.X[roles.nuisance] if asked.source is None else nuisance_of(asked.source, X),
         "groups": rows.X[roles.group] if roles.group else None,
         "categorical_nuisance": kinds or "auto",
     }

@@ -5,6 +5,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from .._errors import UnspurError
+from .image_options import refuse
+
 
 class Task(StrEnum):
     auto = "auto"
@@ -16,9 +19,31 @@ def column_option(meaning: str, *flags: str, metavar: str | None = "COL...") -> 
     return Option(*flags, metavar=metavar, help=meaning, show_default=False, rich_help_panel="Columns")
 
 
-LABEL = column_option("What is predicted.", metavar="COL")
-NUISANCE = column_option("What goes with the label today, but may not tomorrow; `file` for each row's file.")
+def _nuisance_option(meaning: str, metavar: str = "COL...") -> Any:
+    return Option(metavar=metavar, help=meaning, show_default=False, rich_help_panel="Nuisance")
 
+
+def check_one_nuisance(
+    nuisance: list[str] | None, source: str | None, categorical: list[str] | None, numeric: list[str] | None
+) -> None:
+    if nuisance and source is not None:
+        raise UnspurError("Both --nuisance and --nuisance-from are given. Keep one.")
+    if source is not None:
+        kinds = {"--categorical-nuisance": categorical or None, "--numeric-nuisance": numeric or None}
+        refuse(kinds, "--nuisance-from makes numbers, not columns")
+
+
+Label = Annotated[str | None, column_option("What is predicted. Folders of images need none.", metavar="COL")]
+Nuisance = Annotated[
+    list[str] | None,
+    _nuisance_option(
+        "What goes with the label today, but may not tomorrow; `file` or `folder` for where each row came from."
+    ),
+]
+NuisanceFrom = Annotated[
+    str | None,
+    _nuisance_option("Make the nuisance from the images or the text, as border:4 or ngrams:2 do.", "SPEC"),
+]
 Group = Annotated[
     str | None, column_option("Rows that share this stay together: a patient, say.", metavar="COL")
 ]
@@ -31,8 +56,8 @@ MergeLabels = Annotated[
         metavar=None,
     ),
 ]
-CategoricalNuisance = Annotated[list[str] | None, column_option("Take these nuisances as categories.")]
-NumericNuisance = Annotated[list[str] | None, column_option("Take these nuisances as numbers.")]
+CategoricalNuisance = Annotated[list[str] | None, _nuisance_option("Take these nuisances as categories.")]
+NumericNuisance = Annotated[list[str] | None, _nuisance_option("Take these nuisances as numbers.")]
 TaskOption = Annotated[
     Task,
     column_option(

@@ -69,7 +69,9 @@ class Command(TyperCommand):
 
 def _is_input(word: str, is_expected: bool) -> bool:
     """Once the command has its files, a column may share its name with one, unless that has a suffix."""
-    is_file = os.path.exists(word) and not os.path.isdir(word)  # noqa: PTH110, PTH112
+    if os.path.isdir(word):  # noqa: PTH112
+        return "/" in word or os.sep in word  # A bare `images` is as likely a column.
+    is_file = os.path.exists(word)  # noqa: PTH110
     return (is_file or word == "-") and (is_expected or "." in word)
 
 

@@ -11,7 +11,9 @@ from pandas.api import types
 from .._errors import UnspurError, listing, warn
 from .._io.tables import ReadOptions, TableFormat, find_column
 from .._io.tables.values.dates import is_date
+from . import images
 from .ids import hint_at_groups, row_numbers
+from .image_options import ImageOptions
 from .labels import settle_spellings
 from .tables import read_files
 from .terminal import counted
@@ -25,6 +27,7 @@ class Roles:
     nuisance: list[str]
     group: str | None
     drop: list[str]
+    image: str | None = None
 
     @property
     def set_aside(self) -> list[str]:
@@ -38,6 +41,7 @@ class Roles:
             list(dict.fromkeys(find_column(name, names, "nuisance") for name in self.nuisance)),
             find_column(self.group, names, "group") if self.group else None,
             list(dict.fromkeys(find_column(name, names, "column to drop") for name in self.drop)),
+            self.image,
         )
         if found.label in found.set_aside + found.drop:
             raise UnspurError(
@@ -59,8 +63,21 @@ class LabelledRows:
     unlabelled: int
 
 
-def read_training_table(
-    data: list[Path], options: ReadOptions, roles: Roles
+def read_training_data(
+    data: list[Path], options: ReadOptions, where: ImageOptions, roles: Roles
+) -> tuple[pd.DataFrame, Roles, TableFormat | None]:
+    """A table, in which `roles.image`, if there is one, holds paths. An empty `roles.label` was not given."""
+    if images.are_images(data):
+        named = [*roles.set_aside, *roles.drop]
+        listed = images.labelled_images(data, options, where, roles.label or None, named)
+        return listed, replace(roles, label=images.LABEL, image=images.IMAGE).found_in(listed.columns), None
+    if not roles.label:
+        raise UnspurError("Training needs a label. Name its column with --label.")
+    return _read_training_table(data, images.with_paths_as_text(options, where), where, roles)
+
+
+def _read_training_table(
+    data: list[Path], options: ReadOptions, where: ImageOptions, roles: Roles
 ) -> tuple[pd.DataFrame, Roles, TableFormat]:
     """The table without its dropped columns. IDs and an idle column of file names are among those."""
     # As text, a dropped column cannot stop the run with a stray cell.
@@ -72,6 +89,10 @@ def read_training_table(
     taken = {roles.label, *roles.set_aside, *roles.drop}
     features = [name for name in table.columns if name not in taken]
     files = [name for name in features if name == reading.format.file_column]
+    if image := images.find_image_column(table, data, where, [*taken, *files], " or --drop {}"):
+        table[image] = images.image_paths(reading, image, data, options, where)
+        return _without_dropped(table, _beside_images(table, replace(roles, image=image)), reading.format)
+    where.refuse("no column looks like paths of images, and --image names none")
     if files:
         warn(
             f"Left {files[0]!r} out of the features: it names each row's file. To use it, add it to --nuisance."
@@ -89,10 +110,26 @@ def read_training_table(
             .all()
         ):
             table[name] = table[name].astype("category")  # or the estimators would see numbers again
+    return _without_dropped(table, roles, reading.format)
+
+
+def _beside_images(table: pd.DataFrame, roles: Roles) -> Roles:
+    taken = {roles.label, roles.image, *roles.set_aside, *roles.drop}
+    others = [name for name in table.columns if name not in taken]
+    if others:
+        warn(f"The model sees the images alone, so these columns are not features: {listing(others, 10)}.")
+    if roles.group is None:
+        hint_at_groups(table, others)
+    return replace(roles, drop=roles.drop + others)
+
+
+def _without_dropped(
+    table: pd.DataFrame, roles: Roles, found: TableFormat
+) -> tuple[pd.DataFrame, Roles, TableFormat]:
     # A format lists its column's categories, and a model file should hold no patients' IDs.
-    unneeded = {*roles.drop, roles.group} - set(roles.nuisance)
-    kept = {name: known for name, known in reading.format.columns.items() if name not in unneeded}
-    return table.drop(columns=roles.drop), roles, replace(reading.format, columns=kept, label=roles.label)
+    unneeded = {*roles.drop, roles.group, roles.image} - set(roles.nuisance)
+    kept = {name: known for name, known in found.columns.items() if name not in unneeded}
+    return table.drop(columns=roles.drop), roles, replace(found, columns=kept, label=roles.label)
 
 
 def labelled_rows(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import listing
-from .fit_input import LabelledRows
+from .fit_input import LabelledRows, Roles
 from .reports import show_report
 from .terminal import counted, show, show_facts, show_paragraph
 
@@ -20,25 +20,43 @@ _FEATURE_KINDS = {
 }
 
 
-def show_data(paths: list[Path], rows: LabelledRows, model: Any, dropped: list[str]) -> None:
+def show_data(
+    paths: list[Path], rows: LabelledRows, roles: Roles, model: Any, shape: tuple[int, ...]
+) -> None:
     facts = {
         "rows": f"{len(rows.y):,}" + (f" ({rows.unlabelled:,} more had no label)" if rows.unlabelled else ""),
         "label": _label(rows),
-        "nuisance": "\n".join(
-            f"{listing(names, 10)}, taken as {_FEATURE_KINDS[kind]}"
-            for kind, names in _by_kind(model.nuisance_kinds_).items()
-        ),
-        "features": "\n".join(
-            f"{_FEATURE_KINDS.get(kind, kind)} ({len(names)}): {listing(names, 10)}"
-            for kind, names in _by_kind(model.feature_kinds_).items()
-        ),
+        "nuisance": _nuisance(model, roles),
+        "features": _images(shape) if roles.image else _features(model),
     }
-    if model.groups:
-        facts["group"] = f"{model.groups} ({counted(rows.X[model.groups].nunique(), 'group')})"
-    if dropped:
-        facts["dropped"] = listing(dropped, 10)
+    if roles.group:
+        facts["group"] = f"{roles.group} ({counted(rows.X[roles.group].nunique(), 'group')})"
+    if roles.drop:
+        facts["dropped"] = listing(roles.drop, 10)
     show(f"Read {listing('standard input' if str(path) == '-' else path for path in paths)}")
     show_facts(facts)
+
+
+def _nuisance(model: Any, roles: Roles) -> str:
+    if not roles.nuisance:
+        return f"{model._reading['nuisance_from']}, made from the {'images' if roles.image else 'text'}"
+    return "\n".join(
+        f"{listing(names, 10)}, taken as {_FEATURE_KINDS[kind]}"
+        for kind, names in _by_kind(model.nuisance_kinds_).items()
+    )
+
+
+def _features(model: Any) -> str:
+    return "\n".join(
+        f"{_FEATURE_KINDS.get(kind, kind)} ({len(names)}): {listing(names, 10)}"
+        for kind, names in _by_kind(model.feature_kinds_).items()
+    )
+
+
+def _images(shape: tuple[int, ...]) -> str:
+    count, height, width, channels = shape
+    colours = "grey" if channels == 1 else "colour"
+    return f"{counted(count, 'image')}, read at {width} x {height} pixels, {colours} ({counted(channels, 'channel')})"
 
 
 def _label(rows: LabelledRows) -> str:

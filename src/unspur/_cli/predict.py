@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from .._errors import UnspurError, warn
+from . import image_options
 from .command import check_output
 from .reading import Data, reads_tables
 from .terminal import counted, progress, tell
@@ -34,6 +35,8 @@ def predict(
         float | None,
         Option(metavar="P", help="Of two classes, predict the second when its probability is at least P."),
     ] = None,
+    image: image_options.Image = None,
+    image_root: image_options.ImageRoot = None,
     *,
     read_options: "ReadOptions",
 ) -> None:
@@ -45,7 +48,6 @@ def predict(
 
     from .. import load
     from .._io.tables.write import check_suffix, write_table
-    from .tables import read_features
 
     if output:
         check_output(output, model, *data)
@@ -55,12 +57,42 @@ def predict(
     if threshold is not None and n_classes != 2:
         predicts = f"{n_classes} classes" if n_classes else "values"
         raise UnspurError(f"--threshold is for two classes, but {model} predicts {predicts}. Leave it out.")
-    reading = read_features(fitted, data, read_options, keep or [])
+    X, kept = _read(fitted, data, read_options, image_options.ImageOptions(image, image_root), keep or [])
     with progress():
-        predictions = _predictions(fitted, reading.frame, threshold)
-    write_table(_beside(reading.verbatim, predictions), output)
+        predictions = _predictions(fitted, X, threshold)
+    write_table(_beside(kept, predictions), output)
     if output:
         tell(f"Wrote {counted(len(predictions), 'prediction')} to {output}")
+
+
+def _read(
+    model: Any, data: list[Path], options: "ReadOptions", where: image_options.ImageOptions, keep: list[str]
+) -> tuple[Any, dict[str, "pd.Series"]]:
+    """What the model predicts from, and the columns to carry into the output."""
+    from .._io.tables import find_column
+    from . import images
+    from .tables import read_features
+
+    if not images.takes_images(model):
+        images.check_takes_tables(data, where)
+        reading = read_features(model, data, options, keep)
+        return reading.frame, reading.verbatim
+    if images.are_images(data):
+        listed = images.list_images(data, options, where)
+        names = [images.IMAGE, *(find_column(name, listed.columns) for name in keep)]
+        paths, kept = (
+            listed[images.IMAGE],
+            {name: listed[name].map(_valid_text, na_action="ignore") for name in names},
+        )
+    else:
+        reading, paths = images.read_image_table(model, data, options, where, keep=keep)
+        kept = reading.verbatim
+    return images.read_as_trained(model, paths), kept
+
+
+def _valid_text(name: str) -> str:
+    """A file's name need not be valid Unicode."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _beside(kept: dict[str, "pd.Series"], predictions: "pd.DataFrame") -> "pd.DataFrame":
@@ -78,12 +110,12 @@ def _beside(kept: dict[str, "pd.Series"], predictions: "pd.DataFrame") -> "pd.Da
     return pd.concat([pd.DataFrame(columns, index=predictions.index), predictions], axis="columns")
 
 
-def _predictions(model: Any, table: "pd.DataFrame", threshold: float | None) -> "pd.DataFrame":
+def _predictions(model: Any, X: Any, threshold: float | None) -> "pd.DataFrame":
     import pandas as pd
 
     if not hasattr(model, "classes_"):
-        return pd.DataFrame({"prediction": model.predict(table)})
-    classes, probabilities = model.classes_, model.predict_proba(table)
+        return pd.DataFrame({"prediction": model.predict(X)})
+    classes, probabilities = model.classes_, model.predict_proba(X)
     chosen = probabilities.argmax(axis=1) if threshold is None else (probabilities[:, 1] >= threshold) * 1
     if len(chosen) > 1 and (chosen == chosen[0]).all():
         remedy = ", or move --threshold" if len(classes) == 2 else ""

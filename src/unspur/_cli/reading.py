@@ -17,7 +17,8 @@ Data = Annotated[
     list[Path],
     Argument(
         metavar="DATA...",
-        help="CSV or other delimited text, xlsx, Parquet or JSON Lines; - is standard input. Several stack.",
+        help="CSV or other delimited text, xlsx, Parquet, JSON Lines, or a folder of images; "
+        "- is standard input. Several stack.",
     ),
 ]
 

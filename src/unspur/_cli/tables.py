@@ -56,8 +56,8 @@ def read_features(
     model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = ()
 ) -> Reading:
     """The model's features, typed as in training, and the columns to `keep` as written."""
-    columns, like = model._fit.columns, model._table_format or _format_of_frame(model)
-    options = replace(options, missing=(*options.missing, *model._missing_marks))
+    columns, like = model._fit.columns, model._reading.get("table") or _format_of_frame(model)
+    options = replace(options, missing=(*options.missing, *model._reading.get("missing", ())))
     if columns.names is None or columns.numbered:
         # These features go by position, so a kept column is one of them only if it is needed.
         reading = read_files(data, options, like=like, verbatim=keep)
@@ -75,9 +75,9 @@ def read_labelled(
     model: Any, data: Sequence[Path], options: ReadOptions, label: str, roles: Collection[str]
 ) -> pd.DataFrame:
     """The model's features, the label, and those columns of the `roles` that there are, typed as in training."""
-    columns, like = model._fit.columns, model._table_format or _format_of_frame(model)
+    columns, like = model._fit.columns, model._reading.get("table") or _format_of_frame(model)
     types = {label: "label"} | dict(options.types or {})
-    options = replace(options, missing=(*options.missing, *model._missing_marks), types=types)
+    options = replace(options, missing=(*options.missing, *model._reading.get("missing", ())), types=types)
     if columns.names is None or columns.numbered:
         return read_files(data, options, roles, like=like).frame
     # As a nuisance alone, `file` is left to `read_files`, which asks for several files.

@@ -82,6 +82,20 @@ def notices() -> Iterator[None]:
 
 
 @contextmanager
+def notices_held() -> Iterator[set[str]]:
+    """Hold warnings back until the block ends, then give all but those added to the set."""
+    withheld: set[str] = set()
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            yield withheld
+    finally:
+        for warning in caught:
+            if str(warning.message) not in withheld:
+                warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
+
+
+@contextmanager
 def progress() -> Iterator[None]:
     """Follow the library's long work: a bar on a terminal, a few plain lines in a log."""
     with (

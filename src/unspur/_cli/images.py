@@ -1,0 +1,208 @@
+"""Find a command's images: in folders, as files, or through a table's column of paths."""
+
+import os
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._errors import UnspurError, listing
+from .._io.images import find_images, looks_like_image_paths, read_images
+from .._io.tables import Reading, ReadOptions, TableFormat, find_column, read
+from .._io.tables.stack import file_labels
+from .image_options import ImageOptions, refuse
+from .tables import read_files
+from .terminal import counted, progress, tell
+
+IMAGE, LABEL, FOLDER = "image", "label", "folder"
+
+
+def are_images(data: Sequence[Path]) -> bool:
+    """Whether the data is folders or image files, and not tables."""
+    kinds = {path.expanduser().is_dir() or looks_like_image_paths(pd.Series([path])) for path in data}
+    if len(kinds) > 1:
+        raise UnspurError(
+            "The data mixes tables with images or folders. Give one kind. If a table's paths start in that "
+            "folder, give the folder to --image-root."
+        )
+    return kinds == {True}
+
+
+def list_images(data: Sequence[Path], options: ReadOptions, images: ImageOptions) -> pd.DataFrame:
+    """A row an image: its path, its class if a subfolder names one, and the folder that was given."""
+    given = {
+        f"--{field.name.replace('_', '-').replace('types', 'type')}": True
+        for field in fields(options)
+        if getattr(options, field.name) != field.default
+    }
+    refuse(given | {"--image": images.column, "--image-root": images.root}, "the data is images, not a table")
+    parts = [
+        find_images(path).assign(**{FOLDER: name})
+        if path.is_dir()
+        else pd.DataFrame({IMAGE: [str(path)], LABEL: None, FOLDER: name}, dtype=object)
+        for path, name in zip((path.expanduser() for path in data), _folder_names(data), strict=True)
+    ]
+    listed = pd.concat([part.astype(object) for part in parts], ignore_index=True)
+    return listed.assign(**{IMAGE: listed[IMAGE].map(str)}).reindex(columns=[IMAGE, LABEL, FOLDER])
+
+
+def labelled_images(
+    data: Sequence[Path],
+    options: ReadOptions,
+    images: ImageOptions,
+    label: str | None,
+    roles: Collection[str],
+) -> pd.DataFrame:
+    listed = list_images(data, options, images)
+    refuse({"--label": None if label == LABEL else label}, "each image's subfolder is its label")
+    if listed[LABEL].isna().all():
+        raise UnspurError(
+            f"The images in {listing(data, 3)} have no labels. Put each class in a subfolder, or give a table "
+            "with a column of paths and one of labels."
+        )
+    if other := [repr(name) for name in roles if name != FOLDER]:
+        raise UnspurError(
+            f"Folders of images have no column {listing(other)}. Give one folder a site with --nuisance "
+            f"{FOLDER}, or use --nuisance-from, or give a table with a column of paths."
+        )
+    if roles and listed[FOLDER].nunique() < 2:
+        raise UnspurError(
+            f"{FOLDER!r} is the name of the folder that was given, so it is the same for every image. Give "
+            "several, such as one a hospital, each with a subfolder for each class."
+        )
+    return listed
+
+
+def _folder_names(data: Sequence[Path]) -> list[str]:
+    paths = [Path(os.path.abspath(path.expanduser())) for path in data]  # noqa: PTH100
+    folders = [path if path.is_dir() else path.parent for path in paths]
+    if len({folder.name for folder in folders}) == len(set(folders)):
+        return [folder.name for folder in folders]
+    return file_labels(list(map(str, folders)), ("", ""))[0]  # as for boston/train and leeds/train
+
+
+def with_paths_as_text(options: ReadOptions, images: ImageOptions) -> ReadOptions:
+    if images.column is None:
+        return options
+    return replace(options, types={images.column: "text"} | dict(options.types or {}))
+
+
+def find_image_column(
+    table: pd.DataFrame, data: Sequence[Path], images: ImageOptions, taken: Collection[str], way_out: str = ""
+) -> str | None:
+    """The column that --image names, or else the one that looks so among those that are not `taken`."""
+    if images.column is not None:
+        name = find_column(images.column, table.columns, "image column")
+        if name in taken:
+            raise UnspurError(f"--image names {name!r}, which another option names too. Keep one.")
+        return name
+    names = [name for name in table.columns if name not in taken and looks_like_image_paths(table[name])]
+    if len(names) > 1:
+        # A table often keeps each image's original name beside its path.
+        root = images.root or data[0].parent
+        names = [name for name in names if _locate(table[name].dropna().iloc[0], root).is_file()] or names
+    if len(names) > 1:
+        raise UnspurError(
+            f"The columns {listing(map(repr, names))} all name images. Choose one with --image."
+        )
+    if not names:
+        return None
+    tell(
+        f"Took {names[0]!r} as paths of images; --image{way_out.format(shlex.quote(names[0]))} overrules that."
+    )
+    return names[0]
+
+
+def image_paths(
+    reading: Reading, column: str, data: Sequence[Path], options: ReadOptions, images: ImageOptions
+) -> pd.Series:
+    """The column as paths that can be opened from here."""
+    cells = reading.frame[column]
+    if n_missing := int(cells.isna().sum()):
+        raise UnspurError(
+            f"{column!r} names no image in {counted(n_missing, 'row')} of {len(cells):,}. Fill in those paths, "
+            "or remove the rows."
+        )
+    if images.root and not images.root.expanduser().is_dir():
+        raise UnspurError(
+            f"--image-root is {images.root}, which is no folder. Give the one where the paths start."
+        )
+    roots = [images.root] * len(cells) if images.root else _table_folders(reading, data, options)
+    paths = [_locate(cell, root) for cell, root in zip(cells, roots, strict=True)]
+    if not any(map(os.path.isfile, paths)):
+        raise UnspurError(
+            f"None of the files that {column!r} names is there: the first would be {paths[0]}. Give --image-root "
+            "the folder where those paths start."
+        )
+    return pd.Series(list(map(str, paths)), index=cells.index, dtype=object, name=column)
+
+
+def _table_folders(reading: Reading, data: Sequence[Path], options: ReadOptions) -> list[Path]:
+    """For each row, the folder of the table that it came from."""
+    n_rows = len(reading.frame)
+    if len({path.parent for path in data}) == 1:
+        return [data[0].parent] * n_rows
+    plain = replace(options, types=None, file_column=None)
+    counts = {
+        path: len(read(path, plain, like=reading.format, only=()).frame) for path in data if str(path) != "-"
+    }
+    piped = n_rows - sum(counts.get(path, 0) for path in data)
+    return [path.parent for path in data for _ in range(counts.get(path, piped))]
+
+
+def _locate(cell: object, root: Path) -> Path:
+    """A backslash is Windows' separator, unless a file has it in its name."""
+    path = root.expanduser() / str(cell)
+    if "\\" not in str(cell) or os.path.isfile(path):  # noqa: PTH113
+        return path
+    return root.expanduser() / str(cell).replace("\\", "/")
+
+
+def takes_images(model: Any) -> bool:
+    return "image_format" in model._reading
+
+
+def check_takes_tables(data: Sequence[Path], images: ImageOptions) -> None:
+    if are_images(data):
+        raise UnspurError(
+            "The data is images, but `unspur fit` did not train this model on images. Give it a table. A model "
+            "fitted in Python on arrays of images is used from Python."
+        )
+    images.refuse("the model takes a table's columns, not images")
+
+
+def read_image_table(
+    model: Any,
+    data: Sequence[Path],
+    options: ReadOptions,
+    images: ImageOptions,
+    roles: Collection[str] = (),
+    keep: Sequence[str] = (),
+) -> tuple[Reading, pd.Series]:
+    """A table for a model of images, and each row's path."""
+    like: TableFormat | None = model._reading.get("table")
+    options = replace(options, missing=(*options.missing, *model._reading.get("missing", ())))
+    reading = read_files(data, with_paths_as_text(options, images), roles, like=like, verbatim=keep)
+    column = model._reading.get("image")
+    if images.column or column not in reading.frame:
+        column = find_image_column(reading.frame, data, images, roles)
+    if column is None:
+        raise UnspurError(
+            f"The model takes images, but no column of {listing(data, 3)} looks like their paths. Name it with "
+            "--image, or give a folder of images."
+        )
+    return reading, image_paths(reading, column, data, options, images)
+
+
+def read_at_own_size(paths: pd.Series) -> np.ndarray:
+    with progress():
+        return read_images(paths.tolist())[0]
+
+
+def read_as_trained(model: Any, paths: pd.Series) -> np.ndarray:
+    with progress():
+        return read_images(paths.tolist(), like=model._reading["image_format"])[0]
