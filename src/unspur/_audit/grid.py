@@ -11,6 +11,7 @@ from .._nuisance.bins import Bins, cell_counts
 from .._nuisance.cells import FEWEST_ROWS_A_CELL, CellScores
 
 _FEWEST_GROUPS_FOR_A_VARIANCE = 10
+_SKEW_TERM = 0.65  # (2z² + 1) / 6z
 _PSEUDO_ROWS = 3.0  # about z², as in Agresti and Coull's interval
 
 
@@ -139,6 +140,10 @@ class Table:
             pooled = np.var(row_scores)
             self.centres = self.means
             self.variances = (size * spread + _PSEUDO_ROWS * pooled) / (size - 1 + _PSEUDO_ROWS) / size
+            # Losses are skewed, so a sample that misses the large ones looks both better and surer than it is.
+            # This is the first Cornish–Fisher term for a studentised mean, as a factor on the standard error.
+            skew = abs(np.mean(deviations**3)) / (np.mean(deviations**2) ** 1.5 + 1e-300)
+            self.variances *= np.square(1 + np.minimum(_SKEW_TERM * skew / np.sqrt(size), 1))
 
     def _per_cell(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.grid.cells, values, self.means.size).reshape(self.means.shape)

@@ -43,7 +43,9 @@ class Judge:
             return self._too_few(figures, worst)
         aside = f" Its predictions do follow {name} a little, at small cost." if leaks else ""
         reason = figures + aside + self._floor(worst)
-        return {"code": "holds", "headline": f"The model holds when {name} shifts", "reason": reason}
+        shifts = f"when {name} shifts" if worst is model["worst_case"] else f"under coarse shifts of {name}"
+        headline = f"The model holds {shifts}"
+        return {"code": "holds", "headline": headline, "reason": reason}
 
     def _nothing_to_shift(self) -> Verdict:
         reason = f"{self.data['nuisance']} is constant here, or says nothing of the label. Name one column that varies."
@@ -52,9 +54,7 @@ class Judge:
     def of_comparison(self, comparison: Comparison, plain_leaks: bool) -> Verdict:
         gain, worst = comparison["gain_worst_case"], self._best_known(comparison["models"][-1])
         assert gain["low"] is not None and gain["high"] is not None
-        where = (
-            "with each class moved off its usual values" if comparison["is_coarse"] else "in the worst case"
-        )
+        where = "under a coarse shift" if comparison["is_coarse"] else "in the worst case"
         today = self._change(comparison["gain_today"]["value"], " points")
         price = f"NuRD's {self.metric['words']} is {today} on data like today's, and"
         exact = f"{price} {self._change(gain['value'])} {where}."
@@ -101,7 +101,7 @@ class Judge:
     def _worst(self, model: Scores) -> str:
         worst = self._best_known(model)
         if worst is not model["worst_case"]:
-            return f"{self._score(worst['value'])} if each class moves off its usual values; single values can be worse"
+            return f"{self._score(worst['value'])} under a coarse shift; finer ones can be worse"
         if worst["is_figure"]:
             return f"{self._score(worst['value'])} in the worst case"
         if worst["low"] is None:

@@ -1,0 +1,202 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.model_selection import ShuffleSplit
+from sklearn.preprocessing import FunctionTransformer
+from torch import nn
+
+from unspur import NuRDClassifier, UnspurError, UnspurWarning, audit, load
+from unspur._nurd.comparison import compare_fitted
+from unspur.datasets import make_gaussian_classes, make_gaussian_regression
+from unspur.neural import NeuralNuRDClassifier, NeuralNuRDRegressor, _base
+from unspur.sources import Border
+
+pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+SAVED = Path(__file__).parents[1] / "saved"
+
+
+def scans(n_rows=900, association=0.9, seed=0):
+    """A faint spot shows the label, and a bright frame shows the site."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=n_rows)
+    site = np.where(rng.random(n_rows) < association, y, 1 - y)
+    images = 60 + 20 * rng.normal(size=(n_rows, 8, 8)) + 80 * site[:, None, None]
+    images[:, 2:6, 2:6] = 100 + 20 * rng.normal(size=(n_rows, 4, 4)) + 9 * y[:, None, None]
+    return images.clip(0, 255).astype(np.uint8), y, site
+
+
+def flipped_accuracy(model, convert=np.asarray):
+    images, y, _ = scans(2000, 0.1, seed=1)
+    return np.mean(model.predict(convert(images)) == y)
+
+
+def quick(*network, **settings):
+    return NeuralNuRDClassifier(*network, **{"epochs": 6, "random_state": 0} | settings)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    images, y, site = scans()
+    return quick().fit(images, y, nuisance=site)
+
+
+def test_the_gaussians_hold_after_the_flip_where_reweighting_fails():
+    (X, y, z), flipped = (
+        make_gaussian_classes(random_state=0),
+        make_gaussian_classes(30_000, a=-0.9, random_state=1),
+    )
+    ours, reweighted = (
+        NeuralNuRDClassifier(strength=s, random_state=0).fit(X, y, nuisance=z) for s in ("auto", 0)
+    )
+    assert np.mean(ours.predict(flipped.X) == flipped.y) > 0.61
+    assert np.mean(reweighted.predict(flipped.X) == flipped.y) < 0.52
+
+
+def test_the_penalty_works_inside_the_network_before_the_last_layer():
+    X, y, z = make_gaussian_classes(random_state=0)
+    model = NeuralNuRDClassifier(strength=30, random_state=0).fit(X, y, nuisance=z)
+    own = model._training.head_rows.scores[:, 0]
+    assert max(abs(np.corrcoef(own[y == k], z[y == k])[0, 1]) for k in (0, 1)) < 0.15
+
+
+def test_the_regressor_holds_after_the_flip():
+    (X, y, z), flipped = (
+        make_gaussian_regression(random_state=0),
+        make_gaussian_regression(a=-1, random_state=1),
+    )
+    model = NeuralNuRDRegressor(random_state=0).fit(X, 100 * y + 5, nuisance=z)
+    assert np.mean((model.predict(flipped.X) - 100 * flipped.y - 5) ** 2) < 0.4 * 100**2
+
+
+def test_a_table_with_words_and_three_classes(clinic):
+    frame, y = clinic()
+    labels = np.where(frame.noise > 1, "other", np.array(["no", "yes"])[y])
+    model = quick(nuisance="site", epochs=20).fit(frame.assign(ward=list("ab") * 750), labels)
+    assert model.score(frame.assign(ward="new"), labels) > 0.72
+
+
+def test_images_hold_with_the_site_or_with_the_border_alone(fitted):
+    images, y, _ = scans()
+    assert flipped_accuracy(fitted) > 0.7
+    assert flipped_accuracy(quick(nuisance=Border(2)).fit(images, y)) > 0.7
+
+
+def test_one_seed_gives_one_model_in_any_layout_and_leaves_torch_alone(fitted):
+    images, y, site = scans()
+    state = torch.random.get_rng_state()
+    dataset = torch.utils.data.TensorDataset(torch.tensor(images), torch.tensor(y))
+    for X in (images[..., None], dataset):
+        np.testing.assert_allclose(
+            quick().fit(X, y, nuisance=site).predict_proba(X), fitted.predict_proba(images), atol=1e-4
+        )
+    np.testing.assert_allclose(
+        fitted.predict_proba(images[:, None] / 255), fitted.predict_proba(images), atol=1e-4
+    )
+    assert torch.equal(state, torch.random.get_rng_state())
+    assert fitted.embed(images[:5]).shape[0] == 5
+
+
+def test_a_model_comes_back_whole(fitted, tmp_path):
+    images = scans(20)[0]
+    fitted.save(tmp_path / "model.unspur")
+    for copy in (load(tmp_path / "model.unspur"), pickle.loads(pickle.dumps(fitted))):
+        np.testing.assert_array_equal(copy.predict_proba(images), fitted.predict_proba(images))
+        assert copy.get_params() == clone(fitted).get_params()
+        assert copy.audit_.to_dict() == fitted.audit_.to_dict()
+
+
+def drawn_images():
+    return (np.arange(4 * 64).reshape(4, 8, 8) * 37 % 256).astype(np.uint8)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("neural-*.unspur")), ids=lambda path: path.stem)
+def test_files_of_every_format_version_still_predict_the_same(path):
+    model = load(path)
+    X = drawn_images() if hasattr(model, "classes_") else np.arange(8).reshape(4, 2) / 4
+    outputs = model.decision_function(X) if hasattr(model, "classes_") else model.predict(X)
+    np.testing.assert_allclose(outputs, np.loadtxt(path.with_suffix(".txt")), rtol=1e-3, atol=1e-4)
+
+
+def test_the_users_own_network_is_copied_saved_and_restored(tmp_path):
+    def build(width=16):
+        return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(64), nn.Linear(64, width), nn.ReLU())
+
+    images, y, site = scans()
+    network = build()
+    before = network[2].weight.clone()
+    model = quick(network, learning_rate=0.01, cv=ShuffleSplit(1, test_size=0.3, random_state=0)).fit(
+        images, y, nuisance=site
+    )
+    assert torch.equal(network[2].weight, before)
+    assert flipped_accuracy(model) > 0.68
+    assert model.embed(images).shape == (900, 16)
+    model.save(path := tmp_path / "model.unspur")
+    np.testing.assert_array_equal(
+        load(path, network=build()).predict_proba(images), model.predict_proba(images)
+    )
+    with pytest.raises(UnspurError, match="network=Sequential"):
+        load(path)
+    with pytest.raises(UnspurError, match="not built like"):
+        load(path, network=build(8))
+
+
+def test_plenty_of_rows_get_one_network(monkeypatch):
+    monkeypatch.setattr(_base, "_EFFECTIVE_ROWS_FOR_ONE_NETWORK", 100)
+    images, y, site = scans()
+    assert quick(epochs=1).fit(images, y, nuisance=site).learner_ == "network"
+
+
+def test_reports_show_examples_from_each_cell(fitted):
+    images, y, site = scans()
+    comparison = compare_fitted(fitted, images, y, nuisance=site)
+    assert comparison.verdict == "switch"
+    with pytest.warns(UnspurWarning, match="training data"):
+        report = audit(y, fitted, X=images, nuisance=site)
+    for each in (comparison, report):
+        assert each.to_html().count('<img src="data:image/png') == 16
+
+
+def test_a_frozen_encoder_feeds_the_table_estimator():
+    images, y, _ = scans()
+    encoder = FunctionTransformer(lambda batch: batch.reshape(len(batch), -1))
+    model = NuRDClassifier("linear", nuisance=Border(2), encoder=encoder, random_state=0).fit(images, y)
+    assert flipped_accuracy(model) > 0.7
+
+
+def test_divergence_and_collapse_are_reported():
+    images, y, site = scans(300)
+    with pytest.raises(UnspurError, match=r"diverged.*Lower the learning rate"):
+        quick(learning_rate=1e30).fit(images, y, nuisance=site)
+    with pytest.warns(UnspurWarning, match="collapsed to a constant"):
+        quick(nn.Sequential(nn.Flatten(), nn.Threshold(9, 0))).fit(images, y, nuisance=site)
+
+
+@pytest.mark.parametrize(
+    ("settings", "convert", "message"),
+    [
+        ({}, lambda images: images[:, :3, :3, None].repeat(3, axis=3), "channels first or last"),
+        ({}, lambda images: np.where(images > 150, np.nan, images), "missing"),
+        ({}, lambda images: [*images[1:], images[0, 1:]], "differ in size"),
+        ({"network": nn.Linear(3, 2)}, np.asarray, r"batch of shape \(n, 1, 8, 8\)"),
+        ({"network": "resnet"}, np.asarray, "torch.nn.Module"),
+        ({"epochs": 0}, np.asarray, "epochs is 0"),
+        ({"device": "abacus"}, np.asarray, "cannot be used here"),
+        ({"groups": "patient"}, np.asarray, "X has no columns"),
+    ],
+)
+def test_bad_input_is_named(settings, convert, message):
+    images, y, site = scans(100)
+    with pytest.raises(UnspurError, match=message):
+        quick(**settings).fit(convert(images), y, nuisance=site)
+
+
+def test_other_inputs_at_prediction_are_named(fitted):
+    with pytest.raises(UnspurError, match=r"shape \(1, 8, 8\)"):
+        fitted.predict(np.zeros((2, 9, 9)))
+    with pytest.raises(UnspurError, match="trained on images"):
+        fitted.predict(pd.DataFrame({"a": [1.0]}))
