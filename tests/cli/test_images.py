@@ -188,6 +188,7 @@ def test_an_encoder_reads_images_at_its_size(cli, scans, monkeypatch):
     )
     assert result.code == 0, result.err
     assert "224 x 224 pixels" in result.text
+    assert "encoder tiny, frozen" in result.text
     assert type(unspur.load("e")) is unspur.NuRDClassifier
     assert (output(cli("predict e scans/scans.csv")).prediction == scans.finding).mean() > 0.9
 
@@ -251,3 +252,9 @@ def test_a_table_needs_no_torch(cli):
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
     assert "sklearn" in imported
     assert "torch" not in imported
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow only valid Unicode in a name.")
+def test_a_file_s_name_need_not_be_unicode(cli, scans):
+    shutil.copy(Path("scans", scans.path[0]), "k\udcf6ln.png")
+    assert output(cli("predict m k\udcf6ln.png")).image.tolist() == ["k\\xf6ln.png"]

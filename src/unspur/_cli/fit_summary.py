@@ -76,9 +76,11 @@ def _by_kind(kinds: Mapping[str, str]) -> dict[str, list[str]]:
 
 def show_model(model: Any, n_rows: int) -> None:
     size = model.effective_sample_size_
+    encoder = getattr(model, "encoder", None)
     show("\nModel")
     show_facts(
         {
+            **({} if encoder is None else {"encoder": f"{encoder.model}, frozen"}),
             "learner": model.learner_,
             "effective sample size": f"{size:,.0f} rows ({size / n_rows:.0%}) once reweighted",
             "strength": f"{model.strength_:g}"

@@ -46,8 +46,7 @@ def list_images(data: Sequence[Path], options: ReadOptions, images: ImageOptions
         else pd.DataFrame({IMAGE: [str(path)], LABEL: None, FOLDER: name}, dtype=object)
         for path, name in zip((path.expanduser() for path in data), _folder_names(data), strict=True)
     ]
-    listed = pd.concat([part.astype(object) for part in parts], ignore_index=True)
-    return listed.assign(**{IMAGE: listed[IMAGE].map(str)}).reindex(columns=[IMAGE, LABEL, FOLDER])
+    return pd.concat([part.astype(object) for part in parts], ignore_index=True)
 
 
 def labelled_images(
