@@ -158,7 +158,7 @@ def test_reports_show_examples_from_each_cell(fitted):
     with pytest.warns(UnspurWarning, match="training data"):
         report = audit(y, fitted, X=images, nuisance=site)
     for each in (comparison, report):
-        assert each.to_html().count('<img src="data:image/png') == 16
+        assert each.to_html().count('<img src="data:image/png') == 12
 
 
 def test_a_frozen_encoder_feeds_the_table_estimator():

@@ -13,6 +13,7 @@ from .._learners.labels import read_sample_weight
 from .._nuisance.cells import choose_metric, nuisance_bins, single_column_bins
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.predictions import read_scored
+from .._nuisance.sources import Source
 from .assemble import Prediction, summarise
 from .features import describe_features
 from .grid import Grid
@@ -42,7 +43,7 @@ def audit(
     prediction : array-like, or a fitted model
         Classes, values, one probability a class, or for two classes the probability of the second. A model
         predicts from `X`.
-    nuisance : array-like or data frame with n_rows rows
+    nuisance : array-like or data frame with n_rows rows, or one of `unspur.sources`
     X : array, sparse matrix or data frame, optional
         With the features, the report also names those that carry the nuisance.
     groups : array-like of shape (n_rows,), optional
@@ -72,7 +73,12 @@ def audit(
         raise UnspurError(
             "The label has only one class or value here, so no shift can be scored. Give more rows."
         )
-    encoded = read_nuisance(nuisance, label, categorical_nuisance)
+    title = None
+    if isinstance(nuisance, Source):
+        if X is None:
+            raise UnspurError("A source makes the nuisance from the features. Pass them as X.")
+        title, nuisance = nuisance.name, nuisance.transform(X)
+    encoded = read_nuisance(nuisance, label, categorical_nuisance, title)
     codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
     # An estimator of ours knows which columns are its features, and what it was trained on.
     features, notes = model._for_audit(X, encoded) if hasattr(model, "_for_audit") else (_features(X), [])

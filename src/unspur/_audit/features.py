@@ -12,7 +12,7 @@ from .summary import Cell
 
 Images = Callable[[np.ndarray], np.ndarray]  # from row numbers, with channels first
 
-_EXAMPLES_A_CELL, _MOST_CELLS = 4, 120
+_EXAMPLES_A_CELL, _MOST_CELLS = 3, 120
 
 
 def describe_features(features: Any, model: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from . import images, predicted
 from .fit_input import LabelledRows, Roles, labelled_rows, nuisance_kinds
 from .ids import hint_at_groups, row_numbers
 from .image_options import ImageOptions
-from .sources import needs_images, nuisance_of
+from .sources import checked_source, needs_images
 from .tables import read_files, read_labelled
 
 
@@ -165,7 +165,7 @@ def _beside(
         "y": rows.y,
         "task": "classification" if rows.are_classes else "regression",
         "X": X,
-        "nuisance": rows.X[roles.nuisance] if asked.source is None else nuisance_of(asked.source, X),
+        "nuisance": rows.X[roles.nuisance] if asked.source is None else checked_source(asked.source, X),
         "groups": rows.X[roles.group] if roles.group else None,
         "categorical_nuisance": kinds or "auto",
     }

@@ -29,8 +29,8 @@ def check_source(source: Source, has_images: bool) -> None:
         )
 
 
-def nuisance_of(source: Source, X: Any) -> Any:
+def checked_source(source: Source, X: Any) -> Source:
     if X is None:
         raise UnspurError("No column is left to make the nuisance from. Add the text, or use --nuisance.")
     check_source(source, has_images=X.ndim == 4)
-    return source.transform(X)
+    return source

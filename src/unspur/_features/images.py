@@ -30,7 +30,9 @@ def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str) -> int:
     if channel_axis in (1, -3, 3, -1):
         return int(channel_axis) % 4
     if channel_axis != "auto":
-        raise UnspurError(f"channel_axis is {channel_axis!r}. Give 1 for channels first, -1 for last, or 'auto'.")
+        raise UnspurError(
+            f"channel_axis is {channel_axis!r}. Give 1 for channels first, -1 for last, or 'auto'."
+        )
     first, last = shape[1] in _CHANNEL_COUNTS, shape[3] in _CHANNEL_COUNTS
     if first == last:
         raise UnspurError(

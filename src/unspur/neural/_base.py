@@ -3,6 +3,7 @@
 import copy
 import os
 from dataclasses import replace
+from itertools import count
 from numbers import Real
 from typing import Any, Self
 
@@ -189,7 +190,7 @@ class BaseNeuralNuRD(BaseNuRD):
             choose_device(self.device),
             by_source_row,
             strength,
-            doing,
+            (doing if len(folds) == 1 else f"{doing}, fold {k} of {len(folds)}" for k in count(1)),
         )
         self._check_network(layout, examples)
         rows = Rows(examples, inputs.label.values, weights, inputs.label.n_classes)

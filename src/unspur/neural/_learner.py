@@ -1,7 +1,7 @@
 """A network as a learner for the cross-fitting routine: it gives the label's score and the nuisance's."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,7 +54,7 @@ class NetworkLearner:
     device: str
     directions: np.ndarray  # of the nuisance, whitened, for every row of the examples' source
     strength: float
-    doing: str
+    stages: Iterator[str]  # what to call each fold's training
 
     def fit(self, train_rows: Rows, held_out: Rows, seed: int) -> Candidates:
         n_classes = train_rows.n_classes
@@ -83,7 +83,7 @@ class NetworkLearner:
             )
 
         checkpoints = train(
-            network, batch_loss, held_out_loss, train_rows.weights, self.schedule, seed, self.doing
+            network, batch_loss, held_out_loss, train_rows.weights, self.schedule, seed, next(self.stages)
         )
 
         def model_at(index: int) -> NetworkModel:

@@ -32,7 +32,7 @@ def find_images(folder: str | os.PathLike[str]) -> pd.DataFrame:
         warn(f"Files in {folder} that are not PNG, JPEG or TIFF images were left out: {listing(others)}.")
     places = [image.relative_to(root).parts for image in images]
     labels = [parts[0] if len(parts) > 1 else None for parts in places]
-    return pd.DataFrame({"image": [str(image) for image in images], "label": labels})
+    return pd.DataFrame({"image": [str(image) for image in images], "label": labels}, dtype=object)
 
 
 def _visible_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
