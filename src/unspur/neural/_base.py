@@ -1,7 +1,6 @@
 """What the neural classifier and regressor share: networks in place of the learner."""
 
 import copy
-import os
 from dataclasses import replace
 from itertools import count
 from numbers import Real
@@ -30,12 +29,12 @@ from ._predictor import NetworkPredictor, as_examples, choose_device
 
 _FOLDS = 3
 _EFFECTIVE_ROWS_FOR_ONE_NETWORK = 20_000
-_STRENGTH_IN_TRAINING = 1.0
-_STEPS_OF_ALL_FOLDS = 1.2  # in plain trainings
+_STRENGTH_IN_TRAINING = 0.5
+# The steps of all folds together, in plain trainings. For a perceptron the penalty doubles a step's cost.
+_STEPS_FOR_IMAGES, _STEPS_FOR_VECTORS = 1.5, 1.0
 _OWN_NETWORK_RATE = 5e-4  # it may be pretrained
 _SOURCE_SIDE = 64
 _LEAST_SKILL = 2.0
-K = lambda n, d: float(os.environ.get(n, d))
 
 
 class BaseNeuralNuRD(BaseNuRD):
@@ -126,7 +125,7 @@ class BaseNeuralNuRD(BaseNuRD):
         encoder = None if isinstance(inputs.features, Examples) else FeatureEncoder.fit(inputs.features)
         directions = weighed.directions.residuals[:, : 0 if strength == 0 else None]
         weights = weighed.weights if directions.shape[1] else weighed.loss_weights
-        in_training = K("NL", _STRENGTH_IN_TRAINING) if strength is None else strength
+        in_training = _STRENGTH_IN_TRAINING if strength is None else strength
         fit = self._cross_fit(inputs, encoder, weights, folds, seed, directions, in_training, cells=cells)
 
         covered = np.unique(np.concatenate([held_out for _, held_out in folds]))
@@ -134,11 +133,7 @@ class BaseNeuralNuRD(BaseNuRD):
         own = Rows(None, label.values[covered], weighed.loss_weights[covered], label.n_classes)
         self._warn_if_collapsed(fit.scores[covered, :width], own)
         of_nuisance = Rows(None, directions[covered], weights[covered], None)
-        is_used = (
-            directions.shape[1]
-            and skill(fit.scores[covered, width:], of_nuisance) > _LEAST_SKILL
-            and K("T", 1)
-        )
+        is_used = directions.shape[1] and skill(fit.scores[covered, width:], of_nuisance) > _LEAST_SKILL
         used = fit.scores.shape[1] if is_used else width
         rows = weighed.head_rows(fit.scores[:, :used], (np.eye(used, width),), label).take(covered)
         head, floor, chosen = finish_head(rows, strength, fit.probes[:, :, :used])
@@ -203,10 +198,9 @@ class BaseNeuralNuRD(BaseNuRD):
         rate = rate or (None if self.network is None else _OWN_NETWORK_RATE)
         schedule = Schedule.default(n_rows, shape, epochs, batch_size and int(batch_size), rate)
         if epochs is None and n_folds > 1:
-            # The folds' mean makes up for shorter runs, so together they cost little more than one.
-            schedule = replace(
-                schedule, steps=int(schedule.steps * K("ST", _STEPS_OF_ALL_FOLDS) / min(n_folds, _FOLDS))
-            )
+            # The folds' mean makes up for shorter runs, so each stops well short of a plain training.
+            share = _STEPS_FOR_VECTORS if len(shape) == 1 else _STEPS_FOR_IMAGES
+            schedule = replace(schedule, steps=int(schedule.steps * share / min(n_folds, _FOLDS)))
         return schedule
 
     def _new_body(self, shape: tuple[int, ...]) -> nn.Module:

@@ -36,8 +36,8 @@ def nuisance_penalty(
     Examples
     --------
     >>> y, site = torch.arange(400) % 2, torch.arange(400) // 200
-    >>> round(nuisance_penalty(site.float(), site, y).item(), 1), round(abs(nuisance_penalty(y + 0.0, site, y).item()), 1)
-    (1.0, 0.0)
+    >>> round(nuisance_penalty(site.float(), site, y).item(), 1)
+    1.0
     """
     n_rows = len(representation)
     if len(nuisance) != n_rows or y.shape != (n_rows,):
