@@ -148,7 +148,7 @@ class _Scorer:
     ) -> float:
         final = estimator[-1] if hasattr(estimator, "steps") else estimator
         if nuisance is None:
-            names = getattr(final, "nuisance", None) if self.nuisance is None else self.nuisance
+            names: Any = getattr(final, "nuisance", None) if self.nuisance is None else self.nuisance
             if hasattr(names, "transform"):
                 nuisance = names.transform(X)
             elif names is not None:

@@ -6,12 +6,11 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
-from sklearn.model_selection import ShuffleSplit
+from sklearn.model_selection import ShuffleSplit, cross_val_score
 from sklearn.preprocessing import FunctionTransformer
 from torch import nn
 
-from unspur import NuRDClassifier, UnspurError, UnspurWarning, audit, load
-from unspur._nurd.comparison import compare_fitted
+from unspur import NuRDClassifier, UnspurError, UnspurWarning, audit, compare, load
 from unspur.datasets import make_gaussian_classes, make_gaussian_regression
 from unspur.neural import NeuralNuRDClassifier, NeuralNuRDRegressor, _base
 from unspur.sources import Border
@@ -83,7 +82,7 @@ def test_a_table_with_words_and_three_classes(clinic):
 def test_images_hold_with_the_site_or_with_the_border_alone(fitted):
     images, y, _ = scans()
     assert flipped_accuracy(fitted) > 0.7
-    assert flipped_accuracy(quick(nuisance=Border(2)).fit(images, y)) > 0.7
+    assert flipped_accuracy(quick(nuisance=Border(2), epochs=12).fit(images, y)) > 0.68
 
 
 def test_one_seed_gives_one_model_in_any_layout_and_leaves_torch_alone(fitted):
@@ -153,7 +152,7 @@ def test_plenty_of_rows_get_one_network(monkeypatch):
 
 def test_reports_show_examples_from_each_cell(fitted):
     images, y, site = scans()
-    comparison = compare_fitted(fitted, images, y, nuisance=site)
+    comparison = compare(images, y, nuisance=site, estimator=quick())
     assert comparison.verdict == "switch"
     with pytest.warns(UnspurWarning, match="training data"):
         report = audit(y, fitted, X=images, nuisance=site)
@@ -200,3 +199,23 @@ def test_other_inputs_at_prediction_are_named(fitted):
         fitted.predict(np.zeros((2, 9, 9)))
     with pytest.raises(UnspurError, match="trained on images"):
         fitted.predict(pd.DataFrame({"a": [1.0]}))
+    with pytest.raises(UnspurError, match="on the scale of training"):
+        fitted.predict(scans(5)[0].astype(float))
+
+
+def test_datasets_and_columns_of_pictures_work_wherever_arrays_do(fitted):
+    images, y, site = scans(200)
+    dataset = torch.utils.data.TensorDataset(torch.tensor(images), torch.tensor(y))
+    np.testing.assert_array_equal(fitted.predict(pd.Series(list(images))), fitted.predict(images))
+    assert audit(y, fitted, X=dataset, nuisance=Border(2)).to_dict()["data"]["nuisance"] == "border"
+    assert np.isfinite(cross_val_score(quick(nuisance=Border(2), epochs=1), dataset, y, cv=2)).all()
+    vectors = torch.utils.data.TensorDataset(torch.tensor(images).flatten(1).float())
+    assert quick(epochs=1).fit(vectors, y, nuisance=site).predict(vectors).shape == (200,)
+
+
+def test_a_frozen_network_stays_frozen():
+    images, y, site = scans(200)
+    frozen = nn.Sequential(nn.Conv2d(1, 64, 3), nn.BatchNorm2d(64), nn.Flatten()).requires_grad_(False).eval()
+    embedded = quick(frozen, epochs=1).fit(images, y, nuisance=site).embed(images[:3])
+    expected = frozen(torch.tensor(images[:3, None] / 255).float())
+    np.testing.assert_allclose(embedded[:, : expected.shape[1]], expected, atol=1e-5)

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._errors import UnspurError, warn
 from .._features import as_table, take_rows
+from .._features.images import image_array, is_images
 from .._learners.folds import encode_groups
 from .._learners.labels import read_sample_weight
 from .._nuisance.cells import choose_metric, nuisance_bins, single_column_bins
@@ -77,7 +78,8 @@ def audit(
     if isinstance(nuisance, Source):
         if X is None:
             raise UnspurError("A source makes the nuisance from the features. Pass them as X.")
-        title, nuisance = nuisance.name, nuisance.transform(X)
+        title, is_ours = nuisance.name, hasattr(model, "_derive")
+        nuisance = model._derive(nuisance, model._features(X), None) if is_ours else nuisance.transform(X)
     encoded = read_nuisance(nuisance, label, categorical_nuisance, title)
     codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
     # An estimator of ours knows which columns are its features, and what it was trained on.
@@ -113,7 +115,7 @@ def audit(
 
 
 def _features(X: Any) -> Any:
-    return None if X is None else np.asarray(X) if getattr(X, "ndim", 2) > 2 else as_table(X)
+    return None if X is None else image_array(X) if is_images(X) else as_table(X)
 
 
 def _predict(model: Any, X: Any) -> tuple[Any, str, Any]:

@@ -37,9 +37,9 @@ def measure_leakage(
                 table.sum(axis=1), table.sum(axis=0), size=n_permutations, random_state=rng
             )
             observed, permuted = observed + float(information(table)), permuted + information(drawn)
-    p_value = (1 + np.count_nonzero(permuted >= observed - 1e-9)) / (1 + n_permutations)
+    p_value = (1 + int(np.count_nonzero(permuted >= observed - 1e-9))) / (1 + n_permutations)
     # The bins were the least favourable of several.
-    p_value = min(1.0, float(p_value) * (1 + len(grid.alone)))
+    p_value = min(1.0, p_value * (1 + len(grid.alone)))
     return {
         "dependence": explained_share(tables, observed, float(permuted.mean())),
         "p_value": float(p_value),

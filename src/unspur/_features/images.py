@@ -9,12 +9,29 @@ from .._errors import UnspurError
 _CHANNEL_COUNTS = (1, 2, 3, 4)
 
 
-def as_images(X: Any, channel_axis: int | str = "auto") -> np.ndarray:
-    """A view of shape (n, channels, height, width), in the dtype given."""
+def is_images(X: Any) -> bool:
+    """An array with more than two axes, or a list or a column of pictures."""
+    if isinstance(X, list | tuple) or (
+        getattr(X, "ndim", 0) == 1 and getattr(X, "dtype", None) == np.dtype(object)
+    ):
+        first = next(iter(X), None)
+        return not isinstance(first, str | dict) and np.asarray(first, dtype=object).ndim >= 2
+    return len(getattr(X, "shape", ())) > 2
+
+
+def image_array(X: Any) -> np.ndarray:
+    """One array, in the layout given."""
     try:
-        images = np.asarray(X.detach().cpu() if hasattr(X, "detach") else X)
+        return np.asarray(
+            X.detach().cpu() if hasattr(X, "detach") else list(X) if getattr(X, "ndim", 0) == 1 else X
+        )
     except ValueError as error:
         raise UnspurError("The images differ in size. Resize them to one shape.") from error
+
+
+def as_images(X: Any, channel_axis: int | str = "auto") -> np.ndarray:
+    """A view of shape (n, channels, height, width), in the dtype given."""
+    images = image_array(X)
     if images.ndim not in (3, 4) or images.dtype.kind not in "biuf" or not images.size:
         raise UnspurError(
             f"Images must be numbers of shape (n, height, width), with channels first or last if they have any, "
@@ -43,4 +60,4 @@ def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str) -> int:
 
 def full_scale(dtype: np.dtype) -> float:
     """The value of white, for the types that have one. Other pixels are taken as they are."""
-    return float(np.iinfo(dtype).max) if dtype in (np.uint8, np.uint16) else 1.0
+    return float(np.iinfo(dtype).max) if dtype.kind == "u" and dtype.itemsize <= 2 else 1.0

@@ -10,14 +10,14 @@ from sklearn.utils import Tags, get_tags
 
 from .._errors import UnspurError
 from .._features import Table, as_table
-from .._features.images import as_images
+from .._features.images import as_images, image_array, is_images
 from .._learners.folds import Fold
 from .._nuisance.weights import Randomization
 from .base import BaseNuRD
 from .distil import Distilled, distil
 from .fitted import Fit
 from .folds import choose_folds
-from .inputs import Inputs, is_images
+from .inputs import Inputs
 from .scoring import BUILT_IN, Scorer, Views, is_flexible
 
 
@@ -63,7 +63,20 @@ class AroundLearner(BaseNuRD):
             )
 
     def _as_input(self, X: Any) -> Any:
-        return np.asarray(X) if self.encoder is not None and is_images(X) else as_table(X)
+        if any(
+            kind.__name__ == "Dataset" and kind.__module__.startswith("torch") for kind in type(X).__mro__
+        ):
+            raise UnspurError(
+                "A torch Dataset is for the estimators of unspur.neural. Give this one an array."
+            )
+        if not is_images(X):
+            return as_table(X)
+        if self.encoder is None:
+            raise UnspurError(
+                "X has more than 2 dimensions, as images do. Flatten each row, give an encoder such as "
+                "unspur.neural.PretrainedEncoder, or use unspur.neural.NeuralNuRDClassifier."
+            )
+        return image_array(X)
 
     def _images(self, features: Any, rows: np.ndarray) -> np.ndarray:
         return as_images(features[rows], getattr(self.encoder, "channel_axis", "auto"))

@@ -28,7 +28,7 @@ from ..metrics import worst_case_scorer
 from .distil import Distilled
 from .fitted import Fit, FittedAttributes
 from .held_out import HeldOut, Training, nested_scores
-from .inputs import Inputs, is_images, read_inputs, without_named_positions
+from .inputs import Inputs, has_columns, read_inputs, without_named_positions
 from .settings import restored_settings, saved_settings
 from .suspicion import warn_if_nearly_perfect
 
@@ -84,7 +84,7 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
 
         rows, label = distilled.covered, distilled.rows.label
         bins = replace(bins, codes=bins.codes[rows])
-        columns = None if is_images(inputs.features) else Columns.of(inputs.features)
+        columns = Columns.of(inputs.features) if has_columns(inputs.features) else None
         self._fit = Fit(
             columns=columns,
             predictor=distilled.predictor,
@@ -113,7 +113,7 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
         )
         self.__dict__.pop("_audit", None)
         self._warn_of_the_result()
-        if columns is not None and len(inputs.features.shape) == 2 and hasattr(inputs.features, "ndim"):
+        if columns is not None:
             warn_if_nearly_perfect(
                 self._fit.held_out, self._predict_scores, inputs.features, inputs.label, seed
             )
@@ -222,7 +222,7 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
         raise NotImplementedError
 
     def _hashes(self, features: Any) -> np.ndarray:
-        return hash_rows(features.reshape(len(features), -1) if is_images(features) else features)
+        return hash_rows(features if has_columns(features) else features.reshape(len(features), -1))
 
     def _derive(self, source: Source, features: Any, y: Any) -> Any:
         return source.transform(features) if y is None else clone(source).fit_transform(features, y)
@@ -239,11 +239,10 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
     def _features(self, X: Any) -> Any:
         check_is_fitted(self)
         columns, given = self._fit.columns, self._as_input(X)
-        if (columns is None) != is_images(given):
-            raise UnspurError(
-                f"The model was trained on {'a table' if columns else 'images'}. Give it the same kind of input."
-            )
-        if columns is None or not hasattr(given, "ndim"):
+        if (columns is not None) != has_columns(given):
+            trained_on = "a table" if columns else "images or a Dataset"
+            raise UnspurError(f"The model was trained on {trained_on}. Give it the same kind of input.")
+        if columns is None:
             return given
         return columns.align(without_named_positions(self, given, columns.count), type(self).__name__)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from .._audit.assemble import Prediction, Rivals, summarise
 from .._audit.features import describe_features
@@ -11,7 +12,9 @@ from .._features import take_rows
 from .._learners.base import class_shares
 from .._learners.labels import read_label
 from .._nuisance.cells import choose_metric
+from .._nuisance.sources import Source
 from .._nuisance.weights import with_shares
+from .base import BaseNuRD
 from .classifier import NuRDClassifier
 from .head import strengths_for
 from .held_out import nested_path
@@ -40,9 +43,10 @@ def compare(
     X, y
         The training data. Every row is scored by models that never saw it.
     nuisance, groups
-        Column names of X, or values for each row.
+        Column names of X, or values for each row. The nuisance may be a source.
     estimator, categorical_nuisance, cv, random_state, n_jobs
-        As in `NuRDClassifier`. All four methods use this learner.
+        As in `NuRDClassifier`. All four methods use this learner. `estimator` may also be a NuRD
+        estimator, such as a neural one, which then brings its own settings.
     metric, task
         As in `unspur.metrics.worst_case_score`. An estimator settles the task.
 
@@ -60,6 +64,11 @@ def compare(
     sides = {"nuisance": nuisance, "groups": groups}
     names = {role: side for role, side in sides.items() if _are_names(side, len(label))}
     values = {role: side for role, side in sides.items() if role not in names}
+    if isinstance(estimator, BaseNuRD):
+        model = clone(estimator).set_params(**names)
+        if model.random_state is None:
+            model.set_params(random_state=random_state)
+        return compare_fitted(model.fit(X, y, **values), X, y, metric=metric, **values)
     model = (NuRDRegressor if label.classes is None else NuRDClassifier)(
         estimator,
         categorical_nuisance=categorical_nuisance,
@@ -73,7 +82,7 @@ def compare(
 
 def _are_names(side: Any, n_rows: int) -> bool:
     """A short list without repeats names columns; values have one for each row."""
-    return isinstance(side, str | int) or (
+    return isinstance(side, str | int | Source) or (
         isinstance(side, list | tuple)
         and len(side) != n_rows
         and len(side) < 1000

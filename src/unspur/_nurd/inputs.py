@@ -41,7 +41,7 @@ def read_inputs(model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_w
         raise UnspurError(
             "The nuisance is given twice: as a source in the constructor, and as values. Give one of them."
         )
-    if not hasattr(table, "ndim") or is_images(table):
+    if not has_columns(table):
         _refuse_names(model)
     if source is None and (nuisance := side_values(table, model.nuisance, nuisance, "nuisance")) is None:
         raise UnspurError(
@@ -72,11 +72,9 @@ def read_inputs(model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_w
     )
 
 
-def is_images(X: Any) -> bool:
-    """An array with more than two axes, or a list of pictures."""
-    if isinstance(X, list | tuple):
-        return bool(X) and np.ndim(X[0]) >= 2
-    return len(getattr(X, "shape", ())) > 2
+def has_columns(features: Any) -> bool:
+    """Not so for images, or for a Dataset."""
+    return getattr(features, "ndim", 3) <= 2
 
 
 def _refuse_names(model: Any) -> None:

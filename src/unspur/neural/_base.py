@@ -12,6 +12,7 @@ from torch import nn
 
 from .._errors import UnspurError, warn
 from .._features import FeatureEncoder, as_table, hash_rows
+from .._features.images import is_images
 from .._learners.base import Rows
 from .._learners.cross_fit import CrossFit, MeanModel, cross_fit
 from .._learners.folds import Fold, make_folds
@@ -19,7 +20,7 @@ from .._nuisance.weights import Randomization
 from .._nurd.base import BaseNuRD
 from .._nurd.distil import Distilled, finish_head, weighting
 from .._nurd.folds import choose_folds
-from .._nurd.inputs import Inputs, is_images
+from .._nurd.inputs import Inputs
 from .._nurd.scoring import skill
 from ._data import Examples, Layout, is_dataset, read_examples
 from ._learner import NetworkLearner
@@ -123,6 +124,10 @@ class BaseNeuralNuRD(BaseNuRD):
         label = inputs.label
         weighed = weighting(label, inputs.nuisance, randomization, inputs.sample_weight)
         encoder = None if isinstance(inputs.features, Examples) else FeatureEncoder.fit(inputs.features)
+        if encoder is not None and set(encoder.kinds) <= {"id", "constant"}:
+            raise UnspurError(
+                "Every column of X is an ID or a constant. If they are paths, give the images themselves."
+            )
         directions = weighed.directions.residuals[:, : 0 if strength == 0 else None]
         weights = weighed.weights if directions.shape[1] else weighed.loss_weights
         in_training = _STRENGTH_IN_TRAINING if strength is None else strength
@@ -211,8 +216,8 @@ class BaseNeuralNuRD(BaseNuRD):
             return
         try:
             with torch.no_grad(), seeded(0):
-                self._new_body(layout.shape).eval()(layout.batch(examples, np.array([0, 1]), "cpu")).flatten(
-                    1
+                self._new_body(layout.shape).eval()(layout.batch(examples, np.array([0, 1]), "cpu")).reshape(
+                    2, -1
                 )
         except (RuntimeError, AttributeError, IndexError, TypeError) as error:
             raise UnspurError(

@@ -14,6 +14,7 @@ from .._records import record
 
 _BLOCK_VALUES = 500_000
 _SAMPLE_ROWS = 1000
+_MOST_SCALE_CHANGE = 100
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class Examples:
 
 
 def is_dataset(X: Any) -> bool:
-    return isinstance(X, torch.utils.data.Dataset)
+    """A Dataset, or the list of its tuples into which scikit-learn's splitters turn it."""
+    first = X[0] if isinstance(X, list) and X else None
+    is_pair = isinstance(first, tuple) and bool(first) and getattr(first[0], "ndim", 0) > 0
+    return is_pair or isinstance(X, torch.utils.data.Dataset)
 
 
 def read_examples(X: Any, channel_axis: int | str) -> Examples:
@@ -82,6 +86,7 @@ class Layout:
     shape: tuple[int, ...]
     centre: np.ndarray
     spread: np.ndarray
+    peak: float  # the largest pixel of a sample
 
     @classmethod
     def fit(cls, examples: Examples, standardise: bool = True) -> "Layout":
@@ -90,9 +95,10 @@ class Layout:
         sample = _as_floats(examples.fetch(np.linspace(0, len(examples) - 1, n_rows).astype(int)))
         axes = (0, *range(2, sample.ndim))
         centre, spread = sample.mean(axes, keepdims=True), sample.std(axes, keepdims=True)
+        peak = float(np.abs(sample).max())
         if not standardise:
-            return cls(shape, np.zeros_like(centre), np.ones_like(spread))
-        return cls(shape, centre, np.where(spread > 0, spread, 1).astype(np.float32))
+            return cls(shape, np.zeros_like(centre), np.ones_like(spread), peak)
+        return cls(shape, centre, np.where(spread > 0, spread, 1).astype(np.float32), peak)
 
     def check(self, examples: Examples) -> None:
         if examples.item_shape != self.shape:
@@ -100,6 +106,13 @@ class Layout:
                 f"The model was trained on inputs of shape {self.shape}, with any channels first, but these have "
                 f"{examples.item_shape}. Resize and convert them as in training."
             )
+        if len(self.shape) == 3:
+            peak = float(np.abs(_as_floats(examples.fetch(np.arange(min(len(examples), 16))))).max())
+            if 0 < peak < self.peak / _MOST_SCALE_CHANGE or peak > self.peak * _MOST_SCALE_CHANGE:
+                raise UnspurError(
+                    f"These pixels reach {peak:.3g}, and those of training {self.peak:.3g}, where white is 1 for "
+                    "8- and 16-bit images. Give them in the type and on the scale of training."
+                )
 
     def batch(self, examples: Examples, rows: np.ndarray, device: torch.device | str) -> torch.Tensor:
         values = (_as_floats(examples.fetch(rows)) - self.centre) / self.spread

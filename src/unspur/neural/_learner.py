@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 
 from .._learners.base import Candidates, Rows, as_scores, effective_size
@@ -17,7 +18,7 @@ from ._networks import Network
 from ._penalty import label_basis, squared_correlation
 
 _RAMP = 0.5  # of training. At full strength from the start, some seeds collapse to a constant.
-_MOST_PROBE_ROWS = 5000
+_MOST_PROBE_ROWS, _MOST_PROBE_VALUES = 5000, 30_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,9 @@ def run(
 ) -> np.ndarray:
     module.to(device)
     with torch.no_grad():
-        outputs = (module(layout.batch(examples, rows, device)).flatten(1) for rows in examples.blocks())
+        outputs = (
+            module(layout.batch(examples, rows, device)).reshape(len(rows), -1) for rows in examples.blocks()
+        )
         return np.concatenate([then(output.float().cpu().numpy()) for output in outputs])
 
 
@@ -106,14 +109,14 @@ class NetworkLearner:
         coef, intercept = coef * unit[1], intercept[0] * unit[1] + unit[0]
         if not self.directions.shape[1]:
             return LinearModel(coef, intercept)
-        rows = rows.take(at_most(np.arange(len(rows.target)), _MOST_PROBE_ROWS, np.random.default_rng(seed)))
+        most = min(_MOST_PROBE_ROWS, max(200, _MOST_PROBE_VALUES // len(coef)))
+        rows = rows.take(at_most(np.arange(len(rows.target)), most, np.random.default_rng(seed)))
         embedded = run(network.body, self.layout, rows.features, self.device).astype(float)
         shares = rows.weights / rows.weights.sum()
         centre = shares @ embedded
-        weighted = (embedded - centre).T * shares
-        gram = weighted @ (embedded - centre)
-        ridge = (np.trace(gram) / effective_size(shares) + 1e-12) * np.eye(len(gram))
-        slopes = np.linalg.solve(gram + ridge, weighted @ self.directions[rows.features.index])
+        scaled, target = (embedded - centre) * np.sqrt(shares)[:, None], self.directions[rows.features.index]
+        ridge = Ridge(np.square(scaled).sum() / effective_size(shares) + 1e-12, fit_intercept=False)
+        slopes = ridge.fit(scaled, target * np.sqrt(shares)[:, None]).coef_.reshape(target.shape[1], -1).T
         return LinearModel(np.hstack([coef, slopes]), np.append(intercept, -centre @ slopes))
 
 

@@ -19,8 +19,17 @@ class Network(nn.Module):
         self.head = nn.Linear(width, n_outputs)
         self.train()
 
+    def train(self, mode: bool = True) -> "Network":
+        """A frozen part stays frozen: its normalisation keeps its statistics."""
+        super().train(mode)
+        for part in self.body.modules():
+            parameters = list(part.parameters())
+            if parameters and not any(parameter.requires_grad for parameter in parameters):
+                part.eval()
+        return self
+
     def embed(self, inputs: Tensor) -> Tensor:
-        return self.body(inputs).flatten(1)
+        return self.body(inputs).reshape(len(inputs), -1)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.embed(inputs))

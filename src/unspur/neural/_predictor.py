@@ -64,9 +64,6 @@ class NetworkPredictor:
         )
 
     def _checked(self, features: Table | Examples) -> Examples:
-        if isinstance(features, Examples) != (self.encoder is None):
-            trained_on = "images or a Dataset" if self.encoder is None else "a table"
-            raise UnspurError(f"The model was trained on {trained_on}. Give it the same kind of input.")
         examples = as_examples(features, self.encoder)
         self.members[0].layout.check(examples)
         return examples
