@@ -198,7 +198,7 @@ def _notes(grid: Grid, model: Prediction, metric: str) -> list[str]:
 def _not_covered(grid: Grid) -> list[str]:
     name = grid.nuisance_name
     limits = [
-        f"A new site: any value of {name} that these rows lack.",
+        f"A new site, or any other value of {name} that these rows lack.",
         f"A nuisance that was not named. The model may lean on something other than {name}.",
         f"A change in what the features look like for the same {grid.label.name} and {name}.",
     ]
