@@ -8,7 +8,9 @@ from sklearn.preprocessing import scale
 from unspur import UnspurError, UnspurWarning, nuisance_weights
 from unspur._learners.labels import read_label
 from unspur._nuisance.descriptors import describe_images
+from unspur._nuisance.directions import nuisance_directions
 from unspur._nuisance.encoding import read_nuisance
+from unspur._nuisance.weights import randomize
 from unspur.sources import Border, ShuffledNgrams, ShuffledPatches
 
 N = 600
@@ -117,3 +119,17 @@ def test_identical_images_are_a_constant_nuisance():
 def test_what_cannot_be_described_is_refused(values, words):
     with pytest.raises(UnspurError, match=words):
         read_nuisance(values, LABEL)
+
+
+def test_an_image_nuisance_is_constrained_only_by_the_class_that_it_suggests():
+    rng = np.random.default_rng(0)
+    label = read_label(rng.integers(2, size=600))
+    nuisance = read_nuisance(
+        2 * label.values[:, None, None] + rng.normal(size=(600, 1, 1)) * np.ones((6, 6)), label
+    )
+    found = [
+        randomize(label, nuisance, np.arange(600), np.ones(600), 0, penalised) for penalised in (False, True)
+    ]
+    directions = nuisance_directions(label, nuisance, found[1].association, found[1].weights)
+    assert len(np.unique(directions.positions.round(6))) == 2
+    assert found[1].weights.max() < found[0].weights.max() / 2

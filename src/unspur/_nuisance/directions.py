@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._learners.base import log_probabilities
 from .._learners.labels import Label
 from .association import Association
 from .design import one_hot, splines, standardised_numbers
@@ -31,16 +32,19 @@ class Directions:
 def nuisance_directions(
     label: Label, nuisance: Nuisance, association: Association, weights: np.ndarray
 ) -> Directions:
-    positions = _standardised(_summary(nuisance, association))
+    positions = _standardised(_summary(label, nuisance, association))
     unexplained = residuals(positions, label, weights)
     whitening = _whitening(unexplained, weights)
     return Directions(unexplained @ whitening, positions @ whitening)
 
 
-def _summary(nuisance: Nuisance, association: Association) -> np.ndarray:
+def _summary(label: Label, nuisance: Nuisance, association: Association) -> np.ndarray:
     bins, statistic = association.bins, association.statistic
     if bins.kind == "levels" and len(bins.names) <= _MOST_DIRECTIONS:
         return one_hot(bins.codes)
+    if nuisance.is_described and label.classes is not None:
+        # Only the class that it suggests. How strongly it does so is often real signal, and worth keeping.
+        return one_hot((log_probabilities(statistic) - np.log(np.bincount(label.values))).argmax(axis=1))
     width = len(nuisance.numbers) + sum(len(column.levels or ()) for column in nuisance.categories)
     if width <= 2 * _MOST_DIRECTIONS:
         indicators = [one_hot(column.values) for column in nuisance.categories]

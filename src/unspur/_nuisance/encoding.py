@@ -57,6 +57,11 @@ class Nuisance:
         return self.title or listing(dict.fromkeys(c.describes or c.name for c in self.columns), 3)
 
     @property
+    def is_described(self) -> bool:
+        """Whether it was images or text. Those tend to hold some of the real signal as well."""
+        return all(column.describes for column in self.columns)
+
+    @property
     def categories(self) -> list[Column]:
         return [column for column in self.columns if column.levels is not None]
 

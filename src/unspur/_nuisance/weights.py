@@ -18,6 +18,8 @@ from .overlap import check_overlap
 _FEW_EFFECTIVE_ROWS_A_CLASS = 25
 _MOST_PAIRED_LEVELS = 12
 _MOST_STANDARD_ERRORS_A_ROW = 0.3
+# Where the nuisance holds real signal, the heaviest rows are merely the hardest, and should not steer the fit.
+_MOST_STANDARD_ERRORS_IF_DESCRIBED = 0.08
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,17 @@ class Randomization:
 
 
 def randomize(
-    label: Label, nuisance: Nuisance, groups: np.ndarray, sample_weight: np.ndarray, seed: int
+    label: Label,
+    nuisance: Nuisance,
+    groups: np.ndarray,
+    sample_weight: np.ndarray,
+    seed: int,
+    penalised: bool = False,
 ) -> Randomization:
-    """Weights under which the label and the nuisance are independent."""
+    """Weights under which the label and the nuisance are independent.
+
+    `penalised` says that a penalty will remove what clipping leaves of the association.
+    """
     _refuse_a_label_that_never_varies(label)
     association = find_association(label, nuisance, groups, sample_weight, seed)
     notices = nuisance.notices() + check_overlap(label, nuisance, association)
@@ -45,7 +55,12 @@ def randomize(
         ratio = _ratio_from_pairs(label, nuisance, association, groups, sample_weight, seed)
     n_clipped = 0
     if association.probability is None or association.bins.kind != "levels":
-        ratio, n_clipped = clip_heavy_weights(ratio)
+        most = (
+            _MOST_STANDARD_ERRORS_IF_DESCRIBED
+            if penalised and nuisance.is_described
+            else _MOST_STANDARD_ERRORS_A_ROW
+        )
+        ratio, n_clipped = clip_heavy_weights(ratio, most)
     shares = class_shares(strata, sample_weight, strata.max() + 1)
     weights = with_shares(ratio * sample_weight, strata, shares)
 
@@ -59,7 +74,9 @@ def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> 
     return scaled / scaled.mean()
 
 
-def clip_heavy_weights(weights: np.ndarray) -> tuple[np.ndarray, int]:
+def clip_heavy_weights(
+    weights: np.ndarray, most: float = _MOST_STANDARD_ERRORS_A_ROW
+) -> tuple[np.ndarray, int]:
     """Cap estimated weights so that no row holds more than a part of 1 / √ESS of their sum.
 
     One row then moves a mean by less than its standard error. A fixed cap could not undo a strong association.
@@ -67,7 +84,7 @@ def clip_heavy_weights(weights: np.ndarray) -> tuple[np.ndarray, int]:
     clipped = weights
     for _ in range(20):
         cap = max(
-            _MOST_STANDARD_ERRORS_A_ROW * clipped.sum() / np.sqrt(effective_size(clipped)),
+            most * clipped.sum() / np.sqrt(effective_size(clipped)),
             3 * np.median(weights),
         )
         if clipped.max() <= cap * 1.01:

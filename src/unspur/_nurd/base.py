@@ -71,7 +71,9 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
         inputs = read_inputs(self, X, y, nuisance, groups, sample_weight)
         prior = self._prior(inputs)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        randomization = randomize(inputs.label, inputs.nuisance, inputs.groups, inputs.sample_weight, seed)
+        randomization = randomize(
+            inputs.label, inputs.nuisance, inputs.groups, inputs.sample_weight, seed, penalised=strength != 0
+        )
         for notice in randomization.notices:
             warn(notice)
         if inputs.n_duplicates > max(1, len(inputs.label) // 100):
