@@ -106,7 +106,9 @@ def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
         )
     values = (ours.scores.today - plain.scores.today, ours.scores.worst_case - plain.scores.worst_case)
     low, high = np.quantile(np.subtract(figures[0], figures[1]), [_TAIL, 1 - _TAIL], axis=1)
-    high[1] = max(high[1], _most_gain(ours, plain, correlations))
+    own, other = (table.variances * table.inflation(worst_mix(table)) for table in (ours, plain))
+    unpaired = _upper_bound(ours, own) - _lower_bound(plain, other)
+    high[1] = max(high[1], min(_most_gain(ours, plain, correlations), unpaired))
     first, second = (
         Estimate(value=value, low=min(float(low[k]), value), high=max(float(high[k]), value))
         for k, value in enumerate(values)
