@@ -92,6 +92,11 @@ def test_tiny_cells_give_a_range_and_a_coarser_figure():
     assert model["coarse_worst_case"]["value"] == 0
 
 
+def test_a_model_that_holds_only_at_chance_is_said_to():
+    y, z, guesses = np.random.default_rng(0).integers(2, size=(3, 8000))
+    assert "may be no better than predicting" in audit(y, guesses, nuisance=z).to_dict()["verdict"]["reason"]
+
+
 def test_an_empty_cell_lets_its_class_fall_to_zero():
     y, z = np.repeat([0, 0, 1], 500), np.repeat(["a", "b", "a"], 500)
     report = audit(y, y, nuisance=z)

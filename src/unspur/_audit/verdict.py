@@ -109,14 +109,12 @@ class Judge:
         return f"between {self._score(worst['low'])} and {self._score(worst['high'])} in the worst case"
 
     def _floor(self, worst: WorstCase) -> str:
-        if not worst["is_figure"] or worst["value"] > self.no_features + _WORTH_A_WORD * self.unit:
+        above = (worst["value"] - self.no_features) / self.unit
+        is_surely_above = worst["low"] is not None and worst["low"] > self.no_features
+        if not worst["is_figure"] or (above > _WORTH_A_WORD and is_surely_above):
             return ""
-        side = (
-            "worse than"
-            if worst["value"] < self.no_features - _WORTH_A_WORD * self.unit
-            else "about as low as"
-        )
-        return f" Its worst case is {side} predicting without features ({self._score(self.no_features)})."
+        side = "is worse than" if above < -_WORTH_A_WORD else "may be no better than"
+        return f" Its worst case {side} predicting without features ({self._score(self.no_features)})."
 
     def _score(self, value: float | None) -> str:
         return (
