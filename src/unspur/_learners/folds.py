@@ -1,5 +1,6 @@
 """Folds that keep groups and duplicate rows whole, and spread every cell evenly."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -75,6 +76,11 @@ def make_folds(cells: np.ndarray, groups: np.ndarray, n_folds: int, rng: np.rand
     fold_of_group[order] = np.arange(len(sizes)) % n_folds
     fold = fold_of_group[groups]
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
+
+
+def covered_rows(folds: Sequence[Fold]) -> np.ndarray:
+    """The rows that some fold holds out."""
+    return np.unique(np.concatenate([held_out for _, held_out in folds]))
 
 
 def users_folds(cv: Any, features: Any, label: np.ndarray, groups: np.ndarray | None) -> list[Fold]:

@@ -74,6 +74,13 @@ def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> 
     return scaled / scaled.mean()
 
 
+def with_equal_classes(weights: np.ndarray, label: Label) -> np.ndarray:
+    """A label of values has no classes, and keeps its weights."""
+    if label.n_classes is None:
+        return weights
+    return with_shares(weights, label.values, np.full(label.n_classes, 1 / label.n_classes))
+
+
 def clip_heavy_weights(
     weights: np.ndarray, most: float = _MOST_STANDARD_ERRORS_A_ROW
 ) -> tuple[np.ndarray, int]:

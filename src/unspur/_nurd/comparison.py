@@ -13,7 +13,7 @@ from .._learners.base import class_shares
 from .._learners.labels import read_label
 from .._nuisance.cells import choose_metric
 from .._nuisance.sources import Source
-from .._nuisance.weights import with_shares
+from .._nuisance.weights import with_equal_classes
 from .base import BaseNuRD
 from .classifier import NuRDClassifier
 from .head import strengths_for
@@ -68,15 +68,15 @@ def compare(
         model = clone(estimator).set_params(**names)
         if model.random_state is None:
             model.set_params(random_state=random_state)
-        return compare_fitted(model.fit(X, y, **values), X, y, metric=metric, **values)
-    model = (NuRDRegressor if label.classes is None else NuRDClassifier)(
-        estimator,
-        categorical_nuisance=categorical_nuisance,
-        cv=cv,
-        random_state=random_state,
-        n_jobs=n_jobs,
-        **names,
-    )
+    else:
+        model = (NuRDRegressor if label.classes is None else NuRDClassifier)(
+            estimator,
+            categorical_nuisance=categorical_nuisance,
+            cv=cv,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            **names,
+        )
     return compare_fitted(model.fit(X, y, **values), X, y, metric=metric, **values)
 
 
@@ -103,7 +103,7 @@ def compare_fitted(
     """`model` must have just been fitted on these rows. Unless `full`, the plain fit is the only rival."""
     held_out, training = model._held_out(), model._training
     inputs = read_inputs(model, X, y, nuisance, groups, None)
-    label, shown = inputs.label, take_rows(inputs.features, training.covered)
+    label = inputs.label
 
     def rival(name: str, weights: np.ndarray, sampling: str) -> Prediction:
         scores = model._rival_scores(inputs, weights, sampling, f"Comparing with the {name} fit")
@@ -113,9 +113,7 @@ def compare_fitted(
     others = [rival("plain", inputs.sample_weight, "none")]
     by_strength = {}
     if full:
-        balanced = training.weights
-        if label.n_classes is not None:
-            balanced = with_shares(balanced, label.values, np.full(label.n_classes, 1 / label.n_classes))
+        balanced = with_equal_classes(training.weights, label)
         others += [rival("reweighted", training.weights, "none"), rival("subsampled", balanced, "subsample")]
         rows = training.head_rows
         if rows.has_nuisance_scores:
@@ -128,6 +126,6 @@ def compare_fitted(
         held_out.prediction("NuRD", held_out.scores, model._fit.class_prior),
         choose_metric(metric, label),
         rivals=Rivals(others, model.strength_, by_strength),
-        **(describe_features(shown, model) if full else {}),
+        **(describe_features(take_rows(inputs.features, training.covered), model) if full else {}),
     )
     return Report(summary)

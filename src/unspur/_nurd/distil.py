@@ -10,7 +10,7 @@ from .._learners.labels import Label
 from .._learners.linear import LinearModel
 from .._nuisance.directions import Directions, nuisance_directions, residuals
 from .._nuisance.encoding import Nuisance
-from .._nuisance.weights import Randomization, with_shares
+from .._nuisance.weights import Randomization, with_equal_classes
 from .._records import record
 from .head import HeadRows, fit_head
 from .nuisance_scores import nuisance_scores
@@ -63,8 +63,7 @@ def weighting(
         loss_weights, weights = randomization.weights, sample_weight
     else:
         # Equal classes give a rare one its say in the fit and in the choice of strength.
-        equal = np.full(label.n_classes, 1 / label.n_classes)
-        loss_weights = weights = with_shares(randomization.weights, label.values, equal)
+        loss_weights = weights = with_equal_classes(randomization.weights, label)
     return Weighting(
         weights, loss_weights, nuisance_directions(label, nuisance, randomization.association, weights)
     )

@@ -6,9 +6,7 @@ from .._learners.labels import Label
 from .._nuisance.association import Association
 from .._nuisance.bins import cell_counts
 from .._nuisance.directions import Directions
-from .scoring import Score, Scorer
-
-_LEAST_SKILL = 2.0
+from .scoring import LEAST_SKILL, Score, Scorer
 
 
 def nuisance_scores(
@@ -41,7 +39,7 @@ def nuisance_scores(
         covariance = (directions.residuals[rows].T * weights[rows]) @ own.held_out[rows, 0]
         found.append((scorer.nuisance(_positive(directions.positions @ covariance), weights, None), None))
     # A score that does not follow the nuisance could only cancel noise with noise.
-    return [(score, tie) for score, tie in found if score.skill > _LEAST_SKILL]
+    return [(score, tie) for score, tie in found if score.skill > LEAST_SKILL]
 
 
 def _positive(values: np.ndarray) -> np.ndarray:

@@ -12,13 +12,14 @@ from .._errors import UnspurError
 from .._features import FeatureEncoder, Table
 from .._learners.base import Learner, Model, Rows, row_losses
 from .._learners.cross_fit import CrossFit, cross_fit
-from .._learners.folds import Fold
+from .._learners.folds import Fold, covered_rows
 from .._learners.linear import LinearLearner
 from .._learners.trees import TreeLearner
 from .._learners.wrapped import WrappedLearner, is_linear, picks_columns, takes_sparse
 from .._records import record
 
 BUILT_IN = ("linear", "trees")
+LEAST_SKILL = 2.0  # under this `skill`, a score is taken for noise
 _TREE_SHARES = (0.0, 1.0, 0.5, 0.25, 0.75)  # on a tie, the simpler wins
 
 
@@ -95,7 +96,7 @@ class Scorer:
         """By default flexible learners get thinned rows; `sampling` sets one way for all."""
         self._sampling = sampling
         self.views, self.folds, self._seed, self._n_jobs = views, folds, seed, n_jobs
-        self.covered = np.unique(np.concatenate([held_out for _, held_out in folds]))
+        self.covered = covered_rows(folds)
         self.is_built_in = estimator is None or isinstance(estimator, str)
         self._estimator, self._cells = estimator, cells
         self._in_use: tuple[str, ...] = (

@@ -15,13 +15,13 @@ from .._features import FeatureEncoder, as_table, hash_rows
 from .._features.images import is_images
 from .._learners.base import Rows
 from .._learners.cross_fit import CrossFit, MeanModel, cross_fit
-from .._learners.folds import Fold, make_folds
+from .._learners.folds import Fold, covered_rows, make_folds
 from .._nuisance.weights import Randomization
 from .._nurd.base import BaseNuRD
 from .._nurd.distil import Distilled, finish_head, weighting
 from .._nurd.folds import choose_folds
 from .._nurd.inputs import Inputs
-from .._nurd.scoring import skill
+from .._nurd.scoring import LEAST_SKILL, skill
 from ._data import Examples, Layout, is_dataset, read_examples
 from ._learner import NetworkLearner
 from ._loop import Schedule, seeded
@@ -35,7 +35,6 @@ _STRENGTH_IN_TRAINING = 0.5
 _STEPS_FOR_IMAGES, _STEPS_FOR_VECTORS = 1.5, 1.0
 _OWN_NETWORK_RATE = 5e-4  # it may be pretrained
 _SOURCE_SIDE = 64
-_LEAST_SKILL = 2.0
 
 
 class BaseNeuralNuRD(BaseNuRD):
@@ -133,12 +132,12 @@ class BaseNeuralNuRD(BaseNuRD):
         in_training = _STRENGTH_IN_TRAINING if strength is None else strength
         fit = self._cross_fit(inputs, encoder, weights, folds, seed, directions, in_training, cells=cells)
 
-        covered = np.unique(np.concatenate([held_out for _, held_out in folds]))
+        covered = covered_rows(folds)
         width = fit.scores.shape[1] - directions.shape[1]
         own = Rows(None, label.values[covered], weighed.loss_weights[covered], label.n_classes)
         self._warn_if_collapsed(fit.scores[covered, :width], own)
         of_nuisance = Rows(None, directions[covered], weights[covered], None)
-        is_used = directions.shape[1] and skill(fit.scores[covered, width:], of_nuisance) > _LEAST_SKILL
+        is_used = directions.shape[1] and skill(fit.scores[covered, width:], of_nuisance) > LEAST_SKILL
         used = fit.scores.shape[1] if is_used else width
         rows = weighed.head_rows(fit.scores[:, :used], (np.eye(used, width),), label).take(covered)
         head, floor, chosen = finish_head(rows, strength, fit.probes[:, :, :used])
@@ -227,7 +226,7 @@ class BaseNeuralNuRD(BaseNuRD):
 
     @staticmethod
     def _warn_if_collapsed(scores: np.ndarray, rows: Rows) -> None:
-        if skill(scores, rows) < _LEAST_SKILL:
+        if skill(scores, rows) < LEAST_SKILL:
             warn(
                 "The network collapsed to a constant, or learned nothing that holds on held-out rows. Try a lower "
                 "strength or learning rate, more epochs, or a pretrained encoder."
