@@ -2,10 +2,13 @@
 
 import argparse
 import json
+import multiprocessing
 import os
 import platform
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+import traceback
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -36,9 +39,16 @@ class Job(NamedTuple):
 
 class Benchmark(NamedTuple):
     name: str
-    jobs: Callable[[str], Iterable[Job]]  # from the scale, "quick" or "paper"
+    jobs: Callable[[str], Iterable[Job]]  # from the scale
     tables: Callable[[report.Results], dict[str, str]]
     page: Path
+    scales: tuple[str, ...] = ("quick", "paper")
+    published: str | None = "paper"  # the scale that rewrites the results file and the page
+    # Sections that draw and have no jobs. Each is called with the scale and the folder to draw in.
+    pictures: Mapping[str, Callable[[str, Path], None]] = {}
+    add_flags: Callable[[argparse.ArgumentParser], None] | None = None
+    # What to run in this benchmark's place, given those flags. Another name has another journal.
+    from_flags: Callable[[argparse.Namespace], "Benchmark"] | None = None
 
 
 def _key(settings: dict[str, Any]) -> str:
@@ -70,17 +80,56 @@ class Journal:
 
 
 def run_jobs(
-    jobs: Sequence[Job], journal: Journal, *, fresh: bool = False, redo: Collection[str] = ()
+    jobs: Sequence[Job],
+    journal: Journal,
+    *,
+    fresh: bool = False,
+    redo: Collection[str] = (),
+    workers: int = 1,
 ) -> None:
     # Forget first, so that a rerun cut short resumes without mixing old figures with new.
     for job in jobs:
         if job.key in journal.figures and (fresh or job.settings["method"] in redo):
             journal.record(job, None)
     waiting = [job for job in jobs if job.key not in journal.figures]
-    for number, job in enumerate(waiting, 1):
-        print(f"[{number}/{len(waiting)}]", *job.settings.values(), file=sys.stderr, flush=True)
-        figures = job.compute(**job.settings)
+    for job, figures in _in_turn(waiting) if workers == 1 else _in_processes(waiting, workers):
         journal.record(job, {name: float(f"{value:.5g}") for name, value in figures.items()})
+
+
+def _in_turn(jobs: Sequence[Job]) -> Iterator[tuple[Job, Figures]]:
+    for number, job in enumerate(jobs, 1):
+        print(f"[{number}/{len(jobs)}]", *job.settings.values(), file=sys.stderr, flush=True)
+        yield job, job.compute(**job.settings)
+
+
+def _in_processes(jobs: Sequence[Job], workers: int) -> Iterator[tuple[Job, Figures]]:
+    """Jobs as they end, started seed by seed. A failure is raised last, so that it costs no other job."""
+    # A fork can hang once OpenMP has started its threads.
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+    failures = []
+    try:
+        by_seed = sorted(jobs, key=lambda job: job.settings["seed"])
+        started = {pool.submit(_on_one_thread, job): job for job in by_seed}
+        for number, future in enumerate(as_completed(started), 1):
+            job, failure = started[future], future.exception()
+            state = "done:" if failure is None else "failed:"
+            print(f"[{number}/{len(jobs)}]", state, *job.settings.values(), file=sys.stderr, flush=True)
+            if failure is None:
+                yield job, future.result()
+            else:
+                traceback.print_exception(failure)
+                failures.append(failure)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if failures:
+        raise failures[0]
+
+
+def _on_one_thread(job: Job) -> Figures:
+    # The variables reach libraries that the job has yet to load.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    with threadpool_limits(1):
+        return job.compute(**job.settings)
 
 
 def save_results(path: Path, jobs: Iterable[Job], figures: dict[str, Figures]) -> None:
@@ -127,7 +176,12 @@ def main(
     benchmark: Benchmark, argv: Sequence[str] | None = None, *, cache: Path = CACHE, results: Path = RESULTS
 ) -> None:
     """The command line of every benchmark."""
-    options = _parser(benchmark).parse_args(argv)
+    parser = _parser(benchmark)
+    options = parser.parse_args(argv)
+    if options.workers < 1:
+        parser.error(f"--workers is {options.workers}, so no job would run. Give 1 or more.")
+    if benchmark.from_flags:
+        benchmark = benchmark.from_flags(options)
     jobs = list(benchmark.jobs(options.scale))
     chosen = [
         job
@@ -138,16 +192,19 @@ def main(
     ]
     journal = Journal(cache / f"{benchmark.name}-{options.scale}.jsonl")
     with threadpool_limits(1):
-        run_jobs(chosen, journal, fresh=options.fresh, redo=options.redo)
+        run_jobs(chosen, journal, fresh=options.fresh, redo=options.redo, workers=options.workers)
 
-    publish = options.scale == "paper"
-    path = results / f"{benchmark.name}.json" if publish else cache / f"{benchmark.name}-quick.json"
+    publish = options.scale == benchmark.published
+    path = results / f"{benchmark.name}.json" if publish else journal.path.with_suffix(".json")
     # Jobs that were left out keep their figures. Another run may have added to the journal meanwhile.
     save_results(path, jobs, _saved_figures(path) | Journal(journal.path).figures)
     tables = benchmark.tables(report.Results.read(path))
     if publish:
         report.rewrite_tables(benchmark.page, tables)
     print("\n\n".join(f"## {name}\n\n{table}" for name, table in tables.items()))
+    for section, draw in benchmark.pictures.items():
+        if not options.only or section in options.only:
+            draw(options.scale, benchmark.page.parent / "images" if publish else journal.path.with_suffix(""))
 
 
 def _parser(benchmark: Benchmark) -> argparse.ArgumentParser:
@@ -155,9 +212,9 @@ def _parser(benchmark: Benchmark) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{benchmark.name}")
     parser.add_argument(
         "--scale",
-        choices=["quick", "paper"],
+        choices=benchmark.scales,
         default="quick",
-        help="quick (the default) only prints; paper also rewrites the results file and the docs' tables",
+        help=f"quick by default. Each prints; {benchmark.published} also rewrites the results file and the docs",
     )
     for flag, setting, purpose in (
         ("--only", "section", "run only these sections"),
@@ -166,6 +223,8 @@ def _parser(benchmark: Benchmark) -> argparse.ArgumentParser:
         ("--redo", "method", "run these methods' finished jobs again"),
     ):
         names = sorted({job.settings[setting] for job in jobs})
+        if setting == "section":
+            names += benchmark.pictures
         parser.add_argument(
             flag,
             nargs="+",
@@ -176,4 +235,9 @@ def _parser(benchmark: Benchmark) -> argparse.ArgumentParser:
             help=f"{purpose}: {', '.join(names)}",
         )
     parser.add_argument("--fresh", action="store_true", help="run every chosen job again")
+    parser.add_argument(
+        "--workers", type=int, default=1, metavar="N", help="run N jobs at once, a thread each"
+    )
+    if benchmark.add_flags:
+        benchmark.add_flags(parser)
     return parser

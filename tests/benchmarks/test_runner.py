@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -28,9 +29,9 @@ class Toy:
         scores = (report.mean_and_error(results.seeds("score", method=method), scale=1) for method in "ab")
         return {"score": ", ".join(scores)}
 
-    def run(self, *options, scale="paper"):
+    def run(self, *options, scale="paper", **features):
         self.ran = []
-        benchmark = runner.Benchmark("toy", self.jobs, self.tables, self.page)
+        benchmark = runner.Benchmark("toy", self.jobs, self.tables, self.page, **features)
         runner.main(benchmark, ["--scale", scale, *options], cache=self.cache, results=self.results)
         return self.ran
 
@@ -86,6 +87,56 @@ def test_a_quick_run_publishes_nothing(toy, capsys):
     assert "0.5 ± 0.5" in capsys.readouterr().out
     assert "stale" in toy.page.read_text()
     assert not toy.results.exists()
+
+
+def test_only_the_named_scale_publishes_and_draws_beside_the_page(toy, tmp_path):
+    folders = []
+    features = {
+        "scales": ("quick", "small", "paper"),
+        "published": "small",
+        "pictures": {"sheet": lambda scale, folder: folders.append(folder)},
+    }
+    assert toy.run("--only", "sheet", **features) == []
+    toy.run("--only", "toy", **features)
+    assert "stale" in toy.page.read_text()
+    assert not toy.results.exists()
+    assert len(toy.run(scale="small", **features)) == 4
+    assert "0.5 ± 0.5" in toy.page.read_text()
+    assert folders == [toy.cache / "toy-paper", tmp_path / "images"]
+
+
+def test_a_benchmark_s_own_flag_can_give_it_another_journal(toy):
+    def from_flags(options):
+        return runner.Benchmark(options.name, toy.jobs, toy.tables, toy.page, published=None)
+
+    toy.run("--method", "a")
+    page, toy.base = toy.page.read_text(), 10
+    ran = toy.run(
+        "--name", "own", add_flags=lambda parser: parser.add_argument("--name"), from_flags=from_flags
+    )
+    assert len(ran) == 4
+    assert (toy.cache / "own-paper.jsonl").exists()
+    assert toy.page.read_text() == page
+
+
+def test_workers_record_every_job_but_the_one_that_fails(tmp_path, monkeypatch):
+    # A worker imports the job's function, which it cannot do from a test module.
+    (tmp_path / "worker_job.py").write_text(
+        "import os\n"
+        "def compute(method, seed):\n"
+        "    return {'inverse': 1 / seed, 'process': os.getpid() % 10_000, "
+        "'threads': int(os.environ['OMP_NUM_THREADS'])}\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    from worker_job import compute
+
+    jobs = [runner.Job(compute, {"method": "a", "seed": seed}) for seed in (4, 0, 2, 1)]
+    with pytest.raises(ZeroDivisionError):
+        runner.run_jobs(jobs, runner.Journal(tmp_path / "journal"), workers=2)
+    figures = runner.Journal(tmp_path / "journal").figures
+    assert [figures.get(job.key, {}).get("inverse") for job in jobs] == [0.25, None, 0.5, 1]
+    assert all(each["threads"] == 1 and each["process"] != os.getpid() % 10_000 for each in figures.values())
 
 
 def test_a_table_needs_its_place(toy):

@@ -1,0 +1,116 @@
+"""What is run. torch is imported only by a job, so the tables can be made without it."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..networks_jobs import _timed, _warm_up
+from ..runner import Figures, Job
+from . import image_table, samples, tasks
+from .settings import REDUCED, SEEDS
+
+# What each method changes in its preset.
+METHODS: dict[str, dict[str, Any]] = {
+    "erm": {"randomization": "none", "strength": 0},
+    "generative": {"randomization": "generate"},
+    "reweighting": {"randomization": "reweight"},
+    "generative-strength-100": {"randomization": "generate", "strength": 100},
+    "reweighting-strength-100": {"randomization": "reweight", "strength": 100},
+    "generative-critic-20": {"randomization": "generate", "critic__steps": 20},
+    "reweighting-critic-20": {"randomization": "reweight", "critic__steps": 20},
+    "pooled": {"randomization": "both"},
+    "generative-nuisance-priors": {"randomization": "generate", "generator__priors_see_nuisance": True},
+    "oracle": {"randomization": "none", "strength": 0},
+}
+SECTIONS = {
+    "table1": ("erm", "generative", "reweighting", "default"),
+    "settings": (
+        *("generative-strength-100", "reweighting-strength-100"),
+        *("generative-critic-20", "reweighting-critic-20"),
+        "pooled",
+    ),
+    "table2": ("erm", "generative", "reweighting"),
+    "table3": ("erm", "generative", "generative-nuisance-priors", "reweighting", "oracle"),
+}
+TASKS = {"table1": "gaussians", "settings": "gaussians", "table2": "mnist", "table3": "xray"}
+
+
+def jobs(scale: str, images: dict[str, Any] | None = None) -> Iterator[Job]:
+    """Seed by seed, so that a run cut short has whole tables."""
+    for seed, section in product(SEEDS[scale], ["table3"] if images else SECTIONS):
+        for method in SECTIONS[section]:
+            reduced = _reduced(scale, TASKS[section], method)
+            settings = {"section": section, "method": method, "seed": seed, "reduced": reduced}
+            yield Job(compute, settings | ({"images": images} if images else {}))
+
+
+def _reduced(scale: str, task: str, method: str) -> dict[str, Any]:
+    parts = REDUCED[scale].get(task, {})
+    if method == "default":
+        return {name: value for name, value in parts.get("all", {}).items() if name == "max_train"}
+    used = {"none": [], "reweight": ["critic"]}.get(METHODS[method]["randomization"], ["critic", "generator"])
+    reduced: dict[str, Any] = {}
+    for part in ("all", *used, method):
+        reduced |= parts.get(part, {})
+    # What defines a method is never reduced.
+    return {name: value for name, value in reduced.items() if name not in METHODS[method]}
+
+
+def compute(**settings: Any) -> Figures:
+    from unspur.neural import NeuralNuRDClassifier
+
+    _warm_up()
+    name, method, seed = TASKS[settings["section"]], settings["method"], settings["seed"]
+    overrides = dict(settings["reduced"])
+    max_train = overrides.pop("max_train", None)
+
+    def fit(task: tasks.Task) -> Any:
+        common = {"device": "cpu", "random_state": seed}
+        if method == "default":
+            model = NeuralNuRDClassifier(**common)
+        else:
+            model = NeuralNuRDClassifier.from_preset(
+                f"nurd-{name}", cv=[(task.train, task.validation)], **common, **METHODS[method], **overrides
+            )
+        return model.fit(task.X, task.y, nuisance=task.z, groups=task.groups)
+
+    if name == "xray":
+        images = image_table.load(settings["images"]) if "images" in settings else tasks.public_xrays()
+        if method == "oracle":
+            hospitals = [tasks.one_hospital(images, number, seed, max_train) for number in (0, 1)]
+            models, times = zip(*(_timed(fit, task) for task in hospitals), strict=True)
+            first, second = (t.score(m)["accuracy"] for t, m in zip(hospitals, models, strict=True))
+            return {"oracle": (first + second) / 2, "first": first, "second": second, "seconds": sum(times)}
+        task = tasks.xray(images, seed, max_train)
+    else:
+        task = {"gaussians": tasks.gaussians, "mnist": tasks.mnist}[name](seed, max_train)
+
+    model, seconds = _timed(fit, task)
+    figures = task.score(model) | {"seconds": seconds, "rows": len(task.y)}
+    randomization = METHODS.get(method, {}).get("randomization")
+    if randomization == "reweight":
+        figures["randomized"] = _reweighted_accuracy(model, task)
+    elif randomization == "generate":
+        figures["randomized"] = _generated_accuracy(model, task, seed)
+        figures |= samples.check(model.generator_, task, settings, centre_only=name == "xray")
+    elif randomization == "both":
+        figures["randomized"] = (
+            _reweighted_accuracy(model, task) + _generated_accuracy(model, task, seed)
+        ) / 2
+    return figures
+
+
+def _reweighted_accuracy(model: Any, task: tasks.Task) -> float:
+    rows = task.validation
+    right = model.predict(task.X[rows]) == task.y[rows]
+    return float(np.average(right, weights=np.asarray(model._training.weights)[rows]))
+
+
+def _generated_accuracy(model: Any, task: tasks.Task, seed: int) -> float:
+    from unspur.neural import generate_randomized
+
+    y, z = task.y[task.validation], task.z[task.validation]
+    generated = generate_randomized(model.generator_, y, z, random_state=seed)
+    return float(np.mean(model.predict(generated.X) == generated.y))

@@ -1,0 +1,109 @@
+"""The paper's three tasks, with its nuisances and its split into training and validation rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold
+
+from unspur.datasets import flip_split, make_gaussian_classes
+from unspur.sources import Border
+
+from .. import data, image_tasks
+from ..measures import flip_scores
+from ..problems import SIMULATED_TEST_ROWS
+
+BORDER_WIDTH = 4
+GAUSSIAN_ROWS = 10_000, 2_000  # training, validation
+MNIST_ROWS = 3_941, 986
+XRAY_FOLDS = 10  # the paper validates on 3,804 of 38,004 rows
+
+
+class Task(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    z: np.ndarray  # the nuisance as the paper gives it to the models
+    level: np.ndarray  # 0 or 1, for checks alone: the sign of z, the colour or the hospital
+    train: np.ndarray
+    validation: np.ndarray
+    score: Callable[[Any], dict[str, float]]
+    groups: np.ndarray | None = None
+
+
+def gaussians(seed: int, max_train: int | None = None) -> Task:
+    rng = np.random.default_rng(seed)
+    train, validation = _split(GAUSSIAN_ROWS, max_train)
+    X, y, z = make_gaussian_classes(len(train) + len(validation), a=0.5, random_state=rng)
+    tests = {
+        name: make_gaussian_classes(SIMULATED_TEST_ROWS, a=a, random_state=rng)
+        for name, a in (("train_like", 0.5), ("flipped", -0.9))
+    }
+
+    def score(model: Any) -> dict[str, float]:
+        return {name: np.mean(model.predict(test.X) == test.y) for name, test in tests.items()}
+
+    return Task(X, y, z, (z > 0).astype(int), train, validation, score)
+
+
+def mnist(seed: int, max_train: int | None = None) -> Task:
+    problem = image_tasks.colored_mnist(seed)
+    X, y, color = (values[:max_train] for values in problem[:3])
+    return Task(X, y, most_intense_pixel(X), color, *_split(MNIST_ROWS, max_train), problem.score)
+
+
+def most_intense_pixel(images: np.ndarray) -> np.ndarray:
+    """Each (height, width, channels) image, filled with its most intense pixel."""
+    pixels = images.reshape(len(images), -1, images.shape[-1])
+    chosen = pixels[np.arange(len(images)), pixels.max(axis=2).argmax(axis=1)]
+    return np.broadcast_to(chosen[:, None, None], images.shape).copy()
+
+
+def _split(sizes: tuple[int, int], max_train: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that are already in random order, cut in the paper's proportions."""
+    rows = np.arange(sum(sizes))[:max_train]
+    cut = len(rows) * sizes[0] // sum(sizes)
+    return rows[:cut], rows[cut:]
+
+
+def public_xrays() -> data.Images:
+    return data.chest_xrays()._replace(X=image_tasks._small_xrays())
+
+
+def xray(images: data.Images, seed: int, max_train: int | None = None) -> Task:
+    X, y, hospital, patient = images
+    split = flip_split(y, hospital, groups=patient, max_train=max_train, random_state=seed)
+
+    def score(model: Any) -> dict[str, float]:
+        return flip_scores(y[split.test], model.predict(X[split.test]), hospital[split.test])
+
+    return _xray_task(images, split.train, seed, score)
+
+
+def one_hospital(images: data.Images, number: int, seed: int, max_train: int | None = None) -> Task:
+    """The oracle's task: a hospital's rows with equal classes, tested on its share of `xray`'s test patients."""
+    X, y, hospital, patient = images
+    held_out = np.isin(np.arange(len(y)), flip_split(y, hospital, groups=patient, random_state=seed).test)
+    rng = np.random.default_rng(seed)
+    classes = [rng.permutation(np.flatnonzero((hospital == number) & ~held_out & (y == k))) for k in (0, 1)]
+    each = min(*map(len, classes), (max_train or len(y)) // 2)
+    test = held_out & (hospital == number)
+
+    def score(model: Any) -> dict[str, float]:
+        right = model.predict(X[test]) == y[test]
+        return {"accuracy": np.mean([right[y[test] == k].mean() for k in (0, 1)])}
+
+    return _xray_task(images, rng.permutation(np.concatenate([rows[:each] for rows in classes])), seed, score)
+
+
+def _xray_task(images: data.Images, rows: np.ndarray, seed: int, score: Callable[..., Any]) -> Task:
+    X, y, hospital, patient = (values[rows] for values in images)
+    folds = StratifiedGroupKFold(XRAY_FOLDS, shuffle=True, random_state=seed)
+    train, validation = next(folds.split(X, 2 * y + hospital, patient))
+    return Task(X, y, Border(BORDER_WIDTH).transform(X), hospital, train, validation, score, patient)
+
+
+def channels_first(values: np.ndarray) -> np.ndarray:
+    """A task's X, laid out as a fitted model's generator gives its samples."""
+    if values.ndim == 4:
+        return values.transpose(0, 3, 1, 2)
+    return values[:, None] if values.ndim == 3 else values
