@@ -1,0 +1,230 @@
+"""What all models of p(x | y, z) share: the checks, the held-out rows, the seeds and the batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from torch import Tensor, nn
+
+from ..._errors import UnspurError
+from ..._features.images import as_images, find_channel_axis, image_array, is_images
+from ..._learners.folds import encode_groups, make_folds
+from ...datasets._sample import Seed, generator
+from .._loop import Schedule, seeded, train
+from .._predictor import choose_device
+from .conditions import Condition, ConditionEncoder, Conditions, strata
+
+RowValues = Callable[[Tensor, Condition], Tensor]  # one number for each row of a batch
+
+_FOLDS = 5  # one is held out
+_BLOCK_VALUES = 1_000_000  # of x, in a batch that needs no gradient
+_SAMPLED_ROWS = 1024  # sampling goes position by position, so it pays to take many rows at once
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Each row's x, as the network models it, with its label and nuisance."""
+
+    targets: Tensor
+    conditions: Conditions
+    device: str
+
+    def batch(self, rows: np.ndarray) -> tuple[Tensor, Condition]:
+        return self.targets[rows].to(self.device), self.conditions.batch(rows, self.device)
+
+    def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        size = int(np.clip(_BLOCK_VALUES // (16 * self.targets[0].numel()), 16, 8192))
+        return np.split(rows, range(size, len(rows), size))
+
+    @torch.no_grad()
+    def mean(self, values: RowValues, rows: np.ndarray) -> float:
+        return sum(float(values(*self.batch(block)).sum()) for block in self.blocks(rows)) / len(rows)
+
+
+@dataclass(frozen=True)
+class Training:
+    """One fit's rows. A model that is trained in stages calls `minimise` for each."""
+
+    rows: Rows
+    kept: np.ndarray
+    held_out: np.ndarray
+    rng: np.random.Generator
+
+    def minimise(
+        self,
+        network: nn.Module,
+        loss: RowValues,
+        schedule: Schedule,
+        doing: str = "Training the generator",
+        held_out_loss: RowValues | None = None,
+    ) -> None:
+        """Leave the network in the state that did best on the held-out rows."""
+        train(
+            network,
+            lambda rows, _: loss(*self.rows.batch(self.kept[rows])).mean(),
+            lambda: self.rows.mean(held_out_loss or loss, self.held_out),
+            np.ones(len(self.kept)),
+            schedule,
+            _draw_seed(self.rng),
+            doing,
+        ).restore_best(network)
+
+
+@dataclass(frozen=True)
+class ImageForm:
+    """The layout and type of the user's images, so that samples can be given in the same."""
+
+    shape: tuple[int, ...]  # channels, height, width
+    channel_axis: int | None
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, X: Any, channel_axis: int | str) -> "ImageForm":
+        if not is_images(X):
+            raise UnspurError(
+                "This generator models images, but X is not. For a table, use GaussianGenerator."
+            )
+        given = image_array(X)
+        shape = as_images(given, channel_axis).shape[1:]
+        axis = find_channel_axis(given.shape, channel_axis) if given.ndim == 4 else None
+        return cls(shape, axis, given.dtype)
+
+    def read(self, X: Any) -> np.ndarray:
+        """With channels first."""
+        images = as_images(X, self.channel_axis or 1)
+        if images.shape[1:] != self.shape:
+            raise UnspurError(
+                f"The generator was trained on images of shape {self.shape}, with channels first, but these "
+                f"have {images.shape[1:]}. Resize and convert them as in training."
+            )
+        return images
+
+    def write(self, images: np.ndarray) -> np.ndarray:
+        arranged = images[:, 0] if self.channel_axis is None else np.moveaxis(images, 1, self.channel_axis)
+        return np.ascontiguousarray(as_type(arranged, self.dtype))
+
+
+def as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The nearest values that the type can hold."""
+    if values.dtype.kind == "f" and dtype.kind in "biu":
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        values = np.rint(values).clip(low, high)
+    return values.astype(dtype, copy=False)
+
+
+class Generator(BaseEstimator, ABC):
+    """A model of p(x | y, z), from which x can be drawn for any pairing of label and nuisance."""
+
+    tag: ClassVar[str]
+    _counts: ClassVar[tuple[str, ...]] = ("batch_size",)  # settings that are whole numbers from 1 up
+    _amounts: ClassVar[tuple[str, ...]] = ("epochs", "learning_rate")  # settings that are positive
+
+    epochs: float
+    batch_size: int
+    learning_rate: float
+    channel_axis: int | str
+    device: str
+    random_state: Seed
+
+    def fit(self, X: Any, y: Any, nuisance: Any, *, groups: Any = None) -> Self:
+        """Train on four fifths of the rows, and keep the epoch that did best on the rest.
+
+        `y` holds classes, or values as floats. `nuisance` is a column, a table or images. Rows that share
+        one of `groups` are held out together.
+        """
+        self.__dict__.pop("device_", None)  # A fit that fails leaves no half-trained model in use.
+        self._check_settings()
+        rng, device = generator(self.random_state), choose_device(self.device)
+        self._measure(X)
+        self.conditions_ = ConditionEncoder.fit(y, nuisance, self.channel_axis)
+        rows = self._rows(X, y, nuisance, device)
+        folds = make_folds(strata(y), encode_groups(groups, len(rows.targets)), _FOLDS, rng)
+        kept, held_out = max(folds, key=lambda fold: -abs(_FOLDS * len(fold[1]) - len(rows.targets)))
+        with seeded(_draw_seed(rng)):
+            self.network_ = self._build().to(device)
+            self._train(Training(rows, kept, held_out, rng))
+        self.network_.eval()
+        self.device_ = device
+        return self
+
+    def sample(self, y: Any, nuisance: Any, *, random_state: Seed = None) -> Any:
+        """Draw one x for each row, in the layout and type of the X that `fit` saw."""
+        self._check_fitted()
+        conditions = self.conditions_.encode(y, nuisance)
+        blocks = np.split(np.arange(len(conditions)), range(_SAMPLED_ROWS, len(conditions), _SAMPLED_ROWS))
+        with seeded(_draw_seed(generator(random_state))), torch.no_grad():
+            drawn = [self._draw(conditions.batch(block, self.device_)).cpu() for block in blocks]
+        return self._write(torch.cat(drawn))
+
+    def score(self, X: Any, y: Any, nuisance: Any) -> float:
+        """The mean log-likelihood of a row, or the model's nearest objective. Higher is better."""
+        self._check_fitted()
+        rows = self._rows(X, y, nuisance, self.device_)
+        return rows.mean(self._log_likelihood, np.arange(len(rows.targets)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "device_")
+
+    @abstractmethod
+    def _measure(self, X: Any) -> None:
+        """Check the training X, and note what `_read` and `_write` need."""
+
+    @abstractmethod
+    def _read(self, X: Any) -> Tensor:
+        """All rows, as the targets of `_log_likelihood`."""
+
+    @abstractmethod
+    def _write(self, targets: Tensor) -> Any:
+        """The inverse of `_read`."""
+
+    @abstractmethod
+    def _build(self) -> nn.Module:
+        """The untrained network, which becomes `network_`."""
+
+    @abstractmethod
+    def _log_likelihood(self, targets: Tensor, condition: Condition) -> Tensor:
+        """One number for each row."""
+
+    @abstractmethod
+    def _draw(self, condition: Condition) -> Tensor:
+        """Targets for a batch, drawn with torch's own random numbers, which are seeded."""
+
+    def _train(self, training: Training) -> None:
+        schedule = self._schedule(len(training.kept))
+        training.minimise(self.network_, lambda *batch: -self._log_likelihood(*batch), schedule)
+
+    def _schedule(self, n_rows: int) -> Schedule:
+        return Schedule.adam(n_rows, self.epochs, self.batch_size, self.learning_rate)
+
+    def _rows(self, X: Any, y: Any, nuisance: Any, device: str) -> Rows:
+        targets, conditions = self._read(X), self.conditions_.encode(y, nuisance)
+        if len(targets) != len(conditions):
+            raise UnspurError(
+                f"X has {len(targets):,} rows, but y has {len(conditions):,}. Give one label for each row."
+            )
+        return Rows(targets, conditions, device)
+
+    def _check_settings(self) -> None:
+        for name in self._counts:
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < 1:
+                raise UnspurError(f"{name} is {value!r}. Give a whole number, 1 or more.")
+        for name in self._amounts:
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not 0 < float(value) < np.inf:
+                raise UnspurError(f"{name} is {value!r}. Give a number above 0.")
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise UnspurError(
+                f"This {type(self).__name__} is not fitted yet. Call fit(X, y, nuisance) first."
+            )
+
+
+def _draw_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))

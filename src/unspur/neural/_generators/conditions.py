@@ -1,0 +1,209 @@
+"""The label and the nuisance, as a generator's networks see them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from ..._errors import UnspurError, listing
+from ..._features import Columns, FeatureEncoder, Matrix, as_table
+from ..._features.categories import count_levels
+from ..._features.cells import read_levels
+from ..._features.images import as_images, image_array, is_images
+from ..._features.table import column_at
+from ..._learners.labels import Label, read_label
+from .._data import Examples, Layout, read_examples
+
+_MOST_WHOLE_NUMBERS = 20
+_MOST_LEVELS = 256  # Beyond it, the feature encoder pools rare levels or reads the column as text.
+_IMAGE_FEATURES = 16
+
+
+class Condition(NamedTuple):
+    label: Tensor  # (n, classes) one-hot, or (n, 1) standardised
+    nuisance: Tensor  # (n, columns), or standardised images (n, c, h, w)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Many rows' conditions. Images become floats only batch by batch."""
+
+    label: Tensor
+    nuisance: Examples
+    layout: Layout
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def batch(self, rows: np.ndarray, device: str) -> Condition:
+        return Condition(self.label[rows].to(device), self.layout.batch(self.nuisance, rows, device))
+
+
+@dataclass(frozen=True)
+class _TableEncoder:
+    columns: Columns
+    levels: dict[int, pd.Index]  # by the column's position
+    others: FeatureEncoder | None
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame) -> "_TableEncoder":
+        found = {position: _levels(column_at(frame, position)) for position in range(frame.shape[1])}
+        levels = {position: index for position, index in found.items() if index is not None}
+        rest = frame.drop(columns=frame.columns[list(levels)])
+        return cls(Columns.of(frame), levels, FeatureEncoder.fit(rest) if rest.shape[1] else None)
+
+    def encode(self, frame: pd.DataFrame) -> sparse.csr_matrix:
+        if frame.shape[1] != self.columns.count:
+            raise UnspurError(
+                f"The nuisance has {frame.shape[1]} columns, but it had {self.columns.count} in training. "
+                "Give the same ones."
+            )
+        frame = pd.DataFrame(self.columns.align(frame) if self.columns.count > 1 else frame)
+        blocks = [_one_hot(column_at(frame, position), known) for position, known in self.levels.items()]
+        if self.others is not None:
+            blocks.append(self.others.linear(frame.drop(columns=frame.columns[list(self.levels)])))
+        return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")
+
+
+@dataclass(frozen=True)
+class ConditionEncoder:
+    classes: np.ndarray | None
+    centre: float  # of a continuous label
+    spread: float
+    table: _TableEncoder | None  # None for images
+    layout: Layout
+    channel_axis: int | str
+
+    @classmethod
+    def fit(cls, y: Any, nuisance: Any, channel_axis: int | str = "auto") -> "ConditionEncoder":
+        label = _read_label(y)
+        table = None if is_images(nuisance) else _TableEncoder.fit(_as_frame(nuisance))
+        layout = Layout.fit(_examples(nuisance, table, channel_axis), standardise=table is None)
+        centre, spread = float(label.values.mean()), float(label.values.std()) or 1.0
+        return cls(label.classes, centre, spread, table, layout, channel_axis)
+
+    @property
+    def label_width(self) -> int:
+        return 1 if self.classes is None else len(self.classes)
+
+    @property
+    def nuisance_shape(self) -> tuple[int, ...]:
+        """(columns,), or (channels, height, width)."""
+        return self.layout.shape
+
+    def encode(self, y: Any, nuisance: Any) -> Conditions:
+        if is_images(nuisance) != (self.table is None):
+            form = "images" if self.table is None else "a column or a table"
+            raise UnspurError(f"In training the nuisance was {form}. Give it in that form.")
+        label, examples = self._label(y), _examples(nuisance, self.table, self.channel_axis)
+        if len(label) != len(examples):
+            raise UnspurError(
+                f"y has {len(label):,} rows, but the nuisance has {len(examples):,}. Give both for each row."
+            )
+        self.layout.check(examples)
+        return Conditions(torch.tensor(label, dtype=torch.float32), examples, self.layout)
+
+    def _label(self, y: Any) -> np.ndarray:
+        if self.classes is None:
+            return (read_label(y, "regression").values[:, None] - self.centre) / self.spread
+        given = read_label(y, "classification")
+        assert given.classes is not None
+        codes = pd.Index(self.classes.tolist(), dtype=object).get_indexer(given.classes.astype(object))
+        if (codes < 0).any():
+            raise UnspurError(
+                f"y holds {listing(given.classes[codes < 0])}, which the generator never saw. "
+                f"Give only the classes of training: {listing(self.classes)}."
+            )
+        return np.eye(len(self.classes), dtype=np.float32)[codes[given.values]]
+
+
+class ConditionVector(nn.Module):
+    """The label and the nuisance side by side, in `width` numbers. Images go through a tiny encoder."""
+
+    def __init__(self, encoder: ConditionEncoder, sees_nuisance: bool = True) -> None:
+        super().__init__()
+        shape = encoder.nuisance_shape
+        self.nuisance: nn.Module | None = None
+        self.width = encoder.label_width
+        if sees_nuisance:
+            self.nuisance = nn.Identity() if len(shape) == 1 else _image_encoder(shape[0])
+            self.width += shape[0] if len(shape) == 1 else _IMAGE_FEATURES
+
+    def forward(self, condition: Condition) -> Tensor:
+        if self.nuisance is None:
+            return condition.label
+        return torch.cat([condition.label, self.nuisance(condition.nuisance)], dim=1)
+
+
+def strata(y: Any) -> np.ndarray:
+    """The classes or ranges that held-out rows should cover evenly."""
+    return _read_label(y).strata()[0]
+
+
+def _image_encoder(channels: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(channels, 8, 3, stride=2, padding=1),
+        nn.ReLU(),
+        nn.Conv2d(8, 16, 3, stride=2, padding=1),
+        nn.ReLU(),
+        nn.AdaptiveAvgPool2d(4),
+        nn.Flatten(),
+        nn.Linear(16 * 4 * 4, _IMAGE_FEATURES),
+        nn.Tanh(),
+    )
+
+
+def _read_label(y: Any) -> Label:
+    return read_label(y, "auto" if np.asarray(y).dtype.kind == "f" else "classification")
+
+
+def _as_frame(nuisance: Any) -> pd.DataFrame:
+    if nuisance is None:
+        raise UnspurError("The nuisance is None, but a generator draws x given it. Give one for each row.")
+    if sparse.issparse(nuisance):
+        nuisance = nuisance.toarray()
+    try:
+        is_column = np.ndim(nuisance) == 1
+        if is_column and hasattr(nuisance, "detach"):
+            nuisance = image_array(nuisance)
+        return pd.DataFrame(as_table(pd.DataFrame(nuisance) if is_column else nuisance)).infer_objects()
+    except ValueError as error:
+        raise UnspurError(f"The nuisance is not a column, a table or images. Read as X: {error}") from error
+
+
+def _examples(nuisance: Any, table: _TableEncoder | None, channel_axis: int | str) -> Examples:
+    if table is not None:
+        matrix = table.encode(_as_frame(nuisance)).astype(np.float32)
+        return read_examples(matrix.toarray() if matrix.shape[1] <= _MOST_LEVELS else matrix, "auto")
+    try:  # The nuisance need not share the layout of X, so the setting only breaks a tie.
+        images = as_images(nuisance, "auto")
+    except UnspurError:
+        images = as_images(nuisance, channel_axis)
+    return read_examples(images, 1)
+
+
+def _levels(column: pd.Series) -> pd.Index | None:
+    """The levels of a column of categories or of a few whole numbers."""
+    if column.dtype.kind in "mM":
+        return None
+    if column.dtype.kind in "iuf":
+        distinct = column.dropna().unique()
+        if len(distinct) > _MOST_WHOLE_NUMBERS or (distinct != np.round(distinct)).any():
+            return None
+    levels = pd.Index(list(count_levels(column)))
+    return levels if len(levels) <= _MOST_LEVELS else None
+
+
+def _one_hot(column: pd.Series, known: pd.Index) -> Matrix:
+    rows, levels = read_levels(column)
+    codes = known.get_indexer(pd.Index(levels))[rows]
+    if (codes < 0).any():
+        raise UnspurError(
+            f"The nuisance holds {listing(column[codes < 0].unique())}, which the generator never saw. "
+            f"Give only the levels of training: {listing(known)}."
+        )
+    return sparse.csr_matrix((np.ones(len(codes)), (np.arange(len(codes)), codes)), (len(codes), len(known)))

@@ -1,0 +1,132 @@
+"""The conditional Gaussian, for tables of numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from ..._errors import UnspurError, listing
+from ..._features import Columns, Table, as_table
+from ..._features.images import is_images
+from ...datasets._sample import Seed
+from .base import Generator, as_type
+from .conditions import Condition, ConditionVector
+
+_LOG_VARIANCE_LIMIT = 16.0  # A column that y and z fix would otherwise have no best variance.
+
+
+class GaussianGenerator(Generator):
+    """A Gaussian with independent columns, whose means and variances depend on the label and the nuisance.
+
+    The defaults are those of "Predictive Modeling in the Presence of Nuisance-Induced Spurious
+    Correlations". Columns of whole numbers are rounded when sampled.
+
+    Parameters
+    ----------
+    width : int
+        ReLU units in the one hidden layer.
+    epochs, batch_size, learning_rate
+        For Adam. The epoch with the best held-out likelihood is kept.
+    channel_axis : 1, -1 or "auto"
+        Where the channels are, if the nuisance is images.
+    device : str
+        A torch device, or "auto" for a GPU if there is one.
+    random_state : int, NumPy generator or None
+    """
+
+    tag = "gaussian"
+    _counts = (*Generator._counts, "width")
+
+    def __init__(
+        self,
+        *,
+        width: int = 16,
+        epochs: float = 100,
+        batch_size: int = 64,
+        learning_rate: float = 1e-3,
+        channel_axis: int | str = "auto",
+        device: str = "auto",
+        random_state: Seed = None,
+    ) -> None:
+        self.width = width
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.channel_axis = channel_axis
+        self.device = device
+        self.random_state = random_state
+
+    def _measure(self, X: Any) -> None:
+        table = _as_dense_table(X)
+        values = _as_numbers(table)
+        self._columns, self._no_rows = Columns.of(table), table[:0].copy()
+        self._centre, self._varies = values.mean(axis=0), np.ptp(values, axis=0) > 0
+        self._spread = values.std(axis=0)[self._varies]
+        self._centre[~self._varies] = values[0, ~self._varies]
+        if not self._varies.any():
+            raise UnspurError("Every row of X is the same, so there is nothing to model. Check the columns.")
+
+    def _read(self, X: Any) -> Tensor:
+        values = _as_numbers(self._columns.align(_as_dense_table(X), "the generator"))
+        return torch.tensor((values - self._centre)[:, self._varies] / self._spread, dtype=torch.float32)
+
+    def _write(self, targets: Tensor) -> Any:
+        values = np.tile(self._centre, (len(targets), 1))
+        values[:, self._varies] += targets.numpy() * self._spread
+        if not isinstance(self._no_rows, pd.DataFrame):
+            return as_type(values, self._no_rows.dtype)
+        columns = [
+            pd.Series(as_type(column, getattr(dtype, "numpy_dtype", dtype))).astype(dtype)
+            for column, dtype in zip(values.T, self._no_rows.dtypes, strict=True)
+        ]
+        return pd.concat(columns, axis="columns").set_axis(self._no_rows.columns, axis="columns")
+
+    def _build(self) -> nn.Module:
+        vector = ConditionVector(self.conditions_)
+        return nn.Sequential(
+            vector,
+            nn.Linear(vector.width, self.width),
+            nn.ReLU(),
+            nn.Linear(self.width, 2 * len(self._spread)),
+        )
+
+    def _moments(self, condition: Condition) -> tuple[Tensor, Tensor]:
+        mean, log_variance = self.network_(condition).chunk(2, dim=1)
+        return mean, _LOG_VARIANCE_LIMIT * torch.tanh(log_variance / _LOG_VARIANCE_LIMIT)
+
+    def _log_likelihood(self, targets: Tensor, condition: Condition) -> Tensor:
+        mean, log_variance = self._moments(condition)
+        terms = (targets - mean) ** 2 * torch.exp(-log_variance) + log_variance + math.log(2 * math.pi)
+        return -terms.sum(dim=1) / 2 - float(np.log(self._spread).sum())  # in the units of X
+
+    def _draw(self, condition: Condition) -> Tensor:
+        mean, log_variance = self._moments(condition)
+        return mean + torch.exp(log_variance / 2) * torch.randn_like(mean)
+
+
+def _as_dense_table(X: Any) -> Table:
+    if is_images(X):
+        raise UnspurError(
+            "GaussianGenerator models a table of numbers, but X is images. Use PixelCNNGenerator for pixels "
+            "that take two values, or VQVAEGenerator."
+        )
+    table = as_table(X)
+    return table.toarray() if isinstance(table, sparse.csr_matrix) else table
+
+
+def _as_numbers(table: Table) -> np.ndarray:
+    frame = pd.DataFrame(table).infer_objects()
+    others = [repr(name) for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+    if others:
+        raise UnspurError(
+            f"GaussianGenerator models numbers only, but these columns hold something else: {listing(others)}. "
+            "Drop or encode them, or use reweighting."
+        )
+    values = frame.to_numpy(dtype=float, na_value=np.nan)
+    if not np.isfinite(values).all():
+        raise UnspurError("Some values of X are missing (NaN) or infinite. Fill them, or drop their rows.")
+    return values
