@@ -26,7 +26,7 @@ def terms(u: Any, v: Any) -> Terms:
     label, nuisance, noise = (u + v) ** 2, (v - u) ** 2 * NUISANCE_VARIANCE, 1.5 * u**2 + 0.5 * v**2
     given_r, given_r_and_z = (nuisance + noise) / (label + nuisance + noise), noise / (label + noise)
     return Terms(
-        -np.log(2 * np.pi * np.e * given_r) / 2,
+        -np.log(2 * np.pi * given_r) / 2 - 0.5,
         np.log(given_r / given_r_and_z) / 2,
         np.log1p(nuisance / noise) / 2,
     )
