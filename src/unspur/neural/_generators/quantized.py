@@ -1,0 +1,146 @@
+"""The autoencoder of "Generating Diverse High-Fidelity Images with VQ-VAE-2", with both codes on one grid."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+STRIDE = 4  # pixels on a side of one code's square
+CODE_SIZE = 64
+
+_DECAY = 0.95
+_DEAD_SHARE = 0.03  # of an even share of the vectors
+_DROPOUT = 0.1
+
+
+class Quantised(NamedTuple):
+    vectors: Tensor  # the codes' vectors, which pass their gradient straight to the input
+    codes: Tensor
+    commitment: Tensor
+
+
+class Quantiser(nn.Module):
+    """Replaces each position's vector by the nearest of a codebook that follows moving averages."""
+
+    codebook: Tensor
+    usage: Tensor
+
+    def __init__(self, n_codes: int, size: int) -> None:
+        super().__init__()
+        self.register_buffer("codebook", torch.randn(n_codes, size))
+        self.register_buffer("usage", torch.zeros(n_codes))
+
+    def forward(self, inputs: Tensor) -> Quantised:
+        flat = inputs.detach().movedim(1, -1).flatten(0, -2)
+        if self.training:
+            self._restart_dead_codes(flat)
+        nearest = torch.addmm(self.codebook.square().sum(1), flat, self.codebook.T, alpha=-2).argmin(1)
+        codes = nearest.view(len(inputs), *inputs.shape[2:])
+        vectors = self.look_up(codes)
+        if self.training:
+            self._move_codes(flat, nearest)
+        return Quantised(inputs + (vectors - inputs).detach(), codes, functional.mse_loss(inputs, vectors))
+
+    def look_up(self, codes: Tensor) -> Tensor:
+        return self.codebook[codes].movedim(-1, 1)
+
+    def _restart_dead_codes(self, flat: Tensor) -> None:
+        """All codes start dead, so the first batch gives the first codebook."""
+        floor = _DEAD_SHARE * len(flat) / len(self.codebook)
+        dead = self.usage < floor
+        drawn = flat[torch.randint(len(flat), (len(self.codebook),), device=flat.device)]
+        self.codebook.copy_(torch.where(dead[:, None], drawn, self.codebook))
+        self.usage.masked_fill_(dead, 2 * floor)  # some steps of grace in which to win a vector
+
+    def _move_codes(self, flat: Tensor, nearest: Tensor) -> None:
+        counts = torch.bincount(nearest, minlength=len(self.codebook)).to(flat.dtype)
+        sums = torch.zeros_like(self.codebook).index_add_(0, nearest, flat)
+        totals = (self.usage[:, None] * self.codebook).lerp(sums, 1 - _DECAY)
+        self.usage.lerp_(counts, 1 - _DECAY)
+        self.codebook.copy_(totals / self.usage[:, None])
+
+
+class Autoencoder(nn.Module):
+    """Images to a top and a bottom grid of codes, and back with the help of the nuisance.
+
+    The decoder takes the nuisance as an image of `border_channels`, or in a vector of `condition_channels`.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        channels: int,
+        n_codes: int,
+        border_channels: int,
+        condition_channels: int,
+    ) -> None:
+        super().__init__()
+        self.size = shape[1:]
+        self.grid = (-(-shape[1] // STRIDE), -(-shape[2] // STRIDE))
+        half = max(channels // 2, 1)
+        self.encode_bottom = nn.Sequential(shrink(shape[0], channels), _residuals(channels))
+        self.encode_top = nn.Sequential(_residuals(channels), nn.Conv2d(channels, CODE_SIZE, 1))
+        self.join = nn.Conv2d(channels + CODE_SIZE, CODE_SIZE, 1)
+        self.top, self.bottom = Quantiser(n_codes, CODE_SIZE), Quantiser(n_codes, CODE_SIZE)
+        self.read_codes = nn.Conv2d(2 * CODE_SIZE, channels, 1)
+        self.read_border = shrink(border_channels, channels) if border_channels else None
+        self.read_condition = nn.Linear(condition_channels, channels) if condition_channels else None
+        self.draw = nn.Sequential(
+            _residuals(channels),
+            nn.ConvTranspose2d(channels, half, 4, stride=2, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(half, 4 * shape[0], 3, padding=1),
+            nn.PixelShuffle(2),
+        )
+
+    def encode(self, images: Tensor) -> tuple[Quantised, Quantised]:
+        """The top and the bottom codes."""
+        features = self.encode_bottom(images)
+        top = self.top(self.encode_top(features))
+        return top, self.bottom(self.join(torch.cat([features, top.vectors], 1)))
+
+    def decode(self, top: Tensor, bottom: Tensor, border: Tensor | None, condition: Tensor | None) -> Tensor:
+        """Images from the vectors of both codes."""
+        features = self.read_codes(torch.cat([top, bottom], 1))
+        if self.read_border is not None:
+            features = features + self.read_border(border)
+        if self.read_condition is not None:
+            features = features + self.read_condition(condition)[:, :, None, None]
+        return self.draw(features)[:, :, : self.size[0], : self.size[1]]
+
+
+class _Residual(nn.Sequential):
+    def __init__(self, channels: int) -> None:
+        narrow = max(channels // 2, 1)
+        super().__init__(
+            nn.ReLU(),
+            nn.Conv2d(channels, narrow, 3, padding=1),
+            nn.ReLU(),
+            nn.Dropout(_DROPOUT),
+            nn.Conv2d(narrow, channels, 1),
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs + super().forward(inputs)
+
+
+def _residuals(channels: int) -> nn.Module:
+    return nn.Sequential(_Residual(channels), _Residual(channels), nn.ReLU())
+
+
+def shrink(in_channels: int, channels: int) -> nn.Module:
+    """From images of any size to features on the grid of codes."""
+    half = max(channels // 2, 1)
+    return nn.Sequential(
+        _PadToGrid(),
+        nn.Conv2d(in_channels, half, 4, stride=2, padding=1),
+        nn.ReLU(),
+        nn.Conv2d(half, channels, 4, stride=2, padding=1),
+    )
+
+
+class _PadToGrid(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        padded = functional.pad(images, (0, -images.shape[3] % STRIDE, 0, -images.shape[2] % STRIDE))
+        return padded.contiguous(memory_format=torch.channels_last)
