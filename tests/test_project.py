@@ -21,7 +21,10 @@ PUBLIC = {
         "FlipSplit Sample flip_split make_colored_digits make_gaussian_classes make_gaussian_regression"
     ),
     "unspur.metrics": "worst_case_score worst_case_scorer worst_cell_score",
-    "unspur.neural": "NeuralNuRDClassifier NeuralNuRDRegressor PretrainedEncoder nuisance_penalty",
+    "unspur.neural": (
+        "Critic GaussianGenerator NeuralNuRDClassifier NeuralNuRDRegressor PixelCNNGenerator PretrainedEncoder "
+        "VQVAEGenerator generate_randomized nuisance_penalty"
+    ),
     "unspur.sources": "Border HighPass IntensityFilter RegionMask ShuffledNgrams ShuffledPatches",
 }
 # Top first. The package's own __init__ hands out the public names, so only the commands are above it.

@@ -12,17 +12,27 @@ REDUCED: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
     "small": {
         "gaussians": {},
         "mnist": {
-            "generator": {"generator__n_layers": 6, "generator__channels": 16, "generator__epochs": 5},
+            "generator": {
+                "generator__n_layers": 6,
+                "generator__channels": 16,
+                "generator__epochs": 12,
+                "generator__batch_size": 32,
+                "generator__learning_rate": 1.5e-2,
+                "generator__anneal": True,
+            },
         },
         "xray": {
             "all": {"max_train": 4000},
             "generator": {
                 "generator__channels": 32,
-                "generator__prior_layers": 2,
+                "generator__n_codes": 32,
+                "generator__prior_layers": 3,
                 "generator__prior_channels": 32,
-                "generator__epochs": 20,
-                "generator__prior_epochs": 20,
-                "generator__prior_learning_rate": 1e-3,
+                "generator__epochs": 25,
+                "generator__prior_epochs": 18,
+                "generator__batch_size": 32,
+                "generator__learning_rate": 2e-3,
+                "generator__prior_learning_rate": 3e-3,
             },
         },
     },

@@ -123,6 +123,16 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
     return Nuisance(tuple(columns), title)
 
 
+def as_rows(values: Any) -> Any:
+    """A nuisance as an array or a data frame, whose rows can be taken by position."""
+    if (images := _as_image_array(values)) is not None:
+        return images
+    if isinstance(values, np.ndarray):
+        return values
+    frame = _as_frame(values)
+    return frame if hasattr(values, "columns") or frame.shape[1] > 1 else frame.iloc[:, 0].to_numpy()
+
+
 def _as_image_array(values: Any) -> np.ndarray | None:
     if isinstance(values, list | tuple):
         if not values or np.ndim(values[0]) not in (2, 3):

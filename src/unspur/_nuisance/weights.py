@@ -43,29 +43,56 @@ def randomize(
     """
     _refuse_a_label_that_never_varies(label)
     association = find_association(label, nuisance, groups, sample_weight, seed)
-    notices = nuisance.notices() + check_overlap(label, nuisance, association)
-
     if association.probability is not None:
-        strata = label.values
-        ratio = class_shares(strata, sample_weight, strata.max() + 1)[strata] / association.probability.clip(
-            1e-9
-        )
+        ratio = _ratio(label, association.probability, sample_weight)
     else:
-        strata = quantile_bins(label.values, int(np.clip(len(label) // 200, 1, 10)))[0]
         ratio = _ratio_from_pairs(label, nuisance, association, groups, sample_weight, seed)
-    n_clipped = 0
-    if association.probability is None or association.bins.kind != "levels":
-        most = (
-            _MOST_STANDARD_ERRORS_IF_DESCRIBED
-            if penalised and nuisance.is_described
-            else _MOST_STANDARD_ERRORS_A_ROW
-        )
-        ratio, n_clipped = clip_heavy_weights(ratio, most)
-    shares = class_shares(strata, sample_weight, strata.max() + 1)
-    weights = with_shares(ratio * sample_weight, strata, shares)
+    most = _MOST_STANDARD_ERRORS_A_ROW
+    if association.probability is not None and association.bins.kind == "levels":
+        most = np.inf
+    elif penalised and nuisance.is_described:
+        most = _MOST_STANDARD_ERRORS_IF_DESCRIBED
+    return _randomization(label, nuisance, association, ratio, sample_weight, most)
 
-    notices += _notices(label, nuisance, association, weights, n_clipped)
-    return Randomization(weights, association, notices)
+
+def randomize_by(
+    probability: np.ndarray,
+    label: Label,
+    nuisance: Nuisance,
+    association: Association,
+    sample_weight: np.ndarray,
+) -> Randomization:
+    """The weights from another model's p(y | z) of each row's own class."""
+    ratio = _ratio(label, probability, sample_weight)
+    return _randomization(label, nuisance, association, ratio, sample_weight, _MOST_STANDARD_ERRORS_A_ROW)
+
+
+def _ratio(label: Label, probability: np.ndarray, sample_weight: np.ndarray) -> np.ndarray:
+    return class_shares(label.values, sample_weight, label.values.max() + 1)[label.values] / probability.clip(
+        1e-9
+    )
+
+
+def _randomization(
+    label: Label,
+    nuisance: Nuisance,
+    association: Association,
+    ratio: np.ndarray,
+    sample_weight: np.ndarray,
+    most_standard_errors: float,
+) -> Randomization:
+    notices = nuisance.notices() + check_overlap(label, nuisance, association)
+    ratio, n_clipped = clip_heavy_weights(ratio, most_standard_errors)
+    strata = label.values
+    if label.classes is None:
+        strata = quantile_bins(label.values, int(np.clip(len(label) // 200, 1, 10)))[0]
+    # An estimate of p(y | z) can shift the label's own distribution, so that is put back.
+    weights = with_shares(
+        ratio * sample_weight, strata, class_shares(strata, sample_weight, strata.max() + 1)
+    )
+    return Randomization(
+        weights, association, notices + _notices(label, nuisance, association, weights, n_clipped)
+    )
 
 
 def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> np.ndarray:

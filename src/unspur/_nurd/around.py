@@ -12,9 +12,8 @@ from .._errors import UnspurError
 from .._features import Table, as_table
 from .._features.images import as_images, image_array, is_images
 from .._learners.folds import Fold
-from .._nuisance.weights import Randomization
 from .base import BaseNuRD
-from .distil import Distilled, distil
+from .distil import Distilled, Plan, distil
 from .fitted import Fit
 from .folds import choose_folds
 from .inputs import Inputs
@@ -87,25 +86,16 @@ class AroundLearner(BaseNuRD):
         is_thinned = inputs.label.classes is not None and is_flexible(self.estimator)
         return choose_folds(self.cv, inputs, cells, effective_rows if is_thinned else None, seed)
 
-    def _distil(
-        self,
-        inputs: Inputs,
-        randomization: Randomization,
-        folds: list[Fold],
-        cells: np.ndarray,
-        seed: int,
-        strength: float | None,
-    ) -> Distilled:
+    def _distil(self, plan: Plan) -> Distilled:
+        inputs = plan.inputs
         self._encoder = None if self.encoder is None else clone(self.encoder)
         table = (
             inputs.features
             if self._encoder is None
             else as_table(self._encoder.fit_transform(inputs.features))
         )
-        scorer = Scorer(self.estimator, Views(table), folds, cells, seed, self.n_jobs)
-        distilled = distil(
-            scorer, inputs.label, inputs.nuisance, randomization, inputs.sample_weight, strength
-        )
+        scorer = Scorer(self.estimator, Views(table), plan.folds, plan.cells, plan.seed, self.n_jobs)
+        distilled = distil(scorer, plan)
         if self._encoder is None or not isinstance(table, pd.DataFrame):
             return distilled
         return replace(

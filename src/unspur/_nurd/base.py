@@ -25,7 +25,7 @@ from .._nuisance.encoding import Nuisance
 from .._nuisance.sources import Source
 from .._nuisance.weights import Randomization, randomize
 from ..metrics import worst_case_scorer
-from .distil import Distilled
+from .distil import Distilled, Plan
 from .fitted import Fit, FittedAttributes
 from .held_out import HeldOut, Training, nested_scores
 from .inputs import Inputs, has_columns, read_inputs, without_named_positions
@@ -74,15 +74,17 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
         randomization = randomize(
             inputs.label, inputs.nuisance, inputs.groups, inputs.sample_weight, seed, penalised=strength != 0
         )
-        for notice in randomization.notices:
-            warn(notice)
         if inputs.n_duplicates > max(1, len(inputs.label) // 100):
             warn(f"{inputs.n_duplicates:,} rows repeat an earlier row. Copies are held out together.")
 
-        bins, size = randomization.association.bins, effective_size(randomization.weights)
+        bins = randomization.association.bins
         cells = inputs.label.strata()[0] * len(bins.names) + bins.codes
-        folds = self._choose_folds(inputs, cells, size, seed)
-        distilled = self._distil(inputs, randomization, folds, cells, seed, strength)
+        folds = self._choose_folds(inputs, cells, effective_size(randomization.weights), seed)
+        plan = Plan(inputs, randomization, folds, cells, seed, strength, prior)
+        randomization = self._reweigh(plan)
+        for notice in randomization.notices:
+            warn(notice)
+        distilled = self._distil(replace(plan, randomization=randomization))
 
         rows, label = distilled.covered, distilled.rows.label
         bins = replace(bins, codes=bins.codes[rows])
@@ -93,7 +95,7 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
             classes=label.classes,
             class_prior=prior,
             strength=distilled.strength,
-            effective_sample_size=size,
+            effective_sample_size=effective_size(randomization.weights),
             n_duplicates=inputs.n_duplicates,
             nuisance_kinds=inputs.nuisance.kinds,
             learner=distilled.learner,
@@ -109,7 +111,7 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
             provenance=Provenance.of(inputs.row_hashes, inputs.nuisance),
         )
         # Cross-fitting the head as well costs five more heads, so it waits until it is needed.
-        self._is_nested, self._reading = False, {}
+        self._is_nested, self._reading = not distilled.is_head_fitted, {}
         self._training = Training(
             folds, seed, randomization.weights, rows, distilled.rows, cells[rows], strength
         )
@@ -198,15 +200,11 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
     ) -> list[Fold]:
         raise NotImplementedError
 
-    def _distil(
-        self,
-        inputs: Inputs,
-        randomization: Randomization,
-        folds: list[Fold],
-        cells: np.ndarray,
-        seed: int,
-        strength: float | None,
-    ) -> Distilled:
+    def _reweigh(self, plan: Plan) -> Randomization:
+        """A chance to estimate the weights another way, once the folds are known."""
+        return plan.randomization
+
+    def _distil(self, plan: Plan) -> Distilled:
         raise NotImplementedError
 
     def _predict_scores(self, features: Any) -> np.ndarray:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._features import FeatureEncoder, Table
+from .._learners.folds import Fold
 from .._learners.labels import Label
 from .._learners.linear import LinearModel
 from .._nuisance.directions import Directions, nuisance_directions, residuals
-from .._nuisance.encoding import Nuisance
 from .._nuisance.weights import Randomization, with_equal_classes
 from .._records import record
 from .head import HeadRows, fit_head
+from .inputs import Inputs
 from .nuisance_scores import nuisance_scores
 from .scoring import Blend, Score, Scorer, Views
 
@@ -35,6 +36,19 @@ class Predictor:
 
 
 @dataclass(frozen=True)
+class Plan:
+    """All that is settled before the first model of the label is trained."""
+
+    inputs: Inputs
+    randomization: Randomization
+    folds: list[Fold]
+    cells: np.ndarray
+    seed: int
+    strength: float | None  # None to choose it
+    prior: np.ndarray | None
+
+
+@dataclass(frozen=True)
 class Distilled:
     predictor: Any
     head: LinearModel  # on the scores of `rows`
@@ -42,6 +56,7 @@ class Distilled:
     rows: HeadRows  # those that a fold held out
     covered: np.ndarray  # their numbers
     learner: str
+    is_head_fitted: bool = True
 
 
 @dataclass(frozen=True)
@@ -54,13 +69,12 @@ class Weighting:
         return HeadRows(scores, ties, label, self.directions, self.weights, self.loss_weights)
 
 
-def weighting(
-    label: Label, nuisance: Nuisance, randomization: Randomization, sample_weight: np.ndarray
-) -> Weighting:
+def weighting(plan: Plan) -> Weighting:
+    label, nuisance, randomization = plan.inputs.label, plan.inputs.nuisance, plan.randomization
     if label.n_classes is None:
         # Weights for values have heavy tails, and the constraint holds under any association.
         # So only the head's loss takes them.
-        loss_weights, weights = randomization.weights, sample_weight
+        loss_weights, weights = randomization.weights, plan.inputs.sample_weight
     else:
         # Equal classes give a rare one its say in the fit and in the choice of strength.
         loss_weights = weights = with_equal_classes(randomization.weights, label)
@@ -69,15 +83,8 @@ def weighting(
     )
 
 
-def distil(
-    scorer: Scorer,
-    label: Label,
-    nuisance: Nuisance,
-    randomization: Randomization,
-    sample_weight: np.ndarray,
-    strength: float | None,
-) -> Distilled:
-    weighed = weighting(label, nuisance, randomization, sample_weight)
+def distil(scorer: Scorer, plan: Plan) -> Distilled:
+    label, strength, weighed = plan.inputs.label, plan.strength, weighting(plan)
     reweights_only = strength == 0 or weighed.directions.count == 0
     own = scorer.label(
         label.values, weighed.loss_weights if reweights_only else weighed.weights, label.n_classes
@@ -85,7 +92,7 @@ def distil(
     scored: list[tuple[Score, np.ndarray | None]] = [(own, np.eye(own.held_out.shape[1]))]
     if not reweights_only:
         scored += nuisance_scores(
-            scorer, label, randomization.association, weighed.directions, weighed.weights, own
+            scorer, label, plan.randomization.association, weighed.directions, weighed.weights, own
         )
 
     columns = np.hstack([score.held_out for score, _ in scored])
@@ -104,10 +111,16 @@ def finish_head(
 ) -> tuple[LinearModel, float, float]:
     """The head for the folds' mean, the lowest score that it may give, and its strength."""
     head, chosen = fit_head(rows, strength)
-    if rows.label.classes is not None:
-        return _sharpened(head, rows, probes), -np.inf, chosen
-    # A count or a price stays one, although the head subtracts.
-    return head, 0.0 if rows.label.values.min() >= 0 else -np.inf, chosen
+    return (
+        head if rows.label.classes is None else _sharpened(head, rows, probes),
+        floor_for(rows.label),
+        chosen,
+    )
+
+
+def floor_for(label: Label) -> float:
+    """A count or a price stays one, although the head subtracts."""
+    return 0.0 if label.classes is None and label.values.min() >= 0 else -np.inf
 
 
 def _sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearModel:

@@ -11,7 +11,7 @@ from .._features import Table, take_rows
 from .._learners.folds import encode_groups, join_duplicates
 from .._learners.labels import Label, read_label, read_sample_weight
 from .._nuisance.columns import column_names, side_values, without_columns
-from .._nuisance.encoding import Nuisance, read_nuisance
+from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
 from .._nuisance.sources import Source
 
 
@@ -25,6 +25,7 @@ class Inputs:
     sample_weight: np.ndarray
     n_duplicates: int
     row_hashes: np.ndarray
+    given_nuisance: Any  # as the user or the source gave it
 
 
 def read_inputs(model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_weight: Any) -> Inputs:
@@ -65,10 +66,19 @@ def read_inputs(model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_w
             rows = np.flatnonzero(weights)
             features, weights, codes = take_rows(features, rows), weights[rows], codes[rows]
             label, encoded = label.take(rows).compact(), encoded.take(rows)
+            nuisance = take_rows(as_rows(nuisance), rows)
     hashes = model._hashes(features)
     joined, n_duplicates = join_duplicates(codes, hashes, label.values)
     return Inputs(
-        features, label, encoded, joined, None if groups is None else codes, weights, n_duplicates, hashes
+        features,
+        label,
+        encoded,
+        joined,
+        None if groups is None else codes,
+        weights,
+        n_duplicates,
+        hashes,
+        nuisance,
     )
 
 

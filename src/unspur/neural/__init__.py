@@ -4,8 +4,21 @@ from .._errors import require
 
 require("torch", "neural")
 
+from ._critic import Critic  # noqa: E402
 from ._estimators import NeuralNuRDClassifier, NeuralNuRDRegressor  # noqa: E402
+from ._generated import generate_randomized  # noqa: E402
+from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator  # noqa: E402
 from ._penalty import nuisance_penalty  # noqa: E402
 from ._pretrained import PretrainedEncoder  # noqa: E402
 
-__all__ = ["NeuralNuRDClassifier", "NeuralNuRDRegressor", "PretrainedEncoder", "nuisance_penalty"]
+__all__ = [
+    "Critic",
+    "GaussianGenerator",
+    "NeuralNuRDClassifier",
+    "NeuralNuRDRegressor",
+    "PixelCNNGenerator",
+    "PretrainedEncoder",
+    "VQVAEGenerator",
+    "generate_randomized",
+    "nuisance_penalty",
+]

@@ -25,6 +25,7 @@ class Examples:
     index: np.ndarray
     item_shape: tuple[int, ...]
     channel_axis: int | str
+    origin: np.ndarray | None = None  # for each row, the row of the fit whose nuisance it has
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,7 +35,9 @@ class Examples:
         return len(self.index)
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return replace(self, index=self.index[rows])
+        return replace(
+            self, index=self.index[rows], origin=None if self.origin is None else self.origin[rows]
+        )
 
     def fetch(self, rows: np.ndarray) -> np.ndarray:
         index = self.index[rows]
@@ -42,6 +45,9 @@ class Examples:
             values = self.source[index]
             return values.toarray() if sparse.issparse(values) else values
         return _stacked([self.source[at] for at in index.tolist()], self.channel_axis)
+
+    def everything(self) -> np.ndarray:
+        return self.fetch(np.arange(len(self)))
 
     def blocks(self) -> Iterator[np.ndarray]:
         """All row numbers, in runs that fit in memory."""

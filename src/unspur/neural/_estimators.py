@@ -1,11 +1,13 @@
 """NuRD with networks, for classes and for values."""
 
-from typing import Any
+from typing import Any, Self
 
 from torch import nn
 
 from .._nurd.tasks import PredictsClasses, PredictsValues
 from ._base import BaseNeuralNuRD
+from ._critic import Critic
+from ._presets import NURD, with_preset
 
 
 class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
@@ -19,7 +21,7 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
 
     Parameters
     ----------
-    network : torch.nn.Module, optional
+    network : torch.nn.Module or the name of a preset, optional
         Turns a batch, with channels first, into representations or logits; a linear layer is added. It is copied,
         not changed. It gets 8- and 16-bit pixels scaled to [0, 1], and other pixels as they are. By default, a small
         convolutional network for images and a perceptron for tables.
@@ -28,8 +30,20 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
     strength : "auto" or float
         A number weighs the penalty in training and in the last layer. "auto" trains with a mild one, and chooses the
         last layer's by the worst case on held-out rows. 0 only reweights.
+    randomization : "reweight", "generate", "both" or "none"
+        How the label and the nuisance are made independent: by weights, by rows drawn from a model of
+        p(x | y, z), or by both pooled. "none" with `strength=0` is a plain fit.
+    generator : object with `fit(X, y, nuisance)` and `sample(y, nuisance, random_state=)`, optional
+        By default `GaussianGenerator` for tables, `PixelCNNGenerator` for images with two pixel values, and
+        `VQVAEGenerator` for other images. It gets images with channels first. The fitted copy is `generator_`.
+    critic : Critic, optional
+        Train as the paper does, with the critic's estimate of mutual information as the penalty. There is then
+        no last layer to fit, "auto" is a strength of 1, and the optimiser is plain Adam.
+    weight_network : torch.nn.Module or the name of a preset, optional
+        The model of p(y | z). By default counts or a cross-fitted table model give the weights.
     cv : int, splitter or list of index pairs, optional
-        By default three folds, each with its own network, or one held-out eighth when rows are plenty.
+        By default three folds, each with its own network, or one held-out eighth when rows are plenty. With a
+        critic or a generator, one held-out fifth.
     epochs, batch_size, learning_rate : "auto" or number
         For each network. The checkpoint is chosen by the held-out loss plus the penalty.
     channel_axis : "auto", 1 or -1
@@ -43,14 +57,18 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
 
     def __init__(
         self,
-        network: nn.Module | None = None,
+        network: nn.Module | str | None = None,
         *,
         nuisance: Any = None,
         groups: Any = None,
         strength: float | str = "auto",
         class_prior: Any = None,
+        weight_network: nn.Module | str | None = None,
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
+        randomization: str = "reweight",
+        generator: Any = None,
+        critic: Critic | None = None,
         cv: Any = None,
         epochs: float | str = "auto",
         batch_size: int | str = "auto",
@@ -64,8 +82,12 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         self.groups = groups
         self.strength = strength
         self.class_prior = class_prior
+        self.weight_network = weight_network
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
+        self.randomization = randomization
+        self.generator = generator
+        self.critic = critic
         self.cv = cv
         self.epochs = epochs
         self.batch_size = batch_size
@@ -74,21 +96,33 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         self.device = device
         self.random_state = random_state
 
+    @classmethod
+    def from_preset(cls, name: str, **settings: Any) -> Self:
+        """A classifier with the networks and settings of an experiment in the NuRD paper.
+
+        `name` is "nurd-gaussians", "nurd-mnist" or "nurd-xray". `settings` overrule the preset's, and may
+        reach into its parts, as in `critic__steps=20`.
+        """
+        return with_preset(cls, NURD, name, settings)
+
 
 class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
-    """As `NeuralNuRDClassifier`, for values, and without `class_prior`."""
+    """As `NeuralNuRDClassifier`, for values, and without `class_prior` and `weight_network`."""
 
     _tag = "neural-nurd-regressor"
 
     def __init__(
         self,
-        network: nn.Module | None = None,
+        network: nn.Module | str | None = None,
         *,
         nuisance: Any = None,
         groups: Any = None,
         strength: float | str = "auto",
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
+        randomization: str = "reweight",
+        generator: Any = None,
+        critic: Critic | None = None,
         cv: Any = None,
         epochs: float | str = "auto",
         batch_size: int | str = "auto",
@@ -103,6 +137,9 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
         self.strength = strength
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
+        self.randomization = randomization
+        self.generator = generator
+        self.critic = critic
         self.cv = cv
         self.epochs = epochs
         self.batch_size = batch_size

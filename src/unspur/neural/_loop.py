@@ -25,6 +25,13 @@ class Schedule:
     learning_rate: float
     weight_decay: float = 0.05
     checks: int = 8
+    is_constant: bool = False  # the rate
+
+    @classmethod
+    def adam(cls, n_rows: int, epochs: float, batch_size: int, learning_rate: float) -> "Schedule":
+        """As the papers train: Adam at one rate, with a check of held-out rows after each epoch."""
+        steps = int(np.ceil(epochs * np.ceil(n_rows / batch_size)))
+        return cls(steps, batch_size, learning_rate, 0.0, int(np.ceil(epochs)), is_constant=True)
 
     @classmethod
     def default(
@@ -44,13 +51,22 @@ class Schedule:
 
     def rate(self, progress: float) -> float:
         """A short warm-up, then half a cosine."""
+        if self.is_constant:
+            return self.learning_rate
         return self.learning_rate * min(progress / _WARM_UP, (1 + float(np.cos(np.pi * progress))) / 2 + 0.01)
 
 
 @dataclass
 class Checkpoints:
+    keeps_all: bool  # or only the best state
     losses: list[float] = field(default_factory=list)
-    states: list[dict[str, Tensor]] = field(default_factory=list)
+    states: dict[int, dict[str, Tensor]] = field(default_factory=dict)
+
+    def add(self, loss: float, network: nn.Module) -> None:
+        if self.keeps_all or loss < min(self.losses, default=np.inf):
+            state = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
+            self.states = (self.states if self.keeps_all else {}) | {len(self.losses): state}
+        self.losses.append(loss)
 
     def restore_best(self, network: nn.Module) -> None:
         network.load_state_dict(self.states[int(np.argmin(self.losses))])
@@ -65,6 +81,12 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def sampler(weights: np.ndarray, seed: int) -> Callable[[int], np.ndarray]:
+    """Draws so many row numbers, in proportion to the weights."""
+    rng, bounds = np.random.default_rng(seed), np.cumsum(weights) / weights.sum()
+    return lambda size: np.searchsorted(bounds, rng.random(size)).clip(max=len(weights) - 1)
+
+
 def train(
     network: nn.Module,
     batch_loss: BatchLoss,
@@ -73,18 +95,19 @@ def train(
     schedule: Schedule,
     seed: int,
     doing: str = "Training",
+    keeps_all: bool = False,
 ) -> Checkpoints:
-    """Draw batches in proportion to the weights, and keep the network's state at each check of held-out rows."""
-    rng, bounds = np.random.default_rng(seed), np.cumsum(weights) / weights.sum()
+    """Draw batches in proportion to the weights, and keep the state that did best on held-out rows, or all."""
+    draw = sampler(weights, seed)
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
     check_at = set(np.ceil(np.linspace(0, schedule.steps, schedule.checks + 1)[1:]).astype(int).tolist())
-    checkpoints = Checkpoints()
+    checkpoints = Checkpoints(keeps_all)
     network.train()
     with seeded(seed), torch.enable_grad():
         for step in track(range(1, schedule.steps + 1), doing, schedule.steps):
             optimiser.param_groups[0]["lr"] = schedule.rate(step / schedule.steps)
-            rows = np.searchsorted(bounds, rng.random(schedule.batch_size)).clip(max=len(weights) - 1)
+            rows = draw(schedule.batch_size)
             optimiser.zero_grad()
             batch_loss(rows, step / schedule.steps).backward()
             optimiser.step()
@@ -103,10 +126,7 @@ def _check(
         loss = float(held_out_loss())
         network.train()
     if np.isfinite(loss):
-        checkpoints.losses.append(loss)
-        checkpoints.states.append(
-            {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
-        )
+        checkpoints.add(loss, network)
         return True
     message = f"Training diverged: by step {step:,} the held-out loss was {loss}. Lower the learning rate."
     if not checkpoints.losses:

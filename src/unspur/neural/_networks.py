@@ -1,7 +1,13 @@
 """The built-in networks. Their layers are part of the model format: a change needs a new name."""
 
+import copy
+
 import torch
 from torch import Tensor, nn
+
+from .._errors import UnspurError, listing
+from ._loop import seeded
+from ._paper_networks import NAMES, named_body
 
 _WIDTH = 64
 _CHANNELS = (16, 32, 64, 64, 64)
@@ -17,6 +23,10 @@ class Network(nn.Module):
         with torch.no_grad():
             width = self.embed(torch.zeros(2, *input_shape)).shape[1]
         self.head = nn.Linear(width, n_outputs)
+        if width == n_outputs == 1:
+            # The head is then a mere scale. One drawn near 0 would stall a short training.
+            nn.init.ones_(self.head.weight)
+            nn.init.zeros_(self.head.bias)
         self.train()
 
     def train(self, mode: bool = True) -> "Network":
@@ -33,6 +43,35 @@ class Network(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.embed(inputs))
+
+
+def new_body(network: nn.Module | str | None, shape: tuple[int, ...]) -> nn.Module:
+    """The built-in network for this input, a paper's by its name, or a copy of the user's."""
+    if network is None:
+        return built_in_body(shape)
+    return named_body(network, shape) if isinstance(network, str) else copy.deepcopy(network).cpu()
+
+
+def check_network(network: object, setting: str) -> None:
+    if not (
+        network is None or isinstance(network, nn.Module) or (isinstance(network, str) and network in NAMES)
+    ):
+        raise UnspurError(
+            f"{setting} is {network!r}. Give None, an instance of a torch.nn.Module, or one of {listing(NAMES)}."
+        )
+
+
+def check_output(network: nn.Module | str | None, batch: Tensor, setting: str) -> None:
+    if not isinstance(network, nn.Module):
+        return
+    try:
+        with torch.no_grad(), seeded(0):
+            new_body(network, batch.shape[1:]).eval()(batch).reshape(len(batch), -1)
+    except (RuntimeError, AttributeError, IndexError, TypeError) as error:
+        raise UnspurError(
+            f"The {setting} must turn a batch of shape (n, {', '.join(map(str, batch.shape[1:]))}) into one tensor "
+            f"with a row for each input, but it failed: {error}"
+        ) from error
 
 
 def built_in_body(shape: tuple[int, ...]) -> nn.Module:

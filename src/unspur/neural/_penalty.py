@@ -1,11 +1,14 @@
 """The closed-form penalty: how much a representation correlates with the nuisance, given the label."""
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._errors import UnspurError
+from ._targets import Targets, centred, label_basis
 
 _TINY = 1e-6
+_RAMP = 0.5  # of training. At full strength from the start, some seeds collapse to a constant.
 
 
 def nuisance_penalty(
@@ -57,10 +60,19 @@ def nuisance_penalty(
     return squared_correlation(scores, white, basis, shares)
 
 
-def label_basis(values: Tensor) -> Tensor:
-    """What a numeric label may explain of a score: a line and a bend."""
-    standard = (values - values.mean()) / values.std(correction=0).clamp(min=_TINY)
-    return torch.stack([torch.ones_like(standard), standard, torch.tanh(standard) ** 2], dim=1)
+class CorrelationPenalty:
+    """`nuisance_penalty` with the nuisance whitened once, over all the rows."""
+
+    def __init__(self, directions: np.ndarray, network: nn.Module, targets: Targets) -> None:
+        self.white = targets.tensor(directions)
+
+    def before_step(self, progress: float) -> float:
+        return min(1, progress / _RAMP)
+
+    def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor:
+        return squared_correlation(
+            centred(outputs), self.white[targets.origin[at]], targets.basis[at], shares
+        )
 
 
 def squared_correlation(scores: Tensor, white: Tensor, basis: Tensor, shares: Tensor) -> Tensor:

@@ -16,7 +16,6 @@ from .priors import Prior
 from .quantized import Autoencoder, Quantised
 
 _COMMITMENT = 0.25
-_MOST_CHECKS = 50  # Each keeps a copy of the network.
 _LEAST_VARIANCE = 1e-6
 
 
@@ -165,8 +164,7 @@ class VQVAEGenerator(Generator):
         on_codes.minimise(bottom, bottom_loss, schedule, "Training the bottom prior")
 
     def _stage_schedule(self, training: Training, epochs: float, learning_rate: float) -> Schedule:
-        schedule = Schedule.adam(len(training.kept), epochs, self.batch_size, learning_rate)
-        return replace(schedule, checks=min(schedule.checks, _MOST_CHECKS))
+        return Schedule.adam(len(training.kept), epochs, self.batch_size, learning_rate)
 
     def _log_likelihood(self, targets: Tensor, condition: Condition) -> Tensor:
         network = self.network_

@@ -1,0 +1,214 @@
+"""The paper's critic: a classifier of real against shuffled nuisances, whose logit estimates mutual information."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from torch import Tensor, nn
+
+from .._errors import UnspurError
+from .._features import hash_rows
+from ._data import Examples, Layout
+from ._loop import Schedule, sampler
+from ._networks import Network, check_network, check_output, new_body
+from ._targets import Targets, centred
+
+_WIDTH = 16
+# Near 0, so that θ can soon change sign. Otherwise an r that starts upside down must pass through a constant.
+_FIRST_SCALE = 0.1
+
+
+class Critic(BaseEstimator):
+    """Settings of the NuRD paper's critic, for the `critic` argument of the neural estimators.
+
+    Before each step of the predictor, the critic learns to tell rows with their own nuisance from rows with
+    another's. Its mean logit on real rows then estimates the mutual information that is penalised.
+
+    Parameters
+    ----------
+    penalty : "joint" or "conditional"
+        I([y, r]; z) of the paper's eq. 7, or I(y; z | r) of its eq. 6, which has bad local optima.
+    steps : "epoch" or int
+        The critic's steps for each of the predictor's.
+    reinitialize : bool
+        Start the critic afresh for each step of the predictor, so that it cannot learn the rows by heart.
+    anneal : float
+        The share of training over which the strength rises from 0.
+    absolute : bool
+        Penalise the estimate's absolute value, so that nothing is gained by driving it below 0.
+    network : torch.nn.Module or the name of a preset, optional
+        Reads the nuisance. A linear layer turns its output into one number.
+    """
+
+    def __init__(
+        self,
+        penalty: str = "joint",
+        *,
+        steps: int | str = "epoch",
+        reinitialize: bool = False,
+        anneal: float = 0.0,
+        absolute: bool = False,
+        network: nn.Module | str | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.steps = steps
+        self.reinitialize = reinitialize
+        self.anneal = anneal
+        self.absolute = absolute
+        self.network = network
+
+    def _check(self) -> None:
+        if self.penalty not in ("joint", "conditional"):
+            raise UnspurError(f"The critic's penalty is {self.penalty!r}. Give 'joint' or 'conditional'.")
+        if self.steps != "epoch" and not (isinstance(self.steps, Integral) and int(self.steps) > 0):
+            raise UnspurError(
+                f"The critic's steps are {self.steps!r}. Give 'epoch', or a whole number from 1 up."
+            )
+        if not (isinstance(self.anneal, Real) and 0 <= float(self.anneal) <= 1):
+            raise UnspurError(f"anneal is {self.anneal!r}. Give a share of training, from 0 to 1.")
+        check_network(self.network, "The critic's network")
+
+
+class CriticNetwork(nn.Module):
+    """p(ℓ | y, s(z), r). For eq. 6 a second head leaves y out: I(y; z | r) = I([y, r]; z) − I(r; z)."""
+
+    def __init__(self, summary: nn.Module, n_labels: int, n_scores: int, is_conditional: bool) -> None:
+        super().__init__()
+        self.summary = summary
+        self.joint = _perceptron(n_labels + n_scores + 1)
+        self.marginal = _perceptron(n_scores + 1) if is_conditional else None
+
+    def forward(self, label: Tensor, scores: Tensor, summary: Tensor) -> Tensor:
+        """Log density ratios, a column for each head."""
+        joint = self.joint(torch.cat([label, scores, summary], dim=1))
+        if self.marginal is None:
+            return joint
+        return torch.cat([joint, self.marginal(torch.cat([scores, summary], dim=1))], dim=1)
+
+    def loss(self, label: Tensor, scores: Tensor, summary: Tensor) -> Tensor:
+        """Rows are drawn independently, so the next row's nuisance is an independent copy."""
+        logits = self(label.repeat(2, 1), scores.repeat(2, 1), torch.cat([summary, summary.roll(1, 0)]))
+        real, shuffled = logits.chunk(2)
+        return nn.functional.softplus(torch.cat([-real, shuffled])).mean()
+
+    def information(self, label: Tensor, scores: Tensor, summary: Tensor) -> Tensor:
+        """Each row's term of the estimate."""
+        ratios = self(label, scores, summary)
+        return ratios[:, 0] if self.marginal is None else ratios[:, 0] - ratios[:, 1]
+
+
+class CriticPenalty:
+    """The inner loop of Algorithms 1 and 2, for one training of one network."""
+
+    def __init__(
+        self,
+        settings: Critic,
+        nuisance: Examples,
+        layout: Layout,
+        schedule: Schedule,
+        network: Network,
+        targets: Targets,
+    ) -> None:
+        self.settings, self.layout, self.network, self.targets = settings, layout, network, targets
+        self.is_scalar = network.head.weight.numel() == 1
+        if self.is_scalar:
+            nn.init.constant_(network.head.weight, _FIRST_SCALE)
+        self.batch_size = schedule.batch_size
+        per_epoch = int(np.ceil(len(targets.values) / schedule.batch_size))
+        self.steps = per_epoch if settings.steps == "epoch" else int(settings.steps)
+        self.draw = sampler(targets.rows.weights, int(torch.randint(2**31 - 1, ())))
+
+        shape, everything = nuisance.item_shape, np.arange(len(nuisance))
+        inputs = Layout.fit(nuisance, not isinstance(settings.network, nn.Module)).batch(
+            nuisance, everything, "cpu"
+        )
+        check_output(settings.network, inputs[:2], "critic's network")
+        self.critic = CriticNetwork(
+            Network(new_body(settings.network, shape), shape, 1),
+            _label(targets, slice(None)).shape[1],
+            network.head.out_features,
+            settings.penalty == "conditional",
+        ).to(targets.device)
+        self.optimiser = torch.optim.Adam(self.critic.parameters(), schedule.learning_rate, fused=True)
+
+        # A colour painted on every pixel is one of two images, so those are read once a step.
+        _, firsts, codes = np.unique(
+            hash_rows(inputs.reshape(len(inputs), -1).numpy()), return_index=True, return_inverse=True
+        )
+        has_few = len(firsts) < schedule.batch_size and _treats_rows_alone(self.critic)
+        self.nuisance = (inputs[firsts] if has_few else inputs).to(targets.device)
+        self.codes = torch.as_tensor(codes, device=targets.device) if has_few else None
+
+    def before_step(self, progress: float) -> float:
+        if self.settings.reinitialize:
+            self.reinitialize()
+        rows = self.draw(self.steps * self.batch_size)
+        scores = self._scores(rows).split(self.batch_size)
+        batches = torch.as_tensor(rows, device=self.targets.device).split(self.batch_size)
+        self.critic.train()
+        for at, of_batch in zip(batches, scores, strict=True):
+            self.optimiser.zero_grad()
+            self.critic.loss(
+                _label(self.targets, at), of_batch, self._summary(self.targets.origin[at])
+            ).backward()
+            self.optimiser.step()
+        self.critic.eval()
+        return min(1.0, progress / self.settings.anneal) if self.settings.anneal else 1.0
+
+    def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor:
+        with torch.no_grad():
+            summary = torch.cat([self._summary(rows) for rows in targets.origin[at].split(self.batch_size)])
+        estimate = shares @ self.critic.information(
+            _label(targets, at), self._representation(outputs, shares), summary
+        )
+        return estimate.abs() if self.settings.absolute else estimate
+
+    def reinitialize(self) -> None:
+        for part in self.critic.modules():
+            is_frozen = not any(parameter.requires_grad for parameter in part.parameters())
+            if hasattr(part, "reset_parameters") and not is_frozen:
+                part.reset_parameters()  # type: ignore[operator]
+        self.optimiser.state.clear()
+
+    def _summary(self, origin: Tensor) -> Tensor:
+        if self.codes is None:
+            return self.critic.summary(self.nuisance[origin])
+        return self.critic.summary(self.nuisance)[self.codes[origin]]
+
+    @torch.no_grad()
+    def _scores(self, rows: np.ndarray) -> Tensor:
+        """The predictor stands still while the critic trains, so a row drawn twice need not be scored twice."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        if not _treats_rows_alone(self.network):
+            distinct, places = rows, np.arange(len(rows))
+        examples: Any = self.targets.rows.features[distinct]
+        # Even blocks, since normalising a last block of one row would fail.
+        blocks = np.array_split(np.arange(len(distinct)), len(list(examples.blocks())))
+        outputs = [self.network(self.layout.batch(examples, block, self.targets.device)) for block in blocks]
+        scores = torch.cat(outputs)[places]
+        return self._representation(scores, torch.full_like(scores[:, 0], 1 / len(scores)))
+
+    def _representation(self, outputs: Tensor, shares: Tensor) -> Tensor:
+        """r, standardised. That changes no information, and stops r fooling the critic by shrinking or drifting."""
+        deviations = centred(outputs - shares @ outputs)
+        if self.is_scalar:
+            deviations = deviations * self.network.head.weight.detach().sign()
+        return deviations / (shares @ deviations.square().mean(dim=1) + 1e-12).sqrt()
+
+
+def _label(targets: Targets, at: Tensor | slice) -> Tensor:
+    return targets.basis[at] if (targets.rows.n_classes or 2) > 2 else targets.values[at, None]
+
+
+def _perceptron(n_inputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(n_inputs, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, 1)
+    )
+
+
+def _treats_rows_alone(network: nn.Module) -> bool:
+    """Whether a row's output surely depends neither on its batch nor on chance."""
+    plain = (nn.Linear, nn.Conv2d, nn.ReLU, nn.SiLU, nn.Flatten, nn.Sequential, Network, CriticNetwork)
+    return all(type(part) in plain for part in network.modules())

@@ -1,0 +1,181 @@
+"""Nuisance randomisation by generating: Algorithm 2's first step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import has_fit_parameter
+
+from .._errors import UnspurError, listing
+from .._features import FeatureEncoder, as_table, take_rows
+from .._learners.base import Candidates, Learner, Rows, class_shares
+from .._learners.labels import Label, read_class_prior, read_label
+from .._nuisance.encoding import as_rows
+from .._nuisance.weights import with_shares
+from .._nurd.inputs import Inputs
+from ..datasets import Sample
+from ._data import Examples, read_examples
+from ._generators import default_generator
+from ._loop import sampler
+from ._predictor import as_examples
+
+_RANDOMIZATIONS = ("reweight", "generate", "both", "none")
+
+
+def generate_randomized(
+    generator: Any,
+    y: Any,
+    nuisance: Any,
+    *,
+    n_rows: int | None = None,
+    class_prior: Any = None,
+    random_state: Any = None,
+) -> Sample:
+    """Rows in which the label and the nuisance are independent, to train any model on.
+
+    Each row takes the label of one real row and the nuisance of another, and the generator draws its features.
+
+    Parameters
+    ----------
+    generator : a fitted model of p(x | y, z), with `sample(y, nuisance, random_state=)`
+    y, nuisance : the real rows' values
+    n_rows : int, optional
+        By default as many as there are real rows.
+    class_prior : "balanced", or a share for each class, optional
+        By default the label keeps its distribution.
+
+    Returns
+    -------
+    Sample
+        `X`, `y` and `nuisance`.
+    """
+    label, nuisance = read_label(y, "auto" if class_prior is None else "classification"), as_rows(nuisance)
+    if len(nuisance) != len(label):
+        raise UnspurError(
+            f"There are {len(label):,} labels and {len(nuisance):,} nuisances. Give one of each a row."
+        )
+    if n_rows is not None and not (isinstance(n_rows, Integral) and n_rows > 0):
+        raise UnspurError(f"n_rows is {n_rows!r}. Give a whole number from 1 up.")
+    weights = np.ones(len(label))
+    if class_prior is not None and label.classes is not None:
+        observed = class_shares(label.values, weights, len(label.classes))
+        weights = with_shares(weights, label.values, read_class_prior(class_prior, label.classes, observed))
+    seed = int(check_random_state(random_state).randint(2**31 - 1))
+    of_label, of_nuisance = _independent_rows(weights, n_rows or len(label), seed)
+    labels, nuisances = np.asarray(y).ravel()[of_label], take_rows(nuisance, of_nuisance)
+    return Sample(generator.sample(labels, nuisances, random_state=seed), labels, nuisances)
+
+
+def check_randomization(randomization: Any, generator: Any) -> None:
+    if randomization not in _RANDOMIZATIONS:
+        raise UnspurError(f"randomization is {randomization!r}. Give one of {listing(_RANDOMIZATIONS)}.")
+    is_usable = hasattr(generator, "fit") and hasattr(generator, "sample") and not isinstance(generator, type)
+    if generator is not None and not is_usable:
+        raise UnspurError(
+            f"generator is {generator!r}. Give an object with fit(X, y, nuisance) and "
+            "sample(y, nuisance, random_state=), such as unspur.neural.GaussianGenerator()."
+        )
+
+
+@dataclass(frozen=True)
+class Generating:
+    """Fits a generator on each fold's training rows, so that held-out rows stay unseen."""
+
+    generator: Any
+    inputs: Inputs
+    is_pooled: bool  # with the reweighted real rows
+    device: Any
+    fitted: list[Any] = field(default_factory=list)
+
+    def before(self, learner: Learner, encoder: FeatureEncoder | None) -> Learner:
+        def fit(train: Rows, held_out: Rows, seed: int) -> Candidates:
+            generator = self._fit_generator(train.features.origin, seed)
+            self.fitted.append(generator)
+            return learner.fit(
+                self._rows(generator, train, encoder, seed),
+                self._rows(generator, held_out, encoder, seed + 1),
+                seed,
+            )
+
+        return _Fitting(fit)
+
+    def _fit_generator(self, rows: np.ndarray, seed: int) -> Any:
+        X = take_rows(self.inputs.features, rows)
+        X = X.everything() if isinstance(X, Examples) else X
+        generator = default_generator(X) if self.generator is None else clone(self.generator, safe=False)
+        settings = generator.get_params() if hasattr(generator, "get_params") else {}
+        for name, unset, value in (
+            ("random_state", None, seed),
+            ("channel_axis", "auto", 1),
+            ("device", "auto", self.device),
+        ):
+            if name in settings and (settings[name] == unset or name == "channel_axis"):
+                generator.set_params(**{name: value})
+        groups = {"groups": self.inputs.groups[rows]} if has_fit_parameter(generator, "groups") else {}
+        generator.fit(X, _as_given(self.inputs.label, rows), self._nuisance(rows), **groups)
+        return generator
+
+    def _rows(self, generator: Any, real: Rows, encoder: FeatureEncoder | None, seed: int) -> Rows:
+        n_rows, origin = len(real.target), real.features.origin
+        of_label, of_nuisance = _independent_rows(real.weights, n_rows, seed)
+        drawn = generator.sample(
+            _as_given(self.inputs.label, origin[of_label]),
+            self._nuisance(origin[of_nuisance]),
+            random_state=seed,
+        )
+        examples = read_examples(drawn, 1) if encoder is None else as_examples(as_table(drawn), encoder)
+        if examples.shape != real.features.shape:
+            raise UnspurError(
+                f"The generator gave samples of shape {examples.shape}, where {real.features.shape} were asked for. "
+                "Its sample method must give one row for each label, shaped like the rows that fit got."
+            )
+        rows = Rows(
+            replace(examples, origin=origin[of_nuisance]),
+            real.target[of_label],
+            np.ones(n_rows),
+            real.n_classes,
+        )
+        return _pooled(real, rows) if self.is_pooled else rows
+
+    def _nuisance(self, rows: np.ndarray) -> Any:
+        return take_rows(as_rows(self.inputs.given_nuisance), rows)
+
+
+@dataclass(frozen=True)
+class _Fitting:
+    run: Callable[[Rows, Rows, int], Candidates]
+
+    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+        return self.run(train, held_out, seed)
+
+
+def _independent_rows(label_weights: np.ndarray, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that give their labels, and those that give their nuisances."""
+    of_nuisance = np.random.default_rng([seed, 1]).integers(len(label_weights), size=n_rows)
+    return sampler(label_weights, seed)(n_rows), of_nuisance
+
+
+def _as_given(label: Label, rows: np.ndarray) -> np.ndarray:
+    return label.values[rows] if label.classes is None else label.classes[label.values[rows]]
+
+
+def _pooled(real: Rows, generated: Rows) -> Rows:
+    """Each half gets half of the weight."""
+    kept = real.features.everything()
+    drawn = generated.features.source
+    drawn = (drawn.toarray() if sparse.issparse(drawn) else drawn).astype(kept.dtype)
+    examples = replace(
+        read_examples(np.concatenate([kept, drawn]), 1),
+        origin=np.concatenate([real.features.origin, generated.features.origin]),
+    )
+    return Rows(
+        examples,
+        np.concatenate([real.target, generated.target]),
+        np.concatenate([real.weights / real.weights.mean(), generated.weights]),
+        real.n_classes,
+    )

@@ -1,0 +1,106 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from unspur._learners.base import Rows
+from unspur.neural import Critic
+from unspur.neural._critic import CriticPenalty
+from unspur.neural._data import Layout, read_examples
+from unspur.neural._loop import Schedule, seeded
+from unspur.neural._networks import Network
+from unspur.neural._targets import Targets
+
+N = 8000
+
+
+def penalty_for(critic, r, y, z, weights=None):
+    """The critic of a network whose output is r itself."""
+    examples = replace(read_examples(r[:, None], "auto"), origin=np.arange(len(r)))
+    weights = np.ones(len(r)) if weights is None else weights
+    targets = Targets(Rows(examples, y, weights, 2 if y.dtype.kind == "i" else None), (0.0, 1.0), "cpu")
+    nuisance = read_examples(z[:, None] if z.ndim == 1 else z, "auto")
+    with seeded(0):
+        network = Network(nn.Identity(), (1,), 1)
+        return CriticPenalty(
+            critic, nuisance, Layout.fit(examples, False), Schedule(1, 256, 5e-3), network, targets
+        )
+
+
+def estimate(critic, r, y, z, weights=None):
+    penalty = penalty_for(critic, r, y, z, weights)
+    penalty.before_step(1.0)
+    targets = penalty.targets
+    shares = targets.tensor(targets.rows.weights / targets.rows.weights.sum())
+    return penalty(targets.tensor(r[:, None]), targets, slice(None), shares).item()
+
+
+@pytest.mark.parametrize("slope", [0.0, 0.7, 1.5])
+def test_the_joint_estimate_is_the_information_of_a_gaussian_channel(slope):
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=N), rng.normal(size=N)
+    r = 2 * y + slope * z + rng.normal(size=N)
+    assert estimate(Critic(steps=700), r, y, z) == pytest.approx(np.log1p(slope**2) / 2, abs=0.06)
+
+
+@pytest.mark.parametrize(("of_label", "information"), [(1, -np.log(1 - 0.8**2) / 2), (0, 0)])
+def test_the_conditional_estimate_follows_the_partial_correlation(of_label, information):
+    """Without the label, r is one of eq. 6's bad optima: all nuisance, and no penalty."""
+    rng = np.random.default_rng(0)
+    y, z = rng.normal(size=(2, N))
+    r = of_label * y + z + rng.normal(size=N) / 2
+    assert estimate(Critic("conditional", steps=900), r, y, z) == pytest.approx(information, abs=0.1)
+
+
+def test_the_estimate_is_taken_under_the_weights():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=N)
+    z = np.where(rng.random(N) < 0.9, y, 1 - y)
+    r, critic = y + rng.normal(size=N), Critic(steps=300)
+    tie = np.log(2) + 0.9 * np.log(0.9) + 0.1 * np.log(0.1)
+    assert estimate(critic, r, y, z.astype(float)) == pytest.approx(tie, abs=0.06)
+    assert estimate(critic, r, y, z.astype(float), np.where(y == z, 1, 9.0)) == pytest.approx(0, abs=0.05)
+
+
+@pytest.mark.parametrize("reinitialize", [True, False])
+def test_a_reinitialised_critic_keeps_nothing_from_step_to_step(reinitialize):
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=500), rng.normal(size=500)
+    penalty = penalty_for(Critic(steps=2, reinitialize=reinitialize), z, y, z)
+    penalty.before_step(0.0)
+    before = [parameter.clone() for parameter in penalty.critic.parameters()]
+    penalty.before_step(0.0)
+    moved = [(now - then).abs().max() for now, then in zip(penalty.critic.parameters(), before, strict=True)]
+    assert [bool(distance > 0.03) for distance in moved[:-1]] == [reinitialize] * (len(moved) - 1)
+    assert {int(state["step"]) for state in penalty.optimiser.state.values()} == {2 if reinitialize else 4}
+
+
+def test_an_epoch_of_steps_and_annealing():
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=600), rng.normal(size=600)
+    penalty = penalty_for(Critic(anneal=0.5), z, y, z)
+    assert [penalty.before_step(progress) for progress in (0.1, 0.5, 0.9)] == [0.2, 1, 1]
+    assert {int(state["step"]) for state in penalty.optimiser.state.values()} == {3 * 3}
+
+
+def test_the_absolute_estimate_is_never_negative():
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=600), rng.normal(size=600)
+    values = []
+    for absolute in (False, True):
+        penalty = penalty_for(Critic(steps=100, absolute=absolute), z, y, z)
+        penalty.before_step(1.0)
+        opposite = penalty.targets.tensor(-z[:, None])
+        values.append(penalty(opposite, penalty.targets, slice(None), torch.full((600,), 1 / 600)).item())
+    assert values[0] < 0 and values[1] == pytest.approx(-values[0])
+
+
+def test_reading_each_distinct_nuisance_once_changes_nothing():
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=600), rng.integers(3, size=600).astype(float)
+    penalty = penalty_for(Critic(), z, y, z)
+    assert len(penalty.nuisance) == 3
+    every_row = torch.tensor((z[:, None] - z.mean()) / z.std()).float()
+    assert torch.allclose(penalty._summary(torch.arange(600)), penalty.critic.summary(every_row), atol=0.02)
