@@ -9,7 +9,7 @@ import numpy as np
 from ..networks_jobs import _timed, _warm_up
 from ..runner import Figures, Job
 from . import image_table, samples, tasks
-from .settings import REDUCED, SEEDS
+from .settings import LEFT_OUT, REDUCED, SEEDS
 
 # What each method changes in its preset.
 METHODS: dict[str, dict[str, Any]] = {
@@ -41,6 +41,8 @@ def jobs(scale: str, images: dict[str, Any] | None = None) -> Iterator[Job]:
     """Seed by seed, so that a run cut short has whole tables."""
     for seed, section in product(SEEDS[scale], ["table3"] if images else SECTIONS):
         for method in SECTIONS[section]:
+            if method in LEFT_OUT.get(scale, ()):
+                continue
             reduced = _reduced(scale, TASKS[section], method)
             settings = {"section": section, "method": method, "seed": seed, "reduced": reduced}
             yield Job(compute, settings | ({"images": images} if images else {}))

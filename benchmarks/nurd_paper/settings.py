@@ -5,6 +5,9 @@ from typing import Any
 # Quick runs guide development, so they stay off the published seeds.
 SEEDS = {"quick": range(100, 101), "small": range(3), "paper": range(10)}
 
+# Methods that only the other scales run. Each takes minutes a seed.
+LEFT_OUT = {"small": ("generative-strength-100", "generative-critic-20", "pooled")}
+
 # REDUCED[scale][task][part] overrides the preset. A job takes the part "all", then "critic" and "generator"
 # if it has one, then the part named as its method. `max_train` caps the training and validation rows.
 REDUCED: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
@@ -23,6 +26,7 @@ REDUCED: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
         },
         "xray": {
             "all": {"max_train": 4000},
+            "critic": {"critic__steps": 3},
             "generator": {
                 "generator__channels": 32,
                 "generator__n_codes": 32,

@@ -32,6 +32,9 @@ def penalty_for(critic, r, y, z, weights=None):
 def estimate(critic, r, y, z, weights=None):
     penalty = penalty_for(critic, r, y, z, weights)
     penalty.before_step(1.0)
+    # A lower rate takes the optimiser's own noise out of the estimate.
+    penalty.optimiser.param_groups[0]["lr"], penalty.steps = 3e-4, 200
+    penalty.before_step(1.0)
     targets = penalty.targets
     shares = targets.tensor(targets.rows.weights / targets.rows.weights.sum())
     return penalty(targets.tensor(r[:, None]), targets, slice(None), shares).item()
@@ -42,7 +45,7 @@ def test_the_joint_estimate_is_the_information_of_a_gaussian_channel(slope):
     rng = np.random.default_rng(0)
     y, z = rng.integers(2, size=N), rng.normal(size=N)
     r = 2 * y + slope * z + rng.normal(size=N)
-    assert estimate(Critic(steps=700), r, y, z) == pytest.approx(np.log1p(slope**2) / 2, abs=0.06)
+    assert estimate(Critic(steps=400), r, y, z) == pytest.approx(np.log1p(slope**2) / 2, abs=0.06)
 
 
 @pytest.mark.parametrize(("of_label", "information"), [(1, -np.log(1 - 0.8**2) / 2), (0, 0)])
@@ -51,7 +54,7 @@ def test_the_conditional_estimate_follows_the_partial_correlation(of_label, info
     rng = np.random.default_rng(0)
     y, z = rng.normal(size=(2, N))
     r = of_label * y + z + rng.normal(size=N) / 2
-    assert estimate(Critic("conditional", steps=900), r, y, z) == pytest.approx(information, abs=0.1)
+    assert estimate(Critic("conditional", steps=600), r, y, z) == pytest.approx(information, abs=0.1)
 
 
 def test_the_estimate_is_taken_under_the_weights():
@@ -73,7 +76,8 @@ def test_a_reinitialised_critic_keeps_nothing_from_step_to_step(reinitialize):
     before = [parameter.clone() for parameter in penalty.critic.parameters()]
     penalty.before_step(0.0)
     moved = [(now - then).abs().max() for now, then in zip(penalty.critic.parameters(), before, strict=True)]
-    assert [bool(distance > 0.03) for distance in moved[:-1]] == [reinitialize] * (len(moved) - 1)
+    is_far = {bool(distance > 0.03) for distance, then in zip(moved, before, strict=True) if then.numel() > 1}
+    assert is_far == {reinitialize}
     assert {int(state["step"]) for state in penalty.optimiser.state.values()} == {2 if reinitialize else 4}
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from torch import nn
@@ -16,6 +17,8 @@ from unspur.neural import (
     NeuralNuRDRegressor,
     generate_randomized,
 )
+from unspur.neural._learner import NetworkLearner
+from unspur.neural._paper_networks import HalfDropout
 from unspur.sources import Border
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -67,8 +70,9 @@ def test_no_randomization_is_a_plain_fit_which_fails():
 
 @pytest.mark.parametrize("penalty", ["joint", "conditional"])
 def test_the_critic_removes_what_reweighting_leaves(penalty):
-    """Under p⊥ the best predictor still reads z, to cancel it from the other column."""
-    X, y, z = make_gaussian_regression(3000, random_state=0)
+    """Even with y and z independent, the best predictor follows z, to escape the noisy column."""
+    y, z, noise = np.random.default_rng(0).normal(size=(3, 3000))
+    X = np.column_stack([y - z + 2 * noise, y + z])
 
     def leakage(strength):
         critic = Critic(penalty, steps=6, anneal=0.3, network="nurd-gaussians")
@@ -124,7 +128,7 @@ def test_generating_trains_on_generated_rows_alone_and_pooling_on_both():
 
 
 def test_generated_rows_train_any_model():
-    X, y, z = rows()
+    _, y, z = rows()
     made = generate_randomized(TrueGenerator(), pd.Series(y), list(z), n_rows=5000, random_state=0)
     assert len(made.X) == 5000 and abs(np.corrcoef(made.y == "ill", made.nuisance)[0, 1]) < 0.05
     assert flipped_accuracy(LogisticRegression().fit(made.X, made.y)) > 0.73
@@ -183,6 +187,59 @@ def test_a_generator_for_images_of_the_wrong_shape_is_refused():
         short(randomization="generate", generator=Short()).fit(X, y, nuisance=z)
 
 
+def generating(kind=NeuralNuRDClassifier, **settings):
+    defaults = {"randomization": "generate", "generator": GaussianGenerator(epochs=1), "epochs": 1}
+    return kind(random_state=0, **defaults | settings)
+
+
+def test_held_out_rows_may_have_a_level_that_the_generator_never_trained_on():
+    X, y, _ = rows(300)
+    site = np.arange(300) % 10
+    assert len(generating().fit(X, y, nuisance=site, groups=site).predict(X)) == 300
+
+
+def test_whole_numbers_stay_values_for_a_regressors_generator():
+    X, _, z = rows(300)
+    model = generating(NeuralNuRDRegressor).fit(X, np.arange(300) % 5, nuisance=z)
+    assert model.generator_.sample([2.5], [0]).shape == (1, 2)
+
+
+def test_generated_nuisances_follow_the_sample_weights():
+    class Recording(TrueGenerator):
+        def sample(self, y, nuisance, random_state=None):
+            self.share = np.mean(nuisance)
+            return super().sample(y, nuisance, random_state)
+
+    X, y, z = rows()
+    model = generating(generator=Recording()).fit(X, y, nuisance=z, sample_weight=np.where(z, 1, 9))
+    assert model.generator_.share == pytest.approx(0.1, abs=0.05)
+
+
+def test_pooled_rows_of_values_are_randomised(monkeypatch):
+    X, y, z = make_gaussian_regression(2000, a=0.5, random_state=0)
+    seen, fit = [], NetworkLearner.fit
+    monkeypatch.setattr(NetworkLearner, "fit", lambda *given: seen.append(given[1]) or fit(*given))
+    generating(NeuralNuRDRegressor, randomization="both").fit(X, y, nuisance=z)
+    covariance = np.cov(seen[0].target, z[seen[0].features.origin], aweights=seen[0].weights)[0, 1]
+    assert abs(covariance) < 0.12  # 0.5 in the real rows
+
+
+def test_samples_on_another_pixel_scale_are_refused():
+    class Unscaled(TrueGenerator):
+        def sample(self, y, nuisance, random_state=None):
+            return self.seen[: len(y)].astype(np.float32)
+
+    images, y = framed(200, [0, 90, 255])
+    with pytest.raises(UnspurError, match="These pixels reach"):
+        generating(generator=Unscaled(), nuisance=Border(2)).fit(images, y)
+
+
+def test_a_plain_fit_is_still_compared_with_a_reweighted_one():
+    X, y, z = rows(600)
+    frame = compare(X, y, nuisance=z, estimator=short(randomization="none", strength=0)).to_frame()
+    assert frame.loc["reweighted", "worst_case"] > frame.loc["plain", "worst_case"] + 0.1
+
+
 def test_a_collapse_is_reported():
     X, y, z = rows(600)
     with pytest.warns(UnspurWarning, match="collapsed"):
@@ -212,3 +269,12 @@ def test_bad_settings_name_the_remedy(settings, message):
 def test_an_unknown_preset_lists_the_known_ones():
     with pytest.raises(UnspurError, match="nurd-gaussians"):
         NeuralNuRDClassifier.from_preset("gaussians")
+
+
+def test_half_dropout_drops_each_place_half_the_time_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = HalfDropout()(torch.ones(4001, 16))
+    assert set(dropped.unique().tolist()) == {0, 2}
+    assert (dropped.mean(dim=0) - 1).abs().max() < 0.06
+    assert (torch.corrcoef(dropped.T) - torch.eye(16)).abs().max() < 0.07
+    assert HalfDropout().eval()(torch.ones(9)).sum() == 9

@@ -18,7 +18,7 @@ from .._nurd.distil import Distilled, Plan
 from .._nurd.folds import choose_folds
 from .._nurd.inputs import Inputs
 from ._critic import Critic
-from ._data import Examples, is_dataset, read_examples
+from ._data import Examples, as_type, is_dataset, read_examples
 from ._distil import distil_with_critic, distil_with_head
 from ._generated import Generating, check_randomization
 from ._loop import seeded
@@ -46,7 +46,7 @@ class BaseNeuralNuRD(BaseNuRD):
 
     @property
     def generator_(self) -> Any:
-        """The fitted model of p(x | y, z), for `generate_randomized`. A model file does not hold it."""
+        """The fitted model of p(x | y, z), which is not saved. Its images have channels first."""
         if self.__dict__.get("_generator") is None:
             raise AttributeError("This model has no generator_.")
         return self._generator
@@ -94,13 +94,13 @@ class BaseNeuralNuRD(BaseNuRD):
         source.channel_axis = 1
         # A block at a time and shrunk, so that the nuisance fits in memory when the images do not.
         side = [min(length, _SOURCE_SIDE) for length in features.item_shape[1:]]
-        blocks = (
-            torch.tensor(np.asarray(source.transform(features.fetch(rows)), np.float32))
-            for rows in features.blocks()
-        )
-        return np.concatenate(
-            [nn.functional.adaptive_avg_pool2d(block, (side[0], side[1])).numpy() for block in blocks]
-        )
+
+        def shrunk(rows: np.ndarray) -> np.ndarray:
+            block = np.asarray(source.transform(features.fetch(rows)))
+            pixels = torch.tensor(block.astype(np.float32))
+            return as_type(nn.functional.adaptive_avg_pool2d(pixels, (side[0], side[1])).numpy(), block.dtype)
+
+        return np.concatenate([shrunk(rows) for rows in features.blocks()])
 
     def _images(self, features: Any, rows: np.ndarray) -> np.ndarray:
         return features.fetch(rows)
@@ -126,14 +126,15 @@ class BaseNeuralNuRD(BaseNuRD):
 
     def _reweigh(self, plan: Plan) -> Randomization:
         if self.randomization == "none":
-            weights = plan.inputs.sample_weight
-            return replace(plan.randomization, weights=weights / weights.mean(), notices=[])
+            return replace(plan.randomization, notices=[])
         if self.weight_network is None or self.randomization == "generate":
             return plan.randomization
         return network_weights(self.weight_network, self._trainer(plan.folds, plan.seed), plan)
 
     def _distil(self, plan: Plan) -> Distilled:
         trainer = self._trainer(plan.folds, plan.seed)
+        if self.randomization == "none":
+            plan = replace(plan, randomization=replace(plan.randomization, weights=plan.inputs.sample_weight))
         generating = None
         if self._generates:
             generating = Generating(self.generator, plan.inputs, self.randomization == "both", self.device)

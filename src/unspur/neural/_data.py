@@ -125,6 +125,14 @@ class Layout:
         return torch.from_numpy(np.ascontiguousarray(values)).to(device, non_blocking=True)
 
 
+def as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The nearest values that the type can hold."""
+    if values.dtype.kind == "f" and dtype.kind in "biu":
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        values = np.rint(values).clip(low, high)
+    return values.astype(dtype, copy=False)
+
+
 def _as_floats(values: np.ndarray) -> np.ndarray:
     floats = values.astype(np.float32)
     if values.dtype.kind == "f" and not np.isfinite(floats).all():

@@ -13,8 +13,9 @@ from .._learners.base import Rows, as_scores
 from .._learners.cross_fit import CrossFit, MeanModel
 from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
+from .._nuisance.directions import nuisance_directions
 from .._nuisance.weights import with_shares
-from .._nurd.distil import Distilled, Plan, finish_head, floor_for, weighting
+from .._nurd.distil import Distilled, Plan, Weighting, finish_head, floor_for, weighting
 from .._nurd.scoring import LEAST_SKILL, skill
 from ._critic import Critic, CriticPenalty
 from ._data import Examples
@@ -30,6 +31,12 @@ _CRITIC_STRENGTH = 1.0
 
 def distil_with_head(trainer: Trainer, plan: Plan, generating: Generating | None) -> Distilled:
     label, strength, weighed = plan.inputs.label, plan.strength, weighting(plan)
+    if generating and label.classes is None:
+        # Values usually train unweighted. Generated rows are under p⊥, and what joins them must be too.
+        weights, association = weighed.loss_weights, plan.randomization.association
+        weighed = Weighting(
+            weights, weights, nuisance_directions(label, plan.inputs.nuisance, association, weights)
+        )
     encoder = fit_encoder(plan.inputs.features)
     examples = as_examples(plan.inputs.features, encoder)
     directions = weighed.directions.residuals[:, : 0 if strength == 0 else None]

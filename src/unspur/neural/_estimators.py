@@ -34,8 +34,9 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         How the label and the nuisance are made independent: by weights, by rows drawn from a model of
         p(x | y, z), or by both pooled. "none" with `strength=0` is a plain fit.
     generator : object with `fit(X, y, nuisance)` and `sample(y, nuisance, random_state=)`, optional
-        By default `GaussianGenerator` for tables, `PixelCNNGenerator` for images with two pixel values, and
-        `VQVAEGenerator` for other images. It gets images with channels first. The fitted copy is `generator_`.
+        For "generate" and "both". By default `GaussianGenerator` for tables, `PixelCNNGenerator` for images with
+        two pixel values, and `VQVAEGenerator` for other images. It gets images with channels first. The fitted
+        copy is `generator_`.
     critic : Critic, optional
         Train as the paper does, with the critic's estimate of mutual information as the penalty. There is then
         no last layer to fit, "auto" is a strength of 1, and the optimiser is plain Adam.

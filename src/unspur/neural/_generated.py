@@ -11,18 +11,20 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from .._errors import UnspurError, listing
+from .._errors import UnspurError, listing, warn
 from .._features import FeatureEncoder, as_table, take_rows
+from .._features.images import full_scale
 from .._learners.base import Candidates, Learner, Rows, class_shares
 from .._learners.labels import Label, read_class_prior, read_label
 from .._nuisance.encoding import as_rows
 from .._nuisance.weights import with_shares
 from .._nurd.inputs import Inputs
 from ..datasets import Sample
-from ._data import Examples, read_examples
-from ._generators import default_generator
+from ._data import Examples, Layout, as_type, read_examples
+from ._generators import GENERATORS, default_generator
+from ._generators.conditions import Known
 from ._loop import sampler
-from ._predictor import as_examples
+from ._predictor import as_examples, choose_device
 
 _RANDOMIZATIONS = ("reweight", "generate", "both", "none")
 
@@ -65,8 +67,11 @@ def generate_randomized(
     if class_prior is not None and label.classes is not None:
         observed = class_shares(label.values, weights, len(label.classes))
         weights = with_shares(weights, label.values, read_class_prior(class_prior, label.classes, observed))
-    seed = int(check_random_state(random_state).randint(2**31 - 1))
-    of_label, of_nuisance = _independent_rows(weights, n_rows or len(label), seed)
+    is_numpy_generator = isinstance(random_state, np.random.Generator)
+    seed = int(
+        (random_state.integers if is_numpy_generator else check_random_state(random_state).randint)(2**31 - 1)
+    )
+    of_label, of_nuisance = _independent_rows(weights, np.ones(len(label)), n_rows or len(label), seed)
     labels, nuisances = np.asarray(y).ravel()[of_label], take_rows(nuisance, of_nuisance)
     return Sample(generator.sample(labels, nuisances, random_state=seed), labels, nuisances)
 
@@ -108,6 +113,11 @@ class Generating:
         X = take_rows(self.inputs.features, rows)
         X = X.everything() if isinstance(X, Examples) else X
         generator = default_generator(X) if self.generator is None else clone(self.generator, safe=False)
+        if self.generator is None and X.ndim > 2 and choose_device(self.device) == "cpu":
+            name = type(generator).__name__
+            warn(
+                f"{name} has the paper's size, which can take hours on a CPU. Pass a smaller one as generator."
+            )
         settings = generator.get_params() if hasattr(generator, "get_params") else {}
         for name, unset, value in (
             ("random_state", None, seed),
@@ -116,13 +126,23 @@ class Generating:
         ):
             if name in settings and (settings[name] == unset or name == "channel_axis"):
                 generator.set_params(**{name: value})
-        groups = {"groups": self.inputs.groups[rows]} if has_fit_parameter(generator, "groups") else {}
-        generator.fit(X, _as_given(self.inputs.label, rows), self._nuisance(rows), **groups)
+        inputs = self.inputs
+        given = X, _as_given(inputs.label, rows), self._nuisance(rows)
+        extras = {"groups": inputs.groups[rows], "sample_weight": inputs.sample_weight[rows]}
+        if type(generator) in GENERATORS:
+            generator._fit(*given, known=Known(inputs.label, as_rows(inputs.given_nuisance)), **extras)
+        else:
+            generator.fit(
+                *given,
+                **{name: value for name, value in extras.items() if has_fit_parameter(generator, name)},
+            )
         return generator
 
     def _rows(self, generator: Any, real: Rows, encoder: FeatureEncoder | None, seed: int) -> Rows:
         n_rows, origin = len(real.target), real.features.origin
-        of_label, of_nuisance = _independent_rows(real.weights, n_rows, seed)
+        of_label, of_nuisance = _independent_rows(
+            real.weights, self.inputs.sample_weight[origin], n_rows, seed
+        )
         drawn = generator.sample(
             _as_given(self.inputs.label, origin[of_label]),
             self._nuisance(origin[of_nuisance]),
@@ -134,6 +154,7 @@ class Generating:
                 f"The generator gave samples of shape {examples.shape}, where {real.features.shape} were asked for. "
                 "Its sample method must give one row for each label, shaped like the rows that fit got."
             )
+        Layout.fit(real.features).check(examples)
         rows = Rows(
             replace(examples, origin=origin[of_nuisance]),
             real.target[of_label],
@@ -154,9 +175,12 @@ class _Fitting:
         return self.run(train, held_out, seed)
 
 
-def _independent_rows(label_weights: np.ndarray, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _independent_rows(
+    label_weights: np.ndarray, nuisance_weights: np.ndarray, n_rows: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows that give their labels, and those that give their nuisances."""
-    of_nuisance = np.random.default_rng([seed, 1]).integers(len(label_weights), size=n_rows)
+    shares = nuisance_weights / nuisance_weights.sum() if np.ptp(nuisance_weights) else None
+    of_nuisance = np.random.default_rng([seed, 1]).choice(len(nuisance_weights), n_rows, p=shares)
     return sampler(label_weights, seed)(n_rows), of_nuisance
 
 
@@ -168,7 +192,9 @@ def _pooled(real: Rows, generated: Rows) -> Rows:
     """Each half gets half of the weight."""
     kept = real.features.everything()
     drawn = generated.features.source
-    drawn = (drawn.toarray() if sparse.issparse(drawn) else drawn).astype(kept.dtype)
+    drawn = drawn.toarray() if sparse.issparse(drawn) else drawn
+    if kept.ndim == 4 and drawn.dtype != kept.dtype:
+        drawn = as_type(drawn * (full_scale(kept.dtype) / full_scale(drawn.dtype)), kept.dtype)
     examples = replace(
         read_examples(np.concatenate([kept, drawn]), 1),
         origin=np.concatenate([real.features.origin, generated.features.origin]),

@@ -3,7 +3,8 @@
 The paper gives channels but no kernels or strides. Here each convolution is 3 × 3 with stride 2.
 """
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from .._errors import UnspurError
 
@@ -25,8 +26,18 @@ def named_body(name: str, shape: tuple[int, ...]) -> nn.Module:
     for next_channels in (32, 64, 128, 256) if name == "nurd-mnist" else (64, 64, 64):
         layers.append(nn.Conv2d(channels, next_channels, 3, stride=2, padding=1))
         if name == "nurd-xray":
-            layers += [nn.BatchNorm2d(next_channels), nn.ReLU(), nn.Dropout(0.5)]
+            layers += [nn.BatchNorm2d(next_channels), nn.ReLU(inplace=True), HalfDropout()]
         else:
             layers.append(nn.ReLU())
         channels, height, width = next_channels, (height + 1) // 2, (width + 1) // 2
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * height * width, 1))
+
+
+class HalfDropout(nn.Module):
+    """Dropout at 0.5, with eight coins from each random number. On a CPU, torch's own takes a third of a step."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training:
+            return values
+        words = values.new_empty(values.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        return values * (words.view(torch.uint8)[: values.numel()] & 2).view(values.shape)

@@ -57,5 +57,7 @@ def _described(name: str, value: Any) -> Any:
             }
     if name == "device":
         return "auto"
-    is_object = isinstance(value, nn.Module | np.random.RandomState) or name == "generator"
+    is_object = (
+        isinstance(value, nn.Module | np.random.RandomState | np.random.Generator) or name == "generator"
+    )
     return None if is_object else value

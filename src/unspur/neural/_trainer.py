@@ -34,6 +34,7 @@ class Trainer:
     device: str
     folds: list[Fold]
     seed: int
+    setting: str = "network"  # for messages
 
     def learner(
         self,
@@ -47,7 +48,7 @@ class Trainer:
         # The user's network may expect its own scaling, and a table's encoding is standardised already.
         is_scaled = isinstance(self.network, nn.Module) or getattr(examples.source, "ndim", 0) == 2
         layout = Layout.fit(examples, standardise=not is_scaled)
-        check_output(self.network, layout.batch(examples, np.array([0, 1]), "cpu"), "network")
+        check_output(self.network, layout.batch(examples, np.array([0, 1]), "cpu"), self.setting)
         return NetworkLearner(
             lambda: new_body(self.network, shape),
             layout,

@@ -21,7 +21,7 @@ _BATCH_SIZE = 64
 def network_weights(network: nn.Module | str, trainer: Trainer, plan: Plan) -> Randomization:
     """A row is weighed by the network that held it out, or else by one that trained on it, as in the paper."""
     inputs, label = plan.inputs, plan.inputs.label
-    trainer = replace(trainer, network=network, batch_size=_BATCH_SIZE)
+    trainer = replace(trainer, network=network, batch_size=_BATCH_SIZE, setting="weight_network")
     examples = nuisance_examples(inputs)
     fit = trainer.cross_fit(trainer.learner(examples, "Weighing rows"), examples, label, inputs.sample_weight)
     scores = fit.scores

@@ -14,10 +14,12 @@ from torch import Tensor, nn
 from ..._errors import UnspurError
 from ..._features.images import as_images, find_channel_axis, image_array, is_images
 from ..._learners.folds import encode_groups, make_folds
+from ..._learners.labels import read_sample_weight
 from ...datasets._sample import Seed, generator
+from .._data import as_type
 from .._loop import Schedule, seeded, train
 from .._predictor import choose_device
-from .conditions import Condition, ConditionEncoder, Conditions, strata
+from .conditions import Condition, ConditionEncoder, Conditions, Known, strata
 
 RowValues = Callable[[Tensor, Condition], Tensor]  # one number for each row of a batch
 
@@ -53,6 +55,7 @@ class Training:
     rows: Rows
     kept: np.ndarray
     held_out: np.ndarray
+    weights: np.ndarray  # of the kept rows
     rng: np.random.Generator
 
     def minimise(
@@ -68,7 +71,7 @@ class Training:
             network,
             lambda rows, _: loss(*self.rows.batch(self.kept[rows])).mean(),
             lambda: self.rows.mean(held_out_loss or loss, self.held_out),
-            np.ones(len(self.kept)),
+            self.weights,
             schedule,
             _draw_seed(self.rng),
             doing,
@@ -109,14 +112,6 @@ class ImageForm:
         return np.ascontiguousarray(as_type(arranged, self.dtype))
 
 
-def as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The nearest values that the type can hold."""
-    if values.dtype.kind == "f" and dtype.kind in "biu":
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        values = np.rint(values).clip(low, high)
-    return values.astype(dtype, copy=False)
-
-
 class Generator(BaseEstimator, ABC):
     """A model of p(x | y, z), from which x can be drawn for any pairing of label and nuisance."""
 
@@ -131,23 +126,29 @@ class Generator(BaseEstimator, ABC):
     device: str
     random_state: Seed
 
-    def fit(self, X: Any, y: Any, nuisance: Any, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, nuisance: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Train on four fifths of the rows, and keep the epoch that did best on the rest.
 
-        `y` holds classes, or values as floats. `nuisance` is a column, a table or images. Rows that share
-        one of `groups` are held out together.
+        `y` holds classes, or values: floats with a fraction, or over 20 different ones. `nuisance` is a column, a
+        table or images. Rows that share one of `groups` are held out together.
         """
+        return self._fit(X, y, nuisance, groups, sample_weight, None)
+
+    def _fit(
+        self, X: Any, y: Any, nuisance: Any, groups: Any, sample_weight: Any, known: Known | None
+    ) -> Self:
         self.__dict__.pop("device_", None)  # A fit that fails leaves no half-trained model in use.
         self._check_settings()
         rng, device = generator(self.random_state), choose_device(self.device)
         self._measure(X)
-        self.conditions_ = ConditionEncoder.fit(y, nuisance, self.channel_axis)
+        self.conditions_ = ConditionEncoder.fit(y, nuisance, self.channel_axis, known)
         rows = self._rows(X, y, nuisance, device)
+        weights = read_sample_weight(sample_weight, len(rows.targets))
         folds = make_folds(strata(y), encode_groups(groups, len(rows.targets)), _FOLDS, rng)
         kept, held_out = max(folds, key=lambda fold: -abs(_FOLDS * len(fold[1]) - len(rows.targets)))
         with seeded(_draw_seed(rng)):
             self.network_ = self._build().to(device)
-            self._train(Training(rows, kept, held_out, rng))
+            self._train(Training(rows, kept, held_out, weights[kept], rng))
         self.network_.eval()
         self.device_ = device
         return self

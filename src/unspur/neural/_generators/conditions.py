@@ -23,6 +23,13 @@ _MOST_LEVELS = 256  # Beyond it, the feature encoder pools rare levels or reads 
 _IMAGE_FEATURES = 16
 
 
+class Known(NamedTuple):
+    """The label and the nuisance of held-out rows too, whose classes and levels must be accepted later."""
+
+    label: Label
+    nuisance: Any
+
+
 class Condition(NamedTuple):
     label: Tensor  # (n, classes) one-hot, or (n, 1) standardised
     nuisance: Tensor  # (n, columns), or standardised images (n, c, h, w)
@@ -50,8 +57,8 @@ class _TableEncoder:
     others: FeatureEncoder | None
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame) -> "_TableEncoder":
-        found = {position: _levels(column_at(frame, position)) for position in range(frame.shape[1])}
+    def fit(cls, frame: pd.DataFrame, everything: pd.DataFrame) -> "_TableEncoder":
+        found = {position: _levels(column_at(everything, position)) for position in range(frame.shape[1])}
         levels = {position: index for position, index in found.items() if index is not None}
         rest = frame.drop(columns=frame.columns[list(levels)])
         return cls(Columns.of(frame), levels, FeatureEncoder.fit(rest) if rest.shape[1] else None)
@@ -79,9 +86,11 @@ class ConditionEncoder:
     channel_axis: int | str
 
     @classmethod
-    def fit(cls, y: Any, nuisance: Any, channel_axis: int | str = "auto") -> "ConditionEncoder":
-        label = _read_label(y)
-        table = None if is_images(nuisance) else _TableEncoder.fit(_as_frame(nuisance))
+    def fit(
+        cls, y: Any, nuisance: Any, channel_axis: int | str = "auto", known: Known | None = None
+    ) -> "ConditionEncoder":
+        label, everything = known or (_read_label(y), nuisance)
+        table = None if is_images(nuisance) else _TableEncoder.fit(_as_frame(nuisance), _as_frame(everything))
         layout = Layout.fit(_examples(nuisance, table, channel_axis), standardise=table is None)
         centre, spread = float(label.values.mean()), float(label.values.std()) or 1.0
         return cls(label.classes, centre, spread, table, layout, channel_axis)

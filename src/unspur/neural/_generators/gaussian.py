@@ -13,7 +13,8 @@ from ..._errors import UnspurError, listing
 from ..._features import Columns, Table, as_table
 from ..._features.images import is_images
 from ...datasets._sample import Seed
-from .base import Generator, as_type
+from .._data import as_type
+from .base import Generator
 from .conditions import Condition, ConditionVector
 
 _LOG_VARIANCE_LIMIT = 16.0  # A column that y and z fix would otherwise have no best variance.

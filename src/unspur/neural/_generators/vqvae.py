@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..._errors import UnspurError
 from ...datasets._sample import Seed
 from .._loop import Schedule
-from .base import Generator, ImageForm, Rows, Training, as_type
+from .base import Generator, ImageForm, Rows, Training
 from .conditions import Condition, ConditionEncoder, ConditionVector
 from .priors import Prior
 from .quantized import Autoencoder, Quantised
