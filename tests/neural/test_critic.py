@@ -40,12 +40,14 @@ def estimate(critic, r, y, z, weights=None):
     return penalty(targets.tensor(r[:, None]), targets, slice(None), shares).item()
 
 
-@pytest.mark.parametrize("slope", [0.0, 0.7, 1.5])
-def test_the_joint_estimate_is_the_information_of_a_gaussian_channel(slope):
+@pytest.mark.parametrize(("slope", "kind"), [(0.0, "logit"), (1.5, "logit"), (0.7, "normalized")])
+def test_the_joint_estimate_is_the_information_of_a_gaussian_channel(slope, kind):
     rng = np.random.default_rng(0)
     y, z = rng.integers(2, size=N), rng.normal(size=N)
     r = 2 * y + slope * z + rng.normal(size=N)
-    assert estimate(Critic(steps=400), r, y, z) == pytest.approx(np.log1p(slope**2) / 2, abs=0.06)
+    assert estimate(Critic(steps=400, estimate=kind), r, y, z) == pytest.approx(
+        np.log1p(slope**2) / 2, abs=0.06
+    )
 
 
 @pytest.mark.parametrize(("of_label", "information"), [(1, -np.log(1 - 0.8**2) / 2), (0, 0)])
@@ -93,12 +95,25 @@ def test_the_absolute_estimate_is_never_negative():
     rng = np.random.default_rng(0)
     y, z = rng.integers(2, size=600), rng.normal(size=600)
     values = []
-    for absolute in (False, True):
-        penalty = penalty_for(Critic(steps=100, absolute=absolute), z, y, z)
+    for kind in ("logit", "absolute"):
+        penalty = penalty_for(Critic(steps=100, estimate=kind), z, y, z)
         penalty.before_step(1.0)
         opposite = penalty.targets.tensor(-z[:, None])
         values.append(penalty(opposite, penalty.targets, slice(None), torch.full((600,), 1 / 600)).item())
     assert values[0] < 0 and values[1] == pytest.approx(-values[0])
+
+
+def test_the_normalized_estimate_ignores_an_offset_in_the_critic():
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=600), rng.normal(size=600)
+    for kind, change in (("logit", 3), ("normalized", 0)):
+        penalty, values = penalty_for(Critic(estimate=kind), z, y, z), []
+        for _ in range(2):
+            with seeded(0):
+                outputs, shares = penalty.targets.tensor(z[:, None]), torch.full((600,), 1 / 600)
+                values.append(penalty(outputs, penalty.targets, slice(None), shares).item())
+            penalty.critic.joint[-1].bias.data += 3
+        assert values[1] - values[0] == pytest.approx(change, abs=1e-4)
 
 
 def test_reading_each_distinct_nuisance_once_changes_nothing():

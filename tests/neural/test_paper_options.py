@@ -1,5 +1,7 @@
 """The NuRD paper's options of the neural estimators."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,7 +77,8 @@ def test_the_critic_removes_what_reweighting_leaves(penalty):
     X = np.column_stack([y - z + 2 * noise, y + z])
 
     def leakage(strength):
-        critic = Critic(penalty, steps=6, anneal=0.3, network="nurd-gaussians")
+        torch.manual_seed(0)
+        critic = Critic(penalty, steps=6, anneal=1, network="nurd-gaussians")
         model = NeuralNuRDRegressor(
             nn.Linear(2, 1), critic=critic, strength=strength, epochs=30, learning_rate=0.01, random_state=0
         ).fit(X, y, nuisance=z)
@@ -278,3 +281,10 @@ def test_half_dropout_drops_each_place_half_the_time_and_keeps_the_mean():
     assert (dropped.mean(dim=0) - 1).abs().max() < 0.06
     assert (torch.corrcoef(dropped.T) - torch.eye(16)).abs().max() < 0.07
     assert HalfDropout().eval()(torch.ones(9)).sum() == 9
+
+
+def test_a_saved_preset_of_format_1_still_predicts_the_same():
+    saved = Path(__file__).parents[1] / "saved" / "preset-classifier-v1"
+    model, images = load(saved.with_suffix(".unspur")), np.arange(256, dtype=np.uint8).reshape(4, 8, 8)
+    assert model.critic.reinitialize and not model.generator.priors_see_nuisance
+    assert model.decision_function(images) == pytest.approx(np.loadtxt(saved.with_suffix(".txt")), abs=1e-4)

@@ -16,8 +16,6 @@ from ._networks import Network, check_network, check_output, new_body
 from ._targets import Targets, centred
 
 _WIDTH = 16
-# Near 0, so that θ can soon change sign. Otherwise an r that starts upside down must pass through a constant.
-_FIRST_SCALE = 0.1
 
 
 class Critic(BaseEstimator):
@@ -36,8 +34,10 @@ class Critic(BaseEstimator):
         Start the critic afresh for each step of the predictor, so that it cannot learn the rows by heart.
     anneal : float
         The share of training over which the strength rises from 0.
-    absolute : bool
-        Penalise the estimate's absolute value, so that nothing is gained by driving it below 0.
+    estimate : "normalized", "logit" or "absolute"
+        "logit" is the paper's formula: the mean logit on real rows. "normalized" subtracts the logarithm of the
+        mean odds on shuffled rows. That is 0 for a perfect critic, and cancels most of an imperfect one's error.
+        "absolute" is the absolute value of "logit", as in the authors' later code.
     network : torch.nn.Module or the name of a preset, optional
         Reads the nuisance. A linear layer turns its output into one number.
     """
@@ -49,19 +49,23 @@ class Critic(BaseEstimator):
         steps: int | str = "epoch",
         reinitialize: bool = False,
         anneal: float = 0.0,
-        absolute: bool = False,
+        estimate: str = "normalized",
         network: nn.Module | str | None = None,
     ) -> None:
         self.penalty = penalty
         self.steps = steps
         self.reinitialize = reinitialize
         self.anneal = anneal
-        self.absolute = absolute
+        self.estimate = estimate
         self.network = network
 
     def _check(self) -> None:
         if self.penalty not in ("joint", "conditional"):
             raise UnspurError(f"The critic's penalty is {self.penalty!r}. Give 'joint' or 'conditional'.")
+        if self.estimate not in ("normalized", "logit", "absolute"):
+            raise UnspurError(
+                f"The critic's estimate is {self.estimate!r}. Give 'normalized', 'logit' or 'absolute'."
+            )
         if self.steps != "epoch" and not (isinstance(self.steps, Integral) and int(self.steps) > 0):
             raise UnspurError(
                 f"The critic's steps are {self.steps!r}. Give 'epoch', or a whole number from 1 up."
@@ -89,14 +93,25 @@ class CriticNetwork(nn.Module):
 
     def loss(self, label: Tensor, scores: Tensor, summary: Tensor) -> Tensor:
         """Rows are drawn independently, so the next row's nuisance is an independent copy."""
-        logits = self(label.repeat(2, 1), scores.repeat(2, 1), torch.cat([summary, summary.roll(1, 0)]))
-        real, shuffled = logits.chunk(2)
+        real, shuffled = self._real_and_shuffled(label, scores, summary, summary.roll(1, 0))
         return nn.functional.softplus(torch.cat([-real, shuffled])).mean()
 
-    def information(self, label: Tensor, scores: Tensor, summary: Tensor) -> Tensor:
-        """Each row's term of the estimate."""
-        ratios = self(label, scores, summary)
-        return ratios[:, 0] if self.marginal is None else ratios[:, 0] - ratios[:, 1]
+    def information(
+        self, label: Tensor, scores: Tensor, summary: Tensor, shares: Tensor, normalized: bool
+    ) -> Tensor:
+        # Held-out rows come in the user's order, which may be sorted.
+        partners = torch.randperm(len(shares), device=shares.device)
+        real, shuffled = self._real_and_shuffled(label, scores, summary, summary[partners])
+        estimates = shares @ real
+        if normalized:  # the bound of Donsker and Varadhan
+            pairs = shares * shares[partners]
+            estimates = estimates - (shuffled + (pairs / pairs.sum()).log()[:, None]).logsumexp(dim=0)
+        return estimates[0] if self.marginal is None else estimates[0] - estimates[1]
+
+    def _real_and_shuffled(
+        self, label: Tensor, scores: Tensor, summary: Tensor, others: Tensor
+    ) -> tuple[Tensor, ...]:
+        return self(label.repeat(2, 1), scores.repeat(2, 1), torch.cat([summary, others])).chunk(2)
 
 
 class CriticPenalty:
@@ -112,9 +127,6 @@ class CriticPenalty:
         targets: Targets,
     ) -> None:
         self.settings, self.layout, self.network, self.targets = settings, layout, network, targets
-        self.is_scalar = network.head.weight.numel() == 1
-        if self.is_scalar:
-            nn.init.constant_(network.head.weight, _FIRST_SCALE)
         self.batch_size = schedule.batch_size
         per_epoch = int(np.ceil(len(targets.values) / schedule.batch_size))
         self.steps = per_epoch if settings.steps == "epoch" else int(settings.steps)
@@ -160,10 +172,11 @@ class CriticPenalty:
     def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor:
         with torch.no_grad():
             summary = torch.cat([self._summary(rows) for rows in targets.origin[at].split(self.batch_size)])
-        estimate = shares @ self.critic.information(
-            _label(targets, at), self._representation(outputs, shares), summary
+        kind = self.settings.estimate
+        estimate = self.critic.information(
+            _label(targets, at), centred(outputs), summary, shares, kind == "normalized"
         )
-        return estimate.abs() if self.settings.absolute else estimate
+        return estimate.abs() if kind == "absolute" else estimate
 
     def reinitialize(self) -> None:
         for part in self.critic.modules():
@@ -187,15 +200,7 @@ class CriticPenalty:
         # Even blocks, since normalising a last block of one row would fail.
         blocks = np.array_split(np.arange(len(distinct)), len(list(examples.blocks())))
         outputs = [self.network(self.layout.batch(examples, block, self.targets.device)) for block in blocks]
-        scores = torch.cat(outputs)[places]
-        return self._representation(scores, torch.full_like(scores[:, 0], 1 / len(scores)))
-
-    def _representation(self, outputs: Tensor, shares: Tensor) -> Tensor:
-        """r, standardised. That changes no information, and stops r fooling the critic by shrinking or drifting."""
-        deviations = centred(outputs - shares @ outputs)
-        if self.is_scalar:
-            deviations = deviations * self.network.head.weight.detach().sign()
-        return deviations / (shares @ deviations.square().mean(dim=1) + 1e-12).sqrt()
+        return centred(torch.cat(outputs))[places]
 
 
 def _label(targets: Targets, at: Tensor | slice) -> Tensor:

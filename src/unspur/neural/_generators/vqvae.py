@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..._errors import UnspurError
 from ...datasets._sample import Seed
+from .._data import as_type
 from .._loop import Schedule
 from .base import Generator, ImageForm, Rows, Training
 from .conditions import Condition, ConditionEncoder, ConditionVector
