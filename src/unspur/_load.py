@@ -11,7 +11,11 @@ from ._nurd.regressor import NuRDRegressor
 from ._nurd.settings import restored_settings
 
 _AROUND_A_LEARNER = {cls._tag: cls for cls in (NuRDClassifier, NuRDRegressor)}
-_NEURAL = {"neural-nurd-classifier": "NeuralNuRDClassifier", "neural-nurd-regressor": "NeuralNuRDRegressor"}
+_NEURAL = {
+    "irm-classifier": "IRMClassifier",
+    "neural-nurd-classifier": "NeuralNuRDClassifier",
+    "neural-nurd-regressor": "NeuralNuRDRegressor",
+}
 
 
 def load(path: str | PathLike[str], *, network: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""NuRD with networks, for images and vectors, and frozen pretrained encoders. Needs the `neural` extra."""
+"""NuRD and IRM with networks, for images and vectors, and frozen pretrained encoders. Needs the `neural` extra."""
 
 from .._errors import require
 
@@ -8,16 +8,20 @@ from ._critic import Critic  # noqa: E402
 from ._estimators import NeuralNuRDClassifier, NeuralNuRDRegressor  # noqa: E402
 from ._generated import generate_randomized  # noqa: E402
 from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator  # noqa: E402
+from ._irm import IRMClassifier  # noqa: E402
 from ._penalty import nuisance_penalty  # noqa: E402
 from ._pretrained import PretrainedEncoder  # noqa: E402
+from ._vae import SplitVAE  # noqa: E402
 
 __all__ = [
     "Critic",
     "GaussianGenerator",
+    "IRMClassifier",
     "NeuralNuRDClassifier",
     "NeuralNuRDRegressor",
     "PixelCNNGenerator",
     "PretrainedEncoder",
+    "SplitVAE",
     "VQVAEGenerator",
     "generate_randomized",
     "nuisance_penalty",

@@ -1,0 +1,236 @@
+"""The estimator: where its environments come from, its predictions, and its file."""
+
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from ..._errors import UnspurError
+from ..._io.container import write_model
+from ..._learners.labels import Label
+from ..._records import record
+from .._data import Examples
+from .._learner import run
+from .._loop import seeded
+from .._networks import check_output
+from .._predictor import choose_device
+from .._presets import with_preset
+from .._reader import Reader, draw_seed, read_classes
+from .._targets import count_outputs
+from .._vae import SplitVAE
+from .environments import Environments, generated, partition, read_environment, reweighted
+from .presets import PRESETS, new_network
+from .settings import check_settings, choose_recipe, from_saved, to_saved
+from .split import infer_environment
+from .training import train_invariant
+
+_EARLY_STEPS = 20
+
+
+@record("irm")
+class SavedIRM:
+    reader: Reader
+    classes: np.ndarray
+    environment: np.ndarray | None
+    state: dict[str, np.ndarray]
+
+
+class IRMClassifier(ClassifierMixin, BaseEstimator):
+    """A network trained with the IRMv1 penalty of "Invariant Risk Minimization", on images or a table.
+
+    Parameters
+    ----------
+    network : torch.nn.Module, "irm-mnist" or None
+        The body, which is copied and given a linear head. By default one is built to suit the input.
+    reference : None, "plain", "vae" or SplitVAE
+        The model from which two environments are inferred. "plain" is this network without the penalty.
+    reference_epochs : "auto", None or float
+        "auto" stops a plain reference after 20 steps, and None trains it for `steps`. Both leave a VAE as it is.
+    split : "closed-form" or "gradient"
+        The best split in one pass, or `split_steps` of Adam on a soft one, and then a Bernoulli draw.
+    randomization : "reweight" or "generate"
+        How a nuisance gives the second environment, in which it is independent of the label.
+    generator : as in `NeuralNuRDClassifier`
+    strength : float
+        The penalty's weight. It is at most 1 for the first `warm_up` steps, by default 40% of them.
+    l2 : float
+        The weight on the sum of squared parameters.
+    steps, learning_rate : of Adam. The last state is kept.
+    batch_size : "auto", None or int
+        None takes all rows at each step, as "auto" does on small data.
+    standardize : bool
+        Scale each channel or column. Otherwise numbers go in as they are, and white is 1.
+    channel_axis, device, random_state : as in `NeuralNuRDClassifier`
+
+    Attributes
+    ----------
+    classes_ : array
+    environment_ : array of shape (n_rows,), or None after a fit on a nuisance
+        As given, or as inferred: 1 for the rows that go against the reference, and 0 for the rest.
+    reference_ : the fitted reference, or None. It is not saved.
+    """
+
+    _tag: ClassVar[str] = "irm-classifier"
+    __metadata_request__fit: ClassVar = {"environment": True, "nuisance": True, "groups": True}
+
+    def __init__(
+        self,
+        network: nn.Module | str | None = None,
+        *,
+        reference: Any = None,
+        reference_epochs: Any = "auto",
+        split: str = "closed-form",
+        split_steps: int = 10_000,
+        randomization: str = "reweight",
+        generator: Any = None,
+        strength: float = 10_000.0,
+        warm_up: Any = "auto",
+        l2: float = 1e-3,
+        steps: int = 500,
+        batch_size: Any = "auto",
+        learning_rate: float = 1e-3,
+        standardize: bool = True,
+        channel_axis: int | str = "auto",
+        device: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.network = network
+        self.reference = reference
+        self.reference_epochs = reference_epochs
+        self.split = split
+        self.split_steps = split_steps
+        self.randomization = randomization
+        self.generator = generator
+        self.strength = strength
+        self.warm_up = warm_up
+        self.l2 = l2
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.standardize = standardize
+        self.channel_axis = channel_axis
+        self.device = device
+        self.random_state = random_state
+
+    @classmethod
+    def from_preset(cls, name: str, **settings: Any) -> Self:
+        """A paper's settings: "irm-mnist", "eiil-mnist", "vae-mnist-1", "vae-mnist-2" or "vae-celeba"."""
+        return with_preset(cls, PRESETS, name, settings)
+
+    def fit(
+        self, X: Any, y: Any, *, environment: Any = None, nuisance: Any = None, groups: Any = None
+    ) -> Self:
+        """Give each row's `environment`, or its `nuisance`, or neither if there is a `reference`.
+
+        Rows of one of the `groups` are held out together while the nuisance's weights or generator are fitted.
+        """
+        check_settings(self)
+        self._check_one_source(environment, nuisance)
+        seed = draw_seed(self.random_state)
+        reader, examples = Reader.fit(X, self.channel_axis, self.standardize)
+        label, reference = read_classes(y, len(examples)), None
+        check_output(self.network, reader.layout.batch(examples, np.arange(2), "cpu"), "network")
+        if self.reference is not None:
+            reference = self._fit_reference(X, y, reader, examples, label, seed + 1)
+            logits = reference.decision_function(X)
+            environment = infer_environment(logits, label.values, self.split, self.split_steps, seed)
+            environments = partition(examples, label, environment)
+        elif environment is not None:
+            environments = partition(examples, label, read_environment(environment, len(label)))
+        elif self.randomization == "reweight":
+            environments = reweighted(examples, label, nuisance, groups, seed)
+        else:
+            environments = generated(self, X, reader, examples, label, nuisance, groups, seed)
+        self._train(reader, label, environments, seed)
+        self.environment_ = None if environment is None else np.array(environment).ravel()
+        self.reference_ = reference
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """One logit a class, or for two classes the log-odds of the second."""
+        logits = self._logits(X)
+        return logits[:, 1] if logits.shape[1] == 2 else logits
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._logits(X), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._logits(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
+        check_is_fitted(self)
+        state = {name: value.cpu().contiguous().numpy() for name, value in self._network.state_dict().items()}
+        fit = SavedIRM(self._reader, self.classes_, self.environment_, state)
+        write_model(path, {"model": self._tag, "settings": to_saved(self.get_params(deep=False)), "fit": fit})
+
+    @classmethod
+    def _restore(cls, content: dict[str, Any], network: nn.Module | None = None) -> Self:
+        model, fit = cls(**from_saved(content["settings"], network)), content["fit"]
+        try:
+            with seeded(0):
+                built = new_network(model.network, fit.reader.layout.shape, count_outputs(len(fit.classes)))
+            built.load_state_dict({name: torch.tensor(value) for name, value in fit.state.items()})
+        except RuntimeError as error:
+            raise UnspurError(
+                f"The network given is not built like the one that was saved. {error}"
+            ) from error
+        model._reader, model._network, model.classes_ = fit.reader, built.eval(), fit.classes
+        model.environment_, model.reference_ = fit.environment, None
+        return model
+
+    def _check_one_source(self, environment: Any, nuisance: Any) -> None:
+        sources = {"environment": environment, "nuisance": nuisance, "reference": self.reference}
+        given = [name for name, value in sources.items() if value is not None]
+        if not given:
+            raise UnspurError(
+                "IRM compares environments, but there are none. Pass fit(X, y, environment=site), make them "
+                "with fit(X, y, nuisance=site), or infer them with IRMClassifier(reference='vae')."
+            )
+        if len(given) > 1:
+            raise UnspurError(f"Environments would come from {' and from '.join(given)}. Give one of them.")
+
+    def _fit_reference(
+        self, X: Any, y: Any, reader: Reader, examples: Examples, label: Label, seed: int
+    ) -> Any:
+        epochs = self.reference_epochs
+        if self.reference != "plain":
+            vae = SplitVAE() if self.reference == "vae" else clone(self.reference)
+            for name, unset, value in (
+                ("random_state", None, seed),
+                ("channel_axis", "auto", self.channel_axis),
+                ("device", "auto", self.device),
+            ):
+                if getattr(vae, name) == unset:
+                    vae.set_params(**{name: value})
+            return vae.set_params(epochs=vae.epochs if epochs in ("auto", None) else epochs).fit(X, y)
+        if epochs in ("auto", None):
+            steps = self.steps if epochs is None else _EARLY_STEPS
+        else:
+            batch_size = choose_recipe(self, len(label), examples.item_shape).batch_size or len(label)
+            steps = int(np.ceil(epochs * len(label) / batch_size))
+        plain = clone(self).set_params(reference=None, strength=0.0, steps=steps)
+        plain._train(reader, label, partition(examples, label, np.zeros(len(label), dtype=int)), seed)
+        plain.environment_ = plain.reference_ = None
+        return plain
+
+    def _train(self, reader: Reader, label: Label, environments: Environments, seed: int) -> None:
+        assert label.classes is not None
+        shape = reader.layout.shape
+        with seeded(seed):
+            network = new_network(self.network, shape, count_outputs(label.n_classes))
+        recipe = choose_recipe(self, len(environments.labels), shape)
+        train_invariant(network, environments, reader.layout, recipe, choose_device(self.device), seed)
+        self._reader, self._network, self.classes_ = reader, network, label.classes
+
+    def _logits(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        examples = self._reader.read(X, self.channel_axis, type(self).__name__)
+        logits = run(self._network, self._reader.layout, examples, choose_device(self.device)).astype(float)
+        return np.hstack([np.zeros_like(logits), logits]) if logits.shape[1] == 1 else logits

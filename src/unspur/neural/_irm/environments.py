@@ -1,0 +1,116 @@
+"""Environments as weighted sets of rows: given row by row, or made from a known nuisance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from ..._errors import UnspurError
+from ..._learners.labels import Label
+from ..._nuisance.encoding import as_rows
+from ..._nuisance.api import nuisance_weights
+from .._data import Examples, Layout
+from .._generated import generate_randomized
+from .._generators import default_generator
+from .._reader import Reader, table_of
+
+
+@dataclass(frozen=True)
+class Environments:
+    """Each member is a row with a share of one environment. A row can be a member of several."""
+
+    parts: tuple[Examples, ...]  # rows are numbered through the real ones, then any generated ones
+    labels: np.ndarray  # of each row
+    rows: np.ndarray  # of each member, as are the rest
+    codes: np.ndarray
+    shares: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return int(self.codes.max()) + 1
+
+    def inputs(self, layout: Layout, rows: np.ndarray, device: str) -> torch.Tensor:
+        if len(self.parts) == 1:
+            return layout.batch(self.parts[0], rows, device)
+        inputs = torch.empty(len(rows), *layout.shape, device=device)
+        part_of_row, within = np.divmod(rows, len(self.parts[0]))
+        for number in np.unique(part_of_row):
+            at = np.flatnonzero(part_of_row == number)
+            inputs[at] = layout.batch(self.parts[number], within[at], device)
+        return inputs
+
+
+def read_environment(environment: Any, n_rows: int) -> np.ndarray:
+    values = np.asarray(environment)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise UnspurError(f"environment has shape {values.shape}. Give one for each of the {n_rows:,} rows.")
+    codes, names = pd.factorize(values.ravel())
+    if (codes < 0).any():
+        raise UnspurError(f"The environment is missing in {(codes < 0).sum():,} rows. Fill it, or drop them.")
+    if len(names) < 2:
+        raise UnspurError(
+            "All rows are in one environment, so none can be compared with it. Give two or more, or infer "
+            "them with reference='vae'."
+        )
+    if len(names) > n_rows / 2:
+        raise UnspurError(
+            f"There are {len(names):,} environments in {n_rows:,} rows, too many to estimate a risk in each. "
+            "Merge them, or pass a numeric value as nuisance=."
+        )
+    return codes
+
+
+def partition(examples: Examples, label: Label, codes: np.ndarray) -> Environments:
+    return Environments(
+        (examples,), label.values, np.arange(len(codes)), codes, 1 / np.bincount(codes)[codes]
+    )
+
+
+def reweighted(examples: Examples, label: Label, nuisance: Any, groups: Any, seed: int) -> Environments:
+    """The rows as they are, and the same rows weighted so that label and nuisance are independent."""
+    assert label.classes is not None
+    n_rows = len(label)
+    weights = nuisance_weights(
+        label.classes[label.values], nuisance, groups=groups, task="classification", random_state=seed
+    )
+    shares = np.concatenate([np.full(n_rows, 1 / n_rows), weights / weights.sum()])
+    codes, rows = np.divmod(np.arange(2 * n_rows), n_rows)
+    return Environments((examples,), label.values, rows, codes, shares)
+
+
+def generated(
+    model: Any,
+    X: Any,
+    reader: Reader,
+    examples: Examples,
+    label: Label,
+    nuisance: Any,
+    groups: Any,
+    seed: int,
+) -> Environments:
+    """The real rows, and as many generated ones in which label and nuisance are independent."""
+    assert label.classes is not None
+    table, y, n_rows = table_of(X), label.classes[label.values], len(label)
+    features = examples.everything() if table is None else table
+    generator = default_generator(features) if model.generator is None else clone(model.generator, safe=False)
+    settings = generator.get_params() if hasattr(generator, "get_params") else {}
+    for name, unset, value in (("random_state", None, seed), ("device", "auto", model.device)):
+        if name in settings and settings[name] == unset:
+            generator.set_params(**{name: value})
+    if "channel_axis" in settings:
+        generator.set_params(channel_axis=1)
+    extras = {"groups": groups} if groups is not None and has_fit_parameter(generator, "groups") else {}
+    generator.fit(features, y, as_rows(nuisance), **extras)
+    sample = generate_randomized(generator, y, nuisance, random_state=seed)
+    drawn = reader.read(sample.X, 1, type(model).__name__)
+    if len(drawn) != n_rows:
+        raise UnspurError(
+            f"The generator gave {len(drawn):,} rows for {n_rows:,} labels. Its sample method must give one each."
+        )
+    labels = np.concatenate([label.values, np.searchsorted(label.classes, sample.y)])
+    rows = np.arange(2 * n_rows)
+    return Environments((examples, drawn), labels, rows, rows // n_rows, np.full(2 * n_rows, 1 / n_rows))

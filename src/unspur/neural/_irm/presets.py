@@ -1,0 +1,47 @@
+"""The published settings of IRM, of EIIL and of the VAE's Algorithm 1, and the network that they share."""
+
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from .._networks import Network, new_body
+from .._presets import Presets
+from .._vae import SplitVAE
+
+PERCEPTRON = "irm-mnist"  # its layers are part of the model format
+_WIDTH = 390
+
+_IRM: dict[str, Any] = {
+    "network": PERCEPTRON,
+    "strength": 91_257.0,
+    "warm_up": 190,
+    "l2": 1.1e-3,
+    "steps": 501,
+    "batch_size": None,
+    "learning_rate": 4.9e-4,
+    "standardize": False,
+}
+_INFERRED = _IRM | {"strength": 191_257.0, "split": "gradient", "split_steps": 10_000}
+
+PRESETS: Presets = {
+    "irm-mnist": lambda: dict(_IRM),
+    "eiil-mnist": lambda: _INFERRED | {"reference": "plain", "reference_epochs": None},
+    "vae-mnist-1": lambda: _INFERRED | {"reference": SplitVAE()},
+    "vae-mnist-2": lambda: _INFERRED | {"reference": SplitVAE(), "split_steps": 30_000},
+    "vae-celeba": lambda: (
+        _INFERRED | {"reference": SplitVAE(latent=128, likelihood="gaussian"), "standardize": True}
+    ),
+}
+
+
+def new_network(network: nn.Module | str | None, shape: tuple[int, ...], n_outputs: int) -> Network:
+    if network != PERCEPTRON:
+        return Network(new_body(network, shape), shape, n_outputs)
+    first, second = nn.Linear(int(np.prod(shape)), _WIDTH), nn.Linear(_WIDTH, _WIDTH)
+    body = nn.Sequential(nn.Flatten(), first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
+    built = Network(body, shape, n_outputs)
+    for layer in (first, second, built.head):
+        nn.init.xavier_uniform_(layer.weight)
+        nn.init.zeros_(layer.bias)
+    return built

@@ -1,0 +1,97 @@
+"""From images, a Dataset or a table to one network's examples, the same way in a fit and after it."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.utils import check_random_state
+
+from .._errors import UnspurError
+from .._features import Columns, FeatureEncoder, Table, as_table
+from .._features.images import is_images
+from .._learners.labels import Label, read_label
+from .._records import record
+from ._data import Examples, Layout, is_dataset, read_examples
+
+
+@record("reader")
+class Reader:
+    columns: Columns | None  # for tables
+    encoder: FeatureEncoder | None  # for tables that hold more than finite numbers
+    layout: Layout
+
+    @classmethod
+    def fit(cls, X: Any, channel_axis: int | str, standardise: bool) -> tuple["Reader", Examples]:
+        columns = encoder = None
+        if (table := table_of(X)) is None:
+            examples = read_examples(X, channel_axis)
+        else:
+            columns, encoder = Columns.of(table), None if _is_plain(table) else FeatureEncoder.fit(table)
+            examples = _encoded(table, encoder)
+        return cls(columns, encoder, Layout.fit(examples, standardise and encoder is None)), examples
+
+    def read(self, X: Any, channel_axis: int | str, owner: str) -> Examples:
+        table = table_of(X)
+        if table is None and self.columns is None:
+            examples = read_examples(X, channel_axis)
+        elif table is not None and self.columns is not None:
+            examples = _encoded(self.columns.align(table, owner), self.encoder)
+        else:
+            trained_on = "a table" if self.columns else "images or a Dataset"
+            raise UnspurError(f"The model was trained on {trained_on}. Give it the same kind of input.")
+        self.layout.check(examples)
+        return examples
+
+
+def table_of(X: Any) -> Table | None:
+    """None for images, or a Dataset."""
+    if is_dataset(X) or is_images(X):
+        return None
+    return as_table(X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X)
+
+
+def read_classes(y: Any, n_rows: int) -> Label:
+    label = read_label(y, "classification")
+    if len(label) != n_rows:
+        raise UnspurError(f"X has {n_rows:,} rows and y has {len(label):,}. Give one label for each row.")
+    if label.n_classes == 1:
+        raise UnspurError("The label has only one class, so there is nothing to learn. Give rows of others.")
+    return label
+
+
+def draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31 - 1))
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def check_number(
+    model: Any, name: str, least: float, *, is_whole: bool = False, words: tuple[str | None, ...] = ()
+) -> None:
+    value = getattr(model, name)
+    if (value is None or isinstance(value, str)) and value in words:
+        return
+    if not (isinstance(value, Integral if is_whole else Real) and least <= float(value) < np.inf):
+        number = f"a {'whole ' * is_whole}number from {least:g} up"
+        raise UnspurError(f"{name} is {value!r}. Give {' or '.join([*map(repr, words), number])}.")
+
+
+def _is_plain(table: Any) -> bool:
+    if not isinstance(table, np.ndarray | pd.DataFrame) or table.ndim != 2:
+        return False
+    dtypes = table.dtypes if isinstance(table, pd.DataFrame) else [table.dtype]
+    is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    return is_numeric and bool(np.isfinite(table).all(axis=None))
+
+
+def _encoded(table: Table, encoder: FeatureEncoder | None) -> Examples:
+    if encoder is not None:
+        return read_examples(encoder.linear(table), "auto")
+    try:
+        return read_examples(np.asarray(table, dtype=np.float32), "auto")
+    except (TypeError, ValueError) as error:
+        raise UnspurError(
+            f"The model was trained on a dense table of numbers, but this is not one: {error}"
+        ) from error
