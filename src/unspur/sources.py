@@ -1,8 +1,25 @@
-"""Nuisances derived from the input itself: destroy its meaning, and take what is left as the nuisance.
+"""Nuisances made from the input itself, for when nobody recorded one.
 
-The corruptions are those of "Nuisances via Negativa" (Puli et al., 2024).
+`Inferred` takes what a model learns first. The others destroy the input's meaning and take what is left, with the
+corruptions of "Nuisances via Negativa" (Puli et al., 2024).
 """
 
-from ._nuisance.sources import Border, HighPass, IntensityFilter, RegionMask, ShuffledNgrams, ShuffledPatches
+from ._nuisance.sources import (
+    Border,
+    HighPass,
+    Inferred,
+    IntensityFilter,
+    RegionMask,
+    ShuffledNgrams,
+    ShuffledPatches,
+)
 
-__all__ = ["Border", "HighPass", "IntensityFilter", "RegionMask", "ShuffledNgrams", "ShuffledPatches"]
+__all__ = [
+    "Border",
+    "HighPass",
+    "Inferred",
+    "IntensityFilter",
+    "RegionMask",
+    "ShuffledNgrams",
+    "ShuffledPatches",
+]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.stats import chi2, f_oneway
 
-from .._learners.base import Learner, Rows, as_scores, class_shares, log_probabilities, row_losses
+from .._learners.base import Learner, Rows, as_scores, row_losses
+from .._learners.calibration import calibrate
 from .._learners.cross_fit import ConstantModel, cross_fit
 from .._learners.folds import DEFAULT_FOLDS, make_folds
 from .._learners.labels import Label
@@ -119,25 +119,3 @@ def _best_held_out_scores(
     if label.n_classes is None:
         return best.scores * label.values.std() + label.values.mean(), True
     return calibrate(best.scores, target, weights, label.n_classes), True
-
-
-def calibrate(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
-    """Rescale and shift held-out scores to the least log loss."""
-    shares, wanted = weights / weights.sum(), class_shares(codes, weights, n_classes)
-    logits = log_probabilities(scores)
-    own = shares @ logits[np.arange(len(codes)), codes]
-    pull = 1 / len(codes)  # toward no change, which keeps the scale finite when classes separate
-
-    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, shift = parameters[0], parameters[1:]
-        moved = scale * logits + shift
-        top = moved.max(axis=1)
-        odds = np.exp(moved - top[:, None])
-        total = odds.sum(axis=1)
-        mass = odds * (shares / total)[:, None]
-        loss = shares @ (np.log(total) + top) - scale * own - wanted @ shift + pull * (scale - 1) ** 2
-        slope = np.vdot(mass, logits) - own + 2 * pull * (scale - 1)
-        return loss, np.append(slope, mass.sum(axis=0) - wanted)
-
-    best = minimize(objective, np.append(1.0, np.zeros(n_classes)), jac=True, method="L-BFGS-B").x
-    return as_scores(best[0] * logits + best[1:])

@@ -41,7 +41,7 @@ def _describe_block(images: np.ndarray, varies: np.ndarray) -> np.ndarray:
         pixels = np.einsum("kc,nchw->nkhw", _averager(pixels.shape[1], _MOST_CHANNELS), pixels)
     n, channels, height, width = pixels.shape
     side = min(_MOST_THUMBNAIL_SIDE, int(np.sqrt(_MOST_THUMBNAIL_COLUMNS / channels)))
-    parts = [_averager(height, side) @ pixels @ _averager(width, side).T]
+    parts = [shrunk(pixels, side)]
     if channels > _MOST_CHANNELS_WITH_STATISTICS:
         pixels = pixels.mean(axis=1, keepdims=True)
     parts.append(_summary(pixels, varies, _INTENSITY_QUANTILES))
@@ -54,6 +54,14 @@ def _describe_block(images: np.ndarray, varies: np.ndarray) -> np.ndarray:
             _summary(np.abs(laplacian), varies[1:-1, 1:-1], _CONTRAST_QUANTILES),
         ]
     return np.hstack([part.reshape(n, -1) for part in parts])
+
+
+def shrunk(pixels: np.ndarray, most_side: int) -> np.ndarray:
+    """Images with channels first, averaged down to at most this height and width."""
+    height, width = pixels.shape[2:]
+    if max(height, width) <= most_side:
+        return pixels
+    return _averager(height, most_side) @ pixels @ _averager(width, most_side).T
 
 
 def _averager(length: int, most: int) -> np.ndarray:

@@ -109,11 +109,12 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
                 single_column_bins(label, inputs.nuisance.take(rows), bins),
             ),
             provenance=Provenance.of(inputs.row_hashes, inputs.nuisance),
+            reference=inputs.inference and inputs.inference.reference,
         )
         # Cross-fitting the head as well costs five more heads, so it waits until it is needed.
         self._is_nested, self._reading = not distilled.is_head_fitted, {}
         self._training = Training(
-            folds, seed, randomization.weights, rows, distilled.rows, cells[rows], strength
+            folds, seed, randomization.weights, rows, distilled.rows, cells[rows], strength, inputs.inference
         )
         self.__dict__.pop("_audit", None)
         self._warn_of_the_result()
@@ -129,7 +130,9 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
         Ordinary accuracy rewards the shortcut, so a search must not choose by it. Without a nuisance, in `X` or
         as values, this warns and scores the rows as they are.
         """
-        if nuisance is None and isinstance(self.nuisance, Source):
+        if nuisance is None and self._fit.reference is not None:
+            nuisance = self.nuisance_source_.transform(self._features(X))
+        elif nuisance is None and isinstance(self.nuisance, Source):
             nuisance = self._derive(self.nuisance, self._features(X), None)
         elif nuisance is None and self._has_nuisance_columns(X):
             nuisance = side_values(self._as_input(X), self.nuisance, None, "nuisance")
@@ -169,6 +172,19 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
                 summarise(held_out.grid(), prediction, choose_metric("auto", held_out.label))
             )
         return self._audit
+
+    @property
+    def nuisance_source_(self) -> Any:
+        """The source that made the nuisance, fitted if it is `Inferred`."""
+        reference = self._fit.reference
+        if not isinstance(self.nuisance, Source):
+            raise AttributeError("The nuisance did not come from a source.")
+        source = clone(self.nuisance)
+        if reference is not None:
+            source._fitted = reference
+        if getattr(source, "channel_axis", None) == "auto":
+            source.channel_axis = getattr(self, "channel_axis", "auto")
+        return source
 
     def __getattr__(self, name: str) -> Any:
         # Reached when a property finds no fit.
@@ -226,6 +242,10 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
 
     def _derive(self, source: Source, features: Any, y: Any) -> Any:
         return source.transform(features) if y is None else clone(source).fit_transform(features, y)
+
+    def _vae_to_try(self) -> Any:
+        """A second reference for `Inferred`, where torch is at hand."""
+        return None
 
     # What differs between classes and values.
 

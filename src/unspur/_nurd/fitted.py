@@ -6,6 +6,7 @@ import numpy as np
 
 from .._audit.provenance import Provenance
 from .._features import Columns
+from .._nuisance.sources.inferred import Reference
 from .._records import record
 from .held_out import HeldOut
 
@@ -23,6 +24,7 @@ class Fit:
     learner: str
     held_out: HeldOut
     provenance: Provenance
+    reference: Reference | None = None  # of an inferred nuisance
 
 
 class FittedAttributes:

@@ -12,6 +12,7 @@ from .._learners.labels import Label
 from .._nuisance.bins import Bins
 from .._records import record
 from .head import HeadRows, fit_head, head_path
+from .inputs import Inference
 
 
 @record("held-out")
@@ -51,6 +52,7 @@ class Training:
     head_rows: HeadRows
     cells: np.ndarray
     strength: float | None
+    inference: Inference | None
 
 
 def nested_scores(

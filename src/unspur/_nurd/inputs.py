@@ -1,10 +1,12 @@
 """Checking what `fit` was given, and sorting it into features, label, nuisance and groups."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import check_random_state
 
 from .._errors import UnspurError
 from .._features import Table, take_rows
@@ -12,7 +14,13 @@ from .._learners.folds import encode_groups, join_duplicates
 from .._learners.labels import Label, read_label, read_sample_weight
 from .._nuisance.columns import column_names, side_values, without_columns
 from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
-from .._nuisance.sources import Source
+from .._nuisance.sources import Inferred, Source
+from .._nuisance.sources.inferred import Reference
+
+
+class Inference(NamedTuple):
+    reference: Reference
+    sides: pd.Series  # out of fold
 
 
 @dataclass(frozen=True)
@@ -26,10 +34,16 @@ class Inputs:
     n_duplicates: int
     row_hashes: np.ndarray
     given_nuisance: Any  # as the user or the source gave it
+    inference: Inference | None
 
 
-def read_inputs(model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_weight: Any) -> Inputs:
-    """`model` holds the constructor's specifications; the other arguments hold values for each row."""
+def read_inputs(
+    model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_weight: Any, refit: bool = True
+) -> Inputs:
+    """`model` holds the constructor's specifications; the other arguments hold values for each row.
+
+    Unless `refit`, these are the rows that the model has just been fitted on, and an inferred nuisance is reused.
+    """
     table = model._as_input(X)
     label = read_label(y, model._task)
     if table.shape[0] != len(label):
@@ -48,11 +62,20 @@ def read_inputs(model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_w
         raise UnspurError(
             "No nuisance was given, so there is no shortcut to remove. Name its column, as in "
             f"{type(model).__name__}(nuisance='site'), or pass values, as in fit(X, y, nuisance=site). "
-            "Inside a search or a pipeline, values need sklearn.set_config(enable_metadata_routing=True)."
+            "Inside a search or a pipeline, values need sklearn.set_config(enable_metadata_routing=True). "
+            "If nobody recorded it, see unspur.sources."
         )
     groups = side_values(table, model.groups, groups, "groups")
     features = without_columns(table, _set_aside(model))
-    if source is not None:
+    inference = None
+    if isinstance(source, Inferred):
+        inference = (
+            _infer(model, source, features, label, groups, sample_weight)
+            if refit
+            else model._training.inference
+        )
+        nuisance = inference.sides
+    elif source is not None:
         nuisance = model._derive(source, features, y)
 
     weights = read_sample_weight(sample_weight, len(label))
@@ -79,7 +102,23 @@ def read_inputs(model: Any, X: Any, y: Any, nuisance: Any, groups: Any, sample_w
         n_duplicates,
         hashes,
         nuisance,
+        inference,
     )
+
+
+def _infer(
+    model: Any, source: Inferred, features: Any, label: Label, groups: Any, sample_weight: Any
+) -> Inference:
+    if label.classes is None:
+        raise UnspurError(
+            "A shortcut can be inferred only for classes, and this label holds values. Name the nuisance, or derive "
+            "it with another source."
+        )
+    source = clone(source)
+    if source.random_state is None:
+        source.random_state = int(check_random_state(model.random_state).randint(2**31 - 1))
+    sides = source._infer(features, label.classes[label.values], groups, sample_weight, model._vae_to_try())
+    return Inference(source._fitted, sides)
 
 
 def has_columns(features: Any) -> bool:

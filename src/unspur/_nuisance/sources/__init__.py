@@ -2,6 +2,7 @@
 
 from .base import Source, source_from_settings
 from .filters import HighPass, IntensityFilter
+from .inferred import Inferred
 from .masks import Border, RegionMask
 from .parse import parse_source
 from .shuffles import ShuffledNgrams, ShuffledPatches
@@ -9,6 +10,7 @@ from .shuffles import ShuffledNgrams, ShuffledPatches
 __all__ = [
     "Border",
     "HighPass",
+    "Inferred",
     "IntensityFilter",
     "RegionMask",
     "ShuffledNgrams",

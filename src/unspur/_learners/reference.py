@@ -1,0 +1,107 @@
+"""A model stopped where it has learned the shortcut and little else, and the rule that finds that point."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._records import record
+from .base import Candidates, Rows, as_scores, log_probabilities
+from .calibration import calibration
+
+CHECKED_STEPS = tuple(np.unique(np.round(2 ** np.arange(2, 9.6, 0.5))).astype(int).tolist())
+_WIDTH, _BATCH_SIZE = 64, 256
+_MOST_ROWS_TO_JUDGE = 10_000
+_DOUBTING_ROWS = 5
+
+
+@record("perceptron")
+class Perceptron:
+    """Linear layers with a ReLU between each two."""
+
+    coefs: tuple[np.ndarray, ...]
+    intercepts: tuple[np.ndarray, ...]
+    steps: int  # that it trained for
+
+    def scores(self, features: Any) -> np.ndarray:
+        for coef, intercept in zip(self.coefs[:-1], self.intercepts[:-1], strict=True):
+            features = np.maximum(features @ coef + intercept, 0)
+        logits = np.asarray(features @ self.coefs[-1] + self.intercepts[-1], dtype=float)
+        return logits if logits.shape[1] == 1 else as_scores(logits)
+
+
+def clarity(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
+    """How sure calibrated scores are when they are wrong: the chosen class's probability less the true one's.
+
+    A model of the shortcut alone is as sure of the rows that go against it as of the rest. One that has barely
+    started is sure of nothing, and one that has learned the real signal errs only where it doubts.
+    """
+    probabilities = np.exp(log_probabilities(scores))
+    gaps = probabilities.max(axis=1) - probabilities[np.arange(len(codes)), codes]
+    errors = weights * (probabilities.argmax(axis=1) != codes)
+    # A few imagined errors without any gap, so that a handful of real ones cannot win by luck.
+    return float(errors @ gaps / (errors.sum() + _DOUBTING_ROWS * weights.mean()))
+
+
+def by_clarity(models: Sequence[Perceptron], held_out: Rows) -> Candidates:
+    """The states of one training, each calibrated, with the clearest as the best."""
+    rows = held_out.take(np.arange(0, len(held_out.target), len(held_out.target) // _MOST_ROWS_TO_JUDGE + 1))
+    calibrated = [_calibrated(model, rows) for model in models]
+    losses = [-clarity(scores, rows.target, rows.weights) for _, scores in calibrated]
+    return Candidates(np.array(losses), lambda index: calibrated[index][0])
+
+
+def _calibrated(model: Perceptron, rows: Rows) -> tuple[Perceptron, np.ndarray]:
+    assert rows.n_classes is not None
+    scores = model.scores(rows.features)
+    spread = float(scores.std()) or 1.0
+    scale, shift = calibration(scores / spread, rows.target, rows.weights, rows.n_classes)
+    # Scores that run against the label have learned nothing.
+    scale = max(scale, 0.0) / spread
+    offset = as_scores(shift[None])[0] if model.coefs[-1].shape[1] == 1 else shift
+    last = (scale * model.coefs[-1], scale * model.intercepts[-1] + offset)
+    rescaled = Perceptron((*model.coefs[:-1], last[0]), (*model.intercepts[:-1], last[1]), model.steps)
+    return rescaled, scale * scores + as_scores(shift[None])
+
+
+@dataclass(frozen=True)
+class PlainReference:
+    """A perceptron with one hidden layer, trained with Adam."""
+
+    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+        from sklearn.neural_network import MLPClassifier
+
+        assert train.n_classes is not None
+        rng, (centre, spread) = np.random.default_rng(seed), _centre_and_spread(train.features)
+        batches = rng.choice(
+            len(train.target), (CHECKED_STEPS[-1] + 1, _BATCH_SIZE), p=train.weights / train.weights.sum()
+        )
+        network, models = (
+            MLPClassifier((_WIDTH,), batch_size=_BATCH_SIZE, shuffle=False, random_state=seed),
+            [],
+        )
+        for step, rows in enumerate(batches):
+            batch = train.features[rows]
+            batch = (batch if sparse.issparse(batch) else batch - centre) / spread
+            network.partial_fit(
+                batch.astype(np.float32), train.target[rows], classes=np.arange(train.n_classes)
+            )
+            if step == 0:
+                # Early states then hold what was learned, and not the noise of the first weights.
+                network.coefs_[-1][:] = 0
+            if step in CHECKED_STEPS:
+                (first, last), (hidden, final) = network.coefs_, network.intercepts_
+                first = first / np.float32(spread)
+                models.append(Perceptron((first, last.copy()), (hidden - centre @ first, final.copy()), step))
+        return by_clarity(models, held_out)
+
+
+def _centre_and_spread(features: Any) -> tuple[np.ndarray, float]:
+    """One spread for all columns: on its own scale, a pixel that is nearly always black would be loud noise."""
+    sample = features[:: features.shape[0] // _MOST_ROWS_TO_JUDGE + 1]
+    if sparse.issparse(sample):
+        return np.zeros(sample.shape[1], np.float32), float(np.sqrt(sample.power(2).mean())) or 1.0
+    centre = sample.mean(axis=0).astype(np.float32)
+    return centre, float((sample - centre).std()) or 1.0
