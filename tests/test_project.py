@@ -18,14 +18,14 @@ PUBLIC = {
         "NuRDClassifier NuRDRegressor UnspurError UnspurWarning audit compare load nuisance_weights read_table"
     ),
     "unspur.datasets": (
-        "FlipSplit Sample flip_split make_colored_digits make_gaussian_classes make_gaussian_regression"
+        "FlipSplit Sample flip_split make_colored_digits make_gaussian_classes make_gaussian_regression swap_core"
     ),
-    "unspur.metrics": "worst_case_score worst_case_scorer worst_cell_score",
+    "unspur.metrics": "invariant_penalty spurious_feature_score worst_case_score worst_case_scorer worst_cell_score",
     "unspur.neural": (
-        "Critic GaussianGenerator NeuralNuRDClassifier NeuralNuRDRegressor PixelCNNGenerator PretrainedEncoder "
-        "VQVAEGenerator generate_randomized nuisance_penalty"
+        "Critic GaussianGenerator IRMClassifier NeuralNuRDClassifier NeuralNuRDRegressor PixelCNNGenerator "
+        "PretrainedEncoder SplitVAE VQVAEGenerator generate_randomized nuisance_penalty"
     ),
-    "unspur.sources": "Border HighPass IntensityFilter RegionMask ShuffledNgrams ShuffledPatches",
+    "unspur.sources": "Border HighPass Inferred IntensityFilter RegionMask ShuffledNgrams ShuffledPatches",
 }
 # Top first. The package's own __init__ hands out the public names, so only the commands are above it.
 LAYERS = [

@@ -24,6 +24,7 @@ _COLORS = np.array(
         (1, 1, 1),
     ]
 )
+_SHAPE = (8, 8, 3)
 _FULL_INK = 16
 _TEST_SHARE = 0.3
 
@@ -75,6 +76,28 @@ def make_colored_digits(
     color = _draw_colors(y, int(n_classes), association, generator(random_state))
     images = ink[..., None] * _COLORS[color][:, None, None, :]
     return Sample(images if as_images else images.reshape(len(y), -1), y, color)
+
+
+def swap_core(X: np.ndarray, donors: np.ndarray, *, channel_axis: int = -1) -> np.ndarray:
+    """The digits of `donors` in the colours of `X`, row by row, for `unspur.metrics.spurious_feature_score`.
+
+    Both are rows of `make_colored_digits`, flat or as images, or other images of one tint on black.
+    """
+    X, donors = np.asarray(X), np.asarray(donors)
+    is_flat = X.ndim == 2 and X.shape[1] == np.prod(_SHAPE)
+    if X.shape != donors.shape or not (is_flat or X.ndim == 4):
+        raise UnspurError(
+            f"The rows have shape {X.shape} and the donors {donors.shape}. Give both as (n, 192), or as colour "
+            "images of one shape."
+        )
+    tinted, drawn = (
+        rows.reshape(-1, *_SHAPE) if is_flat else np.moveaxis(rows, channel_axis, 3) for rows in (X, donors)
+    )
+    brightest = tinted.max(axis=(1, 2), keepdims=True).astype(float)
+    peak = brightest.max(axis=3, keepdims=True)
+    swapped = drawn.max(axis=3, keepdims=True) * (brightest / np.where(peak > 0, peak, 1))
+    swapped = swapped.reshape(X.shape) if is_flat else np.moveaxis(swapped, 3, channel_axis)
+    return (swapped if X.dtype.kind == "f" else np.rint(swapped)).astype(X.dtype)
 
 
 def _in_test(digit: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..._errors import UnspurError
 from ..._learners.labels import Label
-from ..._nuisance.encoding import as_rows
 from ..._nuisance.api import nuisance_weights
+from ..._nuisance.encoding import as_rows
 from .._data import Examples, Layout
 from .._generated import generate_randomized
 from .._generators import default_generator

@@ -11,16 +11,14 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from ._errors import UnspurError, listing, warn
-from ._features import as_table
-from ._learners.labels import read_sample_weight
-from ._nuisance.cells import CellScores, choose_metric, nuisance_bins, row_scores, single_column_bins
-from ._nuisance.columns import side_values
-from ._nuisance.encoding import read_nuisance
-from ._nuisance.overlap import empty_cells
-from ._nuisance.predictions import read_scored
-
-__all__ = ["worst_case_score", "worst_case_scorer", "worst_cell_score"]
+from .._errors import UnspurError, listing, warn
+from .._features import as_table
+from .._learners.labels import read_sample_weight
+from .._nuisance.cells import CellScores, choose_metric, nuisance_bins, row_scores, single_column_bins
+from .._nuisance.columns import side_values
+from .._nuisance.encoding import read_nuisance
+from .._nuisance.overlap import empty_cells
+from .._nuisance.predictions import read_scored
 
 
 def worst_case_score(
