@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state
 
 from .._errors import UnspurError, warn
@@ -14,10 +14,11 @@ from .._learners.labels import read_sample_weight
 from .._nuisance.cells import choose_metric, nuisance_bins, single_column_bins
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.predictions import read_scored
-from .._nuisance.sources import Source
+from .._nuisance.sources import Inferred, Source
 from .assemble import Prediction, summarise
 from .features import describe_features
 from .grid import Grid
+from .inferred import gather_evidence
 from .report import Report
 
 
@@ -45,6 +46,7 @@ def audit(
         Classes, values, one probability a class, or for two classes the probability of the second. A model
         predicts from `X`.
     nuisance : array-like or data frame with n_rows rows, or one of `unspur.sources`
+        An `Inferred` that is not fitted is fitted on these rows. With it, every verdict is conditional.
     X : array, sparse matrix or data frame, optional
         With the features, the report also names those that carry the nuisance.
     groups : array-like of shape (n_rows,), optional
@@ -52,7 +54,7 @@ def audit(
     metric, task, classes, categorical_nuisance, sample_weight
         As in `unspur.metrics.worst_case_score`.
     random_state : int, RandomState or None
-        For the permutations.
+        For the permutations, and for an `Inferred` without its own.
 
     Returns
     -------
@@ -74,12 +76,20 @@ def audit(
         raise UnspurError(
             "The label has only one class or value here, so no shift can be scored. Give more rows."
         )
-    title = None
+    title, inferred = None, None
     if isinstance(nuisance, Source):
         if X is None:
             raise UnspurError("A source makes the nuisance from the features. Pass them as X.")
         title, is_ours = nuisance.name, hasattr(model, "_derive")
-        nuisance = model._derive(nuisance, model._features(X), None) if is_ours else nuisance.transform(X)
+        if isinstance(nuisance, Inferred):
+            given = model._features(X) if is_ours else _features(X)
+            inferred, nuisance = _infer(
+                nuisance, model, given, y, random_state, groups=groups, sample_weight=sample_weight
+            )
+        elif is_ours:
+            nuisance = model._derive(nuisance, model._features(X), None)
+        else:
+            nuisance = nuisance.transform(X)
     encoded = read_nuisance(nuisance, label, categorical_nuisance, title)
     codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
     # An estimator of ours knows which columns are its features, and what it was trained on.
@@ -108,10 +118,25 @@ def audit(
             Prediction("model", values, prior),
             choose_metric(metric, label),
             **describe_features(features, model),
+            evidence=gather_evidence(inferred, features, model),
             notes=[*notes, *encoded.notices()],
             seed=int(check_random_state(random_state).randint(2**31 - 1)),
         )
     )
+
+
+def _infer(
+    source: Inferred, model: Any, features: Any, y: Any, random_state: Any, **rows: Any
+) -> tuple[Inferred, Any]:
+    """The fitted source and its sides. A source that is not fitted learns them from these rows, out of fold."""
+    if source is getattr(model, "nuisance", None) and hasattr(model, "nuisance_source_"):
+        source = model.nuisance_source_
+    if hasattr(source, "reference_"):
+        return source, source.transform(features)
+    source = clone(source)
+    if source.random_state is None:
+        source.set_params(random_state=random_state)
+    return source, source.fit_transform(features, y, **rows)
 
 
 def _features(X: Any) -> Any:

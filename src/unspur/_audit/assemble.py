@@ -11,15 +11,17 @@ from .._features import Table as Features
 from .._learners.base import effective_size
 from .._nuisance.cells import METRIC_WORDS, row_scores
 from .._nuisance.overlap import empty_cells
+from .._nuisance.sources.base import INFERRED
 from . import intervals
 from .carriers import find_carriers
 from .features import Images, add_examples
 from .grid import FEWEST_ROWS_A_CELL, Grid, Table
+from .inferred import Evidence, describe_shortcut, inferred_sides
 from .leakage import measure_leakage
 from .probabilities import calibration, proposition_2
 from .shift import scores_under_shifts
 from .summary import LEVEL, VERSION, Comparison, Data, Metric, StrengthPoint, Summary
-from .verdict import Judge
+from .verdict import Judge, conditional
 
 _MOST_UNMENTIONED_CHANGES = 0.05
 
@@ -50,9 +52,11 @@ def summarise(
     rivals: Rivals | None = None,
     features: Features | None = None,
     images: Images | None = None,
+    evidence: Evidence | None = None,
     notes: Sequence[str] = (),
     seed: int = 0,
 ) -> Summary:
+    """`evidence` is read only if the nuisance was inferred."""
     exposed, whole = model if rivals is None else rivals.others[0], grid
     grid = grid.least_favourable(
         row_scores(grid.label, exposed.values, metric, grid.weights, exposed.prior), metric
@@ -109,6 +113,12 @@ def summarise(
         }
         plain_leaks = measure_leakage(grid, rivals.others[0].values, None, rng)["is_found"]
         verdict = judge.of_comparison(comparison, plain_leaks)
+    inferred = None
+    if (sides := inferred_sides(whole)) is not None:
+        price = None if comparison is None else comparison["gain_today"]
+        inferred = describe_shortcut(whole, sides, evidence or Evidence(), price, rng)
+    if sides is not None or INFERRED in whole.nuisance_name:  # It may be one of several columns.
+        verdict = conditional(verdict)
     return {
         "version": VERSION,
         "unspur": __version__,
@@ -122,6 +132,7 @@ def summarise(
         "leakage": leakage,
         "bound": proposition_2(grid, model.values, model.prior, leakage["is_found"] or judge.falls(scores)),
         "comparison": comparison,
+        "inferred": inferred,
         "notes": list(dict.fromkeys([*notes, *_notes(grid, model, metric)])),
         "not_covered": _not_covered(grid),
     }
@@ -197,6 +208,12 @@ def _notes(grid: Grid, model: Prediction, metric: str) -> list[str]:
 
 def _not_covered(grid: Grid) -> list[str]:
     name = grid.nuisance_name
+    if name == INFERRED:
+        return [
+            "Whether what was inferred is a shortcut. Only knowledge of the subject, or shifted rows, can tell.",
+            "A shortcut that is harder to learn than the real signal, or a second one behind the first.",
+            "A new site, or a change in what the features look like for the same label and side.",
+        ]
     limits = [
         f"A new site, or any other value of {name} that these rows lack.",
         f"A nuisance that was not named. The model may lean on something other than {name}.",

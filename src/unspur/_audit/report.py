@@ -24,7 +24,9 @@ class Report:
     @property
     def verdict(self) -> str:
         """From an audit "holds" or "leans on the nuisance"; from a comparison "switch" or "keep the plain
-        model"; from either "too few rows to tell"."""
+        model"; from either "too few rows to tell". For an inferred nuisance the first four become "holds if this
+        is the only shortcut", "leans if this is a shortcut", "switch if this is a shortcut" and "keep the plain
+        model if this is the only shortcut"."""
         return self._summary["verdict"]["code"]
 
     @property

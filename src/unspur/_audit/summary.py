@@ -118,10 +118,63 @@ class Comparison(TypedDict):
     trade_off: list[StrengthPoint]  # may be empty
 
 
+class Example(TypedDict):
+    label: str
+    image: NotRequired[str]  # a data URI
+    values: NotRequired[list[str]]  # of the shortcut's columns, as text and cut to length
+
+
+class Side(TypedDict):
+    """The rows that the reference takes for one class."""
+
+    name: str
+    rows: int
+    share: float
+    contrary_share: float  # of its rows, those with another label
+    typical: list[Example]  # empty without features
+    contrary: list[Example]
+    mean_image: str | None  # a data URI, on one scale for all sides
+
+
+class Contrast(TypedDict):
+    """A feature, or a word of a text, that tells the sides apart."""
+
+    feature: str
+    word: str | None
+    dependence: float  # the share of the sides' entropy that it explains alone
+    measure: str  # what `typical` holds, such as "median"
+    typical: list[str]  # one a side
+
+
+class Shortcut(TypedDict):
+    """What was taken for the shortcut."""
+
+    reference: str | None  # "plain model" or "VAE"; None if only the sides were given
+    clarity: float | None  # from 0 to 1: how sure the reference is when it is wrong
+    assumption: str
+    price: Estimate | None  # NuRD less plain on data like today's; None outside a comparison
+    sides: list[Side]
+    contrasts: list[Contrast] | None  # strongest first; None without a table or text
+    columns: list[str]  # that the examples show
+    examples_by: Literal["sureness", "chance"] | None  # None without features
+
+
+Code = Literal[
+    "leans on the nuisance",  # from an audit
+    "holds",
+    "switch",  # from a comparison
+    "keep the plain model",
+    "too few rows to tell",  # from either
+    "leans if this is a shortcut",  # in place of the first four, if the nuisance was inferred
+    "holds if this is the only shortcut",
+    "switch if this is a shortcut",
+    "keep the plain model if this is the only shortcut",
+]
+
+
 class Verdict(TypedDict):
-    code: Literal[
-        "leans on the nuisance", "holds", "too few rows to tell", "switch", "keep the plain model"
-    ]  # an audit gives one of the first three, a comparison one of the last three
+    code: Code
+    is_conditional: NotRequired[bool]  # given, and true, if the nuisance was inferred
     headline: str  # a few words
     reason: str  # a sentence or two, with the figures
 
@@ -145,5 +198,6 @@ class Summary(TypedDict):
     leakage: Leakage
     bound: Bound | None  # None without probabilities
     comparison: Comparison | None
+    inferred: Shortcut | None  # None unless the nuisance was inferred
     notes: list[str]  # warnings about this data or model
     not_covered: list[str]

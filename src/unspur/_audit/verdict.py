@@ -3,10 +3,35 @@
 from dataclasses import dataclass
 
 from .grid import FEWEST_ROWS_A_CELL
-from .summary import Comparison, Data, Metric, Scores, Verdict, WorstCase
+from .summary import Code, Comparison, Data, Metric, Scores, Verdict, WorstCase
 
 # In the metric's unit: points of accuracy, R², nats, or the label's variance.
 _WORTH_A_WORD, _WORTH_A_SWITCH, _LARGE = 0.02, 0.03, 0.10
+
+_IF_INFERRED: dict[Code, tuple[Code, str]] = {
+    "leans on the nuisance": (
+        "leans if this is a shortcut",
+        "The model leans on this, which may be a shortcut",
+    ),
+    "holds": ("holds if this is the only shortcut", "The model holds if this is the only shortcut"),
+    "switch": ("switch if this is a shortcut", "Switch to the NuRD model if this is a shortcut"),
+    "keep the plain model": (
+        "keep the plain model if this is the only shortcut",
+        "Keep the plain model if this is the only shortcut",
+    ),
+}
+
+
+def conditional(verdict: Verdict) -> Verdict:
+    """An audit on an inferred nuisance is circular: real signal that is learned first gives the same figures."""
+    code, headline = _IF_INFERRED.get(verdict["code"], (verdict["code"], verdict["headline"]))
+    return {
+        "code": code,
+        "is_conditional": True,
+        "headline": headline,
+        "reason": f"{verdict['reason']} This verdict is conditional: the nuisance was inferred, and real signal "
+        "would give the same figures. Judge what was taken for the shortcut.",
+    }
 
 
 @dataclass(frozen=True)

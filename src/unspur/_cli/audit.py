@@ -108,7 +108,7 @@ def audit(
     asked = audit_input.Asked(
         label=label,
         nuisance=nuisance or [],
-        source=None if nuisance_from is None else read_source(nuisance_from),
+        source=None if nuisance_from is None else read_source(nuisance_from, seed),
         images=image_options.ImageOptions(image, image_root),
         group=group,
         drop=drop or [],

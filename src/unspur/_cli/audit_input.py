@@ -9,7 +9,7 @@ import pandas as pd
 from .._errors import UnspurError, listing, warn
 from .._io.tables import ReadOptions, find_column
 from .._io.tables.names import name_key
-from .._nuisance.sources import Source
+from .._nuisance.sources import Inferred, Source
 from . import images, predicted
 from .fit_input import LabelledRows, Roles, labelled_rows, nuisance_kinds
 from .ids import hint_at_groups, row_numbers
@@ -37,8 +37,8 @@ class Asked:
             raise UnspurError("An audit needs the true labels. Name their column with --label.")
         if not self.nuisance and self.source is None:
             raise UnspurError(
-                "An audit needs the possible shortcut. Name its column with --nuisance, or make it from images "
-                "or text with --nuisance-from."
+                "An audit needs the possible shortcut. Name its column with --nuisance, make it from images "
+                "or text with --nuisance-from, or have it inferred with --nuisance-from infer."
             )
         return Roles(self.label, self.nuisance, self.group, self.drop)
 
@@ -94,6 +94,8 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
     asked = replace(asked, label=asked.label or trained.get("label") or model._fit.held_out.label.name)
     if not asked.nuisance and asked.source is None:
         own_source = model.nuisance if isinstance(model.nuisance, Source) else None
+        if isinstance(own_source, Inferred):
+            own_source = model.nuisance_source_
         own_nuisance = _names(trained.get("nuisance", model.nuisance))
         asked = replace(asked, nuisance=own_nuisance, source=own_source)
     roles, own_groups = asked.roles(), _names(trained.get("group", model.groups))
@@ -165,7 +167,9 @@ def _beside(
         "y": rows.y,
         "task": "classification" if rows.are_classes else "regression",
         "X": X,
-        "nuisance": rows.X[roles.nuisance] if asked.source is None else checked_source(asked.source, X),
+        "nuisance": rows.X[roles.nuisance]
+        if asked.source is None
+        else checked_source(asked.source, X, rows.are_classes),
         "groups": rows.X[roles.group] if roles.group else None,
         "categorical_nuisance": kinds or "auto",
     }

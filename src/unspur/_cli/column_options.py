@@ -30,7 +30,7 @@ def check_one_nuisance(
         raise UnspurError("Both --nuisance and --nuisance-from are given. Keep one.")
     if source is not None:
         kinds = {"--categorical-nuisance": categorical or None, "--numeric-nuisance": numeric or None}
-        refuse(kinds, "--nuisance-from makes numbers, not columns")
+        refuse(kinds, "--nuisance-from names no columns")
 
 
 Label = Annotated[str | None, column_option("What is predicted. Folders of images need none.", metavar="COL")]
@@ -42,7 +42,11 @@ Nuisance = Annotated[
 ]
 NuisanceFrom = Annotated[
     str | None,
-    _nuisance_option("Make the nuisance from the images or the text, as border:4 or ngrams:2 do.", "SPEC"),
+    _nuisance_option(
+        "Make the nuisance from the images or the text, as border:4 or ngrams:2 do. infer takes what a model "
+        "learns first for the shortcut, in any features; infer:plain does so without the VAE.",
+        "SPEC",
+    ),
 ]
 Group = Annotated[
     str | None, column_option("Rows that share this stay together: a patient, say.", metavar="COL")

@@ -91,8 +91,8 @@ def fit(
         raise UnspurError("--jobs 0 would run nothing. Give a positive number, or -1 for one a core.")
     if not nuisance and nuisance_from is None:
         raise UnspurError(
-            "Training needs the possible shortcut. Name its column with --nuisance, or make it from images or "
-            "text with --nuisance-from."
+            "Training needs the possible shortcut. Name its column with --nuisance, make it from images or "
+            "text with --nuisance-from, or have it inferred with --nuisance-from infer."
         )
     column_options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
     if nuisance_from is not None:
@@ -107,7 +107,7 @@ def fit(
     from .sources import check_source, read_source
 
     asked_strength = fit_input.parse_strength(strength)
-    source = None if nuisance_from is None else read_source(nuisance_from)
+    source = None if nuisance_from is None else read_source(nuisance_from, seed)
     table, roles, table_format = fit_input.read_training_data(
         data,
         read_options,
@@ -137,7 +137,7 @@ def fit(
     values = {role: rows.X[names] for role, names in sides.items()} if roles.image else {}
     settings |= {} if roles.image else sides
     if source is not None:
-        check_source(source, has_images=roles.image is not None)
+        check_source(source, roles.image is not None, rows.are_classes)
         settings["nuisance"] = source
     size = image_size or (ENCODER_IMAGE_SIZE if encoder and roles.image else None)
     model = method.estimator(rows.are_classes, roles.image is not None, size, **settings)

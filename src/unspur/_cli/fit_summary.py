@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import listing
+from .._nuisance.sources import Inferred
 from .fit_input import LabelledRows, Roles
 from .reports import show_report
 from .terminal import counted, show, show_facts, show_paragraph
@@ -38,6 +39,8 @@ def show_data(
 
 
 def _nuisance(model: Any, roles: Roles) -> str:
+    if isinstance(model.nuisance, Inferred):
+        return f"inferred from the features, by a {model.nuisance_source_.reference_}"
     if not roles.nuisance:
         return f"{model._reading['nuisance_from']}, made from the {'images' if roles.image else 'text'}"
     return "\n".join(
@@ -95,7 +98,7 @@ def show_comparison(summary: dict[str, Any], model: Any) -> None:
     if summary["data"]["task"] == "classification" and model.class_prior != "balanced":
         show()
         show_paragraph("These scores are of the predictions that --class-prior balanced gives.")
-    if summary["verdict"]["code"] == "keep the plain model":
+    if summary["verdict"]["code"].startswith("keep the plain model"):
         show()
         show_paragraph(
             "unspur saves no plain model: keep your own, or train one with any tool, and check it with "

@@ -1,36 +1,45 @@
-"""--nuisance-from, which makes the nuisance from the images or the text."""
+"""--nuisance-from, which makes the nuisance from the features."""
 
 from typing import Any
 
 from .._errors import UnspurError
-from .._nuisance.sources import Source, parse_source
+from .._nuisance.sources import Inferred, Source, parse_source
 from .._nuisance.sources.base import ImageSource
 
 
-def read_source(words: str) -> Source:
+def read_source(words: str, seed: int) -> Source:
     source = parse_source(words)
+    if isinstance(source, Inferred):
+        source.set_params(random_state=seed)
     # The reader puts channels last, which the shape of a tiny image would not tell.
-    return source.set_params(channel_axis=-1) if needs_images(source) else source
+    return source.set_params(channel_axis=-1) if isinstance(source, ImageSource | Inferred) else source
 
 
 def needs_images(source: Source | None) -> bool:
     return isinstance(source, ImageSource)
 
 
-def check_source(source: Source, has_images: bool) -> None:
+def check_source(source: Source, has_images: bool, are_classes: bool) -> None:
+    if isinstance(source, Inferred):
+        if not are_classes:
+            raise UnspurError(
+                "--nuisance-from infer is for classes, but the label was taken as values. Add --task classes, "
+                "or name the shortcut's column with --nuisance."
+            )
+        return
     if needs_images(source) and not has_images:
         raise UnspurError(
             f"--nuisance-from {source.tag} works on images, but the features are a table's columns. Name a "
-            "column of paths with --image, or use ngrams:2 for text."
+            "column of paths with --image, or use ngrams:2 for text or infer for any features."
         )
     if has_images and not needs_images(source):
         raise UnspurError(
-            f"--nuisance-from {source.tag} works on text, but the data is images. Use border:4, say."
+            f"--nuisance-from {source.tag} works on text, but the data is images. Use border:4 or infer, say."
         )
 
 
-def checked_source(source: Source, X: Any) -> Source:
+def checked_source(source: Source, X: Any, are_classes: bool) -> Source:
     if X is None:
-        raise UnspurError("No column is left to make the nuisance from. Add the text, or use --nuisance.")
-    check_source(source, has_images=X.ndim == 4)
+        raise UnspurError("No column is left to make the nuisance from. Add the features, or use --nuisance.")
+    check_source(source, X.ndim == 4, are_classes)
     return source

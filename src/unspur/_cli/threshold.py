@@ -40,5 +40,10 @@ def meets_threshold(summary: dict[str, Any], threshold: float) -> bool:
     tell(
         f"{'Passed' if is_met else 'Failed'}: {judged} is {figure if math.isfinite(score) else 'unbounded'}, "
         f"{'not under' if is_met else 'under'} {threshold:g}."
+        + (
+            " That is conditional on the inferred nuisance being the shortcut."
+            if summary["verdict"].get("is_conditional")
+            else ""
+        )
     )
     return is_met

@@ -7,12 +7,13 @@ from sklearn.base import clone
 
 from .._audit.assemble import Prediction, Rivals, summarise
 from .._audit.features import describe_features
+from .._audit.inferred import gather_evidence
 from .._audit.report import Report
 from .._features import take_rows
 from .._learners.base import class_shares
 from .._learners.labels import read_label
 from .._nuisance.cells import choose_metric
-from .._nuisance.sources import Source
+from .._nuisance.sources import Inferred, Source
 from .._nuisance.weights import with_equal_classes
 from .base import BaseNuRD
 from .classifier import NuRDClassifier
@@ -54,7 +55,8 @@ def compare(
     -------
     Report
         Its `verdict` is "switch", "keep the plain model" or "too few rows to tell", and `to_frame()` has a row
-        for each method. `worst_case` and the details are NuRD's.
+        for each method. `worst_case` and the details are NuRD's. With an inferred nuisance the verdict is
+        conditional, as in "switch if this is a shortcut".
     """
     if task == "auto" and hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
         kinds = {"classifier": "classification", "regressor": "regression"}
@@ -102,7 +104,7 @@ def compare_fitted(
 ) -> Report:
     """`model` must have just been fitted on these rows. Unless `full`, the plain fit is the only rival."""
     held_out, training = model._held_out(), model._training
-    inputs = read_inputs(model, X, y, nuisance, groups, None)
+    inputs = read_inputs(model, X, y, nuisance, groups, None, refit=False)
     label = inputs.label
 
     def rival(name: str, weights: np.ndarray, sampling: str) -> Prediction:
@@ -121,11 +123,15 @@ def compare_fitted(
             by_strength = {
                 at: held_out.prediction("NuRD", scores, model._fit.class_prior) for at, scores in path.items()
             }
+    source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
+    needs_features = full or source is not None
+    features = take_rows(inputs.features, training.covered) if needs_features else None
     summary = summarise(
         held_out.grid(),
         held_out.prediction("NuRD", held_out.scores, model._fit.class_prior),
         choose_metric(metric, label),
         rivals=Rivals(others, model.strength_, by_strength),
-        **(describe_features(take_rows(inputs.features, training.covered), model) if full else {}),
+        evidence=gather_evidence(source, features, model),
+        **(describe_features(features, model) if full else {}),
     )
     return Report(summary)

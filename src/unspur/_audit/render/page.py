@@ -4,7 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from ..summary import Summary
-from . import charts, content
+from . import charts, content, inferred
 from .figures import Figures, counted, shortened
 from .grid import MOST_ROWS, Shading, grid_of
 
@@ -41,6 +41,8 @@ def as_html(summary: Summary) -> str:
     page = _templates().get_template("page.html")
     return page.render(
         summary,
+        summary=summary,
+        words=inferred,
         content=content,
         figures=figures,
         table=content.score_table(summary),

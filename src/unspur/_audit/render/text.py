@@ -2,31 +2,76 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from rich.cells import cell_len, chop_cells
 
 from ..summary import Summary
-from . import content
+from . import content, inferred
 from .figures import Figures, counted, shortened
 
 _CELLS = 4
 _CARRIERS = 3
+_SIDES, _SIDES_WITH_ROWS = 10, 3
 _GAP = "  "
 _HEADING = len("Calibration  ")
 _NARROWEST = 40
 
 
 def as_text(summary: Summary, width: int = 100, *, brief: bool = False) -> str:
-    """The report in lines of at most `width` columns. `brief` gives only the verdict and the scores."""
+    """The report in lines of at most `width` columns. `brief` stops after the scores."""
     width = max(width, _NARROWEST)
     verdict = summary["verdict"]
     blocks = [
         [*_wrap(verdict["headline"], width), *_wrap(verdict["reason"], width)],
+        list(_inferred(summary, width)),
         list(_scores(summary, width)),
     ]
     if not brief:
         blocks += [list(_cells(summary, width)), list(_findings(summary, width))]
-    return "\n\n".join("\n".join(block) for block in blocks)
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _inferred(summary: Summary, width: int) -> Iterator[str]:
+    shortcut = summary["inferred"]
+    if shortcut is None:
+        return
+    sides = inferred.largest_sides(shortcut, _SIDES)
+    more = len(shortcut["sides"]) - len(sides)
+    contrasts = [
+        f"{inferred.contrast_name(contrast)} explains {content.share(contrast['dependence'])} of the split. "
+        f"{contrast['measure'].capitalize()}: "
+        + "; ".join(f"{contrast['typical'][at]} for {shortened(side['name'], 30)}" for at, side in sides)
+        for contrast in (shortcut["contrasts"] or [])[:_CARRIERS]
+    ]
+
+    def rows(kind: Literal["typical", "contrary"]) -> list[str]:
+        return [
+            f"{shortened(side['name'], 30)}, labelled {shortened(example['label'], 30)}: "
+            + inferred.example_row(example, shortcut["columns"])
+            for _, side in inferred.largest_sides(shortcut, _SIDES_WITH_ROWS)
+            for example in side[kind][:1]
+            if "values" in example
+        ]
+
+    has_images = any(side["mean_image"] for _, side in sides)
+    yield from _wrap(inferred.TITLE, width)
+    yield from _under_headings(
+        {
+            "Found by": [inferred.finder(shortcut)],
+            "Sides": [f"{shortened(side['name'], 30)}: {inferred.side_size(side)}" for _, side in sides]
+            + [f"and {more:,} smaller"] * bool(more),
+            "Features": contrasts or ["No single one tells the sides apart."] * (shortcut["contrasts"] == []),
+            "Typical": rows("typical"),
+            "Contrary": rows("contrary"),
+            "Images": ["The page (to_html, or --report) shows each side's mean and typical images."]
+            * has_images,
+            "Rows": [inferred.choice_of_examples(shortcut)] * (shortcut["examples_by"] != "sureness"),
+            "Assumption": [shortcut["assumption"]],
+            "Price": [inferred.price(summary)],
+        },
+        width,
+    )
 
 
 def _scores(summary: Summary, width: int) -> Iterator[str]:
@@ -97,6 +142,10 @@ def _findings(summary: Summary, width: int) -> Iterator[str]:
         "Notes": summary["notes"],
         "Not covered": summary["not_covered"],
     }
+    yield from _under_headings(findings, width)
+
+
+def _under_headings(findings: dict[str, list[str]], width: int) -> Iterator[str]:
     for heading, paragraphs in findings.items():
         for place, paragraph in enumerate(paragraphs):
             yield from _wrap(paragraph, width, ("" if place else heading).ljust(_HEADING))

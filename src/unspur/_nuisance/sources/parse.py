@@ -8,6 +8,7 @@ from ..._errors import UnspurError
 from ..._io.images import read_images
 from .base import Source
 from .filters import HighPass, IntensityFilter
+from .inferred import Inferred
 from .masks import Border, RegionMask
 from .shuffles import ShuffledNgrams, ShuffledPatches
 
@@ -19,6 +20,7 @@ _FORMS: dict[str, tuple[type[Source], str, str]] = {
     "highpass": (HighPass, "highpass:4", "a number of cycles above 0"),
     "intensity": (IntensityFilter, "intensity:0.5", "a share of the range, between 0 and 1"),
     "ngrams": (ShuffledNgrams, "ngrams:2", "a whole number of words"),
+    "infer": (Inferred, "infer:plain", "plain (no VAE) or auto"),
 }
 
 
@@ -26,11 +28,13 @@ def parse_source(text: str) -> Source:
     word, colon, argument = (part.strip() for part in text.partition(":"))
     word = word.lower()
     if word not in _FORMS:
-        examples = ", ".join(example for _, example, _ in _FORMS.values())
+        examples = ", ".join(example.removesuffix(":plain") for _, example, _ in _FORMS.values())
         raise UnspurError(f"{text!r} is not a way to derive a nuisance. Give one of: {examples}.")
     source, example, wanted = _FORMS[word]
     if not colon:
         return source()
+    if word == "infer" and argument.lower() in ("plain", "auto"):
+        return Inferred(argument.lower())
     numbers = _numbers(argument)
     if word == "mask" and not numbers and Path(argument).suffix[1:].isalpha():
         return RegionMask(_read_mask(argument))
