@@ -39,10 +39,10 @@ def paint(shapes: np.ndarray, tints: np.ndarray) -> np.ndarray:
     return np.rint(shapes[:, None] * tints[:, :, None, None]).astype(np.uint8)
 
 
-def swap_digits(X: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """Other digits, in the colours of X."""
+def swap_digits(X: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    """The donors' digits, in the colours of X. Every colour has a channel at full strength."""
     totals = X.sum(axis=(2, 3), dtype=float)
-    return paint(shapes, totals / totals.max(axis=1, keepdims=True))
+    return paint(donors.max(axis=1), totals / totals.max(axis=1, keepdims=True))
 
 
 @lru_cache(maxsize=1)
@@ -120,13 +120,19 @@ def easy_signal(seed: int, noise: float = 0.05, digit_flip: float = 0.25) -> Tas
     return Task(paint(shapes, tints[_flip(y, noise, rng)]), y, z, None, digit, score, test_shapes, tints)
 
 
-def mlp(shape: tuple[int, ...], width: int) -> Any:
-    """The body that every method shares: two hidden layers. Its first weights depend on no global seed."""
+def named(name: str, seed: int) -> Task:
+    """A task from its function's name and its noise or conflict: "first 0.25", say."""
+    kind, level = name.split()
+    return {"first": first, "second": second, "grey": grey, "easy": easy_signal}[kind](seed, float(level))
+
+
+def mlp(shape: tuple[int, ...], width: int, seed: int = 0) -> Any:
+    """The body that every method shares: two hidden layers. The seed draws its first weights."""
     from torch import nn
 
     from unspur.neural._loop import seeded
 
-    with seeded(0):
+    with seeded(seed):
         first_layer, second_layer = nn.Linear(int(np.prod(shape)), width), nn.Linear(width, width)
     return nn.Sequential(nn.Flatten(), first_layer, nn.ReLU(), second_layer, nn.ReLU())
 

@@ -1,0 +1,133 @@
+"""What is run. torch is imported only by a job, so the tables can be made without it."""
+
+import sys
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from unspur import UnspurError
+
+from .. import colored_mnist, problems
+from ..networks_jobs import _timed, _warm_up
+from ..runner import Figures, Job
+from . import feature_file, settings
+
+FIRST, SECOND = ("first 0", "first 0.1", "first 0.25"), "second 0.01"
+# For each section, its tasks and methods.
+SECTIONS = {
+    "published": (FIRST[-1:], ("irm", "vae", "eiil")),
+    "mnist1": (FIRST, ("plain", "irm", "eiil", "vae")),
+    "mnist2": ((SECOND,), ("plain", "eiil", "vae")),
+    "table-s1": ((SECOND,), ("vae",)),
+    "figure-s1": ((SECOND,), ("vae", "eiil")),
+    "features": (("features",), ("plain", "eiil", "vae")),
+}
+S2_IMAGES = 2000
+
+
+def jobs(scale: str, features: dict[str, Any] | None = None) -> Iterator[Job]:
+    """Seed by seed, so that a run cut short has whole tables."""
+    sweeps = {
+        "table-s1": [{"beta": beta} for beta in settings.BETAS],
+        "figure-s1": [{"epochs": epochs} for epochs in settings.REFERENCE_EPOCHS[scale]],
+        "features": [{"features": features} if features else {}],
+    }
+    for seed, section in product(settings.SEEDS[scale], ["features"] if features else SECTIONS):
+        for task, method, point in product(*SECTIONS[section], sweeps.get(section, [{}])):
+            if scale == "small" and seed and settings.ONE_SEED & {(section, method), (section, None)}:
+                continue
+            job = {"section": section, "task": task, "method": method, "seed": seed}
+            yield Job(compute, job | point | {"reduced": settings.of_section(scale, section, method)})
+
+
+def build(method: str, task: str, shape: tuple[int, ...], seed: int, reduced: dict[str, Any]) -> Any:
+    """The method's preset, with the reductions that are the model's."""
+    from unspur.neural import IRMClassifier
+
+    preset = {"first": "vae-mnist-1", "second": "vae-mnist-2", "features": "vae-celeba"}[task.split()[0]]
+    overrides = {name: value for name, value in reduced.items() if name not in ("rows", "width")}
+    if "width" in reduced:
+        overrides["network"] = colored_mnist.mlp(shape, reduced["width"], seed)
+    if method == "plain":
+        overrides |= {"reference": None, "strength": 0}
+    elif method == "irm":
+        preset = "irm-mnist"
+    elif method == "eiil" and preset == "vae-mnist-1":
+        preset = "eiil-mnist"
+    elif method == "eiil":
+        # EIIL has no preset for these tasks, so it takes Algorithm 1's with its own reference.
+        overrides = {"reference": "plain", "reference_epochs": None} | overrides
+    return IRMClassifier.from_preset(preset, device="cpu", random_state=seed, **overrides)
+
+
+def fit_vae(name: str, seed: int, reduced: dict[str, Any], **changes: Any) -> Any:
+    """Algorithm 1's reference alone."""
+    task, rows = colored_mnist.named(name, seed), slice(reduced.get("rows"))
+    vae = build("vae", name, task.X.shape[1:], seed, reduced).reference
+    return vae.set_params(device="cpu", random_state=seed, **changes).fit(task.X[rows], task.y[rows])
+
+
+def compute(
+    section: str, task: str, method: str, seed: int, reduced: dict[str, Any], **point: Any
+) -> Figures:
+    """A refused fit has `refused` = 1 and the plain fit's accuracy, which is what its user is left with."""
+    _warm_up()
+    if section == "table-s1":
+        vae = fit_vae(task, seed, reduced, beta=point["beta"])
+        return _color_scores(vae, colored_mnist.named(task, seed), seed)
+    problem, rows = _problem(task, seed, point), slice(reduced.get("rows"))
+    X, y = problem.X[rows], problem.y[rows]
+
+    def fit(method: str, overrides: dict[str, Any]) -> Any:
+        model = build(method, task, X.shape[1:], seed, overrides)
+        if method == "irm":
+            return model.fit(X, y, environment=problem.environment[rows])
+        # With no penalty, two arbitrary halves are just the pooled rows.
+        return model.fit(X, y, environment=np.arange(len(y)) % 2 if method == "plain" else None)
+
+    def attempt() -> Any:
+        try:
+            return fit(method, reduced | ({"reference_epochs": point["epochs"]} if "epochs" in point else {}))
+        except UnspurError as error:
+            if method in ("plain", "irm"):
+                raise
+            print(f"Refused: {error}", file=sys.stderr)
+            return None
+
+    model, seconds = _timed(attempt)
+    figures = {"seconds": seconds, "refused": float(model is None)}
+    if section not in ("published", "features") and method in ("eiil", "vae"):
+        figures |= _reference_scores(model, problem, rows, seed)
+    if model is None:
+        model = fit("plain", {name: value for name, value in reduced.items() if "reference" not in name})
+    return problem.score(model) | figures
+
+
+def _problem(task: str, seed: int, point: dict[str, Any]) -> Any:
+    if "features" in point:
+        return feature_file.problem(point["features"], seed)
+    return problems.flip("reviews-minilm", seed) if task == "features" else colored_mnist.named(task, seed)
+
+
+def _reference_scores(model: Any, task: colored_mnist.Task, rows: slice, seed: int) -> Figures:
+    """Every seed needs the same figures, so a refused one has zeros, which the tables leave out."""
+    from unspur.metrics import invariant_penalty
+
+    if model is None:
+        return dict.fromkeys(("s2", "follows_color", "s3"), 0.0)
+    s3 = invariant_penalty(task.y[rows], model.reference_.decision_function(task.X[rows]), kind="logits")
+    return _color_scores(model.reference_, task, seed) | {"s3": s3}
+
+
+def _color_scores(reference: Any, task: colored_mnist.Task, seed: int) -> Figures:
+    """On unseen digits in uniform colours: eq. S2, and how often the prediction is the colour's class."""
+    from unspur.metrics import spurious_feature_score
+
+    color = np.random.default_rng(seed).integers(len(task.tints), size=S2_IMAGES)
+    X = colored_mnist.paint(task.test_shapes[:S2_IMAGES], task.tints[color])
+    return {
+        "s2": spurious_feature_score(reference.predict, X, colored_mnist.swap_digits, random_state=seed),
+        "follows_color": float(np.mean(reference.predict(X) == color)),
+    }

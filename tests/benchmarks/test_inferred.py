@@ -1,0 +1,101 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from benchmarks import report, runner
+from benchmarks.inferred import jobs, settings, tables, tasks
+from benchmarks.inferred.command import BENCHMARK
+from benchmarks.paths import RESULTS
+from benchmarks.problems import Problem
+from unspur import UnspurError
+
+
+@pytest.fixture
+def peers():
+    pytest.importorskip("torch")
+    from benchmarks.inferred import peers
+
+    return peers
+
+
+def images(n_rows, agreement, seed):
+    """The first channel is a loud nuisance, and one faint pixel of the second is the label."""
+    rng, y = np.random.default_rng(seed), np.arange(n_rows) % 2
+    z = y ^ (rng.random(n_rows) > agreement)
+    X = rng.normal(100, 20, size=(n_rows, 2, 5, 5))
+    X[:, 0] += 80 * z[:, None, None]
+    X[:, 1, 0, 0] += 35 * y
+    return X.clip(0, 255).astype(np.uint8), y
+
+
+def test_the_page_shows_what_the_results_file_holds(tmp_path):
+    page = shutil.copy(BENCHMARK.page, tmp_path / "page.md")
+    report.rewrite_tables(page, BENCHMARK.tables(report.Results.read(RESULTS / "inferred.json")))
+    assert page.read_text(encoding="utf-8") == BENCHMARK.page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "chance"), [([0.5, 0.5], 0), ([0.1, 0.9], 0.8), ([0, 1], 1), ([0.2, 0.2, 0.6], 0.4)]
+)
+def test_xrm_flips_a_label_with_the_twin_s_confidence_above_chance(peers, probabilities, chance):
+    import torch
+
+    last, uniform = len(probabilities) - 1, (torch.arange(1000) + 0.5) / 1000
+    flipped = peers.flip_labels(torch.full((1000,), -1), torch.tensor([probabilities] * 1000), uniform)
+    assert ((flipped == last).sum(), (flipped == -1).sum()) == (1000 * chance, round(1000 * (1 - chance)))
+
+
+def test_jtt_s_errors_weigh_as_much_as_all_other_rows(peers):
+    weights = peers.equal_totals(np.arange(100) < 4)
+    assert weights / weights.min() == pytest.approx([24] * 4 + [1] * 96)
+
+
+@pytest.mark.parametrize(
+    ("method", "own"),
+    [("jtt", {"first_epochs": 1}), ("xrm", {"twin_steps": 60, "twin_batch_size": 256, "twin_rates": [3e-3]})],
+)
+def test_a_peer_leaves_a_shortcut_that_plain_training_takes(peers, method, own):
+    training = {"width": 16, "epochs": 10, "batch_size": 128, "learning_rate": 5e-3}
+    train, (X, y) = images(3000, 0.9, 0), images(2000, 0, 1)
+    assert np.mean(peers.plain(*train, 0, **training).predict(X) == y) < 0.5
+    assert np.mean(getattr(peers, method)(*train, 0, **training, **own).predict(X) == y) > 0.65
+
+
+def test_a_refusal_is_a_figure_with_the_plain_fit_s_accuracy(monkeypatch):
+    def fit(problem, task, method, seed, options):
+        if method == "inferred":
+            raise UnspurError("No shortcut could be inferred.")
+        return {"train_like": 0.9, "flipped": 0.3}
+
+    monkeypatch.setattr(jobs, "_fit", fit)
+    monkeypatch.setattr(tasks, "problem", lambda *_: Problem(None, None, None, dict))
+    job = {"section": "assumption", "task": "adult unconfounded", "method": "inferred"}
+    figures = jobs.compute(**job, seed=0, options={})
+    assert (figures["refused"], figures["held"]) == (1, 0.3)
+    fitted = figures | {"refused": 0, "clarity": 0.5, "held": 0.5}
+    row = {"settings": job, "figures": {name: [figures[name], fitted[name]] for name in figures}}
+    made = tables.tables(report.Results(runner._machine(), [row]))
+    assert "| plain model (1), refused (1) | – | 50.0 |" in made["sides"]
+    assert "| 40.0 ± 10.0 | 0.0 | 1 | 2 |" in made["assumption"]
+
+
+def test_the_targets_compare_with_the_best_peer_and_the_published_eiil():
+    held = {"plain": 0.5, "eiil": 0.6, "jtt": 0.7, "xrm": 0.65, "inferred": 0.68, "known": 0.9}
+    rows = [
+        {"settings": {"task": task, "method": method}, "figures": {"held": [value], "seconds": [30]}}
+        for task in tables.MAIN
+        for method, value in held.items()
+    ]
+    eiil = {"settings": {"section": "published", "method": "eiil"}, "figures": {"seconds": [1200]}}
+    *_, lead, time = tables.targets(report.Results({}, rows), report.Results({}, [eiil]))
+    assert (lead.figure, time.figure) == pytest.approx((-2, 0.025))
+
+
+def test_a_change_of_nurd_s_settings_reruns_only_its_jobs(monkeypatch):
+    before = {job.key for job in jobs.jobs("small")}
+    monkeypatch.setitem(settings.NURD, "epochs", 3)
+    assert {job.settings["method"] for job in jobs.jobs("small") if job.key not in before} == {
+        "inferred",
+        "known",
+    }
