@@ -12,7 +12,14 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
 from unspur import UnspurError, UnspurWarning
-from unspur.metrics import worst_case_score, worst_case_scorer, worst_cell_score
+from unspur.datasets import make_colored_digits, swap_core
+from unspur.metrics import (
+    invariant_penalty,
+    spurious_feature_score,
+    worst_case_score,
+    worst_case_scorer,
+    worst_cell_score,
+)
 
 
 @given(st.integers(0, 10_000), st.integers(2, 3), st.integers(2, 3))
@@ -91,3 +98,29 @@ def test_the_scorer_steers_any_search_away_from_the_shortcut():
 def test_empty_cells_are_never_silent():
     with pytest.warns(UnspurWarning, match="No row has label=0 with nuisance=b"):
         worst_case_score([0, 0, 1, 1], [0, 0, 1, 1], nuisance=list("aabb"))
+
+
+def test_the_spurious_feature_score_tells_colour_from_shape():
+    X, digit, _ = make_colored_digits(as_images=True, random_state=0)
+    np.testing.assert_allclose(swap_core(X, X), X)
+    np.testing.assert_allclose(
+        swap_core(X[:9].reshape(9, -1), X[9:18].reshape(9, -1)).ravel(), swap_core(X[:9], X[9:18]).ravel()
+    )
+    assert spurious_feature_score(lambda rows: rows.max((1, 2)).argmax(1), X, swap_core, core=digit) == 1
+    known = {ink.tobytes(): label for ink, label in zip(X.max(3), digit, strict=True)}
+
+    def by_shape(rows):
+        return [known[ink.tobytes()] for ink in rows.max(3)]
+
+    assert spurious_feature_score(by_shape, X, swap_core, core=digit) == pytest.approx(0.1)
+    with pytest.raises(UnspurError, match="one class for each"):
+        spurious_feature_score(lambda rows: rows, X, swap_core)
+
+
+def test_the_invariant_penalty_is_that_of_the_worst_split():
+    y, logits = [0, 1, 2, 1, 0], np.random.default_rng(0).normal(size=(5, 3))
+    worst = max(invariant_penalty(y, logits, sides) for sides in itertools.product((0, 1), repeat=5))
+    assert invariant_penalty(y, logits) == pytest.approx(worst)
+    assert invariant_penalty(y, np.exp(logits) / np.exp(logits).sum(1, keepdims=True)) == pytest.approx(worst)
+    known = 2 * (3 * np.log(3) / 16) ** 2
+    assert invariant_penalty([1, 1, 0, 0], [0.75, 0.75, 0.25, 0.75]) == pytest.approx(known)

@@ -11,6 +11,7 @@ from .._vae import SplitVAE
 
 PERCEPTRON = "irm-mnist"  # its layers are part of the model format
 _WIDTH = 390
+_MOST_FLAT_VALUES = 3 * 32 * 32
 
 _IRM: dict[str, Any] = {
     "network": PERCEPTRON,
@@ -36,6 +37,9 @@ PRESETS: Presets = {
 
 
 def new_network(network: nn.Module | str | None, shape: tuple[int, ...], n_outputs: int) -> Network:
+    if network is None and (size := int(np.prod(shape))) <= _MOST_FLAT_VALUES:
+        # The penalty needs large batches, which convolutions make slow on a CPU.
+        return Network(nn.Sequential(nn.Flatten(), new_body(None, (size,))), shape, n_outputs)
     if network != PERCEPTRON:
         return Network(new_body(network, shape), shape, n_outputs)
     first, second = nn.Linear(int(np.prod(shape)), _WIDTH), nn.Linear(_WIDTH, _WIDTH)

@@ -1,0 +1,129 @@
+import itertools
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.base import clone
+
+from unspur import UnspurError, load
+from unspur.neural import IRMClassifier, SplitVAE
+from unspur.neural._irm.penalty import exact_terms, sampled_terms, scale_gradients
+from unspur.neural._irm.split import closed_form_split, infer_environment, soft_split
+from unspur.neural._targets import log_losses
+
+pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+
+
+def rows(associations, seed, n_rows=1500):
+    rng = np.random.default_rng(seed)
+    y, environment = rng.integers(2, size=n_rows), np.arange(n_rows) % 2
+    z = np.where(rng.random(n_rows) < np.array(associations)[environment], y, 1 - y)
+    X = np.c_[1.6 * y + rng.normal(size=n_rows), 4 * z + 0.1 * rng.normal(size=n_rows)]
+    return X, y, {"environment": environment, "nuisance": z}
+
+
+class Resampler:
+    def fit(self, X, y, nuisance):
+        self.X, self.cell = X, 2 * y + np.ravel(nuisance)
+
+    def sample(self, y, nuisance, random_state):
+        rng = np.random.default_rng(random_state)
+        return self.X[[rng.choice(np.flatnonzero(self.cell == cell)) for cell in 2 * y + np.ravel(nuisance)]]
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_the_penalty_matches_autograd(width):
+    logits = torch.tensor(np.random.default_rng(0).normal(size=(12, width)))
+    codes, environment = torch.arange(12) % max(width, 2), (torch.arange(12) < 4).long()
+    scales = torch.ones(2, dtype=torch.float64, requires_grad=True)
+    risks = torch.stack([log_losses(logits * scales[k], codes)[environment == k].mean() for k in (0, 1)])
+    (slopes,) = torch.autograd.grad(risks.sum(), scales)
+    shares = 1 / torch.bincount(environment)[environment].double()
+    terms = exact_terms(log_losses(logits, codes), scale_gradients(logits, codes), environment, shares, 2)
+    torch.testing.assert_close(terms, (risks.mean(), slopes.square().mean()))
+
+
+def test_the_sampled_penalty_is_unbiased():
+    draws = torch.tensor(list(itertools.product((-1.0, 2.0), repeat=4)))
+    penalties = [sampled_terms(draw, draw, torch.tensor([0, 0, 1, 1]), 2)[1] for draw in draws]
+    assert np.mean(penalties) == pytest.approx(0.5**2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_closed_form_split_is_the_best(seed):
+    gradients, start = np.random.default_rng(seed).normal(size=(2, 8))
+
+    def objective(q):
+        return (q @ gradients) ** 2 + ((1 - q) @ gradients) ** 2
+
+    best = objective(closed_form_split(gradients).astype(float))
+    assert best == pytest.approx(max(map(objective, np.array(list(itertools.product((0, 1), repeat=8))))))
+    assert objective(soft_split(gradients, 0, start)) < objective(soft_split(gradients, 300, start)) <= best
+
+
+@pytest.mark.parametrize(
+    ("given", "settings"),
+    [
+        ("environment", {}),
+        ("environment", {"batch_size": 1024}),
+        ("nuisance", {}),
+        ("nuisance", {"randomization": "generate", "generator": Resampler()}),
+        (None, {"reference": "plain"}),
+        (None, {"reference": SplitVAE(width=16, latent=8, epochs=20, learning_rate=0.01)}),
+    ],
+)
+def test_irm_beats_plain_training_when_the_shortcut_flips(given, settings):
+    X, y, sides = rows((0.95, 0.75), 0)
+    flipped = rows((0.1, 0.1), 1)[:2]
+    plain = IRMClassifier(strength=0, steps=100, random_state=0).fit(X, y, environment=sides["environment"])
+    model = IRMClassifier(steps=400, random_state=0, **settings)
+    model.fit(X, y, **({given: sides[given]} if given else {}))
+    assert model.score(*flipped) > plain.score(*flipped) + 0.15
+    if given is None:
+        np.testing.assert_array_equal(model.environment_, model.reference_.predict(X) != y)
+
+
+def test_a_preset_on_a_mixed_table_is_cloned_pickled_and_saved(tmp_path):
+    frame = pd.DataFrame({"level": np.sin(np.arange(60)), "ward": list("abcd") * 15})
+    quick = {"steps": 3, "warm_up": 1, "split_steps": 5, "reference_epochs": 2, "random_state": 0}
+    y = ["x", "y", "z"] * 20
+    model = IRMClassifier.from_preset("vae-mnist-1", reference__width=8, **quick).fit(frame, y)
+    model.save(tmp_path / "model.unspur")
+    for other in (
+        load(tmp_path / "model.unspur"),
+        pickle.loads(pickle.dumps(model)),
+        clone(model).fit(frame, y),
+    ):
+        np.testing.assert_allclose(other.predict_proba(frame), model.predict_proba(frame))
+        np.testing.assert_array_equal(other.environment_, model.environment_)
+        assert other.reference.width == 8 and list(other.classes_) == ["x", "y", "z"]
+
+
+def test_a_file_of_format_1_still_predicts_the_same():
+    saved = Path(__file__).parents[1] / "saved" / "irm-classifier-v1"
+    logits = load(saved.with_suffix(".unspur")).decision_function(np.arange(8).reshape(4, 2) / 4)
+    assert logits == pytest.approx(np.loadtxt(saved.with_suffix(".txt")), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "given", "message"),
+    [
+        ({}, {}, "there are none"),
+        ({"reference": "vae"}, {"environment": [0, 1] * 4}, "Give one of them"),
+        ({}, {"environment": [0] * 8}, "one environment"),
+        ({}, {"environment": [0, 1]}, "each of the 8 rows"),
+        ({"warm_up": 500}, {}, "never apply"),
+        ({"split": "best"}, {}, "split is"),
+    ],
+)
+def test_bad_input_is_explained(settings, given, message):
+    with pytest.raises(UnspurError, match=message):
+        IRMClassifier(**settings).fit(np.eye(8), [0, 1] * 4, **given)
+
+
+def test_a_split_with_an_empty_side_is_refused():
+    with pytest.raises(UnspurError, match="would be empty"):
+        infer_environment(np.array([-1.0, 1.0]), np.array([0, 1]), "closed-form", 1, 0)
