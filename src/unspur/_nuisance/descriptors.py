@@ -39,12 +39,16 @@ def _describe_block(images: np.ndarray, varies: np.ndarray) -> np.ndarray:
         pixels[~np.isfinite(pixels)] = 0
     if pixels.shape[1] > _MOST_CHANNELS:
         pixels = np.einsum("kc,nchw->nkhw", _averager(pixels.shape[1], _MOST_CHANNELS), pixels)
+    side = min(_MOST_THUMBNAIL_SIDE, int(np.sqrt(_MOST_THUMBNAIL_COLUMNS / pixels.shape[1])))
+    return np.hstack([shrunk(pixels, side).reshape(len(pixels), -1), image_statistics(pixels, varies)])
+
+
+def image_statistics(pixels: np.ndarray, varies: np.ndarray) -> np.ndarray:
+    """Brightness and contrast in each channel, at the places where `varies` is true."""
     n, channels, height, width = pixels.shape
-    side = min(_MOST_THUMBNAIL_SIDE, int(np.sqrt(_MOST_THUMBNAIL_COLUMNS / channels)))
-    parts = [shrunk(pixels, side)]
     if channels > _MOST_CHANNELS_WITH_STATISTICS:
         pixels = pixels.mean(axis=1, keepdims=True)
-    parts.append(_summary(pixels, varies, _INTENSITY_QUANTILES))
+    parts = [_summary(pixels, varies, _INTENSITY_QUANTILES)]
     if min(height, width) >= 3:
         down, along = np.diff(pixels, axis=2), np.diff(pixels, axis=3)
         laplacian = np.diff(down, axis=2)[..., 1:-1] + np.diff(along, axis=3)[:, :, 1:-1]

@@ -26,10 +26,13 @@ from ._networks import check_network, new_body
 from ._predictor import NetworkPredictor, as_examples, choose_device
 from ._settings import check_schedule, restored_parts, saved_parts
 from ._trainer import FOLDS, Trainer
+from ._vae import SplitVAE
+from ._vae_reference import VAEReference
 from ._weights import network_weights
 
 _EFFECTIVE_ROWS_FOR_ONE_NETWORK = 20_000
 _SOURCE_SIDE = 64
+_VAE_WIDTH = 128
 
 
 class BaseNeuralNuRD(BaseNuRD):
@@ -101,6 +104,9 @@ class BaseNeuralNuRD(BaseNuRD):
             return as_type(nn.functional.adaptive_avg_pool2d(pixels, (side[0], side[1])).numpy(), block.dtype)
 
         return np.concatenate([shrunk(rows) for rows in features.blocks()])
+
+    def _vae_to_try(self) -> VAEReference:
+        return VAEReference(SplitVAE(width=_VAE_WIDTH, device=self.device))
 
     def _images(self, features: Any, rows: np.ndarray) -> np.ndarray:
         return features.fetch(rows)

@@ -1,6 +1,5 @@
 """A nuisance inferred from the training rows: the class that an early-stopped reference model predicts."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +8,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from ..._errors import UnspurError
-from ..._features import Columns, FeatureEncoder, as_table, hash_rows
-from ..._features.images import as_images, full_scale, is_images
+from ..._features import hash_rows
 from ..._learners.base import Learner, Rows, class_shares, log_probabilities
 from ..._learners.cross_fit import cross_fit
 from ..._learners.folds import encode_groups, join_duplicates, make_folds
 from ..._learners.labels import Label, read_label, read_sample_weight
 from ..._learners.reference import PlainReference, clarity
 from ..._records import record
-from ..descriptors import shrunk
 from .base import INFERRED, Source
+from .views import View, fit_views
 
 _FOLDS = 3
-_MOST_PIXELS, _PIXELS_A_BLOCK = 1024, 2**22
 _FEWEST_ERRORS, _LEAST_STANDARD_ERRORS = 10, 3
 _REMEDY = "Name the nuisance, or derive it with another source."
 
@@ -32,9 +29,7 @@ class Reference:
     model: Any  # the mean of the folds' perceptrons
     classes: np.ndarray
     clarity: float
-    columns: Columns | None  # for a table
-    encoder: FeatureEncoder | None
-    shape: tuple[int, ...] | None  # of images
+    view: View
 
 
 class Inferred(Source):
@@ -47,15 +42,15 @@ class Inferred(Source):
     Parameters
     ----------
     reference : "auto", "plain" or unspur.neural.SplitVAE
-        "plain" is a small perceptron, and needs no torch. With "auto", a neural estimator also tries a VAE on
-        images, and the same rule picks one of the two.
+        "plain" is a small perceptron, and needs no torch. On images a second one sees only their colour and
+        contrast, and with "auto" a neural estimator also tries a VAE. The same rule picks among them.
     channel_axis : "auto", 1 or -1
     random_state : int or None
         By default an estimator passes on its own.
 
     Attributes
     ----------
-    reference_ : "plain model" or "VAE"
+    reference_ : "plain model", "plain model of colour and contrast" or "VAE"
     steps_ : int
         Where it was stopped.
     clarity_ : float
@@ -91,14 +86,7 @@ class Inferred(Source):
     def decision_function(self, X: Any) -> np.ndarray:
         """The reference's log-probabilities, one for each class."""
         fitted = self._reference()
-        if (fitted.shape is not None) != _has_images(X):
-            raise UnspurError(
-                f"The shortcut was inferred from {'images' if fitted.shape else 'a table'}. Give the same."
-            )
-        if fitted.columns is None or fitted.encoder is None:
-            return log_probabilities(fitted.model.scores(self._pixels(X, fitted.shape)[0]))
-        table = fitted.columns.align(_as_table(X), "Inferred")
-        return log_probabilities(fitted.model.scores(fitted.encoder.linear(table)))
+        return log_probabilities(fitted.model.scores(fitted.view.read(X, self.channel_axis)))
 
     @property
     def classes_(self) -> np.ndarray:
@@ -130,16 +118,11 @@ class Inferred(Source):
         tags.requires_fit = tags.target_tags.required = True
         return tags
 
-    def _infer(self, X: Any, y: Any, groups: Any, sample_weight: Any, vae: Any) -> pd.Series:
+    def _infer(self, X: Any, y: Any, groups: Any, sample_weight: Any, vae: Learner | None) -> pd.Series:
         """`vae` is one that "auto" may try."""
         label = _read_classes(y)
-        columns = encoder = shape = None
-        if _has_images(X):
-            features, shape = self._pixels(X, None)
-        else:
-            table = _as_table(X)
-            columns, encoder = Columns.of(table), FeatureEncoder.fit(table)
-            features = encoder.linear(table)
+        views = fit_views(X, self.channel_axis)
+        features = views[0][1]
         if features.shape[0] != len(label):
             raise UnspurError(
                 f"X has {features.shape[0]:,} rows and y has {len(label):,}. Give one label a row."
@@ -148,51 +131,41 @@ class Inferred(Source):
         # Equal classes, or a reference would first learn to name the commonest.
         weights = read_sample_weight(sample_weight, len(label)).clip(1e-12)
         weights /= class_shares(label.values, weights, label.values.max() + 1)[label.values]
-        rows = Rows(features, label.values, weights, label.n_classes)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         joined = join_duplicates(encode_groups(groups, len(label)), hash_rows(features), label.values)[0]
         folds = make_folds(label.values, joined, _FOLDS, np.random.default_rng(seed))
-        fits = {
-            name: cross_fit(learner, rows, folds, seed=seed, doing=f"Inferring the shortcut with a {name}")
-            for name, learner in self._learners(vae, is_pixels=shape is not None).items()
-        }
-        clarities = {name: clarity(fit.scores, label.values, weights) for name, fit in fits.items()}
-        name = max(clarities, key=clarities.__getitem__)
-        logits = log_probabilities(fits[name].scores)
+        tried = []
+        for name, learner, (view, features) in self._candidates(views, vae):
+            doing = f"Inferring the shortcut: {name}"
+            fit = cross_fit(
+                learner, Rows(features, label.values, weights, label.n_classes), folds, seed=seed, doing=doing
+            )
+            score = clarity(fit.scores, label.values, weights)
+            tried.append((Reference(name, fit.model, np.asarray(label.classes), score, view), fit.scores))
+        reference, scores = max(tried, key=lambda pair: pair[0].clarity)
+        logits = log_probabilities(scores)
         _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights)
-        classes = np.asarray(label.classes)
-        self._fitted = Reference(name, fits[name].model, classes, clarities[name], columns, encoder, shape)
+        self._fitted = reference
         return self._sides(logits)
 
-    def _learners(self, vae: Any, is_pixels: bool) -> dict[str, Learner]:
+    def _candidates(
+        self, views: list[tuple[View, Any]], vae: Learner | None
+    ) -> list[tuple[str, Learner, tuple[View, Any]]]:
         if hasattr(self.reference, "_as_reference"):
-            return {"VAE": self.reference._as_reference(is_pixels)}
+            return [("VAE", self.reference._as_reference(), views[0])]
         if not isinstance(self.reference, str) or self.reference not in ("auto", "plain"):
             raise UnspurError(
                 f"reference is {self.reference!r}. Give 'auto', 'plain' or unspur.neural.SplitVAE()."
             )
-        learners: dict[str, Learner] = {"plain model": PlainReference()}
-        if self.reference == "auto" and vae is not None and is_pixels:
-            learners["VAE"] = vae._as_reference(is_pixels)
-        return learners
-
-    def _pixels(self, X: Any, wanted: tuple[int, ...] | None) -> tuple[np.ndarray, tuple[int, ...]]:
-        """Small copies of the images as rows, in units where white is 1, and the images' own shape."""
-        parts = []
-        for block in _blocks(X, self.channel_axis):
-            shape = tuple(block.shape[1:])
-            if wanted not in (None, shape):
-                raise UnspurError(
-                    f"The shortcut was inferred from images of shape {wanted}, with channels first, but these have "
-                    f"{shape}. Resize and convert them as in training."
-                )
-            pixels = block.astype(np.float32) / np.float32(full_scale(block.dtype))
-            if not np.isfinite(pixels).all():
-                raise UnspurError(
-                    "Some pixels are missing (NaN) or infinite. Fill them, or drop their images."
-                )
-            parts.append(shrunk(pixels, int(np.sqrt(_MOST_PIXELS))).reshape(len(block), -1))
-        return np.concatenate(parts), shape
+        candidates: list[tuple[str, Learner, tuple[View, Any]]] = [
+            ("plain model", PlainReference(), views[0])
+        ]
+        if len(views) > 1:
+            # A tint or an exposure is learned far more cleanly where shapes cannot be seen.
+            candidates.append(("plain model of colour and contrast", PlainReference(), views[1]))
+            if self.reference == "auto" and vae is not None:
+                candidates.append(("VAE", vae, views[0]))
+        return candidates
 
     def _sides(self, logits: np.ndarray) -> pd.Series:
         names = [f"like {name}" for name in self._fitted.classes]
@@ -212,23 +185,6 @@ def _read_classes(y: Any) -> Label:
             f"A shortcut is inferred from the rows that a classifier gets wrong, but the label {found}. {_REMEDY}"
         )
     return label
-
-
-def _has_images(X: Any) -> bool:
-    return len(X.item_shape) == 3 if hasattr(X, "fetch") else is_images(X)
-
-
-def _as_table(X: Any) -> Any:
-    return as_table(X.everything() if hasattr(X, "fetch") else X)
-
-
-def _blocks(X: Any, channel_axis: int | str) -> Iterator[np.ndarray]:
-    """A neural estimator hands over examples that are read a block at a time."""
-    if hasattr(X, "fetch"):
-        return (X.fetch(rows) for rows in X.blocks())
-    images = as_images(X, channel_axis)
-    size = max(1, _PIXELS_A_BLOCK // images[0].size)
-    return (images[start : start + size] for start in range(0, len(images), size))
 
 
 def _refuse_a_degenerate_split(predicted: np.ndarray, label: Label, weights: np.ndarray) -> None:

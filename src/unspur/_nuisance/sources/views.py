@@ -1,0 +1,84 @@
+"""The input as a reference model reads it: a table's columns, or small copies of images, or their statistics."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._errors import UnspurError
+from ..._features import Columns, FeatureEncoder, as_table
+from ..._features.images import as_images, full_scale, is_images
+from ..._records import record
+from ..descriptors import image_statistics, shrunk
+
+_MOST_SIDE, _PIXELS_A_BLOCK = 32, 2**20
+
+
+@record("reference-view")
+class View:
+    columns: Columns | None  # of a table
+    shape: tuple[int, ...] | None  # of images, with channels first
+    encoder: FeatureEncoder | None  # of the table, or of the images' statistics; pixels have none
+
+    def read(self, X: Any, channel_axis: int | str) -> Any:
+        if (self.shape is not None) != _has_images(X):
+            raise UnspurError(
+                f"The shortcut was inferred from {'images' if self.shape else 'a table'}. Give the same."
+            )
+        if self.columns is not None and self.encoder is not None:
+            return self.encoder.linear(self.columns.align(_table(X), "Inferred"))
+        parts = []
+        for block in _blocks(X, channel_axis):
+            if block.shape[1:] != self.shape:
+                raise UnspurError(
+                    f"The shortcut was inferred from images of shape {self.shape}, with channels first, but these "
+                    f"have {block.shape[1:]}. Resize and convert them as in training."
+                )
+            parts.append(_pixels(block) if self.encoder is None else self.encoder.linear(_statistics(block)))
+        return np.concatenate(parts)
+
+
+def fit_views(X: Any, channel_axis: int | str) -> list[tuple[View, Any]]:
+    """Each view with its features. A table has one. Images have their pixels, then their statistics."""
+    if not _has_images(X):
+        table = _table(X)
+        encoder = FeatureEncoder.fit(table)
+        return [(View(Columns.of(table), None, encoder), encoder.linear(table))]
+    parts = [(block.shape[1:], _pixels(block), _statistics(block)) for block in _blocks(X, channel_axis)]
+    shapes, pixels, statistics = zip(*parts, strict=True)
+    encoder = FeatureEncoder.fit(np.concatenate(statistics))
+    return [
+        (View(None, tuple(shapes[0]), None), np.concatenate(pixels)),
+        (View(None, tuple(shapes[0]), encoder), encoder.linear(np.concatenate(statistics))),
+    ]
+
+
+def _pixels(block: np.ndarray) -> np.ndarray:
+    return shrunk(block, _MOST_SIDE).reshape(len(block), -1)
+
+
+def _statistics(block: np.ndarray) -> np.ndarray:
+    return image_statistics(block, np.ones(block.shape[2:], dtype=bool))
+
+
+def _has_images(X: Any) -> bool:
+    return len(X.item_shape) == 3 if hasattr(X, "fetch") else is_images(X)
+
+
+def _table(X: Any) -> Any:
+    return as_table(X.everything() if hasattr(X, "fetch") else X)
+
+
+def _blocks(X: Any, channel_axis: int | str) -> Iterator[np.ndarray]:
+    """Floats in units where white is 1. A neural estimator hands over examples, which are fetched."""
+    if hasattr(X, "fetch"):
+        blocks = (X.fetch(rows) for rows in X.blocks())
+    else:
+        images = as_images(X, channel_axis)
+        size = max(1, _PIXELS_A_BLOCK // images[0].size)
+        blocks = (images[start : start + size] for start in range(0, len(images), size))
+    for block in blocks:
+        pixels = block.astype(np.float32, order="C") / np.float32(full_scale(block.dtype))
+        if not np.isfinite(pixels).all():
+            raise UnspurError("Some pixels are missing (NaN) or infinite. Fill them, or drop their images.")
+        yield pixels
