@@ -98,6 +98,7 @@ def test_a_saved_model_is_conditional_shows_no_rows_and_says_how_to_get_the_pric
     report = load(tmp_path / "m").audit_
     inferred = report.to_dict()["inferred"]
     assert report.to_dict()["verdict"]["is_conditional"]
+    assert inferred["reference"] == "plain model"
     assert inferred["price"] is inferred["contrasts"] is None
     assert not any(side["typical"] or side["contrary"] for side in inferred["sides"])
     assert "unspur.compare(" in report.to_html()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .calibration import calibration
 
 CHECKED_STEPS = tuple(np.unique(np.round(2 ** np.arange(2, 9.6, 0.5))).astype(int).tolist())
 _WIDTH, _BATCH_SIZE = 64, 256
+_STEPS_A_CALL = 16
 _MOST_ROWS_TO_JUDGE = 10_000
 _DOUBTING_ROWS = 5
 
@@ -82,12 +84,13 @@ class PlainReference:
             MLPClassifier((_WIDTH,), batch_size=_BATCH_SIZE, shuffle=False, random_state=seed),
             [],
         )
-        for step, rows in enumerate(batches):
-            batch = train.features[rows]
-            batch = (batch if sparse.issparse(batch) else batch - centre) / spread
-            network.partial_fit(
-                batch.astype(np.float32), train.target[rows], classes=np.arange(train.n_classes)
-            )
+        # One call takes many steps, since each has a fixed cost.
+        stops = sorted({*range(0, len(batches), _STEPS_A_CALL), *CHECKED_STEPS})
+        for done, step in pairwise([-1, *stops]):
+            rows = batches[done + 1 : step + 1].ravel()
+            batch = train.features[rows].astype(np.float32, copy=False)
+            batch = (batch if sparse.issparse(batch) else batch - centre) / np.float32(spread)
+            network.partial_fit(batch, train.target[rows], classes=np.arange(train.n_classes))
             if step == 0:
                 # Early states then hold what was learned, and not the noise of the first weights.
                 network.coefs_[-1][:] = 0

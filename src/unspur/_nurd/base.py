@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._audit.assemble import summarise
+from .._audit.inferred import Evidence
 from .._audit.provenance import Provenance
 from .._audit.report import Report
 from .._errors import UnspurError, listing, warn
@@ -168,9 +169,9 @@ class BaseNuRD(FittedAttributes, BaseEstimator):
         if "_audit" not in self.__dict__:
             held_out = self._held_out()
             prediction = held_out.prediction("NuRD", held_out.scores, self._fit.class_prior)
-            self._audit = Report(
-                summarise(held_out.grid(), prediction, choose_metric("auto", held_out.label))
-            )
+            evidence = Evidence(self.nuisance_source_ if self._fit.reference else None)
+            metric = choose_metric("auto", held_out.label)
+            self._audit = Report(summarise(held_out.grid(), prediction, metric, evidence=evidence))
         return self._audit
 
     @property

@@ -11,6 +11,7 @@ from torch import nn
 from .._errors import UnspurError
 from .._features import as_table, hash_rows
 from .._features.images import is_images
+from .._learners.base import Learner
 from .._learners.folds import Fold, make_folds
 from .._nuisance.weights import Randomization
 from .._nurd.base import BaseNuRD
@@ -27,7 +28,6 @@ from ._predictor import NetworkPredictor, as_examples, choose_device
 from ._settings import check_schedule, restored_parts, saved_parts
 from ._trainer import FOLDS, Trainer
 from ._vae import SplitVAE
-from ._vae_reference import VAEReference
 from ._weights import network_weights
 
 _EFFECTIVE_ROWS_FOR_ONE_NETWORK = 20_000
@@ -105,8 +105,8 @@ class BaseNeuralNuRD(BaseNuRD):
 
         return np.concatenate([shrunk(rows) for rows in features.blocks()])
 
-    def _vae_to_try(self) -> VAEReference:
-        return VAEReference(SplitVAE(width=_VAE_WIDTH, device=self.device))
+    def _vae_to_try(self) -> Learner:
+        return SplitVAE(width=_VAE_WIDTH, device=self.device)._as_reference()
 
     def _images(self, features: Any, rows: np.ndarray) -> np.ndarray:
         return features.fetch(rows)

@@ -18,6 +18,7 @@ from ._learner import run
 from ._loop import Schedule, seeded, train
 from ._predictor import choose_device
 from ._reader import Reader, check_number, draw_seed, read_classes
+from ._vae_reference import VAEReference
 
 _LIKELIHOODS = ("auto", "bernoulli", "gaussian")
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 600, 2000
@@ -198,6 +199,10 @@ class SplitVAE(ClassifierMixin, BaseEstimator):
         values = (decoded.sigmoid() if network.is_bernoulli else decoded).numpy().reshape(-1, *layout.shape)
         values = values * layout.spread + layout.centre
         return values[:, 0] if self._axis is None else np.moveaxis(values, 1, self._axis)
+
+    def _as_reference(self) -> VAEReference:
+        """For `Inferred`."""
+        return VAEReference(self)
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
