@@ -21,8 +21,8 @@ REDUCED: dict[str, dict[str, dict[str, Any]]] = {
     },
     "quick": {
         "all": {"rows": 2000, "width": 16, "steps": 10, "warm_up": 4, "learning_rate": 1e-2},
-        "eiil": {"split_steps": 5},
-        "vae": {"split_steps": 5, "reference__width": 32, "reference__epochs": 3},
+        "eiil": {"split": "closed-form"},
+        "vae": {"split": "closed-form", "reference__width": 32, "reference__epochs": 3},
     },
 }
 
