@@ -94,7 +94,7 @@ def test_the_targets_compare_with_the_best_peer_and_the_published_eiil():
 
 def test_a_change_of_nurd_s_settings_reruns_only_its_jobs(monkeypatch):
     before = {job.key for job in jobs.jobs("small")}
-    monkeypatch.setitem(settings.NURD, "epochs", 3)
+    monkeypatch.setitem(settings.NURD, "width", settings.NURD["width"] + 1)
     assert {job.settings["method"] for job in jobs.jobs("small") if job.key not in before} == {
         "inferred",
         "known",
