@@ -6,7 +6,7 @@ from typing import Any
 SEEDS = {"quick": range(100, 101), "small": range(3), "paper": range(10)}
 
 # `inferred` and `known` on Colored MNIST: the MLP's width, and arguments of NeuralNuRDClassifier.
-NURD: dict[str, Any] = {"width": 128, "learning_rate": 2e-3}
+NURD: dict[str, Any] = {"width": 128, "epochs": 3, "learning_rate": 2e-3}
 
 _TRAINING = {"width": 128, "epochs": 20, "batch_size": 256, "learning_rate": 2e-3}
 # EIIL has the reduced setting of benchmarks.environment_paper. X-rays and tables run with the defaults.

@@ -87,6 +87,21 @@ def check_randomization(randomization: Any, generator: Any) -> None:
         )
 
 
+def new_generator(given: Any, X: Any, seed: int, device: Any) -> Any:
+    """A copy of the user's, or the default for X, set up for an estimator's seed, device and layout."""
+    generator = default_generator(X) if given is None else clone(given, safe=False)
+    if given is None and X.ndim > 2 and choose_device(device) == "cpu":
+        name = type(generator).__name__
+        warn(f"{name} has the paper's size, which can take hours on a CPU. Pass a smaller one as generator.")
+    settings = generator.get_params() if hasattr(generator, "get_params") else {}
+    for name, unset, value in (("random_state", None, seed), ("device", "auto", device)):
+        if name in settings and settings[name] == unset:
+            generator.set_params(**{name: value})
+    if "channel_axis" in settings:
+        generator.set_params(channel_axis=1)
+    return generator
+
+
 @dataclass(frozen=True)
 class Generating:
     """Fits a generator on each fold's training rows, so that held-out rows stay unseen."""
@@ -112,20 +127,7 @@ class Generating:
     def _fit_generator(self, rows: np.ndarray, seed: int) -> Any:
         X = take_rows(self.inputs.features, rows)
         X = X.everything() if isinstance(X, Examples) else X
-        generator = default_generator(X) if self.generator is None else clone(self.generator, safe=False)
-        if self.generator is None and X.ndim > 2 and choose_device(self.device) == "cpu":
-            name = type(generator).__name__
-            warn(
-                f"{name} has the paper's size, which can take hours on a CPU. Pass a smaller one as generator."
-            )
-        settings = generator.get_params() if hasattr(generator, "get_params") else {}
-        for name, unset, value in (
-            ("random_state", None, seed),
-            ("channel_axis", "auto", 1),
-            ("device", "auto", self.device),
-        ):
-            if name in settings and (settings[name] == unset or name == "channel_axis"):
-                generator.set_params(**{name: value})
+        generator = new_generator(self.generator, X, seed, self.device)
         inputs = self.inputs
         given = X, _as_given(inputs.label, rows), self._nuisance(rows)
         extras = {"groups": inputs.groups[rows], "sample_weight": inputs.sample_weight[rows]}

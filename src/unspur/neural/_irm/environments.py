@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._errors import UnspurError
@@ -14,8 +13,7 @@ from ..._learners.labels import Label
 from ..._nuisance.api import nuisance_weights
 from ..._nuisance.encoding import as_rows
 from .._data import Examples, Layout
-from .._generated import generate_randomized
-from .._generators import default_generator
+from .._generated import generate_randomized, new_generator
 from .._reader import Reader, table_of
 
 
@@ -96,13 +94,7 @@ def generated(
     assert label.classes is not None
     table, y, n_rows = table_of(X), label.classes[label.values], len(label)
     features = examples.everything() if table is None else table
-    generator = default_generator(features) if model.generator is None else clone(model.generator, safe=False)
-    settings = generator.get_params() if hasattr(generator, "get_params") else {}
-    for name, unset, value in (("random_state", None, seed), ("device", "auto", model.device)):
-        if name in settings and settings[name] == unset:
-            generator.set_params(**{name: value})
-    if "channel_axis" in settings:
-        generator.set_params(channel_axis=1)
+    generator = new_generator(model.generator, features, seed, model.device)
     extras = {"groups": groups} if groups is not None and has_fit_parameter(generator, "groups") else {}
     generator.fit(features, y, as_rows(nuisance), **extras)
     sample = generate_randomized(generator, y, nuisance, random_state=seed)
