@@ -13,7 +13,7 @@ from scipy import sparse
 from unspur import NuRDClassifier, audit, compare, load
 from unspur._audit.render import as_text
 from unspur._audit.verdict import conditional
-from unspur._nuisance.sources.base import INFERRED
+from unspur._nuisance.sides import INFERRED
 from unspur.sources import Inferred
 
 MARKUP = "<script>alert(1)</script>\x1b[2J"
@@ -65,11 +65,12 @@ def test_a_comparison_shows_the_shortcut_and_its_price_and_never_just_says_switc
 
 
 @pytest.mark.parametrize(("predicts", "code"), [("label", "holds"), ("side", "leans on the nuisance")])
-def test_only_the_name_of_the_sides_makes_a_verdict_conditional(predicts, code):
+def test_only_inferred_sides_make_a_verdict_conditional(predicts, code):
     _, y, z, sides = draw()
     prediction = y if predicts == "label" else z
     recorded, inferred = (
-        audit(y, prediction, nuisance=one).to_dict() for one in (sides.rename("site"), sides)
+        audit(y, prediction, nuisance=one).to_dict()
+        for one in (sides.astype(str).str.replace("like", "site").rename("site"), sides)
     )
     assert (recorded["verdict"]["code"], recorded["inferred"]) == (code, None)
     assert inferred["verdict"]["code"].startswith(f"{code.split()[0]} if this is")

@@ -88,9 +88,11 @@ def test_irm_beats_plain_training_when_the_shortcut_flips(given, settings):
 
 def test_a_preset_on_a_mixed_table_is_cloned_pickled_and_saved(tmp_path):
     frame = pd.DataFrame({"level": np.sin(np.arange(60)), "ward": list("abcd") * 15})
-    quick = {"steps": 3, "warm_up": 1, "split_steps": 5, "reference_epochs": 2, "random_state": 0}
-    y = ["x", "y", "z"] * 20
-    model = IRMClassifier.from_preset("vae-mnist-1", reference__width=8, **quick).fit(frame, y)
+    quick = {"steps": 3, "warm_up": 1, "split_steps": 5, "reference_epochs": 60, "random_state": 0}
+    y = list("xyzz" * 13 + "zxxy" * 2)
+    model = IRMClassifier.from_preset(
+        "vae-mnist-1", reference__width=8, reference__learning_rate=0.03, **quick
+    ).fit(frame, y)
     model.save(tmp_path / "model.unspur")
     for other in (
         load(tmp_path / "model.unspur"),
@@ -127,3 +129,11 @@ def test_bad_input_is_explained(settings, given, message):
 def test_a_split_with_an_empty_side_is_refused():
     with pytest.raises(UnspurError, match="would be empty"):
         infer_environment(np.array([-1.0, 1.0]), np.array([0, 1]), "closed-form", 1, 0)
+
+
+def test_environments_that_only_repeat_the_label_are_refused():
+    X, y = np.random.default_rng(0).normal(size=(100, 2)), np.arange(100) % 2
+    with pytest.raises(UnspurError, match="only repeat the label"):
+        IRMClassifier(steps=5).fit(X, y, environment=y)
+    with pytest.raises(UnspurError, match="only repeat the label"):
+        infer_environment(np.ones(100), y, "closed-form", 0, 0)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,10 @@ from hypothesis import strategies as st
 from scipy.special import logit, softmax
 from sklearn.exceptions import NotFittedError
 
-from unspur import NuRDClassifier, NuRDRegressor, UnspurError, load
+from unspur import NuRDClassifier, NuRDRegressor, UnspurError, audit, load
 from unspur._learners import reference
-from unspur._learners.base import log_probabilities
-from unspur._learners.reference import clarity
+from unspur._learners.base import Rows, log_probabilities
+from unspur._learners.reference import Perceptron, clarity
 from unspur.datasets import make_colored_digits
 from unspur.neural import NeuralNuRDClassifier, SplitVAE
 from unspur.neural._vae_reference import as_perceptron
@@ -167,3 +168,41 @@ def test_bad_input_names_the_remedy():
         Inferred().fit(X, y[:50])
     with pytest.raises(NotFittedError):
         Inferred().transform(X)
+
+
+def test_a_state_that_runs_against_the_label_is_never_the_clearest():
+    X, y, _ = rows()
+    backwards, right = (Perceptron((sign * np.eye(7)[:, 2:3],), (np.full(1, 30.0),), 1) for sign in (-1, 1))
+    losses = reference.by_clarity([backwards, right], Rows(X, y, np.ones(len(y)), 2)).losses
+    assert losses[0] == 0 and losses[1] < -0.5
+
+
+@pytest.mark.parametrize(("n_rare", "weight"), [(5, 1), (300, 0)])
+def test_a_tiny_or_weightless_class_takes_no_side(brief, n_rare, weight):
+    X, y, site = rows(3000)
+    y[:n_rare] = 2
+    sides = Inferred(random_state=0).fit_transform(X, y, sample_weight=np.where(y == 2, weight, 1))
+    assert np.mean(sides.cat.codes == site) > 0.97
+
+
+def test_sides_keep_the_frames_index_and_stay_conditional_as_a_bare_array(brief):
+    X, y, site = rows()
+    frame = pd.DataFrame(X, index=np.arange(len(y))[::-1] + 5000)
+    sides = Inferred(random_state=0).fit_transform(frame, y)
+    assert sides.index.equals(frame.index)
+    assert audit(y, site, nuisance=sides.to_numpy()).to_dict()["verdict"]["is_conditional"]
+
+
+def test_float_pixels_suit_a_vae_and_another_scale_is_refused():
+    images, y, colour = make_colored_digits(n_classes=2, as_images=True, random_state=0)
+    source = Inferred(SplitVAE(width=32, latent=8, epochs=12, learning_rate=0.003), random_state=0)
+    assert np.mean(source.fit_transform(255 * images, y).cat.codes == colour) > 0.95
+    with pytest.raises(UnspurError, match="These pixels reach"):
+        source.transform(images)
+
+
+def test_a_saved_reference_of_format_1_still_gives_the_same_logits():
+    saved = Path(__file__).parents[1] / "saved" / "inferred-classifier-v1"
+    source = load(saved.with_suffix(".unspur")).nuisance_source_
+    logits = source.decision_function(np.arange(28).reshape(4, 7) / 28)
+    assert logits == pytest.approx(np.loadtxt(saved.with_suffix(".txt")), abs=1e-4)

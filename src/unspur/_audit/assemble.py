@@ -11,7 +11,7 @@ from .._features import Table as Features
 from .._learners.base import effective_size
 from .._nuisance.cells import METRIC_WORDS, row_scores
 from .._nuisance.overlap import empty_cells
-from .._nuisance.sources.base import INFERRED
+from .._nuisance.sides import INFERRED
 from . import intervals
 from .carriers import find_carriers
 from .features import Images, add_examples

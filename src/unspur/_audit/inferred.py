@@ -10,7 +10,7 @@ from .._features import Table, take_rows
 from .._features.table import count_columns
 from .._io.images import thumbnail_uri
 from .._nuisance.bins import Bins
-from .._nuisance.sources.base import INFERRED
+from .._nuisance.sides import INFERRED
 from .contrasts import column_name, dense_column, find_contrasts, written_cells
 from .features import Images, describe_features
 from .grid import Grid

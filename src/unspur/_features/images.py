@@ -7,6 +7,7 @@ import numpy as np
 from .._errors import UnspurError
 
 _CHANNEL_COUNTS = (1, 2, 3, 4)
+_MOST_SCALE_CHANGE = 100
 
 
 def is_images(X: Any) -> bool:
@@ -61,3 +62,17 @@ def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str) -> int:
 def full_scale(dtype: np.dtype) -> float:
     """The value of white, for the types that have one. Other pixels are taken as they are."""
     return float(np.iinfo(dtype).max) if dtype.kind == "u" and dtype.itemsize <= 2 else 1.0
+
+
+def check_pixel_scale(peak: float, in_training: float) -> None:
+    """Both are the largest pixel, in units where white is 1."""
+    if 0 < peak < in_training / _MOST_SCALE_CHANGE or peak > in_training * _MOST_SCALE_CHANGE:
+        raise UnspurError(
+            f"These pixels reach {peak:.3g}, and those of training {in_training:.3g}, where white is 1 for "
+            "8- and 16-bit images. Give them in the type and on the scale of training."
+        )
+
+
+def is_torch_dataset(X: Any) -> bool:
+    """Without importing torch."""
+    return any(kind.__name__ == "Dataset" and kind.__module__.startswith("torch") for kind in type(X).__mro__)

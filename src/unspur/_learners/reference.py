@@ -33,6 +33,13 @@ class Perceptron:
         logits = np.asarray(features @ self.coefs[-1] + self.intercepts[-1], dtype=float)
         return logits if logits.shape[1] == 1 else as_scores(logits)
 
+    def on_raw(self, centre: np.ndarray, spread: float) -> "Perceptron":
+        """The same model, for features that have not been standardised."""
+        first = self.coefs[0] / np.float32(spread)
+        return Perceptron(
+            (first, *self.coefs[1:]), (self.intercepts[0] - centre @ first, *self.intercepts[1:]), self.steps
+        )
+
 
 def clarity(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
     """How sure calibrated scores are when they are wrong: the chosen class's probability less the true one's.
@@ -60,8 +67,10 @@ def _calibrated(model: Perceptron, rows: Rows) -> tuple[Perceptron, np.ndarray]:
     scores = model.scores(rows.features)
     spread = float(scores.std()) or 1.0
     scale, shift = calibration(scores / spread, rows.target, rows.weights, rows.n_classes)
-    # Scores that run against the label have learned nothing.
-    scale = max(scale, 0.0) / spread
+    if scale <= 0:
+        # Scores that run against the label have learned nothing, and must not pass for a confident constant.
+        scale, shift = 0.0, np.zeros_like(shift)
+    scale /= spread
     offset = as_scores(shift[None])[0] if model.coefs[-1].shape[1] == 1 else shift
     last = (scale * model.coefs[-1], scale * model.intercepts[-1] + offset)
     rescaled = Perceptron((*model.coefs[:-1], last[0]), (*model.intercepts[:-1], last[1]), model.steps)
@@ -76,7 +85,7 @@ class PlainReference:
         from sklearn.neural_network import MLPClassifier
 
         assert train.n_classes is not None
-        rng, (centre, spread) = np.random.default_rng(seed), _centre_and_spread(train.features)
+        rng, (centre, spread) = np.random.default_rng(seed), centre_and_spread(train.features)
         batches = rng.choice(
             len(train.target), (CHECKED_STEPS[-1] + 1, _BATCH_SIZE), p=train.weights / train.weights.sum()
         )
@@ -95,13 +104,16 @@ class PlainReference:
                 # Early states then hold what was learned, and not the noise of the first weights.
                 network.coefs_[-1][:] = 0
             if step in CHECKED_STEPS:
-                (first, last), (hidden, final) = network.coefs_, network.intercepts_
-                first = first / np.float32(spread)
-                models.append(Perceptron((first, last.copy()), (hidden - centre @ first, final.copy()), step))
+                copies = (
+                    [part.astype(np.float32) for part in parts]
+                    for parts in (network.coefs_, network.intercepts_)
+                )
+                coefs, intercepts = map(tuple, copies)
+                models.append(Perceptron(coefs, intercepts, step).on_raw(centre, spread))
         return by_clarity(models, held_out)
 
 
-def _centre_and_spread(features: Any) -> tuple[np.ndarray, float]:
+def centre_and_spread(features: Any) -> tuple[np.ndarray, float]:
     """One spread for all columns: on its own scale, a pixel that is nearly always black would be loud noise."""
     sample = features[:: features.shape[0] // _MOST_ROWS_TO_JUDGE + 1]
     if sparse.issparse(sample):

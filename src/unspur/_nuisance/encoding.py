@@ -14,6 +14,7 @@ from .._errors import UnspurError, listing, no_such_column
 from .._learners.labels import Label
 from .._records import record
 from .descriptors import describe_images, describe_texts, is_free_text
+from .sides import INFERRED, side_names
 
 MISSING, RARE = "(missing)", "(rare)"
 _MOST_WHOLE_NUMBER_LEVELS = 30
@@ -120,6 +121,9 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
             columns += _descriptor_columns(str(name), describe_texts(series))
         else:
             columns.append(_read_column(str(name), series, choice, None if is_wide else label))
+    # An audit on inferred sides is circular, and must say so even if they came as a bare array.
+    sides = set() if label.classes is None else set(side_names(label.classes))
+    columns = [replace(c, name=INFERRED) if c.levels and set(c.levels) <= sides else c for c in columns]
     return Nuisance(tuple(columns), title)
 
 
@@ -156,6 +160,11 @@ def _as_frame(values: Any) -> pd.DataFrame:
         raise UnspurError(
             f"The nuisance is the name {values!r}, but values are needed here, one for each row. "
             "Pass the column itself, or give its name to the estimator's constructor."
+        )
+    if hasattr(values, "fit_transform"):
+        raise UnspurError(
+            f"The nuisance is the source {type(values).__name__}, but values are needed here, one for each row. Pass "
+            "source.fit_transform(X, y), or give the source to a NuRD estimator's constructor."
         )
     if hasattr(values, "to_pandas"):
         values = values.to_pandas()

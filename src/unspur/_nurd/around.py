@@ -10,7 +10,7 @@ from sklearn.utils import Tags, get_tags
 
 from .._errors import UnspurError
 from .._features import Table, as_table
-from .._features.images import as_images, image_array, is_images
+from .._features.images import as_images, image_array, is_images, is_torch_dataset
 from .._learners.folds import Fold
 from .base import BaseNuRD
 from .distil import Distilled, Plan, distil
@@ -62,9 +62,7 @@ class AroundLearner(BaseNuRD):
             )
 
     def _as_input(self, X: Any) -> Any:
-        if any(
-            kind.__name__ == "Dataset" and kind.__module__.startswith("torch") for kind in type(X).__mro__
-        ):
+        if is_torch_dataset(X):
             raise UnspurError(
                 "A torch Dataset is for the estimators of unspur.neural. Give this one an array."
             )

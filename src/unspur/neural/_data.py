@@ -9,12 +9,11 @@ import torch
 from scipy import sparse
 
 from .._errors import UnspurError
-from .._features.images import as_images, full_scale
+from .._features.images import as_images, check_pixel_scale, full_scale
 from .._records import record
 
 _BLOCK_VALUES = 500_000
 _SAMPLE_ROWS = 1000
-_MOST_SCALE_CHANGE = 100
 
 
 @dataclass(frozen=True)
@@ -114,11 +113,7 @@ class Layout:
             )
         if len(self.shape) == 3:
             peak = float(np.abs(_as_floats(examples.fetch(np.arange(min(len(examples), 16))))).max())
-            if 0 < peak < self.peak / _MOST_SCALE_CHANGE or peak > self.peak * _MOST_SCALE_CHANGE:
-                raise UnspurError(
-                    f"These pixels reach {peak:.3g}, and those of training {self.peak:.3g}, where white is 1 for "
-                    "8- and 16-bit images. Give them in the type and on the scale of training."
-                )
+            check_pixel_scale(peak, self.peak)
 
     def batch(self, examples: Examples, rows: np.ndarray, device: torch.device | str) -> torch.Tensor:
         values = (_as_floats(examples.fetch(rows)) - self.centre) / self.spread

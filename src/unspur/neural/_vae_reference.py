@@ -8,8 +8,9 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from .._errors import UnspurError
 from .._learners.base import Candidates, Rows
-from .._learners.reference import Perceptron, by_clarity
+from .._learners.reference import Perceptron, by_clarity, centre_and_spread
 from ._loop import seeded, train
 from ._predictor import choose_device
 
@@ -31,6 +32,13 @@ class VAEReference:
         is_bernoulli = (
             settings.likelihood != "gaussian" and features.min() >= 0 and features.max() <= 1 + 1e-5
         )
+        if settings.likelihood == "bernoulli" and not is_bernoulli:
+            raise UnspurError(
+                "A Bernoulli likelihood needs inputs from 0 to 1, but some are not. Scale them, or give 'gaussian'."
+            )
+        centre, spread = (
+            (np.zeros(features.shape[1], np.float32), 1.0) if is_bernoulli else centre_and_spread(features)
+        )
         with seeded(seed):
             network = settings._new_network(features.shape[1], rows.n_classes, is_bernoulli).to(device)
         codes = torch.as_tensor(rows.target, device=device)
@@ -39,10 +47,14 @@ class VAEReference:
 
         def loss(index: np.ndarray, progress: float) -> Tensor:
             batch = features[index].toarray() if sparse.issparse(features) else features[index]
-            return network.loss(torch.as_tensor(batch, dtype=torch.float32, device=device), codes[index])
+            return network.loss(
+                torch.as_tensor((batch - centre) / spread, dtype=torch.float32, device=device), codes[index]
+            )
 
         def keep_state() -> float:
-            states.append(as_perceptron(network, schedule.steps * (len(states) + 1) // _CHECKS))
+            states.append(
+                as_perceptron(network, schedule.steps * (len(states) + 1) // _CHECKS).on_raw(centre, spread)
+            )
             return float(loss(np.arange(min(len(codes), settings.batch_size)), 1))
 
         checkpoints = train(network, loss, keep_state, rows.weights, schedule, seed, "Training the VAE")

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from ..._errors import UnspurError, listing
 from ..._features.images import as_images, find_channel_axis
 
-INFERRED = "inferred shortcut"  # the name by which a report knows that it is circular
 _PIXELS_A_BLOCK = 2**22
 _SOURCE_OF_TAG: dict[str, type["Source"]] = {}
 

@@ -15,11 +15,13 @@ from ..._learners.folds import encode_groups, join_duplicates, make_folds
 from ..._learners.labels import Label, read_label, read_sample_weight
 from ..._learners.reference import PlainReference, clarity
 from ..._records import record
-from .base import INFERRED, Source
+from ..sides import INFERRED, side_names
+from .base import Source
 from .views import View, fit_views
 
 _FOLDS = 3
 _FEWEST_ERRORS, _LEAST_STANDARD_ERRORS = 10, 3
+_ROWS_FOR_A_FULL_SHARE, _NO_WEIGHT = 100, 1e-12
 _REMEDY = "Name the nuisance, or derive it with another source."
 
 
@@ -81,7 +83,7 @@ class Inferred(Source):
 
     def transform(self, X: Any) -> pd.Series:
         """The sides of new rows. No label is needed."""
-        return self._sides(self.decision_function(X))
+        return self._sides(self.decision_function(X), X)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The reference's log-probabilities, one for each class."""
@@ -128,9 +130,7 @@ class Inferred(Source):
                 f"X has {features.shape[0]:,} rows and y has {len(label):,}. Give one label a row."
             )
 
-        # Equal classes, or a reference would first learn to name the commonest.
-        weights = read_sample_weight(sample_weight, len(label)).clip(1e-12)
-        weights /= class_shares(label.values, weights, label.values.max() + 1)[label.values]
+        weights = _class_weights(label, read_sample_weight(sample_weight, len(label)))
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         joined = join_duplicates(encode_groups(groups, len(label)), hash_rows(features), label.values)[0]
         folds = make_folds(label.values, joined, _FOLDS, np.random.default_rng(seed))
@@ -146,7 +146,7 @@ class Inferred(Source):
         logits = log_probabilities(scores)
         _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights)
         self._fitted = reference
-        return self._sides(logits)
+        return self._sides(logits, X)
 
     def _candidates(
         self, views: list[tuple[View, Any]], vae: Learner | None
@@ -167,9 +167,12 @@ class Inferred(Source):
                 candidates.append(("VAE", vae, views[0]))
         return candidates
 
-    def _sides(self, logits: np.ndarray) -> pd.Series:
-        names = [f"like {name}" for name in self._fitted.classes]
-        return pd.Series(pd.Categorical.from_codes(logits.argmax(axis=1), names), name=INFERRED)
+    def _sides(self, logits: np.ndarray, X: Any) -> pd.Series:
+        names, index = (
+            side_names(self._fitted.classes),
+            X.index if isinstance(X, pd.DataFrame | pd.Series) else None,
+        )
+        return pd.Series(pd.Categorical.from_codes(logits.argmax(axis=1), names), index, name=INFERRED)
 
     def _reference(self) -> Reference:
         if not self.__sklearn_is_fitted__():
@@ -187,16 +190,25 @@ def _read_classes(y: Any) -> Label:
     return label
 
 
+def _class_weights(label: Label, weights: np.ndarray) -> np.ndarray:
+    """Equal classes, or a reference would first learn to name the commonest. A tiny class gets less."""
+    counts, totals = (np.bincount(label.values, each) for each in (weights > 0, weights))
+    masses = np.minimum(counts / _ROWS_FOR_A_FULL_SHARE, 1)
+    return (weights * (weights.sum() * masses / totals.clip(1e-300))[label.values]).clip(_NO_WEIGHT)
+
+
 def _refuse_a_degenerate_split(predicted: np.ndarray, label: Label, weights: np.ndarray) -> None:
-    chance, is_right = 1 / (label.n_classes or 2), predicted == label.values
-    shares = weights / weights.sum()
+    is_counted = weights > _NO_WEIGHT
+    shares, is_right = weights / weights.sum(), predicted == label.values
+    chance = class_shares(label.values, weights, label.values.max() + 1).max()
     accuracy, error = shares @ is_right, np.sqrt(chance * (1 - chance) * shares @ shares)
     if accuracy < chance + _LEAST_STANDARD_ERRORS * error:
         raise UnspurError(
-            f"No shortcut could be inferred: the reference model learned nothing that holds on held-out rows "
-            f"({accuracy:.0%} right, where chance is {chance:.0%}). Give more rows, or use a plain model. {_REMEDY}"
+            f"No shortcut could be inferred: the reference model learned nothing that is sure to hold. It gets "
+            f"{accuracy:.0%} of {is_counted.sum():,} held-out rows right, which could be luck where a constant gets "
+            f"{chance:.0%}. Give more rows, or use a plain model. {_REMEDY}"
         )
-    if (n_errors := np.count_nonzero(~is_right)) < _FEWEST_ERRORS:
+    if (n_errors := np.count_nonzero(~is_right & is_counted)) < _FEWEST_ERRORS:
         raise UnspurError(
             f"No shortcut could be inferred: the reference model gets only {n_errors} of {len(label):,} held-out rows "
             "wrong, so too few go against what it learned. Either that is the real signal, and a plain model will do, "

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._errors import UnspurError
 from ..._features import Columns, FeatureEncoder, as_table
-from ..._features.images import as_images, full_scale, is_images
+from ..._features.images import as_images, check_pixel_scale, full_scale, is_images, is_torch_dataset
 from ..._records import record
 from ..descriptors import image_statistics, shrunk
 
@@ -19,6 +19,7 @@ class View:
     columns: Columns | None  # of a table
     shape: tuple[int, ...] | None  # of images, with channels first
     encoder: FeatureEncoder | None  # of the table, or of the images' statistics; pixels have none
+    peak: float = 0.0  # the largest pixel in training
 
     def read(self, X: Any, channel_axis: int | str) -> Any:
         if (self.shape is not None) != _has_images(X):
@@ -27,14 +28,16 @@ class View:
             )
         if self.columns is not None and self.encoder is not None:
             return self.encoder.linear(self.columns.align(_table(X), "Inferred"))
-        parts = []
+        parts, peak = [], 0.0
         for block in _blocks(X, channel_axis):
             if block.shape[1:] != self.shape:
                 raise UnspurError(
                     f"The shortcut was inferred from images of shape {self.shape}, with channels first, but these "
                     f"have {block.shape[1:]}. Resize and convert them as in training."
                 )
+            peak = max(peak, float(np.abs(block).max()))
             parts.append(_pixels(block) if self.encoder is None else self.encoder.linear(_statistics(block)))
+        check_pixel_scale(peak, self.peak)
         return np.concatenate(parts)
 
 
@@ -47,9 +50,10 @@ def fit_views(X: Any, channel_axis: int | str) -> list[tuple[View, Any]]:
     parts = [(block.shape[1:], _pixels(block), _statistics(block)) for block in _blocks(X, channel_axis)]
     shapes, pixels, statistics = zip(*parts, strict=True)
     encoder = FeatureEncoder.fit(np.concatenate(statistics))
+    peak = max(float(np.abs(part).max()) for part in pixels)
     return [
-        (View(None, tuple(shapes[0]), None), np.concatenate(pixels)),
-        (View(None, tuple(shapes[0]), encoder), encoder.linear(np.concatenate(statistics))),
+        (View(None, tuple(shapes[0]), None, peak), np.concatenate(pixels)),
+        (View(None, tuple(shapes[0]), encoder, peak), encoder.linear(np.concatenate(statistics))),
     ]
 
 
@@ -62,6 +66,10 @@ def _statistics(block: np.ndarray) -> np.ndarray:
 
 
 def _has_images(X: Any) -> bool:
+    if is_torch_dataset(X):
+        raise UnspurError(
+            "Inferred reads a Dataset only within a neural estimator's fit. Here, give it an array."
+        )
     return len(X.item_shape) == 3 if hasattr(X, "fetch") else is_images(X)
 
 

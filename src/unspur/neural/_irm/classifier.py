@@ -141,7 +141,7 @@ class IRMClassifier(ClassifierMixin, BaseEstimator):
             environment = infer_environment(logits, label.values, self.split, self.split_steps, seed)
             environments = partition(examples, label, environment)
         elif environment is not None:
-            environments = partition(examples, label, read_environment(environment, len(label)))
+            environments = partition(examples, label, read_environment(environment, label))
         elif self.randomization == "reweight":
             environments = reweighted(examples, label, nuisance, groups, seed)
         else:

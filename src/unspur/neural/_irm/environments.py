@@ -42,8 +42,8 @@ class Environments:
         return inputs
 
 
-def read_environment(environment: Any, n_rows: int) -> np.ndarray:
-    values = np.asarray(environment)
+def read_environment(environment: Any, label: Label) -> np.ndarray:
+    values, n_rows = np.asarray(environment), len(label)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise UnspurError(f"environment has shape {values.shape}. Give one for each of the {n_rows:,} rows.")
     codes, names = pd.factorize(values.ravel())
@@ -58,6 +58,10 @@ def read_environment(environment: Any, n_rows: int) -> np.ndarray:
         raise UnspurError(
             f"There are {len(names):,} environments in {n_rows:,} rows, too many to estimate a risk in each. "
             "Merge them, or pass a numeric value as nuisance=."
+        )
+    if len(np.unique(codes * n_rows + label.values)) == len(names):
+        raise UnspurError(
+            "Each environment holds one class, so they only repeat the label. Give ones that mix classes."
         )
     return codes
 

@@ -22,6 +22,12 @@ def infer_environment(logits: np.ndarray, codes: np.ndarray, split: str, steps: 
             "environment would be empty. It has learned all the labels, or no row goes against the shortcut. "
             "Change reference_epochs, or give environment= or nuisance=."
         )
+    predicted = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(dim=1)
+    if len(predicted.unique()) == 1:
+        raise UnspurError(
+            "The reference model predicts one class for every row, so the environments would only repeat the label. "
+            "Raise reference_epochs, balance the classes, or give environment= or nuisance=."
+        )
     if split == "gradient":
         rng = np.random.default_rng(seed)
         side = rng.random(len(codes)) < soft_split(gradients, steps, rng.normal(size=len(codes)))
