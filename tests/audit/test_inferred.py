@@ -74,7 +74,7 @@ def test_only_inferred_sides_make_a_verdict_conditional(predicts, code):
     )
     assert (recorded["verdict"]["code"], recorded["inferred"]) == (code, None)
     assert inferred["verdict"]["code"].startswith(f"{code.split()[0]} if this is")
-    assert inferred["model"] == recorded["model"]
+    assert inferred["model"]["curve"] == recorded["model"]["curve"]
     for side, found in enumerate(inferred["inferred"]["sides"]):
         assert found["share"] == pytest.approx(np.mean(z == side))
         assert found["contrary_share"] == pytest.approx(np.mean(y[z == side] != side))

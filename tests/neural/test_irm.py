@@ -91,7 +91,11 @@ def test_a_preset_on_a_mixed_table_is_cloned_pickled_and_saved(tmp_path):
     quick = {"steps": 3, "warm_up": 1, "split_steps": 5, "reference_epochs": 60, "random_state": 0}
     y = list("xyzz" * 13 + "zxxy" * 2)
     model = IRMClassifier.from_preset(
-        "vae-mnist-1", reference__width=8, reference__learning_rate=0.03, **quick
+        "vae-mnist-1",
+        reference__width=8,
+        reference__learning_rate=0.01,
+        reference__classifier_weight=100,
+        **quick,
     ).fit(frame, y)
     model.save(tmp_path / "model.unspur")
     for other in (

@@ -6,7 +6,11 @@ from .figures import Figures, shortened
 
 TITLE = "What was taken for the shortcut"
 MOST_SIDES = 20
-_REFERENCES = {"plain model": "A plain model, stopped early,", "VAE": "A VAE's classifier"}
+_REFERENCES = {
+    "plain model": "A plain model, stopped early,",
+    "plain model of colour and contrast": "A plain model that saw only colour and contrast",
+    "VAE": "A VAE's classifier",
+}
 
 
 def largest_sides(shortcut: Shortcut, most: int = MOST_SIDES) -> list[tuple[int, Side]]:
