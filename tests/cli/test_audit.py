@@ -167,7 +167,12 @@ def test_fail_under(cli, scored):
 @pytest.mark.parametrize(("low", "is_met"), [(0.75, True), (0.4, False), (None, False)])
 def test_a_range_is_judged_by_its_low_end(capsys, low, is_met):
     worst_case = {"value": 0.9, "low": low, "high": 1.0, "is_figure": False}
-    assert meets_threshold({"model": {"worst_case": worst_case}, "metric": {"words": "R²"}}, 0.7) is is_met
+    summary = {
+        "model": {"worst_case": worst_case},
+        "metric": {"words": "R²"},
+        "verdict": {"is_conditional": False},
+    }
+    assert meets_threshold(summary, 0.7) is is_met
     assert "only a range" in capsys.readouterr().err
 
 

@@ -10,7 +10,13 @@ GENERATORS = [make_gaussian_classes, make_gaussian_regression, make_colored_digi
 
 
 def test_public_names():
-    assert set(datasets.__all__) == {"FlipSplit", "Sample", "flip_split", *(f.__name__ for f in GENERATORS)}
+    assert set(datasets.__all__) == {
+        "FlipSplit",
+        "Sample",
+        "flip_split",
+        "swap_core",
+        *(f.__name__ for f in GENERATORS),
+    }
 
 
 @pytest.mark.parametrize("a", [0.5, -0.9])
