@@ -5,7 +5,7 @@ from typing import Any
 # Quick runs guide development, so they stay off the published seeds.
 SEEDS = {"quick": range(100, 101), "small": range(3), "paper": range(10)}
 # The sections and methods that `small` runs on its first seed alone. None is every method.
-ONE_SEED = {("published", "eiil"), ("figure-s1", None)}
+ONE_SEED = {("published", "irm"), ("published", "eiil"), ("figure-s1", None)}
 
 BETAS = (0.1, 0.5, 1, 5, 10, 50, 100)
 REFERENCE_EPOCHS = {"quick": (1, 2), "small": (1, 3, 10, 20), "paper": (1, 3, 10, 20, 50, 100)}
