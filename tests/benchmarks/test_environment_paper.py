@@ -64,7 +64,7 @@ def test_tables_show_how_many_seeds_finished():
 def test_the_published_section_is_never_reduced_and_runs_seed_by_seed():
     published = [job.settings for job in jobs.jobs("small") if job.settings["section"] == "published"]
     assert not any(job["reduced"] for job in published)
-    assert [job["seed"] for job in published] == [0, 0, 0, 1, 1, 2, 2]
+    assert [job["seed"] for job in published] == [0, 0, 0, 1, 2]
     assert not any(job.settings["reduced"] for job in jobs.jobs("paper"))
 
 
