@@ -9,8 +9,7 @@ import torch
 from torch import nn
 
 from .._errors import UnspurError
-from .._features import as_table, hash_rows
-from .._features.images import is_images
+from .._features import hash_rows
 from .._learners.base import Learner
 from .._learners.folds import Fold, make_folds
 from .._nuisance.weights import Randomization
@@ -19,12 +18,13 @@ from .._nurd.distil import Distilled, Plan
 from .._nurd.folds import choose_folds
 from .._nurd.inputs import Inputs
 from ._critic import Critic
-from ._data import Examples, as_type, is_dataset, read_examples
+from ._data import Examples, as_type, read_examples
 from ._distil import distil_with_critic, distil_with_head
 from ._generated import Generating, check_randomization
 from ._loop import seeded
 from ._networks import check_network, new_body
 from ._predictor import NetworkPredictor, as_examples, choose_device
+from ._reader import table_of
 from ._settings import check_schedule, restored_parts, saved_parts
 from ._trainer import FOLDS, Trainer
 from ._vae import SplitVAE
@@ -79,9 +79,8 @@ class BaseNeuralNuRD(BaseNuRD):
         choose_device(self.device)
 
     def _as_input(self, X: Any) -> Any:
-        if is_dataset(X) or is_images(X):
-            return read_examples(X, self.channel_axis)
-        return as_table(X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X)
+        table = table_of(X)
+        return read_examples(X, self.channel_axis) if table is None else table
 
     def _hashes(self, features: Any) -> np.ndarray:
         if not isinstance(features, Examples):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
 from .._errors import UnspurError, listing, warn
@@ -25,6 +24,7 @@ from ._generators import GENERATORS, default_generator
 from ._generators.conditions import Known
 from ._loop import sampler
 from ._predictor import as_examples, choose_device
+from ._reader import draw_seed
 
 _RANDOMIZATIONS = ("reweight", "generate", "both", "none")
 
@@ -67,10 +67,7 @@ def generate_randomized(
     if class_prior is not None and label.classes is not None:
         observed = class_shares(label.values, weights, len(label.classes))
         weights = with_shares(weights, label.values, read_class_prior(class_prior, label.classes, observed))
-    is_numpy_generator = isinstance(random_state, np.random.Generator)
-    seed = int(
-        (random_state.integers if is_numpy_generator else check_random_state(random_state).randint)(2**31 - 1)
-    )
+    seed = draw_seed(random_state)
     of_label, of_nuisance = _independent_rows(weights, np.ones(len(label)), n_rows or len(label), seed)
     labels, nuisances = np.asarray(y).ravel()[of_label], take_rows(nuisance, of_nuisance)
     return Sample(generator.sample(labels, nuisances, random_state=seed), labels, nuisances)
