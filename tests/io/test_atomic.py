@@ -47,7 +47,8 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(target, failure, seen):
 
 
 @posix_only
-def test_the_mode_follows_the_umask(target):
+def test_the_mode_of_a_new_file_follows_the_umask(target):
+    target.unlink()
     before = os.umask(0o027)
     try:
         with atomic_path(target) as temporary:
@@ -55,6 +56,33 @@ def test_the_mode_follows_the_umask(target):
     finally:
         os.umask(before)
     assert target.stat().st_mode & 0o777 == 0o640
+
+
+@posix_only
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666, 0o755])
+def test_a_replaced_file_keeps_its_mode_and_its_draft_is_private(target, mode):
+    target.chmod(mode)
+    with atomic_path(target) as temporary:
+        assert temporary.stat().st_mode & 0o077 == 0
+    assert target.stat().st_mode & 0o777 == mode
+
+
+@posix_only
+def test_the_rights_of_a_group_never_pass_to_another(target, monkeypatch):
+    others = {*os.getgroups(), *([12345] if os.geteuid() == 0 else [])} - {target.stat().st_gid}
+    if not others:
+        pytest.skip("needs a second group")
+    os.chown(target, -1, min(others))
+    target.chmod(0o664)
+    write(target)
+    assert (target.stat().st_gid, target.stat().st_mode & 0o777) == (min(others), 0o664)
+
+    def forbid(*args):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "chown", forbid)
+    write(target)
+    assert target.stat().st_mode & 0o777 == 0o644
 
 
 @posix_only

@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .._errors import UnspurError
@@ -18,7 +20,8 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield an empty file beside `path`, which replaces it if the block succeeds and is removed if not.
 
-    The temporary name ends as `path` does, for writers that choose a format by the suffix.
+    A file that is replaced keeps its mode, and until then only the owner can read the new content. The temporary
+    name ends as `path` does, for writers that choose a format by the suffix.
     """
     target = _target(path)
     temporary = _create_beside(target, path)
@@ -27,6 +30,8 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
+        if target.exists():
+            mode = _take_over(temporary, target.stat())
         if temporary.stat().st_mode != mode:
             temporary.chmod(mode)
         temporary.replace(target)
@@ -59,10 +64,22 @@ def _create_beside(target: Path, path: str | os.PathLike[str]) -> Path:
     # Only the end of the name, since the whole may already be as long as the system allows.
     temporary = target.with_name(f".{secrets.token_hex(6)}-{target.name[-40:]}")
     try:
-        temporary.touch(exist_ok=False)
+        temporary.touch(0o600 if target.exists() else 0o666, exist_ok=False)
     except OSError as error:
         raise _cannot_write(path, error) from error
     return temporary
+
+
+def _take_over(temporary: Path, old: os.stat_result) -> int:
+    """Give the file the old one's group and owner, where that is allowed, and return the mode that it may have."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(temporary, -1, old.st_gid)
+            os.chown(temporary, old.st_uid, -1)
+    if temporary.stat().st_gid == old.st_gid:
+        return old.st_mode
+    # Another group gets no more than everyone else had.
+    return old.st_mode & (~stat.S_IRWXG | (old.st_mode & stat.S_IRWXO) << 3)
 
 
 def _cannot_write(path: str | os.PathLike[str], error: OSError) -> UnspurError:

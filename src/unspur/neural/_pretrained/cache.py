@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..._errors import UnspurError, warn
+from ..._io.atomic import atomic_path
 
 _SECONDS_TO_WAIT = 30
 _KEYS_IN_A_QUERY = 500
@@ -69,9 +70,10 @@ class RowCache:
             except sqlite3.DatabaseError as error:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGED:
                     raise
-                self.path.unlink(missing_ok=True)
+                with atomic_path(self.path):
+                    pass  # An empty file is an empty database, and this one keeps the old file's mode.
                 _transact(self.path, work)
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, UnspurError) as error:
             warn(
                 f"Cannot keep embeddings in {self.path} ({error}), so they will be computed again next time. "
                 "Give another folder as cache or UNSPUR_CACHE, or cache=False."
