@@ -131,6 +131,20 @@ def test_a_regressor_is_as_good_as_a_local_one(client):
 
 
 @pytest.mark.filterwarnings("ignore:Parameter n_jobs")
+def test_workers_learn_labels_far_from_zero(client):
+    from unspur._learners.base import Rows
+    from unspur._learners.trees import TreeLearner
+    from unspur._nurd.cluster.workers import Job
+
+    features = np.random.default_rng(0).normal(size=(2000, 1))
+    rows, workers = Rows(features, 1.7e9 + features[:, 0], np.ones(2000), None), sorted(client.nthreads())
+    shares = {worker: client.scatter(rows, workers=[worker], hash=False) for worker in workers}
+    job, learner = Job(client, "testing", workers), TreeLearner(most_rounds=15, learning_rate=0.3)
+    model = job.run(lambda: scorer.boost(job, shares, learner, learner.settings(rows, 0), rows))
+    assert rows.loss(model.scores(features)) / 2000 < 0.05
+
+
+@pytest.mark.filterwarnings("ignore:Parameter n_jobs")
 def test_a_worker_may_lack_a_class(client):
     """LightGBM's own classifier would call the second worker's classes 0 and 1."""
     from unspur._learners.base import Rows

@@ -143,3 +143,10 @@ def test_any_mixed_table(exported, pools, learner, classes):
     value = sum(column % 2 for column in picks) + frame["x"].to_numpy()
     model = fitted(frame[:150], value[:150], np.arange(150) % 2, learner, classes)
     exported(model).assert_matches(model, frame)
+
+
+def test_trees_for_labels_far_from_zero(mixed, exported):
+    frame, value, site = mixed()
+    model = fitted(frame, 1.7e9 + value, site, "trees")
+    assert np.std(model.predict(frame) - value) < 0.6 * value.std()
+    exported(model).assert_matches(model, frame)

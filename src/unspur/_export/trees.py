@@ -35,7 +35,9 @@ class Ensemble:
         self._trees = [self._flattened(tree["tree_structure"]) for tree in dump["tree_info"]]
         # The operator's output is in single precision, so it should not have to hold a label's large mean.
         self._centres = [np.mean([n.value for n in tree if n.value is not None]) for tree in self._trees]
-        self.offset = np.reshape(self._centres, (-1, dump["num_tree_per_iteration"])).sum(axis=0)
+        self.offset = (
+            np.reshape(self._centres, (-1, dump["num_tree_per_iteration"])).sum(axis=0) + model.offset
+        )
 
     def add_to(self, graph: Graph, features: str) -> str:
         places = [(tree, index) for tree, nodes in enumerate(self._trees) for index in range(len(nodes))]

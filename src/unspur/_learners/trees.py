@@ -8,6 +8,7 @@ import numpy as np
 
 from .._records import record
 from .base import Candidates, Rows, as_scores, effective_size
+from .offset import label_offset, without_offset
 
 if TYPE_CHECKING:
     import lightgbm
@@ -21,6 +22,7 @@ _MOST_ROWS_UNSMOOTHED, _ROWS_A_SMOOTHING_ROW, _MOST_SMOOTHING = 20_000, 500, 100
 @record("trees")
 class TreeModel:
     text: str  # LightGBM's own model format
+    offset: float = 0.0  # taken off the label for training
 
     @cached_property
     def booster(self) -> "lightgbm.Booster":
@@ -28,12 +30,12 @@ class TreeModel:
 
         return lightgbm.Booster(model_str=self.text)
 
-    def __getstate__(self) -> dict[str, str]:
-        return {"text": self.text}
+    def __getstate__(self) -> dict[str, Any]:
+        return {"text": self.text, "offset": self.offset}
 
     def scores(self, features: Any) -> np.ndarray:
         raw = np.asarray(self.booster.predict(features, raw_score=True, num_threads=_threads(features)))
-        return raw_as_scores(raw)
+        return raw_as_scores(raw) + self.offset
 
 
 def raw_as_scores(raw: np.ndarray) -> np.ndarray:
@@ -51,6 +53,8 @@ class TreeLearner:
     def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
         import lightgbm
 
+        offset = label_offset(train)
+        train, held_out = without_offset(train, offset), without_offset(held_out, offset)
         data = lightgbm.Dataset(
             train.features,
             train.target,
@@ -70,7 +74,7 @@ class TreeLearner:
         booster.free_dataset()
         return Candidates(
             np.array(losses) * held_out.weights.sum(),
-            lambda index: TreeModel(booster.model_to_string(num_iteration=index + 1)),
+            lambda index: TreeModel(booster.model_to_string(num_iteration=index + 1), offset),
         )
 
     def settings(self, train: Rows, seed: int, size: float | None = None) -> dict[str, Any]:

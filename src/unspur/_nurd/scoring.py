@@ -10,6 +10,7 @@ import numpy as np
 from .._errors import UnspurError
 from .._learners.base import Learner, Model, Rows, row_losses
 from .._learners.cross_fit import CrossFit, cross_fit
+from .._learners.failures import LearnerError, fails_either_way
 from .._learners.folds import Fold, covered_rows
 from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
@@ -113,20 +114,23 @@ class Scorer:
         try:
             score = self._blend(rows, doing, is_rough=False)
         except (ValueError, TypeError) as error:
-            if self._in_use != ("raw",) or isinstance(error, UnspurError) or self.views.encoder.is_plain:
+            is_ours = isinstance(error, UnspurError) and not isinstance(error, LearnerError)
+            if self._in_use != ("raw",) or is_ours or self.views.encoder.is_plain:
                 raise
             if picks_columns(self._estimator):
                 error.add_note(
                     "unspur fits your pipeline on part of the rows, without the columns named as nuisance or "
-                    "groups. Let encoders take unseen values (handle_unknown='ignore'), or set keep_nuisance."
+                    "groups (unless keep_nuisance is set)."
                 )
                 raise
             # The user's estimator cannot read words or gaps, so it gets them as numbers.
             self._in_use = ("linear" if takes_sparse(self._estimator) else "dense",)
             try:
                 score = self._blend(rows, doing, is_rough=False)
-            except (ValueError, TypeError):
-                raise error from None
+            except (ValueError, TypeError, AttributeError) as later:
+                if str(later) == str(error):
+                    raise error from None
+                raise fails_either_way(self._estimator, error, later) from later
         self._in_use = score.blend.views
         return score
 
@@ -140,10 +144,11 @@ class Scorer:
                 return self._blend(rows, doing, is_rough=True)
         try:
             return self._blend(rows, doing, is_rough=False)
-        except (ValueError, IndexError):
-            if n_classes == self._n_classes:
+        except Exception as error:  # LightGBM's errors have no narrower base.
+            # A LearnerError is of these rows, which differ from those that it got for the label.
+            if n_classes == self._n_classes and not isinstance(error, LearnerError):
                 raise
-        # The user's estimator is tied to the label's number of classes.
+        # The user's estimator is tied to the label's classes.
         stand_in = Scorer(
             "trees" if is_flexible(self._estimator) else "linear",
             self.views,

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from ..._learners.base import Rows
+from ..._learners.offset import label_offset, without_offset
 from ..._learners.trees import LEAST_GAIN, TreeLearner, TreeModel, raw_as_scores
 from .workers import Job
 
@@ -98,6 +99,13 @@ def boost(
     import dask.array as da
     from lightgbm import DaskLGBMRegressor
 
+    if offset := label_offset(held_out):
+        held_out = without_offset(held_out, offset)
+        shares = {
+            worker: job.submit(without_offset, rows, offset, workers=[worker])
+            for worker, rows in shares.items()
+        }
+
     def array(field: str, *width: int) -> Any:
         empty = np.empty((0, *width))
         blocks = [
@@ -121,7 +129,7 @@ def boost(
         categorical_feature=list(learner.categoricals),
         callbacks=[job.client.scatter(StopOnHeldOut(held_out, learner.patience), hash=False)],
     )
-    return TreeModel(_without_network(estimator.booster_.model_to_string()))
+    return TreeModel(_without_network(estimator.booster_.model_to_string()), offset)
 
 
 def _without_network(text: str) -> str:
