@@ -1,4 +1,4 @@
-"""What every command shares: options that take several words, and how a run ends."""
+"""What every command shares: options that take several words, and the check of its outputs."""
 
 import io
 import os
@@ -6,14 +6,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import typer
 from typer.core import TyperCommand
 
 from .._errors import UnspurError
-from .terminal import notices, tell
-
-BAD_INPUT = 2
-CLOSED_PIPE = 141  # as the shell reports a program that SIGPIPE ended
+from .endings import explained_endings
+from .terminal import notices
 
 
 class Command(TyperCommand):
@@ -23,17 +20,10 @@ class Command(TyperCommand):
     def invoke(self, ctx: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        try:
+        with explained_endings():
             with notices():
                 super().invoke(ctx)
             sys.stdout.flush()
-        except BrokenPipeError:
-            # Python flushes once more on its way out, and would complain of the same pipe.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(CLOSED_PIPE) from None
-        except (UnspurError, OSError) as error:
-            tell(f"Error: {error}")
-            raise typer.Exit(BAD_INPUT) from None
 
     def _with_flags_repeated(self, args: list[str]) -> list[str]:
         """Turn `--drop a b` into `--drop a --drop b`, the only form that typer knows.

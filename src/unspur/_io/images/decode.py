@@ -35,7 +35,7 @@ def _opened(path: Any) -> Iterator[Any]:
             if image.width * image.height > MOST_PIXELS:
                 raise Unreadable(f"{image.height:,} x {image.width:,}, {_TOO_LARGE}")
             yield image
-    except Unreadable:
+    except (Unreadable, MemoryError):
         raise
     except pillow.DecompressionBombError as error:
         raise Unreadable(_TOO_LARGE) from error

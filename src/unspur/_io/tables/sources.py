@@ -43,7 +43,7 @@ def damaged(name: str, kind: str) -> Iterator[None]:
     """Explain a failure of a format's library. They raise errors of every type on a broken file."""
     try:
         yield
-    except UnspurError:
+    except (UnspurError, MemoryError):
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__

@@ -1,12 +1,13 @@
 """Where a file's bytes and cells are kept while it is read: in memory, or on disk to be read in pieces."""
 
 import io
-import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 from ..._errors import UnspurError
 from . import limits
@@ -17,9 +18,9 @@ SMALL_BLOCK = 2**16  # For a search that is likely to end near the start.
 
 @dataclass(frozen=True)
 class Store:
-    """With a scratch folder, about one block of a file is in memory at a time."""
+    """With `scratch`, which closes the copies on disk, about one block of a file is in memory at a time."""
 
-    scratch: Path | None = None
+    scratch: ExitStack | None = None
     block: int = 2**62
 
     @property
@@ -39,13 +40,14 @@ class Store:
                 limits.check_size(content.tell(), name)
             return File(name, content.getvalue(), content.tell(), self)
         try:
-            handle, path = tempfile.mkstemp(dir=self.scratch)
-            with os.fdopen(handle, "wb") as copy:
-                copy.writelines(blocks)
-                return File(name, Path(path), copy.tell(), self)
+            # It has no name, so the system removes it even if the process is killed.
+            copy = self.scratch.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            copy.writelines(blocks)
+            copy.flush()
+            return File(name, _Copy(copy, copy.tell(), threading.Lock()), copy.tell(), self)
         except OSError as error:
             raise UnspurError(
-                f"Cannot keep a copy of {name} in {self.scratch.parent}: {error.strerror}. Make room there, "
+                f"Cannot keep a copy of {name} in {tempfile.gettempdir()}: {error.strerror}. Make room there, "
                 "or set TMPDIR to another folder."
             ) from error
 
@@ -55,9 +57,46 @@ class Store:
 
 
 @dataclass(frozen=True)
+class _Copy:
+    """An open file that has no name to open it by again."""
+
+    file: IO[bytes]
+    size: int
+    lock: threading.Lock
+
+    def open(self, mode: str) -> IO[bytes]:
+        return io.BufferedReader(_Cursor(self))
+
+
+class _Cursor(io.RawIOBase):
+    """One reader's own place in a copy."""
+
+    def __init__(self, copy: _Copy) -> None:
+        self._copy, self._place = copy, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._place = max(0, offset + (0, self._place, self._copy.size)[whence])
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        with self._copy.lock:
+            self._copy.file.seek(self._place)
+            block = self._copy.file.read(len(buffer))
+        buffer[: len(block)] = block
+        self._place += len(block)
+        return len(block)
+
+
+@dataclass(frozen=True)
 class File:
     name: str
-    stored: bytes | Path
+    stored: bytes | Path | _Copy
     stop: int
     store: Store
     decoded: bool = False  # It came as text, so it is UTF-8 now whatever it was on disk.

@@ -4,12 +4,10 @@ Any row can change how the others are read: a late accent sets the encoding, and
 So all of a file is looked at, in passes that keep next to nothing, before the first batch is given.
 """
 
-import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -55,8 +53,8 @@ def stream(
     verbatim: Collection[str] = (),
 ) -> Iterator[Stream]:
     """Takes what `read` does. Errors and notices come on entry, and are those of the whole files."""
-    with tempfile.TemporaryDirectory(prefix="unspur-", ignore_cleanup_errors=True) as scratch:
-        files = Files(sources, Store(Path(scratch), BLOCK), options, like, only, verbatim)
+    with ExitStack() as scratch:
+        files = Files(sources, Store(scratch, BLOCK), options, like, only, verbatim)
         pieces: Iterable[Batch]
         if len(files.grids) == 1 and len(list(islice(files.grids[0].pieces(), 2))) == 1:
             reading = read_whole(files)

@@ -1,0 +1,97 @@
+"""How a run that does not finish ends: with a message, and an exit code that no script takes for a failed gate."""
+
+import os
+import re
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+import typer
+
+from .._errors import UnspurError
+from .terminal import tell
+
+BAD_INPUT, OUT_OF_MEMORY, CRASHED = 2, 3, 4
+_BY_SIGNAL = 128  # plus its number, as the shell reports a program that a signal ended
+CLOSED_PIPE = 141
+_STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# How torch, LightGBM, Arrow, the loader and threads say it, none of them with a MemoryError.
+_NO_MEMORY = re.compile(
+    r"out of memory|(cannot|can't) allocate memory|bad.alloc|failed to map segment|"
+    r"can't start new thread|failed to launch worker thread",
+    re.IGNORECASE,
+)
+
+
+class _Stopped(BaseException):
+    """Not a KeyboardInterrupt, which some of scikit-learn's estimators catch and go on from."""
+
+
+@contextmanager
+def explained_endings() -> Iterator[None]:
+    try:
+        with _stopping_by_exception():
+            yield
+    except typer.Exit:
+        raise
+    except BrokenPipeError:
+        # Python flushes once more on its way out, and would complain of the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(CLOSED_PIPE) from None
+    except _Stopped as stop:
+        sent = signal.Signals(stop.args[0])
+        _end(_BY_SIGNAL + sent, f"Stopped by {sent.name}. No unfinished file was kept.")
+    except Exception as error:
+        if shortage := _shortage_behind(error):
+            _end(
+                OUT_OF_MEMORY,
+                f"Error: There is too little memory to go on ({shortage}). Give the command more, or give it fewer "
+                "rows or columns, smaller images or fewer --jobs.",
+            )
+        if isinstance(error, UnspurError | OSError):
+            _end(BAD_INPUT, f"Error: {error}")
+        _end(
+            CRASHED,
+            f"{traceback.format_exc()}Error: unspur failed in a way that it does not expect, which is a fault of its "
+            "own or of its installation. The lines above belong in a report of it.",
+        )
+
+
+def _end(code: int, message: str) -> NoReturn:
+    with suppress(OSError):  # After a hang-up there is no terminal to tell.
+        tell(message)
+    raise typer.Exit(code) from None
+
+
+def _shortage_behind(error: BaseException | None) -> str | None:
+    """The words of the first cause that is a lack of memory. Our own messages may quote any cell."""
+    while error is not None:
+        is_native = not isinstance(error, ValueError | KeyError)
+        if isinstance(error, MemoryError) or (is_native and _NO_MEMORY.search(str(error))):
+            return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        error = error.__cause__
+    return None
+
+
+@contextmanager
+def _stopping_by_exception() -> Iterator[None]:
+    """By default these signals end the process at once, and leave its drafts on the disk."""
+
+    def stop(number: int, frame: object) -> None:
+        if not isinstance(sys.exception(), _Stopped):  # A second signal must not cut the clearing up short.
+            raise _Stopped(number)
+
+    # Only the main thread may set handlers, and under nohup a hang-up must stay ignored.
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in _STOPPING if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
