@@ -43,7 +43,7 @@ LAYERS = [
     ["_io"],
     ["_features", "datasets"],
     ["_seeds"],
-    ["_errors", "_records", "_progress", "__version__"],
+    ["_errors", "_records", "_process_state", "_progress", "__version__"],
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
 

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import UnspurError, require
 from .._io.atomic import atomic_path
+from .._process_state import keeps_warning_filters
 
 if TYPE_CHECKING:
     from .conversion import Conversion
 
 
+@keeps_warning_filters
 def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, with its preprocessing, as one ONNX file. Needs the `onnx` extra.
 

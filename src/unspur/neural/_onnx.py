@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from .._errors import UnspurError, require
 from .._features import Columns
 from .._learners.linear import LinearModel
+from .._process_state import shared_by_threads
 from ._irm import IRMClassifier
 from ._learner import NetworkModel
 from ._networks import Network
@@ -40,7 +41,7 @@ def export_bodies(predictor: NetworkPredictor, opset: int) -> bytes:
     bodies = _SideBySide([copy.deepcopy(member.body) for member in predictor.members]).cpu().eval()
     batch = torch.zeros(3, *predictor.members[0].layout.shape)
     try:
-        with _quietly():
+        with _quietly(), warnings.catch_warnings(action="ignore"):
             # Apart from the ONNX exporter, which would fall back on a fixed batch size in silence.
             program = torch.export.export(
                 bodies, (batch,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=False
@@ -68,13 +69,14 @@ class _SideBySide(nn.Module):
         return torch.cat([body(batch).reshape(batch.shape[0], -1).float() for body in self.bodies], dim=1)
 
 
+@shared_by_threads
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter logs, warns and prints about its own insides."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+        with redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(before)

@@ -11,13 +11,29 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._process_state import shared_by_threads
 from ._ranks import Ranks
+
+
+@contextmanager
+def _others_kept() -> Iterator[None]:
+    of_numpy, of_python = np.random.get_state(), random.getstate()
+    try:
+        yield
+    finally:
+        np.random.set_state(of_numpy)
+        random.setstate(of_python)
+
+
+# Blocks that overlap in threads would each put back a state that another had seeded.
+_callers_generator = shared_by_threads(lambda: torch.random.fork_rng(devices=[]))
+_callers_others = shared_by_threads(_others_kept)
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch, and give the caller's generators back as they were."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    with _callers_generator(), torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         yield
 
@@ -25,15 +41,11 @@ def seeded(seed: int) -> Iterator[None]:
 @contextmanager
 def all_seeded(seed: int) -> Iterator[None]:
     """As `seeded`, with NumPy's and Python's global generators too."""
-    of_numpy, of_python = np.random.get_state(), random.getstate()
-    np.random.seed(seed)
-    random.seed(seed)
-    try:
+    with _callers_others(), _others_kept():
+        np.random.seed(seed)
+        random.seed(seed)
         with seeded(seed):
             yield
-    finally:
-        np.random.set_state(of_numpy)
-        random.setstate(of_python)
 
 
 class Sampler:

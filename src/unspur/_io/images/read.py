@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._errors import UnspurError, listing, require, warn
 from ..._features.images import full_scale
+from ..._process_state import warning_filters_kept
 from ..._progress import track
 from ..._records import record
 from .decode import MOST_PIXELS, Unreadable, decode, upright_size
@@ -155,7 +156,7 @@ def _each(
 @contextmanager
 def _pool() -> Iterator[ThreadPoolExecutor]:
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
-    with warnings.catch_warnings():
+    with warning_filters_kept(), warnings.catch_warnings():
         # Pillow's warnings name no file, and what matters in them is reported here.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         try:

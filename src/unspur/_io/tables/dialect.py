@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from ..._errors import UnspurError
+from ..._process_state import shared_by_threads
 from .header import Row, could_be_names, filled, is_figure, known_names
 from .options import NO_SEPARATOR, option
 from .quoting import Quoting, find_quoting
@@ -53,6 +54,7 @@ class Dialect(NamedTuple):
         return rows[:-1] if len(sample) < len(content) and len(rows) > 2 else rows
 
 
+@shared_by_threads
 @contextmanager
 def long_cells() -> Iterator[None]:
     """Lift the csv module's own limit, which is far below ours."""

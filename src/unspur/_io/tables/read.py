@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
+from ..._process_state import keeps_warning_filters
 from .files import Files
 from .grid import joined
 from .options import ReadOptions
@@ -26,6 +27,7 @@ class Reading:
     verbatim: dict[str, pa.ChunkedArray]
 
 
+@keeps_warning_filters
 def read_table(
     path: Source | Iterable[Source],
     *,

@@ -11,6 +11,7 @@ import numpy as np
 from ..._learners.base import Rows
 from ..._learners.offset import label_offset, without_offset
 from ..._learners.trees import LEAST_GAIN, TreeLearner, TreeModel, raw_as_scores
+from ..._process_state import shared_by_threads, warning_filters_kept
 from .workers import Job
 
 
@@ -84,10 +85,11 @@ class _WithoutPortNotice:
         return getattr(self._stream, name)
 
 
+@shared_by_threads
 @contextmanager
 def quiet_lightgbm() -> Iterator[None]:
     stream: Any = sys.stdout and _WithoutPortNotice(sys.stdout)
-    with warnings.catch_warnings(), redirect_stdout(stream):
+    with warning_filters_kept(), redirect_stdout(stream):
         warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored")  # It is LightGBM's own default.
         yield
 

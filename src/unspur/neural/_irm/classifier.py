@@ -12,6 +12,7 @@ from ..._errors import UnspurError
 from ..._io.container import write_model
 from ..._learners.labels import Label
 from ..._nurd.settings import from_settings, restored_settings, saved_settings
+from ..._process_state import keeps_warning_filters
 from ..._records import record
 from ..._seeds import draw_seed
 from .._checks import choose_device
@@ -152,6 +153,7 @@ class IRMClassifier(NetworkClassifier):
         """
         return with_preset(cls, PRESETS, name, settings)
 
+    @keeps_warning_filters
     def fit(
         self, X: Any, y: Any, *, environment: Any = None, nuisance: Any = None, groups: Any = None
     ) -> Self:

@@ -11,6 +11,7 @@ import torch
 
 from ..._errors import UnspurError, listing, require
 from ..._features.images import full_scale
+from ..._process_state import shared_by_threads
 from .source import Source
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
@@ -150,6 +151,7 @@ def _loading(source: Source) -> Iterator[None]:
         ) from error
 
 
+@shared_by_threads
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Silence transformers and the hub's progress bars, and then put them back as they were."""
