@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import warn
+from .._nuisance.class_columns import PROBABILITY_OF
 from .predict_input import Batches
 from .terminal import progress
 
-PREDICTION, PROBABILITY_OF = "prediction", "probability_"
+PREDICTION = "prediction"
 
 
 class Predictions:

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from .._errors import UnspurError, listing, warn
+from .._io.safe_text import without_apostrophe
 from .._io.tables.values import spelling_key
+from .._nuisance.class_columns import PROBABILITY_OF, class_named, class_word, plain
 from .fit_input import LabelledRows
 from .labels import settle_spellings
-from .predict_output import PREDICTION, PROBABILITY_OF
+from .predict_output import PREDICTION
 from .terminal import counted, tell
 
 
@@ -52,6 +54,10 @@ def read_predictions(
             raise UnspurError(f"The label {y.name!r} holds values, so --prediction takes one column.")
         tell(f"Took {names[0]!r} as predicted values of {y.name!r}; --task overrules that.")
         return {"y": y, "prediction": _numbers(columns)[:, 0]}
+    if y.dtype.kind == "O":  # `predict --keep` wrote it as it writes the predictions.
+        y = y.map(
+            {label: without_apostrophe(label) if isinstance(label, str) else label for label in y.unique()}
+        )
     if len(names) > 1:
         return _one_column_a_class(y, columns, merge)
     column = columns[names[0]]
@@ -73,7 +79,7 @@ def spelled_as(y: pd.Series, classes: Sequence[Any], merge: bool | None, owner: 
 
 def _one_column_a_class(y: pd.Series, columns: pd.DataFrame, merge: bool | None) -> dict[str, Any]:
     probabilities, labels = _numbers(columns), y.unique().tolist()
-    words = [name.removeprefix(PROBABILITY_OF) for name in columns]
+    words = [_word_in(name, labels) for name in columns]
     classes = _matched(pd.Series(words), labels).tolist()
     if not {spelling_key(str(name)) for name in classes} & {spelling_key(str(name)) for name in labels}:
         raise UnspurError(
@@ -100,8 +106,8 @@ def _lone_probability(y: pd.Series, column: pd.Series, positive: str | None) -> 
             f"One column of probabilities is for two classes, but the label {y.name!r} has {len(classes)}: "
             f"{_quoted(classes)}. Give --prediction a column for each class, or --task regression for a quantity."
         )
-    word = name.removeprefix(PROBABILITY_OF) if positive is None else positive
-    named = _class_named(word, classes)
+    word = _word_in(name, classes) if positive is None else positive
+    named = class_named(word, classes)
     if named is None and (positive is not None or name.startswith(PROBABILITY_OF)):
         raise UnspurError(
             f"{word!r} is not one of the classes {_quoted(classes)}. Say with --positive which of them "
@@ -135,33 +141,20 @@ def _classes(y: pd.Series, column: pd.Series, merge: bool | None) -> dict[str, A
     return {"y": y, "prediction": column.to_numpy()}
 
 
-def _class_named(word: str, classes: list[Any]) -> Any:
-    """A user's word for a class need not have its exact spelling, if it fits only one."""
-    exact = [name for name in classes if str(name) == word]
-    alike = [name for name in classes if _plain(spelling_key(str(name))) == _plain(spelling_key(word))]
-    return exact[0] if exact else alike[0] if len(alike) == 1 else None
+def _word_in(name: str, classes: list[Any]) -> str:
+    return class_word(name) if class_named(name, classes) is None else name
 
 
 def _matched(values: pd.Series, classes: Sequence[Any]) -> pd.Series:
     """Each column is typed alone, so one class may come as 1 here, and as 1.0, "1" or True there."""
-    known = {_plain(name): name for name in classes}
+    known = {plain(name): name for name in classes}
     meant = {
-        value: value if isinstance(value, str) and value in classes else known.get(_plain(value), value)
+        value: value if isinstance(value, str) and value in classes else known.get(plain(value), value)
         for value in values.unique().tolist()
     }
     if all(value is other for value, other in meant.items()):
         return values
     return values.astype(object).map(meant)
-
-
-def _plain(value: Any) -> Any:
-    text = str(value)
-    if text.lower() in ("true", "false"):
-        return float(text.lower() == "true")
-    try:
-        return float(text) if any(char.isdigit() for char in text) else text
-    except ValueError:
-        return text
 
 
 def _numbers(columns: pd.DataFrame) -> np.ndarray:

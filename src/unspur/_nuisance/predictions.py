@@ -7,12 +7,15 @@ import pandas as pd
 
 from .._errors import UnspurError, listing
 from .._features import refuse_dask
+from .._io.safe_text import written_key
 from .._learners.labels import Label, read_label
+from .class_columns import PROBABILITY_OF, column_classes, lone_name, with_pandas_names
 
 
 def read_scored(y: Any, prediction: Any, task: str = "auto", classes: Any = None) -> tuple[Label, np.ndarray]:
     """The label, and values, class codes (-1 for a class that the label lacks) or one probability a class."""
     refuse_dask(prediction, "The prediction")
+    prediction = with_pandas_names(prediction)
     values = np.asarray(prediction)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
@@ -41,21 +44,26 @@ def read_scored(y: Any, prediction: Any, task: str = "auto", classes: Any = None
             raise UnspurError("The label holds values, so the predictions must be one number a row.")
         return label, values.astype(float)
 
-    if classes is None and isinstance(prediction, pd.DataFrame) and values.ndim == 2:
-        names = {str(name): name for name in label.classes.tolist()}
-        if set(map(str, prediction.columns)) == set(names):
-            classes = [names[str(column)] for column in prediction.columns]
+    is_named_so = values.dtype.kind in "iuf" and lone_name(prediction).startswith(PROBABILITY_OF)
+    are_probabilities = values.ndim == 2 or has_fractions or is_named_so
+    if are_probabilities:
+        classes = column_classes(prediction, label.classes.tolist(), classes)
     if classes is not None:
-        label = _in_order(label, np.asarray(classes))
-    if values.ndim == 2 or has_fractions:
+        is_mixed = len({isinstance(name, str) for name in classes}) > 1
+        label = _in_order(label, np.asarray(classes, object if is_mixed else None))
+    if are_probabilities:
         return label, _probabilities(values, label)
     return label, _codes(values, label)
 
 
 def _positions(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Compared as Python values, so that 1, 1.0 and True are one class."""
+    """Compared as Python values, so that 1, 1.0 and True are one class, as are `+ve` and the `'+ve` of a CSV."""
     codes, distinct = pd.factorize(values)
     position = {name: k for k, name in enumerate(classes.tolist())}
+    written = {written_key(name): k for name, k in position.items() if isinstance(name, str)}
+    position = {
+        text: written.get(written_key(text), -1) for text in distinct.tolist() if isinstance(text, str)
+    } | position
     return np.array([position.get(value, -1) for value in distinct.tolist()])[codes]
 
 

@@ -11,6 +11,8 @@ from scipy.special import softmax
 
 from .._errors import UnspurError
 from .._features import take_rows
+from .._learners.labels import read_label
+from .._nuisance.class_columns import column_classes, with_pandas_names
 from .._nuisance.predictions import read_scored
 from .._seeds import Seed, generator
 
@@ -110,12 +112,13 @@ def invariant_penalty(
     >>> round(invariant_penalty(y, prediction), 3)
     0.085
     """
+    prediction = with_pandas_names(prediction)
     logits = _logits(prediction, kind)
     probabilities = softmax(logits, axis=1)
-    named = probabilities
-    if isinstance(prediction, pd.DataFrame) and prediction.shape == probabilities.shape:
-        named = pd.DataFrame(probabilities, columns=prediction.columns)
-    codes = read_scored(y, named, "classification", classes)[0].values
+    labels = read_label(y, "classification").classes
+    assert labels is not None
+    classes = column_classes(prediction, labels.tolist(), classes)
+    codes = read_scored(y, probabilities, "classification", classes)[0].values
     rows = np.arange(len(codes))
     gradients = (probabilities * (logits - logits[rows, codes, None])).sum(axis=1)
     sides = gradients > 0 if environment is None else _codes(environment, len(codes), "environment")

@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from ..._errors import UnspurError, listing, no_such_column
+from ..safe_text import written_key
 from .options import option
 
 
 def name_key(name: object) -> str:
     """What is left of a name without its letter case, spaces, underscores and Unicode form."""
-    return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", written_key(str(name))).casefold())
 
 
 def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:

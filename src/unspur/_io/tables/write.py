@@ -2,11 +2,10 @@
 
 import gzip
 import os
-import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -17,14 +16,12 @@ import pyarrow.compute as pc
 
 from ..._errors import UnspurError, listing, warn
 from ..atomic import atomic_path
+from ..safe_text import without_controls, without_formula
 from .folders import SUFFIXES as PARQUET
 from .grid import as_text
 from .values.cells import buffers, holds_strings
 
 _SEPARATOR_OF_SUFFIX = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
-# What a spreadsheet would run: a sign, = or @, then anything but a plain number.
-_FORMULA = re.compile(r"\s*(?![+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?\s*\Z)[=+@-]\s*\S")
-_MAY_BE_FORMULA = r"^[\pZ\pC]*[=+@-]"
 _HELD_BYTES = 2**22
 _TEXT = pa.large_string()
 
@@ -36,7 +33,7 @@ def write_table(pieces: Iterable[pa.Table], path: str | os.PathLike[str] | None 
     """
     if path is None or os.fspath(path) == "-":
         with tempfile.SpooledTemporaryFile(_HELD_BYTES) as held:
-            _write_text(pieces, held, ",")
+            _write_text(pieces, held, ",", [_against_formulas(), _against_controls()])
             held.seek(0)
             sys.stdout.flush()
             if hasattr(sys.stdout, "buffer"):
@@ -52,7 +49,7 @@ def write_table(pieces: Iterable[pa.Table], path: str | os.PathLike[str] | None 
         else:
             # With no name and no time in it, the same table gives the same bytes.
             with gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzipped else nullcontext(file) as target:
-                _write_text(pieces, target, _SEPARATOR_OF_SUFFIX[suffix])
+                _write_text(pieces, target, _SEPARATOR_OF_SUFFIX[suffix], [_against_formulas()])
 
 
 def check_suffix(path: str | os.PathLike[str]) -> None:
@@ -85,12 +82,11 @@ def _write_parquet(pieces: Iterable[pa.Table], file: IO[bytes]) -> None:
             writer.write_table(piece.combine_chunks())
 
 
-def _write_text(pieces: Iterable[pa.Table], file: Any, separator: str) -> None:
+def _write_text(pieces: Iterable[pa.Table], file: Any, separator: str, guards: list["_Guard"]) -> None:
     """Arrow's own writer quotes every text, and pandas' leaves a lone carriage return unquoted."""
-    formulas = _Formulas()
 
     def write(columns: Iterable[pa.ChunkedArray]) -> None:
-        cells = [_cells(column, separator, formulas) for column in columns]
+        cells = [_cells(column, separator, guards) for column in columns]
         if len(cells) == 1:  # An empty line would pass for no row.
             cells = [pc.replace_substring_regex(cells[0], r"\A\z", '""')]
         lines = _join(_join(*cells, between=separator), "\n")
@@ -100,40 +96,62 @@ def _write_text(pieces: Iterable[pa.Table], file: Any, separator: str) -> None:
         if at == 0:
             write(pa.chunked_array([[name]]) for name in piece.column_names)
         write(piece.columns)
-    formulas.report()
+    for guard in guards:
+        guard.report()
 
 
-class _Formulas:
-    def __init__(self) -> None:
+class _Guard:
+    """Rewrites the cells that some program would act on, and tells of them at the end."""
+
+    def __init__(self, suspect: str, rewrite: Callable[[str], str], note: str) -> None:
+        """`suspect` is a quick pattern that every such cell fits. `note` has a place for the cells."""
+        self._suspect, self._rewrite, self._note = suspect, rewrite, note
         self._examples: dict[str, None] = {}
         self._count = 0
 
     def defused(self, texts: pa.Array) -> pa.Array:
-        suspects = texts.filter(pc.match_substring_regex(texts, _MAY_BE_FORMULA)).unique().to_pylist()
-        if not (found := list(filter(_FORMULA.match, suspects))):
+        suspects = texts.filter(pc.match_substring_regex(texts, self._suspect)).unique().to_pylist()
+        if not (found := {text: safe for text in suspects if (safe := self._rewrite(text)) != text}):
             return texts
-        is_formula = pc.is_in(texts, pa.array(found, _TEXT))
-        self._count += pc.sum(is_formula).as_py()
+        places = pc.index_in(texts, pa.array(list(found), _TEXT))
+        self._count += len(places) - places.null_count
         self._examples = dict.fromkeys(list(dict.fromkeys([*self._examples, *found]))[:3])
-        return pc.if_else(is_formula, _join("'", texts), texts)
+        return pc.coalesce(pa.array(list(found.values()), _TEXT).take(places), texts)
 
     def report(self) -> None:
         if self._count:
             cells = "1 cell" if self._count == 1 else f"{self._count:,} cells"
-            warn(
-                f"A spreadsheet would run {cells} ({listing(repr(text[:40]) for text in self._examples)}) as a "
-                "formula, so an apostrophe was put in front. Write a .parquet file to keep the text as it is."
-            )
+            warn(self._note.format(f"{cells} ({listing(repr(text[:40]) for text in self._examples)})"))
 
 
-def _cells(column: pa.ChunkedArray, separator: str, formulas: _Formulas) -> pa.Array:
+def _against_formulas() -> _Guard:
+    return _Guard(
+        r"^[\pZ\pC]*[=+@-]",
+        without_formula,
+        "A spreadsheet would run {} as a formula, so an apostrophe was put in front. Write a .parquet file to keep "
+        "the text as it is.",
+    )
+
+
+def _against_controls() -> _Guard:
+    return _Guard(
+        r"\p{Cc}",
+        without_controls,
+        "A terminal would act on the control characters in {}, so they were spelled out. Write a file with -o to "
+        "keep the text as it is.",
+    )
+
+
+def _cells(column: pa.ChunkedArray, separator: str, guards: list[_Guard]) -> pa.Array:
     kind = column.type
     if pa.types.is_integer(kind):
         return pc.fill_null(column.cast(_TEXT), "").combine_chunks()
     if pa.types.is_floating(kind):
         return _floats(column.combine_chunks())
     if holds_strings(column):
-        texts = formulas.defused(pc.fill_null(column.cast(_TEXT), "").combine_chunks())
+        texts = pc.fill_null(column.cast(_TEXT), "").combine_chunks()
+        for guard in guards:
+            texts = guard.defused(texts)
     else:
         # A spreadsheet stores a day as its midnight, which is no part of what was typed.
         texts = pa.array(map(as_text, column.to_pylist()), _TEXT)

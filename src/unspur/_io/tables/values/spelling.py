@@ -3,10 +3,12 @@
 import unicodedata
 from collections.abc import Iterable
 
+from ...safe_text import written_key
+
 
 def spelling_key(text: str) -> str:
-    """Equal for texts that differ only in letter case or width, spaces or a final full stop."""
-    folded = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """Equal for texts that differ only in letter case or width, spaces, a final full stop or a CSV's apostrophe."""
+    folded = "".join(unicodedata.normalize("NFKC", written_key(text)).casefold().split())
     return folded.removesuffix(".") or folded
 
 
