@@ -6,6 +6,7 @@ import pandas as pd
 
 from .._features.categories import CategoryColumn
 from .._features.cells import MISSING_LEVEL, as_level
+from .._features.dates import DateColumn
 from .._features.numbers import Standardiser
 from .._io.tables import TableFormat
 from .._io.tables.values import ColumnFormat
@@ -25,11 +26,13 @@ def _format_of_frame(model: Any) -> TableFormat | None:
         # A frozen encoder puts columns of its own in place of each text, and those are what the learners read.
         seen = model._fit.predictor.encoded_names if getattr(model, "encoder", None) else names
         kinds = dict(zip(seen, encoder.kinds, strict=True))
-        formats = {name: ColumnFormat("date" if kinds.get(name) == "date" else "text") for name in names}
+        formats = {name: ColumnFormat("text") for name in names}
         encoded = [name for name in seen if kinds[name] in ("category", "date", "text")]
         for name, part in zip(encoded, encoder.parts, strict=True):
             if isinstance(part, CategoryColumn):
                 formats[name] = _format_of_levels((*part.levels, *part.pooled))
+            elif isinstance(part, DateColumn):
+                formats[name] = ColumnFormat("date", zone=part.zone or "")
         scaler = encoder.scaler
         for place, name in enumerate(name for name in seen if kinds[name] == "number"):
             # The encoder takes booleans as 0 and 1, whose mean and spread cannot exceed these.

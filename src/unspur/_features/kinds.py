@@ -68,7 +68,7 @@ def fit_part(column: pd.Series) -> tuple[Kind, Part | None]:
 
 
 def _holds_dates(column: pd.Series) -> bool:
-    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+    if column.dtype.kind == "M" or pd.api.types.infer_dtype(column) == "period":
         return True
     if isinstance(column.dtype, pd.CategoricalDtype):
         return False

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -34,7 +35,9 @@ def read_parquet(file: File) -> Grid:
         lengths = _vector_lengths(tables() if any(map(pa.types.is_nested, schema.types)) else ())
 
         def named(table: pa.Table, first: int) -> list[Named]:
-            columns = (plain for named in _with_index(table, first, rows) for plain in _plain(*named))
+            columns = (
+                plain for named in _with_index(_with_dates(table), first, rows) for plain in _plain(*named)
+            )
             with damaged(file.name, "Parquet"):
                 return [one for name, column in columns for one in _spread(name, column, lengths, file.name)]
 
@@ -68,6 +71,19 @@ def _tables(file: File, rows: int) -> Iterator[pa.Table]:
         for table in [stored.read()] if file.store.is_whole else batches:
             table.validate(full=True)
             yield table
+
+
+def _with_dates(table: pa.Table) -> pa.Table:
+    """pandas stores a Period as a count of months or days since 1970. Each becomes the time at which it starts."""
+    for about in (table.schema.pandas_metadata or {}).get("columns", []):
+        name, dtype = about.get("field_name"), str(about.get("numpy_type"))
+        if dtype.startswith("period[") and name in table.column_names:
+            counts = pc.fill_null(table[name].cast(pa.int64()), np.iinfo(np.int64).min)  # which is NaT
+            starts = pd.PeriodIndex.from_ordinals(
+                counts.to_numpy(), freq=pd.PeriodDtype(dtype).freq
+            ).to_timestamp()
+            table = table.set_column(table.column_names.index(name), name, pa.array(starts))
+    return table
 
 
 def _with_index(table: pa.Table, first: int, rows: int) -> Iterator[Named]:

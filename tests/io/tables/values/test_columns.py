@@ -73,8 +73,11 @@ def test_labels_that_are_numbers(values):
         (pa.array([2**60]), [str(2**60)]),
         (pa.array([True, None]), ["true", ""]),
         (pa.array([date(2024, 3, 14), None]), ["14 Mar 2024", ""]),
-        (pa.array([datetime(2024, 3, 14, 2, tzinfo=timezone(timedelta(hours=2)))]), ["2024-03-14"]),
-        (pa.array([datetime(2024, 3, 14, tzinfo=UTC)], pa.timestamp("ns", "Asia/Tokyo")), ["2024-03-14"]),
+        (
+            pa.array([datetime(2024, 3, 14, 2, tzinfo=timezone(timedelta(hours=2)))]),
+            ["2024-03-14T02:00+02:00"],
+        ),
+        (pa.array([datetime(2024, 3, 14, tzinfo=UTC)], pa.timestamp("ns", "UTC")), ["2024-03-14T00:00Z"]),
         (pa.array([timedelta(minutes=1), None]), ["60", ""]),
         (pa.array(["a", None]).dictionary_encode(), ["a", ""]),
         (pa.array([b"a"]), ["a"]),

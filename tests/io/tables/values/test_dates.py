@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
@@ -20,19 +20,24 @@ def test_forms_of_dates(values, cell):
 
 
 @pytest.mark.parametrize(
-    "cell",
-    [
-        *["2024-03-14T13:05:00", "2024-03-14 13:05", "3/14/2024 1:05 PM", "14.03.2024, 13:05:00.000"],
-        *[
-            "2024-03-14T13:05Z",
-            "2024-03-14T15:05:00+02:00",
-            "14 Mar 2024 07:35 -0530",
-            "2024-03-14 13:05 UTC",
-        ],
-    ],
+    "cell", ["2024-03-14T13:05:00", "2024-03-14 13:05", "3/14/2024 1:05 PM", "14.03.2024, 13:05:00.000"]
 )
 def test_forms_of_times(values, cell):
     assert values([cell]) == [datetime(2024, 3, 14, 13, 5)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "hour"),
+    [
+        ("2024-03-14T13:05Z", 13),
+        ("2024-03-14T15:05:00+02:00", 15),
+        ("14 Mar 2024 07:35 -0530", 7),
+        ("2024-03-14 13:05 UTC", 13),
+    ],
+)
+def test_times_with_an_offset_keep_it(values, cell, hour):
+    time, gap, never = values([cell, "", cell.replace("2024", "9999")])
+    assert (time, time.hour, gap, never.year) == (datetime(2024, 3, 14, 13, 5, tzinfo=UTC), hour, None, 9999)
 
 
 def test_an_ambiguous_order_stops_and_an_option_settles_it(values):

@@ -145,7 +145,7 @@ def map_non_ascii(texts: pa.Array, change: Callable[[str], str]) -> pa.Array:
 
 
 def _simplified(array: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The array as integers, float64, timestamps in UTC without a zone, or strings."""
+    """The array as integers, float64, timestamps in microseconds, or strings."""
     kind = array.type
     if holds_strings(array) or pa.types.is_integer(kind):
         return array
@@ -159,7 +159,7 @@ def _simplified(array: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_duration(kind):
         return pa.chunked_array([array.to_numpy() / np.timedelta64(1, "s")])
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return array.cast(pa.timestamp("us"), safe=False)
+        return array.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
     if pa.types.is_boolean(kind):
         return pc.if_else(array, "True", "False")
     if pa.types.is_null(kind):
@@ -177,12 +177,13 @@ def _as_strings(array: pa.ChunkedArray) -> pa.ChunkedArray:
     if holds_strings(array):
         # The distinct cells must fit in one array.
         return array if array.nbytes < 2**31 else array.cast(pa.large_string())
+    if pa.types.is_timestamp(array.type):
+        in_utc = array.cast(pa.timestamp("us")).cast(pa.large_string())
+        return pc.replace_substring_regex(in_utc, r"( 00:00:00)?\.000000$", "")
     strings = array.cast(pa.large_string())
     if pa.types.is_floating(array.type):
         # Arrow writes a long whole number with an exponent, and such a number may be a code.
         whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**53))
         digits = pc.if_else(whole, array, 0.0).cast(pa.int64()).cast(strings.type)
         return pc.if_else(pc.is_nan(array), pa.scalar(None, strings.type), pc.if_else(whole, digits, strings))
-    if pa.types.is_timestamp(array.type):
-        return pc.replace_substring_regex(strings, r"( 00:00:00)?\.000000$", "")
     return strings

@@ -50,6 +50,12 @@ _FORMS = [
     )
 ]
 _COMPACT = re.compile(r"(?P<year>9999)(?P<month>99)(?P<day>99)")
+# A month, a quarter or a week, as pandas writes a Period. It stands for its first day.
+_PERIODS = [
+    re.compile(r"(?P<year>9999)-(?P<month>99)"),
+    re.compile(r"(?P<year>9999)Q(?P<quarter>9)"),
+    re.compile(r"(?P<year>9999)-(?P<month>99)-(?P<day>99)/9999-99-99"),
+]
 _SERIAL = re.compile(r"(?P<serial>99999(?:[.,]9+)?)")
 _SERIAL_ZERO = np.datetime64("1899-12-30", "us")
 _FIELDS = {
@@ -59,7 +65,7 @@ _FIELDS = {
 }
 _FIRST_OF_LAST_CENTURY = 69  # As POSIX reads a year of two digits.
 _LONGEST = 80
-NO_DATE = np.datetime64("NaT", "us")
+NO_DATE, NO_OFFSET = np.datetime64("NaT", "us"), np.timedelta64("NaT", "us")
 
 
 class DateShape:
@@ -74,11 +80,11 @@ class DateShape:
 
     @classmethod
     def of(cls, shape: str, bare_numbers: bool = False) -> "DateShape | None":
-        """With `bare_numbers`, 20240131 and a spreadsheet's count of days are dates too."""
+        """With `bare_numbers`, 20240131, a spreadsheet's count of days and periods are dates too."""
         if len(shape) > _LONGEST:
             return None
         shape = shape.replace("0", "9")
-        for form in [*_FORMS, _COMPACT, _SERIAL] if bare_numbers else _FORMS:
+        for form in [*_FORMS, _COMPACT, _SERIAL, *_PERIODS] if bare_numbers else _FORMS:
             match = form.fullmatch(shape)
             if match and match.groupdict().get("name", "may").lower() in _MONTHS:
                 return cls(match)
@@ -92,6 +98,10 @@ class DateShape:
         year, month, day = (self._field(group, name) for name in names)
         if "name" in self._fields:
             month += _MONTHS[self._fields["name"].lower()]
+        if "quarter" in self._fields:
+            month = 3 * self._field(group, "quarter") - 2
+        if names[2] not in self._fields:
+            day += 1
         if len(self._fields[names[0]]) <= 2:
             year += np.where(year < _FIRST_OF_LAST_CENTURY, 2000, 1900)
         months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
@@ -99,6 +109,10 @@ class DateShape:
         valid = (year >= 1) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
         time, on_clock = self._time(group)
         return np.where(valid & on_clock, days + time, NO_DATE)
+
+    def offsets(self, group: Group) -> np.ndarray:
+        minutes = 60 * self._field(group, "zone_hours") + self._field(group, "zone_minutes")
+        return (-minutes if self._fields.get("sign") == "-" else minutes).astype("timedelta64[m]")
 
     def _time(self, group: Group) -> tuple[np.ndarray, np.ndarray]:
         hour, minute, second, zone_hours, zone_minutes = (
@@ -109,10 +123,9 @@ class DateShape:
         if half := self._fields.get("half"):
             valid &= hour <= 12
             hour = hour % 12 + (12 if half.lower() == "p" else 0)
-        offset = (zone_hours * 60 + zone_minutes) * (-1 if self._fields.get("sign") == "-" else 1)
-        seconds = (hour * 60 + minute - offset) * 60 + second
+        seconds = (hour * 60 + minute) * 60 + second
         fraction = self._field(group, "fraction") * 10 ** max(0, 6 - len(self._fields.get("fraction", "")))
-        return (seconds * 10**6 + fraction).astype("timedelta64[us]"), valid
+        return (seconds * 10**6 + fraction).astype("timedelta64[us]") - self.offsets(group), valid
 
     def _field(self, group: Group, name: str) -> np.ndarray:
         """The number under a field, from at most six digits; zeros if the shape lacks the field."""

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ...._errors import UnspurError
@@ -12,6 +13,7 @@ from .date_shapes import NO_DATE, DateShape
 from .formats import DATE_ORDERS, ColumnFormat, ValueOptions
 from .guesses import AS_TEXT, DATE_ORDER, Guesses
 from .shapes import groups, shape_of
+from .zones import on_one_clock, stored_zone, with_zone, zone_for
 
 _FIRST_DAY = np.datetime64("0001-01-01", "us")
 _DATE_WORDS = frozenset(["date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datum", "fecha"])
@@ -29,7 +31,7 @@ class PlainDates:
     @classmethod
     def scan(cls, cells: Cells) -> "PlainDates | None":
         if pa.types.is_timestamp(cells.array.type):
-            return None if cells.missing else cls(cells, cells.array.to_numpy())
+            return None if cells.missing else cls(cells, cells.array.to_numpy(), bool(stored_zone(cells)))
         if not holds_strings(cells.array):
             return None
         head = [_ISO.fullmatch(text) for text in cells.head]
@@ -55,7 +57,7 @@ class WrittenDates:
         self.cells = cells
         found = [(g, shape) for g in groups(cells) if (shape := DateShape.of(g.shape, bare_numbers))]
         self.shapes = [shape for _, shape in found]
-        self.zoned = any(shape.zoned for shape in self.shapes)
+        self.zoned = bool(stored_zone(cells)) or any(shape.zoned for shape in self.shapes)
         self.needs_order = any(shape.needs_order for shape in self.shapes)
         orders = [given_order] if given_order else list(DATE_ORDERS) if self.needs_order else ["ymd"]
         readings = {order: np.full(len(cells.present), NO_DATE) for order in orders}
@@ -119,18 +121,28 @@ def read_dates(
     options: ValueOptions,
     like: ColumnFormat | None,
     guesses: Guesses,
-) -> tuple[np.ndarray, ColumnFormat]:
+) -> tuple[np.ndarray | pd.DatetimeIndex, ColumnFormat]:
     """`file_orders` has, for each file, the orders that its columns of dates prove."""
     name = scans[0].cells.name
-    pieces, orders = [], set()
+    pieces, orders, zone = [], set(), settled_zone(scans, like)
     for scan, in_file in zip(scans, file_orders, strict=True):
-        if scan.zoned:
+        if scan.zoned and not zone:
+            clock = (
+                "as they are written, since training had no zone,"
+                if zone == ""
+                else "in UTC, as training did,"
+            )
+            guesses.add(name, f"Read times {clock}", AS_TEXT)
+        elif zone and not scan.zoned:
+            guesses.add(name, f"Took times without a zone to be in {zone}", AS_TEXT)
+        elif zone == "UTC" and not like and not stored_zone(scan.cells):
             guesses.add(name, "Moved times with an offset to UTC", AS_TEXT)
         if isinstance(scan, PlainDates):
-            pieces.append(scan.rows)
+            pieces.append(on_one_clock(scan.rows, scan.cells, scan.zoned, zone))
             continue
         order = settled_order(scan, in_file, like)
-        pieces.append(scan.readings[order or scan.likely_orders[0]][scan.cells.codes])
+        rows = scan.readings[order or scan.likely_orders[0]][scan.cells.codes]
+        pieces.append(on_one_clock(rows, scan.cells, scan.zoned, zone))
         if order and scan.needs_order:
             orders.add(order)
             if not options.date_order:
@@ -141,8 +153,12 @@ def read_dates(
             guesses.add(name, "Read numbers as a spreadsheet's days since 1900", _AS_NUMBER)
         if any(shape.compact for shape in scan.shapes):
             guesses.add(name, "Read numbers of eight digits as year, month and day", _AS_NUMBER)
-    column_format = ColumnFormat("date", date_order=orders.pop() if len(orders) == 1 else None)
-    return stacked(pieces), column_format
+    column_format = ColumnFormat("date", date_order=orders.pop() if len(orders) == 1 else None, zone=zone)
+    return with_zone(stacked(pieces), zone) if zone else stacked(pieces), column_format
+
+
+def settled_zone(scans: list[Dates], like: ColumnFormat | None) -> str | None:
+    return zone_for([scan.cells for scan in scans if scan.zoned], like)
 
 
 def settled_order(scan: WrittenDates, in_file: set[str], like: ColumnFormat | None) -> str | None:

@@ -20,6 +20,7 @@ from .number_shapes import number_shape
 from .numbers import PlainNumbers
 from .shapes import groups
 from .text import MOST_COUNTED, respellings
+from .zones import written_offsets
 
 _FIRST_CELLS = 128  # More than the spellings of booleans, or the values of a category, that are looked for.
 _MOST_PIECES = 32
@@ -69,7 +70,12 @@ class Digest:
     def _plain_kinds(self, cells: Cells) -> np.ndarray | None:
         """Each row's kind, where a plain cast reads them all: far quicker than by their shapes."""
         if self._kind in ("date", None) and (dates := PlainDates.scan(cells)):
-            return np.isnat(dates.rows).astype(np.intp)
+            kinds = np.isnat(dates.rows).astype(np.intp)
+            if dates.zoned and self._like is None:  # Their offsets settle the zone.
+                kinds += (
+                    2 * np.unique(written_offsets(cells).view(np.int64), return_inverse=True)[1][cells.codes]
+                )
+            return kinds
         is_number = self._kind == "number" or (self._kind is None and not names_a_date(self._name))
         # Among true numbers, each point must be seen: in such files another piece may bring commas.
         if not is_number or (self._separator is None and holds_strings(cells.array)):
@@ -109,7 +115,10 @@ class Digest:
                 days = [date.values(group, order) for order in DATE_ORDERS]
                 is_likely = (days[0] >= LIKELY_DAYS[0]) & (days[0] < LIKELY_DAYS[1])
                 flags = np.column_stack([*map(np.isnat, days), days[0] == days[1], is_likely])
-                kinds[group.indexes] = free + flags @ 2 ** np.arange(flags.shape[1])
-                free += 2 ** flags.shape[1]
+                offsets, offset_of = np.unique(date.offsets(group), return_inverse=True)
+                kinds[group.indexes] = (
+                    free + flags @ 2 ** np.arange(flags.shape[1]) + (offset_of << flags.shape[1])
+                )
+                free += len(offsets) << flags.shape[1]
             elif number_shape(group.shape):
                 kinds[group.indexes], free = free, free + 1

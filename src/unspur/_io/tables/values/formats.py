@@ -61,6 +61,8 @@ class ColumnFormat:
     date_order: str | None = None
     levels: tuple[str, ...] = ()  # The categories of a text column that has few, commonest first.
     empty: bool = False  # It had no value, so its type says nothing.
+    # Of its times, or "" if they had none. None is for a model that learned them in UTC, whatever their zone.
+    zone: str | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .booleans import read_booleans
 from .cells import Cells, stacked
-from .dates import PlainDates, WrittenDates, settled_order
+from .dates import PlainDates, WrittenDates, settled_order, settled_zone
 from .digest import Digest
 from .formats import LABEL_TYPE, ColumnFormat, Part, ValueOptions
 from .guesses import Guesses
@@ -17,6 +17,7 @@ from .number_columns import as_integers_if_whole, decimal_mark, number_rows, res
 from .numbers import PlainNumbers, WrittenNumbers
 from .read import Typing, frame_of
 from .text import read_text
+from .zones import on_one_clock, with_zone
 
 Reader = Callable[[Cells], Any]
 
@@ -72,10 +73,10 @@ class PieceReader:
             is_plain = isinstance(rescanned(column.numbers[file], mark), PlainNumbers)
             return partial(_numbers, "." if is_plain else mark, self._options)
         if column.type == "date":
-            scan = column.dates[file]
+            scan, dates = column.dates[file], partial(_dates, settled_zone(column.dates, known))
             if isinstance(scan, PlainDates):
-                return partial(_dates, "ymd")
-            return partial(_dates, settled_order(scan, typing.orders[file], known) or scan.likely_orders[0])
+                return partial(dates, "ymd")
+            return partial(dates, settled_order(scan, typing.orders[file], known) or scan.likely_orders[0])
         if column.type == "boolean":
             return lambda cells: read_booleans([cells])
         return lambda cells: read_text([cells], known, Guesses())[0]
@@ -86,7 +87,8 @@ def _numbers(mark: str | None, options: ValueOptions, cells: Cells) -> np.ndarra
     return as_integers_if_whole(without_missing(stacked([number_rows(scan, mark)]), options))
 
 
-def _dates(order: str, cells: Cells) -> np.ndarray:
-    if plain := PlainDates.scan(cells):
-        return stacked([plain.rows])
-    return WrittenDates(cells, order, bare_numbers=True).readings[order][cells.codes]
+def _dates(zone: str | None, order: str, cells: Cells) -> np.ndarray | pd.DatetimeIndex:
+    scan = PlainDates.scan(cells) or WrittenDates(cells, order, bare_numbers=True)
+    rows = scan.rows if isinstance(scan, PlainDates) else scan.readings[order][cells.codes]
+    rows = stacked([on_one_clock(rows, cells, scan.zoned, zone)])
+    return with_zone(rows, zone) if zone else rows
