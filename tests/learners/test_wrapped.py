@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -78,8 +77,8 @@ def test_a_learner_that_needs_every_class_is_told_of_the_fold():
 def test_words_in_the_table_do_not_hide_the_real_cause(clinic):
     frame, y = clinic(200)
     frame["ward"] = np.resize(["east", "west"], 200)
-    with pytest.raises(UnspurError, match="500"):
-        fitted(CalibratedClassifierCV(GaussianNB(), cv=500), frame, y)
+    with pytest.raises(UnspurError, match="As numbers: The sum of the priors"):
+        fitted(GaussianNB(priors=[0.9, 0.9]), frame, y)
 
 
 def test_a_booster_that_is_tied_to_three_classes_leaves_the_nuisance_to_the_built_in_trees(clinic):

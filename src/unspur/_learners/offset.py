@@ -6,6 +6,7 @@ from .base import Rows
 
 # Single precision has seven digits. This many standard deviations from zero, four are left for the spread.
 _FAR = 1000
+_MARGIN = 10  # standard deviations above zero, where a logarithmic link is still nearly straight
 
 
 def label_offset(rows: Rows) -> float:
@@ -16,7 +17,7 @@ def label_offset(rows: Rows) -> float:
     if rows.n_classes is not None:
         return 0.0
     spread = float(rows.target.std())
-    return float(rows.target.min()) - spread if abs(rows.target.mean()) > _FAR * spread > 0 else 0.0
+    return float(rows.target.min()) - _MARGIN * spread if abs(rows.target.mean()) > _FAR * spread > 0 else 0.0
 
 
 def without_offset(rows: Rows, offset: float) -> Rows:
