@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from .._errors import UnspurError, listing, warn
+from .._features.sentinels import warn_of_sentinels
 from .._io.tables import ReadOptions, find_column
 from .._io.tables.names import name_key
 from .._nuisance.sources import Inferred, Source
@@ -163,6 +164,7 @@ def _beside(
         list(rows.X.columns), roles.nuisance, asked.categorical_nuisance, asked.numeric_nuisance
     )
     kinds |= given if isinstance(given, dict) else {}
+    warn_of_sentinels(X, rows.y, rows.X[roles.nuisance])
     return {
         "y": rows.y,
         "task": "classification" if rows.are_classes else "regression",

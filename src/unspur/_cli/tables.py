@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from .._errors import UnspurError
+from .._io.as_trained import IS_AS_TRAINED
 from .._io.tables import Batch, Reading, ReadOptions, Stream, read, stream
 from .._io.tables.names import name_key
 from .terminal import tell
@@ -71,7 +72,13 @@ def stream_features(
         else:
             # Among all the file's names, so that a missing feature gets the nearest one.
             columns.align(pd.DataFrame(columns=list(rows.names)))
-            yield rows
+            yield replace(rows, batches=(Batch(_marked(frame), kept) for frame, kept in rows.batches))
+
+
+def _marked(frame: pd.DataFrame) -> pd.DataFrame:
+    """So that the model does not read its cells again."""
+    frame.attrs[IS_AS_TRAINED] = True
+    return frame
 
 
 def _by_position(batch: Batch, count: int) -> Batch:
@@ -96,4 +103,4 @@ def read_labelled(
     only = {*columns.names, label, *roles, _FILE_UNTIL_FREE}
     reading = read_files(data, options, roles, like=like, only=only)
     # The columns that were not read stay as blanks, so that a misspelt name gets the nearest one.
-    return reading.frame.reindex(columns=list(reading.format.names))
+    return _marked(reading.frame.reindex(columns=list(reading.format.names)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
+from ..._features.sentinels import warn_of_sentinels
 from ..._process_state import keeps_warning_filters
 from .files import Files
 from .grid import joined
@@ -112,6 +113,7 @@ def read_table(
         types=types,
     )
     reading = read(path, options)
+    warn_of_sentinels(reading.frame)
     reading.frame.attrs["guesses"] = reading.guesses
     return reading.frame
 
