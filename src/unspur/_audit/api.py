@@ -14,6 +14,7 @@ from .._nuisance.cells import choose_metric, nuisance_bins, single_column_bins
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.predictions import read_scored
 from .._nuisance.sources import Inferred, Source
+from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from .assemble import Prediction, summarise
 from .features import describe_features
@@ -22,6 +23,7 @@ from .inferred import gather_evidence
 from .report import Report
 
 
+@keeps_warning_filters
 def audit(
     y: Any,
     prediction: Any,

@@ -8,11 +8,13 @@ from .._errors import UnspurError, warn
 from .._learners.base import class_shares
 from .._learners.folds import encode_groups
 from .._learners.labels import read_class_prior, read_label
+from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from .encoding import read_nuisance
 from .weights import randomize, with_shares
 
 
+@keeps_warning_filters
 def nuisance_weights(
     y: Any,
     nuisance: Any,

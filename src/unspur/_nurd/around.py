@@ -13,6 +13,7 @@ from .._features import Table, as_table, is_dask
 from .._features.images import as_images, image_array, is_images, is_torch_dataset
 from .._learners.base import effective_size
 from .._learners.folds import Fold
+from .._process_state import keeps_warning_filters
 from .base import BaseNuRD
 from .cluster.fit import fit_on_cluster
 from .distil import Distilled, Plan, distil
@@ -30,6 +31,7 @@ class AroundLearner(BaseNuRD):
 
     _encoder: Any = None  # the fitted copy
 
+    @keeps_warning_filters
     def fit(
         self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None
     ) -> Self:

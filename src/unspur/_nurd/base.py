@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from .._audit.provenance import Provenance
 from .._errors import UnspurError, listing, warn
 from .._features import Columns
+from .._features.sentinels import warn_of_training_sentinels
 from .._learners.base import effective_size
 from .._learners.folds import Fold
 from .._nuisance.cells import single_column_bins
@@ -61,6 +62,7 @@ class BaseNuRD(TrainedNuRD):
     ) -> Self:
         """`folds` and `distil` stand in for the estimator's own, where its training rows lie elsewhere."""
         strength, prior = self._checked_strength(), self._prior(inputs)
+        warn_of_training_sentinels(inputs.features, inputs.label, inputs.given_nuisance)
         seed = draw_seed(self.random_state)
         randomization = randomize(
             inputs.label, inputs.nuisance, inputs.groups, inputs.sample_weight, seed, penalised=strength != 0

@@ -17,6 +17,7 @@ from .._learners.sampling import subsampling_level
 from .._nuisance.cells import choose_metric
 from .._nuisance.sources import Inferred, Source
 from .._nuisance.weights import with_equal_classes
+from .._process_state import keeps_warning_filters
 from .base import BaseNuRD
 from .classifier import NuRDClassifier
 from .head import strengths_for
@@ -25,6 +26,7 @@ from .inputs import read_inputs
 from .regressor import NuRDRegressor
 
 
+@keeps_warning_filters
 def compare(
     X: Any,
     y: Any,

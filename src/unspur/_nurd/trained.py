@@ -14,12 +14,14 @@ from .._audit.inferred import Evidence
 from .._audit.report import Report
 from .._errors import warn
 from .._features import hash_rows
+from .._io.as_trained import as_trained
 from .._io.container import write_model
 from .._io.training_files import TrainingFiles
 from .._nuisance.cells import choose_metric
 from .._nuisance.columns import column_names, side_values
 from .._nuisance.encoding import Nuisance
 from .._nuisance.sources import Source
+from .._process_state import keeps_warning_filters
 from ..metrics import worst_case_scorer
 from .fitted import Fit, FittedAttributes
 from .held_out import HeldOut, Training, nested_scores
@@ -41,6 +43,7 @@ class TrainedNuRD(FittedAttributes, BaseEstimator):
     _training: Training
     _is_nested = True
 
+    @keeps_warning_filters
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, nuisance: Any = None) -> float:
         """The worst case over shifts of the nuisance: balanced accuracy for classes, R² for values.
 
@@ -82,6 +85,7 @@ class TrainedNuRD(FittedAttributes, BaseEstimator):
         return model
 
     @property
+    @keeps_warning_filters
     def audit_(self) -> Report:
         if "_audit" not in self.__dict__:
             held_out = self._held_out()
@@ -122,8 +126,10 @@ class TrainedNuRD(FittedAttributes, BaseEstimator):
         check_same_kind(columns, has_columns(given))
         if columns is None:
             return given
+        given = as_trained(given, self._reading, columns, self._fit.predictor)
         return columns.align(without_named_positions(self, given, columns.count), type(self).__name__)
 
+    @keeps_warning_filters
     def _scores(self, X: Any) -> np.ndarray:
         return self._predict_scores(self._features(X))
 

@@ -19,6 +19,7 @@ from .._nurd.base import BaseNuRD
 from .._nurd.distil import Distilled, Plan
 from .._nurd.folds import choose_folds
 from .._nurd.inputs import Inputs, read_inputs
+from .._process_state import keeps_warning_filters
 from ._checks import choose_device
 from ._critic import Critic
 from ._data import Examples, as_type, read_examples
@@ -53,6 +54,7 @@ class BaseNeuralNuRD(BaseNuRD):
     checkpoint: str | PathLike[str] | None = None
     channel_axis: int | str
 
+    @keeps_warning_filters
     def fit(
         self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None
     ) -> Self:

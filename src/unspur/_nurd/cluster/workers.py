@@ -77,7 +77,7 @@ class Job:
             return outcome.result()
         except Exception as error:
             raise self._explained(error) from error
-        except KeyboardInterrupt:
+        except BaseException:  # Ctrl-C, or a signal to stop.
             self._call_off()
             raise
         finally:
