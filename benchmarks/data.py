@@ -44,11 +44,51 @@ def adult() -> Table:
 
 
 @cache
-def bank() -> Table:
+def bank_by_month() -> Table:
     frame = pd.read_csv(data_file("bank_marketing/bank-full.csv"), sep=";")
-    y, z = frame.pop("y") == "yes", ~frame.pop("month").isin(["may", "jun", "jul", "aug"])
+    y, z = frame.pop("y") == "yes", frame.pop("month")
     # A call's duration is known only once its outcome is.
-    return Table(frame.drop(columns="duration"), y.to_numpy(int), z.to_numpy(int))
+    return Table(frame.drop(columns="duration"), y.to_numpy(int), z.to_numpy(object))
+
+
+@cache
+def bank() -> Table:
+    X, y, month, _ = bank_by_month()
+    return Table(X, y, np.isin(month, ["may", "jun", "jul", "aug"], invert=True).astype(int))
+
+
+@cache
+def stroke() -> Table:
+    frame = pd.read_csv(data_file("stroke_trial/stroke.csv.gz"))
+    y, z = frame.pop("dead_or_dependent_6m"), frame.pop("COUNTRY")
+    return Table(frame.drop(columns=["HOSPNUM", "RDATE"]), y.to_numpy(int), z.to_numpy(object))
+
+
+@cache
+def icu() -> Table:
+    frame = pd.read_csv(data_file("icu_mortality/icu.csv.gz"))
+    y, z = frame.pop("died"), frame.pop("ICUType").astype(str)
+    return Table(frame.drop(columns=["set", "RecordID"]), y.to_numpy(int), z.to_numpy(object))
+
+
+@cache
+def income() -> Table:
+    """The state was reconstructed from the rows' order and birthplaces."""
+    frame = pd.read_csv(data_file("acs_income/acs_income_2018.csv.gz"))
+    y, z = frame.pop("income_over_50k"), frame.pop("state")
+    return Table(frame, y.to_numpy(int), z.to_numpy(object))
+
+
+@cache
+def hours_worked() -> Table:
+    X, _, state, _ = income()
+    return Table(X.drop(columns="WKHP"), X["WKHP"].to_numpy(float), state)
+
+
+@cache
+def forum() -> Table:
+    frame = pd.read_csv(data_file("hate_sentences/sentences.csv.gz"), keep_default_na=False)
+    return Table(frame[["text"]], (frame["label"] == "hate").to_numpy(int), frame["identity_term"].to_numpy())
 
 
 @cache

@@ -1,6 +1,7 @@
 """The benchmarks' measures. They use nothing from unspur, so that it does not mark its own work."""
 
 import numpy as np
+import pandas as pd
 
 
 def flip_scores(y, prediction, z, association: float = 0.9) -> dict[str, float]:
@@ -24,6 +25,50 @@ def _cell_accuracy(prediction: np.ndarray, in_cell: np.ndarray, label: int) -> f
     if not in_cell.any():
         raise ValueError("A label and nuisance pair has no row, so its accuracy is unknown.")
     return float(np.mean(prediction[in_cell] == label))
+
+
+def lowest_mixture(scores: np.ndarray, shares: np.ndarray, ranks: np.ndarray | None = None) -> float:
+    """The mean score once the levels that rank lowest have grown to five times their shares."""
+    left, total = 1.0, 0.0
+    for level in np.argsort(scores if ranks is None else ranks, kind="stable"):
+        taken = min(left, 5 * shares[level])
+        left, total = left - taken, total + taken * scores[level]
+    return total
+
+
+def bounded_worst_case(strata, scores, z, *, equal_strata: bool = True, repeats: int = 10) -> float:
+    """The mean of the rows' scores when no level of z may grow past five times its share.
+
+    Each fifth of the rows is scored with the cells ranked on the other four, where a cell's mean is shrunk by 20
+    rows toward its stratum's. Levels in which a stratum has no row are left out of it.
+    """
+    z, rng, figures = np.unique(z, return_inverse=True)[1], np.random.default_rng(0), []
+    shares = np.bincount(z) / len(z)
+    for stratum in np.unique(strata):
+        own, levels = np.asarray(scores, dtype=float)[strata == stratum], z[strata == stratum]
+        sizes, draws = np.bincount(levels, minlength=len(shares)), []
+        for _ in range(repeats):
+            fold, weights = rng.integers(5, size=len(own)), np.zeros(len(own))
+            for k in range(5):
+                rest = fold != k
+                excess = np.bincount(levels[rest], own[rest] - own[rest].mean(), len(shares))
+                means = excess / np.bincount(levels[rest], minlength=len(shares)).clip(1)
+                order = np.argsort(means * 0.8 * sizes / (0.8 * sizes + 20))
+                room = 5 * shares[order] * (sizes[order] > 0)
+                mix = np.zeros(len(shares))
+                mix[order] = np.diff(np.minimum(np.cumsum(room), 1), prepend=0)
+                weights[~rest] = (mix / sizes.clip(1))[levels[~rest]]
+            draws.append((weights @ own, weights.sum()))
+        figures.append((np.divide(*np.sum(draws, axis=0)), 1 if equal_strata else len(own)))
+    values, weights = np.transpose(figures)
+    return float(np.average(values, weights=weights))
+
+
+def worst_of_large_cells(strata, scores, z, *, equal_strata: bool = True) -> float:
+    """The worst case over the cells that have 50 rows or more."""
+    cells = pd.Series(scores, dtype=float).groupby([strata, z]).agg(["mean", "size"])
+    worst = cells.loc[cells["size"] >= 50, "mean"].groupby(level=0).min()
+    return float(np.average(worst, weights=None if equal_strata else np.bincount(strata)[worst.index]))
 
 
 def equal_cell_weights(y, z) -> np.ndarray:
