@@ -69,8 +69,13 @@ def main(folder):
     print("1. The plain model, audited\n", audit_plain(X, y, hospital), sep="\n")
 
     comparison = unspur.compare(X, y, nuisance=hospital, estimator=LEARNER)
-    print("\n2. Beside NuRD, within these hospitals\n", f"Verdict: {comparison.verdict}", sep="\n")
-    print(comparison.to_frame().round(2).to_string())
+    print(
+        "\n2. Beside NuRD, within these hospitals\n",
+        f"Verdict: {comparison.verdict}. Recommended: {comparison.recommended}",
+        sep="\n",
+    )
+    columns = ["today", "independent", "reversed", "bounded_worst_case", "worst_case"]
+    print(comparison.to_frame()[columns].round(2).to_string())
 
     scores = leave_each_out(X, y, hospital)
     print("\n3. In a hospital left out\n", scores.round(2).to_string(), sep="\n")

@@ -30,6 +30,10 @@ def reviews(n_rows):
     return pd.DataFrame({"review": texts[row % 5], "age": 40 + 9 * np.sin(row)})
 
 
+def visits(n_rows):
+    return pd.DataFrame({"age": 40 + 9 * np.sin(np.arange(n_rows))})
+
+
 def write_pictures(folder, n_rows):
     image = pytest.importorskip("PIL.Image")
     for row in range(n_rows):
@@ -59,6 +63,7 @@ OUTPUTS = {
     "command-table-v1": lambda name, folder: from_the_command(name, folder, ORDERS),
     "command-images-v1": from_pictures,
     "sparse-regressor-v1": lambda name, folder: load(SAVED / name).predict(counts(6)),
+    "plain-regressor-v1": lambda name, folder: load(SAVED / name).predict(visits(6)) - 1.7e9,
     "encoder-classifier-v1": from_reviews,
 }
 
@@ -69,6 +74,18 @@ def test_a_file_still_predicts_the_same(stem, tmp_path, monkeypatch):
     monkeypatch.setenv("UNSPUR_CACHE", str(tmp_path / "cache"))
     found = OUTPUTS[stem](f"{stem}.unspur", tmp_path)
     np.testing.assert_allclose(found, np.loadtxt(f"{stem}.txt"), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("stem", "method"),
+    [("nurd-classifier-v1", "NuRD"), ("nurd-regressor-v1", "NuRD"), ("plain-regressor-v1", "plain")],
+)
+def test_a_file_still_gives_its_audit(stem, method):
+    model = load(SAVED / f"{stem}.unspur").audit_.to_dict()["model"]
+    assert model["name"] == method
+    assert (
+        model["worst_case"]["value"] <= model["bounded_worst_case"]["value"] <= model["independent"]["value"]
+    )
 
 
 def test_every_record_and_every_note_on_the_training_files_is_in_some_file(monkeypatch):

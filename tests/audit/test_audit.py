@@ -86,15 +86,12 @@ def test_tiny_cells_give_a_range_and_a_coarser_figure():
     rng = np.random.default_rng(0)
     y = rng.integers(10, size=3000)
     z = np.where(rng.random(3000) < 0.9, y, rng.integers(10, size=3000))
-    model = audit(y, z, nuisance=z).to_dict()["model"]
+    report = audit(y, z, nuisance=z)
+    model = report.to_dict()["model"]
+    assert "Coarse worst case" in report.to_html()
     assert not model["worst_case"]["is_figure"]
     assert model["coarse_worst_case"]["is_figure"]
     assert model["coarse_worst_case"]["value"] == 0
-
-
-def test_a_model_that_holds_only_at_chance_is_said_to():
-    y, z, guesses = np.random.default_rng(0).integers(2, size=(3, 8000))
-    assert "may be no better than predicting" in audit(y, guesses, nuisance=z).to_dict()["verdict"]["reason"]
 
 
 def test_an_empty_cell_lets_its_class_fall_to_zero():

@@ -45,7 +45,7 @@ def test_each_cell_sits_under_its_own_label_and_nuisance():
     for classes, levels, last_row in [(3, 2, "2 100%"), (2, 3, "site 2 100%")]:
         summary = summary_of(classes, levels)
         for cell in summary["model"]["cells"][:-1]:
-            cell["is_worst"] = False
+            cell["bounded_share"] = 0
         row = words(re.findall(r"<tr>(.*?)</tr>", section(as_html(summary), "cells"), re.DOTALL)[-1])
         assert re.fullmatch(rf"{last_row} \S+ 60 rows ▼ 50% \S+ 60 rows", row)
 
@@ -54,24 +54,24 @@ def test_each_cell_sits_under_its_own_label_and_nuisance():
 def test_many_cells_are_cut_to_the_worst(classes, levels):
     cells = section(as_html(summary_of(classes, levels, rows=12, missing=[(0, 1)])), "cells")
     assert cells.count('<td class="cell') <= 20
-    assert "▼ 50%" in words(cells)
+    assert " 50% " in words(cells)
     assert "0 with site 1." in words(cells)
 
 
 def test_an_empty_cell_is_drawn_and_the_worst_case_is_only_a_range():
     summary = summary_of(levels=3, missing=[(0, 1)])
-    summary["model"]["worst_case"].update(value=0.37, low=0.21, high=0.72)
+    for case in ("worst_case", "bounded_worst_case"):
+        summary["model"][case].update(value=0.37, low=0.21, high=0.72)
     page = as_html(summary)
     assert page.count('class="cell empty"') == 1
     for name in ("shift", "scores"):
         assert "21–72%" in words(section(page, name))
         assert "37%" not in words(section(page, name))
-    assert "Coarse worst case" in words(section(page, "scores"))
 
 
 def test_marks_are_level_with_the_ticks_of_their_scores():
     summary = summary_of()
-    summary["model"]["worst_case"].update(value=0.7)
+    summary["model"]["bounded_worst_case"].update(value=0.7)
     chart = shift_chart(summary)
     level = {text: y for y, text in chart.y_ticks}
     no_features, model = chart.series
@@ -84,7 +84,7 @@ def test_marks_are_level_with_the_ticks_of_their_scores():
 def test_a_worst_case_far_below_does_not_flatten_the_curve():
     summary = summary_of()
     summary["metric"]["is_share"] = False
-    summary["model"]["worst_case"].update(value=-900.0, low=None)
+    summary["model"]["bounded_worst_case"].update(value=-900.0, low=None)
     chart = shift_chart(summary)
     no_features, model = chart.series
     assert model.figure == "-900 ↓"

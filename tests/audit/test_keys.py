@@ -13,13 +13,14 @@ PROMISED = {
     "verdict": "code is_conditional",
     "metric": "name",
     "data": "rows task label nuisance",
-    "model": "name today independent reversed worst_case",
+    "model": "name today independent reversed bounded_worst_case worst_case",
     "model.today": "value low high",
     "model.worst_case": "is_figure",
+    "model.bounded_worst_case": "is_figure",
     "model.curve[]": "relative_association value low high",
     "model.cells[]": "label nuisance rows score",
     "leakage": "dependence p_value is_found",
-    "comparison": "models gain_today gain_worst_case is_coarse",
+    "comparison": "models recommended gain_today gain_bounded_worst_case gain_worst_case is_coarse",
 }
 
 

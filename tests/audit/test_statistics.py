@@ -18,10 +18,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 def audits(simulate, runs, *, with_groups=True):
     for run in range(runs):
         sample = simulate(np.random.default_rng([100, run]))
+        # Rows that stand together would give their groups away.
+        rows = slice(None) if with_groups else np.random.default_rng(run).permutation(len(sample.y))
+        y, prediction, nuisance = (each[rows] for each in sample[:3])
         groups = sample.groups if with_groups else None
-        result = unspur.audit(
-            sample.y, sample.prediction, nuisance=sample.nuisance, groups=groups, random_state=run
-        )
+        result = unspur.audit(y, prediction, nuisance=nuisance, groups=groups, random_state=run)
         yield sample, result
 
 

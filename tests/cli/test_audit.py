@@ -168,7 +168,8 @@ def test_fail_under(cli, scored):
 def test_a_range_is_judged_by_its_low_end(capsys, low, is_met):
     worst_case = {"value": 0.9, "low": low, "high": 1.0, "is_figure": False}
     summary = {
-        "model": {"worst_case": worst_case},
+        "model": {"worst_case": worst_case, "bounded_worst_case": worst_case},
+        "as_predicted": None,
         "metric": {"words": "R²"},
         "verdict": {"is_conditional": False},
     }

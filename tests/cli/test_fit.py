@@ -35,7 +35,9 @@ def test_the_summary_sets_the_model_beside_a_plain_fit(trained):
     (plain_today, *_, plain_worst), (today, *_, worst) = (map(int, rows[name]) for name in ("plain", "NuRD"))
     assert plain_today > today
     assert worst > plain_worst + 10
-    assert "reweighted" not in rows
+    assert "reweighted" in rows
+    assert "subsampled" not in rows
+    assert "better choice" not in trained.text
     assert trained.text.index("Switch") < trained.text.index(" plain ")
 
 
@@ -47,7 +49,35 @@ def test_the_report_holds_the_full_comparison(cli):
 
 def test_an_irrelevant_nuisance_leaves_advice_on_the_plain_model(cli, table):
     table(n=3000, association=0.5).to_csv("data.csv", index=False)
-    assert "--strength 0" in cli(f"{FIT} --label income --nuisance site --drop patient").text
+    result = cli(f"{FIT} --label income --nuisance site --drop patient")
+    assert "The plain model is the better choice here" in result.text
+    assert "--method plain" in result.text
+    assert unspur.load("m").audit_.to_dict()["model"]["name"] == "NuRD"
+
+
+@pytest.mark.parametrize(
+    ("method", "association", "saved"),
+    [
+        ("best", 0.5, "plain"),
+        ("best", 0.9, "NuRD"),
+        ("plain", 0.9, "plain"),
+        ("reweighted", 0.9, "reweighted"),
+    ],
+)
+def test_the_method_that_is_asked_for_is_saved(cli, table, method, association, saved):
+    table(n=3000, association=association).to_csv("data.csv", index=False)
+    result = cli(f"{FIT} --label income --nuisance site --drop patient --method {method}")
+    assert f"To use this {saved} model" in result.text
+    assert unspur.load("m").audit_.to_dict()["model"]["name"] == saved
+    table(n=3000, association=0.9, seed=1).to_csv("new.csv", index=False)
+    assert cli("predict m new.csv").out.count("\n") == 3001
+    leans = "leans on site" in cli("audit new.csv --model m").text
+    assert leans == (method == "plain")
+
+
+def test_a_strength_is_refused_for_a_model_without_a_penalty(cli):
+    result = cli(f"{FIT} --label income --nuisance site --method plain --strength 3")
+    assert (result.code, "no penalty" in result.err) == (2, True)
 
 
 def test_options_reach_the_model(cli):

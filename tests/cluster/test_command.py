@@ -62,6 +62,14 @@ def test_a_folder_trains_on_a_cluster_and_the_model_reads_later_files(
     assert np.mean(out["prediction"] == y) > 0.68
 
 
+def test_a_cluster_saves_the_plain_model_when_asked(client, run, write_folder, clinic):
+    write_folder(3000)
+    code, said = run(f"{FIT} --scheduler {client.scheduler.address} --method plain --learner trees")
+    assert code == 0, said
+    today, y = clinic(2000, seed=1)
+    assert np.mean(unspur.load("model").predict(today.assign(code="007")) == y) > 0.85
+
+
 def test_a_folder_is_one_table_without_a_cluster(run, write_folder, tmp_path):
     write_folder(1000)
     code, said = run(f"{FIT} --learner linear")

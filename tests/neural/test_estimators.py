@@ -151,10 +151,14 @@ def test_plenty_of_rows_get_one_network(monkeypatch):
     assert quick(epochs=1).fit(images, y, nuisance=site).learner_ == "network"
 
 
-def test_reports_show_examples_from_each_cell(fitted):
+def test_reports_show_examples_from_each_cell(fitted, tmp_path):
     images, y, site = scans()
     comparison = compare(images, y, nuisance=site, estimator=quick())
     assert comparison.verdict == "switch"
+    comparison.models["plain"].save(tmp_path / "plain.unspur")
+    assert (
+        flipped_accuracy(load(tmp_path / "plain.unspur")) < 0.5 < flipped_accuracy(comparison.models["NuRD"])
+    )
     with pytest.warns(UnspurWarning, match="training data"):
         report = audit(y, fitted, X=images, nuisance=site)
     for each in (comparison, report):

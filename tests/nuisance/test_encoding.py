@@ -24,7 +24,7 @@ LABEL = read_label(np.arange(200) < 100)
         (["a"] * 194 + list("bbccdd"), ("a", "(rare)")),
         (np.arange(200) % 60, None),
         (CODES / 3, None),
-        (pd.date_range("2020", periods=200, tz="UTC"), None),
+        (pd.date_range("2020", periods=8, tz="UTC").repeat(25), None),
     ],
 )
 def test_how_a_column_is_taken(values, levels):

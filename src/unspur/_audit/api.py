@@ -1,5 +1,6 @@
 """The audit of any model's predictions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,23 @@ from sklearn.base import clone, is_classifier
 from .._errors import UnspurError, warn
 from .._features import as_table, take_rows
 from .._features.images import image_array, is_images
+from .._features.pairing import warn_of_other_order
 from .._learners.folds import encode_groups
 from .._learners.labels import read_sample_weight
-from .._nuisance.cells import choose_metric, nuisance_bins, single_column_bins
+from .._nuisance.binnings import count_tried, most_harmful, nuisance_bins, other_binnings
+from .._nuisance.cells import choose_metric, row_scores
 from .._nuisance.encoding import read_nuisance
+from .._nuisance.gaps import gap_notices
 from .._nuisance.predictions import read_scored
 from .._nuisance.sources import Inferred, Source
 from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
-from .assemble import Prediction, summarise
+from .assemble import summarise
 from .features import describe_features
 from .grid import Grid
 from .inferred import gather_evidence
 from .report import Report
+from .scored import Prediction
 
 
 @keeps_warning_filters
@@ -52,7 +57,8 @@ def audit(
     X : array, sparse matrix or data frame, optional
         With the features, the report also names those that carry the nuisance.
     groups : array-like of shape (n_rows,), optional
-        Rows of one group count as dependent in the intervals and the leakage test.
+        Rows of one group count as dependent in the intervals and the leakage test. So do neighbouring rows in the
+        intervals, if their errors go together.
     metric, task, classes, categorical_nuisance, sample_weight
         As in `unspur.metrics.worst_case_score`.
     random_state : int, RandomState or None
@@ -70,6 +76,9 @@ def audit(
     >>> report.verdict, report.worst_case
     ('leans on the nuisance', 0.0)
     """
+    warn_of_other_order(
+        y=y, prediction=prediction, nuisance=nuisance, X=X, groups=groups, sample_weight=sample_weight
+    )
     model: Any = prediction if hasattr(prediction, "predict") and hasattr(prediction, "fit") else None
     if model is not None:
         prediction, task, classes = _predict(model, X)
@@ -112,16 +121,21 @@ def audit(
         features = None if features is None else take_rows(features, rows)
 
     bins = nuisance_bins(label, encoded, codes)
-    grid = Grid.of(label, encoded.name, bins, codes, weights, single_column_bins(label, encoded, bins))
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
+    metric = choose_metric(metric, label)
+    scores = row_scores(label, values, metric, weights, prior)
+    others = other_binnings(label, encoded, bins, scores)
+    harmful = most_harmful(label, others, scores, metric, weights)
+    grid = Grid.of(label, encoded.name, bins, codes, weights, harmful)
+    grid = replace(grid, n_tried=1 + count_tried(others), times=encoded.times)
     return Report(
         summarise(
             grid,
-            Prediction("model", values, prior),
-            choose_metric(metric, label),
+            Prediction("model", values, prior, is_ours=hasattr(model, "_for_audit")),
+            metric,
             **describe_features(features, model),
             evidence=gather_evidence(inferred, features, model),
-            notes=[*notes, *encoded.notices()],
+            notes=[*notes, *encoded.notices(), *gap_notices(encoded)],
             seed=draw_seed(random_state),
         )
     )

@@ -8,9 +8,12 @@ from scipy import sparse
 
 from .._learners.labels import Label
 from .._nuisance.bins import Bins, cell_counts
+from .._nuisance.bounded import Cells, Shift, deal
 from .._nuisance.cells import FEWEST_ROWS_A_CELL, CellScores
+from .._nuisance.dependence import Dependence, file_order, groups_that_count, of_errors
 
 _FEWEST_GROUPS_FOR_A_VARIANCE = 10
+_FEWEST_ROWS_EXPECTED = 3  # in a cell, for its being empty to mean something
 _SKEW_TERM = 0.65  # (2z² + 1) / 6z
 _PSEUDO_ROWS = 3.0  # about z², as in Agresti and Coull's interval
 
@@ -20,9 +23,11 @@ class Grid:
     label: Label
     nuisance_name: str
     bins: Bins
-    groups: np.ndarray | None  # numbered from 0; None if every row stands alone
+    given_groups: np.ndarray | None  # numbered from 0; None if every row stands alone
     weights: np.ndarray
     alone: dict[str, Bins]  # of single nuisance columns, which may hurt more than `bins`
+    n_tried: int = 1  # binnings, of which those are the most harmful
+    times: np.ndarray | None = None  # without them, the rows' own order stands for time
 
     @classmethod
     def of(
@@ -46,14 +51,27 @@ class Grid:
             alone,
         )
 
-    def least_favourable(self, row_scores: np.ndarray, metric: str) -> "Grid":
-        grids = [self, *(replace(self, nuisance_name=name, bins=bins) for name, bins in self.alone.items())]
-        return min(
-            grids,
-            key=lambda grid: (
-                CellScores.of(grid.label, grid.bins.codes, row_scores, metric, grid.weights).worst_case
-            ),
-        )
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        return None if self.given_groups is None else groups_that_count(self.given_groups, self.bins.codes)
+
+    @property
+    def n_groups(self) -> int | None:
+        """None also where a few duplicate rows are all that was grouped."""
+        groups = self.given_groups
+        return None if groups is None or groups.max() > 0.98 * len(groups) else int(groups.max() + 1)
+
+    @cached_property
+    def binnings(self) -> "dict[str, Grid]":
+        """This grid, and then the others."""
+        others = {name: replace(self, nuisance_name=name, bins=bins) for name, bins in self.alone.items()}
+        return {self.nuisance_name: self} | others
+
+    @cached_property
+    def table(self) -> Cells:
+        """With the strata at their shares of the rows."""
+        units = np.arange(len(self.label)) if self.groups is None else self.groups
+        return Cells(self.strata[0], self.bins, self.weights, self.totals.sum(axis=1), deal(units))
 
     @cached_property
     def strata(self) -> tuple[np.ndarray, list[str]]:
@@ -86,24 +104,35 @@ class Grid:
 
     @cached_property
     def units(self) -> np.ndarray:
-        """How many independent rows or groups each cell has."""
+        """How many rows or groups each cell has."""
+        return self.counts if self.groups is None else self.count_in_cells(self.groups)
+
+    @cached_property
+    def stratum_units(self) -> np.ndarray:
         if self.groups is None:
-            return self.counts
-        return self.by_group(np.ones(len(self.weights))).getnnz(axis=0).reshape(self.counts.shape)
+            return self.counts.sum(axis=1)
+        width = len(self.counts)
+        return np.bincount(np.unique(self.groups * width + self.strata[0]) % width)
 
     @property
     def gives_a_figure(self) -> bool:
         return bool(self.units.min() >= FEWEST_ROWS_A_CELL)
 
-    def by_group(self, values: np.ndarray) -> sparse.csr_matrix:
-        """Sums with a row for each group and a column for each cell."""
-        groups = np.arange(len(values)) if self.groups is None else self.groups
-        return sparse.csr_matrix((values, (groups, self.cells)), shape=(groups.max() + 1, self.counts.size))
+    def count_in_cells(self, clusters: np.ndarray) -> np.ndarray:
+        return self.by_cluster(np.ones(len(clusters)), clusters).getnnz(axis=0).reshape(self.counts.shape)
 
+    def by_cluster(self, values: np.ndarray, clusters: np.ndarray | None) -> sparse.csr_matrix:
+        """Sums with a row for each cluster and a column for each cell."""
+        clusters = np.arange(len(values)) if clusters is None else clusters
+        return sparse.csr_matrix(
+            (values, (clusters, self.cells)), shape=(clusters.max() + 1, self.counts.size)
+        )
+
+    @cached_property
     def coarser(self) -> "Grid | None":
         """Each class's usual bins against all its others: a question that many tiny cells can still answer."""
         is_rare = self.lift < 1
-        if self.bins.kind != "levels":
+        if self.bins.kind in ("ranges", "statistic"):
             # Ranges have an order, so go only as far in from a class's rarest as it takes to find rows.
             rarer = np.einsum("yab,yb->ya", self.lift[:, None, :] < self.lift[:, :, None], self.units)
             is_rare &= rarer < 2 * FEWEST_ROWS_A_CELL
@@ -116,8 +145,9 @@ class Grid:
 class Table:
     """One model's scores on a grid, with their sampling variances."""
 
-    def __init__(self, grid: Grid, row_scores: np.ndarray, metric: str) -> None:
-        self.grid, self.is_share = grid, metric.endswith("accuracy")
+    def __init__(self, grid: Grid, row_scores: np.ndarray, metric: str, allows_drift: bool = True) -> None:
+        self._metric, self._allows_drift = metric, allows_drift
+        self.grid, self.rows, self.is_share = grid, row_scores, metric.endswith("accuracy")
         self.floor, self.ceiling = (
             (0.0 if self.is_share else -np.inf),
             (0.0 if metric.startswith("neg") else 1.0),
@@ -125,52 +155,131 @@ class Table:
         self.scores = CellScores.of(grid.label, grid.bins.codes, row_scores, metric, grid.weights)
         self.filled = grid.counts > 0
         self.means = np.nan_to_num(self.scores.means)
-        deviations = row_scores - self.means.ravel()[grid.cells]
-        row_shares = grid.weights / grid.totals.ravel()[grid.cells]
-        # Each group's part in each cell's error.
-        self.errors = grid.by_group(row_shares * deviations)
+        self._deviations = row_scores - self.means.ravel()[grid.cells]
+        self._row_shares = grid.weights / grid.totals.ravel()[grid.cells]
 
-        spread = self._per_cell(row_shares * deviations**2)
-        size = self._effective_sizes(spread, 1 / np.where(self.filled, self._per_cell(row_shares**2), 1))
-        # A few pseudo-rows keep a tiny or a perfect cell from looking certain.
+    @cached_property
+    def shift(self) -> Shift:
+        """That of the bounded worst case."""
+        return replace(self.grid.table, shares=self.scores.shares).worst_shift(self.rows)
+
+    def ranked_at_other_times(self) -> float:
+        """The bounded worst case, with no run of neighbouring rows helping to rank its own cell."""
+        assert self.dependence.clusters is not None
+        cells = replace(self.grid.table, shares=self.scores.shares, parts=deal(self.dependence.clusters))
+        return cells.worst_shift(self.rows).value
+
+    @cached_property
+    def without_drift(self) -> "Table":
+        """As if the rows had no order: what is sure of the period that they cover."""
+        return Table(self.grid, self.rows, self._metric, False) if self.dependence.is_serial else self
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        grid = self.grid
+        order = None
+        if self._allows_drift:
+            order = file_order(self.rows, grid.cells) if grid.times is None else grid.times
+        return of_errors(self.rows, grid.cells, grid.strata[0], grid.groups, order)
+
+    @cached_property
+    def is_unknown(self) -> np.ndarray:
+        """The empty cells, but for those of levels so small that chance alone leaves them empty."""
+        grid = self.grid
+        expected = grid.units.sum(axis=0) * grid.stratum_units[:, None] / grid.stratum_units.sum()
+        by_chance = np.exp(-expected).sum(axis=1, keepdims=True)
+        are_too_many = (~self.filled).sum(axis=1, keepdims=True) > 2 * by_chance + 3
+        return ~self.filled & ((expected >= _FEWEST_ROWS_EXPECTED) | are_too_many)
+
+    @cached_property
+    def lowest(self) -> np.ndarray:
+        """For each stratum, how bad a cell without rows is taken to be. A loss has no floor, so the mean of the
+        stratum's worst twentieth stands in."""
         if self.is_share:
-            self.centres = (size * self.means + _PSEUDO_ROWS / 2) / (size + _PSEUDO_ROWS)
-            self.variances = self.centres * (1 - self.centres) / (size + _PSEUDO_ROWS)
-        else:
-            pooled = np.var(row_scores)
-            self.centres = self.means
-            self.variances = (size * spread + _PSEUDO_ROWS * pooled) / (size - 1 + _PSEUDO_ROWS) / size
-            # Losses are skewed, so a sample that misses the large ones looks both better and surer than it is.
-            # This is the first Cornish–Fisher term for a studentised mean, as a factor on the standard error.
-            skew = abs(np.mean(deviations**3)) / (np.mean(deviations**2) ** 1.5 + 1e-300)
-            self.variances *= np.square(1 + np.minimum(_SKEW_TERM * skew / np.sqrt(size), 1))
+            return np.zeros(len(self.means))
+        own = (self.rows[self.grid.strata[0] == stratum] for stratum in range(len(self.means)))
+        return np.array([rows[rows <= np.quantile(rows, 0.05)].mean() for rows in own])
+
+    @cached_property
+    def within(self) -> np.ndarray:
+        """For each stratum, the variance of a row's score about its cell's true one."""
+        counts = self.grid.counts
+        squares = self._per_cell(np.square(self._deviations)).sum(axis=1)
+        prior = 0.25 if self.is_share else np.var(self.rows)
+        return (squares + prior) / ((counts - 1).clip(0).sum(axis=1) + 1)
+
+    @cached_property
+    def _spread(self) -> np.ndarray:
+        return self._per_cell(self._row_shares * self._deviations**2)
+
+    @cached_property
+    def errors(self) -> sparse.csr_matrix:
+        """Each cluster's part in each cell's error."""
+        return self.errors_in(self.dependence.clusters)
+
+    def errors_in(self, clusters: np.ndarray | None) -> sparse.csr_matrix:
+        return self.grid.by_cluster(self._row_shares * self._deviations, clusters)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each cell's effective rows: between the number of clusters, if their rows agree, and that of rows."""
+        grid, dependence, shape = self.grid, self.dependence, self.means.shape
+        of_rows = 1 / np.where(self.filled, self._per_cell(self._row_shares**2), 1)
+        if dependence.clusters is None:
+            return of_rows
+
+        def of_whole(clusters: np.ndarray | None) -> np.ndarray:
+            squares = _column_squares(grid.by_cluster(self._row_shares, clusters)).reshape(shape)
+            return np.minimum(1 / np.where(self.filled, squares, 1), of_rows)
+
+        of_clusters, units = of_whole(dependence.clusters), grid.count_in_cells(dependence.clusters)
+        # The clusters' own sums miss the error of one that is so large that it sets its cell's mean.
+        levels = (dependence, *dependence.nested)
+        modelled = of_rows / (
+            1 + sum(each.correlation * (of_rows / of_whole(each.clusters) - 1) for each in levels)
+        )
+        clustered = _column_squares(self.errors).reshape(shape) * units / np.maximum(units - 1, 1)
+        is_measured = (units >= _FEWEST_GROUPS_FOR_A_VARIANCE) & (clustered > 1e-15)
+        measured = np.clip(self._spread / np.where(is_measured, clustered, 1), of_clusters, of_rows)
+        unmeasured = of_rows if grid.groups is None else of_whole(grid.groups)
+        return np.minimum(modelled, np.where(is_measured, measured, unmeasured))
+
+    # A few pseudo-rows keep a tiny or a perfect cell from looking certain.
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        if not self.is_share:
+            return self.means
+        return (self.sizes * self.means + _PSEUDO_ROWS / 2) / (self.sizes + _PSEUDO_ROWS)
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        size = self.sizes
+        if self.is_share:
+            return self.centres * (1 - self.centres) / (size + _PSEUDO_ROWS)
+        variances = (
+            (size * self._spread + _PSEUDO_ROWS * np.var(self.rows)) / (size - 1 + _PSEUDO_ROWS) / size
+        )
+        # Losses are skewed, so a sample that misses the large ones looks both better and surer than it is.
+        # This is the first Cornish–Fisher term for a studentised mean, as a factor on the standard error.
+        skew = abs(np.mean(self._deviations**3)) / (np.mean(self._deviations**2) ** 1.5 + 1e-300)
+        return variances * np.square(1 + np.minimum(_SKEW_TERM * skew / np.sqrt(size), 1))
 
     def _per_cell(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.grid.cells, values, self.means.size).reshape(self.means.shape)
 
-    def _effective_sizes(self, spread: np.ndarray, of_rows: np.ndarray) -> np.ndarray:
-        """Between the number of groups, if their rows agree, and that of rows, if they are unrelated."""
-        if self.grid.groups is None:
-            return of_rows
-        shares = self.grid.by_group(self.grid.weights / self.grid.totals.ravel()[self.grid.cells])
-        of_groups = 1 / np.where(self.filled, _column_squares(shares).reshape(spread.shape), 1)
-        units = self.grid.units
-        clustered = _column_squares(self.errors).reshape(spread.shape) * units / np.maximum(units - 1, 1)
-        is_measured = (units >= _FEWEST_GROUPS_FOR_A_VARIANCE) & (clustered > 1e-15)
-        measured = spread / np.where(is_measured, clustered, 1)
-        return np.where(is_measured, np.clip(measured, np.minimum(of_groups, of_rows), of_rows), of_groups)
-
     def inflation(self, mix: np.ndarray) -> float:
-        """How much the variance of Σ mix · means grows because groups span several cells."""
-        if self.grid.groups is None:
+        """How much the variance of Σ mix · means grows because clusters span several cells."""
+        if self.dependence.clusters is None:
             return 1.0
         apart = np.square(mix.ravel()) @ _column_squares(self.errors)
         return max(1.0, float(np.square(self.errors @ mix.ravel()).sum() / apart)) if apart > 1e-15 else 1.0
 
     def correlations(self, other: "Table") -> np.ndarray:
         """Of each cell's error with the other model's."""
-        products = np.asarray(self.errors.multiply(other.errors).sum(axis=0)).ravel()
-        scale = np.sqrt(_column_squares(self.errors) * _column_squares(other.errors))
+        ours, theirs = (table.errors_in(self.grid.groups) for table in (self, other))
+        products = np.asarray(ours.multiply(theirs).sum(axis=0)).ravel()
+        scale = np.sqrt(_column_squares(ours) * _column_squares(theirs))
         return (products / np.where(scale > 0, scale, 1)).clip(-1, 1).reshape(self.means.shape)
 
 

@@ -10,29 +10,39 @@ from scipy.stats import norm
 from .grid import Table
 from .summary import CONFIDENCE, Estimate, WorstCase
 
-_TAIL = (1 - CONFIDENCE) / 2
-_Z = float(norm.isf(_TAIL))
+TAIL = (1 - CONFIDENCE) / 2
+Z = float(norm.isf(TAIL))
+MOST_UNKNOWN = 0.1  # the share of a shift that may lie in empty cells, for its score to be a figure
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 4000, 100, 1_000_000
 
 
-def _estimate(table: Table, value: float, low: float, high: float) -> Estimate:
+def estimate(table: Table, value: float, low: float, high: float) -> Estimate:
     low, high = max(min(low, value), table.floor), min(max(high, value), table.ceiling)
     return {"value": float(value), "low": float(low) if np.isfinite(low) else None, "high": float(high)}
 
 
-def mixture(table: Table, mix: np.ndarray) -> Estimate:
-    """Σ mix · cell means."""
-    centre = float(np.vdot(mix, table.centres))
-    value = float(np.vdot(mix, table.means))
-    margin = _Z * np.sqrt(np.vdot(mix**2, table.variances) * table.inflation(mix))
+def mixture(table: Table, shift: np.ndarray) -> Estimate:
+    """The score if each stratum had these shares of the bins.
+
+    The value is over the cells that have rows. The others widen the interval by their share.
+    """
+    shares, known = table.scores.shares, (shift * table.filled).sum(axis=1)
+    mix = shares[:, None] * shift * table.filled
+    value = float(np.vdot(mix / known[:, None], table.means))
+    margin = Z * np.sqrt(np.vdot(mix**2, table.variances) * table.inflation(mix))
     # Over many small cells the pseudo-rows' pull adds up, while the error does not.
-    centre = float(np.clip(centre, value - margin / 2, value + margin / 2))
-    return _estimate(table, value, centre - margin, centre + margin)
+    mean = float(np.vdot(mix, table.means))
+    centre = float(np.clip(np.vdot(mix, table.centres), mean - margin / 2, mean + margin / 2))
+    if table.filled.all():
+        return estimate(table, value, centre - margin, centre + margin)
+    unknown = shares * (1 - known)
+    low, high = centre - margin + unknown @ table.lowest, centre + margin + unknown.sum() * table.ceiling
+    return {**estimate(table, value, low, high), "is_figure": bool(unknown.sum() <= MOST_UNKNOWN)}
 
 
 def cell(table: Table, at: tuple[int, int]) -> Estimate:
-    margin = _Z * np.sqrt(table.variances[at])
-    return _estimate(table, table.means[at], table.centres[at] - margin, table.centres[at] + margin)
+    margin = Z * np.sqrt(table.variances[at])
+    return estimate(table, table.means[at], table.centres[at] - margin, table.centres[at] + margin)
 
 
 def worst_mix(table: Table) -> np.ndarray:
@@ -42,12 +52,16 @@ def worst_mix(table: Table) -> np.ndarray:
     return mix
 
 
-def worst_case(table: Table) -> WorstCase:
+def worst_case(table: Table, n_tried: int = 1) -> WorstCase:
+    """`n_tried` is the number of binnings of which this one looked worst."""
     variances = table.variances * table.inflation(worst_mix(table))
-    estimate = _estimate(
-        table, table.scores.worst_case, _lower_bound(table, variances), _upper_bound(table, variances)
+    bounds = estimate(
+        table,
+        table.scores.worst_case,
+        _lower_bound(table, variances),
+        _upper_bound(table, variances, n_tried),
     )
-    return {**estimate, "is_figure": table.grid.gives_a_figure}
+    return {**bounds, "is_figure": table.grid.gives_a_figure}
 
 
 def _lower_bound(table: Table, variances: np.ndarray) -> float:
@@ -66,20 +80,21 @@ def _lower_bound(table: Table, variances: np.ndarray) -> float:
         return table.floor
     ends = [np.sqrt(np.sum(shares[:, 0] ** 2 * pick(variances, axis=1))) + 1e-12 for pick in (np.min, np.max)]
     return max(
-        float((shares * means - _Z * shares**2 * variances / (2 * tau)).min(axis=1).sum() - _Z * tau / 2)
+        float((shares * means - Z * shares**2 * variances / (2 * tau)).min(axis=1).sum() - Z * tau / 2)
         for tau in np.geomspace(ends[0], ends[1], 25)
     )
 
 
-def _upper_bound(table: Table, variances: np.ndarray) -> float:
+def _upper_bound(table: Table, variances: np.ndarray, n_tried: int = 1) -> float:
     """Raise every cell by c standard errors, with c large enough even if all cells tie."""
     errors, shares = np.sqrt(variances), table.scores.shares
     noise = np.where(table.filled, _draws(table, np.random.default_rng(0)) * errors, np.inf)
 
     def shortfall(c: float) -> float:
-        return float(np.quantile((noise + c * errors).min(axis=2) @ shares, _TAIL))
+        return float(np.quantile((noise + c * errors).min(axis=2) @ shares, TAIL))
 
-    c = brentq(shortfall, 0, 8, xtol=0.01) if shortfall(0) < 0 < shortfall(8) else _Z
+    c = brentq(shortfall, 0, 8, xtol=0.01) if shortfall(0) < 0 < shortfall(8) else Z
+    c += norm.isf(TAIL / n_tried) - Z
     raised = np.minimum(np.maximum(table.means, table.centres) + c * errors, table.ceiling)
     return float(np.where(table.filled, raised, np.inf).min(axis=1) @ shares)
 
@@ -105,7 +120,7 @@ def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
             [(drawn * today).sum(axis=2) @ shares, np.where(table.filled, drawn, np.inf).min(axis=2) @ shares]
         )
     values = (ours.scores.today - plain.scores.today, ours.scores.worst_case - plain.scores.worst_case)
-    low, high = np.quantile(np.subtract(figures[0], figures[1]), [_TAIL, 1 - _TAIL], axis=1)
+    low, high = np.quantile(np.subtract(figures[0], figures[1]), [TAIL, 1 - TAIL], axis=1)
     own, other = (table.variances * table.inflation(worst_mix(table)) for table in (ours, plain))
     unpaired = _upper_bound(ours, own) - _lower_bound(plain, other)
     high[1] = max(high[1], min(_most_gain(ours, plain, correlations), unpaired))
@@ -119,11 +134,11 @@ def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
 def _most_gain(ours: Table, plain: Table, correlations: np.ndarray) -> float:
     """Our worst case is at most our score in the plain model's worst cells, whichever those truly are."""
     own, other = np.sqrt(ours.variances), np.sqrt(plain.variances)
-    ceiling = np.where(plain.filled, plain.means + _Z * other, np.inf).min(axis=1, keepdims=True)
-    may_be_worst = plain.filled & (plain.means - _Z * other <= ceiling)
+    ceiling = np.where(plain.filled, plain.means + Z * other, np.inf).min(axis=1, keepdims=True)
+    may_be_worst = plain.filled & (plain.means - Z * other <= ceiling)
     differences = np.where(may_be_worst, ours.means - plain.means, -np.inf).max(axis=1)
     variances = np.where(may_be_worst, own**2 + other**2 - 2 * correlations * own * other, 0).max(axis=1)
     shares = ours.scores.shares
     return float(
-        shares @ differences + _Z * np.sqrt(shares**2 @ variances * plain.inflation(worst_mix(plain)))
+        shares @ differences + Z * np.sqrt(shares**2 @ variances * plain.inflation(worst_mix(plain)))
     )

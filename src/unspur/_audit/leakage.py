@@ -39,7 +39,7 @@ def measure_leakage(
             observed, permuted = observed + float(information(table)), permuted + information(drawn)
     p_value = (1 + int(np.count_nonzero(permuted >= observed - 1e-9))) / (1 + n_permutations)
     # The bins were the least favourable of several.
-    p_value = min(1.0, p_value * (1 + len(grid.alone)))
+    p_value = min(1.0, p_value * grid.n_tried)
     return {
         "dependence": explained_share(tables, observed, float(permuted.mean())),
         "p_value": float(p_value),

@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
@@ -18,15 +19,27 @@ class Report:
     fitted estimator's `audit_`.
     """
 
-    def __init__(self, summary: Summary) -> None:
-        self._summary = summary
+    def __init__(self, summary: Summary, models: Mapping[str, Any] | None = None) -> None:
+        self._summary, self._models = summary, dict(models or {})
+
+    @property
+    def models(self) -> dict[str, Any]:
+        """From a comparison, the fitted "plain", "reweighted" and "NuRD" models. Each predicts, saves, audits and
+        exports like any other. Empty for an audit."""
+        return dict(self._models)
+
+    @property
+    def recommended(self) -> str | None:
+        """From a comparison, the key in `models` of the one to use. None for an audit."""
+        comparison = self._summary["comparison"]
+        return None if comparison is None else comparison["recommended"]
 
     @property
     def verdict(self) -> str:
-        """From an audit "holds" or "leans on the nuisance"; from a comparison "switch" or "keep the plain
-        model"; from either "too few rows to tell". For an inferred nuisance the first four become "holds if this
-        is the only shortcut", "leans if this is a shortcut", "switch if this is a shortcut" and "keep the plain
-        model if this is the only shortcut"."""
+        """From an audit "holds", "leans on the nuisance" or "no better than guessing"; from a comparison "switch"
+        or "keep the plain model"; from either "too few rows to tell". For an inferred nuisance there are instead
+        "holds if this is the only shortcut", "leans if this is a shortcut", "switch if this is a shortcut" and
+        "keep the plain model if this is the only shortcut"."""
         return self._summary["verdict"]["code"]
 
     @property
@@ -36,7 +49,8 @@ class Report:
 
     @property
     def worst_case(self) -> float:
-        """Over the cells that have rows. With an empty or a tiny cell, go by `interval`."""
+        """Unbounded, over the cells that have rows. With an empty or a tiny cell, go by `interval`, or by the
+        bounded worst case in `to_frame()`."""
         return self._summary["model"]["worst_case"]["value"]
 
     @property
@@ -50,7 +64,7 @@ class Report:
         return dict(copy.deepcopy(self._summary))
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each model: its score today, with no association, reversed, and in the worst case."""
+        """A row for each model: its score today, with no association, reversed, and in both worst cases."""
         comparison = self._summary["comparison"]
         models = comparison["models"] if comparison else [self._summary["model"]]
         rows = {
@@ -58,6 +72,9 @@ class Report:
                 **{when: model[when]["value"] for when in ("today", "independent", "reversed", "worst_case")},
                 "worst_case_low": model["worst_case"]["low"],
                 "worst_case_high": model["worst_case"]["high"],
+                "bounded_worst_case": model["bounded_worst_case"]["value"],
+                "bounded_worst_case_low": model["bounded_worst_case"]["low"],
+                "bounded_worst_case_high": model["bounded_worst_case"]["high"],
             }
             for model in models
         }

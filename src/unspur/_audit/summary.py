@@ -14,10 +14,10 @@ class Estimate(TypedDict):
     value: float
     low: float | None  # None where the score has no bound on that side
     high: float | None
+    is_figure: NotRequired[bool]  # False if it rests on empty or tiny cells: show the range, not the value
 
 
-class WorstCase(Estimate):
-    is_figure: bool  # False if a cell is empty or tiny: show the range, not the value
+WorstCase = Estimate  # always with `is_figure`
 
 
 class CurvePoint(Estimate):
@@ -30,6 +30,7 @@ class Cell(TypedDict):
     rows: int
     score: Estimate | None  # None in an empty cell
     is_worst: bool  # the lowest of its class
+    bounded_share: float  # of its class, in the bounded worst case
     examples: NotRequired[list[str]]  # a few of its images, as data URIs
 
 
@@ -40,11 +41,23 @@ class Scores(TypedDict):
     today: Estimate
     independent: Estimate
     reversed: Estimate
+    bounded_worst_case: WorstCase  # no level grows past five times its share
     worst_case: WorstCase
     # Given where the worst case is only a range: each class at its usual nuisance values, or at all the others.
     coarse_worst_case: WorstCase | None
     curve: list[CurvePoint]  # from a relative association of 1 down to -1
     cells: list[Cell]  # each label in turn, with each nuisance bin in turn
+
+
+BOUNDED, UNBOUNDED, COARSE = "bounded worst case", "worst case", "coarse worst case"
+
+
+def deciding(model: Scores) -> tuple[str, WorstCase]:
+    """The worst case that leads a report, with its name: the bounded one, unless that is only a range."""
+    bounded, coarse = model["bounded_worst_case"], model["coarse_worst_case"]
+    if not bounded["is_figure"] and coarse is not None and coarse["is_figure"]:
+        return COARSE, coarse
+    return UNBOUNDED if bounded == model["worst_case"] else BOUNDED, bounded
 
 
 class Data(TypedDict):
@@ -56,8 +69,9 @@ class Data(TypedDict):
     labels: list[str]  # classes, or ranges of the values
     nuisance: str
     nuisance_bins: list[str]
-    binning: Literal["levels", "ranges", "statistic"]
+    binning: Literal["levels", "ranges", "statistic", "pairs", "finer"]
     effective_sample_size: float
+    design_effect: float  # by which rows that err together have lowered it
     empty_cells: int
     smallest_cell: int  # of those that have rows
 
@@ -107,16 +121,32 @@ class Bound(TypedDict):
 class StrengthPoint(TypedDict):
     strength: float
     today: float
+    bounded_worst_case: float
     worst_case: float
 
 
 class Comparison(TypedDict):
-    models: list[Scores]  # "plain", "reweighted", "subsampled" and "NuRD", or just the first and last
+    models: list[Scores]  # "plain", "reweighted", perhaps "subsampled", and "NuRD"
+    recommended: str  # "plain", "reweighted" or "NuRD"
     gain_today: Estimate  # NuRD less plain
+    gain_bounded_worst_case: Estimate
     gain_worst_case: Estimate
-    is_coarse: bool  # whether that gain, and the trade-off, are in the coarse worst case
+    is_coarse: bool  # whether that gain, and the trade-off's `worst_case`, are in the coarse worst case
+    as_predicted: "dict[str, AsPredicted | None]"  # of each model
     strength: float  # that NuRD took
     trade_off: list[StrengthPoint]  # may be empty
+
+
+class AsPredicted(TypedDict):
+    """The balanced accuracy of the most probable classes, which are not those that the other scores take."""
+
+    model: str
+    is_ours: bool  # whether they are what an unspur model's `predict` gives
+    today: float
+    bounded_worst_case: float
+    label: str  # the class of which they find the smallest share
+    found: int
+    rows: int
 
 
 class Example(TypedDict):
@@ -163,10 +193,11 @@ class Shortcut(TypedDict):
 Code = Literal[
     "leans on the nuisance",  # from an audit
     "holds",
+    "no better than guessing",
     "switch",  # from a comparison
     "keep the plain model",
     "too few rows to tell",  # from either
-    "leans if this is a shortcut",  # in place of the first four, if the nuisance was inferred
+    "leans if this is a shortcut",  # in place of leans, holds, switch and keep, if the nuisance was inferred
     "holds if this is the only shortcut",
     "switch if this is a shortcut",
     "keep the plain model if this is the only shortcut",
@@ -194,6 +225,7 @@ class Summary(TypedDict):
     metric: Metric
     data: Data
     model: Scores  # the audited one; in a comparison, NuRD
+    as_predicted: AsPredicted | None  # of the audited or the recommended model, where it differs
     constant_worst_case: float  # the worst case of the best constant prediction
     calibration: Calibration | None  # None for bare classes
     leakage: Leakage

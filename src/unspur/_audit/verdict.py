@@ -1,12 +1,21 @@
 """The verdict and its price, in plain words."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from .grid import FEWEST_ROWS_A_CELL
-from .summary import Code, Comparison, Data, Metric, Scores, Verdict, WorstCase
+import numpy as np
+from scipy.stats import binom
+
+from .bounded import WeakCell, doubtful_cell, surely_bad_cell
+from .choice import Choice
+from .grid import FEWEST_ROWS_A_CELL, Table
+from .scored import Scored
+from .summary import COARSE, Code, Comparison, Data, Estimate, Metric, Scores, Verdict, WorstCase, deciding
 
 # In the metric's unit: points of accuracy, R², nats, or the label's variance.
-_WORTH_A_WORD, _WORTH_A_SWITCH, _LARGE = 0.02, 0.03, 0.10
+_WORTH_A_WORD, _LARGE = 0.02, 0.10
+_LARGE_CLASS = 0.04  # of the score
 
 _IF_INFERRED: dict[Code, tuple[Code, str]] = {
     "leans on the nuisance": (
@@ -14,7 +23,7 @@ _IF_INFERRED: dict[Code, tuple[Code, str]] = {
         "The model leans on this, which may be a shortcut",
     ),
     "holds": ("holds if this is the only shortcut", "The model holds if this is the only shortcut"),
-    "switch": ("switch if this is a shortcut", "Switch to the NuRD model if this is a shortcut"),
+    "switch": ("switch if this is a shortcut", "{} if this is a shortcut"),
     "keep the plain model": (
         "keep the plain model if this is the only shortcut",
         "Keep the plain model if this is the only shortcut",
@@ -28,11 +37,11 @@ def _plain(code: Code, headline: str, reason: str) -> Verdict:
 
 def conditional(verdict: Verdict) -> Verdict:
     """An audit on an inferred nuisance is circular: real signal that is learned first gives the same figures."""
-    code, headline = _IF_INFERRED.get(verdict["code"], (verdict["code"], verdict["headline"]))
+    code, headline = _IF_INFERRED.get(verdict["code"], (verdict["code"], "{}"))
     return {
         "code": code,
         "is_conditional": True,
-        "headline": headline,
+        "headline": headline.format(verdict["headline"]),
         "reason": f"{verdict['reason']} This verdict is conditional: the nuisance was inferred, and real signal "
         "would give the same figures. Judge what was taken for the shortcut.",
     }
@@ -46,8 +55,8 @@ class Judge:
     unit: float
 
     def falls(self, model: Scores) -> bool:
-        """Whether the worst case is surely below today's score."""
-        high = self._best_known(model)["high"]
+        """Whether the bounded worst case is surely below today's score."""
+        high = deciding(model)[1]["high"]
         return high is not None and high < self._below_today(model, _WORTH_A_WORD)
 
     def _below_today(self, model: Scores, margin: float) -> float:
@@ -55,75 +64,160 @@ class Judge:
         today = model["today"]["value"]
         return today - margin * max(self.unit, self.constant_worst_case - today)
 
-    def of_one(self, model: Scores, leaks: bool) -> Verdict:
-        worst, name = self._best_known(model), self.data["nuisance"]
+    def of_one(self, scored: Scored, model: Scores, leaks: bool) -> Verdict:
+        (kind, worst), name = deciding(model), self.data["nuisance"]
         today, far_below = self._score(model["today"]["value"]), self._below_today(model, _LARGE)
         figures = f"Its {self.metric['words']} is {today} on data like today's, and {self._worst(model)}."
         if len(self.data["nuisance_bins"]) == 1:
             return self._nothing_to_shift()
-        if self.falls(model) or (leaks and worst["is_figure"] and worst["value"] < far_below):
-            reason = figures + self._floor(worst)
-            return _plain("leans on the nuisance", f"The model leans on {name}", reason)
-        if not worst["is_figure"] or worst["low"] is None or worst["low"] < far_below:
-            return self._too_few(figures, worst)
+        falls = self.falls(model) or (leaks and worst["is_figure"] and worst["value"] < far_below)
+        bad = self._first_cell(scored, surely_bad_cell)
+        if falls or bad:
+            where = f" It fails {self._cell(bad)}." if bad else ""
+            is_named = falls and self.data["binning"] != "statistic"
+            on = name if is_named or bad is None else bad.nuisance
+            return _plain(
+                "leans on the nuisance", f"The model leans on {on}", figures + where + self._floor(worst)
+            )
+        if guessing := self._guessing(scored, model):
+            return guessing
+        doubtful = self._first_cell(scored, doubtful_cell)
+        is_unsure = not worst["is_figure"] or worst["low"] is None or worst["low"] < far_below
+        if doubtful and (not is_unsure or doubtful.score < doubtful.elsewhere - 2 * _LARGE * self.unit):
+            units = "groups" if self.data["groups"] else "rows"
+            doubt = f"It may fail {self._cell(doubtful)}. More {units} in that cell would settle it."
+            return _plain("too few rows to tell", "Too few rows to tell", f"{figures} {doubt}")
+        if is_unsure:
+            room = max(worst["value"] - far_below, self._below_today(model, _WORTH_A_WORD) - worst["value"])
+            return self._too_few(figures, model, worst, room)
         aside = f" Its predictions do follow {name} a little, at small cost." if leaks else ""
-        reason = figures + aside + self._floor(worst)
-        shifts = f"when {name} shifts" if worst is model["worst_case"] else f"under coarse shifts of {name}"
-        headline = f"The model holds {shifts}"
-        return _plain("holds", headline, reason)
+        shifts = f"under coarse shifts of {name}" if kind == COARSE else f"when {name} shifts"
+        return _plain("holds", f"The model holds {shifts}", figures + aside + self._floor(worst))
+
+    @property
+    def _guess(self) -> float:
+        """The share of a class that a guess gets right."""
+        return 1 / len(self.data["labels"])
+
+    def _first_cell(
+        self, scored: Scored, find: Callable[[Table, float, float, int], WeakCell | None]
+    ) -> WeakCell | None:
+        """On the binning that the report shows, or else on any other. The statistic's bins name no column."""
+        tables = [scored.table, *map(scored.on, scored.whole.binnings.values())]
+        tables.sort(key=lambda table: table.grid.bins.kind == "statistic")
+        found = (find(table, _LARGE * self.unit, self._guess, scored.whole.n_tried) for table in tables)
+        return next(filter(None, found), None)
+
+    def weak_cell_notes(self, scored: Scored) -> list[str]:
+        cell = self._first_cell(scored, surely_bad_cell)
+        return [] if cell is None else [f"The {scored.name} model is still weak {self._cell(cell)}."]
+
+    def _cell(self, cell: WeakCell) -> str:
+        return (
+            f"where {self.data['label']}={cell.label} and {cell.nuisance}={cell.level}: {self._score(cell.score)} "
+            f"in {cell.rows:,} rows, against {self._score(cell.elsewhere)} elsewhere"
+        )
+
+    def _guessing(self, scored: Scored, model: Scores) -> Verdict | None:
+        """A model without skill has nothing to lose in a shift, which is no reason to trust it."""
+        today, constant = model["today"], self.constant_worst_case
+        low, high = -np.inf if today["low"] is None else today["low"], today["high"]
+        assert high is not None
+        # Twice the interval's margin, so that a lucky run of guesses is not taken for skill.
+        has_skill = (
+            2 * low - today["value"] > constant and today["value"] > constant + _WORTH_A_WORD * self.unit / 2
+        )
+        if not has_skill and high < constant + _LARGE * self.unit:
+            return _plain(
+                "no better than guessing",
+                "The model is no better than guessing",
+                f"Its {self.metric['words']} is {self._score(today['value'])} on data like today's, and predicting "
+                f"without features gives {self._score(constant)}. There is nothing for a shift to take away: "
+                "improve the model first.",
+            )
+        strata, names = scored.whole.strata
+        rows, right = np.bincount(strata), np.bincount(strata, scored.rows)
+        is_missed = (scored.table.scores.shares >= _LARGE_CLASS) & (
+            binom.cdf(right, rows, rows / rows.sum() / 2) < 0.05
+        )
+        if not self.metric["is_share"] or not is_missed.any():
+            return None
+        missed = int(is_missed.argmax())
+        return _plain(
+            "no better than guessing",
+            f"The model is no better than guessing where {self.data['label']}={names[missed]}",
+            f"It gets {right[missed]:,.0f} of those {rows[missed]:,} rows right, whatever {self.data['nuisance']} "
+            "is. Mend that before you ask how it holds.",
+        )
 
     def _nothing_to_shift(self) -> Verdict:
         reason = f"{self.data['nuisance']} is constant here, or says nothing of the label. Name one column that varies."
         return _plain("too few rows to tell", "No shift can be scored", reason)
 
-    def of_comparison(self, comparison: Comparison, plain_leaks: bool) -> Verdict:
-        gain, worst = comparison["gain_worst_case"], self._best_known(comparison["models"][-1])
+    def of_comparison(self, comparison: Comparison, choice: Choice) -> Verdict:
+        models = {model["name"]: model for model in comparison["models"]}
+        plain, other, gain = models["plain"], models[choice.challenger], choice.gain
         assert gain["low"] is not None and gain["high"] is not None
-        where = "under a coarse shift" if comparison["is_coarse"] else "in the worst case"
-        today = self._change(comparison["gain_today"]["value"], " points")
-        price = f"NuRD's {self.metric['words']} is {today} on data like today's, and"
-        exact = f"{price} {self._change(gain['value'])} {where}."
-        if worst["is_figure"] and gain["low"] > 0 and gain["value"] >= _WORTH_A_WORD * self.unit:
-            return _plain("switch", "Switch to the NuRD model", exact + self._floor(worst))
-        if comparison["is_coarse"] and plain_leaks:
-            # The coarse question is the milder one, so passing it does not clear the plain model.
-            doubt = (
-                f"But the plain model follows {self.data['nuisance']}, and stronger shifts cannot be scored."
-            )
-            return self._too_few(f"{exact} {doubt}", comparison["models"][-1]["worst_case"])
-        if worst["is_figure"] and gain["high"] < _WORTH_A_SWITCH * self.unit:
-            reason = f"{exact} It gains too little to be worth a change."
-            return _plain("keep the plain model", "Keep the plain model", reason)
-        if not worst["is_figure"]:
-            return self._too_few(f"{price} its gain {where} cannot be measured.", worst)
-        return self._too_few(
-            f"{price} between {self._change(gain['low'])} and {self._change(gain['high'])} {where}.", worst
+        where = "under a coarse shift" if choice.is_coarse else f"in the {deciding(plain)[0]}"
+        owner = "NuRD's" if choice.challenger == "NuRD" else "The reweighted model's"
+        today = self._change(other["today"]["value"] - plain["today"]["value"], " points")
+        price = f"{owner} {self.metric['words']} is {today} on data like today's, and"
+        exact, floor = (
+            f"{price} {self._change(gain['value'])} {where}.",
+            self._floor(deciding(models[choice.recommended])[1]),
         )
+        between = f"between {self._change(gain['low'])} and {self._change(gain['high'])}"
+        if not choice.is_decided:
+            meanwhile = f" Until then, the {choice.recommended} model is the better bet."
+            if choice.is_coarse and choice.is_sure:
+                doubt = f"But the plain model follows {self.data['nuisance']}, and stronger shifts cannot be scored."
+                return self._too_few(f"{exact} {doubt}", other, other["bounded_worst_case"], 0, meanwhile)
+            if not deciding(plain)[1]["is_figure"]:
+                unknown = f"{price} its gain {where} cannot be measured."
+                return self._too_few(unknown, plain, deciding(plain)[1], 0, meanwhile)
+            room = max(abs(gain["value"]), 2 * _WORTH_A_WORD * self.unit)
+            return self._too_few(f"{price} {between} {where}.", plain, gain, room, meanwhile)
+        if choice.recommended != "plain":
+            doubt = "" if choice.is_sure else f" That gain is likely, not sure: it lies {between}."
+            return _plain("switch", f"Switch to the {choice.recommended} model", exact + doubt + floor)
+        why = (
+            "It gains too little to be worth a change."
+            if choice.is_sure
+            else f"No gain is shown: it lies {between}."
+        )
+        return _plain("keep the plain model", "Keep the plain model", f"{exact} {why}{floor}")
 
-    @staticmethod
-    def _best_known(model: Scores) -> WorstCase:
-        coarse = model["coarse_worst_case"]
-        return coarse if coarse is not None and coarse["is_figure"] else model["worst_case"]
-
-    def _too_few(self, figures: str, worst: WorstCase) -> Verdict:
-        if worst["is_figure"]:
-            cause = "More rows that go against the usual pattern would settle it."
+    def _too_few(
+        self, figures: str, model: Scores, estimate: Estimate, room: float, then: str = ""
+    ) -> Verdict:
+        """`room` is how far the interval may reach from its value, for a verdict."""
+        units = "groups" if self.data["groups"] else "rows"
+        fewest = min(model["cells"], key=lambda cell: cell["rows"] / (cell["bounded_share"] + 0.1))
+        cell = f"{self.data['label']}={fewest['label']} and {self.data['nuisance']}={fewest['nuisance']}"
+        sizes = Counter[str]()
+        for each in model["cells"]:
+            sizes[each["label"]] += each["rows"]
+        rarest, rows = sizes.most_common()[-1]
+        if rows < FEWEST_ROWS_A_CELL and self.data["task"] == "classification":
+            cause = f"{self.data['label']}={rarest} has only {rows} of the rows. Add more, or merge or drop that class."
+        elif estimate.get("is_figure", True) and estimate["low"] is not None and room > 0:
+            times = max(2, np.ceil(((estimate["value"] - estimate["low"]) / room) ** 2))
+            cause = f"About {times:.0f} times as many {units} should settle it; those with {cell} help most."
         elif self.data["empty_cells"]:
             cause = "Some pairs of label and nuisance have no row at all. Add some, or merge levels."
         else:
-            units = "groups" if self.data["groups"] else "rows"
-            cause = f"A figure needs {FEWEST_ROWS_A_CELL} {units} in every pair of label and nuisance."
-        return _plain("too few rows to tell", "Too few rows to tell", f"{figures} {cause}")
+            cause = f"A figure needs {FEWEST_ROWS_A_CELL} {units} in each cell, and {cell} has too few."
+        return _plain("too few rows to tell", "Too few rows to tell", f"{figures} {cause}{then}")
 
     def _worst(self, model: Scores) -> str:
-        worst = self._best_known(model)
-        if worst is not model["worst_case"]:
+        kind, worst = deciding(model)
+        if kind == COARSE:
             return f"{self._score(worst['value'])} under a coarse shift; finer ones can be worse"
         if worst["is_figure"]:
-            return f"{self._score(worst['value'])} in the worst case"
+            return f"{self._score(worst['value'])} in the {kind}"
         if worst["low"] is None:
-            return f"at most {self._score(worst['high'])} in the worst case"
-        return f"between {self._score(worst['low'])} and {self._score(worst['high'])} in the worst case"
+            return f"at most {self._score(worst['high'])} in the {kind}"
+        return f"between {self._score(worst['low'])} and {self._score(worst['high'])} in the {kind}"
 
     def _floor(self, worst: WorstCase) -> str:
         above = (worst["value"] - self.constant_worst_case) / self.unit

@@ -24,6 +24,13 @@ class Learner(StrEnum):
     network = "network"
 
 
+class Kept(StrEnum):
+    nurd = "nurd"
+    reweighted = "reweighted"
+    plain = "plain"
+    best = "best"
+
+
 def _method(meaning: str, *flags: str, **settings: Any) -> Any:
     return Option(*flags, help=meaning, rich_help_panel="Method", **settings)
 
@@ -34,9 +41,7 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
     report: Annotated[
         Path | None,
-        Option(
-            metavar="HTML", help="Compare with reweighting and subsampling too, and write it as one page."
-        ),
+        Option(metavar="HTML", help="Compare with subsampling too, and write the comparison as one page."),
     ] = None,
     label: column_options.Label = None,
     nuisance: column_options.Nuisance = None,
@@ -50,6 +55,13 @@ def fit(
     image: image_options.Image = None,
     image_root: image_options.ImageRoot = None,
     image_size: image_options.ImageSize = None,
+    method: Annotated[
+        Kept,
+        _method(
+            "The model to save: nurd, reweighted, plain, or best for the one that the comparison recommends.",
+            metavar="NAME",
+        ),
+    ] = Kept.nurd,
     keep_nuisance: Annotated[
         bool, _method("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
     ] = False,
@@ -100,6 +112,8 @@ def fit(
     column_options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
     if nuisance_from is not None:
         image_options.refuse({"--keep-nuisance": keep_nuisance}, "--nuisance-from takes no column away")
+    if method in (Kept.plain, Kept.reweighted):
+        image_options.refuse({"--strength": strength != "auto"}, f"the {method} model has no penalty")
     check_output(output, *data)
     if report:
         check_report(report, *data, model=output)
@@ -115,6 +129,7 @@ def fit(
         images=image_options.ImageOptions(image, image_root, image_size),
         roles=fit_input.Roles(label or "", nuisance or [], group, drop or []),
         method=Method(learner.value, encoder, epochs, device, jobs, keep_nuisance),
+        kept=method.value,
         task=task.value,
         merge_labels=merge_labels,
         strength=fit_input.parse_strength(strength),

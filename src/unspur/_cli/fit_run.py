@@ -31,6 +31,7 @@ class Request:
     images: ImageOptions
     roles: Roles
     method: Method
+    kept: str  # the word of --method
     task: str
     merge_labels: bool | None
     strength: str | float
@@ -64,8 +65,9 @@ def fit_here(request: Request) -> None:
             reading["image"], reading["image_format"] = roles.image, image_format
         model.fit(X, rows.y, **values)
         model._reading = reading
-        model.save(request.output)
-    comparison = _compared(request, lambda full: compare_fitted(model, X, rows.y, full=full, **values))
+    model, comparison = _save(
+        request, model, lambda full: compare_fitted(model, X, rows.y, full=full, **values)
+    )
     fit_summary.show_data(request.data, rows, roles, model, X.shape)
     _show_result(request, model, len(rows.y), comparison)
 
@@ -82,8 +84,7 @@ def fit_through(scheduler: str, request: Request) -> None:
             fit = fit_on_cluster(model, rows.X, rows.y, client=client)
             # Later files are read by the kinds of the model's own columns.
             model._reading = _reading(request, roles, None)
-            model.save(request.output)
-        comparison = _compared(request, fit.compare)
+        model, comparison = _save(request, model, fit.compare)
     held = fit.held
     sample = replace(rows.labels, X=held.sample, y=held.split.layout.label(held.sample).rename(roles.label))
     if not sample.are_classes:
@@ -153,24 +154,32 @@ def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -
     }
 
 
-def _compared(request: Request, compare: Callable[[bool], Report]) -> Report | None:
-    """`compare` is told whether to take every rival, as a report does."""
+def _save(request: Request, nurd: Any, compare: Callable[[bool], Report]) -> tuple[Any, Report | None]:
+    """Save the model that was asked for. `compare` is told whether to take every rival, as a report does."""
     with progress():
+        if request.kept == "nurd":
+            nurd.save(request.output)  # First, so that a comparison that fails cannot cost it.
         try:
             comparison = compare(request.report is not None)
         except UnspurError as error:
+            if request.kept != "nurd":
+                raise
             problem = f"The model is saved, but could not be compared with a plain fit. {error}"
             if request.report:
                 raise UnspurError(problem) from error
             warn(problem)
-            return None
+            return nurd, None
+        names = {"nurd": "NuRD", "best": comparison.recommended}
+        model = comparison.models[names.get(request.kept) or request.kept]
+        if request.kept != "nurd":
+            model.save(request.output)
     if request.report:
         comparison.to_html(request.report)
-    return comparison
+    return model, comparison
 
 
 def _show_result(request: Request, model: Any, n_rows: int, comparison: Report | None) -> None:
     fit_summary.show_model(model, n_rows)
     if comparison:
         fit_summary.show_comparison(comparison.to_dict(), model)
-    fit_summary.show_next_step(request.output, request.report)
+    fit_summary.show_next_step(model, request.output, request.report)

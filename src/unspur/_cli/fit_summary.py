@@ -94,37 +94,34 @@ def _by_kind(kinds: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def show_model(model: Any, n_rows: int) -> None:
-    size = model.effective_sample_size_
+    size, method = model.effective_sample_size_, model._method
     encoder = getattr(model, "encoder", None)
+    facts = {"method": method} | ({} if encoder is None else {"encoder": f"{encoder.model}, frozen"})
+    facts["learner"] = model.learner_
+    if method != "plain":
+        facts["effective sample size"] = f"{size:,.0f} rows ({size / n_rows:.0%}) once reweighted"
+    if method == "NuRD":
+        facts["strength"] = f"{model.strength_:g}" + ", chosen on held-out rows" * (model.strength == "auto")
     show("\nModel")
-    show_facts(
-        {
-            **({} if encoder is None else {"encoder": f"{encoder.model}, frozen"}),
-            "learner": model.learner_,
-            "effective sample size": f"{size:,.0f} rows ({size / n_rows:.0%}) once reweighted",
-            "strength": f"{model.strength_:g}"
-            + (", chosen on held-out rows" if model.strength == "auto" else ""),
-        }
-    )
+    show_facts(facts)
 
 
 def show_comparison(summary: dict[str, Any], model: Any) -> None:
     show()
-    show_report(summary, brief=True)
-    if summary["data"]["task"] == "classification" and model.class_prior != "balanced":
+    show_report(summary | {"as_predicted": summary["comparison"]["as_predicted"][model._method]}, brief=True)
+    recommended = summary["comparison"]["recommended"]
+    if recommended != model._method:
         show()
-        show_paragraph("These scores are of the predictions that --class-prior balanced gives.")
-    if summary["verdict"]["code"].startswith("keep the plain model"):
-        show()
-        nearest = "The nearest here is" if model.strength_ else "The saved model is the nearest here:"
+        is_open = summary["verdict"]["code"] == "too few rows to tell"
         show_paragraph(
-            "unspur saves no plain model: keep your own, or train one with any tool, and check it with "
-            f"`unspur audit`. {nearest} --strength 0, which only reweights the rows."
+            f"The {recommended} model {'may be' if is_open else 'is'} the better choice here, but the "
+            f"{model._method} model was saved. To save it instead, run this again with --method "
+            f"{recommended.lower()}, or --method best."
         )
 
 
-def show_next_step(output: Path, report: Path | None) -> None:
+def show_next_step(model: Any, output: Path, report: Path | None) -> None:
     if report:
         show(f"\nWrote the report to {report}")
-    show(f"\nSaved {output}. To use it:")
+    show(f"\nSaved {output}. To use this {model._method} model:")
     show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")

@@ -45,5 +45,20 @@ def meets_threshold(summary: dict[str, Any], threshold: float) -> bool:
             if summary["verdict"]["is_conditional"]
             else ""
         )
+        + _other_figures(summary, threshold)
     )
     return is_met
+
+
+def _other_figures(summary: dict[str, Any], threshold: float) -> str:
+    """Those that a reader of the log could mistake this one for."""
+    model, taken, words = summary["model"], summary["as_predicted"], ""
+    bounded = model["bounded_worst_case"]
+    if bounded["is_figure"] and bounded != model["worst_case"]:
+        words += f" The bounded worst case, which --fail-under does not judge, is {bounded['value']:.3f}."
+    if taken is not None:
+        source = "The classes that predict writes" if taken["is_ours"] else "The most probable classes"
+        side = ", which is under it" * (taken["bounded_worst_case"] < threshold)
+        words += f" That is with the classes weighed alike. {source} score {taken['bounded_worst_case']:.3f}{side}."
+        words += " To have it write the others, fit with --class-prior balanced." * taken["is_ours"]
+    return words

@@ -27,6 +27,10 @@ class LinearModel:
         return np.asarray(features @ self.coef) + self.intercept
 
     @classmethod
+    def unchanged(cls, width: int) -> "LinearModel":
+        return cls(np.eye(width), np.zeros(width))
+
+    @classmethod
     def mean_of(cls, models: Sequence["LinearModel"]) -> "LinearModel":
         return cls(np.mean([m.coef for m in models], axis=0), np.mean([m.intercept for m in models], axis=0))
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import UnspurError, warn
+from .._features.pairing import warn_of_other_order
 from .._learners.base import class_shares
 from .._learners.folds import encode_groups
 from .._learners.labels import read_class_prior, read_label
@@ -36,7 +37,7 @@ def nuisance_weights(
         Classes or values.
     nuisance : array-like or data frame with n_rows rows
     groups : array-like of shape (n_rows,), optional
-        Rows of one group stay in one fold.
+        Rows of one group stay in one fold, and weigh less as far as their labels repeat each other.
     class_prior : "balanced", dict or sequence, optional
         The classes' weighted shares. By default they keep the shares that they have in `y`.
     categorical_nuisance : "auto", bool, list or dict
@@ -54,6 +55,7 @@ def nuisance_weights(
     >>> nuisance_weights([0, 0, 0, 1, 1, 1, 1, 0] * 50, ["a", "a", "a", "a", "b", "b", "b", "b"] * 50)[:4].round(2)
     array([0.67, 0.67, 0.67, 2.  ])
     """
+    warn_of_other_order(y=y, nuisance=nuisance, groups=groups)
     label = read_label(y, task)
     ones = np.ones(len(label))
     if label.classes is None and class_prior is not None:

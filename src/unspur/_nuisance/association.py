@@ -1,6 +1,6 @@
 """What the nuisance alone says about the label: p(y | z), or E[y | z] for values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import chi2, f_oneway
@@ -33,13 +33,26 @@ class Association:
     bins: Bins
     is_found: bool
 
+    def take(self, index: np.ndarray) -> "Association":
+        probability = None if self.probability is None else self.probability[index]
+        bins = replace(self.bins, codes=self.bins.codes[index])
+        return Association(self.statistic[index], probability, bins, self.is_found)
+
 
 def find_association(
-    label: Label, nuisance: Nuisance, groups: np.ndarray, weights: np.ndarray, seed: int
+    label: Label,
+    nuisance: Nuisance,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    seed: int,
+    worth: float = 1.0,
 ) -> Association:
+    """`worth` is that of the average row, in independent ones."""
     strata, names = label.strata()
     if levels := levels_of(nuisance, len(names)):
-        return (_from_means if label.classes is None else _from_counts)(label, levels, weights)
+        if label.classes is None:
+            return _from_means(label, levels, weights)
+        return _from_counts(label, levels, weights * worth / weights.mean())
 
     statistic, is_found = _best_held_out_scores(label, nuisance, groups, weights, seed)
     if len(nuisance.columns) == 1:
@@ -52,7 +65,7 @@ def find_association(
 
 
 def _from_counts(label: Label, levels: Bins, weights: np.ndarray) -> Association:
-    counts = cell_counts(label.values, levels.codes, weights / weights.mean())
+    counts = cell_counts(label.values, levels.codes, weights)
     prior = counts.sum(axis=1, keepdims=True) / counts.sum()
     pseudo_count = 0.0
     if counts.shape[1] > _MOST_UNSMOOTHED_LEVELS:

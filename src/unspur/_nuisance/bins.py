@@ -3,9 +3,11 @@
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from .._learners.labels import quantile_bins
 from .._records import record
+from .dates import SECONDS_A_YEAR
 from .encoding import Nuisance
 from .kinds import MISSING, Column
 
@@ -18,7 +20,8 @@ _MOST_BINS = 5
 class Bins:
     codes: np.ndarray
     names: tuple[str, ...]
-    kind: Literal["levels", "ranges", "statistic"]  # ranges of one number, or of the statistic
+    # Ranges are of one number, or of the statistic. Finer ones serve only to find a cell that is bad.
+    kind: Literal["levels", "ranges", "statistic", "pairs", "finer"]
 
 
 def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:
@@ -39,13 +42,17 @@ def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:
     return Bins(codes, tuple(names), "levels")
 
 
-def column_bins(column: Column, n_strata: int) -> Bins:
+def column_bins(column: Column, n_strata: int, n_ranges: int | None = None) -> Bins:
     if column.levels is not None:
         return Bins(column.values, column.levels, "levels")
     known = ~np.isnan(column.values)
     if not known.any():
         return Bins(np.zeros(len(known), dtype=int), (MISSING,), "ranges")
-    known_codes, names = quantile_bins(column.values[known], _n_bins(len(known), n_strata))
+    known_codes, names = quantile_bins(column.values[known], n_ranges or _n_bins(len(known), n_strata))
+    if column.date:
+        ends = pd.Series(column.values[known]).groupby(known_codes).agg(["min", "max"]).to_numpy()
+        days = np.datetime64(0, "s") + ((ends - 1970) * SECONDS_A_YEAR).round().astype("timedelta64[s]")
+        names = [f"{first} to {last}" for first, last in days.astype("datetime64[D]")]
     # A handful of gaps join the middle range, as a rare level joins a pool.
     is_a_bin = np.count_nonzero(~known) >= max(1, min(len(known) // 20, _FEWEST_ROWS_A_JOINT_CELL * n_strata))
     codes = np.full(len(known), len(names) if is_a_bin else len(names) // 2)

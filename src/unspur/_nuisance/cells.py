@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._errors import UnspurError
+from .._learners.base import class_shares
 from .._learners.labels import Label, quantile_bins
-from .association import find_association
-from .bins import Bins, cell_counts, column_bins, levels_of
-from .encoding import Nuisance
+from .bins import cell_counts
 
 CLASS_METRICS = ("balanced_accuracy", "accuracy", "neg_log_loss")
 VALUE_METRICS = ("r2", "neg_mean_squared_error")
@@ -20,7 +19,7 @@ METRIC_WORDS = {
     "neg_mean_squared_error": "negative mean squared error",
 }
 FEWEST_ROWS_A_CELL = 10
-_MOST_COLUMNS_TRIED_ALONE = 12
+_PULL, _SAME_PRIOR = 0.002, 0.7  # the second in log odds: a factor of two
 _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 40, 500
 _LEAST_PROBABILITY = 1e-15
 
@@ -33,26 +32,45 @@ def choose_metric(metric: str, label: Label) -> str:
     return options[0] if metric == "auto" else metric
 
 
-def nuisance_bins(label: Label, nuisance: Nuisance, groups: np.ndarray | None = None) -> Bins:
-    """Levels if they are few, ranges of a single number, or else ranges of the held-out statistic."""
-    n_strata = len(label.strata()[1])
-    if levels := levels_of(nuisance, n_strata):
-        return levels
-    if len(nuisance.columns) == 1:
-        return column_bins(nuisance.columns[0], n_strata)
-    groups = np.arange(len(label)) if groups is None else groups
-    return find_association(label.compact(), nuisance, groups, np.ones(len(label)), seed=0).bins
+def strata_shares(totals: np.ndarray, metric: str) -> np.ndarray:
+    """Of each stratum in the metric, from its rows' total weight."""
+    return np.full(len(totals), 1 / len(totals)) if metric == "balanced_accuracy" else totals / totals.sum()
 
 
-def single_column_bins(label: Label, nuisance: Nuisance, bins: Bins) -> dict[str, Bins]:
-    """The statistic's bins miss a column that does not go with the label today, so each is also tried alone."""
-    if bins.kind != "statistic" or len(nuisance.columns) > _MOST_COLUMNS_TRIED_ALONE:
-        return {}
-    strata, names = label.compact().strata()
-    alone = {column.name: column_bins(column, len(names)) for column in nuisance.columns}
-    return {
-        name: own for name, own in alone.items() if cell_counts(strata, own.codes).min() >= FEWEST_ROWS_A_CELL
-    }
+def implied_prior(label: Label, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The classes' shares that the probabilities assume: those of these rows, unless they clearly carry others.
+
+    Under its own prior π, a calibrated model's mean probability is π. So π is the stationary distribution of the
+    matrix of mean probabilities in each class.
+    """
+    observed = class_shares(label.values, weights, probabilities.shape[1])
+    seen = np.flatnonzero(observed)
+    sums = np.column_stack([np.bincount(label.values, weights * probabilities[:, k])[seen] for k in seen])
+    # A nearly perfect model says nothing of its prior, so a slight pull toward the rows' own settles it.
+    means = sums / sums.sum(axis=1, keepdims=True).clip(1e-300)
+    system = (1 + _PULL) * np.eye(len(seen)) - means.T
+    if not _tell_classes_apart(label.values, probabilities, means, seen):
+        return observed
+    implied, equal = np.zeros(len(observed)), (observed > 0) / len(seen)
+    implied[seen] = np.linalg.solve(system, _PULL * observed[seen]).clip(1e-12)
+
+    def distance(prior: np.ndarray) -> float:
+        return float(np.ptp(np.log(implied[seen] / prior[seen])))
+
+    # A class with a handful of rows can make any prior look wrong.
+    noise = 2 / np.sqrt(np.bincount(label.values)[seen].min())
+    if distance(equal) + noise / 2 < min(distance(observed), _SAME_PRIOR + noise):
+        return equal if distance(observed) > _SAME_PRIOR / 3 else observed
+    return observed if distance(observed) < _SAME_PRIOR + noise else implied / implied.sum()
+
+
+def _tell_classes_apart(
+    codes: np.ndarray, probabilities: np.ndarray, means: np.ndarray, seen: np.ndarray
+) -> bool:
+    """Whether some class's probability is surely higher in its own rows. Guesses carry no prior."""
+    counts = np.bincount(codes)[seen]
+    leads = np.diag(means) - counts @ means / counts.sum()
+    return bool((leads > 3 * probabilities.std(axis=0)[seen] * np.sqrt(1 / counts - 1 / counts.sum())).any())
 
 
 def row_scores(
@@ -60,7 +78,7 @@ def row_scores(
 ) -> np.ndarray:
     """Each row's part of the metric, higher being better.
 
-    `prediction` holds values, class codes, or one probability a class under `prior` (by default, the labels' own).
+    `prediction` holds values, class codes, or one probability a class under `prior` (by default, the implied one).
     """
     if label.classes is None:
         errors = _at_fixed_label(np.square(label.values - prediction), label, weights)
@@ -79,7 +97,7 @@ def row_scores(
     if metric == "neg_log_loss":
         return np.log(prediction[np.arange(len(label)), label.values].clip(_LEAST_PROBABILITY))
     if metric == "balanced_accuracy":
-        prior = np.bincount(label.values, weights, len(label.classes)) if prior is None else prior
+        prior = implied_prior(label, prediction, weights) if prior is None else prior
         prediction = prediction / np.where(prior > 0, prior, np.inf)
     return (prediction.argmax(axis=1) == label.values).astype(float)
 
@@ -114,8 +132,8 @@ class CellScores:
         totals = cell_counts(strata, bins, weights)
         present = totals.sum(axis=1) > 0
         totals, sums = totals[present], cell_counts(strata, bins, weights * scores)[present]
-        shares = np.ones(len(totals)) if metric == "balanced_accuracy" else totals.sum(axis=1)
-        return cls(sums / np.where(totals > 0, totals, np.nan), totals, shares / shares.sum())
+        shares = strata_shares(totals.sum(axis=1), metric)
+        return cls(sums / np.where(totals > 0, totals, np.nan), totals, shares)
 
     @property
     def today(self) -> float:

@@ -11,6 +11,7 @@ from scipy import sparse
 from .._errors import UnspurError, listing, no_such_column
 from .._features import refuse_dask
 from .._learners.labels import Label
+from .dates import as_times, date_columns
 from .descriptors import describe_images, describe_texts, is_free_text
 from .kinds import Column, read_column
 from .sides import INFERRED, side_names
@@ -31,7 +32,7 @@ class Nuisance:
 
     @property
     def name(self) -> str:
-        return self.title or listing(dict.fromkeys(c.describes or c.name for c in self.columns), 3)
+        return self.title or listing(dict.fromkeys(c.describes or c.date or c.name for c in self.columns), 3)
 
     @property
     def is_described(self) -> bool:
@@ -47,12 +48,17 @@ class Nuisance:
         return [column for column in self.columns if column.levels is None]
 
     @property
+    def times(self) -> np.ndarray | None:
+        """When each row was, if a column says so."""
+        return next((column.values for column in self.numbers if column.date), None)
+
+    @property
     def kinds(self) -> dict[str, str]:
         if self.title:
             return {self.title: "number" if self.numbers else "category"}
         return {
-            column.describes or column.name: "number" if column.levels is None else "category"
-            for column in self.columns
+            c.describes or c.date or c.name: "number" if c.levels is None or c.date else "category"
+            for c in self.columns
         }
 
     def notices(self) -> list[str]:
@@ -94,7 +100,11 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
     is_wide = frame.shape[1] > _MOST_COLUMNS_TO_GUESS
     columns: list[Column] = []
     for (name, series), choice in zip(frame.items(), choices, strict=True):
-        if not choice and is_free_text(series):
+        is_as_told = choice or (choice is False and series.dtype.kind in "iuf")
+        times = None if is_as_told else as_times(series)
+        if times is not None and times.nunique() > (0 if choice is False else 2):
+            columns += date_columns(str(name), times)
+        elif not choice and is_free_text(series):
             columns += _descriptor_columns(str(name), describe_texts(series))
         else:
             columns.append(read_column(str(name), series, choice, None if is_wide else label))

@@ -29,6 +29,13 @@ class Column:
     pooled: tuple[str, ...] = ()  # levels too rare to stand alone
     guessed: bool = False  # numbers that were taken for categories
     describes: str | None = None  # the images or the text of which this is one descriptor
+    date: str | None = None  # the column of dates of which this is the trend or a cycle
+
+    @property
+    def gaps(self) -> np.ndarray:
+        if self.levels is None:
+            return np.isnan(self.values)
+        return np.array([level == MISSING for level in self.levels])[self.values]
 
     def take(self, index: np.ndarray) -> "Column":
         if self.levels is None:
@@ -85,12 +92,7 @@ def _most_levels(n_rows: int) -> int:
 
 
 def _as_numbers(series: pd.Series) -> np.ndarray | None:
-    if series.dtype == object and types.infer_dtype(series) in ("date", "datetime"):
-        series = pd.to_datetime(series, utc=True)
-    if types.is_datetime64_any_dtype(series):
-        # In years, so that a range reads as "2011.5 to 2012".
-        series = 1970 + (series - pd.Timestamp(0, tz=series.dt.tz)) / pd.Timedelta(days=365.2425)
-    elif types.is_timedelta64_dtype(series):
+    if types.is_timedelta64_dtype(series):
         series = series / pd.Timedelta(days=1)
     if not types.is_numeric_dtype(series) or types.is_bool_dtype(series):
         return None

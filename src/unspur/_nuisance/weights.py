@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from .._errors import UnspurError
 from .._learners.base import Rows, class_shares, effective_size
@@ -12,11 +13,15 @@ from .._learners.labels import Label, quantile_bins
 from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
 from .association import Association, find_association
+from .dependence import Dependence, within_groups
 from .design import normal_scores, one_hot
 from .encoding import Nuisance
+from .gaps import gap_notices
 from .overlap import check_overlap
 
 _FEW_EFFECTIVE_ROWS_A_CLASS = 25
+_MOST_KEPT_IF_TIED = 0.7  # of the effective size; with more, the association is not what makes the rows few
+_ENOUGH_OF_A_CLASS = 20  # rows or groups
 _MOST_PAIRED_LEVELS = 12
 _MOST_STANDARD_ERRORS_A_ROW = 0.3
 # Where the nuisance holds real signal, the heaviest rows are merely the hardest, and should not steer the fit.
@@ -28,6 +33,11 @@ class Randomization:
     weights: np.ndarray  # with mean 1; the label keeps its distribution, the user's weights included
     association: Association
     notices: list[str]
+    dependence: Dependence  # of the rows of a group, which the weights allow for
+
+    @property
+    def effective_size(self) -> float:
+        return self.dependence.effective_size(self.weights)
 
 
 def randomize(
@@ -37,35 +47,51 @@ def randomize(
     sample_weight: np.ndarray,
     seed: int,
     penalised: bool = False,
+    has_whole_groups: bool = True,
 ) -> Randomization:
     """Weights under which the label and the nuisance are independent.
 
     `penalised` says that a penalty will remove what clipping leaves of the association.
     """
     _refuse_a_label_that_never_varies(label)
-    association = find_association(label, nuisance, groups, sample_weight, seed)
+    dependence = label_dependence(label, groups) if has_whole_groups else Dependence()
+    worth = dependence.row_shares(len(label))
+    weights = sample_weight * worth if dependence.correlation else sample_weight
+    association = find_association(label, nuisance, groups, weights, seed, float(worth.mean()))
     if association.probability is not None:
-        ratio = _ratio(label, association.probability, sample_weight)
+        ratio = _ratio(label, association.probability, weights)
     else:
-        ratio = _ratio_from_pairs(label, nuisance, association, groups, sample_weight, seed)
+        ratio = _ratio_from_pairs(label, nuisance, association, groups, weights, seed)
     most = _MOST_STANDARD_ERRORS_A_ROW
     if association.probability is not None and association.bins.kind == "levels":
         most = np.inf
     elif penalised and nuisance.is_described:
         most = _MOST_STANDARD_ERRORS_IF_DESCRIBED
-    return _randomization(label, nuisance, association, ratio, sample_weight, most)
+    return _randomization(label, nuisance, association, ratio, sample_weight, most, dependence)
+
+
+def label_dependence(label: Label, groups: np.ndarray) -> Dependence:
+    """How far the rows of a group repeat each other for a learner.
+
+    By Moulton's formula that is the labels' correlation within groups times the features'. The first stands for
+    both: a patient's scans count as one, and a hospital's patients nearly in full.
+    """
+    values = label.values if label.classes is None else label.values == np.bincount(label.values).argmax()
+    dependence = within_groups(values.astype(float), groups)
+    return Dependence(groups, dependence.correlation**2) if dependence.correlation else Dependence()
 
 
 def randomize_by(
     probability: np.ndarray,
     label: Label,
     nuisance: Nuisance,
-    association: Association,
+    other: Randomization,
     sample_weight: np.ndarray,
 ) -> Randomization:
     """The weights from another model's p(y | z) of each row's own class."""
     ratio = _ratio(label, probability, sample_weight)
-    return _randomization(label, nuisance, association, ratio, sample_weight, _MOST_STANDARD_ERRORS_A_ROW)
+    most = _MOST_STANDARD_ERRORS_A_ROW
+    return _randomization(label, nuisance, other.association, ratio, sample_weight, most, other.dependence)
 
 
 def _ratio(label: Label, probability: np.ndarray, sample_weight: np.ndarray) -> np.ndarray:
@@ -81,19 +107,22 @@ def _randomization(
     ratio: np.ndarray,
     sample_weight: np.ndarray,
     most_standard_errors: float,
+    dependence: Dependence,
 ) -> Randomization:
-    notices = nuisance.notices() + check_overlap(label, nuisance, association)
+    notices = nuisance.notices() + gap_notices(nuisance) + check_overlap(label, nuisance, association)
     ratio, n_clipped = clip_heavy_weights(ratio, most_standard_errors)
     strata = label.values
     if label.classes is None:
         strata = quantile_bins(label.values, int(np.clip(len(label) // 200, 1, 10)))[0]
     # An estimate of p(y | z) can shift the label's own distribution, so that is put back.
     weights = with_shares(
-        ratio * sample_weight, strata, class_shares(strata, sample_weight, strata.max() + 1)
+        ratio * sample_weight * dependence.row_shares(len(label)),
+        strata,
+        class_shares(strata, sample_weight, strata.max() + 1),
     )
-    return Randomization(
-        weights, association, notices + _notices(label, nuisance, association, weights, n_clipped)
-    )
+    before = dependence.effective_size(sample_weight * dependence.row_shares(len(label)))
+    notices += _notices(label, nuisance, association, weights, n_clipped, dependence, before)
+    return Randomization(weights, association, notices, dependence)
 
 
 def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -102,11 +131,25 @@ def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> 
     return scaled / scaled.mean()
 
 
-def with_equal_classes(weights: np.ndarray, label: Label) -> np.ndarray:
+def with_equal_classes(weights: np.ndarray, label: Label, groups: np.ndarray) -> np.ndarray:
     """A label of values has no classes, and keeps its weights."""
     if label.n_classes is None:
         return weights
-    return with_shares(weights, label.values, np.full(label.n_classes, 1 / label.n_classes))
+    shares = class_standing(label, groups)
+    return with_shares(weights, label.values, shares / shares.sum())
+
+
+def class_standing(label: Label, groups: np.ndarray) -> np.ndarray:
+    """1 for each class, but less for one with a handful of rows or groups beside common ones.
+
+    At an equal share, such a class would steer the whole fit by chance.
+    """
+    assert label.n_classes is not None
+    if label.n_classes == 2:
+        return np.ones(2)
+    pairs = pd.unique(groups.astype(np.int64) * label.n_classes + label.values)
+    units = np.bincount(pairs % label.n_classes, minlength=label.n_classes)
+    return np.square(units / min(_ENOUGH_OF_A_CLASS, np.sort(units)[-2] / 4)).clip(max=1)
 
 
 def clip_heavy_weights(
@@ -184,9 +227,15 @@ def _refuse_a_label_that_never_varies(label: Label) -> None:
 
 
 def _notices(
-    label: Label, nuisance: Nuisance, association: Association, weights: np.ndarray, n_clipped: int
+    label: Label,
+    nuisance: Nuisance,
+    association: Association,
+    weights: np.ndarray,
+    n_clipped: int,
+    dependence: Dependence,
+    size_before: float,
 ) -> list[str]:
-    notices, size = [], effective_size(weights)
+    notices, size = [], dependence.effective_size(weights)
     if all(len(column.levels or ()) == 1 for column in nuisance.columns):
         notices.append(
             f"The nuisance ({nuisance.name}) is constant, so it cannot be a shortcut: expect a plain fit."
@@ -201,7 +250,10 @@ def _notices(
             f"The weights of {n_clipped:,} of the rows were clipped at {weights.max():.0f} times the mean, so that no "
             f"row decides alone. The effective sample size is {size:,.0f} of {len(label):,} rows."
         )
-    if size < _FEW_EFFECTIVE_ROWS_A_CLASS * (label.n_classes or 2):
+    if (
+        size < _FEW_EFFECTIVE_ROWS_A_CLASS * (label.n_classes or 2)
+        and size < _MOST_KEPT_IF_TIED * size_before
+    ):
         notices.append(
             f"Too few rows go against the association: {len(label):,} rows count as {size:,.0f} once it is "
             "removed. The model and any figure for it will be rough. More rows in the rare cells help most."

@@ -20,6 +20,7 @@ from .distil import Distilled, Plan, distil
 from .fitted import Fit
 from .folds import choose_folds, hold_out_if_enough
 from .inputs import Inputs
+from .rivals import LabelFit, fit_label
 from .scoring import BUILT_IN, Scorer, is_flexible
 from .views import Views
 
@@ -126,10 +127,10 @@ class AroundLearner(BaseNuRD):
     def _predict_scores(self, features: Any) -> np.ndarray:
         return self._fit.predictor.scores(self._encoded(features))
 
-    def _rival_scores(self, inputs: Inputs, weights: np.ndarray, sampling: str, doing: str) -> np.ndarray:
+    def _fit_label(self, inputs: Inputs, weights: np.ndarray, sampling: str, doing: str) -> LabelFit:
         views, training = Views(self._encoded(inputs.features), self._fit.predictor.encoder), self._training
         scorer = Scorer(self.estimator, views, training.folds, None, training.seed, self.n_jobs, sampling)
-        return scorer.label(inputs.label.values, weights, inputs.label.n_classes, doing).held_out
+        return fit_label(scorer, inputs.label, weights, doing, self._fit.predictor.encoded_names)
 
     def _saved_parts(self) -> tuple[dict[str, Any], Fit]:
         is_built_in = self.estimator is None or isinstance(self.estimator, str)

@@ -12,15 +12,14 @@ from .._audit.provenance import Provenance
 from .._errors import UnspurError, listing, warn
 from .._features import Columns
 from .._features.sentinels import warn_of_training_sentinels
-from .._learners.base import effective_size
 from .._learners.folds import Fold
-from .._nuisance.cells import single_column_bins
-from .._nuisance.weights import Randomization, randomize
+from .._nuisance.weights import Randomization, class_standing, randomize
 from .._seeds import draw_seed
 from .distil import Distilled, Plan
 from .fitted import Fit
 from .held_out import HeldOut, Training
 from .inputs import Inputs, has_columns, read_inputs
+from .rivals import FitLabel, LabelFit, fit_rival
 from .suspicion import warn_if_nearly_perfect
 from .trained import TrainedNuRD
 
@@ -59,14 +58,23 @@ class BaseNuRD(TrainedNuRD):
         inputs: Inputs,
         folds: list[Fold] | None = None,
         distil: Callable[[Plan], Distilled] | None = None,
+        fit_label: FitLabel | None = None,
     ) -> Self:
-        """`folds` and `distil` stand in for the estimator's own, where its training rows lie elsewhere."""
-        strength, prior = self._checked_strength(), self._prior(inputs)
+        """The arguments after `inputs` stand in for the estimator's own, where its training rows lie elsewhere."""
+        strength = self._checked_strength() if self._method == "NuRD" else 0.0
+        prior = self._prior(inputs)
         warn_of_training_sentinels(inputs.features, inputs.label, inputs.given_nuisance)
         seed = draw_seed(self.random_state)
         randomization = randomize(
-            inputs.label, inputs.nuisance, inputs.groups, inputs.sample_weight, seed, penalised=strength != 0
+            inputs.label,
+            inputs.nuisance,
+            inputs.groups,
+            inputs.sample_weight,
+            seed,
+            penalised=strength != 0,
+            has_whole_groups=folds is None,
         )
+        _warn_of_rare_classes(inputs)
         if inputs.n_duplicates > max(1, len(inputs.label) // 100):
             warn(f"{inputs.n_duplicates:,} rows repeat an earlier row. Copies are held out together.")
 
@@ -81,6 +89,7 @@ class BaseNuRD(TrainedNuRD):
 
         rows, label = distilled.covered, distilled.rows.label
         bins = replace(bins, codes=bins.codes[rows])
+        scores = distilled.head.scores(distilled.rows.scores)
         columns = Columns.of(inputs.features) if has_columns(inputs.features) else None
         self._fit = Fit(
             columns=columns,
@@ -88,20 +97,20 @@ class BaseNuRD(TrainedNuRD):
             classes=label.classes,
             class_prior=prior,
             strength=distilled.strength,
-            effective_sample_size=effective_size(randomization.weights),
+            effective_sample_size=randomization.effective_size,
             n_duplicates=inputs.n_duplicates,
             nuisance_kinds=inputs.nuisance.kinds,
             learner=distilled.learner,
             held_out=HeldOut(
                 label,
-                distilled.head.scores(distilled.rows.scores),
+                scores,
                 bins,
                 inputs.nuisance.name,
                 inputs.groups[rows],
                 inputs.sample_weight[rows],
-                single_column_bins(label, inputs.nuisance.take(rows), bins),
+                {},
                 len(inputs.label) if len(rows) < len(inputs.label) else None,
-            ),
+            ).scored(scores, inputs.nuisance.take(rows)),
             provenance=Provenance.of(inputs.row_hashes, inputs.nuisance),
             reference=inputs.inference and inputs.inference.reference,
         )
@@ -110,6 +119,12 @@ class BaseNuRD(TrainedNuRD):
         self._training = Training(
             folds, seed, randomization.weights, rows, distilled.rows, cells[rows], strength, inputs.inference
         )
+        if self._method != "NuRD":
+            learn = fit_label or self._fit_label
+            self._fit, self._is_nested = (
+                fit_rival(self._method, learn, inputs, self._training, self._fit),
+                True,
+            )
         self.__dict__.pop("_audit", None)
         self._warn_of_the_result()
         if columns is not None:
@@ -148,8 +163,8 @@ class BaseNuRD(TrainedNuRD):
     def _distil(self, plan: Plan) -> Distilled:
         raise NotImplementedError
 
-    def _rival_scores(self, inputs: Inputs, weights: np.ndarray, sampling: str, doing: str) -> np.ndarray:
-        """Out-of-fold scores of the same learner on the same folds, without the penalty."""
+    def _fit_label(self, inputs: Inputs, weights: np.ndarray, sampling: str, doing: str) -> LabelFit:
+        """The same learner on the same folds, without the penalty."""
         raise NotImplementedError
 
     def _images(self, features: Any, rows: np.ndarray) -> np.ndarray:
@@ -168,3 +183,13 @@ class BaseNuRD(TrainedNuRD):
     def _warn_of_the_result(self) -> None:
         if ids := [name for name, kind in self.feature_kinds_.items() if kind == "id"]:
             warn(f"Left out as IDs, since nearly every row has a value of its own: {listing(ids)}.")
+
+
+def _warn_of_rare_classes(inputs: Inputs) -> None:
+    label = inputs.label
+    if label.classes is not None and (is_rare := class_standing(label, inputs.groups) < 0.5).any():
+        units = "rows" if inputs.given_groups is None else "groups"
+        warn(
+            f"Too few {units} have {label.name}={listing(label.classes[is_rare])} to learn from, so the fit gives "
+            "them little say, and will seldom predict that. Check for a typing slip, or merge or drop those rows."
+        )

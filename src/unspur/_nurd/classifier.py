@@ -20,10 +20,10 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
     nuisance : column name, list of names or source, optional
         Columns of X (for an array, positions), or one of `unspur.sources`. Values for each row go to `fit` instead.
     groups : column name, optional
-        Rows of one group are held out together.
+        Rows of one group are held out together, and count as dependent.
     strength : "auto" or float
         The weight of the penalty on following the nuisance. 0 only reweights; 100 is nearly a constraint.
-        "auto" takes the best worst case on held-out rows.
+        "auto" takes the lowest whose bounded worst case, on held-out rows, is within noise of the best.
     class_prior : "balanced", dict or sequence, optional
         The classes' shares where the model will be used. By default, those of the training rows.
     categorical_nuisance : "auto", bool, list or dict
@@ -47,7 +47,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         The model under shifts, from out-of-fold predictions. Computed on first access.
     strength_ : float
     effective_sample_size_ : float
-        How many equal rows the weighted rows are worth.
+        How many equal, independent rows the weighted rows are worth.
     learner_ : str
         What was fitted, in words.
     nuisance_kinds_, feature_kinds_ : dict

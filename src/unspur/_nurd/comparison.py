@@ -1,29 +1,29 @@
 """NuRD beside the plain fit and the simple remedies, on the same folds and with the same learner."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from .._audit.assemble import Prediction, Rivals, summarise
+from .._audit.assemble import Rivals, summarise
 from .._audit.features import describe_features
 from .._audit.inferred import gather_evidence
 from .._audit.report import Report
 from .._errors import UnspurError, listing
 from .._features import take_rows
-from .._learners.base import class_shares
 from .._learners.labels import read_label
-from .._learners.sampling import subsampling_level
 from .._nuisance.cells import choose_metric
+from .._nuisance.gaps import gap_notices
 from .._nuisance.sources import Inferred, Source
-from .._nuisance.weights import with_equal_classes
 from .._process_state import keeps_warning_filters
 from .base import BaseNuRD
 from .classifier import NuRDClassifier
 from .head import strengths_for
 from .held_out import nested_path
-from .inputs import read_inputs
+from .inputs import Inputs, read_inputs
 from .regressor import NuRDRegressor
+from .rivals import FitLabel, fit_rival
 
 
 @keeps_warning_filters
@@ -59,7 +59,8 @@ def compare(
     Returns
     -------
     Report
-        Its `verdict` is "switch", "keep the plain model" or "too few rows to tell", and `to_frame()` has a row
+        Its `verdict` is "switch", "keep the plain model" or "too few rows to tell". `models` holds the fitted
+        "plain", "reweighted" and "NuRD" models, and `recommended` names the one to use. `to_frame()` has a row
         for each method. `worst_case` and the details are NuRD's. With an inferred nuisance the verdict is
         conditional, as in "switch if this is a shortcut".
     """
@@ -75,6 +76,7 @@ def compare(
         model = clone(estimator).set_params(
             **names, **_overruled(estimator, categorical_nuisance, cv, n_jobs)
         )
+        model._method = "NuRD"
         if model.random_state is None:
             model.set_params(random_state=random_state)
     else:
@@ -119,46 +121,48 @@ def compare_fitted(
     metric: str = "auto",
     nuisance: Any = None,
     groups: Any = None,
+) -> Report:
+    """`model` must have just been fitted on these rows."""
+    inputs = read_inputs(model, X, y, nuisance, groups, None, refit=False)
+    return compare_on(model, inputs, full=full, metric=metric, learn=model._fit_label)
+
+
+def compare_on(
+    model: Any,
+    inputs: Inputs,
+    *,
+    learn: FitLabel,
+    full: bool,
+    metric: str = "auto",
     counts: np.ndarray | None = None,
 ) -> Report:
-    """`model` must have just been fitted on these rows. Unless `full`, the plain fit is the only rival.
+    """Unless `full`, subsampling and the features' part of the report are left out.
 
     If the rows are a sample of the training rows, `counts` says how many each stands for.
     """
-    held_out, training = model._held_out(), model._training
-    inputs = read_inputs(model, X, y, nuisance, groups, None, refit=False)
-    label = inputs.label
-
-    def rival(name: str, weights: np.ndarray, sampling: str) -> Prediction:
-        if sampling == "subsample":
-            # No row is drawn twice, so a very rare class falls short of its share.
-            each = 1 if counts is None else counts
-            weights = np.minimum(weights, each * subsampling_level(weights / each, counts))
-        scores = model._rival_scores(inputs, weights, sampling, f"Comparing with the {name} fit")
-        trained_on = None if label.n_classes is None else class_shares(label.values, weights, label.n_classes)
-        return held_out.prediction(name, scores[training.covered], model._fit.class_prior, trained_on)
-
-    others = [rival("plain", inputs.sample_weight, "none")]
-    by_strength = {}
-    if full:
-        balanced = with_equal_classes(training.weights, label)
-        others += [rival("reweighted", training.weights, "none"), rival("subsampled", balanced, "subsample")]
-        rows = training.head_rows
-        if rows.has_nuisance_scores:
-            path = nested_path(rows, training.cells, held_out.groups, strengths_for(rows))
-            by_strength = {
-                at: held_out.prediction("NuRD", scores, model._fit.class_prior) for at, scores in path.items()
-            }
+    held_out, training, prior = model._held_out(), model._training, model._fit.class_prior
+    methods = ("plain", "reweighted", "subsampled")[: 3 if full else 2]
+    fits = {method: fit_rival(method, learn, inputs, training, model._fit, counts) for method in methods}
+    rows, path = training.head_rows, {}
+    if rows.has_nuisance_scores:
+        path = nested_path(rows, training.cells, held_out.groups, strengths_for(rows))
+    rivals = Rivals(
+        [held_out.prediction(method, fit.held_out.scores, prior) for method, fit in fits.items()],
+        model.strength_,
+        {strength: held_out.prediction("NuRD", scores, prior) for strength, scores in path.items()},
+    )
     source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
     needs_features = full or source is not None
     features = take_rows(inputs.features, training.covered) if needs_features else None
     summary = summarise(
-        held_out.grid(),
-        held_out.prediction("NuRD", held_out.scores, model._fit.class_prior),
-        choose_metric(metric, label),
-        rivals=Rivals(others, model.strength_, by_strength),
+        replace(held_out, alone=fits["plain"].held_out.alone | held_out.alone).grid(),
+        held_out.prediction("NuRD", held_out.scores, prior),
+        choose_metric(metric, inputs.label),
+        rivals=rivals,
+        notes=gap_notices(inputs.nuisance),
         of_rows=held_out.of_rows,
         evidence=gather_evidence(source, features, model),
         **(describe_features(features, model) if full else {}),
     )
-    return Report(summary)
+    models = {method: model._with_fit(fits[method]) for method in ("plain", "reweighted")}
+    return Report(summary, models | {"NuRD": model})

@@ -1,6 +1,6 @@
 """From randomised rows to a predictor: cross-fit the scores, then fit the head on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,16 @@ from .._features import FeatureEncoder, Table, is_numeric, row_blocks
 from .._learners.folds import Fold
 from .._learners.labels import Label
 from .._learners.linear import LinearModel
+from .._nuisance.dependence import within_groups
 from .._nuisance.directions import Directions, nuisance_directions, residuals
-from .._nuisance.weights import Randomization, with_equal_classes
+from .._nuisance.gaps import gap_shares
+from .._nuisance.weights import Randomization, with_equal_classes, with_shares
 from .._records import record
 from .head import HeadRows, fit_head
 from .inputs import Inputs
 from .nuisance_scores import nuisance_scores
 from .scoring import Blend, Score, Scorer
+from .selection import Judged, margins
 from .views import Views
 
 _MOST_REMOVED_VARIANCE = 0.4
@@ -71,23 +74,62 @@ class Weighting:
     weights: np.ndarray  # for the learner, the penalty and the choice of strength
     loss_weights: np.ndarray  # for the head's loss
     directions: Directions
-
-    def head_rows(self, scores: np.ndarray, ties: tuple[np.ndarray, ...], label: Label) -> HeadRows:
-        return HeadRows(scores, ties, label, self.directions, self.weights, self.loss_weights)
+    with_gaps: np.ndarray | None = None  # `weights` before the rows without a nuisance were made light
 
 
 def weighting(plan: Plan) -> Weighting:
-    label, nuisance, randomization = plan.inputs.label, plan.inputs.nuisance, plan.randomization
-    if label.n_classes is None:
+    inputs, randomization = plan.inputs, plan.randomization
+    label, nuisance = inputs.label, inputs.nuisance
+    gaps = None if plan.strength == 0 else gap_shares(label, nuisance)
+
+    def both(factor: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        randomised = randomization.weights if factor is None else randomization.weights * factor
+        if label.n_classes is not None:
+            # Equal classes give a rare one its say in the fit and in the choice of strength.
+            return (with_equal_classes(randomised, label, inputs.groups),) * 2
         # Weights for values have heavy tails, and the constraint holds under any association.
         # So only the head's loss takes them.
-        loss_weights, weights = randomization.weights, plan.inputs.sample_weight
-    else:
-        # Equal classes give a rare one its say in the fit and in the choice of strength.
-        loss_weights = weights = with_equal_classes(randomization.weights, label)
-    return Weighting(
-        weights, loss_weights, nuisance_directions(label, nuisance, randomization.association, weights)
+        weights = inputs.sample_weight * randomization.dependence.row_shares(len(label))
+        return weights if factor is None else weights * factor, randomised
+
+    weights, loss_weights = both(gaps)
+    directions = nuisance_directions(label, nuisance, randomization.association, weights)
+    return Weighting(weights, loss_weights, directions, None if gaps is None else both(None)[0])
+
+
+def head_rows(
+    plan: Plan, weighed: Weighting, scores: np.ndarray, ties: tuple[np.ndarray, ...], covered: np.ndarray
+) -> HeadRows:
+    """The rows that some fold held out, weighted for how alike the scores of a group have turned out."""
+    inputs, own = plan.inputs, scores[covered, : ties[0].shape[1]]
+    label, groups = inputs.label.take(covered), inputs.groups[covered]
+    rows = HeadRows(
+        scores[covered],
+        ties,
+        label,
+        weighed.directions.take(covered),
+        weighed.weights[covered],
+        weighed.loss_weights[covered],
+        Judged.of(
+            label, own, inputs.nuisance.take(covered), plan.randomization.association.take(covered), groups
+        ),
     )
+    if np.bincount(groups).max() == 1:
+        return rows
+
+    cells, errors = np.unique(plan.cells[covered], return_inverse=True)[1], margins(own, label)
+    errors = errors - (np.bincount(cells, errors) / np.bincount(cells))[cells]
+    strata = label.strata()[0]
+    factor = within_groups(errors, groups * (strata.max() + 1) + strata).row_shares(len(label))
+    factor /= plan.randomization.dependence.row_shares(len(inputs.label))[covered]
+    weights, loss_weights = (
+        with_shares(each * factor, cells, np.bincount(cells, each) / each.sum())
+        for each in (rows.weights, rows.loss_weights)
+    )
+    directions = replace(
+        rows.directions, residuals=residuals(rows.directions.residuals, label.compact(), weights)
+    )
+    return replace(rows, weights=weights, loss_weights=loss_weights, directions=directions)
 
 
 def distil(scorer: Scorer, plan: Plan) -> Distilled:
@@ -96,14 +138,18 @@ def distil(scorer: Scorer, plan: Plan) -> Distilled:
     own = scorer.label(
         label.values, weighed.loss_weights if reweights_only else weighed.weights, label.n_classes
     )
-    scored: list[tuple[Score, np.ndarray | None]] = [(own, np.eye(own.held_out.shape[1]))]
+    unchanged = np.eye(own.held_out.shape[1])
+    scored: list[tuple[Score, np.ndarray | None]] = [(own, unchanged)]
     if not reweights_only:
         scored += nuisance_scores(
             scorer, label, plan.randomization.association, weighed.directions, weighed.weights, own
         )
+    if weighed.with_gaps is not None:
+        # Rows without the nuisance still teach the label. The head cancels the shortcut that they teach too.
+        scored.append((scorer.label(label.values, weighed.with_gaps, label.n_classes), unchanged))
 
     columns = np.hstack([score.held_out for score, _ in scored])
-    rows = weighed.head_rows(columns, _placed_ties(scored), label).take(scorer.covered)
+    rows = head_rows(plan, weighed, columns, _placed_ties(scored), scorer.covered)
     head, chosen = finish_head(rows, strength, np.concatenate([score.probes for score, _ in scored], axis=2))
     blends = tuple(score.blend for score, _ in scored)
     is_encoded = any(view != "raw" for blend in blends for view in blend.views)

@@ -25,6 +25,7 @@ class Fit:
     held_out: HeldOut
     provenance: Provenance
     reference: Reference | None = None  # of an inferred nuisance
+    method: str = "NuRD"  # or "plain" or "reweighted"
 
 
 class ColumnAttributes:

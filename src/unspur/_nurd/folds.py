@@ -49,7 +49,7 @@ def hold_out_if_enough(
     if len(label) <= MANY_ROWS or np.bincount(groups).max() > _LARGEST_GROUP * len(label):
         return None
     # A rare class, a strong association or many classes leave few rows where they count.
-    effective_rows = effective_size(with_equal_classes(weights, label)) * 2 / (label.n_classes or 2)
+    effective_rows = effective_size(with_equal_classes(weights, label, groups)) * 2 / (label.n_classes or 2)
     if effective_rows < _FEWEST_FOR_ONE_HOLD_OUT:
         return None
     sizes = _groups_in_cells(cells, groups)

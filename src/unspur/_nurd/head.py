@@ -13,7 +13,7 @@ from .._learners.base import effective_size
 from .._learners.labels import Label
 from .._learners.linear import LinearModel
 from .._nuisance.directions import Directions
-from .selection import WorstCaseLoss
+from .selection import Judged, lowest_within_noise
 from .solvers import Problem, solve
 
 STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -21,7 +21,8 @@ STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _STRENGTHS_FOR_MANY_CLASSES = (0.0, 1.0, 10.0, 100.0)
 # Each ridge pulls toward r = s as hard as this many rows would. Without it, 100 rows can invert s.
 _RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
-_FEWEST_ROWS_A_CELL_TO_CHOOSE = 20
+# Effective rows a class: to choose a strength at all, and to show that one under 1 is enough.
+_FEWEST_ROWS_TO_CHOOSE, _FEWEST_ROWS_FOR_NONE = 40, 250
 _LEAST_SCALE = 0.05
 
 
@@ -33,6 +34,7 @@ class HeadRows:
     directions: Directions
     weights: np.ndarray  # for the penalty and the choice of strength
     loss_weights: np.ndarray
+    judged: Judged
 
     @property
     def has_nuisance_scores(self) -> bool:
@@ -46,6 +48,7 @@ class HeadRows:
             self.directions.take(index),
             self.weights[index],
             self.loss_weights[index],
+            self.judged.take(index),
         )
 
 
@@ -54,19 +57,35 @@ def strengths_for(rows: HeadRows) -> tuple[float, ...]:
 
 
 def fit_head(rows: HeadRows, strength: float | None) -> tuple[LinearModel, float]:
-    """The head at one strength, or with None at the strength whose worst case is best."""
-    n_outputs = rows.ties[0].shape[1]
+    """The head at one strength, or with None at the one that the bounded worst case chooses."""
     if strength is None and not rows.has_nuisance_scores:
         strength = 0.0
-    n_cells = max(2, n_outputs) * (rows.directions.count + 1)
-    if strength is None and effective_size(rows.weights) < _FEWEST_ROWS_A_CELL_TO_CHOOSE * n_cells:
-        strength = 1.0 if rows.directions.count == 1 else 3.0  # cells this small would choose by chance
+    size = effective_size(rows.weights)
+    # Under a strong tie the choice rests on the few rows that go against it.
+    size_a_class = size / (rows.label.n_classes or 2) if size < len(rows.weights) / 2 else np.inf
+    if strength is None and size_a_class < _FEWEST_ROWS_TO_CHOOSE:
+        strength = 1.0 if rows.directions.count == 1 else 3.0
     if strength is not None:
         return head_path(rows, (strength,))[0], strength
-    strengths = strengths_for(rows)
-    heads, judge = head_path(rows, strengths), WorstCaseLoss(rows.label, rows.directions, rows.weights)
-    best = int(np.argmin([judge(head.scores(rows.scores)) for head in heads]))
+    strengths = tuple(
+        each for each in strengths_for(rows) if each >= 1 or size_a_class >= _FEWEST_ROWS_FOR_NONE
+    )
+    heads = head_path(rows, strengths)
+    path = (head.scores(rows.scores) for head in heads)
+    best = lowest_within_noise(path, rows.label, rows.judged, rows.weights)
     return heads[best], strengths[best]
+
+
+def calibrating_head(scores: np.ndarray, label: Label, weights: np.ndarray) -> LinearModel:
+    """A head that only sets the scale and the intercept of the label's score."""
+    shares, unchanged = weights / weights.sum(), np.eye(scores.shape[1])
+    centre, target, offset, scale = shares @ scores, label.values, 0.0, 1.0
+    if label.classes is None:
+        offset, scale = float(shares @ target), float(target.std()) or 1.0
+        target = (target - offset) / scale
+    problem = Problem((scores - centre) / scale, target, shares, label.n_classes, (unchanged,), None, None)
+    coef, intercept = _calibrated(problem, unchanged)
+    return LinearModel(coef, intercept * scale + offset - centre @ coef)
 
 
 def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> list[LinearModel]:

@@ -1,18 +1,22 @@
 """Predictions for the training rows by models and heads that never saw them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._audit.assemble import Prediction
 from .._audit.grid import Grid
+from .._audit.scored import Prediction
 from .._learners.base import log_probabilities
 from .._learners.folds import DEFAULT_FOLDS, Fold, make_folds
 from .._learners.labels import Label
+from .._nuisance.binnings import count_tried, most_harmful, other_binnings
 from .._nuisance.bins import Bins
+from .._nuisance.cells import choose_metric
+from .._nuisance.encoding import Nuisance
 from .._records import record
 from .head import HeadRows, fit_head, head_path
 from .inputs import Inference
+from .selection import smooth_scores
 
 
 @record("held-out")
@@ -25,21 +29,29 @@ class HeldOut:
     nuisance_name: str
     groups: np.ndarray
     sample_weight: np.ndarray
-    alone: dict[str, Bins]  # of single nuisance columns
+    alone: dict[str, Bins]  # the most harmful of the nuisance's other binnings
     of_rows: int | None = None  # the rows of the fit, where these are only a part
+    n_tried: int = 0  # binnings of which those were picked
+    time_ranks: np.ndarray | None = None  # the rows' order in time, if the nuisance is a date
+
+    def scored(self, scores: np.ndarray, nuisance: Nuisance) -> "HeldOut":
+        """With these scores, and the binnings of these rows' nuisance that hurt them most."""
+        label, weights, times = self.label, self.sample_weight, nuisance.times
+        right = smooth_scores(scores, label)
+        others = other_binnings(label, nuisance, self.bins, right)
+        alone = most_harmful(label, others, right, choose_metric("auto", label), weights)
+        ranks = None if times is None else np.unique(times, return_inverse=True)[1].astype(np.int32)
+        return replace(self, scores=scores, alone=alone, n_tried=count_tried(others), time_ranks=ranks)
 
     def grid(self) -> Grid:
-        return Grid.of(self.label, self.nuisance_name, self.bins, self.groups, self.sample_weight, self.alone)
+        grid = Grid.of(self.label, self.nuisance_name, self.bins, self.groups, self.sample_weight, self.alone)
+        return replace(grid, n_tried=1 + max(self.n_tried, count_tried(self.alone)), times=self.time_ranks)
 
-    def prediction(
-        self, name: str, scores: np.ndarray, prior: np.ndarray | None, trained_on: np.ndarray | None = None
-    ) -> Prediction:
-        """Scores for these rows as the audit takes them. `trained_on` is their own prior, if not equal classes."""
+    def prediction(self, name: str, scores: np.ndarray, prior: np.ndarray | None) -> Prediction:
+        """Scores for these rows as the audit takes them."""
         if prior is None:
             return Prediction(name, scores[:, 0].clip(0 if self.label.values.min() >= 0 else -np.inf))
-        return Prediction(
-            name, probabilities(scores, prior if trained_on is None else prior / trained_on), prior
-        )
+        return Prediction(name, probabilities(scores, prior), prior, is_ours=True)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from .._errors import UnspurError
 from .._features import Columns, Table, take_rows
+from .._features.pairing import warn_of_other_order
 from .._learners.folds import encode_groups, join_duplicates
 from .._learners.labels import Label, read_label, read_sample_weight
 from .._nuisance.columns import column_names, side_values, without_columns
@@ -44,6 +45,8 @@ def read_inputs(
 
     Unless `refit`, these are the rows that the model has just been fitted on, and an inferred nuisance is reused.
     """
+    if refit:
+        warn_of_other_order(X=X, y=y, nuisance=nuisance, groups=groups, sample_weight=sample_weight)
     table = model._as_input(X)
     label = read_label(y, model._task)
     if table.shape[0] != len(label):

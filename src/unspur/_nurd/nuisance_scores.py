@@ -5,8 +5,11 @@ import numpy as np
 from .._learners.labels import Label
 from .._nuisance.association import Association
 from .._nuisance.bins import cell_counts
-from .._nuisance.directions import Directions
+from .._nuisance.directions import Directions, residuals
 from .scoring import LEAST_SKILL, Score, Scorer
+
+_STRONGLY_FOLLOWED = 0.05  # the share of the score's variance, given the label, that the nuisance explains
+_MOST_LEVELS_LEARNED = 16
 
 
 def nuisance_scores(
@@ -34,11 +37,19 @@ def nuisance_scores(
         is_complete = bins.kind == "levels" and sides.max() == bins.codes.max()
     if not is_complete:
         found.append((scorer.ridge(directions.residuals, weights), None))
-    if scorer.is_built_in and own.held_out.shape[1] == 1 and directions.count > 1:
+    if own.held_out.shape[1] == 1 and directions.count > 1:
         # The direction that the label's score follows need not be the one that the label follows.
-        covariance = (directions.residuals[rows].T * weights[rows]) @ own.held_out[rows, 0]
+        covariance = (
+            (directions.residuals[rows].T * weights[rows]) @ own.held_out[rows, 0] / weights[rows].sum()
+        )
         followed = directions.positions @ covariance.astype(directions.positions.dtype)
-        found.append((scorer.nuisance(_positive(followed), weights, None), None))
+        built_in = scorer.built_in()
+        found.append((built_in.nuisance(_positive(followed), weights, None), None))
+        spread = np.square(residuals(own.held_out[rows], label.take(rows).compact(), weights[rows])[:, 0])
+        is_strong = covariance @ covariance > _STRONGLY_FOLLOWED * np.average(spread, weights=weights[rows])
+        if is_strong and bins.kind == "levels" and len(bins.names) <= _MOST_LEVELS_LEARNED:
+            # So much is to be cancelled that a score for each level is worth its cost.
+            found.append((built_in.nuisance(bins.codes, weights, len(bins.names)), None))
     # A score that does not follow the nuisance could only cancel noise with noise.
     return [(score, tie) for score, tie in found if score.skill > LEAST_SKILL]
 

@@ -149,15 +149,14 @@ class Scorer:
             if n_classes == self._n_classes and not isinstance(error, LearnerError):
                 raise
         # The user's estimator is tied to the label's classes.
-        stand_in = Scorer(
-            "trees" if is_flexible(self._estimator) else "linear",
-            self.views,
-            self.folds,
-            self._cells,
-            self._seed,
-            self._n_jobs,
-        )
-        return stand_in._blend(rows, doing, is_rough=True)
+        return self.built_in()._blend(rows, doing, is_rough=True)
+
+    def built_in(self) -> "Scorer":
+        """The same with the nearest built-in learner, which takes any kind of target."""
+        if self.is_built_in:
+            return self
+        nearest = "trees" if is_flexible(self._estimator) else "linear"
+        return Scorer(nearest, self.views, self.folds, self._cells, self._seed, self._n_jobs)
 
     def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
         """One cheap linear fit to many columns at once."""

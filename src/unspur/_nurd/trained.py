@@ -1,5 +1,6 @@
 """What a NuRD estimator does once it is fitted: reading new rows, the score, the audit and the saved form."""
 
+import copy
 from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -42,6 +43,21 @@ class TrainedNuRD(FittedAttributes, BaseEstimator):
     _reading: TrainingFiles
     _training: Training
     _is_nested = True
+    _method = "NuRD"  # A model that a comparison gave keeps its own, also when it is cloned and fitted again.
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if self._method != "NuRD":
+            twin._method = self._method
+        return twin
+
+    def _with_fit(self, fit: Fit) -> Self:
+        """A copy that is another method's model."""
+        twin = copy.copy(self)
+        twin._fit, twin._method, twin._is_nested = fit, fit.method, True
+        for cached in ("_audit", "_generator", "_training"):
+            twin.__dict__.pop(cached, None)
+        return twin
 
     @keeps_warning_filters
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, nuisance: Any = None) -> float:
@@ -82,6 +98,7 @@ class TrainedNuRD(FittedAttributes, BaseEstimator):
         model = from_settings(cls, restored_settings(content["settings"]) | objects)
         check_known(content["reading"], TrainingFiles.__annotations__, "unspur fit")
         model._fit, model._reading = content["fit"], content["reading"]
+        model._method = model._fit.method
         return model
 
     @property
@@ -89,7 +106,7 @@ class TrainedNuRD(FittedAttributes, BaseEstimator):
     def audit_(self) -> Report:
         if "_audit" not in self.__dict__:
             held_out = self._held_out()
-            prediction = held_out.prediction("NuRD", held_out.scores, self._fit.class_prior)
+            prediction = held_out.prediction(self._fit.method, held_out.scores, self._fit.class_prior)
             evidence = Evidence(self.nuisance_source_ if self._fit.reference else None)
             metric = choose_metric("auto", held_out.label)
             self._audit = Report(

@@ -13,12 +13,15 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._errors import UnspurError, listing, warn
 from .._features import as_table
+from .._features.pairing import warn_of_other_order
 from .._learners.labels import read_sample_weight
-from .._nuisance.cells import CellScores, choose_metric, nuisance_bins, row_scores, single_column_bins
+from .._nuisance.binnings import least_favourable, most_harmful, nuisance_bins, other_binnings
+from .._nuisance.cells import CellScores, choose_metric, row_scores
 from .._nuisance.columns import side_values
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.overlap import empty_cells
 from .._nuisance.predictions import read_scored
+from .._process_state import keeps_warning_filters
 
 
 def worst_case_score(
@@ -43,7 +46,7 @@ def worst_case_score(
     metric : str
         For classes "balanced_accuracy" (the default), "accuracy" or "neg_log_loss". For values "r2" (the
         default) or "neg_mean_squared_error". Given probabilities, balanced accuracy takes the class with the
-        largest p(y | x) / p(y).
+        largest p(y | x) / p(y), for the p(y) that the probabilities assume.
     task : "auto", "classification" or "regression"
     classes : sequence, optional
         The class of each column of probabilities, if not the sorted classes of `y`.
@@ -99,6 +102,7 @@ def worst_case_scorer(nuisance: Any = None, *, metric: str = "auto", worst_cell:
     return _Scorer(nuisance, metric, worst_cell)
 
 
+@keeps_warning_filters
 def _cells(
     y: Any,
     prediction: Any,
@@ -109,6 +113,7 @@ def _cells(
     sample_weight: Any,
     categorical: Any,
 ) -> CellScores:
+    warn_of_other_order(y=y, prediction=prediction, nuisance=nuisance, sample_weight=sample_weight)
     label, prediction = read_scored(y, prediction, task, classes)
     metric, weights = choose_metric(metric, label), read_sample_weight(sample_weight, len(label))
     encoded = read_nuisance(nuisance, label, categorical)
@@ -119,9 +124,10 @@ def _cells(
             "shortcut. Score more rows, or stratify the split by label and nuisance."
         )
     scores = row_scores(label, prediction, metric, weights)
-    binnings = [bins, *single_column_bins(label, encoded, bins).values()]
-    tables = (CellScores.of(label, each.codes, scores, metric, weights) for each in binnings)
-    return min(tables, key=lambda table: table.worst_case)
+    others = most_harmful(label, other_binnings(label, encoded, bins, scores), scores, metric, weights)
+    binnings = {encoded.name: bins} | others
+    lowest = least_favourable(label, binnings, scores, metric, weights)[1]
+    return CellScores.of(label, binnings[lowest].codes, scores, metric, weights)
 
 
 class _Scorer:
@@ -144,6 +150,7 @@ class _Scorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any, *, nuisance: Any = None, sample_weight: Any = None
     ) -> float:
+        warn_of_other_order(X=X, y=y)
         final = estimator[-1] if hasattr(estimator, "steps") else estimator
         if nuisance is None:
             names: Any = getattr(final, "nuisance", None) if self.nuisance is None else self.nuisance

@@ -19,14 +19,15 @@ from .._nurd.base import BaseNuRD
 from .._nurd.distil import Distilled, Plan
 from .._nurd.folds import choose_folds
 from .._nurd.inputs import Inputs, read_inputs
+from .._nurd.rivals import LabelFit
 from .._process_state import keeps_warning_filters
 from ._checks import choose_device
 from ._critic import Critic
 from ._data import Examples, as_type, read_examples
-from ._distil import as_on_first_rank, distil_with_critic, distil_with_head
+from ._distil import as_on_first_rank, distil_with_critic, distil_with_head, fit_label
 from ._generated import Generating, check_randomization
 from ._networks import check_network, new_body
-from ._predictor import NetworkPredictor, as_examples
+from ._predictor import NetworkPredictor
 from ._randomness import seeded
 from ._ranks import Ranks, take_own_gpu
 from ._reader import table_of
@@ -182,11 +183,9 @@ class BaseNeuralNuRD(BaseNuRD):
         self._generator = None if generating is None else generating.fitted[0]
         return replace(distilled, predictor=as_on_first_rank(distilled.predictor))
 
-    def _rival_scores(self, inputs: Inputs, weights: np.ndarray, sampling: str, doing: str) -> np.ndarray:
+    def _fit_label(self, inputs: Inputs, weights: np.ndarray, sampling: str, doing: str) -> LabelFit:
         trainer = self._trainer(self._training.folds, self._training.seed)
-        examples = as_examples(inputs.features, self._fit.predictor.encoder)
-        learner = trainer.learner(examples, doing)
-        return trainer.cross_fit(learner, examples, inputs.label, weights, sampling=sampling).scores
+        return fit_label(trainer, inputs, self._fit.predictor.encoder, weights, sampling, doing)
 
     def _trainer(self, folds: list[Fold], seed: int) -> Trainer:
         epochs, batch_size, rate = (

@@ -15,7 +15,9 @@ from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
 from .._nuisance.directions import nuisance_directions
 from .._nuisance.weights import with_shares
-from .._nurd.distil import Distilled, Plan, Weighting, finish_head, floor_for, weighting
+from .._nurd.distil import Distilled, Plan, Weighting, finish_head, floor_for, head_rows, weighting
+from .._nurd.inputs import Inputs
+from .._nurd.rivals import LabelFit
 from .._nurd.scoring import LEAST_SKILL, skill
 from ._critic import Critic, CriticPenalty
 from ._data import Examples
@@ -63,7 +65,7 @@ def distil_with_head(trainer: Trainer, plan: Plan, generating: Generating | None
     of_nuisance = Rows(None, directions[covered], weights[covered], None)
     is_used = directions.shape[1] and skill(fit.scores[covered, width:], of_nuisance) > LEAST_SKILL
     used = fit.scores.shape[1] if is_used else width
-    rows = weighed.head_rows(fit.scores[:, :used], (np.eye(used, width),), label).take(covered)
+    rows = head_rows(plan, weighed, fit.scores[:, :used], (np.eye(used, width),), covered)
     head, chosen = finish_head(rows, strength, fit.probes[:, :, :used])
     padded = replace(head, coef=np.pad(head.coef, ((0, fit.scores.shape[1] - used), (0, 0))))
     predictor = NetworkPredictor(
@@ -95,9 +97,26 @@ def distil_with_critic(
     # Scores are kept as logits under equal classes. Prediction adds the prior back.
     shift = np.zeros(1) if plan.prior is None else -as_scores(np.log(plan.prior)[None])[0]
     head = LinearModel(unchanged, shift)
-    rows = weighting(plan).head_rows(fit.scores, (unchanged,), label).take(covered)
+    rows = head_rows(plan, weighting(plan), fit.scores, (unchanged,), covered)
     predictor = NetworkPredictor(encoder, Body.of(trainer.network), _members(fit), head, floor_for(label))
     return Distilled(predictor, head, strength, rows, covered, _describe(trainer), is_head_fitted=False)
+
+
+def fit_label(
+    trainer: Trainer,
+    inputs: Inputs,
+    encoder: FeatureEncoder | None,
+    weights: np.ndarray,
+    sampling: str,
+    doing: str,
+) -> LabelFit:
+    examples = as_examples(inputs.features, encoder)
+    fit = trainer.cross_fit(
+        trainer.learner(examples, doing), examples, inputs.label, weights, sampling=sampling
+    )
+    head = LinearModel.unchanged(fit.scores.shape[1])
+    predictor = NetworkPredictor(encoder, Body.of(trainer.network), _members(fit), head, -np.inf)
+    return LabelFit(predictor, fit.scores, _describe(trainer))
 
 
 def as_on_first_rank(predictor: NetworkPredictor) -> NetworkPredictor:

@@ -28,9 +28,7 @@ def network_weights(network: nn.Module | str, trainer: Trainer, plan: Plan) -> R
     if len(trained_on := np.flatnonzero(np.isnan(scores[:, 0]))):
         scores[trained_on] = fit.model.scores(examples[trained_on])
     probability = np.exp(-row_losses(scores, label.values, label.n_classes))
-    return randomize_by(
-        probability, label, inputs.nuisance, plan.randomization.association, inputs.sample_weight
-    )
+    return randomize_by(probability, label, inputs.nuisance, plan.randomization, inputs.sample_weight)
 
 
 def nuisance_examples(inputs: Inputs) -> Examples:

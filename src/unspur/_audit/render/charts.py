@@ -7,8 +7,8 @@ markers keep their size.
 import math
 from dataclasses import dataclass, field
 
-from ..summary import Calibration, Comparison, Scores, Summary
-from .content import NO_FEATURES, models_of
+from ..summary import BOUNDED, Calibration, Scores, Summary
+from .content import NO_FEATURES, leading_case, models_of, trade_off
 from .figures import Figures, shortened
 
 Point = tuple[float, float]
@@ -109,7 +109,7 @@ def shift_chart(summary: Summary) -> Chart:
         (0.0, ["Today"]),
         (_CURVE_END / 2, ["No", "association"]),
         (_CURVE_END, ["Reversed"]),
-        (_WORST_CASE, ["Worst", "case"]),
+        (_WORST_CASE, ["Bounded", "worst case"] if leading_case(summary) == BOUNDED else ["Worst", "case"]),
     ]
     description = f"Shift curve: {summary['metric']['words']}, from today's association to the reversed one"
     return Chart(description, axis.height, x_ticks, axis.y_ticks(figures.is_share), series, (86.0, 14.0))
@@ -124,16 +124,16 @@ def _shift_axis(summary: Summary) -> Axis:
     ]
     low, high = min(values), max(values)
     reach = 1.0 if is_share else high - low
-    estimates = [estimate for model in models for estimate in (*model["curve"], model["worst_case"])]
+    estimates = [estimate for model in models for estimate in (*model["curve"], model["bounded_worst_case"])]
     ends = [end for estimate in estimates for end in (estimate["low"], estimate["high"]) if end is not None]
-    worst = [model["worst_case"]["value"] for model in models if model["worst_case"]["is_figure"]]
+    worst = [each["value"] for model in models if (each := model["bounded_worst_case"])["is_figure"]]
     values += [min(max(end, low - reach), high + reach / 4) for end in ends]
     values += [max(value, low - 3 * reach) for value in worst]
     return Axis.over(values, 280, least_span=0.2 if is_share else 0.0)
 
 
 def _shift_series(model: Scores, style: str, x: float, axis: Axis, figures: Figures) -> Series:
-    curve, worst = model["curve"], model["worst_case"]
+    curve, worst = model["curve"], model["bounded_worst_case"]
     xs = [round(_CURVE_END * (1 - point["relative_association"]) / 2, 2) for point in curve]
     line = [(at, axis.y(point["value"])) for at, point in zip(xs, curve, strict=True)]
     tops, bottoms = zip(*(axis.y_range(point["low"], point["high"]) for point in curve), strict=True)
@@ -163,24 +163,19 @@ def _shift_series(model: Scores, style: str, x: float, axis: Axis, figures: Figu
     )
 
 
-def trade_off_chart(comparison: Comparison, figures: Figures) -> Chart | None:
+def trade_off_chart(summary: Summary, figures: Figures) -> Chart | None:
     """Strengths are evenly spaced, as they run from 0 over several orders of magnitude."""
-    points = comparison["trade_off"]
-    if len(points) < 2:
+    comparison, lines = summary["comparison"], trade_off(summary)
+    if comparison is None or not lines:
         return None
+    points = comparison["trade_off"]
     xs = [round(4 + 92 * place / (len(points) - 1), 2) for place in range(len(points))]
-    lines = {
-        ("today", "today"): [point["today"] for point in points],
-        ("coarse worst" if comparison["is_coarse"] else "worst case", "ours"): [
-            point["worst_case"] for point in points
-        ],
-    }
     values = [value for line in lines.values() for value in line]
     axis = Axis.over(values, 150, least_span=0.1 if figures.is_share else 0.0, steps=4)
     series = []
-    for (name, style), scores in lines.items():
+    for (name, scores), style in zip(lines.items(), ("today", "ours"), strict=True):
         line = [(x, axis.y(score)) for x, score in zip(xs, scores, strict=True)]
-        series.append(Series(name, style, line, markers=line, label_y=line[-1][1]))
+        series.append(Series(name.replace(" worst case", ""), style, line, markers=line, label_y=line[-1][1]))
     _spread_labels(series, axis.height, 18)
     every = math.ceil(len(points) / 8)
     x_ticks = [(x, [f"{point['strength']:g}"]) for x, point in zip(xs, points, strict=True)][::every]

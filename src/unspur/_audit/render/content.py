@@ -2,48 +2,114 @@
 
 from dataclasses import dataclass
 
-from ..summary import Bound, Calibration, Carrier, Cell, Data, Leakage, Scores, Summary
+from ..summary import (
+    BOUNDED,
+    COARSE,
+    UNBOUNDED,
+    Bound,
+    Calibration,
+    Carrier,
+    Cell,
+    Data,
+    Leakage,
+    Scores,
+    Summary,
+    deciding,
+)
 from .figures import Figures, counted, number, shortened
 
 NO_FEATURES = "no features"
+_EXPLANATIONS = {
+    BOUNDED: "In the bounded worst case, no value of the nuisance grows past five times its share of the rows. The "
+    "worst case has no such limit, so it rests on the smallest cells.",
+    COARSE: "Some cells are empty or tiny, so the worst case is only a range. The coarse worst case asks less: "
+    "each label at its usual nuisance values, or at all the others together.",
+}
 
 
 @dataclass(frozen=True)
 class ScoreTable:
     columns: list[str]
     rows: list[tuple[str, list[tuple[str, str]]]]  # a name, then each column's figure and small print
-    is_coarse: bool
+    explanations: list[str]
 
 
 def models_of(summary: Summary) -> list[Scores]:
     return summary["comparison"]["models"] if summary["comparison"] else [summary["model"]]
 
 
+def leading_case(summary: Summary) -> str:
+    """The name of the bounded worst case in this report. Where the bound changes nothing, it goes unsaid."""
+    differs = any(model["bounded_worst_case"] != model["worst_case"] for model in models_of(summary))
+    return BOUNDED if differs else UNBOUNDED
+
+
+def is_coarse(summary: Summary) -> bool:
+    return any(deciding(model)[0] == COARSE for model in models_of(summary))
+
+
 def score_table(summary: Summary) -> ScoreTable:
-    figures = Figures(summary["metric"]["is_share"])
-    models = models_of(summary)
-    is_coarse = any(model["coarse_worst_case"] for model in models)
-    columns = ["today", "no association", "reversed", "worst case"] + ["coarse worst case"] * is_coarse
+    figures, leading = Figures(summary["metric"]["is_share"]), leading_case(summary)
+    # Beside a coarse worst case, a second range would say nothing more.
+    cases = list(dict.fromkeys([leading, COARSE if is_coarse(summary) else UNBOUNDED]))
     rows = []
-    for model in models:
-        shifts = [model["today"], model["independent"], model["reversed"]]
-        estimates = [*shifts, model["worst_case"], model["coarse_worst_case"]][: len(columns)]
+    for model in models_of(summary):
+        worst = {
+            UNBOUNDED: model["worst_case"],
+            BOUNDED: model["bounded_worst_case"],
+            COARSE: model["coarse_worst_case"],
+        }
+        estimates = [model["today"], model["independent"], model["reversed"], *map(worst.get, cases)]
         rows.append((model["name"], [figures.stated(estimate) for estimate in estimates]))
+    columns = ["today", "no association", "reversed", *cases]
     constant = (figures.score(summary["constant_worst_case"]), "")
-    rows.append((NO_FEATURES, [constant if column == "worst case" else ("", "") for column in columns]))
-    return ScoreTable(columns, rows, is_coarse)
+    rows.append((NO_FEATURES, [constant if column == leading else ("", "") for column in columns]))
+    return ScoreTable(columns, rows, [_EXPLANATIONS[case] for case in cases if case in _EXPLANATIONS])
 
 
-COARSE = (
-    "Some cells are empty or tiny, so the worst case is only a range. The coarse worst case asks less: "
-    "each label at its usual nuisance values, or at all the others together."
-)
+def trade_off(summary: Summary) -> dict[str, list[float]]:
+    """Today's score and the deciding worst case, along the strengths. Empty if there is no choice to make."""
+    comparison = summary["comparison"]
+    if comparison is None or len(points := comparison["trade_off"]) < 2:
+        return {}
+    lines = {"today": [point["today"] for point in points]}
+    if is_coarse(summary):
+        return lines | {COARSE: [point["worst_case"] for point in points]}
+    return lines | {leading_case(summary): [point["bounded_worst_case"] for point in points]}
+
+
+def as_predicted_finding(summary: Summary) -> str:
+    taken = summary["as_predicted"]
+    if taken is None:
+        return ""
+    figures = Figures(summary["metric"]["is_share"])
+    scores = (
+        f"{figures.score(taken['today'])} today and {figures.score(taken['bounded_worst_case'])} in the "
+        f"{leading_case(summary)}, and finds {taken['found']:,} of the {taken['rows']:,} rows with "
+        f"{shortened(summary['data']['label'])}={shortened(taken['label'])}"
+    )
+    if not taken["is_ours"]:
+        return (
+            "These scores weigh the classes alike, by taking the one with the largest p(y | x) / p(y). Taking the "
+            f"most probable class scores {scores}. To score the decisions that you deploy, audit those."
+        )
+    whose = f"the {taken['model']} model's " if summary["comparison"] else ""
+    return (
+        f"These scores weigh the classes alike, but {whose}predict gives the most probable class. That scores "
+        f"{scores}. To get the decisions scored here, fit with --class-prior balanced (class_prior='balanced')."
+    )
 
 
 def lowest_cells(cells: list[Cell]) -> list[Cell]:
-    """The cells that have rows, worst first; of two that tie, the one with more evidence."""
-    scored = [(cell["score"]["value"], -cell["rows"], at) for at, cell in enumerate(cells) if cell["score"]]
-    return [cells[at] for *_, at in sorted(scored)]
+    """The cells that have rows, the most surely low first, so that one unlucky row does not lead the list."""
+    scored = [(low_rank(cell), at) for at, cell in enumerate(cells) if cell["score"]]
+    return [cells[at] for _, at in sorted(scored)]
+
+
+def low_rank(cell: Cell) -> tuple[float, float, int]:
+    score = cell["score"]
+    assert score is not None and score["high"] is not None
+    return score["high"], score["value"], -cell["rows"]
 
 
 def empty_cells(cells: list[Cell], most: int = 3) -> str:
@@ -64,8 +130,9 @@ def size(data: Data) -> str:
 
 
 def sample_size(data: Data) -> str:
+    together = " and allowing for rows that err together" * (data["design_effect"] > 1.05)
     return (
-        f"With the association removed, the {counted(data['rows'], 'row')} count as "
+        f"With the association removed{together}, the {counted(data['rows'], 'row')} count as "
         f"{data['effective_sample_size']:,.0f}. The smallest cell has {counted(data['smallest_cell'], 'row')}"
         + (", leaving aside the empty." if data["empty_cells"] else ".")
     )

@@ -33,6 +33,10 @@ class Figures:
     def score(self, value: float) -> str:
         return f"{value:z.0%}" if self.is_share else number(value)
 
+    def finer(self, value: float) -> str:
+        """For scores that differ by less than a point."""
+        return f"{value:z.1%}" if self.is_share else f"{value:z.3f}" if abs(value) < 10 else number(value)
+
     def interval(self, estimate: Estimate) -> str:
         low, high = estimate["low"], estimate["high"]
         if low is None:

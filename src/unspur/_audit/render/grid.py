@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from ..summary import Cell, Summary
-from .content import lowest_cells
+from .content import low_rank, models_of
 
 MOST_COLUMNS = 5  # that a phone can hold
 MOST_ROWS = 10
 _ROWS_FOR_EMPTY = 3
+_SMALL_ROW = 0.2  # of the average row's size; an empty cell in a smaller one is not worth a place
+_FLAGGED_SHARE = 0.1  # of its label, in the bounded worst case
 _LEAST_SPAN = 0.5  # of the shading, so that cells that nearly tie look alike
 
 
@@ -34,18 +36,31 @@ def grid_of(summary: Summary) -> Grid | None:
     else:
         across, down, columns = data["label"], data["nuisance"], labels
         rows = [(name, list(range(at, len(cells), len(bins)))) for at, name in enumerate(bins)]
-    kept = _worst_rows([[cells[place] for place in places] for _, places in rows])
+    shown = (models_of(summary)[0]["cells"], cells)
+    kept = _worst_rows([[each[place] for each in shown for place in places] for _, places in rows])
     return Grid(across, down, columns, [rows[at] for at in kept], len(rows))
 
 
 def _worst_rows(rows: list[list[Cell]]) -> list[int]:
-    def rank(at: int) -> tuple[bool, float, int]:
-        scored = [(cell["score"]["value"], -cell["rows"]) for cell in rows[at] if cell["score"]]
-        return not any(cell["is_worst"] for cell in rows[at]), *min(scored, default=(float("inf"), 0))
+    """Those that the worst case moves most rows onto, and then the most surely low."""
+
+    def rank(at: int) -> tuple[float, tuple[float, float, int]]:
+        lowest = min((low_rank(cell) for cell in rows[at] if cell["score"]), default=(float("inf"), 0, 0))
+        return -max(cell["bounded_share"] * is_flagged(cell) for cell in rows[at]), lowest
 
     ranked = sorted(range(len(rows)), key=rank)
-    with_empty = [at for at in ranked if not all(cell["score"] for cell in rows[at])][:_ROWS_FOR_EMPTY]
-    return sorted(list(dict.fromkeys(with_empty + ranked))[:MOST_ROWS])
+    all_rows = sum(cell["rows"] for row in rows for cell in row)
+    with_empty = [
+        at
+        for at in ranked
+        if not all(cell["score"] for cell in rows[at])
+        and sum(cell["rows"] for cell in rows[at]) * len(rows) >= _SMALL_ROW * all_rows
+    ]
+    return sorted(list(dict.fromkeys(with_empty[:_ROWS_FOR_EMPTY] + ranked))[:MOST_ROWS])
+
+
+def is_flagged(cell: Cell) -> bool:
+    return cell["bounded_share"] >= _FLAGGED_SHARE
 
 
 @dataclass(frozen=True)
@@ -57,7 +72,7 @@ class Shading:
 
     @classmethod
     def of(cls, cells: list[Cell]) -> "Shading":
-        scores = [cell["score"]["value"] for cell in lowest_cells(cells) if cell["score"]] or [0.0]
+        scores = sorted(cell["score"]["value"] for cell in cells if cell["score"]) or [0.0]
         return cls(scores[-1], max(scores[-1] - scores[0], _LEAST_SPAN))
 
     def __call__(self, score: float) -> float:

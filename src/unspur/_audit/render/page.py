@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ..summary import Summary
 from . import charts, content, inferred
 from .figures import Figures, counted, shortened
-from .grid import MOST_ROWS, Shading, grid_of
+from .grid import MOST_ROWS, Shading, grid_of, is_flagged
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -48,7 +48,11 @@ def as_html(summary: Summary) -> str:
         table=content.score_table(summary),
         styles=[charts.style_of(model, summary) for model in content.models_of(summary)] + ["reference"],
         shift_chart=charts.shift_chart(summary),
-        trade_off_chart=comparison and charts.trade_off_chart(comparison, figures),
+        trade_off_chart=charts.trade_off_chart(summary, figures),
+        trade_off=content.trade_off(summary),
+        leading=content.leading_case(summary),
+        is_coarse=content.is_coarse(summary),
+        is_flagged=is_flagged,
         calibration_chart=calibration and charts.calibration_chart(calibration, is_classification),
         grid=grid_of(summary),
         most_rows=MOST_ROWS,

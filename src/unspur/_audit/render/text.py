@@ -19,13 +19,15 @@ _NARROWEST = 40
 
 
 def as_text(summary: Summary, width: int = 100, *, brief: bool = False) -> str:
-    """The report in lines of at most `width` columns. `brief` stops after the scores."""
+    """The report in lines of at most `width` columns. `brief` stops before the cells."""
     width = max(width, _NARROWEST)
     verdict = summary["verdict"]
     blocks = [
         [*_wrap(verdict["headline"], width), *_wrap(verdict["reason"], width)],
         list(_inferred(summary, width)),
         list(_scores(summary, width)),
+        list(_trade_off(summary, width)),
+        _wrap(content.as_predicted_finding(summary), width),
     ]
     if not brief:
         blocks += [list(_cells(summary, width)), list(_findings(summary, width))]
@@ -98,8 +100,21 @@ def _scores(summary: Summary, width: int) -> Iterator[str]:
             yield from _wrap(name, width, "  ")
             for column, figure in zip(table.columns, stated, strict=True):
                 yield from _wrap(figure, width, f"    {column}: ")
-    if table.is_coarse:
-        yield from _wrap(content.COARSE, width, "  ")
+    for explanation in table.explanations:
+        yield from _wrap(explanation, width, "  ")
+
+
+def _trade_off(summary: Summary, width: int) -> Iterator[str]:
+    comparison, lines = summary["comparison"], content.trade_off(summary)
+    if comparison is None or not lines:
+        return
+    figures, taken = Figures(summary["metric"]["is_share"]), comparison["strength"]
+    yield from _wrap(f"NuRD at each strength. It took {taken:g}; --strength picks another.", width)
+    strengths = [point["strength"] for point in comparison["trade_off"]]
+    rows = [["strength", *(f"[{at:g}]" if at == taken else f"{at:g}" for at in strengths)]]
+    rows += [[name, *map(figures.finer, scores)] for name, scores in lines.items()]
+    across = _table(rows)
+    yield from across if max(map(cell_len, across)) <= width else _table(list(zip(*rows, strict=True)))
 
 
 def _with_interval(figure: str, small: str) -> str:

@@ -1,6 +1,5 @@
 """The steps of a fit on a cluster."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from ..._nuisance.sources import Source
 from ..._seeds import draw_seed
 from ..distil import Distilled, Plan, distil
 from ..inputs import Inputs, read_inputs
+from ..rivals import LabelFit, fit_label
 from .hold_out import HoldOut, hold_out
 from .scorer import ClusterScorer
 from .table import joined, partitions_of
@@ -41,19 +41,15 @@ class ClusterFit:
             return distilled
         return replace(distilled, predictor=replace(distilled.predictor, floor=-np.inf))
 
+    def fit_label(self, inputs: Inputs, weights: np.ndarray, sampling: str, doing: str) -> LabelFit:
+        return fit_label(self.scorer(self.model._training.seed, sampling), inputs.label, weights, doing)
+
     def compare(self, full: bool) -> Report:
         """The rivals train on the cluster too, and are scored on the same sample."""
-        from ..comparison import compare_fitted
+        from ..comparison import compare_on
 
-        def rival_scores(inputs: Inputs, weights: np.ndarray, sampling: str, doing: str) -> np.ndarray:
-            scorer = self.scorer(self.model._training.seed, sampling)
-            return scorer.label(inputs.label.values, weights, inputs.label.n_classes, doing).held_out
-
-        model = copy(self.model)
-        model._rival_scores = rival_scores
-        X, y, nuisance, groups = _arguments(self.held)
-        return compare_fitted(
-            model, X, y, full=full, nuisance=nuisance, groups=groups, counts=self.held.inflation
+        return compare_on(
+            self.model, self.inputs, full=full, learn=self.fit_label, counts=self.held.inflation
         )
 
 
@@ -81,7 +77,7 @@ def fit_on_cluster(
     inputs = read_inputs(model, *_arguments(held), layout.weights(held.sample) * held.inflation)
     fit = ClusterFit(model, client, partitions, held, inputs)
     model._encoder = None
-    model._fit_on(inputs, [held.fold], fit.distil)
+    model._fit_on(inputs, [held.fold], fit.distil, fit.fit_label)
 
     # These speak of the whole table.
     weights = model._training.weights

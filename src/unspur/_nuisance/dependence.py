@@ -1,0 +1,150 @@
+"""Rows of one group, or close in time, are worth less than as many independent ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import chi2
+
+_CORRELATIONS = np.concatenate([[0], np.geomspace(1e-4, 0.1, 19), np.linspace(0.15, 0.95, 17), [0.999]])
+_LEAST_LIKELIHOOD_GAIN = 1.35  # a one-sided test at 5%
+_BLOCK_COUNTS = (20, 40, 80, 160)
+_FEWEST_UNITS_A_BLOCK, _MOST_SCALES = 5, 4
+_SIGNIFICANCE, _LEAST_DESIGN_EFFECT = 0.002, 1.3
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Clusters whose rows all share a correlation. Without clusters, every row stands alone."""
+
+    clusters: np.ndarray | None = None
+    correlation: float = 0.0
+    is_serial: bool = False  # whether the clusters are runs of neighbouring rows
+    nested: "tuple[Dependence, ...]" = ()  # shorter runs, or groups, each with the correlation that it adds
+
+    def effective_size(self, weights: np.ndarray) -> float:
+        """Kish's, over the design effect."""
+        return float(weights.sum() ** 2 / (weights @ weights) / self.design_effect(weights))
+
+    def design_effect(self, weights: np.ndarray) -> float:
+        """How many times the variance of a weighted mean exceeds that of independent rows."""
+        if self.clusters is None:
+            return 1.0
+        together = np.square(np.bincount(self.clusters, weights)).sum() / (weights @ weights)
+        added = sum(level.design_effect(weights) - 1 for level in self.nested)
+        return float(1 + self.correlation * (together - 1) + added)
+
+    def variance(self, errors: np.ndarray, design_effect: float) -> float:
+        """Of the sum of the rows' `errors`, in a mean whose weights have this design effect.
+
+        The clusters' own sums miss the error of a cluster so large that it sets the mean. The model does not.
+        """
+        modelled = float(errors @ errors) * design_effect
+        if self.clusters is None:
+            return modelled
+        return max(modelled, float(np.square(np.bincount(self.clusters, errors)).sum()))
+
+    def row_shares(self, n_rows: int) -> np.ndarray:
+        """What each row is worth beside a lone one: 1 / (1 + (m − 1) ρ) in a cluster of m."""
+        if self.clusters is None:
+            return np.ones(n_rows)
+        return 1 / (1 + (np.bincount(self.clusters)[self.clusters] - 1) * self.correlation)
+
+
+def within_groups(values: np.ndarray, groups: np.ndarray | None) -> Dependence:
+    if groups is None or np.bincount(groups).max() == 1:
+        return Dependence()
+    return Dependence(groups, intraclass_correlation(values, groups))
+
+
+def of_errors(
+    scores: np.ndarray,
+    cells: np.ndarray,
+    strata: np.ndarray,
+    groups: np.ndarray | None,
+    order: np.ndarray | None,
+) -> Dependence:
+    """How a model's errors go together: in groups, and along `order` if there is one."""
+    errors = scores - (np.bincount(cells, scores) / np.bincount(cells).clip(1))[cells]
+    units = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    blocks = [] if order is None else _drifting_blocks(errors, strata, units, np.nan_to_num(order))
+    scales = [*blocks, *([units] if np.bincount(units).max() > 1 else [])]
+    if not scales:
+        return Dependence()
+    # What lifts the scores of a cluster helps one class and hurts another, so each is read apart.
+    apart = [clusters * (strata.max() + 1) + strata for clusters in scales]
+    pairs = np.array([np.square(np.bincount(each)).sum() - len(each) for each in apart], dtype=float)
+    totals = pairs * [intraclass_correlation(errors, each) for each in apart]
+    # The correlation of two rows that share one scale's cluster but no finer one, and what each scale adds.
+    shared = np.diff(totals, append=0) / np.diff(pairs, append=0).clip(max=-1)
+    added = np.diff(np.maximum.accumulate(shared.clip(0, 1)), prepend=0)
+    finer = tuple(Dependence(*each) for each in zip(scales[1:], added[1:], strict=True))
+    return Dependence(scales[0], float(added[0]), bool(blocks), finer)
+
+
+def intraclass_correlation(values: np.ndarray, groups: np.ndarray) -> float:
+    """The likeliest ρ of the one-way random-effects model, or 0 without evidence for any."""
+    counts = np.bincount(groups)
+    sizes = counts[counts > 0]
+    values = values - values.mean()
+    means = np.bincount(groups, values)[counts > 0] / sizes
+    total = float(values @ values)
+    if sizes.max() == 1 or len(sizes) < 2 or total < 1e-20:
+        return 0.0
+    within = max(total - sizes @ np.square(means), 0.0)
+    # Groups of one size enter alike, which spares a pass over all groups for each ρ.
+    distinct, kind, number = np.unique(sizes, return_inverse=True, return_counts=True)
+    rho = _CORRELATIONS[:, None]
+    precision = distinct / (1 + (distinct - 1) * rho)
+    sums, squares = (precision @ np.bincount(kind, means**power) for power in (1, 2))
+    spread = within / (1 - rho[:, 0]) + squares - sums**2 / (precision @ number)
+    determinant = ((distinct - 1) * np.log1p(-rho) + np.log1p((distinct - 1) * rho)) @ number
+    likelihood = -(len(values) * np.log(spread.clip(1e-300)) + determinant) / 2
+    best = int(likelihood.argmax())
+    return float(_CORRELATIONS[best]) if likelihood[best] - likelihood[0] > _LEAST_LIKELIHOOD_GAIN else 0.0
+
+
+def _drifting_blocks(
+    errors: np.ndarray, strata: np.ndarray, units: np.ndarray, order: np.ndarray
+) -> list[np.ndarray]:
+    """Runs of neighbouring units, and ever shorter ones within them. None unless the runs' errors add up to more
+    than independent units' would."""
+    n_units, n_strata = units.max() + 1, strata.max() + 1
+    ranks = np.empty(n_units, dtype=np.int64)
+    ranks[np.argsort(np.bincount(units, order) / np.bincount(units), kind="stable")] = np.arange(n_units)
+    if n_units == len(errors):
+        unit, stratum, sums = units, strata, errors
+    else:
+        pairs, pair_of_row = np.unique(units * n_strata + strata, return_inverse=True)
+        (unit, stratum), sums = np.divmod(pairs, n_strata), np.bincount(pair_of_row, errors)
+    effects, is_found = {}, False
+    for count in _BLOCK_COUNTS:
+        if n_units < count * _FEWEST_UNITS_A_BLOCK or not sums.any():
+            break
+        places = ranks[unit] * count // n_units * n_strata + stratum
+        apart, fourth = np.bincount(places, np.square(sums)), np.sum(sums**4)
+        effects[count] = np.square(np.bincount(places, sums)).sum() / apart.sum()
+        # Satterthwaite's degrees of freedom, for the products of two different units' errors.
+        freedom = apart.sum() ** 2 / max(apart @ apart - fourth, 1e-300)
+        is_found |= chi2.sf(effects[count] * freedom, freedom) < _SIGNIFICANCE
+    if not is_found or max(effects.values()) < _LEAST_DESIGN_EFFECT:
+        return []
+    counts = max(effects, key=effects.__getitem__) * 4 ** np.arange(_MOST_SCALES)
+    return [(ranks * count // n_units)[units] for count in counts if count * _FEWEST_UNITS_A_BLOCK <= n_units]
+
+
+def file_order(scores: np.ndarray, cells: np.ndarray) -> np.ndarray | None:
+    """The rows' own order, to stand for time. None if they were sorted by their predictions, which puts all the
+    errors in a row."""
+    order = np.argsort(cells, kind="stable")
+    steps, cell = np.diff(scores[order]) * (np.diff(cells[order]) == 0), cells[order][1:]
+    rises, falls = (np.bincount(cell, moves) for moves in (steps > 1e-12, steps < -1e-12))
+    sizes = np.bincount(cell) * (rises + falls > 0)
+    return None if sizes @ (np.minimum(rises, falls) == 0) > sizes.sum() / 2 else np.arange(len(scores))
+
+
+def groups_that_count(groups: np.ndarray, levels: np.ndarray) -> np.ndarray | None:
+    """None if each level lies within one group, as when the groups are the sites. What that group's rows share
+    is then part of the level's true score, and no error."""
+    one_of_level = np.zeros(levels.max() + 1, dtype=groups.dtype)
+    one_of_level[levels] = groups
+    return None if (one_of_level[levels] == groups).all() else groups
