@@ -31,7 +31,8 @@ nav:
       - The NuRD paper: nurd-paper.md
       - The environment inference paper: environment-paper.md
   - Figures:
-      - Tables: benchmarks.md
+      - Natural data: benchmarks-natural.md
+      - Planted shortcuts: benchmarks.md
       - Networks: benchmarks-networks.md
       - The audit: benchmarks-audit.md
       - An inferred nuisance: benchmarks-inferred.md
