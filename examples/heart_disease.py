@@ -74,7 +74,7 @@ def main(folder):
         f"Verdict: {comparison.verdict}. Recommended: {comparison.recommended}",
         sep="\n",
     )
-    columns = ["today", "independent", "reversed", "bounded_worst_case", "worst_case"]
+    columns = ["today", "independent", "reversed", "bounded_worst_case", "worst_case", "worst_case_low"]
     print(comparison.to_frame()[columns].round(2).to_string())
 
     scores = leave_each_out(X, y, hospital)
