@@ -61,18 +61,13 @@ def _summary(label: Label, nuisance: Nuisance, association: Association) -> np.n
         return one_hot(bins.codes)
     if nuisance.is_described and label.classes is not None:
         # Only the class that it suggests. How strongly it does so is often real signal, and worth keeping.
-        return one_hot(suggested_classes(label, statistic))
+        return one_hot((log_probabilities(statistic) - np.log(np.bincount(label.values))).argmax(axis=1))
     width = len(nuisance.numbers) + sum(len(column.levels or ()) for column in nuisance.categories)
     if width <= 2 * _MOST_DIRECTIONS:
         indicators = [one_hot(column.values) for column in nuisance.categories]
         return np.hstack([statistic, standardised_numbers(nuisance), *indicators])
     # A wide nuisance can reach the label only through the statistic.
     return statistic
-
-
-def suggested_classes(label: Label, statistic: np.ndarray) -> np.ndarray:
-    counts = np.bincount(label.values, minlength=label.n_classes or 0).clip(1)
-    return (log_probabilities(statistic) - np.log(counts)).argmax(axis=1)
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

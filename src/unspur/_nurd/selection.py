@@ -18,7 +18,7 @@ from .._nuisance.bounded import Cells, Figure, deal
 from .._nuisance.cells import choose_metric, row_scores
 from .._nuisance.dependence import Dependence, groups_that_count, of_errors
 from .._nuisance.design import normal_scores
-from .._nuisance.directions import residuals, suggested_classes
+from .._nuisance.directions import residuals
 from .._nuisance.encoding import Nuisance
 
 # A row's step from wrong to right is smoothed over this share of the margins' spread. Otherwise the few rows
@@ -49,10 +49,6 @@ class Judged:
     ) -> "Judged":
         """Of a nuisance with many columns, those are kept that hurt the label's own `scores` most."""
         bins = association.bins
-        if nuisance.is_described and label.classes is not None:
-            # As in the penalty: how strongly an image or a text suggests a class is often real signal.
-            sides = Bins(suggested_classes(label, association.statistic), tuple(label.strata()[1]), "levels")
-            return cls((sides,), np.zeros((len(label), 0)), groups)
         others = single_columns(label, nuisance, bins)
         if len(others) > MOST_KEPT:
             metric = choose_metric("auto", label)
