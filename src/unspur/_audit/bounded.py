@@ -225,7 +225,7 @@ def _elsewhere(table: Table) -> tuple[np.ndarray, np.ndarray]:
     totals = table.grid.totals
 
     def others(values: np.ndarray) -> np.ndarray:
-        return (values.sum(axis=1, keepdims=True) - values).clip(0 if values.min() >= 0 else None)
+        return (values.sum(axis=1, keepdims=True) - values).clip(0 if values.min() >= 0 else -np.inf)
 
     rest = others(totals).clip(1e-300)
     is_alone = others(table.filled.astype(int)) == 0
