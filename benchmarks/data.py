@@ -114,6 +114,15 @@ def reviews() -> Table:
 
 
 @cache
+def review_sentences() -> pd.DataFrame:
+    """The distinct sentences of the film reviews, each with its review's sentiment."""
+    frame = pd.read_csv(data_file("revised_reviews/reviews.csv.gz"))
+    text = frame["Text"].str.split(r"(?<=[.!?])\s+|(?:<br />)+", regex=True)
+    sentences = pd.DataFrame({"text": text, "positive": frame["Sentiment"] == "Positive"}).explode("text")
+    return sentences[sentences["text"] != ""].astype({"text": str}).drop_duplicates("text", ignore_index=True)
+
+
+@cache
 def bike() -> Table:
     frame = pd.read_csv(data_file("bike_sharing/hour.csv"))
     y, z, day = np.log(frame.pop("cnt")), frame.pop("temp"), pd.factorize(frame.pop("dteday"))[0]

@@ -1,0 +1,12 @@
+"""Small fits, reports and predictions, each timed beside its plain counterpart."""
+
+from ..paths import ROOT
+from ..runner import Benchmark, main
+from . import jobs, report
+
+BENCHMARK = Benchmark(
+    "speed", jobs.jobs, report.tables, ROOT / "docs" / "figures-speed.md", scales=tuple(jobs.SCALES)
+)
+
+if __name__ == "__main__":
+    main(BENCHMARK)

@@ -1,0 +1,185 @@
+"""Each job times one piece of work and its reference, by turns, so that the machine slows both alike."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from unspur import NuRDClassifier, NuRDRegressor, UnspurWarning
+
+from .. import data
+from ..flip_tasks import table_encoder
+from ..paths import data_file
+from ..runner import Figures, Job
+from ..scale.data import two_classes
+from ..scale.fits import PlainTrees
+
+
+class Scale(NamedTuple):
+    shrink: int  # divides the rows
+    repeats: int
+    seed: int
+
+
+# The small scale is for tuning: the published sizes, timed once, on another seed.
+SCALES = {"quick": Scale(10, 1, 100), "small": Scale(1, 1, 100), "paper": Scale(1, 3, 0)}
+GIVEN_LEARNERS: dict[str, Callable[[int], Any]] = {
+    "logistic": lambda seed: make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
+    "boosting": lambda seed: LGBMClassifier(n_jobs=1, verbose=-1, random_state=seed),
+    "forest": lambda seed: RandomForestClassifier(random_state=seed),
+    "regression": lambda seed: LGBMRegressor(n_jobs=1, verbose=-1, random_state=seed),
+}
+PREDICTED_ROWS = 100_000
+
+
+def jobs(scale: str) -> Iterator[Job]:
+    shrink, repeats, seed = SCALES[scale]
+
+    def job(compute: Callable[..., Figures], section: str, method: str, rows: int, **more: Any) -> Job:
+        settings = {"section": section, "method": method, "rows": rows // shrink} | more
+        return Job(compute, settings | {"repeats": repeats, "seed": seed})
+
+    yield job(_default_learner, "default-learner", "default", 2000)
+    for learner, rows, nuisance in product(GIVEN_LEARNERS, (1000, 10_000), ("categorical", "numeric")):
+        yield job(_given_learner, "given-learner", learner, rows, nuisance=nuisance)
+    yield job(_report, "report", "stroke", 19_285)
+    yield job(_report, "report", "embeddings", 2000)
+    for learner, rows in product(("linear", "trees", "default", "boosting"), (10_000, 100_000)):
+        yield job(_prediction, "prediction", learner, rows, predicted=PREDICTED_ROWS // shrink)
+    yield job(_texts, "texts", "default", 30_000)
+
+
+def side_by_side(ours: Callable[[], Any], reference: Callable[[], Any], repeats: int) -> Figures:
+    """The median seconds of each, on the processor and by the clock."""
+    with warnings.catch_warnings(action="ignore", category=UnspurWarning):
+        rounds = [(*_seconds(ours), *_seconds(reference)) for _ in range(repeats)]
+    names = ("seconds", "wall_seconds", "reference_seconds", "reference_wall_seconds")
+    return dict(zip(names, np.median(rounds, axis=0), strict=True))
+
+
+def _seconds(work: Callable[[], Any]) -> tuple[float, float]:
+    """Brief work is repeated for a fifth of a second, since one call of it is mostly noise."""
+    started, runs = (_processor_time(), time.perf_counter()), 0
+    while runs == 0 or time.perf_counter() - started[1] < 0.2:
+        work()
+        runs += 1
+    return (_processor_time() - started[0]) / runs, (time.perf_counter() - started[1]) / runs
+
+
+def _processor_time() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _warm_up() -> None:
+    """Keep the library's late imports out of the times."""
+    X, y, z = two_classes("straight", 300, 0.7, 0, columns=16)[:3]
+    with warnings.catch_warnings(action="ignore", category=UnspurWarning):
+        NuRDClassifier(random_state=0).fit(X, y, nuisance=z).predict(X)
+
+
+def embeddings(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Vectors like an encoder's: 384 correlated columns, in which 5 classes and 5 sites each add a shift.
+
+    80% of the rows come from their class's own site.
+    """
+    rng = np.random.default_rng(seed)
+    y = rng.integers(5, size=rows)
+    z = np.where(rng.random(rows) < 0.8, y, (y + rng.integers(1, 5, size=rows)) % 5)
+    of_class, of_site = rng.standard_normal((2, 5, 384))
+    latent = rng.standard_normal((rows, 384)) + 0.15 * of_class[y] + 0.25 * of_site[z]
+    rotation = np.linalg.qr(rng.standard_normal((384, 384))).Q
+    return (latent / np.sqrt(np.arange(1, 385))) @ rotation, y, np.char.add("site ", z.astype(str))
+
+
+def _default_learner(section: str, method: str, rows: int, repeats: int, seed: int) -> Figures:
+    X, y, z = embeddings(rows, seed)
+    default, linear = NuRDClassifier(random_state=seed), NuRDClassifier("linear", random_state=seed)
+    _warm_up()
+    figures = side_by_side(
+        lambda: default.fit(X, y, nuisance=z), lambda: linear.fit(X, y, nuisance=z), repeats
+    )
+    return figures | {"linear_won": default.learner_ == linear.learner_}
+
+
+def _given_learner(section: str, method: str, rows: int, nuisance: str, repeats: int, seed: int) -> Figures:
+    frame, y, sex, _ = data.adult()
+    if method == "regression":
+        frame, y = frame.drop(columns="hours-per-week"), frame["hours-per-week"].to_numpy(float)
+    z = sex if nuisance == "categorical" else frame["age"].to_numpy(float)
+    chosen = np.random.default_rng(seed).choice(len(y), rows, replace=False)
+    X, y, z = table_encoder().fit_transform(frame.drop(columns="age").take(chosen)), y[chosen], z[chosen]
+    estimator = NuRDRegressor if method == "regression" else NuRDClassifier
+    model, plain = estimator(GIVEN_LEARNERS[method](seed), random_state=seed), GIVEN_LEARNERS[method](seed)
+    _warm_up()
+    return side_by_side(lambda: model.fit(X, y, nuisance=z), lambda: plain.fit(X, y), repeats)
+
+
+def _report(section: str, method: str, rows: int, repeats: int, seed: int) -> Figures:
+    if method == "stroke":
+        table = pd.read_csv(data_file("stroke_trial/stroke.csv.gz"))
+        table = table.sample(rows, random_state=seed).sort_index()
+        columns = ["--label", "dead_or_dependent_6m", "--nuisance", "COUNTRY", "--drop", "HOSPNUM", "RDATE"]
+    else:
+        X, y, z = embeddings(rows, seed)
+        table = pd.DataFrame(X).add_prefix("x").assign(label=y, site=z)
+        columns = ["--label", "label", "--nuisance", "site"]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        table.to_csv(folder / "table.csv", index=False)
+        fit = ["fit", folder / "table.csv", *columns, "--seed", str(seed), "-o", folder / "model.unspur"]
+        return side_by_side(
+            lambda: _unspur(*fit, "--report", folder / "report.html"), lambda: _unspur(*fit), repeats
+        )
+
+
+def _unspur(*arguments: str | Path) -> None:
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    command = [sys.executable, "-m", "unspur", *arguments]
+    ended = subprocess.run(command, env=os.environ | one_thread, capture_output=True, text=True)
+    if ended.returncode:
+        raise RuntimeError(f"unspur {arguments[0]} failed:\n{ended.stderr}")
+
+
+def _prediction(section: str, method: str, rows: int, predicted: int, repeats: int, seed: int) -> Figures:
+    train, new = two_classes("bent", rows, 0.9, seed), two_classes("bent", predicted, 0.5, seed + 1).X
+    if method == "boosting":
+        learner, plain = GIVEN_LEARNERS[method](seed), GIVEN_LEARNERS[method](seed)
+    else:
+        learner = None if method == "default" else method
+        plain = GIVEN_LEARNERS["logistic"](seed) if method == "linear" else PlainTrees()
+    with warnings.catch_warnings(action="ignore", category=UnspurWarning):
+        model = NuRDClassifier(learner, random_state=seed).fit(train.X, train.y, nuisance=train.z)
+    plain.fit(train.X, train.y)
+    for fitted in (model, plain):
+        fitted.predict(new[:10])  # Trees are parsed on first use.
+    return side_by_side(lambda: model.predict(new), lambda: plain.predict(new), repeats)
+
+
+def _texts(section: str, method: str, rows: int, repeats: int, seed: int) -> Figures:
+    sentences, rng = data.review_sentences(), np.random.default_rng(seed)
+    chosen = rng.choice(len(sentences), rows, replace=False)
+    text, y = sentences["text"].take(chosen), sentences["positive"].to_numpy(int)[chosen]
+    # The planted nuisance is the label in 80% of rows, and shows as the text's last word.
+    z = y ^ (rng.random(rows) > 0.8)
+    X = (text + np.where(z, " (cinema)", " (television)")).to_frame()
+    model = NuRDClassifier(random_state=seed)
+    plain = make_pipeline(TfidfVectorizer(), LogisticRegression(max_iter=1000))
+    _warm_up()
+    return side_by_side(lambda: model.fit(X, y, nuisance=z), lambda: plain.fit(X["text"], y), repeats)
