@@ -1,18 +1,17 @@
-"""What is run. torch is imported only by a job, so the tables can be made without it."""
+"""The paper's experiments, and where each scale departs from its settings, which the presets hold."""
 
-import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from unspur import UnspurError
-
-from .. import colored_mnist, problems
-from ..networks_jobs import _timed, _warm_up
-from ..runner import Figures, Job
-from . import feature_file, settings
+from ..common import colored_mnist, flip_tasks
+from ..common.costs import timed, warm_up_torch
+from ..common.peers import unless_refused
+from ..common.runner import SEEDS, Figures, Job
+from . import tasks
 
 FIRST, SECOND = ("first 0", "first 0.1", "first 0.25"), "second 0.01"
 # For each section, its tasks and methods.
@@ -25,21 +24,51 @@ SECTIONS = {
     "features": (("features",), ("plain", "eiil", "vae")),
 }
 S2_IMAGES = 2000
+# The sections and methods that `small` runs on its first seed alone. None is every method.
+ONE_SEED = {("published", "irm"), ("published", "eiil"), ("figure-s1", None)}
+
+BETAS = (0.1, 0.5, 1, 5, 10, 50, 100)
+REFERENCE_EPOCHS = {"quick": (1, 2), "small": (1, 3, 10, 20), "paper": (1, 3, 10, 20, 50, 100)}
+
+# REDUCED[scale][part] overrides the preset on Colored MNIST. A job takes the part "all", then its method's.
+# `width` is the MLP's, and `rows` caps the training rows.
+REDUCED: dict[str, dict[str, dict[str, Any]]] = {
+    "paper": {},
+    "small": {
+        "all": {"width": 128, "steps": 250, "warm_up": 100, "batch_size": 4000, "learning_rate": 2e-3},
+        "eiil": {"split": "closed-form"},
+        "vae": {"split": "closed-form", "reference__width": 128},
+    },
+    "quick": {
+        "all": {"rows": 2000, "width": 16, "steps": 10, "warm_up": 4, "learning_rate": 1e-2},
+        "eiil": {"split": "closed-form"},
+        "vae": {"split": "closed-form", "reference__width": 32, "reference__epochs": 3},
+    },
+}
+
+
+def reduced_for(scale: str, method: str) -> dict[str, Any]:
+    return REDUCED[scale].get("all", {}) | REDUCED[scale].get(method, {})
+
+
+def _reduced_in_section(scale: str, section: str, method: str) -> dict[str, Any]:
+    """Only the quick scale reduces the published settings and the feature vectors."""
+    return {} if scale != "quick" and section in ("published", "features") else reduced_for(scale, method)
 
 
 def jobs(scale: str, features: dict[str, Any] | None = None) -> Iterator[Job]:
     """Seed by seed, so that a run cut short has whole tables."""
     sweeps = {
-        "table-s1": [{"beta": beta} for beta in settings.BETAS],
-        "figure-s1": [{"epochs": epochs} for epochs in settings.REFERENCE_EPOCHS[scale]],
+        "table-s1": [{"beta": beta} for beta in BETAS],
+        "figure-s1": [{"epochs": epochs} for epochs in REFERENCE_EPOCHS[scale]],
         "features": [{"features": features} if features else {}],
     }
-    for seed, section in product(settings.SEEDS[scale], ["features"] if features else SECTIONS):
+    for seed, section in product(SEEDS[scale], ["features"] if features else SECTIONS):
         for task, method, point in product(*SECTIONS[section], sweeps.get(section, [{}])):
-            if scale == "small" and seed and settings.ONE_SEED & {(section, method), (section, None)}:
+            if scale == "small" and seed and ONE_SEED & {(section, method), (section, None)}:
                 continue
             job = {"section": section, "task": task, "method": method, "seed": seed}
-            yield Job(compute, job | point | {"reduced": settings.of_section(scale, section, method)})
+            yield Job(compute, job | point | {"reduced": _reduced_in_section(scale, section, method)})
 
 
 def build(method: str, task: str, shape: tuple[int, ...], seed: int, reduced: dict[str, Any]) -> Any:
@@ -73,7 +102,7 @@ def compute(
     section: str, task: str, method: str, seed: int, reduced: dict[str, Any], **point: Any
 ) -> Figures:
     """A refused fit has `refused` = 1 and the plain fit's accuracy, which is what its user is left with."""
-    _warm_up()
+    warm_up_torch()
     if section == "table-s1":
         vae = fit_vae(task, seed, reduced, beta=point["beta"])
         return _color_scores(vae, colored_mnist.named(task, seed), seed)
@@ -87,16 +116,9 @@ def compute(
         # With no penalty, two arbitrary halves are just the pooled rows.
         return model.fit(X, y, environment=np.arange(len(y)) % 2 if method == "plain" else None)
 
-    def attempt() -> Any:
-        try:
-            return fit(method, reduced | ({"reference_epochs": point["epochs"]} if "epochs" in point else {}))
-        except UnspurError as error:
-            if method in ("plain", "irm"):
-                raise
-            print(f"Refused: {error}", file=sys.stderr)
-            return None
-
-    model, seconds = _timed(attempt)
+    attempt = fit if method in ("plain", "irm") else partial(unless_refused, fit)
+    epochs = {"reference_epochs": point["epochs"]} if "epochs" in point else {}
+    model, seconds = timed(attempt, method, reduced | epochs)
     figures = {"seconds": seconds, "refused": float(model is None)}
     if section not in ("published", "features") and method in ("eiil", "vae"):
         figures |= _reference_scores(model, problem, rows, seed)
@@ -107,8 +129,10 @@ def compute(
 
 def _problem(task: str, seed: int, point: dict[str, Any]) -> Any:
     if "features" in point:
-        return feature_file.problem(point["features"], seed)
-    return problems.flip("reviews-minilm", seed) if task == "features" else colored_mnist.named(task, seed)
+        return tasks.problem(point["features"], seed)
+    return (
+        flip_tasks.problem("reviews-minilm", seed) if task == "features" else colored_mnist.named(task, seed)
+    )
 
 
 def _reference_scores(model: Any, task: colored_mnist.Task, rows: slice, seed: int) -> Figures:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import colored_mnist
-from ..nurd_paper.samples import save_picture
-from ..report import Results
-from . import jobs, settings, tables
+from ..common import colored_mnist
+from ..common.results import Results, save_picture
+from ..common.runner import SEEDS
+from . import jobs, report
 
 SHOWN = 8
 
@@ -17,7 +17,7 @@ SHOWN = 8
 def draw_epochs(results: Results, folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    epochs = tables.reference_epochs(results)
+    epochs = sorted({settings["epochs"] for settings in results.settings("figure-s1")})
     if not epochs:
         print("No Figure S1 to draw: run figure-s1 at this scale first.", file=sys.stderr)
         return
@@ -25,10 +25,10 @@ def draw_epochs(results: Results, folder: Path) -> None:
     axes = figure.subplots()
     for method, marker in (("vae", "o"), ("eiil", "s")):
         runs = (results.seeds("flipped", section="figure-s1", method=method, epochs=n) for n in epochs)
-        axes.plot(epochs, [100 * seeds.mean() for seeds in runs], marker=marker, label=tables.NAMES[method])
+        axes.plot(epochs, [100 * seeds.mean() for seeds in runs], marker=marker, label=report.NAMES[method])
     axes.set(xscale="log", xlabel="epochs of the reference model", ylabel="accuracy with uniform colours, %")
     axes.set_xticks(epochs, map(str, epochs))
-    axes.set_title(tables.title(jobs.SECOND))
+    axes.set_title(colored_mnist.title(jobs.SECOND))
     axes.legend()
     save_picture(figure, folder / "reference-epochs.png")
 
@@ -43,10 +43,10 @@ def crossed(vae: Any, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def draw_latent(scale: str, folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    seed, figure = settings.SEEDS[scale][0], Figure(figsize=(9, 5), layout="constrained")
+    seed, figure = SEEDS[scale][0], Figure(figsize=(9, 5), layout="constrained")
     for name, axes in zip((jobs.FIRST[-1], jobs.SECOND), figure.subplots(1, 2), strict=True):
         task = colored_mnist.named(name, seed)
-        vae = jobs.fit_vae(name, seed, settings.reduced(scale, "vae"))
+        vae = jobs.fit_vae(name, seed, jobs.reduced_for(scale, "vae"))
         tints = task.tints[np.arange(2 * SHOWN) % len(task.tints)]
         columns, rows = np.split(colored_mnist.paint(task.test_shapes[: 2 * SHOWN], tints), 2)
         grid = np.zeros((SHOWN + 1, SHOWN + 1, 3, *rows.shape[2:]))
@@ -56,7 +56,7 @@ def draw_latent(scale: str, folder: Path) -> None:
         axes.imshow(grid.transpose(0, 3, 1, 4, 2).reshape((SHOWN + 1) * side, -1, 3), interpolation="nearest")
         axes.axhline(side - 0.5, color="white")
         axes.axvline(side - 0.5, color="white")
-        axes.set(xticks=[], yticks=[], title=tables.title(name))
+        axes.set(xticks=[], yticks=[], title=colored_mnist.title(name))
         axes.set(xlabel="spurious part from the top image", ylabel="core part from the left image")
     save_picture(figure, folder / "latent.png")
 

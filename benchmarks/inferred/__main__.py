@@ -1,5 +1,12 @@
-from .. import runner
-from .command import BENCHMARK
+"""`Inferred()` against plain training, EIIL, JTT and XRM, and where its assumption is false."""
+
+from ..common.paths import DOCS
+from ..common.runner import SEEDS, Benchmark, main
+from . import jobs, report
+
+BENCHMARK = Benchmark(
+    "inferred", jobs.jobs, report.tables, DOCS / "figures.md", scales=tuple(SEEDS), published="small"
+)
 
 if __name__ == "__main__":
-    runner.main(BENCHMARK)
+    main(BENCHMARK)

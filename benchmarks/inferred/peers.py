@@ -1,6 +1,5 @@
 """Plain training, JTT and XRM with GroupDRO, on unspur's loop. None sees a nuisance or a shifted row."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,8 @@ from unspur.neural._loop import Schedule, train
 from unspur.neural._networks import Network
 from unspur.neural._randomness import seeded
 
-from ..colored_mnist import mlp
-from ..networks_peers import GroupDROLoss, Model, hold_out
-
-_Loss = Callable[[Tensor, Tensor, Tensor], Tensor]  # of logits, labels and cells
+from ..common.colored_mnist import mlp
+from ..common.network_peers import GroupDROLoss, Loss, Model, hold_out, mean_loss
 
 
 class _Rows:
@@ -43,8 +40,8 @@ class _Rows:
         self,
         cell: np.ndarray,
         weights: np.ndarray,
-        loss: _Loss,
-        selection: _Loss,
+        loss: Loss,
+        selection: Loss,
         *,
         width: int,
         epochs: float,
@@ -54,7 +51,7 @@ class _Rows:
         """Train on the kept rows, drawn by their weights, and keep the state that `selection` scores lowest."""
         [network], cells = self.networks(width, 1), torch.tensor(cell)
 
-        def on(rows: np.ndarray, measure: _Loss) -> Tensor:
+        def on(rows: np.ndarray, measure: Loss) -> Tensor:
             return measure(network(self.inputs[rows]), self.y[rows], cells[rows])
 
         train(
@@ -68,7 +65,7 @@ class _Rows:
         return Model(network, self.layout)
 
     def fit_plain(self, **training: Any) -> Model:
-        return self.fit(self.y.numpy(), np.ones(len(self.kept)), _mean_loss, _mean_loss, **training)
+        return self.fit(self.y.numpy(), np.ones(len(self.kept)), mean_loss, mean_loss, **training)
 
 
 def plain(X: np.ndarray, y: np.ndarray, seed: int, **training: Any) -> Model:
@@ -79,7 +76,7 @@ def jtt(X: np.ndarray, y: np.ndarray, seed: int, *, first_epochs: float, **train
     """Train briefly, then again with the first model's errors weighing as much as all other rows."""
     rows = _Rows(X, y, seed)
     wrong = rows.wrong(rows.fit_plain(**training | {"epochs": first_epochs}).network)
-    return rows.fit(2 * y + wrong, equal_totals(wrong[rows.kept]), _mean_loss, worst_cell_error, **training)
+    return rows.fit(2 * y + wrong, equal_totals(wrong[rows.kept]), mean_loss, worst_cell_error, **training)
 
 
 def xrm(
@@ -140,7 +137,3 @@ def worst_cell_error(logits: Tensor, y: Tensor, cell: Tensor) -> Tensor:
     errors = torch.stack([wrong[cell == k].mean() for k in cell.unique()])
     # A rare cell's error takes few values, so the mean breaks the ties.
     return errors.max() + 1e-4 * errors.mean()
-
-
-def _mean_loss(logits: Tensor, y: Tensor, cell: Tensor) -> Tensor:
-    return cross_entropy(logits, y)

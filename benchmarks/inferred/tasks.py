@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import colored_mnist, data, flip_tasks, image_tasks, problems
-from ..measures import equal_cell_weights
+from ..common import colored_mnist, data, flip_tasks, image_tasks, problems
+from ..common.measures import equal_cell_weights
 
 PROBE_IMAGES = 5000
 # The learner of each flip task.
@@ -27,7 +27,7 @@ def problem(task: str, seed: int, most_rows: int | None = None) -> problems.Prob
     if task == "xray":
         return image_tasks.xray(seed)
     if task in LEARNERS:
-        return problems.flip(task, seed)
+        return flip_tasks.problem(task, seed)
     if learner_of(task):
         return _unconfounded(task.split()[0], seed)
     digits, rows = colored_mnist.named(task, seed), slice(most_rows)
@@ -35,7 +35,7 @@ def problem(task: str, seed: int, most_rows: int | None = None) -> problems.Prob
 
 
 def _unconfounded(table: str, seed: int) -> problems.Problem:
-    rows = problems.irrelevant(table, seed, "binary")
+    rows = flip_tasks.irrelevant(table, seed, "binary")
 
     def score(model: Any) -> dict[str, float]:
         return dict.fromkeys(("train_like", "flipped", "held"), rows.score(model)["accuracy"])
@@ -47,7 +47,7 @@ def probe(task: str, seed: int) -> tuple[Any, np.ndarray, np.ndarray] | None:
     """Unseen rows, their nuisance, and weights under which it says nothing of the label. None if there is none."""
     if task == "xray":
         rows, (_, y, z, _) = image_tasks.xray_rows(seed).test, data.chest_xrays()
-        return image_tasks._small_xrays()[rows], z[rows], equal_cell_weights(y[rows], z[rows])
+        return data.small_xrays().X[rows], z[rows], equal_cell_weights(y[rows], z[rows])
     if task in LEARNERS:
         draw = flip_tasks.draw(task, seed)
         return draw.X_test, draw.z_test, equal_cell_weights(draw.y_test, draw.z_test)

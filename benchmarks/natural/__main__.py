@@ -1,5 +1,10 @@
-from .. import runner
-from .command import BENCHMARK
+"""Public data as it comes, where nothing is planted: NuRD against its peers, and the audit's promises."""
+
+from ..common.paths import DOCS
+from ..common.runner import Benchmark, main
+from . import jobs, report
+
+BENCHMARK = Benchmark("natural", jobs.jobs, report.tables, DOCS / "figures.md")
 
 if __name__ == "__main__":
-    runner.main(BENCHMARK)
+    main(BENCHMARK)

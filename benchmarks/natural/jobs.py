@@ -1,6 +1,5 @@
-"""What the benchmark of natural data runs."""
+"""NuRD and its peers on each task, and audits of simulations with a known answer."""
 
-import time
 import warnings
 from collections.abc import Iterator
 from itertools import product
@@ -11,12 +10,11 @@ import pandas as pd
 
 import unspur
 
-from ..runner import Figures, Job
+from ..common.costs import timed
+from ..common.runner import SEEDS, Figures, Job
 from . import simulations, tasks
 from .peers import PEERS
 
-# Quick runs guide development, so they stay off the published seeds.
-SEEDS = {"quick": range(100, 101), "paper": range(10)}
 RUNS_A_SEED = {"coverage": 20, "broken": 10}
 OURS = ("strength 0", "NuRD", "default learner")
 COMPARED = ("plain", "reweighted", "NuRD")
@@ -37,10 +35,9 @@ def jobs(scale: str) -> Iterator[Job]:
 
 def _task(section: str, task: str, method: str, seed: int) -> Figures:
     (train, test), learner = tasks.halves(task, seed), tasks.learner_for(task, seed)
-    start = time.process_time()
     if method in PEERS:
-        predict = PEERS[method](train, learner, seed)
-        return {"seconds": time.process_time() - start} | tasks.score(test, predict(test.X))
+        predict, seconds = timed(PEERS[method], train, learner, seed)
+        return {"seconds": seconds} | tasks.score(test, predict(test.X))
 
     settings = {"strength": 0 if method == "strength 0" else "auto", "random_state": seed}
     X, X_test = (train.table, test.table) if method == "default learner" else (train.X, test.X)
@@ -49,8 +46,7 @@ def _task(section: str, task: str, method: str, seed: int) -> Figures:
         model: Any = unspur.NuRDRegressor(learner, **settings)
     else:
         model = unspur.NuRDClassifier(learner, class_prior="balanced", **settings)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", unspur.UnspurWarning)
+    with warnings.catch_warnings(action="ignore", category=unspur.UnspurWarning):
         if method == "strength 0":
             return tasks.score(test, model.fit(X, train.y, nuisance=train.z).predict(X_test))
         report = unspur.compare(X, train.y, nuisance=train.z, estimator=model)
@@ -66,8 +62,7 @@ def _task(section: str, task: str, method: str, seed: int) -> Figures:
 
 
 def audit(sample: simulations.Sample) -> dict[str, Any]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", unspur.UnspurWarning)
+    with warnings.catch_warnings(action="ignore", category=unspur.UnspurWarning):
         return unspur.audit(
             sample.y, sample.prediction, nuisance=sample.nuisance, groups=sample.groups
         ).to_dict()

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.signal import lfilter
 from scipy.special import expit, ndtri
 
-from ..measures import lowest_mixture
+from ..common.measures import lowest_mixture
 
 
 class Sample(NamedTuple):

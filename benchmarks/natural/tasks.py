@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from .. import data, flip_tasks
-from ..measures import bounded_worst_case, worst_of_large_cells
+from ..common import data
+from ..common.learners import make_learner, table_encoder
+from ..common.measures import bounded_worst_case, worst_of_large_cells
 
 CLASS_TASKS = {
     "stroke": data.stroke,
@@ -35,9 +36,7 @@ def halves(task: str, seed: int) -> tuple[Half, Half]:
     table, y, z, _ = TASKS[task]()
     rows = np.random.default_rng(seed).permutation(len(y))
     train, test = np.array_split(rows[: CENSUS_ROWS if task in ("income", "hours") else None], 2)
-    source, encoder = (
-        (table["text"], TfidfVectorizer()) if task == "forum" else (table, flip_tasks.table_encoder())
-    )
+    source, encoder = (table["text"], TfidfVectorizer()) if task == "forum" else (table, table_encoder())
     encoder.fit(source.take(train))
 
     def half(rows: np.ndarray) -> Half:
@@ -48,7 +47,7 @@ def halves(task: str, seed: int) -> tuple[Half, Half]:
 
 
 def learner_for(task: str, seed: int) -> Any:
-    return flip_tasks.make_learner("linear" if task == "forum" else "trees", seed, regression=task == "hours")
+    return make_learner("linear" if task == "forum" else "trees", seed, regression=task == "hours")
 
 
 def strata_of(y: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What is run. torch is imported only by a job, so the tables can be made without it."""
+"""The paper's tables, and where each scale departs from its settings, which the presets hold."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..networks_jobs import _timed, _warm_up
-from ..runner import Figures, Job
-from . import image_table, samples, tasks
-from .settings import LEFT_OUT, REDUCED, SEEDS
+from ..common import data
+from ..common.costs import timed, warm_up_torch
+from ..common.runner import SEEDS, Figures, Job
+from . import samples, tasks
 
 # What each method changes in its preset.
 METHODS: dict[str, dict[str, Any]] = {
@@ -35,6 +35,66 @@ SECTIONS = {
     "table3": ("erm", "generative", "generative-nuisance-priors", "reweighting", "oracle"),
 }
 TASKS = {"table1": "gaussians", "settings": "gaussians", "table2": "mnist", "table3": "xray"}
+
+# Methods that only the other scales run. Each takes minutes a seed.
+LEFT_OUT = {"small": ("generative-strength-100", "generative-critic-20", "pooled")}
+
+# REDUCED[scale][task][part] overrides the preset. A job takes the part "all", then "critic" and "generator"
+# if it has one, then the part named as its method. `max_train` caps the training and validation rows.
+REDUCED: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
+    "paper": {},
+    "small": {
+        "gaussians": {},
+        "mnist": {
+            "generator": {
+                "generator__n_layers": 6,
+                "generator__channels": 16,
+                "generator__epochs": 12,
+                "generator__batch_size": 32,
+                "generator__learning_rate": 1.5e-2,
+                "generator__anneal_learning_rate": True,
+            },
+        },
+        "xray": {
+            "all": {"max_train": 4000},
+            "critic": {"critic__steps": 3},
+            "generator": {
+                "generator__channels": 32,
+                "generator__n_codes": 32,
+                "generator__prior_layers": 3,
+                "generator__prior_channels": 32,
+                "generator__epochs": 25,
+                "generator__prior_epochs": 18,
+                "generator__batch_size": 32,
+                "generator__learning_rate": 2e-3,
+                "generator__prior_learning_rate": 3e-3,
+            },
+        },
+    },
+    "quick": {
+        "gaussians": {
+            "all": {"max_train": 1200, "epochs": 10, "learning_rate": 0.02},
+            "critic": {"critic__steps": 2},
+            "generator": {"generator__epochs": 10, "generator__learning_rate": 0.02},
+        },
+        "mnist": {
+            "all": {"max_train": 200, "epochs": 1},
+            "critic": {"critic__steps": 1},
+            "generator": {"generator__n_layers": 2, "generator__channels": 6, "generator__epochs": 1},
+        },
+        "xray": {
+            "all": {"max_train": 200, "epochs": 1},
+            "critic": {"critic__steps": 1},
+            "generator": {
+                "generator__channels": 16,
+                "generator__prior_layers": 1,
+                "generator__prior_channels": 16,
+                "generator__epochs": 1,
+                "generator__prior_epochs": 1,
+            },
+        },
+    },
+}
 
 
 def jobs(scale: str, images: dict[str, Any] | None = None) -> Iterator[Job]:
@@ -63,7 +123,7 @@ def _reduced(scale: str, task: str, method: str) -> dict[str, Any]:
 def compute(**settings: Any) -> Figures:
     from unspur.neural import NeuralNuRDClassifier
 
-    _warm_up()
+    warm_up_torch()
     name, method, seed = TASKS[settings["section"]], settings["method"], settings["seed"]
     overrides = dict(settings["reduced"])
     max_train = overrides.pop("max_train", None)
@@ -79,17 +139,17 @@ def compute(**settings: Any) -> Figures:
         return model.fit(task.X, task.y, nuisance=task.z, groups=task.groups)
 
     if name == "xray":
-        images = image_table.load(settings["images"]) if "images" in settings else tasks.public_xrays()
+        images = tasks.load(settings["images"]) if "images" in settings else data.small_xrays()
         if method == "oracle":
             hospitals = [tasks.one_hospital(images, number, seed, max_train) for number in (0, 1)]
-            models, times = zip(*(_timed(fit, task) for task in hospitals), strict=True)
+            models, times = zip(*(timed(fit, task) for task in hospitals), strict=True)
             first, second = (t.score(m)["accuracy"] for t, m in zip(hospitals, models, strict=True))
             return {"oracle": (first + second) / 2, "first": first, "second": second, "seconds": sum(times)}
         task = tasks.xray(images, seed, max_train)
     else:
         task = {"gaussians": tasks.gaussians, "mnist": tasks.mnist}[name](seed, max_train)
 
-    model, seconds = _timed(fit, task)
+    model, seconds = timed(fit, task)
     figures = task.score(model) | {"seconds": seconds, "rows": len(task.y)}
     randomization = METHODS.get(method, {}).get("randomization")
     if randomization == "reweight":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .samples import save_picture
+from ..common.results import save_picture
 
 STRENGTH = 20
 NUISANCE_VARIANCE = 1.5  # of z = y + N(0, 0.5), the training distribution's marginal

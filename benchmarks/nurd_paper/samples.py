@@ -14,10 +14,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..measures import equal_cell_weights
-from ..paths import CACHE, write_atomically
-from ..runner import Figures, Job
-from .tasks import BORDER_WIDTH, Task, channels_first
+from ..common.image_tasks import BORDER_WIDTH
+from ..common.measures import equal_cell_weights
+from ..common.paths import CACHE, write_atomically
+from ..common.results import save_picture
+from ..common.runner import Figures, Job
+from .tasks import Task, channels_first
 
 CELLS = list(product((0, 1), repeat=2))  # label, level
 MOST_PER_CELL = 100
@@ -104,10 +106,3 @@ def _draw_cells(axes: Any, images: np.ndarray, title: str, nuisance: str) -> Non
     axes.set_title(title, fontsize=10)
     axes.set_xticks([])
     axes.set_yticks((np.arange(n_cells) + 0.5) * height, [f"y = {y}, {nuisance} {k}" for y, k in CELLS])
-
-
-def save_picture(figure: Any, path: Path) -> None:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=110)
-    write_atomically(path, content.getvalue())
-    print(f"Drew {path}", file=sys.stderr)

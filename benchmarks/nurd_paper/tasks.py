@@ -1,22 +1,31 @@
-"""The paper's three tasks, with its nuisances and its split into training and validation rows."""
+"""The paper's three tasks, with its nuisances and its split, and any table of images read for the third."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
+from unspur import UnspurError, read_table
+from unspur._io.images.read import read_images
 from unspur.datasets import flip_split, make_gaussian_classes
 from unspur.sources import Border
 
-from .. import data, image_tasks
-from ..measures import flip_scores
-from ..problems import SIMULATED_TEST_ROWS
+from ..common import image_tasks
+from ..common.data import Images
+from ..common.image_tasks import BORDER_WIDTH
+from ..common.measures import flip_scores
+from ..common.problems import SIMULATED_TEST_ROWS
 
-BORDER_WIDTH = 4
 GAUSSIAN_ROWS = 10_000, 2_000  # training, validation
 MNIST_ROWS = 3_941, 986
 XRAY_FOLDS = 10  # the paper validates on 3,804 of 38,004 rows
+ROLES = ("path", "label", "hospital", "patient")  # of the columns in a table of images
+SIDE = 32
 
 
 class Task(NamedTuple):
@@ -65,11 +74,7 @@ def _split(sizes: tuple[int, int], max_train: int | None) -> tuple[np.ndarray, n
     return rows[:cut], rows[cut:]
 
 
-def public_xrays() -> data.Images:
-    return data.chest_xrays()._replace(X=image_tasks._small_xrays())
-
-
-def xray(images: data.Images, seed: int, max_train: int | None = None) -> Task:
+def xray(images: Images, seed: int, max_train: int | None = None) -> Task:
     X, y, hospital, patient = images
     split = flip_split(y, hospital, groups=patient, max_train=max_train, random_state=seed)
 
@@ -79,7 +84,7 @@ def xray(images: data.Images, seed: int, max_train: int | None = None) -> Task:
     return _xray_task(images, split.train, seed, score)
 
 
-def one_hospital(images: data.Images, number: int, seed: int, max_train: int | None = None) -> Task:
+def one_hospital(images: Images, number: int, seed: int, max_train: int | None = None) -> Task:
     """The oracle's task: a hospital's rows with equal classes, tested on its share of `xray`'s test patients."""
     X, y, hospital, patient = images
     held_out = np.isin(np.arange(len(y)), flip_split(y, hospital, groups=patient, random_state=seed).test)
@@ -95,7 +100,7 @@ def one_hospital(images: data.Images, number: int, seed: int, max_train: int | N
     return _xray_task(images, rng.permutation(np.concatenate([rows[:each] for rows in classes])), seed, score)
 
 
-def _xray_task(images: data.Images, rows: np.ndarray, seed: int, score: Callable[..., Any]) -> Task:
+def _xray_task(images: Images, rows: np.ndarray, seed: int, score: Callable[..., Any]) -> Task:
     X, y, hospital, patient = (values[rows] for values in images)
     folds = StratifiedGroupKFold(XRAY_FOLDS, shuffle=True, random_state=seed)
     train, validation = next(folds.split(X, 2 * y + hospital, patient))
@@ -107,3 +112,46 @@ def channels_first(values: np.ndarray) -> np.ndarray:
     if values.ndim == 4:
         return values.transpose(0, 3, 1, 2)
     return values[:, None] if values.ndim == 3 else values
+
+
+def describe(table: Path, columns: Sequence[str]) -> dict[str, Any]:
+    """The table as a job's setting. The digest changes with its rows, so that old figures are not reused."""
+    table = table.resolve()
+    content = f"{table}\n{_read(table, columns).to_csv(index=False)}"
+    digest = hashlib.sha256(content.encode()).hexdigest()[:12]
+    return {"table": str(table), "columns": list(columns), "digest": digest}
+
+
+def load(description: dict[str, Any]) -> Images:
+    """Labels and hospitals become 0 and 1 in sorted order. Paths may be relative to the table's folder."""
+    return _load(Path(description["table"]), tuple(description["columns"]), description["digest"])
+
+
+@cache
+def _load(table: Path, columns: tuple[str, ...], digest: str) -> Images:
+    frame = _read(table, columns)
+    pixels, _ = read_images([table.parent / str(path) for path in frame["path"]], size=(SIDE, SIDE))
+    grey = pixels.mean(axis=-1, dtype=np.float32)
+    if pixels.dtype != np.uint8:
+        # One scale for all images: a hospital's brightness is part of the nuisance.
+        grey = 255 * (grey - grey.min()) / (np.ptp(grey) or 1)
+    codes = (pd.factorize(frame[role], sort=True)[0] for role in ROLES[1:])
+    return Images(grey.round().astype(np.uint8), *codes)
+
+
+def _read(table: Path, columns: Sequence[str]) -> pd.DataFrame:
+    frame = read_table(table)
+    for role, name in zip(ROLES, columns, strict=True):
+        if name not in frame:
+            found = ", ".join(map(str, frame.columns))
+            raise UnspurError(f"{table} has no column {name!r}, only {found}. Name one with --{role}-column.")
+        if gaps := frame[name].isna().sum():
+            raise UnspurError(
+                f"Every row needs a {role}, but {name!r} is empty in {gaps}. Fill or drop them."
+            )
+        if role in ("label", "hospital") and (count := frame[name].nunique()) != 2:
+            raise UnspurError(
+                f"Table 3 pairs two labels with two hospitals, but {name!r} has {count} distinct values. "
+                "Keep the rows of two."
+            )
+    return frame[list(columns)].set_axis(ROLES, axis=1)

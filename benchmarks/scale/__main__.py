@@ -1,5 +1,10 @@
-from .. import runner
-from .command import BENCHMARK
+"""What robustness costs on large tables, in streamed prediction, and in a network's training step."""
+
+from ..common.paths import DOCS
+from ..common.runner import Benchmark, main
+from . import jobs, report
+
+BENCHMARK = Benchmark("scale", jobs.jobs, report.tables, DOCS / "figures-speed.md")
 
 if __name__ == "__main__":
-    runner.main(BENCHMARK)
+    main(BENCHMARK)

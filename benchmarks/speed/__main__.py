@@ -1,12 +1,10 @@
 """Small fits, reports and predictions, each timed beside its plain counterpart."""
 
-from ..paths import ROOT
-from ..runner import Benchmark, main
+from ..common.paths import DOCS
+from ..common.runner import Benchmark, main
 from . import jobs, report
 
-BENCHMARK = Benchmark(
-    "speed", jobs.jobs, report.tables, ROOT / "docs" / "figures-speed.md", scales=tuple(jobs.SCALES)
-)
+BENCHMARK = Benchmark("speed", jobs.jobs, report.tables, DOCS / "figures-speed.md", scales=tuple(jobs.SCALES))
 
 if __name__ == "__main__":
     main(BENCHMARK)

@@ -23,12 +23,10 @@ from sklearn.preprocessing import StandardScaler
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurWarning
 
-from .. import data
-from ..flip_tasks import table_encoder
-from ..paths import data_file
-from ..runner import Figures, Job
-from ..scale.data import two_classes
-from ..scale.fits import PlainTrees
+from ..common import data
+from ..common.learners import PlainTrees, table_encoder
+from ..common.runner import Figures, Job
+from ..common.simulated import embeddings, two_classes
 
 
 class Scale(NamedTuple):
@@ -89,23 +87,9 @@ def _processor_time() -> float:
 
 def _warm_up() -> None:
     """Keep the library's late imports out of the times."""
-    X, y, z = two_classes("straight", 300, 0.7, 0, columns=16)[:3]
+    X, y, z = two_classes("straight", 300, 0.7, 0, columns=16)
     with warnings.catch_warnings(action="ignore", category=UnspurWarning):
         NuRDClassifier(random_state=0).fit(X, y, nuisance=z).predict(X)
-
-
-def embeddings(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Vectors like an encoder's: 384 correlated columns, in which 5 classes and 5 sites each add a shift.
-
-    80% of the rows come from their class's own site.
-    """
-    rng = np.random.default_rng(seed)
-    y = rng.integers(5, size=rows)
-    z = np.where(rng.random(rows) < 0.8, y, (y + rng.integers(1, 5, size=rows)) % 5)
-    of_class, of_site = rng.standard_normal((2, 5, 384))
-    latent = rng.standard_normal((rows, 384)) + 0.15 * of_class[y] + 0.25 * of_site[z]
-    rotation = np.linalg.qr(rng.standard_normal((384, 384))).Q
-    return (latent / np.sqrt(np.arange(1, 385))) @ rotation, y, np.char.add("site ", z.astype(str))
 
 
 def _default_learner(section: str, method: str, rows: int, repeats: int, seed: int) -> Figures:
@@ -133,7 +117,7 @@ def _given_learner(section: str, method: str, rows: int, nuisance: str, repeats:
 
 def _report(section: str, method: str, rows: int, repeats: int, seed: int) -> Figures:
     if method == "stroke":
-        table = pd.read_csv(data_file("stroke_trial/stroke.csv.gz"))
+        table = pd.read_csv(data.data_file("stroke_trial/stroke.csv.gz"))
         table = table.sample(rows, random_state=seed).sort_index()
         columns = ["--label", "dead_or_dependent_6m", "--nuisance", "COUNTRY", "--drop", "HOSPNUM", "RDATE"]
     else:

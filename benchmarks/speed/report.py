@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from ..report import Results, Target, machine_note, markdown, number
+from ..common.results import (
+    NOT_RUN,
+    Results,
+    at_most,
+    markdown,
+    number,
+)
 
 # For each section: what is timed against what, and the highest ratio that meets the target.
 TARGETS = {
@@ -16,8 +22,8 @@ TARGETS = {
 
 def tables(results: Results) -> dict[str, str]:
     header = ["what is timed", "case", "seconds", "reference", "by the clock", "target", "ratio", "result"]
-    rows = (_row(results, row["settings"]) for row in results.rows)
-    return {"times": markdown(header, rows), "machine": machine_note(results)}
+    rows = (_row(results, settings) for settings in results.settings(*TARGETS))
+    return {"times": markdown(header, rows) if results.rows else NOT_RUN}
 
 
 def _row(results: Results, settings: dict[str, Any]) -> list[str]:
@@ -32,5 +38,5 @@ def _row(results: Results, settings: dict[str, Any]) -> list[str]:
         case += ", where the linear learner lost"
     ours, reference = figure("seconds"), figure("reference_seconds")
     by_the_clock = number(figure("wall_seconds") / figure("reference_wall_seconds"), ".2f")
-    judged = Target(name, ours / reference, bound, at_least=False, style=".2f").row()[1:]
+    judged = at_most(name, ours / reference, bound).row()[1:]
     return [name, case, number(ours, ".3g"), number(reference, ".3g"), by_the_clock, *judged]

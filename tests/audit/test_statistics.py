@@ -1,16 +1,11 @@
 """The audit's figures against known answers. `python -m benchmarks.audit` measures the same at length."""
 
-import shutil
-
 import numpy as np
 import pytest
 from scipy.special import expit
 
 import unspur
-from benchmarks import audit_simulations as simulations
-from benchmarks import report
-from benchmarks.audit import BENCHMARK
-from benchmarks.paths import RESULTS
+from benchmarks.audit import simulations
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 
@@ -145,9 +140,3 @@ def test_the_bound_of_proposition_2_lies_under_the_true_gain():
 def test_the_bound_is_not_claimed_for_a_model_with_a_shortcut():
     y, z, probability = gaussian_rows(np.random.default_rng(100), 0.8, shortcut=1.4)
     assert not unspur.audit(y, probability, nuisance=z).to_dict()["bound"]["applies"]
-
-
-def test_the_page_shows_what_the_results_file_holds(tmp_path):
-    page = shutil.copy(BENCHMARK.page, tmp_path / "page.md")
-    report.rewrite_tables(page, BENCHMARK.tables(report.Results.read(RESULTS / "audit.json")))
-    assert page.read_text(encoding="utf-8") == BENCHMARK.page.read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from benchmarks.measures import bounded_worst_case
+from benchmarks.common.measures import bounded_worst_case
 from benchmarks.natural import jobs, simulations
 from unspur import NuRDClassifier, UnspurWarning, audit
 from unspur.metrics import worst_case_score

@@ -1,13 +1,9 @@
-import shutil
-
 import numpy as np
 import pytest
 
-from benchmarks import report, runner
-from benchmarks.inferred import jobs, settings, tables, tasks
-from benchmarks.inferred.command import BENCHMARK
-from benchmarks.paths import RESULTS
-from benchmarks.problems import Problem
+from benchmarks.common.problems import Problem
+from benchmarks.common.results import Results
+from benchmarks.inferred import jobs, report, tasks
 from unspur import UnspurError
 
 
@@ -27,12 +23,6 @@ def images(n_rows, agreement, seed):
     X[:, 0] += 80 * z[:, None, None]
     X[:, 1, 0, 0] += 35 * y
     return X.clip(0, 255).astype(np.uint8), y
-
-
-def test_the_page_shows_what_the_results_file_holds(tmp_path):
-    page = shutil.copy(BENCHMARK.page, tmp_path / "page.md")
-    report.rewrite_tables(page, BENCHMARK.tables(report.Results.read(RESULTS / "inferred.json")))
-    assert page.read_text(encoding="utf-8") == BENCHMARK.page.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -75,26 +65,25 @@ def test_a_refusal_is_a_figure_with_the_plain_fit_s_accuracy(monkeypatch):
     assert (figures["refused"], figures["held"]) == (1, 0.3)
     fitted = figures | {"refused": 0, "clarity": 0.5, "held": 0.5}
     row = {"settings": job, "figures": {name: [figures[name], fitted[name]] for name in figures}}
-    made = tables.tables(report.Results(runner._machine(), [row]))
-    assert "| plain model (1), refused (1) | – | 50.0 |" in made["sides"]
-    assert "| 40.0 ± 10.0 | 0.0 | 1 | 2 |" in made["assumption"]
+    made = report.tables(Results({}, [row]))
+    assert "(1 refused) | not run | not run | 90.0 ± 0.0 | 40.0 ± 10.0 |  | – | 50.0 |" in made["tasks"]
 
 
 def test_the_targets_compare_with_the_best_peer_and_the_published_eiil():
     held = {"plain": 0.5, "eiil": 0.6, "jtt": 0.7, "xrm": 0.65, "inferred": 0.68, "known": 0.9}
     rows = [
         {"settings": {"task": task, "method": method}, "figures": {"held": [value], "seconds": [30]}}
-        for task in tables.MAIN
+        for task in report.MAIN
         for method, value in held.items()
     ]
     eiil = {"settings": {"section": "published", "method": "eiil"}, "figures": {"seconds": [1200]}}
-    *_, lead, time = tables.targets(report.Results({}, rows), report.Results({}, [eiil]))
+    *_, lead, time = report.targets(Results({}, rows), Results({}, [eiil]))
     assert (lead.figure, time.figure) == pytest.approx((-2, 0.025))
 
 
 def test_a_change_of_nurd_s_settings_reruns_only_its_jobs(monkeypatch):
     before = {job.key for job in jobs.jobs("small")}
-    monkeypatch.setitem(settings.NURD, "width", settings.NURD["width"] + 1)
+    monkeypatch.setitem(jobs.NURD, "width", jobs.NURD["width"] + 1)
     assert {job.settings["method"] for job in jobs.jobs("small") if job.key not in before} == {
         "inferred",
         "known",

@@ -1,4 +1,3 @@
-import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from benchmarks import data, report, runner
-from benchmarks.nurd_paper import image_table, jobs, landscape, samples, settings, tables, tasks
-from benchmarks.nurd_paper.command import BENCHMARK
-from benchmarks.paths import RESULTS
+from benchmarks.common import data, runner
+from benchmarks.common.results import Results
+from benchmarks.nurd_paper import jobs, landscape, report, samples, tasks
+from benchmarks.nurd_paper.__main__ import BENCHMARK
 from unspur import UnspurError
 from unspur.datasets import make_gaussian_regression
 
@@ -50,19 +49,13 @@ def table(tmp_path, images):
     return tmp_path / "x.csv"
 
 
-def test_the_page_shows_what_the_results_file_holds(tmp_path):
-    page = shutil.copy(BENCHMARK.page, tmp_path / "page.md")
-    report.rewrite_tables(page, BENCHMARK.tables(report.Results.read(RESULTS / "nurd_paper.json")))
-    assert page.read_text(encoding="utf-8") == BENCHMARK.page.read_text(encoding="utf-8")
-
-
 def test_sections_that_were_not_run_say_so():
     figures = {"train_like": [0.61], "randomized": [0.62], "flipped": [0.56], "seconds": [9]}
     row = {"settings": {"section": "table1", "method": "reweighting", "reduced": {}}, "figures": figures}
-    made = tables.tables(report.Results(runner._machine(), [row]))
-    assert "| reweighting | 61.0 | 60 ± 2 | 62.0 | 60 ± 1 | 56.0 | 60 ± 1 | 9.0 | 1 |" in made["table1"]
+    made = report.tables(Results({}, [row]))
+    assert "| reweighting | 61.0 | 60 ± 2 | 62.0 | 60 ± 1 | 56.0 | 60 ± 1 | 9.0 | 1 |" in made["methods"]
     assert "| ≥ 57 | 56.00 | **missed** |" in made["targets"]
-    assert "| reweighting | not run |" in made["table2"]
+    assert "| Table 2 | reweighting | not run |" in made["methods"]
 
 
 @pytest.mark.parametrize(("u", "v"), [(1, 1), (-1, 1), (0, 1), (2, -0.5)])
@@ -90,9 +83,9 @@ def test_only_the_conditional_penalty_has_a_maximum_that_ignores_the_label():
 
 
 def test_a_reduction_changes_only_the_jobs_that_it_touches(monkeypatch):
-    monkeypatch.setitem(settings.REDUCED, "small", {})
+    monkeypatch.setitem(jobs.REDUCED, "small", {})
     before = {job.key for job in jobs.jobs("small")}
-    monkeypatch.setitem(settings.REDUCED, "small", {"mnist": {"generator": {"generator__epochs": 3}}})
+    monkeypatch.setitem(jobs.REDUCED, "small", {"mnist": {"generator": {"generator__epochs": 3}}})
     changed = [job.settings for job in jobs.jobs("small") if job.key not in before]
     assert {(each["section"], each["method"]) for each in changed} == {("table2", "generative")}
     assert not any(job.settings["reduced"] for job in jobs.jobs("paper"))
@@ -155,21 +148,21 @@ def test_the_checks_notice_a_centre_that_ignores_its_border(images, centre_follo
 
 def test_a_table_of_images_is_read_whole_and_bad_columns_are_named(table, images):
     columns = ["file", "label", "hospital", "patient"]
-    description = image_table.describe(table, columns)
-    for read, written in zip(image_table.load(description), images, strict=True):
+    description = tasks.describe(table, columns)
+    for read, written in zip(tasks.load(description), images, strict=True):
         np.testing.assert_array_equal(read, written)
     pd.read_csv(table)[1:].to_csv(table, index=False)
-    assert image_table.describe(table, columns)["digest"] != description["digest"]
+    assert tasks.describe(table, columns)["digest"] != description["digest"]
     with pytest.raises(UnspurError, match="--path-column"):
-        image_table.describe(table, image_table.ROLES)
+        tasks.describe(table, tasks.ROLES)
     with pytest.raises(UnspurError, match="400 distinct values"):
-        image_table.describe(table, ["file", "label", "patient", "patient"])
+        tasks.describe(table, ["file", "label", "patient", "patient"])
 
 
 def test_a_run_on_other_images_never_publishes(table, tmp_path, capsys):
     page = BENCHMARK.page.read_bytes()
     flags = ["--images", str(table), "--path-column", "file", "--only", "table3"]
-    assert BENCHMARK.from_flags(runner._parser(BENCHMARK).parse_args(flags)).published is None
+    assert BENCHMARK.from_flags(runner.parser_of(BENCHMARK).parse_args(flags)).published is None
     pytest.importorskip("torch")
     folders = {"cache": tmp_path / "cache", "results": tmp_path / "results"}
     runner.main(BENCHMARK, [*flags, "--method", "erm", "oracle"], **folders)

@@ -4,7 +4,7 @@ import joblib
 import numpy as np
 import pytest
 
-from benchmarks import runner
+from benchmarks.common import runner
 from unspur import NuRDClassifier, compare
 from unspur.datasets import make_gaussian_classes
 

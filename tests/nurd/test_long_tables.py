@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.measures import flip_scores
-from benchmarks.scale.data import two_classes, with_sites, words
+from benchmarks.common.measures import flip_scores
+from benchmarks.common.simulated import two_classes, with_sites, words
 from unspur import NuRDClassifier, NuRDRegressor, compare, load
 from unspur._features import FeatureEncoder
 from unspur._learners.base import Candidates, Rows

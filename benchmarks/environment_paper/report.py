@@ -1,0 +1,83 @@
+"""The targets and tables, with the paper's figures beside ours."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..common.colored_mnist import title
+from ..common.results import (
+    Results,
+    Target,
+    count_seeds,
+    markdown,
+    mean_and_error,
+    number,
+    targets_table,
+)
+from .jobs import BETAS, FIRST, SECOND, SECTIONS
+
+NAMES = {"plain": "plain", "irm": "IRM, true environments", "eiil": "EIIL", "vae": "Algorithm 1"}
+TABLE_S1 = dict(zip(BETAS, (0.74, 0.81, 0.77, 0.72, 0.73, 0.64, 0.47), strict=True))
+_ACCURACY = {"train_like": "train-like", "flipped": "flipped"}
+_REFERENCE = {"s2": "S2 of the reference", "s3": "S3 of the reference"}
+
+
+def tables(results: Results) -> dict[str, str]:
+    return {
+        "targets": targets_table(targets(results)),
+        "published": _methods(results, ["published"], _ACCURACY),
+        "reduced": _methods(results, ["mnist1", "mnist2"], _ACCURACY | _REFERENCE),
+        "table-s1": _table_s1(results),
+        "features": _methods(results, ["features"], _ACCURACY | {"worst_case": "worst case"}),
+    }
+
+
+def own_tables(results: Results) -> dict[str, str]:
+    return {"features": _methods(results, ["features"], {"accuracy": "accuracy", "worst_cell": "worst cell"})}
+
+
+def targets(results: Results) -> Iterator[Target]:
+    def flipped(section: str, method: str) -> float:
+        return 100 * results.seeds("flipped", section=section, method=method).mean()
+
+    for method, bound in (("irm", 64), ("vae", 66)):
+        name = f"{NAMES[method]}, Colored MNIST {title(FIRST[-1])}, flipped accuracy in %"
+        yield Target(name, flipped("published", method), bound)
+    lead = flipped("mnist2", "vae") - flipped("mnist2", "eiil")
+    yield Target(f"Algorithm 1, Colored MNIST {title(SECOND)}, points over EIIL", lead, 0, style="+.1f")
+
+
+def _cell(results: Results, figure: str, **job: Any) -> str:
+    values, refused = results.seeds(figure, **job), results.seeds("refused", **job)
+    if figure not in _REFERENCE or np.isnan(refused).any():
+        return mean_and_error(values)
+    if np.isnan(values).any() or refused.all():
+        return "–"
+    values = values[refused == 0]
+    return mean_and_error(values, scale=1, digits=2) if figure == "s2" else format(values.mean(), ".2g")
+
+
+def _methods(results: Results, sections: Sequence[str], figures: dict[str, str]) -> str:
+    def row(section: str, task: str, method: str) -> list[str]:
+        job = {"section": section, "task": task, "method": method}
+        seconds, refused = results.seeds("seconds", **job), results.seeds("refused", **job).sum()
+        return [
+            task if task == "features" else title(task),
+            NAMES[method] + (f" ({refused:.0f} refused)" if refused > 0 else ""),
+            *(_cell(results, figure, **job) for figure in figures),
+            *(number(seconds.mean(), ".1f"), count_seeds(seconds)),
+        ]
+
+    rows = (row(section, *job) for section in sections for job in product(*SECTIONS[section]))
+    return markdown(["task", "method", *figures.values(), "seconds", "seeds"], rows)
+
+
+def _table_s1(results: Results) -> str:
+    def row(beta: float) -> list[str]:
+        s2, follows = (results.seeds(name, section="table-s1", beta=beta) for name in ("s2", "follows_color"))
+        score = mean_and_error(s2, scale=1, digits=2)
+        return [f"{beta:g}", score, f"{TABLE_S1[beta]:.2f}", mean_and_error(follows), count_seeds(s2)]
+
+    return markdown(["β", "S2", "paper", "predicts the colour, %", "seeds"], map(row, BETAS))

@@ -1,1 +1,0 @@
-"""`Inferred()` against plain training, EIIL, JTT and XRM, and where its assumption is false."""

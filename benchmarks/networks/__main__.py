@@ -1,0 +1,10 @@
+"""`NeuralNuRDClassifier` against peers that have the same network and training loop."""
+
+from ..common.paths import DOCS
+from ..common.runner import Benchmark, main
+from . import jobs, report
+
+BENCHMARK = Benchmark("networks", jobs.jobs, report.tables, DOCS / "figures.md")
+
+if __name__ == "__main__":
+    main(BENCHMARK)

@@ -1,0 +1,31 @@
+import time
+
+import pytest
+
+from benchmarks.common import data
+from benchmarks.common.results import Results
+from benchmarks.speed import jobs, report
+
+
+def test_waiting_shows_by_the_clock_and_not_on_the_processor():
+    figures = jobs.side_by_side(lambda: time.sleep(0.05), lambda: sum(range(1000)), repeats=1)
+    assert figures["wall_seconds"] >= 0.05 > figures["seconds"]
+    assert 0 < figures["reference_seconds"] < 0.01
+
+
+@pytest.mark.parametrize(("seconds", "judged"), [(6, "3.00 | met"), (6.1, "3.05 | **missed**")])
+def test_the_target_is_on_processor_time(seconds, judged):
+    times = {"seconds": seconds, "reference_seconds": 2, "wall_seconds": 20, "reference_wall_seconds": 2}
+    row = {
+        "settings": {"section": "default-learner", "method": "default", "rows": 2000},
+        "figures": {name: [value] for name, value in times.items()} | {"linear_won": [0]},
+    }
+    table = report.tables(Results({}, [row]))["times"]
+    assert table.endswith(f"where the linear learner lost | {seconds} | 2 | 10.00 | ≤ 3 | {judged} |")
+
+
+def test_the_reviews_have_enough_distinct_sentences(data_dir):
+    [job] = (job for job in jobs.jobs("paper") if job.settings["section"] == "texts")
+    sentences = data.review_sentences()
+    assert sentences["text"].nunique() >= job.settings["rows"]
+    assert sentences["positive"].mean() == pytest.approx(0.5, abs=0.02)
