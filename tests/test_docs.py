@@ -4,11 +4,14 @@ import doctest
 import importlib
 import pkgutil
 import re
+import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
 from html.parser import HTMLParser
+from itertools import filterfalse
 from pathlib import Path
 
 import pytest
@@ -20,8 +23,9 @@ from unspur._cli import app, main
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
-# These pages' Python writes the files that their commands read. Other pages' commands name the reader's files.
-WRITE_THEIR_DATA = ["index.md", "text.md"]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+# Commands that read these files are run. The others name the reader's own files.
+WRITTEN_BY_THE_PAGE = {"index.md": {"patients.csv", "new.csv"}, "images-and-text.md": {"reviews.csv"}}
 MODULES = [module.name for module in pkgutil.walk_packages(unspur.__path__, "unspur.")]
 WITH_EXAMPLES = [
     name
@@ -36,23 +40,26 @@ def pages(having=lambda page: True):
     return pytest.mark.parametrize("page", list(filter(having, PAGES)), ids=lambda page: page.name)
 
 
-def python_of(page):
-    """A page's Python blocks, as one program."""
-    blocks = re.findall(r"^( *)```python\n(.*?)^\1```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    return "\n".join(textwrap.dedent(code) for _, code in blocks)
+def blocks_of(page, language):
+    pattern = rf"^( *)```(?:{language})\n(.*?)^\1```"
+    blocks = re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return [textwrap.dedent(block) for _, block in blocks]
 
 
 def commands_of(page):
     """The words after `unspur` in each command of a page's shell blocks and indented lines."""
-    text = page.read_text("utf-8").replace("\\\n", " ")
-    shell = re.findall(r"^```(?:sh|bash)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    lines = re.findall(r"^unspur (.*)", "".join(shell), re.MULTILINE)
-    lines += re.findall(r"^    unspur (.*)", text, re.MULTILINE)
+    shell = "".join(blocks_of(page, "sh|bash")).replace("\\\n", " ")
+    lines = re.findall(r"^unspur (.*)", shell, re.MULTILINE)
+    lines += re.findall(r"^    unspur (.*)", page.read_text("utf-8"), re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def skip_without_downloads(code):
-    for name in re.findall(r'PretrainedEncoder\("([\w.-]+/[\w.-]+)"', code):
+def models_in(code):
+    return re.findall(r'PretrainedEncoder\("([\w.-]+/[\w.-]+)"', code)
+
+
+def skip_without_downloads(models):
+    for name in models:
         try:
             importlib.import_module("huggingface_hub").hf_hub_download(name, "config.json")
         except ModuleNotFoundError:
@@ -61,20 +68,63 @@ def skip_without_downloads(code):
             pytest.skip(f"cannot download {name}: {error}")
 
 
-@pages(python_of)
-def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UNSPUR_CACHE", str(tmp_path / "cache"))
-    skip_without_downloads(python_of(page))
-    exec(compile(python_of(page), page.name, "exec"), {"__name__": "__main__"})
+    return tmp_path
 
-    if page.name in WRITE_THEIR_DATA:
-        assert commands_of(page)
-        for words in commands_of(page):
-            with pytest.raises(SystemExit) as ending:
-                main(words)
-            assert ending.value.code == 0
-            assert Path(words[words.index("-o") + 1]).exists()
+
+def run_commands(commands):
+    assert commands
+    for words in commands:
+        with pytest.raises(SystemExit) as ending:
+            main(words)
+        assert ending.value.code == 0
+        assert Path(words[words.index("-o") + 1]).exists()
+
+
+@pages(lambda page: blocks_of(page, "python") and page != TUTORIAL)
+def test_a_pages_examples_run(page, empty_folder):
+    namespace = {"__name__": "__main__"}
+    blocks = blocks_of(page, "python")
+    for block in filterfalse(models_in, blocks):
+        exec(compile(block, page.name, "exec"), namespace)
+    if written := WRITTEN_BY_THE_PAGE.get(page.name):
+        run_commands([words for words in commands_of(page) if written & set(words)])
+
+    # These come last, so that the rest is checked without a network.
+    for block in filter(models_in, blocks):
+        skip_without_downloads(models_in(block))
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_the_tutorial_shows_what_its_code_prints(data_dir, empty_folder, capsys):
+    shutil.copytree(data_dir / "heart_disease", "heart_disease")
+    namespace, printed = {}, []
+    for block in blocks_of(TUTORIAL, "python"):
+        exec(compile(block, TUTORIAL.name, "exec"), namespace)
+        printed.append(capsys.readouterr().out)
+    runpy.run_path(str(ROOT / "examples" / "new_hospital.py"))["main"]("heart_disease")
+    new_hospital = capsys.readouterr().out
+
+    outputs = [*printed[:3], new_hospital]
+    for shown, output in zip(blocks_of(TUTORIAL, "text"), outputs, strict=True):
+        # The page may leave lines out, and another machine may move a figure by a point or two.
+        remaining = iter(output.splitlines())
+        for line in filter(str.strip, shown.splitlines()):
+            match = next((other for other in remaining if wording(other) == wording(line)), None)
+            assert match is not None, line
+            assert points(match) == pytest.approx(points(line), abs=2.1), line
+    run_commands(commands_of(TUTORIAL))
+
+
+def wording(line):
+    return re.sub(r"[\d.]+", "", line).split()
+
+
+def points(line):
+    return [float(figure) for figure in re.findall(r"(?:0\.)?(\d+)", line)]
 
 
 @pages(commands_of)
@@ -116,9 +166,10 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    pytest.importorskip("mkdocs", reason="needs the docs extra")
+    pytest.importorskip("myst_parser", reason="needs the docs extra")
     folder = tmp_path_factory.mktemp("site")
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
+    # A broken link or anchor is a warning, and so is a page that the navigation lacks.
+    command = [sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", "docs", folder]
     built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert built.returncode == 0, built.stderr
     return folder
@@ -130,13 +181,16 @@ def test_the_site_builds_with_every_public_name_and_loads_nothing_from_other_hos
     names = {f"{module.__name__}.{name}" for module in public for name in module.__all__}
     assert len(names) > 30
     names |= {f"unspur.NuRDClassifier.{method}" for method in ("fit", "predict", "score", "save")}
+    names |= {"Report.recommended", "Report.to_html"}
     assert names - Page(site / "api.html").anchors == set()
-    # `audit` describes this one on a line that starts with `metric`, whose default is "auto".
-    api = re.sub(r"<[^>]+>|\s", "", (site / "api.html").read_text("utf-8"))
-    assert "sample_weightAnyAsinunspur.metrics.worst_case_score.None" in api
+    api = re.sub(r"<[^>]+>", "", (site / "api.html").read_text("utf-8"))
+    assert "classes_" in api and "class_prior_" in api
+    assert unspur.audit.__doc__.splitlines()[0] in api
+    assert re.findall(r"unspur\.[\w.]*\b_\w+", api) == []
+    assert "recommended" in (site / "searchindex.js").read_text("utf-8")
 
     fetched = [address for path in site.rglob("*.html") for address in Page(path).fetched]
     for sheet in site.rglob("*.css"):
         fetched += re.findall(r"""(?:url\(|@import +)['"]?([^'")]{0,40})""", sheet.read_text("utf-8"))
-    assert "images/report.png" in fetched
+    assert "_images/report.png" in fetched
     assert [address for address in fetched if re.match(r"(https?:)?//", address)] == []

@@ -1,11 +1,10 @@
-"""Heart disease in four hospitals: what the audit and NuRD do within them, and for a new one.
+"""What the audit and NuRD do for a hospital that was left out of training.
 
-    UNSPUR_DATA=path/to/data python examples/heart_disease.py
+    python examples/new_hospital.py path/to/heart_disease
 
-docs/heart-disease.md says where the data comes from, and reads the output.
+docs/tutorial.md says where the data comes from, and reads the output.
 """
 
-import os
 import sys
 import warnings
 from pathlib import Path
@@ -27,7 +26,7 @@ FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
 def read_hospitals(folder):
-    files = sorted(Path(folder, "heart_disease").glob("processed.*.data"))
+    files = sorted(Path(folder).glob("processed.*.data"))
     table = unspur.read_table(files, names=NAMES.split(), file_column="hospital")
     disease = (table.pop("num") > 0).rename("disease")
     hospital = table.pop("hospital").astype(str)
@@ -40,7 +39,7 @@ def plain_model():
 
 def audit_plain(X, y, hospital):
     held_out = cross_val_predict(plain_model(), X, y, cv=FOLDS)
-    return unspur.audit(y, held_out, nuisance=hospital, X=X)
+    return unspur.audit(y, held_out, nuisance=hospital)
 
 
 def leave_each_out(X, y, hospital):
@@ -65,25 +64,13 @@ def leave_each_out(X, y, hospital):
 
 
 def main(folder):
-    X, y, hospital = read_hospitals(folder)
-    print("1. The plain model, audited\n", audit_plain(X, y, hospital), sep="\n")
-
-    comparison = unspur.compare(X, y, nuisance=hospital, estimator=LEARNER)
-    print(
-        "\n2. Beside NuRD, within these hospitals\n",
-        f"Verdict: {comparison.verdict}. Recommended: {comparison.recommended}",
-        sep="\n",
-    )
-    columns = ["today", "independent", "reversed", "bounded_worst_case", "worst_case", "worst_case_low"]
-    print(comparison.to_frame()[columns].round(2).to_string())
-
-    scores = leave_each_out(X, y, hospital)
-    print("\n3. In a hospital left out\n", scores.round(2).to_string(), sep="\n")
-    print("\nMean over the four", scores.groupby(level=1, sort=False).mean().round(2).to_string(), sep="\n")
+    scores = leave_each_out(*read_hospitals(folder))
+    means = pd.concat({"mean": scores.groupby(level=1, sort=False).mean()})
+    print(pd.concat([scores, means]).round(2).to_string())
 
 
 if __name__ == "__main__":
-    if "UNSPUR_DATA" not in os.environ:
-        sys.exit("Set UNSPUR_DATA to the folder that holds heart_disease/ (see docs/heart-disease.md).")
+    if len(sys.argv) != 2 or not Path(sys.argv[1]).is_dir():
+        sys.exit("Give the folder that holds the four processed.*.data files (see docs/tutorial.md).")
     warnings.simplefilter("once", unspur.UnspurWarning)
-    main(os.environ["UNSPUR_DATA"])
+    main(sys.argv[1])

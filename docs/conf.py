@@ -1,0 +1,85 @@
+"""Sphinx's settings for the manual: `sphinx-build docs site`.
+
+The pages are plain Markdown that also reads well on a Git host, so the navigation is here and not in them.
+"""
+
+import inspect
+import textwrap
+import typing
+
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.util.docutils import SphinxDirective
+
+import unspur
+
+NAVIGATION = {
+    "Start": ["Install and first example <self>", "Tutorial <tutorial>"],
+    "Guides": ["tables", "images-and-text", "unknown-nuisance", "audit", "scale", "deploy"],
+    "Reference": ["api", "command-line", "input"],
+    "Background": ["method", "papers", "figures", "figures-speed", "figures-papers", "contributing"],
+}
+
+project = html_title = "unspur"
+release = unspur.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+myst_heading_anchors = 4
+default_role = "literal"  # docstrings mark code with single backticks
+smartquotes_action = "D"  # dashes only, since quotes in a docstring are Python's
+
+autodoc_default_options = {"members": True, "inherited-members": True}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # the docstrings give the types, without private names
+add_module_names = False
+napoleon_custom_sections = [("Attributes", "params_style")]  # so that one line may describe several
+strip_signature_backslash = True  # keeps the underscore that ends a fitted attribute's name
+napoleon_use_param = napoleon_use_rtype = False
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_static_path = html_css_files = ["site.css"]
+html_copy_source = html_show_copyright = html_show_sphinx = False
+
+
+class ReportClass(SphinxDirective):
+    """Describes what `audit` returns. Autodoc would need a public name to import it by, and it has none."""
+
+    def run(self) -> list[nodes.Node]:
+        report = typing.get_type_hints(unspur.audit)["return"]
+        text = f".. py:currentmodule:: None\n\n.. py:class:: Report\n\n{indented_docstring(report, 1)}"
+        for name, member in vars(report).items():
+            if not name.startswith("_"):
+                if isinstance(member, property):
+                    heading = f"py:property:: {name}"
+                else:
+                    heading = f"py:method:: {name}({', '.join(arguments(member))})"
+                text += f"\n\n   .. {heading}\n\n{indented_docstring(member, 2)}"
+        return self.parse_text_to_nodes(text)
+
+
+def indented_docstring(owner: object, depth: int) -> str:
+    return textwrap.indent(inspect.getdoc(owner), "   " * depth)
+
+
+def arguments(method: typing.Callable) -> list[str]:
+    _self, *parameters = inspect.signature(method).parameters.values()
+    return [str(parameter.replace(annotation=parameter.empty)) for parameter in parameters]
+
+
+def add_navigation(app: Sphinx, page: str, source: list[str]) -> None:
+    if page == "index":
+        for caption, pages in NAVIGATION.items():
+            source[0] += "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```\n"])
+
+
+def skip_foreign_members(app: Sphinx, owner: str, name: str, member: object, *_: object) -> bool | None:
+    """Leaves out what a class inherits from scikit-learn or Python. None lets autodoc decide."""
+    defined_in = getattr(getattr(member, "fget", member), "__module__", None) or ""
+    return None if defined_in.startswith("unspur") else True
+
+
+def setup(app: Sphinx) -> None:
+    app.add_directive("report-class", ReportClass)
+    app.connect("source-read", add_navigation)
+    app.connect("autodoc-skip-member", skip_foreign_members)
