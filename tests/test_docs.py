@@ -141,6 +141,10 @@ def test_the_readmes_links_lead_somewhere_and_reach_every_page():
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", README.read_text("utf-8"))
     assert [target for target in targets if not (ROOT / target).exists()] == []
     assert set(PAGES) - {ROOT / target for target in targets} == {README}
+    # The site's build checks the anchors of every other page.
+    for target, anchor in re.findall(r"\]\((docs/[^)#]+)#([^)]+)", README.read_text("utf-8")):
+        headings = re.findall(r"^#+ (.*)", (ROOT / target).read_text("utf-8"), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
