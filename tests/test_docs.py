@@ -99,7 +99,8 @@ def test_a_pages_examples_run(page, empty_folder):
         exec(compile(block, page.name, "exec"), namespace)
 
 
-def test_the_tutorial_shows_what_its_code_prints(data_dir, empty_folder, capsys):
+def test_the_tutorial_shows_what_its_code_prints(data_dir, empty_folder, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")  # A report is laid out for its terminal.
     shutil.copytree(data_dir / "heart_disease", "heart_disease")
     namespace, printed = {}, []
     for block in blocks_of(TUTORIAL, "python"):

@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import KFold
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, load
-from unspur._io.container import read_model, write_model
+from unspur._io.model_file import read_model, write_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 SAVED = Path(__file__).parent / "saved"

@@ -8,10 +8,10 @@ import pytest
 from scipy import sparse
 
 from unspur import UnspurError, load
+from unspur._api.training_files import TrainingFiles
 from unspur._cli import main
-from unspur._io import codec
-from unspur._io.container import read_model, write_model
-from unspur._io.training_files import TrainingFiles
+from unspur._io import model_file
+from unspur._io.model_file import read_model, write_model
 from unspur._records import CLASS_OF_TAG
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -90,9 +90,9 @@ def test_a_file_still_gives_its_audit(stem, method):
 
 def test_every_record_and_every_note_on_the_training_files_is_in_some_file(monkeypatch):
     pytest.importorskip("unspur.neural", exc_type=ImportError)
-    tags, decode = set(), codec._decode_record
+    tags, decode = set(), model_file._decode_record
     monkeypatch.setattr(
-        codec, "_decode_record", lambda node, rest: tags.add(node["tag"]) or decode(node, rest)
+        model_file, "_decode_record", lambda node, rest: tags.add(node["tag"]) or decode(node, rest)
     )
     notes = {key for path in SAVED.glob("*.unspur") for key in read_model(path).get("reading", ())}
     # Other tests register records of their own.

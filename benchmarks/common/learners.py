@@ -10,7 +10,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from unspur._learners.base import Rows
+from unspur._data.task import Classification
+from unspur._learners.base import WeightedRows
 from unspur._learners.trees import TreeLearner
 
 _ROWS_TO_STOP = 25_000
@@ -40,7 +41,8 @@ class PlainTrees:
     def fit(self, X: np.ndarray, y: np.ndarray) -> "PlainTrees":
         cut = len(y) - min(_ROWS_TO_STOP, len(y) // 5)
         train, held_out = (
-            Rows(X[at], y[at], np.ones(len(y[at])), 2) for at in (slice(cut), slice(cut, None))
+            WeightedRows(X[at], y[at], np.ones(len(y[at])), Classification(2))
+            for at in (slice(cut), slice(cut, None))
         )
         self._model = TreeLearner(is_smoothed=True).fit(train, held_out, 0).best()
         return self

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
 from unspur import UnspurError, read_table
-from unspur._io.images.read import read_images
+from unspur._io.images import read_images
 from unspur.datasets import flip_split, make_gaussian_classes
 from unspur.sources import Border
 

@@ -6,7 +6,8 @@ from time import perf_counter
 
 import numpy as np
 
-from unspur._learners.base import Rows
+from unspur._data.task import Classification
+from unspur._learners.base import WeightedRows
 from unspur.neural._data import read_examples
 from unspur.neural._learner import Objective
 from unspur.neural._loop import Steps
@@ -26,7 +27,7 @@ def step_times(seed: int, size: int, batch: int) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     images = rng.integers(256, size=(ROWS, 3, size, size), dtype=np.uint8)
     examples = replace(read_examples(images, 1), origin=np.arange(ROWS))
-    rows = Rows(examples, rng.integers(2, size=ROWS), np.ones(ROWS), 2)
+    rows = WeightedRows(examples, rng.integers(2, size=ROWS), np.ones(ROWS), Classification(2))
     penalty = partial(CorrelationPenalty, rng.choice([-1.0, 1.0], size=(ROWS, 1)))
     epochs = (WARM_UP + STEPS) * batch / ROWS
     trainer = Trainer(None, epochs, batch, None, is_plain_adam=False, device="cpu", folds=[], seed=seed)

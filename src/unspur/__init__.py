@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 from ._errors import UnspurError, UnspurWarning
 
 if TYPE_CHECKING:
-    from ._audit.api import audit
+    from ._api.audit import audit
+    from ._api.compare import compare
+    from ._api.nurd import NuRDClassifier, NuRDRegressor
     from ._export.api import export_onnx
-    from ._io.tables import read_table
     from ._load import load
-    from ._nuisance.api import nuisance_weights
-    from ._nurd.classifier import NuRDClassifier
-    from ._nurd.comparison import compare
-    from ._nurd.regressor import NuRDRegressor
+    from ._nuisance.weights import nuisance_weights
+    from ._tables import read_table
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,14 +30,14 @@ __all__ = [
 
 # Names are imported on first use, so that `unspur --help` need not wait for scikit-learn.
 _HOMES = {
-    "NuRDClassifier": "._nurd.classifier",
-    "NuRDRegressor": "._nurd.regressor",
-    "audit": "._audit.api",
-    "compare": "._nurd.comparison",
+    "NuRDClassifier": "._api.nurd",
+    "NuRDRegressor": "._api.nurd",
+    "audit": "._api.audit",
+    "compare": "._api.compare",
     "export_onnx": "._export.api",
     "load": "._load",
-    "nuisance_weights": "._nuisance.api",
-    "read_table": "._io.tables",
+    "nuisance_weights": "._nuisance.weights",
+    "read_table": "._tables",
 }
 _SUBMODULES = ("datasets", "metrics", "neural", "sources")
 

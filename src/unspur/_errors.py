@@ -1,5 +1,6 @@
 """The one error and the one warning that unspur raises, and the wording that their messages share."""
 
+import contextlib
 import difflib
 import sys
 import warnings
@@ -8,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from types import FrameType, ModuleType
 
-_PACKAGE = str(Path(__file__).parent)
+_OUR_FRAMES = str(Path(__file__).parent), contextlib.__file__  # The second runs our context managers.
 
 
 class UnspurError(ValueError):
@@ -27,7 +28,7 @@ def warn(message: str) -> None:
     """Warn from the caller's own line, however deep in the package the cause was found."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_OUR_FRAMES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UnspurWarning, stacklevel=level)
 

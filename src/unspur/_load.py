@@ -3,18 +3,16 @@
 from os import PathLike
 from typing import Any
 
+from ._api.estimator import by_tag, restored
+from ._api.nurd import NuRDClassifier, NuRDRegressor
+from ._api.settings import restored_settings
 from ._errors import UnspurError
-from ._io.container import read_model
-from ._nurd.classifier import NuRDClassifier
-from ._nurd.regressor import NuRDRegressor
-from ._nurd.settings import restored_settings
+from ._io.model_file import read_model
+from ._nurd.result import Result
 
-_AROUND_A_LEARNER = {cls._tag: cls for cls in (NuRDClassifier, NuRDRegressor)}
-_NEURAL = {
-    "irm-classifier": "IRMClassifier",
-    "neural-nurd-classifier": "NeuralNuRDClassifier",
-    "neural-nurd-regressor": "NeuralNuRDRegressor",
-}
+_AROUND_A_LEARNER = by_tag(NuRDClassifier, NuRDRegressor)
+_IRM = "irm-classifier"
+_NEURAL = (_IRM, "neural-nurd-classifier", "neural-nurd-regressor")
 
 
 def load(path: str | PathLike[str], *, network: Any = None) -> Any:
@@ -27,21 +25,22 @@ def load(path: str | PathLike[str], *, network: Any = None) -> Any:
     content = read_model(path, before_decoding=_import_for)
     tag = content.get("model") if isinstance(content, dict) else None
     if tag in _NEURAL:
-        from . import neural
+        from .neural._estimators import restore_network
+        from .neural._irm.classifier import restore_irm
 
-        return getattr(neural, _NEURAL[tag])._restore(content, network=network)
+        return (restore_irm if tag == _IRM else restore_network)(content, network)
     if tag not in _AROUND_A_LEARNER:
         raise UnspurError(
             f"{path} holds a kind of model, {tag!r}, that this release does not know. Upgrade unspur."
         )
     if network is not None:
         raise UnspurError(f"network is given, but {path} holds no network. Leave it out.")
-    model = _AROUND_A_LEARNER[tag]._restore(content, encoder=None)
+    encoder = None
     if settings := restored_settings(content["settings"])["encoder"]:
-        from .neural import PretrainedEncoder
+        from .neural._pretrained.encoder import encoder_from_settings
 
-        model.encoder = model._encoder = PretrainedEncoder._from_settings(settings)
-    return model
+        encoder = encoder_from_settings(settings)
+    return restored(_AROUND_A_LEARNER[tag], content, Result(content["fit"], encoder), encoder=encoder)
 
 
 def _import_for(header: str) -> None:

@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, audit, compare, load
 from unspur._audit.grid import Grid, Table
 from unspur._audit.intervals import gains
-from unspur._learners.labels import read_label
+from unspur._data.label import read_label
 from unspur._nuisance.bins import Bins
 from unspur.datasets import make_gaussian_regression
 from unspur.metrics import worst_case_score

@@ -13,7 +13,7 @@ from scipy import sparse
 from unspur import NuRDClassifier, audit, compare, load
 from unspur._audit.render import as_text
 from unspur._audit.verdict import conditional
-from unspur._nuisance.sides import INFERRED
+from unspur._nuisance.encoding import INFERRED
 from unspur.sources import Inferred
 
 MARKUP = "<script>alert(1)</script>\x1b[2J"

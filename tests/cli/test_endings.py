@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from unspur import NuRDClassifier
-from unspur._io.tables import parquet
+from unspur._tables import parquet
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and files")
 

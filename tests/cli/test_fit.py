@@ -7,7 +7,7 @@ import pytest
 
 import unspur
 from unspur._cli.fit_input import labelled_rows, parse_class_prior
-from unspur._learners.labels import read_label
+from unspur._data.label import read_label
 
 FIT = "fit data.csv --learner linear -o m"
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import unspur
-from unspur._io.tables import streaming
+from unspur._tables import streaming
 
 WRITERS = {
     "new.csv": lambda frame, path: frame.to_csv(path, index=False),

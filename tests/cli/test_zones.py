@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from unspur import NuRDClassifier, load, read_table
-from unspur._io.tables import ReadOptions, TableFormat, read, stream, streaming
-from unspur._io.tables.values import ColumnFormat
+from unspur._tables import ReadOptions, TableFormat, read, stream, streaming
+from unspur._tables.values import ColumnFormat
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 HOURS = np.random.default_rng(0).integers(24 * 365, size=200)

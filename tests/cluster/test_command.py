@@ -105,7 +105,7 @@ def test_a_cluster_reads_only_flat_parquet(client, run, clinic):
 
 
 def test_the_manuals_examples_run(cluster, clinic, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "cluster.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "scale.md").read_text(encoding="utf-8")
     frame, y = clinic(1500)
     frame.assign(outcome=y).to_parquet(tmp_path / "visits", partition_cols=["site"], index=False)
     monkeypatch.chdir(tmp_path)

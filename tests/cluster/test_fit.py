@@ -7,8 +7,10 @@ from lightgbm import LGBMClassifier
 
 import unspur
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError
-from unspur._nurd.cluster import hold_out, scorer
-from unspur._nurd.cluster.fit import fit_on_cluster
+from unspur._api.compare import fitted_to_compare
+from unspur._cluster import backend, hold_out
+from unspur._data.task import Classification, Regression
+from unspur._nurd.rows import Arguments
 from unspur.datasets import make_gaussian_regression
 from unspur.sources import Inferred
 
@@ -24,6 +26,11 @@ def spread(frame, n_partitions=4):
 
 def classifier(**settings):
     return NuRDClassifier(**{"nuisance": "site", "random_state": 0} | settings)
+
+
+def fit_on_cluster(model, X, y):
+    with fitted_to_compare(model, Arguments(X, y)) as fitted:
+        return fitted
 
 
 def test_it_is_as_good_as_a_local_fit_and_only_the_sample_moves(
@@ -116,7 +123,7 @@ def test_three_classes_a_numeric_nuisance_and_values_for_every_argument(client):
     accuracy, of_plain = (np.mean(fit.predict(flipped[features]) == flipped["y"]) for fit in (model, plain))
     assert accuracy > of_plain + 0.1
     assert model.nuisance_kinds_ == {"age": "number"}
-    assert set(np.bincount(model._fit.held_out.groups)) == {3}
+    assert set(np.bincount(model._result.fit.held_out.groups)) == {3}
 
 
 def test_a_regressor_is_as_good_as_a_local_one(client):
@@ -132,30 +139,33 @@ def test_a_regressor_is_as_good_as_a_local_one(client):
 
 @pytest.mark.filterwarnings("ignore:Parameter n_jobs")
 def test_workers_learn_labels_far_from_zero(client):
-    from unspur._learners.base import Rows
+    from unspur._cluster.workers import Job
+    from unspur._learners.base import WeightedRows
     from unspur._learners.trees import TreeLearner
-    from unspur._nurd.cluster.workers import Job
 
     features = np.random.default_rng(0).normal(size=(2000, 1))
-    rows, workers = Rows(features, 1.7e9 + features[:, 0], np.ones(2000), None), sorted(client.nthreads())
+    rows, workers = (
+        WeightedRows(features, 1.7e9 + features[:, 0], np.ones(2000), Regression()),
+        sorted(client.nthreads()),
+    )
     shares = {worker: client.scatter(rows, workers=[worker], hash=False) for worker in workers}
     job, learner = Job(client, "testing", workers), TreeLearner(most_rounds=15, learning_rate=0.3)
-    model = job.run(lambda: scorer.boost(job, shares, learner, learner.settings(rows, 0), rows))
+    model = job.run(lambda: backend.boost(job, shares, learner, learner.settings(rows, 0), rows))
     assert rows.loss(model.scores(features)) / 2000 < 0.05
 
 
 @pytest.mark.filterwarnings("ignore:Parameter n_jobs")
 def test_a_worker_may_lack_a_class(client):
     """LightGBM's own classifier would call the second worker's classes 0 and 1."""
-    from unspur._learners.base import Rows
+    from unspur._cluster.workers import Job
+    from unspur._learners.base import WeightedRows
     from unspur._learners.trees import TreeLearner
-    from unspur._nurd.cluster.workers import Job
 
     def rows(classes):
         features = np.random.default_rng(0).uniform(0, 3, (20_000, 1))
         features = features[np.isin(features[:, 0].astype(int), classes)]
         target = features[:, 0].astype(int)
-        return Rows(features, target, np.ones(len(target)), 3)
+        return WeightedRows(features, target, np.ones(len(target)), Classification(3))
 
     workers, learner, everything = sorted(client.nthreads()), TreeLearner(most_rounds=20), rows([0, 1, 2])
     shares = {
@@ -163,7 +173,7 @@ def test_a_worker_may_lack_a_class(client):
         for worker, classes in zip(workers, ([0, 1, 2], [1, 2]), strict=True)
     }
     job = Job(client, "testing", workers)
-    model = job.run(lambda: scorer.boost(job, shares, learner, learner.settings(everything, 0), everything))
+    model = job.run(lambda: backend.boost(job, shares, learner, learner.settings(everything, 0), everything))
     assert model.scores(np.array([[0.5], [1.5], [2.5]])).argmax(axis=1).tolist() == [0, 1, 2]
 
 
@@ -228,6 +238,6 @@ def test_the_weights_alone_undo_the_shortcut_and_a_rare_class_keeps_its_prior(cl
     frame, y = clinic(60_000, positive=0.05)
     table = spread(frame.assign(y=y == 1))
     model = classifier(strength=0).fit(table[COLUMNS], table["y"])
-    assert model._fit.held_out.label.values.mean() > 0.15
+    assert model._result.fit.held_out.label.values.mean() > 0.15
     assert model.class_prior_[1] == pytest.approx(y.mean())
     assert model.audit_.worst_case > 0.62

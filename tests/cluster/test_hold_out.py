@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unspur import UnspurError
-from unspur._nurd.cluster import hold_out
-from unspur._nurd.cluster.census import Census
-from unspur._nurd.cluster.extension import Extension, Sides
-from unspur._nurd.cluster.table import Layout
+from unspur._cluster import hold_out
+from unspur._cluster.hold_out import Census
+from unspur._cluster.shares import Extension, Sides
+from unspur._cluster.table import Layout
 
 
 def sides_of(frame, n_partitions=5, groups=()):

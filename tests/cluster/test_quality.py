@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from unspur import NuRDClassifier, NuRDRegressor
-from unspur._nurd.cluster import hold_out, scorer
+from unspur._cluster import backend, hold_out
 
 dd = pytest.importorskip("dask.dataframe")
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -53,7 +53,7 @@ def test_three_classes_do_as_well_as_on_one_machine(client):
 
 def test_the_linear_models_worker_gets_no_more_rows_than_a_sample(client, monkeypatch):
     monkeypatch.setattr(hold_out, "MOST_ROWS", 1000)
-    sizes, deal_out = [], scorer.deal_out
+    sizes, deal_out = [], backend.deal_out
 
     def measuring(job, partitions, recipe, workers):
         shares = deal_out(job, partitions, recipe, workers)
@@ -61,7 +61,7 @@ def test_the_linear_models_worker_gets_no_more_rows_than_a_sample(client, monkey
             sizes.extend(len(share.result().target) for share in shares)
         return shares
 
-    monkeypatch.setattr(scorer, "deal_out", measuring)
+    monkeypatch.setattr(backend, "deal_out", measuring)
     fit(dd.from_pandas(draw(10_000, 2, False, 1, 0), npartitions=2), 2, 0)
     assert len(sizes) >= 2 and all(700 < size < 1100 for size in sizes)
 
@@ -82,7 +82,7 @@ def test_the_linear_models_worker_gets_no_more_rows_than_a_sample(client, monkey
 def test_the_manuals_figures(client, n_rows, name, n_classes, needs_trees):
     scores = np.mean([reversed_scores(n_rows, n_classes, needs_trees, seed) for seed in range(3)], axis=0)
     print(f"\n{name}, {n_rows:,} rows: {scores[0]:.1f} on a cluster, {scores[1]:.1f} locally")
-    page = (Path(__file__).parents[2] / "docs" / "cluster.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "scale.md").read_text(encoding="utf-8")
     (line,) = [line for line in page.splitlines() if line.startswith(f"| {name} |")]
     stated = [float(cell) for cell in line.split("|")[2:-1]]
     assert scores == pytest.approx(stated[:2] if n_rows == 9000 else stated[2:], abs=0.5)

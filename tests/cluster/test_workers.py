@@ -6,7 +6,7 @@ import pytest
 
 import unspur
 from unspur import NuRDClassifier, UnspurError
-from unspur._nurd.cluster import boosting
+from unspur._cluster import boosting
 
 dd = pytest.importorskip("dask.dataframe")
 

@@ -17,8 +17,8 @@ from unspur._io.images import (
     looks_like_image_paths,
     read_image_batches,
     read_images,
-    thumbnail_uri,
 )
+from unspur._io.thumbnail import thumbnail_uri
 from unspur._progress import reporting_to
 
 Image = pytest.importorskip("PIL.Image")
@@ -245,7 +245,7 @@ def test_batches_hold_the_same_pixels_and_report_once_for_all_files(tmp_path, mo
     for shade, path in enumerate(paths):
         Image.new("RGB", (4, 4), (40 * shade, 200, 0)).save(path)
     like = ImageFormat(4, 4, 1, 8)
-    monkeypatch.setattr("unspur._io.images.read.BATCH_VALUES", 32)
+    monkeypatch.setattr("unspur._io.images.BATCH_VALUES", 32)
     with pytest.warns(UnspurWarning, match="and 2 more") as caught:
         batches = list(read_image_batches(paths, like))
     assert (len(caught), list(map(len, batches))) == (1, [2, 2, 1])

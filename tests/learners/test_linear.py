@@ -6,8 +6,9 @@ from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from unspur._learners import logistic
-from unspur._learners.base import Rows, effective_size, log_probabilities, row_losses
+from unspur._data.task import Classification, Regression, log_probabilities, task_with
+from unspur._learners import linear
+from unspur._learners.base import WeightedRows, effective_size
 from unspur._learners.linear import LinearLearner
 
 FORMS = [np.asarray, sparse.csr_matrix]
@@ -32,7 +33,7 @@ def as_the_learner_scales(X, weights, capacity):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_ridge_path_agrees_with_scikit_learn(form):
     X, y, weights = visits(600)
-    rows = Rows(form(X), y, weights, None)
+    rows = WeightedRows(form(X), y, weights, Regression())
     ours = LinearLearner((4.0,)).fit(rows, rows, 0).model_at(0)
     scaled, capacity = as_the_learner_scales(X, weights, 4.0)
     peer = Ridge(alpha=1 / capacity).fit(X, y, sample_weight=scaled)
@@ -45,7 +46,7 @@ def test_the_ridge_path_agrees_with_scikit_learn(form):
 def test_the_logistic_path_agrees_with_scikit_learn(form, n_classes, n_columns):
     X, y, weights = visits(2000, n_classes)
     X, capacities = X[:, -n_columns:], (0.15, 4.0, 20.0)
-    rows = Rows(form(X), y, weights, n_classes)
+    rows = WeightedRows(form(X), y, weights, task_with(n_classes))
     path = LinearLearner(capacities).fit(rows, rows, 0)
     for step, capacity in enumerate(capacities):
         scaled, capacity = as_the_learner_scales(X, weights, capacity)
@@ -57,7 +58,10 @@ def test_the_logistic_path_agrees_with_scikit_learn(form, n_classes, n_columns):
 @pytest.mark.parametrize("seen", [(1, 3), (0, 1, 3)])
 def test_many_unknowns_keep_their_classes_when_some_are_absent(seen):
     X, y, weights = visits(600, len(seen))
-    whole, gapped = Rows(X, y, weights, len(seen)), Rows(X, np.array(seen)[y], weights, 4)
+    whole, gapped = (
+        WeightedRows(X, y, weights, task_with(len(seen))),
+        WeightedRows(X, np.array(seen)[y], weights, Classification(4)),
+    )
     expected, found = (
         np.exp(log_probabilities(LinearLearner((4.0,)).fit(rows, rows, 0).best().scores(X)))
         for rows in (whole, gapped)
@@ -69,7 +73,7 @@ def test_many_unknowns_keep_their_classes_when_some_are_absent(seen):
 @pytest.mark.parametrize("weight", [0, 1e-18])
 def test_a_class_of_next_to_no_weight_gets_next_to_no_probability(n_classes, weight):
     X, y, _ = visits(600, n_classes)
-    rows = Rows(X, y, np.where(y == 0, weight, 1.0), n_classes)
+    rows = WeightedRows(X, y, np.where(y == 0, weight, 1.0), task_with(n_classes))
     assert log_probabilities(LinearLearner().fit(rows, rows, 0).best().scores(X))[:, 0].max() < np.log(1e-6)
 
 
@@ -77,9 +81,9 @@ def test_a_class_of_next_to_no_weight_gets_next_to_no_probability(n_classes, wei
 def test_columns_of_unlike_spread_take_few_passes(form, monkeypatch):
     X, y, _ = visits(5000, 3)
     X[:, -1] = 30 * X[:, -1] + 1000
-    passes, loss = [], logistic.softmax_loss
-    monkeypatch.setattr(logistic, "softmax_loss", lambda *given: passes.append(1) or loss(*given))
-    path = logistic.logistic_path(form(X), y, np.ones(5000), np.array([1.0, 1.0]))
+    passes, loss = [], linear.softmax_loss
+    monkeypatch.setattr(linear, "softmax_loss", lambda *given: passes.append(1) or loss(*given))
+    path = linear.logistic_path(form(X), y, np.ones(5000), np.array([1.0, 1.0]))
     coef, intercept = next(path)
     assert 0 < (first := len(passes)) < 20
     best = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
@@ -95,9 +99,9 @@ def test_the_loss_and_its_gradient_agree_with_brute_force(n_classes, n_rows, siz
     target, weights, before = rng.integers(n_classes, size=n_rows), rng.random(n_rows), logits.copy()
 
     def expected(flat):
-        return weights @ row_losses(flat.reshape(logits.shape), target, n_classes)
+        return weights @ task_with(n_classes).losses(flat.reshape(logits.shape), target)
 
-    loss, gradient = logistic.softmax_loss(logits, target, weights)
+    loss, gradient = linear.softmax_loss(logits, target, weights)
     assert (logits == before).all()
     assert loss == pytest.approx(expected(logits))
     assert gradient.ravel() == pytest.approx(approx_fprime(logits.ravel(), expected, 1e-5), abs=1e-4)

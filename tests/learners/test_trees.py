@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from unspur._learners.base import Rows
-from unspur._nurd.scoring import tree_learner
-from unspur._nurd.views import Views
+from unspur._data.task import Classification
+from unspur._learners.base import WeightedRows
+from unspur._nurd.cross_fitter import tree_learner
+from unspur._nurd.predictor import Views
 
 
 def draw(n_rows, seed):
@@ -15,7 +16,9 @@ def draw(n_rows, seed):
     X = rng.normal(size=(n_rows, 8))
     X[:, 1] = rng.random(n_rows) < 0.001
     truth = np.sin(2 * X[:, 0]) + 3 * X[:, 1]
-    return Rows(X, (truth + rng.logistic(size=n_rows) > 0).astype(int), np.ones(n_rows), 2), truth
+    return WeightedRows(
+        X, (truth + rng.logistic(size=n_rows) > 0).astype(int), np.ones(n_rows), Classification(2)
+    ), truth
 
 
 def default_learner(rows):

@@ -12,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError
-from unspur._learners.base import Rows
+from unspur._data.task import Classification, Regression
+from unspur._learners.base import WeightedRows
 from unspur._learners.wrapped import WrappedLearner
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -24,7 +25,12 @@ def fitted(learner, frame, y):
 
 def without_the_middle_class():
     target = np.repeat([0, 2], 50)
-    return Rows((target + np.random.default_rng(0).normal(0, 0.1, 100))[:, None], target, np.ones(100), 3)
+    return WeightedRows(
+        (target + np.random.default_rng(0).normal(0, 0.1, 100))[:, None],
+        target,
+        np.ones(100),
+        Classification(3),
+    )
 
 
 @pytest.mark.parametrize("gap", [np.nan, np.inf])
@@ -43,7 +49,7 @@ def test_a_learner_that_answers_a_gap_with_nan_is_not_believed():
         def predict(self, X):
             return X[:, 0]
 
-    rows = Rows(np.eye(3), np.arange(3.0), np.ones(3), None)
+    rows = WeightedRows(np.eye(3), np.arange(3.0), np.ones(3), Regression())
     with pytest.raises(UnspurError, match="in column 0"):
         WrappedLearner(FirstColumn()).fit(rows, rows, 0).best().scores(np.array([[np.nan, 0, 0]]))
 
@@ -96,7 +102,7 @@ def test_a_booster_that_stops_early_gets_a_validation_set(clinic, in_a_pipeline)
         learner = make_pipeline(FunctionTransformer(pd.DataFrame.get, kw_args={"key": ["marker"]}), learner)
     model = fitted(learner, frame, y)
     assert np.mean(model.predict(frame) == y) > 0.7
-    boosters = [fold.estimator for fold in model._fit.predictor.blends[0].models[0].models]
+    boosters = [fold.estimator for fold in model._result.fit.predictor.blends[0].models[0].models]
     assert all(1 < (one[-1] if in_a_pipeline else one).best_iteration_ < 200 for one in boosters)
 
 

@@ -147,7 +147,9 @@ def test_a_fit_that_leaves_everything_to_chance_resumes(tmp_path, interrupted):
     with counting_steps() as unbroken_steps:
         unbroken = by_chance(tmp_path)
     assert (resumed_steps, unbroken_steps, resumed.random_state) == ([0, 7], [10, 10], None)
-    for one, other in zip(resumed._fit.predictor.members, unbroken._fit.predictor.members, strict=True):
+    for one, other in zip(
+        resumed._result.fit.predictor.members, unbroken._result.fit.predictor.members, strict=True
+    ):
         assert torch.equal(one.body.weight, other.body.weight)
         np.testing.assert_array_equal(one.readout.coef, other.readout.coef)
 

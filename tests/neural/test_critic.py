@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from unspur._learners.base import Rows
+from unspur._data.task import task_with
+from unspur._learners.base import WeightedRows
 from unspur.neural import Critic
 from unspur.neural._critic import CriticPenalty
 from unspur.neural._data import Layout, read_examples
@@ -21,7 +22,9 @@ def penalty_for(critic, r, y, z, weights=None):
     """The critic of a network whose output is r itself."""
     examples = replace(read_examples(r[:, None], "auto"), origin=np.arange(len(r)))
     weights = np.ones(len(r)) if weights is None else weights
-    targets = Targets(Rows(examples, y, weights, 2 if y.dtype.kind == "i" else None), (0.0, 1.0), "cpu")
+    targets = Targets(
+        WeightedRows(examples, y, weights, task_with(2 if y.dtype.kind == "i" else None)), (0.0, 1.0), "cpu"
+    )
     nuisance = read_examples(z[:, None] if z.ndim == 1 else z, "auto")
     with seeded(0):
         network = Network(nn.Identity(), (1,), 1)

@@ -10,7 +10,8 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.scale import step
-from unspur._learners.base import Rows
+from unspur._data.task import task_with
+from unspur._learners.base import WeightedRows
 from unspur.neural import Critic, NeuralNuRDClassifier, _device, _penalty, _share, nuisance_penalty
 from unspur.neural._critic import CriticPenalty
 from unspur.neural._data import read_examples
@@ -73,7 +74,7 @@ def steps_on_meta(monkeypatch):
         rng = np.random.default_rng(0)
         examples = replace(read_examples(rng.random((40, *shape)), 1), origin=np.arange(40))
         rows, nuisance = (
-            Rows(examples, np.arange(40) % (n_classes or 9), np.ones(40), n_classes),
+            WeightedRows(examples, np.arange(40) % (n_classes or 9), np.ones(40), task_with(n_classes)),
             rng.random((40, 2)),
         )
         learner = Trainer(None, 1, 8, None, False, "meta", [], 0).learner(examples, strength=1.0)

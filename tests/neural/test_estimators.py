@@ -12,7 +12,7 @@ from torch import nn
 
 from unspur import NuRDClassifier, UnspurError, UnspurWarning, audit, compare, load
 from unspur.datasets import make_gaussian_classes, make_gaussian_regression
-from unspur.neural import NeuralNuRDClassifier, NeuralNuRDRegressor, _base
+from unspur.neural import NeuralNuRDClassifier, NeuralNuRDRegressor, _backend
 from unspur.sources import Border
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -59,7 +59,7 @@ def test_the_gaussians_hold_after_the_flip_where_reweighting_fails():
 def test_the_penalty_works_inside_the_network_before_the_last_layer():
     X, y, z = make_gaussian_classes(random_state=0)
     model = NeuralNuRDClassifier(strength=30, random_state=0).fit(X, y, nuisance=z)
-    own = model._training.head_rows.scores[:, 0]
+    own = model._result.head_rows.scores[:, 0]
     assert max(abs(np.corrcoef(own[y == k], z[y == k])[0, 1]) for k in (0, 1)) < 0.15
 
 
@@ -146,7 +146,7 @@ def test_the_users_own_network_is_copied_saved_and_restored(tmp_path):
 
 
 def test_plenty_of_rows_get_one_network(monkeypatch):
-    monkeypatch.setattr(_base, "_EFFECTIVE_ROWS_FOR_ONE_NETWORK", 100)
+    monkeypatch.setattr(_backend, "_EFFECTIVE_ROWS_FOR_ONE_NETWORK", 100)
     images, y, site = scans()
     assert quick(epochs=1).fit(images, y, nuisance=site).learner_ == "network"
 

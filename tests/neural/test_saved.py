@@ -8,7 +8,7 @@ import pytest
 from torch import nn
 
 from unspur import UnspurError, load
-from unspur._io.container import read_model, write_model
+from unspur._io.model_file import read_model, write_model
 from unspur.datasets import make_gaussian_classes
 from unspur.neural import IRMClassifier, NeuralNuRDClassifier
 from unspur.neural._networks import Body

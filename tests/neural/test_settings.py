@@ -4,7 +4,7 @@ import torch
 from sklearn.base import clone
 
 from unspur import UnspurError, compare, neural
-from unspur._nurd.settings import saved_settings
+from unspur._api.settings import saved_settings
 from unspur.neural import Critic, GaussianGenerator, NeuralNuRDClassifier, NeuralNuRDRegressor, SplitVAE
 from unspur.neural._checks import choose_device
 from unspur.neural._saved_settings import restored_parts, saved_parts

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from unspur._nuisance.bins import Bins
-from unspur._nuisance.bounded import Cells, deal, fill
+from unspur.metrics._bounded import Cells, deal, fill
 
 
 def cells_of(y, z):

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from unspur import UnspurError, UnspurWarning
-from unspur._nuisance.predictions import read_scored
 from unspur.metrics import invariant_penalty
+from unspur.metrics._predictions import read_scored
 
 pytestmark = pytest.mark.filterwarnings("error::unspur.UnspurWarning")
 Y, YES = np.array(["no", "yes", "yes"]), np.array([0.1, 0.8, 0.7])

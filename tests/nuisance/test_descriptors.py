@@ -6,7 +6,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
 from unspur import UnspurError, UnspurWarning, nuisance_weights
-from unspur._learners.labels import read_label
+from unspur._data.label import read_label
 from unspur._nuisance.descriptors import describe_images
 from unspur._nuisance.directions import nuisance_directions
 from unspur._nuisance.encoding import read_nuisance

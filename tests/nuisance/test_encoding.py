@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from unspur._learners.labels import read_label
+from unspur._data.label import read_label
 from unspur._nuisance.encoding import read_nuisance
 
 CODES = np.arange(200) % 4

@@ -12,8 +12,9 @@ from scipy.special import logit, softmax
 from sklearn.exceptions import NotFittedError
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, audit, load
+from unspur._data.task import Classification, log_probabilities
 from unspur._learners import reference
-from unspur._learners.base import Rows, log_probabilities
+from unspur._learners.base import WeightedRows
 from unspur._learners.reference import Perceptron, clarity
 from unspur.datasets import make_colored_digits
 from unspur.neural import NeuralNuRDClassifier, SplitVAE
@@ -125,7 +126,7 @@ def test_ten_colours_are_found_by_the_model_that_cannot_see_shapes():
 
 
 def test_a_vae_can_be_the_reference(brief, monkeypatch):
-    monkeypatch.delattr("unspur._nuisance.sources.views.image_statistics")  # It has no use for them.
+    monkeypatch.delattr("unspur._nuisance.sources.inferred.image_statistics")  # It has no use for them.
     images, y, colour = make_colored_digits(n_classes=2, as_images=True, random_state=0)
     source = Inferred(SplitVAE(width=32, latent=8, epochs=12, learning_rate=0.01))
     model = NeuralNuRDClassifier(nuisance=source, epochs=1, random_state=0).fit(images, y)
@@ -175,7 +176,9 @@ def test_bad_input_names_the_remedy():
 def test_a_state_that_runs_against_the_label_is_never_the_clearest():
     X, y, _ = rows()
     backwards, right = (Perceptron((sign * np.eye(7)[:, 2:3],), (np.full(1, 30.0),), 1) for sign in (-1, 1))
-    losses = reference.by_clarity([backwards, right], Rows(X, y, np.ones(len(y)), 2)).losses
+    losses = reference.by_clarity(
+        [backwards, right], WeightedRows(X, y, np.ones(len(y)), Classification(2))
+    ).losses
     assert losses[0] == 0 and losses[1] < -0.5
 
 

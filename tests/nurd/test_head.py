@@ -5,7 +5,8 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 from unspur import NuRDClassifier
-from unspur._nurd.solvers import Problem, solve
+from unspur._data.task import task_with
+from unspur._nurd.head_solver import Problem, solve
 
 
 def random_problem(n_classes, n_columns=4, n_rows=300):
@@ -16,7 +17,13 @@ def random_problem(n_classes, n_columns=4, n_rows=300):
     target = noisy.argmax(axis=1) if n_classes else noisy[:, 0]
     ties = (np.eye(n_columns, width),)
     return Problem(
-        scores, target, shares, n_classes, ties, np.full(n_columns, 0.05), rng.normal(size=(2, n_columns))
+        scores,
+        target,
+        shares,
+        task_with(n_classes),
+        ties,
+        np.full(n_columns, 0.05),
+        rng.normal(size=(2, n_columns)),
     )
 
 
@@ -53,9 +60,8 @@ def test_the_solvers_reach_the_optimum_of_the_stated_objective(n_classes, streng
 def test_a_rows_held_out_score_does_not_depend_on_its_own_label(clinic):
     frame, y = clinic(600)
     model = NuRDClassifier(LogisticRegression(), nuisance="site", random_state=0).fit(frame, y)
-    before = model._held_out().scores
-    model._training.head_rows.label.values[7] ^= 1
-    model._is_nested = False
-    after = model._held_out().scores
+    before = model._result.nested()[0].fit.held_out.scores
+    model._result.head_rows.label.values[7] ^= 1
+    after = model._result.nested()[0].fit.held_out.scores
     assert after[7] == before[7]
     assert (after != before).mean() > 0.5

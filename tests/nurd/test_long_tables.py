@@ -15,10 +15,11 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.common.measures import flip_scores
 from benchmarks.common.simulated import two_classes, with_sites, words
 from unspur import NuRDClassifier, NuRDRegressor, compare, load
-from unspur._features import FeatureEncoder
-from unspur._learners.base import Candidates, Rows
+from unspur._data.encoder import FeatureEncoder
+from unspur._data.label import read_label
+from unspur._data.task import Classification
+from unspur._learners.base import Candidates, WeightedRows
 from unspur._learners.cross_fit import ConstantModel, cross_fit
-from unspur._learners.labels import read_label
 from unspur._learners.sampling import thin_to
 from unspur._nuisance import directions
 from unspur._nuisance.encoding import read_nuisance
@@ -51,9 +52,9 @@ def test_the_learner_sees_fewer_rows_than_in_one_plain_fit_and_none_that_is_audi
     seen, model = rows_seen(long.X, long.y, nuisance=long.z, groups=groups)
     assert len(seen) == 2
     assert sum(map(len, seen)) < ROWS / 2
-    audited = model._training.covered
+    audited = model._result.fit.held_out.groups
     assert len(audited) == pytest.approx(ROWS / 5, rel=0.05)
-    assert not np.isin(groups[audited], groups[np.concatenate(seen)]).any()
+    assert not np.isin(audited, groups[np.concatenate(seen)]).any()
 
 
 @pytest.mark.parametrize("reason", ["asked", "rare class", "large groups"])
@@ -61,14 +62,14 @@ def test_folds_remain_where_one_hold_out_would_not_do(long, reason):
     y = long.y * (np.arange(ROWS) % 20 == 0) if reason == "rare class" else long.y
     groups = np.arange(ROWS) % 40 if reason == "large groups" else None
     _, model = rows_seen(long.X, y, 5 if reason == "asked" else None, nuisance=long.z, groups=groups)
-    assert len(model._training.covered) == ROWS
+    assert len(model._result.fit.held_out.groups) == ROWS
 
 
 @pytest.mark.parametrize(("rows", "group_size"), [(600, 200), (60, 1)])
 def test_a_small_site_is_not_lost_to_the_audit(long, rows, group_size):
     site = np.where(np.arange(ROWS) < rows, 2, long.z)
     _, model = rows_seen(long.X, long.y, nuisance=site, groups=np.arange(ROWS) // group_size)
-    assert np.isin(np.arange(rows), model._training.covered).all()
+    assert np.count_nonzero(model._result.fit.held_out.bins.codes == 2) == rows
 
 
 class SpyLearner:
@@ -85,7 +86,11 @@ def test_the_share_of_rows_that_thinning_keeps(association, sampling, kept):
     y, spy = np.arange(ROWS) % 2, SpyLearner()
     weights = np.where(np.arange(ROWS) < association * ROWS, 1 / association, 1 / (1 - association))
     cross_fit(
-        spy, Rows(y[:, None], y, weights, 2), [(np.arange(1, ROWS), np.arange(1))], seed=0, sampling=sampling
+        spy,
+        WeightedRows(y[:, None], y, weights, Classification(2)),
+        [(np.arange(1, ROWS), np.arange(1))],
+        seed=0,
+        sampling=sampling,
     )
     assert len(spy.train.target) / ROWS == pytest.approx(kept, abs=0.005)
 
@@ -93,7 +98,9 @@ def test_the_share_of_rows_that_thinning_keeps(association, sampling, kept):
 def test_a_cap_on_the_rows_spares_a_rare_class_and_keeps_its_share():
     y, spy = (np.arange(ROWS) % 1001 == 0).astype(int), SpyLearner()
     fold = (np.arange(100, ROWS), np.arange(100))
-    cross_fit(spy, Rows(y[:, None], y, np.ones(ROWS), 2), [fold], seed=0, most_rows=20_000)
+    cross_fit(
+        spy, WeightedRows(y[:, None], y, np.ones(ROWS), Classification(2)), [fold], seed=0, most_rows=20_000
+    )
     assert len(spy.train.target) < 21_000
     assert spy.train.target.sum() == y[100:].sum()
     assert np.average(spy.train.target, weights=spy.train.weights) == pytest.approx(y.mean(), rel=0.05)
@@ -114,7 +121,7 @@ def test_a_pipeline_that_refuses_unseen_categories_still_learns_the_nuisance(lon
     cv = [(np.flatnonzero(np.arange(ROWS) % 8), np.arange(0, ROWS, 8))]
     pipeline = make_pipeline(OneHotEncoder(), BernoulliNB())
     model = NuRDClassifier(pipeline, cv=cv, random_state=0).fit(X, long.y, nuisance=long.z)
-    assert len(model._fit.predictor.blends) == 2
+    assert len(model._result.fit.predictor.blends) == 2
 
 
 def test_one_hold_out_holds_as_well_as_folds_and_its_audit_is_true(long, tmp_path):
@@ -143,7 +150,7 @@ def test_values_with_a_numeric_nuisance():
 
     (X, y, z), (flipped, truth, _) = draw(0.5, 0), draw(-0.5, 1)
     model = NuRDRegressor("linear", random_state=0).fit(X, y, nuisance=z)
-    assert len(model._training.folds) == 1
+    assert model._result.fit.held_out.of_rows == len(y)  # one hold-out
     assert np.mean(np.square(model.predict(flipped) - truth)) < 0.52  # 0.5 at best
 
 
@@ -161,7 +168,7 @@ def test_neither_fit_nor_prediction_copies_a_long_table():
     model = NuRDClassifier("linear", random_state=0).fit(X[:1000], y[:1000], nuisance=z[:1000])
     assert peak_bytes(lambda: model.predict(X)) < X.nbytes / 4
     assert peak_bytes(lambda: FeatureEncoder.fit(X)) < X.nbytes * 1.1
-    assert peak_bytes(lambda: model._fit.predictor.encoder.trees(X)) < X.nbytes / 4
+    assert peak_bytes(lambda: model._result.fit.predictor.encoder.trees(X)) < X.nbytes / 4
     assert peak_bytes(lambda: rows_seen(X, y, nuisance=z)) < X.nbytes / 4
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurWarning
-from unspur._learners.labels import Label
+from unspur._data.label import Label
 from unspur._nuisance.bins import Bins
-from unspur._nurd.selection import Judged, lowest_within_noise
+from unspur._nurd.strength import Judged, lowest_within_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 FEATURES = ["marker", "scanner", "noise"]
@@ -58,9 +58,9 @@ def test_the_lowest_strength_within_noise_of_the_best_is_taken():
     signal, sign = rng.normal(2 * y - 1), 2 * site - 1
 
     def chosen(leanings, groups):
-        judged = Judged((Bins(site, ("a", "b"), "levels"),), np.zeros((len(y), 0)), groups)
+        judged = Judged((Bins(site, ("a", "b"), "levels"),), np.zeros((len(y), 0)))
         path = [(signal + leaning * sign)[:, None] for leaning in leanings]
-        return lowest_within_noise(path, Label(y, np.arange(2)), judged, np.ones(len(y)))
+        return lowest_within_noise(path, Label(y, np.arange(2)), judged, groups, np.ones(len(y)))
 
     alone = np.arange(len(y))
     assert chosen([1, 0.3, 0.001, 0, -0.3], alone) == 2
@@ -83,7 +83,8 @@ def test_a_gain_that_rests_on_a_few_groups_does_not_raise_the_strength():
         lowest_within_noise(
             [scores[rows] for scores in path],
             label.take(rows),
-            Judged(bins, np.zeros((8000, 0)), each).take(rows),
+            Judged(bins, np.zeros((8000, 0))).take(rows),
+            each[rows],
             np.ones(8000),
         )
         for each in (np.arange(8000), groups)

@@ -11,7 +11,7 @@ from unspur import audit, compare, export_onnx, load
 from unspur._audit.assemble import Rivals, summarise
 from unspur._audit.grid import Grid
 from unspur._audit.scored import Prediction
-from unspur._learners.labels import read_label
+from unspur._data.label import read_label
 from unspur._nuisance.bins import Bins
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from unspur import NuRDClassifier, NuRDRegressor
-from unspur._nurd import suspicion
+from unspur._nurd import diagnostics
 
 
 def suspicions(model, X, y, **values):
@@ -41,7 +41,7 @@ def test_three_classes_in_an_array():
 
 
 def test_an_ordinary_model_is_not_even_probed(clinic, monkeypatch):
-    monkeypatch.delattr(suspicion, "main_features")
+    monkeypatch.delattr(diagnostics, "main_features")
     assert suspicions(NuRDClassifier("linear", nuisance="site", random_state=0), *clinic(400)) == []
 
 
@@ -63,7 +63,7 @@ def test_a_wide_table_takes_few_predictions(form):
         calls.append(rows.shape)
         return np.asarray(rows @ weights)
 
-    assert suspicion.main_features(predict, form(rng.normal(size=(100, 2000))), rng) == [1234, 7, 1999]
+    assert diagnostics.main_features(predict, form(rng.normal(size=(100, 2000))), rng) == [1234, 7, 1999]
     assert len(calls) < 100
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import __version__
-from .._features import Table as Features
-from .._nuisance.cells import METRIC_WORDS
-from .._nuisance.sides import INFERRED
+from .._data.table import Table as Features
+from .._nuisance.encoding import INFERRED
+from ..metrics._cells import METRIC_WORDS
 from . import bounded, intervals
 from . import notes as noting
 from .carriers import find_carriers

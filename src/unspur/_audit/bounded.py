@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import beta, norm
 from scipy.stats import t as student
 
-from .._nuisance.binnings import FINER
-from .._nuisance.bounded import MOST_GROWTH, Shift, fill
+from ..metrics._binnings import FINER
+from ..metrics._bounded import MOST_GROWTH, Shift, fill
 from . import intervals
 from .grid import FEWEST_ROWS_A_CELL, Table
 from .intervals import TAIL

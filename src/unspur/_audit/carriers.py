@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import chi2
 
-from .._features import FeatureEncoder, Table, take_rows
-from .._features.table import column_at
-from .._learners.labels import Label
+from .._data.encoder import FeatureEncoder
+from .._data.label import Label
+from .._data.table import Table, column_at, take_rows
 from .grid import Grid
 from .leakage import (
     contingency_tables,

@@ -10,12 +10,12 @@ from scipy import sparse
 from scipy.special import xlogy
 from scipy.stats import chi2
 
-from .._features import FeatureEncoder, Table
-from .._features.cells import MISSING_LEVEL, as_text, distinct_cells, read_levels
-from .._features.numbers import read_numbers
-from .._features.table import column_at, count_columns
-from .._features.text import TextColumn
-from .._nuisance.kinds import MISSING
+from .._data.categories import MISSING_LEVEL, as_text, distinct_cells, read_levels
+from .._data.encoder import FeatureEncoder
+from .._data.numbers import read_numbers
+from .._data.table import Table, column_at, count_columns
+from .._data.text import TextColumn
+from .._nuisance.columns import MISSING
 from .summary import Contrast
 
 _MOST_COLUMNS, _MOST_LEVELS, _MOST_NAMED, _RANGES = 1000, 30, 8, 8

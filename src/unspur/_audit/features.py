@@ -5,23 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from .._features.images import as_images
-from .._io.images import thumbnail_uri
+from .._io.thumbnail import thumbnail_uri
 from .grid import Grid
 from .summary import Cell
 
 Images = Callable[[np.ndarray], np.ndarray]  # from row numbers, with channels first
+PickImages = Callable[[Any, np.ndarray], np.ndarray]  # the same, from the features and row numbers
 
 _EXAMPLES_A_CELL, _MOST_CELLS = 3, 120
 
 
-def describe_features(features: Any, model: Any) -> dict[str, Any]:
-    """The arguments for `summarise`. An estimator of ours knows its images' layout."""
+def describe_features(features: Any, pick_images: PickImages) -> dict[str, Any]:
+    """The arguments for `summarise`."""
     if features is None or len(features.shape) <= 2:
         return {"features": features if hasattr(features, "ndim") else None}
-    if hasattr(model, "_images"):
-        return {"images": lambda rows: model._images(features, rows)}
-    return {"images": lambda rows: as_images(features[rows])}
+    return {"images": lambda rows: pick_images(features, rows)}
 
 
 def add_examples(cells: list[Cell], grid: Grid, images: Images, rng: np.random.Generator) -> None:

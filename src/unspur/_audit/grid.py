@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._learners.labels import Label
+from .._data.label import Label
 from .._nuisance.bins import Bins, cell_counts
-from .._nuisance.bounded import Cells, Shift, deal
-from .._nuisance.cells import FEWEST_ROWS_A_CELL, CellScores
 from .._nuisance.dependence import Dependence, file_order, groups_that_count, of_errors
+from ..metrics._bounded import Cells, Shift, deal
+from ..metrics._cells import FEWEST_ROWS_A_CELL, CellScores
 
 _FEWEST_GROUPS_FOR_A_VARIANCE = 10
 _FEWEST_ROWS_EXPECTED = 3  # in a cell, for its being empty to mean something

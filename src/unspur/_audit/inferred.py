@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._features import Table, take_rows
-from .._features.table import count_columns
-from .._io.images import thumbnail_uri
+from .._data.table import Table, count_columns, take_rows
+from .._io.thumbnail import thumbnail_uri
 from .._nuisance.bins import Bins
-from .._nuisance.sides import INFERRED
+from .._nuisance.encoding import INFERRED
 from .contrasts import column_name, dense_column, find_contrasts, written_cells
-from .features import Images, describe_features
+from .features import Images, PickImages, describe_features
 from .grid import Grid
 from .summary import Estimate, Example, Shortcut, Side
 
@@ -37,13 +36,13 @@ class Evidence:
     images: Images | None = None
 
 
-def gather_evidence(source: Any, features: Any, model: Any) -> Evidence:
-    """`source` is the fitted `Inferred`, or None. `features` are as `model`, if it is one of ours, reads them."""
+def gather_evidence(source: Any, features: Any, pick_images: PickImages) -> Evidence:
+    """`source` is the fitted `Inferred`, or None."""
 
     def logits(rows: np.ndarray) -> np.ndarray:
         return np.asarray(source.decision_function(take_rows(features, rows)))
 
-    return Evidence(source, None if source is None else logits, **describe_features(features, model))
+    return Evidence(source, None if source is None else logits, **describe_features(features, pick_images))
 
 
 def inferred_sides(grid: Grid) -> Bins | None:

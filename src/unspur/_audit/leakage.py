@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.special import xlogy
 from scipy.stats import random_table
 
-from .._learners.labels import Label, quantile_bins
+from .._data.label import Label
+from .._data.task import quantile_bins
 from .._nuisance.directions import residuals
 from .grid import Grid
 from .summary import Carrier, Leakage

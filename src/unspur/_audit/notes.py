@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from .._data.task import class_shares
 from .._errors import listing
-from .._learners.base import class_shares
-from .._nuisance.cells import implied_prior
-from .._nuisance.overlap import empty_cells
-from .._nuisance.sides import INFERRED
+from .._nuisance.association import empty_cells
+from .._nuisance.encoding import INFERRED
+from ..metrics._cells import implied_prior
 from .grid import FEWEST_ROWS_A_CELL, Grid
 from .scored import Prediction, Scored
 from .summary import AsPredicted

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .._learners.base import class_shares
-from .._learners.labels import quantile_bins
-from .._nuisance.cells import row_scores
+from .._data.task import class_shares, quantile_bins
+from ..metrics._cells import row_scores
 from .grid import Grid
 from .shift import shifted
 from .summary import Bound, Calibration, CalibrationBin

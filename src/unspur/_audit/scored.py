@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._nuisance.binnings import least_favourable
-from .._nuisance.cells import row_scores
+from ..metrics._binnings import least_favourable
+from ..metrics._cells import row_scores
 from . import intervals
 from .bounded import bounded_worst_case
 from .grid import Grid, Table

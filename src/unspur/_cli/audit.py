@@ -14,7 +14,7 @@ from .terminal import notices_held, progress, tell
 from .threshold import check_threshold, meets_threshold
 
 if TYPE_CHECKING:
-    from .._io.tables import ReadOptions
+    from .._tables import ReadOptions
 
 UNDER_THRESHOLD = 1
 _AUDITED, _RESULT = "What to audit", "Result"
@@ -101,7 +101,7 @@ def audit(
 
     from .. import audit as run_audit
     from .. import load
-    from .._nuisance.cells import CLASS_METRICS, VALUE_METRICS
+    from ..metrics._cells import CLASS_METRICS, VALUE_METRICS
     from . import audit_input
     from .sources import read_source
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from .._api.estimator import columns_of, files_of, result_of
+from .._data.numbers import warn_of_sentinels
 from .._errors import UnspurError, listing, warn
-from .._features.sentinels import warn_of_sentinels
-from .._io.tables import ReadOptions, find_column
-from .._io.tables.names import name_key
 from .._nuisance.sources import Inferred, Source
+from .._tables import ReadOptions, find_column
+from .._tables.names import name_key
 from . import images, predicted
 from .fit_input import LabelledRows, Roles, labelled_rows, nuisance_kinds
 from .ids import hint_at_groups, row_numbers
@@ -91,8 +92,10 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
         raise UnspurError(f"--task is {asked.task}, but the model is for {task}. Leave it out.")
     if asked.positive is not None:
         raise UnspurError("--positive is for a column of probabilities, not for --model. Leave it out.")
-    trained, named_label = model._reading, asked.label
-    asked = replace(asked, label=asked.label or trained.get("label") or model._fit.held_out.label.name)
+    trained, named_label = files_of(model), asked.label
+    asked = replace(
+        asked, label=asked.label or trained.get("label") or result_of(model).fit.held_out.label.name
+    )
     if not asked.nuisance and asked.source is None:
         own_source = model.nuisance if isinstance(model.nuisance, Source) else None
         if isinstance(own_source, Inferred):
@@ -146,7 +149,7 @@ def _names(specification: Any) -> list[str]:
 
 
 def _features(model: Any, table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    columns = model._fit.columns
+    columns = columns_of(model)
     if columns.names is None or columns.numbered:
         rest = table.drop(columns=roles.drop)
         return rest if rest.shape[1] == columns.count else rest.drop(columns=roles.set_aside)

@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .._cluster.hold_out import MOST_CLASSES
+from .._cluster.workers import check_workers, computed
 from .._errors import UnspurError, listing, require, warn
-from .._io.tables.folders import SUFFIXES, parquet_files
-from .._io.tables.sources import damaged
-from .._nurd.cluster.census import MOST_CLASSES
-from .._nurd.cluster.workers import check_workers, computed
+from .._tables.folders import SUFFIXES, parquet_files
+from .._tables.sources import damaged
 from .fit_input import LabelledRows, Roles, labelled_rows
 from .ids import hint_at_groups, row_numbers
 from .terminal import counted

@@ -26,6 +26,8 @@ def demo(
     from sklearn.linear_model import LogisticRegression
 
     from .. import NuRDClassifier
+    from .._api.compare import fitted_to_compare
+    from .._nurd.rows import Arguments
     from ..datasets import make_colored_digits
 
     X, y, colour = make_colored_digits(
@@ -47,7 +49,9 @@ def demo(
     table = pd.DataFrame(X, columns=pixels).assign(colour=np.array(["red", "green"])[colour])
     classes = np.array(["5 to 9", "0 to 4"])
     digits = pd.Series(classes[y], name="digit")
-    ours = NuRDClassifier(learner, nuisance="colour", random_state=seed).fit(table, digits)
+    ours = NuRDClassifier(learner, nuisance="colour", random_state=seed)
+    with fitted_to_compare(ours, Arguments(table, digits)) as fitted:
+        comparison = fitted.compare()
     models = {"plain model": learner.fit(table[pixels], digits), "unspur": ours}
     tests = [
         make_colored_digits(n_classes=2, association=share, split="test", random_state=seed)
@@ -69,19 +73,16 @@ def demo(
         f"swap, the plain model is right {accuracy['plain model'][-1]} of the time, and unspur "
         f"{accuracy['unspur'][-1]}."
     )
-    _write_page(ours, table, digits, report)
+    _write_page(comparison, report)
     show("\nNext, on a table of your own:")
     show("  unspur audit scored.csv --label outcome --nuisance site --prediction score")
     show("  unspur fit data.csv --label outcome --nuisance site -o model.unspur")
     show("  unspur predict model.unspur new.csv -o predictions.csv")
 
 
-def _write_page(model: Any, table: Any, labels: Any, report: Path) -> None:
-    from .._nurd.comparison import compare_fitted
-
+def _write_page(comparison: Any, report: Path) -> None:
     try:
         check_report(report)
-        comparison = compare_fitted(model, table, labels)
         comparison.to_html(report)
     except UnspurError as error:
         warn(f"The demo's page was not written; --report moves it. {error}")

@@ -14,7 +14,7 @@ from .reading import Data, reads_tables
 from .reports import check_report
 
 if TYPE_CHECKING:
-    from .._io.tables import ReadOptions
+    from .._tables import ReadOptions
 
 
 class Learner(StrEnum):

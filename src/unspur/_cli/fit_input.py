@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 from pandas.api import types
 
+from .._data.label import looks_continuous
 from .._errors import UnspurError, listing, warn
-from .._io.tables import ReadOptions, TableFormat, find_column
-from .._io.tables.folders import parquet_files
-from .._io.tables.values.dates import is_date
-from .._learners.labels import looks_continuous
+from .._tables import ReadOptions, TableFormat, find_column
+from .._tables.folders import parquet_files
+from .._tables.values.dates import is_date
 from . import images
 from .ids import hint_at_groups, row_numbers
 from .image_options import ImageOptions

@@ -1,17 +1,19 @@
 """The steps of `unspur fit`, on this machine or on a cluster."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from .._api.compare import FittedToCompare, fitted_to_compare
+from .._api.training_files import TrainingFiles
 from .._audit.report import Report
+from .._cluster.backend import ClusterBackend
 from .._errors import UnspurError, warn
 from .._io.images import read_images
-from .._io.tables import ReadOptions, TableFormat
-from .._io.training_files import TrainingFiles
-from .._nurd.cluster.fit import fit_on_cluster
-from .._nurd.comparison import compare_fitted
+from .._nurd.rows import Arguments
+from .._tables import ReadOptions, TableFormat
 from . import cluster_input, fit_input, fit_summary
 from .fit_input import LabelledRows, Roles
 from .image_options import ImageOptions, refuse
@@ -56,18 +58,16 @@ def fit_here(request: Request) -> None:
     # A table's columns go by name. Images have none, so their nuisance and groups go as values.
     values = {role: rows.X[names] for role, names in _sides(roles).items()} if roles.image else {}
 
-    with progress():
-        X: Any = rows.X
-        if roles.image:
-            # An encoder takes squares, so a shorter side would only be stretched again.
-            shape = (size, size) if encoder and size else size
-            X, image_format = read_images(X[roles.image].tolist(), size=shape)
-            reading["image"], reading["image_format"] = roles.image, image_format
-        model.fit(X, rows.y, **values)
-        model._reading = reading
-    model, comparison = _save(
-        request, model, lambda full: compare_fitted(model, X, rows.y, full=full, **values)
-    )
+    with ExitStack() as training:
+        with progress():
+            X: Any = rows.X
+            if roles.image:
+                # An encoder takes squares, so a shorter side would only be stretched again.
+                shape = (size, size) if encoder and size else size
+                X, image_format = read_images(X[roles.image].tolist(), size=shape)
+                reading["image"], reading["image_format"] = roles.image, image_format
+            fitted = training.enter_context(fitted_to_compare(model, Arguments(X, rows.y, **values), reading))
+        model, comparison = _save(request, fitted)
     fit_summary.show_data(request.data, rows, roles, model, X.shape)
     _show_result(request, model, len(rows.y), comparison)
 
@@ -80,12 +80,13 @@ def fit_through(scheduler: str, request: Request) -> None:
             client, table, roles.label, request.task, request.merge_labels
         )
         model = _estimator(request, table.columns, roles, rows.labels, None)
-        with progress():
-            fit = fit_on_cluster(model, rows.X, rows.y, client=client)
-            # Later files are read by the kinds of the model's own columns.
-            model._reading = _reading(request, roles, None)
-        model, comparison = _save(request, model, fit.compare)
-    held = fit.held
+        # Later files are read by the kinds of the model's own columns.
+        reading = _reading(request, roles, None)
+        with ExitStack() as training:
+            with progress():
+                fitted = training.enter_context(fitted_to_compare(model, Arguments(rows.X, rows.y), reading))
+            model, comparison = _save(request, fitted)
+    held = cast(ClusterBackend, fitted.plan.backend).held
     sample = replace(rows.labels, X=held.sample, y=held.split.layout.label(held.sample).rename(roles.label))
     if not sample.are_classes:
         sample = replace(sample, y=sample.y.astype(float))
@@ -154,13 +155,14 @@ def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -
     }
 
 
-def _save(request: Request, nurd: Any, compare: Callable[[bool], Report]) -> tuple[Any, Report | None]:
-    """Save the model that was asked for. `compare` is told whether to take every rival, as a report does."""
+def _save(request: Request, fitted: FittedToCompare) -> tuple[Any, Report | None]:
+    """Save the model that was asked for. Only a report takes every baseline."""
+    nurd = fitted.model
     with progress():
         if request.kept == "nurd":
             nurd.save(request.output)  # First, so that a comparison that fails cannot cost it.
         try:
-            comparison = compare(request.report is not None)
+            comparison = fitted.compare(full=request.report is not None)
         except UnspurError as error:
             if request.kept != "nurd":
                 raise

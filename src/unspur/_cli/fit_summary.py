@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from .._api.estimator import files_of, result_of
+from .._cluster.hold_out import HoldOut
 from .._errors import listing
 from .._nuisance.sources import Inferred
-from .._nurd.cluster.hold_out import HoldOut
 from .fit_input import LabelledRows, Roles
 from .reports import show_report
 from .terminal import counted, show, show_facts, show_paragraph
@@ -55,7 +56,7 @@ def _nuisance(model: Any, roles: Roles) -> str:
     if isinstance(model.nuisance, Inferred):
         return f"inferred from the features, by a {model.nuisance_source_.reference_name_}"
     if not roles.nuisance:
-        return f"{model._reading['nuisance_from']}, made from the {'images' if roles.image else 'text'}"
+        return f"{files_of(model)['nuisance_from']}, made from the {'images' if roles.image else 'text'}"
     return "\n".join(
         f"{listing(names, 10)}, taken as {_FEATURE_KINDS[kind]}"
         for kind, names in _by_kind(model.nuisance_kinds_).items()
@@ -94,7 +95,7 @@ def _by_kind(kinds: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def show_model(model: Any, n_rows: int) -> None:
-    size, method = model.effective_sample_size_, model._method
+    size, method = model.effective_sample_size_, result_of(model).fit.method
     encoder = getattr(model, "encoder", None)
     facts = {"method": method} | ({} if encoder is None else {"encoder": f"{encoder.model}, frozen"})
     facts["learner"] = model.learner_
@@ -108,14 +109,17 @@ def show_model(model: Any, n_rows: int) -> None:
 
 def show_comparison(summary: dict[str, Any], model: Any) -> None:
     show()
-    show_report(summary | {"as_predicted": summary["comparison"]["as_predicted"][model._method]}, brief=True)
+    show_report(
+        summary | {"as_predicted": summary["comparison"]["as_predicted"][result_of(model).fit.method]},
+        brief=True,
+    )
     recommended = summary["comparison"]["recommended"]
-    if recommended != model._method:
+    if recommended != result_of(model).fit.method:
         show()
         is_open = summary["verdict"]["code"] == "too few rows to tell"
         show_paragraph(
             f"The {recommended} model {'may be' if is_open else 'is'} the better choice here, but the "
-            f"{model._method} model was saved. To save it instead, run this again with --method "
+            f"{result_of(model).fit.method} model was saved. To save it instead, run this again with --method "
             f"{recommended.lower()}, or --method best."
         )
 
@@ -123,5 +127,5 @@ def show_comparison(summary: dict[str, Any], model: Any) -> None:
 def show_next_step(model: Any, output: Path, report: Path | None) -> None:
     if report:
         show(f"\nWrote the report to {report}")
-    show(f"\nSaved {output}. To use this {model._method} model:")
+    show(f"\nSaved {output}. To use this {result_of(model).fit.method} model:")
     show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._api.estimator import files_of
 from .._errors import UnspurError, listing
 from .._io.images import find_images, looks_like_image_paths, read_images
-from .._io.tables import Reading, ReadOptions, TableFormat, find_column, read
-from .._io.tables.folders import parquet_files
-from .._io.tables.stack import file_labels
+from .._tables import Reading, ReadOptions, TableFormat, find_column, read
+from .._tables.folders import parquet_files
+from .._tables.stack import file_labels
 from .image_options import ImageOptions, refuse
 from .tables import read_files, with_missing_of
 from .terminal import counted, progress, tell
@@ -166,7 +167,7 @@ def _locate(cell: object, root: Path) -> Path:
 
 
 def takes_images(model: Any) -> bool:
-    return "image_format" in model._reading
+    return "image_format" in files_of(model)
 
 
 def check_takes_tables(data: Sequence[Path], images: ImageOptions) -> None:
@@ -187,10 +188,10 @@ def read_image_table(
     keep: Sequence[str] = (),
 ) -> tuple[Reading, pd.Series]:
     """A table for a model of images, and each row's path."""
-    like: TableFormat | None = model._reading.get("table")
+    like: TableFormat | None = files_of(model).get("table")
     options = with_missing_of(model, options)
     reading = read_files(data, with_paths_as_text(options, images), roles, like=like, verbatim=keep)
-    column = model._reading.get("image")
+    column = files_of(model).get("image")
     if images.column or column not in reading.frame:
         column = find_image_column(reading.frame, data, images, roles)
     if column is None:
@@ -208,4 +209,4 @@ def read_at_own_size(paths: pd.Series) -> np.ndarray:
 
 def read_as_trained(model: Any, paths: pd.Series) -> np.ndarray:
     with progress():
-        return read_images(paths.tolist(), like=model._reading["image_format"])[0]
+        return read_images(paths.tolist(), like=files_of(model)["image_format"])[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from .._errors import UnspurError, listing, warn
-from .._io.tables.values import spelling_key
+from .._tables.values import spelling_key
 
 
 def settle_spellings(

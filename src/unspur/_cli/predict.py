@@ -12,7 +12,7 @@ from .reading import Data, reads_tables
 from .terminal import counted, tell
 
 if TYPE_CHECKING:
-    from .._io.tables import ReadOptions
+    from .._tables import ReadOptions
 
 
 @reads_tables
@@ -45,8 +45,8 @@ def predict(
         output = None
 
     from .. import load
-    from .._io.tables.folders import parquet_files
-    from .._io.tables.write import check_suffix, write_table
+    from .._tables.folders import parquet_files
+    from .._tables.write import check_suffix, write_table
     from .predict_input import batches_for
     from .predict_output import Predictions
 

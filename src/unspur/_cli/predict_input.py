@@ -7,9 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from .._api.estimator import files_of
 from .._io.images import read_image_batches
-from .._io.tables import ReadOptions, find_column
-from .._io.tables.files import Arrays, valid_text
+from .._tables import ReadOptions, find_column
+from .._tables.files import Arrays, valid_text
 from . import images
 from .image_options import ImageOptions
 from .tables import stream_features
@@ -47,6 +48,6 @@ def _image_paths(
 
 def _image_batches(model: Any, paths: list[str], kept: Arrays) -> Batches:
     start = 0
-    for pixels in read_image_batches(paths, model._reading["image_format"]):
+    for pixels in read_image_batches(paths, files_of(model)["image_format"]):
         yield pixels, {name: column.slice(start, len(pixels)) for name, column in kept.items()}
         start += len(pixels)

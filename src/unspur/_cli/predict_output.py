@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import warn
-from .._nuisance.class_columns import PROBABILITY_OF
+from ..metrics._predictions import PROBABILITY_OF
 from .predict_input import Batches
 from .terminal import progress
 

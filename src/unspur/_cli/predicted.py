@@ -9,8 +9,8 @@ import pandas as pd
 
 from .._errors import UnspurError, listing, warn
 from .._io.safe_text import without_apostrophe
-from .._io.tables.values import spelling_key
-from .._nuisance.class_columns import PROBABILITY_OF, class_named, class_word, plain
+from .._tables.values import spelling_key
+from ..metrics._predictions import PROBABILITY_OF, class_named, class_word, plain
 from .fit_input import LabelledRows
 from .labels import settle_spellings
 from .predict_output import PREDICTION

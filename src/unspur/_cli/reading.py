@@ -11,7 +11,7 @@ from typer import Argument, Option
 from .._errors import UnspurError
 
 if TYPE_CHECKING:
-    from .._io.tables import ReadOptions
+    from .._tables import ReadOptions
 
 Data = Annotated[
     list[Path],
@@ -66,7 +66,7 @@ def _read_options(
     if types:
         given["types"] = _parse_types(types)
 
-    from .._io.tables import ReadOptions
+    from .._tables import ReadOptions
 
     return ReadOptions(**given)
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from .._api.estimator import columns_of, files_of
+from .._api.training_files import IS_AS_TRAINED
 from .._errors import UnspurError
-from .._io.as_trained import IS_AS_TRAINED
-from .._io.tables import Batch, Reading, ReadOptions, Stream, read, stream
-from .._io.tables.names import name_key
+from .._tables import Batch, Reading, ReadOptions, Stream, read, stream
+from .._tables.names import name_key
 from .terminal import tell
 from .trained_format import trained_format
 
@@ -52,7 +53,7 @@ def _with_file_named(reading: Reading, n_files: int) -> Reading:
 
 
 def with_missing_of(model: Any, options: ReadOptions) -> ReadOptions:
-    return replace(options, missing=(*options.missing, *model._reading.get("missing", ())))
+    return replace(options, missing=(*options.missing, *files_of(model).get("missing", ())))
 
 
 @contextmanager
@@ -60,7 +61,11 @@ def stream_features(
     model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = ()
 ) -> Iterator[Stream]:
     """The model's features, typed as in training, and the columns to `keep` as written."""
-    columns, like, options = model._fit.columns, trained_format(model), with_missing_of(model, options)
+    columns, like, options = (
+        columns_of(model),
+        trained_format(model),
+        with_missing_of(model, options),
+    )
     names = None if columns.numbered else columns.names
     if names and like and like.file_column in names and options.file_column is None:
         options = replace(options, file_column=like.file_column)
@@ -91,7 +96,7 @@ def read_labelled(
     model: Any, data: Sequence[Path], options: ReadOptions, label: str, roles: Collection[str]
 ) -> pd.DataFrame:
     """The model's features, the label, and those columns of the `roles` that there are, typed as in training."""
-    columns, like = model._fit.columns, trained_format(model)
+    columns, like = columns_of(model), trained_format(model)
     types = {label: "label"} | dict(options.types or {})
     options = replace(with_missing_of(model, options), types=types)
     if columns.names is None or columns.numbered:

@@ -4,27 +4,27 @@ from typing import Any
 
 import pandas as pd
 
-from .._features.categories import CategoryColumn
-from .._features.cells import MISSING_LEVEL, as_level
-from .._features.dates import DateColumn
-from .._features.numbers import Standardiser
-from .._io.tables import TableFormat
-from .._io.tables.values import ColumnFormat
+from .._api.estimator import columns_of, files_of, result_of
+from .._data.categories import MISSING_LEVEL, CategoryColumn, as_level
+from .._data.dates import DateColumn
+from .._data.numbers import Standardiser
+from .._tables import TableFormat
+from .._tables.values import ColumnFormat
 
 
 def trained_format(model: Any) -> TableFormat | None:
-    return model._reading.get("table") or _format_of_frame(model)
+    return files_of(model).get("table") or _format_of_frame(model)
 
 
 def _format_of_frame(model: Any) -> TableFormat | None:
     """What a model fitted in Python knows of its columns. Those left without a type are guessed."""
-    names, encoder = model._fit.columns.names, model._fit.predictor.encoder
+    names, encoder = columns_of(model).names, result_of(model).fit.predictor.encoder
     if names is None:
         return None
     formats: dict[str, ColumnFormat] = {}
     if encoder is not None:
         # A frozen encoder puts columns of its own in place of each text, and those are what the learners read.
-        seen = model._fit.predictor.encoded_names if getattr(model, "encoder", None) else names
+        seen = result_of(model).fit.predictor.encoded_names if getattr(model, "encoder", None) else names
         kinds = dict(zip(seen, encoder.kinds, strict=True))
         formats = {name: ColumnFormat("text") for name in names}
         encoded = [name for name in seen if kinds[name] in ("category", "date", "text")]

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .._api.training_files import TrainingFiles
+from .._data.categories import MISSING_LEVEL, TRUTH_VALUES, CategoryColumn
+from .._data.encoder import FeatureEncoder
+from .._data.schema import Columns
 from .._errors import UnspurError, listing, warn
-from .._features import Columns, FeatureEncoder
-from .._features.categories import CategoryColumn
-from .._features.cells import MISSING_LEVEL, TRUTH_VALUES
-from .._io.tables.values.booleans import WORDS
-from .._io.tables.values.cells import MISSING_AMONG_WORDS
-from .._io.training_files import TrainingFiles
+from .._tables.values.booleans import WORDS
+from .._tables.values.cells import MISSING_AMONG_WORDS
 
 MATRIX = "features"
 OUTPUTS = ("prediction", "probabilities")

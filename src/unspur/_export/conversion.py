@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from .._api.estimator import BaseNuRD, files_of, result_of
+from .._api.nurd import AroundLearner
+from .._api.training_files import TrainingFiles
 from .._errors import UnspurError
-from .._io.training_files import TrainingFiles
-from .._nurd.around import AroundLearner
 from .columns import OUTPUTS, TableInputs
 from .features import Features
 from .graph import Graph, integers
@@ -32,9 +33,13 @@ class Conversion:
 
 def convert(model: Any) -> Conversion:
     _check_exportable(model)
-    reading = getattr(model, "_reading", TrainingFiles())
+    reading = files_of(model) if isinstance(model, BaseNuRD) else TrainingFiles()
     if isinstance(model, AroundLearner):
-        columns, predictor, tolerance = model._fit.columns, model._fit.predictor, _TOLERANCE
+        columns, predictor, tolerance = (
+            result_of(model).fit.columns,
+            result_of(model).fit.predictor,
+            _TOLERANCE,
+        )
     else:
         from ..neural._onnx import networks_of
 
@@ -102,9 +107,9 @@ def _check_exportable(model: Any) -> None:
         raise UnspurError(f"This {type(model).__name__} has learned nothing yet. Call fit first.") from None
     if not isinstance(model, AroundLearner):
         return
-    if model._encoder is not None:
+    if (frozen := result_of(model).frozen_encoder) is not None:
         raise UnspurError(
-            f"The model reads its rows through an encoder, {type(model._encoder).__name__}, which cannot be "
+            f"The model reads its rows through an encoder, {type(frozen).__name__}, which cannot be "
             "exported. Encode the rows yourself, fit on those vectors, and export that model."
         )
     if model.estimator is not None and not isinstance(model.estimator, str):

@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._features.numbers import LARGEST, Standardiser
-from .._features.sparse_scaler import FENCE, SparseScaler
+from .._data.numbers import FENCE, LARGEST, SparseScaler, Standardiser
 from .columns import MATRIX, Input, TableInputs
 from .graph import ML, Graph, integers
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from .._data.numbers import SparseScaler
+from .._data.task import as_scores
 from .._errors import UnspurError
-from .._features.sparse_scaler import SparseScaler
-from .._learners.base import as_scores
 from .._learners.cross_fit import ConstantModel, MeanModel
 from .._learners.linear import LinearModel
 from .._learners.trees import TreeModel
-from .._nurd.distil import Predictor
+from .._nurd.predictor import Predictor
 from .features import Features
 from .graph import Graph
 from .trees import Ensemble

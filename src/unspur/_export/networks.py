@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx
 
+from .._data.images import full_scale
 from .._errors import UnspurError, listing
-from .._features.images import full_scale
 from .columns import MATRIX
 from .graph import OPSET, Graph, integers
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._features.images import full_scale
-from .._features.numbers import Standardiser
+from .._data.images import full_scale
+from .._data.numbers import Standardiser
 from .columns import MATRIX, Input, TableInputs
 from .networks import ArrayInput
 

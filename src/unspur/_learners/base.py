@@ -1,35 +1,39 @@
-"""What every learner takes and gives.
-
-A model's scores are always a matrix: one logit for two classes, centred log-probabilities for more,
-and the values themselves for regression.
-"""
+"""What every learner takes and gives. A model's scores are as the task has them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import log_softmax
 
-from .._features import take_rows
+from .._data.table import take_rows
+from .._data.task import Classification, Task
+
+# Single precision has seven digits. This many standard deviations from zero, four are left for the spread.
+_FAR = 1000
+_MARGIN = 10  # standard deviations above zero, where a logarithmic link is still nearly straight
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Weighted examples. `target` holds class codes, or values if `n_classes` is None."""
+class WeightedRows:
+    """What a learner trains on: the target is the label, or a part of the nuisance."""
 
     features: Any
     target: np.ndarray
     weights: np.ndarray
-    n_classes: int | None
+    task: Task
 
-    def take(self, index: np.ndarray, weights: np.ndarray | None = None) -> "Rows":
+    @property
+    def n_classes(self) -> int | None:
+        return self.task.n_classes if isinstance(self.task, Classification) else None
+
+    def take(self, index: np.ndarray, weights: np.ndarray | None = None) -> "WeightedRows":
         kept = self.weights[index] if weights is None else weights
-        return Rows(take_rows(self.features, index), self.target[index], kept, self.n_classes)
+        return WeightedRows(take_rows(self.features, index), self.target[index], kept, self.task)
 
     def loss(self, scores: np.ndarray) -> float:
         """The weighted sum, so that the losses of several folds add up."""
-        return float(self.weights @ row_losses(scores, self.target, self.n_classes))
+        return float(self.weights @ self.task.losses(scores, self.target))
 
 
 class Model(Protocol):
@@ -52,29 +56,7 @@ class Candidates:
 
 
 class Learner(Protocol):
-    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates: ...
-
-
-def log_probabilities(scores: np.ndarray) -> np.ndarray:
-    if scores.shape[1] == 1:
-        return -np.logaddexp(0, np.hstack([scores, -scores]))
-    return log_softmax(scores, axis=1)
-
-
-def as_scores(logits: np.ndarray) -> np.ndarray:
-    """Turn one logit a class into scores."""
-    if logits.shape[1] == 2:
-        return logits[:, 1:] - logits[:, :1]
-    return logits - logits.mean(axis=1, keepdims=True)
-
-
-def row_losses(scores: np.ndarray, target: np.ndarray, n_classes: int | None) -> np.ndarray:
-    """Log loss for classes, squared error for values."""
-    if n_classes is None:
-        return np.square(scores - target.reshape(len(target), -1)).sum(axis=1)
-    if n_classes == 2:
-        return np.logaddexp(0, (1 - 2 * target) * scores[:, 0])
-    return -log_probabilities(scores)[np.arange(len(target)), target]
+    def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates: ...
 
 
 def effective_size(weights: np.ndarray) -> float:
@@ -82,5 +64,16 @@ def effective_size(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def class_shares(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
-    return np.bincount(codes, weights, minlength=n_classes) / weights.sum()
+def label_offset(rows: WeightedRows) -> float:
+    """What to take off the label, which is 0 unless it lies far out.
+
+    The rest is positive, since some losses, such as Poisson's, take nothing else.
+    """
+    if rows.task.has_classes:
+        return 0.0
+    spread = float(rows.target.std())
+    return float(rows.target.min()) - _MARGIN * spread if abs(rows.target.mean()) > _FAR * spread > 0 else 0.0
+
+
+def without_offset(rows: WeightedRows, offset: float) -> WeightedRows:
+    return replace(rows, target=rows.target - offset) if offset else rows

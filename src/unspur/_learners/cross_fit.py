@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 
 from .._progress import track
 from .._records import record
-from .base import Candidates, Learner, Model, Rows, as_scores, class_shares
+from .base import Candidates, Learner, Model, WeightedRows
 from .folds import Fold
 from .linear import LinearModel
 from .sampling import subsample, thin, thin_to, thinning_level
@@ -26,11 +26,8 @@ class ConstantModel:
         return np.tile(self.values, (np.shape(features)[0], 1))
 
     @classmethod
-    def of(cls, rows: Rows) -> "ConstantModel":
-        if rows.n_classes is None:
-            return cls(np.atleast_1d(np.average(rows.target, axis=0, weights=rows.weights)))
-        shares = class_shares(rows.target, rows.weights, rows.n_classes)
-        return cls(as_scores(np.log(shares + 1e-6)[None])[0])
+    def of(cls, rows: WeightedRows) -> "ConstantModel":
+        return cls(rows.task.constant(rows.target, rows.weights))
 
 
 @record("mean")
@@ -50,7 +47,7 @@ class CrossFit:
 
 def cross_fit(
     learner: Learner,
-    rows: Rows,
+    rows: WeightedRows,
     folds: Sequence[Fold],
     *,
     seed: int,
@@ -88,7 +85,7 @@ def cross_fit(
 
 def _fit_fold(
     learner: Learner,
-    rows: Rows,
+    rows: WeightedRows,
     fold: Fold,
     seed: int,
     cells: np.ndarray | None,
@@ -116,12 +113,14 @@ def _fit_fold(
     return learner.fit(train, _thinned(rows, fold[1], rows.weights[fold[1]], _MOST_ROWS_TO_CHOOSE, rng), seed)
 
 
-def _thinned(rows: Rows, index: np.ndarray, weights: np.ndarray, most: int, rng: np.random.Generator) -> Rows:
+def _thinned(
+    rows: WeightedRows, index: np.ndarray, weights: np.ndarray, most: int, rng: np.random.Generator
+) -> WeightedRows:
     if len(index) <= most:
         return rows.take(index, weights)
     # Drawn as if the classes were equal, so that a rare one keeps its rows, and then weighted back.
     target = rows.target[index]
-    totals = np.ones(len(index)) if rows.n_classes is None else np.bincount(target, weights)[target]
+    totals = np.bincount(target, weights)[target] if rows.task.has_classes else np.ones(len(index))
     kept, weights = thin_to(most, weights / totals, target, rng)
     return rows.take(index[kept], weights * totals[kept])
 

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
+from .._data.table import refuse_dask
 from .._errors import UnspurError
-from .._features import refuse_dask
 
 Fold = tuple[np.ndarray, np.ndarray]  # training rows, held-out rows
 

@@ -1,21 +1,32 @@
-"""The built-in linear learner: logistic or ridge regression along a path of penalties."""
+"""The built-in linear learner: logistic or ridge regression along a path of penalties, and calibration."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import Ridge
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
 
+from .._data.task import as_scores, log_probabilities
 from .._records import record
-from .base import Candidates, Rows, as_scores, effective_size
-from .logistic import logistic_path
+from .base import Candidates, WeightedRows, effective_size
+from .lbfgs import minimise
 
 # Inverse penalties, for features whose squared norm is 1 in the average row.
 _CAPACITIES = (0.03, 0.15, 0.75, 4.0, 20.0, 100.0, 1000.0, 30_000.0)
 _ABSENT_LOGIT = -12.0
 _MOST_EIGEN_COLUMNS = 2500
+
+Path = Iterator[tuple[np.ndarray, np.ndarray]]
+
+_MOST_NEWTON_UNKNOWNS = 150
+_TOLERANCE = 4e-4  # Each unknown then leaves about 1e-7 of the mean log loss ungained.
 
 
 @record("linear")
@@ -39,11 +50,11 @@ class LinearModel:
 class LinearLearner:
     capacities: tuple[float, ...] = _CAPACITIES
 
-    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+    def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         # With weights that sum to the effective size, one path suits every strength of association.
         weights = train.weights * effective_size(train.weights) / train.weights.sum()
         capacities = np.array(self.capacities) / _mean_squared_norm(train.features)
-        path = _ridge_path if train.n_classes is None else _logistic_path
+        path = _logistic_path if train.task.has_classes else _ridge_path
         models: list[LinearModel] = []
         losses: list[float] = []
         for model in path(train, weights, capacities):
@@ -59,7 +70,7 @@ def _mean_squared_norm(features: Any) -> float:
     return float(values @ values) / features.shape[0] or 1.0
 
 
-def _logistic_path(train: Rows, weights: np.ndarray, capacities: np.ndarray) -> Iterator[LinearModel]:
+def _logistic_path(train: WeightedRows, weights: np.ndarray, capacities: np.ndarray) -> Iterator[LinearModel]:
     assert train.n_classes is not None
     classes, codes = np.unique(train.target, return_inverse=True)
     for slopes, levels in logistic_path(train.features, codes, weights, capacities):
@@ -71,7 +82,7 @@ def _logistic_path(train: Rows, weights: np.ndarray, capacities: np.ndarray) -> 
         yield LinearModel(as_scores(coef), as_scores(intercept)[0])
 
 
-def _ridge_path(train: Rows, weights: np.ndarray, capacities: np.ndarray) -> Iterator[LinearModel]:
+def _ridge_path(train: WeightedRows, weights: np.ndarray, capacities: np.ndarray) -> Iterator[LinearModel]:
     features, target = train.features, train.target.reshape(len(weights), -1)
     if features.shape[1] > _MOST_EIGEN_COLUMNS or sparse.issparse(features):
         for capacity in capacities:
@@ -88,3 +99,97 @@ def _ridge_path(train: Rows, weights: np.ndarray, capacities: np.ndarray) -> Ite
     for capacity in capacities:
         coef = basis @ (projected / (spectrum.clip(0) + 1 / capacity)[:, None])
         yield LinearModel(coef, mean - centre @ coef)
+
+
+def logistic_path(features: Any, target: np.ndarray, weights: np.ndarray, capacities: np.ndarray) -> Path:
+    """The coefficients and intercepts of `LogisticRegression(C=capacity)`, a column for each logit.
+
+    `target` holds every code from 0 up.
+    """
+    is_small = features.shape[1] * target.max() <= _MOST_NEWTON_UNKNOWNS
+    return (_newton_path if is_small else _scaled_path)(features, target, weights, capacities)
+
+
+def softmax_loss(logits: np.ndarray, target: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """The weighted log loss, and its gradient in the logits. One column is the logit of class 1."""
+    if logits.shape[1] == 1:
+        loss = weights @ np.logaddexp(0, (1 - 2 * target) * logits[:, 0])
+        return float(loss), (weights * (expit(logits[:, 0]) - target))[:, None]
+    # NumPy reduces a few long rows several times faster than many short ones.
+    by_class, own = np.array(logits.T, order="C"), (target, np.arange(len(target)))
+    by_class -= by_class.max(axis=0)
+    own_logits = by_class[own]
+    errors = np.exp(by_class, out=by_class)
+    total = errors.sum(axis=0)
+    errors *= weights / total
+    errors[own] -= weights
+    return float(weights @ (np.log(total) - own_logits)), errors.T
+
+
+def _newton_path(features: Any, target: np.ndarray, weights: np.ndarray, capacities: np.ndarray) -> Path:
+    solver = LogisticRegression(solver="newton-cholesky", warm_start=True, max_iter=200)
+    for capacity in capacities:
+        with warnings.catch_warnings():
+            # A fit that stops short is one more candidate; held-out rows judge it.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            solver.set_params(C=capacity).fit(features, target, sample_weight=weights)
+        yield solver.coef_.T, solver.intercept_
+
+
+def _scaled_path(features: Any, target: np.ndarray, weights: np.ndarray, capacities: np.ndarray) -> Path:
+    """L-BFGS with each unknown counted in its own standard errors.
+
+    scikit-learn's solver keeps the columns' units, and takes hundreds of steps where rare and common levels meet.
+    The columns cannot be scaled for it beforehand, since that would change their penalties.
+    """
+    total = weights.sum()
+    shares = (np.bincount(target, weights) / total).clip(1e-12, 1 - 1e-12)
+    centre = features.T @ weights / total
+    spread = (_weighted_squares(features, weights) - total * centre**2).clip(0)
+    start = np.log(shares[1:] / shares[0]) if len(shares) == 2 else np.log(shares)
+    curvature = (shares * (1 - shares))[-len(start) :]
+
+    def objective(scaled: np.ndarray, units: np.ndarray, capacity: float) -> tuple[float, np.ndarray]:
+        unknowns = scaled.reshape(units.shape) * units
+        coef, level = unknowns[:-1], unknowns[-1]
+        loss, errors = softmax_loss(features @ coef + (level - centre @ coef), target, weights)
+        surplus = errors.sum(axis=0)
+        slope = features.T @ errors - np.outer(centre, surplus) + coef / capacity
+        return loss + np.vdot(coef, coef) / (2 * capacity), (np.vstack([slope, surplus]) * units).ravel()
+
+    # The last row is the logits at the columns' centre, so that sparse columns need no centring.
+    unknowns = np.vstack([np.zeros((len(centre), len(start))), start])
+    for capacity in capacities:
+        units = np.vstack([np.outer(spread, curvature) + 1 / capacity, total * curvature]) ** -0.5
+        at_capacity = partial(objective, units=units, capacity=capacity)
+        best = minimise(at_capacity, (unknowns / units).ravel(), slope=_TOLERANCE * np.sqrt(total))
+        unknowns = best.reshape(units.shape) * units
+        yield unknowns[:-1], unknowns[-1] - centre @ unknowns[:-1]
+
+
+def _weighted_squares(features: Any, weights: np.ndarray) -> np.ndarray:
+    if sparse.issparse(features):
+        return features.power(2).T @ weights
+    return np.einsum("ij,ij,i->j", features, features, weights)
+
+
+def calibrate(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+    scale, shift = calibration(scores, codes, weights, n_classes)
+    return as_scores(scale * log_probabilities(scores) + shift)
+
+
+def calibration(
+    scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
+) -> tuple[float, np.ndarray]:
+    """The scale, and the shift of each class's logit, that give the least log loss."""
+    shares, logits = weights / weights.sum(), log_probabilities(scores)
+    pull = 1 / len(codes)  # toward no change, which keeps the scale finite when classes separate
+
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        scale, shift = parameters[0], parameters[1:]
+        loss, errors = softmax_loss(scale * logits + shift, codes, shares)
+        slope = np.vdot(errors, logits) + 2 * pull * (scale - 1)
+        return loss + pull * (scale - 1) ** 2, np.append(slope, errors.sum(axis=0))
+
+    best = minimize(objective, np.append(1.0, np.zeros(n_classes)), jac=True, method="L-BFGS-B").x
+    return float(best[0]), best[1:]

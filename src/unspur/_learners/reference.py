@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.task import as_scores, log_probabilities
 from .._records import record
-from .base import Candidates, Rows, as_scores, log_probabilities
-from .calibration import calibration
+from .base import Candidates, WeightedRows
+from .linear import calibration
 
 CHECKED_STEPS = tuple(np.unique(np.round(2 ** np.arange(2, 9.6, 0.5))).astype(int).tolist())
 _WIDTH, _BATCH_SIZE = 64, 256
@@ -54,7 +55,7 @@ def clarity(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float
     return float(errors @ gaps / (errors.sum() + _DOUBTING_ROWS * weights.mean()))
 
 
-def by_clarity(models: Sequence[Perceptron], held_out: Rows) -> Candidates:
+def by_clarity(models: Sequence[Perceptron], held_out: WeightedRows) -> Candidates:
     """The states of one training, each calibrated, with the clearest as the best."""
     rows = held_out.take(np.arange(0, len(held_out.target), len(held_out.target) // _MOST_ROWS_TO_JUDGE + 1))
     calibrated = [_calibrated(model, rows) for model in models]
@@ -62,7 +63,7 @@ def by_clarity(models: Sequence[Perceptron], held_out: Rows) -> Candidates:
     return Candidates(np.array(losses), lambda index: calibrated[index][0])
 
 
-def _calibrated(model: Perceptron, rows: Rows) -> tuple[Perceptron, np.ndarray]:
+def _calibrated(model: Perceptron, rows: WeightedRows) -> tuple[Perceptron, np.ndarray]:
     assert rows.n_classes is not None
     scores = model.scores(rows.features)
     spread = float(scores.std()) or 1.0
@@ -81,7 +82,7 @@ def _calibrated(model: Perceptron, rows: Rows) -> tuple[Perceptron, np.ndarray]:
 class PlainReference:
     """A perceptron with one hidden layer, trained with Adam."""
 
-    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+    def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         from sklearn.neural_network import MLPClassifier
 
         assert train.n_classes is not None

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._data.task import as_scores
 from .._records import record
-from .base import Candidates, Rows, as_scores, effective_size
-from .offset import label_offset, without_offset
+from .base import Candidates, WeightedRows, effective_size, label_offset, without_offset
 
 if TYPE_CHECKING:
     import lightgbm
@@ -50,7 +50,7 @@ class TreeLearner:
     patience: int = 25
     is_smoothed: bool = False
 
-    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+    def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         import lightgbm
 
         offset = label_offset(train)
@@ -77,7 +77,7 @@ class TreeLearner:
             lambda index: TreeModel(booster.model_to_string(num_iteration=index + 1), offset),
         )
 
-    def settings(self, train: Rows, seed: int, size: float | None = None) -> dict[str, Any]:
+    def settings(self, train: WeightedRows, seed: int, size: float | None = None) -> dict[str, Any]:
         """`size` is the effective number of training rows, if `train` holds only a sample of them."""
         size = effective_size(train.weights) if size is None else size
         # Large trees cut off small leaves by chance. This draws each toward its parent, as so many rows would.

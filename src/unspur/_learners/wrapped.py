@@ -1,9 +1,12 @@
-"""A user's scikit-learn estimator or pipeline as a learner."""
+"""A user's scikit-learn estimator or pipeline as a learner, and why it failed, in terms of the user's table."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn import clone, config_context
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
@@ -11,14 +14,26 @@ from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .base import Candidates, Rows, as_scores
-from .early_stopping import fit_with_validation, wants_validation
-from .failures import cannot_predict, columns_with_gaps, lacks_classes
-from .offset import label_offset, without_offset
+from .._data.task import as_scores
+from .._errors import UnspurError, listing
+from .base import Candidates, WeightedRows, label_offset, without_offset
 from .sampling import resample
 
 # Forests and neighbours give probabilities of exactly 0, whose logarithm would swamp the head.
 _LEAST_PROBABILITY = 2e-3
+
+_ONE_ROW_IN = 7
+_SETTINGS = (
+    "early_stopping",
+    "early_stopping_round",
+    "early_stopping_rounds",
+    "n_iter_no_change",
+    "use_best_model",
+)
+
+_LONGEST_CAUSE = 300
+_OF_UNSEEN_CATEGORIES = re.compile(r"unknown categor|unseen|not in the training set")
+_TAKE_UNSEEN = "Let its encoder take unseen values (handle_unknown='ignore')"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +84,13 @@ class WrappedModel:
 class WrappedLearner:
     estimator: Any
 
-    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+    def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         estimator, offset, seen = _fresh_copy(self.estimator, seed), label_offset(train), None
         train, keyword = without_offset(train, offset), _weight_keyword(estimator)
         is_weighted = np.ptp(train.weights) > 1e-9 * train.weights.max()
         if is_weighted and keyword is None:
             train = train.take(resample(train.weights, train.target, np.random.default_rng(seed)))
-        if train.n_classes is not None:
+        if train.task.has_classes:
             # Some learners, such as XGBoost, take only codes with none left out.
             seen, codes = np.unique(train.target, return_inverse=True)
             train = replace(train, target=codes)
@@ -131,3 +146,138 @@ def _weight_keyword(estimator: Any) -> str | None:
         inner = _weight_keyword(last)
         return None if inner is None else f"{name}__{inner}"
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def wants_validation(estimator: Any) -> bool:
+    """scikit-learn's own estimators set rows aside themselves, and take no `eval_set`."""
+    if isinstance(estimator, Pipeline):
+        return wants_validation(estimator.steps[-1][1])
+    if not (has_fit_parameter(estimator, "eval_set") or has_fit_parameter(estimator, "eval_X")):
+        return False
+    settings = estimator.get_params()
+    callbacks = [type(callback).__name__ for callback in settings.get("callbacks") or ()]
+    return any(settings.get(name) for name in _SETTINGS) or "EarlyStopping" in callbacks
+
+
+def fit_with_validation(estimator: Any, rows: WeightedRows, seed: int) -> Any:
+    """The validation rows are taken from the training rows, so that no held-out row chooses the model it scores."""
+    order = np.random.default_rng(seed).permutation(len(rows.target))
+    if rows.task.has_classes:
+        # One row of each class stays, and the others are drawn evenly from the classes.
+        order = np.delete(order, np.unique(rows.target[order], return_index=True)[1])
+        order = order[np.argsort(rows.target[order], kind="stable")]
+    is_aside = np.zeros(len(rows.target), bool)
+    is_aside[order[::_ONE_ROW_IN]] = True
+    return _fit(estimator, rows.take(np.flatnonzero(~is_aside)), rows.take(np.flatnonzero(is_aside)))
+
+
+def _fit(estimator: Any, train: WeightedRows, validation: WeightedRows) -> Any:
+    if isinstance(estimator, Pipeline):
+        # A pipeline would hand the validation rows to its last step as they are.
+        front, (name, last) = estimator[:-1], estimator.steps[-1]
+        if front.steps:
+            features = front.fit_transform(train.features, train.target)
+            train = replace(train, features=features)
+            features = front.transform(validation.features)
+            validation = replace(validation, features=features)
+        return estimator.set_params(steps=[*front.steps, (name, _fit(last, train, validation))])
+    unit = train.weights.mean()
+    offered: dict[str, Any] = {
+        "sample_weight": train.weights / unit,
+        "eval_sample_weight": [validation.weights / unit],  # LightGBM
+        "sample_weight_eval_set": [validation.weights / unit],  # XGBoost
+        "verbose": False,
+    }
+    if has_fit_parameter(estimator, "eval_X"):  # LightGBM 4.7 deprecates eval_set.
+        offered |= {"eval_X": validation.features, "eval_y": validation.target}
+    else:
+        offered["eval_set"] = [(validation.features, validation.target)]
+    options = {name: value for name, value in offered.items() if has_fit_parameter(estimator, name)}
+    estimator.fit(train.features, train.target, **options)
+    return estimator
+
+
+class LearnerError(UnspurError):
+    """The user's estimator failed on these features. It may yet take them in another encoding."""
+
+
+def columns_with_gaps(features: Any) -> np.ndarray:
+    """The positions of the columns that hold a missing or infinite value."""
+    if sparse.issparse(features):
+        return np.unique(features.indices[~np.isfinite(features.data)])
+    if isinstance(features, np.ndarray) and features.dtype.kind in "biuf":
+        return np.flatnonzero(~np.isfinite(features).all(axis=0))
+    frame = pd.DataFrame(features)
+    numbers = np.flatnonzero([dtype.kind == "f" for dtype in frame.dtypes])
+    infinite = np.isinf(frame.iloc[:, numbers].to_numpy(dtype=float, na_value=np.nan)).any(axis=0)
+    return np.union1d(np.flatnonzero(frame.isna().any()), numbers[infinite])
+
+
+def cannot_predict(
+    estimator: Any, error: Exception, features: Any, had_gaps: np.ndarray
+) -> LearnerError | None:
+    """None if nothing in the rows explains the error."""
+    failed, is_unseen = f"Your {name_of(estimator)} cannot predict", _OF_UNSEEN_CATEGORIES.search(str(error))
+    if quoted := _quoted_cells(features, str(error)):
+        remedy = f"{_TAKE_UNSEEN}, or correct those rows" if is_unseen else "Correct those rows"
+        return LearnerError(
+            f"{failed} rows with {listing(quoted, 3)}, which its training rows never had ({cause_of(error)}). "
+            f"{remedy}."
+        )
+    if len(new := np.setdiff1d(columns_with_gaps(features), had_gaps)):
+        return LearnerError(
+            f"{failed} rows with a missing (NaN) or infinite value in {listing(_named(features, at) for at in new)}, "
+            f"where its training rows had none ({cause_of(error)}). Fill those cells, put a SimpleImputer in "
+            "front of it, or fit with the built-in learners, which take gaps."
+        )
+    if is_unseen:
+        return LearnerError(
+            f"{failed} rows with a category that its training rows never had ({cause_of(error)}). {_TAKE_UNSEEN}."
+        )
+    return None
+
+
+def lacks_classes(estimator: Any, error: Exception, n_seen: int, n_classes: int) -> LearnerError:
+    return LearnerError(
+        f"Your {name_of(estimator)} failed on a fold that trains on only {n_seen} of the {n_classes} classes, as "
+        f"happens when a class has few rows or lies in one group ({cause_of(error)}). Merge or drop the rarest "
+        "classes, or leave out any setting that fixes their number."
+    )
+
+
+def fails_either_way(estimator: Any, as_given: Exception, as_numbers: Exception) -> UnspurError:
+    """Either error may be the real one: the first is often just about words or gaps."""
+    first, second = (
+        str(error) if isinstance(error, LearnerError) else f"{cause_of(error)}."
+        for error in (as_given, as_numbers)
+    )
+    return UnspurError(
+        f"Your {name_of(estimator)} failed on the table, both as it is and encoded as numbers. Mend either cause, or "
+        f"fit with the built-in learners.\nAs it is: {first}\nAs numbers: {second}"
+    )
+
+
+def name_of(estimator: Any) -> str:
+    return "pipeline" if isinstance(estimator, Pipeline) else type(estimator).__name__
+
+
+def cause_of(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:_LONGEST_CAUSE].rstrip(".") or type(error).__name__
+
+
+def _named(features: Any, position: int) -> str:
+    name = features.columns[position] if isinstance(features, pd.DataFrame) else position
+    return f"column {name!r}" if isinstance(name, str) else f"column {name}"
+
+
+def _quoted_cells(features: Any, message: str) -> list[str]:
+    """Encoders quote the value that they refuse, but number its column among their own columns."""
+    if sparse.issparse(features):
+        return []
+    return [
+        f"{cell!r} in {_named(features, position)}"
+        for position, (_, column) in enumerate(pd.DataFrame(features).items())
+        if column.dtype.kind == "O"
+        for cell in dict.fromkeys(str(cell) for cell in column if isinstance(cell, str))
+        if repr(cell) in message
+    ]

@@ -1,21 +1,21 @@
-"""What the nuisance alone says about the label: p(y | z), or E[y | z] for values."""
+"""What the nuisance alone says about the label, p(y | z) or E[y | z], and whether the classes overlap in it."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import chi2, f_oneway
 
-from .._learners.base import Learner, Rows, as_scores, row_losses
-from .._learners.calibration import calibrate
+from .._data.label import Label
+from .._data.task import as_scores, log_probabilities
+from .._errors import UnspurError, listing
+from .._learners.base import Learner, WeightedRows
 from .._learners.cross_fit import ConstantModel, cross_fit
 from .._learners.folds import DEFAULT_FOLDS, make_folds
-from .._learners.labels import Label
-from .._learners.linear import LinearLearner
+from .._learners.linear import LinearLearner, calibrate
 from .._learners.sampling import at_most
 from .._learners.trees import TreeLearner
 from .bins import Bins, cell_counts, column_bins, levels_of, statistic_bins
-from .design import linear_design, tree_design
-from .encoding import Nuisance
+from .encoding import Nuisance, linear_design, tree_design
 
 _MOST_UNSMOOTHED_LEVELS = 30
 _MOST_SPLINE_COLUMNS = 12
@@ -24,6 +24,11 @@ _FEWEST_ROWS_FOR_TREES = 300
 _ROWS_FOR_FEWER_FOLDS = 3000
 _MOST_TRAINING_ROWS = 50_000
 _SIGNIFICANCE = 0.01
+
+_MOST_EXPLAINED_VARIANCE = 0.99
+_FEWEST_ROWS_TO_JUDGE = 30
+_LEAST_CONFUSION = 0.002
+_REMEDY = "Add rows that break the pattern, merge nuisance levels, or name another nuisance."
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ def find_association(
         bins = statistic_bins(statistic, names, label.classes is not None)
     if label.classes is None:
         return Association(statistic, None, bins, is_found)
-    return Association(statistic, np.exp(-row_losses(statistic, strata, len(names))), bins, is_found)
+    return Association(statistic, np.exp(-label.task.losses(statistic, strata)), bins, is_found)
 
 
 def _from_counts(label: Label, levels: Bins, weights: np.ndarray) -> Association:
@@ -117,18 +122,91 @@ def _best_held_out_scores(
     folds = [(at_most(train, _MOST_TRAINING_ROWS, rng), held_out) for train, held_out in folds]
     fits = [
         cross_fit(
-            learner, Rows(matrix, target, weights, label.n_classes), folds, seed=seed, doing="Weighing rows"
+            learner,
+            WeightedRows(matrix, target, weights, label.task),
+            folds,
+            seed=seed,
+            doing="Weighing rows",
         )
         for learner, matrix in options
     ]
-    best = min(fits, key=lambda fit: weights @ row_losses(fit.scores, target, label.n_classes))
+    best = min(fits, key=lambda fit: weights @ label.task.losses(fit.scores, target))
 
-    constant = ConstantModel.of(Rows(None, target, weights, label.n_classes)).scores(target)
-    gains = weights * (
-        row_losses(constant, target, label.n_classes) - row_losses(best.scores, target, label.n_classes)
-    )
+    constant = ConstantModel.of(WeightedRows(None, target, weights, label.task)).scores(target)
+    gains = weights * (label.task.losses(constant, target) - label.task.losses(best.scores, target))
     if gains.sum() <= 0.5 * np.sqrt(gains @ gains):
         return constant, False
     if label.n_classes is None:
         return best.scores * label.values.std() + label.values.mean(), True
     return calibrate(best.scores, target, weights, label.n_classes), True
+
+
+def check_overlap(label: Label, nuisance: Nuisance, association: Association) -> list[str]:
+    """Refuse a nuisance that gives the label away. Returns notices about cells that are empty."""
+    if label.classes is None:
+        _refuse_a_copy_of_the_values(label, nuisance, association)
+    else:
+        for column in nuisance.categories:
+            _refuse_isolated_classes(label, column.name, column_bins(column, len(label.classes)))
+        if association.bins.kind == "levels":
+            _refuse_isolated_classes(label, nuisance.name, association.bins)
+        elif len(label) >= _FEWEST_ROWS_TO_JUDGE:
+            _refuse_separated_classes(label, nuisance, association)
+
+    empty = empty_cells(label, nuisance.name, association.bins)
+    if association.bins.kind != "levels" and len(nuisance.columns) > 1:
+        for column in nuisance.categories:
+            empty += empty_cells(label, column.name, column_bins(column, 1))
+    if not empty:
+        return []
+    return [
+        f"No row has {listing(empty)}. Weights cannot fill an empty cell, so nothing is promised for "
+        f"such rows if they turn up. Add some, or merge levels of {nuisance.name}."
+    ]
+
+
+def empty_cells(label: Label, nuisance_name: str, bins: Bins) -> list[str]:
+    strata, names = label.strata()
+    return [
+        f"{label.name}={names[stratum]} with {nuisance_name}={bins.names[level]}"
+        for stratum, level in np.argwhere(cell_counts(strata, bins.codes) == 0)
+    ]
+
+
+def _refuse_isolated_classes(label: Label, nuisance_name: str, bins: Bins) -> None:
+    strata, names = label.strata()
+    present = cell_counts(strata, bins.codes) > 0
+    isolated = np.flatnonzero(~(present & (present.sum(axis=0) > 1)).any(axis=1))
+    if len(isolated):
+        cells = (
+            f"{label.name}={names[k]} occurs only with {nuisance_name}="
+            + listing((bins.names[level] for level in np.flatnonzero(present[k])), 3)
+            for k in isolated
+        )
+        raise UnspurError(
+            f"The classes do not overlap in the nuisance: {listing(cells, 4)}, and no other class occurs "
+            f"there. So no data can tell the label from the nuisance. {_REMEDY}"
+        )
+
+
+def _refuse_separated_classes(label: Label, nuisance: Nuisance, association: Association) -> None:
+    logits = log_probabilities(association.statistic)
+    for k, name in enumerate(label.strata()[1]):
+        own, others = logits[label.values == k, k], logits[label.values != k, k]
+        # A few rows at the very border swap sides between folds, even when a threshold parts the classes.
+        crossed = np.mean(own[:, None] <= np.quantile(others, [0.999])) + np.mean(others >= own.min())
+        if len(own) >= _FEWEST_ROWS_TO_JUDGE // 3 and association.is_found and crossed < _LEAST_CONFUSION:
+            raise UnspurError(
+                f"The classes do not overlap in the nuisance: {nuisance.name} alone tells {label.name}={name} "
+                f"from the rest on held-out rows. So no data can tell the label from the nuisance. {_REMEDY}"
+            )
+
+
+def _refuse_a_copy_of_the_values(label: Label, nuisance: Nuisance, association: Association) -> None:
+    unexplained = np.mean(np.square(label.values - association.statistic[:, 0]))
+    if association.is_found and unexplained < (1 - _MOST_EXPLAINED_VARIANCE) * label.values.var():
+        raise UnspurError(
+            f"The label does not overlap across the nuisance: {nuisance.name} alone explains over "
+            f"{_MOST_EXPLAINED_VARIANCE:.0%} of the variance of {label.name}. So no data can tell the label "
+            f"from the nuisance. {_REMEDY}"
+        )

@@ -5,11 +5,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from .._learners.labels import quantile_bins
+from .._data.task import quantile_bins
 from .._records import record
-from .dates import SECONDS_A_YEAR
+from .columns import MISSING, SECONDS_A_YEAR, Column
 from .encoding import Nuisance
-from .kinds import MISSING, Column
 
 _FEWEST_ROWS_A_JOINT_CELL = 20
 _ROWS_A_BIN_AND_CLASS = 150

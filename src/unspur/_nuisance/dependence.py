@@ -56,6 +56,10 @@ def within_groups(values: np.ndarray, groups: np.ndarray | None) -> Dependence:
     return Dependence(groups, intraclass_correlation(values, groups))
 
 
+def less_cell_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    return values - (np.bincount(cells, values) / np.bincount(cells).clip(1))[cells]
+
+
 def of_errors(
     scores: np.ndarray,
     cells: np.ndarray,
@@ -64,7 +68,7 @@ def of_errors(
     order: np.ndarray | None,
 ) -> Dependence:
     """How a model's errors go together: in groups, and along `order` if there is one."""
-    errors = scores - (np.bincount(cells, scores) / np.bincount(cells).clip(1))[cells]
+    errors = less_cell_means(scores, cells)
     units = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
     blocks = [] if order is None else _drifting_blocks(errors, strata, units, np.nan_to_num(order))
     scales = [*blocks, *([units] if np.bincount(units).max() > 1 else [])]

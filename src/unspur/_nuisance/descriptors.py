@@ -6,7 +6,7 @@ The columns depend on all the rows given, but never on the label.
 import numpy as np
 import pandas as pd
 
-from .._features.text import TextColumn
+from .._data.text import TextColumn
 
 _MOST_THUMBNAIL_SIDE, _MOST_THUMBNAIL_COLUMNS = 12, 200
 _MOST_CHANNELS, _MOST_CHANNELS_WITH_STATISTICS = 48, 4

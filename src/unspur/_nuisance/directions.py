@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._learners.base import log_probabilities
-from .._learners.labels import Label
+from .._data.label import Label
+from .._data.task import log_probabilities
 from .._learners.sampling import MANY_ROWS
 from .association import Association
 from .bins import Bins
-from .design import one_hot, splines, standardised_numbers
-from .encoding import Nuisance
+from .encoding import Nuisance, one_hot, splines, standardised_numbers
 
 _MOST_DIRECTIONS = 32
 _LEAST_EIGENVALUE = 0.03

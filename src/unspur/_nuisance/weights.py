@@ -1,23 +1,28 @@
 """Nuisance randomisation by reweighting: w = p(y) / p(y | z)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import chi2_contingency
 
-from .._errors import UnspurError
-from .._learners.base import Rows, class_shares, effective_size
+from .._data.label import Label, read_label
+from .._data.table import warn_of_other_order
+from .._data.task import Classification, class_shares, quantile_bins
+from .._errors import UnspurError, warn
+from .._learners.base import WeightedRows, effective_size
 from .._learners.cross_fit import cross_fit
-from .._learners.folds import make_folds
-from .._learners.labels import Label, quantile_bins
+from .._learners.folds import encode_groups, make_folds
 from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
-from .association import Association, find_association
+from .._process_state import keeps_warning_filters
+from .._seeds import draw_seed
+from .association import Association, check_overlap, find_association
+from .bins import cell_counts, column_bins
+from .columns import Column
 from .dependence import Dependence, within_groups
-from .design import normal_scores, one_hot
-from .encoding import Nuisance
-from .gaps import gap_notices
-from .overlap import check_overlap
+from .encoding import Nuisance, normal_scores, one_hot, read_nuisance
 
 _FEW_EFFECTIVE_ROWS_A_CLASS = 25
 _MOST_KEPT_IF_TIED = 0.7  # of the effective size; with more, the association is not what makes the rows few
@@ -26,6 +31,67 @@ _MOST_PAIRED_LEVELS = 12
 _MOST_STANDARD_ERRORS_A_ROW = 0.3
 # Where the nuisance holds real signal, the heaviest rows are merely the hardest, and should not steer the fit.
 _MOST_STANDARD_ERRORS_IF_DESCRIBED = 0.08
+
+_MANY_GAPS = 0.25
+_FEWEST_KNOWN_ROWS = 30
+_SIGNIFICANCE = 0.01
+_SHARE_OF_GAPS = 0.1
+
+
+@keeps_warning_filters
+def nuisance_weights(
+    y: Any,
+    nuisance: Any,
+    *,
+    groups: Any = None,
+    class_prior: Any = None,
+    categorical_nuisance: Any = "auto",
+    task: str = "auto",
+    random_state: Any = 0,
+) -> np.ndarray:
+    """One weight a row, w = p(y) / p(y | z), under which the label and the nuisance are independent.
+
+    Levels of a categorical nuisance are counted. For any other, p(y | z) comes from a cross-fitted, calibrated
+    model, and weights too heavy for the effective sample size are clipped, with a warning.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        Classes or values.
+    nuisance : array-like or data frame with n_rows rows
+    groups : array-like of shape (n_rows,), optional
+        Rows of one group stay in one fold, and weigh less as far as their labels repeat each other.
+    class_prior : "balanced", dict or sequence, optional
+        The classes' weighted shares. By default they keep the shares that they have in `y`.
+    categorical_nuisance : "auto", bool, list or dict
+        As in `NuRDClassifier`.
+    task : "auto", "classification" or "regression"
+        "auto" takes fractions, or more than 20 distinct numbers, for values.
+    random_state : int, RandomState or None
+
+    Returns
+    -------
+    ndarray of shape (n_rows,), with mean 1
+
+    Examples
+    --------
+    >>> nuisance_weights([0, 0, 0, 1, 1, 1, 1, 0] * 50, ["a", "a", "a", "a", "b", "b", "b", "b"] * 50)[:4].round(2)
+    array([0.67, 0.67, 0.67, 2.  ])
+    """
+    warn_of_other_order(y=y, nuisance=nuisance, groups=groups)
+    label = read_label(y, task)
+    ones = np.ones(len(label))
+    prior = label.prior(class_prior, ones)
+    result = randomize(
+        label,
+        read_nuisance(nuisance, label, categorical_nuisance),
+        encode_groups(groups, len(label)),
+        ones,
+        draw_seed(random_state),
+    )
+    for notice in result.notices:
+        warn(notice)
+    return result.weights if prior is None else with_shares(result.weights, label.values, prior)
 
 
 @dataclass(frozen=True)
@@ -197,11 +263,11 @@ def _ratio_from_pairs(
         partner[held_out] = rng.permutation(held_out)
     of_label, of_nuisance = np.vstack([of_label, of_label]), np.vstack([of_nuisance, of_nuisance[partner]])
     products = (of_label[:, :, None] * of_nuisance[:, None, :]).reshape(2 * n_rows, -1)
-    pairs = Rows(
+    pairs = WeightedRows(
         np.hstack([of_label, of_nuisance, products]),
         np.repeat([0, 1], n_rows),
         np.concatenate([weights, weights * weights[partner] / weights.mean()]),
-        2,
+        Classification(2),
     )
     doubled = [(np.append(train, train + n_rows), np.append(held, held + n_rows)) for train, held in folds]
     fit = cross_fit(
@@ -259,3 +325,42 @@ def _notices(
             "removed. The model and any figure for it will be rough. More rows in the rare cells help most."
         )
     return notices
+
+
+def gap_notices(nuisance: Nuisance) -> list[str]:
+    return [
+        f"The nuisance {column.date or column.name} is missing in {column.gaps.mean():.0%} of the rows. A shortcut "
+        f"can be seen, and removed, only in the other {np.count_nonzero(~column.gaps):,}, so the figures rest on "
+        "those. Record it for more rows if you can."
+        for column in _often_missing(nuisance)
+    ]
+
+
+def gap_shares(label: Label, nuisance: Nuisance) -> np.ndarray | None:
+    """A factor for each row's weight, so that rows with the nuisance decide. None if that would gain nothing.
+
+    The others keep a tenth of the weight, since a gap may be a shortcut itself.
+    """
+    tied = [column.gaps for column in _often_missing(nuisance) if _goes_with(label, column)]
+    if not tied:
+        return None
+    is_gap = np.all(tied, axis=0)
+    if is_gap.mean() < _MANY_GAPS:
+        return None
+    return np.where(is_gap, _SHARE_OF_GAPS / (1 - _SHARE_OF_GAPS) * (1 / is_gap.mean() - 1), 1.0)
+
+
+def _often_missing(nuisance: Nuisance) -> list[Column]:
+    """A date's cycles have the date's gaps."""
+    columns = [c for c in nuisance.columns if not (c.date and c.levels)]
+    return [column for column in columns if _MANY_GAPS < column.gaps.mean() < 1]
+
+
+def _goes_with(label: Label, column: Column) -> bool:
+    """In the rows that have it. A date is taken to, since one of its cycles may."""
+    known = np.flatnonzero(~column.gaps)
+    if len(known) < _FEWEST_KNOWN_ROWS:
+        return False
+    strata, names = label.take(known).compact().strata()
+    table = cell_counts(strata, column_bins(column.take(known), len(names)).codes)
+    return column.date is not None or chi2_contingency(table).pvalue < _SIGNIFICANCE

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._data.label import Label
 from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, Fold, make_folds, one_hold_out, users_folds
-from .._learners.labels import Label
 from .._learners.sampling import MANY_ROWS
-from .._nuisance.cells import FEWEST_ROWS_A_CELL
 from .._nuisance.weights import with_equal_classes
-from .inputs import Inputs
+from ..metrics._cells import FEWEST_ROWS_A_CELL
+from .rows import Rows
 
 _MOST_ROWS_FOR_MORE_FOLDS = 3000
 _FEWEST_ROWS_TO_REFUSE = 10
@@ -23,29 +23,25 @@ _HELD_OUT_A_CELL = 2000  # in the smallest, for a standard error of about one po
 _MOST_HELD_OUT, _LARGEST_GROUP = 0.2, 0.002  # as shares of the rows
 
 
-def choose_folds(
-    cv: Any, inputs: Inputs, cells: np.ndarray, thinned_rows: float | None, seed: int
-) -> list[Fold]:
+def choose_folds(cv: Any, rows: Rows, cells: np.ndarray, thinned_rows: float | None, seed: int) -> list[Fold]:
     """`thinned_rows` is about how many rows the learner will see, if they are thinned."""
     if cv is None or (isinstance(cv, Integral) and int(cv) >= 2):
         # Thinned folds are cheap and each is a fresh draw, so twice as many make a steadier mean.
         is_cheap = thinned_rows is not None and thinned_rows < min(len(cells) / 2, _MOST_ROWS_FOR_MORE_FOLDS)
         n_folds = int(cv or DEFAULT_FOLDS * (2 if is_cheap else 1))
-        folds = make_folds(cells, inputs.groups, n_folds, np.random.default_rng(seed))
+        folds = make_folds(cells, rows.groups, n_folds, np.random.default_rng(seed))
     else:
-        folds = users_folds(cv, inputs.features, inputs.label.values, inputs.given_groups)
+        folds = users_folds(cv, rows.features, rows.label.values, rows.given_groups)
         # The user's splitter knows nothing of duplicates, so copies of held-out rows leave the training side.
-        kept = [train[~np.isin(inputs.groups[train], inputs.groups[held_out])] for train, held_out in folds]
-        folds = [(rows if len(rows) else fold[0], fold[1]) for rows, fold in zip(kept, folds, strict=True)]
-    _check_classes(inputs.label, folds)
+        kept = [train[~np.isin(rows.groups[train], rows.groups[held_out])] for train, held_out in folds]
+        folds = [(train if len(train) else fold[0], fold[1]) for train, fold in zip(kept, folds, strict=True)]
+    _check_classes(rows.label, folds)
     return folds
 
 
-def hold_out_if_enough(
-    inputs: Inputs, cells: np.ndarray, weights: np.ndarray, seed: int
-) -> list[Fold] | None:
+def hold_out_if_enough(rows: Rows, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold] | None:
     """One fold, if rows are so many that a fifth of them can fit the head and be audited."""
-    label, groups = inputs.label, inputs.groups
+    label, groups = rows.label, rows.groups
     if len(label) <= MANY_ROWS or np.bincount(groups).max() > _LARGEST_GROUP * len(label):
         return None
     # A rare class, a strong association or many classes leave few rows where they count.
@@ -61,11 +57,11 @@ def hold_out_if_enough(
 
     # The worst case lies in some small cell, so the audit must lose none that folds would let it see.
     held_sizes = _groups_in_cells(cells[held_out], groups[held_out], len(sizes))
-    coded = [column.values for column in inputs.nuisance.categories] + [label.strata()[0]]
+    coded = [column.values for column in rows.nuisance.categories] + [label.strata()[0]]
     is_lost = any(
-        np.count_nonzero(np.bincount(codes[rows])) < np.count_nonzero(np.bincount(codes))
+        np.count_nonzero(np.bincount(codes[side])) < np.count_nonzero(np.bincount(codes))
         for codes in coded
-        for rows in (train, held_out)
+        for side in (train, held_out)
     )
     return None if is_lost or (held_sizes[is_judged] < FEWEST_ROWS_A_CELL).any() else [(train, held_out)]
 

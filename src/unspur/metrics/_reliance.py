@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from .._data.label import read_label
+from .._data.table import take_rows
 from .._errors import UnspurError
-from .._features import take_rows
-from .._learners.labels import read_label
-from .._nuisance.class_columns import column_classes, with_pandas_names
-from .._nuisance.predictions import read_scored
 from .._seeds import Seed, generator
+from ._predictions import column_classes, read_scored, with_pandas_names
 
 
 def spurious_feature_score(

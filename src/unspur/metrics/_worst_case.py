@@ -11,17 +11,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from .._data.label import read_sample_weight
+from .._data.schema import side_values
+from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, listing, warn
-from .._features import as_table
-from .._features.pairing import warn_of_other_order
-from .._learners.labels import read_sample_weight
-from .._nuisance.binnings import least_favourable, most_harmful, nuisance_bins, other_binnings
-from .._nuisance.cells import CellScores, choose_metric, row_scores
-from .._nuisance.columns import side_values
+from .._nuisance.association import empty_cells
 from .._nuisance.encoding import read_nuisance
-from .._nuisance.overlap import empty_cells
-from .._nuisance.predictions import read_scored
 from .._process_state import keeps_warning_filters
+from ._binnings import least_favourable, most_harmful, nuisance_bins, other_binnings
+from ._cells import CellScores, choose_metric, row_scores
+from ._predictions import read_scored
 
 
 def worst_case_score(

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 import torch
 
 from .._errors import UnspurError, warn
-from .._io.container import read_model, write_model
+from .._io.model_file import read_model, write_model
 from ._ranks import Ranks
 
 _SECONDS_BETWEEN = 60.0

@@ -9,14 +9,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from .._features import Columns
-from .._nurd.fitted import ColumnAttributes
+from .._data.schema import feature_count, feature_names
 from ._checks import choose_device
 from ._learner import run
 from ._reader import Reader
 
 
-class NetworkClassifier(ColumnAttributes, ClassifierMixin, BaseEstimator, ABC):
+class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
     channel_axis: int | str
     device: Any
 
@@ -37,9 +36,17 @@ class NetworkClassifier(ColumnAttributes, ClassifierMixin, BaseEstimator, ABC):
         best = self._logits(X).argmax(axis=1)
         return self.classes_[best]
 
-    def _training_columns(self) -> Columns | None:
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns, after a fit on a table."""
         check_is_fitted(self)
-        return self._reader.columns
+        return feature_count(self._reader.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns' names, after a fit on a data frame."""
+        check_is_fitted(self)
+        return feature_names(self._reader.columns)
 
     @abstractmethod
     def _outputs(self, X: Any) -> np.ndarray:

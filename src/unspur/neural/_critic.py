@@ -9,8 +9,8 @@ import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
+from .._data.hashing import hash_rows
 from .._errors import UnspurError
-from .._features import hash_rows
 from ._checkpoint import Stateful
 from ._data import Examples, Layout
 from ._device import to_device
@@ -77,6 +77,14 @@ class Critic(BaseEstimator):
         if not (isinstance(self.anneal, Real) and 0 <= float(self.anneal) <= 1):
             raise UnspurError(f"anneal is {self.anneal!r}. Give a share of training, from 0 to 1.")
         check_network(self.network, "The critic's network")
+
+
+def check_critic(critic: Any) -> None:
+    if critic is None:
+        return
+    if not isinstance(critic, Critic):
+        raise UnspurError(f"critic is {critic!r}. Give None, or an instance of unspur.neural.Critic.")
+    critic._check()
 
 
 class CriticNetwork(nn.Module):

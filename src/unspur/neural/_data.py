@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from .._errors import UnspurError
-from .._features.images import (
+from .._data.images import (
     as_images,
     check_pixel_scale,
     find_channel_axis,
@@ -17,6 +16,7 @@ from .._features.images import (
     image_array,
     is_torch_dataset,
 )
+from .._errors import UnspurError
 from .._records import record
 from ._device import to_device
 

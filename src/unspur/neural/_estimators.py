@@ -1,17 +1,81 @@
 """NuRD with networks, for classes and for values."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import fields, replace
 from os import PathLike
 from typing import Any, Self
 
+import numpy as np
 from torch import nn
 
-from .._nurd.tasks import PredictsClasses, PredictsValues
-from ._base import BaseNeuralNuRD
+from .._api.estimator import (
+    BaseNuRD,
+    Opened,
+    PredictsClasses,
+    PredictsValues,
+    by_tag,
+    features_for,
+    restored,
+)
+from .._nurd.backend import Backend
+from .._nurd.result import Fit, Result
+from .._nurd.rows import Arguments, Settings
+from ._backend import NetworkBackend
 from ._critic import Critic
+from ._networks import new_body
+from ._predictor import NetworkPredictor
 from ._presets import NURD, with_preset
+from ._randomness import seeded
+from ._ranks import Ranks
+from ._same_fit import same_fit
+from ._saved_settings import restored_parts, saved_parts
 
 
-class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
+class AroundNetwork(BaseNuRD):
+    checkpoint: str | PathLike[str] | None = None
+
+    @property
+    def generator_(self) -> Any:
+        """The fitted model of p(x | y, z), which is not saved. Its images have channels first."""
+        if self._result.generator is None:
+            raise AttributeError("This model has no generator_.")
+        return self._result.generator
+
+    def embed(self, X: Any) -> np.ndarray:
+        """The networks' representations, side by side. Only the final score is freed of the nuisance."""
+        features = features_for(self, X)
+        return self._backend().placed(self._result.fit.predictor).embed(features)
+
+    def _backend(self) -> NetworkBackend:
+        # The regressor has no weight_network.
+        settings: dict[str, Any] = {
+            field.name: getattr(self, field.name, None) for field in fields(NetworkBackend)
+        }
+        return NetworkBackend(**settings)
+
+    @contextmanager
+    def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
+        ranks = Ranks.join()
+        if ranks.count == 1 and self.checkpoint is None:
+            with super()._open(given, settings, backend) as ready:
+                yield ready
+            return
+        with same_fit(self, given, backend.reader, ranks) as (twin, folder):
+            settings = replace(settings, random_state=twin.random_state)
+            with (
+                super()._open(given, settings, twin._backend()) as ready,
+                nullcontext() if folder is None else folder.in_use(),
+            ):
+                yield ready
+
+    def _to_save(self, result: Result) -> tuple[dict[str, Any], Fit]:
+        settings = self.get_params(deep=False)
+        del settings["checkpoint"]
+        return saved_parts(settings), replace(result.fit, predictor=result.fit.predictor.saved())
+
+
+class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
     """A network that holds when the tie between the label and a nuisance changes.
 
     Batches are drawn so that the label and the nuisance are independent, and `nuisance_penalty` keeps the logits
@@ -112,7 +176,7 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         return with_preset(cls, NURD, name, settings)
 
 
-class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
+class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
     """A network for values that holds when the tie between the label and a nuisance changes.
 
     It takes the same X as `NeuralNuRDClassifier`, and trains the same way.
@@ -170,3 +234,14 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
         self.device = device
         self.checkpoint = checkpoint
         self.random_state = random_state
+
+
+def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseNuRD:
+    """The model in a file's `content`. `network` is a module like the user's own, if it was fitted with one."""
+    saved = content["fit"].predictor
+    body = saved.body.to_build(network)
+    with seeded(0):
+        predictor = NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
+    kind = by_tag(NeuralNuRDClassifier, NeuralNuRDRegressor)[content["model"]]
+    result = Result(replace(content["fit"], predictor=predictor))
+    return restored(kind, content, result, **restored_parts(content["settings"], network))

@@ -9,13 +9,14 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from .._data.encoder import FeatureEncoder
+from .._data.images import full_scale
+from .._data.label import Label
+from .._data.table import as_table, take_rows
 from .._errors import UnspurError, warn
-from .._features import FeatureEncoder, as_table, take_rows
-from .._features.images import full_scale
-from .._learners.base import Candidates, Learner, Rows
-from .._learners.labels import Label
+from .._learners.base import Candidates, Learner, WeightedRows
 from .._nuisance.encoding import as_rows
-from .._nurd.inputs import Inputs
+from .._nurd.rows import Rows
 from ._checks import check_word, choose_device
 from ._data import Examples, Layout, as_type, read_examples
 from ._generators import GENERATORS, default_generator
@@ -54,7 +55,7 @@ class Generating:
     """Fits a generator on each fold's training rows, so that held-out rows stay unseen."""
 
     generator: Any
-    inputs: Inputs
+    inputs: Rows
     is_pooled: bool  # with the reweighted real rows
     device: Any
     fitted: list[Any] = field(default_factory=list)
@@ -83,7 +84,9 @@ class Generating:
         self.fitted.append(generator)
         return generator
 
-    def draw(self, generator: Any, real: Rows, encoder: FeatureEncoder | None, seed: int) -> Rows:
+    def draw(
+        self, generator: Any, real: WeightedRows, encoder: FeatureEncoder | None, seed: int
+    ) -> WeightedRows:
         n_rows, origin = len(real.target), real.features.origin
         of_label, of_nuisance = independent_rows(
             real.weights, self.inputs.sample_weight[origin], n_rows, seed
@@ -100,11 +103,11 @@ class Generating:
                 "Its sample method must give one row for each label, shaped like the rows that fit got."
             )
         Layout.fit(real.features).check(examples)
-        rows = Rows(
+        rows = WeightedRows(
             replace(examples, origin=origin[of_nuisance], pixels=real.features.pixels),
             real.target[of_label],
             np.ones(n_rows),
-            real.n_classes,
+            real.task,
         )
         return _pooled(real, rows) if self.is_pooled else rows
 
@@ -115,7 +118,7 @@ class _OnGeneratedRows:
     learner: Learner
     encoder: FeatureEncoder | None
 
-    def fit(self, train: Rows, held_out: Rows, seed: int) -> Candidates:
+    def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         generator = self.generating.fit_generator(train.features.origin, seed)
         return self.learner.fit(
             self.generating.draw(generator, train, self.encoder, seed),
@@ -128,7 +131,7 @@ def _as_given(label: Label, rows: np.ndarray) -> np.ndarray:
     return label.values[rows] if label.classes is None else label.classes[label.values[rows]]
 
 
-def _pooled(real: Rows, generated: Rows) -> Rows:
+def _pooled(real: WeightedRows, generated: WeightedRows) -> WeightedRows:
     """Each half gets half of the weight."""
     kept = real.features.everything()
     drawn = generated.features.source
@@ -140,9 +143,9 @@ def _pooled(real: Rows, generated: Rows) -> Rows:
         origin=np.concatenate([real.features.origin, generated.features.origin]),
         pixels=real.features.pixels,
     )
-    return Rows(
+    return WeightedRows(
         examples,
         np.concatenate([real.target, generated.target]),
         np.concatenate([real.weights / real.weights.mean(), generated.weights]),
-        real.n_classes,
+        real.task,
     )

@@ -10,8 +10,9 @@ import torch
 from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 
+from .._data.task import as_scores
 from .._errors import UnspurError
-from .._learners.base import Candidates, Rows, as_scores, effective_size
+from .._learners.base import Candidates, WeightedRows, effective_size
 from .._learners.linear import LinearModel
 from .._learners.sampling import at_most
 from ._data import Examples, Layout
@@ -65,7 +66,7 @@ class NetworkLearner:
     directions: np.ndarray | None  # of the nuisance, for each row of the fit, if they are to be read out too
     stages: Iterator[str]  # what to call each fold's training
 
-    def fit(self, train_rows: Rows, held_out: Rows, seed: int) -> Candidates:
+    def fit(self, train_rows: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         objective = Objective(self, train_rows, held_out, seed)
         network, penalty = objective.network, objective.penalty
         checks = train(
@@ -88,7 +89,9 @@ class NetworkLearner:
 
         return Candidates(np.array(checks.losses), model_at)
 
-    def _readout(self, network: Network, rows: Rows, unit: tuple[float, float], seed: int) -> LinearModel:
+    def _readout(
+        self, network: Network, rows: WeightedRows, unit: tuple[float, float], seed: int
+    ) -> LinearModel:
         """The network's own head, beside a ridge regression for what it still holds of the nuisance."""
         coef, intercept = (
             part.detach().double().cpu().numpy() for part in (network.head.weight.T, network.head.bias[None])
@@ -112,7 +115,9 @@ class NetworkLearner:
 class Objective:
     """A new network, and its loss with the penalty: on a batch, and on the held-out rows."""
 
-    def __init__(self, learner: NetworkLearner, train_rows: Rows, held_out: Rows, seed: int) -> None:
+    def __init__(
+        self, learner: NetworkLearner, train_rows: WeightedRows, held_out: WeightedRows, seed: int
+    ) -> None:
         self.layout, self.device, self.strength = learner.layout, learner.device, learner.strength
         n_classes, target, batch_size = train_rows.n_classes, train_rows.target, learner.schedule.batch_size
         self.unit = (0.0, 1.0) if n_classes else (float(target.mean()), float(target.std()) or 1.0)

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._api.estimator import result_of
+from .._data.schema import Columns
 from .._errors import UnspurError, require
-from .._features import Columns
 from .._learners.linear import LinearModel
 from .._process_state import shared_by_threads
 from ._irm import IRMClassifier
@@ -25,7 +26,7 @@ from ._predictor import NetworkPredictor
 def networks_of(model: Any) -> tuple[Columns | None, NetworkPredictor]:
     """The columns, for a table, and what turns them into scores."""
     if not isinstance(model, IRMClassifier):
-        return model._fit.columns, model._fit.predictor
+        return result_of(model).fit.columns, result_of(model).fit.predictor
     reader, network = model._reader, cast(Network, model._network)
     coef, intercept = (
         part.detach().double().cpu().numpy() for part in (network.head.weight.T, network.head.bias)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from .._data.encoder import FeatureEncoder
+from .._data.table import Table
 from .._errors import UnspurError
-from .._features import FeatureEncoder, Table
 from .._learners.linear import LinearModel
 from .._records import record
 from ._data import Examples, Layout, read_examples

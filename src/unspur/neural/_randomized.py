@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._data.label import read_label
+from .._data.table import take_rows
 from .._errors import UnspurError
-from .._features import take_rows
-from .._learners.base import class_shares
-from .._learners.labels import read_class_prior, read_label
 from .._nuisance.encoding import as_rows
 from .._nuisance.weights import with_shares
 from .._seeds import draw_seed
@@ -57,9 +56,8 @@ def generate_randomized(
     if n_samples is not None and not (isinstance(n_samples, Integral) and n_samples > 0):
         raise UnspurError(f"n_samples is {n_samples!r}. Give a whole number from 1 up.")
     weights = np.ones(len(label))
-    if class_prior is not None and label.classes is not None:
-        observed = class_shares(label.values, weights, len(label.classes))
-        weights = with_shares(weights, label.values, read_class_prior(class_prior, label.classes, observed))
+    if class_prior is not None and (prior := label.prior(class_prior, weights)) is not None:
+        weights = with_shares(weights, label.values, prior)
     seed = draw_seed(random_state)
     of_label, of_nuisance = independent_rows(weights, np.ones(len(label)), n_samples or len(label), seed)
     labels, nuisances = np.asarray(y).ravel()[of_label], take_rows(nuisance, of_nuisance)

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from .._data.encoder import FeatureEncoder
+from .._data.images import is_images
+from .._data.label import Label, read_label
+from .._data.schema import Columns, check_same_kind
+from .._data.table import Table, as_table, is_numeric
 from .._errors import UnspurError
-from .._features import Columns, FeatureEncoder, Table, as_table
-from .._features.images import is_images
-from .._features.table import is_numeric
-from .._learners.labels import Label, read_label
-from .._nurd.inputs import check_same_kind
 from .._records import record
 from ._data import Examples, Layout, is_dataset, read_examples
 

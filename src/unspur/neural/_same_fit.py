@@ -20,6 +20,7 @@ from torch import nn
 
 from .. import __version__
 from .._errors import listing, warn
+from .._nurd.rows import Arguments, FeatureReader
 from .._seeds import draw_seed
 from ._checkpoint import FitFolder
 from ._randomness import all_seeded
@@ -30,10 +31,10 @@ _HOLD_NETWORKS = ("network", "weight_network", "critic")
 
 @contextmanager
 def same_fit(
-    model: Any, X: Any, values: dict[str, Any], ranks: Ranks
+    model: Any, given: Arguments, reader: FeatureReader, ranks: Ranks
 ) -> Iterator[tuple[Any, FitFolder | None]]:
     """A copy of the model that leaves nothing to chance, and the folder of its checkpoints."""
-    marks = _fingerprints(model, X, values)
+    marks = _fingerprints(model, given, reader)
     ranks.agree(
         marks, "Give every rank all the rows, in one order, and the same settings: fit shares out the work."
     )
@@ -63,14 +64,14 @@ def same_fit(
         yield twin, folder
 
 
-def _fingerprints(model: Any, X: Any, values: dict[str, Any]) -> dict[str, str]:
+def _fingerprints(model: Any, given: Arguments, reader: FeatureReader) -> dict[str, str]:
     with all_seeded(0):  # a Dataset may augment at random
-        features = model._as_input(X)
-        rows = (model._hashes(features), features.shape, list(getattr(features, "columns", [])))
+        features = reader.read(given.X)
+        rows = (reader.hashes(features), features.shape, list(getattr(features, "columns", [])))
     settings = model.get_params(deep=False) | {"device": None, "checkpoint": None}
     if not isinstance(model.random_state, Integral):
         settings["random_state"] = None
-    named = {"X": rows, **values, "the estimator": (type(model).__name__, __version__)}
+    named = {**vars(given), "X": rows, "the estimator": (type(model).__name__, __version__)}
     named |= {f"the setting {name}": value for name, value in settings.items()}
     return {name: _fingerprint(value) for name, value in named.items()}
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from .._api.settings import from_settings, restored_settings
 from .._errors import needs_upgrade
-from .._nurd.settings import from_settings, restored_settings
 from ._critic import Critic
 from ._generators import GENERATORS
 from ._vae import SplitVAE

@@ -16,7 +16,7 @@ def check_schedule(model: Any) -> None:
     if model.batch_size == 1:
         raise UnspurError("batch_size is 1, but a penalty needs several rows. Try 64.")
     # A preset brings the paper's generator, so that `randomization` alone switches between its algorithms.
-    networks = model.network, model._weight_network, getattr(model.critic, "network", None)
+    networks = model.network, model.weight_network, getattr(model.critic, "network", None)
     if not any(network in NAMES for network in networks):
         refuse_an_idle_generator(model)
 

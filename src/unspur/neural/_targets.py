@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._learners.base import Rows
+from .._learners.base import WeightedRows
 from ._checkpoint import Stateful
 
 
 class Targets:
     """`unit` is the centre and the spread that standardise a label of values."""
 
-    def __init__(self, rows: Rows, unit: tuple[float, float], device: str) -> None:
+    def __init__(self, rows: WeightedRows, unit: tuple[float, float], device: str) -> None:
         self.rows, self.device = rows, device
         self.values = self.tensor((rows.target - unit[0]) / unit[1])
         self.origin = torch.as_tensor(rows.features.origin, device=device)

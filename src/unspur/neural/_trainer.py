@@ -9,10 +9,10 @@ import numpy as np
 from joblib import parallel_config
 from torch import nn
 
-from .._learners.base import Learner, Rows
+from .._data.label import Label
+from .._learners.base import Learner, WeightedRows
 from .._learners.cross_fit import CrossFit, cross_fit
 from .._learners.folds import Fold
-from .._learners.labels import Label
 from ._data import Examples, Layout
 from ._learner import NetworkLearner
 from ._loop import Schedule
@@ -64,8 +64,8 @@ class Trainer:
     def cross_fit(
         self, learner: Learner, examples: Examples, label: Label, weights: np.ndarray, **options: Any
     ) -> CrossFit:
-        rows = Rows(
-            replace(examples, origin=np.arange(len(examples))), label.values, weights, label.n_classes
+        rows = WeightedRows(
+            replace(examples, origin=np.arange(len(examples))), label.values, weights, label.task
         )
         # Networks share torch's global generator and their checkpoints, so they train in turn and here.
         with parallel_config(backend="sequential"):

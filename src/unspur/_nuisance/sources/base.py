@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from ..._data.images import as_images, find_channel_axis
 from ..._errors import UnspurError, listing
-from ..._features.images import as_images, find_channel_axis
 
 _PIXELS_A_BLOCK = 2**22
 _SOURCE_OF_TAG: dict[str, type["Source"]] = {}
@@ -77,6 +77,18 @@ class ImageSource(Source):
     def _corrupt(self, images: np.ndarray) -> np.ndarray:
         """Takes and gives (n, channels, height, width)."""
         raise NotImplementedError
+
+
+def source_tag(source: Source) -> str:
+    return source._tag
+
+
+def source_name(source: Source) -> str:
+    return source._name
+
+
+def source_settings(source: Source) -> dict[str, Any]:
+    return source._to_settings()
 
 
 def source_from_settings(settings: Mapping[str, Any]) -> Source:

@@ -1,29 +1,119 @@
 """A nuisance inferred from the training rows: the class that an early-stopped reference model predicts."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from ..._data.encoder import FeatureEncoder
+from ..._data.hashing import hash_rows
+from ..._data.images import as_images, check_pixel_scale, full_scale, is_images, is_torch_dataset
+from ..._data.label import Label, read_label, read_sample_weight
+from ..._data.schema import Columns
+from ..._data.table import as_table
+from ..._data.task import class_shares, log_probabilities
 from ..._errors import UnspurError
-from ..._features import hash_rows
-from ..._learners.base import Learner, Rows, class_shares, log_probabilities
+from ..._learners.base import Learner, WeightedRows
 from ..._learners.cross_fit import cross_fit
 from ..._learners.folds import encode_groups, join_duplicates, make_folds
-from ..._learners.labels import Label, read_label, read_sample_weight
 from ..._learners.reference import PlainReference, clarity
 from ..._records import record
 from ..._seeds import draw_seed
-from ..sides import INFERRED, side_names
+from ..descriptors import image_statistics, shrunk
+from ..encoding import INFERRED, side_names
 from .base import Source
-from .views import View, fit_views
+
+_MOST_SIDE, _PIXELS_A_BLOCK = 32, 2**20
 
 _FOLDS = 3
 _FEWEST_ERRORS, _LEAST_STANDARD_ERRORS = 10, 3
 _ROWS_FOR_A_FULL_SHARE, _NO_WEIGHT = 100, 1e-12
 _REMEDY = "Name the nuisance, or derive it with another source."
+
+
+@record("reference-view")
+class View:
+    columns: Columns | None  # of a table
+    shape: tuple[int, ...] | None  # of images, with channels first
+    encoder: FeatureEncoder | None  # of the table, or of the images' statistics; pixels have none
+    peak: float = 0.0  # the largest pixel in training
+
+    def read(self, X: Any, channel_axis: int | str) -> Any:
+        if (self.shape is not None) != _has_images(X):
+            raise UnspurError(
+                f"The shortcut was inferred from {'images' if self.shape else 'a table'}. Give the same."
+            )
+        if self.columns is not None and self.encoder is not None:
+            return self.encoder.linear(self.columns.align(_table(X), "Inferred"))
+        parts, peak = [], 0.0
+        for block in _blocks(X, channel_axis):
+            if block.shape[1:] != self.shape:
+                raise UnspurError(
+                    f"The shortcut was inferred from images of shape {self.shape}, with channels first, but these "
+                    f"have {block.shape[1:]}. Resize and convert them as in training."
+                )
+            peak = max(peak, float(np.abs(block).max()))
+            parts.append(_pixels(block) if self.encoder is None else self.encoder.linear(_statistics(block)))
+        check_pixel_scale(peak, self.peak)
+        return np.concatenate(parts)
+
+
+def fit_views(X: Any, channel_axis: int | str, with_statistics: bool) -> list[tuple[View, Any]]:
+    """Each view with its features. A table has one. Images have their pixels, and then any statistics."""
+    if not _has_images(X):
+        table = _table(X)
+        encoder = FeatureEncoder.fit(table)
+        return [(View(Columns.of(table), None, encoder), encoder.linear(table))]
+    pixels, statistics = [], []
+    for block in _blocks(X, channel_axis):
+        pixels.append(_pixels(block))
+        if with_statistics:
+            statistics.append(_statistics(block))
+    shape, peak = tuple(block.shape[1:]), max(float(np.abs(part).max()) for part in pixels)
+    views = [(View(None, shape, None, peak), np.concatenate(pixels))]
+    if with_statistics:
+        encoder = FeatureEncoder.fit(table := np.concatenate(statistics))
+        views.append((View(None, shape, encoder, peak), encoder.linear(table)))
+    return views
+
+
+def _pixels(block: np.ndarray) -> np.ndarray:
+    return shrunk(block, _MOST_SIDE).reshape(len(block), -1)
+
+
+def _statistics(block: np.ndarray) -> np.ndarray:
+    return image_statistics(block, np.ones(block.shape[2:], dtype=bool))
+
+
+def _has_images(X: Any) -> bool:
+    if is_torch_dataset(X):
+        raise UnspurError(
+            "Inferred reads a Dataset only within a neural estimator's fit. Here, give it an array."
+        )
+    return len(X.item_shape) == 3 if hasattr(X, "fetch") else is_images(X)
+
+
+def _table(X: Any) -> Any:
+    return as_table(X.everything() if hasattr(X, "fetch") else X)
+
+
+def _blocks(X: Any, channel_axis: int | str) -> Iterator[np.ndarray]:
+    """Floats in units where white is 1. A neural estimator hands over examples, which are fetched."""
+    if hasattr(X, "fetch"):
+        blocks = (X.fetch(rows) for rows in X.blocks())
+    else:
+        images = as_images(X, channel_axis)
+        size = max(1, _PIXELS_A_BLOCK // images[0].size)
+        blocks = (images[start : start + size] for start in range(0, len(images), size))
+    for block in blocks:
+        pixels = block.astype(np.float32, order="C") / np.float32(full_scale(block.dtype))
+        if not np.isfinite(pixels).all():
+            raise UnspurError("Some pixels are missing (NaN) or infinite. Fill them, or drop their images.")
+        yield pixels
 
 
 @record("reference")
@@ -33,6 +123,13 @@ class Reference:
     classes: np.ndarray
     clarity: float
     view: View
+
+
+class ReferenceModel:
+    """An estimator that can be the `reference` of `Inferred`."""
+
+    def _as_reference(self) -> Learner:
+        raise NotImplementedError
 
 
 class Inferred(Source):
@@ -90,18 +187,19 @@ class Inferred(Source):
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight within its class.
         """
-        self._infer(X, y, groups, sample_weight, None)
+        self.fit_transform(X, y, groups=groups, sample_weight=sample_weight)
         return self
 
     def fit_transform(
         self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None
     ) -> pd.Series:
         """Each row's side, such as "like cat", from a reference that never saw the row or its group."""
-        return self._infer(X, y, groups, sample_weight, None)
+        self._fitted, sides = infer(self, X, y, groups, sample_weight)
+        return sides
 
     def transform(self, X: Any) -> pd.Series:
         """The sides of new rows. No label is needed."""
-        return self._sides(self.decision_function(X), X)
+        return _sides(self.decision_function(X), self.classes_, X)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The reference's log-probabilities, with a column for each of `classes_`, even if there are two."""
@@ -138,63 +236,68 @@ class Inferred(Source):
         tags.requires_fit = tags.target_tags.required = True
         return tags
 
-    def _infer(self, X: Any, y: Any, groups: Any, sample_weight: Any, vae: Learner | None) -> pd.Series:
-        """`vae` is one that "auto" may try."""
-        is_named = isinstance(self.reference, str) and self.reference in ("auto", "plain")
-        if not is_named and not hasattr(self.reference, "_as_reference"):
-            raise UnspurError(
-                f"reference is {self.reference!r}. Give 'auto', 'plain' or unspur.neural.SplitVAE()."
-            )
-        label = _read_classes(y)
-        views = fit_views(X, self.channel_axis, with_statistics=is_named)
-        features = views[0][1]
-        if features.shape[0] != len(label):
-            raise UnspurError(
-                f"X has {features.shape[0]:,} rows and y has {len(label):,}. Give one label a row."
-            )
-
-        weights = _class_weights(label, read_sample_weight(sample_weight, len(label)))
-        seed = draw_seed(self.random_state)
-        joined = join_duplicates(encode_groups(groups, len(label)), hash_rows(features), label.values)[0]
-        folds = make_folds(label.values, joined, _FOLDS, np.random.default_rng(seed))
-        tried = []
-        for name, learner, (view, features) in self._candidates(views, vae):
-            doing = f"Inferring the shortcut: {name}"
-            fit = cross_fit(
-                learner, Rows(features, label.values, weights, label.n_classes), folds, seed=seed, doing=doing
-            )
-            score = clarity(fit.scores, label.values, weights)
-            tried.append((Reference(name, fit.model, np.asarray(label.classes), score, view), fit.scores))
-        reference, scores = max(tried, key=lambda pair: pair[0].clarity)
-        logits = log_probabilities(scores)
-        _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights)
-        self._fitted = reference
-        return self._sides(logits, X)
-
-    def _candidates(
-        self, views: list[tuple[View, Any]], vae: Learner | None
-    ) -> list[tuple[str, Learner, tuple[View, Any]]]:
-        if not isinstance(self.reference, str):
-            return [("VAE", self.reference._as_reference(), views[0])]
-        candidates: list[tuple[str, Learner, tuple[View, Any]]] = [
-            ("plain model", PlainReference(), views[0])
-        ]
-        if len(views) > 1:
-            # A tint or an exposure is learned far more cleanly where shapes cannot be seen.
-            candidates.append(("plain model of colour and contrast", PlainReference(), views[1]))
-            if self.reference == "auto" and vae is not None:
-                candidates.append(("VAE", vae, views[0]))
-        return candidates
-
-    def _sides(self, logits: np.ndarray, X: Any) -> pd.Series:
-        names = side_names(self._fitted.classes)
-        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-        return pd.Series(pd.Categorical.from_codes(logits.argmax(axis=1), names), index, name=INFERRED)
-
     def _reference(self) -> Reference:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This Inferred has no reference model yet. Call fit(X, y) first.")
         return self._fitted
+
+
+def with_reference(source: Inferred, reference: Reference) -> Inferred:
+    """A copy that is fitted."""
+    fitted = clone(source)
+    fitted._fitted = reference
+    return fitted
+
+
+def infer(
+    source: Inferred, X: Any, y: Any, groups: Any, sample_weight: Any, vae: ReferenceModel | None = None
+) -> tuple[Reference, pd.Series]:
+    """The clearest reference, and each row's side out of fold. `vae` is one that "auto" may try."""
+    is_named = isinstance(source.reference, str) and source.reference in ("auto", "plain")
+    if not is_named and not isinstance(source.reference, ReferenceModel):
+        raise UnspurError(
+            f"reference is {source.reference!r}. Give 'auto', 'plain' or unspur.neural.SplitVAE()."
+        )
+    label = _read_classes(y)
+    views = fit_views(X, source.channel_axis, with_statistics=is_named)
+    features = views[0][1]
+    if features.shape[0] != len(label):
+        raise UnspurError(f"X has {features.shape[0]:,} rows and y has {len(label):,}. Give one label a row.")
+
+    weights = _class_weights(label, read_sample_weight(sample_weight, len(label)))
+    seed = draw_seed(source.random_state)
+    joined = join_duplicates(encode_groups(groups, len(label)), hash_rows(features), label.values)[0]
+    folds = make_folds(label.values, joined, _FOLDS, np.random.default_rng(seed))
+    tried = []
+    for name, learner, (view, features) in _candidates(source.reference, views, vae):
+        rows = WeightedRows(features, label.values, weights, label.task)
+        fit = cross_fit(learner, rows, folds, seed=seed, doing=f"Inferring the shortcut: {name}")
+        score = clarity(fit.scores, label.values, weights)
+        tried.append((Reference(name, fit.model, np.asarray(label.classes), score, view), fit.scores))
+    reference, scores = max(tried, key=lambda pair: pair[0].clarity)
+    logits = log_probabilities(scores)
+    _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights)
+    return reference, _sides(logits, reference.classes, X)
+
+
+def _candidates(
+    asked: str | ReferenceModel, views: list[tuple[View, Any]], vae: ReferenceModel | None
+) -> list[tuple[str, Learner, tuple[View, Any]]]:
+    if not isinstance(asked, str):
+        return [("VAE", asked._as_reference(), views[0])]
+    candidates: list[tuple[str, Learner, tuple[View, Any]]] = [("plain model", PlainReference(), views[0])]
+    if len(views) > 1:
+        # A tint or an exposure is learned far more cleanly where shapes cannot be seen.
+        candidates.append(("plain model of colour and contrast", PlainReference(), views[1]))
+        if asked == "auto" and vae is not None:
+            candidates.append(("VAE", vae._as_reference(), views[0]))
+    return candidates
+
+
+def _sides(logits: np.ndarray, classes: np.ndarray, X: Any) -> pd.Series:
+    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+    sides = pd.Categorical.from_codes(logits.argmax(axis=1), side_names(classes))
+    return pd.Series(sides, index, name=INFERRED)
 
 
 def _read_classes(y: Any) -> Label:

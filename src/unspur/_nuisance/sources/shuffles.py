@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._data.encoder import fit_part, holds_numbers
 from ..._errors import UnspurError, listing, no_such_column
-from ..._features.kinds import fit_part, holds_numbers
 from .base import ImageSource, Source, in_pixels
 
 

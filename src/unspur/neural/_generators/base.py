@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
+from ..._data.label import read_sample_weight
 from ..._errors import UnspurError
 from ..._learners.folds import encode_groups, make_folds
-from ..._learners.labels import read_sample_weight
 from ..._seeds import Seed, generator
 from .._checks import check_amounts, check_counts, choose_device
 from .._loop import Schedule, train
@@ -28,7 +28,7 @@ _SAMPLED_ROWS = 1024  # sampling goes position by position, so it pays to take m
 
 
 @dataclass(frozen=True)
-class Rows:
+class ConditionedRows:
     """Each row's x, as the network models it, with its label and nuisance."""
 
     targets: Tensor
@@ -51,7 +51,7 @@ class Rows:
 class Training:
     """One fit's rows. A model that is trained in stages calls `minimise` for each."""
 
-    rows: Rows
+    rows: ConditionedRows
     kept: np.ndarray
     held_out: np.ndarray
     weights: np.ndarray  # of the kept rows
@@ -175,13 +175,13 @@ class Generator(BaseEstimator, ABC):
     def _schedule(self, n_rows: int) -> Schedule:
         return Schedule.adam(n_rows, self.epochs, self.batch_size, self.learning_rate)
 
-    def _rows(self, X: Any, y: Any, nuisance: Any, device: str) -> Rows:
+    def _rows(self, X: Any, y: Any, nuisance: Any, device: str) -> ConditionedRows:
         targets, conditions = self._read(X), self._conditions.encode(y, nuisance)
         if len(targets) != len(conditions):
             raise UnspurError(
                 f"X has {len(targets):,} rows, but y has {len(conditions):,}. Give one label for each row."
             )
-        return Rows(targets, conditions, device)
+        return ConditionedRows(targets, conditions, device)
 
     def _check_settings(self) -> None:
         check_counts(self, "batch_size")

@@ -9,13 +9,13 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from ..._data.categories import count_levels, read_levels
+from ..._data.encoder import FeatureEncoder
+from ..._data.images import as_images, image_array, is_images
+from ..._data.label import Label, read_label
+from ..._data.schema import Columns
+from ..._data.table import Matrix, as_table, column_at
 from ..._errors import UnspurError, listing
-from ..._features import Columns, FeatureEncoder, Matrix, as_table
-from ..._features.categories import count_levels
-from ..._features.cells import read_levels
-from ..._features.images import as_images, image_array, is_images
-from ..._features.table import column_at
-from ..._learners.labels import Label, read_label
 from .._data import Examples, Layout, read_examples
 
 _MOST_WHOLE_NUMBERS = 20

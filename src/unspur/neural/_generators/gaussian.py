@@ -9,9 +9,10 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from ..._data.images import is_images
+from ..._data.schema import Columns
+from ..._data.table import Table, as_table
 from ..._errors import UnspurError, listing
-from ..._features import Columns, Table, as_table
-from ..._features.images import is_images
 from ..._seeds import Seed
 from .._checks import check_counts
 from .._data import as_type

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.images import as_images, image_array, is_images
 from ..._errors import UnspurError
-from ..._features.images import as_images, image_array, is_images
 from .._data import Pixels, as_type
 
 

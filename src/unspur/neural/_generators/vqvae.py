@@ -12,7 +12,7 @@ from ..._seeds import Seed
 from .._checks import check_amounts, check_counts, check_flag
 from .._data import as_type
 from .._loop import Schedule
-from .base import Generator, Rows, Training
+from .base import ConditionedRows, Generator, Training
 from .coder import Coder
 from .conditions import Condition, ConditionEncoder, ConditionVector
 from .images import ImageForm
@@ -176,7 +176,7 @@ class VQVAEGenerator(Generator):
         return self._network.coder.images(top, self._network.bottom.sample(condition, top), condition)
 
 
-def _copied_pixels(rows: Rows) -> np.ndarray:
+def _copied_pixels(rows: ConditionedRows) -> np.ndarray:
     images, nuisance = rows.targets.numpy(), rows.conditions.nuisance
     copied = np.full(images.shape[1:], nuisance.shape == images.shape)
     if copied.any():

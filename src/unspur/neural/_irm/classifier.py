@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from ..._api.settings import from_settings, restored_settings, saved_settings
+from ..._data.label import Label
 from ..._errors import UnspurError
-from ..._io.container import write_model
-from ..._learners.labels import Label
-from ..._nurd.settings import from_settings, restored_settings, saved_settings
+from ..._io.model_file import write_model
 from ..._process_state import keeps_warning_filters
 from ..._records import record
 from ..._seeds import draw_seed
@@ -261,3 +261,7 @@ class IRMClassifier(NetworkClassifier):
 
     def _outputs(self, X: Any) -> np.ndarray:
         return self._run(self._network, X)
+
+
+def restore_irm(content: dict[str, Any], network: nn.Module | None) -> IRMClassifier:
+    return IRMClassifier._restore(content, network)

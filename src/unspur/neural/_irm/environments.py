@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 from sklearn.utils.validation import has_fit_parameter
 
+from ..._data.label import Label
 from ..._errors import UnspurError
-from ..._learners.labels import Label
-from ..._nuisance.api import nuisance_weights
 from ..._nuisance.encoding import as_rows
+from ..._nuisance.weights import nuisance_weights
 from .._data import Examples, Layout
 from .._generated import new_generator
 from .._randomized import generate_randomized

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from ..._api.settings import SavableEncoder, check_known
 from ..._errors import UnspurError, listing, warn
-from ..._nurd.settings import check_known
 from ..._progress import track
 from .._checks import check_counts, choose_device
 from . import networks
@@ -20,7 +20,7 @@ from .source import Source, locate
 _RECIPE = 1  # In the cache's key. Raise it whenever the same row would get another embedding.
 
 
-class PretrainedEncoder(TransformerMixin, BaseEstimator):
+class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
     """Embed images or texts with a frozen network. Only safetensors are read, and no remote code is run.
 
     Parameters
@@ -185,3 +185,7 @@ class PretrainedEncoder(TransformerMixin, BaseEstimator):
                 cache.write(computed)
                 vectors.update(computed)
         return np.array([vectors[key] for key in keys], dtype=np.float32)
+
+
+def encoder_from_settings(settings: Mapping[str, Any]) -> PretrainedEncoder:
+    return PretrainedEncoder._from_settings(settings)

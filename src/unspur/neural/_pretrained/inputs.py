@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._data.encoder import FeatureEncoder
+from ..._data.images import as_images, full_scale
+from ..._data.table import as_table
 from ..._errors import UnspurError, no_such_column
-from ..._features import FeatureEncoder, as_table
-from ..._features.images import as_images, full_scale
 
 _ROUNDING = 1e-3  # Resizing and filters leave floats just outside their range.
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..._data.images import full_scale
 from ..._errors import UnspurError, listing, require
-from ..._features.images import full_scale
 from ..._process_state import shared_by_threads
 from .source import Source
 

@@ -9,8 +9,9 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from ..._data.images import full_scale
 from ..._errors import UnspurError
-from ..._features.images import full_scale
+from ..._nuisance.sources.inferred import ReferenceModel
 from ..._seeds import draw_seed
 from .._checks import check_amounts, check_counts, check_word, choose_device
 from .._classifier import NetworkClassifier
@@ -25,7 +26,7 @@ _LIKELIHOODS = ("auto", "bernoulli", "gaussian")
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 600, 2000
 
 
-class SplitVAE(NetworkClassifier):
+class SplitVAE(ReferenceModel, NetworkClassifier):
     """A β-VAE with a classifier on a small part of its latent, meant to learn the shortcut and nothing else.
 
     It is a `reference` for `IRMClassifier` and for `Inferred`. From "Learning Disentangled Representations for

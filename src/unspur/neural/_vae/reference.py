@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from ..._learners.base import Candidates, Rows
+from ..._learners.base import Candidates, WeightedRows
 from ..._learners.reference import Perceptron, by_clarity, centre_and_spread
 from .._checks import choose_device
 from .._loop import train
@@ -25,7 +25,7 @@ _CHECKS = 6
 class VAEReference:
     settings: "SplitVAE"
 
-    def fit(self, rows: Rows, held_out: Rows, seed: int) -> Candidates:
+    def fit(self, rows: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         settings, features = self.settings, rows.features
         settings._check_settings()
         assert rows.n_classes is not None

@@ -1,0 +1,170 @@
+"""The audit of any model's predictions."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from .._audit.assemble import summarise
+from .._audit.features import describe_features
+from .._audit.grid import Grid
+from .._audit.inferred import gather_evidence
+from .._audit.report import Report
+from .._audit.scored import Prediction
+from .._data.images import image_array, is_images
+from .._data.label import read_sample_weight
+from .._data.table import as_table, take_rows, warn_of_other_order
+from .._errors import UnspurError, warn
+from .._learners.folds import encode_groups
+from .._nuisance.encoding import read_nuisance
+from .._nuisance.sources import Inferred, Source
+from .._nuisance.sources.base import source_name
+from .._nuisance.weights import gap_notices
+from .._nurd.rows import FeatureReader
+from .._process_state import keeps_warning_filters
+from .._seeds import draw_seed
+from ..metrics._binnings import count_tried, most_harmful, nuisance_bins, other_binnings
+from ..metrics._cells import choose_metric, row_scores
+from ..metrics._predictions import read_scored
+from .estimator import BaseNuRD, features_for, reader_of, result_of
+
+
+@keeps_warning_filters
+def audit(
+    y: Any,
+    prediction: Any,
+    *,
+    nuisance: Any,
+    X: Any = None,
+    groups: Any = None,
+    metric: str = "auto",
+    task: str = "auto",
+    classes: Any = None,
+    categorical_nuisance: Any = "auto",
+    sample_weight: Any = None,
+    random_state: Any = 0,
+) -> Report:
+    """Does a model lean on the nuisance? Ordinary held-out rows are enough to tell.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels of rows that the model never saw.
+    prediction : array-like, or a fitted model
+        Classes, values, one probability a class, or for two classes the probability of the second. A model
+        predicts from `X`.
+    nuisance : array-like or data frame with n_rows rows, or one of `unspur.sources`
+        An `Inferred` that is not fitted is fitted on these rows. With it, every verdict is conditional.
+    X : array, sparse matrix or data frame, optional
+        With the features, the report also names those that carry the nuisance.
+    groups : array-like of shape (n_rows,), optional
+        Rows of one group count as dependent in the intervals and the leakage test. So do neighbouring rows in the
+        intervals, if their errors go together.
+    metric, task, classes, categorical_nuisance, sample_weight
+        As in `unspur.metrics.worst_case_score`.
+    random_state : int, RandomState or None
+        For the permutations, and for an `Inferred` without its own.
+
+    Returns
+    -------
+    Report
+        With `verdict`, `worst_case`, `interval`, `metric`, `to_dict()`, `to_frame()` and `to_html(path)`.
+
+    Examples
+    --------
+    >>> y, site = [0] * 100 + [1] * 100, ["a"] * 80 + ["b"] * 100 + ["a"] * 20
+    >>> report = audit(y, [int(s == "b") for s in site], nuisance=site)
+    >>> report.verdict, report.worst_case
+    ('leans on the nuisance', 0.0)
+    """
+    warn_of_other_order(
+        y=y, prediction=prediction, nuisance=nuisance, X=X, groups=groups, sample_weight=sample_weight
+    )
+    model: Any = prediction if hasattr(prediction, "predict") and hasattr(prediction, "fit") else None
+    if model is not None:
+        prediction, task, classes = _predict(model, X)
+    label, values = read_scored(y, prediction, task, classes)
+    if len(np.unique(label.values)) < 2:
+        raise UnspurError(
+            "The label has only one class or value here, so no shift can be scored. Give more rows."
+        )
+    # An estimator of ours knows which columns are its features, and what it was trained on.
+    is_ours = isinstance(model, BaseNuRD)
+    reader = reader_of(model) if is_ours else FeatureReader(takes_images=True)
+    features = features_for(model, X) if is_ours else _features(X)
+    title, inferred = None, None
+    if isinstance(nuisance, Source):
+        if X is None:
+            raise UnspurError("A source makes the nuisance from the features. Pass them as X.")
+        title = source_name(nuisance)
+        if isinstance(nuisance, Inferred):
+            inferred, nuisance = _infer(
+                nuisance, model, features, y, random_state, groups=groups, sample_weight=sample_weight
+            )
+        else:
+            nuisance = reader.derive(nuisance, features if is_ours else X)
+    encoded = read_nuisance(nuisance, label, categorical_nuisance, title)
+    codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
+    notes = result_of(model).fit.provenance.warnings(reader.hashes(features), encoded) if is_ours else []
+    for note in notes:
+        warn(note)
+    if features is not None and features.shape[0] != len(label):
+        raise UnspurError(f"X has {features.shape[0]:,} rows, but y has {len(label):,}. Give the same rows.")
+    if not weights.all():
+        rows = np.flatnonzero(weights)
+        label, values, encoded, codes, weights = (
+            label.take(rows),
+            values[rows],
+            encoded.take(rows),
+            codes[rows],
+            weights[rows],
+        )
+        features = None if features is None else take_rows(features, rows)
+
+    bins = nuisance_bins(label, encoded, codes)
+    prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
+    metric = choose_metric(metric, label)
+    scores = row_scores(label, values, metric, weights, prior)
+    others = other_binnings(label, encoded, bins, scores)
+    harmful = most_harmful(label, others, scores, metric, weights)
+    grid = Grid.of(label, encoded.name, bins, codes, weights, harmful)
+    grid = replace(grid, n_tried=1 + count_tried(others), times=encoded.times)
+    return Report(
+        summarise(
+            grid,
+            Prediction("model", values, prior, is_ours=is_ours),
+            metric,
+            **describe_features(features, reader.images),
+            evidence=gather_evidence(inferred, features, reader.images),
+            notes=[*notes, *encoded.notices(), *gap_notices(encoded)],
+            seed=draw_seed(random_state),
+        )
+    )
+
+
+def _infer(
+    source: Inferred, model: Any, features: Any, y: Any, random_state: Any, **rows: Any
+) -> tuple[Inferred, Any]:
+    """The fitted source and its sides. A source that is not fitted learns them from these rows, out of fold."""
+    if source is getattr(model, "nuisance", None) and hasattr(model, "nuisance_source_"):
+        source = model.nuisance_source_
+    if hasattr(source, "reference_name_"):
+        return source, source.transform(features)
+    source = clone(source)
+    if source.random_state is None:
+        source.set_params(random_state=random_state)
+    return source, source.fit_transform(features, y, **rows)
+
+
+def _features(X: Any) -> Any:
+    return None if X is None else image_array(X) if is_images(X) else as_table(X)
+
+
+def _predict(model: Any, X: Any) -> tuple[Any, str, Any]:
+    if X is None:
+        raise UnspurError("A model needs features to predict from. Pass them as X, or pass its predictions.")
+    if not is_classifier(model):
+        return model.predict(X), "regression", None
+    predict = model.predict_proba if hasattr(model, "predict_proba") else model.predict
+    return predict(X), "classification", model.classes_

@@ -1,0 +1,347 @@
+"""What every NuRD estimator is: its settings, a backend made of them, and after `fit` the pipeline's result.
+
+The rest of the package sees into an estimator only through the functions at the end of this file.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._audit.assemble import summarise
+from .._audit.inferred import Evidence
+from .._audit.report import Report
+from .._data.schema import Columns, check_same_kind, column_names, feature_count, feature_names, side_values
+from .._data.table import has_columns
+from .._data.task import Classification, Regression, as_scores, log_probabilities
+from .._errors import warn
+from .._io.model_file import write_model
+from .._nuisance.sources.base import Source
+from .._nuisance.sources.inferred import Inferred, with_reference
+from .._nurd import pipeline
+from .._nurd.backend import Backend
+from .._nurd.result import Fit, Result
+from .._nurd.rows import Arguments, FeatureReader, Rows, Settings, read_rows, without_named_positions
+from .._process_state import keeps_warning_filters
+from ..metrics import worst_case_scorer
+from ..metrics._cells import choose_metric
+from .settings import check_known, from_settings, restored_settings, saved_settings
+from .training_files import TrainingFiles, as_trained
+
+Estimator = TypeVar("Estimator", bound="BaseNuRD")
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The arguments of `pipeline.fit`."""
+
+    rows: Rows
+    settings: Settings
+    backend: Backend
+
+
+class BaseNuRD(BaseEstimator):
+    _tag: ClassVar[str]  # in model files
+    _task: ClassVar[str]
+
+    # Searches hand these over without a set_fit_request or set_score_request call.
+    __metadata_request__fit: ClassVar = {"nuisance": True, "groups": True}
+    __metadata_request__score: ClassVar = {"nuisance": True}
+
+    nuisance: Any
+    groups: Any
+    keep_nuisance: bool
+    categorical_nuisance: Any
+    strength: Any
+    cv: Any
+    random_state: Any
+
+    _result: Result
+    _files: TrainingFiles
+    _method = "NuRD"  # A model that a comparison gave keeps its own, also when it is cloned and fitted again.
+
+    @keeps_warning_filters
+    def fit(
+        self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn to predict `y` from `X` in a way that holds when the nuisance's tie to `y` changes.
+
+        Parameters
+        ----------
+        X : the features, with a row for each label
+        y : array-like of shape (n_rows,)
+        nuisance : array-like or data frame with n_rows rows
+            Needed unless the constructor names its columns or a source.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as a patient, are held out together.
+        sample_weight : array-like of shape (n_rows,), optional
+        """
+        with opened(self, Arguments(X, y, nuisance, groups, sample_weight)) as ready:
+            return set_result(self, pipeline.fit(ready.rows, ready.settings, ready.backend))
+
+    @keeps_warning_filters
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, nuisance: Any = None) -> float:
+        """The worst case over shifts of the nuisance: balanced accuracy for classes, R² for values.
+
+        Ordinary accuracy rewards the shortcut, so a search must not choose by it. Without a nuisance, in `X` or
+        as values, this warns and scores the rows as they are.
+        """
+        if nuisance is None and self._result.fit.reference is not None:
+            nuisance = self.nuisance_source_.transform(features_for(self, X))
+        elif nuisance is None and isinstance(self.nuisance, Source):
+            nuisance = self._backend().reader.derive(self.nuisance, features_for(self, X))
+        elif nuisance is None and self._has_nuisance_columns(X):
+            nuisance = side_values(self._backend().reader.read(X), self.nuisance, None, "nuisance")
+        if nuisance is not None:
+            return worst_case_scorer()(self, X, y, nuisance=nuisance, sample_weight=sample_weight)
+        warn(
+            "score has no nuisance, so it gives the score on these rows as they are, which rewards the "
+            "shortcut. Pass nuisance=; in a search, name its column in the constructor, or call "
+            "sklearn.set_config(enable_metadata_routing=True)."
+        )
+        constant = np.zeros(len(np.asarray(y)))
+        return worst_case_scorer([])(self, X, y, nuisance=constant, sample_weight=sample_weight)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
+        check_is_fitted(self)
+        settings, fit = self._to_save(self._result.nested()[0])
+        write_model(
+            path,
+            {"model": self._tag, "settings": saved_settings(settings), "fit": fit, "reading": self._files},
+        )
+
+    @property
+    @keeps_warning_filters
+    def audit_(self) -> Report:
+        if "_audit" not in self.__dict__:
+            fit = self._result.nested()[0].fit
+            held_out = fit.held_out
+            summary = summarise(
+                held_out.grid(),
+                held_out.prediction(fit.method, held_out.scores, fit.class_prior),
+                choose_metric("auto", held_out.label),
+                evidence=Evidence(self.nuisance_source_ if fit.reference else None),
+                of_rows=held_out.of_rows,
+            )
+            self._audit = Report(summary)
+        return self._audit
+
+    @property
+    def nuisance_source_(self) -> Any:
+        """The source that made the nuisance, fitted if it is `Inferred`."""
+        reference = self._result.fit.reference
+        if not isinstance(self.nuisance, Source):
+            raise AttributeError("The nuisance did not come from a source.")
+        source = clone(self.nuisance)
+        if reference is not None and isinstance(source, Inferred):
+            source = with_reference(source, reference)
+        if getattr(source, "channel_axis", None) == "auto":
+            source.channel_axis = getattr(self, "channel_axis", "auto")
+        return source
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns, after a fit on a table."""
+        return feature_count(self._result.fit.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns' names, after a fit on a data frame."""
+        return feature_names(self._result.fit.columns)
+
+    @property
+    def strength_(self) -> float:
+        return self._result.fit.strength
+
+    @property
+    def effective_sample_size_(self) -> float:
+        return self._result.fit.effective_sample_size
+
+    @property
+    def n_duplicates_(self) -> int:
+        return self._result.fit.n_duplicates
+
+    @property
+    def nuisance_kinds_(self) -> dict[str, str]:
+        return dict(self._result.fit.nuisance_kinds)
+
+    @property
+    def feature_kinds_(self) -> dict[str, str]:
+        return self._result.feature_kinds
+
+    @property
+    def learner_(self) -> str:
+        return self._result.fit.learner
+
+    def __getattr__(self, name: str) -> Any:
+        # Reached when a property finds no result.
+        is_learned = name.endswith("_") and not name.startswith("_")
+        if name == "_result" or (is_learned and "_result" not in self.__dict__):
+            what = "result" if name == "_result" else name
+            raise NotFittedError(f"This {type(self).__name__} has no {what} yet. Call fit first.")
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_result" in self.__dict__
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if self._method != "NuRD":
+            twin._method = self._method
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.required = True
+        return tags
+
+    @keeps_warning_filters
+    def _scores(self, X: Any) -> np.ndarray:
+        features = features_for(self, X)
+        return self._result.scores(features, self._backend())
+
+    def _has_nuisance_columns(self, X: Any) -> bool:
+        names = column_names(self.nuisance, "nuisance")
+        if not names or hasattr(X, "columns"):
+            return bool(names) and all(name in X.columns or not isinstance(name, str) for name in names)
+        by_position = not any(isinstance(name, str) for name in names)
+        return by_position and (self.keep_nuisance or np.shape(X)[-1] > self.n_features_in_)
+
+    # What an estimator with a backend of its own fills in.
+
+    def _backend(self) -> Backend:
+        raise NotImplementedError
+
+    def _to_save(self, result: Result) -> tuple[dict[str, Any], Fit]:
+        """The settings and the fit, as plain values and records."""
+        return self.get_params(deep=False), result.fit
+
+    @contextmanager
+    def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
+        """Read the rows, and hold whatever training on them needs."""
+        yield Opened(read_rows(given, settings, backend.reader), settings, backend)
+
+
+class PredictsClasses(ClassifierMixin, BaseNuRD):
+    _task = Classification.name
+    score = BaseNuRD.score
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.asarray(self._result.fit.classes)
+
+    @property
+    def class_prior_(self) -> np.ndarray:
+        return np.asarray(self._result.fit.class_prior)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class under `class_prior_`."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """One probability a class, calibrated for rows in which the nuisance says nothing of the label."""
+        scores = self._scores(X)
+        return Classification(len(self.classes_)).predictions(scores, self.class_prior_)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of the second class, or with more classes a centred logit for each."""
+        logits = as_scores(log_probabilities(self._scores(X)) + np.log(self.class_prior_))
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+
+class PredictsValues(RegressorMixin, BaseNuRD):
+    _task = Regression.name
+    score = BaseNuRD.score
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The expected label, for rows in which the nuisance says nothing of it."""
+        return Regression().predictions(self._scores(X), None)
+
+
+def settings_of(model: BaseNuRD) -> Settings:
+    return Settings(
+        owner=type(model).__name__,
+        task=model._task,
+        method=model._method,
+        nuisance=model.nuisance,
+        groups=model.groups,
+        keep_nuisance=model.keep_nuisance,
+        categorical_nuisance=model.categorical_nuisance,
+        strength=model.strength,
+        class_prior=getattr(model, "class_prior", None),
+        cv=model.cv,
+        random_state=model.random_state,
+    )
+
+
+def opened(model: BaseNuRD, given: Arguments, method: str | None = None) -> AbstractContextManager[Opened]:
+    """All that a fit of the model starts from. `method` overrules its own."""
+    settings, backend = replace(settings_of(model), method=method or model._method), model._backend()
+    settings.check()
+    backend.check(settings)
+    return model._open(given, settings, backend)
+
+
+def reader_of(model: BaseNuRD) -> FeatureReader:
+    return model._backend().reader
+
+
+def result_of(model: BaseNuRD) -> Result:
+    return model._result
+
+
+def columns_of(model: BaseNuRD) -> Columns:
+    """Of a model that takes a table."""
+    columns = model._result.fit.columns
+    assert columns is not None
+    return columns
+
+
+def files_of(model: BaseNuRD) -> TrainingFiles:
+    return model._files
+
+
+def set_result(model: Estimator, result: Result, files: TrainingFiles | None = None) -> Estimator:
+    """Make the model a fitted one. Nothing else writes to an estimator."""
+    model.__dict__.pop("_audit", None)
+    model._result, model._files, model._method = result, files or {}, result.fit.method
+    return model
+
+
+def with_result(model: Estimator, result: Result) -> Estimator:
+    """A copy that holds another result for the same settings and files."""
+    return set_result(copy.copy(model), result, model._files)
+
+
+def features_for(model: BaseNuRD, X: Any) -> Any:
+    """New rows as the fitted model takes them: its own columns, in their order."""
+    check_is_fitted(model)
+    fit, given = model._result.fit, reader_of(model).read(X)
+    check_same_kind(fit.columns, has_columns(given))
+    if fit.columns is None:
+        return given
+    given = as_trained(given, model._files, fit.columns, fit.predictor)
+    given = without_named_positions(given, settings_of(model).set_aside, fit.columns.count)
+    return fit.columns.align(given, type(model).__name__)
+
+
+def by_tag(*kinds: type[Estimator]) -> dict[str, type[Estimator]]:
+    return {kind._tag: kind for kind in kinds}
+
+
+def restored(kind: type[Estimator], content: dict[str, Any], result: Result, **objects: Any) -> Estimator:
+    """The model in a file's `content`. `objects` are the settings that a file can only describe."""
+    model = from_settings(kind, restored_settings(content["settings"]) | objects)
+    check_known(content["reading"], TrainingFiles.__annotations__, "unspur fit")
+    return set_result(model, result, content["reading"])

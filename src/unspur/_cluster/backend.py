@@ -1,0 +1,202 @@
+"""The backend for a Dask data frame: the trees train on the cluster, and all else on a sample that is held out."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._data.task import Regression
+from .._errors import UnspurError
+from .._learners.base import Model, WeightedRows, effective_size
+from .._learners.cross_fit import ConstantModel, CrossFit
+from .._learners.folds import Fold
+from .._learners.linear import LinearLearner
+from .._learners.sampling import MANY_ROWS, subsampling_level, thinning_level
+from .._nuisance.sources import Source
+from .._nurd.backend import Plan
+from .._nurd.cross_fitter import CrossFitter, Score, skill, tree_learner
+from .._nurd.local import LocalBackend
+from .._nurd.predictor import Blend
+from .._nurd.rows import Arguments, Population, Rows, Settings, read_rows
+from .._progress import track
+from .._seeds import draw_seed
+from .boosting import boost, quiet_lightgbm
+from .hold_out import HoldOut, hold_out
+from .shares import Extension, Recipe, Sides, deal_out
+from .table import joined, partitions_of
+from .workers import Job, check_workers, current_client
+
+_MOST_ROWS_TO_CHOOSE = 50_000
+_FEWEST_ROWS_A_WORKER = 300
+_NO_THINNING = 1e-9
+
+
+@dataclass(frozen=True)
+class ClusterBackend(LocalBackend):
+    """A fit's ties to the cluster. Its result keeps none, so that the model pickles like any other."""
+
+    client: Any
+    partitions: list[Any]
+    held: HoldOut
+
+    def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
+        return [self.held.fold]
+
+    def cross_fitter(self, plan: Plan, sampling: str | None = None) -> CrossFitter:
+        return ClusterCrossFitter(self, plan, sampling)
+
+
+def read_on_cluster(given: Arguments, settings: Settings, local: LocalBackend) -> tuple[Rows, ClusterBackend]:
+    """The sample that is held out, and the backend that trains on the rest through the current client."""
+    _refuse_what_needs_one_machine(settings, local)
+    frame, layout = joined(given, settings)
+    client = current_client()
+    check_workers(client)
+    partitions = partitions_of(frame)
+    held = hold_out(client, partitions, layout, draw_seed(settings.random_state))
+
+    sample, (label_name,) = held.sample, layout.given["y"].values()
+    of_sample = Arguments(
+        X=sample[layout.own],
+        y=layout.label(sample).rename(label_name),
+        nuisance=layout.values(sample, "nuisance"),
+        groups=layout.values(sample, "groups"),
+        sample_weight=layout.weights(sample) * held.inflation,
+    )
+    census = held.census
+    population = Population(held.n_rows, held.inflation, census.sketch.index.to_numpy(), census.has_negatives)
+    rows = replace(read_rows(of_sample, settings, local.reader), population=population)
+    return rows, ClusterBackend(local.estimator, None, None, client, partitions, held)
+
+
+def _refuse_what_needs_one_machine(settings: Settings, local: LocalBackend) -> None:
+    has_trees = local.estimator is None or (isinstance(local.estimator, str) and local.estimator == "trees")
+    reasons = {
+        f"estimator is {local.estimator!r}, but only the default and 'trees' train on a cluster": not has_trees,
+        "An encoder is given, but it runs on one machine, so its output must be columns of X": local.encoder
+        is not None,
+        "The nuisance is a source, but on a cluster it must be a column": isinstance(
+            settings.nuisance, Source
+        ),
+        "cv is given, but on a cluster one sample is held out": settings.cv is not None,
+    }
+    for reason, applies in reasons.items():
+        if applies:
+            raise UnspurError(
+                f"{reason}. Leave it out, or call compute() on the data to train on this machine."
+            )
+
+
+class ClusterCrossFitter(CrossFitter):
+    """Blends the learners as on one machine. Targets and weights are given for the sample, which none trains on."""
+
+    def __init__(self, backend: ClusterBackend, plan: Plan, sampling: str | None) -> None:
+        super().__init__(backend.estimator, plan.encoded.views, plan.folds, None, plan.seed, None, sampling)
+        held, label = backend.held, plan.rows.label
+        self._client, self._partitions, self._held, self._sample = (
+            backend.client,
+            backend.partitions,
+            held,
+            plan.rows,
+        )
+        self._sides = Sides(held.sample[held.split.layout.nuisance], label.values, label.n_classes)
+        self._is_alone = held.n_rows > MANY_ROWS
+
+    def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
+        rows = WeightedRows(None, target, weights, Regression())
+        fit = self._cross_fit("linear", rows, "Learning the nuisance", is_rough=True)
+        return Score(
+            Blend(("linear",), (fit.model,), (1.0,)), fit.scores, fit.probes, skill(fit.scores, rows)
+        )
+
+    def _cross_fit(self, view: str, rows: WeightedRows, doing: str, is_rough: bool) -> CrossFit:
+        rows = replace(rows, features=self.views[view])
+        model: Model = ConstantModel.of(rows)
+        if np.ptp(rows.target) > 0:
+            train = self._linear if view == "linear" else self._trees
+            with quiet_lightgbm():
+                for _ in track([view], doing, 1):
+                    model = train(rows, doing[0].lower() + doing[1:], is_label=not is_rough)
+        scores = model.scores(rows.features)
+        return CrossFit(model, scores, scores[None, :1])
+
+    def _linear(self, rows: WeightedRows, doing: str, is_label: bool) -> Model:
+        """One worker fits it, on no more training rows than a sample may have."""
+        recipe, _ = self._recipe(rows, "linear", is_label)
+        workers = self._workers(0)
+        job = Job(self._client, doing, workers)
+
+        def work() -> Model:
+            (share,) = deal_out(job, self._partitions, recipe, workers)
+            held_out = self._client.scatter(_to_choose_by(rows), hash=False)
+            return job.submit(_fit_linear, share, held_out, self._seed, workers=workers).result()
+
+        return job.run(work)
+
+    def _trees(self, rows: WeightedRows, doing: str, is_label: bool) -> Model:
+        learner = tree_learner(self.views, rows.n_classes, not is_label, self._is_alone)
+        recipe, n_kept = self._recipe(rows, "trees", is_label)
+        # The trees are sized for the rows that they will see, not for the sample.
+        size = min(n_kept, effective_size(rows.weights) * self._held.n_training / len(rows.target))
+        settings, workers = learner.settings(rows, self._seed, size), self._workers(n_kept)
+        job = Job(self._client, doing, workers)
+
+        def work() -> Model:
+            shares = dict(zip(workers, deal_out(job, self._partitions, recipe, workers), strict=True))
+            return boost(job, shares, learner, settings, _to_choose_by(rows))
+
+        return job.run(work)
+
+    def _recipe(self, rows: WeightedRows, view: str, is_label: bool) -> tuple[Recipe, float]:
+        """Also returns about how many training rows it keeps."""
+        # In the sample, a row's weight also counts the rows of the table that it stands for.
+        inflation = self._held.inflation
+        weights = rows.weights / inflation
+        level = self._level(weights, rows.n_classes, view)
+        kept = np.average(np.minimum(weights / level, 1), weights=inflation)
+        classes, given = self._sample.label.classes, self._held.split.layout.weights(self._held.sample)
+        recipe = Recipe(
+            split=self._held.split,
+            classes=None if classes is None else classes.tolist(),
+            encoder=self.views.encoder,
+            view=view,
+            log_ratio=self._extended(np.log(weights / given), None),
+            target=None if is_label else self._extended(rows.target, rows.n_classes),
+            n_classes=rows.n_classes,
+            level=level,
+            is_even=self._sampling == "subsample",
+            unit=float(np.average(weights, weights=inflation) / kept),
+            seed=self._seed,
+        )
+        return recipe, kept * self._held.n_training
+
+    def _level(self, weights: np.ndarray, n_classes: int | None, view: str) -> float:
+        inflation, sampling = self._held.inflation, self._sampling or ("thin" if view == "trees" else "none")
+        mean = np.average(weights, weights=inflation)
+        level = mean * _NO_THINNING
+        if sampling == "subsample":
+            level = subsampling_level(weights, inflation)
+        elif sampling == "thin":
+            level = thinning_level(weights, n_classes, self._is_alone, inflation)
+        excess = self._held.n_training / self._held.split.most_rows
+        return float(max(level, mean * excess) if view == "linear" and excess > 1 else level)
+
+    def _extended(self, values: np.ndarray, n_classes: int | None) -> Extension:
+        return Extension.fit(self._sides, values, n_classes, not self._sample.nuisance.numbers, self._seed)
+
+    def _workers(self, n_rows: float) -> list[str]:
+        workers = sorted(self._client.nthreads())
+        if not workers:
+            raise UnspurError("All the cluster's workers have left, so nothing can train. Fit again.")
+        return workers[: max(1, int(n_rows // _FEWEST_ROWS_A_WORKER))]
+
+
+def _to_choose_by(rows: WeightedRows) -> WeightedRows:
+    """The sample is in random order."""
+    return rows.take(np.arange(min(len(rows.target), _MOST_ROWS_TO_CHOOSE)))
+
+
+def _fit_linear(train: WeightedRows, held_out: WeightedRows, seed: int) -> Model:
+    if np.ptp(train.target) == 0:  # The plain fit's draw can miss a very rare class.
+        return ConstantModel.of(train)
+    return LinearLearner().fit(train, held_out, seed).best()

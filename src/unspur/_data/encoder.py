@@ -1,0 +1,259 @@
+"""One fitted encoding of a table, with a view for linear models and a view for trees."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._errors import UnspurError
+from .._records import record
+from .categories import MISSING_LEVEL, MISSING_MARKS, CategoryColumn, as_text, count_levels, distinct_cells
+from .dates import ISO_DATE, DateColumn
+from .numbers import (
+    SparseScaler,
+    Standardiser,
+    Survey,
+    as_number,
+    read_numbers,
+    sparse_varies,
+    without_infinities,
+)
+from .table import Matrix, Table, column_at, count_columns, is_numeric, row_blocks, take_rows
+from .text import TextColumn
+
+Kind: TypeAlias = Literal["number", "category", "date", "text", "id", "constant"]
+Part: TypeAlias = CategoryColumn | DateColumn | TextColumn
+
+_NUMERIC_OBJECTS = {"boolean", "decimal", "floating", "integer", "mixed-integer-float", "timedelta"}
+_DIGITS = re.compile(r"\d+")
+_FEWEST_IDS = 20
+_DISTINCT_SHARE_OF_IDS = 0.9
+_MOST_PHRASES_AS_LEVELS = 50
+_WORDS_IN_A_SENTENCE = 6
+
+_MOST_DENSE_LEVELS = 256
+_MOST_ROWS_TO_MEASURE = 50_000
+
+
+def holds_durations(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) in ("timedelta", "timedelta64")
+
+
+def holds_numbers(column: pd.Series, digits_are_numbers: bool) -> bool:
+    """Strings of digits alone are codes, unless the table had no other way to store a number."""
+    if column.dtype.kind in "biufm":
+        return True
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    if pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS:
+        return True
+    cells = distinct_cells(column)[1]
+    try:
+        present = [cell for cell in cells if not np.isnan(as_number(cell))]
+    except ValueError:
+        return False
+    is_code = (isinstance(cell, str) and _DIGITS.fullmatch(cell.strip()) for cell in present)
+    return bool(present) and (digits_are_numbers or not all(is_code))
+
+
+def fit_part(column: pd.Series) -> tuple[Kind, Part | None]:
+    """The kind and the encoding of a column that does not hold numbers. None leaves it out."""
+    if _holds_dates(column):
+        try:
+            dates = DateColumn.fit(column)
+        except UnspurError:
+            pass  # Shaped like dates, but not on the calendar: they are codes.
+        else:
+            return ("date", dates) if dates else ("constant", None)
+    counts = count_levels(column)
+    if len(counts) < 2:
+        return "constant", None
+    present = {level: count for level, count in counts.items() if level != MISSING_LEVEL}
+    declared_levels = isinstance(column.dtype, pd.CategoricalDtype)
+    if _is_text(present, declared_levels) and (text := TextColumn.fit(column)):
+        return "text", text
+    rows = sum(present.values())
+    if rows >= _FEWEST_IDS and len(present) >= _DISTINCT_SHARE_OF_IDS * rows:
+        return "id", None
+    return "category", CategoryColumn.fit(counts)
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    if column.dtype.kind == "M" or pd.api.types.infer_dtype(column) == "period":
+        return True
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    found = False
+    for text in map(as_text, distinct_cells(column)[1]):
+        if ISO_DATE.fullmatch(text):
+            found = True
+        elif text.lower() not in MISSING_MARKS:
+            return False
+    return found
+
+
+def _is_text(counts: dict[str, int], declared_levels: bool) -> bool:
+    """Mostly several words, and not just a few short phrases that repeat, such as "Never married"."""
+    rows = np.array(list(counts.values()))
+    words = np.array([len(level.split(maxsplit=_WORDS_IN_A_SENTENCE)) for level in counts])
+    few_that_repeat = len(counts) <= min(_MOST_PHRASES_AS_LEVELS, rows.sum() / 2)
+    enough = _WORDS_IN_A_SENTENCE if declared_levels or few_that_repeat else 2
+    return bool(2 * rows[words >= enough].sum() > rows.sum())
+
+
+@record("feature-encoder")
+class FeatureEncoder:
+    """Learnt without the label. A row's encoding never depends on the rows beside it.
+
+    Both views start with the number columns, and then take the others in the table's order. A view may
+    share memory with the table, so treat it as read-only.
+    """
+
+    kinds: tuple[Kind, ...]
+    is_plain: bool  # The training table was all finite numbers.
+    scaler: Standardiser | SparseScaler  # For all the number columns at once.
+    parts: tuple[Part, ...] = ()  # One for each column of categories, dates or text.
+    durations: tuple[int, ...] = ()  # The number columns that count seconds.
+
+    @classmethod
+    def fit(cls, table: Table) -> "FeatureEncoder":
+        if sparse.issparse(table):
+            return cls._fit_sparse(sparse.csr_matrix(table, dtype=float))
+        kinds: list[Kind] = ["number"] * count_columns(table)
+        parts, durations = [], []
+        if not is_numeric(table):
+            all_strings = isinstance(table, np.ndarray) and table.dtype.kind in "SUT"
+            for position in range(len(kinds)):
+                column = column_at(table, position)
+                if not holds_numbers(column, digits_are_numbers=all_strings):
+                    kinds[position], part = fit_part(column)
+                    parts += [part] if part else []
+                elif holds_durations(column):
+                    durations.append(position)
+
+        positions = _positions(kinds, "number")
+        values = _read_numbers(_sample(table), positions, durations)
+        if len(values) == table.shape[0]:
+            survey = Survey.of([values])
+        else:
+            survey = Survey.of(_read_numbers(rows, positions, durations) for rows in row_blocks(table))
+            # A sample can miss all the values of a column that is nearly always 0.
+            values = np.vstack([values, survey.extremes])
+        is_plain = len(positions) == len(kinds) and _stores_numbers(table) and survey.is_finite
+        varying = survey.varies
+        for position in positions[~varying]:
+            kinds[position] = "constant"
+        scaler = Standardiser.fit(values if varying.all() else values[:, varying], survey.has_gaps[varying])
+        return cls(tuple(kinds), bool(is_plain), scaler, tuple(parts), tuple(durations))
+
+    @classmethod
+    def _fit_sparse(cls, matrix: sparse.csr_matrix) -> "FeatureEncoder":
+        varying = sparse_varies(matrix)
+        kinds: list[Kind] = ["number" if flag else "constant" for flag in varying]
+        return cls(tuple(kinds), bool(np.isfinite(matrix.data).all()), SparseScaler.fit(matrix[:, varying]))
+
+    def linear(self, table: Table) -> Matrix:
+        """Finite columns on a common scale."""
+        table = self._checked(table)
+        blocks = [part.linear(column_at(table, position)) for position, part in self._placed_parts()]
+        levels = sum(part.linear_width for part in self.parts if isinstance(part, CategoryColumn))
+        wide = levels > max(_MOST_DENSE_LEVELS, len(self.scaler.sources))
+        return _side_by_side([self.scaler.transform(self._numbers(table)), *blocks], wide or self._is_sparse)
+
+    def trees(self, table: Table) -> Matrix:
+        """Numbers as they are and categories as codes, with NaN for a missing number or a new level."""
+        table = self._checked(table)
+        numbers = self._numbers(table)
+        if isinstance(numbers, np.ndarray):
+            numbers = without_infinities(numbers)
+        else:
+            numbers.data = without_infinities(numbers.data)
+        blocks = [part.trees(column_at(table, position)) for position, part in self._placed_parts()]
+        return _side_by_side([numbers, *blocks], self._is_sparse)
+
+    @property
+    def linear_sources(self) -> np.ndarray:
+        """For each column of the linear view, the position of the table's column that it came from."""
+        numbers = _positions(self.kinds, "number")[self.scaler.sources]
+        return self._sources(numbers, [part.linear_width for part in self.parts])
+
+    @property
+    def tree_sources(self) -> np.ndarray:
+        return self._sources(_positions(self.kinds, "number"), [part.tree_width for part in self.parts])
+
+    @property
+    def tree_categoricals(self) -> list[int]:
+        """The columns of the tree view that hold category codes."""
+        return np.flatnonzero(np.isin(self.tree_sources, _positions(self.kinds, "category"))).tolist()
+
+    @property
+    def _is_sparse(self) -> bool:
+        return any(isinstance(part, SparseScaler | TextColumn) for part in (self.scaler, *self.parts))
+
+    def _placed_parts(self) -> list[tuple[int, Part]]:
+        positions = _positions(self.kinds, "category", "date", "text").tolist() if self.parts else []
+        return list(zip(positions, self.parts, strict=True))
+
+    def _sources(self, numbers: np.ndarray, widths: list[int]) -> np.ndarray:
+        others = np.repeat(_positions(self.kinds, "category", "date", "text"), widths)
+        sources = np.concatenate([numbers, others])
+        return sources if len(sources) else np.zeros(1, dtype=np.intp)
+
+    def _checked(self, table: Table) -> Table:
+        if count_columns(table) != len(self.kinds):
+            raise UnspurError(
+                f"X has {count_columns(table)} features, but the model is expecting {len(self.kinds)} "
+                "features as input. Give the columns that it was trained on, in the same order."
+            )
+        if isinstance(table, sparse.csr_matrix) and not isinstance(self.scaler, SparseScaler):
+            return table.toarray()
+        return table
+
+    def _numbers(self, table: Table) -> Matrix:
+        positions = _positions(self.kinds, "number")
+        if sparse.issparse(table):
+            matrix = sparse.csr_matrix(table, dtype=float)
+            return matrix if len(positions) == len(self.kinds) else matrix[:, positions]
+        values = _read_numbers(table, positions, self.durations)
+        return sparse.csr_matrix(values) if isinstance(self.scaler, SparseScaler) else values
+
+
+def _positions(kinds: Sequence[Kind], *wanted: Kind) -> np.ndarray:
+    return np.flatnonzero([kind in wanted for kind in kinds])
+
+
+def _sample(table: Table) -> Table:
+    if table.shape[0] <= _MOST_ROWS_TO_MEASURE:
+        return table
+    rows = np.random.default_rng(0).choice(table.shape[0], _MOST_ROWS_TO_MEASURE, replace=False)
+    return take_rows(table, np.sort(rows))
+
+
+def _read_numbers(table: Table, positions: np.ndarray, durations: Sequence[int]) -> np.ndarray:
+    if is_numeric(table):
+        values = table.to_numpy(dtype=float) if isinstance(table, pd.DataFrame) else np.asarray(table, float)
+        return values if len(positions) == values.shape[1] else values[:, positions]
+    values = np.empty((table.shape[0], len(positions)), order="F")
+    for index, position in enumerate(positions.tolist()):
+        values[:, index] = read_numbers(column_at(table, position), position in durations)
+    return values
+
+
+def _stores_numbers(table: Table) -> bool:
+    """False where numbers had to be read from strings or durations, which other estimators cannot do."""
+    if is_numeric(table):
+        return True
+    stored = {pd.api.types.infer_dtype(column_at(table, i)) for i in range(count_columns(table))}
+    return stored <= {"boolean", "floating", "integer", "mixed-integer-float"}
+
+
+def _side_by_side(blocks: list[Matrix], as_sparse: bool) -> Matrix:
+    blocks = [block for block in blocks if block.shape[1]] or [np.zeros((blocks[0].shape[0], 1))]
+    if as_sparse:
+        blocks = [sparse.csr_matrix(block) for block in blocks]
+        return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+    blocks = [block if isinstance(block, np.ndarray) else block.toarray() for block in blocks]
+    return blocks[0] if len(blocks) == 1 else np.hstack(blocks)

@@ -1,0 +1,139 @@
+"""Reading a label, and the weights that go with it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from .._errors import UnspurError
+from .._records import record
+from .table import refuse_dask
+from .task import Task, task_with
+
+_MOST_WHOLE_NUMBER_CLASSES = 20
+
+
+@record("label")
+class Label:
+    """Codes into `classes`, or values if there are no classes."""
+
+    values: np.ndarray
+    classes: np.ndarray | None
+    name: str = "label"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_classes(self) -> int | None:
+        return None if self.classes is None else len(self.classes)
+
+    @property
+    def task(self) -> Task:
+        return task_with(self.n_classes)
+
+    def take(self, index: np.ndarray) -> "Label":
+        return Label(self.values[index], self.classes, self.name)
+
+    def compact(self) -> "Label":
+        """Without the classes that no row has."""
+        if self.classes is None:
+            return self
+        used, codes = np.unique(self.values, return_inverse=True)
+        return Label(codes, self.classes[used], self.name)
+
+    def strata(self) -> tuple[np.ndarray, list[str]]:
+        """The classes, or ranges of the values, with their names."""
+        return self.task.strata(self.values, self.classes)
+
+    def prior(self, wanted: Any, weights: np.ndarray) -> np.ndarray | None:
+        """The classes' shares that `class_prior` asks for: by default, those of these rows."""
+        return self.task.prior(wanted, self.classes, self.values, weights)
+
+
+def read_label(y: Any, task: str = "auto") -> Label:
+    """`task` is "classification", "regression", or "auto": classes unless there are many numbers."""
+    if task not in ("auto", "classification", "regression"):
+        raise UnspurError(f"task is {task!r}. Use 'auto', 'classification' or 'regression'.")
+    if y is None:
+        raise UnspurError(
+            "This requires y to be passed, but the target y is None. Give a label for each row."
+        )
+    refuse_dask(y, "y")
+    name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "label"
+    values = _one_column(y)
+    if task == "regression" or (task == "auto" and looks_continuous(values)):
+        return Label(_as_numbers(values), None, name)
+    if values.dtype.kind == "f" and (values != np.round(values)).any():
+        raise UnspurError(
+            "Unknown label type: the label is continuous, so it has no classes. Use regression, or bin it."
+        )
+    try:
+        codes, classes = pd.factorize(values, sort=True)
+        classes = np.sort(classes) if values.dtype == object else classes.astype(values.dtype)
+    except TypeError as error:
+        raise UnspurError(
+            "Unknown label type: the label mixes text with other values. Convert it all to text."
+        ) from error
+    return Label(codes, classes, name)
+
+
+def _one_column(y: Any) -> np.ndarray:
+    values = np.asarray(y)
+    if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
+        raise UnspurError(f"y should be a 1d array, one label a row, but its shape is {values.shape}.")
+    if values.dtype.kind == "c":
+        raise UnspurError("Complex data not supported. Give a label of real numbers or classes.")
+    if values.ndim == 2:
+        column_or_1d(np.zeros((1, 1)), warn=True)
+    values = values.ravel()
+    # NumPy turns a NaN in a list of words into the word "nan".
+    missing = pd.isna(np.asarray(y, dtype=object).ravel() if isinstance(y, list | tuple) else values)
+    if values.dtype == object:
+        inferred = pd.Series(values).infer_objects()
+        values = inferred.to_numpy() if inferred.dtype.kind in "biuf" else values
+    if values.dtype.kind == "f":
+        missing = ~np.isfinite(values)
+    if missing.any():
+        raise UnspurError(
+            f"The label is missing (NaN) or infinite in {missing.sum():,} of {len(values):,} rows, first at "
+            f"position {missing.argmax()}. Such rows can neither train nor score a model: drop them."
+        )
+    if len(values) == 0:
+        raise UnspurError("There are no rows. Check that the data was read as you meant.")
+    return values
+
+
+def looks_continuous(values: np.ndarray) -> bool:
+    """The rule of `task="auto"`, in Python and on the command line."""
+    if values.dtype.kind not in "iuf":
+        return False
+    distinct = np.unique(values)
+    return bool((distinct != np.round(distinct)).any()) or len(distinct) > _MOST_WHOLE_NUMBER_CLASSES
+
+
+def _as_numbers(values: np.ndarray) -> np.ndarray:
+    numbers = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(dtype=float)
+    if not np.isfinite(numbers).all():
+        raise UnspurError(
+            f"Regression needs numbers, but the label holds {str(values[np.isfinite(numbers).argmin()])!r}. "
+            "Mend that value, or use classification."
+        )
+    return numbers
+
+
+def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    refuse_dask(sample_weight, "sample_weight")
+    weights = np.array(sample_weight, dtype=float)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise UnspurError(f"sample_weight has shape {weights.shape}. Give one for each of the {n_rows} rows.")
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise UnspurError("sample_weight has negative or missing values. Give weights of 0 or more.")
+    if not weights.any():
+        raise UnspurError("Every sample weight is zero, so no row counts. Give some a positive weight.")
+    return weights

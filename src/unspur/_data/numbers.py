@@ -1,0 +1,245 @@
+"""Columns of numbers, truth values and durations, dense or sparse."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._errors import listing, warn
+from .._records import record
+from .categories import MISSING_MARKS, TRUTH_VALUES, as_text, distinct_cells, unreadable
+from .table import row_blocks
+
+LARGEST = 1e100  # Far beyond any measurement, yet its square is finite.
+# The fences stand this many times the central 98% beyond it: at 16 standard deviations of a Gaussian.
+_FENCE_WIDTHS = 3.0
+# Unit variance would put the few non-zero rows of a rare column hundreds of units out.
+_WIDEST_RANGE = 20.0
+_CELLS_AT_ONCE = 2**22
+
+FENCE = 50.0
+
+_NINES = [10.0**digits - 1 for digits in range(3, 10)] + [999.9, 9999.9, 99999.9, 999.99, 9999.99]
+# 99 is too often an age, a price or a percentage. The last is the lowest 16-bit integer.
+_SENTINELS = np.array([*_NINES, *np.negative(_NINES), -99, -99.9, -99.99, -32768])
+_LEAST_GAP = 2  # in ranges of the other values. A cap such as "99999 or more" lies nearer to them.
+
+
+def as_number(cell: Any, duration: bool = False) -> float:
+    """The cell as a number, with durations in seconds. Raises ValueError if it is none."""
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return pd.Timedelta(cell).total_seconds()
+    if isinstance(cell, float | np.floating):
+        return float(cell)
+    text = as_text(cell)
+    folded = text.lower()
+    if folded in MISSING_MARKS:
+        return np.nan
+    if folded in TRUTH_VALUES:
+        return TRUTH_VALUES[folded]
+    if "_" in text:  # Python reads the code "12_3" as 123.
+        raise ValueError(text)
+    try:
+        return float(text)
+    except ValueError:
+        if duration:
+            return pd.Timedelta(text).total_seconds()
+        raise
+
+
+def read_numbers(column: pd.Series, duration: bool = False) -> np.ndarray:
+    if column.dtype == object and pd.api.types.infer_dtype(column, skipna=False) == "floating":
+        return column.to_numpy(dtype=float)
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds().to_numpy(dtype=float)
+    codes, cells = distinct_cells(column)
+    numbers = np.empty(len(cells))
+    for code, cell in enumerate(cells):
+        try:
+            numbers[code] = as_number(cell, duration)
+        except ValueError:
+            expected = "durations" if duration else "numbers"
+            raise unreadable(column, int(np.argmax(codes == code)), expected) from None
+    return numbers[codes]
+
+
+class Survey(NamedTuple):
+    """What only a look at every row can tell of each column."""
+
+    varies: np.ndarray  # A gap counts as a value.
+    has_gaps: np.ndarray
+    is_finite: bool
+    extremes: np.ndarray  # a row of the lowest values, and one of the highest
+
+    @classmethod
+    def of(cls, blocks: Iterable[np.ndarray]) -> "Survey":
+        parts = [
+            (np.fmin.reduce(block), np.fmax.reduce(block), np.isnan(block).any(axis=0)) for block in blocks
+        ]
+        lows, highs, gaps = zip(*parts, strict=True)
+        extremes, has_gaps = np.array([np.fmin.reduce(lows), np.fmax.reduce(highs)]), np.any(gaps, axis=0)
+        varies = (extremes[0] < extremes[1]) | (has_gaps & ~np.isnan(extremes[0]))
+        return cls(varies, has_gaps, bool(np.isfinite(extremes).all() and not has_gaps.any()), extremes)
+
+
+def without_infinities(values: np.ndarray) -> np.ndarray:
+    is_beyond = (values > LARGEST).any() or (values < -LARGEST).any()  # abs would copy a large table
+    return np.clip(values, -LARGEST, LARGEST) if is_beyond else values
+
+
+@record("standardiser")
+class Standardiser:
+    """Affine between two distant fences and flat beyond them, with a flag for missing values."""
+
+    low: np.ndarray
+    high: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    flagged: np.ndarray  # The columns that had missing values in training.
+
+    @classmethod
+    def fit(cls, values: np.ndarray, has_gaps: np.ndarray | None = None) -> "Standardiser":
+        """`has_gaps` speaks for all the rows, where `values` are a sample."""
+        has_gaps = np.isnan(values).any(axis=0) if has_gaps is None else has_gaps
+        step = max(1, _CELLS_AT_ONCE // len(values))
+        blocks = [_measure(values[:, start : start + step]) for start in range(0, values.shape[1], step)]
+        low, high, centre, scale = np.hstack(blocks) if blocks else np.empty((4, 0))
+        return cls(low, high, centre, scale, np.flatnonzero(has_gaps))
+
+    @property
+    def sources(self) -> np.ndarray:
+        return np.concatenate([np.arange(len(self.centre)), self.flagged])
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        standard = np.clip(values, self.low, self.high)
+        standard -= self.centre
+        standard /= self.scale
+        missing = np.isnan(standard)
+        standard[missing] = 0.0
+        return np.hstack([standard, missing[:, self.flagged]]) if len(self.flagged) else standard
+
+
+def _measure(values: np.ndarray) -> np.ndarray:
+    """The low fence, high fence, centre and scale of each column, from its finite values."""
+    ordered = np.array(values.T, order="C")
+    ordered[~(np.abs(ordered) < LARGEST)] = np.nan
+    ordered.sort(axis=1)
+    count = np.count_nonzero(~np.isnan(ordered), axis=1)
+    ordered[count == 0, 0] = 0.0
+    count = np.maximum(count, 1)
+
+    def central_range(trimmed: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+        each = np.arange(len(ordered))
+        return ordered[each, trimmed], ordered[each, count - 1 - trimmed]
+
+    least, most = central_range(0)
+    bottom, top = central_range(np.where(count < 20, 0, 1 + count // 100))
+    mostly_one_value = bottom == top
+    bottom, top = np.where(mostly_one_value, least, bottom), np.where(mostly_one_value, most, top)
+    width = np.where(top > bottom, top - bottom, np.maximum(np.abs(top), 1.0))
+    low, high = bottom - _FENCE_WIDTHS * width, top + _FENCE_WIDTHS * width
+
+    np.clip(ordered, low[:, None], high[:, None], out=ordered)
+    least, most = central_range(0)
+    scale = np.maximum(np.nanstd(ordered, axis=1), (most - least) / _WIDEST_RANGE)
+    return np.array(
+        [low, high, np.nanmean(ordered, axis=1), np.where((most > least) & (scale > 0), scale, width)]
+    )
+
+
+def sparse_varies(matrix: sparse.csr_matrix) -> np.ndarray:
+    """For each column, whether two rows differ. Missing counts as a value."""
+    data = np.nan_to_num(matrix.data, nan=-np.inf)
+    filled = sparse.csr_matrix((data, matrix.indices, matrix.indptr), shape=matrix.shape).tocsc()
+    return (filled.max(axis=0).toarray() != filled.min(axis=0).toarray()).ravel()
+
+
+@record("sparse-scaler")
+class SparseScaler:
+    """Shrinks each column until its non-zero entries are about 1, and never enlarges one.
+
+    Unit variance would give the most weight to the rarest words, and centring would fill the matrix.
+    """
+
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, matrix: sparse.csr_matrix) -> "SparseScaler":
+        usable = (matrix.data != 0) & (np.abs(matrix.data) < LARGEST)
+        columns, width = matrix.indices[usable], matrix.shape[1]
+        squares = np.bincount(columns, weights=matrix.data[usable] ** 2, minlength=width)
+        mean_square = squares / np.maximum(np.bincount(columns, minlength=width), 1)
+        return cls(np.sqrt(np.maximum(mean_square, 1.0)))
+
+    @property
+    def sources(self) -> np.ndarray:
+        return np.arange(len(self.scale))
+
+    def transform(self, matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+        scaled = matrix.copy()
+        scaled.data = np.nan_to_num(np.clip(scaled.data / self.scale[scaled.indices], -FENCE, FENCE))
+        return scaled
+
+
+def warn_of_sentinels(*tables: Any) -> None:
+    """Takes frames, series and arrays, and passes over whatever else it is given."""
+    places: defaultdict[float, dict[str, None]] = defaultdict(dict)
+    for table in tables:
+        for name, values in _suspect_columns(table):
+            for sentinel in _sentinels_among(values):
+                places[sentinel][name] = None
+    for sentinel, names in places.items():
+        warn(
+            f"{sentinel:.10g} lies far from every other value of {listing(names)}, but counts as a real number. If "
+            f"it marks a missing value, add --missing {sentinel:.10g} (missing= of read_table), or replace it with NaN."
+        )
+
+
+def warn_of_training_sentinels(features: Any, label: Any, nuisance: Any) -> None:
+    """`label` is a `Label`. Among a few whole numbers, a sentinel would be a class of its own."""
+    labels = pd.Series(label.values if label.classes is None else label.classes, name=label.name)
+    is_flat = isinstance(nuisance, np.ndarray | list) and np.ndim(nuisance) == 1
+    warn_of_sentinels(features, labels, pd.Series(nuisance, name="nuisance") if is_flat else nuisance)
+
+
+def _suspect_columns(table: Any) -> Iterator[tuple[str, np.ndarray]]:
+    """Only a column's lowest or highest value can be one, which spares nearly all of them a closer look."""
+    is_array = isinstance(table, np.ndarray) and table.ndim in (1, 2) and table.dtype.kind in "if"
+    if not (is_array or isinstance(table, pd.DataFrame | pd.Series)) or not len(table):
+        return
+    frame = pd.DataFrame(table, copy=False)
+    numbers = np.flatnonzero([dtype.kind in "iuf" for dtype in frame.dtypes])
+    if not len(numbers):
+        return
+    frame = frame if len(numbers) == frame.shape[1] else frame.iloc[:, numbers]
+    blocks = (pd.DataFrame(rows).to_numpy(dtype=float, na_value=np.nan) for rows in row_blocks(frame))
+    extremes = Survey.of(blocks).extremes
+    for position in np.flatnonzero(_as_sentinels(extremes).any(axis=0)):
+        column = frame.iloc[:, position]
+        name = repr(column.name) if isinstance(column.name, str) else f"column {column.name}"
+        yield name, column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _as_sentinels(values: np.ndarray) -> np.ndarray:
+    """The sentinel that each value is, in single precision too, or 0."""
+    rounded = values.clip(-1e12, 1e12).round(2)
+    return np.where(np.isin(rounded, _SENTINELS), rounded, 0)
+
+
+def _sentinels_among(values: np.ndarray) -> list[float]:
+    distinct = np.unique(values[np.isfinite(values)])
+    marks = _as_sentinels(distinct)
+    others = distinct[marks == 0]
+    if len(others) < 2:
+        return []
+    low, high = others[0], others[-1]
+    reach = _LEAST_GAP * (high - low)
+    # Among amounts that are never negative, a negative one stands out however wide they range.
+    floor = 0 if low >= 0 else low - reach
+    return [float(mark) for mark in np.unique(marks[marks != 0]) if mark < floor or mark > high + reach]

@@ -1,0 +1,165 @@
+"""A table's columns: those that a model was trained on, and those named as the nuisance or the groups."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._errors import UnspurError, listing, no_such_column
+from .._records import record
+from .table import Table, count_columns
+
+
+@record("columns")
+class Columns:
+    names: tuple[str, ...] | None
+    count: int
+    numbered: bool = False  # The frame's labels were integers; `names` holds their digits.
+    flat: bool = False  # The table was a flat sequence of texts.
+
+    @classmethod
+    def of(cls, table: Table) -> "Columns":
+        if isinstance(table, pd.DataFrame):
+            return cls(tuple(map(str, table.columns)), table.shape[1], numbered=_is_numbered(table))
+        return cls(None, count_columns(table), flat=table.ndim == 1)
+
+    def align(self, table: Table, who: str = "model") -> Table:
+        """The training columns in training order, and in the form that training saw unless sparse."""
+        if self.names is not None and isinstance(table, pd.DataFrame):
+            position_of = {str(label): position for position, label in enumerate(table.columns)}
+            missing = [name for name in self.names if name not in position_of]
+            if not missing:
+                positions = [position_of[name] for name in self.names]
+                in_order = positions == list(range(table.shape[1]))
+                return self._labelled(table if in_order else table.iloc[:, positions])
+            if not self._goes_by_position(table):
+                raise _missing_error(missing, [name for name in position_of if name not in self.names])
+        if count_columns(table) != self.count:
+            raise UnspurError(
+                f"X has {count_columns(table)} features, but {who} is expecting {self.count} features "
+                "as input. Give the columns that it was trained on, in the same order."
+            )
+        return self._in_training_form(table)
+
+    def _goes_by_position(self, frame: pd.DataFrame) -> bool:
+        """Labels 0, 1, 2, ... on just one side are positions, and cannot be matched with names."""
+        if self.numbered == _is_numbered(frame):
+            return False
+        labels = self.names if self.numbered else tuple(map(str, frame.columns))
+        return labels is not None and labels == tuple(map(str, range(len(labels))))
+
+    def _in_training_form(self, table: Table) -> Table:
+        if sparse.issparse(table):
+            return table
+        if self.names is not None:
+            return self._labelled(pd.DataFrame(table).infer_objects())
+        array = np.asarray(table)
+        return array.astype(object, copy=False).ravel() if self.flat else array.reshape(-1, self.count)
+
+    def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names = self.names or ()
+        labels = [int(name) for name in names] if self.numbered else list(names)
+        unchanged = self.numbered == _is_numbered(frame) and tuple(map(str, frame.columns)) == names
+        return frame if unchanged else frame.set_axis(labels, axis="columns")
+
+
+def _is_numbered(frame: pd.DataFrame) -> bool:
+    return frame.columns.inferred_type == "integer"
+
+
+def _missing_error(missing: list[str], spare: list[str]) -> UnspurError:
+    first = f"The feature {missing[0]!r} is not in the data."
+    if spare:
+        hint = str(no_such_column(missing[0], spare, "feature"))
+        first = hint if "Did you mean" in hint else first
+    others = f" Also missing: {listing(map(repr, missing[1:]))}." if missing[1:] else ""
+    return UnspurError(f"{first}{others} The model needs every column that it was trained on.")
+
+
+def column_names(specification: Any, role: str) -> list[Any]:
+    if specification is None:
+        return []
+    names = [specification] if isinstance(specification, str | int | np.integer) else specification
+    is_list = isinstance(names, list | tuple | pd.Index | range)
+    if (
+        not is_list
+        or not all(isinstance(name, str | int | np.integer) for name in names)
+        or len(set(names)) < max(len(names), 1)
+    ):
+        raise UnspurError(
+            f"The constructor's {role} takes column names, each once, but got something else. "
+            f"Values for each row go to fit: fit(X, y, {role}=values)."
+        )
+    return list(names)
+
+
+def side_values(table: Table, specification: Any, values: Any, role: str) -> Any:
+    """The nuisance or the groups: the named columns of the table, or the values given."""
+    names = column_names(specification, role)
+    if not names:
+        if isinstance(values, str):
+            raise UnspurError(
+                f"fit and score take values for each row. Give the name {values!r} to the constructor's {role}."
+            )
+        return values
+    if values is not None:
+        raise UnspurError(
+            f"The {role} is given twice: as the column {specification!r} in the constructor, and as values. "
+            "Give one of them."
+        )
+    if isinstance(table, pd.DataFrame):
+        columns = table[[_frame_column(table, name, role) for name in names]]
+    elif table.ndim == 2 and all(not isinstance(name, str) and 0 <= name < table.shape[1] for name in names):
+        picked = table[:, names]
+        columns = pd.DataFrame(picked if isinstance(picked, np.ndarray) else picked.toarray(), columns=names)
+    else:
+        raise UnspurError(
+            f"The {role} names the column {specification!r}, but X is an array, with columns numbered from 0. "
+            "Pass a data frame (in a pipeline, use set_output(transform='pandas')), or pass the values to fit."
+        )
+    if role == "groups" and len(names) > 1:
+        return columns.groupby(list(columns.columns), dropna=False, observed=True).ngroup()
+    return columns
+
+
+def _frame_column(frame: pd.DataFrame, name: Any, role: str) -> Any:
+    if name in frame.columns:
+        return name
+    if not isinstance(name, str) and 0 <= name < frame.shape[1]:
+        return frame.columns[name]
+    raise no_such_column(name, frame.columns, f"{role} column")
+
+
+def without_columns(table: Table, names: list[Any]) -> Table:
+    if not names:
+        return table
+    if isinstance(table, pd.DataFrame):
+        rest = table.drop(columns=[_frame_column(table, name, "named") for name in names])
+    else:
+        rest = table[:, np.setdiff1d(np.arange(table.shape[1]), names)]
+    if rest.shape[1] == 0:
+        raise UnspurError(
+            "No feature is left once the nuisance and the groups are set aside. Add feature columns."
+        )
+    return rest
+
+
+def feature_count(columns: Columns | None) -> int:
+    """scikit-learn's `n_features_in_`."""
+    if columns is None:
+        raise AttributeError("Images have no columns.")
+    return columns.count
+
+
+def feature_names(columns: Columns | None) -> np.ndarray:
+    """scikit-learn's `feature_names_in_`."""
+    if columns is None or columns.names is None or columns.numbered:
+        raise AttributeError("The features had no names.")
+    return np.array(columns.names, dtype=object)
+
+
+def check_same_kind(trained_on: Columns | None, is_table: bool) -> None:
+    if (trained_on is not None) != is_table:
+        kind = "a table" if trained_on else "images or a Dataset"
+        raise UnspurError(f"The model was trained on {kind}. Give it the same kind of input.")

@@ -1,0 +1,67 @@
+"""Columns of free text, as TF-IDF of words and pairs of words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._records import record
+from .categories import as_text, distinct_cells
+
+MOST_TERMS = 30_000
+MOST_TREE_TERMS = 2_000  # A tree cannot split on a term that is in fewer rows than a leaf needs.
+_MOST_ROWS_READ = 100_000
+_ROWS_TO_DROP_SINGLETONS = 200
+
+
+@record("text-column")
+class TextColumn:
+    vocabulary: tuple[str, ...]  # The most common terms come first.
+    idf: np.ndarray
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> "TextColumn | None":
+        """None if no term is worth keeping."""
+        texts = _read_texts(column.iloc[:: -(-len(column) // _MOST_ROWS_READ)])
+        counter = _term_counter()
+        if not any(map(counter.build_analyzer(), texts)):
+            return None
+        rows_with_term = counter.fit_transform(texts).getnnz(axis=0)
+        kept = np.argsort(-rows_with_term, kind="stable")[:MOST_TERMS]
+        if len(texts) >= _ROWS_TO_DROP_SINGLETONS:
+            kept = kept[rows_with_term[kept] > 1]
+        if len(kept) == 0:
+            return None
+        idf = 1 + np.log((1 + len(texts)) / (1 + rows_with_term[kept]))
+        return cls(tuple(counter.get_feature_names_out()[kept]), idf)
+
+    @property
+    def linear_width(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def tree_width(self) -> int:
+        return min(len(self.vocabulary), MOST_TREE_TERMS)
+
+    def linear(self, column: pd.Series) -> sparse.csr_matrix:
+        weights = sparse.csr_matrix(_term_counter(self.vocabulary).transform(_read_texts(column)))
+        weights.data = (1 + np.log(weights.data)) * self.idf[weights.indices]
+        lengths = np.sqrt(np.asarray(weights.power(2).sum(axis=1)).ravel())
+        weights.data /= np.repeat(lengths, np.diff(weights.indptr))
+        return weights
+
+    def trees(self, column: pd.Series) -> sparse.csr_matrix:
+        return self.linear(column)[:, : self.tree_width]
+
+
+def _read_texts(column: pd.Series) -> np.ndarray:
+    codes, cells = distinct_cells(column)
+    return np.array([as_text(cell) for cell in cells], dtype=object)[codes]
+
+
+def _term_counter(vocabulary: tuple[str, ...] | None = None) -> Any:
+    # Imported late: scikit-learn is slow to load, and most tables have no text.
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), vocabulary=vocabulary, dtype=np.float64)

@@ -1,0 +1,138 @@
+"""What a user is told of the rows before a fit, and of the model after it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._data.label import Label
+from .._data.numbers import warn_of_training_sentinels
+from .._data.table import Table, take_rows
+from .._errors import listing, warn
+from .._nuisance.weights import class_standing
+from .backend import Plan
+from .result import HeldOut, Result
+from .rows import Rows
+
+Predict: TypeAlias = Callable[[Table], np.ndarray]
+
+_FEWEST_ROWS = 100  # on fewer, an honest model is perfect by chance too often
+_PERFECT_ACCURACY, _PERFECT_R2 = 0.99, 0.98
+_MOST_ROWS, _FEWEST_ROWS_IF_WIDE, _MOST_CELLS = 300, 30, 2_000_000
+_BLOCKS, _MOST_NAMED = 20, 5
+_LEAST_SHARE_OF_TOP_EFFECT = 0.15
+
+
+def warn_of_rows(rows: Rows) -> None:
+    label = rows.label
+    warn_of_training_sentinels(rows.features, label, rows.given_nuisance)
+    if label.classes is not None and (is_rare := class_standing(label, rows.groups) < 0.5).any():
+        units = "rows" if rows.given_groups is None else "groups"
+        warn(
+            f"Too few {units} have {label.name}={listing(label.classes[is_rare])} to learn from, so the fit gives "
+            "them little say, and will seldom predict that. Check for a typing slip, or merge or drop those rows."
+        )
+    if rows.n_duplicates > max(1, len(label) // 100):
+        warn(f"{rows.n_duplicates:,} rows repeat an earlier row. Copies are held out together.")
+
+
+def warn_of_result(result: Result, plan: Plan) -> None:
+    fit, rows = result.fit, plan.rows
+    if ids := [name for name, kind in result.feature_kinds.items() if kind == "id"]:
+        warn(f"Left out as IDs, since nearly every row has a value of its own: {listing(ids)}.")
+    if fit.classes is not None:
+        predicted = np.unique(
+            rows.label.task.predictions(fit.held_out.scores, fit.class_prior).argmax(axis=1)
+        )
+        if len(predicted) == 1:
+            warn(
+                f"The model predicts only one class, {fit.classes[predicted[0]]}, for every held-out row: the "
+                "features never outweigh the prior. Rank rows by their probabilities, or set "
+                "class_prior='balanced' (--class-prior balanced)."
+            )
+    if fit.columns is not None:
+        predict = partial(result.scores, backend=plan.backend)
+        warn_if_nearly_perfect(fit.held_out, predict, rows.features, rows.label, plan.seed)
+
+
+def warn_if_nearly_perfect(
+    held_out: HeldOut, predict: Predict, features: Table, label: Label, seed: int
+) -> None:
+    """Such a model has usually been handed the answer, so name the features that it rests on.
+
+    `features` and `label` are the training rows. Nothing is predicted unless the warning is due.
+    """
+    figure = _suspicious_figure(held_out.label, held_out.scores)
+    if figure is None:
+        return
+    rng = np.random.default_rng(seed)
+    positions = main_features(predict, take_rows(features, _sample(features, label, rng)), rng)
+    names = [
+        repr(features.columns[position]) if isinstance(features, pd.DataFrame) else f"column {position}"
+        for position in positions
+    ]
+    if 0 < len(names) <= _MOST_NAMED:
+        cause = f"It rests mainly on {listing(names)}"
+    else:
+        cause = "It rests on many features" + (f", led by {listing(names[:3])}" if names else "")
+    warn(
+        f"The model is nearly perfect on held-out rows ({figure}). {cause}. A feature that is worked out "
+        "from the label, or known only after it, will not be there when it counts: leave it out (--drop)."
+    )
+
+
+def _suspicious_figure(label: Label, scores: np.ndarray) -> str | None:
+    if len(label) < _FEWEST_ROWS:
+        return None
+    if label.classes is None:
+        variance = label.values.var()
+        r2 = 1 - np.square(label.values - scores[:, 0]).mean() / variance if variance > 0 else 0
+        return f"R² {r2:.3f}" if r2 >= _PERFECT_R2 else None
+    predicted = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
+    counts, right = np.bincount(label.values), np.bincount(label.values, predicted == label.values)
+    accuracy = (right[counts > 0] / counts[counts > 0]).mean()
+    return f"balanced accuracy {accuracy:.3f}" if accuracy >= _PERFECT_ACCURACY else None
+
+
+def _sample(features: Table, label: Label, rng: np.random.Generator) -> np.ndarray:
+    """Classes get equal chances, since a feature that gives away a rare one varies only where it occurs."""
+    width = features.shape[1] if features.ndim == 2 and not sparse.issparse(features) else 1
+    size = min(len(label), _MOST_ROWS, max(_FEWEST_ROWS_IF_WIDE, _MOST_CELLS // width))
+    chances = np.ones(len(label)) if label.classes is None else 1 / np.bincount(label.values)[label.values]
+    return rng.choice(len(label), size, replace=False, p=chances / chances.sum())
+
+
+def main_features(predict: Predict, rows: Table, rng: np.random.Generator) -> list[int]:
+    """The positions of the columns whose shuffling moves the scores most, the strongest first.
+
+    A wide table is shuffled in blocks, and only the strongest are split further, so the number of
+    predictions grows with the logarithm of its width.
+    """
+    if rows.ndim == 1 or rows.shape[1] == 1:
+        return [0]
+    scores, donors = predict(rows), take_rows(rows, rng.permutation(rows.shape[0]))
+    candidates = np.arange(rows.shape[1])
+    while True:
+        blocks = np.array_split(candidates, min(len(candidates), _BLOCKS))
+        effects = np.array([np.linalg.norm(predict(_mixed(rows, donors, at)) - scores) for at in blocks])
+        ranked = np.argsort(-effects, kind="stable")[: _MOST_NAMED + 1]
+        strong = [blocks[at] for at in ranked if effects[at] > _LEAST_SHARE_OF_TOP_EFFECT * effects.max()]
+        if all(len(block) == 1 for block in strong):
+            return [int(block[0]) for block in strong]
+        candidates = np.concatenate(strong)
+
+
+def _mixed(rows: Table, donors: Table, positions: np.ndarray) -> Table:
+    """The rows, with these columns taken from the donors."""
+    if isinstance(rows, pd.DataFrame):
+        mixed = rows.copy()
+        mixed.isetitem(positions.tolist(), pd.DataFrame(donors).iloc[:, positions].set_axis(rows.index))
+        return mixed
+    is_taken = np.isin(np.arange(rows.shape[1]), positions)
+    if isinstance(rows, np.ndarray):
+        return np.where(is_taken, donors, rows)
+    both = sparse.hstack([rows, donors], format="csr")
+    return both[:, np.arange(len(is_taken)) + len(is_taken) * is_taken].sorted_indices()

@@ -1,0 +1,130 @@
+"""The backend of `NuRDClassifier` and `NuRDRegressor`: the built-in learners or a user's own, on this machine."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier, is_regressor
+
+from .._data.table import as_table
+from .._errors import UnspurError
+from .._learners.base import effective_size
+from .._learners.folds import Fold
+from .._learners.linear import LinearModel
+from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
+from .cross_fitter import BUILT_IN, CrossFitter, Score, is_flexible, nuisance_scores
+from .folds import choose_folds, hold_out_if_enough
+from .predictor import Predictor, Views
+from .rows import FeatureReader, Rows, Settings
+
+
+@dataclass(frozen=True)
+class Encoded:
+    views: Views
+    frozen_encoder: Any = None  # fitted; the views are of its output
+    names: tuple[str, ...] = ()  # of that output's columns
+
+
+@dataclass(frozen=True)
+class LocalBackend(Backend):
+    estimator: Any
+    encoder: Any
+    n_jobs: int | None
+
+    @property
+    def reader(self) -> FeatureReader:
+        return FeatureReader(self.encoder is not None, getattr(self.encoder, "channel_axis", "auto"))
+
+    def check(self, settings: Settings) -> None:
+        if self.encoder is not None and not hasattr(self.encoder, "fit_transform"):
+            raise UnspurError(
+                f"encoder is {self.encoder!r}. Give a transformer, such as unspur.neural.PretrainedEncoder(name)."
+            )
+        estimator = self.estimator
+        if estimator is None or (isinstance(estimator, str) and estimator in BUILT_IN):
+            return
+        wanted, is_other_kind = (
+            ("classifier", is_regressor)
+            if settings.task == "classification"
+            else ("regressor", is_classifier)
+        )
+        if isinstance(estimator, str | type) or not hasattr(estimator, "fit"):
+            raise UnspurError(
+                f"estimator is {estimator!r}. Give None, 'linear', 'trees' or an instance of a scikit-learn {wanted}."
+            )
+        if hasattr(estimator, "__sklearn_tags__") and is_other_kind(estimator):
+            raise UnspurError(
+                f"{settings.owner} needs a {wanted}, but {type(estimator).__name__} is not one."
+            )
+
+    def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
+        if cv is None and (folds := hold_out_if_enough(rows, cells, weights, seed)):
+            return folds
+        is_thinned = rows.label.task.has_classes and is_flexible(self.estimator)
+        return choose_folds(cv, rows, cells, effective_size(weights) if is_thinned else None, seed)
+
+    def encode(self, rows: Rows) -> Encoded:
+        if self.encoder is None:
+            return Encoded(Views(rows.features))
+        frozen = clone(self.encoder)
+        table = as_table(frozen.fit_transform(rows.features))
+        names = tuple(map(str, table.columns)) if isinstance(table, pd.DataFrame) else ()
+        return Encoded(Views(table), frozen, names)
+
+    def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
+        fitter, label, weighting = self.cross_fitter(plan), plan.rows.label, Weighting.of(plan)
+        reweights_only = plan.strength == 0 or weighting.directions.count == 0
+        own = fitter.label(
+            label.values, weighting.loss_weights if reweights_only else weighting.weights, label.task
+        )
+        unchanged = np.eye(label.task.n_outputs)
+        tied: list[tuple[Score, np.ndarray | None]] = [(own, unchanged)]
+        if not reweights_only:
+            association = plan.randomization.association
+            tied += nuisance_scores(fitter, label, association, weighting.directions, weighting.weights, own)
+        if weighting.with_gaps is not None:
+            # Rows without the nuisance still teach the label. The head cancels the shortcut that they teach too.
+            tied.append((fitter.label(label.values, weighting.with_gaps, label.task), unchanged))
+        scores = [score for score, _ in tied]
+        return CrossFittedForNuRD(
+            **vars(_side_by_side(scores, fitter, plan.encoded)),
+            weighting=weighting,
+            ties=_padded_ties(tied),
+            probes=np.concatenate([score.probes for score in scores], axis=2),
+        )
+
+    def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
+        fitter, label = self.cross_fitter(plan, sampling), plan.rows.label
+        return _side_by_side([fitter.label(label.values, weights, label.task, doing)], fitter, plan.encoded)
+
+    def cross_fitter(self, plan: Plan, sampling: str | None = None) -> CrossFitter:
+        """`sampling` is a baseline's, which trains on each fold's rows as they come."""
+        cells = plan.cells if sampling is None else None
+        return CrossFitter(
+            self.estimator, plan.encoded.views, plan.folds, cells, plan.seed, self.n_jobs, sampling
+        )
+
+
+def _side_by_side(scores: list[Score], fitter: CrossFitter, encoded: Encoded) -> CrossFitted:
+    blends, columns = tuple(score.blend for score in scores), np.hstack([score.held_out for score in scores])
+    is_encoded = any(view != "raw" for blend in blends for view in blend.views)
+    predictor = Predictor(
+        encoded.views.encoder if is_encoded else None,
+        blends,
+        LinearModel.unchanged(columns.shape[1]),
+        encoded_names=encoded.names,
+    )
+    return CrossFitted(
+        predictor=predictor, scores=columns, learner=fitter.describe(), frozen_encoder=encoded.frozen_encoder
+    )
+
+
+def _padded_ties(tied: list[tuple[Score, np.ndarray | None]]) -> tuple[np.ndarray, ...]:
+    """Pad each score's own map with zeros for the others' columns."""
+    ends = np.cumsum([score.held_out.shape[1] for score, _ in tied])
+    return tuple(
+        np.pad(tie, ((end - len(tie), ends[-1] - end), (0, 0)))
+        for (_, tie), end in zip(tied, ends, strict=True)
+        if tie is not None
+    )

@@ -1,0 +1,142 @@
+"""A fit, from top to bottom.
+
+    read_rows ──► randomise ──► backend.cross_fit ──► fit_head ──► Result
+      Rows          Plan          CrossFitted
+
+The plain and the reweighted baselines branch off at the plan, so that they get the same rows, folds and learner.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._audit.provenance import Provenance
+from .._data.schema import Columns
+from .._data.table import has_columns
+from .._errors import warn
+from .._learners.folds import covered_rows
+from .._learners.linear import LinearModel
+from .._learners.sampling import subsampling_level
+from .._nuisance.weights import randomize, with_equal_classes
+from .._seeds import draw_seed
+from .backend import Backend, CrossFitted, Plan
+from .diagnostics import warn_of_result, warn_of_rows
+from .head import calibrating_head, fit_head, head_rows, sharpened
+from .result import Fit, HeldOut, Result
+from .rows import Rows, Settings
+
+
+def fit(rows: Rows, settings: Settings, backend: Backend) -> Result:
+    plan = randomise(rows, settings, backend)
+    result = fit_nurd(plan) if settings.method == "NuRD" else fit_baseline(plan, settings.method)
+    warn_of_result(result, plan)
+    return result
+
+
+def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
+    """Find the weights under which the label and the nuisance are independent, and deal the rows into folds."""
+    strength, prior = settings.fixed_strength, rows.label.prior(settings.class_prior, rows.sample_weight)
+    seed = draw_seed(settings.random_state)
+    randomization = randomize(
+        rows.label,
+        rows.nuisance,
+        rows.groups,
+        rows.sample_weight,
+        seed,
+        penalised=strength != 0,
+        has_whole_groups=rows.population is None,
+    )
+    warn_of_rows(rows)
+    bins = randomization.association.bins
+    cells = rows.label.strata()[0] * len(bins.names) + bins.codes
+    folds = backend.folds(rows, settings.cv, cells, randomization.weights, seed)
+    plan = Plan(rows, backend, None, randomization, folds, cells, seed, strength, prior)
+    randomization = backend.reweigh(plan)
+    for notice in randomization.notices:
+        warn(notice)
+    return replace(plan, randomization=randomization, encoded=backend.encode(rows))
+
+
+def fit_nurd(plan: Plan) -> Result:
+    """Cross-fit scores of the label and of the nuisance, then fit the head that takes the one out of the other."""
+    fitted = plan.backend.cross_fit(plan)
+    if fitted.trained_head is not None:
+        return _result(plan, "NuRD", fitted, *fitted.trained_head)
+    rows = head_rows(plan, fitted)
+    head, strength = fit_head(rows)
+    result = _result(plan, "NuRD", fitted, sharpened(head, rows, fitted.probes), strength)
+    return replace(result, head_rows=rows)
+
+
+def fit_baseline(plan: Plan, method: str) -> Result:
+    """The "plain" or the "reweighted" model."""
+    return _result(plan, method, *cross_fit_baseline(plan, method), strength=0.0)
+
+
+def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearModel]:
+    """The learner on the label alone, "plain", "reweighted" or "subsampled", and the head that calibrates it."""
+    rows, covered = plan.rows, covered_rows(plan.folds)
+    weights = rows.sample_weight if method == "plain" else plan.randomization.weights
+    balanced, sampling = with_equal_classes(weights, rows.label, rows.groups), "none"
+    if method == "subsampled":
+        # No row is drawn twice, so a very rare class falls short of its share.
+        counts = None if rows.population is None else rows.population.counts
+        each = 1 if counts is None else counts
+        weights, sampling = (
+            np.minimum(balanced, each * subsampling_level(balanced / each, counts)),
+            "subsample",
+        )
+    fitted = plan.backend.cross_fit_label(plan, weights, sampling, f"Comparing with the {method} fit")
+    # Calibration gives logits under equal classes, whatever prior the learner's own scores carry.
+    return fitted, calibrating_head(fitted.scores[covered], rows.label.take(covered), balanced[covered])
+
+
+def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, strength: float) -> Result:
+    rows, population = plan.rows, plan.rows.population
+    floor = -np.inf if population and population.has_negatives else rows.label.task.floor(rows.label.values)
+    provenance = Provenance.of(rows.hashes, rows.nuisance)
+    if population:
+        provenance = replace(provenance, sketch=Provenance.of(population.lowest_hashes, rows.nuisance).sketch)
+    saved = Fit(
+        columns=Columns.of(rows.features) if has_columns(rows.features) else None,
+        predictor=plan.backend.with_head(fitted.predictor, head, floor),
+        classes=rows.label.classes,
+        class_prior=plan.prior,
+        strength=strength,
+        effective_sample_size=_effective_size(plan, method),
+        n_duplicates=rows.n_duplicates,
+        nuisance_kinds=rows.nuisance.kinds,
+        learner=fitted.learner,
+        held_out=_held_out(plan, fitted, head),
+        provenance=provenance,
+        reference=rows.reference,
+        method=method,
+    )
+    return Result(saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights)
+
+
+def _held_out(plan: Plan, fitted: CrossFitted, head: LinearModel) -> HeldOut:
+    rows, covered, bins = plan.rows, covered_rows(plan.folds), plan.randomization.association.bins
+    scores = head.scores(fitted.scores[covered])
+    is_part = rows.population is not None or len(covered) < len(rows.label)
+    return HeldOut(
+        label=rows.label.take(covered),
+        scores=scores,
+        bins=replace(bins, codes=bins.codes[covered]),
+        nuisance_name=rows.nuisance.name,
+        groups=rows.groups[covered],
+        sample_weight=rows.sample_weight[covered],
+        alone={},
+        of_rows=rows.n_in_all if is_part else None,
+    ).scored(scores, rows.nuisance.take(covered))
+
+
+def _effective_size(plan: Plan, method: str) -> float:
+    rows, weights = plan.rows, plan.randomization.weights
+    if method == "plain":
+        return float(rows.n_in_all)
+    if rows.population is None:
+        return plan.randomization.effective_size
+    return float(
+        weights.sum() ** 2 / (weights**2 / rows.population.counts).sum() * rows.n_in_all / len(weights)
+    )

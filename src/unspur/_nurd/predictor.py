@@ -1,0 +1,87 @@
+"""What the built-in learners and a user's own have learned: from a table to the final score."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._data.encoder import FeatureEncoder
+from .._data.table import Matrix, Table, is_numeric, row_blocks, take_rows
+from .._learners.base import Model
+from .._learners.linear import LinearModel
+from .._learners.sampling import MANY_ROWS
+from .._records import record
+
+
+class Views:
+    """The views "raw", "linear", "dense" and "trees", each made when first needed."""
+
+    def __init__(self, table: Table, encoder: FeatureEncoder | None = None) -> None:
+        self._made: dict[str, Any] = {"raw": table}
+        if encoder is not None:
+            self.encoder = encoder
+
+    @cached_property
+    def encoder(self) -> FeatureEncoder:
+        return FeatureEncoder.fit(self._made["raw"])
+
+    def __getitem__(self, view: str) -> Any:
+        if view == "dense":
+            return self["linear"].toarray() if sparse.issparse(self["linear"]) else self["linear"]
+        if view not in self._made:
+            self._made[view] = getattr(self.encoder, view)(self._made["raw"])
+        return self._made[view]
+
+    def to_draw_from(self, view: str) -> Any:
+        """A view from which only rows will be taken. Of a long table, just those are encoded."""
+        table = self._made["raw"]
+        # Texts cost more to encode again than to keep.
+        if view == "raw" or table.shape[0] <= MANY_ROWS or "text" in self.encoder.kinds:
+            return self[view]
+        return _EncodedWhenTaken(table, self.encoder, view)
+
+
+@dataclass(frozen=True, eq=False)
+class _EncodedWhenTaken:
+    table: Table
+    encoder: FeatureEncoder
+    view: str
+
+    def __getitem__(self, rows: Any) -> Matrix:
+        return Views(take_rows(self.table, rows), self.encoder)[self.view]
+
+
+@record("blend")
+class Blend:
+    """A weighted mean of models, each with the view of the features that it reads."""
+
+    views: tuple[str, ...]
+    models: tuple[Model, ...]
+    shares: tuple[float, ...]
+
+    def scores(self, views: Views) -> np.ndarray:
+        parts = zip(self.views, self.models, self.shares, strict=True)
+        return np.sum([share * model.scores(views[view]) for view, model, share in parts], axis=0)
+
+
+@record("predictor")
+class Predictor:
+    """Features to the final score: logits under equal classes, or the value."""
+
+    encoder: FeatureEncoder | None
+    blends: tuple[Blend, ...]
+    head: LinearModel
+    floor: float = -np.inf
+    encoded_names: tuple[str, ...] = ()  # of the columns that a frozen encoder gave
+
+    def scores(self, table: Table) -> np.ndarray:
+        # A user's pipeline that reads words itself gets them whole, so that its errors and warnings are of all rows.
+        reads_words = not is_numeric(table) and any("raw" in blend.views for blend in self.blends)
+        blocks = [table] if self.encoder is None or reads_words else row_blocks(table)
+        return np.vstack([self._scores(rows) for rows in blocks])
+
+    def _scores(self, table: Table) -> np.ndarray:
+        views = Views(table, self.encoder)
+        return self.head.scores(np.hstack([blend.scores(views) for blend in self.blends])).clip(self.floor)

@@ -1,0 +1,116 @@
+"""The last stage of a fit: all that a model keeps."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._audit.grid import Grid
+from .._audit.provenance import Provenance
+from .._audit.scored import Prediction
+from .._data.label import Label
+from .._data.schema import Columns
+from .._data.table import as_table
+from .._nuisance.bins import Bins
+from .._nuisance.encoding import Nuisance
+from .._nuisance.sources.inferred import Reference
+from .._records import record
+from ..metrics._binnings import count_tried, most_harmful, other_binnings
+from ..metrics._cells import choose_metric
+from .backend import Backend
+from .head import HeadRows, nested_scores
+from .strength import smooth_scores
+
+
+@record("held-out")
+class HeldOut:
+    """What a model keeps of its training rows for `audit_`. No feature is among it."""
+
+    label: Label
+    scores: np.ndarray  # logits under equal classes, or values
+    bins: Bins
+    nuisance_name: str
+    groups: np.ndarray
+    sample_weight: np.ndarray
+    alone: dict[str, Bins]  # the most harmful of the nuisance's other binnings
+    of_rows: int | None = None  # the rows of the fit, where these are only a part
+    n_tried: int = 0  # binnings of which those were picked
+    time_ranks: np.ndarray | None = None  # the rows' order in time, if the nuisance is a date
+
+    def scored(self, scores: np.ndarray, nuisance: Nuisance) -> "HeldOut":
+        """With these scores, and the binnings of these rows' nuisance that hurt them most."""
+        label, weights, times = self.label, self.sample_weight, nuisance.times
+        right = smooth_scores(scores, label)
+        others = other_binnings(label, nuisance, self.bins, right)
+        alone = most_harmful(label, others, right, choose_metric("auto", label), weights)
+        ranks = None if times is None else np.unique(times, return_inverse=True)[1].astype(np.int32)
+        return replace(self, scores=scores, alone=alone, n_tried=count_tried(others), time_ranks=ranks)
+
+    def grid(self) -> Grid:
+        grid = Grid.of(self.label, self.nuisance_name, self.bins, self.groups, self.sample_weight, self.alone)
+        return replace(grid, n_tried=1 + max(self.n_tried, count_tried(self.alone)), times=self.time_ranks)
+
+    def prediction(self, name: str, scores: np.ndarray, prior: np.ndarray | None) -> Prediction:
+        """Scores for these rows as the audit takes them."""
+        task = self.label.task
+        values = task.predictions(scores.clip(task.floor(self.label.values)), prior)
+        return Prediction(name, values, prior, is_ours=task.has_classes)
+
+
+@record("fit")
+class Fit:
+    """The part of a result that a model file holds."""
+
+    columns: Columns | None  # None for images
+    predictor: Any  # with `scores(features)`, and the `encoder` of a table's columns
+    classes: np.ndarray | None
+    class_prior: np.ndarray | None
+    strength: float
+    effective_sample_size: float
+    n_duplicates: int
+    nuisance_kinds: dict[str, str]
+    learner: str
+    held_out: HeldOut
+    provenance: Provenance
+    reference: Reference | None = None  # of an inferred nuisance
+    method: str = "NuRD"  # or "plain" or "reweighted"
+
+
+@dataclass(frozen=True)
+class Result:
+    fit: Fit
+    frozen_encoder: Any = None  # a fitted transformer that comes before the predictor
+    # No file holds the rest.
+    generator: Any = None  # a fitted model of p(x | y, z)
+    weights: np.ndarray | None = None  # under which the label and the nuisance are independent
+    # While these are kept, the held-out scores are those of a head that saw them. See `nested`.
+    head_rows: HeadRows | None = None
+
+    def scores(self, features: Any, backend: Backend) -> np.ndarray:
+        """Logits under equal classes, or values."""
+        if self.frozen_encoder is not None:
+            features = as_table(self.frozen_encoder.transform(features))
+        return backend.placed(self.fit.predictor).scores(features)
+
+    def nested(self, with_path: bool = False) -> tuple["Result", dict[float, np.ndarray]]:
+        """A copy whose held-out scores are fit for an audit, and if asked those at each strength.
+
+        That costs five more heads, which a model that only predicts never needs.
+        """
+        if self.head_rows is None:
+            return self, {}
+        scores, path = nested_scores(self.head_rows, with_path)
+        fit = replace(self.fit, held_out=replace(self.fit.held_out, scores=scores))
+        return replace(self, fit=fit, head_rows=None), path
+
+    @property
+    def feature_kinds(self) -> dict[str, str]:
+        columns, predictor = self.fit.columns, self.fit.predictor
+        if predictor.encoder is None or columns is None:
+            return {}
+        names = columns.names or map(str, range(columns.count))
+        if self.frozen_encoder is None:
+            return dict(zip(names, predictor.encoder.kinds, strict=True))
+        # A column that the learners did not get is one that was embedded.
+        kinds = dict(zip(predictor.encoded_names, predictor.encoder.kinds, strict=False))
+        return {name: kinds.get(name, "text") for name in names}

@@ -1,0 +1,221 @@
+"""The first stage of a fit: what it was given, checked and sorted into features, label, nuisance and groups."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from .._data.hashing import hash_rows
+from .._data.images import as_images, image_array, is_images, is_torch_dataset
+from .._data.label import Label, read_label, read_sample_weight
+from .._data.schema import column_names, side_values, without_columns
+from .._data.table import Table, as_table, has_columns, is_dask, take_rows, warn_of_other_order
+from .._errors import UnspurError
+from .._learners.folds import encode_groups, join_duplicates
+from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
+from .._nuisance.sources.base import Source, source_name
+from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
+from .._seeds import draw_seed
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """Those of `fit`, as the user gave them."""
+
+    X: Any
+    y: Any
+    nuisance: Any = None
+    groups: Any = None
+    sample_weight: Any = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Those of a constructor that mean the same for every backend."""
+
+    owner: str  # the estimator's class, for messages
+    task: str
+    method: str  # "NuRD", "plain" or "reweighted"
+    nuisance: Any
+    groups: Any
+    keep_nuisance: bool
+    categorical_nuisance: Any
+    strength: Any
+    class_prior: Any
+    cv: Any
+    random_state: Any
+
+    def check(self) -> None:
+        is_auto = isinstance(self.strength, str) and self.strength == "auto"
+        if not is_auto and not (isinstance(self.strength, Real) and 0 <= float(self.strength) < np.inf):
+            raise UnspurError(
+                f"strength is {self.strength!r}. Give 'auto', or a number of 0 or more, such as 3."
+            )
+
+    @property
+    def fixed_strength(self) -> float | None:
+        """None if it is to be chosen."""
+        if self.method != "NuRD":
+            return 0.0
+        return None if self.strength == "auto" else float(self.strength)
+
+    @property
+    def set_aside(self) -> list[Any]:
+        """The columns of X that are no features."""
+        is_feature = self.keep_nuisance or isinstance(self.nuisance, Source)
+        nuisance = [] if is_feature else column_names(self.nuisance, "nuisance")
+        return nuisance + column_names(self.groups, "groups")
+
+
+@dataclass(frozen=True)
+class Population:
+    """The table of which some rows are a sample."""
+
+    n_rows: int
+    counts: np.ndarray  # with mean 1: how many of its rows each one in the sample stands for
+    lowest_hashes: np.ndarray
+    has_negatives: bool  # among a label's values
+
+
+@dataclass(frozen=True)
+class Rows:
+    features: Any  # a table, or images
+    label: Label
+    nuisance: Nuisance
+    groups: np.ndarray  # with duplicate rows joined
+    given_groups: np.ndarray | None
+    sample_weight: np.ndarray
+    n_duplicates: int
+    hashes: np.ndarray
+    given_nuisance: Any  # as the user or the source gave it
+    reference: Reference | None  # of an inferred nuisance
+    population: Population | None = None  # where the training rows lie elsewhere
+
+    @property
+    def n_in_all(self) -> int:
+        return len(self.label) if self.population is None else self.population.n_rows
+
+
+@dataclass(frozen=True)
+class FeatureReader:
+    """How a model takes X, in a fit and after it: as a table, or as an array of images."""
+
+    takes_images: bool = False
+    channel_axis: int | str = "auto"
+
+    def read(self, X: Any) -> Any:
+        if is_dask(X):
+            raise UnspurError(
+                "X is a Dask collection, and this would bring all of it to one machine. Predict where it lies, as "
+                "in X.map_partitions(model.predict_proba), or pass X.compute() if it fits in memory."
+            )
+        if is_torch_dataset(X):
+            raise UnspurError(
+                "A torch Dataset is for the estimators of unspur.neural. Give this one an array."
+            )
+        if not is_images(X):
+            return as_table(X)
+        if not self.takes_images:
+            raise UnspurError(
+                "X has more than 2 dimensions, as images do. Flatten each row, give an encoder such as "
+                "unspur.neural.PretrainedEncoder, or use unspur.neural.NeuralNuRDClassifier."
+            )
+        return image_array(X)
+
+    def hashes(self, features: Any) -> np.ndarray:
+        return hash_rows(features if has_columns(features) else features.reshape(len(features), -1))
+
+    def images(self, features: Any, rows: np.ndarray) -> np.ndarray:
+        """These rows, with channels first."""
+        return as_images(features[rows], self.channel_axis)
+
+    def derive(self, source: Source, features: Any, y: Any = None) -> Any:
+        """The nuisance that a source makes of the features."""
+        return source.transform(features) if y is None else clone(source).fit_transform(features, y)
+
+    def second_reference(self) -> ReferenceModel | None:
+        """One more that `Inferred` may try on images."""
+        return None
+
+
+def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Rows:
+    warn_of_other_order(**vars(given))
+    table, label = reader.read(given.X), read_label(given.y, settings.task)
+    if table.shape[0] != len(label):
+        raise UnspurError(
+            f"Found inconsistent numbers of samples: X has {table.shape[0]:,} rows and y has {len(label):,}. "
+            "Give one label for each row."
+        )
+    source = settings.nuisance if isinstance(settings.nuisance, Source) else None
+    nuisance, groups = _sides(table, given, settings)
+    features, reference = without_columns(table, settings.set_aside), None
+    if isinstance(source, Inferred):
+        source = _seeded(source, label, settings.random_state)
+        classes = np.asarray(label.classes)[label.values]
+        reference, nuisance = infer(
+            source, features, classes, groups, given.sample_weight, reader.second_reference()
+        )
+    elif source is not None:
+        nuisance = reader.derive(source, features, given.y)
+
+    weights = read_sample_weight(given.sample_weight, len(label))
+    encoded = read_nuisance(nuisance, label, settings.categorical_nuisance, source and source_name(source))
+    codes = encode_groups(groups, len(label))
+    if not weights.all():
+        if settings.cv is not None and not np.isscalar(settings.cv) and not hasattr(settings.cv, "split"):
+            # The user's folds name rows by position, so the rows must stay.
+            weights = weights.clip(1e-12 * weights.max())
+        else:
+            kept = np.flatnonzero(weights)
+            features, weights, codes = take_rows(features, kept), weights[kept], codes[kept]
+            label, encoded = label.take(kept).compact(), encoded.take(kept)
+            nuisance = take_rows(as_rows(nuisance), kept)
+    hashes = reader.hashes(features)
+    joined, n_duplicates = join_duplicates(codes, hashes, label.values)
+    given_groups = None if groups is None else codes
+    return Rows(
+        features, label, encoded, joined, given_groups, weights, n_duplicates, hashes, nuisance, reference
+    )
+
+
+def _sides(table: Any, given: Arguments, settings: Settings) -> tuple[Any, Any]:
+    """The nuisance and the groups, from named columns or as values. A source's nuisance is still None."""
+    has_source = isinstance(settings.nuisance, Source)
+    if has_source and given.nuisance is not None:
+        raise UnspurError(
+            "The nuisance is given twice: as a source in the constructor, and as values. Give one of them."
+        )
+    if not has_columns(table) and (named := settings.set_aside):
+        raise UnspurError(
+            f"The constructor names the column {named[0]!r}, but X has no columns. Pass values instead, as in "
+            "fit(X, y, nuisance=site, groups=patient)."
+        )
+    nuisance = None if has_source else side_values(table, settings.nuisance, given.nuisance, "nuisance")
+    if nuisance is None and not has_source:
+        raise UnspurError(
+            "No nuisance was given, so there is no shortcut to remove. Name its column, as in "
+            f"{settings.owner}(nuisance='site'), or pass values, as in fit(X, y, nuisance=site). "
+            "Inside a search or a pipeline, values need sklearn.set_config(enable_metadata_routing=True). "
+            "If nobody recorded it, see unspur.sources."
+        )
+    return nuisance, side_values(table, settings.groups, given.groups, "groups")
+
+
+def _seeded(source: Inferred, label: Label, random_state: Any) -> Inferred:
+    if not label.task.has_classes:
+        raise UnspurError(
+            "A shortcut can be inferred only for classes, and this label holds values. Name the nuisance, or derive "
+            "it with another source."
+        )
+    source = clone(source)
+    return source.set_params(random_state=draw_seed(random_state)) if source.random_state is None else source
+
+
+def without_named_positions(table: Table, named: list[Any], n_features: int) -> Table:
+    """An array may come with or without the columns that were named by position. Frames go by name, later."""
+    if isinstance(table, pd.DataFrame) or table.ndim == 1 or any(isinstance(name, str) for name in named):
+        return table
+    return without_columns(table, named) if table.shape[1] == n_features + len(set(named)) else table

@@ -1,0 +1,63 @@
+"""Column names: tidy them, and match them as a person would."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from .._errors import UnspurError, listing, no_such_column
+from .._io.safe_text import written_key
+from .options import option
+
+
+def name_key(name: object) -> str:
+    """What is left of a name without its letter case, spaces, underscores and Unicode form."""
+    return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", written_key(str(name))).casefold())
+
+
+def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:
+    """The column that a user means by `name`."""
+    columns = list(columns)
+    if name in columns:
+        return name
+    key = name_key(name)
+    alike = [column for column in columns if name_key(column) == key]
+    if len(alike) > 1:
+        raise UnspurError(
+            f"The {role} {name!r} could be {listing(map(repr, alike))}. Spell it as one of them."
+        )
+    if not alike:
+        raise no_such_column(name, columns, role)
+    return alike[0]
+
+
+def respelt(names: Sequence[str], known: Iterable[str]) -> list[str]:
+    """`names`, each in the spelling of the one known name that it alone matches."""
+    known, present = set(known), set(names)
+    free = defaultdict(list)
+    for name in known - present:
+        free[name_key(name)].append(name)
+    if not free:
+        return list(names)
+    keys = {name: name_key(name) for name in present - known}
+    claims = Counter(keys.values())
+    spelling = {name: free[key][0] for name, key in keys.items() if claims[key] == len(free[key]) == 1}
+    return [spelling.get(name, name) for name in names]
+
+
+def numbered(count: int, stem: str = "column") -> list[str]:
+    return [f"{stem}_{number}" for number in range(1, count + 1)]
+
+
+def tidy(names: Sequence[str], source: str) -> list[str]:
+    """Names without stray spaces, and with a numbered name for each blank."""
+    cleaned = [
+        " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split()) or f"column_{number}"
+        for number, name in enumerate(names, 1)
+    ]
+    if repeated := [repr(name[:60]) for name, count in Counter(cleaned).items() if count > 1]:
+        raise UnspurError(
+            f"The header of {source} repeats {listing(repeated)}, so columns cannot be told apart. Rename "
+            f"them, or give {option('names')}. If that row is data, give {option('header', False)}."
+        )
+    return cleaned

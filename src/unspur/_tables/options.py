@@ -1,0 +1,87 @@
+"""What a user can say about a file, to settle what would otherwise be guessed."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from .._errors import UnspurError
+
+NO_SEPARATOR = "\x1f"  # A control character that no one types, so that each line is one cell.
+SEPARATOR_WORDS = {
+    ",": "comma",
+    ";": "semicolon",
+    "\t": "tab",
+    "|": "pipe",
+    " ": "space",
+    NO_SEPARATOR: "none",
+}
+_SEPARATOR_OF_WORD = {word: mark for mark, word in SEPARATOR_WORDS.items()} | {"\\t": "\t"}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """`None` asks for a guess. `read_table` documents each field."""
+
+    separator: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    names: Sequence[str] | None = None
+    skip_rows: int | None = None
+    sheet: str | int | None = None
+    quotes: bool | None = None
+    totals: bool | None = None
+    file_column: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    date_order: str | None = None
+    missing: Sequence[str] = ()
+    types: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            object.__setattr__(self, "separator", _separator(self.separator))
+        if self.encoding is not None:
+            _check_encoding(self.encoding)
+        for switch in ("header", "quotes", "totals"):
+            # pandas' header=0 means the first row, so it must not pass for False.
+            if not isinstance(value := getattr(self, switch), bool | None):
+                raise UnspurError(f"{switch}= is {value!r}. Give True or False, or None to have it guessed.")
+        if self.skip_rows is not None and not (isinstance(self.skip_rows, int) and self.skip_rows >= 0):
+            raise UnspurError(
+                f"{option('skip_rows')} is {self.skip_rows!r}. Give a count of rows, 0 or more."
+            )
+        if isinstance(self.names, str):
+            raise UnspurError(
+                f"names= is the one text {self.names!r}. Give a list with a name for each column."
+            )
+        names = None if self.names is None else tuple(map(str, self.names))
+        object.__setattr__(self, "names", names or None)
+        missing = [self.missing] if isinstance(self.missing, str | int | float) else self.missing or ()
+        object.__setattr__(self, "missing", tuple(map(str, missing)))
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as Python and the command line spell it."""
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"{name}={value} (--{'' if value else 'no-'}{flag})"
+    return f"{name}= (--{flag})" if value is None else f"{name}={value!r} (--{flag} {value})"
+
+
+def _separator(given: str) -> str:
+    mark = _SEPARATOR_OF_WORD.get(str(given).lower(), str(given))
+    if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
+        raise UnspurError(
+            f"{option('separator')} is {given!r}, which cannot part cells. Give one ASCII character, or "
+            f"one of {', '.join(SEPARATOR_WORDS.values())}."
+        )
+    return mark
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "a".encode(codecs.lookup(name).name)
+    except (LookupError, TypeError, ValueError):
+        raise UnspurError(
+            f"{option('encoding')} is {name!r}, which is no known encoding. Try utf-8, utf-16 or cp1252."
+        ) from None

@@ -1,0 +1,320 @@
+"""The backend of the neural estimators: the closed-form penalty with a fitted head, or the paper's critic."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import nn
+
+from .._data.encoder import FeatureEncoder
+from .._data.hashing import hash_rows
+from .._data.images import is_images
+from .._data.task import Regression, as_scores
+from .._errors import UnspurError, warn
+from .._learners.base import Learner, WeightedRows, effective_size
+from .._learners.cross_fit import CrossFit, MeanModel
+from .._learners.folds import Fold, covered_rows, make_folds
+from .._learners.linear import LinearModel
+from .._nuisance.directions import nuisance_directions
+from .._nuisance.encoding import linear_design
+from .._nuisance.sources.inferred import ReferenceModel
+from .._nuisance.weights import Randomization, randomize_by, with_shares
+from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
+from .._nurd.cross_fitter import LEAST_SKILL, skill
+from .._nurd.folds import choose_folds
+from .._nurd.rows import FeatureReader, Rows, Settings
+from ._checks import choose_device
+from ._critic import Critic, CriticPenalty, check_critic
+from ._data import Examples, as_type, read_examples
+from ._generated import Generating, check_randomization
+from ._networks import Body, check_network
+from ._penalty import CorrelationPenalty
+from ._predictor import NetworkPredictor, as_examples
+from ._ranks import Ranks
+from ._reader import table_of
+from ._settings import check_schedule
+from ._trainer import FOLDS, Trainer
+from ._vae import SplitVAE
+
+_STRENGTH_IN_TRAINING = 0.5
+_CRITIC_STRENGTH = 1.0
+_EFFECTIVE_ROWS_FOR_ONE_NETWORK = 20_000
+_WEIGHT_BATCH_SIZE = 64
+_SOURCE_SIDE = 64
+_VAE_WIDTH = 128
+
+
+@dataclass(frozen=True)
+class NetworkReader(FeatureReader):
+    """A table, or images in an array or a Dataset, which are fetched a block at a time."""
+
+    device: Any = "auto"
+
+    def read(self, X: Any) -> Any:
+        table = table_of(X)
+        return read_examples(X, self.channel_axis) if table is None else table
+
+    def hashes(self, features: Any) -> np.ndarray:
+        if not isinstance(features, Examples):
+            return hash_rows(features)
+        return np.concatenate(
+            [hash_rows(features.fetch(rows).reshape(len(rows), -1)) for rows in features.blocks()]
+        )
+
+    def images(self, features: Any, rows: np.ndarray) -> np.ndarray:
+        return features.fetch(rows)
+
+    def derive(self, source: Any, features: Any, y: Any = None) -> Any:
+        if not isinstance(features, Examples):
+            return super().derive(source, features, y)
+        source = copy.copy(source)
+        source.channel_axis = 1
+        # A block at a time and shrunk, so that the nuisance fits in memory when the images do not.
+        side = [min(length, _SOURCE_SIDE) for length in features.item_shape[1:]]
+
+        def shrunk(rows: np.ndarray) -> np.ndarray:
+            block = np.asarray(source.transform(features.fetch(rows)))
+            pixels = torch.tensor(block.astype(np.float32))
+            return as_type(nn.functional.adaptive_avg_pool2d(pixels, (side[0], side[1])).numpy(), block.dtype)
+
+        return np.concatenate([shrunk(rows) for rows in features.blocks()])
+
+    def second_reference(self) -> ReferenceModel:
+        return SplitVAE(width=_VAE_WIDTH, device=self.device)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    examples: Examples
+    encoder: FeatureEncoder | None  # for a table
+
+
+@dataclass(frozen=True)
+class NetworkBackend(Backend):
+    network: nn.Module | str | None
+    weight_network: nn.Module | str | None
+    randomization: str
+    generator: Any
+    critic: Critic | None
+    epochs: Any
+    batch_size: Any
+    learning_rate: Any
+    channel_axis: int | str
+    device: Any
+    checkpoint: str | PathLike[str] | None
+
+    @property
+    def reader(self) -> NetworkReader:
+        return NetworkReader(True, self.channel_axis, self.device)
+
+    def check(self, settings: Settings) -> None:
+        check_network(self.network, "network")
+        check_network(self.weight_network, "weight_network")
+        check_randomization(self.randomization, self.generator)
+        check_critic(self.critic)
+        check_schedule(self)
+        if self.checkpoint is not None and not (
+            isinstance(self.checkpoint, str | PathLike) and self.checkpoint
+        ):
+            raise UnspurError(f"checkpoint is {self.checkpoint!r}. Give the name of a folder, or None.")
+        choose_device(self.device)
+
+    def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
+        if cv is None and effective_size(weights) >= _EFFECTIVE_ROWS_FOR_ONE_NETWORK:
+            return make_folds(cells, rows.groups, 8, np.random.default_rng(seed))[:1]
+        if cv is None and (self.critic is not None or self._generates):
+            # The paper's share. Each further fold would cost a generator, or a critic's training.
+            return make_folds(cells, rows.groups, 5, np.random.default_rng(seed))[:1]
+        folds = choose_folds(FOLDS if cv is None else cv, rows, cells, None, seed)
+        if any(np.ptp(rows.label.values[train]) == 0 for train, _ in folds):
+            raise UnspurError(
+                "In some fold the training rows have only one class or value. Give more rows of the others."
+            )
+        return folds
+
+    def reweigh(self, plan: Plan) -> Randomization:
+        if self.randomization == "none":
+            return replace(plan.randomization, notices=[])
+        if self.weight_network is None or self.randomization == "generate":
+            return plan.randomization
+        return network_weights(self.weight_network, self._trainer(plan), plan)
+
+    def encode(self, rows: Rows) -> Encoded:
+        if isinstance(rows.features, Examples):
+            return Encoded(rows.features, None)
+        encoder = FeatureEncoder.fit(rows.features)
+        if set(encoder.kinds) <= {"id", "constant"}:
+            raise UnspurError(
+                "Every column of X is an ID or a constant. If they are paths, give the images themselves."
+            )
+        return Encoded(as_examples(rows.features, encoder), encoder)
+
+    def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
+        if self.randomization == "none":
+            plan = replace(plan, randomization=replace(plan.randomization, weights=plan.rows.sample_weight))
+        generating = None
+        if self._generates:
+            generating = Generating(self.generator, plan.rows, self.randomization == "both", self.device)
+        if self.critic is None:
+            fitted = _with_penalty(self._trainer(plan), plan, generating)
+        else:
+            fitted = _with_critic(self._trainer(plan), plan, generating, self.critic)
+        return replace(fitted, generator=generating and generating.fitted[0])
+
+    def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
+        trainer, examples = self._trainer(plan), plan.encoded.examples
+        fit = trainer.cross_fit(
+            trainer.learner(examples, doing), examples, plan.rows.label, weights, sampling=sampling
+        )
+        return CrossFitted(
+            predictor=_predictor(trainer, plan, fit), scores=fit.scores, learner=_describe(trainer)
+        )
+
+    def with_head(self, predictor: NetworkPredictor, head: LinearModel, floor: float) -> NetworkPredictor:
+        # The networks may also give scores of the nuisance that were too poor for the head to get.
+        unused = len(predictor.head.coef) - len(head.coef)
+        head, members = replace(head, coef=np.pad(head.coef, ((0, unused), (0, 0)))), predictor.members
+        # The ranks' networks are equal already. Each fitted the linear maps itself, and machines may round unalike.
+        head, readouts = Ranks.join().from_first(lambda: (head, [member.readout for member in members]))
+        members = tuple(replace(member, readout=each) for member, each in zip(members, readouts, strict=True))
+        return replace(predictor, members=members, head=head, floor=floor)
+
+    def placed(self, predictor: NetworkPredictor) -> NetworkPredictor:
+        return predictor.on(choose_device(self.device))
+
+    @property
+    def _generates(self) -> bool:
+        return self.randomization in ("generate", "both")
+
+    def _trainer(self, plan: Plan) -> Trainer:
+        epochs, batch_size, rate = (
+            None if value == "auto" else value for value in (self.epochs, self.batch_size, self.learning_rate)
+        )
+        device, is_plain_adam = choose_device(self.device), self.critic is not None
+        return Trainer(self.network, epochs, batch_size, rate, is_plain_adam, device, plan.folds, plan.seed)
+
+
+def _with_penalty(trainer: Trainer, plan: Plan, generating: Generating | None) -> CrossFittedForNuRD:
+    label, strength, weighting, examples = (
+        plan.rows.label,
+        plan.strength,
+        Weighting.of(plan),
+        plan.encoded.examples,
+    )
+    if generating and not label.task.has_classes:
+        # Values usually train unweighted. Generated rows are under p⊥, and what joins them must be too.
+        weights, association = weighting.loss_weights, plan.randomization.association
+        weighting = Weighting(
+            weights, weights, nuisance_directions(label, plan.rows.nuisance, association, weights)
+        )
+    directions = weighting.directions.residuals[:, : 0 if strength == 0 else None]
+    if directions.shape[1]:
+        weights, in_training = weighting.weights, _STRENGTH_IN_TRAINING if strength is None else strength
+        learner = trainer.learner(
+            examples, "Training", partial(CorrelationPenalty, directions), in_training, directions
+        )
+    else:
+        weights, learner = weighting.loss_weights, trainer.learner(examples)
+    fit = trainer.cross_fit(
+        _on_generated(learner, plan, generating), examples, label, weights, cells=plan.cells
+    )
+
+    covered, width = covered_rows(plan.folds), label.task.n_outputs
+    _warn_if_collapsed(fit.scores[:, :width], plan, weighting.loss_weights)
+    of_nuisance = WeightedRows(None, directions[covered], weights[covered], Regression())
+    is_used = directions.shape[1] and skill(fit.scores[covered, width:], of_nuisance) > LEAST_SKILL
+    used = fit.scores.shape[1] if is_used else width
+    return CrossFittedForNuRD(
+        predictor=_predictor(trainer, plan, fit),
+        scores=fit.scores[:, :used],
+        learner=_describe(trainer),
+        weighting=weighting,
+        ties=(np.eye(used, width),),
+        probes=fit.probes[:, :, :used],
+    )
+
+
+def _with_critic(
+    trainer: Trainer, plan: Plan, generating: Generating | None, critic: Critic
+) -> CrossFittedForNuRD:
+    """The distillation step of Algorithms 1 and 2."""
+    label, weights, examples = plan.rows.label, plan.randomization.weights, plan.encoded.examples
+    strength = _CRITIC_STRENGTH if plan.strength is None else plan.strength
+    if plan.prior is not None:
+        # A known label shift is met by training under the label's new distribution (Appendix A.1).
+        weights = with_shares(weights, label.values, plan.prior)
+    learner = trainer.learner(examples, strength=strength)
+    penalty = partial(CriticPenalty, critic, nuisance_examples(plan.rows), learner.layout, learner.schedule)
+    learner = replace(learner, new_penalty=penalty)
+    fit = trainer.cross_fit(_on_generated(learner, plan, generating), examples, label, weights)
+
+    _warn_if_collapsed(fit.scores, plan, weights)
+    # Scores are kept as logits under equal classes. Prediction adds the prior back.
+    unchanged = np.eye(label.task.n_outputs)
+    shift = np.zeros(1) if plan.prior is None else -as_scores(np.log(plan.prior)[None])[0]
+    return CrossFittedForNuRD(
+        predictor=_predictor(trainer, plan, fit),
+        scores=fit.scores,
+        learner=_describe(trainer),
+        weighting=Weighting.of(plan),
+        ties=(unchanged,),
+        probes=fit.probes,
+        trained_head=(LinearModel(unchanged, shift), strength),
+    )
+
+
+def _on_generated(learner: Learner, plan: Plan, generating: Generating | None) -> Learner:
+    return generating.before(learner, plan.encoded.encoder) if generating else learner
+
+
+def _predictor(trainer: Trainer, plan: Plan, fit: CrossFit) -> NetworkPredictor:
+    unchanged = LinearModel.unchanged(fit.scores.shape[1])
+    return NetworkPredictor(plan.encoded.encoder, Body.of(trainer.network), _members(fit), unchanged, -np.inf)
+
+
+def _members(fit: CrossFit) -> Any:
+    return fit.model.models if isinstance(fit.model, MeanModel) else (fit.model,)
+
+
+def _describe(trainer: Trainer) -> str:
+    network = trainer.network
+    name = type(network).__name__ if isinstance(network, nn.Module) else network or "network"
+    return name if len(trainer.folds) == 1 else f"{name}, one for each of {len(trainer.folds)} folds"
+
+
+def _warn_if_collapsed(scores: np.ndarray, plan: Plan, weights: np.ndarray) -> None:
+    label, covered = plan.rows.label, covered_rows(plan.folds)
+    if (
+        skill(scores[covered], WeightedRows(None, label.values[covered], weights[covered], label.task))
+        < LEAST_SKILL
+    ):
+        warn(
+            "The network collapsed to a constant, or learned nothing that holds on held-out rows. Try a lower "
+            "strength or learning rate, more epochs, or a pretrained encoder."
+        )
+
+
+def network_weights(network: nn.Module | str, trainer: Trainer, plan: Plan) -> Randomization:
+    """A row is weighed by the network that held it out, or else by one that trained on it, as in the paper."""
+    rows, label = plan.rows, plan.rows.label
+    trainer = replace(trainer, network=network, batch_size=_WEIGHT_BATCH_SIZE, setting="weight_network")
+    examples = nuisance_examples(rows)
+    fit = trainer.cross_fit(trainer.learner(examples, "Weighing rows"), examples, label, rows.sample_weight)
+    scores = fit.scores
+    if len(trained_on := np.flatnonzero(np.isnan(scores[:, 0]))):
+        scores[trained_on] = fit.model.scores(examples[trained_on])
+    probability = np.exp(-label.task.losses(scores, label.values))
+    return randomize_by(probability, label, rows.nuisance, plan.randomization, rows.sample_weight)
+
+
+def nuisance_examples(rows: Rows) -> Examples:
+    """Images as they are. Any other nuisance as standardised numbers and indicators."""
+    if is_images(rows.given_nuisance):
+        return read_examples(rows.given_nuisance, "auto")
+    design = linear_design(rows.nuisance, bends=False)
+    return read_examples((design.toarray() if sparse.issparse(design) else design).astype(np.float32), "auto")
