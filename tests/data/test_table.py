@@ -9,7 +9,7 @@ from scipy import sparse
 
 from unspur import UnspurError
 from unspur._data.hashing import hash_rows
-from unspur._data.schema import Columns
+from unspur._data.schema import Schema
 from unspur._data.table import as_table, take_rows
 
 FRAME = pd.DataFrame({"age": [30, 40, 50], "job": ["a", "b", "c"], "pay": [1.5, 2.5, 3.5]})
@@ -107,22 +107,22 @@ def test_hashes_of_mixed_columns_follow_their_rows():
 
 def test_columns_are_found_by_name():
     shuffled = FRAME[["pay", "job", "age"]].assign(extra=0)
-    pd.testing.assert_frame_equal(Columns.of(FRAME).align(shuffled, "Model"), FRAME)
+    pd.testing.assert_frame_equal(Schema.of(FRAME).align(shuffled, "Model"), FRAME)
 
 
 def test_missing_columns_are_named_with_the_nearest():
     with pytest.raises(UnspurError, match=r"'age' is not in.*Did you mean 'Age'.*Also missing: 'pay'"):
-        Columns.of(FRAME).align(FRAME[["age", "job"]].rename(columns={"age": "Age"}), "Model")
+        Schema.of(FRAME).align(FRAME[["age", "job"]].rename(columns={"age": "Age"}), "Model")
 
 
 def test_unnamed_input_is_counted():
     with pytest.raises(UnspurError, match="X has 1 features, but Model is expecting 4 features as input"):
-        Columns.of(np.eye(4)).align(np.ones((2, 1)), "Model")
+        Schema.of(np.eye(4)).align(np.ones((2, 1)), "Model")
 
 
 def test_integer_labels_are_names_too():
     frame = pd.DataFrame(np.eye(4))
-    columns = Columns.of(frame[[0, 3]])
+    columns = Schema.of(frame[[0, 3]])
     for later in (frame[[3, 2, 1, 0]], frame.rename(columns=str)):
         pd.testing.assert_frame_equal(columns.align(later, "Model"), frame[[0, 3]])
     with pytest.raises(UnspurError, match="'3' is not in"):
@@ -131,6 +131,6 @@ def test_integer_labels_are_names_too():
 
 def test_input_takes_the_form_that_training_saw():
     for unnamed in (FRAME.to_numpy(), FRAME.set_axis(range(3), axis=1)):
-        pd.testing.assert_frame_equal(Columns.of(FRAME).align(unnamed, "Model"), FRAME)
-    assert Columns.of(as_table(["x y"])).align(FRAME[["job"]], "Model").tolist() == ["a", "b", "c"]
-    assert isinstance(Columns.of(np.eye(3)).align(FRAME, "Model"), np.ndarray)
+        pd.testing.assert_frame_equal(Schema.of(FRAME).align(unnamed, "Model"), FRAME)
+    assert Schema.of(as_table(["x y"])).align(FRAME[["job"]], "Model").tolist() == ["a", "b", "c"]
+    assert isinstance(Schema.of(np.eye(3)).align(FRAME, "Model"), np.ndarray)

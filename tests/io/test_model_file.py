@@ -12,7 +12,7 @@ from scipy import sparse
 
 from unspur import UnspurError
 from unspur._data.encoder import FeatureEncoder
-from unspur._data.schema import Columns
+from unspur._data.schema import Schema
 from unspur._io.model_file import FORMAT_VERSION, read_model, seal, write_model
 from unspur._records import record
 
@@ -121,7 +121,7 @@ def test_fitted_features_can_be_saved(path):
         }
     )
     for table in (frame, sparse.csr_matrix(np.eye(3))):
-        fitted = Columns.of(table), FeatureEncoder.fit(table)
+        fitted = Schema.of(table), FeatureEncoder.fit(table)
         write_model(path, fitted)
         loaded = read_model(path)
         assert_same(loaded, fitted)

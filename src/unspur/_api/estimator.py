@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._audit.assemble import summarise
 from .._audit.inferred import Evidence
 from .._audit.report import Report
-from .._data.schema import Columns, check_same_kind, column_names, feature_count, feature_names, side_values
+from .._data.schema import Schema, check_same_kind, column_names, feature_count, feature_names, side_values
 from .._data.table import has_columns
 from .._data.task import Classification, Regression, as_scores, log_probabilities
 from .._errors import warn
@@ -301,7 +301,7 @@ def result_of(model: BaseNuRD) -> Result:
     return model._result
 
 
-def columns_of(model: BaseNuRD) -> Columns:
+def columns_of(model: BaseNuRD) -> Schema:
     """Of a model that takes a table."""
     columns = model._result.fit.columns
     assert columns is not None

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from .._data.categories import MISSING_LEVEL, CategoryColumn
-from .._data.schema import Columns
+from .._data.schema import Schema
 from .._errors import listing, warn
 from .._io.images import ImageFormat
 from .._tables import TableFormat
@@ -35,7 +35,7 @@ class TrainingFiles(TypedDict, total=False):
     image_format: ImageFormat
 
 
-def as_trained(table: Any, reading: TrainingFiles, columns: Columns, predictor: Any) -> Any:
+def as_trained(table: Any, reading: TrainingFiles, columns: Schema, predictor: Any) -> Any:
     """Anything but a frame, and anything for a model that was fitted in Python, stays as it is."""
     trained = reading.get("table")
     if trained is None or not isinstance(table, pd.DataFrame) or table.attrs.get(IS_AS_TRAINED):
@@ -85,7 +85,7 @@ def _warn_of_lost_thousands(frame: pd.DataFrame, formats: dict[str, ColumnFormat
                 )
 
 
-def _levels(columns: Columns, predictor: Any) -> dict[str, tuple[str, ...]]:
+def _levels(columns: Schema, predictor: Any) -> dict[str, tuple[str, ...]]:
     """Of each column that the model takes as categories, the commonest first."""
     if (encoder := predictor.encoder) is None:
         return {}

@@ -12,14 +12,14 @@ from .table import Table, count_columns
 
 
 @record("columns")
-class Columns:
+class Schema:
     names: tuple[str, ...] | None
     count: int
     numbered: bool = False  # The frame's labels were integers; `names` holds their digits.
     flat: bool = False  # The table was a flat sequence of texts.
 
     @classmethod
-    def of(cls, table: Table) -> "Columns":
+    def of(cls, table: Table) -> "Schema":
         if isinstance(table, pd.DataFrame):
             return cls(tuple(map(str, table.columns)), table.shape[1], numbered=_is_numbered(table))
         return cls(None, count_columns(table), flat=table.ndim == 1)
@@ -145,21 +145,21 @@ def without_columns(table: Table, names: list[Any]) -> Table:
     return rest
 
 
-def feature_count(columns: Columns | None) -> int:
+def feature_count(columns: Schema | None) -> int:
     """scikit-learn's `n_features_in_`."""
     if columns is None:
         raise AttributeError("Images have no columns.")
     return columns.count
 
 
-def feature_names(columns: Columns | None) -> np.ndarray:
+def feature_names(columns: Schema | None) -> np.ndarray:
     """scikit-learn's `feature_names_in_`."""
     if columns is None or columns.names is None or columns.numbered:
         raise AttributeError("The features had no names.")
     return np.array(columns.names, dtype=object)
 
 
-def check_same_kind(trained_on: Columns | None, is_table: bool) -> None:
+def check_same_kind(trained_on: Schema | None, is_table: bool) -> None:
     if (trained_on is not None) != is_table:
         kind = "a table" if trained_on else "images or a Dataset"
         raise UnspurError(f"The model was trained on {kind}. Give it the same kind of input.")

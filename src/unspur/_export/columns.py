@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .._api.training_files import TrainingFiles
 from .._data.categories import MISSING_LEVEL, TRUTH_VALUES, CategoryColumn
 from .._data.encoder import FeatureEncoder
-from .._data.schema import Columns
+from .._data.schema import Schema
 from .._errors import UnspurError, listing, warn
 from .._tables.values.booleans import WORDS
 from .._tables.values.cells import MISSING_AMONG_WORDS
@@ -45,13 +45,13 @@ class Input:
 
 @dataclass(frozen=True)
 class TableInputs:
-    columns: Columns
+    columns: Schema
     encoder: FeatureEncoder | None  # None where a network takes the numbers as they are
     inputs: tuple[Input, ...]  # none if the table is one matrix
     ignored: tuple[str, ...]
 
     @classmethod
-    def of(cls, columns: Columns, encoder: FeatureEncoder | None, reading: TrainingFiles) -> "TableInputs":
+    def of(cls, columns: Schema, encoder: FeatureEncoder | None, reading: TrainingFiles) -> "TableInputs":
         """`reading` says how the command line read the training files, if it did."""
         kinds = ("number",) * columns.count if encoder is None else encoder.kinds
         labels = columns.names or tuple(map(str, range(columns.count)))

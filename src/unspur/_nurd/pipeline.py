@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._audit.provenance import Provenance
-from .._data.schema import Columns
+from .._data.schema import Schema
 from .._data.table import has_columns
 from .._errors import warn
 from .._learners.folds import covered_rows
@@ -98,7 +98,7 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
     if population:
         provenance = replace(provenance, sketch=Provenance.of(population.lowest_hashes, rows.nuisance).sketch)
     saved = Fit(
-        columns=Columns.of(rows.features) if has_columns(rows.features) else None,
+        columns=Schema.of(rows.features) if has_columns(rows.features) else None,
         predictor=plan.backend.with_head(fitted.predictor, head, floor),
         classes=rows.label.classes,
         class_prior=plan.prior,

@@ -9,7 +9,7 @@ from .._audit.grid import Grid
 from .._audit.provenance import Provenance
 from .._audit.scored import Prediction
 from .._data.label import Label
-from .._data.schema import Columns
+from .._data.schema import Schema
 from .._data.table import as_table
 from .._nuisance.bins import Bins
 from .._nuisance.encoding import Nuisance
@@ -61,7 +61,7 @@ class HeldOut:
 class Fit:
     """The part of a result that a model file holds."""
 
-    columns: Columns | None  # None for images
+    columns: Schema | None  # None for images
     predictor: Any  # with `scores(features)`, and the `encoder` of a table's columns
     classes: np.ndarray | None
     class_prior: np.ndarray | None

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from .._api.estimator import result_of
-from .._data.schema import Columns
+from .._data.schema import Schema
 from .._errors import UnspurError, require
 from .._learners.linear import LinearModel
 from .._process_state import shared_by_threads
@@ -23,7 +23,7 @@ from ._networks import Network
 from ._predictor import NetworkPredictor
 
 
-def networks_of(model: Any) -> tuple[Columns | None, NetworkPredictor]:
+def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
     """The columns, for a table, and what turns them into scores."""
     if not isinstance(model, IRMClassifier):
         return result_of(model).fit.columns, result_of(model).fit.predictor

@@ -9,7 +9,7 @@ import torch
 from .._data.encoder import FeatureEncoder
 from .._data.images import is_images
 from .._data.label import Label, read_label
-from .._data.schema import Columns, check_same_kind
+from .._data.schema import Schema, check_same_kind
 from .._data.table import Table, as_table, is_numeric
 from .._errors import UnspurError
 from .._records import record
@@ -18,7 +18,7 @@ from ._data import Examples, Layout, is_dataset, read_examples
 
 @record("reader")
 class Reader:
-    columns: Columns | None  # for tables
+    columns: Schema | None  # for tables
     encoder: FeatureEncoder | None  # for tables that hold more than finite numbers
     layout: Layout
 
@@ -28,7 +28,7 @@ class Reader:
         if (table := table_of(X)) is None:
             examples = read_examples(X, channel_axis)
         else:
-            columns, encoder = Columns.of(table), None if _is_plain(table) else FeatureEncoder.fit(table)
+            columns, encoder = Schema.of(table), None if _is_plain(table) else FeatureEncoder.fit(table)
             examples = _encoded(table, encoder)
         return cls(columns, encoder, Layout.fit(examples, standardise and encoder is None)), examples
 

@@ -13,7 +13,7 @@ from ..._data.encoder import FeatureEncoder
 from ..._data.hashing import hash_rows
 from ..._data.images import as_images, check_pixel_scale, full_scale, is_images, is_torch_dataset
 from ..._data.label import Label, read_label, read_sample_weight
-from ..._data.schema import Columns
+from ..._data.schema import Schema
 from ..._data.table import as_table
 from ..._data.task import class_shares, log_probabilities
 from ..._errors import UnspurError
@@ -37,7 +37,7 @@ _REMEDY = "Name the nuisance, or derive it with another source."
 
 @record("reference-view")
 class View:
-    columns: Columns | None  # of a table
+    columns: Schema | None  # of a table
     shape: tuple[int, ...] | None  # of images, with channels first
     encoder: FeatureEncoder | None  # of the table, or of the images' statistics; pixels have none
     peak: float = 0.0  # the largest pixel in training
@@ -67,7 +67,7 @@ def fit_views(X: Any, channel_axis: int | str, with_statistics: bool) -> list[tu
     if not _has_images(X):
         table = _table(X)
         encoder = FeatureEncoder.fit(table)
-        return [(View(Columns.of(table), None, encoder), encoder.linear(table))]
+        return [(View(Schema.of(table), None, encoder), encoder.linear(table))]
     pixels, statistics = [], []
     for block in _blocks(X, channel_axis):
         pixels.append(_pixels(block))

@@ -13,7 +13,7 @@ from ..._data.categories import count_levels, read_levels
 from ..._data.encoder import FeatureEncoder
 from ..._data.images import as_images, image_array, is_images
 from ..._data.label import Label, read_label
-from ..._data.schema import Columns
+from ..._data.schema import Schema
 from ..._data.table import Matrix, as_table, column_at
 from ..._errors import UnspurError, listing
 from .._data import Examples, Layout, read_examples
@@ -52,7 +52,7 @@ class Conditions:
 
 @dataclass(frozen=True)
 class _TableEncoder:
-    columns: Columns
+    columns: Schema
     levels: dict[int, pd.Index]  # by the column's position
     others: FeatureEncoder | None
 
@@ -61,7 +61,7 @@ class _TableEncoder:
         found = {position: _levels(column_at(everything, position)) for position in range(frame.shape[1])}
         levels = {position: index for position, index in found.items() if index is not None}
         rest = frame.drop(columns=frame.columns[list(levels)])
-        return cls(Columns.of(frame), levels, FeatureEncoder.fit(rest) if rest.shape[1] else None)
+        return cls(Schema.of(frame), levels, FeatureEncoder.fit(rest) if rest.shape[1] else None)
 
     def encode(self, frame: pd.DataFrame) -> sparse.csr_matrix:
         if frame.shape[1] != self.columns.count:

@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from ..._data.images import is_images
-from ..._data.schema import Columns
+from ..._data.schema import Schema
 from ..._data.table import Table, as_table
 from ..._errors import UnspurError, listing
 from ..._seeds import Seed
@@ -74,7 +74,7 @@ class GaussianGenerator(Generator):
     def _measure(self, X: Any) -> None:
         table = _as_dense_table(X)
         values = _as_numbers(table)
-        self._columns, self._no_rows = Columns.of(table), table[:0].copy()
+        self._columns, self._no_rows = Schema.of(table), table[:0].copy()
         self._centre, self._varies = values.mean(axis=0), np.ptp(values, axis=0) > 0
         self._spread = values.std(axis=0)[self._varies]
         self._centre[~self._varies] = values[0, ~self._varies]
