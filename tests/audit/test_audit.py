@@ -15,6 +15,7 @@ from unspur._data.label import read_label
 from unspur._nuisance.bins import Bins
 from unspur.datasets import make_gaussian_regression
 from unspur.metrics import worst_case_score
+from unspur.metrics._catalogue import choose_metric
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 FEATURES = ["marker", "scanner", "noise"]
@@ -176,7 +177,7 @@ def test_tied_cells_do_not_hide_a_gain():
         read_label(y), "z", Bins(z, tuple(map(str, range(20))), "levels"), np.arange(8000), np.ones(8000), {}
     )
     ours, plain = (
-        Table(grid, 1.0 * (rng.random(8000) < chance), "accuracy")
+        Table(grid, 1.0 * (rng.random(8000) < chance), choose_metric("accuracy", grid.label))
         for chance in (0.8, np.where(z, 0.85, 0.74))
     )
     assert gains(ours, plain)[1]["high"] > 0.06

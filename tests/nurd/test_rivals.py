@@ -13,6 +13,7 @@ from unspur._audit.grid import Grid
 from unspur._audit.scored import Prediction
 from unspur._data.label import read_label
 from unspur._nuisance.bins import Bins
+from unspur.metrics._catalogue import choose_metric
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 FEATURES = ["marker", "scanner", "noise"]
@@ -94,7 +95,7 @@ def test_the_best_worst_case_is_recommended_if_it_is_worth_a_change(plain, rewei
         return Prediction(name, np.where(noisy < np.where(y == site, 0.9, worst), y, 1 - y))
 
     rivals = Rivals([model("plain", plain), model("reweighted", reweighted)], 1, {})
-    summary = summarise(grid, model("NuRD", nurd), "balanced_accuracy", rivals=rivals)
+    summary = summarise(grid, model("NuRD", nurd), choose_metric("auto", grid.label), rivals=rivals)
     assert summary["comparison"]["recommended"] == recommended
     assert f"the {recommended} model" in summary["verdict"]["headline"]
 

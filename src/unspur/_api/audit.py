@@ -1,6 +1,5 @@
 """The audit of any model's predictions."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,8 +23,8 @@ from .._nuisance.weights import gap_notices
 from .._nurd.rows import FeatureReader
 from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
-from ..metrics._binnings import count_tried, most_harmful, nuisance_bins, other_binnings
-from ..metrics._cells import choose_metric, row_scores
+from ..metrics._binnings import BinningSearch, nuisance_bins
+from ..metrics._catalogue import choose_metric
 from ..metrics._predictions import read_scored
 from .estimator import BaseNuRD, features_for, reader_of, result_of
 
@@ -124,17 +123,15 @@ def audit(
 
     bins = nuisance_bins(label, encoded, codes)
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
-    metric = choose_metric(metric, label)
-    scores = row_scores(label, values, metric, weights, prior)
-    others = other_binnings(label, encoded, bins, scores)
-    harmful = most_harmful(label, others, scores, metric, weights)
-    grid = Grid.of(label, encoded.name, bins, codes, weights, harmful)
-    grid = replace(grid, n_tried=1 + count_tried(others), times=encoded.times)
+    chosen = choose_metric(metric, label)
+    scores = chosen.row_scores(label, values, weights, prior)
+    harmful, n_tried = BinningSearch(label, encoded, bins).harmful(scores, chosen, weights)
+    grid = Grid.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)
     return Report(
         summarise(
             grid,
             Prediction("model", values, prior, is_ours=is_ours),
-            metric,
+            chosen,
             **describe_features(features, reader.images),
             evidence=gather_evidence(inferred, features, reader.images),
             notes=[*notes, *encoded.notices(), *gap_notices(encoded)],

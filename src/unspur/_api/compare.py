@@ -23,7 +23,7 @@ from .._nurd.backend import Plan
 from .._nurd.diagnostics import warn_of_result
 from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
-from ..metrics._cells import choose_metric
+from ..metrics._catalogue import choose_metric
 from .estimator import BaseNuRD, opened, result_of, set_result, with_result
 from .nurd import NuRDClassifier, NuRDRegressor
 from .training_files import TrainingFiles

@@ -32,7 +32,7 @@ from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, FeatureReader, Rows, Settings, read_rows, without_named_positions
 from .._process_state import keeps_warning_filters
 from ..metrics import worst_case_scorer
-from ..metrics._cells import choose_metric
+from ..metrics._catalogue import choose_metric
 from .settings import check_known, from_settings, restored_settings, saved_settings
 from .training_files import TrainingFiles, as_trained
 

@@ -8,7 +8,7 @@ import numpy as np
 from .. import __version__
 from .._data.table import Table as Features
 from .._nuisance.encoding import INFERRED
-from ..metrics._cells import METRIC_WORDS
+from ..metrics._metric import Metric
 from . import bounded, intervals
 from . import notes as noting
 from .carriers import find_carriers
@@ -25,7 +25,6 @@ from .summary import (
     AsPredicted,
     Comparison,
     Data,
-    Metric,
     Scores,
     StrengthPoint,
     Summary,
@@ -45,7 +44,7 @@ class Rivals:
 def summarise(
     whole: Grid,
     model: Prediction,
-    metric: str,
+    metric: Metric,
     *,
     rivals: Rivals | None = None,
     features: Features | None = None,
@@ -70,10 +69,8 @@ def summarise(
         add_examples(scores["cells"], grid, images, rng)
     carriers = None if features is None else find_carriers(grid, features, rng)
     leakage = measure_leakage(grid, model.values, carriers, np.random.default_rng(seed))
-    described = Metric(name=metric, words=METRIC_WORDS[metric], is_share=own.table.is_share)
-    constant = _constant_worst_case(grid, metric)
-    unit = -constant if metric == "neg_mean_squared_error" else 1.0
-    judge = Judge(described, _data(exposed, of_rows), constant, unit)
+    constant, unit = metric.baseline(grid.label, grid.weights), metric.unit(grid.label, grid.weights)
+    judge = Judge(metric, _data(exposed, of_rows), constant, unit)
 
     comparison, used = None, model.name
     taken = {name: noting.as_predicted(whole, each, scored[name]) for name, each in predictions.items()}
@@ -97,7 +94,7 @@ def summarise(
         "unspur": __version__,
         "confidence": CONFIDENCE,
         "verdict": verdict,
-        "metric": described,
+        "metric": {"name": metric.name, "words": metric.words, "is_share": metric.is_share},
         "data": judge.data,
         "model": scores,
         "as_predicted": taken[used],
@@ -163,15 +160,3 @@ def _data(model: Scored, of_rows: int | None) -> Data:
         "empty_cells": int(np.count_nonzero(grid.counts == 0)),
         "smallest_cell": int(grid.counts[grid.counts > 0].min()),
     }
-
-
-def _constant_worst_case(grid: Grid, metric: str) -> float:
-    label, shares = grid.label, grid.totals.sum(axis=1) / grid.totals.sum()
-    if metric == "neg_mean_squared_error":
-        return -float(np.cov(label.values, aweights=grid.weights, ddof=0))
-    options = {
-        "balanced_accuracy": 1 / len(shares),
-        "accuracy": shares.max(),
-        "neg_log_loss": shares @ np.log(shares),
-    }
-    return float(options.get(metric, 0))

@@ -7,9 +7,9 @@ from scipy.stats import beta, norm
 from scipy.stats import t as student
 
 from ..metrics._binnings import FINER
-from ..metrics._bounded import MOST_GROWTH, Shift, fill
+from ..metrics._cells import FEWEST_ROWS_A_CELL, MOST_GROWTH, Shift, fill
 from . import intervals
-from .grid import FEWEST_ROWS_A_CELL, Table
+from .grid import Table
 from .intervals import TAIL
 from .shift import shifted
 from .summary import Estimate, WorstCase
@@ -31,7 +31,7 @@ def figure(table: Table) -> float:
     within = [table.shift.value]
     for association in (1, 0, -1):
         mix = shifted(table.grid, association)
-        if (mix <= table.grid.table.caps * (1 + 1e-9)).all():
+        if (mix <= table.grid.cells.caps * (1 + 1e-9)).all():
             within.append(float(table.scores.shares @ _at_mix(table, mix)))
     return max(min(within), table.scores.worst_case)
 
@@ -39,7 +39,7 @@ def figure(table: Table) -> float:
 def bounded_worst_case(table: Table, n_tried: int = 1) -> WorstCase:
     """`n_tried` is the number of binnings of which this one looked worst."""
     grid, shift = table.grid, table.shift
-    if grid.table.is_bound_idle:
+    if grid.cells.is_bound_idle:
         in_doubt = table.scores.shares @ (grid.units.min(axis=1) < FEWEST_ROWS_A_CELL)
         return {**intervals.worst_case(table, n_tried), "is_figure": bool(in_doubt <= _MOST_IN_DOUBT)}
     value = figure(table)
@@ -55,13 +55,13 @@ def bounded_worst_case(table: Table, n_tried: int = 1) -> WorstCase:
 
     rng = np.random.default_rng(0)
     draws = _plausible_scores(table, rng)
-    figures = (fill(draws, grid.table.caps) * draws).sum(axis=2) @ table.scores.shares
+    figures = (fill(draws, grid.cells.caps) * draws).sum(axis=2) @ table.scores.shares
     figures += np.sqrt(max(together - apart, of_shares @ of_shares)) * rng.standard_normal(len(figures))
     # The draws show how far the figure may lie above the truth. Its own error comes on top of that.
     typical, lowest = np.quantile(figures, [0.5, TAIL])
     low = min(lowest, min(value, typical) - _quantile(table, TAIL) * np.sqrt(variance))
 
-    unknown = np.minimum((table.is_unknown * grid.table.caps).sum(axis=1), 1) @ table.scores.shares
+    unknown = np.minimum((table.is_unknown * grid.cells.caps).sum(axis=1), 1) @ table.scores.shares
     unknown += table.scores.shares @ (grid.stratum_units < FEWEST_ROWS_A_CELL)
     is_figure = unknown <= intervals.MOST_UNKNOWN
     return {**intervals.estimate(table, value, low, high), "is_figure": bool(is_figure)}
@@ -81,12 +81,12 @@ def _errors_of_shares(table: Table, shift: Shift) -> np.ndarray:
     """The levels' shares are estimates too. A little more of a bad level pushes out five times as much of the
     best one that is still in the mix."""
     grid, shares = table.grid, table.scores.shares[:, None]
-    taken = shift.mix / (shares * grid.table.caps)
-    last = taken * (1 - taken).clip(0) * grid.table.caps + 1e-9 * shift.mix
+    taken = shift.mix / (shares * grid.cells.caps)
+    last = taken * (1 - taken).clip(0) * grid.cells.caps + 1e-9 * shift.mix
     marginal = (last * table.centres).sum(axis=1, keepdims=True) / last.sum(axis=1, keepdims=True)
     # A tiny cell's distance from the rest is mostly noise, which the other errors count already.
     gaps = np.minimum(table.means - marginal, 0) * table.sizes / (table.sizes + _POOLING_ROWS)
-    effects = (MOST_GROWTH * (shares * taken * gaps).sum(axis=0) * (grid.table.caps < 1))[grid.bins.codes]
+    effects = (MOST_GROWTH * (shares * taken * gaps).sum(axis=0) * (grid.cells.caps < 1))[grid.bins.codes]
     weights = grid.weights / grid.weights.sum()
     return weights * (effects - weights @ effects)
 
@@ -99,12 +99,11 @@ def _plausible_scores(table: Table, rng: np.random.Generator) -> np.ndarray:
     """
     n_draws = int(np.clip(_MOST_DRAWN_VALUES // table.means.size, _FEWEST_DRAWS, _MOST_DRAWS))
     draws = np.broadcast_to(table.lowest[:, None], (n_draws, *table.means.shape)).copy()
-    bands, counts = np.digitize(table.sizes * table.filled, _SIZE_BANDS), table.grid.counts
+    bands = np.digitize(table.sizes * table.filled, _SIZE_BANDS)
     # A model that leans is worst where a class is rarest, which is also where its cells are smallest.
-    overall = counts.sum(axis=1, keepdims=True) / counts.sum()
-    prevalence = np.sqrt((counts + 2 * overall) / (counts.sum(axis=0) + 2))
+    prevalence = np.sqrt(table.grid.cells.prevalence)
     # A level whose errors are large in one range of a value has large ones in all, so their spreads rise together.
-    together = None if table.is_share else rng.random(n_draws)
+    together = None if table.metric.is_share else rng.random(n_draws)
     for stratum, band in np.ndindex(len(bands), len(_SIZE_BANDS) + 1):
         members = (bands[stratum] == band) & ~table.is_unknown[stratum]
         filled = table.filled[stratum, members]
@@ -112,7 +111,7 @@ def _plausible_scores(table: Table, rng: np.random.Generator) -> np.ndarray:
             continue
         sizes, within = table.sizes[stratum, members], table.within[stratum]
         # A small cell's own spread is too rough to weigh it by. That of a loss also rises with its mean.
-        pooling = _POOLING_ROWS * (1 if table.is_share else 10)
+        pooling = _POOLING_ROWS * (1 if table.metric.is_share else 10)
         noise = (table.variances[stratum, members] * sizes**2 + pooling * within) / (sizes + pooling) / sizes
         own = prevalence[stratum, members]
         has_slope = filled.sum() >= _FEWEST_CELLS_FOR_A_SLOPE and np.ptp(own[filled]) > 0.01
@@ -121,11 +120,11 @@ def _plausible_scores(table: Table, rng: np.random.Generator) -> np.ndarray:
             table.means[stratum, members],
             np.where(filled, noise + 1e-12, np.inf),
             design,
-            0.5 if table.is_share else 2 * np.sqrt(within),
+            0.5 if table.metric.is_share else 2 * np.sqrt(within),
             rng.random(n_draws) if together is None else together,
             rng,
         )
-    return draws.clip(table.floor, table.ceiling)
+    return draws.clip(table.metric.floor, table.metric.ceiling)
 
 
 def _from_hierarchy(
@@ -158,7 +157,7 @@ def _from_hierarchy(
 
 def gain(ours: Table, other: Table) -> Estimate:
     """Our bounded worst case less the other's, with an interval from each row's paired errors."""
-    if ours.grid is other.grid and ours.grid.table.is_bound_idle:
+    if ours.grid is other.grid and ours.grid.cells.is_bound_idle:
         return intervals.gains(ours, other)[1]
     value, margin = figure(ours) - figure(other), _quantile(other, TAIL) * paired_error(ours, other)
     return {"value": value, "low": value - margin, "high": value + margin}
@@ -187,11 +186,11 @@ def surely_bad_cell(table: Table, margin: float, guessing: float, n_tried: int) 
     tail = TAIL / (n_tried * np.count_nonzero(table.filled))
     high, (rest, error) = _cell_bound(table, 1 - tail), _elsewhere(table)
     own = _at_mix(table, table.grid.totals)[:, None]
-    margins = margin if table.is_share else np.maximum(margin, (table.ceiling - own) / 2)
+    margins = margin if table.metric.is_share else np.maximum(margin, (table.metric.ceiling - own) / 2)
     # A few easy rows elsewhere do not make the bulk of a class bad, unless it is about as bad as guessing.
-    is_failing = high < guessing + margin if table.is_share else np.zeros(high.shape, dtype=bool)
+    is_failing = high < guessing + margin if table.metric.is_share else np.zeros(high.shape, dtype=bool)
     reference = np.where(is_failing, np.maximum(own, rest - norm.isf(TAIL) * error), own)
-    is_judged = table.filled & (table.is_share | (table.grid.units >= FEWEST_ROWS_A_CELL))
+    is_judged = table.filled & (table.metric.is_share | (table.grid.units >= FEWEST_ROWS_A_CELL))
     cell = _weakest(table, np.where(is_judged, reference - margins - high, 0))
     if cell is None and table.dependence.is_serial:
         # A spell of failure looks like drift, and would excuse itself. So one twice as deep counts as it stands.
@@ -207,14 +206,18 @@ def doubtful_cell(table: Table, margin: float, guessing: float, n_tried: int) ->
     ):
         return cell
     rest, low = _elsewhere(table)[0], _cell_bound(table, _DOUBT)
-    failing = np.minimum(rest - margin, guessing) if table.is_share else rest - (table.ceiling - rest) * 2
+    failing = (
+        np.minimum(rest - margin, guessing)
+        if table.metric.is_share
+        else rest - (table.metric.ceiling - rest) * 2
+    )
     is_large = table.grid.totals >= _LARGE_SHARE * table.grid.totals.sum()
     return _weakest(table, np.where(is_large, np.minimum(failing, rest - margin) - low, 0))
 
 
 def _cell_bound(table: Table, level: float) -> np.ndarray:
     """Clopper and Pearson's for a share, since the normal curve fails far out in a tiny cell's tail."""
-    if not table.is_share:
+    if not table.metric.is_share:
         return table.centres + norm.ppf(level) * np.sqrt(table.variances)
     right, wrong = table.sizes * table.means, table.sizes * (1 - table.means)
     return beta.ppf(level, right + (level > 0.5) + 1e-9, wrong + (level < 0.5) + 1e-9)

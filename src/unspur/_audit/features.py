@@ -26,6 +26,6 @@ def add_examples(cells: list[Cell], grid: Grid, images: Images, rng: np.random.G
     if len(cells) > _MOST_CELLS:
         return
     for place, cell in enumerate(cells):
-        rows = np.sort(rng.permutation(np.flatnonzero(grid.cells == place))[:_EXAMPLES_A_CELL])
+        rows = np.sort(rng.permutation(np.flatnonzero(grid.places == place))[:_EXAMPLES_A_CELL])
         pictures = (thumbnail_uri(np.moveaxis(image, 0, -1)) for image in (images(rows) if len(rows) else ()))
         cell["examples"] = [picture for picture in pictures if picture]

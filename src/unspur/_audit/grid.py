@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from .._data.label import Label
-from .._nuisance.bins import Bins, cell_counts
-from .._nuisance.dependence import Dependence, file_order, groups_that_count, of_errors
-from ..metrics._bounded import Cells, Shift, deal
-from ..metrics._cells import FEWEST_ROWS_A_CELL, CellScores
+from .._nuisance.bins import Bins
+from .._nuisance.dependence import Dependence, file_order, groups_in_cells, groups_that_count, of_errors
+from ..metrics._binnings import compact
+from ..metrics._cells import FEWEST_ROWS_A_CELL, Cells, Shift, deal
+from ..metrics._metric import Metric
 
 _FEWEST_GROUPS_FOR_A_VARIANCE = 10
 _FEWEST_ROWS_EXPECTED = 3  # in a cell, for its being empty to mean something
@@ -18,8 +19,10 @@ _SKEW_TERM = 0.65  # (2z² + 1) / 6z
 _PSEUDO_ROWS = 3.0  # about z², as in Agresti and Coull's interval
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grid:
+    """The audited rows by label and by one binning of the nuisance. All models in a report share it."""
+
     label: Label
     nuisance_name: str
     bins: Bins
@@ -38,18 +41,11 @@ class Grid:
         groups: np.ndarray,
         weights: np.ndarray,
         alone: dict[str, Bins],
+        n_tried: int = 1,
+        times: np.ndarray | None = None,
     ) -> "Grid":
-        used, codes = np.unique(bins.codes, return_inverse=True)
-        bins = replace(bins, codes=codes, names=tuple(bins.names[code] for code in used))
-        is_grouped = np.bincount(groups).max() > 1
-        return cls(
-            label,
-            nuisance_name,
-            bins,
-            np.unique(groups, return_inverse=True)[1] if is_grouped else None,
-            weights,
-            alone,
-        )
+        given = np.unique(groups, return_inverse=True)[1] if np.bincount(groups).max() > 1 else None
+        return cls(label, nuisance_name, compact(bins), given, weights, alone, n_tried, times)
 
     @cached_property
     def groups(self) -> np.ndarray | None:
@@ -68,27 +64,25 @@ class Grid:
         return {self.nuisance_name: self} | others
 
     @cached_property
-    def table(self) -> Cells:
-        """With the strata at their shares of the rows."""
-        units = np.arange(len(self.label)) if self.groups is None else self.groups
-        return Cells(self.strata[0], self.bins, self.weights, self.totals.sum(axis=1), deal(units))
-
-    @cached_property
     def strata(self) -> tuple[np.ndarray, list[str]]:
         return self.label.compact().strata()
 
     @cached_property
-    def cells(self) -> np.ndarray:
-        """Each row's place in the flattened table."""
-        return self.strata[0] * len(self.bins.names) + self.bins.codes
+    def cells(self) -> Cells:
+        units = np.arange(len(self.label)) if self.groups is None else self.groups
+        return Cells(self.strata[0], self.bins, self.weights, deal(units))
 
-    @cached_property
+    @property
+    def places(self) -> np.ndarray:
+        return self.cells.places
+
+    @property
     def counts(self) -> np.ndarray:
-        return cell_counts(self.strata[0], self.bins.codes)
+        return self.cells.counts
 
-    @cached_property
+    @property
     def totals(self) -> np.ndarray:
-        return cell_counts(self.strata[0], self.bins.codes, self.weights)
+        return self.cells.totals
 
     @cached_property
     def lift(self) -> np.ndarray:
@@ -100,7 +94,7 @@ class Grid:
     def independent_weights(self) -> np.ndarray:
         """Row weights under which the bins say nothing of the label, as far as empty cells allow."""
         reached = (self.totals > 0) @ (self.totals.sum(axis=0) / self.totals.sum())
-        return self.weights / self.lift.ravel()[self.cells] / reached[self.strata[0]]
+        return self.weights / self.lift.ravel()[self.places] / reached[self.strata[0]]
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -109,23 +103,22 @@ class Grid:
 
     @cached_property
     def stratum_units(self) -> np.ndarray:
-        if self.groups is None:
-            return self.counts.sum(axis=1)
-        width = len(self.counts)
-        return np.bincount(np.unique(self.groups * width + self.strata[0]) % width)
+        return (
+            self.counts.sum(axis=1) if self.groups is None else groups_in_cells(self.strata[0], self.groups)
+        )
 
     @property
     def gives_a_figure(self) -> bool:
         return bool(self.units.min() >= FEWEST_ROWS_A_CELL)
 
     def count_in_cells(self, clusters: np.ndarray) -> np.ndarray:
-        return self.by_cluster(np.ones(len(clusters)), clusters).getnnz(axis=0).reshape(self.counts.shape)
+        return groups_in_cells(self.places, clusters, self.counts.size).reshape(self.counts.shape)
 
     def by_cluster(self, values: np.ndarray, clusters: np.ndarray | None) -> sparse.csr_matrix:
         """Sums with a row for each cluster and a column for each cell."""
         clusters = np.arange(len(values)) if clusters is None else clusters
         return sparse.csr_matrix(
-            (values, (clusters, self.cells)), shape=(clusters.max() + 1, self.counts.size)
+            (values, (clusters, self.places)), shape=(clusters.max() + 1, self.counts.size)
         )
 
     @cached_property
@@ -136,7 +129,7 @@ class Grid:
             # Ranges have an order, so go only as far in from a class's rarest as it takes to find rows.
             rarer = np.einsum("yab,yb->ya", self.lift[:, None, :] < self.lift[:, :, None], self.units)
             is_rare &= rarer < 2 * FEWEST_ROWS_A_CELL
-        is_unusual = is_rare.ravel()[self.cells]
+        is_unusual = is_rare.ravel()[self.places]
         if self.gives_a_figure or len(self.bins.names) <= 2 or not is_unusual.any():
             return None
         return replace(self, bins=Bins(is_unusual.astype(int), ("usual", "other"), "levels"))
@@ -145,42 +138,37 @@ class Grid:
 class Table:
     """One model's scores on a grid, with their sampling variances."""
 
-    def __init__(self, grid: Grid, row_scores: np.ndarray, metric: str, allows_drift: bool = True) -> None:
-        self._metric, self._allows_drift = metric, allows_drift
-        self.grid, self.rows, self.is_share = grid, row_scores, metric.endswith("accuracy")
-        self.floor, self.ceiling = (
-            (0.0 if self.is_share else -np.inf),
-            (0.0 if metric.startswith("neg") else 1.0),
-        )
-        self.scores = CellScores.of(grid.label, grid.bins.codes, row_scores, metric, grid.weights)
+    def __init__(self, grid: Grid, row_scores: np.ndarray, metric: Metric, allows_drift: bool = True) -> None:
+        self.grid, self.rows, self.metric, self._allows_drift = grid, row_scores, metric, allows_drift
+        self.scores = grid.cells.cell_means(row_scores, metric)
         self.filled = grid.counts > 0
         self.means = np.nan_to_num(self.scores.means)
-        self._deviations = row_scores - self.means.ravel()[grid.cells]
-        self._row_shares = grid.weights / grid.totals.ravel()[grid.cells]
+        self._deviations = row_scores - self.means.ravel()[grid.places]
+        self._row_shares = grid.weights / grid.totals.ravel()[grid.places]
 
     @cached_property
     def shift(self) -> Shift:
         """That of the bounded worst case."""
-        return replace(self.grid.table, shares=self.scores.shares).worst_shift(self.rows)
+        return self.grid.cells.worst_shift(self.rows, self.scores.shares)
 
     def ranked_at_other_times(self) -> float:
         """The bounded worst case, with no run of neighbouring rows helping to rank its own cell."""
         assert self.dependence.clusters is not None
-        cells = replace(self.grid.table, shares=self.scores.shares, parts=deal(self.dependence.clusters))
-        return cells.worst_shift(self.rows).value
+        cells = replace(self.grid.cells, parts=deal(self.dependence.clusters))
+        return cells.worst_shift(self.rows, self.scores.shares).value
 
     @cached_property
     def without_drift(self) -> "Table":
         """As if the rows had no order: what is sure of the period that they cover."""
-        return Table(self.grid, self.rows, self._metric, False) if self.dependence.is_serial else self
+        return Table(self.grid, self.rows, self.metric, False) if self.dependence.is_serial else self
 
     @cached_property
     def dependence(self) -> Dependence:
         grid = self.grid
         order = None
         if self._allows_drift:
-            order = file_order(self.rows, grid.cells) if grid.times is None else grid.times
-        return of_errors(self.rows, grid.cells, grid.strata[0], grid.groups, order)
+            order = file_order(self.rows, grid.places) if grid.times is None else grid.times
+        return of_errors(self.rows, grid.places, grid.strata[0], grid.groups, order)
 
     @cached_property
     def is_unknown(self) -> np.ndarray:
@@ -195,7 +183,7 @@ class Table:
     def lowest(self) -> np.ndarray:
         """For each stratum, how bad a cell without rows is taken to be. A loss has no floor, so the mean of the
         stratum's worst twentieth stands in."""
-        if self.is_share:
+        if self.metric.is_share:
             return np.zeros(len(self.means))
         own = (self.rows[self.grid.strata[0] == stratum] for stratum in range(len(self.means)))
         return np.array([rows[rows <= np.quantile(rows, 0.05)].mean() for rows in own])
@@ -204,13 +192,13 @@ class Table:
     def within(self) -> np.ndarray:
         """For each stratum, the variance of a row's score about its cell's true one."""
         counts = self.grid.counts
-        squares = self._per_cell(np.square(self._deviations)).sum(axis=1)
-        prior = 0.25 if self.is_share else np.var(self.rows)
+        squares = self.grid.cells.sums(np.square(self._deviations)).sum(axis=1)
+        prior = 0.25 if self.metric.is_share else np.var(self.rows)
         return (squares + prior) / ((counts - 1).clip(0).sum(axis=1) + 1)
 
     @cached_property
     def _spread(self) -> np.ndarray:
-        return self._per_cell(self._row_shares * self._deviations**2)
+        return self.grid.cells.sums(self._row_shares * self._deviations**2)
 
     @cached_property
     def errors(self) -> sparse.csr_matrix:
@@ -224,7 +212,7 @@ class Table:
     def sizes(self) -> np.ndarray:
         """Each cell's effective rows: between the number of clusters, if their rows agree, and that of rows."""
         grid, dependence, shape = self.grid, self.dependence, self.means.shape
-        of_rows = 1 / np.where(self.filled, self._per_cell(self._row_shares**2), 1)
+        of_rows = 1 / np.where(self.filled, self.grid.cells.sums(self._row_shares**2), 1)
         if dependence.clusters is None:
             return of_rows
 
@@ -248,14 +236,14 @@ class Table:
 
     @cached_property
     def centres(self) -> np.ndarray:
-        if not self.is_share:
+        if not self.metric.is_share:
             return self.means
         return (self.sizes * self.means + _PSEUDO_ROWS / 2) / (self.sizes + _PSEUDO_ROWS)
 
     @cached_property
     def variances(self) -> np.ndarray:
         size = self.sizes
-        if self.is_share:
+        if self.metric.is_share:
             return self.centres * (1 - self.centres) / (size + _PSEUDO_ROWS)
         variances = (
             (size * self._spread + _PSEUDO_ROWS * np.var(self.rows)) / (size - 1 + _PSEUDO_ROWS) / size
@@ -264,9 +252,6 @@ class Table:
         # This is the first Cornish–Fisher term for a studentised mean, as a factor on the standard error.
         skew = abs(np.mean(self._deviations**3)) / (np.mean(self._deviations**2) ** 1.5 + 1e-300)
         return variances * np.square(1 + np.minimum(_SKEW_TERM * skew / np.sqrt(size), 1))
-
-    def _per_cell(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.grid.cells, values, self.means.size).reshape(self.means.shape)
 
     def inflation(self, mix: np.ndarray) -> float:
         """How much the variance of Σ mix · means grows because clusters span several cells."""

@@ -17,7 +17,7 @@ _MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 4000, 100, 1_000_000
 
 
 def estimate(table: Table, value: float, low: float, high: float) -> Estimate:
-    low, high = max(min(low, value), table.floor), min(max(high, value), table.ceiling)
+    low, high = max(min(low, value), table.metric.floor), min(max(high, value), table.metric.ceiling)
     return {"value": float(value), "low": float(low) if np.isfinite(low) else None, "high": float(high)}
 
 
@@ -36,7 +36,10 @@ def mixture(table: Table, shift: np.ndarray) -> Estimate:
     if table.filled.all():
         return estimate(table, value, centre - margin, centre + margin)
     unknown = shares * (1 - known)
-    low, high = centre - margin + unknown @ table.lowest, centre + margin + unknown.sum() * table.ceiling
+    low, high = (
+        centre - margin + unknown @ table.lowest,
+        centre + margin + unknown.sum() * table.metric.ceiling,
+    )
     return {**estimate(table, value, low, high), "is_figure": bool(unknown.sum() <= MOST_UNKNOWN)}
 
 
@@ -71,15 +74,16 @@ def _lower_bound(table: Table, variances: np.ndarray) -> float:
     V / 2τ + τ / 2, each τ gives a bound that splits into a minimum for each class.
     """
     shares, is_whole = table.scores.shares, table.filled.all(axis=1)
-    if not is_whole.all() and not np.isfinite(table.floor):
+    if not is_whole.all() and not np.isfinite(table.metric.floor):
         return -np.inf
     # A class with an empty cell could fall to the floor.
+    fallen = 0.0 if is_whole.all() else float(shares[~is_whole].sum() * table.metric.floor)
     shares, variances = shares[is_whole, None], variances[is_whole]
     means = np.minimum(table.means, table.centres)[is_whole]
     if not len(means):
-        return table.floor
+        return table.metric.floor
     ends = [np.sqrt(np.sum(shares[:, 0] ** 2 * pick(variances, axis=1))) + 1e-12 for pick in (np.min, np.max)]
-    return max(
+    return fallen + max(
         float((shares * means - Z * shares**2 * variances / (2 * tau)).min(axis=1).sum() - Z * tau / 2)
         for tau in np.geomspace(ends[0], ends[1], 25)
     )
@@ -95,7 +99,7 @@ def _upper_bound(table: Table, variances: np.ndarray, n_tried: int = 1) -> float
 
     c = brentq(shortfall, 0, 8, xtol=0.01) if shortfall(0) < 0 < shortfall(8) else Z
     c += norm.isf(TAIL / n_tried) - Z
-    raised = np.minimum(np.maximum(table.means, table.centres) + c * errors, table.ceiling)
+    raised = np.minimum(np.maximum(table.means, table.centres) + c * errors, table.metric.ceiling)
     return float(np.where(table.filled, raised, np.inf).min(axis=1) @ shares)
 
 

@@ -58,13 +58,13 @@ def exchangeable_rows(grid: Grid, rng: np.random.Generator) -> tuple[np.ndarray,
     the nuisance, rows are shuffled within their group instead.
     """
     if grid.groups is None:
-        return np.arange(len(grid.cells)), fine_strata(grid.label)
-    order = rng.permutation(len(grid.cells))
+        return np.arange(len(grid.places)), fine_strata(grid.label)
+    order = rng.permutation(len(grid.places))
     rows = order[np.unique(grid.groups[order], return_index=True)[1]]
     spans = np.bincount(grid.groups, grid.bins.codes != grid.bins.codes[rows][grid.groups]) > 0
     if len(rows) <= _MOST_GROUPS_AS_STRATA and spans.mean() > 0.5 and grid.label.classes is not None:
         pairs = grid.groups * len(grid.label.classes) + grid.label.values
-        return np.arange(len(grid.cells)), np.unique(pairs, return_inverse=True)[1]
+        return np.arange(len(grid.places)), np.unique(pairs, return_inverse=True)[1]
     return rows, fine_strata(grid.label.take(rows))
 
 
@@ -102,7 +102,7 @@ def _binned(label: Label, prediction: np.ndarray, strata: np.ndarray) -> np.ndar
 
 def contingency_tables(strata: np.ndarray, bins: np.ndarray, codes: np.ndarray) -> list[np.ndarray]:
     """For each stratum, the nuisance's bins against the codes, without empty rows or columns."""
-    tables = []
+    tables, bins = [], bins.astype(int)
     for rows in np.split(np.argsort(strata, kind="stable"), np.cumsum(np.bincount(strata))[:-1]):
         if len(rows):
             width = codes[rows].max() + 1

@@ -6,8 +6,9 @@ from .._data.task import class_shares
 from .._errors import listing
 from .._nuisance.association import empty_cells
 from .._nuisance.encoding import INFERRED
-from ..metrics._cells import implied_prior
-from .grid import FEWEST_ROWS_A_CELL, Grid
+from ..metrics._cells import FEWEST_ROWS_A_CELL
+from ..metrics._metric import Metric, implied_prior
+from .grid import Grid
 from .scored import Prediction, Scored
 from .summary import AsPredicted
 
@@ -15,7 +16,7 @@ _MOST_UNMENTIONED_CHANGES, _MOST_UNMENTIONED_LOSS = 0.05, 0.02
 
 
 def of_cells(grid: Grid, model: Scored) -> list[str]:
-    notes, is_bounded = [], model.bounded["is_figure"] and not grid.table.is_bound_idle
+    notes, is_bounded = [], model.bounded["is_figure"] and not grid.cells.is_bound_idle
     worst_case = "The unbounded worst case" if is_bounded else "The worst case"
     if empty := empty_cells(grid.label.compact(), grid.nuisance_name, grid.bins):
         notes.append(
@@ -45,22 +46,24 @@ def of_cells(grid: Grid, model: Scored) -> list[str]:
 
 def as_predicted(whole: Grid, model: Prediction, scored: Scored) -> AsPredicted | None:
     """The scores of the most probable classes, where balanced accuracy takes noticeably different ones."""
-    if model.values.ndim == 1 or scored.metric != "balanced_accuracy":
+    if model.values.ndim == 1 or not scored.metric.divides_by_prior:
         return None
-    taken = Scored(whole, Prediction(model.name, model.values.argmax(axis=1)), scored.metric)
-    loss = scored.table.scores.today - taken.table.scores.today
+    metric, codes = scored.metric, model.values.argmax(axis=1)
+    today = metric.value(whole.label, codes, whole.weights)
+    changes = np.mean(metric.row_scores(whole.label, codes, whole.weights) != scored.rows)
     if (
-        np.mean(taken.rows != scored.rows) <= _MOST_UNMENTIONED_CHANGES
-        and abs(loss) <= _MOST_UNMENTIONED_LOSS
+        changes <= _MOST_UNMENTIONED_CHANGES
+        and abs(scored.table.scores.today - today) <= _MOST_UNMENTIONED_LOSS
     ):
         return None
+    taken = Scored(whole, Prediction(model.name, codes), metric)
     strata, names = whole.strata
     found, rows = np.bincount(strata, taken.rows), np.bincount(strata)
     weakest = int(np.argmin(found / rows))
     return {
         "model": model.name,
         "is_ours": model.is_ours,
-        "today": taken.table.scores.today,
+        "today": today,
         "bounded_worst_case": taken.bounded["value"],
         "label": names[weakest],
         "found": int(found[weakest]),
@@ -68,11 +71,11 @@ def as_predicted(whole: Grid, model: Prediction, scored: Scored) -> AsPredicted 
     }
 
 
-def of_predictions(grid: Grid, model: Prediction, metric: str) -> list[str]:
+def of_predictions(grid: Grid, model: Prediction, metric: Metric) -> list[str]:
     notes, label = [], grid.label
     if label.classes is None:
         return []
-    if model.values.ndim == 2 and model.prior is None and metric == "balanced_accuracy":
+    if model.values.ndim == 2 and model.prior is None and metric.divides_by_prior:
         prior = implied_prior(label, model.values, grid.weights)
         if not np.allclose(prior, class_shares(label.values, grid.weights, len(prior))):
             shares = listing(f"{name} {share:.0%}" for name, share in zip(label.classes, prior, strict=True))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._data.task import class_shares, quantile_bins
-from ..metrics._cells import row_scores
+from ..metrics._catalogue.neg_log_loss import NegLogLoss
 from .grid import Grid
 from .shift import shifted
 from .summary import Bound, Calibration, CalibrationBin
@@ -61,7 +61,7 @@ def proposition_2(
     if assumed is not None:
         prediction = prediction * prior / assumed
         prediction = prediction / prediction.sum(axis=1, keepdims=True).clip(1e-300)
-    gains = row_scores(label, prediction, "neg_log_loss", grid.weights) - np.log(prior[label.values])
+    gains = NegLogLoss().row_scores(label, prediction, grid.weights) - np.log(prior[label.values])
     information = float(np.average(gains, weights=grid.independent_weights))
     kappa = float((shifted(grid, -1) / (grid.totals.sum(axis=0) / grid.totals.sum())).min())
     obstacles = {

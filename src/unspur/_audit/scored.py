@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..metrics._binnings import least_favourable
-from ..metrics._cells import row_scores
+from ..metrics._metric import Metric
 from . import intervals
 from .bounded import bounded_worst_case
 from .grid import Grid, Table
@@ -25,19 +25,19 @@ class Prediction:
 
 
 class Scored:
-    def __init__(self, whole: Grid, prediction: Prediction, metric: str) -> None:
+    def __init__(self, whole: Grid, prediction: Prediction, metric: Metric) -> None:
         self.whole, self.name, self.metric = whole, prediction.name, metric
-        self.rows = row_scores(whole.label, prediction.values, metric, whole.weights, prediction.prior)
+        self.rows = metric.row_scores(whole.label, prediction.values, whole.weights, prediction.prior)
         binnings = {name: grid.bins for name, grid in whole.binnings.items()}
         bounded, lowest = least_favourable(whole.label, binnings, self.rows, metric, whole.weights)
-        self._tables: dict[int, Table] = {}
+        self._tables: dict[Grid, Table] = {}
         self.table = self.on(whole.binnings[bounded])  # where the bounded worst case lies
         self._lowest = self.on(whole.binnings[lowest])
 
     def on(self, grid: Grid) -> Table:
-        if id(grid) not in self._tables:
-            self._tables[id(grid)] = Table(grid, self.rows, self.metric)
-        return self._tables[id(grid)]
+        if grid not in self._tables:
+            self._tables[grid] = Table(grid, self.rows, self.metric)
+        return self._tables[grid]
 
     @cached_property
     def bounded(self) -> WorstCase:

@@ -211,7 +211,7 @@ class Verdict(TypedDict):
     reason: str  # a sentence or two, with the figures
 
 
-class Metric(TypedDict):
+class MetricSummary(TypedDict):
     name: str
     words: str
     is_share: bool  # show it in %, and differences in points
@@ -222,7 +222,7 @@ class Summary(TypedDict):
     unspur: str
     confidence: float  # of every interval
     verdict: Verdict
-    metric: Metric
+    metric: MetricSummary
     data: Data
     model: Scores  # the audited one; in a comparison, NuRD
     as_predicted: AsPredicted | None  # of the audited or the recommended model, where it differs

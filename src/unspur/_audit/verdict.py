@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import binom
 
+from ..metrics._cells import FEWEST_ROWS_A_CELL
+from ..metrics._metric import Metric
 from .bounded import WeakCell, doubtful_cell, surely_bad_cell
 from .choice import Choice
-from .grid import FEWEST_ROWS_A_CELL, Table
+from .grid import Table
 from .scored import Scored
-from .summary import COARSE, Code, Comparison, Data, Estimate, Metric, Scores, Verdict, WorstCase, deciding
+from .summary import COARSE, Code, Comparison, Data, Estimate, Scores, Verdict, WorstCase, deciding
 
 # In the metric's unit: points of accuracy, R², nats, or the label's variance.
 _WORTH_A_WORD, _LARGE = 0.02, 0.10
@@ -67,7 +69,7 @@ class Judge:
     def of_one(self, scored: Scored, model: Scores, leaks: bool) -> Verdict:
         (kind, worst), name = deciding(model), self.data["nuisance"]
         today, far_below = self._score(model["today"]["value"]), self._below_today(model, _LARGE)
-        figures = f"Its {self.metric['words']} is {today} on data like today's, and {self._worst(model)}."
+        figures = f"Its {self.metric.words} is {today} on data like today's, and {self._worst(model)}."
         if len(self.data["nuisance_bins"]) == 1:
             return self._nothing_to_shift()
         falls = self.falls(model) or (leaks and worst["is_figure"] and worst["value"] < far_below)
@@ -131,7 +133,7 @@ class Judge:
             return _plain(
                 "no better than guessing",
                 "The model is no better than guessing",
-                f"Its {self.metric['words']} is {self._score(today['value'])} on data like today's, and predicting "
+                f"Its {self.metric.words} is {self._score(today['value'])} on data like today's, and predicting "
                 f"without features gives {self._score(constant)}. There is nothing for a shift to take away: "
                 "improve the model first.",
             )
@@ -140,7 +142,7 @@ class Judge:
         is_missed = (scored.table.scores.shares >= _LARGE_CLASS) & (
             binom.cdf(right, rows, rows / rows.sum() / 2) < 0.05
         )
-        if not self.metric["is_share"] or not is_missed.any():
+        if not self.metric.is_share or not is_missed.any():
             return None
         missed = int(is_missed.argmax())
         return _plain(
@@ -161,7 +163,7 @@ class Judge:
         where = "under a coarse shift" if choice.is_coarse else f"in the {deciding(plain)[0]}"
         owner = "NuRD's" if choice.challenger == "NuRD" else "The reweighted model's"
         today = self._change(other["today"]["value"] - plain["today"]["value"], " points")
-        price = f"{owner} {self.metric['words']} is {today} on data like today's, and"
+        price = f"{owner} {self.metric.words} is {today} on data like today's, and"
         exact, floor = (
             f"{price} {self._change(gain['value'])} {where}.",
             self._floor(deciding(models[choice.recommended])[1]),
@@ -231,16 +233,12 @@ class Judge:
 
     def _score(self, value: float | None) -> str:
         return (
-            f"{value:.0%}"
-            if self.metric["is_share"]
-            else f"{value:.2f}"
-            if self.unit == 1
-            else f"{value:.3g}"
+            f"{value:.0%}" if self.metric.is_share else f"{value:.2f}" if self.unit == 1 else f"{value:.3g}"
         )
 
     def _change(self, value: float, points: str = "") -> str:
-        size = f"{100 * abs(value):.0f}" if self.metric["is_share"] else self._score(abs(value))
+        size = f"{100 * abs(value):.0f}" if self.metric.is_share else self._score(abs(value))
         if float(size) == 0:
             return "no different"
-        noun = points.removesuffix("s" * (size == "1")) if self.metric["is_share"] else ""
+        noun = points.removesuffix("s" * (size == "1")) if self.metric.is_share else ""
         return f"{size}{noun} {'higher' if value > 0 else 'lower'}"

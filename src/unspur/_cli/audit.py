@@ -101,7 +101,7 @@ def audit(
 
     from .. import audit as run_audit
     from .. import load
-    from ..metrics._cells import CLASS_METRICS, VALUE_METRICS
+    from ..metrics._catalogue import metric_for_task
     from . import audit_input
     from .sources import read_source
 
@@ -123,8 +123,7 @@ def audit(
     else:
         arguments = audit_input.of_columns(prediction or [], data, read_options, asked)
     if fail_under is not None:
-        usual = (CLASS_METRICS if arguments["task"] == "classification" else VALUE_METRICS)[0]
-        check_threshold(fail_under, usual if metric is Metric.auto else metric.value)
+        check_threshold(fail_under, metric_for_task(metric.value, arguments["task"]))
 
     with progress(), notices_held() as shown_later:
         result = run_audit(**arguments, metric=metric.value, random_state=seed)

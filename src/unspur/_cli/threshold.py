@@ -2,25 +2,28 @@
 
 import math
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._errors import UnspurError
 from .terminal import tell
 
+if TYPE_CHECKING:
+    from ..metrics._metric import Metric
 
-def check_threshold(threshold: float, metric: str) -> None:
+
+def check_threshold(threshold: float, metric: "Metric") -> None:
     """Refuse one that is off the metric's scale, so that every model would fail, or none."""
     given = f"--fail-under is {threshold:g}"
     if not math.isfinite(threshold):
         raise UnspurError(f"{given}. Give a number, such as 0.7.")
-    if metric.startswith("neg_"):
+    if metric.ceiling == 0:
         if threshold > 0:
-            raise UnspurError(f"{given}, but {metric} is never above 0. Did you mean {-threshold:g}?")
+            raise UnspurError(f"{given}, but {metric.name} is never above 0. Did you mean {-threshold:g}?")
     elif threshold > 1:
         hint = f"For {threshold:g}%, give {threshold / 100:g}." if threshold <= 100 else "Give 0.7, say."
-        raise UnspurError(f"{given}, but {metric} is never above 1. {hint}")
-    elif threshold < 0 and metric != "r2":
-        raise UnspurError(f"{given}, but {metric} is never under 0. Give a share, such as 0.7.")
+        raise UnspurError(f"{given}, but {metric.name} is never above 1. {hint}")
+    elif threshold < 0 and metric.is_share:
+        raise UnspurError(f"{given}, but {metric.name} is never under 0. Give a share, such as 0.7.")
 
 
 def meets_threshold(summary: dict[str, Any], threshold: float) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.stats import chi2
 
 _CORRELATIONS = np.concatenate([[0], np.geomspace(1e-4, 0.1, 19), np.linspace(0.15, 0.95, 17), [0.999]])
@@ -152,3 +153,9 @@ def groups_that_count(groups: np.ndarray, levels: np.ndarray) -> np.ndarray | No
     one_of_level = np.zeros(levels.max() + 1, dtype=groups.dtype)
     one_of_level[levels] = groups
     return None if (one_of_level[levels] == groups).all() else groups
+
+
+def groups_in_cells(cells: np.ndarray, groups: np.ndarray, n_cells: int = 0) -> np.ndarray:
+    """For each cell or class, how many groups have a row in it."""
+    width = int(cells.max()) + 1
+    return np.bincount(pd.unique(groups.astype(np.int64) * width + cells) % width, minlength=n_cells)

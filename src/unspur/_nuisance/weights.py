@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.stats import chi2_contingency
 
 from .._data.label import Label, read_label
@@ -21,7 +20,7 @@ from .._seeds import draw_seed
 from .association import Association, check_overlap, find_association
 from .bins import cell_counts, column_bins
 from .columns import Column
-from .dependence import Dependence, within_groups
+from .dependence import Dependence, groups_in_cells, within_groups
 from .encoding import Nuisance, normal_scores, one_hot, read_nuisance
 
 _FEW_EFFECTIVE_ROWS_A_CLASS = 25
@@ -213,8 +212,7 @@ def class_standing(label: Label, groups: np.ndarray) -> np.ndarray:
     assert label.n_classes is not None
     if label.n_classes == 2:
         return np.ones(2)
-    pairs = pd.unique(groups.astype(np.int64) * label.n_classes + label.values)
-    units = np.bincount(pairs % label.n_classes, minlength=label.n_classes)
+    units = groups_in_cells(label.values, groups, label.n_classes)
     return np.square(units / min(_ENOUGH_OF_A_CLASS, np.sort(units)[-2] / 4)).clip(max=1)
 
 

@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._learners.folds import Fold
+from .._learners.folds import Fold, covered_rows
 from .._learners.linear import LinearModel
 from .._nuisance.directions import Directions, nuisance_directions
 from .._nuisance.weights import Randomization, gap_shares, with_equal_classes
+from ..metrics._binnings import BinningSearch
 from .rows import FeatureReader, Rows, Settings
 
 
@@ -26,6 +28,13 @@ class Plan:
     seed: int
     strength: float | None  # None to choose it
     prior: np.ndarray | None
+
+    @cached_property
+    def binning_search(self) -> BinningSearch:
+        """On the rows that the folds hold out."""
+        rows, covered, bins = self.rows, covered_rows(self.folds), self.randomization.association.bins
+        bins = replace(bins, codes=bins.codes[covered])
+        return BinningSearch(rows.label.take(covered), rows.nuisance.take(covered), bins)
 
 
 @dataclass(frozen=True)

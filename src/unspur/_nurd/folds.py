@@ -4,13 +4,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._data.label import Label
 from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, Fold, make_folds, one_hold_out, users_folds
 from .._learners.sampling import MANY_ROWS
+from .._nuisance.dependence import groups_in_cells
 from .._nuisance.weights import with_equal_classes
 from ..metrics._cells import FEWEST_ROWS_A_CELL
 from .rows import Rows
@@ -48,7 +48,7 @@ def hold_out_if_enough(rows: Rows, cells: np.ndarray, weights: np.ndarray, seed:
     effective_rows = effective_size(with_equal_classes(weights, label, groups)) * 2 / (label.n_classes or 2)
     if effective_rows < _FEWEST_FOR_ONE_HOLD_OUT:
         return None
-    sizes = _groups_in_cells(cells, groups)
+    sizes = groups_in_cells(cells, groups)
     is_judged = sizes >= FEWEST_ROWS_A_CELL
     wanted = max(
         _ENOUGH_HELD_OUT / effective_rows, _HELD_OUT_A_CELL / sizes.min(initial=len(label), where=is_judged)
@@ -56,7 +56,7 @@ def hold_out_if_enough(rows: Rows, cells: np.ndarray, weights: np.ndarray, seed:
     train, held_out = one_hold_out(groups, min(wanted, _MOST_HELD_OUT), np.random.default_rng(seed))
 
     # The worst case lies in some small cell, so the audit must lose none that folds would let it see.
-    held_sizes = _groups_in_cells(cells[held_out], groups[held_out], len(sizes))
+    held_sizes = groups_in_cells(cells[held_out], groups[held_out], len(sizes))
     coded = [column.values for column in rows.nuisance.categories] + [label.strata()[0]]
     is_lost = any(
         np.count_nonzero(np.bincount(codes[side])) < np.count_nonzero(np.bincount(codes))
@@ -64,11 +64,6 @@ def hold_out_if_enough(rows: Rows, cells: np.ndarray, weights: np.ndarray, seed:
         for side in (train, held_out)
     )
     return None if is_lost or (held_sizes[is_judged] < FEWEST_ROWS_A_CELL).any() else [(train, held_out)]
-
-
-def _groups_in_cells(cells: np.ndarray, groups: np.ndarray, n_cells: int = 0) -> np.ndarray:
-    width = cells.max() + 1
-    return np.bincount(pd.unique(groups.astype(np.int64) * width + cells) % width, minlength=n_cells)
 
 
 def _check_classes(label: Label, folds: list[Fold]) -> None:

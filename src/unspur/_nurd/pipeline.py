@@ -116,19 +116,19 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
 
 
 def _held_out(plan: Plan, fitted: CrossFitted, head: LinearModel) -> HeldOut:
-    rows, covered, bins = plan.rows, covered_rows(plan.folds), plan.randomization.association.bins
+    rows, covered, search = plan.rows, covered_rows(plan.folds), plan.binning_search
     scores = head.scores(fitted.scores[covered])
     is_part = rows.population is not None or len(covered) < len(rows.label)
     return HeldOut(
-        label=rows.label.take(covered),
+        label=search.label,
         scores=scores,
-        bins=replace(bins, codes=bins.codes[covered]),
+        bins=search.bins,
         nuisance_name=rows.nuisance.name,
         groups=rows.groups[covered],
         sample_weight=rows.sample_weight[covered],
         alone={},
         of_rows=rows.n_in_all if is_part else None,
-    ).scored(scores, rows.nuisance.take(covered))
+    ).scored(scores, search)
 
 
 def _effective_size(plan: Plan, method: str) -> float:

@@ -12,11 +12,10 @@ from .._data.label import Label
 from .._data.schema import Schema
 from .._data.table import as_table
 from .._nuisance.bins import Bins
-from .._nuisance.encoding import Nuisance
 from .._nuisance.sources.inferred import Reference
 from .._records import record
-from ..metrics._binnings import count_tried, most_harmful, other_binnings
-from ..metrics._cells import choose_metric
+from ..metrics._binnings import BinningSearch, count_tried
+from ..metrics._catalogue import choose_metric
 from .backend import Backend
 from .head import HeadRows, nested_scores
 from .strength import smooth_scores
@@ -37,18 +36,25 @@ class HeldOut:
     n_tried: int = 0  # binnings of which those were picked
     time_ranks: np.ndarray | None = None  # the rows' order in time, if the nuisance is a date
 
-    def scored(self, scores: np.ndarray, nuisance: Nuisance) -> "HeldOut":
+    def scored(self, scores: np.ndarray, search: BinningSearch) -> "HeldOut":
         """With these scores, and the binnings of these rows' nuisance that hurt them most."""
-        label, weights, times = self.label, self.sample_weight, nuisance.times
-        right = smooth_scores(scores, label)
-        others = other_binnings(label, nuisance, self.bins, right)
-        alone = most_harmful(label, others, right, choose_metric("auto", label), weights)
+        right, metric = smooth_scores(scores, self.label), choose_metric("auto", self.label)
+        alone, n_tried = search.harmful(right, metric, self.sample_weight)
+        times = search.nuisance.times
         ranks = None if times is None else np.unique(times, return_inverse=True)[1].astype(np.int32)
-        return replace(self, scores=scores, alone=alone, n_tried=count_tried(others), time_ranks=ranks)
+        return replace(self, scores=scores, alone=alone, n_tried=n_tried, time_ranks=ranks)
 
     def grid(self) -> Grid:
-        grid = Grid.of(self.label, self.nuisance_name, self.bins, self.groups, self.sample_weight, self.alone)
-        return replace(grid, n_tried=1 + max(self.n_tried, count_tried(self.alone)), times=self.time_ranks)
+        return Grid.of(
+            self.label,
+            self.nuisance_name,
+            self.bins,
+            self.groups,
+            self.sample_weight,
+            self.alone,
+            n_tried=1 + max(self.n_tried, count_tried(self.alone)),
+            times=self.time_ranks,
+        )
 
     def prediction(self, name: str, scores: np.ndarray, prior: np.ndarray | None) -> Prediction:
         """Scores for these rows as the audit takes them."""

@@ -17,8 +17,8 @@ from .._nuisance.dependence import Dependence, groups_that_count, of_errors
 from .._nuisance.directions import residuals
 from .._nuisance.encoding import Nuisance, normal_scores
 from ..metrics._binnings import MOST_KEPT, most_harmful, single_columns
-from ..metrics._bounded import Cells, Figure, deal
-from ..metrics._cells import choose_metric, row_scores
+from ..metrics._catalogue import choose_metric
+from ..metrics._cells import Cells, WeightedMean, deal
 
 # A row's step from wrong to right is smoothed over this share of the margins' spread. Otherwise the few rows
 # that cross the threshold between two strengths would decide.
@@ -66,12 +66,12 @@ def lowest_within_noise(
     for bins in judged.binnings:
         counted.append(np.arange(len(units)) if groups_that_count(units, bins.codes) is None else units)
     tables = [
-        Cells(strata, bins, weights, shares, deal(own))
-        for bins, own in zip(judged.binnings, counted, strict=True)
+        Cells(strata, bins, weights, deal(own)) for bins, own in zip(judged.binnings, counted, strict=True)
     ]
     lines = list(
         zip(judged.positions.T, residuals(judged.positions, label.compact(), weights).T, strict=True)
     )
+    metric = choose_metric("auto", label)
     dependence: Dependence | None = None  # as it is at the lowest strength
 
     def judge(scores: np.ndarray) -> tuple[float, np.ndarray, float]:
@@ -79,10 +79,10 @@ def lowest_within_noise(
         nonlocal dependence
         own = label.task.margins(scores, label.values)
         score = _scoring(own, label)
-        right = score(own) if label.task.has_classes else row_scores(label, scores[:, 0], "r2", weights)
+        right = score(own) if label.task.has_classes else metric.row_scores(label, scores[:, 0], weights)
         dependence = dependence or of_errors(right, tables[0].places, strata, counted[0], None)
         # Without a lead, the figure has no jump from one strength to the next.
-        shifts = (table.held_out_shift(right, lead=0) for table in tables[bool(lines) :])
+        shifts = (table.held_out_shift(right, shares, lead=0) for table in tables[bool(lines) :])
         ends = (_at_worse_end(own, score, strata, *line, weights) for line in lines)
         worst = min(chain(shifts, ends), key=lambda figure: figure.value)
         return worst.value, worst.errors.astype(np.float32), dependence.design_effect(worst.row_weights)
@@ -101,7 +101,7 @@ def _at_worse_end(
     positions: np.ndarray,
     given_label: np.ndarray,
     weights: np.ndarray,
-) -> Figure:
+) -> WeightedMean:
     """The worst case along a number: each stratum's margins, moved on their line to the end that hurts.
 
     This stands in for the ranges' cells. Under a strong tie a stratum has hardly a row at the far end, and its
@@ -115,7 +115,7 @@ def _at_worse_end(
     slopes = means(given_label * (own - means(own))) / (means(given_label**2) + 1e-3)
     low, high = (score(own + slopes * (end - positions)) for end in (-_END, _END))
     moved = np.where(means(low) < means(high), low, high)
-    return Figure(float(shares @ moved), shares, shares * (moved - means(moved)))
+    return WeightedMean(float(shares @ moved), shares, shares * (moved - means(moved)))
 
 
 def smooth_scores(scores: np.ndarray, label: Label) -> np.ndarray:

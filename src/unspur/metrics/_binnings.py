@@ -1,6 +1,7 @@
 """The ways to cut a nuisance into bins, and which of them hurts a model most."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -11,8 +12,8 @@ from .._nuisance.bins import Bins, cell_counts, column_bins, levels_of
 from .._nuisance.columns import Column
 from .._nuisance.dependence import less_cell_means
 from .._nuisance.encoding import Nuisance
-from ._bounded import Cells, deal
-from ._cells import FEWEST_ROWS_A_CELL, CellScores, strata_shares
+from ._cells import FEWEST_ROWS_A_CELL, Cells, deal
+from ._metric import Metric
 
 MOST_KEPT = 12
 FINER = " (finer)"
@@ -37,56 +38,81 @@ def nuisance_bins(label: Label, nuisance: Nuisance, groups: np.ndarray | None = 
 def single_columns(label: Label, nuisance: Nuisance, bins: Bins) -> dict[str, Bins]:
     """The statistic's bins miss a column that does not go with the label today, so each is also tried alone."""
     n_strata = len(label.compact().strata()[1])
-    found = {c.name: _compact(column_bins(c, n_strata)) for c in _named(nuisance) if bins.kind == "statistic"}
+    found = {c.name: compact(column_bins(c, n_strata)) for c in _named(nuisance) if bins.kind == "statistic"}
     return {name: own for name, own in found.items() if len(own.names) > 1}
 
 
-def other_binnings(label: Label, nuisance: Nuisance, bins: Bins, scores: np.ndarray) -> dict[str, Bins]:
-    """Single columns, the pairs in which the rows' `scores` vary most, and finer ranges of each number."""
-    if bins.kind == "levels":
-        return {}
-    found, strata = single_columns(label, nuisance, bins), label.compact().strata()[0]
-    n_strata, dates = strata.max() + 1, {column.name: column.date for column in nuisance.columns}
-    paired = set(sorted(found, key=lambda name: len(found[name].names))[:_MOST_PAIRED_COLUMNS])
-    pairs = [
-        (first, second)
-        for first, second in combinations([name for name in found if name in paired], 2)
-        # Two parts of one date pick out a few days, which never come again.
-        if (dates[first] is None or dates[first] != dates[second])
-        and len(label) >= _ROWS_A_PAIRED_CELL * n_strata * len(found[first].names) * len(found[second].names)
-    ]
-    if len(pairs) > _MOST_PAIRS:
-        rows = slice(None, None, len(label) // _MOST_ROWS_TO_SCREEN + 1)
-        errors = less_cell_means(scores, strata)[rows]
+@dataclass(frozen=True)
+class BinningSearch:
+    """Looks beyond `bins`, those of the whole nuisance. Each column is cut once, however many models are scored."""
 
-        def variation(pair: tuple[str, str]) -> float:
-            """Between the pair's cells, in standard errors of what chance would give."""
-            one, other = found[pair[0]], found[pair[1]]
-            cells = (one.codes[rows].astype(int) * len(other.names) + other.codes[rows]) * n_strata + strata[
-                rows
-            ]
-            counts = np.bincount(cells)
-            between, freedom = (
-                np.square(np.bincount(cells, errors)) @ (1 / counts.clip(1)),
-                np.count_nonzero(counts),
-            )
-            return float((between - freedom * errors.var()) / np.sqrt(freedom))
+    label: Label
+    nuisance: Nuisance
+    bins: Bins
 
-        pairs = sorted(pairs, key=variation)[-_MOST_PAIRS:]
-    for first, second in pairs:
-        one, other = found[first], found[second]
-        names = tuple(f"{a} / {b}" for a in one.names for b in other.names)
-        found[f"{first} / {second}"] = _compact(
-            Bins(one.codes.astype(int) * len(other.names) + other.codes, names, "pairs")
-        )
+    def harmful(self, scores: np.ndarray, metric: Metric, weights: np.ndarray) -> tuple[dict[str, Bins], int]:
+        """The few binnings that hurt the rows' `scores` most, and of how many a figure may be the lowest."""
+        if self.bins.kind == "levels":
+            return {}, 0
+        others = self._single | self._paired(scores) | self._finer
+        return most_harmful(self.label, others, scores, metric, weights), count_tried(others)
 
-    n_ranges = 20 if len(label) >= _ROWS_A_TWENTIETH * 20 * n_strata else 10
-    for column in _named(nuisance):
-        if column.levels is None and len(label) >= n_ranges * FEWEST_ROWS_A_CELL * n_strata:
-            found[column.name + FINER] = replace(
-                _compact(column_bins(column, n_strata, n_ranges)), kind="finer"
-            )
-    return found
+    @cached_property
+    def _strata(self) -> np.ndarray:
+        return self.label.compact().strata()[0]
+
+    @cached_property
+    def _single(self) -> dict[str, Bins]:
+        return single_columns(self.label, self.nuisance, self.bins)
+
+    @cached_property
+    def _finer(self) -> dict[str, Bins]:
+        """Finer ranges of each number."""
+        n_rows, n_strata = len(self.label), self._strata.max() + 1
+        n_ranges = 20 if n_rows >= _ROWS_A_TWENTIETH * 20 * n_strata else 10
+        return {
+            column.name + FINER: replace(compact(column_bins(column, n_strata, n_ranges)), kind="finer")
+            for column in _named(self.nuisance)
+            if column.levels is None and n_rows >= n_ranges * FEWEST_ROWS_A_CELL * n_strata
+        }
+
+    def _paired(self, scores: np.ndarray) -> dict[str, Bins]:
+        """The pairs of columns in which the scores vary most."""
+        single, strata = self._single, self._strata
+        dates = {column.name: column.date for column in self.nuisance.columns}
+        sizes = {name: len(bins.names) for name, bins in single.items()}
+        paired = set(sorted(single, key=sizes.__getitem__)[:_MOST_PAIRED_COLUMNS])
+        most_cells = len(strata) / (_ROWS_A_PAIRED_CELL * (strata.max() + 1))
+        pairs = [
+            (first, second)
+            for first, second in combinations([name for name in single if name in paired], 2)
+            # Two parts of one date pick out a few days, which never come again.
+            if (dates[first] is None or dates[first] != dates[second])
+            and sizes[first] * sizes[second] <= most_cells
+        ]
+        if len(pairs) > _MOST_PAIRS:
+            rows = slice(None, None, len(strata) // _MOST_ROWS_TO_SCREEN + 1)
+            errors, n_strata = less_cell_means(scores, strata)[rows], strata.max() + 1
+
+            def variation(pair: tuple[str, str]) -> float:
+                """Between the pair's cells, in standard errors of what chance would give."""
+                cells = _joint_codes(single[pair[0]], single[pair[1]], rows) * n_strata + strata[rows]
+                counts = np.bincount(cells)
+                between = np.square(np.bincount(cells, errors)) @ (1 / counts.clip(1))
+                freedom = np.count_nonzero(counts)
+                return float((between - freedom * errors.var()) / np.sqrt(freedom))
+
+            pairs = sorted(pairs, key=variation)[-_MOST_PAIRS:]
+        return {f"{first} / {second}": _joint(single[first], single[second]) for first, second in pairs}
+
+
+def _joint(one: Bins, other: Bins) -> Bins:
+    names = tuple(f"{a} / {b}" for a in one.names for b in other.names)
+    return compact(Bins(_joint_codes(one, other, slice(None)), names, "pairs"))
+
+
+def _joint_codes(one: Bins, other: Bins, rows: slice) -> np.ndarray:
+    return one.codes[rows].astype(int) * len(other.names) + other.codes[rows]
 
 
 def _named(nuisance: Nuisance) -> list[Column]:
@@ -99,7 +125,7 @@ def count_tried(others: dict[str, Bins]) -> int:
     return sum(bins.kind != "finer" for bins in others.values())
 
 
-def _compact(bins: Bins) -> Bins:
+def compact(bins: Bins) -> Bins:
     """Without the bins that no row has, and in few bytes, as a model file holds several."""
     is_used = np.bincount(bins.codes) > 0
     codes = (np.cumsum(is_used) - 1).astype(np.int16 if len(is_used) < 2**15 else np.int32)[bins.codes]
@@ -107,19 +133,19 @@ def _compact(bins: Bins) -> Bins:
 
 
 def bounded_scores(
-    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: str, weights: np.ndarray
+    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: Metric, weights: np.ndarray
 ) -> dict[str, float]:
     """The bounded worst case under each binning. All are cross-ranked, so that none looks worse by chance."""
     strata, parts = label.compact().strata()[0], deal(np.arange(len(label)))
-    shares = strata_shares(np.bincount(strata, weights), metric)
+    shares = metric.stratum_shares(np.bincount(strata, weights))
     return {
-        name: Cells(strata, bins, weights, shares, parts).held_out_shift(scores).value
+        name: Cells(strata, bins, weights, parts).held_out_shift(scores, shares).value
         for name, bins in binnings.items()
     }
 
 
 def most_harmful(
-    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: str, weights: np.ndarray
+    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: Metric, weights: np.ndarray
 ) -> dict[str, Bins]:
     """A few at most, so that a wide nuisance costs one pass over its columns."""
     if len(binnings) <= MOST_KEPT:
@@ -132,7 +158,7 @@ def most_harmful(
 
 
 def least_favourable(
-    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: str, weights: np.ndarray
+    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: Metric, weights: np.ndarray
 ) -> tuple[str, str]:
     """The binnings with the lowest bounded worst case, and the lowest worst case. The whole nuisance comes first.
 
@@ -146,9 +172,9 @@ def least_favourable(
     bounded = min(
         figures, key=lambda name: figures[name] + margin * (binnings[name].kind in ("statistic", "pairs"))
     )
-    strata = label.compact().strata()[0]
+    strata, parts = label.compact().strata()[0], deal(np.arange(len(label)))
     candidates = {
-        name: CellScores.of(label, bins.codes, scores, metric, weights).worst_case
+        name: Cells(strata, bins, weights, parts).cell_means(scores, metric).worst_case
         for name, bins in binnings.items()
         if name in (whole, bounded)
         or (bins.kind != "pairs" and cell_counts(strata, bins.codes).min() >= FEWEST_ROWS_A_CELL)

@@ -1,139 +1,37 @@
-"""Cells, the pairs of label and nuisance on which a model is scored, and the worst case over them."""
+"""Cells, the pairs of label and nuisance on which a model is scored, and the two worst cases over them.
+
+The bounded worst case is the lowest score if no level of the nuisance grows past five times its share:
+
+    Σ_y p(y) · min { Σ_z q(z) · score(y, z) : q(z) ≤ 5 p(z) }
+
+The minimum fills q from the worst cell up. Cells that were ranked on their own rows would look worse than they
+are, so each fifth of the rows is scored under the ranking of the other four. The figure is then a weighted mean.
+"""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 
-from .._data.label import Label
-from .._data.task import class_shares, quantile_bins
-from .._errors import UnspurError
-from .._nuisance.bins import cell_counts
+from .._nuisance.bins import Bins
+from .._nuisance.columns import MISSING
+from ._metric import Metric
 
-CLASS_METRICS = ("balanced_accuracy", "accuracy", "neg_log_loss")
-VALUE_METRICS = ("r2", "neg_mean_squared_error")
-METRIC_WORDS = {
-    "balanced_accuracy": "balanced accuracy",
-    "accuracy": "accuracy",
-    "neg_log_loss": "negative log loss",
-    "r2": "R²",
-    "neg_mean_squared_error": "negative mean squared error",
-}
 FEWEST_ROWS_A_CELL = 10
-_PULL, _SAME_PRIOR = 0.002, 0.7  # the second in log odds: a factor of two
-_ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 40, 500
-_LEAST_PROBABILITY = 1e-15
-
-
-def choose_metric(metric: str, label: Label) -> str:
-    options = VALUE_METRICS if label.classes is None else CLASS_METRICS
-    if metric != "auto" and metric not in options:
-        kind = "values" if label.classes is None else "classes"
-        raise UnspurError(f"The metric {metric!r} is not one for {kind}. Use {', '.join(options)} or auto.")
-    return options[0] if metric == "auto" else metric
-
-
-def strata_shares(totals: np.ndarray, metric: str) -> np.ndarray:
-    """Of each stratum in the metric, from its rows' total weight."""
-    return np.full(len(totals), 1 / len(totals)) if metric == "balanced_accuracy" else totals / totals.sum()
-
-
-def implied_prior(label: Label, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The classes' shares that the probabilities assume: those of these rows, unless they clearly carry others.
-
-    Under its own prior π, a calibrated model's mean probability is π. So π is the stationary distribution of the
-    matrix of mean probabilities in each class.
-    """
-    observed = class_shares(label.values, weights, probabilities.shape[1])
-    seen = np.flatnonzero(observed)
-    sums = np.column_stack([np.bincount(label.values, weights * probabilities[:, k])[seen] for k in seen])
-    # A nearly perfect model says nothing of its prior, so a slight pull toward the rows' own settles it.
-    means = sums / sums.sum(axis=1, keepdims=True).clip(1e-300)
-    system = (1 + _PULL) * np.eye(len(seen)) - means.T
-    if not _tell_classes_apart(label.values, probabilities, means, seen):
-        return observed
-    implied, equal = np.zeros(len(observed)), (observed > 0) / len(seen)
-    implied[seen] = np.linalg.solve(system, _PULL * observed[seen]).clip(1e-12)
-
-    def distance(prior: np.ndarray) -> float:
-        return float(np.ptp(np.log(implied[seen] / prior[seen])))
-
-    # A class with a handful of rows can make any prior look wrong.
-    noise = 2 / np.sqrt(np.bincount(label.values)[seen].min())
-    if distance(equal) + noise / 2 < min(distance(observed), _SAME_PRIOR + noise):
-        return equal if distance(observed) > _SAME_PRIOR / 3 else observed
-    return observed if distance(observed) < _SAME_PRIOR + noise else implied / implied.sum()
-
-
-def _tell_classes_apart(
-    codes: np.ndarray, probabilities: np.ndarray, means: np.ndarray, seen: np.ndarray
-) -> bool:
-    """Whether some class's probability is surely higher in its own rows. Guesses carry no prior."""
-    counts = np.bincount(codes)[seen]
-    leads = np.diag(means) - counts @ means / counts.sum()
-    return bool((leads > 3 * probabilities.std(axis=0)[seen] * np.sqrt(1 / counts - 1 / counts.sum())).any())
-
-
-def row_scores(
-    label: Label, prediction: np.ndarray, metric: str, weights: np.ndarray, prior: np.ndarray | None = None
-) -> np.ndarray:
-    """Each row's part of the metric, higher being better.
-
-    `prediction` holds values, class codes, or one probability a class under `prior` (by default, the implied one).
-    """
-    if label.classes is None:
-        errors = _at_fixed_label(np.square(label.values - prediction), label, weights)
-        if metric != "r2":
-            return -errors
-        spread = np.average(
-            np.square(label.values - np.average(label.values, weights=weights)), weights=weights
-        )
-        return 1 - errors / spread if spread else np.where(errors, 0.0, 1.0)
-    if prediction.ndim == 1:
-        if metric == "neg_log_loss":
-            raise UnspurError(
-                "Log loss needs probabilities, but classes were given. Give one probability a class."
-            )
-        return (prediction == label.values).astype(float)
-    if metric == "neg_log_loss":
-        return np.log(prediction[np.arange(len(label)), label.values].clip(_LEAST_PROBABILITY))
-    if metric == "balanced_accuracy":
-        prior = implied_prior(label, prediction, weights) if prior is None else prior
-        prediction = prediction / np.where(prior > 0, prior, np.inf)
-    return (prediction.argmax(axis=1) == label.values).astype(float)
-
-
-def _at_fixed_label(errors: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarray:
-    """Take out what the label's place within its range explains: a shift moves the nuisance, never the label."""
-    n_ranges = min(len(label) // _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES)
-    if n_ranges < 10:
-        return errors
-    coarse = label.strata()[0]
-    fine = coarse * n_ranges + quantile_bins(label.values, n_ranges)[0]
-
-    def means(codes: np.ndarray) -> np.ndarray:
-        return (np.bincount(codes, weights * errors) / np.bincount(codes, weights).clip(1e-300))[codes]
-
-    return errors - means(fine) + means(coarse)
+MOST_GROWTH = 5
+_WHOLE = 0.95  # of q: five ranges of a number never hold exactly a fifth each
+_SHRINKING_ROWS = 20
+_SURE = 2  # standard errors
+_FOLDS, _PARTS, _MOST_REPEATS, _MOST_RANKED_CELLS = 5, 20, 20, 2_000_000
 
 
 @dataclass(frozen=True)
-class CellScores:
+class CellMeans:
     """Tables with a row for each stratum of the label and a column for each bin of the nuisance."""
 
     means: np.ndarray  # NaN in an empty cell
     totals: np.ndarray  # of the weights
     shares: np.ndarray  # of each stratum in the metric
-
-    @classmethod
-    def of(
-        cls, label: Label, bins: np.ndarray, scores: np.ndarray, metric: str, weights: np.ndarray
-    ) -> "CellScores":
-        strata = label.strata()[0]
-        totals = cell_counts(strata, bins, weights)
-        present = totals.sum(axis=1) > 0
-        totals, sums = totals[present], cell_counts(strata, bins, weights * scores)[present]
-        shares = strata_shares(totals.sum(axis=1), metric)
-        return cls(sums / np.where(totals > 0, totals, np.nan), totals, shares)
 
     @property
     def today(self) -> float:
@@ -147,3 +45,174 @@ class CellScores:
     @property
     def worst_cell(self) -> float:
         return float(np.nanmin(self.means))
+
+
+@dataclass(frozen=True)
+class WeightedMean:
+    """A weighted mean of the rows' scores."""
+
+    value: float
+    row_weights: np.ndarray  # with sum 1
+    errors: np.ndarray  # each row's part in the value's sampling error
+
+
+@dataclass(frozen=True)
+class Shift(WeightedMean):
+    """A choice of q(z | y), and the score under it."""
+
+    mix: np.ndarray  # p(y) · q(z | y), with a row for each stratum
+    mean_squares: np.ndarray  # of the mix, over the rankings
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Rows sorted into a table with a row for each stratum of the label and a column for each bin.
+
+    Where a method takes `shares`, they are the strata's in the metric.
+    """
+
+    strata: np.ndarray  # numbered from 0, with none absent
+    bins: Bins
+    weights: np.ndarray
+    parts: np.ndarray  # from `deal`
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return int(self.strata.max()) + 1, len(self.bins.names)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Each row's place in the flattened table."""
+        return self.strata * self.shape[1] + self.bins.codes
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return self.sums(None)
+
+    @cached_property
+    def prevalence(self) -> np.ndarray:
+        """p(y | z), shrunk toward p(y) by two rows."""
+        overall = self.counts.sum(axis=1, keepdims=True) / self.counts.sum()
+        return (self.counts + 2 * overall) / (self.counts.sum(axis=0) + 2)
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        return self.sums(self.weights)
+
+    @cached_property
+    def _to_rows(self) -> np.ndarray:
+        """For each cell, the factor that turns weights into effective rows."""
+        return self.totals / self.sums(np.square(self.weights)).clip(1e-300)
+
+    def sums(self, values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(self.places, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+
+    def means(self, scores: np.ndarray) -> np.ndarray:
+        """0 in an empty cell."""
+        return self.sums(self.weights * scores) / self.totals.clip(1e-300)
+
+    def cell_means(self, scores: np.ndarray, metric: Metric) -> CellMeans:
+        """Without the strata that have no weight."""
+        present = self.totals.sum(axis=1) > 0
+        totals, sums = self.totals[present], self.sums(self.weights * scores)[present]
+        shares = metric.stratum_shares(totals.sum(axis=1))
+        return CellMeans(sums / np.where(totals > 0, totals, np.nan), totals, shares)
+
+    @cached_property
+    def caps(self) -> np.ndarray:
+        """The most of a stratum that each bin can take."""
+        shares = self.totals.sum(axis=0) / self.totals.sum()
+        is_gap = np.array([name == MISSING for name in self.bins.names])
+        if 0.5 < shares[is_gap].sum() < 1:
+            # Rows without a recorded level still lie at some level, so the known ones are larger than they look.
+            shares = np.where(is_gap, shares, shares / shares[~is_gap].sum())
+        return np.minimum(MOST_GROWTH * shares, 1)
+
+    @property
+    def is_bound_idle(self) -> bool:
+        """Whether every bin can take a whole stratum, so that this is the worst case itself."""
+        return bool(self.caps[self.caps > 0].min() >= _WHOLE)
+
+    def worst_shift(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
+        """The one that a report shows."""
+        if not self.is_bound_idle:
+            return self.held_out_shift(scores, shares)
+        means = np.where(self.totals > 0, self.means(scores), np.inf)
+        mix = shares[:, None] * (np.arange(self.shape[1]) == means.argmin(axis=1)[:, None])
+        return self._shift(scores, shares, mix.ravel()[self.places], np.square(mix))
+
+    def held_out_shift(self, scores: np.ndarray, shares: np.ndarray, lead: float = _SURE) -> Shift:
+        """One in which no row's score has helped to choose its own weight.
+
+        The cells are ranked by score, unless ranking them by rarity is worse by `lead` standard errors.
+        """
+        ranked = self._cross_ranked(scores, shares)
+        if self.is_bound_idle:
+            return ranked
+        rare = self._by_rarity(scores, shares)
+        error = float(np.linalg.norm(ranked.errors - rare.errors))
+        return rare if rare.value < ranked.value - lead * error else ranked
+
+    def _by_rarity(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
+        """Move each stratum to the levels where it is rarest, which is where a model that leans does worst.
+
+        Among hundreds of small sites, no cell has the rows to be ranked by its score. Half the caps are used,
+        so that the figure does not rest on the cells with a single row.
+        """
+        mix = fill(self.prevalence, self.caps / 2 * (self.counts > 0))
+        mix *= shares[:, None] / mix.sum(axis=1, keepdims=True)
+        return self._shift(scores, shares, mix.ravel()[self.places], np.square(mix))
+
+    def _cross_ranked(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
+        weights, size = self.weights * self._to_rows.ravel()[self.places], self.totals.size
+        in_parts = self.parts * size + self.places
+        is_scored = _scored_parts(int(np.clip(_MOST_RANKED_CELLS // (_FOLDS * size), 1, _MOST_REPEATS)))
+        sums, rows = (
+            ((1 - is_scored) @ np.bincount(in_parts, values, _PARTS * size).reshape(_PARTS, size)).reshape(
+                -1, *self.shape
+            )
+            for values in (weights * scores, weights)
+        )
+        of_stratum = sums.sum(axis=2, keepdims=True) / rows.sum(axis=2, keepdims=True).clip(1e-300)
+        # By the cell's usual size: its size in one ranking would also tell how many rows are left to score.
+        usual = rows.mean(axis=0)
+        shrunk = (sums - rows * of_stratum) / rows.clip(1e-300) * usual / (usual + _SHRINKING_ROWS)
+        mixes = fill(shrunk, self.caps * (self.totals > 0))
+        mixes *= shares[:, None] / mixes.sum(axis=2, keepdims=True)
+        by_part = is_scored.T @ mixes.reshape(len(mixes), size)
+        # The trace of today's shares serves a stratum so small that no ranking chose any of its rows.
+        row_mix = by_part.ravel()[in_parts] + 1e-9 * self.caps[self.bins.codes]
+        return self._shift(scores, shares, row_mix, np.square(mixes).mean(axis=0))
+
+    def _shift(
+        self, scores: np.ndarray, shares: np.ndarray, row_mix: np.ndarray, mean_squares: np.ndarray
+    ) -> Shift:
+        weights = row_mix * self.weights / self.totals.ravel()[self.places]
+        weights *= (shares / np.bincount(self.strata, weights))[self.strata]
+        # In a tiny cell, a row's distance from the cell's own mean would hide its error.
+        means, rows = self.means(scores), self.totals * self._to_rows
+        of_stratum = (means * rows).sum(axis=1, keepdims=True) / rows.sum(axis=1, keepdims=True)
+        centres = (rows * means + 2 * of_stratum) / (rows + 2)
+        errors = weights * (scores - centres.ravel()[self.places])
+        return Shift(float(weights @ scores), weights, errors, self.sums(weights), mean_squares)
+
+
+def fill(scores: np.ndarray, caps: np.ndarray) -> np.ndarray:
+    """The q ≤ caps with sum 1 that has the lowest mean score, along the last axis."""
+    order = np.argsort(scores, axis=-1, kind="stable")
+    room = np.take_along_axis(np.broadcast_to(caps, scores.shape), order, axis=-1)
+    mix = np.empty(scores.shape)
+    np.put_along_axis(mix, order, np.diff(np.minimum(room.cumsum(axis=-1), 1), prepend=0), axis=-1)
+    return mix
+
+
+def deal(units: np.ndarray) -> np.ndarray:
+    """Each row's part, of which the folds are made. A unit is a row, or rows that depend on each other."""
+    return (np.random.default_rng(0).permutation(units.max() + 1) % _PARTS)[units]
+
+
+@cache
+def _scored_parts(repeats: int) -> np.ndarray:
+    """A row for each fold of each repeat, with a 1 for the parts that it scores. Repeats steady the figure."""
+    folds = np.random.default_rng(0).permuted(np.tile(np.arange(_PARTS) % _FOLDS, (repeats, 1)), axis=1)
+    return (folds[:, None, :] == np.arange(_FOLDS)[:, None]).reshape(-1, _PARTS).astype(float)

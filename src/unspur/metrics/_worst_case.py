@@ -18,8 +18,9 @@ from .._errors import UnspurError, listing, warn
 from .._nuisance.association import empty_cells
 from .._nuisance.encoding import read_nuisance
 from .._process_state import keeps_warning_filters
-from ._binnings import least_favourable, most_harmful, nuisance_bins, other_binnings
-from ._cells import CellScores, choose_metric, row_scores
+from ._binnings import BinningSearch, least_favourable, nuisance_bins
+from ._catalogue import choose_metric, metric_for_task
+from ._cells import CellMeans, Cells, deal
 from ._predictions import read_scored
 
 
@@ -106,15 +107,15 @@ def _cells(
     y: Any,
     prediction: Any,
     nuisance: Any,
-    metric: str,
+    metric_name: str,
     task: str,
     classes: Any,
     sample_weight: Any,
     categorical: Any,
-) -> CellScores:
+) -> CellMeans:
     warn_of_other_order(y=y, prediction=prediction, nuisance=nuisance, sample_weight=sample_weight)
     label, prediction = read_scored(y, prediction, task, classes)
-    metric, weights = choose_metric(metric, label), read_sample_weight(sample_weight, len(label))
+    metric, weights = choose_metric(metric_name, label), read_sample_weight(sample_weight, len(label))
     encoded = read_nuisance(nuisance, label, categorical)
     bins = nuisance_bins(label, encoded)
     if empty := empty_cells(label.compact(), encoded.name, bins):
@@ -122,11 +123,11 @@ def _cells(
             f"No row has {listing(empty)}, so the score leaves out shifts into those cells, and may reward the "
             "shortcut. Score more rows, or stratify the split by label and nuisance."
         )
-    scores = row_scores(label, prediction, metric, weights)
-    others = most_harmful(label, other_binnings(label, encoded, bins, scores), scores, metric, weights)
-    binnings = {encoded.name: bins} | others
-    lowest = least_favourable(label, binnings, scores, metric, weights)[1]
-    return CellScores.of(label, binnings[lowest].codes, scores, metric, weights)
+    scores = metric.row_scores(label, prediction, weights)
+    binnings = {encoded.name: bins} | BinningSearch(label, encoded, bins).harmful(scores, metric, weights)[0]
+    lowest = binnings[least_favourable(label, binnings, scores, metric, weights)[1]]
+    cells = Cells(label.compact().strata()[0], lowest, weights, deal(np.arange(len(label))))
+    return cells.cell_means(scores, metric)
 
 
 class _Scorer:
@@ -167,7 +168,7 @@ class _Scorer:
             task = "classification"
             if hasattr(estimator, "predict_proba") and np.isin(np.asarray(y), estimator.classes_).all():
                 classes, prediction = estimator.classes_, estimator.predict_proba(X)
-                if self.metric in ("auto", "balanced_accuracy") and hasattr(final, "class_prior_"):
+                if metric_for_task(self.metric, task).divides_by_prior and hasattr(final, "class_prior_"):
                     # Its probabilities assume its own prior, which may not be that of these labels.
                     prediction = classes[(prediction / final.class_prior_).argmax(axis=1)]
         if prediction is None:

@@ -1,0 +1,124 @@
+"""What a metric must say of itself, and the steps that several metrics share."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from .._data.label import Label
+from .._data.task import class_shares, quantile_bins
+
+_PULL, _SAME_PRIOR = 0.002, 0.7  # the second in log odds: a factor of two
+_ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 40, 500
+
+
+class Metric(ABC):
+    """A score of predictions, higher being better. A new one is a subclass in a file of its own in `_catalogue/`.
+
+    The cells, the shifts and their intervals all take a metric to be Σ share(y) · mean of `row_scores` in y.
+    One that is no mean over rows, such as ROC AUC, must supply `value`, and as `row_scores` a linearisation
+    whose mean is that value (for AUC, DeLong's placement values). Its figures under a shift are then right only
+    to first order: exact ones need the audit to call `value` with the shift's row weights, which it does not do.
+    """
+
+    name: ClassVar[str]  # as in `metric=`, and scikit-learn's
+    words: ClassVar[str]  # as in a sentence
+    task: ClassVar[str]  # "classification" or "regression"
+    is_default: ClassVar[bool] = False  # of its task
+    floor: ClassVar[float] = -np.inf
+    ceiling: ClassVar[float]
+    # Whether a row is right or wrong. The score is then shown in %, and gets a binomial's intervals.
+    is_share: ClassVar[bool] = False
+    # Whether it takes the class with the largest p(y | x) / p(y), which need not be the most probable one.
+    divides_by_prior: ClassVar[bool] = False
+
+    @abstractmethod
+    def row_scores(
+        self, label: Label, prediction: np.ndarray, weights: np.ndarray, prior: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Each row's part of the metric.
+
+        `prediction` holds values, class codes, or one probability a class under `prior` (by default, the implied one).
+        """
+
+    @abstractmethod
+    def baseline(self, label: Label, weights: np.ndarray) -> float:
+        """The score of the best constant prediction, which no shift can change."""
+
+    def stratum_shares(self, totals: np.ndarray) -> np.ndarray:
+        """Each stratum's share of the metric, from its rows' total weight."""
+        return totals / totals.sum()
+
+    def unit(self, label: Label, weights: np.ndarray) -> float:
+        """A hundred points: the verdicts' margins are parts of this."""
+        return 1.0
+
+    def value(
+        self, label: Label, prediction: np.ndarray, weights: np.ndarray, prior: np.ndarray | None = None
+    ) -> float:
+        """The metric of these rows under these weights."""
+        strata = label.compact().strata()[0]
+        totals = np.bincount(strata, weights)
+        sums = np.bincount(strata, weights * self.row_scores(label, prediction, weights, prior))
+        return float(self.stratum_shares(totals[totals > 0]) @ (sums[totals > 0] / totals[totals > 0]))
+
+
+def is_right(label: Label, prediction: np.ndarray) -> np.ndarray:
+    """1 where the class, or the one with the highest column, is the row's own, and else 0."""
+    codes = prediction if prediction.ndim == 1 else prediction.argmax(axis=1)
+    return (codes == label.values).astype(float)
+
+
+def label_variance(label: Label, weights: np.ndarray) -> float:
+    mean = np.average(label.values, weights=weights)
+    return float(np.average(np.square(label.values - mean), weights=weights))
+
+
+def at_fixed_label(errors: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarray:
+    """Take out what the label's place within its range explains: a shift moves the nuisance, never the label."""
+    n_ranges = min(len(label) // _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES)
+    if n_ranges < 10:
+        return errors
+    coarse = label.strata()[0]
+    fine = coarse * n_ranges + quantile_bins(label.values, n_ranges)[0]
+
+    def means(codes: np.ndarray) -> np.ndarray:
+        return (np.bincount(codes, weights * errors) / np.bincount(codes, weights).clip(1e-300))[codes]
+
+    return errors - means(fine) + means(coarse)
+
+
+def implied_prior(label: Label, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The classes' shares that the probabilities assume: those of these rows, unless they clearly carry others.
+
+    Under its own prior π, a calibrated model's mean probability is π. So π is the stationary distribution of the
+    matrix of mean probabilities in each class.
+    """
+    observed = class_shares(label.values, weights, probabilities.shape[1])
+    seen = np.flatnonzero(observed)
+    sums = np.column_stack([np.bincount(label.values, weights * probabilities[:, k])[seen] for k in seen])
+    # A nearly perfect model says nothing of its prior, so a slight pull toward the rows' own settles it.
+    means = sums / sums.sum(axis=1, keepdims=True).clip(1e-300)
+    system = (1 + _PULL) * np.eye(len(seen)) - means.T
+    if not _tell_classes_apart(label.values, probabilities, means, seen):
+        return observed
+    implied, equal = np.zeros(len(observed)), (observed > 0) / len(seen)
+    implied[seen] = np.linalg.solve(system, _PULL * observed[seen]).clip(1e-12)
+
+    def distance(prior: np.ndarray) -> float:
+        return float(np.ptp(np.log(implied[seen] / prior[seen])))
+
+    # A class with a handful of rows can make any prior look wrong.
+    noise = 2 / np.sqrt(np.bincount(label.values)[seen].min())
+    if distance(equal) + noise / 2 < min(distance(observed), _SAME_PRIOR + noise):
+        return equal if distance(observed) > _SAME_PRIOR / 3 else observed
+    return observed if distance(observed) < _SAME_PRIOR + noise else implied / implied.sum()
+
+
+def _tell_classes_apart(
+    codes: np.ndarray, probabilities: np.ndarray, means: np.ndarray, seen: np.ndarray
+) -> bool:
+    """Whether some class's probability is surely higher in its own rows. Guesses carry no prior."""
+    counts = np.bincount(codes)[seen]
+    leads = np.diag(means) - counts @ means / counts.sum()
+    return bool((leads > 3 * probabilities.std(axis=0)[seen] * np.sqrt(1 / counts - 1 / counts.sum())).any())
