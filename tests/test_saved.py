@@ -60,6 +60,10 @@ def from_reviews(name, folder):
 
 
 OUTPUTS = {
+    # Fitted in Python, on a frame with a column of IDs and one of booleans.
+    "schema-classifier-v1": lambda name, folder: from_the_command(
+        name, folder, "age,smokes\n35,yes\n48,no\n"
+    ),
     "command-table-v1": lambda name, folder: from_the_command(name, folder, ORDERS),
     "command-images-v1": from_pictures,
     "sparse-regressor-v1": lambda name, folder: load(SAVED / name).predict(counts(6)),

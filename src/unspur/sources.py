@@ -4,15 +4,10 @@
 corruptions of "Nuisances via Negativa" (Puli et al., 2024).
 """
 
-from ._nuisance.sources import (
-    Border,
-    HighPass,
-    Inferred,
-    IntensityFilter,
-    RegionMask,
-    ShuffledNgrams,
-    ShuffledPatches,
-)
+from ._nuisance.sources.filters import HighPass, IntensityFilter
+from ._nuisance.sources.inferred import Inferred
+from ._nuisance.sources.masks import Border, RegionMask
+from ._nuisance.sources.shuffles import ShuffledNgrams, ShuffledPatches
 
 __all__ = [
     "Border",

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import unspur
-from unspur._cli.ids import row_numbers
+from unspur._data.ids import IN_THE_SHELL, find_ids
 
 FIT = "fit data.csv --label income --nuisance site --learner linear -o m"
 RNG = np.random.default_rng(0)
@@ -29,6 +29,9 @@ def distinct(span, count):
         ("sorted price", np.sort(distinct(10**6, 500)), False),
         ("paid", distinct(10**5, 100), False),
         ("reynolds_number", distinct(10**5, 100), False),
+        ("rank", 1.0 + distinct(500, 500), False),
+        ("visit_id", pd.array(np.arange(500), "Float64"), False),
+        ("unbounded", np.append(np.arange(300), np.inf), False),
         ("year", np.arange(1950, 2025), False),
         ("hour", np.arange(240) % 24, False),
         ("dose", np.arange(300) / 2, False),
@@ -36,7 +39,7 @@ def distinct(span, count):
     ],
 )
 def test_what_numbers_the_rows(name, values, is_id):
-    assert row_numbers(pd.DataFrame({name: values}), [name], n_files=2) == [name] * is_id
+    assert find_ids(pd.DataFrame({name: values}), [name], IN_THE_SHELL, n_files=2) == [name] * is_id
 
 
 def test_an_id_is_left_out_unless_called_a_number(cli, table):

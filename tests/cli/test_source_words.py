@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from unspur import UnspurError
-from unspur._cli.source_words import parse_source
+from unspur import UnspurError, load
+from unspur._nuisance.sources import Source, base, parse_source
 from unspur.sources import Border, HighPass, IntensityFilter, RegionMask, ShuffledNgrams, ShuffledPatches
 
 
@@ -35,3 +35,24 @@ def test_a_mask_is_read_from_a_picture(tmp_path):
     mask = np.tri(18, 24, dtype=bool)
     pytest.importorskip("PIL.Image").fromarray(mask).save(tmp_path / "lungs.png")
     assert (parse_source(f"mask:{tmp_path / 'lungs.png'}").region == mask).all()
+
+
+def test_a_new_source_is_known_to_the_command_line_and_to_model_files(cli, monkeypatch):
+    monkeypatch.setattr(base, "_SOURCE_OF_TAG", dict(base._SOURCE_OF_TAG))
+
+    class Above(Source):
+        _tag, _name = "above", "high reading"
+        _argument = "2", "a reading above 0"
+
+        def __init__(self, level=1):
+            self.level = level
+
+        def transform(self, X):
+            return X["scanner"] > self.level
+
+    fit = "fit data.csv --label income --drop site patient --learner linear -o m --nuisance-from"
+    assert "must be a reading above 0, as in above:2" in cli(f"{fit} above:high").err
+    assert cli(f"{fit} above:2.5").code == 0
+    source = load("m").nuisance
+    assert (type(source), source.level) == (Above, 2.5)
+    assert cli("audit data.csv --model m").code == 0

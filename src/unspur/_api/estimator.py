@@ -19,10 +19,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._audit.assemble import summarise
 from .._audit.inferred import Evidence
 from .._audit.report import Report
+from .._data.encoder import Part
 from .._data.schema import Schema, check_same_kind, column_names, feature_count, feature_names, side_values
-from .._data.table import has_columns
+from .._data.table import has_columns, is_dask
 from .._data.task import Classification, Regression, as_scores, log_probabilities
-from .._errors import warn
+from .._errors import UnspurError, warn
 from .._io.model_file import write_model
 from .._nuisance.sources.base import Source
 from .._nuisance.sources.inferred import Inferred, with_reference
@@ -33,7 +34,7 @@ from .._nurd.rows import Arguments, FeatureReader, Rows, Settings, read_rows, wi
 from .._process_state import keeps_warning_filters
 from ..metrics import worst_case_scorer
 from ..metrics._catalogue import choose_metric
-from .settings import check_known, from_settings, restored_settings, saved_settings
+from .settings import SavableEncoder, check_known, from_settings, restored_settings, saved_settings
 from .training_files import TrainingFiles, as_trained
 
 Estimator = TypeVar("Estimator", bound="BaseNuRD")
@@ -176,7 +177,12 @@ class BaseNuRD(BaseEstimator):
 
     @property
     def feature_kinds_(self) -> dict[str, str]:
-        return self._result.feature_kinds
+        schema, kinds = self._result.fit.columns, self._result.feature_kinds
+        if schema is None or not schema.ids:
+            return kinds
+        # A network takes a table of plain numbers without an encoder, and so without kinds.
+        kinds |= {name: "id" for name, _ in schema.ids}
+        return {name: kinds[name] for name in schema.given_names if name in kinds}
 
     @property
     def learner_(self) -> str:
@@ -288,9 +294,16 @@ def settings_of(model: BaseNuRD) -> Settings:
 def opened(model: BaseNuRD, given: Arguments, method: str | None = None) -> AbstractContextManager[Opened]:
     """All that a fit of the model starts from. `method` overrules its own."""
     settings, backend = replace(settings_of(model), method=method or model._method), model._backend()
+    # The user's own code may pick columns by name or position, and a cluster's workers read them all.
+    settings = replace(settings, leaves_out_ids=not (_has_own_parts(model) or is_dask(given.X)))
     settings.check()
     backend.check(settings)
     return model._open(given, settings, backend)
+
+
+def _has_own_parts(model: BaseNuRD) -> bool:
+    parts = (getattr(model, name, None) for name in ("estimator", "encoder", "network"))
+    return not all(part is None or isinstance(part, str | SavableEncoder) for part in parts)
 
 
 def reader_of(model: BaseNuRD) -> FeatureReader:
@@ -301,11 +314,25 @@ def result_of(model: BaseNuRD) -> Result:
     return model._result
 
 
-def columns_of(model: BaseNuRD) -> Schema:
-    """Of a model that takes a table."""
-    columns = model._result.fit.columns
-    assert columns is not None
-    return columns
+def schema_of(model: BaseNuRD) -> Schema:
+    schema = model._result.fit.columns
+    if schema is None:
+        raise UnspurError(
+            "The model was trained in Python on images or a Dataset, so it has no columns to read from a table. "
+            "Use it from Python."
+        )
+    return schema
+
+
+def parts_of(model: BaseNuRD) -> dict[str, Part]:
+    """The encoding of each column of categories, dates or text."""
+    result = model._result
+    encoder, embedded = result.fit.predictor.encoder, _embedded(result)
+    return {} if encoder is None else encoder.parts_by_name(embedded or schema_of(model).labels)
+
+
+def _embedded(result: Result) -> tuple[str, ...] | None:
+    return None if result.frozen_encoder is None else result.fit.predictor.encoded_names
 
 
 def files_of(model: BaseNuRD) -> TrainingFiles:
@@ -331,8 +358,9 @@ def features_for(model: BaseNuRD, X: Any) -> Any:
     check_same_kind(fit.columns, has_columns(given))
     if fit.columns is None:
         return given
-    given = as_trained(given, model._files, fit.columns, fit.predictor)
-    given = without_named_positions(given, settings_of(model).set_aside, fit.columns.count)
+    if model._files:
+        given = as_trained(given, model._files, fit.columns, parts_of(model))
+    given = without_named_positions(given, settings_of(model).set_aside, fit.columns.n_given)
     return fit.columns.align(given, type(model).__name__)
 
 
@@ -344,4 +372,7 @@ def restored(kind: type[Estimator], content: dict[str, Any], result: Result, **o
     """The model in a file's `content`. `objects` are the settings that a file can only describe."""
     model = from_settings(kind, restored_settings(content["settings"]) | objects)
     check_known(content["reading"], TrainingFiles.__annotations__, "unspur fit")
+    if (schema := result.fit.columns) is not None:
+        schema = schema.upgraded(result.fit.predictor.encoder, _embedded(result))
+        result = replace(result, fit=replace(result.fit, columns=schema))
     return set_result(model, result, content["reading"])

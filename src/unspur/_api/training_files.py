@@ -1,12 +1,15 @@
 """How a model that `unspur fit` trained on files reads later rows the same way."""
 
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._data.categories import MISSING_LEVEL, CategoryColumn
+from .._data.categories import MISSING_LEVEL, CategoryColumn, as_level
+from .._data.dates import DateColumn
+from .._data.encoder import Part as EncodedPart
 from .._data.schema import Schema
 from .._errors import listing, warn
 from .._io.images import ImageFormat
@@ -35,12 +38,40 @@ class TrainingFiles(TypedDict, total=False):
     image_format: ImageFormat
 
 
-def as_trained(table: Any, reading: TrainingFiles, columns: Schema, predictor: Any) -> Any:
+def implied_format(schema: Schema, parts: Mapping[str, EncodedPart]) -> TableFormat | None:
+    """How to read a file for a model that was fitted on a frame. Columns left without a type are guessed."""
+    if schema.names is None:
+        return None
+    levels, formats = _levels(parts), {}
+    for name, kind in zip(schema.names, schema.kinds or (), strict=False):
+        if kind in ("number", "boolean"):
+            formats[name] = ColumnFormat("number", binary=kind == "boolean")
+        elif kind == "category":
+            formats[name] = _format_of_levels(levels[name])
+        elif isinstance(dates := parts.get(name), DateColumn):
+            formats[name] = ColumnFormat("date", zone=dates.zone or "")
+        elif kind != "duration":
+            formats[name] = ColumnFormat("text")
+    return TableFormat(tuple(schema.given_names), True, formats)
+
+
+def _format_of_levels(levels: tuple[str, ...]) -> ColumnFormat:
+    """Categories that were numbers or booleans are read as such, so that 2,5 and TRUE find their levels."""
+    present = tuple(level for level in levels if level != MISSING_LEVEL)
+    if set(present) <= {"0", "1"}:
+        return ColumnFormat("boolean")
+    numbers = pd.to_numeric(pd.Series(present), errors="coerce")
+    if numbers.notna().all() and tuple(map(as_level, numbers.tolist())) == present:
+        return ColumnFormat("number")
+    return ColumnFormat("text", levels=present)
+
+
+def as_trained(table: Any, reading: TrainingFiles, schema: Schema, parts: Mapping[str, EncodedPart]) -> Any:
     """Anything but a frame, and anything for a model that was fitted in Python, stays as it is."""
     trained = reading.get("table")
     if trained is None or not isinstance(table, pd.DataFrame) or table.attrs.get(IS_AS_TRAINED):
         return table
-    names, missing = columns.names or (), tuple(reading.get("missing", ()))
+    names, missing = schema.names or (), tuple(reading.get("missing", ()))
     if not all(isinstance(name, str) for name in table.columns):
         return table
     frame = table.set_axis(respelt(list(table.columns), names), axis="columns")
@@ -51,7 +82,7 @@ def as_trained(table: Any, reading: TrainingFiles, columns: Schema, predictor: A
     formats = {name: known for name, known in formats.items() if _needs_reading(frame[name], known, missing)}
     if not formats:
         return frame
-    levels, cells = _levels(columns, predictor), {}
+    levels, cells = _levels(parts), {}
     for name, known in formats.items():
         column = frame[name]
         if known.type == "text" and name in levels:
@@ -85,18 +116,10 @@ def _warn_of_lost_thousands(frame: pd.DataFrame, formats: dict[str, ColumnFormat
                 )
 
 
-def _levels(columns: Schema, predictor: Any) -> dict[str, tuple[str, ...]]:
+def _levels(parts: Mapping[str, EncodedPart]) -> dict[str, tuple[str, ...]]:
     """Of each column that the model takes as categories, the commonest first."""
-    if (encoder := predictor.encoder) is None:
-        return {}
-    names = getattr(predictor, "encoded_names", ()) or columns.names or ()
-    encoded = [
-        name for name, kind in zip(names, encoder.kinds, strict=False) if kind in ("category", "date", "text")
-    ]
     return {
-        name: (*part.levels, *part.pooled)
-        for name, part in zip(encoded, encoder.parts, strict=False)
-        if isinstance(part, CategoryColumn)
+        name: (*part.levels, *part.pooled) for name, part in parts.items() if isinstance(part, CategoryColumn)
     }
 
 

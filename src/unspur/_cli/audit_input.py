@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from .._api.estimator import columns_of, files_of, result_of
+from .._api.estimator import files_of, result_of, schema_of
+from .._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
 from .._data.numbers import warn_of_sentinels
 from .._errors import UnspurError, listing, warn
 from .._nuisance.sources import Inferred, Source
@@ -14,7 +15,6 @@ from .._tables import ReadOptions, find_column
 from .._tables.names import name_key
 from . import images, predicted
 from .fit_input import LabelledRows, Roles, labelled_rows, nuisance_kinds
-from .ids import hint_at_groups, row_numbers
 from .image_options import ImageOptions
 from .sources import checked_source, needs_images
 from .tables import read_files, read_labelled
@@ -78,7 +78,7 @@ def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: 
     features = [name for name in table.columns if name not in taken]
     given = {name_key(name) for name in options.types or {}}
     guessed = [name for name in features if name_key(name) not in given]
-    ids = row_numbers(table, guessed, len(data))
+    ids = find_ids(table, guessed, IN_THE_SHELL, len(data))
     if roles.group is None:
         hint_at_groups(table, [name for name in guessed if name not in ids])
     features = [name for name in features if name not in ids]
@@ -149,7 +149,7 @@ def _names(specification: Any) -> list[str]:
 
 
 def _features(model: Any, table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    columns = columns_of(model)
+    columns = schema_of(model)
     if columns.names is None or columns.numbered:
         rest = table.drop(columns=roles.drop)
         return rest if rest.shape[1] == columns.count else rest.drop(columns=roles.set_aside)

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 
 from .._cluster.hold_out import MOST_CLASSES
 from .._cluster.workers import check_workers, computed
+from .._data.ids import find_ids, hint_at_groups
 from .._errors import UnspurError, listing, require, warn
 from .._tables.folders import SUFFIXES, parquet_files
 from .._tables.sources import damaged
 from .fit_input import LabelledRows, Roles, labelled_rows
-from .ids import hint_at_groups, row_numbers
 from .terminal import counted
 
 _SECONDS_TO_CONNECT = 5
@@ -68,7 +68,7 @@ def read_on_cluster(client: Any, data: list[Path], roles: Roles) -> tuple[Any, R
     features = [name for name in names if name not in {roles.label, *roles.set_aside, *roles.drop}]
     if features:
         start = computed(client, table[features].head(_ROWS_TO_FIND_IDS, compute=False), "reading the files")
-        ids = row_numbers(start, features, len(files), takes_types=False)
+        ids = find_ids(start, features, "fit from Python on a Dask data frame, which keeps it", len(files))
         if roles.group is None:
             hint_at_groups(start, [name for name in features if name not in ids])
         roles = replace(roles, drop=roles.drop + ids)

@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 from pandas.api import types
 
+from .._data.ids import IN_THE_SHELL, as_quantity, find_ids, hint_at_groups
 from .._data.label import looks_continuous
 from .._errors import UnspurError, listing, warn
 from .._tables import ReadOptions, TableFormat, find_column
 from .._tables.folders import parquet_files
 from .._tables.values.dates import is_date
 from . import images
-from .ids import hint_at_groups, row_numbers
 from .image_options import ImageOptions
 from .labels import settle_spellings
 from .tables import read_files
@@ -100,11 +100,13 @@ def _read_training_table(
             f"Left {files[0]!r} out of the features: it names each row's file. To use it, add it to --nuisance."
         )
     guessed = [name for name in features if name not in given and name not in files]
-    ids = row_numbers(table, guessed, sum(len(parquet_files(path)) or 1 for path in data))
+    ids = find_ids(table, guessed, IN_THE_SHELL, sum(len(parquet_files(path)) or 1 for path in data))
     if roles.group is None:
         hint_at_groups(table, [name for name in guessed if name not in ids])
     roles = replace(roles, drop=roles.drop + files + ids)
 
+    for name in [name for name in features if given.get(name) == "number"]:
+        table[name] = as_quantity(table[name])
     for name in [name for name, kind in given.items() if kind == "text" and name != roles.label]:
         if (
             pd.to_numeric(table[name].dropna().drop_duplicates().astype(object), errors="coerce")

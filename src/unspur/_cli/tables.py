@@ -8,13 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from .._api.estimator import columns_of, files_of
-from .._api.training_files import IS_AS_TRAINED
+from .._api.estimator import files_of, parts_of, schema_of
+from .._api.training_files import IS_AS_TRAINED, implied_format
 from .._errors import UnspurError
-from .._tables import Batch, Reading, ReadOptions, Stream, read, stream
+from .._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
 from .._tables.names import name_key
 from .terminal import tell
-from .trained_format import trained_format
 
 _FILE = "file"
 _FILE_UNTIL_FREE = "<file>"
@@ -52,6 +51,10 @@ def _with_file_named(reading: Reading, n_files: int) -> Reading:
     )
 
 
+def trained_format(model: Any) -> TableFormat | None:
+    return files_of(model).get("table") or implied_format(schema_of(model), parts_of(model))
+
+
 def with_missing_of(model: Any, options: ReadOptions) -> ReadOptions:
     return replace(options, missing=(*options.missing, *files_of(model).get("missing", ())))
 
@@ -62,11 +65,11 @@ def stream_features(
 ) -> Iterator[Stream]:
     """The model's features, typed as in training, and the columns to `keep` as written."""
     columns, like, options = (
-        columns_of(model),
+        schema_of(model),
         trained_format(model),
         with_missing_of(model, options),
     )
-    names = None if columns.numbered else columns.names
+    names = columns.by_name
     if names and like and like.file_column in names and options.file_column is None:
         options = replace(options, file_column=like.file_column)
     with stream(data, options, like=like, only=names, verbatim=keep) as rows:
@@ -89,14 +92,14 @@ def _marked(frame: pd.DataFrame) -> pd.DataFrame:
 def _by_position(batch: Batch, count: int) -> Batch:
     """Where features go by position, a kept column is one of them only if it is needed."""
     rest = batch.frame.drop(columns=list(batch.verbatim))
-    return batch._replace(frame=rest) if rest.shape[1] == count else batch
+    return Batch(rest, batch.verbatim) if rest.shape[1] == count else batch
 
 
 def read_labelled(
     model: Any, data: Sequence[Path], options: ReadOptions, label: str, roles: Collection[str]
 ) -> pd.DataFrame:
     """The model's features, the label, and those columns of the `roles` that there are, typed as in training."""
-    columns, like = columns_of(model), trained_format(model)
+    columns, like = schema_of(model), trained_format(model)
     types = {label: "label"} | dict(options.types or {})
     options = replace(with_missing_of(model, options), types=types)
     if columns.names is None or columns.numbered:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -24,7 +25,7 @@ from .numbers import (
 from .table import Matrix, Table, column_at, count_columns, is_numeric, row_blocks, take_rows
 from .text import TextColumn
 
-Kind: TypeAlias = Literal["number", "category", "date", "text", "id", "constant"]
+Encoding: TypeAlias = Literal["number", "category", "date", "text", "id", "constant"]
 Part: TypeAlias = CategoryColumn | DateColumn | TextColumn
 
 _NUMERIC_OBJECTS = {"boolean", "decimal", "floating", "integer", "mixed-integer-float", "timedelta"}
@@ -59,7 +60,7 @@ def holds_numbers(column: pd.Series, digits_are_numbers: bool) -> bool:
     return bool(present) and (digits_are_numbers or not all(is_code))
 
 
-def fit_part(column: pd.Series) -> tuple[Kind, Part | None]:
+def fit_part(column: pd.Series) -> tuple[Encoding, Part | None]:
     """The kind and the encoding of a column that does not hold numbers. None leaves it out."""
     if _holds_dates(column):
         try:
@@ -112,7 +113,7 @@ class FeatureEncoder:
     share memory with the table, so treat it as read-only.
     """
 
-    kinds: tuple[Kind, ...]
+    kinds: tuple[Encoding, ...]
     is_plain: bool  # The training table was all finite numbers.
     scaler: Standardiser | SparseScaler  # For all the number columns at once.
     parts: tuple[Part, ...] = ()  # One for each column of categories, dates or text.
@@ -122,7 +123,7 @@ class FeatureEncoder:
     def fit(cls, table: Table) -> "FeatureEncoder":
         if sparse.issparse(table):
             return cls._fit_sparse(sparse.csr_matrix(table, dtype=float))
-        kinds: list[Kind] = ["number"] * count_columns(table)
+        kinds: list[Encoding] = ["number"] * count_columns(table)
         parts, durations = [], []
         if not is_numeric(table):
             all_strings = isinstance(table, np.ndarray) and table.dtype.kind in "SUT"
@@ -152,7 +153,7 @@ class FeatureEncoder:
     @classmethod
     def _fit_sparse(cls, matrix: sparse.csr_matrix) -> "FeatureEncoder":
         varying = sparse_varies(matrix)
-        kinds: list[Kind] = ["number" if flag else "constant" for flag in varying]
+        kinds: list[Encoding] = ["number" if flag else "constant" for flag in varying]
         return cls(tuple(kinds), bool(np.isfinite(matrix.data).all()), SparseScaler.fit(matrix[:, varying]))
 
     def linear(self, table: Table) -> Matrix:
@@ -189,6 +190,15 @@ class FeatureEncoder:
         """The columns of the tree view that hold category codes."""
         return np.flatnonzero(np.isin(self.tree_sources, _positions(self.kinds, "category"))).tolist()
 
+    def parts_by_name(self, names: Sequence[str]) -> dict[str, Part]:
+        """`names` are those of the table's columns."""
+        encoded = [
+            name
+            for name, kind in zip(names, self.kinds, strict=False)
+            if kind in ("category", "date", "text")
+        ]
+        return dict(zip(encoded, self.parts, strict=False))
+
     @property
     def _is_sparse(self) -> bool:
         return any(isinstance(part, SparseScaler | TextColumn) for part in (self.scaler, *self.parts))
@@ -221,7 +231,17 @@ class FeatureEncoder:
         return sparse.csr_matrix(values) if isinstance(self.scaler, SparseScaler) else values
 
 
-def _positions(kinds: Sequence[Kind], *wanted: Kind) -> np.ndarray:
+def zero_or_one(table: Table, positions: np.ndarray) -> np.ndarray:
+    """Those of these number columns that hold nothing else, gaps aside. The first rows rule out most."""
+    for rows in chain([take_rows(table, slice(100))], row_blocks(table)):
+        if not len(positions):
+            break
+        values = _read_numbers(rows, positions, ())
+        positions = positions[((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)]
+    return positions
+
+
+def _positions(kinds: Sequence[Encoding], *wanted: Encoding) -> np.ndarray:
     return np.flatnonzero([kind in wanted for kind in kinds])
 
 

@@ -1,6 +1,8 @@
 """A table's columns: those that a model was trained on, and those named as the nuisance or the groups."""
 
-from typing import Any
+from dataclasses import replace
+from itertools import compress
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -8,21 +10,97 @@ from scipy import sparse
 
 from .._errors import UnspurError, listing, no_such_column
 from .._records import record
+from .encoder import FeatureEncoder, zero_or_one
+from .numbers import Standardiser
 from .table import Table, count_columns
+
+Kind: TypeAlias = Literal["number", "boolean", "duration", "category", "date", "text", "id", "constant"]
+NUMBERS = ("number", "boolean", "duration")  # the kinds that the encoder takes alike
 
 
 @record("columns")
 class Schema:
+    """The columns that a model reads, and what each is. Python, the command line and the export all go by it."""
+
     names: tuple[str, ...] | None
     count: int
     numbered: bool = False  # The frame's labels were integers; `names` holds their digits.
     flat: bool = False  # The table was a flat sequence of texts.
+    kinds: tuple[Kind, ...] | None = None  # None where only the user's own estimator reads the cells.
+    # The whole-number IDs that were left out, with their positions in X. `names` and `count` are without them.
+    ids: tuple[tuple[str, int], ...] = ()
 
     @classmethod
-    def of(cls, table: Table) -> "Schema":
+    def of(cls, table: Table, ids: tuple[tuple[str, int], ...] = ()) -> "Schema":
         if isinstance(table, pd.DataFrame):
-            return cls(tuple(map(str, table.columns)), table.shape[1], numbered=_is_numbered(table))
+            return cls(tuple(map(str, table.columns)), table.shape[1], _is_numbered(table), ids=ids)
         return cls(None, count_columns(table), flat=table.ndim == 1)
+
+    def with_kinds(
+        self, encoder: FeatureEncoder | None, embedded: tuple[str, ...] | None, table: Table
+    ) -> "Schema":
+        """As the encoder took the training table. `embedded` names the output of a frozen encoder before it."""
+        if encoder is None:
+            return self
+        kinds = self._encoded_kinds(encoder, embedded)
+        numbers = np.flatnonzero([kind == "number" for kind in kinds])
+        for position in zero_or_one(table, numbers) if self.names is not None else ():
+            kinds[position] = "boolean"
+        return replace(self, kinds=tuple(kinds))
+
+    def upgraded(self, encoder: FeatureEncoder | None, embedded: tuple[str, ...] | None = None) -> "Schema":
+        """With the kinds that an older file lacks. Only its scaler tells which numbers may have been booleans."""
+        if encoder is None or self.kinds is not None:
+            return self
+        kinds, scaler = self._encoded_kinds(encoder, embedded), encoder.scaler
+        if isinstance(scaler, Standardiser) and self.names is not None:
+            seen = zip(self.labels if embedded is None else embedded, encoder.kinds, strict=False)
+            numbers = [name for name, kind in seen if kind == "number"]
+            # The mean and the spread of zeros and ones cannot exceed these.
+            may_be = (scaler.centre >= 0) & (scaler.centre <= 1) & (scaler.scale < 0.51)
+            booleans = set(compress(numbers, may_be))
+            for position, name in enumerate(self.labels):
+                if name in booleans and kinds[position] == "number":
+                    kinds[position] = "boolean"
+        return replace(self, kinds=tuple(kinds))
+
+    def _encoded_kinds(self, encoder: FeatureEncoder, embedded: tuple[str, ...] | None) -> list[Kind]:
+        kinds: list[Kind] = list(encoder.kinds)
+        for position in encoder.durations:
+            kinds[position] = "duration"
+        if embedded is None:
+            return kinds
+        # A column that the learners did not get is one that was embedded.
+        passed_on = dict(zip(embedded, kinds, strict=False))
+        return [passed_on.get(name, "text") for name in self.labels]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names, or else the positions."""
+        return self.names or tuple(map(str, range(self.count)))
+
+    @property
+    def by_name(self) -> tuple[str, ...] | None:
+        """The names by which later columns are found. None if they go by position."""
+        return None if self.numbered else self.names
+
+    @property
+    def n_given(self) -> int:
+        return self.count + len(self.ids)
+
+    @property
+    def given_names(self) -> list[str]:
+        """The labels with the IDs among them, as in the training table."""
+        names = list(self.labels)
+        for name, position in self.ids:
+            names.insert(position, name)
+        return names
+
+    @property
+    def feature_kinds(self) -> dict[str, str]:
+        """In the manual's words, and without the IDs that were left out."""
+        kinds = zip(self.labels, self.kinds or (), strict=False)
+        return {name: "number" if kind in NUMBERS else kind for name, kind in kinds}
 
     def align(self, table: Table, who: str = "model") -> Table:
         """The training columns in training order, and in the form that training saw unless sparse."""
@@ -35,11 +113,16 @@ class Schema:
                 return self._labelled(table if in_order else table.iloc[:, positions])
             if not self._goes_by_position(table):
                 raise _missing_error(missing, [name for name in position_of if name not in self.names])
-        if count_columns(table) != self.count:
+        if count_columns(table) != self.n_given:
             raise UnspurError(
-                f"X has {count_columns(table)} features, but {who} is expecting {self.count} features "
+                f"X has {count_columns(table)} features, but {who} is expecting {self.n_given} features "
                 "as input. Give the columns that it was trained on, in the same order."
             )
+        if self.ids:
+            cells = table.toarray() if isinstance(table, sparse.csr_matrix) else table
+            table = pd.DataFrame(cells).iloc[
+                :, np.delete(np.arange(self.n_given), [at for _, at in self.ids])
+            ]
         return self._in_training_form(table)
 
     def _goes_by_position(self, frame: pd.DataFrame) -> bool:
@@ -149,14 +232,14 @@ def feature_count(columns: Schema | None) -> int:
     """scikit-learn's `n_features_in_`."""
     if columns is None:
         raise AttributeError("Images have no columns.")
-    return columns.count
+    return columns.n_given
 
 
 def feature_names(columns: Schema | None) -> np.ndarray:
     """scikit-learn's `feature_names_in_`."""
-    if columns is None or columns.names is None or columns.numbered:
+    if columns is None or columns.by_name is None:
         raise AttributeError("The features had no names.")
-    return np.array(columns.names, dtype=object)
+    return np.array(columns.given_names, dtype=object)
 
 
 def check_same_kind(trained_on: Schema | None, is_table: bool) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .._api.training_files import TrainingFiles
 from .._data.categories import MISSING_LEVEL, TRUTH_VALUES, CategoryColumn
 from .._data.encoder import FeatureEncoder
-from .._data.schema import Schema
+from .._data.schema import NUMBERS, Schema
 from .._errors import UnspurError, listing, warn
 from .._tables.values.booleans import WORDS
 from .._tables.values.cells import MISSING_AMONG_WORDS
@@ -53,25 +53,25 @@ class TableInputs:
     @classmethod
     def of(cls, columns: Schema, encoder: FeatureEncoder | None, reading: TrainingFiles) -> "TableInputs":
         """`reading` says how the command line read the training files, if it did."""
-        kinds = ("number",) * columns.count if encoder is None else encoder.kinds
-        labels = columns.names or tuple(map(str, range(columns.count)))
+        columns = columns.upgraded(encoder)
+        kinds, labels = _kinds(columns), columns.labels
         _check_kinds(dict(zip(labels, kinds, strict=True)))
-        is_named = columns.names is not None and not columns.numbered
-        if not is_named and set(kinds) <= {"number", "constant"}:
+        is_named = columns.by_name is not None
+        if not is_named and set(kinds) <= {*NUMBERS, "constant"}:
             return cls(columns, encoder, (), ())
 
         names = labels if is_named else tuple(f"x{label}" for label in labels)
-        parts, durations = (iter(encoder.parts), encoder.durations) if encoder else (iter(()), ())
+        parts = encoder.parts_by_name(names) if encoder else {}
         formats = table.columns if (table := reading.get("table")) else {}
         marks = (*MISSING_AMONG_WORDS, *reading.get("missing", ())) if formats else ()
-        inputs, ignored = [], []
+        inputs, ignored = [], [name for name, _ in columns.ids]
         for position, (label, kind) in enumerate(zip(names, kinds, strict=True)):
-            if kind not in ("number", "category"):
+            if kind not in (*NUMBERS, "category"):
                 ignored.append(label)
                 continue
             name = _free_name(label, names)
             if kind == "category":
-                levels = next(parts)
+                levels = parts[label]
                 assert isinstance(levels, CategoryColumn)
                 meaning = "A category; the empty string if missing."
                 inputs.append(Input(name, position, meaning, levels, marks))
@@ -81,14 +81,18 @@ class TableInputs:
             else:
                 gaps = "NaN if missing" if encoder else "it may not be missing"
                 inputs.append(
-                    Input(name, position, f"{'Seconds' if position in durations else 'A number'}; {gaps}.")
+                    Input(name, position, f"{'Seconds' if kind == 'duration' else 'A number'}; {gaps}.")
                 )
         return cls(columns, encoder, tuple(inputs), tuple(ignored))
 
     @property
     def number_positions(self) -> list[int]:
-        kinds = ("number",) * self.columns.count if self.encoder is None else self.encoder.kinds
-        return [position for position, kind in enumerate(kinds) if kind == "number"]
+        return [position for position, kind in enumerate(_kinds(self.columns)) if kind in NUMBERS]
+
+
+def _kinds(schema: Schema) -> tuple[str, ...]:
+    """A network takes a table of plain numbers without an encoder, and so without kinds."""
+    return schema.kinds or ("number",) * schema.count
 
 
 def _check_kinds(kinds: Mapping[str, str]) -> None:
@@ -102,7 +106,7 @@ def _check_kinds(kinds: Mapping[str, str]) -> None:
             f"Only columns of numbers and categories can be exported. {' '.join(problems)} "
             "Or leave such columns out (--drop). Then fit again."
         )
-    if not {"number", "category"} & set(kinds.values()):
+    if not {*NUMBERS, "category"} & set(kinds.values()):
         raise UnspurError(
             "Every column was constant or an ID, so the model reads none and a graph would have no input. "
             "Fit on columns that vary."

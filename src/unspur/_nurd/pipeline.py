@@ -98,7 +98,7 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
     if population:
         provenance = replace(provenance, sketch=Provenance.of(population.lowest_hashes, rows.nuisance).sketch)
     saved = Fit(
-        columns=Schema.of(rows.features) if has_columns(rows.features) else None,
+        columns=_schema(rows, fitted) if has_columns(rows.features) else None,
         predictor=plan.backend.with_head(fitted.predictor, head, floor),
         classes=rows.label.classes,
         class_prior=plan.prior,
@@ -113,6 +113,11 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         method=method,
     )
     return Result(saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights)
+
+
+def _schema(rows: Rows, fitted: CrossFitted) -> Schema:
+    embedded = None if fitted.frozen_encoder is None else fitted.predictor.encoded_names
+    return Schema.of(rows.features, rows.ids).with_kinds(fitted.predictor.encoder, embedded, rows.features)
 
 
 def _held_out(plan: Plan, fitted: CrossFitted, head: LinearModel) -> HeldOut:

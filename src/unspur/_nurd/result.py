@@ -111,12 +111,4 @@ class Result:
 
     @property
     def feature_kinds(self) -> dict[str, str]:
-        columns, predictor = self.fit.columns, self.fit.predictor
-        if predictor.encoder is None or columns is None:
-            return {}
-        names = columns.names or map(str, range(columns.count))
-        if self.frozen_encoder is None:
-            return dict(zip(names, predictor.encoder.kinds, strict=True))
-        # A column that the learners did not get is one that was embedded.
-        kinds = dict(zip(predictor.encoded_names, predictor.encoder.kinds, strict=False))
-        return {name: kinds.get(name, "text") for name in names}
+        return {} if self.fit.columns is None else self.fit.columns.feature_kinds

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from .._data.hashing import hash_rows
+from .._data.ids import without_ids
 from .._data.images import as_images, image_array, is_images, is_torch_dataset
 from .._data.label import Label, read_label, read_sample_weight
 from .._data.schema import column_names, side_values, without_columns
@@ -47,6 +48,7 @@ class Settings:
     class_prior: Any
     cv: Any
     random_state: Any
+    leaves_out_ids: bool = False
 
     def check(self) -> None:
         is_auto = isinstance(self.strength, str) and self.strength == "auto"
@@ -93,6 +95,7 @@ class Rows:
     given_nuisance: Any  # as the user or the source gave it
     reference: Reference | None  # of an inferred nuisance
     population: Population | None = None  # where the training rows lie elsewhere
+    ids: tuple[tuple[str, int], ...] = ()  # as in `Schema`
 
     @property
     def n_in_all(self) -> int:
@@ -152,6 +155,9 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     source = settings.nuisance if isinstance(settings.nuisance, Source) else None
     nuisance, groups = _sides(table, given, settings)
     features, reference = without_columns(table, settings.set_aside), None
+    ids: tuple[tuple[str, int], ...] = ()
+    if settings.leaves_out_ids:
+        features, ids = without_ids(features, nuisance)
     if isinstance(source, Inferred):
         source = _seeded(source, label, settings.random_state)
         classes = np.asarray(label.classes)[label.values]
@@ -177,7 +183,17 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     joined, n_duplicates = join_duplicates(codes, hashes, label.values)
     given_groups = None if groups is None else codes
     return Rows(
-        features, label, encoded, joined, given_groups, weights, n_duplicates, hashes, nuisance, reference
+        features,
+        label,
+        encoded,
+        joined,
+        given_groups,
+        weights,
+        n_duplicates,
+        hashes,
+        nuisance,
+        reference,
+        ids=ids,
     )
 
 

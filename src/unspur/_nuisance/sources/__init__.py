@@ -1,19 +1,16 @@
-"""Sources, which make a nuisance from the input, and which need no torch."""
+"""Sources, which make a nuisance from the input, and which need no torch.
 
-from .base import Source, source_from_settings
-from .filters import HighPass, IntensityFilter
+A new one is a module here, and its public name in `unspur.sources`.
+"""
+
+import pkgutil
+from importlib import import_module
+
+from .base import Source, parse_source, source_from_settings
 from .inferred import Inferred
-from .masks import Border, RegionMask
-from .shuffles import ShuffledNgrams, ShuffledPatches
 
-__all__ = [
-    "Border",
-    "HighPass",
-    "Inferred",
-    "IntensityFilter",
-    "RegionMask",
-    "ShuffledNgrams",
-    "ShuffledPatches",
-    "Source",
-    "source_from_settings",
-]
+__all__ = ["Inferred", "Source", "parse_source", "source_from_settings"]
+
+# A source is known by its tag once its class is defined.
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f".{_module.name}", __name__)

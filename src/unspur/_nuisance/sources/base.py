@@ -15,10 +15,15 @@ _SOURCE_OF_TAG: dict[str, type["Source"]] = {}
 
 
 class Source(TransformerMixin, BaseEstimator):
-    """Makes a nuisance from the input. A subclass's `_tag` and argument names are part of the model format."""
+    """Makes a nuisance from the input. A subclass's `_tag` and argument names are part of the model format.
 
-    _tag: ClassVar[str]
+    A subclass that sets `_tag` is thereby known to model files and to `--nuisance-from`.
+    """
+
+    _tag: ClassVar[str]  # also the command line's word, as in border:4
     _name: ClassVar[str]  # for messages
+    _argument: ClassVar[tuple[str, str] | None] = None  # after the colon: an example, and what it must be
+    _reads: ClassVar[tuple[str, ...]] = ("tables",)  # or "images", or both
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -31,6 +36,19 @@ class Source(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         raise NotImplementedError
+
+    @classmethod
+    def _from_argument(cls, text: str) -> Self | None:
+        """The source that the text after the colon asks for, if it can be read. By default that is one number."""
+        match numbers_in(text):
+            case [number] if number > 0 and cls._accepts(number):
+                return cls(number)
+        return None
+
+    @staticmethod
+    def _accepts(number: float) -> bool:
+        """Whole numbers come as `int`."""
+        return True
 
     def _to_settings(self) -> dict[str, Any]:
         """Plain values, from which `source_from_settings` makes the source again."""
@@ -51,6 +69,7 @@ class Source(TransformerMixin, BaseEstimator):
 
 
 class ImageSource(Source):
+    _reads = ("images",)
     channel_axis: int | str
 
     def transform(self, X: Any) -> np.ndarray:
@@ -85,6 +104,42 @@ def source_tag(source: Source) -> str:
 
 def source_name(source: Source) -> str:
     return source._name
+
+
+def source_reads(source: Source, kind: str) -> bool:
+    """`kind` is "tables" or "images"."""
+    return kind in source._reads
+
+
+def parse_source(text: str) -> Source:
+    """The source that words such as `border:4` name."""
+    word, colon, argument = (part.strip() for part in text.partition(":"))
+    kind = _SOURCE_OF_TAG.get(word.lower())
+    if kind is None:
+        examples = ", ".join(_example(_SOURCE_OF_TAG[tag]) for tag in sorted(_SOURCE_OF_TAG))
+        raise UnspurError(f"{text!r} is not a way to derive a nuisance. Give one of: {examples}.")
+    if not colon:
+        return kind()
+    if kind._argument is None:
+        raise UnspurError(f"In {text!r}, nothing may follow the word. Give {kind._tag} alone.")
+    if (source := kind._from_argument(argument)) is None:
+        raise UnspurError(
+            f"In {text!r}, the part after the colon must be {kind._argument[1]}, as in {_example(kind)}."
+        )
+    return source
+
+
+def _example(kind: type[Source]) -> str:
+    return kind._tag if kind._argument is None else f"{kind._tag}:{kind._argument[0]}"
+
+
+def numbers_in(text: str) -> list[float]:
+    """Those of a list with commas, or none if any part is not a finite number."""
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        return []
+    return [int(n) if n.is_integer() else n for n in numbers] if np.isfinite(numbers).all() else []
 
 
 def source_settings(source: Source) -> dict[str, Any]:

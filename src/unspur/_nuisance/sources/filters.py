@@ -21,6 +21,7 @@ class HighPass(ImageSource):
     """
 
     _tag, _name = "highpass", "fine detail"
+    _argument = "4", "a number of cycles above 0"
 
     def __init__(self, cutoff: float = 4, *, channel_axis: int | str = "auto") -> None:
         self.cutoff = cutoff
@@ -62,10 +63,15 @@ class IntensityFilter(ImageSource):
     """
 
     _tag, _name = "intensity", "dark pixels"
+    _argument = "0.5", "a share of the range, between 0 and 1"
 
     def __init__(self, threshold: float = 0.5, *, channel_axis: int | str = "auto") -> None:
         self.threshold = threshold
         self.channel_axis = channel_axis
+
+    @staticmethod
+    def _accepts(number: float) -> bool:
+        return number < 1
 
     def _corrupt(self, images: np.ndarray) -> np.ndarray:
         if not is_number(self.threshold) or not 0 < self.threshold < 1:

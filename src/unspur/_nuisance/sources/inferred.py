@@ -163,6 +163,8 @@ class Inferred(Source):
 
     _tag = "infer"
     _name = INFERRED
+    _argument = "plain", "plain (no VAE) or auto"
+    _reads = ("tables", "images")
 
     _fitted: Reference
 
@@ -172,6 +174,10 @@ class Inferred(Source):
         self.reference = reference
         self.channel_axis = channel_axis
         self.random_state = random_state
+
+    @classmethod
+    def _from_argument(cls, text: str) -> Self | None:
+        return cls(text.lower()) if text.lower() in ("plain", "auto") else None
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Train the reference.

@@ -1,11 +1,13 @@
 """Sources that hide the region where the meaning is."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from ..._errors import UnspurError
-from .base import ImageSource, in_pixels, is_number
+from ..._io.images import read_images
+from .base import ImageSource, in_pixels, is_number, numbers_in
 
 _MOST_STRETCH = 0.1
 
@@ -29,10 +31,15 @@ class Border(ImageSource):
     """
 
     _tag = _name = "border"
+    _argument = "4", "a whole number of pixels, or a share of the side below 0.5"
 
     def __init__(self, width: float = 4, *, channel_axis: int | str = "auto") -> None:
         self.width = width
         self.channel_axis = channel_axis
+
+    @staticmethod
+    def _accepts(number: float) -> bool:
+        return isinstance(number, int) or number < 0.5
 
     def _corrupt(self, images: np.ndarray) -> np.ndarray:
         height, width = images.shape[2:]
@@ -60,10 +67,20 @@ class RegionMask(ImageSource):
     """
 
     _tag, _name = "mask", "unmasked region"
+    _argument = "0.2,0.1,0.8,0.9", "top,left,bottom,right, or a mask's image file"
 
     def __init__(self, region: Any = (0.25, 0.25, 0.75, 0.75), *, channel_axis: int | str = "auto") -> None:
         self.region = region
         self.channel_axis = channel_axis
+
+    @classmethod
+    def _from_argument(cls, text: str) -> Self | None:
+        numbers = numbers_in(text)
+        if not numbers and Path(text).suffix[1:].isalpha():
+            # The bright part of the picture is hidden.
+            brightness = read_images([text])[0][0].mean(axis=-1)
+            return cls(brightness > brightness.max() / 2)
+        return cls(tuple(numbers)) if len(numbers) == 4 else None
 
     def _corrupt(self, images: np.ndarray) -> np.ndarray:
         region = np.asarray(self.region, dtype=object)

@@ -30,6 +30,7 @@ class ShuffledPatches(ImageSource):
     """
 
     _tag, _name = "patches", "shuffled patches"
+    _argument = "8", "a whole number of pixels, or a share of the side up to 0.5"
 
     def __init__(
         self, size: float = 8, *, channel_axis: int | str = "auto", random_state: int | None = 0
@@ -37,6 +38,10 @@ class ShuffledPatches(ImageSource):
         self.size = size
         self.channel_axis = channel_axis
         self.random_state = random_state
+
+    @staticmethod
+    def _accepts(number: float) -> bool:
+        return isinstance(number, int) or number <= 0.5
 
     def _corrupt(self, images: np.ndarray) -> np.ndarray:
         n, channels, height, width = images.shape
@@ -74,11 +79,16 @@ class ShuffledNgrams(Source):
     """
 
     _tag, _name = "ngrams", "shuffled words"
+    _argument = "2", "a whole number of words"
 
     def __init__(self, n: int = 1, *, columns: Any = None, random_state: int | None = 0) -> None:
         self.n = n
         self.columns = columns
         self.random_state = random_state
+
+    @staticmethod
+    def _accepts(number: float) -> bool:
+        return isinstance(number, int)
 
     def transform(self, X: Any) -> Any:
         """A list, series or array of texts as one was given; for a frame, a frame of the shuffled columns."""

@@ -9,17 +9,17 @@ DATE_ORDER = "date_order= (--date-order)"
 
 class Guesses:
     def __init__(self) -> None:
-        self._columns: dict[tuple[str, str], dict[str, None]] = {}
+        self.columns: dict[tuple[str, str], dict[str, None]] = {}
 
     def add(self, column: str, guess: str, option: str) -> None:
-        self._columns.setdefault((guess, option), {})[column] = None
+        self.columns.setdefault((guess, option), {})[column] = None
 
     def extend(self, other: "Guesses") -> None:
-        for key, columns in other._columns.items():
-            self._columns.setdefault(key, {}).update(columns)
+        for key, columns in other.columns.items():
+            self.columns.setdefault(key, {}).update(columns)
 
     def lines(self) -> list[str]:
         return [
             f"{guess} in {listing(map(repr, columns), 4)}; {option} overrules this."
-            for (guess, option), columns in self._columns.items()
+            for (guess, option), columns in self.columns.items()
         ]

@@ -1,0 +1,89 @@
+"""Python and the shell take a table's columns alike."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from unspur import NuRDClassifier, UnspurError, UnspurWarning, load
+from unspur._io.model_file import read_model, write_model
+
+pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+
+
+@pytest.fixture
+def visits(table):
+    rows = table(200)[["signal", "scanner", "site", "income"]]
+    rows.insert(1, "visit", np.arange(200))
+    return rows.assign(smokes=rows.signal > 1.5, share=np.random.default_rng(0).random(200))
+
+
+def fitted(rows, estimator="linear"):
+    model = NuRDClassifier(estimator, nuisance="site", random_state=0)
+    return model.fit(rows.drop(columns="income"), rows.income)
+
+
+def test_python_and_the_shell_fit_the_same_model_and_neither_needs_the_id(cli, visits):
+    visits.to_csv("t.csv", index=False)
+    assert (
+        "Left out 'visit' as an ID"
+        in cli("fit t.csv --label income --nuisance site --learner linear -o m").err
+    )
+    with pytest.warns(UnspurWarning, match="Left out 'visit' as an ID"):
+        model = fitted(visits)
+    assert model.feature_kinds_ == load("m").feature_kinds_ | {"visit": "id"}
+    model.save("python")
+    visits.drop(columns="visit").to_csv("new.csv", index=False)
+    for name in ("m", "python"):
+        assert cli(f"predict {name} new.csv -o out.csv").code == 0
+        np.testing.assert_allclose(
+            pd.read_csv("out.csv").iloc[:, -2:], model.predict_proba(visits), atol=1e-6
+        )
+
+
+def test_an_id_still_counts_among_the_columns_that_fit_was_given(visits):
+    model, names = fitted(visits), ["signal", "visit", "scanner", "smokes", "share"]
+    assert (model.n_features_in_, list(model.feature_names_in_), list(model.feature_kinds_)) == (
+        5,
+        names,
+        names,
+    )
+    np.testing.assert_allclose(
+        model.predict_proba(visits[names].to_numpy(float)), model.predict_proba(visits)
+    )
+    with pytest.raises(UnspurError, match="expecting 5 features"):
+        model.predict(np.zeros((1, 4)))
+
+
+def test_a_quantity_an_array_and_the_users_own_estimator_keep_the_column(visits):
+    assert fitted(visits.astype({"visit": "Float64"})).feature_kinds_["visit"] == "number"
+    array = visits[["signal", "visit"]].to_numpy()
+    model = NuRDClassifier("linear").fit(array, visits.income, nuisance=visits.site)
+    assert model.feature_kinds_["1"] == "number"
+    own = fitted(visits, LogisticRegression(max_iter=1000))
+    assert (own.predict_proba(visits.assign(visit=0)) != own.predict_proba(visits)).any()
+
+
+def test_the_shell_reads_yes_and_no_only_where_python_had_booleans(cli, visits):
+    model, words = fitted(visits), np.where(visits.smokes, "yes", "no")
+    model.save("m")
+    visits.assign(smokes=words).to_csv("new.csv", index=False)
+    assert cli("predict m new.csv -o out.csv").code == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, -2:], model.predict_proba(visits))
+    visits.assign(share=words).to_csv("new.csv", index=False)
+    assert "'share' held numbers in training" in cli("predict m new.csv").err
+
+
+def test_a_file_without_kinds_takes_for_booleans_all_that_its_scaler_allows(cli, visits):
+    fitted(visits.drop(columns="visit")).save("m")
+    content = read_model("m")
+    content["fit"] = replace(content["fit"], columns=replace(content["fit"].columns, kinds=None))
+    write_model("old", content)
+    words = np.where(visits.smokes, "yes", "no")
+    visits.assign(smokes=words, share=words).to_csv("new.csv", index=False)
+    assert cli("predict old new.csv -o out.csv").code == 0
+    expected = load("m").predict_proba(visits.assign(share=visits.smokes))
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, -2:], expected)
+    assert load("old").feature_kinds_ == load("m").feature_kinds_
