@@ -33,7 +33,7 @@ LAYERS = [
     ["__main__"],
     ["_cli"],
     ["__init__"],
-    ["_load", "_export"],
+    ["_load", "_export", "_train"],
     ["neural", "sources"],
     ["_api"],
     ["_cluster"],

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import unspur
-from unspur._cli.threshold import meets_threshold
+from unspur._api.gate import judge
 
 AUDIT = "audit scored.csv --label income --nuisance site"
 
@@ -165,7 +165,7 @@ def test_fail_under(cli, scored):
 
 
 @pytest.mark.parametrize(("low", "is_met"), [(0.75, True), (0.4, False), (None, False)])
-def test_a_range_is_judged_by_its_low_end(capsys, low, is_met):
+def test_a_range_is_judged_by_its_low_end(low, is_met):
     worst_case = {"value": 0.9, "low": low, "high": 1.0, "is_figure": False}
     summary = {
         "model": {"worst_case": worst_case, "bounded_worst_case": worst_case},
@@ -173,8 +173,9 @@ def test_a_range_is_judged_by_its_low_end(capsys, low, is_met):
         "metric": {"words": "R²"},
         "verdict": {"is_conditional": False},
     }
-    assert meets_threshold(summary, 0.7) is is_met
-    assert "only a range" in capsys.readouterr().err
+    passed, line = judge(summary, 0.7)
+    assert passed is is_met
+    assert "only a range" in line
 
 
 @pytest.mark.parametrize(
@@ -189,6 +190,7 @@ def test_a_range_is_judged_by_its_low_end(capsys, low, is_met):
         ("--prediction guess score", "where numbers are needed"),
         ("--prediction score signal", "do not say which"),
         ("--prediction score --positive rich", "not one of the classes"),
+        ("--prediction score --metric acuracy", "'acuracy'"),
         ("--prediction score --metric r2", "not one for classes"),
         ("--prediction score --fail-under 70", "give 0.7"),
         ("--prediction score --fail-under nan", "Give a number"),

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import unspur
-from unspur._cli.fit_input import labelled_rows, parse_class_prior
+from unspur._api.files.labels import labelled_rows, parse_class_prior
 from unspur._data.label import read_label
 
 FIT = "fit data.csv --learner linear -o m"

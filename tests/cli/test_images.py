@@ -1,7 +1,6 @@
 import io
 import json
 import shutil
-import subprocess
 import sys
 from contextlib import chdir
 from pathlib import Path
@@ -243,15 +242,6 @@ def test_a_broken_or_unnamed_image_is_reported(cli, scans):
     assert "5.png" in result.err
     scans.assign(path=scans.path.mask(scans.index == 5)).to_csv("scans/scans.csv", index=False)
     assert "names no image in 1 row" in cli("predict m scans/scans.csv").err
-
-
-def test_a_table_needs_no_torch(cli):
-    words = ["fit", "data.csv", "--label", "income", "--nuisance", "site", "--learner", "linear", "-o", "m"]
-    command = [sys.executable, "-X", "importtime", "-m", "unspur", *words]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
-    assert "sklearn" in imported
-    assert "torch" not in imported
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow only valid Unicode in a name.")

@@ -84,7 +84,7 @@ def test_images_are_shown_in_the_report_and_in_a_later_audit(cli):
     [
         (FIT, "--nuisance-from infer"),
         ("audit data.csv --label income --prediction site", "--nuisance-from infer"),
-        (f"{FIT} --nuisance-from guess", "infer."),
+        (f"{FIT} --nuisance-from guess", "infer:plain,"),
         (f"{FIT} --nuisance-from infer:3", "infer:plain"),
         (f"{FIT} --nuisance-from infer --nuisance site", "Both --nuisance and --nuisance-from"),
         ("fit data.csv --label signal --nuisance-from infer -o m", "is for classes"),

@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 import unspur
-from unspur._cli.labels import settle_spellings
+from unspur._api.files.labels import settle_spellings
 
-FIT = "fit data.csv --label income --nuisance site --learner linear -o m"
+FIT = "fit data.csv --label income --nuisance site --learner linear --strength 0 -o m"
 
 
 def test_near_spellings_stop_the_fit_until_an_option_settles_them(cli, table):

@@ -211,7 +211,7 @@ def test_a_bad_reading_option_is_explained(cli, options, message):
     assert message in result.err
 
 
-def test_any_text_under_an_ascii_locale(cli, table):
+def test_any_text_under_an_ascii_locale_and_without_torch(cli, table):
     frame = table().rename(columns={"income": "größe", "code": "città"}).replace({">50K": "大"})
     frame[:300].to_csv("köln.csv", index=False)
     frame[300:].to_csv("bonn.csv", index=False)
@@ -220,7 +220,10 @@ def test_any_text_under_an_ascii_locale(cli, table):
         "fit köln.csv bonn.csv --label größe --nuisance file --learner linear --strength 1 -o mö",
         "predict mö köln.csv --file-column où --keep città où",
     ):
-        command = [sys.executable, "-m", "unspur", *words.split()]
+        command = [sys.executable, "-X", "importtime", "-m", "unspur", *words.split()]
         result = subprocess.run(command, env=ascii_only, capture_output=True, encoding="utf-8")
         assert result.returncode == 0, result.stderr
+        imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
+        assert "sklearn" in imported
+        assert "torch" not in imported
     assert result.stdout.startswith("città,où,prediction,probability_<=50K,probability_大\n")

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from unspur import NuRDClassifier, UnspurError, UnspurWarning, load
 from unspur._io.model_file import read_model, write_model
 
+FIT = "fit data.csv --label income --nuisance site --learner linear -o m"
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 
 
@@ -87,3 +88,19 @@ def test_a_file_without_kinds_takes_for_booleans_all_that_its_scaler_allows(cli,
     expected = load("m").predict_proba(visits.assign(share=visits.smokes))
     np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, -2:], expected)
     assert load("old").feature_kinds_ == load("m").feature_kinds_
+
+
+def test_an_id_is_left_out_unless_called_a_number(cli, table):
+    table(200).assign(Row=np.arange(200)).to_csv("data.csv", index=False)
+    assert "--type Row=number" in cli(FIT).err
+    assert "Row" not in load("m").feature_kinds_
+    assert "--type Row=number" not in cli(f"{FIT} --type row=number").err
+    assert load("m").feature_kinds_["Row"] == "number"
+
+
+def test_a_repeated_id_draws_a_hint_and_a_code_does_not(cli, table):
+    table().assign(type_id=np.arange(600) % 25).to_csv("data.csv", index=False)
+    notes = cli(FIT).err
+    assert "add --group patient" in notes
+    assert "type_id" not in notes
+    assert "add --group" not in cli(f"{FIT} --group patient").err

@@ -10,7 +10,7 @@ onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnx")
 
 from unspur._export.graph import Graph  # noqa: E402
-from unspur._export.trees import Ensemble  # noqa: E402
+from unspur._export.learners import Ensemble  # noqa: E402
 
 
 def train(X, y, categories=(), **settings):

@@ -20,8 +20,8 @@ import huggingface_hub  # noqa: E402
 from PIL import Image  # noqa: E402
 
 from unspur import NuRDClassifier  # noqa: E402
+from unspur._api.files.tables import trained_format  # noqa: E402
 from unspur._cli import main  # noqa: E402
-from unspur._cli.tables import trained_format  # noqa: E402
 from unspur._errors import UnspurError, UnspurWarning  # noqa: E402
 from unspur._progress import reporting_to  # noqa: E402
 from unspur.neural._pretrained import PretrainedEncoder, networks  # noqa: E402

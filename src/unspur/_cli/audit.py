@@ -1,32 +1,21 @@
 """unspur audit"""
 
-from enum import StrEnum
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from .._errors import UnspurError
-from . import column_options, image_options
-from .reading import Data, reads_tables
-from .reports import check_report, show_json, show_report
-from .terminal import notices_held, progress, tell
-from .threshold import check_threshold, meets_threshold
+from . import options
+from .options import Data, check_report, reads_tables
+from .terminal import notices_held, progress, show_json, show_report, tell
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
 
 UNDER_THRESHOLD = 1
 _AUDITED, _RESULT = "What to audit", "Result"
-
-
-class Metric(StrEnum):
-    auto = "auto"
-    balanced_accuracy = "balanced_accuracy"
-    accuracy = "accuracy"
-    neg_log_loss = "neg_log_loss"
-    r2 = "r2"
-    neg_mean_squared_error = "neg_mean_squared_error"
 
 
 def _option(panel: str, meaning: str, *flags: str, **settings: Any) -> Any:
@@ -56,26 +45,25 @@ def audit(
             metavar="MODEL",
         ),
     ] = None,
-    label: column_options.Label = None,
-    nuisance: column_options.Nuisance = None,
-    nuisance_from: column_options.NuisanceFrom = None,
-    group: column_options.Group = None,
-    drop: column_options.Drop = None,
-    merge_labels: column_options.MergeLabels = None,
-    categorical_nuisance: column_options.CategoricalNuisance = None,
-    numeric_nuisance: column_options.NumericNuisance = None,
-    task: column_options.TaskOption = column_options.Task.auto,
-    image: image_options.Image = None,
-    image_root: image_options.ImageRoot = None,
+    label: options.Label = None,
+    nuisance: options.Nuisance = None,
+    nuisance_from: options.NuisanceFrom = None,
+    group: options.Group = None,
+    drop: options.Drop = None,
+    merge_labels: options.MergeLabels = None,
+    categorical_nuisance: options.CategoricalNuisance = None,
+    numeric_nuisance: options.NumericNuisance = None,
+    task: options.TaskOption = options.Task.auto,
+    image: options.Image = None,
+    image_root: options.ImageRoot = None,
     metric: Annotated[
-        Metric,
+        str,
         _option(
             _RESULT,
-            "For classes: balanced_accuracy (the default), accuracy or neg_log_loss. "
-            "For values: r2 (the default) or neg_mean_squared_error.",
+            "By scikit-learn's name, such as accuracy; else balanced_accuracy for classes and r2 for values.",
             metavar="NAME",
         ),
-    ] = Metric.auto,
+    ] = "auto",
     report: Annotated[
         Path | None, _option(_RESULT, "Also write the audit as one page.", metavar="HTML")
     ] = None,
@@ -95,21 +83,23 @@ def audit(
             f"{'Both --prediction and --model are' if model else 'Neither --prediction nor --model is'} "
             "given. Name the column of any model's predictions, or a model that `unspur fit` saved."
         )
-    column_options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
+    options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
     if report:
         check_report(report, *data, *([model] if model else []))
 
     from .. import audit as run_audit
     from .. import load
+    from .._api.files.audit import Asked, of_columns, of_model
+    from .._api.files.images import ImageOptions
+    from .._api.files.roles import read_source
+    from .._api.gate import check_threshold, judge
     from ..metrics._catalogue import metric_for_task
-    from . import audit_input
-    from .sources import read_source
 
-    asked = audit_input.Asked(
+    asked = Asked(
         label=label,
         nuisance=nuisance or [],
         source=None if nuisance_from is None else read_source(nuisance_from, seed),
-        images=image_options.ImageOptions(image, image_root),
+        images=ImageOptions(image, image_root),
         group=group,
         drop=drop or [],
         task=task.value,
@@ -118,15 +108,16 @@ def audit(
         categorical_nuisance=categorical_nuisance,
         numeric_nuisance=numeric_nuisance,
     )
-    if model:
-        arguments = audit_input.of_model(load(model), data, read_options, asked)
-    else:
-        arguments = audit_input.of_columns(prediction or [], data, read_options, asked)
+    with progress():
+        if model:
+            arguments = of_model(load(model), data, read_options, asked)
+        else:
+            arguments = of_columns(prediction or [], data, read_options, asked)
     if fail_under is not None:
-        check_threshold(fail_under, metric_for_task(metric.value, arguments["task"]))
+        check_threshold(fail_under, metric_for_task(metric, arguments["task"]))
 
     with progress(), notices_held() as shown_later:
-        result = run_audit(**arguments, metric=metric.value, random_state=seed)
+        result = run_audit(**arguments, metric=metric, random_state=seed)
         summary = result.to_dict()
         if not as_json:
             shown_later.update(summary["notes"])
@@ -135,5 +126,9 @@ def audit(
     (show_json if as_json else show_report)(summary)
     if report:
         tell(f"Wrote the report to {report}")
-    if fail_under is not None and not meets_threshold(summary, fail_under):
-        raise Exit(UNDER_THRESHOLD)
+    if fail_under is not None:
+        is_met, line = judge(summary, fail_under)
+        sys.stdout.flush()  # In a log of both streams, this line comes last.
+        tell(line)
+        if not is_met:
+            raise Exit(UNDER_THRESHOLD)

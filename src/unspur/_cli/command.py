@@ -1,16 +1,106 @@
-"""What every command shares: options that take several words, and the check of its outputs."""
+"""What every command shares: options that take several words, and how a run that does not finish ends.
+
+Each ending has a message, and an exit code that no script takes for a failed gate.
+"""
 
 import io
 import os
+import re
+import signal
 import sys
-from pathlib import Path
-from typing import Any
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
 
+import typer
 from typer.core import TyperCommand
 
+from .._api.files.messages import guesses_to
 from .._errors import UnspurError
-from .endings import explained_endings
-from .terminal import notices
+from .terminal import notices, tell
+
+BAD_INPUT, OUT_OF_MEMORY, CRASHED = 2, 3, 4
+_BY_SIGNAL = 128  # plus its number, as the shell reports a program that a signal ended
+CLOSED_PIPE = 141
+_STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# How torch, LightGBM, Arrow, the loader and threads say it, none of them with a MemoryError.
+_NO_MEMORY = re.compile(
+    r"out of memory|(cannot|can't) allocate memory|bad.alloc|failed to map segment|"
+    r"can't start new thread|failed to launch worker thread",
+    re.IGNORECASE,
+)
+
+
+class _Stopped(BaseException):
+    """Not a KeyboardInterrupt, which some of scikit-learn's estimators catch and go on from."""
+
+
+@contextmanager
+def explained_endings() -> Iterator[None]:
+    try:
+        with _stopping_by_exception():
+            yield
+    except typer.Exit:
+        raise
+    except BrokenPipeError:
+        # Python flushes once more on its way out, and would complain of the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(CLOSED_PIPE) from None
+    except _Stopped as stop:
+        sent = signal.Signals(stop.args[0])
+        _end(_BY_SIGNAL + sent, f"Stopped by {sent.name}. No unfinished file was kept.")
+    except Exception as error:
+        if shortage := _shortage_behind(error):
+            _end(
+                OUT_OF_MEMORY,
+                f"Error: There is too little memory to go on ({shortage}). Give the command more, or give it fewer "
+                "rows or columns, smaller images or fewer --jobs.",
+            )
+        if isinstance(error, UnspurError | OSError):
+            _end(BAD_INPUT, f"Error: {error}")
+        _end(
+            CRASHED,
+            f"{traceback.format_exc()}Error: unspur failed in a way that it does not expect, which is a fault of its "
+            "own or of its installation. The lines above belong in a report of it.",
+        )
+
+
+def _end(code: int, message: str) -> NoReturn:
+    with suppress(OSError):  # After a hang-up there is no terminal to tell.
+        tell(message)
+    raise typer.Exit(code) from None
+
+
+def _shortage_behind(error: BaseException | None) -> str | None:
+    """The words of the first cause that is a lack of memory. Our own messages may quote any cell."""
+    while error is not None:
+        is_native = not isinstance(error, ValueError | KeyError)
+        if isinstance(error, MemoryError) or (is_native and _NO_MEMORY.search(str(error))):
+            return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        error = error.__cause__
+    return None
+
+
+@contextmanager
+def _stopping_by_exception() -> Iterator[None]:
+    """By default these signals end the process at once, and leave its drafts on the disk."""
+
+    def stop(number: int, frame: object) -> None:
+        if not isinstance(sys.exception(), _Stopped):  # A second signal must not cut the clearing up short.
+            raise _Stopped(number)
+
+    # Only the main thread may set handlers, and under nohup a hang-up must stay ignored.
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in _STOPPING if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
 
 
 class Command(TyperCommand):
@@ -21,7 +111,7 @@ class Command(TyperCommand):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         with explained_endings():
-            with notices():
+            with notices(), guesses_to(tell):
                 super().invoke(ctx)
             sys.stdout.flush()
 
@@ -68,24 +158,3 @@ def _is_input(word: str, is_expected: bool) -> bool:
 def _is_negative_number(word: str) -> bool:
     """A word such as the `-1=0.3` of `--class-prior` is a value, not a flag."""
     return word[1:2].isdigit()
-
-
-def check_output(output: Path, *inputs: Path, flag: str = "-o") -> None:
-    """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
-    from .._io.atomic import check_writable
-
-    check_writable(output)
-    for source in inputs:
-        if _is_same_file(output.expanduser(), source):
-            raise UnspurError(
-                f"The output {output} is also an input, and would be lost. Give {flag} another path."
-            )
-
-
-def _is_same_file(output: Path, source: Path) -> bool:
-    try:
-        is_piped = str(source) == "-"
-        read = os.fstat(sys.stdin.fileno()) if is_piped else source.expanduser().stat()
-        return os.path.samestat(output.stat(), read)
-    except (OSError, ValueError):  # One of the two is no file.
-        return False

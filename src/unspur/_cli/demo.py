@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from .._errors import UnspurError, warn
-from .reports import check_report
+from .options import check_report
 from .terminal import show, show_paragraph, show_table
 
 _IN_TRAINING = 0.9

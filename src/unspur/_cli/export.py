@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from .._api.files.messages import counted
 from .._errors import UnspurError, listing, warn
-from .command import check_output
-from .terminal import counted, tell
+from .options import check_output
+from .terminal import tell
 
 
 def export(

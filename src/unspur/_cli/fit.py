@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from .._api.files.messages import refuse
 from .._errors import UnspurError
-from . import column_options, image_options
-from .command import check_output
-from .method import Method
-from .reading import Data, reads_tables
-from .reports import check_report
+from . import options
+from .options import Data, check_output, check_report, reads_tables
+from .terminal import progress
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
@@ -43,18 +42,18 @@ def fit(
         Path | None,
         Option(metavar="HTML", help="Compare with subsampling too, and write the comparison as one page."),
     ] = None,
-    label: column_options.Label = None,
-    nuisance: column_options.Nuisance = None,
-    nuisance_from: column_options.NuisanceFrom = None,
-    group: column_options.Group = None,
-    drop: column_options.Drop = None,
-    merge_labels: column_options.MergeLabels = None,
-    categorical_nuisance: column_options.CategoricalNuisance = None,
-    numeric_nuisance: column_options.NumericNuisance = None,
-    task: column_options.TaskOption = column_options.Task.auto,
-    image: image_options.Image = None,
-    image_root: image_options.ImageRoot = None,
-    image_size: image_options.ImageSize = None,
+    label: options.Label = None,
+    nuisance: options.Nuisance = None,
+    nuisance_from: options.NuisanceFrom = None,
+    group: options.Group = None,
+    drop: options.Drop = None,
+    merge_labels: options.MergeLabels = None,
+    categorical_nuisance: options.CategoricalNuisance = None,
+    numeric_nuisance: options.NumericNuisance = None,
+    task: options.TaskOption = options.Task.auto,
+    image: options.Image = None,
+    image_root: options.ImageRoot = None,
+    image_size: options.ImageSize = None,
     method: Annotated[
         Kept,
         _method(
@@ -109,30 +108,32 @@ def fit(
             "Training needs the possible shortcut. Name its column with --nuisance, make it from images or "
             "text with --nuisance-from, or have it inferred with --nuisance-from infer."
         )
-    column_options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
+    options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
     if nuisance_from is not None:
-        image_options.refuse({"--keep-nuisance": keep_nuisance}, "--nuisance-from takes no column away")
+        refuse({"--keep-nuisance": keep_nuisance}, "--nuisance-from takes no column away")
     if method in (Kept.plain, Kept.reweighted):
-        image_options.refuse({"--strength": strength != "auto"}, f"the {method} model has no penalty")
+        refuse({"--strength": strength != "auto"}, f"the {method} model has no penalty")
     check_output(output, *data)
     if report:
         check_report(report, *data, model=output)
 
-    from . import fit_input, fit_run
-    from .sources import read_source
+    from .._api.files.images import ImageOptions
+    from .._api.files.roles import Roles, read_source
+    from .._train import Method, Request, train, train_on_cluster
+    from .summary import show_summary
 
-    request = fit_run.Request(
+    request = Request(
         data=data,
         output=output,
         report=report,
         read_options=read_options,
-        images=image_options.ImageOptions(image, image_root, image_size),
-        roles=fit_input.Roles(label or "", nuisance or [], group, drop or []),
+        images=ImageOptions(image, image_root, image_size),
+        roles=Roles(label or "", nuisance or [], group, drop or []),
         method=Method(learner.value, encoder, epochs, device, jobs, keep_nuisance),
         kept=method.value,
         task=task.value,
         merge_labels=merge_labels,
-        strength=fit_input.parse_strength(strength),
+        strength=_parse_strength(strength),
         categorical_nuisance=categorical_nuisance,
         numeric_nuisance=numeric_nuisance,
         class_prior=class_prior,
@@ -140,7 +141,13 @@ def fit(
         source=None if nuisance_from is None else read_source(nuisance_from, seed),
         seed=seed,
     )
-    if scheduler is None:
-        fit_run.fit_here(request)
-    else:
-        fit_run.fit_through(scheduler, request)
+    with progress():
+        trained = train(request) if scheduler is None else train_on_cluster(request, scheduler)
+    show_summary(trained, request)
+
+
+def _parse_strength(word: str) -> str | float:
+    try:
+        return word if word == "auto" else float(word)
+    except ValueError:
+        raise UnspurError(f"--strength is {word!r}. Give a number, or 'auto' to have it chosen.") from None

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from .._api.files.messages import counted
 from .._errors import UnspurError
-from . import image_options
-from .command import check_output
-from .reading import Data, reads_tables
-from .terminal import counted, tell
+from . import options
+from .options import Data, check_output, reads_tables
+from .terminal import progress, tell
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
@@ -33,8 +33,8 @@ def predict(
         float | None,
         Option(metavar="P", help="Of two classes, predict the second when its probability is at least P."),
     ] = None,
-    image: image_options.Image = None,
-    image_root: image_options.ImageRoot = None,
+    image: options.Image = None,
+    image_root: options.ImageRoot = None,
     *,
     read_options: "ReadOptions",
 ) -> None:
@@ -45,10 +45,10 @@ def predict(
         output = None
 
     from .. import load
+    from .._api.files.images import ImageOptions
+    from .._api.files.predictions import Predictions, batches_for
     from .._tables.folders import parquet_files
     from .._tables.write import check_suffix, write_table
-    from .predict_input import batches_for
-    from .predict_output import Predictions
 
     if output:
         check_output(output, model, *data, *(file for path in data for file in parquet_files(path)))
@@ -58,8 +58,8 @@ def predict(
     if threshold is not None and n_classes != 2:
         predicts = f"{n_classes} classes" if n_classes else "values"
         raise UnspurError(f"--threshold is for two classes, but {model} predicts {predicts}. Leave it out.")
-    predictions, where = Predictions(fitted, threshold), image_options.ImageOptions(image, image_root)
-    with batches_for(fitted, data, read_options, where, keep or []) as batches:
+    predictions, where = Predictions(fitted, threshold), ImageOptions(image, image_root)
+    with batches_for(fitted, data, read_options, where, keep or []) as batches, progress():
         write_table(predictions.tables(batches), output)
     if output:
         tell(f"Wrote {counted(predictions.count, 'prediction')} to {output}")

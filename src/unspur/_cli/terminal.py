@@ -1,5 +1,6 @@
 """Results go to standard output; progress and notices go to standard error. Nothing is read as markup."""
 
+import json
 import shutil
 import sys
 import textwrap
@@ -7,7 +8,7 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, cast
 
 from rich.cells import cell_len
 
@@ -56,10 +57,6 @@ def show_table(rows: Sequence[Sequence[str]]) -> None:
     for name, *figures in rows:
         aligned = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
         show("  " + "    ".join([name.ljust(widths[0]), *aligned]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @contextmanager
@@ -141,3 +138,14 @@ class _Lines:
 
 def _sentence(words: str) -> str:
     return _printable(words[:1].upper() + words[1:])
+
+
+def show_report(summary: dict[str, Any], brief: bool = False) -> None:
+    from .._audit.render import as_text
+    from .._audit.summary import Summary
+
+    show(as_text(cast(Summary, summary), line_width(), brief=brief).rstrip("\n"))
+
+
+def show_json(summary: dict[str, Any]) -> None:
+    print(json.dumps(summary, indent=2, allow_nan=False))

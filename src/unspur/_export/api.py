@@ -35,5 +35,5 @@ def export(model: Any, path: str | os.PathLike[str]) -> "Conversion":
     with atomic_path(path) as temporary:
         conversion = convert(model)
         temporary.write_bytes(conversion.content)
-        check(temporary, model, conversion)
+        check(temporary, model, conversion.probes, conversion.tolerance)
     return conversion

@@ -1,6 +1,7 @@
 """From an estimator to the bytes of a file, and to the rows on which to check them."""
 
 import json
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,11 @@ from .._api.estimator import BaseNuRD, files_of, result_of
 from .._api.nurd import AroundLearner
 from .._api.training_files import TrainingFiles
 from .._errors import UnspurError
-from .columns import OUTPUTS, TableInputs
-from .features import Features
+from .check import Probes, array_probes, class_labels, table_probes
 from .graph import Graph, integers
 from .learners import add_learners
 from .networks import ArrayInput, add_networks
-from .probes import Probes, array_probes, table_probes
+from .tables import OUTPUTS, Features, TableInputs
 
 # Of a log-probability, or of the values' spread. Networks compute in single precision.
 _TOLERANCE, _NETWORK_TOLERANCE = 1e-5, 1e-3
@@ -35,11 +35,8 @@ def convert(model: Any) -> Conversion:
     _check_exportable(model)
     reading = files_of(model) if isinstance(model, BaseNuRD) else TrainingFiles()
     if isinstance(model, AroundLearner):
-        columns, predictor, tolerance = (
-            result_of(model).fit.columns,
-            result_of(model).fit.predictor,
-            _TOLERANCE,
-        )
+        fit = result_of(model).fit
+        columns, predictor, tolerance = fit.columns, fit.predictor, _TOLERANCE
     else:
         from ..neural._onnx import networks_of
 
@@ -74,15 +71,6 @@ def convert(model: Any) -> Conversion:
     return Conversion(graph.serialised(metadata), probes, tolerance, ignored)
 
 
-def class_labels(model: Any) -> np.ndarray:
-    """Numbers and truth values keep their type. Any other label becomes its text."""
-    classes = model.classes_
-    if classes.dtype.kind in "biuf":
-        return classes
-    texts = [c.decode(errors="replace") if isinstance(c, bytes) else str(c) for c in classes]
-    return np.array(texts, dtype=object)
-
-
 def _add_classes(graph: Graph, scores: str, classes: np.ndarray, prior: np.ndarray | None) -> None:
     logits = graph("MatMul", scores, np.array([[0.0, 1.0]])) if len(classes) == 2 else scores
     if prior is not None:
@@ -96,7 +84,8 @@ def _add_classes(graph: Graph, scores: str, classes: np.ndarray, prior: np.ndarr
 
 
 def _check_exportable(model: Any) -> None:
-    if not hasattr(model, "_tag") or isinstance(model, type):
+    neural = sys.modules.get("unspur.neural")  # Loaded if the model is a network; no other needs torch.
+    if not (isinstance(model, BaseNuRD) or (neural and isinstance(model, neural.IRMClassifier))):
         raise UnspurError(
             f"export_onnx takes one of unspur's fitted estimators, but got a {type(model).__name__}. Open a saved "
             "model with unspur.load first; take a search's best_estimator_."

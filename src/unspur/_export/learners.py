@@ -1,13 +1,17 @@
 """The built-in learners' predictor in a graph.
 
+LightGBM's trees become a TreeEnsembleRegressor with double thresholds, in which every node asks `x <= t`.
+onnxmltools rounds thresholds to single precision, which sends rows near one the wrong way.
+
 Means over folds, blends and the head are all linear, so they fold into one matrix behind each model.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from onnx import numpy_helper
 
 from .._data.numbers import SparseScaler
 from .._data.task import as_scores
@@ -16,9 +20,100 @@ from .._learners.cross_fit import ConstantModel, MeanModel
 from .._learners.linear import LinearModel
 from .._learners.trees import TreeModel
 from .._nurd.predictor import Predictor
-from .features import Features
-from .graph import Graph
-from .trees import Ensemble
+from .graph import ML, Graph
+from .tables import Features
+
+_ZERO = float(np.float32(1e-35))  # In a dense row, LightGBM reads anything this small as 0.
+_DUMPED_INFINITY = 1e300  # the threshold of a split that asks only whether a value is missing
+
+
+class _Node(NamedTuple):
+    feature: int = 0
+    threshold: float = 0.0
+    if_true: int = 0
+    if_false: int = 0
+    nan_is_true: bool = False
+    value: float | None = None  # of a leaf
+
+
+class Ensemble:
+    """The raw scores are the operator's output plus `offset`."""
+
+    def __init__(self, model: TreeModel, is_dense: bool) -> None:
+        dump = model.booster.dump_model()
+        self._is_dense = is_dense
+        self.thresholds: defaultdict[int, set[float]] = defaultdict(set)  # LightGBM's own, for each feature
+        self._trees = [self._flattened(tree["tree_structure"]) for tree in dump["tree_info"]]
+        # The operator's output is in single precision, so it should not have to hold a label's large mean.
+        self._centres = [np.mean([n.value for n in tree if n.value is not None]) for tree in self._trees]
+        self.offset = (
+            np.reshape(self._centres, (-1, dump["num_tree_per_iteration"])).sum(axis=0) + model.offset
+        )
+
+    def add_to(self, graph: Graph, features: str) -> str:
+        places = [(tree, index) for tree, nodes in enumerate(self._trees) for index in range(len(nodes))]
+        nodes = [node for nodes in self._trees for node in nodes]
+        leaves = [
+            (tree, index, node.value - self._centres[tree])
+            for (tree, index), node in zip(places, nodes, strict=True)
+            if node.value is not None
+        ]
+        scores = graph(
+            "TreeEnsembleRegressor",
+            features,
+            domain=ML,
+            n_targets=len(self.offset),
+            nodes_treeids=[tree for tree, _ in places],
+            nodes_nodeids=[index for _, index in places],
+            nodes_modes=["BRANCH_LEQ" if node.value is None else "LEAF" for node in nodes],
+            nodes_featureids=[node.feature for node in nodes],
+            nodes_values_as_tensor=numpy_helper.from_array(np.array([node.threshold for node in nodes])),
+            nodes_truenodeids=[node.if_true for node in nodes],
+            nodes_falsenodeids=[node.if_false for node in nodes],
+            nodes_missing_value_tracks_true=[int(node.nan_is_true) for node in nodes],
+            target_treeids=[tree for tree, _, _ in leaves],
+            target_nodeids=[index for _, index, _ in leaves],
+            target_ids=[tree % len(self.offset) for tree, _, _ in leaves],
+            target_weights_as_tensor=numpy_helper.from_array(np.array([value for _, _, value in leaves])),
+        )
+        return graph.cast(scores, np.float64)
+
+    def _flattened(self, root: dict[str, Any]) -> list[_Node]:
+        nodes: list[_Node] = []
+
+        def add(branch: dict[str, Any]) -> int:
+            first = len(nodes)
+            if "leaf_value" in branch:
+                nodes.append(_Node(value=float(branch["leaf_value"])))
+                return first
+            feature, tests = branch["split_feature"], self._tests(branch)
+            nodes.extend([_Node()] * len(tests))
+            right, left = add(branch["right_child"]), add(branch["left_child"])
+            for index, (threshold, goes_left, nan_is_true) in enumerate(tests, first):
+                otherwise = index + 1 if index + 1 < first + len(tests) else right
+                nodes[index] = _Node(feature, threshold, left if goes_left else right, otherwise, nan_is_true)
+            return first
+
+        add(root)
+        return nodes
+
+    def _tests(self, split: dict[str, Any]) -> list[tuple[float, bool, bool]]:
+        """Thresholds to try in turn, each with whether a row under it goes left, and whether NaN is under it.
+
+        A row that is under none goes right.
+        """
+        if split["decision_type"] == "==":
+            # Two tests for each run of codes. They share the subtrees, which onnxruntime's set tests would copy.
+            left = {int(code) for code in str(split["threshold"]).split("||")}
+            ends = sorted(left ^ {code - 1 for code in left if code})
+            return [(code + 0.5, code in left, False) for code in ends]
+        threshold = float(split["threshold"]) if split["threshold"] < _DUMPED_INFINITY else np.inf
+        self.thresholds[split["split_feature"]].add(threshold)
+        # Where training had no gaps, LightGBM reads NaN as 0.
+        nan_goes_left = split["default_left"] if split["missing_type"] == "NaN" else threshold >= 0
+        if self._is_dense and abs(threshold) <= _ZERO:
+            threshold = _ZERO if threshold >= 0 else float(np.nextafter(-_ZERO, -1))
+        return [(threshold, True, nan_goes_left)]
 
 
 def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tuple[str, dict[int, set[float]]]:

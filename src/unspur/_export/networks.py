@@ -8,8 +8,8 @@ import onnx
 
 from .._data.images import full_scale
 from .._errors import UnspurError, listing
-from .columns import MATRIX
 from .graph import OPSET, Graph, integers
+from .tables import MATRIX
 
 if TYPE_CHECKING:
     from ..neural._data import Layout

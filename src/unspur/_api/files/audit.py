@@ -6,17 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from .._api.estimator import files_of, result_of, schema_of
-from .._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
-from .._data.numbers import warn_of_sentinels
-from .._errors import UnspurError, listing, warn
-from .._nuisance.sources import Inferred, Source
-from .._tables import ReadOptions, find_column
-from .._tables.names import name_key
-from . import images, predicted
-from .fit_input import LabelledRows, Roles, labelled_rows, nuisance_kinds
-from .image_options import ImageOptions
-from .sources import checked_source, needs_images
+from ..._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
+from ..._data.numbers import warn_of_sentinels
+from ..._errors import UnspurError, listing, warn
+from ..._nuisance.sources import Inferred, Source
+from ..._tables import ReadOptions, find_column
+from ..._tables.names import name_key
+from ..estimator import files_of, result_of, schema_of
+from . import images, scored
+from .images import ImageOptions
+from .labels import LabelledRows, labelled_rows
+from .roles import Roles, checked_source, needs_images, nuisance_kinds
 from .tables import read_files, read_labelled
 
 
@@ -67,14 +67,14 @@ def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: 
             raise UnspurError("No column looks like paths of images. Name it with --image.")
         table[image] = images.image_paths(reading, image, data, options, asked.images)
 
-    task = predicted.task_of(table[roles.label], table[names], asked.task, asked.positive)
+    task = scored.task_of(table[roles.label], table[names], asked.task, asked.positive)
     rows = labelled_rows(table, roles.label, task, merge_labels=False)
-    scored = predicted.read_predictions(rows, names, asked.positive, asked.merge_labels)
+    predictions = scored.read_predictions(rows, names, asked.positive, asked.merge_labels)
     if image:
-        return _beside(rows, roles, asked, images.read_at_own_size(rows.X[image])) | scored
+        return _beside(rows, roles, asked, images.read_at_own_size(rows.X[image])) | predictions
 
     # A model's other outputs tell the nuisance as the prediction does, but are no features.
-    taken += [*names, reading.format.file_column or "", *filter(predicted.is_output, table.columns)]
+    taken += [*names, reading.format.file_column or "", *filter(scored.is_output, table.columns)]
     features = [name for name in table.columns if name not in taken]
     given = {name_key(name) for name in options.types or {}}
     guessed = [name for name in features if name_key(name) not in given]
@@ -82,7 +82,7 @@ def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: 
     if roles.group is None:
         hint_at_groups(table, [name for name in guessed if name not in ids])
     features = [name for name in features if name not in ids]
-    return _beside(rows, roles, asked, rows.X[features] if features else None) | scored
+    return _beside(rows, roles, asked, rows.X[features] if features else None) | predictions
 
 
 def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -> dict[str, Any]:
@@ -122,7 +122,7 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
 
     rows = labelled_rows(table, found.label, task, merge_labels=False)
     if rows.are_classes:
-        y = predicted.spelled_as(rows.y, model.classes_.tolist(), asked.merge_labels, "the model")
+        y = scored.spelled_as(rows.y, model.classes_.tolist(), asked.merge_labels, "the model")
         rows = replace(rows, y=y)
     X = images.read_as_trained(model, rows.X[found.image]) if found.image else _features(model, rows.X, found)
     return _beside(rows, found, asked, X, model.nuisance_kinds_) | {"prediction": model}
@@ -149,13 +149,13 @@ def _names(specification: Any) -> list[str]:
 
 
 def _features(model: Any, table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    columns = schema_of(model)
-    if columns.names is None or columns.numbered:
+    schema = schema_of(model)
+    if schema.by_name is None:
         rest = table.drop(columns=roles.drop)
-        return rest if rest.shape[1] == columns.count else rest.drop(columns=roles.set_aside)
-    if needed := [repr(name) for name in roles.drop if name in columns.names]:
+        return rest if rest.shape[1] == schema.count else rest.drop(columns=roles.set_aside)
+    if needed := [repr(name) for name in roles.drop if name in schema.by_name]:
         raise UnspurError(f"--drop names {listing(needed)}, which the model needs. Leave it out.")
-    return columns.align(table)
+    return schema.align(table)
 
 
 def _beside(

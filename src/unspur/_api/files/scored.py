@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._errors import UnspurError, listing, warn
-from .._io.safe_text import without_apostrophe
-from .._tables.values import spelling_key
-from ..metrics._predictions import PROBABILITY_OF, class_named, class_word, plain
-from .fit_input import LabelledRows
-from .labels import settle_spellings
-from .predict_output import PREDICTION
-from .terminal import counted, tell
+from ..._errors import UnspurError, listing, warn
+from ..._io.safe_text import without_apostrophe
+from ..._tables.values import spelling_key
+from ...metrics._predictions import PROBABILITY_OF, class_named, class_word, plain
+from .labels import LabelledRows, settle_spellings
+from .messages import counted, note_guess
+from .predictions import PREDICTION
 
 
 def is_output(name: str) -> bool:
@@ -52,7 +51,7 @@ def read_predictions(
     if not rows.are_classes:
         if len(names) > 1:
             raise UnspurError(f"The label {y.name!r} holds values, so --prediction takes one column.")
-        tell(f"Took {names[0]!r} as predicted values of {y.name!r}; --task overrules that.")
+        note_guess(f"Took {names[0]!r} as predicted values of {y.name!r}; --task overrules that.")
         return {"y": y, "prediction": _numbers(columns)[:, 0]}
     if y.dtype.kind == "O":  # `predict --keep` wrote it as it writes the predictions.
         y = y.map(
@@ -117,7 +116,9 @@ def _lone_probability(y: pd.Series, column: pd.Series, positive: str | None) -> 
         classes.reverse()
     if positive is None:
         other = shlex.quote(str(classes[0]))
-        tell(f"Took {name!r} as the probability of {str(classes[1])!r}; --positive {other} overrules that.")
+        note_guess(
+            f"Took {name!r} as the probability of {str(classes[1])!r}; --positive {other} overrules that."
+        )
     return {"y": y, "prediction": np.column_stack([1 - probability, probability]), "classes": classes}
 
 

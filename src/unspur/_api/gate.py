@@ -1,17 +1,13 @@
 """--fail-under, which lets a pipeline stop at a poor worst case."""
 
 import math
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._errors import UnspurError
-from .terminal import tell
-
-if TYPE_CHECKING:
-    from ..metrics._metric import Metric
+from ..metrics._metric import Metric
 
 
-def check_threshold(threshold: float, metric: "Metric") -> None:
+def check_threshold(threshold: float, metric: Metric) -> None:
     """Refuse one that is off the metric's scale, so that every model would fail, or none."""
     given = f"--fail-under is {threshold:g}"
     if not math.isfinite(threshold):
@@ -26,8 +22,8 @@ def check_threshold(threshold: float, metric: "Metric") -> None:
         raise UnspurError(f"{given}, but {metric.name} is never under 0. Give a share, such as 0.7.")
 
 
-def meets_threshold(summary: dict[str, Any], threshold: float) -> bool:
-    """Judge the worst case, and say how."""
+def judge(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
+    """Whether the worst case meets the threshold, and a line that says how."""
     worst = summary["model"]["worst_case"]
     words = f"worst-case {summary['metric']['words']}"
     if worst["is_figure"]:
@@ -39,8 +35,7 @@ def meets_threshold(summary: dict[str, Any], threshold: float) -> bool:
     figure = f"{score:.3f}"
     if (float(figure) >= threshold) != is_met:  # Rounding took it across.
         figure = str(score)
-    sys.stdout.flush()  # In a log of both streams, this line comes last.
-    tell(
+    return is_met, (
         f"{'Passed' if is_met else 'Failed'}: {judged} is {figure if math.isfinite(score) else 'unbounded'}, "
         f"{'not under' if is_met else 'under'} {threshold:g}."
         + (
@@ -50,7 +45,6 @@ def meets_threshold(summary: dict[str, Any], threshold: float) -> bool:
         )
         + _other_figures(summary, threshold)
     )
-    return is_met
 
 
 def _other_figures(summary: dict[str, Any], threshold: float) -> str:

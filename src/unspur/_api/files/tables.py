@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from .._api.estimator import files_of, parts_of, schema_of
-from .._api.training_files import IS_AS_TRAINED, implied_format
-from .._errors import UnspurError
-from .._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
-from .._tables.names import name_key
-from .terminal import tell
+from ..._errors import UnspurError
+from ..._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
+from ..._tables.names import name_key
+from ..estimator import files_of, parts_of, schema_of
+from ..training_files import IS_AS_TRAINED, implied_format
+from .messages import note_guess
 
 _FILE = "file"
 _FILE_UNTIL_FREE = "<file>"
@@ -29,7 +29,7 @@ def read_files(
         options = replace(options, file_column=_FILE_UNTIL_FREE)
     reading = read(data, options, **how)
     for guess in reading.guesses:
-        tell(guess)
+        note_guess(guess)
     return _with_file_named(reading, len(data)) if wants_file else reading
 
 
@@ -64,22 +64,18 @@ def stream_features(
     model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = ()
 ) -> Iterator[Stream]:
     """The model's features, typed as in training, and the columns to `keep` as written."""
-    columns, like, options = (
-        schema_of(model),
-        trained_format(model),
-        with_missing_of(model, options),
-    )
-    names = columns.by_name
+    schema, like, options = schema_of(model), trained_format(model), with_missing_of(model, options)
+    names = schema.by_name
     if names and like and like.file_column in names and options.file_column is None:
         options = replace(options, file_column=like.file_column)
     with stream(data, options, like=like, only=names, verbatim=keep) as rows:
         for guess in rows.guesses:
-            tell(guess)
+            note_guess(guess)
         if names is None:
-            yield replace(rows, batches=(_by_position(batch, columns.count) for batch in rows.batches))
+            yield replace(rows, batches=(_by_position(batch, schema.count) for batch in rows.batches))
         else:
             # Among all the file's names, so that a missing feature gets the nearest one.
-            columns.align(pd.DataFrame(columns=list(rows.names)))
+            schema.align(pd.DataFrame(columns=list(rows.names)))
             yield replace(rows, batches=(Batch(_marked(frame), kept) for frame, kept in rows.batches))
 
 
@@ -99,16 +95,25 @@ def read_labelled(
     model: Any, data: Sequence[Path], options: ReadOptions, label: str, roles: Collection[str]
 ) -> pd.DataFrame:
     """The model's features, the label, and those columns of the `roles` that there are, typed as in training."""
-    columns, like = schema_of(model), trained_format(model)
+    schema, like = schema_of(model), trained_format(model)
     types = {label: "label"} | dict(options.types or {})
     options = replace(with_missing_of(model, options), types=types)
-    if columns.names is None or columns.numbered:
+    if schema.by_name is None:
         return read_files(data, options, roles, like=like).frame
     # As a nuisance alone, `file` is left to `read_files`, which asks for several files.
-    needed = [*columns.names, *(name for name in roles if name != _FILE)]
+    needed = [*schema.by_name, *(name for name in roles if name != _FILE)]
     if like and like.file_column in needed and options.file_column is None:
         options = replace(options, file_column=like.file_column)
-    only = {*columns.names, label, *roles, _FILE_UNTIL_FREE}
+    only = {*schema.by_name, label, *roles, _FILE_UNTIL_FREE}
     reading = read_files(data, options, roles, like=like, only=only)
     # The columns that were not read stay as blanks, so that a misspelt name gets the nearest one.
     return _marked(reading.frame.reindex(columns=list(reading.format.names)))
+
+
+def given_flags(options: ReadOptions) -> dict[str, Any]:
+    """The reading options that were given, as `refuse` takes them."""
+    return {
+        f"--{field.name.replace('_', '-').replace('types', 'type')}": True
+        for field in fields(options)
+        if getattr(options, field.name) != field.default
+    }

@@ -11,14 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .._cluster.hold_out import MOST_CLASSES
-from .._cluster.workers import check_workers, computed
-from .._data.ids import find_ids, hint_at_groups
-from .._errors import UnspurError, listing, require, warn
-from .._tables.folders import SUFFIXES, parquet_files
-from .._tables.sources import damaged
-from .fit_input import LabelledRows, Roles, labelled_rows
-from .terminal import counted
+from ..._cluster.hold_out import MOST_CLASSES
+from ..._cluster.workers import check_workers, computed
+from ..._data.ids import find_ids, hint_at_groups
+from ..._errors import UnspurError, listing, require, warn
+from ..._tables.folders import SUFFIXES, parquet_files
+from ..._tables.sources import damaged
+from .labels import LabelledRows, labelled_rows
+from .messages import counted
+from .roles import Roles
 
 _SECONDS_TO_CONNECT = 5
 _ROWS_TO_FIND_IDS = 2000

@@ -8,12 +8,14 @@ from typing import Any
 import pandas as pd
 
 from .._api.estimator import files_of, result_of
+from .._api.files.labels import LabelledRows
+from .._api.files.messages import counted
+from .._api.files.roles import Roles
 from .._cluster.hold_out import HoldOut
 from .._errors import listing
 from .._nuisance.sources import Inferred
-from .fit_input import LabelledRows, Roles
-from .reports import show_report
-from .terminal import counted, show, show_facts, show_paragraph
+from .._train import Request, Trained
+from .terminal import show, show_facts, show_paragraph, show_report
 
 _FEATURE_KINDS = {
     "number": "numbers",
@@ -25,21 +27,27 @@ _FEATURE_KINDS = {
 }
 
 
-def show_data(
-    paths: list[Path],
-    rows: LabelledRows,
-    roles: Roles,
-    model: Any,
-    shape: tuple[int, ...],
-    held: HoldOut | None = None,
-) -> None:
-    """On a cluster, `rows` are the sample of `held`."""
-    n_rows = held.n_rows if held else len(rows.y)
+def show_summary(trained: Trained, request: Request) -> None:
+    _show_data(trained, request.data)
+    _show_model(trained.model, trained.n_rows)
+    if trained.comparison:
+        _show_comparison(trained.comparison.to_dict(), trained.model)
+    _show_next_step(trained.model, request.output, request.report)
+
+
+def _show_data(trained: Trained, paths: list[Path]) -> None:
+    model, rows, roles, held, n_rows = (
+        trained.model,
+        trained.rows,
+        trained.roles,
+        trained.held,
+        trained.n_rows,
+    )
     facts = {
         "rows": f"{n_rows:,}" + (f" ({rows.unlabelled:,} more had no label)" if rows.unlabelled else ""),
         "label": _label(rows, held),
         "nuisance": _nuisance(model, roles),
-        "features": _images(shape) if roles.image else _features(model),
+        "features": _images(trained.shape) if roles.image else _features(model),
     }
     if held:
         facts["held out"] = f"{n_rows - held.n_training:,} rows; all scores are from {len(rows.y):,} of them"
@@ -94,7 +102,7 @@ def _by_kind(kinds: Mapping[str, str]) -> dict[str, list[str]]:
     return names
 
 
-def show_model(model: Any, n_rows: int) -> None:
+def _show_model(model: Any, n_rows: int) -> None:
     size, method = model.effective_sample_size_, result_of(model).fit.method
     encoder = getattr(model, "encoder", None)
     facts = {"method": method} | ({} if encoder is None else {"encoder": f"{encoder.model}, frozen"})
@@ -107,7 +115,7 @@ def show_model(model: Any, n_rows: int) -> None:
     show_facts(facts)
 
 
-def show_comparison(summary: dict[str, Any], model: Any) -> None:
+def _show_comparison(summary: dict[str, Any], model: Any) -> None:
     show()
     show_report(
         summary | {"as_predicted": summary["comparison"]["as_predicted"][result_of(model).fit.method]},
@@ -124,7 +132,7 @@ def show_comparison(summary: dict[str, Any], model: Any) -> None:
         )
 
 
-def show_next_step(model: Any, output: Path, report: Path | None) -> None:
+def _show_next_step(model: Any, output: Path, report: Path | None) -> None:
     if report:
         show(f"\nWrote the report to {report}")
     show(f"\nSaved {output}. To use this {result_of(model).fit.method} model:")

@@ -3,24 +3,34 @@
 import os
 import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._api.estimator import files_of
-from .._errors import UnspurError, listing
-from .._io.images import find_images, looks_like_image_paths, read_images
-from .._tables import Reading, ReadOptions, TableFormat, find_column, read
-from .._tables.folders import parquet_files
-from .._tables.stack import file_labels
-from .image_options import ImageOptions, refuse
-from .tables import read_files, with_missing_of
-from .terminal import counted, progress, tell
+from ..._errors import UnspurError, listing
+from ..._io.images import find_images, looks_like_image_paths, read_images
+from ..._tables import Reading, ReadOptions, TableFormat, find_column, read
+from ..._tables.folders import parquet_files
+from ..._tables.stack import file_labels
+from ..estimator import files_of
+from .messages import counted, note_guess, refuse
+from .tables import given_flags, read_files, with_missing_of
 
 IMAGE, LABEL, FOLDER = "image", "label", "folder"
+
+
+@dataclass(frozen=True)
+class ImageOptions:
+    column: str | None = None
+    root: Path | None = None
+    size: int | None = None
+
+    def refuse(self, reason: str) -> None:
+        """Stop if any is given."""
+        refuse({"--image": self.column, "--image-root": self.root, "--image-size": self.size}, reason)
 
 
 def are_images(data: Sequence[Path]) -> bool:
@@ -39,12 +49,8 @@ def are_images(data: Sequence[Path]) -> bool:
 
 def list_images(data: Sequence[Path], options: ReadOptions, images: ImageOptions) -> pd.DataFrame:
     """A row an image: its path, its class if a subfolder names one, and the folder that was given."""
-    given = {
-        f"--{field.name.replace('_', '-').replace('types', 'type')}": True
-        for field in fields(options)
-        if getattr(options, field.name) != field.default
-    }
-    refuse(given | {"--image": images.column, "--image-root": images.root}, "the data is images, not a table")
+    given = given_flags(options) | {"--image": images.column, "--image-root": images.root}
+    refuse(given, "the data is images, not a table")
     parts = [
         find_images(path).assign(**{FOLDER: name})
         if path.is_dir()
@@ -115,7 +121,7 @@ def find_image_column(
         )
     if not names:
         return None
-    tell(
+    note_guess(
         f"Took {names[0]!r} as paths of images; --image{way_out.format(shlex.quote(names[0]))} overrules that."
     )
     return names[0]
@@ -203,10 +209,8 @@ def read_image_table(
 
 
 def read_at_own_size(paths: pd.Series) -> np.ndarray:
-    with progress():
-        return read_images(paths.tolist())[0]
+    return read_images(paths.tolist())[0]
 
 
 def read_as_trained(model: Any, paths: pd.Series) -> np.ndarray:
-    with progress():
-        return read_images(paths.tolist(), like=files_of(model)["image_format"])[0]
+    return read_images(paths.tolist(), like=files_of(model)["image_format"])[0]

@@ -2,10 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import unspur
 from unspur._data.ids import IN_THE_SHELL, find_ids
 
-FIT = "fit data.csv --label income --nuisance site --learner linear -o m"
 RNG = np.random.default_rng(0)
 
 
@@ -40,19 +38,3 @@ def distinct(span, count):
 )
 def test_what_numbers_the_rows(name, values, is_id):
     assert find_ids(pd.DataFrame({name: values}), [name], IN_THE_SHELL, n_files=2) == [name] * is_id
-
-
-def test_an_id_is_left_out_unless_called_a_number(cli, table):
-    table().assign(Row=np.arange(600)).to_csv("data.csv", index=False)
-    assert "--type Row=number" in cli(FIT).err
-    assert "Row" not in unspur.load("m").feature_kinds_
-    assert "--type Row=number" not in cli(f"{FIT} --type row=number").err
-    assert unspur.load("m").feature_kinds_["Row"] == "number"
-
-
-def test_a_repeated_id_draws_a_hint_and_a_code_does_not(cli, table):
-    table().assign(type_id=np.arange(600) % 25).to_csv("data.csv", index=False)
-    notes = cli(FIT).err
-    assert "add --group patient" in notes
-    assert "type_id" not in notes
-    assert "add --group" not in cli(f"{FIT} --group patient").err

@@ -1,0 +1,134 @@
+"""A file's label: whether it holds classes or values, and which spellings are one class."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pandas as pd
+from pandas.api import types
+
+from ..._data.label import looks_continuous
+from ..._errors import UnspurError, listing, warn
+from ..._tables.values import spelling_key
+from ..._tables.values.dates import is_date
+from .messages import counted
+
+_MOST_CLASSES_AMONG_DATES = 10
+
+
+def settle_spellings(
+    labels: pd.Series,
+    merge: bool | None,
+    classes: Iterable[object] = (),
+    owner: str = "",
+    role: str = "label",
+) -> pd.Series:
+    """Merge such labels, keep them apart, or with None stop and ask.
+
+    A model's `classes` count as spellings too, and win; otherwise the commonest does. A label that is itself
+    one of the classes is never changed. `owner` says whose classes they are.
+    """
+    if merge is False or labels.dtype.kind in "biufmM":
+        return labels
+    counts = {text: n for text, n in labels.value_counts().items() if isinstance(text, str) and n}
+    known = [text for text in classes if isinstance(text, str)]
+    usual: dict[str, str] = {}
+    for text in [*known, *sorted(counts, key=lambda text: (-counts[text], len(text), text))]:
+        usual.setdefault(spelling_key(text), text)
+    meant = {text: usual[spelling_key(text)] for text in counts if text not in known}
+    changes = {text: other for text, other in meant.items() if text != other}
+    if not changes:
+        return labels
+    if merge is None:
+        pairs = listing(f"{text!r} and {other!r}" for text, other in changes.items())
+        is_between = owner and any(other in known for other in changes.values())
+        who = f"The {role} {labels.name!r} " + (f"and {owner} have" if is_between else "has")
+        raise UnspurError(
+            f"{who} values that differ only in case, spaces or a final full stop: "
+            f"{pairs}. They would count as different classes. Add --merge-labels if they mean the same, or "
+            "--no-merge-labels if they do not."
+        )
+    warn(f"Merged labels: {listing(f'{text!r} into {other!r}' for text, other in changes.items())}.")
+    return labels.astype(object).map(lambda text: changes.get(text, text))
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    X: pd.DataFrame
+    y: pd.Series
+    are_classes: bool
+    unlabelled: int
+
+
+def labelled_rows(
+    table: pd.DataFrame, label: str, task: str, merge_labels: bool | None = None
+) -> LabelledRows:
+    known = table[table[label].notna()].reset_index(drop=True)
+    unlabelled = len(table) - len(known)
+    if known.empty:
+        raise UnspurError(f"The label {label!r} is missing in every row, so no row can be used.")
+    if unlabelled:
+        warn(f"Dropped {counted(unlabelled, 'row')} of {len(table):,} where the label {label!r} is missing.")
+    y = known[label]
+    if types.is_datetime64_any_dtype(y) or (task != "classification" and _is_dates_as_written(y)):
+        raise UnspurError(
+            f"The label {label!r} holds dates. Turn it into a number first, such as days elapsed."
+        )
+    are_classes = _look_like_classes(y) if task == "auto" else task == "classification"
+    y = settle_spellings(_as_classes(y), merge_labels) if are_classes else _as_values(y)
+    return LabelledRows(known.drop(columns=label), y, are_classes, unlabelled)
+
+
+def _is_dates_as_written(y: pd.Series) -> bool:
+    """A few dates may name classes, as cohorts do."""
+    values = y.unique()
+    return len(values) > _MOST_CLASSES_AMONG_DATES and all(isinstance(v, str) and is_date(v) for v in values)
+
+
+def _are_whole(y: pd.Series) -> bool:
+    return bool((y % 1 == 0).all())
+
+
+def _look_like_classes(y: pd.Series) -> bool:
+    if types.is_bool_dtype(y) or not types.is_numeric_dtype(y):
+        return True
+    return not looks_continuous(y.to_numpy(dtype=float))
+
+
+def _as_classes(y: pd.Series) -> pd.Series:
+    y = y.infer_objects()
+    if not types.is_float_dtype(y):
+        return y
+    # One missing label is enough to make a column of 0 and 1 read as 0.0 and 1.0.
+    return y.astype("int64") if _are_whole(y) else y.astype(str)
+
+
+def _as_values(y: pd.Series) -> pd.Series:
+    values = pd.to_numeric(y.astype(object), errors="coerce")
+    if values.isna().any():
+        raise UnspurError(
+            f"The label {y.name!r} holds {listing(map(repr, y[values.isna()].unique()), 3)}, but "
+            "--task regression needs numbers. Mend those rows, or use --task classification."
+        )
+    return values.astype("float64")
+
+
+def parse_class_prior(words: list[str] | None, y: pd.Series) -> str | dict[object, float] | None:
+    if not words:
+        return None
+    if words == ["balanced"]:
+        return "balanced"
+    classes = {str(label): label for label in y.unique().tolist()}
+    prior: dict[object, float] = {}
+    # Labels may hold commas and equals signs, as <=50K does. Only a comma after a share ends a pair.
+    for pair in re.sub(r"(=[0-9.]+), *", r"\1\n", "\n".join(words)).splitlines():
+        name, _, share = pair.rpartition("=")
+        if name not in classes or not re.fullmatch(r"[0-9]+\.?[0-9]*|\.[0-9]+", share):
+            raise UnspurError(
+                f"Cannot read {pair!r} in --class-prior. Give 'balanced', or LABEL=SHARE for each of the "
+                f"classes {listing(map(repr, classes), 20)}, with shares such as 0.3."
+            )
+        if classes[name] in prior:
+            raise UnspurError(f"--class-prior gives {name!r} two shares. Keep one.")
+        prior[classes[name]] = float(share)
+    return prior

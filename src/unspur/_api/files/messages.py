@@ -1,0 +1,36 @@
+"""What reading files has to say. It imports no heavy library, since the command line needs it at once."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from ..._errors import UnspurError
+
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("unspur_guesses", default=None)
+
+
+@contextmanager
+def guesses_to(listener: Callable[[str], None]) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def note_guess(message: str) -> None:
+    """Say what was guessed, and how to overrule it. Silent without a listener."""
+    if (listener := _listener.get()) is not None:
+        listener(message)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def refuse(options: dict[str, Any], reason: str) -> None:
+    """Stop at the first of these options that was given, since it would be ignored."""
+    for flag, value in options.items():
+        if value is not None and value is not False:
+            raise UnspurError(f"{flag} does not apply: {reason}. Leave it out.")

@@ -1,0 +1,237 @@
+"""Training on files, on this machine or on a cluster: which estimator serves which data, and what is saved."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ._api.compare import FittedToCompare, fitted_to_compare
+from ._api.files import cluster
+from ._api.files.images import ImageOptions
+from ._api.files.labels import LabelledRows, labelled_rows, parse_class_prior
+from ._api.files.messages import refuse
+from ._api.files.roles import Roles, check_source, nuisance_kinds
+from ._api.files.tables import given_flags
+from ._api.files.training import read_training_data
+from ._api.nurd import NuRDClassifier, NuRDRegressor
+from ._api.training_files import TrainingFiles
+from ._audit.report import Report
+from ._cluster.backend import ClusterBackend
+from ._cluster.hold_out import HoldOut
+from ._errors import UnspurError, warn
+from ._io.images import read_images
+from ._nurd.rows import Arguments
+from ._tables import ReadOptions, TableFormat
+
+_ENCODER_IMAGE_SIZE = 224
+
+
+@dataclass(frozen=True)
+class Method:
+    """The options that choose the estimator."""
+
+    learner: str
+    encoder: str | None
+    epochs: int | None
+    device: str | None
+    jobs: int | None
+    keep_nuisance: bool
+
+    def is_network(self, has_images: bool) -> bool:
+        return self.learner == "network" or (has_images and self.encoder is None)
+
+    def check(self, has_images: bool) -> None:
+        """Refuse the options that the estimator would ignore."""
+        if self.learner == "network" and self.encoder:
+            raise UnspurError(
+                "--encoder is frozen, and feeds a linear model or trees; --learner network trains a network of "
+                "its own. Keep one."
+            )
+        if has_images:
+            refuse({"--keep-nuisance": self.keep_nuisance}, "a model of images takes no other features")
+        if not self.is_network(has_images):
+            refuse({"--epochs": self.epochs}, "no network is trained here, as --learner network would")
+            if not self.encoder:
+                refuse({"--device": self.device}, "only networks and encoders use one")
+        elif self.learner in ("linear", "trees"):
+            raise UnspurError(
+                f"--learner {self.learner} needs columns, but the data is images. Add --encoder to make columns "
+                "of them, or leave it out to train a network."
+            )
+        else:
+            refuse({"--jobs": self.jobs}, "networks are trained one at a time")
+
+    def estimator(self, are_classes: bool, has_images: bool, image_size: int | None, **settings: Any) -> Any:
+        placed: dict[str, Any] = {"device": self.device or "auto"} | (
+            {"channel_axis": -1} if has_images else {}
+        )
+        settings["keep_nuisance"] = self.keep_nuisance
+        if self.is_network(has_images):
+            from .neural import NeuralNuRDClassifier, NeuralNuRDRegressor
+
+            network = NeuralNuRDClassifier if are_classes else NeuralNuRDRegressor
+            return network(epochs=self.epochs or "auto", **placed, **settings)
+
+        if self.encoder:
+            from .neural import PretrainedEncoder
+
+            settings["encoder"] = PretrainedEncoder(self.encoder, image_size=image_size, **placed)
+        learner = None if self.learner == "auto" else self.learner
+        return (NuRDClassifier if are_classes else NuRDRegressor)(learner, n_jobs=self.jobs, **settings)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `unspur fit`."""
+
+    data: list[Path]
+    output: Path
+    report: Path | None
+    read_options: ReadOptions
+    images: ImageOptions
+    roles: Roles
+    method: Method
+    kept: str  # the word of --method
+    task: str
+    merge_labels: bool | None
+    strength: str | float
+    categorical_nuisance: list[str] | None
+    numeric_nuisance: list[str] | None
+    class_prior: list[str] | None
+    nuisance_from: str | None
+    source: Any
+    seed: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The model that was saved, and what it was trained on."""
+
+    model: Any
+    comparison: Report | None  # None if it failed
+    rows: LabelledRows  # on a cluster, the sample that was held out
+    roles: Roles
+    shape: tuple[int, ...]  # of those rows' table or images
+    held: HoldOut | None = None  # on a cluster
+
+    @property
+    def n_rows(self) -> int:
+        return self.held.n_rows if self.held else len(self.rows.y)
+
+
+def train(request: Request) -> Trained:
+    table, roles, table_format = read_training_data(
+        request.data, request.read_options, request.images, request.roles
+    )
+    request.method.check(has_images=roles.image is not None)
+    rows = labelled_rows(table, roles.label, request.task, request.merge_labels)
+    encoder = request.method.encoder
+    size = request.images.size or (_ENCODER_IMAGE_SIZE if encoder and roles.image else None)
+    model = _estimator(request, table.columns, roles, rows, size)
+    reading, given = _reading(request, roles, table_format), Arguments(rows.X, rows.y)
+    if roles.image:
+        # An encoder takes squares, so a shorter side would only be stretched again.
+        shape = (size, size) if encoder and size else size
+        pixels, image_format = read_images(rows.X[roles.image].tolist(), size=shape)
+        reading["image"], reading["image_format"] = roles.image, image_format
+        # Images have no columns to name, so their nuisance and groups go as values.
+        given = Arguments(pixels, rows.y, **{role: rows.X[names] for role, names in _sides(roles).items()})
+    with fitted_to_compare(model, given, reading) as fitted:
+        return Trained(*_save(request, fitted), rows, roles, given.X.shape)
+
+
+def train_on_cluster(request: Request, scheduler: str) -> Trained:
+    _refuse_on_a_cluster(request)
+    with cluster.connected(scheduler) as client:
+        table, roles = cluster.read_on_cluster(client, request.data, request.roles)
+        rows = cluster.labelled_on_cluster(client, table, roles.label, request.task, request.merge_labels)
+        model = _estimator(request, table.columns, roles, rows.labels, None)
+        # Without a format, later files are read by the model's schema.
+        with fitted_to_compare(model, Arguments(rows.X, rows.y), _reading(request, roles, None)) as fitted:
+            model, comparison = _save(request, fitted)
+    backend = fitted.plan.backend
+    assert isinstance(backend, ClusterBackend)
+    sample = backend.held.sample
+    y = backend.held.split.layout.label(sample).rename(roles.label)
+    held_out = replace(rows.labels, X=sample, y=y if rows.labels.are_classes else y.astype(float))
+    return Trained(model, comparison, held_out, roles, sample.shape, backend.held)
+
+
+def _refuse_on_a_cluster(request: Request) -> None:
+    method = request.method
+    refuse(given_flags(request.read_options), "a cluster reads Parquet columns as they are stored")
+    request.images.refuse("a cluster trains on tables only")
+    refuse(
+        {
+            f"--learner {method.learner}": method.learner not in ("auto", "trees"),
+            "--encoder": method.encoder,
+            "--epochs": method.epochs,
+            "--device": method.device,
+            "--jobs": method.jobs,
+            "--nuisance-from": request.nuisance_from,
+        },
+        "a cluster trains trees on the table's own columns, with all its workers' threads",
+    )
+
+
+def _sides(roles: Roles) -> dict[str, Any]:
+    return {role: names for role, names in [("nuisance", roles.nuisance), ("groups", roles.group)] if names}
+
+
+def _estimator(
+    request: Request, columns: Iterable[str], roles: Roles, rows: LabelledRows, image_size: int | None
+) -> Any:
+    settings: dict[str, Any] = {
+        "strength": request.strength,
+        "categorical_nuisance": nuisance_kinds(
+            [*columns, *roles.drop], roles.nuisance, request.categorical_nuisance, request.numeric_nuisance
+        ),
+        "random_state": request.seed,
+    }
+    if rows.are_classes:
+        settings["class_prior"] = parse_class_prior(request.class_prior, rows.y)
+    elif request.class_prior:
+        raise UnspurError(
+            f"--class-prior is for classes, but the label {roles.label!r} was taken as values. "
+            "Leave it out, or add --task classification."
+        )
+    settings |= {} if roles.image else _sides(roles)
+    if request.source is not None:
+        check_source(request.source, roles.image is not None, rows.are_classes)
+        settings["nuisance"] = request.source
+    return request.method.estimator(rows.are_classes, roles.image is not None, image_size, **settings)
+
+
+def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -> TrainingFiles:
+    return {
+        "table": table_format,
+        "missing": tuple(request.read_options.missing),
+        "label": roles.label,
+        "nuisance": roles.nuisance,
+        "nuisance_from": request.nuisance_from,
+        "group": roles.group,
+    }
+
+
+def _save(request: Request, fitted: FittedToCompare) -> tuple[Any, Report | None]:
+    """Save the model that was asked for. Only a report takes every baseline."""
+    nurd = fitted.model
+    if request.kept == "nurd":
+        nurd.save(request.output)  # First, so that a comparison that fails cannot cost it.
+    try:
+        comparison = fitted.compare(full=request.report is not None)
+    except UnspurError as error:
+        if request.kept != "nurd":
+            raise
+        problem = f"The model is saved, but could not be compared with a plain fit. {error}"
+        if request.report:
+            raise UnspurError(problem) from error
+        warn(problem)
+        return nurd, None
+    names = {"nurd": "NuRD", "best": comparison.recommended}
+    model = comparison.models[names.get(request.kept) or request.kept]
+    if request.kept != "nurd":
+        model.save(request.output)
+    if request.report:
+        comparison.to_html(request.report)
+    return model, comparison
