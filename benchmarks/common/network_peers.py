@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from unspur.neural._data import Layout, read_examples
+from unspur.neural._inputs import InputLayout, read_examples
 from unspur.neural._loop import Schedule, train
 from unspur.neural._networks import Network, built_in_body
 from unspur.neural._randomness import seeded
@@ -33,7 +33,7 @@ _L1 = {"penalty": "l1"} if LogisticRegression().l1_ratio is None else {"l1_ratio
 
 class Model(NamedTuple):
     network: Network
-    layout: Layout
+    layout: InputLayout
 
     def outputs(self, module: Callable[[Tensor], Tensor], X: np.ndarray) -> Tensor:
         examples = read_examples(X, "auto")
@@ -155,7 +155,7 @@ def _train(problem: Problem, seed: int, loss: Loss, selection: Loss, *, balanced
     kept, held = hold_out(cells(problem), problem.groups, seed)
     y, cell = torch.tensor(problem.y), torch.tensor(cells(problem))
     examples = read_examples(problem.X[kept], "auto")
-    layout = Layout.fit(examples)
+    layout = InputLayout.fit(examples)
     with seeded(seed):
         network = Network(built_in_body(layout.shape), layout.shape, 2)
     model = Model(network, layout)

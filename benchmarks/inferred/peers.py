@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from unspur import UnspurError
-from unspur.neural._data import Layout, read_examples
+from unspur.neural._inputs import InputLayout, read_examples
 from unspur.neural._loop import Schedule, train
 from unspur.neural._networks import Network
 from unspur.neural._randomness import seeded
@@ -22,7 +22,7 @@ class _Rows:
 
     def __init__(self, X: np.ndarray, y: np.ndarray, seed: int):
         examples = read_examples(X, "auto")
-        self.layout, self.seed = Layout.fit(examples), seed
+        self.layout, self.seed = InputLayout.fit(examples), seed
         self.inputs = self.layout.batch(examples, np.arange(len(y)), "cpu")
         self.y, self.n_classes = torch.tensor(y), int(y.max()) + 1
         self.kept, self.held = hold_out(y, None, seed, parts=10)

@@ -26,7 +26,7 @@ def load(path: str | PathLike[str], *, network: Any = None) -> Any:
     tag = content.get("model") if isinstance(content, dict) else None
     if tag in _NEURAL:
         from .neural._estimators import restore_network
-        from .neural._irm.classifier import restore_irm
+        from .neural._irm import restore_irm
 
         return (restore_irm if tag == _IRM else restore_network)(content, network)
     if tag not in _AROUND_A_LEARNER:

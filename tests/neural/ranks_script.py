@@ -14,7 +14,7 @@ import torch.distributed as dist
 from sklearn.model_selection import KFold
 from torch import nn
 
-from unspur import UnspurError
+from unspur import UnspurError, compare
 from unspur._progress import reporting_to
 from unspur.neural import (
     Critic,
@@ -24,8 +24,8 @@ from unspur.neural import (
     NeuralNuRDRegressor,
     _checkpoint,
     _learner,
-    _paper_networks,
-    _share,
+    _networks,
+    _ranks,
     nuisance_penalty,
 )
 
@@ -56,7 +56,7 @@ def table():
 def own_network():
     torch.manual_seed(0)
     layers = [nn.Conv2d(1, 4, 5, bias=False), nn.BatchNorm2d(4, momentum=None), nn.Tanh(), nn.Dropout2d(0.2)]
-    return scores(IMAGES, nn.Sequential(*layers, _paper_networks.HalfDropout(), nn.Dropout(0.1)))
+    return scores(IMAGES, nn.Sequential(*layers, _networks.HalfDropout(), nn.Dropout(0.1)))
 
 
 def values():
@@ -70,6 +70,13 @@ def critic():
 
 def generated():
     return scores(TABLE, randomization="generate", generator=GaussianGenerator(epochs=2))
+
+
+def baselines():
+    """Each rank builds its network from other weights, and must train the baselines from rank 0's."""
+    torch.manual_seed(RANK)
+    report = compare(TABLE, Y, nuisance=SITE, estimator=NeuralNuRDClassifier(nn.Linear(3, 4), **QUICK))
+    return [score for model in report.models.values() for score in model.decision_function(TABLE).tolist()]
 
 
 def irm(X=TABLE, random_state=0):
@@ -94,22 +101,22 @@ def own_loop():
     return [penalty.item(), *next(network.parameters()).grad.flatten().tolist()]
 
 
-SAME_AS_ONE_PROCESS = (images, table, own_network, values, critic, generated, irm, own_loop)
+SAME_AS_ONE_PROCESS = (images, table, own_network, values, critic, generated, baselines, irm, own_loop)
 
 
 def with_own_statistics():
     """Controls: each rank's penalty, or its batch normalisation, sees only its own rows."""
-    join = _learner.Objective._loss
+    join = _learner.NetworkObjective._loss
 
     def apart(self, outputs, targets, at, shares, strength):
         if isinstance(at, slice):
             return join(self, outputs, targets, at, shares, strength)
-        rows = self.share.rows
+        rows = self.shard.rows
         return join(self, outputs[rows], targets, at[rows], 2 * shares[rows], strength) / 2
 
-    with mock.patch.object(_learner.Objective, "_loss", apart):
+    with mock.patch.object(_learner.NetworkObjective, "_loss", apart):
         penalty = table()
-    with mock.patch.object(_share, "_batch_norm", nn.functional.batch_norm):
+    with mock.patch.object(_ranks, "_batch_norm", nn.functional.batch_norm):
         return {"table": penalty, "images": images()}
 
 

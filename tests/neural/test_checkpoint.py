@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 import torch
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_score
 from torch import nn
 
-from unspur import UnspurError, UnspurWarning, load
+from unspur import UnspurError, UnspurWarning, compare, load
 from unspur._progress import reporting_to
 from unspur.neural import (
     Critic,
@@ -22,10 +23,9 @@ from unspur.neural import (
     SplitVAE,
     _checkpoint,
 )
-from unspur.neural._checkpoint import FitFolder
+from unspur.neural._checkpoint import FitFolder, _fingerprint
 from unspur.neural._randomness import all_seeded, seeded
 from unspur.neural._ranks import Ranks
-from unspur.neural._same_fit import _fingerprint
 from unspur.sources import Inferred
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -63,7 +63,11 @@ def fit(X=TABLE, y=Y, site=SITE, **settings):
 def counting_steps():
     """How many steps each training had left to do."""
     counts = []
-    with reporting_to(lambda doing, done, total: done or "Training" not in doing or counts.append(total)):
+    with reporting_to(
+        lambda doing, done, total: (
+            done or not doing.startswith(("Training", "Comparing")) or counts.append(total)
+        )
+    ):
         yield counts
 
 
@@ -122,6 +126,56 @@ def test_every_route_resumes(tmp_path, interrupted, settings, stage):
     assert any(tmp_path.glob("*/training-*"))
     resumed, unbroken = fit(**settings, checkpoint=tmp_path), fit(**settings)
     np.testing.assert_array_equal(resumed.decision_function(TABLE), unbroken.decision_function(TABLE))
+
+
+def compared(network=None, **settings):
+    return compare(TABLE, Y, nuisance=SITE, estimator=NeuralNuRDClassifier(network, **QUICK | settings))
+
+
+def assert_same_comparison(one, other):
+    pd.testing.assert_frame_equal(one.to_frame(), other.to_frame(), check_exact=True)
+    for method, model in one.models.items():
+        np.testing.assert_array_equal(
+            model.decision_function(TABLE), other.models[method].decision_function(TABLE)
+        )
+
+
+@pytest.fixture(scope="module")
+def unbroken_comparison():
+    return compared()
+
+
+def test_a_comparison_resumes_in_the_middle_of_a_baseline(tmp_path, interrupted, unbroken_comparison):
+    interrupted(lambda: compared(checkpoint=tmp_path), "reweighted fit, fold 2")
+    with counting_steps() as steps:
+        resumed = compared(checkpoint=tmp_path)
+    assert steps == [0, 0, 0, 0, 0, 7, 10, 10]  # two folds each of NuRD, plain, reweighted and subsampled
+    assert_same_comparison(resumed, unbroken_comparison)
+
+
+def test_a_fit_and_a_comparison_share_the_trainings_of_nurd(tmp_path, unbroken_comparison):
+    fit(checkpoint=tmp_path)
+    with counting_steps() as steps:
+        assert_same_comparison(compared(checkpoint=tmp_path), unbroken_comparison)
+    assert steps == [0, 0] + [10] * 6
+    compared(checkpoint=tmp_path / "other")
+    with counting_steps() as steps:
+        after = fit(checkpoint=tmp_path / "other")
+    assert steps == [0, 0]
+    np.testing.assert_array_equal(after.decision_function(TABLE), fit().decision_function(TABLE))
+
+
+def test_resumed_baselines_start_from_the_first_runs_weights(tmp_path, interrupted):
+    with seeded(0):
+        first, second = nn.Linear(3, 4), nn.Linear(3, 4)
+    interrupted(lambda: compared(first, checkpoint=tmp_path))
+    assert_same_comparison(compared(second, checkpoint=tmp_path), compared(first))
+
+
+def test_a_baseline_that_is_fitted_again_does_not_take_the_checkpoints_of_nurd(tmp_path):
+    plain = compared(checkpoint=tmp_path).models["plain"]
+    again = clone(plain).fit(TABLE, Y, nuisance=SITE)
+    np.testing.assert_array_equal(again.decision_function(TABLE), plain.decision_function(TABLE))
 
 
 class Augmented(torch.utils.data.Dataset):

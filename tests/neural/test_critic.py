@@ -9,11 +9,11 @@ from unspur._data.task import task_with
 from unspur._learners.base import WeightedRows
 from unspur.neural import Critic
 from unspur.neural._critic import CriticPenalty
-from unspur.neural._data import Layout, read_examples
+from unspur.neural._inputs import InputLayout, read_examples
+from unspur.neural._learner import Targets
 from unspur.neural._loop import Schedule
 from unspur.neural._networks import Network
 from unspur.neural._randomness import seeded
-from unspur.neural._targets import Targets
 
 N = 8000
 
@@ -23,13 +23,13 @@ def penalty_for(critic, r, y, z, weights=None):
     examples = replace(read_examples(r[:, None], "auto"), origin=np.arange(len(r)))
     weights = np.ones(len(r)) if weights is None else weights
     targets = Targets(
-        WeightedRows(examples, y, weights, task_with(2 if y.dtype.kind == "i" else None)), (0.0, 1.0), "cpu"
+        WeightedRows(examples, y, weights, task_with(2 if y.dtype.kind == "i" else None)), "cpu"
     )
     nuisance = read_examples(z[:, None] if z.ndim == 1 else z, "auto")
     with seeded(0):
         network = Network(nn.Identity(), (1,), 1)
         return CriticPenalty(
-            critic, nuisance, Layout.fit(examples, False), Schedule(1, 256, 5e-3), network, targets
+            critic, nuisance, InputLayout.fit(examples, False), Schedule(1, 256, 5e-3), network, targets
         )
 
 

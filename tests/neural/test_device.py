@@ -12,13 +12,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmarks.scale import step
 from unspur._data.task import task_with
 from unspur._learners.base import WeightedRows
-from unspur.neural import Critic, NeuralNuRDClassifier, _device, _penalty, _share, nuisance_penalty
+from unspur.neural import Critic, NeuralNuRDClassifier, _device, _penalty, _ranks, nuisance_penalty
 from unspur.neural._critic import CriticPenalty
-from unspur.neural._data import read_examples
-from unspur.neural._learner import Objective
+from unspur.neural._inputs import read_examples
+from unspur.neural._learner import NetworkObjective, Trainer
 from unspur.neural._loop import Steps
 from unspur.neural._ranks import Ranks
-from unspur.neural._trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 WAITS = (
@@ -82,7 +81,7 @@ def steps_on_meta(monkeypatch):
             CriticPenalty, Critic(steps=2), read_examples(nuisance, 1), learner.layout, learner.schedule
         )
         penalty = critic if is_critic else partial(_penalty.CorrelationPenalty, nuisance)
-        objective = Objective(replace(learner, new_penalty=penalty), rows, rows, 0)
+        objective = NetworkObjective(replace(learner, new_penalty=penalty), rows, rows, 0)
         return objective, Steps(objective.network, objective.batch_loss, rows.weights, learner.schedule, 0)
 
     return build
@@ -98,10 +97,10 @@ def test_a_step_never_waits(steps_on_meta, case):
 
 def test_a_ranks_step_never_waits(steps_on_meta, monkeypatch):
     objective, steps = steps_on_meta((1, 14, 14), 2)
-    objective.share, steps.is_split, sent = _share.Share.of(8, Ranks(0, 2)), True, []
-    monkeypatch.setattr(_share.dist, "all_reduce", lambda tensor, group=None: sent.append(tensor))
-    monkeypatch.setattr(_share.dist, "get_rank", lambda: 0)
-    monkeypatch.setattr(_share.dist, "get_world_size", lambda: 2)
+    objective.shard, steps.is_split, sent = _ranks.Shard.of(8, Ranks(0, 2)), True, []
+    monkeypatch.setattr(_ranks.dist, "all_reduce", lambda tensor, group=None: sent.append(tensor))
+    monkeypatch.setattr(_ranks.dist, "get_rank", lambda: 0)
+    monkeypatch.setattr(_ranks.dist, "get_world_size", lambda: 2)
     with NoWaiting():
         steps.take(1)
     assert len(sent) == 2 * 2 + 2  # two normalisations, there and back; the outputs; the gradients

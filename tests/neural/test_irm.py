@@ -10,9 +10,15 @@ from sklearn.base import clone
 
 from unspur import UnspurError, load
 from unspur.neural import IRMClassifier, SplitVAE
-from unspur.neural._irm.penalty import exact_terms, sampled_terms, scale_gradients
-from unspur.neural._irm.split import closed_form_split, infer_environment, soft_split
-from unspur.neural._targets import log_losses
+from unspur.neural._irm import (
+    closed_form_split,
+    exact_terms,
+    infer_environment,
+    sampled_terms,
+    scale_gradients,
+    soft_split,
+)
+from unspur.neural._learner import log_losses
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 
@@ -146,10 +152,13 @@ def test_the_features_are_counted_and_named(tmp_path):
     assert not hasattr(model.fit(X.reshape(20, 1, 2), y, environment=environment), "n_features_in_")
 
 
-def test_a_file_of_format_1_still_predicts_the_same():
-    saved = Path(__file__).parents[1] / "saved" / "irm-classifier-v1"
-    logits = load(saved.with_suffix(".unspur")).decision_function(np.arange(8).reshape(4, 2) / 4)
-    assert logits == pytest.approx(np.loadtxt(saved.with_suffix(".txt")), abs=1e-4)
+@pytest.mark.parametrize("stem", ["irm-classifier-v1", "irm-fit-v1"])
+def test_a_file_of_format_1_still_predicts_the_same_and_can_be_saved_again(stem, tmp_path):
+    saved = Path(__file__).parents[1] / "saved" / stem
+    load(saved.with_suffix(".unspur")).save(tmp_path / "again.unspur")
+    for path in (saved.with_suffix(".unspur"), tmp_path / "again.unspur"):
+        logits = load(path).decision_function(np.arange(8).reshape(4, 2) / 4)
+        assert logits == pytest.approx(np.loadtxt(saved.with_suffix(".txt")), abs=1e-4)
 
 
 @pytest.mark.parametrize(

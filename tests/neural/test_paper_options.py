@@ -20,7 +20,7 @@ from unspur.neural import (
     generate_randomized,
 )
 from unspur.neural._learner import NetworkLearner
-from unspur.neural._paper_networks import HalfDropout
+from unspur.neural._networks import HalfDropout
 from unspur.sources import Border
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")

@@ -25,7 +25,8 @@ from unspur._cli import main  # noqa: E402
 from unspur._errors import UnspurError, UnspurWarning  # noqa: E402
 from unspur._progress import reporting_to  # noqa: E402
 from unspur.neural._pretrained import PretrainedEncoder, networks  # noqa: E402
-from unspur.neural._pretrained.source import locate  # noqa: E402
+from unspur.neural._pretrained.encoder import encoder_from_settings  # noqa: E402
+from unspur.neural._pretrained.networks import locate  # noqa: E402
 
 WORDS = ["the", "film", "was", "good", "bad", "very", "long"]
 TEXTS = ["the film was very very good", "bad film", "the film was long", "very bad", "good good film"]
@@ -147,7 +148,7 @@ def test_a_frame_keeps_its_other_columns_and_survives_as_settings(bert):
     assert list(found) == ["age", *(f"note_{i}" for i in range(8)), "site"]
     pd.testing.assert_frame_equal(found[["age", "site"]], frame[["age", "site"]])
     assert_array_equal(found.iloc[:, 1:9], encoder.transform(frame["note"]))
-    restored = PretrainedEncoder._from_settings(json.loads(json.dumps(encoder._to_settings())))
+    restored = encoder_from_settings(json.loads(json.dumps(encoder._to_settings())))
     for copy in (restored, pickle.loads(pickle.dumps(encoder))):
         pd.testing.assert_frame_equal(copy.transform(frame[:1]), found[:1])
     assert len(pickle.dumps(encoder)) < 1000
@@ -159,7 +160,7 @@ def test_changed_weights_warn_and_miss_the_cache(bert):
     before, settings = encoder.transform(TEXTS), encoder._to_settings()
     transformers.BertModel(transformers.BertConfig.from_pretrained(bert)).save_pretrained(bert)
     with pytest.warns(UnspurWarning, match="revision"):
-        assert not np.allclose(PretrainedEncoder._from_settings(settings).transform(TEXTS), before)
+        assert not np.allclose(encoder_from_settings(settings).transform(TEXTS), before)
 
 
 def test_cached_rows_need_no_model_but_other_settings_do(models, monkeypatch):

@@ -48,7 +48,8 @@ def ranks(folder):
 
 
 @pytest.mark.parametrize(
-    "case", ["images", "table", "own_network", "values", "critic", "generated", "irm", "own_loop"]
+    "case",
+    ["images", "table", "own_network", "values", "critic", "generated", "baselines", "irm", "own_loop"],
 )
 def test_two_ranks_equal_each_other_and_match_one_process(ranks, script, case):
     alone = script[case]()

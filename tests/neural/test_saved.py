@@ -11,7 +11,7 @@ from unspur import UnspurError, load
 from unspur._io.model_file import read_model, write_model
 from unspur.datasets import make_gaussian_classes
 from unspur.neural import IRMClassifier, NeuralNuRDClassifier
-from unspur.neural._networks import Body
+from unspur.neural._networks import Architecture
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 SAVED = Path(__file__).parents[1] / "saved"
@@ -47,10 +47,10 @@ def test_a_network_that_would_be_ignored_is_refused(name):
         load(SAVED / f"{name}-v1.unspur", network=nn.Identity())
 
 
-@pytest.mark.parametrize("name", ["neural-regressor", "irm-classifier"])
+@pytest.mark.parametrize("name", ["neural-regressor", "irm-classifier", "irm-fit"])
 @pytest.mark.parametrize(
     ("body", "message"),
-    [(Body("built-in-2"), "'built-in-2'.*Upgrade"), (Body("Mine", True), "your own Mine")],
+    [(Architecture("built-in-2"), "'built-in-2'.*Upgrade"), (Architecture("Mine", True), "your own Mine")],
 )
 def test_a_later_network_is_told_from_the_users_own(tmp_path, name, body, message):
     content = read_model(SAVED / f"{name}-v1.unspur")

@@ -6,9 +6,10 @@ from sklearn.base import clone
 from unspur import UnspurError, compare, neural
 from unspur._api.settings import saved_settings
 from unspur.neural import Critic, GaussianGenerator, NeuralNuRDClassifier, NeuralNuRDRegressor, SplitVAE
-from unspur.neural._checks import choose_device
+from unspur.neural._backend import check_schedule
+from unspur.neural._device import choose_device
 from unspur.neural._saved_settings import restored_parts, saved_parts
-from unspur.neural._settings import check_schedule, hand_on
+from unspur.neural._settings import hand_on
 
 
 @pytest.mark.parametrize("kind", [NeuralNuRDClassifier, NeuralNuRDRegressor])

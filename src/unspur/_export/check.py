@@ -17,7 +17,7 @@ from .networks import ArrayInput
 from .tables import MATRIX, Input, TableInputs
 
 if TYPE_CHECKING:
-    from ..neural._data import Layout
+    from ..neural._inputs import InputLayout
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2000, 32, 2_000_000
 _ARRAYS = 16
@@ -38,7 +38,7 @@ class Probes:
 
 
 def table_probes(
-    table: TableInputs, thresholds: Mapping[int, set[float]], layout: "Layout | None" = None
+    table: TableInputs, thresholds: Mapping[int, set[float]], layout: "InputLayout | None" = None
 ) -> Probes:
     rng, width = np.random.default_rng(0), table.columns.count
     n_rows = int(np.clip(_MOST_CELLS // width, _FEWEST_ROWS, _MOST_ROWS))
@@ -81,7 +81,7 @@ def array_probes(array: ArrayInput) -> Probes:
     return Probes({array.name: images}, images, array.channel_axis or 1)
 
 
-def _typical(layout: "Layout", n_rows: int, rng: np.random.Generator) -> np.ndarray:
+def _typical(layout: "InputLayout", n_rows: int, rng: np.random.Generator) -> np.ndarray:
     return layout.centre + layout.spread * rng.normal(size=(n_rows, *layout.shape))
 
 

@@ -12,7 +12,7 @@ from .graph import OPSET, Graph, integers
 from .tables import MATRIX
 
 if TYPE_CHECKING:
-    from ..neural._data import Layout
+    from ..neural._inputs import InputLayout
     from ..neural._predictor import NetworkPredictor
 
 _AXES = {1: "channels, height, width", 3: "height, width, channels", None: "height, width"}
@@ -22,12 +22,12 @@ _AXES = {1: "channels, height, width", 3: "height, width, channels", None: "heig
 class ArrayInput:
     """The one input of a network that was trained on images, or on a Dataset's vectors."""
 
-    layout: "Layout"
+    layout: "InputLayout"
     dtype: np.dtype
     channel_axis: int | None  # None if there is none
 
     @classmethod
-    def of(cls, layout: "Layout") -> "ArrayInput":
+    def of(cls, layout: "InputLayout") -> "ArrayInput":
         if layout.pixels is None:
             return cls(layout, np.dtype(np.float32), 1)
         return cls(layout, np.dtype(layout.pixels.dtype), layout.pixels.channel_axis)

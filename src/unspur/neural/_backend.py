@@ -11,7 +11,6 @@ import torch
 from scipy import sparse
 from torch import nn
 
-from .._data.encoder import FeatureEncoder
 from .._data.hashing import hash_rows
 from .._data.images import is_images
 from .._data.task import Regression, as_scores
@@ -28,17 +27,16 @@ from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weig
 from .._nurd.cross_fitter import LEAST_SKILL, skill
 from .._nurd.folds import choose_folds
 from .._nurd.rows import FeatureReader, Rows, Settings
-from ._checks import choose_device
 from ._critic import Critic, CriticPenalty, check_critic
-from ._data import Examples, as_type, read_examples
-from ._generated import Generating, check_randomization
-from ._networks import Body, check_network
+from ._device import choose_device
+from ._generators.randomization import GeneratorFitter
+from ._inputs import Examples, NetworkInput, as_type, read_examples, read_features
+from ._learner import FOLDS, Trainer
+from ._networks import NURD_NETWORKS, Architecture, check_network
 from ._penalty import CorrelationPenalty
-from ._predictor import NetworkPredictor, as_examples
+from ._predictor import NetworkPredictor
 from ._ranks import Ranks
-from ._reader import table_of
-from ._settings import check_schedule
-from ._trainer import FOLDS, Trainer
+from ._settings import check_amounts, check_counts, check_randomization, refuse_an_idle_generator
 from ._vae import SplitVAE
 
 _STRENGTH_IN_TRAINING = 0.5
@@ -56,8 +54,7 @@ class NetworkReader(FeatureReader):
     device: Any = "auto"
 
     def read(self, X: Any) -> Any:
-        table = table_of(X)
-        return read_examples(X, self.channel_axis) if table is None else table
+        return read_features(X, self.channel_axis)
 
     def hashes(self, features: Any) -> np.ndarray:
         if not isinstance(features, Examples):
@@ -86,12 +83,6 @@ class NetworkReader(FeatureReader):
 
     def second_reference(self) -> ReferenceModel:
         return SplitVAE(width=_VAE_WIDTH, device=self.device)
-
-
-@dataclass(frozen=True)
-class Encoded:
-    examples: Examples
-    encoder: FeatureEncoder | None  # for a table
 
 
 @dataclass(frozen=True)
@@ -144,27 +135,25 @@ class NetworkBackend(Backend):
             return plan.randomization
         return network_weights(self.weight_network, self._trainer(plan), plan)
 
-    def encode(self, rows: Rows) -> Encoded:
-        if isinstance(rows.features, Examples):
-            return Encoded(rows.features, None)
-        encoder = FeatureEncoder.fit(rows.features)
-        if set(encoder.kinds) <= {"id", "constant"}:
+    def encode(self, rows: Rows) -> NetworkInput:
+        encoded = NetworkInput.fit(rows.features)
+        if encoded.encoder is not None and set(encoded.encoder.kinds) <= {"id", "constant"}:
             raise UnspurError(
                 "Every column of X is an ID or a constant. If they are paths, give the images themselves."
             )
-        return Encoded(as_examples(rows.features, encoder), encoder)
+        return encoded
 
     def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
         if self.randomization == "none":
             plan = replace(plan, randomization=replace(plan.randomization, weights=plan.rows.sample_weight))
-        generating = None
+        generators = None
         if self._generates:
-            generating = Generating(self.generator, plan.rows, self.randomization == "both", self.device)
+            generators = GeneratorFitter(self.generator, plan.rows, self.randomization == "both", self.device)
         if self.critic is None:
-            fitted = _with_penalty(self._trainer(plan), plan, generating)
+            fitted = _with_penalty(self._trainer(plan), plan, generators)
         else:
-            fitted = _with_critic(self._trainer(plan), plan, generating, self.critic)
-        return replace(fitted, generator=generating and generating.fitted[0])
+            fitted = _with_critic(self._trainer(plan), plan, generators, self.critic)
+        return replace(fitted, generator=generators.fitted[0] if generators else None)
 
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
         trainer, examples = self._trainer(plan), plan.encoded.examples
@@ -176,10 +165,10 @@ class NetworkBackend(Backend):
         )
 
     def with_head(self, predictor: NetworkPredictor, head: LinearModel, floor: float) -> NetworkPredictor:
-        # The networks may also give scores of the nuisance that were too poor for the head to get.
+        # Scores of the nuisance that showed no skill were kept from the head, so they get zero coefficients.
         unused = len(predictor.head.coef) - len(head.coef)
         head, members = replace(head, coef=np.pad(head.coef, ((0, unused), (0, 0)))), predictor.members
-        # The ranks' networks are equal already. Each fitted the linear maps itself, and machines may round unalike.
+        # Each rank fitted the linear maps itself, and machines round differently, so all take rank 0's.
         head, readouts = Ranks.join().from_first(lambda: (head, [member.readout for member in members]))
         members = tuple(replace(member, readout=each) for member, each in zip(members, readouts, strict=True))
         return replace(predictor, members=members, head=head, floor=floor)
@@ -199,15 +188,13 @@ class NetworkBackend(Backend):
         return Trainer(self.network, epochs, batch_size, rate, is_plain_adam, device, plan.folds, plan.seed)
 
 
-def _with_penalty(trainer: Trainer, plan: Plan, generating: Generating | None) -> CrossFittedForNuRD:
-    label, strength, weighting, examples = (
-        plan.rows.label,
-        plan.strength,
-        Weighting.of(plan),
-        plan.encoded.examples,
-    )
-    if generating and not label.task.has_classes:
-        # Values usually train unweighted. Generated rows are under p⊥, and what joins them must be too.
+def _with_penalty(trainer: Trainer, plan: Plan, generators: GeneratorFitter | None) -> CrossFittedForNuRD:
+    """Train with the closed-form penalty, and read out the nuisance too, for the head to take out what is left."""
+    label, strength, examples = plan.rows.label, plan.strength, plan.encoded.examples
+    weighting = Weighting.of(plan)
+    if generators and not label.task.has_classes:
+        # Values usually train unweighted. But in generated rows the label and the nuisance are independent, so
+        # real rows and the nuisance's directions must be weighted to match.
         weights, association = weighting.loss_weights, plan.randomization.association
         weighting = Weighting(
             weights, weights, nuisance_directions(label, plan.rows.nuisance, association, weights)
@@ -221,7 +208,7 @@ def _with_penalty(trainer: Trainer, plan: Plan, generating: Generating | None) -
     else:
         weights, learner = weighting.loss_weights, trainer.learner(examples)
     fit = trainer.cross_fit(
-        _on_generated(learner, plan, generating), examples, label, weights, cells=plan.cells
+        _on_generated(learner, plan, generators), examples, label, weights, cells=plan.cells
     )
 
     covered, width = covered_rows(plan.folds), label.task.n_outputs
@@ -240,7 +227,7 @@ def _with_penalty(trainer: Trainer, plan: Plan, generating: Generating | None) -
 
 
 def _with_critic(
-    trainer: Trainer, plan: Plan, generating: Generating | None, critic: Critic
+    trainer: Trainer, plan: Plan, generators: GeneratorFitter | None, critic: Critic
 ) -> CrossFittedForNuRD:
     """The distillation step of Algorithms 1 and 2."""
     label, weights, examples = plan.rows.label, plan.randomization.weights, plan.encoded.examples
@@ -251,7 +238,7 @@ def _with_critic(
     learner = trainer.learner(examples, strength=strength)
     penalty = partial(CriticPenalty, critic, nuisance_examples(plan.rows), learner.layout, learner.schedule)
     learner = replace(learner, new_penalty=penalty)
-    fit = trainer.cross_fit(_on_generated(learner, plan, generating), examples, label, weights)
+    fit = trainer.cross_fit(_on_generated(learner, plan, generators), examples, label, weights)
 
     _warn_if_collapsed(fit.scores, plan, weights)
     # Scores are kept as logits under equal classes. Prediction adds the prior back.
@@ -268,13 +255,15 @@ def _with_critic(
     )
 
 
-def _on_generated(learner: Learner, plan: Plan, generating: Generating | None) -> Learner:
-    return generating.before(learner, plan.encoded.encoder) if generating else learner
+def _on_generated(learner: Learner, plan: Plan, generators: GeneratorFitter | None) -> Learner:
+    return generators.on_generated_rows(learner, plan.encoded.encoder) if generators else learner
 
 
 def _predictor(trainer: Trainer, plan: Plan, fit: CrossFit) -> NetworkPredictor:
     unchanged = LinearModel.unchanged(fit.scores.shape[1])
-    return NetworkPredictor(plan.encoded.encoder, Body.of(trainer.network), _members(fit), unchanged, -np.inf)
+    return NetworkPredictor(
+        plan.encoded.encoder, Architecture.of(trainer.network), _members(fit), unchanged, -np.inf
+    )
 
 
 def _members(fit: CrossFit) -> Any:
@@ -318,3 +307,14 @@ def nuisance_examples(rows: Rows) -> Examples:
         return read_examples(rows.given_nuisance, "auto")
     design = linear_design(rows.nuisance, bends=False)
     return read_examples((design.toarray() if sparse.issparse(design) else design).astype(np.float32), "auto")
+
+
+def check_schedule(model: Any) -> None:
+    check_amounts(model, "epochs", "learning_rate", words=("auto",))
+    check_counts(model, "batch_size", words=("auto",))
+    if model.batch_size == 1:
+        raise UnspurError("batch_size is 1, but a penalty needs several rows. Try 64.")
+    # A preset brings the paper's generator, so that `randomization` alone switches between its algorithms.
+    networks = model.network, model.weight_network, getattr(model.critic, "network", None)
+    if not any(network in NURD_NETWORKS for network in networks):
+        refuse_an_idle_generator(model)

@@ -1,29 +1,51 @@
-"""A fit's checkpoints on disk. Rank 0 alone reads and writes them.
+"""Checkpoints on disk, and what makes several runs one and the same fit.
 
-The user's folder has one subfolder for each fit, named after its data and settings. In it, "start" holds what
-chance gave the fit, and each training has a file, numbered in the order in which the fit runs them.
+The ranks' fits, or a killed fit and the run that resumes it, must have the same data and settings, the same seed, and
+the same starting weights in the user's networks.
+
+The user's folder has one subfolder for each fit, named after its data and settings. In it, "start" holds the seed and
+the starting weights. Each training has a file, numbered in the order in which the fit runs them. A comparison's
+baselines come after NuRD's, so a fit and a comparison share those files. Rank 0 alone reads and writes.
 """
 
+# A user's Dataset, splitter or source may draw from NumPy's global generator.
+# ruff: noqa: NPY002
+
+import copy
+import random
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from time import monotonic
 from typing import Any, Protocol
 
+import joblib
+import numpy as np
+import pandas as pd
 import torch
+from scipy import sparse
+from torch import nn
 
-from .._errors import UnspurError, warn
+from .. import __version__
+from .._errors import UnspurError, listing, warn
 from .._io.model_file import read_model, write_model
-from ._ranks import Ranks
+from .._nurd.rows import Arguments, FeatureReader
+from .._seeds import draw_seed
+from ._randomness import all_seeded
+from ._ranks import Ranks, state_on_cpu
 
 _SECONDS_BETWEEN = 60.0
 _WORK_PER_WRITING = 20  # so that a slow disk takes at most a twentieth of the time
-_STEPS_BETWEEN_ASKING = 16  # for rank 0's clock, which may make the host wait for the GPU
+_STEPS_BETWEEN_ASKING = 16  # Asking rank 0 whether a checkpoint is due may make the host wait for the GPU.
 
 _active: ContextVar["FitFolder | None"] = ContextVar("unspur_checkpoint", default=None)
+
+_HOLD_NETWORKS = ("network", "weight_network", "critic")
 
 
 class Stateful(Protocol):
@@ -87,9 +109,16 @@ class FitFolder:
 class Checkpoint:
     """The file of the fit's next training. Does nothing where the fit has no folder."""
 
-    def __init__(self, identity: str, results: Sequence[Stateful], workings: Sequence[Stateful]) -> None:
-        """`workings` are needed only to go on, so a finished training leaves them out."""
-        self.folder, self.identity, self.results, self.workings = _active.get(), identity, results, workings
+    def __init__(
+        self, identity: str, results: Sequence[Stateful], while_training: Sequence[Stateful]
+    ) -> None:
+        """The parts in `while_training`, such as the optimiser, are left out of a finished training's file."""
+        self.folder, self.identity, self.results, self.while_training = (
+            _active.get(),
+            identity,
+            results,
+            while_training,
+        )
         self.name = f"training-{next(self.folder.numbers)}" if self.folder else ""
         self.due = monotonic() + _SECONDS_BETWEEN
 
@@ -102,14 +131,14 @@ class Checkpoint:
                 f"The checkpoint {self.folder.file(self.name)} is of another training than the one that this fit "
                 f"has come to, so it cannot go on from it. Delete {self.folder.path} to start this fit afresh."
             )
-        for part, state in zip([*self.results, *self.workings], saved["states"], strict=False):
+        for part, state in zip([*self.results, *self.while_training], saved["states"], strict=False):
             part.load_state_dict(state)
         return saved["step"]
 
     def after(self, step: int, is_last: bool) -> None:
         if self.folder is None or not (is_last or self._is_due(step, self.folder.ranks)):
             return
-        began, parts = monotonic(), self.results if is_last else [*self.results, *self.workings]
+        began, parts = monotonic(), self.results if is_last else [*self.results, *self.while_training]
         states = [part.state_dict() for part in parts]
         self.folder.write(self.name, {"identity": self.identity, "step": step, "states": states})
         self.due = monotonic() + max(_SECONDS_BETWEEN, _WORK_PER_WRITING * (monotonic() - began))
@@ -119,8 +148,29 @@ class Checkpoint:
         return may_ask and ranks.from_first(lambda: monotonic() >= self.due)
 
 
+class GlobalGenerators:
+    """The random state of each rank. They differ, since ranks read, and may augment, different rows."""
+
+    def __init__(self, ranks: Ranks, device: torch.device) -> None:
+        self.ranks, self.device = ranks, device
+
+    def state_dict(self) -> Any:
+        own = {"torch": torch.get_rng_state(), "numpy": np.random.get_state(), "python": random.getstate()}
+        if self.device.type != "cpu":
+            own[self.device.type] = torch.get_device_module(self.device).get_rng_state(self.device)
+        return self.ranks.each(own)
+
+    def load_state_dict(self, state: Any) -> None:
+        own = state[self.ranks.rank % len(state)]
+        torch.set_rng_state(own["torch"])
+        np.random.set_state(own["numpy"])
+        random.setstate(own["python"])
+        if self.device.type in own:
+            torch.get_device_module(self.device).set_rng_state(own[self.device.type], self.device)
+
+
 def _plain(value: Any) -> Any:
-    """A state as a model file can hold it. That knows no bfloat16, and no keys but strings."""
+    """A state in the types of a model file, which has no bfloat16 and only strings as keys."""
     if isinstance(value, torch.Tensor):
         return {
             "bytes": value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy(),
@@ -143,3 +193,79 @@ def _rebuilt(value: Any) -> Any:
     if tensor.numel():
         tensor.copy_(torch.from_numpy(value["bytes"]).view(tensor.dtype).view(tensor.shape))
     return tensor
+
+
+@contextmanager
+def same_fit(
+    model: Any, method: str, given: Arguments, reader: FeatureReader, ranks: Ranks
+) -> Iterator[tuple[Any, FitFolder | None]]:
+    """A copy of the model with the shared seed and starting weights, and the folder of its checkpoints."""
+    fingerprints = _fingerprints(model, method, given, reader)
+    ranks.agree(
+        fingerprints,
+        "Give every rank all the rows, in one order, and the same settings: fit shares out the work.",
+    )
+    folder = None
+    if ranks.from_first(lambda: model.checkpoint is not None):
+        folder = FitFolder(ranks.from_first(lambda: model.checkpoint), joblib.hash(fingerprints)[:16], ranks)
+
+    twin = copy.copy(model)
+    for name in _HOLD_NETWORKS:
+        if hasattr(model, name):
+            setattr(twin, name, copy.deepcopy(getattr(model, name)))
+    networks = {name: value for name, value in twin.get_params().items() if isinstance(value, nn.Module)}
+    drawn = draw_seed(model.random_state)  # which also refuses a number that is no seed
+    seed = int(model.random_state) if isinstance(model.random_state, Integral) else drawn
+    fresh = ranks.from_first(lambda: {name: state_on_cpu(network) for name, network in networks.items()})
+    twin.random_state, states = ranks.from_first(lambda: seed), fresh
+    if folder is not None:
+        twin.random_state, states = folder.start((twin.random_state, fresh))
+        if changed := [name for name in fresh if _fingerprint(fresh[name]) != _fingerprint(states[name])]:
+            warn(
+                f"The starting weights of {listing(changed)} differ from those saved in {folder.path}. The fit "
+                "resumes with the saved ones. To start from the new ones, give another folder."
+            )
+    for name, network in networks.items():
+        network.load_state_dict(states[name], strict=False)  # a lazy layer has no weights yet
+    with all_seeded(twin.random_state):
+        yield twin, folder
+
+
+def _fingerprints(model: Any, method: str, given: Arguments, reader: FeatureReader) -> dict[str, str]:
+    with all_seeded(0):  # a Dataset may augment at random
+        features = reader.read(given.X)
+        rows = (reader.hashes(features), features.shape, list(getattr(features, "columns", [])))
+    settings = model.get_params(deep=False) | {"device": None, "checkpoint": None}
+    if not isinstance(model.random_state, Integral):
+        settings["random_state"] = None
+    named = {**vars(given), "X": rows, "the estimator": (type(model).__name__, method, __version__)}
+    named |= {f"the setting {name}": value for name, value in settings.items()}
+    return {name: _fingerprint(value) for name, value in named.items()}
+
+
+def _fingerprint(value: Any) -> str:
+    return joblib.hash(_described(value))
+
+
+def _described(value: Any) -> Any:
+    """A form whose hash depends on neither the process nor the layout in memory."""
+    if isinstance(value, nn.Module):
+        return _described(repr(value)), [parameter.requires_grad for parameter in value.parameters()]
+    if isinstance(value, torch.Tensor):
+        return _described((value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True))
+    if sparse.issparse(value):
+        return _described(sparse.find(value))
+    if isinstance(value, pd.DataFrame):
+        return [(str(name), _described(column)) for name, column in value.items()]
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        return (
+            _described(array.tolist()) if array.dtype == object else joblib.hash(np.ascontiguousarray(array))
+        )
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return type(value).__name__, _described(value.get_params(deep=False))
+    if isinstance(value, Mapping):
+        return [(str(key), _described(part)) for key, part in value.items()]
+    if isinstance(value, list | tuple | set):
+        return [_described(part) for part in (sorted(value, key=repr) if isinstance(value, set) else value)]
+    return re.sub(r" at 0x\w+", "", repr(value))

@@ -1,26 +1,30 @@
 """What the classifiers that are one network share: `IRMClassifier` and `SplitVAE`."""
 
-from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
-from torch import nn
 
-from .._data.schema import feature_count, feature_names
-from ._checks import choose_device
-from ._learner import run
-from ._reader import Reader
+from .._data.encoder import FeatureEncoder
+from .._data.label import Label, read_label
+from .._data.schema import Schema, check_same_kind, feature_count, feature_names
+from .._data.table import Table
+from .._errors import UnspurError
+from ._device import choose_device
+from ._inputs import Examples, InputLayout, NetworkInput, read_features
+from ._predictor import NetworkPredictor
 
 
-class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
+class NetworkClassifier(ClassifierMixin, BaseEstimator):
     channel_axis: int | str
     device: Any
 
     classes_: np.ndarray
-    _reader: Reader
+    _columns: Schema | None  # for a table
+    _predictor: NetworkPredictor
 
     def decision_function(self, X: Any) -> np.ndarray:
         """One logit a class, or for two classes the log-odds of the second."""
@@ -40,23 +44,70 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
     def n_features_in_(self) -> int:
         """The number of columns, after a fit on a table."""
         check_is_fitted(self)
-        return feature_count(self._reader.columns)
+        return feature_count(self._columns)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The columns' names, after a fit on a data frame."""
         check_is_fitted(self)
-        return feature_names(self._reader.columns)
+        return feature_names(self._columns)
 
-    @abstractmethod
-    def _outputs(self, X: Any) -> np.ndarray:
-        """One logit a class, or for two classes only the log-odds."""
+    def _features(self, X: Any) -> Table | Examples:
+        check_is_fitted(self)
+        return aligned(read_features(X, self.channel_axis), self._columns, type(self).__name__)
 
     def _logits(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        logits = self._outputs(X).astype(float)
+        """One a class, also where the network gives only the log-odds."""
+        features = self._features(X)
+        logits = self._predictor.on(choose_device(self.device)).scores(features)
         return np.hstack([np.zeros_like(logits), logits]) if logits.shape[1] == 1 else logits
 
-    def _run(self, network: nn.Module, X: Any) -> np.ndarray:
-        examples = self._reader.read(X, self.channel_axis, type(self).__name__)
-        return run(network, self._reader.layout, examples, choose_device(self.device))
+
+@dataclass(frozen=True)
+class LabelledExamples:
+    """A classifier's training rows."""
+
+    features: Table | Examples
+    columns: Schema | None
+    encoder: FeatureEncoder | None
+    examples: Examples
+    label: Label
+    classes: np.ndarray
+
+    @classmethod
+    def read(cls, X: Any, y: Any, channel_axis: int | str) -> "LabelledExamples":
+        features = read_features(X, channel_axis)
+        columns = None if isinstance(features, Examples) else Schema.of(features)
+        encoded, label = NetworkInput.fit(features, keeps_numbers=True), read_label(y, "classification")
+        if len(label) != (n_rows := len(encoded.examples)):
+            raise UnspurError(f"X has {n_rows:,} rows and y has {len(label):,}. Give one label for each row.")
+        assert label.classes is not None
+        if len(label.classes) == 1:
+            raise UnspurError(
+                "The label has only one class, so there is nothing to learn. Give rows of others."
+            )
+        return cls(features, columns, encoded.encoder, encoded.examples, label, label.classes)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.classes[self.label.values]
+
+    def layout(self, standardise: bool) -> InputLayout:
+        """An encoder's columns are standardised already."""
+        return InputLayout.fit(self.examples, standardise and self.encoder is None)
+
+
+def aligned(features: Table | Examples, columns: Schema | None, owner: str) -> Table | Examples:
+    """New rows of the kind that training saw: for a table, its columns in their order."""
+    check_same_kind(columns, not isinstance(features, Examples))
+    return features if columns is None or isinstance(features, Examples) else columns.align(features, owner)
+
+
+def set_fitted(
+    model: NetworkClassifier, columns: Schema | None, predictor: NetworkPredictor, classes: np.ndarray
+) -> None:
+    model._columns, model._predictor, model.classes_ = columns, predictor, classes
+
+
+def fitted_parts(model: NetworkClassifier) -> tuple[Schema | None, NetworkPredictor]:
+    return model._columns, model._predictor

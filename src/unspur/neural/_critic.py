@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from .._data.hashing import hash_rows
 from .._errors import UnspurError
 from ._checkpoint import Stateful
-from ._data import Examples, Layout
 from ._device import to_device
+from ._inputs import Examples, InputLayout
+from ._learner import Targets, centred
 from ._loop import Schedule
 from ._networks import Network, check_network, check_output, new_body
 from ._randomness import Sampler
-from ._targets import Targets, centred
 
 _WIDTH = 16
 
@@ -63,28 +63,25 @@ class Critic(BaseEstimator):
         self.estimate = estimate
         self.network = network
 
-    def _check(self) -> None:
-        if self.penalty not in ("joint", "conditional"):
-            raise UnspurError(f"The critic's penalty is {self.penalty!r}. Give 'joint' or 'conditional'.")
-        if self.estimate not in ("normalized", "logit", "absolute"):
-            raise UnspurError(
-                f"The critic's estimate is {self.estimate!r}. Give 'normalized', 'logit' or 'absolute'."
-            )
-        if self.steps != "epoch" and not (isinstance(self.steps, Integral) and int(self.steps) > 0):
-            raise UnspurError(
-                f"The critic's steps are {self.steps!r}. Give 'epoch', or a whole number from 1 up."
-            )
-        if not (isinstance(self.anneal, Real) and 0 <= float(self.anneal) <= 1):
-            raise UnspurError(f"anneal is {self.anneal!r}. Give a share of training, from 0 to 1.")
-        check_network(self.network, "The critic's network")
-
 
 def check_critic(critic: Any) -> None:
     if critic is None:
         return
     if not isinstance(critic, Critic):
         raise UnspurError(f"critic is {critic!r}. Give None, or an instance of unspur.neural.Critic.")
-    critic._check()
+    if critic.penalty not in ("joint", "conditional"):
+        raise UnspurError(f"The critic's penalty is {critic.penalty!r}. Give 'joint' or 'conditional'.")
+    if critic.estimate not in ("normalized", "logit", "absolute"):
+        raise UnspurError(
+            f"The critic's estimate is {critic.estimate!r}. Give 'normalized', 'logit' or 'absolute'."
+        )
+    if critic.steps != "epoch" and not (isinstance(critic.steps, Integral) and int(critic.steps) > 0):
+        raise UnspurError(
+            f"The critic's steps are {critic.steps!r}. Give 'epoch', or a whole number from 1 up."
+        )
+    if not (isinstance(critic.anneal, Real) and 0 <= float(critic.anneal) <= 1):
+        raise UnspurError(f"anneal is {critic.anneal!r}. Give a share of training, from 0 to 1.")
+    check_network(critic.network, "The critic's network")
 
 
 class CriticNetwork(nn.Module):
@@ -135,7 +132,7 @@ class CriticPenalty:
         self,
         settings: Critic,
         nuisance: Examples,
-        layout: Layout,
+        layout: InputLayout,
         schedule: Schedule,
         network: Network,
         targets: Targets,
@@ -147,7 +144,7 @@ class CriticPenalty:
         self.draw = Sampler(targets.rows.weights, int(torch.randint(2**31 - 1, ())))
 
         shape, everything = nuisance.item_shape, np.arange(len(nuisance))
-        inputs = Layout.fit(nuisance, not isinstance(settings.network, nn.Module)).batch(
+        inputs = InputLayout.fit(nuisance, not isinstance(settings.network, nn.Module)).batch(
             nuisance, everything, "cpu"
         )
         check_output(settings.network, inputs[:2], "critic's network")
@@ -160,7 +157,7 @@ class CriticPenalty:
         self.optimiser = torch.optim.Adam(self.critic.parameters(), schedule.learning_rate, fused=True)
         self.learned: Sequence[Stateful] = (self.critic, self.optimiser, self.draw)
 
-        # A colour painted on every pixel is one of two images, so those are read once a step.
+        # A nuisance may have few distinct values, such as two colours. Each is then summarised once a step.
         _, firsts, codes = np.unique(
             hash_rows(inputs.reshape(len(inputs), -1).numpy()), return_index=True, return_inverse=True
         )
@@ -219,7 +216,7 @@ class CriticPenalty:
 
 
 def _label(targets: Targets, at: Tensor | slice) -> Tensor:
-    return targets.basis[at] if (targets.rows.n_classes or 2) > 2 else targets.values[at, None]
+    return targets.basis[at] if targets.rows.task.n_outputs > 1 else targets.values[at, None]
 
 
 def _perceptron(n_inputs: int) -> nn.Module:

@@ -1,11 +1,15 @@
 """Feeding a GPU without waiting for it, and the precision that it computes in."""
 
+import os
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from .._errors import UnspurError
 
 
 def to_device(values: np.ndarray, device: torch.device | str) -> Tensor:
@@ -32,3 +36,22 @@ def _is_faster_in_bfloat16(device: str) -> bool:
 
 def _kind(device: torch.device | str) -> str:
     return torch.device(device).type
+
+
+def choose_device(device: Any, *, trains: bool = True) -> str:
+    """For "auto", Apple's GPU is taken only to run a frozen network: training is untested on it."""
+    take_own_gpu(device)
+    if device == "auto":
+        if torch.cuda.is_available():
+            return "cuda"
+        return "mps" if not trains and torch.backends.mps.is_available() else "cpu"
+    try:
+        return str(torch.zeros(1, device=device).device)
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise UnspurError(f"The device {device!r} cannot be used here. Give 'auto' or 'cpu'.") from error
+
+
+def take_own_gpu(device: object) -> None:
+    """Make "cuda" mean this process's own GPU."""
+    if "LOCAL_RANK" in os.environ and str(device) in ("auto", "cuda") and torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())

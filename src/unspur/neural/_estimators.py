@@ -9,27 +9,41 @@ from typing import Any, Self
 import numpy as np
 from torch import nn
 
-from .._api.estimator import (
-    BaseNuRD,
-    Opened,
-    PredictsClasses,
-    PredictsValues,
-    by_tag,
-    features_for,
-    restored,
-)
+from .._api.estimator import BaseNuRD, Opened, PredictsClasses, PredictsValues, by_tag, features_for, restored
 from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
 from ._backend import NetworkBackend
+from ._checkpoint import same_fit
 from ._critic import Critic
+from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
 from ._networks import new_body
 from ._predictor import NetworkPredictor
-from ._presets import NURD, with_preset
-from ._randomness import seeded
 from ._ranks import Ranks
-from ._same_fit import same_fit
 from ._saved_settings import restored_parts, saved_parts
+from ._settings import Presets, with_preset
+
+
+def _preset(name: str, generator: Any, strength: float, epochs: int, reinitialize: bool) -> dict[str, Any]:
+    return {
+        "network": name,
+        "weight_network": name,
+        "critic": Critic(network=name, reinitialize=reinitialize),
+        "generator": generator,
+        "strength": strength,
+        "epochs": epochs,
+        "batch_size": 256,
+        "learning_rate": 1e-3,
+    }
+
+
+_PRESETS: Presets = {
+    "nurd-gaussians": lambda: _preset("nurd-gaussians", GaussianGenerator(), 10.0, 100, reinitialize=False),
+    "nurd-mnist": lambda: _preset("nurd-mnist", PixelCNNGenerator(), 1.0, 10, reinitialize=True),
+    "nurd-xray": lambda: _preset(
+        "nurd-xray", VQVAEGenerator(priors_see_nuisance=False), 1.0, 10, reinitialize=True
+    ),
+}
 
 
 class AroundNetwork(BaseNuRD):
@@ -61,7 +75,7 @@ class AroundNetwork(BaseNuRD):
             with super()._open(given, settings, backend) as ready:
                 yield ready
             return
-        with same_fit(self, given, backend.reader, ranks) as (twin, folder):
+        with same_fit(self, settings.method, given, backend.reader, ranks) as (twin, folder):
             settings = replace(settings, random_state=twin.random_state)
             with (
                 super()._open(given, settings, twin._backend()) as ready,
@@ -173,7 +187,7 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         `name` is "nurd-gaussians", "nurd-mnist" or "nurd-xray". `settings` overrule the preset's, and may
         reach into its parts, as in `critic__steps=20`.
         """
-        return with_preset(cls, NURD, name, settings)
+        return with_preset(cls, _PRESETS, name, settings)
 
 
 class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
@@ -240,8 +254,7 @@ def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseN
     """The model in a file's `content`. `network` is a module like the user's own, if it was fitted with one."""
     saved = content["fit"].predictor
     body = saved.body.to_build(network)
-    with seeded(0):
-        predictor = NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
+    predictor = NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
     kind = by_tag(NeuralNuRDClassifier, NeuralNuRDRegressor)[content["model"]]
     result = Result(replace(content["fit"], predictor=predictor))
     return restored(kind, content, result, **restored_parts(content["settings"], network))

@@ -1,64 +1,106 @@
 """A network as a learner for the cross-fitting routine: it gives the label's score and the nuisance's."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any, Protocol
 
 import numpy as np
 import torch
+from joblib import parallel_config
 from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 
-from .._data.task import as_scores
+from .._data.label import Label
+from .._data.task import Classification, as_scores
 from .._errors import UnspurError
-from .._learners.base import Candidates, WeightedRows, effective_size
+from .._learners.base import Candidates, Learner, WeightedRows, effective_size
+from .._learners.cross_fit import CrossFit, cross_fit
+from .._learners.folds import Fold
 from .._learners.linear import LinearModel
 from .._learners.sampling import at_most
-from ._data import Examples, Layout
+from ._checkpoint import Stateful
 from ._device import mixed_precision, to_device
+from ._inputs import Examples, InputLayout
 from ._loop import Schedule, train
-from ._networks import Network
+from ._networks import Network, check_output, new_body
+from ._predictor import NetworkModel, run
 from ._randomness import seeded
-from ._ranks import Ranks
-from ._share import Share
-from ._targets import Penalty, Targets, count_outputs
+from ._ranks import Ranks, Shard
 
 _MOST_PROBE_ROWS, _MOST_PROBE_VALUES = 5000, 30_000_000
 
-
-@dataclass(frozen=True, eq=False)
-class NetworkModel:
-    """A trained body, and one linear map from its representation to the scores: the label's, then the nuisance's."""
-
-    body: nn.Module
-    readout: LinearModel
-    layout: Layout
-    device: str
-
-    def scores(self, examples: Examples) -> np.ndarray:
-        return run(self.body, self.layout, examples, self.device, self.readout.scores)
+FOLDS = 3
+# The steps of all folds together, as a multiple of one plain training's. A perceptron gets fewer, since the penalty
+# doubles the cost of its steps.
+_STEPS_FOR_IMAGES, _STEPS_FOR_VECTORS = 1.5, 1.0
+_OWN_NETWORK_RATE = 5e-4  # it may be pretrained
 
 
-def run(
-    module: nn.Module,
-    layout: Layout,
-    examples: Examples,
-    device: str,
-    then: Callable[[np.ndarray], np.ndarray] = np.asarray,
-) -> np.ndarray:
-    module.to(device)
-    with torch.no_grad():
-        outputs = (
-            module(layout.batch(examples, rows, device)).reshape(len(rows), -1) for rows in examples.blocks()
+class Targets:
+    """The labels of some rows as tensors. `centre` and `spread` standardise a label of values."""
+
+    def __init__(self, rows: WeightedRows, device: str, centre: float = 0.0, spread: float = 1.0) -> None:
+        self.rows, self.device = rows, device
+        self.values = self.tensor((rows.target - centre) / spread)
+        self.origin = torch.as_tensor(rows.features.origin, device=device)
+        self._loss: Callable[[Tensor, Tensor], Tensor]
+        # The basis spans the functions of the label that the penalty conditions on.
+        if isinstance(rows.task, Classification):
+            self.basis, self._loss = self.tensor(np.eye(rows.task.n_classes)[rows.target]), log_losses
+        else:
+            self.basis, self._loss = label_basis(self.values), _squared_errors
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+    def losses(self, outputs: Tensor, at: Tensor | slice) -> Tensor:
+        return self._loss(outputs, self.values[at])
+
+
+class Penalty(Protocol):
+    """What is added to the loss: `CorrelationPenalty` or `CriticPenalty`."""
+
+    can_be_split: bool  # over ranks
+    learned: Sequence[Stateful]  # what it changes from step to step
+
+    def before_step(self, progress: float) -> float:
+        """Get ready for a step, and give the share of the strength that holds at this point of training."""
+        ...
+
+    def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor: ...
+
+
+def log_losses(logits: Tensor, codes: Tensor) -> Tensor:
+    """Two classes have one logit."""
+    if logits.shape[1] == 1:
+        return nn.functional.binary_cross_entropy_with_logits(
+            logits[:, 0], codes.to(logits), reduction="none"
         )
-        return np.concatenate([then(output.float().cpu().numpy()) for output in outputs])
+    return nn.functional.cross_entropy(logits, codes.long(), reduction="none")
+
+
+def _squared_errors(outputs: Tensor, values: Tensor) -> Tensor:
+    return (outputs[:, 0] - values).square() / 2
+
+
+def centred(outputs: Tensor) -> Tensor:
+    """Without the part that all of a row's logits share, which changes no prediction."""
+    return outputs if outputs.shape[1] == 1 else outputs - outputs.mean(dim=1, keepdim=True)
+
+
+def label_basis(values: Tensor) -> Tensor:
+    """What a numeric label may explain of a score: a line and a bend."""
+    standard = (values - values.mean()) / values.std(correction=0).clamp(min=1e-6)
+    return torch.stack([torch.ones_like(standard), standard, torch.tanh(standard) ** 2], dim=1)
 
 
 @dataclass(frozen=True)
 class NetworkLearner:
     new_body: Callable[[], nn.Module]
-    layout: Layout
+    layout: InputLayout
     schedule: Schedule
     device: str
     new_penalty: Callable[[Network, Targets], Penalty] | None
@@ -67,7 +109,7 @@ class NetworkLearner:
     stages: Iterator[str]  # what to call each fold's training
 
     def fit(self, train_rows: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
-        objective = Objective(self, train_rows, held_out, seed)
+        objective = NetworkObjective(self, train_rows, held_out, seed)
         network, penalty = objective.network, objective.penalty
         checks = train(
             network,
@@ -84,24 +126,16 @@ class NetworkLearner:
 
         def model_at(index: int) -> NetworkModel:
             network.load_state_dict(checks.states[index])
-            readout = self._readout(network, train_rows, objective.unit, seed)
+            readout = self._readout(network, objective.head(), train_rows, seed)
             return NetworkModel(copy.deepcopy(network.body).cpu(), readout, self.layout, self.device)
 
         return Candidates(np.array(checks.losses), model_at)
 
-    def _readout(
-        self, network: Network, rows: WeightedRows, unit: tuple[float, float], seed: int
-    ) -> LinearModel:
+    def _readout(self, network: Network, head: LinearModel, rows: WeightedRows, seed: int) -> LinearModel:
         """The network's own head, beside a ridge regression for what it still holds of the nuisance."""
-        coef, intercept = (
-            part.detach().double().cpu().numpy() for part in (network.head.weight.T, network.head.bias[None])
-        )
-        if coef.shape[1] > 1:
-            coef, intercept = as_scores(coef), as_scores(intercept)
-        coef, intercept = coef * unit[1], intercept[0] * unit[1] + unit[0]
         if self.directions is None:
-            return LinearModel(coef, intercept)
-        most = min(_MOST_PROBE_ROWS, max(200, _MOST_PROBE_VALUES // len(coef)))
+            return head
+        most = min(_MOST_PROBE_ROWS, max(200, _MOST_PROBE_VALUES // len(head.coef)))
         rows = rows.take(at_most(np.arange(len(rows.target)), most, np.random.default_rng(seed)))
         embedded = run(network.body, self.layout, rows.features, self.device).astype(float)
         shares = rows.weights / rows.weights.sum()
@@ -109,25 +143,29 @@ class NetworkLearner:
         scaled, target = (embedded - centre) * np.sqrt(shares)[:, None], self.directions[rows.features.origin]
         ridge = Ridge(np.square(scaled).sum() / effective_size(shares) + 1e-12, fit_intercept=False)
         slopes = ridge.fit(scaled, target * np.sqrt(shares)[:, None]).coef_.reshape(target.shape[1], -1).T
-        return LinearModel(np.hstack([coef, slopes]), np.append(intercept, -centre @ slopes))
+        return LinearModel(np.hstack([head.coef, slopes]), np.append(head.intercept, -centre @ slopes))
 
 
-class Objective:
+class NetworkObjective:
     """A new network, and its loss with the penalty: on a batch, and on the held-out rows."""
 
     def __init__(
         self, learner: NetworkLearner, train_rows: WeightedRows, held_out: WeightedRows, seed: int
     ) -> None:
         self.layout, self.device, self.strength = learner.layout, learner.device, learner.strength
-        n_classes, target, batch_size = train_rows.n_classes, train_rows.target, learner.schedule.batch_size
-        self.unit = (0.0, 1.0) if n_classes else (float(target.mean()), float(target.std()) or 1.0)
-        self.own, self.held = (Targets(rows, self.unit, self.device) for rows in (train_rows, held_out))
-        self.even = torch.full((batch_size,), 1 / batch_size, device=self.device)
+        task, target, batch_size = train_rows.task, train_rows.target, learner.schedule.batch_size
+        self.centre, self.spread = task.unit(target, np.full(len(target), 1 / len(target)))
+        self.train_targets, self.held_out_targets = (
+            Targets(rows, self.device, self.centre, self.spread) for rows in (train_rows, held_out)
+        )
+        self.equal_shares = torch.full((batch_size,), 1 / batch_size, device=self.device)
         with seeded(seed):
-            self.network = Network(learner.new_body(), self.layout.shape, count_outputs(n_classes))
+            self.network = Network(learner.new_body(), self.layout.shape, task.n_outputs)
             self.network.to(self.device)
             self.penalty = (
-                learner.new_penalty(self.network, self.own) if learner.new_penalty and self.strength else None
+                learner.new_penalty(self.network, self.train_targets)
+                if learner.new_penalty and self.strength
+                else None
             )
         self.ranks = Ranks.join() if self.penalty is None or self.penalty.can_be_split else Ranks()
         if batch_size < self.ranks.count:
@@ -135,28 +173,103 @@ class Objective:
                 f"A batch of {batch_size} rows cannot be shared among {self.ranks.count} ranks. batch_size counts "
                 "the rows of all ranks together, so raise it."
             )
-        self.share = Share.of(batch_size, self.ranks)
+        self.shard = Shard.of(batch_size, self.ranks)
 
     def batch_loss(self, rows: np.ndarray, progress: float) -> Tensor:
         ramp = 0.0 if self.penalty is None else self.penalty.before_step(progress)
-        inputs = self.layout.batch(self.own.rows.features, rows[self.share.rows], self.device)
+        inputs = self.layout.batch(self.train_targets.rows.features, rows[self.shard.rows], self.device)
         # bfloat16 holds about a pixel's 8 bits, but would round a table's values.
-        with self.share.as_whole(), mixed_precision(self.device) if inputs.ndim == 4 else nullcontext():
+        with self.shard.as_whole(), mixed_precision(self.device) if inputs.ndim == 4 else nullcontext():
             embedded = self.network.embed(inputs)
-        outputs = self.share.join(self.network.head(embedded.float()))
-        return self._loss(outputs, self.own, to_device(rows, self.device), self.even, ramp * self.strength)
+        outputs = self.shard.join(self.network.head(embedded.float()))
+        return self._loss(
+            outputs, self.train_targets, to_device(rows, self.device), self.equal_shares, ramp * self.strength
+        )
 
     def held_out_loss(self) -> float:
-        held, n_rows = self.held, len(self.held.values)
-        share = Share.of(n_rows, self.ranks if n_rows >= self.ranks.count else Ranks())
-        examples = held.rows.features[np.arange(n_rows)[share.rows]]
-        outputs = share.join(held.tensor(run(self.network, self.layout, examples, self.device)))
+        held, n_rows = self.held_out_targets, len(self.held_out_targets.values)
+        shard = Shard.of(n_rows, self.ranks if n_rows >= self.ranks.count else Ranks())
+        examples = held.rows.features[np.arange(n_rows)[shard.rows]]
+        outputs = shard.join(held.tensor(run(self.network, self.layout, examples, self.device)))
         total = held.rows.weights.sum()
         shares = held.tensor(held.rows.weights / total)
         return total * self._loss(outputs, held, slice(None), shares, self.strength).item()
+
+    def head(self) -> LinearModel:
+        """The network's last layer as it is now, giving scores in the label's own units."""
+        layer = self.network.head
+        coef, intercept = (
+            part.detach().double().cpu().numpy() for part in (layer.weight.T, layer.bias[None])
+        )
+        if coef.shape[1] > 1:
+            coef, intercept = as_scores(coef), as_scores(intercept)
+        return LinearModel(coef * self.spread, intercept[0] * self.spread + self.centre)
 
     def _loss(
         self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor, strength: float
     ) -> Tensor:
         loss = shares @ targets.losses(outputs, at)
         return loss if self.penalty is None else loss + strength * self.penalty(outputs, targets, at, shares)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """An estimator's training settings, applied to its folds. None stands for "auto"."""
+
+    network: nn.Module | str | None
+    epochs: float | None
+    batch_size: int | None
+    learning_rate: float | None
+    is_plain_adam: bool
+    device: str
+    folds: list[Fold]
+    seed: int
+    setting: str = "network"  # for messages
+
+    def learner(
+        self,
+        examples: Examples,
+        doing: str = "Training",
+        new_penalty: Callable[[Network, Targets], Penalty] | None = None,
+        strength: float = 0.0,
+        directions: np.ndarray | None = None,
+    ) -> NetworkLearner:
+        shape, n_folds = examples.item_shape, len(self.folds)
+        # The user's network may expect its own scaling, and a table's encoding is standardised already.
+        is_scaled = isinstance(self.network, nn.Module) or getattr(examples.source, "ndim", 0) == 2
+        layout = InputLayout.fit(examples, standardise=not is_scaled)
+        check_output(self.network, layout.batch(examples, np.array([0, 1]), "cpu"), self.setting)
+        return NetworkLearner(
+            lambda: new_body(self.network, shape),
+            layout,
+            self._schedule(len(examples), shape),
+            self.device,
+            new_penalty,
+            strength,
+            directions,
+            (doing if n_folds == 1 else f"{doing}, fold {k} of {n_folds}" for k in count(1)),
+        )
+
+    def cross_fit(
+        self, learner: Learner, examples: Examples, label: Label, weights: np.ndarray, **options: Any
+    ) -> CrossFit:
+        rows = WeightedRows(
+            replace(examples, origin=np.arange(len(examples))), label.values, weights, label.task
+        )
+        # Networks share torch's global generator and their checkpoints, so they train one by one in this process.
+        with parallel_config(backend="sequential"):
+            return cross_fit(learner, rows, self.folds, seed=self.seed, doing=None, **options)
+
+    def _schedule(self, n_rows: int, shape: tuple[int, ...]) -> Schedule:
+        batch_size = self.batch_size and int(self.batch_size)
+        if self.is_plain_adam:
+            return Schedule.adam(
+                len(self.folds[0][0]), self.epochs or 10, batch_size or 256, self.learning_rate or 1e-3
+            )
+        rate = self.learning_rate or (_OWN_NETWORK_RATE if isinstance(self.network, nn.Module) else None)
+        schedule = Schedule.default(n_rows, shape, self.epochs, batch_size, rate)
+        if self.epochs is None and len(self.folds) > 1:
+            # The folds' mean makes up for shorter runs, so each stops well short of a plain training.
+            share = _STEPS_FOR_VECTORS if len(shape) == 1 else _STEPS_FOR_IMAGES
+            schedule = replace(schedule, steps=int(schedule.steps * share / min(len(self.folds), FOLDS)))
+        return schedule

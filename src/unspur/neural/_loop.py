@@ -10,10 +10,9 @@ from torch import Tensor, nn
 
 from .._errors import UnspurError, warn
 from .._progress import track
-from ._checkpoint import Checkpoint, Stateful
-from ._randomness import GlobalGenerators, Sampler, seeded
-from ._ranks import Ranks, state_on_cpu
-from ._share import add_up_gradients
+from ._checkpoint import Checkpoint, GlobalGenerators, Stateful
+from ._randomness import Sampler, seeded
+from ._ranks import Ranks, add_up_gradients, state_on_cpu
 
 BatchLoss = Callable[[np.ndarray, float], Tensor]  # from row numbers, and the share of training that is done
 
@@ -64,7 +63,7 @@ class Schedule:
 
 
 @dataclass
-class Checks:
+class Validations:
     """The held-out loss at each check, and the network's state there."""
 
     keeps_all: bool  # or only the best state
@@ -129,7 +128,7 @@ def train(
     *,
     is_split: bool = False,
     also_saved: Sequence[Stateful] = (),
-) -> Checks:
+) -> Validations:
     """Draw batches in proportion to the weights, and keep the state that did best on held-out rows, or all.
 
     With several ranks, `is_split` says that `batch_loss` follows its gradient through this rank's rows only.
@@ -139,7 +138,7 @@ def train(
     ranks, identity = Ranks.join(), {"seed": seed, "rows": len(weights), "schedule": schedule}
     ranks.agree(identity, _SAME_ON_EVERY_RANK)
     ranks.copy_first(network)
-    steps, checks = Steps(network, batch_loss, weights, schedule, seed, is_split), Checks(keeps_all)
+    steps, checks = Steps(network, batch_loss, weights, schedule, seed, is_split), Validations(keeps_all)
     checkpoint = Checkpoint(
         f"{doing}: {seed}, {len(weights)}, {schedule.steps}",
         [network, checks, GlobalGenerators(ranks, steps.parameters[0].device)],
@@ -170,7 +169,7 @@ def _compare_first_losses(losses: list[float]) -> None:
 
 
 def _check(
-    network: nn.Module, held_out_loss: Callable[[], float], checks: Checks, step: int, ranks: Ranks
+    network: nn.Module, held_out_loss: Callable[[], float], checks: Validations, step: int, ranks: Ranks
 ) -> bool:
     """Whether training can go on."""
     ranks.copy_first(network)

@@ -6,41 +6,32 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .._api.estimator import result_of
 from .._data.schema import Schema
 from .._errors import UnspurError, require
-from .._learners.linear import LinearModel
 from .._process_state import shared_by_threads
-from ._irm import IRMClassifier
-from ._learner import NetworkModel
-from ._networks import Network
+from ._classifier import NetworkClassifier, fitted_parts
 from ._predictor import NetworkPredictor
 
 
 def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
     """The columns, for a table, and what turns them into scores."""
-    if not isinstance(model, IRMClassifier):
-        return result_of(model).fit.columns, result_of(model).fit.predictor
-    reader, network = model._reader, cast(Network, model._network)
-    coef, intercept = (
-        part.detach().double().cpu().numpy() for part in (network.head.weight.T, network.head.bias)
-    )
-    member = NetworkModel(network.body, LinearModel(coef, intercept), reader.layout, "cpu")
-    unchanged = LinearModel(np.eye(len(intercept)), np.zeros(len(intercept)))
-    return reader.columns, NetworkPredictor(reader.encoder, model._body, (member,), unchanged, -np.inf)
+    if isinstance(model, NetworkClassifier):
+        return fitted_parts(model)
+    fit = result_of(model).fit
+    return fit.columns, fit.predictor
 
 
 def export_bodies(predictor: NetworkPredictor, opset: int) -> bytes:
     """An ONNX model from a scaled batch of any size to the bodies' representations, side by side."""
     require("onnxscript", "onnx")
     bodies = _SideBySide([copy.deepcopy(member.body) for member in predictor.members]).cpu().eval()
-    batch = torch.zeros(3, *predictor.members[0].layout.shape)
+    batch = torch.zeros(3, *predictor.layout.shape)
     try:
         with _quietly(), warnings.catch_warnings(action="ignore"):
             # Apart from the ONNX exporter, which would fall back on a fixed batch size in silence.
@@ -53,7 +44,7 @@ def export_bodies(predictor: NetworkPredictor, opset: int) -> bytes:
     except Exception as error:  # A user's module can fail in any way.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UnspurError(
-            f"torch cannot export the network, {type(predictor.members[0].body).__name__}: {cause} Its forward "
+            f"torch cannot export the network, {predictor.body.name}: {cause} Its forward "
             "must not branch on a tensor's values, leave torch, or fix the batch's size: write x.shape[0] for "
             "len(x). Mend that, or use the built-in network."
         ) from error

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 from .._errors import UnspurError, listing
 from ._checkpoint import Stateful
 from ._device import full_precision
-from ._ranks import Ranks
-from ._share import Share
-from ._targets import Targets, centred, label_basis
+from ._learner import Targets, centred, label_basis
+from ._ranks import Ranks, Shard
 
 _TINY = 1e-6
 _LEAST_VARIANCE = 1e-4  # of a direction of the standardised nuisance. Those with less fade out.
-_MOST_ROWS_TO_PAD = 2048  # beyond which a column for each row costs a GPU more than a wait does
+_MOST_ROWS_TO_PAD = (
+    2048  # Above this, padded indicators cost more than waiting for the GPU to count the levels.
+)
 _RAMP = 0.5  # of training. At full strength from the start, some seeds collapse to a constant.
 
 
@@ -77,17 +78,17 @@ def nuisance_penalty(
 
 def _of_all_ranks(batch: Sequence[Tensor], process_group: Any) -> list[Tensor]:
     ranks, scores = Ranks(dist.get_rank(process_group), dist.get_world_size(process_group)), batch[0]
-    if scores.is_cpu:  # A GPU would have to be waited for.
-        sizes = Share.of(ranks.count, ranks, process_group).join(torch.tensor([len(scores)]))
+    if scores.is_cpu:  # On a GPU, this check would make the host wait.
+        sizes = Shard.of(ranks.count, ranks, process_group).join(torch.tensor([len(scores)]))
         if (sizes != len(scores)).any():
             raise UnspurError(
                 f"The ranks' batches have {listing(sizes.tolist())} rows, but must be of one size to be joined. "
                 "Draw them with a DistributedSampler, or drop the last."
             )
-    # The same values, with a gradient that makes up for the averaging.
+    # DistributedDataParallel divides gradients by the number of ranks, so multiply them by it. The values stay.
     scores = scores.detach() + ranks.count * (scores - scores.detach())
-    share = Share.of(ranks.count * len(scores), ranks, process_group)
-    return [share.join(part) for part in (scores, *batch[1:])]
+    shard = Shard.of(ranks.count * len(scores), ranks, process_group)
+    return [shard.join(part) for part in (scores, *batch[1:])]
 
 
 def _of_batch(scores: Tensor, nuisance: Tensor, y: Tensor, shares: Tensor) -> Tensor:

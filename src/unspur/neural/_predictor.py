@@ -12,37 +12,45 @@ from .._data.table import Table
 from .._errors import UnspurError
 from .._learners.linear import LinearModel
 from .._records import record
-from ._data import Examples, Layout, read_examples
-from ._learner import NetworkModel, run
-from ._networks import Body
+from ._inputs import Examples, InputLayout, as_examples
+from ._networks import Architecture
+from ._randomness import seeded
 
 
-def as_examples(features: Table | Examples, encoder: FeatureEncoder | None) -> Examples:
-    if isinstance(features, Examples):
-        return features
-    assert encoder is not None
-    return read_examples(encoder.linear(features), "auto")
+def run(
+    module: nn.Module,
+    layout: InputLayout,
+    examples: Examples,
+    device: str,
+    then: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> np.ndarray:
+    """The module's outputs, a block of rows at a time. `then` is applied to each block."""
+    module.to(device)
+    with torch.no_grad():
+        outputs = (
+            module(layout.batch(examples, rows, device)).reshape(len(rows), -1) for rows in examples.blocks()
+        )
+        return np.concatenate([then(output.float().cpu().numpy()) for output in outputs])
 
 
-def state_of(network: nn.Module) -> dict[str, np.ndarray]:
-    return {name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()}
+@dataclass(frozen=True, eq=False)
+class NetworkModel:
+    """A trained body, and one linear map from its representation to the scores: the label's, then the nuisance's."""
 
+    body: nn.Module
+    readout: LinearModel
+    layout: InputLayout
+    device: str
 
-def with_state(build: Callable[[], nn.Module], state: dict[str, np.ndarray]) -> nn.Module:
-    """A network that is built anew and given saved weights."""
-    try:
-        network = build()
-        network.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
-    except RuntimeError as error:
-        raise UnspurError(f"The network given is not built like the one that was saved. {error}") from error
-    return network.eval()
+    def scores(self, examples: Examples) -> np.ndarray:
+        return run(self.body, self.layout, examples, self.device, self.readout.scores)
 
 
 @record("networks")
 class SavedNetworks:
     encoder: FeatureEncoder | None
-    layout: Layout
-    body: Body
+    layout: InputLayout
+    body: Architecture
     states: tuple[dict[str, np.ndarray], ...]
     readouts: tuple[LinearModel, ...]
     head: LinearModel
@@ -52,41 +60,72 @@ class SavedNetworks:
 @dataclass(frozen=True, eq=False)
 class NetworkPredictor:
     encoder: FeatureEncoder | None  # for tables
-    body: Body
+    body: Architecture
     members: tuple[NetworkModel, ...]  # one for each fold
     head: LinearModel
     floor: float
+
+    @classmethod
+    def of_one(
+        cls,
+        network: nn.Module,
+        n_outputs: int,
+        body: Architecture,
+        encoder: FeatureEncoder | None,
+        layout: InputLayout,
+    ) -> "NetworkPredictor":
+        """For a network whose own outputs are the scores, so that the readout and the head change nothing."""
+        unchanged = LinearModel.unchanged(n_outputs)
+        return cls(encoder, body, (NetworkModel(network, unchanged, layout, "cpu"),), unchanged, -np.inf)
+
+    @property
+    def layout(self) -> InputLayout:
+        return self.members[0].layout
 
     def on(self, device: str) -> "NetworkPredictor":
         return replace(self, members=tuple(replace(member, device=device) for member in self.members))
 
     def scores(self, features: Table | Examples) -> np.ndarray:
-        examples = self._checked(features)
+        examples = self.examples(features)
         mean = np.mean([member.scores(examples) for member in self.members], axis=0)
         return self.head.scores(mean).clip(self.floor)
 
     def embed(self, features: Table | Examples) -> np.ndarray:
-        examples = self._checked(features)
+        examples = self.examples(features)
         return np.hstack(
             [run(member.body, member.layout, examples, member.device) for member in self.members]
         )
 
-    def _checked(self, features: Table | Examples) -> Examples:
+    def examples(self, features: Table | Examples) -> Examples:
+        """Encoded as in training, and checked against its shape and scale."""
         examples = as_examples(features, self.encoder)
-        self.members[0].layout.check(examples)
+        self.layout.check(examples)
         return examples
 
     def saved(self) -> SavedNetworks:
-        states = tuple(state_of(member.body) for member in self.members)
+        states = tuple(_state_of(member.body) for member in self.members)
         readouts = tuple(member.readout for member in self.members)
-        return SavedNetworks(
-            self.encoder, self.members[0].layout, self.body, states, readouts, self.head, self.floor
-        )
+        return SavedNetworks(self.encoder, self.layout, self.body, states, readouts, self.head, self.floor)
 
     @classmethod
     def restored(cls, saved: SavedNetworks, new_body: Callable[[], nn.Module]) -> "NetworkPredictor":
-        members = tuple(
-            NetworkModel(with_state(new_body, state), readout, saved.layout, "cpu")
-            for state, readout in zip(saved.states, saved.readouts, strict=True)
-        )
+        with seeded(0):  # Building draws weights, which must not move the caller's generator.
+            members = tuple(
+                NetworkModel(_with_state(new_body, state), readout, saved.layout, "cpu")
+                for state, readout in zip(saved.states, saved.readouts, strict=True)
+            )
         return cls(saved.encoder, saved.body, members, saved.head, saved.floor)
+
+
+def _state_of(network: nn.Module) -> dict[str, np.ndarray]:
+    return {name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()}
+
+
+def _with_state(build: Callable[[], nn.Module], state: dict[str, np.ndarray]) -> nn.Module:
+    """A network that is built anew and given saved weights."""
+    try:
+        network = build()
+        network.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
+    except RuntimeError as error:
+        raise UnspurError(f"The network given is not built like the one that was saved. {error}") from error
+    return network.eval()

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 
 from .._process_state import shared_by_threads
-from ._ranks import Ranks
 
 
 @contextmanager
@@ -62,24 +61,3 @@ class Sampler:
 
     def load_state_dict(self, state: Any) -> None:
         self.rng.bit_generator.state = state
-
-
-class GlobalGenerators:
-    """Of every rank: they read different rows, whose augmentation may use up different numbers of draws."""
-
-    def __init__(self, ranks: Ranks, device: torch.device) -> None:
-        self.ranks, self.device = ranks, device
-
-    def state_dict(self) -> Any:
-        own = {"torch": torch.get_rng_state(), "numpy": np.random.get_state(), "python": random.getstate()}
-        if self.device.type != "cpu":
-            own[self.device.type] = torch.get_device_module(self.device).get_rng_state(self.device)
-        return self.ranks.each(own)
-
-    def load_state_dict(self, state: Any) -> None:
-        own = state[self.ranks.rank % len(state)]
-        torch.set_rng_state(own["torch"])
-        np.random.set_state(own["numpy"])
-        random.setstate(own["python"])
-        if self.device.type in own:
-            torch.get_device_module(self.device).set_rng_state(own[self.device.type], self.device)

@@ -8,17 +8,21 @@ from torch import nn
 from .._api.settings import from_settings, restored_settings
 from .._errors import needs_upgrade
 from ._critic import Critic
-from ._generators import GENERATORS
+from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
 from ._vae import SplitVAE
 
 _PARTS = ("critic", "generator", "reference")  # the settings that can have settings of their own
-_KIND_OF_TAG: dict[str, Any] = {"critic": Critic, "reference": SplitVAE} | {
-    generator._tag: generator for generator in GENERATORS
+_KIND_OF_TAG: dict[str, Any] = {
+    "critic": Critic,
+    "reference": SplitVAE,
+    "gaussian": GaussianGenerator,
+    "pixelcnn": PixelCNNGenerator,
+    "vqvae": VQVAEGenerator,
 }
 
 
 def saved_parts(settings: dict[str, Any]) -> dict[str, Any]:
-    """The user's own objects are let go. The fit itself says which network it trained."""
+    """Built-in parts become their settings, and the user's own objects None. The fit names its own network."""
     return {name: _described(name, value) for name, value in settings.items()}
 
 

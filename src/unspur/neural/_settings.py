@@ -1,24 +1,52 @@
-"""The neural estimators' settings: checking them, and handing them on to parts."""
+"""The estimators' settings: checking them, handing them on to parts, and presets."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeVar
 
-from .._errors import UnspurError
-from ._checks import check_amounts, check_counts
-from ._paper_networks import NAMES
+import numpy as np
+
+from .._errors import UnspurError, listing
+
+Words = Sequence[str | None]  # what may stand in for a number
 
 _UNSET = {"random_state": None, "device": "auto", "channel_axis": "auto"}
+T = TypeVar("T")
+Presets = dict[str, Callable[[], dict[str, Any]]]
+_RANDOMIZATIONS = ("reweight", "generate", "both", "none")
 
 
-def check_schedule(model: Any) -> None:
-    """How a NuRD estimator trains: for how long, and on which rows."""
-    check_amounts(model, "epochs", "learning_rate", words=("auto",))
-    check_counts(model, "batch_size", words=("auto",))
-    if model.batch_size == 1:
-        raise UnspurError("batch_size is 1, but a penalty needs several rows. Try 64.")
-    # A preset brings the paper's generator, so that `randomization` alone switches between its algorithms.
-    networks = model.network, model.weight_network, getattr(model.critic, "network", None)
-    if not any(network in NAMES for network in networks):
-        refuse_an_idle_generator(model)
+def check_counts(model: Any, *names: str, least: int = 1, words: Words = ()) -> None:
+    for name in names:
+        value = getattr(model, name)
+        if not (_is_word(value, words) or (isinstance(value, Integral) and int(value) >= least)):
+            raise _refusal(name, value, words, f"a whole number from {least} up")
+
+
+def check_amounts(model: Any, *names: str, may_be_zero: bool = False, words: Words = ()) -> None:
+    for name in names:
+        value = getattr(model, name)
+        is_amount = isinstance(value, Real) and (0 < float(value) < np.inf or (may_be_zero and value == 0))
+        if not (is_amount or _is_word(value, words)):
+            raise _refusal(name, value, words, "a number from 0 up" if may_be_zero else "a positive number")
+
+
+def check_flag(model: Any, name: str) -> None:
+    if not isinstance(value := getattr(model, name), bool | np.bool_):
+        raise UnspurError(f"{name} is {value!r}. Give True or False.")
+
+
+def check_word(name: str, value: Any, words: Words) -> None:
+    if not _is_word(value, words):
+        raise UnspurError(f"{name} is {value!r}. Give one of {listing(map(repr, words))}.")
+
+
+def _is_word(value: Any, words: Words) -> bool:
+    return (value is None or isinstance(value, str)) and value in words
+
+
+def _refusal(name: str, value: Any, words: Words, number: str) -> UnspurError:
+    return UnspurError(f"{name} is {value!r}. Give {' or '.join([*map(repr, words), number])}.")
 
 
 def refuse_an_idle_generator(model: Any) -> None:
@@ -35,3 +63,20 @@ def hand_on(part: Any, **settings: Any) -> None:
     for name, value in settings.items():
         if name in own and own[name] == _UNSET[name]:
             part.set_params(**{name: value})
+
+
+def with_preset(build: Callable[..., T], presets: Presets, name: str, settings: dict[str, Any]) -> T:
+    if not isinstance(name, str) or name not in presets:
+        raise UnspurError(f"There is no preset {name!r}. Give one of {listing(presets)}.")
+    model: Any = build(**presets[name]())
+    return model.set_params(**settings)
+
+
+def check_randomization(randomization: Any, generator: Any) -> None:
+    check_word("randomization", randomization, _RANDOMIZATIONS)
+    is_usable = hasattr(generator, "fit") and hasattr(generator, "sample") and not isinstance(generator, type)
+    if generator is not None and not is_usable:
+        raise UnspurError(
+            f"generator is {generator!r}. Give an object with fit(X, y, nuisance) and "
+            "sample(y, nuisance, random_state=), such as unspur.neural.GaussianGenerator()."
+        )

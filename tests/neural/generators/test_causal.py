@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unspur.neural._generators.causal import CausalStack
+from unspur.neural._generators.pixelcnn import CausalStack
 from unspur.neural._randomness import seeded
 
 

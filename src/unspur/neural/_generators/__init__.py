@@ -1,20 +1,8 @@
-"""Models of p(x | y, z)."""
+"""Models of p(x | y, z), and rows drawn from them in which the label and the nuisance are independent."""
 
-from typing import Any
-
-import numpy as np
-
-from .base import Generator
 from .gaussian import GaussianGenerator
 from .pixelcnn import PixelCNNGenerator
+from .randomization import generate_randomized
 from .vqvae import VQVAEGenerator
 
-__all__ = ["GENERATORS", "GaussianGenerator", "PixelCNNGenerator", "VQVAEGenerator", "default_generator"]
-
-GENERATORS = (GaussianGenerator, PixelCNNGenerator, VQVAEGenerator)
-
-
-def default_generator(X: Any) -> Generator:
-    if X.ndim <= 2:
-        return GaussianGenerator()
-    return PixelCNNGenerator() if np.isin(X, (X.min(), X.max())).all() else VQVAEGenerator()
+__all__ = ["GaussianGenerator", "PixelCNNGenerator", "VQVAEGenerator", "generate_randomized"]

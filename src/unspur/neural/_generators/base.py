@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,14 +11,17 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
+from ..._data.images import as_images, image_array, is_images
 from ..._data.label import read_sample_weight
 from ..._errors import UnspurError
 from ..._learners.folds import encode_groups, make_folds
 from ..._seeds import Seed, generator
-from .._checks import check_amounts, check_counts, choose_device
+from .._device import choose_device
+from .._inputs import Pixels, as_type
 from .._loop import Schedule, train
 from .._randomness import seeded
-from .conditions import Condition, ConditionEncoder, Conditions, Known, strata
+from .._settings import check_amounts, check_counts
+from .conditions import Condition, ConditionEncoder, Conditions, KnownLevels, strata
 
 RowValues = Callable[[Tensor, Condition], Tensor]  # one number for each row of a batch
 
@@ -48,7 +51,7 @@ class ConditionedRows:
 
 
 @dataclass(frozen=True)
-class Training:
+class StageTrainer:
     """One fit's rows. A model that is trained in stages calls `minimise` for each."""
 
     rows: ConditionedRows
@@ -77,10 +80,43 @@ class Training:
         ).restore_best(network)
 
 
+@dataclass(frozen=True)
+class ImageForm:
+    """The layout and type of the user's images, so that samples can be given in the same."""
+
+    shape: tuple[int, ...]  # channels, height, width
+    channel_axis: int | None
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, X: Any, channel_axis: int | str) -> "ImageForm":
+        if not is_images(X):
+            raise UnspurError(
+                "This generator models images, but X is not. For a table, use GaussianGenerator."
+            )
+        given = image_array(X)
+        shape = as_images(given, channel_axis).shape[1:]
+        return cls(shape, Pixels.of(given, channel_axis).channel_axis, given.dtype)
+
+    def read(self, X: Any) -> np.ndarray:
+        """With channels first."""
+        images = as_images(X, self.channel_axis or 1)
+        if images.shape[1:] != self.shape:
+            raise UnspurError(
+                f"The generator was trained on images of shape {self.shape}, with channels first, but these "
+                f"have {images.shape[1:]}. Resize and convert them as in training."
+            )
+        if images.dtype.kind == "f" and not np.isfinite(images).all():
+            raise UnspurError("Some pixels are missing (NaN) or infinite. Fill them, or drop their images.")
+        return images
+
+    def write(self, images: np.ndarray) -> np.ndarray:
+        arranged = images[:, 0] if self.channel_axis is None else np.moveaxis(images, 1, self.channel_axis)
+        return np.ascontiguousarray(as_type(arranged, self.dtype))
+
+
 class Generator(BaseEstimator, ABC):
     """A model of p(x | y, z), from which x can be drawn for any pairing of label and nuisance."""
-
-    _tag: ClassVar[str]
 
     epochs: float
     batch_size: int
@@ -88,6 +124,8 @@ class Generator(BaseEstimator, ABC):
     channel_axis: int | str
     device: Any
     random_state: Seed
+
+    _is_fitted = False
 
     def fit(self, X: Any, y: Any, nuisance: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Train on four fifths of the rows, and keep the epoch that did best on the rest.
@@ -108,9 +146,9 @@ class Generator(BaseEstimator, ABC):
         return self._fit(X, y, nuisance, groups, sample_weight, None)
 
     def _fit(
-        self, X: Any, y: Any, nuisance: Any, groups: Any, sample_weight: Any, known: Known | None
+        self, X: Any, y: Any, nuisance: Any, groups: Any, sample_weight: Any, known: KnownLevels | None
     ) -> Self:
-        self.__dict__.pop("_device", None)  # A fit that fails leaves no half-trained model in use.
+        self._is_fitted = False  # A fit that fails leaves no half-trained model in use.
         self._check_settings()
         rng, device = generator(self.random_state), choose_device(self.device)
         self._measure(X)
@@ -121,28 +159,28 @@ class Generator(BaseEstimator, ABC):
         kept, held_out = max(folds, key=lambda fold: -abs(_FOLDS * len(fold[1]) - len(rows.targets)))
         with seeded(_draw_seed(rng)):
             self._network = self._build().to(device)
-            self._train(Training(rows, kept, held_out, weights[kept], rng))
+            self._train(StageTrainer(rows, kept, held_out, weights[kept], rng))
         self._network.eval()
-        self._device = device
+        self._is_fitted = True
         return self
 
     def sample(self, y: Any, nuisance: Any, *, random_state: Seed = None) -> Any:
         """Draw one x for each pair of label and nuisance, in the layout and type of the X that `fit` saw."""
-        self._check_fitted()
+        device = self._place_network()
         conditions = self._conditions.encode(y, nuisance)
         blocks = np.split(np.arange(len(conditions)), range(_SAMPLED_ROWS, len(conditions), _SAMPLED_ROWS))
         with seeded(_draw_seed(generator(random_state))), torch.no_grad():
-            drawn = [self._draw(conditions.batch(block, self._device)).cpu() for block in blocks]
+            drawn = [self._draw(conditions.batch(block, device)).cpu() for block in blocks]
         return self._write(torch.cat(drawn))
 
     def score(self, X: Any, y: Any, nuisance: Any) -> float:
         """The mean log-likelihood of a row, or the model's nearest objective. Higher is better."""
-        self._check_fitted()
-        rows = self._rows(X, y, nuisance, self._device)
+        device = self._place_network()
+        rows = self._rows(X, y, nuisance, device)
         return rows.mean(self._log_likelihood, np.arange(len(rows.targets)))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_device")
+        return self._is_fitted
 
     @abstractmethod
     def _measure(self, X: Any) -> None:
@@ -168,9 +206,9 @@ class Generator(BaseEstimator, ABC):
     def _draw(self, condition: Condition) -> Tensor:
         """Targets for a batch, drawn with torch's own random numbers, which are seeded."""
 
-    def _train(self, training: Training) -> None:
-        schedule = self._schedule(len(training.kept))
-        training.minimise(self._network, lambda *batch: -self._log_likelihood(*batch), schedule)
+    def _train(self, trainer: StageTrainer) -> None:
+        schedule = self._schedule(len(trainer.kept))
+        trainer.minimise(self._network, lambda *batch: -self._log_likelihood(*batch), schedule)
 
     def _schedule(self, n_rows: int) -> Schedule:
         return Schedule.adam(n_rows, self.epochs, self.batch_size, self.learning_rate)
@@ -187,13 +225,24 @@ class Generator(BaseEstimator, ABC):
         check_counts(self, "batch_size")
         check_amounts(self, "epochs", "learning_rate")
 
-    def _check_fitted(self) -> None:
+    def _place_network(self) -> str:
+        """Move the fitted network to the device that the settings now ask for, and name it."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit(X, y, nuisance) first."
             )
+        device = choose_device(self.device)
+        self._network.to(device)
+        return device
+
+
+def fit_on_fold(
+    model: Generator, X: Any, y: Any, nuisance: Any, *, groups: Any, sample_weight: Any, known: KnownLevels
+) -> None:
+    """As `fit`, but the generator will also accept the classes and levels that only other folds have."""
+    model._fit(X, y, nuisance, groups, sample_weight, known)
 
 
 def _draw_seed(rng: np.random.Generator) -> int:
-    """Its range is one wider than that of `_seeds.draw_seed`, so the two give different models for one seed."""
+    """Not `_seeds.draw_seed`, whose range is one narrower: that would change every seeded generator."""
     return int(rng.integers(2**31))

@@ -16,14 +16,14 @@ from ..._data.label import Label, read_label
 from ..._data.schema import Schema
 from ..._data.table import Matrix, as_table, column_at
 from ..._errors import UnspurError, listing
-from .._data import Examples, Layout, read_examples
+from .._inputs import Examples, InputLayout, read_examples
 
 _MOST_WHOLE_NUMBERS = 20
 _MOST_LEVELS = 256  # Beyond it, the feature encoder pools rare levels or reads the column as text.
 _IMAGE_FEATURES = 16
 
 
-class Known(NamedTuple):
+class KnownLevels(NamedTuple):
     """The label and the nuisance of held-out rows too, whose classes and levels must be accepted later."""
 
     label: Label
@@ -41,7 +41,7 @@ class Conditions:
 
     label: Tensor
     nuisance: Examples
-    layout: Layout
+    layout: InputLayout
 
     def __len__(self) -> int:
         return len(self.label)
@@ -82,16 +82,16 @@ class ConditionEncoder:
     centre: float  # of a continuous label
     spread: float
     table: _TableEncoder | None  # None for images
-    layout: Layout
+    layout: InputLayout
     channel_axis: int | str
 
     @classmethod
     def fit(
-        cls, y: Any, nuisance: Any, channel_axis: int | str = "auto", known: Known | None = None
+        cls, y: Any, nuisance: Any, channel_axis: int | str = "auto", known: KnownLevels | None = None
     ) -> "ConditionEncoder":
         label, everything = known or (_read_label(y), nuisance)
         table = None if is_images(nuisance) else _TableEncoder.fit(_as_frame(nuisance), _as_frame(everything))
-        layout = Layout.fit(_examples(nuisance, table, channel_axis), standardise=table is None)
+        layout = InputLayout.fit(_examples(nuisance, table, channel_axis), standardise=table is None)
         centre, spread = float(label.values.mean()), float(label.values.std()) or 1.0
         return cls(label.classes, centre, spread, table, layout, channel_axis)
 

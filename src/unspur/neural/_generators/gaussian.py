@@ -14,8 +14,8 @@ from ..._data.schema import Schema
 from ..._data.table import Table, as_table
 from ..._errors import UnspurError, listing
 from ..._seeds import Seed
-from .._checks import check_counts
-from .._data import as_type
+from .._inputs import as_type
+from .._settings import check_counts
 from .base import Generator
 from .conditions import Condition, ConditionVector
 
@@ -45,8 +45,6 @@ class GaussianGenerator(Generator):
     random_state : int, NumPy generator or None
         Seeds the fit.
     """
-
-    _tag = "gaussian"
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """A frozen pretrained network as a scikit-learn transformer."""
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -9,15 +10,20 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from ..._api.settings import SavableEncoder, check_known
-from ..._errors import UnspurError, listing, warn
+from ..._data.encoder import FeatureEncoder
+from ..._data.images import as_images, full_scale
+from ..._data.table import as_table
+from ..._errors import UnspurError, listing, no_such_column, warn
 from ..._progress import track
-from .._checks import check_counts, choose_device
+from .._device import choose_device
+from .._settings import check_counts
 from . import networks
 from .cache import RowCache, cache_folder
-from .inputs import column_names, read_images, read_texts, row_key, text_columns
-from .source import Source, locate
+from .networks import ModelFiles, locate
 
-_RECIPE = 1  # In the cache's key. Raise it whenever the same row would get another embedding.
+_EMBEDDING_VERSION = 1  # In the cache's key. Raise it whenever the same row would get another embedding.
+
+_ROUNDING = 1e-3  # Resizing and filters leave floats just outside their range.
 
 
 class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
@@ -70,10 +76,10 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Note the model's revision and a frame's text columns. Nothing is learnt."""
         self._check_settings()
-        source = locate(self.model)
-        rows = self._read(X, source)
+        files = locate(self.model)
+        rows = self._read(X, files)
         self.columns_ = text_columns(rows, self.columns) if isinstance(rows, pd.DataFrame) else None
-        self.revision_ = source.revision
+        self.revision_ = files.revision
         return self
 
     def transform(self, X: Any) -> np.ndarray | pd.DataFrame:
@@ -86,23 +92,21 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         """
         self._check_settings()
         fitted = getattr(self, "revision_", None)
-        source = locate(self.model, fitted)
-        if fitted not in (None, source.revision):
+        files = locate(self.model, fitted)
+        if fitted not in (None, files.revision):
             warn(
-                f"{source.name} is at revision {source.revision[:12]}, but the encoder was fitted at {fitted!s:.12}. "
+                f"{files.name} is at revision {files.revision[:12]}, but the encoder was fitted at {fitted!s:.12}. "
                 "Its embeddings, and predictions made from them, may be off. Restore that revision, or fit again."
             )
-        rows = self._read(X, source)
-        return (
-            self._embed_frame(rows, source) if isinstance(rows, pd.DataFrame) else self._embed(rows, source)
-        )
+        rows = self._read(X, files)
+        return self._embed_frame(rows, files) if isinstance(rows, pd.DataFrame) else self._embed(rows, files)
 
     def _to_settings(self) -> dict[str, Any]:
         """Plain values for a model file. The device and the cache's place belong to a computer, and are left out."""
         self._check_settings()
-        source = locate(self.model, getattr(self, "revision_", None))
+        files = locate(self.model, getattr(self, "revision_", None))
         return {
-            "model": source.name if source.on_hub else str(source.folder),
+            "model": files.name if files.on_hub else str(files.folder),
             "image_size": None if self.image_size is None else int(self.image_size),
             "channel_axis": self.channel_axis
             if isinstance(self.channel_axis, str)
@@ -111,23 +115,8 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
             "batch_size": int(self.batch_size),
             "cache": bool(self.cache),
             "fitted_columns": getattr(self, "columns_", None),
-            "revision": getattr(self, "revision_", source.revision),
+            "revision": getattr(self, "revision_", files.revision),
         }
-
-    @classmethod
-    def _from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        """The encoder that `_to_settings` described. The model is not looked for until it is needed."""
-        names = ("model", "image_size", "channel_axis", "columns", "batch_size")
-        check_known(settings, (*names, "cache", "fitted_columns", "revision"), cls.__name__)
-        try:
-            encoder = cls(**{name: settings[name] for name in names}, cache=bool(settings["cache"]))
-            columns = settings["fitted_columns"]
-            encoder.columns_ = None if columns is None else column_names(columns)
-            encoder.revision_ = str(settings["revision"])
-        except (KeyError, TypeError) as error:
-            raise UnspurError(f"The encoder's settings are incomplete ({error}). Save it again.") from error
-        encoder._check_settings()
-        return encoder
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -141,19 +130,19 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         check_counts(self, "image_size", words=(None,))
         cache_folder(self.cache)
 
-    def _read(self, X: Any, source: Source) -> np.ndarray | pd.DataFrame:
-        if not source.takes_text:
-            return read_images(X, self.channel_axis, source.name)
+    def _read(self, X: Any, files: ModelFiles) -> np.ndarray | pd.DataFrame:
+        if not files.takes_text:
+            return read_images(X, self.channel_axis, files.name)
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
-        return X if isinstance(X, pd.DataFrame) else read_texts(X, source.name)
+        return X if isinstance(X, pd.DataFrame) else read_texts(X, files.name)
 
-    def _embed_frame(self, frame: pd.DataFrame, source: Source) -> pd.DataFrame:
+    def _embed_frame(self, frame: pd.DataFrame, files: ModelFiles) -> pd.DataFrame:
         chosen = text_columns(frame, getattr(self, "columns_", None) or self.columns)
         blocks = []
         for position, name in enumerate(map(str, frame.columns)):
             block = frame.iloc[:, [position]].reset_index(drop=True)
             if name in chosen:
-                vectors = self._embed(read_texts(block, source.name, f"column {name!r}"), source)
+                vectors = self._embed(read_texts(block, files.name, f"column {name!r}"), files)
                 block = pd.DataFrame(vectors).add_prefix(f"{name}_")
             blocks.append(block)
         embedded = pd.concat(blocks, axis="columns").set_axis(frame.index)
@@ -164,10 +153,12 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
             )
         return embedded
 
-    def _embed(self, rows: np.ndarray, source: Source) -> np.ndarray:
+    def _embed(self, rows: np.ndarray, files: ModelFiles) -> np.ndarray:
         is_text = rows.ndim == 1
         size: Any = None if is_text or self.image_size is None else int(self.image_size)
-        cache = RowCache(cache_folder(self.cache), row_key(f"{_RECIPE} {source.revision} {size}").hex()[:32])
+        cache = RowCache(
+            cache_folder(self.cache), row_key(f"{_EMBEDDING_VERSION} {files.revision} {size}").hex()[:32]
+        )
         keys = [row_key(row) for row in rows]
         row_of = {key: row for row, key in enumerate(keys)}
         vectors = cache.read(list(row_of))
@@ -175,7 +166,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         if pending:
             if is_text:  # Texts of like length share a batch, so that little of it is padding.
                 pending.sort(key=lambda row: len(rows[row]))
-            network = networks.load(source, choose_device(self.device, trains=False))
+            network = networks.load(files, choose_device(self.device, trains=False))
             starts = range(0, len(pending), self.batch_size)
             for start in track(starts, "Encoding texts" if is_text else "Encoding images", len(starts)):
                 batch = pending[start : start + self.batch_size]
@@ -188,4 +179,94 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
 
 
 def encoder_from_settings(settings: Mapping[str, Any]) -> PretrainedEncoder:
-    return PretrainedEncoder._from_settings(settings)
+    """The encoder that `_to_settings` described. The model is not looked for until it is needed."""
+    names = ("model", "image_size", "channel_axis", "columns", "batch_size")
+    check_known(settings, (*names, "cache", "fitted_columns", "revision"), PretrainedEncoder.__name__)
+    try:
+        encoder = PretrainedEncoder(**{name: settings[name] for name in names}, cache=bool(settings["cache"]))
+        columns = settings["fitted_columns"]
+        encoder.columns_ = None if columns is None else column_names(columns)
+        encoder.revision_ = str(settings["revision"])
+    except (KeyError, TypeError) as error:
+        raise UnspurError(f"The encoder's settings are incomplete ({error}). Save it again.") from error
+    encoder._check_settings()
+    return encoder
+
+
+def read_images(X: Any, channel_axis: int | str, model: str) -> np.ndarray:
+    first = next(iter(X), None) if isinstance(X, list | tuple | np.ndarray) and np.iterable(X) else X
+    if isinstance(first, str | pd.Series | pd.DataFrame):
+        raise UnspurError(
+            f"{model} encodes images, but X holds text or a table. Give an array of pixels, "
+            "or a text model such as sentence-transformers/all-MiniLM-L6-v2."
+        )
+    images = as_images(X, channel_axis)
+    if images.shape[1] > 4:
+        raise UnspurError(
+            f"The images have {images.shape[1]} channels, but {model} takes grey or colour. Keep 1 or 3."
+        )
+    low, high = float(images.min()), float(images.max())
+    if not np.isfinite([low, high]).all():
+        raise UnspurError("Some pixels are NaN or infinite, and cannot be encoded. Fill them in first.")
+    # Guessing the range from the values would make a row's embedding depend on the other rows.
+    if low < -_ROUNDING or high > full_scale(images.dtype) + _ROUNDING:
+        raise UnspurError(
+            f"The pixels are {images.dtype} from {low:g} to {high:g}, so the value of white is unknown. "
+            "Scale them to run from 0 to 1, or give uint8 or uint16."
+        )
+    return images
+
+
+def read_texts(X: Any, model: str, what: str = "X") -> np.ndarray:
+    """A flat array of strings, in which a missing text is empty."""
+    shape = getattr(X, "shape", ())
+    if len(shape) > 2 or (isinstance(X, list | tuple) and X and np.ndim(X[0]) > 1):
+        raise UnspurError(
+            f"{model} encodes text, but X looks like images. Choose an image model such as facebook/dinov2-small."
+        )
+    cells = np.array(X, dtype=object)
+    if cells.ndim == 2 and cells.shape[1] == 1:
+        cells = cells[:, 0]
+    if cells.ndim != 1 or not len(cells):
+        raise UnspurError(
+            f"{model} encodes text, but {what} has shape {cells.shape}. "
+            "Give a list of one or more strings, or a data frame."
+        )
+    cells[pd.isna(cells)] = ""
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, str | bytes):
+            raise UnspurError(f"{model} encodes text, but row {row} of {what} is {cell!r:.40}. Give strings.")
+        # Tokenizers refuse the lone surrogates that a badly decoded file leaves.
+        cells[row] = (cell.encode(errors="replace") if isinstance(cell, str) else cell).decode(
+            errors="replace"
+        )
+    return cells
+
+
+def text_columns(frame: pd.DataFrame, columns: Any) -> list[str]:
+    """The names, as strings, of the columns asked for, or else of those that hold free text."""
+    as_table(frame)
+    names = [str(label) for label in frame.columns]
+    if columns is None:
+        chosen = [
+            name for name, kind in zip(names, FeatureEncoder.fit(frame).kinds, strict=True) if kind == "text"
+        ]
+    else:
+        chosen = column_names(columns)
+    if not chosen:
+        raise UnspurError(
+            "No column of X was taken as free text, so there is nothing to encode. Give columns=[...]."
+        )
+    for name in chosen:
+        if name not in names:
+            raise no_such_column(name, names, "text column")
+    return chosen
+
+
+def column_names(columns: Any) -> list[str]:
+    return [str(name) for name in (columns if pd.api.types.is_list_like(columns) else [columns])]
+
+
+def row_key(row: str | np.ndarray) -> bytes:
+    content = row.encode() if isinstance(row, str) else f"{row.dtype.str}{row.shape}".encode() + row.tobytes()
+    return hashlib.sha256(content).digest()

@@ -1,9 +1,14 @@
-"""Loading a frozen network, and running it on one batch."""
+"""A frozen network: finding its files and their revision, loading it, and running it on one batch."""
 
+import hashlib
 import inspect
+import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,36 +17,156 @@ import torch
 from ..._data.images import full_scale
 from ..._errors import UnspurError, listing, require
 from ..._process_state import shared_by_threads
-from .source import Source
+
+_WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
+_FILES = ["*.json", "*.txt", "*.model", "*.codes", _WEIGHTS, "model-*.safetensors"]
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 _BILINEAR = 2  # Pillow's code, as processors store it.
 _TOKENS_IF_UNSTATED = 512
 
 
+@dataclass(frozen=True)
+class ModelFiles:
+    name: str
+    folder: Path  # For a hub model, it may hold only config.json until `fetch`.
+    revision: str  # The hub's commit, or a digest of a local folder's files.
+    on_hub: bool
+
+    def read(self, file: str) -> Any:
+        """The content of one of the model's JSON files, or {} if it has no such file."""
+        try:
+            return json.loads((self.folder / file).read_bytes())
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError) as error:
+            raise UnspurError(f"Cannot read {file} of {self.name}: {error}. Get a fresh copy.") from error
+
+    @property
+    def takes_text(self) -> bool:
+        config = self.read("config.json")
+        if isinstance(config, dict) and not config.get("is_encoder_decoder"):
+            if config.keys() & {"num_channels", "image_size", "patch_size"}:
+                return False
+            if "vocab_size" in config and not config.keys() & {"vision_config", "conv_kernel"}:
+                return True
+        raise UnspurError(
+            f"{self.name} is not an encoder of images alone or of text alone. "
+            "Choose one such as facebook/dinov2-small or sentence-transformers/all-MiniLM-L6-v2."
+        )
+
+    def fetch(self) -> None:
+        """Have every file on disk, and refuse weights that would have to be unpickled."""
+        if self.on_hub:
+            hub = require("huggingface_hub", "pretrained")
+            try:
+                hub.snapshot_download(
+                    self.name, revision=self.revision, allow_patterns=_FILES, ignore_patterns=["*/*"]
+                )
+            except Exception as error:  # The client lets its HTTP library's own errors through.
+                if not self._has_weights():
+                    raise _hub_error(self.name, error) from error
+        # Each of these can send transformers to a file of another format.
+        named = [self.read("config.json").get("transformers_weights") or _WEIGHTS]
+        named += self.read(_SHARD_INDEX).get("weight_map", {}).values()
+        redirected = (self.folder / "adapter_config.json").exists()
+        if redirected or not self._has_weights() or not all(str(n).endswith(".safetensors") for n in named):
+            raise UnspurError(
+                f"{self.name} does not hold all its weights as safetensors, and other formats can run code as "
+                "they load. If you trust it, load it with transformers, call save_pretrained, and give that folder."
+            )
+
+    def _has_weights(self) -> bool:
+        return (self.folder / _WEIGHTS).is_file() or (self.folder / _SHARD_INDEX).is_file()
+
+
+def locate(model: Any, revision: str | None = None) -> ModelFiles:
+    """A hub model at `revision` if that can be had, else the copy already downloaded, else the latest."""
+    if not isinstance(model, str | os.PathLike) or not os.fspath(model):
+        raise UnspurError(f"model is {model!r}. Give a name on the Hugging Face hub, or a folder.")
+    name = os.fspath(model)
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if not (folder / "config.json").is_file():
+            raise UnspurError(f"{name} has no config.json. Give a folder written by save_pretrained.")
+        return ModelFiles(name, folder.resolve(), _digest_folder(folder.resolve()), on_hub=False)
+    if not isinstance(model, str) or folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
+        raise UnspurError(f"There is no folder {name}. Give a model's folder, or its name on the hub.")
+    config = _hub_config(name, revision)
+    return ModelFiles(name, config.parent, config.parent.name, on_hub=True)
+
+
+def _hub_config(name: str, revision: str | None) -> Path:
+    download = require("huggingface_hub", "pretrained").hf_hub_download
+    if revision:
+        with suppress(Exception):
+            return Path(download(name, "config.json", revision=revision))
+    with suppress(OSError, ValueError):
+        return Path(download(name, "config.json", local_files_only=True))
+    try:
+        return Path(download(name, "config.json"))
+    except Exception as error:
+        raise _hub_error(name, error) from error
+
+
+def _hub_error(name: str, error: Exception) -> UnspurError:
+    statuses = {getattr(getattr(e, "response", None), "status_code", None) for e in (error, error.__cause__)}
+    invalid = require("huggingface_hub.errors", "pretrained").HFValidationError
+    if statuses & {401, 403, 404} or isinstance(error, invalid):
+        return UnspurError(
+            f"{name!r} is neither a folder nor a model that the Hugging Face hub will give you. "
+            "Check the spelling; for a private or gated model, run: hf auth login"
+        )
+    return UnspurError(
+        f"{name!r} is not on this computer, and could not be downloaded ({type(error).__name__}). "
+        "Check the network and the free disk space, or give a folder that holds the model."
+    )
+
+
+def _digest_folder(folder: Path) -> str:
+    digests = []
+    try:
+        for path in sorted(folder.iterdir()):
+            if path.is_file() and any(map(path.match, [*_FILES, "*.safetensors"])):
+                stat = path.stat()
+                digests.append(
+                    (path.name, _digest_file(path, (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)))
+                )
+    except OSError as error:
+        raise UnspurError(f"Cannot read the model in {folder}: {error}. Check its permissions.") from error
+    return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _digest_file(path: Path, stamp: tuple[int, ...]) -> str:
+    """Read again only when the stamp changes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @lru_cache(maxsize=2)  # Held here, so that clones share the weights and pickles hold none.
-def load(source: Source, device: str) -> "TextNetwork | ImageNetwork":
+def load(files: ModelFiles, device: str) -> "TextNetwork | ImageNetwork":
     with _quiet():
-        source.fetch()
-        return (TextNetwork if source.takes_text else ImageNetwork)(source, device)
+        files.fetch()
+        return (TextNetwork if files.takes_text else ImageNetwork)(files, device)
 
 
 class TextNetwork:
-    def __init__(self, source: Source, device: str) -> None:
-        self.model = _load_model(source, device)
-        with _loading(source):
+    def __init__(self, files: ModelFiles, device: str) -> None:
+        self.model = _load_model(files, device)
+        with _loading(files):
             tokenizers = require("transformers", "pretrained").AutoTokenizer
-            self.tokenizer = tokenizers.from_pretrained(source.folder, padding_side="right", **_LOCAL)
+            self.tokenizer = tokenizers.from_pretrained(files.folder, padding_side="right", **_LOCAL)
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
-            raise UnspurError(f"{source.name} has no vocabulary. Save its tokenizer in the same folder.")
+            raise UnspurError(f"{files.name} has no vocabulary. Save its tokenizer in the same folder.")
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
         positions = getattr(self.model.config, "max_position_embeddings", 0)
         self.most_tokens = min(
-            source.read("sentence_bert_config.json").get("max_seq_length") or self.tokenizer.model_max_length,
+            files.read("sentence_bert_config.json").get("max_seq_length") or self.tokenizer.model_max_length,
             positions if positions > 0 else _TOKENS_IF_UNSTATED,
         )
-        self.unit_length = any(step["type"].endswith("Normalize") for step in source.read("modules.json"))
+        self.unit_length = any(step["type"].endswith("Normalize") for step in files.read("modules.json"))
 
     def embed(self, texts: np.ndarray, image_size: None) -> np.ndarray:
         tokens = self.tokenizer(
@@ -56,16 +181,16 @@ class TextNetwork:
 
 
 class ImageNetwork:
-    def __init__(self, source: Source, device: str) -> None:
-        self.name = source.name
-        self.model = _load_model(source, device)
+    def __init__(self, files: ModelFiles, device: str) -> None:
+        self.name = files.name
+        self.model = _load_model(files, device)
         # Read, not run: the processor itself would crop, and round the pixels to 8 bits.
-        self.processor = source.read("preprocessor_config.json")
+        self.processor = files.read("preprocessor_config.json")
         if self.processor.get("do_normalize", True) and not {"image_mean", "image_std"} <= set(
             self.processor
         ):
             raise UnspurError(
-                f"{source.name} has no preprocessor_config.json with image_mean and image_std, so the scale of "
+                f"{files.name} has no preprocessor_config.json with image_mean and image_std, so the scale of "
                 "its pixels is unknown. Save its image processor in the same folder."
             )
         flexible = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
@@ -118,17 +243,17 @@ class ImageNetwork:
         return states[:, 0] if states.ndim == 3 else states.mean(dim=(2, 3))
 
 
-def _load_model(source: Source, device: str) -> Any:
+def _load_model(files: ModelFiles, device: str) -> Any:
     transformers = require("transformers", "pretrained")
     # Loading draws random numbers for unused layers, which must not move the user's own stream.
-    with _loading(source), torch.random.fork_rng(devices=[]):
+    with _loading(files), torch.random.fork_rng(devices=[]):
         model, found = transformers.AutoModel.from_pretrained(
-            source.folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_LOCAL
+            files.folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_LOCAL
         )
     missing = sorted(key for key in found["missing_keys"] if "pooler." not in key and "mask_token" not in key)
     if missing:
         raise UnspurError(
-            f"{source.name} has no weights for {listing(missing, 3)}, so its embeddings would be partly random. "
+            f"{files.name} has no weights for {listing(missing, 3)}, so its embeddings would be partly random. "
             "Get a fresh copy, or choose another model."
         )
     if hasattr(model.config, "mask_ratio"):
@@ -136,17 +261,17 @@ def _load_model(source: Source, device: str) -> Any:
     try:
         return model.to(device).eval()
     except RuntimeError as error:
-        raise UnspurError(f"Cannot put {source.name} on {device}: {error}. Give device='cpu'.") from error
+        raise UnspurError(f"Cannot put {files.name} on {device}: {error}. Give device='cpu'.") from error
 
 
 @contextmanager
-def _loading(source: Source) -> Iterator[None]:
+def _loading(files: ModelFiles) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # transformers, tokenizers and safetensors share no narrower class.
         reason = str(error).strip().partition("\n")[0]
         raise UnspurError(
-            f"Cannot load {source.name}: {reason} It must be whole, and of an architecture built into "
+            f"Cannot load {files.name}: {reason} It must be whole, and of an architecture built into "
             "transformers, since code that comes with a model is never run."
         ) from error
 

@@ -1,21 +1,25 @@
-"""Examples in an array or a torch Dataset, and how they become a network's input."""
+"""From images, a Dataset or a table to a network's batches, the same way in a fit and after it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 
+from .._data.encoder import FeatureEncoder
 from .._data.images import (
     as_images,
     check_pixel_scale,
     find_channel_axis,
     full_scale,
     image_array,
+    is_images,
     is_torch_dataset,
 )
+from .._data.table import Table, as_table, is_numeric
 from .._errors import UnspurError
 from .._records import record
 from ._device import to_device
@@ -47,7 +51,7 @@ class Examples:
     index: np.ndarray
     item_shape: tuple[int, ...]
     channel_axis: int | str
-    origin: np.ndarray | None = None  # for each row, the row of the fit whose nuisance it has
+    origin: np.ndarray | None = None  # each row's number among the fit's rows, at which its nuisance is found
     pixels: Pixels | None = None
 
     @property
@@ -77,6 +81,47 @@ class Examples:
         """All row numbers, in runs that fit in memory."""
         size = int(np.clip(_BLOCK_VALUES // np.prod(self.item_shape), 16, 8192))
         return iter(np.split(np.arange(len(self)), range(size, len(self), size)))
+
+
+def read_features(X: Any, channel_axis: int | str) -> Table | Examples:
+    """A table, or images or a Dataset, which are examples already."""
+    if is_dataset(X) or is_images(X):
+        return read_examples(X, channel_axis)
+    return as_table(X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X)
+
+
+@dataclass(frozen=True)
+class NetworkInput:
+    """The training rows as examples, and the encoder that made them of a table."""
+
+    examples: Examples
+    encoder: FeatureEncoder | None
+
+    @classmethod
+    def fit(cls, features: Table | Examples, *, keeps_numbers: bool = False) -> "NetworkInput":
+        """With `keeps_numbers`, a dense table of finite numbers goes in as it is."""
+        if isinstance(features, Examples) or (keeps_numbers and _is_plain(features)):
+            return cls(as_examples(features, None), None)
+        encoder = FeatureEncoder.fit(features)
+        return cls(as_examples(features, encoder), encoder)
+
+
+def as_examples(features: Table | Examples, encoder: FeatureEncoder | None) -> Examples:
+    if isinstance(features, Examples):
+        return features
+    if encoder is not None:
+        return read_examples(encoder.linear(features), "auto")
+    try:
+        return read_examples(np.asarray(features, dtype=np.float32), "auto")
+    except (TypeError, ValueError) as error:
+        raise UnspurError(
+            f"The model was trained on a dense table of numbers, but this is not one: {error}"
+        ) from error
+
+
+def _is_plain(table: Any) -> bool:
+    is_dense = isinstance(table, np.ndarray | pd.DataFrame) and table.ndim == 2
+    return is_dense and is_numeric(table) and bool(np.isfinite(table).all(axis=None))
 
 
 def is_dataset(X: Any) -> bool:
@@ -115,7 +160,7 @@ def _stacked(items: list[Any]) -> np.ndarray:
 
 
 @record("layout")
-class Layout:
+class InputLayout:
     """The input's shape, and the scaling of each channel or column, in units where white is 1."""
 
     shape: tuple[int, ...]
@@ -125,7 +170,7 @@ class Layout:
     pixels: Pixels | None = None
 
     @classmethod
-    def fit(cls, examples: Examples, standardise: bool = True) -> "Layout":
+    def fit(cls, examples: Examples, standardise: bool = True) -> "InputLayout":
         shape = examples.item_shape
         n_rows = int(np.clip(20 * _BLOCK_VALUES // np.prod(shape), 16, _SAMPLE_ROWS))
         sample = _as_floats(examples.fetch(np.linspace(0, len(examples) - 1, n_rows).astype(int)))

@@ -1,7 +1,8 @@
-"""Nuisance randomisation by generating: Algorithm 2's first step."""
+"""Nuisance randomisation by generating, the first step of the NuRD paper's Algorithm 2."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,33 +10,90 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.encoder import FeatureEncoder
-from .._data.images import full_scale
-from .._data.label import Label
-from .._data.table import as_table, take_rows
-from .._errors import UnspurError, warn
-from .._learners.base import Candidates, Learner, WeightedRows
-from .._nuisance.encoding import as_rows
-from .._nurd.rows import Rows
-from ._checks import check_word, choose_device
-from ._data import Examples, Layout, as_type, read_examples
-from ._generators import GENERATORS, default_generator
-from ._generators.conditions import Known
-from ._predictor import as_examples
-from ._randomized import independent_rows
-from ._settings import hand_on
+from ..._data.encoder import FeatureEncoder
+from ..._data.images import full_scale
+from ..._data.label import Label, read_label
+from ..._data.table import as_table, take_rows
+from ..._errors import UnspurError, warn
+from ..._learners.base import Candidates, Learner, WeightedRows
+from ..._nuisance.encoding import as_rows
+from ..._nuisance.weights import with_shares
+from ..._nurd.rows import Rows
+from ..._seeds import draw_seed
+from ...datasets import Sample
+from .._device import choose_device
+from .._inputs import Examples, InputLayout, as_examples, as_type, read_examples
+from .._randomness import Sampler
+from .._settings import hand_on
+from .base import Generator, fit_on_fold
+from .conditions import KnownLevels
+from .gaussian import GaussianGenerator
+from .pixelcnn import PixelCNNGenerator
+from .vqvae import VQVAEGenerator
 
-_RANDOMIZATIONS = ("reweight", "generate", "both", "none")
 
+def generate_randomized(
+    generator: Any,
+    y: Any,
+    nuisance: Any,
+    *,
+    n_samples: int | None = None,
+    class_prior: Any = None,
+    random_state: Any = None,
+) -> Sample:
+    """Draw rows in which the label and the nuisance are independent, to train any model on.
 
-def check_randomization(randomization: Any, generator: Any) -> None:
-    check_word("randomization", randomization, _RANDOMIZATIONS)
-    is_usable = hasattr(generator, "fit") and hasattr(generator, "sample") and not isinstance(generator, type)
-    if generator is not None and not is_usable:
+    Each row takes the label of one real row and the nuisance of another, and the generator draws its features.
+
+    Parameters
+    ----------
+    generator : object with `sample(y, nuisance, random_state=)`
+        A fitted model of p(x | y, z), such as a `GaussianGenerator`.
+    y : array-like of shape (n_rows,)
+        The real rows' labels.
+    nuisance : array-like, data frame or images
+        The real rows' nuisances.
+    n_samples : int, optional
+        How many rows to draw. By default as many as there are real rows.
+    class_prior : "balanced", or a share for each class, optional
+        By default the label keeps its distribution.
+    random_state : int, NumPy generator or None
+        Seeds the draw.
+
+    Returns
+    -------
+    Sample
+        `X`, `y` and `nuisance`.
+    """
+    label, nuisance = read_label(y, "auto" if class_prior is None else "classification"), as_rows(nuisance)
+    if len(nuisance) != len(label):
         raise UnspurError(
-            f"generator is {generator!r}. Give an object with fit(X, y, nuisance) and "
-            "sample(y, nuisance, random_state=), such as unspur.neural.GaussianGenerator()."
+            f"There are {len(label):,} labels and {len(nuisance):,} nuisances. Give one of each a row."
         )
+    if n_samples is not None and not (isinstance(n_samples, Integral) and n_samples > 0):
+        raise UnspurError(f"n_samples is {n_samples!r}. Give a whole number from 1 up.")
+    weights = np.ones(len(label))
+    if class_prior is not None and (prior := label.prior(class_prior, weights)) is not None:
+        weights = with_shares(weights, label.values, prior)
+    seed = draw_seed(random_state)
+    of_label, of_nuisance = independent_rows(weights, np.ones(len(label)), n_samples or len(label), seed)
+    labels, nuisances = np.asarray(y).ravel()[of_label], take_rows(nuisance, of_nuisance)
+    return Sample(generator.sample(labels, nuisances, random_state=seed), labels, nuisances)
+
+
+def independent_rows(
+    label_weights: np.ndarray, nuisance_weights: np.ndarray, n_rows: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that give their labels, and those that give their nuisances."""
+    shares = nuisance_weights / nuisance_weights.sum() if np.ptp(nuisance_weights) else None
+    of_nuisance = np.random.default_rng([seed, 1]).choice(len(nuisance_weights), n_rows, p=shares)
+    return Sampler(label_weights, seed)(n_rows), of_nuisance
+
+
+def default_generator(X: Any) -> Generator:
+    if X.ndim <= 2:
+        return GaussianGenerator()
+    return PixelCNNGenerator() if np.isin(X, (X.min(), X.max())).all() else VQVAEGenerator()
 
 
 def new_generator(given: Any, X: Any, seed: int, device: Any) -> Any:
@@ -51,7 +109,7 @@ def new_generator(given: Any, X: Any, seed: int, device: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Generating:
+class GeneratorFitter:
     """Fits a generator on each fold's training rows, so that held-out rows stay unseen."""
 
     generator: Any
@@ -60,7 +118,7 @@ class Generating:
     device: Any
     fitted: list[Any] = field(default_factory=list)
 
-    def before(self, learner: Learner, encoder: FeatureEncoder | None) -> Learner:
+    def on_generated_rows(self, learner: Learner, encoder: FeatureEncoder | None) -> Learner:
         return _OnGeneratedRows(self, learner, encoder)
 
     @cached_property
@@ -74,8 +132,12 @@ class Generating:
         inputs = self.inputs
         given = X, _as_given(inputs.label, rows), take_rows(self._nuisance, rows)
         extras = {"groups": inputs.groups[rows], "sample_weight": inputs.sample_weight[rows]}
-        if type(generator) in GENERATORS:
-            generator._fit(*given, known=Known(inputs.label, self._nuisance), **extras)
+        if type(generator) in (
+            GaussianGenerator,
+            PixelCNNGenerator,
+            VQVAEGenerator,
+        ):  # A subclass may override fit.
+            fit_on_fold(generator, *given, known=KnownLevels(inputs.label, self._nuisance), **extras)
         else:
             generator.fit(
                 *given,
@@ -102,7 +164,7 @@ class Generating:
                 f"The generator gave samples of shape {examples.shape}, where {real.features.shape} were asked for. "
                 "Its sample method must give one row for each label, shaped like the rows that fit got."
             )
-        Layout.fit(real.features).check(examples)
+        InputLayout.fit(real.features).check(examples)
         rows = WeightedRows(
             replace(examples, origin=origin[of_nuisance], pixels=real.features.pixels),
             real.target[of_label],
@@ -114,15 +176,15 @@ class Generating:
 
 @dataclass(frozen=True)
 class _OnGeneratedRows:
-    generating: Generating
+    fitter: GeneratorFitter
     learner: Learner
     encoder: FeatureEncoder | None
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
-        generator = self.generating.fit_generator(train.features.origin, seed)
+        generator = self.fitter.fit_generator(train.features.origin, seed)
         return self.learner.fit(
-            self.generating.draw(generator, train, self.encoder, seed),
-            self.generating.draw(generator, held_out, self.encoder, seed + 1),
+            self.fitter.draw(generator, train, self.encoder, seed),
+            self.fitter.draw(generator, held_out, self.encoder, seed + 1),
             seed,
         )
 

@@ -1,0 +1,663 @@
+"""Invariant risk minimisation, with environments that are known, inferred, or made from a nuisance.
+
+In order: the environments, the IRMv1 objective and its training (eq. 1), inferring environments from a reference
+(eq. 2), and the estimator with its file. Equations are numbered as in "Learning Disentangled Representations for
+Environment Inference in Out-of-distribution Generalization".
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from torch import Tensor, nn
+
+from .._api.settings import from_settings, restored_settings, saved_settings
+from .._data.encoder import FeatureEncoder
+from .._data.label import Label
+from .._data.schema import Schema
+from .._data.task import Classification
+from .._errors import UnspurError
+from .._io.model_file import write_model
+from .._learners.linear import LinearModel
+from .._nuisance.encoding import as_rows
+from .._nuisance.weights import nuisance_weights
+from .._process_state import keeps_warning_filters
+from .._progress import track
+from .._records import record
+from .._seeds import draw_seed
+from ._classifier import LabelledExamples, NetworkClassifier, aligned, set_fitted
+from ._device import choose_device
+from ._generators.randomization import generate_randomized, new_generator
+from ._inputs import Examples, InputLayout, as_examples, read_features
+from ._learner import log_losses
+from ._loop import Schedule, train
+from ._networks import BUILT_IN, NURD_NETWORKS, Architecture, Network, check_network, check_output, new_body
+from ._predictor import NetworkPredictor, SavedNetworks
+from ._randomness import seeded
+from ._saved_settings import restored_parts, saved_parts
+from ._settings import (
+    Presets,
+    check_amounts,
+    check_counts,
+    check_flag,
+    check_randomization,
+    check_word,
+    hand_on,
+    refuse_an_idle_generator,
+    with_preset,
+)
+from ._vae import SplitVAE
+
+SPLITS = ("closed-form", "gradient")
+_SPLIT_LEARNING_RATE = 1e-3
+
+Terms = Callable[[np.ndarray], tuple[Tensor, Tensor]]  # risk and penalty, from the members drawn
+
+PERCEPTRON = "irm-mnist"  # its layers are part of the model format
+_FLAT = "built-in-flat-1"  # the built-in perceptron, on all the input's values in a row
+BODIES = (BUILT_IN, _FLAT, PERCEPTRON, *NURD_NETWORKS)
+_WIDTH = 390
+_MOST_FLAT_VALUES = 3 * 32 * 32
+
+_IRM: dict[str, Any] = {
+    "network": PERCEPTRON,
+    "strength": 91_257.0,
+    "warm_up": 190,
+    "l2": 1.1e-3,
+    "steps": 501,
+    "batch_size": None,
+    "learning_rate": 4.9e-4,
+    "standardize": False,
+}
+_INFERRED = _IRM | {"strength": 191_257.0, "split": "gradient", "split_steps": 10_000}
+
+PRESETS: Presets = {
+    "irm-mnist": lambda: dict(_IRM),
+    "eiil-mnist": lambda: _INFERRED | {"reference": "plain", "reference_epochs": None},
+    "vae-mnist-1": lambda: _INFERRED | {"reference": SplitVAE()},
+    "vae-mnist-2": lambda: _INFERRED | {"reference": SplitVAE(), "split_steps": 30_000},
+    "vae-celeba": lambda: (
+        _INFERRED | {"reference": SplitVAE(latent=128, likelihood="gaussian"), "standardize": True}
+    ),
+}
+
+_MOST_VALUES_A_BATCH, _MOST_ROWS_A_BATCH, _FEWEST_ROWS_A_BATCH = 400_000, 8192, 256
+_WARM_UP = 0.4  # of the steps
+_EARLY_STEPS = 20  # for a plain reference
+
+
+@dataclass(frozen=True)
+class Environments:
+    """Weighted sets of rows, as a list of members: each is a row, an environment, and its share of that one."""
+
+    parts: tuple[Examples, ...]  # rows are numbered through the real ones, then any generated ones
+    labels: np.ndarray  # of each row
+    rows: np.ndarray  # of each member
+    codes: np.ndarray  # of each member's environment
+    shares: np.ndarray  # of each member; they add up to 1 in each environment
+
+    @property
+    def count(self) -> int:
+        return int(self.codes.max()) + 1
+
+    def inputs(self, layout: InputLayout, rows: np.ndarray, device: str) -> torch.Tensor:
+        if len(self.parts) == 1:
+            return layout.batch(self.parts[0], rows, device)
+        inputs = torch.empty(len(rows), *layout.shape, device=device)
+        part_of_row, within = np.divmod(rows, len(self.parts[0]))
+        for number in np.unique(part_of_row):
+            at = np.flatnonzero(part_of_row == number)
+            inputs[at] = layout.batch(self.parts[number], within[at], device)
+        return inputs
+
+
+def read_environment(environment: Any, label: Label) -> np.ndarray:
+    values, n_rows = np.asarray(environment), len(label)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise UnspurError(f"environment has shape {values.shape}. Give one for each of the {n_rows:,} rows.")
+    codes, names = pd.factorize(values.ravel())
+    if (codes < 0).any():
+        raise UnspurError(f"The environment is missing in {(codes < 0).sum():,} rows. Fill it, or drop them.")
+    if len(names) < 2:
+        raise UnspurError(
+            "All rows are in one environment, so none can be compared with it. Give two or more, or infer "
+            "them with reference='vae'."
+        )
+    if len(names) > n_rows / 2:
+        raise UnspurError(
+            f"There are {len(names):,} environments in {n_rows:,} rows, too many to estimate a risk in each. "
+            "Merge them, or pass a numeric value as nuisance=."
+        )
+    if len(np.unique(codes * n_rows + label.values)) == len(names):
+        raise UnspurError(
+            "Each environment holds one class, so they only repeat the label. Give ones that mix classes."
+        )
+    return codes
+
+
+def partition(data: LabelledExamples, codes: np.ndarray) -> Environments:
+    """Each row is in the one environment that its code names."""
+    shares = 1 / np.bincount(codes)[codes]
+    return Environments((data.examples,), data.label.values, np.arange(len(codes)), codes, shares)
+
+
+def reweighted(data: LabelledExamples, nuisance: Any, groups: Any, seed: int) -> Environments:
+    """The rows as they are, and the same rows weighted so that label and nuisance are independent."""
+    n_rows = len(data.label)
+    weights = nuisance_weights(data.y, nuisance, groups=groups, task="classification", random_state=seed)
+    shares = np.concatenate([np.full(n_rows, 1 / n_rows), weights / weights.sum()])
+    codes, rows = np.divmod(np.arange(2 * n_rows), n_rows)
+    return Environments((data.examples,), data.label.values, rows, codes, shares)
+
+
+def generated(
+    data: LabelledExamples, layout: InputLayout, generator: Any, nuisance: Any, seed: int
+) -> Environments:
+    """The real rows, and as many generated ones in which label and nuisance are independent."""
+    n_rows, sample = len(data.label), generate_randomized(generator, data.y, nuisance, random_state=seed)
+    drawn = as_examples(aligned(read_features(sample.X, 1), data.columns, "IRMClassifier"), data.encoder)
+    layout.check(drawn)
+    if len(drawn) != n_rows:
+        raise UnspurError(
+            f"The generator gave {len(drawn):,} rows for {n_rows:,} labels. Its sample method must give one each."
+        )
+    labels = np.concatenate([data.label.values, np.searchsorted(data.classes, sample.y)])
+    rows = np.arange(2 * n_rows)
+    return Environments((data.examples, drawn), labels, rows, rows // n_rows, np.full(2 * n_rows, 1 / n_rows))
+
+
+def scale_gradients(logits: Tensor, codes: Tensor) -> Tensor:
+    """Each row's d loss(w · logits) / dw at w = 1, written out to save a second backward pass."""
+    if logits.shape[1] == 1:
+        return (logits[:, 0].sigmoid() - codes) * logits[:, 0]
+    return (logits.softmax(dim=1) * (logits - logits.gather(1, codes[:, None]))).sum(dim=1)
+
+
+def exact_terms(
+    losses: Tensor, gradients: Tensor, environment: Tensor, shares: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
+    """Risk and penalty, averaged over environments. `shares` add up to 1 in each."""
+    slopes = _totals(gradients * shares, environment, count)
+    return losses @ shares / count, slopes.square().mean()
+
+
+def sampled_terms(
+    losses: Tensor, gradients: Tensor, environment: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
+    """The same from independent draws, with every environment as likely as any other.
+
+    The square of a batch's slope would add its variance. The product of two halves' slopes does not.
+    """
+    half = 2 * environment + torch.arange(len(losses), device=losses.device) % 2
+    sizes = torch.bincount(half, minlength=2 * count).view(count, 2)
+    slopes = _totals(gradients, half, 2 * count).view(count, 2) / sizes.clamp(min=1)
+    return losses.mean(), (slopes[:, 0] * slopes[:, 1]).sum() / (sizes > 0).all(dim=1).sum().clamp(min=1)
+
+
+def _totals(values: Tensor, codes: Tensor, count: int) -> Tensor:
+    return values.new_zeros(count).index_add(0, codes, values)
+
+
+@dataclass(frozen=True)
+class IRMSchedule:
+    strength: float
+    warm_up: int
+    l2: float
+    steps: int
+    batch_size: int | None  # None for all rows
+    learning_rate: float
+
+    def loss(self, risk: Tensor, penalty: Tensor, squares: Tensor, step: int) -> Tensor:
+        """Eq. 1, at a step from 1 up. The division keeps the gradient's size in bounds when the strength jumps."""
+        strength = self.strength if step > self.warm_up else min(self.strength, 1)
+        return (risk + self.l2 * squares + strength * penalty) / max(strength, 1)
+
+
+def train_invariant(
+    network: nn.Module,
+    environments: Environments,
+    layout: InputLayout,
+    schedule: IRMSchedule,
+    device: str,
+    seed: int,
+) -> None:
+    """The last state is kept: held-out rows of the same environments would favour the shortcut."""
+    network.to(device)
+    terms = (_all_rows if schedule.batch_size is None else _drawn_rows)(network, environments, layout, device)
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+
+    def squares() -> Tensor:
+        return torch.stack([parameter.square().sum() for parameter in parameters]).sum()
+
+    def batch_loss(members: np.ndarray, progress: float) -> Tensor:
+        return schedule.loss(*terms(members), squares(), round(progress * schedule.steps))
+
+    adam = Schedule(
+        schedule.steps,
+        schedule.batch_size or 0,
+        schedule.learning_rate,
+        weight_decay=0.0,
+        checks=1,
+        is_constant=True,
+    )
+    with _without_denormals():
+        # No rows are held out, so the one check only finds out whether the weights have diverged.
+        train(network, batch_loss, lambda: float(squares()), environments.shares, adam, seed)
+    network.zero_grad()
+    network.cpu()
+
+
+def _all_rows(network: nn.Module, environments: Environments, layout: InputLayout, device: str) -> Terms:
+    inputs = environments.inputs(layout, np.arange(len(environments.labels)), device)
+    labels, rows, codes = (
+        torch.tensor(values, device=device).long()
+        for values in (environments.labels, environments.rows, environments.codes)
+    )
+    shares, count = torch.tensor(environments.shares, dtype=torch.float32, device=device), environments.count
+
+    def terms(members: np.ndarray) -> tuple[Tensor, Tensor]:
+        logits = network(inputs)
+        losses, gradients = log_losses(logits, labels), scale_gradients(logits, labels)
+        return exact_terms(
+            losses.index_select(0, rows), gradients.index_select(0, rows), codes, shares, count
+        )
+
+    return terms
+
+
+def _drawn_rows(network: nn.Module, environments: Environments, layout: InputLayout, device: str) -> Terms:
+    count = environments.count
+
+    def terms(members: np.ndarray) -> tuple[Tensor, Tensor]:
+        rows = environments.rows[members]
+        logits = network(environments.inputs(layout, rows, device))
+        labels = torch.tensor(environments.labels[rows], device=device).long()
+        codes = torch.tensor(environments.codes[members], device=device).long()
+        return sampled_terms(log_losses(logits, labels), scale_gradients(logits, labels), codes, count)
+
+    return terms
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """L2 drives unused weights towards 0, into a range where a CPU multiplies many times slower."""
+    was_flushing = bool(torch.tensor(1e-30) * 1e-10 == 0)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+
+
+def infer_environment(logits: np.ndarray, codes: np.ndarray, split: str, steps: int, seed: int) -> np.ndarray:
+    """1 for the side that goes against the reference, and 0 for the other."""
+    scores = torch.tensor(logits.reshape(len(codes), -1), dtype=torch.float64)
+    gradients = scale_gradients(scores, torch.tensor(codes).long()).numpy()
+    side = closed_form_split(gradients)
+    if side.all() or not side.any():
+        raise UnspurError(
+            f"The reference model is {'wrong' if side.all() else 'right or undecided'} on every row, so one "
+            "environment would be empty. It has learned all the labels, or no row goes against the shortcut. "
+            "Change reference_epochs, or give environment= or nuisance=."
+        )
+    predicted = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(dim=1)
+    if len(predicted.unique()) == 1:
+        raise UnspurError(
+            "The reference model predicts one class for every row, so the environments would only repeat the label. "
+            "Raise reference_epochs, balance the classes, or give environment= or nuisance=."
+        )
+    if split == "gradient":
+        rng = np.random.default_rng(seed)
+        side = rng.random(len(codes)) < soft_split(gradients, steps, rng.normal(size=len(codes)))
+        if side.all() or not side.any():
+            raise UnspurError(
+                "Every row was drawn into one environment, so the other is empty. Give more rows, or "
+                "split='closed-form'."
+            )
+        side ^= gradients[side].mean() < gradients[~side].mean()
+    return side.astype(int)
+
+
+def closed_form_split(gradients: np.ndarray) -> np.ndarray:
+    """Eq. 2 is convex in one side's total gradient, which is at its extreme when the sides go by sign."""
+    return gradients > 0
+
+
+def soft_split(gradients: np.ndarray, steps: int, start: np.ndarray) -> np.ndarray:
+    """Adam up eq. 2, on the log-odds of q. The reference is fixed, so a step is only vector arithmetic."""
+    shares = torch.tensor(gradients / len(gradients), dtype=torch.float32)
+    log_odds, total = torch.tensor(start, dtype=torch.float32), shares.sum()
+    log_odds.grad = slope = torch.empty_like(log_odds)
+    optimiser = torch.optim.Adam([log_odds], lr=_SPLIT_LEARNING_RATE, fused=True)
+    for _ in track(range(steps), "Inferring environments", steps):
+        q = log_odds.sigmoid()
+        torch.addcmul(q, q, q, value=-1, out=slope).mul_(shares).mul_(total - 2 * (q @ shares))
+        optimiser.step()
+    return log_odds.sigmoid().numpy()
+
+
+def choose_body(network: nn.Module | str | None, shape: tuple[int, ...]) -> Architecture:
+    # The penalty needs large batches, which convolutions make slow on a CPU.
+    return (
+        Architecture(_FLAT)
+        if network is None and np.prod(shape) <= _MOST_FLAT_VALUES
+        else Architecture.of(network)
+    )
+
+
+def new_network(network: nn.Module | str, shape: tuple[int, ...], n_outputs: int) -> Network:
+    if network == _FLAT:
+        flat = new_body(BUILT_IN, (int(np.prod(shape)),))
+        return Network(nn.Sequential(nn.Flatten(), flat), shape, n_outputs)
+    if network != PERCEPTRON:
+        return Network(new_body(network, shape), shape, n_outputs)
+    first, second = nn.Linear(int(np.prod(shape)), _WIDTH), nn.Linear(_WIDTH, _WIDTH)
+    body = nn.Sequential(nn.Flatten(), first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
+    built = Network(body, shape, n_outputs)
+    for layer in (first, second, built.head):
+        nn.init.xavier_uniform_(layer.weight)
+        nn.init.zeros_(layer.bias)
+    return built
+
+
+def check_settings(model: Any) -> None:
+    if model.network != PERCEPTRON:
+        check_network(model.network, "network")
+    if not (isinstance(model.reference, SplitVAE) or model.reference in (None, "plain", "vae")):
+        raise UnspurError(f"reference is {model.reference!r}. Give None, 'plain', 'vae' or a SplitVAE(...).")
+    check_word("split", model.split, SPLITS)
+    check_word("randomization", model.randomization, ("reweight", "generate"))
+    check_randomization(model.randomization, model.generator)
+    refuse_an_idle_generator(model)
+    check_amounts(model, "strength", "l2", may_be_zero=True)
+    check_amounts(model, "learning_rate")
+    check_amounts(model, "reference_epochs", words=("auto", None))
+    check_counts(model, "steps", "split_steps")
+    check_counts(model, "warm_up", least=0, words=("auto",))
+    check_counts(model, "batch_size", least=4, words=("auto", None))
+    check_flag(model, "standardize")
+    if model.strength > 1 and model.warm_up != "auto" and model.warm_up >= model.steps:
+        raise UnspurError(
+            f"warm_up is {model.warm_up} of {model.steps} steps, so the strength would never apply. Lower it."
+        )
+
+
+def choose_schedule(model: Any, n_rows: int, shape: tuple[int, ...]) -> IRMSchedule:
+    batch_size = model.batch_size
+    if batch_size == "auto":
+        most = int(np.clip(_MOST_VALUES_A_BATCH // np.prod(shape), _FEWEST_ROWS_A_BATCH, _MOST_ROWS_A_BATCH))
+        batch_size = None if n_rows <= most else most
+    warm_up = int(_WARM_UP * model.steps) if model.warm_up == "auto" else model.warm_up
+    return IRMSchedule(model.strength, warm_up, model.l2, model.steps, batch_size, model.learning_rate)
+
+
+class IRMClassifier(NetworkClassifier):
+    """A network trained with the IRMv1 penalty of "Invariant Risk Minimization", on images or a table.
+
+    Its `score` is plain accuracy, unlike that of the NuRD estimators, and so rewards the shortcut. In a search, score
+    with `unspur.metrics.worst_case_scorer`.
+
+    Parameters
+    ----------
+    network : torch.nn.Module or "irm-mnist", optional
+        The body, which is copied and given a linear head. By default one is built to suit the input.
+    reference : "plain", "vae" or SplitVAE, optional
+        The model from which two environments are inferred. "plain" is this network without the penalty.
+    reference_epochs : "auto", None or float
+        "auto" stops a plain reference after 20 steps, and None trains it for `steps`. Both leave a VAE as it is.
+    split : "closed-form" or "gradient"
+        How the reference's rows are split: the best split in one pass, or a Bernoulli draw from a soft one.
+    split_steps : int
+        Of Adam on the soft split.
+    randomization : "reweight" or "generate"
+        How a nuisance gives the second environment, in which it is independent of the label.
+    generator : object with `fit(X, y, nuisance)` and `sample(y, nuisance, random_state=)`, optional
+        For "generate". The default is that of `NeuralNuRDClassifier`.
+    strength : float
+        The penalty's weight.
+    warm_up : "auto" or int
+        The first steps, in which the strength is at most 1. "auto" is 40% of them.
+    l2 : float
+        The weight on the sum of squared parameters.
+    steps : int
+        How long to train. The last state is kept.
+    batch_size : "auto", None or int
+        None takes all rows at each step, as "auto" does on small data.
+    learning_rate : float
+        Of Adam.
+    standardize : bool
+        Scale each channel or column. Otherwise numbers go in as they are, and white is 1.
+    channel_axis : "auto", 1 or -1
+        Where images have their channels.
+    device : "auto", str or torch.device
+        "auto" takes CUDA if there is one.
+    random_state : int, NumPy generator or None
+        Seeds the fit.
+
+    Attributes
+    ----------
+    classes_ : array
+        The label's classes, sorted.
+    environment_ : array of shape (n_rows,) or None
+        As given, or as inferred: 1 for the rows that go against the reference, and 0 for the rest. None after a
+        fit on a nuisance. A model file holds objects such as dates as text.
+    reference_ : SplitVAE, IRMClassifier or None
+        The fitted reference. It is not saved.
+    """
+
+    _tag: ClassVar[str] = "irm-classifier"
+    __metadata_request__fit: ClassVar = {"environment": True, "nuisance": True, "groups": True}
+
+    def __init__(
+        self,
+        network: nn.Module | str | None = None,
+        *,
+        reference: Any = None,
+        reference_epochs: Any = "auto",
+        split: str = "closed-form",
+        split_steps: int = 10_000,
+        randomization: str = "reweight",
+        generator: Any = None,
+        strength: float = 10_000.0,
+        warm_up: Any = "auto",
+        l2: float = 1e-3,
+        steps: int = 500,
+        batch_size: Any = "auto",
+        learning_rate: float = 1e-3,
+        standardize: bool = True,
+        channel_axis: int | str = "auto",
+        device: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.network = network
+        self.reference = reference
+        self.reference_epochs = reference_epochs
+        self.split = split
+        self.split_steps = split_steps
+        self.randomization = randomization
+        self.generator = generator
+        self.strength = strength
+        self.warm_up = warm_up
+        self.l2 = l2
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.standardize = standardize
+        self.channel_axis = channel_axis
+        self.device = device
+        self.random_state = random_state
+
+    @classmethod
+    def from_preset(cls, name: str, **settings: Any) -> Self:
+        """A classifier with the settings of a published experiment.
+
+        `name` is "irm-mnist", "eiil-mnist", "vae-mnist-1", "vae-mnist-2" or "vae-celeba". `settings` overrule the
+        preset's, and may reach into its parts, as in `reference__width=64`.
+        """
+        return with_preset(cls, PRESETS, name, settings)
+
+    @keeps_warning_filters
+    def fit(
+        self, X: Any, y: Any, *, environment: Any = None, nuisance: Any = None, groups: Any = None
+    ) -> Self:
+        """Train on environments that are given, made from a nuisance, or inferred by the `reference`.
+
+        Parameters
+        ----------
+        X : images, a table or a torch Dataset
+            The features.
+        y : array-like of shape (n_rows,)
+            The classes.
+        environment : array-like of shape (n_rows,), optional
+            Each row's environment, such as its hospital.
+        nuisance : array-like, data frame or images, optional
+            Each row's nuisance, in place of `environment`.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group are held out together while the nuisance's weights or generator are fitted.
+        """
+        check_settings(self)
+        self._check_one_source(environment, nuisance)
+        seed = draw_seed(self.random_state)
+        data = LabelledExamples.read(X, y, self.channel_axis)
+        layout, reference = data.layout(self.standardize), None
+        check_output(self.network, layout.batch(data.examples, np.arange(2), "cpu"), "network")
+        if self.reference is not None:
+            reference = self._fit_reference(X, y, data, layout, seed + 1)
+            logits = reference.decision_function(X)
+            environment = infer_environment(logits, data.label.values, self.split, self.split_steps, seed)
+            environments = partition(data, environment)
+        elif environment is not None:
+            environments = partition(data, read_environment(environment, data.label))
+        elif self.randomization == "reweight":
+            environments = reweighted(data, nuisance, groups, seed)
+        else:
+            generator = self._fit_generator(data, nuisance, groups, seed)
+            environments = generated(data, layout, generator, nuisance, seed)
+        self._train(data, layout, environments, seed)
+        self.environment_ = None if environment is None else np.array(environment).ravel()
+        self.reference_ = reference
+        return self
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
+        check_is_fitted(self)
+        settings = saved_settings(saved_parts(self.get_params(deep=False)))
+        environment = savable(self.environment_)
+        fit = SavedIRM(self._columns, self.classes_, environment, self._predictor.saved())
+        write_model(path, {"model": self._tag, "settings": settings, "fit": fit})
+
+    def _check_one_source(self, environment: Any, nuisance: Any) -> None:
+        sources = {"environment": environment, "nuisance": nuisance, "reference": self.reference}
+        given = [name for name, value in sources.items() if value is not None]
+        if not given:
+            raise UnspurError(
+                "IRM compares environments, but there are none. Pass fit(X, y, environment=site), make them "
+                "with fit(X, y, nuisance=site), or infer them with IRMClassifier(reference='vae')."
+            )
+        if len(given) > 1:
+            raise UnspurError(f"Environments would come from {' and from '.join(given)}. Give one of them.")
+        if self.randomization == "generate" and nuisance is None:
+            raise UnspurError(
+                f"randomization is 'generate', but environments come from {given[0]}, so nothing would be generated. "
+                "Pass fit(X, y, nuisance=site) instead, or leave randomization out."
+            )
+
+    def _fit_generator(self, data: LabelledExamples, nuisance: Any, groups: Any, seed: int) -> Any:
+        X = data.features.everything() if isinstance(data.features, Examples) else data.features
+        generator = new_generator(self.generator, X, seed, self.device)
+        extras = {"groups": groups} if groups is not None and has_fit_parameter(generator, "groups") else {}
+        generator.fit(X, data.y, as_rows(nuisance), **extras)
+        return generator
+
+    def _fit_reference(self, X: Any, y: Any, data: LabelledExamples, layout: InputLayout, seed: int) -> Any:
+        epochs, n_rows = self.reference_epochs, len(data.label)
+        if self.reference != "plain":
+            vae = SplitVAE() if self.reference == "vae" else clone(self.reference)
+            hand_on(vae, random_state=seed, channel_axis=self.channel_axis, device=self.device)
+            return vae.set_params(epochs=vae.epochs if epochs in ("auto", None) else epochs).fit(X, y)
+        if epochs in ("auto", None):
+            steps = self.steps if epochs is None else _EARLY_STEPS
+        else:
+            batch_size = choose_schedule(self, n_rows, layout.shape).batch_size or n_rows
+            steps = int(np.ceil(epochs * n_rows / batch_size))
+        plain = clone(self).set_params(reference=None, strength=0.0, steps=steps)
+        plain._train(data, layout, partition(data, np.zeros(n_rows, dtype=int)), seed)
+        plain.environment_ = plain.reference_ = None
+        return plain
+
+    def _train(
+        self, data: LabelledExamples, layout: InputLayout, environments: Environments, seed: int
+    ) -> None:
+        body, n_outputs = choose_body(self.network, layout.shape), data.label.task.n_outputs
+        chosen = self.network if isinstance(self.network, nn.Module) else body.name
+        with seeded(seed):
+            network = new_network(chosen, layout.shape, n_outputs)
+        schedule = choose_schedule(self, len(environments.labels), layout.shape)
+        train_invariant(network, environments, layout, schedule, choose_device(self.device), seed)
+        predictor = NetworkPredictor.of_one(network, n_outputs, body, data.encoder, layout)
+        set_fitted(self, data.columns, predictor, data.classes)
+
+
+@record("irm-fit")
+class SavedIRM:
+    columns: Schema | None
+    classes: np.ndarray
+    environment: np.ndarray | None
+    predictor: SavedNetworks
+
+
+@record("reader")
+class _OlderInput:
+    columns: Schema | None
+    encoder: FeatureEncoder | None
+    layout: InputLayout
+
+
+@record("irm")
+class _OlderSavedIRM:
+    """What older files hold in place of `SavedIRM`. It is read, and never written."""
+
+    reader: _OlderInput
+    classes: np.ndarray
+    environment: np.ndarray | None
+    body: Architecture
+    state: dict[str, np.ndarray]
+
+    def upgraded(self) -> SavedIRM:
+        given, unchanged = self.reader, LinearModel.unchanged(Classification(len(self.classes)).n_outputs)
+        networks = SavedNetworks(
+            given.encoder, given.layout, self.body, (self.state,), (unchanged,), unchanged, -np.inf
+        )
+        return SavedIRM(given.columns, self.classes, self.environment, networks)
+
+
+def restore_irm(content: dict[str, Any], network: nn.Module | None) -> IRMClassifier:
+    """The model in a file's `content`. `network` is a module like the user's own, if it was fitted with one."""
+    settings, fit = content["settings"], content["fit"]
+    fit = fit.upgraded() if isinstance(fit, _OlderSavedIRM) else fit
+    body = fit.predictor.body.to_build(network, BODIES)
+    model = from_settings(IRMClassifier, restored_settings(settings) | restored_parts(settings, network))
+    shape, n_outputs = fit.predictor.layout.shape, Classification(len(fit.classes)).n_outputs
+    predictor = NetworkPredictor.restored(fit.predictor, lambda: new_network(body, shape, n_outputs))
+    set_fitted(model, fit.columns, predictor, fit.classes)
+    model.environment_, model.reference_ = fit.environment, None
+    return model
+
+
+def savable(environment: np.ndarray | None) -> np.ndarray | None:
+    """Dates, intervals and other objects that a model file cannot hold become text."""
+    if environment is None or environment.dtype != object:
+        return environment
+    codes, names = pd.factorize(environment)
+    plain = [
+        name if type(name) in (bool, int, float) or isinstance(name, np.number) else str(name)
+        for name in names
+    ]
+    return np.array(plain, dtype=object)[codes]

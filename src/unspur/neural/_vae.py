@@ -1,0 +1,326 @@
+"""A β-VAE whose latent splits in two, with a classifier that sees only the smaller, spurious part."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from .._data.images import full_scale
+from .._errors import UnspurError
+from .._learners.base import Candidates, WeightedRows
+from .._learners.reference import Perceptron, by_clarity, centre_and_spread
+from .._nuisance.sources.inferred import ReferenceModel
+from .._seeds import draw_seed
+from ._classifier import LabelledExamples, NetworkClassifier, set_fitted
+from ._device import choose_device
+from ._inputs import Examples, is_dataset
+from ._loop import Schedule, train
+from ._networks import Architecture
+from ._predictor import NetworkPredictor, run
+from ._randomness import seeded
+from ._settings import check_amounts, check_counts, check_word
+
+_LIKELIHOODS = ("auto", "bernoulli", "gaussian")
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 600, 2000
+_REFERENCE_STATES = 6  # among which `Inferred` chooses
+
+
+def reconstruction_loss(decoded: Tensor, x: Tensor, is_bernoulli: bool) -> Tensor:
+    """−log p(x | latent), summed over rows and inputs: Bernoulli from logits, or Gaussian with variance 1."""
+    if is_bernoulli:
+        return nn.functional.binary_cross_entropy_with_logits(decoded, x, reduction="sum")
+    return (decoded - x).square().sum() / 2
+
+
+def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """Of the encoder's Gaussian from the standard one, summed over rows and units."""
+    return (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
+
+
+class SplitNetwork(nn.Module):
+    """Takes a flat matrix. The first `n_spurious` units of the latent are its spurious part."""
+
+    def __init__(
+        self,
+        n_inputs: int,
+        n_classes: int,
+        *,
+        width: int,
+        latent: int,
+        n_spurious: int,
+        beta: float,
+        classifier_weight: float,
+        is_bernoulli: bool,
+    ) -> None:
+        super().__init__()
+        self.n_spurious, self.is_bernoulli = n_spurious, is_bernoulli
+        self.beta, self.classifier_weight = beta, classifier_weight
+        self.encoder = nn.Sequential(*_hidden_layers(n_inputs, width))
+        self.mean, self.log_variance = nn.Linear(width, latent), nn.Linear(width, latent)
+        self.decoder = nn.Sequential(*_hidden_layers(latent, width), nn.Linear(width, n_inputs))
+        self.classifier = nn.Linear(n_spurious, n_classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """One logit a class, from the mean of the spurious part."""
+        return self.classifier(self.mean(self.encoder(x))[:, : self.n_spurious])
+
+    def loss(self, x: Tensor, codes: Tensor) -> Tensor:
+        """Eq. 4: reconstruction summed over the inputs, β times the divergence, λ times the cross-entropy."""
+        hidden = self.encoder(x)
+        mean, log_variance = self.mean(hidden), self.log_variance(hidden).clamp(-20, 10)
+        drawn = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        decoded = self.decoder(drawn)
+        reconstruction = reconstruction_loss(decoded, x, self.is_bernoulli)
+        divergence = kl_divergence(mean, log_variance)
+        errors = nn.functional.cross_entropy(self.classifier(drawn[:, : self.n_spurious]), codes)
+        return (reconstruction + self.beta * divergence) / len(x) + self.classifier_weight * errors
+
+
+def _hidden_layers(n_inputs: int, width: int) -> list[nn.Module]:
+    sizes = (n_inputs, width, width)
+    return [layer for size in sizes for layer in (nn.Linear(size, width), nn.ReLU(inplace=True))]
+
+
+def takes_bernoulli(likelihood: str, is_in_range: bool) -> bool:
+    """`is_in_range` says whether all inputs lie from 0 to 1."""
+    if likelihood == "bernoulli" and not is_in_range:
+        raise UnspurError(
+            "A Bernoulli likelihood needs inputs from 0 to 1, but some are not. Scale them, or give 'gaussian'."
+        )
+    return is_in_range and likelihood != "gaussian"
+
+
+class SplitVAE(ReferenceModel, NetworkClassifier):
+    """A β-VAE with a classifier on a small part of its latent, meant to learn the shortcut and nothing else.
+
+    It is a `reference` for `IRMClassifier` and for `Inferred`. From "Learning Disentangled Representations for
+    Environment Inference in Out-of-distribution Generalization".
+
+    Parameters
+    ----------
+    latent : int
+        The units of the latent, in both parts together.
+    spurious_share : float
+        The paper's p: the share of the latent that the classifier sees, above 0 and below 0.5.
+    beta, classifier_weight : float
+        The paper's β and λ, which weigh the divergence and the classifier's loss.
+    width : int
+        Of the three hidden layers of the encoder, and of the decoder.
+    likelihood : "auto", "bernoulli" or "gaussian"
+        "auto" takes inputs from 0 to 1, where white is 1, for Bernoulli pixels. Others are standardised, and
+        Gaussian with variance 1.
+    epochs : "auto" or float
+        "auto" is three, but from 600 to 2,000 steps.
+    batch_size : int
+        The rows in a step.
+    learning_rate : float
+        Of Adam.
+    channel_axis : "auto", 1 or -1
+        Where images have their channels.
+    device : "auto", str or torch.device
+        "auto" takes CUDA if there is one.
+    random_state : int, NumPy generator or None
+        Seeds the fit.
+
+    Attributes
+    ----------
+    classes_ : array
+        The label's classes, sorted.
+    steps_ : int
+        How long it trained.
+    """
+
+    def __init__(
+        self,
+        *,
+        latent: int = 64,
+        spurious_share: float = 0.25,
+        beta: float = 0.5,
+        classifier_weight: float = 1.0,
+        width: int = 256,
+        likelihood: str = "auto",
+        epochs: Any = "auto",
+        batch_size: int = 128,
+        learning_rate: float = 1e-3,
+        channel_axis: int | str = "auto",
+        device: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.latent = latent
+        self.spurious_share = spurious_share
+        self.beta = beta
+        self.classifier_weight = classifier_weight
+        self.width = width
+        self.likelihood = likelihood
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.channel_axis = channel_axis
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train on `X`, which is images, a table or a torch Dataset, and on a class for each row."""
+        self._check_settings()
+        device, seed = choose_device(self.device), draw_seed(self.random_state)
+        data = LabelledExamples.read(X, y, self.channel_axis)
+        examples, n_classes = data.examples, len(data.classes)
+        is_bernoulli = takes_bernoulli(self.likelihood, _is_in_range(examples))
+        layout = data.layout(standardise=not is_bernoulli)
+        with seeded(seed):
+            network = self._new_network(int(np.prod(examples.item_shape)), n_classes, is_bernoulli)
+        network.to(device)
+        codes = torch.tensor(data.label.values, device=device).long()
+
+        def loss(rows: np.ndarray, progress: float = 1) -> Tensor:
+            return network.loss(layout.batch(examples, rows, device).flatten(1), codes[rows])
+
+        schedule = self._schedule(len(examples))
+        train(
+            network,
+            loss,
+            lambda: float(loss(next(examples.blocks()))),
+            np.ones(len(examples)),
+            schedule,
+            seed,
+            "Training the VAE",
+        )
+        flat = nn.Sequential(nn.Flatten(), network.cpu())
+        predictor = NetworkPredictor.of_one(flat, n_classes, Architecture.of(network), data.encoder, layout)
+        set_fitted(self, data.columns, predictor, data.classes)
+        self._axis = examples.pixels.channel_axis if examples.pixels and not is_dataset(X) else 1
+        self._network, self.steps_ = network, schedule.steps
+        return self
+
+    def encode(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The means of the latent's spurious part and of its core part, as two matrices."""
+        features = self._features(X)
+        encoder = nn.Sequential(nn.Flatten(), self._network.encoder, self._network.mean)
+        means = run(
+            encoder, self._predictor.layout, self._predictor.examples(features), choose_device(self.device)
+        )
+        return means[:, : self._network.n_spurious], means[:, self._network.n_spurious :]
+
+    def decode(self, spurious: Any, core: Any) -> np.ndarray:
+        """The expected input, laid out as in `fit`, where white is 1.
+
+        A table that holds more than finite numbers comes back in its encoded columns.
+        """
+        check_is_fitted(self)
+        network, layout = self._network.cpu(), self._predictor.layout
+        widths = network.n_spurious, network.mean.out_features - network.n_spurious
+        shapes = np.shape(spurious), np.shape(core)
+        if shapes != tuple((*shapes[0][:1], width) for width in widths):
+            raise UnspurError(
+                f"The parts have shapes {shapes[0]} and {shapes[1]}. Give (n, {widths[0]}) and (n, {widths[1]}), "
+                "as encode does."
+            )
+        with torch.no_grad():
+            decoded = network.decoder(torch.tensor(np.hstack([spurious, core]), dtype=torch.float32))
+        values = (decoded.sigmoid() if network.is_bernoulli else decoded).numpy().reshape(-1, *layout.shape)
+        values = values * layout.spread + layout.centre
+        return values[:, 0] if self._axis is None else np.moveaxis(values, 1, self._axis)
+
+    def _as_reference(self) -> "VAEReference":
+        """For `Inferred`."""
+        return VAEReference(self)
+
+    def _new_network(self, n_inputs: int, n_classes: int, is_bernoulli: bool) -> SplitNetwork:
+        return SplitNetwork(
+            n_inputs,
+            n_classes,
+            width=self.width,
+            latent=self.latent,
+            n_spurious=max(1, int(self.spurious_share * self.latent)),
+            beta=self.beta,
+            classifier_weight=self.classifier_weight,
+            is_bernoulli=is_bernoulli,
+        )
+
+    def _schedule(self, n_rows: int) -> Schedule:
+        schedule = Schedule.adam(
+            n_rows, _EPOCHS if self.epochs == "auto" else self.epochs, self.batch_size, self.learning_rate
+        )
+        steps = (
+            np.clip(schedule.steps, _FEWEST_STEPS, _MOST_STEPS) if self.epochs == "auto" else schedule.steps
+        )
+        return replace(schedule, steps=int(steps), checks=1)
+
+    def _check_settings(self) -> None:
+        check_counts(self, "latent", least=3)
+        check_counts(self, "width", "batch_size")
+        check_amounts(self, "beta", "classifier_weight", may_be_zero=True)
+        check_amounts(self, "learning_rate")
+        check_amounts(self, "epochs", words=("auto",))
+        check_word("likelihood", self.likelihood, _LIKELIHOODS)
+        if not (isinstance(self.spurious_share, Real) and 0 < self.spurious_share < 0.5):
+            raise UnspurError(
+                f"spurious_share is {self.spurious_share!r}, but the spurious part must be the smaller one. "
+                "Give a share above 0 and below 0.5."
+            )
+
+
+def _is_in_range(examples: Examples) -> bool:
+    return all(
+        block.min() >= 0 and block.max() <= (full_scale(block.dtype) if block.ndim == 4 else 1)
+        for block in map(examples.fetch, examples.blocks())
+    )
+
+
+@dataclass(frozen=True)
+class VAEReference:
+    """The VAE as a learner for `Inferred`, which keeps only the path from the input to the classifier."""
+
+    settings: SplitVAE
+
+    def fit(self, rows: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
+        settings, features = self.settings, rows.features
+        settings._check_settings()
+        assert rows.n_classes is not None
+        device = choose_device(settings.device)
+        is_bernoulli = takes_bernoulli(
+            settings.likelihood, bool(features.min() >= 0 and features.max() <= 1 + 1e-5)
+        )
+        centre, spread = (
+            (np.zeros(features.shape[1], np.float32), 1.0) if is_bernoulli else centre_and_spread(features)
+        )
+        with seeded(seed):
+            network = settings._new_network(features.shape[1], rows.n_classes, is_bernoulli).to(device)
+        codes = torch.as_tensor(rows.target, device=device)
+        schedule = replace(settings._schedule(len(codes)), checks=_REFERENCE_STATES)
+        states: list[Perceptron] = []
+
+        def loss(index: np.ndarray, progress: float) -> Tensor:
+            batch = features[index].toarray() if sparse.issparse(features) else features[index]
+            return network.loss(
+                torch.as_tensor((batch - centre) / spread, dtype=torch.float32, device=device), codes[index]
+            )
+
+        def keep_state() -> float:
+            states.append(
+                as_perceptron(network, schedule.steps * (len(states) + 1) // _REFERENCE_STATES).on_raw(
+                    centre, spread
+                )
+            )
+            return float(loss(np.arange(min(len(codes), settings.batch_size)), 1))
+
+        validations = train(network, loss, keep_state, rows.weights, schedule, seed, "Training the VAE")
+        return by_clarity(states[: len(validations.losses)], held_out)
+
+
+@torch.no_grad()
+def as_perceptron(network: SplitNetwork, steps: int) -> Perceptron:
+    layers = [(layer.weight, layer.bias) for layer in network.encoder if isinstance(layer, nn.Linear)]
+    spurious, classifier = slice(network.n_spurious), network.classifier
+    weight = classifier.weight @ network.mean.weight[spurious]
+    bias = classifier(network.mean.bias[spurious])
+    layers.append((weight[1:] - weight[:1], bias[1:] - bias[:1]) if len(bias) == 2 else (weight, bias))
+    coefs, intercepts = zip(
+        *((w.T.cpu().numpy().copy(), b.cpu().numpy().copy()) for w, b in layers), strict=True
+    )
+    return Perceptron(coefs, intercepts, steps)
