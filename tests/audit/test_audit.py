@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, audit, compare, load
-from unspur._audit.grid import Grid, Table
+from unspur._audit.cells import CellStats, Crosstab
 from unspur._audit.intervals import gains
 from unspur._data.label import read_label
 from unspur._nuisance.bins import Bins
@@ -173,11 +173,11 @@ def test_an_invariant_regressor_keeps_its_score():
 def test_tied_cells_do_not_hide_a_gain():
     rng = np.random.default_rng(0)
     y, z = np.divmod(np.arange(8000) % 40, 20)
-    grid = Grid.of(
+    crosstab = Crosstab.of(
         read_label(y), "z", Bins(z, tuple(map(str, range(20))), "levels"), np.arange(8000), np.ones(8000), {}
     )
     ours, plain = (
-        Table(grid, 1.0 * (rng.random(8000) < chance), choose_metric("accuracy", grid.label))
+        CellStats(crosstab, 1.0 * (rng.random(8000) < chance), choose_metric("accuracy", crosstab.label))
         for chance in (0.8, np.where(z, 0.85, 0.74))
     )
     assert gains(ours, plain)[1]["high"] > 0.06

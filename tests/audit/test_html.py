@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from unspur import audit
 from unspur._audit.render import as_html, as_notebook
-from unspur._audit.render.charts import Axis, Series, _spread_labels, shift_chart
+from unspur._audit.render.charts import Axis, Trace, _spread_labels, shift_chart
 
 
 def summary_of(classes=2, levels=2, rows=60, missing=()):
@@ -102,7 +102,7 @@ def test_an_axis_holds_its_values_with_a_few_distinct_ticks(values):
 
 @given(st.lists(st.floats(0, 280), min_size=2, max_size=5))
 def test_labels_keep_their_order_and_never_overlap(places):
-    series = [Series("", "", [], label_y=y) for y in sorted(places)]
+    series = [Trace("", "", [], label_y=y) for y in sorted(places)]
     _spread_labels(series, 280, 32)
     assert all(below.label_y - above.label_y > 31.8 for above, below in pairwise(series))
     assert 0 <= series[0].label_y < series[-1].label_y <= 280

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from unspur import audit
 from unspur._audit.render import as_text
-from unspur._audit.render.figures import Figures, number
+from unspur._audit.render.wording import ScoreFormat, number
 
 
 def summary_of(cells):
@@ -88,7 +88,7 @@ def test_a_loss_is_not_written_as_a_share():
     ],
 )
 def test_an_interval_may_be_open(low, high, text):
-    assert Figures(is_share=False).interval({"value": -1, "low": low, "high": high}) == text
+    assert ScoreFormat(is_share=False).interval({"value": -1, "low": low, "high": high}) == text
 
 
 @pytest.mark.parametrize(
@@ -100,4 +100,4 @@ def test_numbers_keep_their_digits_at_any_scale(value, text):
 
 @pytest.mark.parametrize(("low", "text"), [(-0.013, "−1.3 to −0.7"), (-0.018, "−2 to −1")])
 def test_a_narrow_gain_keeps_its_ends_apart(low, text):
-    assert Figures(is_share=True).gain({"value": -0.01, "low": low, "high": -0.007}) == ("−1 point", text)
+    assert ScoreFormat(is_share=True).gain({"value": -0.01, "low": low, "high": -0.007}) == ("−1 point", text)

@@ -9,8 +9,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from unspur import audit, compare, export_onnx, load
 from unspur._audit.assemble import Rivals, summarise
-from unspur._audit.grid import Grid
-from unspur._audit.scored import Prediction
+from unspur._audit.cells import Crosstab
+from unspur._audit.scores import Prediction
 from unspur._data.label import read_label
 from unspur._nuisance.bins import Bins
 from unspur.metrics._catalogue import choose_metric
@@ -86,7 +86,7 @@ def test_the_plain_model_is_recommended_where_the_nuisance_is_no_shortcut(clinic
 def test_the_best_worst_case_is_recommended_if_it_is_worth_a_change(plain, reweighted, nurd, recommended):
     rng = np.random.default_rng(0)
     (y, site), luck = rng.integers(2, size=(2, 20_000)), rng.random(20_000)
-    grid = Grid.of(
+    crosstab = Crosstab.of(
         read_label(y), "site", Bins(site, ("a", "b"), "levels"), np.arange(20_000), np.ones(20_000), {}
     )
 
@@ -95,7 +95,7 @@ def test_the_best_worst_case_is_recommended_if_it_is_worth_a_change(plain, rewei
         return Prediction(name, np.where(noisy < np.where(y == site, 0.9, worst), y, 1 - y))
 
     rivals = Rivals([model("plain", plain), model("reweighted", reweighted)], 1, {})
-    summary = summarise(grid, model("NuRD", nurd), choose_metric("auto", grid.label), rivals=rivals)
+    summary = summarise(crosstab, model("NuRD", nurd), choose_metric("auto", crosstab.label), rivals=rivals)
     assert summary["comparison"]["recommended"] == recommended
     assert f"the {recommended} model" in summary["verdict"]["headline"]
 

@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from .._audit.assemble import summarise
-from .._audit.features import describe_features
-from .._audit.grid import Grid
-from .._audit.inferred import gather_evidence
+from .._audit.cells import Crosstab
+from .._audit.evidence import Evidence
 from .._audit.report import Report
-from .._audit.scored import Prediction
+from .._audit.scores import Prediction
 from .._data.images import image_array, is_images
 from .._data.label import read_sample_weight
 from .._data.table import as_table, take_rows, warn_of_other_order
@@ -126,14 +125,13 @@ def audit(
     chosen = choose_metric(metric, label)
     scores = chosen.row_scores(label, values, weights, prior)
     harmful, n_tried = BinningSearch(label, encoded, bins).harmful(scores, chosen, weights)
-    grid = Grid.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)
+    crosstab = Crosstab.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)
     return Report(
         summarise(
-            grid,
+            crosstab,
             Prediction("model", values, prior, is_ours=is_ours),
             chosen,
-            **describe_features(features, reader.images),
-            evidence=gather_evidence(inferred, features, reader.images),
+            evidence=Evidence.of(inferred, features, reader.images),
             notes=[*notes, *encoded.notices(), *gap_notices(encoded)],
             seed=draw_seed(random_state),
         )

@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._audit.assemble import Rivals, summarise
-from .._audit.features import describe_features
-from .._audit.inferred import gather_evidence
+from .._audit.evidence import Evidence
 from .._audit.report import Report
 from .._data.label import read_label
 from .._data.table import take_rows
@@ -140,14 +139,14 @@ class FittedToCompare:
         source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
         features = take_rows(plan.rows.features, covered) if full or source is not None else None
         summary = summarise(
-            replace(held_out, alone=results["plain"].fit.held_out.alone | held_out.alone).grid(),
+            replace(held_out, alone=results["plain"].fit.held_out.alone | held_out.alone).crosstab(),
             held_out.prediction("NuRD", held_out.scores, prior),
             choose_metric(metric, plan.rows.label),
             rivals=rivals,
             notes=gap_notices(plan.rows.nuisance),
             of_rows=held_out.of_rows,
-            evidence=gather_evidence(source, features, reader.images),
-            **(describe_features(features, reader.images) if full else {}),
+            evidence=Evidence.of(source, features, reader.images),
+            describes_features=full,
         )
         models = {method: with_result(model, result) for method, result in results.items()}
         return Report(summary, models | {"NuRD": model})

@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._audit.assemble import summarise
-from .._audit.inferred import Evidence
+from .._audit.evidence import Evidence
 from .._audit.report import Report
 from .._data.encoder import Part
 from .._data.schema import Schema, check_same_kind, column_names, feature_count, feature_names, side_values
@@ -127,7 +127,7 @@ class BaseNuRD(BaseEstimator):
             fit = self._result.nested()[0].fit
             held_out = fit.held_out
             summary = summarise(
-                held_out.grid(),
+                held_out.crosstab(),
                 held_out.prediction(fit.method, held_out.scores, fit.class_prior),
                 choose_metric("auto", held_out.label),
                 evidence=Evidence(self.nuisance_source_ if fit.reference else None),

@@ -1,4 +1,4 @@
-"""From held-out predictions to the summary."""
+"""From held-out predictions to the summary, with the notes that its reader should keep in mind."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,30 +6,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import __version__
-from .._data.table import Table as Features
+from .._data.task import class_shares
+from .._errors import listing
+from .._nuisance.association import empty_cells
 from .._nuisance.encoding import INFERRED
-from ..metrics._metric import Metric
+from ..metrics._cells import FEWEST_ROWS_A_CELL
+from ..metrics._metric import Metric, implied_prior
 from . import bounded, intervals
-from . import notes as noting
-from .carriers import find_carriers
-from .choice import choose
-from .features import Images, add_examples
-from .grid import Grid
-from .inferred import Evidence, describe_shortcut, inferred_sides
-from .leakage import measure_leakage
-from .probabilities import calibration, proposition_2
-from .scored import Prediction, Scored
+from .cells import Crosstab
+from .evidence import Evidence, add_examples
+from .inferred import describe_shortcut, inferred_sides
+from .leakage import find_carriers, measure_leakage
+from .scores import Prediction, ScoredModel, calibration, proposition_2
 from .summary import (
     CONFIDENCE,
     VERSION,
     AsPredicted,
     Comparison,
-    Data,
-    Scores,
+    DataSummary,
+    ModelScores,
     StrengthPoint,
     Summary,
 )
-from .verdict import Judge, conditional
+from .verdict import Judge, choose, conditional
+
+_MOST_UNMENTIONED_CHANGES, _MOST_UNMENTIONED_LOSS = 0.05, 0.02
 
 
 @dataclass(frozen=True)
@@ -42,53 +43,57 @@ class Rivals:
 
 
 def summarise(
-    whole: Grid,
+    whole: Crosstab,
     model: Prediction,
     metric: Metric,
     *,
     rivals: Rivals | None = None,
-    features: Features | None = None,
-    images: Images | None = None,
     evidence: Evidence | None = None,
+    describes_features: bool = True,
     notes: Sequence[str] = (),
     of_rows: int | None = None,
     seed: int = 0,
 ) -> Summary:
-    """`evidence` is read only if the nuisance was inferred."""
+    """Unless `describes_features`, the features serve only to show what an inferred nuisance is."""
+    evidence = evidence or Evidence()
+    features, images = (evidence.features, evidence.images) if describes_features else (None, None)
     predictions = {each.name: each for each in (*(rivals.others if rivals else ()), model)}
-    scored = {name: Scored(whole, each, metric) for name, each in predictions.items()}
+    scored = {name: ScoredModel(whole, each, metric) for name, each in predictions.items()}
     own, exposed = scored[model.name], next(iter(scored.values()))
-    rng, grid, notes = np.random.default_rng(seed), exposed.table.grid, list(notes)
-    if grid is not whole:
+    rng, crosstab, notes = np.random.default_rng(seed), exposed.stats.crosstab, list(notes)
+    if crosstab is not whole:
         notes.append(
-            f"Of {whole.nuisance_name}, a shift in {grid.nuisance_name} hurts most, so the curve and the cells are "
+            f"Of {whole.nuisance_name}, a shift in {crosstab.nuisance_name} hurts most, so the curve and the cells are "
             "for that."
         )
-    scores = own.under_shifts(grid)
+    scores = own.under_shifts(crosstab)
     if images is not None:
-        add_examples(scores["cells"], grid, images, rng)
-    carriers = None if features is None else find_carriers(grid, features, rng)
-    leakage = measure_leakage(grid, model.values, carriers, np.random.default_rng(seed))
-    constant, unit = metric.baseline(grid.label, grid.weights), metric.unit(grid.label, grid.weights)
+        add_examples(scores["cells"], crosstab, images, rng)
+    carriers = None if features is None else find_carriers(crosstab, features, rng)
+    leakage = measure_leakage(crosstab, model.values, carriers, np.random.default_rng(seed))
+    constant, unit = (
+        metric.baseline(crosstab.label, crosstab.weights),
+        metric.unit(crosstab.label, crosstab.weights),
+    )
     judge = Judge(metric, _data(exposed, of_rows), constant, unit)
 
     comparison, used = None, model.name
-    taken = {name: noting.as_predicted(whole, each, scored[name]) for name, each in predictions.items()}
+    taken = {name: _as_predicted(whole, each, scored[name]) for name, each in predictions.items()}
     if rivals is None:
         verdict = judge.of_one(own, scores, leakage["is_found"])
     else:
-        plain_leaks = measure_leakage(grid, rivals.others[0].values, None, rng)["is_found"]
-        choice = choose(exposed, scored["reweighted"], own, grid, plain_leaks, unit)
+        plain_leaks = measure_leakage(crosstab, rivals.others[0].values, None, rng)["is_found"]
+        choice = choose(exposed, scored["reweighted"], own, crosstab, plain_leaks, unit)
         comparison, used = _comparison(scored, scores, rivals, choice.recommended, taken), choice.recommended
         verdict = judge.of_comparison(comparison, choice)
         notes += judge.weak_cell_notes(scored[used])
     inferred = None
     if (sides := inferred_sides(whole)) is not None:
         price = None if comparison is None else comparison["gain_today"]
-        inferred = describe_shortcut(whole, sides, evidence or Evidence(), price, rng)
+        inferred = describe_shortcut(whole, sides, evidence, price, rng)
     if sides is not None or INFERRED in whole.nuisance_name:  # It may be one of several columns.
         verdict = conditional(verdict)
-    notes += [*noting.of_cells(grid, exposed), *noting.of_predictions(grid, predictions[used], metric)]
+    notes += [*_cell_notes(crosstab, exposed), *_prediction_notes(crosstab, predictions[used], metric)]
     return {
         "version": VERSION,
         "unspur": __version__,
@@ -99,42 +104,44 @@ def summarise(
         "model": scores,
         "as_predicted": taken[used],
         "constant_worst_case": constant,
-        "calibration": calibration(grid, model.values, model.prior),
+        "calibration": calibration(crosstab, model.values, model.prior),
         "leakage": leakage,
-        "bound": proposition_2(grid, model.values, model.prior, leakage["is_found"] or judge.falls(scores)),
+        "bound": proposition_2(
+            crosstab, model.values, model.prior, leakage["is_found"] or judge.falls(scores)
+        ),
         "comparison": comparison,
         "inferred": inferred,
         "notes": list(dict.fromkeys(notes)),
-        "not_covered": noting.not_covered(grid),
+        "not_covered": _not_covered(crosstab),
     }
 
 
 def _comparison(
-    scored: dict[str, Scored],
-    scores: Scores,
+    scored: dict[str, ScoredModel],
+    scores: ModelScores,
     rivals: Rivals,
     recommended: str,
     taken: dict[str, AsPredicted | None],
 ) -> Comparison:
     *others, nurd = scored.values()
-    plain, grid = others[0], others[0].table.grid
-    coarse = grid.coarser if grid.coarser is not None and grid.coarser.gives_a_figure else None
-    gain_today, gain_worst_case = intervals.gains(nurd.on(coarse or grid), plain.on(coarse or grid))
+    plain, crosstab = others[0], others[0].stats.crosstab
+    coarse = crosstab.coarser if crosstab.coarser is not None and crosstab.coarser.gives_a_figure else None
+    gain_today, gain_worst_case = intervals.gains(nurd.on(coarse or crosstab), plain.on(coarse or crosstab))
 
     def point(strength: float, prediction: Prediction) -> StrengthPoint:
-        at = Scored(nurd.whole, prediction, nurd.metric)
+        at = ScoredModel(nurd.whole, prediction, nurd.metric)
         return StrengthPoint(
             strength=strength,
-            today=at.table.scores.today,
-            bounded_worst_case=bounded.figure(at.table),
-            worst_case=at.worst_case if coarse is None else at.on(coarse).scores.worst_case,
+            today=at.stats.cell_means.today,
+            bounded_worst_case=bounded.figure(at.stats),
+            worst_case=at.worst_case if coarse is None else at.on(coarse).cell_means.worst_case,
         )
 
     return {
-        "models": [*(other.under_shifts(grid) for other in others), scores],
+        "models": [*(other.under_shifts(crosstab) for other in others), scores],
         "recommended": recommended,
         "gain_today": gain_today,
-        "gain_bounded_worst_case": bounded.gain(nurd.table, plain.table),
+        "gain_bounded_worst_case": bounded.gain(nurd.stats, plain.stats),
         "gain_worst_case": gain_worst_case,
         "is_coarse": coarse is not None,
         "as_predicted": taken,
@@ -143,20 +150,118 @@ def _comparison(
     }
 
 
-def _data(model: Scored, of_rows: int | None) -> Data:
-    grid = model.table.grid
+def _data(model: ScoredModel, of_rows: int | None) -> DataSummary:
+    crosstab = model.stats.crosstab
     return {
-        "rows": len(grid.label),
+        "rows": len(crosstab.label),
         "of_rows": of_rows,
-        "groups": grid.n_groups,
-        "task": "regression" if grid.label.classes is None else "classification",
-        "label": grid.label.name,
-        "labels": grid.strata[1],
-        "nuisance": grid.nuisance_name,
-        "nuisance_bins": list(grid.bins.names),
-        "binning": grid.bins.kind,
-        "effective_sample_size": model.table.dependence.effective_size(grid.independent_weights),
-        "design_effect": model.table.dependence.design_effect(grid.independent_weights),
-        "empty_cells": int(np.count_nonzero(grid.counts == 0)),
-        "smallest_cell": int(grid.counts[grid.counts > 0].min()),
+        "groups": crosstab.n_groups,
+        "task": "regression" if crosstab.label.classes is None else "classification",
+        "label": crosstab.label.name,
+        "labels": crosstab.strata[1],
+        "nuisance": crosstab.nuisance_name,
+        "nuisance_bins": list(crosstab.bins.names),
+        "binning": crosstab.bins.kind,
+        "effective_sample_size": model.stats.dependence.effective_size(crosstab.independent_weights),
+        "design_effect": model.stats.dependence.design_effect(crosstab.independent_weights),
+        "empty_cells": int(np.count_nonzero(crosstab.counts == 0)),
+        "smallest_cell": int(crosstab.counts[crosstab.counts > 0].min()),
     }
+
+
+def _cell_notes(crosstab: Crosstab, model: ScoredModel) -> list[str]:
+    notes, is_bounded = [], model.bounded["is_figure"] and not crosstab.cells.is_bound_idle
+    worst_case = "The unbounded worst case" if is_bounded else "The worst case"
+    if empty := empty_cells(crosstab.label.compact(), crosstab.nuisance_name, crosstab.bins):
+        notes.append(
+            f"No row has {listing(empty, 3)}. Nothing is known of such rows, so the intervals widen by the share "
+            f"that they could take. {worst_case} is only a range."
+        )
+    is_small = (crosstab.units > 0) & (crosstab.units < FEWEST_ROWS_A_CELL)
+    if is_small.any() and not (is_bounded and empty):
+        units = "rows" if crosstab.groups is None or crosstab.n_groups is None else "groups"
+        notes.append(
+            f"{worst_case} is given as a range, since {is_small.sum():,} of the {is_small.size:,} cells have under "
+            f"{FEWEST_ROWS_A_CELL} {units}."
+        )
+    if len(crosstab.bins.names) == 1:
+        notes.append(
+            f"{crosstab.nuisance_name} sorts all these rows into one bin, so no shift of it can be scored."
+        )
+    if model.stats.dependence.is_serial:
+        notes.append(
+            "Rows that are close in time err together, and the intervals allow for that."
+            if crosstab.times is not None
+            else "Neighbouring rows err together, as rows in time order or from one place do, and the intervals "
+            "allow for that. If their order means nothing, shuffle them."
+        )
+    return notes
+
+
+def _as_predicted(whole: Crosstab, model: Prediction, scored: ScoredModel) -> AsPredicted | None:
+    """The scores of the most probable classes, where balanced accuracy takes noticeably different ones."""
+    if model.values.ndim == 1 or not scored.metric.divides_by_prior:
+        return None
+    metric, codes = scored.metric, model.values.argmax(axis=1)
+    today = metric.value(whole.label, codes, whole.weights)
+    changes = np.mean(metric.row_scores(whole.label, codes, whole.weights) != scored.rows)
+    if (
+        changes <= _MOST_UNMENTIONED_CHANGES
+        and abs(scored.stats.cell_means.today - today) <= _MOST_UNMENTIONED_LOSS
+    ):
+        return None
+    taken = ScoredModel(whole, Prediction(model.name, codes), metric)
+    strata, names = whole.strata
+    found, rows = np.bincount(strata, taken.rows), np.bincount(strata)
+    weakest = int(np.argmin(found / rows))
+    return {
+        "model": model.name,
+        "is_ours": model.is_ours,
+        "today": today,
+        "bounded_worst_case": taken.bounded["value"],
+        "label": names[weakest],
+        "found": int(found[weakest]),
+        "rows": int(rows[weakest]),
+    }
+
+
+def _prediction_notes(crosstab: Crosstab, model: Prediction, metric: Metric) -> list[str]:
+    notes, label = [], crosstab.label
+    if label.classes is None:
+        return []
+    if model.values.ndim == 2 and model.prior is None and metric.divides_by_prior:
+        prior = implied_prior(label, model.values, crosstab.weights)
+        if not np.allclose(prior, class_shares(label.values, crosstab.weights, len(prior))):
+            shares = listing(f"{name} {share:.0%}" for name, share in zip(label.classes, prior, strict=True))
+            notes.append(
+                f"The probabilities assume other shares of the classes than these rows have: about {shares}. "
+                "Balanced accuracy allows for that."
+            )
+    codes = model.values if model.values.ndim == 1 else model.values.argmax(axis=1)
+    if (codes < 0).any():
+        notes.append(
+            f"{np.count_nonzero(codes < 0):,} predictions are no class of the label, and count as wrong."
+        )
+    elif np.ptp(codes) == 0:
+        notes.append(f"The model predicts only one class, {label.classes[codes[0]]}, as the most probable.")
+    return notes
+
+
+def _not_covered(crosstab: Crosstab) -> list[str]:
+    name = crosstab.nuisance_name
+    if name == INFERRED:
+        return [
+            "Whether what was inferred is a shortcut. Only knowledge of the subject, or shifted rows, can tell.",
+            "A shortcut that is harder to learn than the real signal, or a second one behind the first.",
+            "A new site, or a change in what the features look like for the same label and side.",
+        ]
+    limits = [
+        f"A new site, or any other value of {name} that these rows lack.",
+        f"A nuisance that was not named. The model may lean on something other than {name}.",
+        f"A change in what the features look like for the same {crosstab.label.name} and {name}.",
+    ]
+    if crosstab.bins.kind in ("ranges", "statistic"):
+        limits.append(
+            f"Shifts within a bin. {name} was cut into {len(crosstab.bins.names)} ranges; finer shifts can be worse."
+        )
+    return limits

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from .grid import Table
+from .cells import CellStats
 from .summary import CONFIDENCE, Estimate, WorstCase
 
 TAIL = (1 - CONFIDENCE) / 2
@@ -16,72 +16,72 @@ MOST_UNKNOWN = 0.1  # the share of a shift that may lie in empty cells, for its 
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 4000, 100, 1_000_000
 
 
-def estimate(table: Table, value: float, low: float, high: float) -> Estimate:
-    low, high = max(min(low, value), table.metric.floor), min(max(high, value), table.metric.ceiling)
+def estimate(stats: CellStats, value: float, low: float, high: float) -> Estimate:
+    low, high = max(min(low, value), stats.metric.floor), min(max(high, value), stats.metric.ceiling)
     return {"value": float(value), "low": float(low) if np.isfinite(low) else None, "high": float(high)}
 
 
-def mixture(table: Table, shift: np.ndarray) -> Estimate:
+def mixture(stats: CellStats, shift: np.ndarray) -> Estimate:
     """The score if each stratum had these shares of the bins.
 
     The value is over the cells that have rows. The others widen the interval by their share.
     """
-    shares, known = table.scores.shares, (shift * table.filled).sum(axis=1)
-    mix = shares[:, None] * shift * table.filled
-    value = float(np.vdot(mix / known[:, None], table.means))
-    margin = Z * np.sqrt(np.vdot(mix**2, table.variances) * table.inflation(mix))
+    shares, known = stats.cell_means.shares, (shift * stats.filled).sum(axis=1)
+    mix = shares[:, None] * shift * stats.filled
+    value = float(np.vdot(mix / known[:, None], stats.means))
+    margin = Z * np.sqrt(np.vdot(mix**2, stats.variances) * stats.inflation(mix))
     # Over many small cells the pseudo-rows' pull adds up, while the error does not.
-    mean = float(np.vdot(mix, table.means))
-    centre = float(np.clip(np.vdot(mix, table.centres), mean - margin / 2, mean + margin / 2))
-    if table.filled.all():
-        return estimate(table, value, centre - margin, centre + margin)
+    mean = float(np.vdot(mix, stats.means))
+    centre = float(np.clip(np.vdot(mix, stats.centres), mean - margin / 2, mean + margin / 2))
+    if stats.filled.all():
+        return estimate(stats, value, centre - margin, centre + margin)
     unknown = shares * (1 - known)
     low, high = (
-        centre - margin + unknown @ table.lowest,
-        centre + margin + unknown.sum() * table.metric.ceiling,
+        centre - margin + unknown @ stats.lowest,
+        centre + margin + unknown.sum() * stats.metric.ceiling,
     )
-    return {**estimate(table, value, low, high), "is_figure": bool(unknown.sum() <= MOST_UNKNOWN)}
+    return {**estimate(stats, value, low, high), "is_figure": bool(unknown.sum() <= MOST_UNKNOWN)}
 
 
-def cell(table: Table, at: tuple[int, int]) -> Estimate:
-    margin = Z * np.sqrt(table.variances[at])
-    return estimate(table, table.means[at], table.centres[at] - margin, table.centres[at] + margin)
+def cell(stats: CellStats, at: tuple[int, int]) -> Estimate:
+    margin = Z * np.sqrt(stats.variances[at])
+    return estimate(stats, stats.means[at], stats.centres[at] - margin, stats.centres[at] + margin)
 
 
-def worst_mix(table: Table) -> np.ndarray:
+def worst_mix(stats: CellStats) -> np.ndarray:
     """Each class's share, placed on its worst cell."""
-    mix = np.zeros(table.means.shape)
-    mix[np.arange(len(mix)), np.nanargmin(table.scores.means, axis=1)] = table.scores.shares
+    mix = np.zeros(stats.means.shape)
+    mix[np.arange(len(mix)), np.nanargmin(stats.cell_means.means, axis=1)] = stats.cell_means.shares
     return mix
 
 
-def worst_case(table: Table, n_tried: int = 1) -> WorstCase:
+def worst_case(stats: CellStats, n_tried: int = 1) -> WorstCase:
     """`n_tried` is the number of binnings of which this one looked worst."""
-    variances = table.variances * table.inflation(worst_mix(table))
+    variances = stats.variances * stats.inflation(worst_mix(stats))
     bounds = estimate(
-        table,
-        table.scores.worst_case,
-        _lower_bound(table, variances),
-        _upper_bound(table, variances, n_tried),
+        stats,
+        stats.cell_means.worst_case,
+        _lower_bound(stats, variances),
+        _upper_bound(stats, variances, n_tried),
     )
-    return {**bounds, "is_figure": table.grid.gives_a_figure}
+    return {**bounds, "is_figure": stats.crosstab.gives_a_figure}
 
 
-def _lower_bound(table: Table, variances: np.ndarray) -> float:
+def _lower_bound(stats: CellStats, variances: np.ndarray) -> float:
     """The least one-sided bound over all ways to pick a cell for each class.
 
     The true worst pick is one of them, so no correction for their number is needed. Since √V is the least of
     V / 2τ + τ / 2, each τ gives a bound that splits into a minimum for each class.
     """
-    shares, is_whole = table.scores.shares, table.filled.all(axis=1)
-    if not is_whole.all() and not np.isfinite(table.metric.floor):
+    shares, is_whole = stats.cell_means.shares, stats.filled.all(axis=1)
+    if not is_whole.all() and not np.isfinite(stats.metric.floor):
         return -np.inf
     # A class with an empty cell could fall to the floor.
-    fallen = 0.0 if is_whole.all() else float(shares[~is_whole].sum() * table.metric.floor)
+    fallen = 0.0 if is_whole.all() else float(shares[~is_whole].sum() * stats.metric.floor)
     shares, variances = shares[is_whole, None], variances[is_whole]
-    means = np.minimum(table.means, table.centres)[is_whole]
+    means = np.minimum(stats.means, stats.centres)[is_whole]
     if not len(means):
-        return table.metric.floor
+        return stats.metric.floor
     ends = [np.sqrt(np.sum(shares[:, 0] ** 2 * pick(variances, axis=1))) + 1e-12 for pick in (np.min, np.max)]
     return fallen + max(
         float((shares * means - Z * shares**2 * variances / (2 * tau)).min(axis=1).sum() - Z * tau / 2)
@@ -89,26 +89,26 @@ def _lower_bound(table: Table, variances: np.ndarray) -> float:
     )
 
 
-def _upper_bound(table: Table, variances: np.ndarray, n_tried: int = 1) -> float:
+def _upper_bound(stats: CellStats, variances: np.ndarray, n_tried: int = 1) -> float:
     """Raise every cell by c standard errors, with c large enough even if all cells tie."""
-    errors, shares = np.sqrt(variances), table.scores.shares
-    noise = np.where(table.filled, _draws(table, np.random.default_rng(0)) * errors, np.inf)
+    errors, shares = np.sqrt(variances), stats.cell_means.shares
+    noise = np.where(stats.filled, _draws(stats, np.random.default_rng(0)) * errors, np.inf)
 
     def shortfall(c: float) -> float:
         return float(np.quantile((noise + c * errors).min(axis=2) @ shares, TAIL))
 
     c = brentq(shortfall, 0, 8, xtol=0.01) if shortfall(0) < 0 < shortfall(8) else Z
     c += norm.isf(TAIL / n_tried) - Z
-    raised = np.minimum(np.maximum(table.means, table.centres) + c * errors, table.metric.ceiling)
-    return float(np.where(table.filled, raised, np.inf).min(axis=1) @ shares)
+    raised = np.minimum(np.maximum(stats.means, stats.centres) + c * errors, stats.metric.ceiling)
+    return float(np.where(stats.filled, raised, np.inf).min(axis=1) @ shares)
 
 
-def _draws(table: Table, rng: np.random.Generator) -> np.ndarray:
-    n_draws = int(np.clip(_MOST_DRAWN_VALUES // table.means.size, _FEWEST_DRAWS, _MOST_DRAWS))
-    return rng.standard_normal((n_draws, *table.means.shape))
+def _draws(stats: CellStats, rng: np.random.Generator) -> np.ndarray:
+    n_draws = int(np.clip(_MOST_DRAWN_VALUES // stats.means.size, _FEWEST_DRAWS, _MOST_DRAWS))
+    return rng.standard_normal((n_draws, *stats.means.shape))
 
 
-def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
+def gains(ours: CellStats, plain: CellStats) -> tuple[Estimate, Estimate]:
     """Ours less plain, today and in the worst case, from paired draws of the cells.
 
     Tied cells pull a drawn minimum down, which makes the lower end safe. The upper end needs its own bound.
@@ -116,16 +116,19 @@ def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
     rng, correlations = np.random.default_rng(0), ours.correlations(plain)
     shared = _draws(ours, rng)
     paired = correlations * shared + np.sqrt(1 - correlations**2) * _draws(ours, rng)
-    today = ours.grid.totals / ours.grid.totals.sum(axis=1, keepdims=True)
-    shares, figures = ours.scores.shares, []
-    for table, noise in ((ours, shared), (plain, paired)):
-        drawn = table.means + noise * np.sqrt(table.variances * table.inflation(worst_mix(table)))
+    today = ours.crosstab.totals / ours.crosstab.totals.sum(axis=1, keepdims=True)
+    shares, figures = ours.cell_means.shares, []
+    for stats, noise in ((ours, shared), (plain, paired)):
+        drawn = stats.means + noise * np.sqrt(stats.variances * stats.inflation(worst_mix(stats)))
         figures.append(
-            [(drawn * today).sum(axis=2) @ shares, np.where(table.filled, drawn, np.inf).min(axis=2) @ shares]
+            [(drawn * today).sum(axis=2) @ shares, np.where(stats.filled, drawn, np.inf).min(axis=2) @ shares]
         )
-    values = (ours.scores.today - plain.scores.today, ours.scores.worst_case - plain.scores.worst_case)
+    values = (
+        ours.cell_means.today - plain.cell_means.today,
+        ours.cell_means.worst_case - plain.cell_means.worst_case,
+    )
     low, high = np.quantile(np.subtract(figures[0], figures[1]), [TAIL, 1 - TAIL], axis=1)
-    own, other = (table.variances * table.inflation(worst_mix(table)) for table in (ours, plain))
+    own, other = (stats.variances * stats.inflation(worst_mix(stats)) for stats in (ours, plain))
     unpaired = _upper_bound(ours, own) - _lower_bound(plain, other)
     high[1] = max(high[1], min(_most_gain(ours, plain, correlations), unpaired))
     first, second = (
@@ -135,14 +138,14 @@ def gains(ours: Table, plain: Table) -> tuple[Estimate, Estimate]:
     return first, second
 
 
-def _most_gain(ours: Table, plain: Table, correlations: np.ndarray) -> float:
+def _most_gain(ours: CellStats, plain: CellStats, correlations: np.ndarray) -> float:
     """Our worst case is at most our score in the plain model's worst cells, whichever those truly are."""
     own, other = np.sqrt(ours.variances), np.sqrt(plain.variances)
     ceiling = np.where(plain.filled, plain.means + Z * other, np.inf).min(axis=1, keepdims=True)
     may_be_worst = plain.filled & (plain.means - Z * other <= ceiling)
     differences = np.where(may_be_worst, ours.means - plain.means, -np.inf).max(axis=1)
     variances = np.where(may_be_worst, own**2 + other**2 - 2 * correlations * own * other, 0).max(axis=1)
-    shares = ours.scores.shares
+    shares = ours.cell_means.shares
     return float(
         shares @ differences + Z * np.sqrt(shares**2 @ variances * plain.inflation(worst_mix(plain)))
     )

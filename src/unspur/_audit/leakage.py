@@ -1,34 +1,46 @@
-"""Whether the prediction depends on the nuisance, given the label.
+"""Whether the prediction depends on the nuisance given the label, and which features carry it.
 
 The measure is the conditional mutual information of binned values, so it sees any shape of dependence: through
 the mean, the spread or the tails.
 """
 
+from collections.abc import Iterator
+from typing import Any, Literal
+
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import xlogy
-from scipy.stats import random_table
+from scipy.stats import chi2, random_table
 
+from .._data.encoder import FeatureEncoder
 from .._data.label import Label
+from .._data.table import Table, column_at, take_rows
 from .._data.task import quantile_bins
 from .._nuisance.directions import residuals
-from .grid import Grid
+from .cells import Crosstab
 from .summary import Carrier, Leakage
 
 _PERMUTATIONS, _FEWER_PERMUTATIONS, _MOST_CELLS_FOR_ALL = 999, 199, 2000
-_SIGNIFICANCE = 0.05
+_LEAK_SIGNIFICANCE = 0.05
 _ROWS_A_VALUE_STRATUM, _MOST_VALUE_STRATA = 80, 200
 _MOST_BINS = 8
 _MOST_GROUPS_AS_STRATA = 100
 
+_MOST_ROWS, _MOST_VALUES = 20_000, 10_000_000
+_MOST_COLUMNS, _MOST_WORDS, _MOST_LEVELS, _MOST_CARRIERS = 1000, 100, 30, 8
+_LEAST_DEPENDENCE, _CARRIER_SIGNIFICANCE = 0.01, 0.01
+
+Through = Literal["values", "missingness", "words"]
+
 
 def measure_leakage(
-    grid: Grid, prediction: np.ndarray, carriers: list[Carrier] | None, rng: np.random.Generator
+    crosstab: Crosstab, prediction: np.ndarray, carriers: list[Carrier] | None, rng: np.random.Generator
 ) -> Leakage:
-    rows, strata = exchangeable_rows(grid, rng)
-    label = grid.label.take(rows)
-    tables = contingency_tables(strata, grid.bins.codes[rows], _binned(label, prediction[rows], strata))
-    n_permutations = _PERMUTATIONS if grid.counts.size <= _MOST_CELLS_FOR_ALL else _FEWER_PERMUTATIONS
+    rows, strata = exchangeable_rows(crosstab, rng)
+    label = crosstab.label.take(rows)
+    tables = contingency_tables(strata, crosstab.bins.codes[rows], _binned(label, prediction[rows], strata))
+    n_permutations = _PERMUTATIONS if crosstab.counts.size <= _MOST_CELLS_FOR_ALL else _FEWER_PERMUTATIONS
 
     observed, permuted = 0.0, np.zeros(n_permutations)
     for table in tables:
@@ -40,32 +52,34 @@ def measure_leakage(
             observed, permuted = observed + float(information(table)), permuted + information(drawn)
     p_value = (1 + int(np.count_nonzero(permuted >= observed - 1e-9))) / (1 + n_permutations)
     # The bins were the least favourable of several.
-    p_value = min(1.0, p_value * grid.n_tried)
+    p_value = min(1.0, p_value * crosstab.n_tried)
     return {
         "dependence": explained_share(tables, observed, float(permuted.mean())),
         "p_value": float(p_value),
-        "is_found": bool(p_value <= _SIGNIFICANCE),
+        "is_found": bool(p_value <= _LEAK_SIGNIFICANCE),
         "permutations": n_permutations,
         "units": len(rows),
         "carriers": carriers,
     }
 
 
-def exchangeable_rows(grid: Grid, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def exchangeable_rows(crosstab: Crosstab, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Rows, and the strata within which their nuisance may be shuffled.
 
     Rows of different groups are not exchangeable, but one row of each is. Where a few large groups each span
     the nuisance, rows are shuffled within their group instead.
     """
-    if grid.groups is None:
-        return np.arange(len(grid.places)), fine_strata(grid.label)
-    order = rng.permutation(len(grid.places))
-    rows = order[np.unique(grid.groups[order], return_index=True)[1]]
-    spans = np.bincount(grid.groups, grid.bins.codes != grid.bins.codes[rows][grid.groups]) > 0
-    if len(rows) <= _MOST_GROUPS_AS_STRATA and spans.mean() > 0.5 and grid.label.classes is not None:
-        pairs = grid.groups * len(grid.label.classes) + grid.label.values
-        return np.arange(len(grid.places)), np.unique(pairs, return_inverse=True)[1]
-    return rows, fine_strata(grid.label.take(rows))
+    if crosstab.groups is None:
+        return np.arange(len(crosstab.places)), fine_strata(crosstab.label)
+    order = rng.permutation(len(crosstab.places))
+    rows = order[np.unique(crosstab.groups[order], return_index=True)[1]]
+    spans = (
+        np.bincount(crosstab.groups, crosstab.bins.codes != crosstab.bins.codes[rows][crosstab.groups]) > 0
+    )
+    if len(rows) <= _MOST_GROUPS_AS_STRATA and spans.mean() > 0.5 and crosstab.label.classes is not None:
+        pairs = crosstab.groups * len(crosstab.label.classes) + crosstab.label.values
+        return np.arange(len(crosstab.places)), np.unique(pairs, return_inverse=True)[1]
+    return rows, fine_strata(crosstab.label.take(rows))
 
 
 def fine_strata(label: Label) -> np.ndarray:
@@ -130,3 +144,83 @@ def explained_share(tables: list[np.ndarray], observed: float, by_chance: float)
 def _entropy(counts: np.ndarray) -> np.ndarray:
     total = counts.sum(axis=-1)
     return xlogy(total, total) - xlogy(counts, counts).sum(axis=-1)
+
+
+def find_carriers(crosstab: Crosstab, features: Table, rng: np.random.Generator) -> list[Carrier]:
+    rows = exchangeable_rows(crosstab, rng)[0]
+    width = min(features.shape[1], _MOST_COLUMNS) if features.ndim == 2 else 1
+    most = min(_MOST_ROWS, _MOST_VALUES // width)
+    rows = np.sort(rng.choice(rows, most, replace=False)) if len(rows) > most else rows
+    label, bins = crosstab.label.take(rows), crosstab.bins.codes[rows]
+    strata = fine_strata(label)
+
+    tests = []
+    for name, through, codes in _coded(take_rows(features, rows), label, strata):
+        tables = contingency_tables(strata, bins, codes)
+        observed = sum(float(information(table)) for table in tables)
+        freedom = sum((table.shape[0] - 1) * (table.shape[1] - 1) for table in tables)
+        if freedom:
+            dependence = explained_share(tables, observed, freedom / 2)
+            tests.append(
+                (
+                    Carrier(feature=name, through=through, dependence=dependence),
+                    chi2.sf(2 * observed, freedom),
+                )
+            )
+    best: dict[tuple[str, str], Carrier] = {}
+    for carrier, p_value in sorted(tests, key=lambda test: -test[0]["dependence"]):
+        if p_value * len(tests) < _CARRIER_SIGNIFICANCE and carrier["dependence"] >= _LEAST_DEPENDENCE:
+            best.setdefault((carrier["feature"], carrier["through"]), carrier)
+    return list(best.values())[:_MOST_CARRIERS]
+
+
+def _coded(table: Table, label: Label, strata: np.ndarray) -> Iterator[tuple[str, Through, np.ndarray]]:
+    """Each feature as small whole numbers. A text gives one set for each common word."""
+    width = table.shape[1] if table.ndim == 2 else 1
+    names = (
+        list(map(str, table.columns))
+        if isinstance(table, pd.DataFrame)
+        else [f"column {k}" for k in range(width)]
+    )
+    encoder = FeatureEncoder.fit(table)
+    matrix: Any = encoder.trees(table)
+    sources = encoder.tree_sources
+    matrix = sparse.csc_matrix(matrix) if sparse.issparse(matrix) else np.asfortranarray(matrix)
+    filled = matrix.getnnz(axis=0) if sparse.issparse(matrix) else np.zeros(matrix.shape[1])
+    order = np.argsort(-filled, kind="stable")
+    is_word = np.array([encoder.kinds[source] == "text" for source in sources[order]])
+    for column in (*order[~is_word][:_MOST_COLUMNS], *order[is_word][:_MOST_WORDS]):
+        values = matrix[:, [column]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, column]
+        name, kind = names[sources[column]], encoder.kinds[sources[column]]
+        if kind == "text":
+            yield name, "words", (values > 0).astype(int)
+        else:
+            gaps = np.isnan(values) if kind == "number" else _gaps(table, sources[column])
+            yield name, "values", _value_codes(values, gaps, kind == "category", label, strata)
+            if gaps.any():
+                yield name, "missingness", gaps.astype(int)
+    # Such a column is a constant to the learners, but for its gaps.
+    for position, kind in enumerate(encoder.kinds):
+        if kind == "constant" and isinstance(table, pd.DataFrame) and _gaps(table, position).any():
+            yield names[position], "missingness", _gaps(table, position).astype(int)
+
+
+def _gaps(table: Table, position: int) -> np.ndarray:
+    return np.asarray(pd.isna(column_at(table, int(position))))
+
+
+def _value_codes(
+    values: np.ndarray, gaps: np.ndarray, is_category: bool, label: Label, strata: np.ndarray
+) -> np.ndarray:
+    known = ~gaps & ~np.isnan(values)
+    codes = np.zeros(len(values), dtype=int)
+    if not known.any():
+        return codes
+    _, levels, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    if is_category or len(counts) <= 10:
+        codes[known] = np.argsort(np.argsort(-counts))[levels].clip(max=_MOST_LEVELS)
+    else:
+        codes[known] = ranks_within(strata[known], values[known], label.take(np.flatnonzero(known)))
+    # Gaps are measured apart, so here they take values that say nothing.
+    codes[~known] = np.random.default_rng(0).choice(codes[known], np.count_nonzero(~known))
+    return codes

@@ -24,7 +24,7 @@ class CurvePoint(Estimate):
     relative_association: float  # 1 is today's, 0 none, -1 reversed
 
 
-class Cell(TypedDict):
+class CellSummary(TypedDict):
     label: str
     nuisance: str
     rows: int
@@ -34,7 +34,7 @@ class Cell(TypedDict):
     examples: NotRequired[list[str]]  # a few of its images, as data URIs
 
 
-class Scores(TypedDict):
+class ModelScores(TypedDict):
     """One model under shifts."""
 
     name: str
@@ -46,13 +46,13 @@ class Scores(TypedDict):
     # Given where the worst case is only a range: each class at its usual nuisance values, or at all the others.
     coarse_worst_case: WorstCase | None
     curve: list[CurvePoint]  # from a relative association of 1 down to -1
-    cells: list[Cell]  # each label in turn, with each nuisance bin in turn
+    cells: list[CellSummary]  # each label in turn, with each nuisance bin in turn
 
 
 BOUNDED, UNBOUNDED, COARSE = "bounded worst case", "worst case", "coarse worst case"
 
 
-def deciding(model: Scores) -> tuple[str, WorstCase]:
+def deciding(model: ModelScores) -> tuple[str, WorstCase]:
     """The worst case that leads a report, with its name: the bounded one, unless that is only a range."""
     bounded, coarse = model["bounded_worst_case"], model["coarse_worst_case"]
     if not bounded["is_figure"] and coarse is not None and coarse["is_figure"]:
@@ -60,7 +60,7 @@ def deciding(model: Scores) -> tuple[str, WorstCase]:
     return UNBOUNDED if bounded == model["worst_case"] else BOUNDED, bounded
 
 
-class Data(TypedDict):
+class DataSummary(TypedDict):
     rows: int
     of_rows: int | None  # the rows of the fit, where only a part was held out
     groups: int | None
@@ -108,7 +108,7 @@ class Leakage(TypedDict):
     carriers: list[Carrier] | None  # strongest first; None without features
 
 
-class Bound(TypedDict):
+class LikelihoodBound(TypedDict):
     """Proposition 2: with the association reversed, the log-likelihood gains at least kappa · information."""
 
     applies: bool
@@ -126,7 +126,7 @@ class StrengthPoint(TypedDict):
 
 
 class Comparison(TypedDict):
-    models: list[Scores]  # "plain", "reweighted", perhaps "subsampled", and "NuRD"
+    models: list[ModelScores]  # "plain", "reweighted", perhaps "subsampled", and "NuRD"
     recommended: str  # "plain", "reweighted" or "NuRD"
     gain_today: Estimate  # NuRD less plain
     gain_bounded_worst_case: Estimate
@@ -155,7 +155,7 @@ class Example(TypedDict):
     values: NotRequired[list[str]]  # of the shortcut's columns, as text and cut to length
 
 
-class Side(TypedDict):
+class InferredSide(TypedDict):
     """The rows that the reference takes for one class."""
 
     name: str
@@ -184,7 +184,7 @@ class Shortcut(TypedDict):
     clarity: float | None  # from 0 to 1: how sure the reference is when it is wrong
     assumption: str
     price: Estimate | None  # NuRD less plain on data like today's; None outside a comparison
-    sides: list[Side]
+    sides: list[InferredSide]
     contrasts: list[Contrast] | None  # strongest first; None without a table or text
     columns: list[str]  # that the examples show
     examples_by: Literal["sureness", "chance"] | None  # None without features
@@ -223,13 +223,13 @@ class Summary(TypedDict):
     confidence: float  # of every interval
     verdict: Verdict
     metric: MetricSummary
-    data: Data
-    model: Scores  # the audited one; in a comparison, NuRD
+    data: DataSummary
+    model: ModelScores  # the audited one; in a comparison, NuRD
     as_predicted: AsPredicted | None  # of the audited or the recommended model, where it differs
     constant_worst_case: float  # the worst case of the best constant prediction
     calibration: Calibration | None  # None for bare classes
     leakage: Leakage
-    bound: Bound | None  # None without probabilities
+    bound: LikelihoodBound | None  # None without probabilities
     comparison: Comparison | None
     inferred: Shortcut | None  # None unless the nuisance was inferred
     notes: list[str]  # warnings about this data or model

@@ -1,4 +1,4 @@
-"""The verdict and its price, in plain words."""
+"""The verdict and its price in plain words, and which of the compared models to use."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -9,11 +9,27 @@ from scipy.stats import binom
 
 from ..metrics._cells import FEWEST_ROWS_A_CELL
 from ..metrics._metric import Metric
+from . import bounded, intervals
 from .bounded import WeakCell, doubtful_cell, surely_bad_cell
-from .choice import Choice
-from .grid import Table
-from .scored import Scored
-from .summary import COARSE, Code, Comparison, Data, Estimate, Scores, Verdict, WorstCase, deciding
+from .cells import CellStats, Crosstab
+from .scores import ScoredModel
+from .summary import (
+    COARSE,
+    Code,
+    Comparison,
+    DataSummary,
+    Estimate,
+    ModelScores,
+    Verdict,
+    WorstCase,
+    deciding,
+)
+
+# In the metric's unit: points of accuracy, R², nats, or the label's variance.
+_WORTH_A_SWITCH, _SURELY_TOO_LITTLE, _WIDEST_MARGIN = 0.01, 0.03, 0.06
+# Held-out figures understate NuRD, whose folds see thinned rows. So reweighting must lead by this many errors.
+_LEAD_OVER_NURD = 1.0
+_LIKELY = 0.5  # standard errors
 
 # In the metric's unit: points of accuracy, R², nats, or the label's variance.
 _WORTH_A_WORD, _LARGE = 0.02, 0.10
@@ -31,6 +47,61 @@ _IF_INFERRED: dict[Code, tuple[Code, str]] = {
         "Keep the plain model if this is the only shortcut",
     ),
 }
+
+
+@dataclass(frozen=True)
+class Choice:
+    recommended: str
+    challenger: str  # the better of NuRD and the reweighted model
+    gain: Estimate  # of the challenger over the plain model
+    is_coarse: bool  # whether that is in the coarse worst case, since the bounded one is only a range
+    is_decided: bool
+    is_sure: bool  # by the interval, and not merely by the estimate
+
+
+def choose(
+    plain: ScoredModel,
+    reweighted: ScoredModel,
+    nurd: ScoredModel,
+    crosstab: Crosstab,
+    plain_leaks: bool,
+    unit: float,
+) -> Choice:
+    """The highest bounded worst case wins, but a change of model must be worth a point."""
+    coarse = None if plain.bounded["is_figure"] else crosstab.coarser
+    is_coarse = coarse is not None and coarse.gives_a_figure
+
+    def gain(ours: ScoredModel, other: ScoredModel) -> tuple[Estimate, float]:
+        """With a standard error for these rows' period. Drift widens the interval, but one model must be taken."""
+        if coarse is not None and is_coarse:
+            all_stats = ours.on(coarse), other.on(coarse)
+            return intervals.gains(*all_stats)[1], bounded.paired_error(
+                *(stats.without_drift for stats in all_stats)
+            )
+        error = bounded.paired_error(ours.stats.without_drift, other.stats.without_drift)
+        return bounded.gain(ours.stats, other.stats), error
+
+    lead, error = gain(reweighted, nurd)
+    challenger = reweighted if lead["value"] > _LEAD_OVER_NURD * error else nurd
+    estimate, error = gain(challenger, plain)
+    value, low, high = estimate["value"], estimate["low"], estimate["high"]
+    assert low is not None and high is not None
+    is_worth_it = value >= _WORTH_A_SWITCH * unit
+    # A plain model that does not follow the nuisance can trail only by chance, so it gets the benefit of the doubt.
+    switches = is_worth_it and (low > 0 or (plain_leaks and value > _LIKELY * error))
+    is_sure = low > 0 if switches else high < _SURELY_TOO_LITTLE * unit
+    is_decided = (plain.bounded["is_figure"] or is_coarse) and (
+        is_sure or intervals.Z * error <= _WIDEST_MARGIN * unit
+    )
+    if is_coarse and plain_leaks and not switches:
+        is_decided = (
+            False  # The coarse question is the milder one, so passing it does not clear the plain model.
+        )
+    if not is_decided:
+        switches = is_worth_it or (is_coarse and plain_leaks)
+    return Choice(
+        challenger.name if switches else plain.name, challenger.name, estimate, is_coarse, is_decided, is_sure
+    )
 
 
 def _plain(code: Code, headline: str, reason: str) -> Verdict:
@@ -52,21 +123,21 @@ def conditional(verdict: Verdict) -> Verdict:
 @dataclass(frozen=True)
 class Judge:
     metric: Metric
-    data: Data
+    data: DataSummary
     constant_worst_case: float
     unit: float
 
-    def falls(self, model: Scores) -> bool:
+    def falls(self, model: ModelScores) -> bool:
         """Whether the bounded worst case is surely below today's score."""
         high = deciding(model)[1]["high"]
         return high is not None and high < self._below_today(model, _WORTH_A_WORD)
 
-    def _below_today(self, model: Scores, margin: float) -> float:
+    def _below_today(self, model: ModelScores, margin: float) -> float:
         """Far below the score without features, errors are large and so is any difference worth a word."""
         today = model["today"]["value"]
         return today - margin * max(self.unit, self.constant_worst_case - today)
 
-    def of_one(self, scored: Scored, model: Scores, leaks: bool) -> Verdict:
+    def of_one(self, scored: ScoredModel, model: ModelScores, leaks: bool) -> Verdict:
         (kind, worst), name = deciding(model), self.data["nuisance"]
         today, far_below = self._score(model["today"]["value"]), self._below_today(model, _LARGE)
         figures = f"Its {self.metric.words} is {today} on data like today's, and {self._worst(model)}."
@@ -102,15 +173,15 @@ class Judge:
         return 1 / len(self.data["labels"])
 
     def _first_cell(
-        self, scored: Scored, find: Callable[[Table, float, float, int], WeakCell | None]
+        self, scored: ScoredModel, find: Callable[[CellStats, float, float, int], WeakCell | None]
     ) -> WeakCell | None:
         """On the binning that the report shows, or else on any other. The statistic's bins name no column."""
-        tables = [scored.table, *map(scored.on, scored.whole.binnings.values())]
-        tables.sort(key=lambda table: table.grid.bins.kind == "statistic")
-        found = (find(table, _LARGE * self.unit, self._guess, scored.whole.n_tried) for table in tables)
+        all_stats = [scored.stats, *map(scored.on, scored.whole.binnings.values())]
+        all_stats.sort(key=lambda stats: stats.crosstab.bins.kind == "statistic")
+        found = (find(stats, _LARGE * self.unit, self._guess, scored.whole.n_tried) for stats in all_stats)
         return next(filter(None, found), None)
 
-    def weak_cell_notes(self, scored: Scored) -> list[str]:
+    def weak_cell_notes(self, scored: ScoredModel) -> list[str]:
         cell = self._first_cell(scored, surely_bad_cell)
         return [] if cell is None else [f"The {scored.name} model is still weak {self._cell(cell)}."]
 
@@ -120,7 +191,7 @@ class Judge:
             f"in {cell.rows:,} rows, against {self._score(cell.elsewhere)} elsewhere"
         )
 
-    def _guessing(self, scored: Scored, model: Scores) -> Verdict | None:
+    def _guessing(self, scored: ScoredModel, model: ModelScores) -> Verdict | None:
         """A model without skill has nothing to lose in a shift, which is no reason to trust it."""
         today, constant = model["today"], self.constant_worst_case
         low, high = -np.inf if today["low"] is None else today["low"], today["high"]
@@ -139,7 +210,7 @@ class Judge:
             )
         strata, names = scored.whole.strata
         rows, right = np.bincount(strata), np.bincount(strata, scored.rows)
-        is_missed = (scored.table.scores.shares >= _LARGE_CLASS) & (
+        is_missed = (scored.stats.cell_means.shares >= _LARGE_CLASS) & (
             binom.cdf(right, rows, rows / rows.sum() / 2) < 0.05
         )
         if not self.metric.is_share or not is_missed.any():
@@ -190,7 +261,7 @@ class Judge:
         return _plain("keep the plain model", "Keep the plain model", f"{exact} {why}{floor}")
 
     def _too_few(
-        self, figures: str, model: Scores, estimate: Estimate, room: float, then: str = ""
+        self, figures: str, model: ModelScores, estimate: Estimate, room: float, then: str = ""
     ) -> Verdict:
         """`room` is how far the interval may reach from its value, for a verdict."""
         units = "groups" if self.data["groups"] else "rows"
@@ -211,7 +282,7 @@ class Judge:
             cause = f"A figure needs {FEWEST_ROWS_A_CELL} {units} in each cell, and {cell} has too few."
         return _plain("too few rows to tell", "Too few rows to tell", f"{figures} {cause}{then}")
 
-    def _worst(self, model: Scores) -> str:
+    def _worst(self, model: ModelScores) -> str:
         kind, worst = deciding(model)
         if kind == COARSE:
             return f"{self._score(worst['value'])} under a coarse shift; finer ones can be worse"

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._audit.grid import Grid
+from .._audit.cells import Crosstab
 from .._audit.provenance import Provenance
-from .._audit.scored import Prediction
+from .._audit.scores import Prediction
 from .._data.label import Label
 from .._data.schema import Schema
 from .._data.table import as_table
@@ -44,8 +44,8 @@ class HeldOut:
         ranks = None if times is None else np.unique(times, return_inverse=True)[1].astype(np.int32)
         return replace(self, scores=scores, alone=alone, n_tried=n_tried, time_ranks=ranks)
 
-    def grid(self) -> Grid:
-        return Grid.of(
+    def crosstab(self) -> Crosstab:
+        return Crosstab.of(
             self.label,
             self.nuisance_name,
             self.bins,

@@ -7,9 +7,8 @@ markers keep their size.
 import math
 from dataclasses import dataclass, field
 
-from ..summary import BOUNDED, Calibration, Scores, Summary
-from .content import NO_FEATURES, leading_case, models_of, trade_off
-from .figures import Figures, shortened
+from ..summary import BOUNDED, Calibration, ModelScores, Summary
+from .wording import NO_FEATURES, ScoreFormat, leading_case, models_of, shortened, trade_off
 
 Point = tuple[float, float]
 
@@ -21,7 +20,7 @@ _RIVALS = ("plain", "reweighted", "subsampled")  # each has a style of its name
 
 
 @dataclass
-class Series:
+class Trace:
     name: str
     style: str
     line: list[Point]
@@ -40,7 +39,7 @@ class Chart:
     height: int
     x_ticks: list[tuple[float, list[str]]]
     y_ticks: list[tuple[float, str]]
-    series: list[Series]
+    series: list[Trace]
     highlight: tuple[float, float] | None = None  # x and width
 
 
@@ -91,16 +90,16 @@ def _tick(value: float, step: float, is_share: bool) -> str:
     return f"{value:z.6g}"
 
 
-def style_of(model: Scores, summary: Summary) -> str:
+def style_of(model: ModelScores, summary: Summary) -> str:
     return model["name"] if summary["comparison"] and model["name"] in _RIVALS else "ours"
 
 
 def shift_chart(summary: Summary) -> Chart:
-    figures, models = Figures(summary["metric"]["is_share"]), models_of(summary)
+    figures, models = ScoreFormat(summary["metric"]["is_share"]), models_of(summary)
     axis = _shift_axis(summary)
     y = axis.y(summary["constant_worst_case"])
     constant = figures.score(summary["constant_worst_case"])
-    series = [Series(NO_FEATURES, "reference", [(0, y), (100, y)], figure=constant, label_y=y)]
+    series = [Trace(NO_FEATURES, "reference", [(0, y), (100, y)], figure=constant, label_y=y)]
     for place, model in enumerate(models):
         x = _WORST_CASE + _DODGE * (place - (len(models) - 1) / 2)
         series.append(_shift_series(model, style_of(model, summary), x, axis, figures))
@@ -132,7 +131,7 @@ def _shift_axis(summary: Summary) -> Axis:
     return Axis.over(values, 280, least_span=0.2 if is_share else 0.0)
 
 
-def _shift_series(model: Scores, style: str, x: float, axis: Axis, figures: Figures) -> Series:
+def _shift_series(model: ModelScores, style: str, x: float, axis: Axis, figures: ScoreFormat) -> Trace:
     curve, worst = model["curve"], model["bounded_worst_case"]
     xs = [round(_CURVE_END * (1 - point["relative_association"]) / 2, 2) for point in curve]
     line = [(at, axis.y(point["value"])) for at, point in zip(xs, curve, strict=True)]
@@ -149,7 +148,7 @@ def _shift_series(model: Scores, style: str, x: float, axis: Axis, figures: Figu
         figure = figure if len(figure) <= 14 else "a range"
     is_bounded = all(point["low"] is not None and point["high"] is not None for point in curve)
     band = [*zip(xs, tops, strict=True), *reversed(list(zip(xs, bottoms, strict=True)))]
-    return Series(
+    return Trace(
         name=shortened(model["name"], 12),
         style=style,
         line=line,
@@ -163,7 +162,7 @@ def _shift_series(model: Scores, style: str, x: float, axis: Axis, figures: Figu
     )
 
 
-def trade_off_chart(summary: Summary, figures: Figures) -> Chart | None:
+def trade_off_chart(summary: Summary, figures: ScoreFormat) -> Chart | None:
     """Strengths are evenly spaced, as they run from 0 over several orders of magnitude."""
     comparison, lines = summary["comparison"], trade_off(summary)
     if comparison is None or not lines:
@@ -175,7 +174,7 @@ def trade_off_chart(summary: Summary, figures: Figures) -> Chart | None:
     series = []
     for (name, scores), style in zip(lines.items(), ("today", "ours"), strict=True):
         line = [(x, axis.y(score)) for x, score in zip(xs, scores, strict=True)]
-        series.append(Series(name.replace(" worst case", ""), style, line, markers=line, label_y=line[-1][1]))
+        series.append(Trace(name.replace(" worst case", ""), style, line, markers=line, label_y=line[-1][1]))
     _spread_labels(series, axis.height, 18)
     every = math.ceil(len(points) / 8)
     x_ticks = [(x, [f"{point['strength']:g}"]) for x, point in zip(xs, points, strict=True)][::every]
@@ -193,8 +192,8 @@ def calibration_chart(calibration: Calibration, is_share: bool) -> Chart | None:
     axis = Axis.over([0.0, 1.0] if is_share else values, 170, steps=5 if is_share else 4)
     line = [(round(100 * axis.share(part["predicted"]), 2), axis.y(part["observed"])) for part in bins]
     series = [
-        Series("ideal", "reference", [(0, axis.height), (100, 0)]),
-        Series("observed", "ours", line, markers=line, label_y=line[-1][1]),
+        Trace("ideal", "reference", [(0, axis.height), (100, 0)]),
+        Trace("observed", "ours", line, markers=line, label_y=line[-1][1]),
     ]
     _spread_labels(series, axis.height, 18)
     x_ticks = [(100 * axis.share(value), [text]) for value, text in axis.ticks(is_share)]
@@ -202,11 +201,11 @@ def calibration_chart(calibration: Calibration, is_share: bool) -> Chart | None:
     return Chart(description, axis.height, x_ticks, axis.y_ticks(is_share), series)
 
 
-def _spread_labels(series: list[Series], height: int, gap: int = _LABEL_HEIGHT) -> None:
+def _spread_labels(series: list[Trace], height: int, gap: int = _LABEL_HEIGHT) -> None:
     """Move labels apart, in their order, each crowd staying centred on its lines."""
-    crowds: list[list[Series]] = []
+    crowds: list[list[Trace]] = []
 
-    def top(crowd: list[Series]) -> float:
+    def top(crowd: list[Trace]) -> float:
         span = gap * (len(crowd) - 1)
         return min(max(sum(one.label_y for one in crowd) / len(crowd) - span / 2, 0), height - span)
 

@@ -7,8 +7,8 @@ from typing import Literal
 from rich.cells import cell_len, chop_cells
 
 from ..summary import Summary
-from . import content, inferred
-from .figures import Figures, counted, shortened
+from . import wording
+from .wording import ScoreFormat, counted, shortened
 
 _CELLS = 4
 _CARRIERS = 3
@@ -27,7 +27,7 @@ def as_text(summary: Summary, width: int = 100, *, brief: bool = False) -> str:
         list(_inferred(summary, width)),
         list(_scores(summary, width)),
         list(_trade_off(summary, width)),
-        _wrap(content.as_predicted_finding(summary), width),
+        _wrap(wording.as_predicted_finding(summary), width),
     ]
     if not brief:
         blocks += [list(_cells(summary, width)), list(_findings(summary, width))]
@@ -38,10 +38,10 @@ def _inferred(summary: Summary, width: int) -> Iterator[str]:
     shortcut = summary["inferred"]
     if shortcut is None:
         return
-    sides = inferred.largest_sides(shortcut, _SIDES)
+    sides = wording.largest_sides(shortcut, _SIDES)
     more = len(shortcut["sides"]) - len(sides)
     contrasts = [
-        f"{inferred.contrast_name(contrast)} explains {content.share(contrast['dependence'])} of the split. "
+        f"{wording.contrast_name(contrast)} explains {wording.share(contrast['dependence'])} of the split. "
         f"{contrast['measure'].capitalize()}: "
         + "; ".join(f"{contrast['typical'][at]} for {shortened(side['name'], 30)}" for at, side in sides)
         for contrast in (shortcut["contrasts"] or [])[:_CARRIERS]
@@ -50,38 +50,38 @@ def _inferred(summary: Summary, width: int) -> Iterator[str]:
     def rows(kind: Literal["typical", "contrary"]) -> list[str]:
         return [
             f"{shortened(side['name'], 30)}, labelled {shortened(example['label'], 30)}: "
-            + inferred.example_row(example, shortcut["columns"])
-            for _, side in inferred.largest_sides(shortcut, _SIDES_WITH_ROWS)
+            + wording.example_row(example, shortcut["columns"])
+            for _, side in wording.largest_sides(shortcut, _SIDES_WITH_ROWS)
             for example in side[kind][:1]
             if "values" in example
         ]
 
     has_images = any(side["mean_image"] for _, side in sides)
-    yield from _wrap(inferred.TITLE, width)
+    yield from _wrap(wording.SHORTCUT_TITLE, width)
     yield from _under_headings(
         {
-            "Found by": [inferred.finder(shortcut)],
-            "Sides": [f"{shortened(side['name'], 30)}: {inferred.side_size(side)}" for _, side in sides]
+            "Found by": [wording.finder(shortcut)],
+            "Sides": [f"{shortened(side['name'], 30)}: {wording.side_size(side)}" for _, side in sides]
             + [f"and {more:,} smaller"] * bool(more),
             "Features": contrasts or ["No single one tells the sides apart."] * (shortcut["contrasts"] == []),
             "Typical": rows("typical"),
             "Contrary": rows("contrary"),
             "Images": ["The page (to_html, or --report) shows each side's mean and typical images."]
             * has_images,
-            "Rows": [inferred.choice_of_examples(shortcut)] * (shortcut["examples_by"] != "sureness"),
+            "Rows": [wording.choice_of_examples(shortcut)] * (shortcut["examples_by"] != "sureness"),
             "Assumption": [shortcut["assumption"]],
-            "Price": [inferred.price(summary)],
+            "Price": [wording.price(summary)],
         },
         width,
     )
 
 
 def _scores(summary: Summary, width: int) -> Iterator[str]:
-    table, data = content.score_table(summary), summary["data"]
+    table, data = wording.score_table(summary), summary["data"]
     words = summary["metric"]["words"]
     yield from _wrap(
         f"{words[:1].upper()}{words[1:]} as the association of {shortened(data['label'])} with "
-        f"{shortened(data['nuisance'])} shifts ({content.size(data)}; {summary['confidence']:.0%} intervals)",
+        f"{shortened(data['nuisance'])} shifts ({wording.size(data)}; {summary['confidence']:.0%} intervals)",
         width,
     )
     header = ["", *table.columns]
@@ -105,10 +105,10 @@ def _scores(summary: Summary, width: int) -> Iterator[str]:
 
 
 def _trade_off(summary: Summary, width: int) -> Iterator[str]:
-    comparison, lines = summary["comparison"], content.trade_off(summary)
+    comparison, lines = summary["comparison"], wording.trade_off(summary)
     if comparison is None or not lines:
         return
-    figures, taken = Figures(summary["metric"]["is_share"]), comparison["strength"]
+    figures, taken = ScoreFormat(summary["metric"]["is_share"]), comparison["strength"]
     yield from _wrap(f"NuRD at each strength. It took {taken:g}; --strength picks another.", width)
     strengths = [point["strength"] for point in comparison["trade_off"]]
     rows = [["strength", *(f"[{at:g}]" if at == taken else f"{at:g}" for at in strengths)]]
@@ -122,8 +122,8 @@ def _with_interval(figure: str, small: str) -> str:
 
 
 def _cells(summary: Summary, width: int) -> Iterator[str]:
-    figures, data, model = Figures(summary["metric"]["is_share"]), summary["data"], summary["model"]
-    cells = content.lowest_cells(model["cells"])[:_CELLS]
+    figures, data, model = ScoreFormat(summary["metric"]["is_share"]), summary["data"], summary["model"]
+    cells = wording.lowest_cells(model["cells"])[:_CELLS]
     total = len(model["cells"])
     title = "Cells" if len(cells) == total else f"The worst {len(cells)} of {counted(total, 'cell')}"
     yield from _wrap(title + (f", for {model['name']}" if summary["comparison"] else ""), width)
@@ -138,22 +138,22 @@ def _cells(summary: Summary, width: int) -> Iterator[str]:
         for (label, nuisance, _, score), cell in zip(rows[1:], cells, strict=True):
             line = f"{shortened(label)} with {shortened(nuisance)}: {score}, {counted(cell['rows'], 'row')}"
             yield from _wrap(line, width, "  ")
-    yield from _wrap(content.empty_cells(model["cells"]), width, "  ")
+    yield from _wrap(wording.empty_cells(model["cells"]), width, "  ")
 
 
 def _findings(summary: Summary, width: int) -> Iterator[str]:
     leakage, calibration, bound = summary["leakage"], summary["calibration"], summary["bound"]
     carriers = ", ".join(
-        f"{shortened(carrier['feature'])} ({content.share(carrier['dependence'])}, by "
-        f"{content.carrier_route(carrier)})"
+        f"{shortened(carrier['feature'])} ({wording.share(carrier['dependence'])}, by "
+        f"{wording.carrier_route(carrier)})"
         for carrier in (leakage["carriers"] or [])[:_CARRIERS]
     )
     findings = {
-        "Leakage": [content.leakage_finding(leakage)],
+        "Leakage": [wording.leakage_finding(leakage)],
         "Carriers": [carriers],
-        "Calibration": [content.calibration_finding(calibration)] if calibration else [],
-        "Sample size": [content.sample_size(summary["data"])],
-        "Bound": [content.bound_finding(bound)] if bound else [],
+        "Calibration": [wording.calibration_finding(calibration)] if calibration else [],
+        "Sample size": [wording.sample_size(summary["data"])],
+        "Bound": [wording.bound_finding(bound)] if bound else [],
         "Notes": summary["notes"],
         "Not covered": summary["not_covered"],
     }

@@ -1,4 +1,4 @@
-"""The table and the sentences that the terminal and the page share."""
+"""The numbers, the table and the sentences that the terminal and the page share."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,22 @@ from ..summary import (
     BOUNDED,
     COARSE,
     UNBOUNDED,
-    Bound,
     Calibration,
     Carrier,
-    Cell,
-    Data,
+    CellSummary,
+    Contrast,
+    DataSummary,
+    Estimate,
+    Example,
+    InferredSide,
     Leakage,
-    Scores,
+    LikelihoodBound,
+    ModelScores,
+    Shortcut,
     Summary,
+    WorstCase,
     deciding,
 )
-from .figures import Figures, counted, number, shortened
 
 NO_FEATURES = "no features"
 _EXPLANATIONS = {
@@ -26,6 +31,83 @@ _EXPLANATIONS = {
     "each label at its usual nuisance values, or at all the others together.",
 }
 
+SHORTCUT_TITLE = "What was taken for the shortcut"
+MOST_SIDES = 20
+_REFERENCES = {
+    "plain model": "A plain model, stopped early,",
+    "plain model of colour and contrast": "A plain model that saw only colour and contrast",
+    "VAE": "A VAE's classifier",
+}
+
+
+def number(value: float) -> str:
+    """About three digits, at any scale."""
+    size = abs(value)
+    if size >= 1e6 or 1e-9 < size < 0.001:
+        return f"{value:.1e}"
+    decimals = 0 if size >= 100 else 1 if size >= 10 else 3 if 1e-9 < size < 0.1 else 2
+    return f"{value:z,.{decimals}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(name: str, most: int = 60) -> str:
+    """Cut the middle, since names that are alike often differ only at the end."""
+    tail = most // 3
+    return name if len(name) <= most else f"{name[: most - tail - 1]}…{name[-tail:]}"
+
+
+@dataclass(frozen=True)
+class ScoreFormat:
+    """Writes the scores of one metric."""
+
+    is_share: bool
+
+    def score(self, value: float) -> str:
+        return f"{value:z.0%}" if self.is_share else number(value)
+
+    def finer(self, value: float) -> str:
+        """For scores that differ by less than a point."""
+        return f"{value:z.1%}" if self.is_share else f"{value:z.3f}" if abs(value) < 10 else number(value)
+
+    def interval(self, estimate: Estimate) -> str:
+        low, high = estimate["low"], estimate["high"]
+        if low is None:
+            return "unbounded" if high is None else f"at most {self.score(high)}"
+        if high is None:
+            return f"at least {self.score(low)}"
+        if self.is_share and low >= 0:
+            return f"{100 * low:z.0f}–{self.score(high)}"
+        return f"{self.score(low)} to {self.score(high)}"
+
+    def stated(self, estimate: Estimate | WorstCase | None) -> tuple[str, str]:
+        """What to show, and its small print. A worst case that is no figure never shows its value."""
+        if estimate is None:
+            return "", ""
+        if not estimate.get("is_figure", True):
+            return self.interval(estimate), "range only"
+        return self.score(estimate["value"]), self.interval(estimate)
+
+    def gain(self, estimate: Estimate) -> tuple[str, str]:
+        """A difference with its sign, and its interval."""
+        low, high = estimate["low"], estimate["high"]
+        value = self._signed(estimate["value"])
+        if self.is_share:
+            value += " point" if value[1:] == "1" else " points"
+        if low is None:
+            return value, "unbounded" if high is None else f"at most {self._signed(high)}"
+        if high is None:
+            return value, f"at least {self._signed(low)}"
+        # Ends that round to the same point would look like a mistake.
+        digits = int(self._signed(low) == self._signed(high) and low != high)
+        return value, f"{self._signed(low, digits)} to {self._signed(high, digits)}"
+
+    def _signed(self, value: float, digits: int = 0) -> str:
+        text = f"{100 * value:z.{digits}f}" if self.is_share else number(value)
+        return f"+{text}" if value > 0 and text.strip("0.") else text.replace("-", "−")
+
 
 @dataclass(frozen=True)
 class ScoreTable:
@@ -34,7 +116,7 @@ class ScoreTable:
     explanations: list[str]
 
 
-def models_of(summary: Summary) -> list[Scores]:
+def models_of(summary: Summary) -> list[ModelScores]:
     return summary["comparison"]["models"] if summary["comparison"] else [summary["model"]]
 
 
@@ -49,7 +131,7 @@ def is_coarse(summary: Summary) -> bool:
 
 
 def score_table(summary: Summary) -> ScoreTable:
-    figures, leading = Figures(summary["metric"]["is_share"]), leading_case(summary)
+    figures, leading = ScoreFormat(summary["metric"]["is_share"]), leading_case(summary)
     # Beside a coarse worst case, a second range would say nothing more.
     cases = list(dict.fromkeys([leading, COARSE if is_coarse(summary) else UNBOUNDED]))
     rows = []
@@ -82,7 +164,7 @@ def as_predicted_finding(summary: Summary) -> str:
     taken = summary["as_predicted"]
     if taken is None:
         return ""
-    figures = Figures(summary["metric"]["is_share"])
+    figures = ScoreFormat(summary["metric"]["is_share"])
     scores = (
         f"{figures.score(taken['today'])} today and {figures.score(taken['bounded_worst_case'])} in the "
         f"{leading_case(summary)}, and finds {taken['found']:,} of the {taken['rows']:,} rows with "
@@ -100,19 +182,19 @@ def as_predicted_finding(summary: Summary) -> str:
     )
 
 
-def lowest_cells(cells: list[Cell]) -> list[Cell]:
+def lowest_cells(cells: list[CellSummary]) -> list[CellSummary]:
     """The cells that have rows, the most surely low first, so that one unlucky row does not lead the list."""
     scored = [(low_rank(cell), at) for at, cell in enumerate(cells) if cell["score"]]
     return [cells[at] for _, at in sorted(scored)]
 
 
-def low_rank(cell: Cell) -> tuple[float, float, int]:
+def low_rank(cell: CellSummary) -> tuple[float, float, int]:
     score = cell["score"]
     assert score is not None and score["high"] is not None
     return score["high"], score["value"], -cell["rows"]
 
 
-def empty_cells(cells: list[Cell], most: int = 3) -> str:
+def empty_cells(cells: list[CellSummary], most: int = 3) -> str:
     empty = [cell for cell in cells if cell["score"] is None]
     if not empty:
         return ""
@@ -123,13 +205,13 @@ def empty_cells(cells: list[Cell], most: int = 3) -> str:
     return f"No rows, and so no score, in {counted(len(empty), 'cell')}: {'; '.join(names + more)}."
 
 
-def size(data: Data) -> str:
+def size(data: DataSummary) -> str:
     groups = f" in {counted(data['groups'], 'group')}" if data["groups"] else ""
     part = f", held out of {data['of_rows']:,}" if data["of_rows"] else ""
     return counted(data["rows"], "row") + groups + part
 
 
-def sample_size(data: Data) -> str:
+def sample_size(data: DataSummary) -> str:
     together = " and allowing for rows that err together" * (data["design_effect"] > 1.05)
     return (
         f"With the association removed{together}, the {counted(data['rows'], 'row')} count as "
@@ -163,7 +245,7 @@ def calibration_finding(calibration: Calibration) -> str:
     )
 
 
-def bound_finding(bound: Bound) -> str:
+def bound_finding(bound: LikelihoodBound) -> str:
     if not bound["applies"]:
         reason = (bound["why_not"] or "").rstrip(".")
         return "It does not apply here" + (f": {reason[:1].lower()}{reason[1:]}." if reason else ".")
@@ -172,3 +254,57 @@ def bound_finding(bound: Bound) -> str:
         f"{number(bound['least_gain'])} nats a row (κ = {number(bound['kappa'])} times an information of "
         f"{number(bound['information'])})."
     )
+
+
+def largest_sides(shortcut: Shortcut, most: int = MOST_SIDES) -> list[tuple[int, InferredSide]]:
+    """With their places, in their own order."""
+    sides = list(enumerate(shortcut["sides"]))
+    return sorted(sorted(sides, key=lambda pair: -pair[1]["rows"])[:most], key=lambda pair: pair[0])
+
+
+def finder(shortcut: Shortcut) -> str:
+    who = _REFERENCES.get(shortcut["reference"] or "", "A reference model")
+    return f"{who} sorted the rows into {len(shortcut['sides']):,} sides, by the class that each looks like."
+
+
+def price(summary: Summary) -> str:
+    assert summary["inferred"] is not None
+    gain = summary["inferred"]["price"]
+    if gain is None:
+        return (
+            "Not measured here. To see what removing it costs on data like today's, run "
+            "unspur.compare(X, y, nuisance=Inferred()), or unspur fit --nuisance-from infer."
+        )
+    figure, interval = ScoreFormat(summary["metric"]["is_share"]).gain(gain)
+    return (
+        f"On data like today's, NuRD's {summary['metric']['words']} against the plain model's is {figure} "
+        f"({interval}). You pay that whether or not this is a shortcut."
+        if gain["value"] < 0
+        else f"None is seen: on data like today's, NuRD's {summary['metric']['words']} against the plain "
+        f"model's is {figure} ({interval})."
+    )
+
+
+def side_size(side: InferredSide) -> str:
+    contrary = share(side["contrary_share"]) if side["contrary_share"] else "none"
+    return f"{share(side['share'])} of rows; {contrary} of them have another label"
+
+
+def contrast_name(contrast: Contrast) -> str:
+    feature = shortened(contrast["feature"], 40)
+    return feature if contrast["word"] is None else f"“{shortened(contrast['word'], 40)}” in {feature}"
+
+
+def example_row(example: Example, columns: list[str]) -> str:
+    values = example.get("values", [])
+    if len(columns) == 1:
+        return values[0]
+    return ", ".join(f"{shortened(name, 30)}={value}" for name, value in zip(columns, values, strict=True))
+
+
+def choice_of_examples(shortcut: Shortcut) -> str:
+    if shortcut["examples_by"] is None:
+        return "No rows are shown, since their features are not at hand. compare shows them, and so does audit with X."
+    if shortcut["examples_by"] == "chance":
+        return "Examples are drawn at random. Give the fitted source as the nuisance to see its surest ones."
+    return "Examples are those of which the reference is surest."

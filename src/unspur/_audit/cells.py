@@ -20,7 +20,7 @@ _PSEUDO_ROWS = 3.0  # about z², as in Agresti and Coull's interval
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Crosstab:
     """The audited rows by label and by one binning of the nuisance. All models in a report share it."""
 
     label: Label
@@ -28,7 +28,7 @@ class Grid:
     bins: Bins
     given_groups: np.ndarray | None  # numbered from 0; None if every row stands alone
     weights: np.ndarray
-    alone: dict[str, Bins]  # of single nuisance columns, which may hurt more than `bins`
+    alone: dict[str, Bins]  # binnings of single nuisance columns, which may hurt more than `bins`
     n_tried: int = 1  # binnings, of which those are the most harmful
     times: np.ndarray | None = None  # without them, the rows' own order stands for time
 
@@ -43,7 +43,7 @@ class Grid:
         alone: dict[str, Bins],
         n_tried: int = 1,
         times: np.ndarray | None = None,
-    ) -> "Grid":
+    ) -> "Crosstab":
         given = np.unique(groups, return_inverse=True)[1] if np.bincount(groups).max() > 1 else None
         return cls(label, nuisance_name, compact(bins), given, weights, alone, n_tried, times)
 
@@ -58,8 +58,8 @@ class Grid:
         return None if groups is None or groups.max() > 0.98 * len(groups) else int(groups.max() + 1)
 
     @cached_property
-    def binnings(self) -> "dict[str, Grid]":
-        """This grid, and then the others."""
+    def binnings(self) -> "dict[str, Crosstab]":
+        """This crosstab, and then the others."""
         others = {name: replace(self, nuisance_name=name, bins=bins) for name, bins in self.alone.items()}
         return {self.nuisance_name: self} | others
 
@@ -122,7 +122,7 @@ class Grid:
         )
 
     @cached_property
-    def coarser(self) -> "Grid | None":
+    def coarser(self) -> "Crosstab | None":
         """Each class's usual bins against all its others: a question that many tiny cells can still answer."""
         is_rare = self.lift < 1
         if self.bins.kind in ("ranges", "statistic"):
@@ -135,46 +135,48 @@ class Grid:
         return replace(self, bins=Bins(is_unusual.astype(int), ("usual", "other"), "levels"))
 
 
-class Table:
-    """One model's scores on a grid, with their sampling variances."""
+class CellStats:
+    """One model's scores on a crosstab, with their sampling variances."""
 
-    def __init__(self, grid: Grid, row_scores: np.ndarray, metric: Metric, allows_drift: bool = True) -> None:
-        self.grid, self.rows, self.metric, self._allows_drift = grid, row_scores, metric, allows_drift
-        self.scores = grid.cells.cell_means(row_scores, metric)
-        self.filled = grid.counts > 0
-        self.means = np.nan_to_num(self.scores.means)
-        self._deviations = row_scores - self.means.ravel()[grid.places]
-        self._row_shares = grid.weights / grid.totals.ravel()[grid.places]
+    def __init__(
+        self, crosstab: Crosstab, row_scores: np.ndarray, metric: Metric, allows_drift: bool = True
+    ) -> None:
+        self.crosstab, self.rows, self.metric, self._allows_drift = crosstab, row_scores, metric, allows_drift
+        self.cell_means = crosstab.cells.cell_means(row_scores, metric)
+        self.filled = crosstab.counts > 0
+        self.means = np.nan_to_num(self.cell_means.means)
+        self._deviations = row_scores - self.means.ravel()[crosstab.places]
+        self._row_shares = crosstab.weights / crosstab.totals.ravel()[crosstab.places]
 
     @cached_property
     def shift(self) -> Shift:
         """That of the bounded worst case."""
-        return self.grid.cells.worst_shift(self.rows, self.scores.shares)
+        return self.crosstab.cells.worst_shift(self.rows, self.cell_means.shares)
 
     def ranked_at_other_times(self) -> float:
         """The bounded worst case, with no run of neighbouring rows helping to rank its own cell."""
         assert self.dependence.clusters is not None
-        cells = replace(self.grid.cells, parts=deal(self.dependence.clusters))
-        return cells.worst_shift(self.rows, self.scores.shares).value
+        cells = replace(self.crosstab.cells, parts=deal(self.dependence.clusters))
+        return cells.worst_shift(self.rows, self.cell_means.shares).value
 
     @cached_property
-    def without_drift(self) -> "Table":
+    def without_drift(self) -> "CellStats":
         """As if the rows had no order: what is sure of the period that they cover."""
-        return Table(self.grid, self.rows, self.metric, False) if self.dependence.is_serial else self
+        return CellStats(self.crosstab, self.rows, self.metric, False) if self.dependence.is_serial else self
 
     @cached_property
     def dependence(self) -> Dependence:
-        grid = self.grid
+        crosstab = self.crosstab
         order = None
         if self._allows_drift:
-            order = file_order(self.rows, grid.places) if grid.times is None else grid.times
-        return of_errors(self.rows, grid.places, grid.strata[0], grid.groups, order)
+            order = file_order(self.rows, crosstab.places) if crosstab.times is None else crosstab.times
+        return of_errors(self.rows, crosstab.places, crosstab.strata[0], crosstab.groups, order)
 
     @cached_property
     def is_unknown(self) -> np.ndarray:
         """The empty cells, but for those of levels so small that chance alone leaves them empty."""
-        grid = self.grid
-        expected = grid.units.sum(axis=0) * grid.stratum_units[:, None] / grid.stratum_units.sum()
+        crosstab = self.crosstab
+        expected = crosstab.units.sum(axis=0) * crosstab.stratum_units[:, None] / crosstab.stratum_units.sum()
         by_chance = np.exp(-expected).sum(axis=1, keepdims=True)
         are_too_many = (~self.filled).sum(axis=1, keepdims=True) > 2 * by_chance + 3
         return ~self.filled & ((expected >= _FEWEST_ROWS_EXPECTED) | are_too_many)
@@ -185,20 +187,20 @@ class Table:
         stratum's worst twentieth stands in."""
         if self.metric.is_share:
             return np.zeros(len(self.means))
-        own = (self.rows[self.grid.strata[0] == stratum] for stratum in range(len(self.means)))
+        own = (self.rows[self.crosstab.strata[0] == stratum] for stratum in range(len(self.means)))
         return np.array([rows[rows <= np.quantile(rows, 0.05)].mean() for rows in own])
 
     @cached_property
     def within(self) -> np.ndarray:
         """For each stratum, the variance of a row's score about its cell's true one."""
-        counts = self.grid.counts
-        squares = self.grid.cells.sums(np.square(self._deviations)).sum(axis=1)
+        counts = self.crosstab.counts
+        squares = self.crosstab.cells.sums(np.square(self._deviations)).sum(axis=1)
         prior = 0.25 if self.metric.is_share else np.var(self.rows)
         return (squares + prior) / ((counts - 1).clip(0).sum(axis=1) + 1)
 
     @cached_property
     def _spread(self) -> np.ndarray:
-        return self.grid.cells.sums(self._row_shares * self._deviations**2)
+        return self.crosstab.cells.sums(self._row_shares * self._deviations**2)
 
     @cached_property
     def errors(self) -> sparse.csr_matrix:
@@ -206,21 +208,21 @@ class Table:
         return self.errors_in(self.dependence.clusters)
 
     def errors_in(self, clusters: np.ndarray | None) -> sparse.csr_matrix:
-        return self.grid.by_cluster(self._row_shares * self._deviations, clusters)
+        return self.crosstab.by_cluster(self._row_shares * self._deviations, clusters)
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """Each cell's effective rows: between the number of clusters, if their rows agree, and that of rows."""
-        grid, dependence, shape = self.grid, self.dependence, self.means.shape
-        of_rows = 1 / np.where(self.filled, self.grid.cells.sums(self._row_shares**2), 1)
+        crosstab, dependence, shape = self.crosstab, self.dependence, self.means.shape
+        of_rows = 1 / np.where(self.filled, self.crosstab.cells.sums(self._row_shares**2), 1)
         if dependence.clusters is None:
             return of_rows
 
         def of_whole(clusters: np.ndarray | None) -> np.ndarray:
-            squares = _column_squares(grid.by_cluster(self._row_shares, clusters)).reshape(shape)
+            squares = _column_squares(crosstab.by_cluster(self._row_shares, clusters)).reshape(shape)
             return np.minimum(1 / np.where(self.filled, squares, 1), of_rows)
 
-        of_clusters, units = of_whole(dependence.clusters), grid.count_in_cells(dependence.clusters)
+        of_clusters, units = of_whole(dependence.clusters), crosstab.count_in_cells(dependence.clusters)
         # The clusters' own sums miss the error of one that is so large that it sets its cell's mean.
         levels = (dependence, *dependence.nested)
         modelled = of_rows / (
@@ -229,7 +231,7 @@ class Table:
         clustered = _column_squares(self.errors).reshape(shape) * units / np.maximum(units - 1, 1)
         is_measured = (units >= _FEWEST_GROUPS_FOR_A_VARIANCE) & (clustered > 1e-15)
         measured = np.clip(self._spread / np.where(is_measured, clustered, 1), of_clusters, of_rows)
-        unmeasured = of_rows if grid.groups is None else of_whole(grid.groups)
+        unmeasured = of_rows if crosstab.groups is None else of_whole(crosstab.groups)
         return np.minimum(modelled, np.where(is_measured, measured, unmeasured))
 
     # A few pseudo-rows keep a tiny or a perfect cell from looking certain.
@@ -260,9 +262,9 @@ class Table:
         apart = np.square(mix.ravel()) @ _column_squares(self.errors)
         return max(1.0, float(np.square(self.errors @ mix.ravel()).sum() / apart)) if apart > 1e-15 else 1.0
 
-    def correlations(self, other: "Table") -> np.ndarray:
+    def correlations(self, other: "CellStats") -> np.ndarray:
         """Of each cell's error with the other model's."""
-        ours, theirs = (table.errors_in(self.grid.groups) for table in (self, other))
+        ours, theirs = (stats.errors_in(self.crosstab.groups) for stats in (self, other))
         products = np.asarray(ours.multiply(theirs).sum(axis=0)).ravel()
         scale = np.sqrt(_column_squares(ours) * _column_squares(theirs))
         return (products / np.where(scale > 0, scale, 1)).clip(-1, 1).reshape(self.means.shape)
@@ -270,3 +272,15 @@ class Table:
 
 def _column_squares(matrix: sparse.csr_matrix) -> np.ndarray:
     return np.bincount(matrix.indices, np.square(matrix.data), matrix.shape[1])
+
+
+def shifted(crosstab: Crosstab, association: float) -> np.ndarray:
+    """p_t(z | y) ∝ p(z) · [p(z | y) / p(z)]^t. Away from today, an empty cell counts as half a row."""
+    lift = crosstab.lift
+    if association < 1:
+        expected = (
+            crosstab.counts.sum(axis=1, keepdims=True) * crosstab.totals.sum(axis=0) / crosstab.totals.sum()
+        )
+        lift = np.where(crosstab.counts > 0, lift, np.minimum(0.5 / expected, 1))
+    mass = crosstab.totals.sum(axis=0) * lift**association
+    return mass / mass.sum(axis=1, keepdims=True)
