@@ -3,6 +3,8 @@
 The minimum cannot be bootstrapped: when a model holds, its cells tie, and the lowest estimate is biased.
 """
 
+from functools import cache
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import norm
@@ -93,9 +95,12 @@ def _upper_bound(stats: CellStats, variances: np.ndarray, n_tried: int = 1) -> f
     """Raise every cell by c standard errors, with c large enough even if all cells tie."""
     errors, shares = np.sqrt(variances), stats.cell_means.shares
     noise = np.where(stats.filled, _draws(stats, np.random.default_rng(0)) * errors, np.inf)
+    # Bins first: NumPy is slow to take a minimum along a short last axis.
+    noise, steps = np.ascontiguousarray(noise.T), errors.T[:, :, None]
 
+    @cache
     def shortfall(c: float) -> float:
-        return float(np.quantile((noise + c * errors).min(axis=2) @ shares, TAIL))
+        return float(np.quantile(shares @ (noise + c * steps).min(axis=0), TAIL))
 
     c = brentq(shortfall, 0, 8, xtol=0.01) if shortfall(0) < 0 < shortfall(8) else Z
     c += norm.isf(TAIL / n_tried) - Z

@@ -5,6 +5,7 @@ the mean, the spread or the tails.
 """
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from .._data.encoder import FeatureEncoder
 from .._data.label import Label
 from .._data.table import Table, column_at, take_rows
 from .._data.task import quantile_bins
+from .._nuisance.bins import cell_counts
 from .._nuisance.directions import residuals
 from .cells import Crosstab
 from .summary import Carrier, Leakage
@@ -29,6 +31,7 @@ _MOST_GROUPS_AS_STRATA = 100
 
 _MOST_ROWS, _MOST_VALUES = 20_000, 10_000_000
 _MOST_COLUMNS, _MOST_WORDS, _MOST_LEVELS, _MOST_CARRIERS = 1000, 100, 30, 8
+_MOST_VALUES_AS_LEVELS, _ROWS_A_GLANCE = 10, 200
 _LEAST_DEPENDENCE, _CARRIER_SIGNIFICANCE = 0.01, 0.01
 
 Through = Literal["values", "missingness", "words"]
@@ -53,8 +56,9 @@ def measure_leakage(
     p_value = (1 + int(np.count_nonzero(permuted >= observed - 1e-9))) / (1 + n_permutations)
     # The bins were the least favourable of several.
     p_value = min(1.0, p_value * crosstab.n_tried)
+    entropy = sum(float(_entropy(table.sum(axis=1))) for table in tables)
     return {
-        "dependence": explained_share(tables, observed, float(permuted.mean())),
+        "dependence": _explained_share(entropy, observed, float(permuted.mean())),
         "p_value": float(p_value),
         "is_found": bool(p_value <= _LEAK_SIGNIFICANCE),
         "permutations": n_permutations,
@@ -92,13 +96,33 @@ def fine_strata(label: Label) -> np.ndarray:
 
 
 def ranks_within(strata: np.ndarray, values: np.ndarray, label: Label) -> np.ndarray:
-    """Quantile bins of the values in each stratum, as many as its rows can fill."""
-    if label.classes is None:
-        values = residuals(values[:, None], label, np.ones(len(values)))[:, 0].round(12)
-    sizes = np.bincount(strata)[strata]
-    n_bins = np.clip(np.sqrt(sizes / 8).astype(int), 2, _MOST_BINS)
-    middle_ranks = pd.Series(values).groupby(strata).rank().to_numpy() - 0.5
-    return (middle_ranks / sizes * n_bins).astype(int)
+    """Quantile bins of the values in each stratum, as many as its rows can fill. A matrix is binned by column."""
+    columns = values.reshape(len(values), -1)
+    if not label.task.has_classes:
+        columns = residuals(columns, label, np.ones(len(values))).round(12)
+    codes = np.empty(columns.T.shape, dtype=np.int8)
+    for rows in _rows_of_each(strata):
+        n_bins = int(np.clip(np.sqrt(len(rows) / 8), 2, _MOST_BINS))
+        codes[:, rows] = _by_middle_rank(columns.T.take(rows, axis=1), n_bins)
+    return codes.T.reshape(values.shape)
+
+
+def _by_middle_rank(values: np.ndarray, n_bins: int) -> np.ndarray:
+    """Equal bins along the last axis, with ties at their mean rank. Sorting for the edges is quicker than ranking."""
+    size, ordered, codes = values.shape[1], np.sort(values), np.zeros(values.shape, dtype=np.int8)
+    untied = ((np.arange(size) + 0.5) / size * n_bins).astype(int)
+    for code in range(1, untied[-1] + 1):
+        edge = ordered[:, [np.searchsorted(untied, code)]]
+        is_above, is_tied = values > edge, values == edge
+        middle = size - is_above.sum(axis=1, keepdims=True) - is_tied.sum(axis=1, keepdims=True) / 2
+        codes += is_above | (is_tied & (middle / size * n_bins >= code))
+    return codes
+
+
+def _rows_of_each(strata: np.ndarray) -> list[np.ndarray]:
+    """Of the strata that have any."""
+    parts = np.split(np.argsort(strata, kind="stable"), np.cumsum(np.bincount(strata))[:-1])
+    return [rows for rows in parts if len(rows)]
 
 
 def _binned(label: Label, prediction: np.ndarray, strata: np.ndarray) -> np.ndarray:
@@ -111,19 +135,13 @@ def _binned(label: Label, prediction: np.ndarray, strata: np.ndarray) -> np.ndar
         return own
     # With more classes, it matters too which wrong one is taken.
     best = prediction.argmax(axis=1)
-    return np.where(best == label.values, own, _MOST_BINS + best)
+    return np.where(best == label.values, own.astype(int), _MOST_BINS + best)
 
 
 def contingency_tables(strata: np.ndarray, bins: np.ndarray, codes: np.ndarray) -> list[np.ndarray]:
     """For each stratum, the nuisance's bins against the codes, without empty rows or columns."""
-    tables, bins = [], bins.astype(int)
-    for rows in np.split(np.argsort(strata, kind="stable"), np.cumsum(np.bincount(strata))[:-1]):
-        if len(rows):
-            width = codes[rows].max() + 1
-            flat = np.bincount(bins[rows] * width + codes[rows], minlength=(bins[rows].max() + 1) * width)
-            table = flat.reshape(-1, width)
-            tables.append(table[table.any(axis=1)][:, table.any(axis=0)])
-    return tables
+    tables = (cell_counts(bins[rows].astype(int), codes[rows].astype(int)) for rows in _rows_of_each(strata))
+    return [table[table.any(axis=1)][:, table.any(axis=0)] for table in tables]
 
 
 def information(tables: np.ndarray) -> np.ndarray:
@@ -135,10 +153,10 @@ def information(tables: np.ndarray) -> np.ndarray:
     )
 
 
-def explained_share(tables: list[np.ndarray], observed: float, by_chance: float) -> float:
-    """The share of the nuisance's entropy given the label that is explained, beyond chance."""
-    room = sum(float(_entropy(table.sum(axis=1))) for table in tables) - by_chance
-    return float(np.clip((observed - by_chance) / room, 0, 1)) if room > 1e-9 else 0.0
+def _explained_share(entropy: float, observed: float, by_chance: float) -> float:
+    """The share of the nuisance's `entropy` given the label that is explained, beyond chance."""
+    room = entropy - by_chance
+    return min(max((observed - by_chance) / room, 0.0), 1.0) if room > 1e-9 else 0.0
 
 
 def _entropy(counts: np.ndarray) -> np.ndarray:
@@ -154,24 +172,41 @@ def find_carriers(crosstab: Crosstab, features: Table, rng: np.random.Generator)
     label, bins = crosstab.label.take(rows), crosstab.bins.codes[rows]
     strata = fine_strata(label)
 
-    tests = []
+    g_test, carriers, statistics, freedoms = _GTest(strata, bins), [], [], []
     for name, through, codes in _coded(take_rows(features, rows), label, strata):
-        tables = contingency_tables(strata, bins, codes)
-        observed = sum(float(information(table)) for table in tables)
-        freedom = sum((table.shape[0] - 1) * (table.shape[1] - 1) for table in tables)
+        observed, freedom = g_test.information(codes)
         if freedom:
-            dependence = explained_share(tables, observed, freedom / 2)
-            tests.append(
-                (
-                    Carrier(feature=name, through=through, dependence=dependence),
-                    chi2.sf(2 * observed, freedom),
-                )
-            )
+            dependence = _explained_share(g_test.entropy, observed, freedom / 2)
+            carriers.append(Carrier(feature=name, through=through, dependence=dependence))
+            statistics.append(2 * observed)
+            freedoms.append(freedom)
+    are_sure = chi2.sf(statistics, freedoms) * len(carriers) < _CARRIER_SIGNIFICANCE
     best: dict[tuple[str, str], Carrier] = {}
-    for carrier, p_value in sorted(tests, key=lambda test: -test[0]["dependence"]):
-        if p_value * len(tests) < _CARRIER_SIGNIFICANCE and carrier["dependence"] >= _LEAST_DEPENDENCE:
+    for carrier in sorted(compress(carriers, are_sure), key=lambda carrier: -carrier["dependence"]):
+        if carrier["dependence"] >= _LEAST_DEPENDENCE:
             best.setdefault((carrier["feature"], carrier["through"]), carrier)
     return list(best.values())[:_MOST_CARRIERS]
+
+
+class _GTest:
+    """Of one feature after another against the nuisance's bins, in all strata at once."""
+
+    def __init__(self, strata: np.ndarray, bins: np.ndarray) -> None:
+        n_bins = int(bins.max()) + 1
+        filled, self._cells, counts = np.unique(
+            strata * n_bins + bins, return_inverse=True, return_counts=True
+        )
+        # The filled cells are in order of stratum.
+        _, self._starts, self._n_cells = np.unique(filled // n_bins, return_index=True, return_counts=True)
+        totals = np.add.reduceat(counts, self._starts)
+        self.entropy = float(xlogy(totals, totals).sum() - xlogy(counts, counts).sum())  # of the bins
+
+    def information(self, codes: np.ndarray) -> tuple[float, int]:
+        """The conditional mutual information times the number of rows, and its degrees of freedom."""
+        in_cells = cell_counts(self._cells, codes.astype(int))
+        in_strata = np.add.reduceat(in_cells, self._starts)
+        left = xlogy(in_strata, in_strata).sum() - xlogy(in_cells, in_cells).sum()
+        return self.entropy - float(left), int((self._n_cells - 1) @ ((in_strata > 0).sum(axis=1) - 1))
 
 
 def _coded(table: Table, label: Label, strata: np.ndarray) -> Iterator[tuple[str, Through, np.ndarray]]:
@@ -189,10 +224,15 @@ def _coded(table: Table, label: Label, strata: np.ndarray) -> Iterator[tuple[str
     filled = matrix.getnnz(axis=0) if sparse.issparse(matrix) else np.zeros(matrix.shape[1])
     order = np.argsort(-filled, kind="stable")
     is_word = np.array([encoder.kinds[source] == "text" for source in sources[order]])
-    for column in (*order[~is_word][:_MOST_COLUMNS], *order[is_word][:_MOST_WORDS]):
+    columns = order[~is_word][:_MOST_COLUMNS]
+    numbers = columns[np.array(encoder.kinds)[sources[columns]] == "number"]
+    ranked = {} if sparse.issparse(matrix) else _ranked_together(matrix, numbers, label, strata)
+    for column in (*columns, *order[is_word][:_MOST_WORDS]):
         values = matrix[:, [column]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, column]
         name, kind = names[sources[column]], encoder.kinds[sources[column]]
-        if kind == "text":
+        if column in ranked:
+            yield name, "values", ranked[column]
+        elif kind == "text":
             yield name, "words", (values > 0).astype(int)
         else:
             gaps = np.isnan(values) if kind == "number" else _gaps(table, sources[column])
@@ -203,6 +243,17 @@ def _coded(table: Table, label: Label, strata: np.ndarray) -> Iterator[tuple[str
     for position, kind in enumerate(encoder.kinds):
         if kind == "constant" and isinstance(table, pd.DataFrame) and _gaps(table, position).any():
             yield names[position], "missingness", _gaps(table, position).astype(int)
+
+
+def _ranked_together(
+    matrix: np.ndarray, numbers: np.ndarray, label: Label, strata: np.ndarray
+) -> dict[int, np.ndarray]:
+    """What `_value_codes` gives for the columns that have many values and no gap, as an embedding's do."""
+    n_distinct = 1 + (np.diff(np.sort(matrix[:_ROWS_A_GLANCE, numbers], axis=0), axis=0) > 0).sum(axis=0)
+    columns = numbers[(n_distinct > _MOST_VALUES_AS_LEVELS) & ~np.isnan(matrix).any(axis=0)[numbers]]
+    if not len(columns):
+        return {}
+    return dict(zip(columns.tolist(), ranks_within(strata, matrix[:, columns], label).T, strict=True))
 
 
 def _gaps(table: Table, position: int) -> np.ndarray:
@@ -217,10 +268,12 @@ def _value_codes(
     if not known.any():
         return codes
     _, levels, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-    if is_category or len(counts) <= 10:
+    if is_category or len(counts) <= _MOST_VALUES_AS_LEVELS:
         codes[known] = np.argsort(np.argsort(-counts))[levels].clip(max=_MOST_LEVELS)
     else:
         codes[known] = ranks_within(strata[known], values[known], label.take(np.flatnonzero(known)))
+    if known.all():
+        return codes
     # Gaps are measured apart, so here they take values that say nothing.
     codes[~known] = np.random.default_rng(0).choice(codes[known], np.count_nonzero(~known))
     return codes
