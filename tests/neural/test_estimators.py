@@ -85,13 +85,15 @@ def test_images_hold_with_the_site_or_with_the_border_alone(fitted):
     assert flipped_accuracy(quick(nuisance=Border(2), epochs=12).fit(images, y)) > 0.68
 
 
-def test_one_seed_gives_one_model_in_any_layout_and_leaves_torch_alone(fitted):
-    images, y, site = scans()
+def test_one_seed_gives_one_model_in_any_layout_and_leaves_torch_alone():
+    images, y, site = scans(300)
     state = torch.random.get_rng_state()
+    fitted = quick(epochs=2).fit(images, y, nuisance=site)
+    assert fitted.predict_proba(images)[:, 1].std() > 0.01
     dataset = torch.utils.data.TensorDataset(torch.tensor(images), torch.tensor(y))
     for X in (images[..., None], dataset):
         np.testing.assert_allclose(
-            quick().fit(X, y, nuisance=site).predict_proba(X), fitted.predict_proba(images), atol=1e-4
+            quick(epochs=2).fit(X, y, nuisance=site).predict_proba(X), fitted.predict_proba(images), atol=1e-4
         )
     np.testing.assert_allclose(
         fitted.predict_proba(images[:, None] / 255), fitted.predict_proba(images), atol=1e-4
@@ -153,7 +155,7 @@ def test_plenty_of_rows_get_one_network(monkeypatch):
 
 def test_reports_show_examples_from_each_cell(fitted, tmp_path):
     images, y, site = scans()
-    comparison = compare(images, y, nuisance=site, estimator=quick())
+    comparison = compare(images, y, nuisance=site, estimator=quick(cv=2))
     assert comparison.verdict == "switch"
     comparison.models["plain"].save(tmp_path / "plain.unspur")
     assert (
@@ -175,9 +177,9 @@ def test_a_frozen_encoder_feeds_the_table_estimator():
 def test_divergence_and_collapse_are_reported():
     images, y, site = scans(300)
     with pytest.raises(UnspurError, match=r"diverged.*Lower the learning rate"):
-        quick(learning_rate=1e30).fit(images, y, nuisance=site)
+        quick(learning_rate=1e30, epochs=1).fit(images, y, nuisance=site)
     with pytest.warns(UnspurWarning, match="collapsed to a constant"):
-        quick(nn.Sequential(nn.Flatten(), nn.Threshold(9, 0))).fit(images, y, nuisance=site)
+        quick(nn.Sequential(nn.Flatten(), nn.Threshold(9, 0)), epochs=1).fit(images, y, nuisance=site)
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,12 @@ def test_the_closed_form_split_is_the_best(seed):
     assert objective(soft_split(gradients, 0, start)) < objective(soft_split(gradients, 300, start)) <= best
 
 
+@pytest.fixture(scope="module")
+def plain():
+    X, y, sides = rows((0.95, 0.75), 0)
+    return IRMClassifier(strength=0, steps=100, random_state=0).fit(X, y, environment=sides["environment"])
+
+
 @pytest.mark.parametrize(
     ("given", "settings"),
     [
@@ -81,10 +87,9 @@ def test_the_closed_form_split_is_the_best(seed):
         (None, {"reference": SplitVAE(width=16, latent=8, epochs=20, learning_rate=0.01)}),
     ],
 )
-def test_irm_beats_plain_training_when_the_shortcut_flips(given, settings):
+def test_irm_beats_plain_training_when_the_shortcut_flips(plain, given, settings):
     X, y, sides = rows((0.95, 0.75), 0)
     flipped = rows((0.1, 0.1), 1)[:2]
-    plain = IRMClassifier(strength=0, steps=100, random_state=0).fit(X, y, environment=sides["environment"])
     model = IRMClassifier(steps=400, random_state=0, **settings)
     model.fit(X, y, **({given: sides[given]} if given else {}))
     assert model.score(*flipped) > plain.score(*flipped) + 0.15

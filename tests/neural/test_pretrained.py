@@ -78,7 +78,9 @@ def resized(images, side, resample):
 
 
 def forbid_loading(monkeypatch):
-    monkeypatch.setattr(networks, "load", lambda *_: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(
+        "unspur.neural._pretrained.encoder.load_network", lambda *_: pytest.fail("the model was loaded")
+    )
 
 
 def test_minilm_agrees_with_transformers_on_one_text_at_a_time():
@@ -218,7 +220,7 @@ def test_concurrent_writers_lose_nothing(models, monkeypatch):
 
 
 def test_loading_is_silent_and_leaves_torch_s_seed_alone(models, capfd):
-    networks.load.cache_clear()
+    networks.load_network.cache_clear()
     state, verbosity = torch.get_rng_state(), transformers.logging.get_verbosity()
     PretrainedEncoder(models / "vit").transform(IMAGES)
     assert capfd.readouterr() == ("", "")

@@ -125,3 +125,11 @@ def test_a_generator_is_not_fitted_before_a_fit_or_after_one_that_failed():
             generator.sample(y, z)
         with pytest.raises(NotFittedError):
             generator.score(X, y, z)
+
+
+def test_a_fitted_generator_runs_on_the_device_that_its_settings_now_name():
+    X, y, z = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2, np.arange(40) // 20
+    generator = GaussianGenerator(epochs=1, random_state=0).fit(X, y, z)
+    with pytest.raises(UnspurError, match="'abacus' cannot be used here"):
+        generator.set_params(device="abacus").sample(y, z)
+    assert generator.set_params(device="cpu").sample(y, z).shape == X.shape

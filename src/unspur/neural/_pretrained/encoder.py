@@ -17,9 +17,8 @@ from ..._errors import UnspurError, listing, no_such_column, warn
 from ..._progress import track
 from .._device import choose_device
 from .._settings import check_counts
-from . import networks
 from .cache import RowCache, cache_folder
-from .networks import ModelFiles, locate
+from .networks import ModelFiles, load_network, locate
 
 _EMBEDDING_VERSION = 1  # In the cache's key. Raise it whenever the same row would get another embedding.
 
@@ -166,7 +165,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         if pending:
             if is_text:  # Texts of like length share a batch, so that little of it is padding.
                 pending.sort(key=lambda row: len(rows[row]))
-            network = networks.load(files, choose_device(self.device, trains=False))
+            network = load_network(files, choose_device(self.device, trains=False))
             starts = range(0, len(pending), self.batch_size)
             for start in track(starts, "Encoding texts" if is_text else "Encoding images", len(starts)):
                 batch = pending[start : start + self.batch_size]

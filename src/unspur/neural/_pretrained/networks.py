@@ -145,7 +145,7 @@ def _digest_file(path: Path, stamp: tuple[int, ...]) -> str:
 
 
 @lru_cache(maxsize=2)  # Held here, so that clones share the weights and pickles hold none.
-def load(files: ModelFiles, device: str) -> "TextNetwork | ImageNetwork":
+def load_network(files: ModelFiles, device: str) -> "TextNetwork | ImageNetwork":
     with _quiet():
         files.fetch()
         return (TextNetwork if files.takes_text else ImageNetwork)(files, device)

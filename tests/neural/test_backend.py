@@ -1,4 +1,4 @@
-"""The NuRD paper's options of the neural estimators."""
+"""The backend's routes: reweighting or generating, with the closed-form penalty or the paper's critic."""
 
 from pathlib import Path
 
