@@ -227,8 +227,9 @@ def test_compare_hands_its_settings_to_a_nurd_estimator(clinic, given):
         return compare(frame, y, nuisance="site", estimator=estimator, **settings).to_frame()
 
     own = NuRDClassifier("linear")
-    assert scores(own, **given).equals(scores(NuRDClassifier("linear", **given)))
-    assert not scores(own, **given).equals(scores(own))
+    handed = scores(own, **given)
+    assert handed.equals(scores(NuRDClassifier("linear", **given)))
+    assert not handed.equals(scores(own))
 
 
 def test_subsampling_is_a_fair_rival_with_a_class_under_one_percent(clinic):
