@@ -15,7 +15,7 @@ def test_audit_reads_what_predict_writes(cli, table, labels):
     rows = table(300, association=0.6)[["signal", "site", "income"]]
     rows["income"] = np.where(rows.income == ">50K", *labels)
     rows.to_csv("data.csv", index=False)
-    fit = cli("fit data.csv --label income --nuisance site -o m --learner linear")
+    fit = cli("fit data.csv --label income --nuisance site -o m --learner linear --strength 0")
     predicted = cli("predict m data.csv --keep income site signal")
     Path("out.csv").write_text(predicted.out, encoding="utf-8")
     written = pd.read_csv("out.csv")

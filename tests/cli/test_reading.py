@@ -12,7 +12,7 @@ import pytest
 
 import unspur
 
-FIT = "fit --label income --learner linear --strength 1 -o m"
+FIT = "fit --label income --learner linear --strength 0 -o m"
 FEATURES = ["signal", "scanner", "code"]
 
 
@@ -217,7 +217,7 @@ def test_any_text_under_an_ascii_locale_and_without_torch(cli, table):
     frame[300:].to_csv("bonn.csv", index=False)
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     for words in (
-        "fit köln.csv bonn.csv --label größe --nuisance file --learner linear --strength 1 -o mö",
+        "fit köln.csv bonn.csv --label größe --nuisance file --learner linear --strength 0 -o mö",
         "predict mö köln.csv --file-column où --keep città où",
     ):
         command = [sys.executable, "-X", "importtime", "-m", "unspur", *words.split()]

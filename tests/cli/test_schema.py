@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from unspur import NuRDClassifier, UnspurError, UnspurWarning, load
 from unspur._io.model_file import read_model, write_model
 
-FIT = "fit data.csv --label income --nuisance site --learner linear -o m"
+FIT = "fit data.csv --label income --nuisance site --learner linear --strength 0 -o m"
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 
 

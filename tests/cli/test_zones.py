@@ -35,7 +35,7 @@ def test_a_zoned_model_takes_times_in_any_zone_and_any_file(cli, monkeypatch, tr
         fitted(IN_PARIS).save("m")
     else:
         IN_PARIS.to_frame().assign(y=BY_DAY, site=SITE).to_parquet("t.parquet")
-        assert cli("fit t.parquet --label y --nuisance site --learner linear -o m").code == 0
+        assert cli("fit t.parquet --label y --nuisance site --learner linear --strength 0 -o m").code == 0
     model = load("m")
     expected = model.predict_proba(IN_PARIS.to_frame())[:, 1]
     assert np.mean((expected > 0.5) == BY_DAY) > 0.95
