@@ -21,7 +21,7 @@ def bowl(n_unknowns, steepness, seed):
 @given(st.integers(2, 30), st.sampled_from([1e-4, 1.0, 1e6]), SEEDS)
 def test_it_finds_the_bottom_of_a_bowl_of_any_steepness(n_unknowns, steepness, seed):
     objective, bottom = bowl(n_unknowns, steepness, seed)
-    found = minimise(objective, np.zeros(n_unknowns), slope=1e-6 * steepness)
+    found = minimise(objective, np.zeros(n_unknowns), gtol=1e-6 * steepness)
     assert found == pytest.approx(bottom, abs=1e-5)
 
 
@@ -35,12 +35,12 @@ def test_it_agrees_with_scipy_from_far_away_where_the_loss_is_nearly_straight(se
         return losses.sum() + x @ x / 200, -signed.T @ np.expm1(-losses) + x / 100
 
     peer = minimize(objective, np.zeros(5), jac=True, method="L-BFGS-B", tol=1e-12)
-    assert minimise(objective, start, slope=1e-6) == pytest.approx(peer.x, abs=1e-4)
+    assert minimise(objective, start, gtol=1e-6) == pytest.approx(peer.x, abs=1e-4)
 
 
 def test_a_small_gain_stops_it_sooner():
     objective, _ = bowl(30, 1.0, 0)
-    rough, fine = (objective(minimise(objective, np.zeros(30), slope=0, gain=g))[0] for g in (1e-3, 1e-9))
+    rough, fine = (objective(minimise(objective, np.zeros(30), gtol=0, ftol=g))[0] for g in (1e-3, 1e-9))
     assert fine < 1e-7 < rough < 0.1
 
 
@@ -48,4 +48,4 @@ def test_it_steps_back_from_where_the_objective_has_no_value():
     def objective(x):
         return (50 * (x[0] - 1) ** 2 if x[0] < 2 else np.nan), 100 * (x - 1)
 
-    assert minimise(objective, np.zeros(1), slope=1e-8) == pytest.approx([1])
+    assert minimise(objective, np.zeros(1), gtol=1e-8) == pytest.approx([1])

@@ -168,12 +168,14 @@ def class_shares(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.n
 
 def quantile_bins(values: np.ndarray, n_bins: int) -> tuple[np.ndarray, list[str]]:
     """Up to `n_bins` ranges with about equal counts, none empty. Equal values share a bin."""
-    cuts = np.unique(np.quantile(values, np.arange(1, n_bins) / n_bins, method="lower"))
-    if len(cuts) and cuts[-1] == values.max():
+    ordered = np.sort(values)
+    cuts = np.unique(np.quantile(ordered, np.arange(1, n_bins) / n_bins, method="lower"))
+    if len(cuts) and cuts[-1] == ordered[-1]:
         # The top value fills a bin alone, so cut just under it.
-        cuts = np.unique([*cuts[:-1], *np.sort(values[values < cuts[-1]])[-1:]])
+        cuts = np.unique([*cuts[:-1], *ordered[ordered < cuts[-1]][-1:]])
     codes = np.searchsorted(cuts, values, side="left")
-    ranges = pd.Series(values).groupby(codes).agg(["min", "max"]).to_numpy()
+    ends = np.cumsum(np.bincount(codes))
+    ranges = ordered[np.column_stack([np.append(0, ends[:-1]), ends - 1])]
     return codes, [
         _number(low) if low == high else f"{_number(low)} to {_number(high)}" for low, high in ranges
     ]

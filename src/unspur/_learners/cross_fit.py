@@ -72,15 +72,19 @@ def cross_fit(
     )
     models = _choose_by_other_folds(list(runs if doing is None else track(runs, doing, len(folds))))
 
-    parts = [model.scores(rows.take(fold[1]).features) for model, fold in zip(models, folds, strict=True)]
+    # One call scores a fold's own rows and the probe's, since each call has a fixed cost.
+    probe = folds[0][1][:: len(folds[0][1]) // _PROBE_ROWS + 1]
+    both = [
+        np.split(model.scores(rows.take(np.append(held_out, probe)).features), [len(held_out)])
+        for model, (_, held_out) in zip(models, folds, strict=True)
+    ]
+    parts, probes = zip(*both, strict=True)
     total, times = np.zeros((len(rows.target), parts[0].shape[1])), np.zeros((len(rows.target), 1))
     for part, (_, held_out) in zip(parts, folds, strict=True):
         total[held_out] += part
         times[held_out] += 1
     scores = np.divide(total, np.where(times > 0, times, np.nan), out=total)
-    probe = rows.take(folds[0][1][:: len(folds[0][1]) // _PROBE_ROWS + 1]).features
-    probes = np.stack([model.scores(probe) for model in models[1:] or models])
-    return CrossFit(_mean_of(models), scores, probes)
+    return CrossFit(_mean_of(models), scores, np.stack(probes[1:] or probes))
 
 
 def _fit_fold(

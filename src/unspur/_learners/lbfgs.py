@@ -15,32 +15,32 @@ Move = tuple[np.ndarray, np.ndarray, float]  # a step, the gradient's change ove
 _MOST_STEPS = 200
 _MEMORY = 10
 _MOST_TRIES = 30
-_ENOUGH_OF_THE_PROMISE = 1e-4
+_ARMIJO = 1e-4  # the share of its predicted decrease that a step must reach
 
 
-def minimise(objective: Objective, start: np.ndarray, *, slope: float, gain: float = 0.0) -> np.ndarray:
-    """Stops once no partial derivative exceeds `slope`, or a step gains no more than `gain` of the value."""
+def minimise(objective: Objective, start: np.ndarray, *, gtol: float, ftol: float = 0.0) -> np.ndarray:
+    """Stops once no partial derivative exceeds `gtol`, or a step gains no more than `ftol` of the value."""
     point, (value, gradient) = start, objective(start)
     moves: deque[Move] = deque(maxlen=_MEMORY)
     for _ in range(_MOST_STEPS):
-        if np.abs(gradient).max() <= slope:
+        if np.abs(gradient).max() <= gtol:
             break
         step = -_newton_step(gradient, moves)
         for _ in range(_MOST_TRIES):
-            promised = -gradient @ step
+            predicted = -gradient @ step
             new_value, new_gradient = objective(point + step)
             gained = value - new_value
-            if gained >= _ENOUGH_OF_THE_PROMISE * promised:
+            if gained >= _ARMIJO * predicted:
                 break
             # To the bottom of the parabola through the two values.
-            step = step * np.fmax(promised / (2 * (promised - gained)), 0.1)
+            step = step * np.fmax(predicted / (2 * (predicted - gained)), 0.1)
         else:
             break
         change = new_gradient - gradient
         if (product := float(step @ change)) > 0:
             moves.append((step, change, product))
         point, value, gradient = point + step, new_value, new_gradient
-        if gained <= gain * max(abs(value), 1):
+        if gained <= ftol * max(abs(value), 1):
             break
     return point
 

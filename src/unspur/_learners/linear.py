@@ -1,6 +1,5 @@
 """The built-in linear learner: logistic or ridge regression along a path of penalties, and calibration."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,22 +9,23 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
 from .._data.task import as_scores, log_probabilities
 from .._records import record
 from .base import Candidates, WeightedRows, effective_size
 from .lbfgs import minimise
 
-# Inverse penalties, for features whose squared norm is 1 in the average row.
-_CAPACITIES = (0.03, 0.15, 0.75, 4.0, 20.0, 100.0, 1000.0, 30_000.0)
+# Inverse penalties, as scikit-learn's C, for features whose squared norm is 1 in the average row.
+_CS = (0.03, 0.15, 0.75, 4.0, 20.0, 100.0, 1000.0, 30_000.0)
 _ABSENT_LOGIT = -12.0
 _MOST_EIGEN_COLUMNS = 2500
 
 Path = Iterator[tuple[np.ndarray, np.ndarray]]
 
-_MOST_NEWTON_UNKNOWNS = 150
+_MOST_NEWTON_COLUMNS, _MOST_NEWTON_STEPS = 150, 50
+_JITTER = 1e-12  # keeps the Hessian regular where the classes separate
+_LEAST_DECREMENT = 1e-6  # The step that gains this much leaves about its square.
 _TOLERANCE = 4e-4  # Each unknown then leaves about 1e-7 of the mean log loss ungained.
 
 
@@ -48,16 +48,16 @@ class LinearModel:
 
 @dataclass(frozen=True)
 class LinearLearner:
-    capacities: tuple[float, ...] = _CAPACITIES
+    Cs: tuple[float, ...] = _CS
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         # With weights that sum to the effective size, one path suits every strength of association.
         weights = train.weights * effective_size(train.weights) / train.weights.sum()
-        capacities = np.array(self.capacities) / _mean_squared_norm(train.features)
+        Cs = np.array(self.Cs) / _mean_squared_norm(train.features)
         path = _logistic_path if train.task.has_classes else _ridge_path
         models: list[LinearModel] = []
         losses: list[float] = []
-        for model in path(train, weights, capacities):
+        for model in path(train, weights, Cs):
             models.append(model)
             losses.append(held_out.loss(model.scores(held_out.features)))
             if len(losses) > 2 and losses[-1] > losses[-2] > losses[-3]:
@@ -70,10 +70,10 @@ def _mean_squared_norm(features: Any) -> float:
     return float(values @ values) / features.shape[0] or 1.0
 
 
-def _logistic_path(train: WeightedRows, weights: np.ndarray, capacities: np.ndarray) -> Iterator[LinearModel]:
+def _logistic_path(train: WeightedRows, weights: np.ndarray, Cs: np.ndarray) -> Iterator[LinearModel]:
     assert train.n_classes is not None
     classes, codes = np.unique(train.target, return_inverse=True)
-    for slopes, levels in logistic_path(train.features, codes, weights, capacities):
+    for slopes, levels in logistic_path(train.features, codes, weights, Cs):
         coef = np.zeros((len(slopes), train.n_classes))
         intercept = np.full((1, train.n_classes), _ABSENT_LOGIT)
         intercept[0, classes] = 0
@@ -82,11 +82,11 @@ def _logistic_path(train: WeightedRows, weights: np.ndarray, capacities: np.ndar
         yield LinearModel(as_scores(coef), as_scores(intercept)[0])
 
 
-def _ridge_path(train: WeightedRows, weights: np.ndarray, capacities: np.ndarray) -> Iterator[LinearModel]:
+def _ridge_path(train: WeightedRows, weights: np.ndarray, Cs: np.ndarray) -> Iterator[LinearModel]:
     features, target = train.features, train.target.reshape(len(weights), -1)
     if features.shape[1] > _MOST_EIGEN_COLUMNS or sparse.issparse(features):
-        for capacity in capacities:
-            ridge = Ridge(alpha=1 / capacity, tol=1e-3).fit(features, target, sample_weight=weights)
+        for C in Cs:
+            ridge = Ridge(alpha=1 / C, tol=1e-3).fit(features, target, sample_weight=weights)
             coef = ridge.coef_.reshape(target.shape[1], -1).T
             yield LinearModel(coef, np.atleast_1d(ridge.intercept_))
         return
@@ -96,18 +96,18 @@ def _ridge_path(train: WeightedRows, weights: np.ndarray, capacities: np.ndarray
     scaled = (features - centre) * root
     spectrum, basis = np.linalg.eigh(scaled.T @ scaled)
     projected = basis.T @ (scaled.T @ ((target - mean) * root))
-    for capacity in capacities:
-        coef = basis @ (projected / (spectrum.clip(0) + 1 / capacity)[:, None])
+    for C in Cs:
+        coef = basis @ (projected / (spectrum.clip(0) + 1 / C)[:, None])
         yield LinearModel(coef, mean - centre @ coef)
 
 
-def logistic_path(features: Any, target: np.ndarray, weights: np.ndarray, capacities: np.ndarray) -> Path:
-    """The coefficients and intercepts of `LogisticRegression(C=capacity)`, a column for each logit.
+def logistic_path(features: Any, target: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Path:
+    """The coefficients and intercepts of `LogisticRegression(C=C)` for each C, a column for each logit.
 
     `target` holds every code from 0 up.
     """
-    is_small = features.shape[1] * target.max() <= _MOST_NEWTON_UNKNOWNS
-    return (_newton_path if is_small else _scaled_path)(features, target, weights, capacities)
+    is_small = target.max() == 1 and features.shape[1] <= _MOST_NEWTON_COLUMNS
+    return (_newton_path if is_small else _scaled_path)(features, target, weights, Cs)
 
 
 def softmax_loss(logits: np.ndarray, target: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -126,17 +126,51 @@ def softmax_loss(logits: np.ndarray, target: np.ndarray, weights: np.ndarray) ->
     return float(weights @ (np.log(total) - own_logits)), errors.T
 
 
-def _newton_path(features: Any, target: np.ndarray, weights: np.ndarray, capacities: np.ndarray) -> Path:
-    solver = LogisticRegression(solver="newton-cholesky", warm_start=True, max_iter=200)
-    for capacity in capacities:
-        with warnings.catch_warnings():
-            # A fit that stops short is one more candidate; held-out rows judge it.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            solver.set_params(C=capacity).fit(features, target, sample_weight=weights)
-        yield solver.coef_.T, solver.intercept_
+def _newton_path(features: Any, target: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Path:
+    """For two classes and few columns. scikit-learn's checks would cost ten times the solving."""
+    dense = features.toarray() if sparse.issparse(features) else features
+    design, shares = np.column_stack([dense, np.ones(len(target))]), weights / weights.sum()
+    beta = np.zeros(design.shape[1])
+    for C in Cs:
+        ridge = np.append(np.full(dense.shape[1], 1 / (C * weights.sum())), 0)
+        beta = newton_logistic(design, target, shares, np.diag(ridge), np.zeros(len(beta)), beta)
+        yield beta[:-1, None], beta[-1:]
 
 
-def _scaled_path(features: Any, target: np.ndarray, weights: np.ndarray, capacities: np.ndarray) -> Path:
+def newton_logistic(
+    design: np.ndarray,
+    target: np.ndarray,
+    shares: np.ndarray,
+    curvature: np.ndarray,
+    pull: np.ndarray,
+    start: np.ndarray,
+) -> np.ndarray:
+    """Minimise  Σ shares · log loss(design @ β) + ½ βᵀ curvature β − pullᵀ β  by Newton's method."""
+
+    def objective(beta: np.ndarray) -> float:
+        return shares @ np.logaddexp(0, (1 - 2 * target) * (design @ beta)) + beta @ (
+            curvature @ beta / 2 - pull
+        )
+
+    beta = start
+    for _ in range(_MOST_NEWTON_STEPS):
+        mean = expit(design @ beta)
+        gradient = (shares * (mean - target)) @ design + curvature @ beta - pull
+        scaled = design * np.sqrt(shares * mean * (1 - mean))[:, None]
+        step = np.linalg.solve(scaled.T @ scaled + curvature + _JITTER * np.eye(len(beta)), gradient)
+        decrement = gradient @ step
+        if decrement > 0.01:
+            # Far from the optimum a full step can overshoot.
+            before = objective(beta)
+            while objective(beta - step) > before and np.abs(step).max() > 1e-12:
+                step = step / 2
+        beta = beta - step
+        if decrement < _LEAST_DECREMENT:
+            break
+    return beta
+
+
+def _scaled_path(features: Any, target: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Path:
     """L-BFGS with each unknown counted in its own standard errors.
 
     scikit-learn's solver keeps the columns' units, and takes hundreds of steps where rare and common levels meet.
@@ -149,20 +183,20 @@ def _scaled_path(features: Any, target: np.ndarray, weights: np.ndarray, capacit
     start = np.log(shares[1:] / shares[0]) if len(shares) == 2 else np.log(shares)
     curvature = (shares * (1 - shares))[-len(start) :]
 
-    def objective(scaled: np.ndarray, units: np.ndarray, capacity: float) -> tuple[float, np.ndarray]:
+    def objective(scaled: np.ndarray, units: np.ndarray, C: float) -> tuple[float, np.ndarray]:
         unknowns = scaled.reshape(units.shape) * units
         coef, level = unknowns[:-1], unknowns[-1]
         loss, errors = softmax_loss(features @ coef + (level - centre @ coef), target, weights)
         surplus = errors.sum(axis=0)
-        slope = features.T @ errors - np.outer(centre, surplus) + coef / capacity
-        return loss + np.vdot(coef, coef) / (2 * capacity), (np.vstack([slope, surplus]) * units).ravel()
+        slope = features.T @ errors - np.outer(centre, surplus) + coef / C
+        return loss + np.vdot(coef, coef) / (2 * C), (np.vstack([slope, surplus]) * units).ravel()
 
     # The last row is the logits at the columns' centre, so that sparse columns need no centring.
     unknowns = np.vstack([np.zeros((len(centre), len(start))), start])
-    for capacity in capacities:
-        units = np.vstack([np.outer(spread, curvature) + 1 / capacity, total * curvature]) ** -0.5
-        at_capacity = partial(objective, units=units, capacity=capacity)
-        best = minimise(at_capacity, (unknowns / units).ravel(), slope=_TOLERANCE * np.sqrt(total))
+    for C in Cs:
+        units = np.vstack([np.outer(spread, curvature) + 1 / C, total * curvature]) ** -0.5
+        at_C = partial(objective, units=units, C=C)
+        best = minimise(at_C, (unknowns / units).ravel(), gtol=_TOLERANCE * np.sqrt(total))
         unknowns = best.reshape(units.shape) * units
         yield unknowns[:-1], unknowns[-1] - centre @ unknowns[:-1]
 

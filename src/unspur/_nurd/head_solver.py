@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from .._data.task import Task
 from .._learners.lbfgs import minimise
-from .._learners.linear import softmax_loss
+from .._learners.linear import newton_logistic, softmax_loss
 
 
 @dataclass(frozen=True)
@@ -51,33 +50,20 @@ def solve(problem: Problem, strength: float, start: Solution | None) -> Solution
 
 
 def _newton(problem: Problem, penalty: np.ndarray, start: np.ndarray | None) -> Solution:
-    design = np.vstack([problem.scores.T, np.ones(len(problem.target))])
+    design = np.asfortranarray(np.column_stack([problem.scores, np.ones(len(problem.target))]))
     prior = np.append(problem.ties[0], 0)
     ridge = np.diag(np.append(problem.pull if problem.ridge is None else problem.ridge, 1e-9))
-    penalty = np.pad(penalty, (0, 1))
-    target, shares, is_values = problem.target, problem.shares, not problem.task.has_classes
-
-    def objective(beta: np.ndarray) -> float:
-        loss = shares @ problem.task.losses((beta @ design)[:, None], target)
-        return (loss / 2 if is_values else loss) + (
-            (beta - prior) @ ridge @ (beta - prior) + beta @ penalty @ beta
-        ) / 2
-
-    beta = prior if start is None else start
-    for _ in range(50):
-        mean = beta @ design if is_values else expit(beta @ design)
-        curvature = shares if is_values else shares * mean * (1 - mean)
-        gradient = design @ (shares * (mean - target)) + ridge @ (beta - prior) + penalty @ beta
-        step = np.linalg.lstsq((design * curvature) @ design.T + ridge + penalty, gradient, rcond=1e-14)[0]
-        promised = gradient @ step
-        if not is_values and promised > 0.01:
-            # Far from the optimum a full step can overshoot.
-            before = objective(beta)
-            while objective(beta - step) > before and np.abs(step).max() > 1e-12:
-                step = step / 2
-        beta = beta - step
-        if is_values or promised < 1e-8:
-            break
+    curvature, pull = ridge.copy(), ridge @ prior
+    curvature[:-1, :-1] += penalty
+    if problem.task.has_classes:
+        beta = newton_logistic(
+            design, problem.target, problem.shares, curvature, pull, prior if start is None else start
+        )
+    else:
+        weighted = design.T * problem.shares
+        beta = np.linalg.lstsq(weighted @ design + curvature, weighted @ problem.target + pull, rcond=1e-14)[
+            0
+        ]
     return Solution(beta[:-1, None], beta[-1:], beta)
 
 
@@ -105,6 +91,6 @@ def _quasi_newton(problem: Problem, penalty: np.ndarray, start: np.ndarray | Non
 
     if start is None:
         start = np.concatenate([prior, np.zeros(n_classes + n_free)])
-    best = minimise(objective, start, slope=1e-5, gain=1e-7)
+    best = minimise(objective, start, gtol=1e-5, ftol=1e-7)
     _, intercept, _, coef = unpack(best)
     return Solution(coef, intercept, best)
