@@ -14,7 +14,7 @@ from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS, subsampling_level, thinning_level
 from .._nuisance.sources import Source
 from .._nurd.backend import Plan
-from .._nurd.cross_fitter import CrossFitter, Score, skill, tree_learner
+from .._nurd.cross_fitter import ROUGH_NUISANCE, CrossFitter, Loses, Score, Step, skill, tree_learner
 from .._nurd.local import LocalBackend
 from .._nurd.predictor import Blend
 from .._nurd.rows import Arguments, Population, Rows, Settings, read_rows
@@ -104,19 +104,19 @@ class ClusterCrossFitter(CrossFitter):
 
     def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
         rows = WeightedRows(None, target, weights, Regression())
-        fit = self._cross_fit("linear", rows, "Learning the nuisance", is_rough=True)
+        fit = self._cross_fit("linear", rows, ROUGH_NUISANCE)
         return Score(
             Blend(("linear",), (fit.model,), (1.0,)), fit.scores, fit.probes, skill(fit.scores, rows)
         )
 
-    def _cross_fit(self, view: str, rows: WeightedRows, doing: str, is_rough: bool) -> CrossFit:
+    def _cross_fit(self, view: str, rows: WeightedRows, step: Step, loses: Loses | None = None) -> CrossFit:
         rows = replace(rows, features=self.views[view])
         model: Model = ConstantModel.of(rows)
         if np.ptp(rows.target) > 0:
             train = self._linear if view == "linear" else self._trees
             with quiet_lightgbm():
-                for _ in track([view], doing, 1):
-                    model = train(rows, doing[0].lower() + doing[1:], is_label=not is_rough)
+                for _ in track([view], step.doing, 1):
+                    model = train(rows, step.doing[0].lower() + step.doing[1:], step.is_label)
         scores = model.scores(rows.features)
         return CrossFit(model, scores, scores[None, :1])
 

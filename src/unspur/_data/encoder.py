@@ -164,15 +164,23 @@ class FeatureEncoder:
         wide = levels > max(_MOST_DENSE_LEVELS, len(self.scaler.sources))
         return _side_by_side([self.scaler.transform(self._numbers(table)), *blocks], wide or self._is_sparse)
 
-    def trees(self, table: Table) -> Matrix:
-        """Numbers as they are and categories as codes, with NaN for a missing number or a new level."""
+    def trees(self, table: Table, linear: Matrix | None = None) -> Matrix:
+        """Numbers as they are and categories as codes, with NaN for a missing number or a new level.
+
+        The table's `linear` view, if it is at hand, spares reading its texts again.
+        """
         table = self._checked(table)
         numbers = self._numbers(table)
         if isinstance(numbers, np.ndarray):
             numbers = without_infinities(numbers)
         else:
             numbers.data = without_infinities(numbers.data)
-        blocks = [part.trees(column_at(table, position)) for position, part in self._placed_parts()]
+        blocks = [
+            linear[:, np.flatnonzero(self.linear_sources == position)[: part.tree_width]]
+            if linear is not None and isinstance(part, TextColumn)
+            else part.trees(column_at(table, position))
+            for position, part in self._placed_parts()
+        ]
         return _side_by_side([numbers, *blocks], self._is_sparse)
 
     @property
@@ -198,6 +206,11 @@ class FeatureEncoder:
             if kind in ("category", "date", "text")
         ]
         return dict(zip(encoded, self.parts, strict=False))
+
+    @property
+    def tree_terms(self) -> list[int]:
+        """The columns of the tree view that stand for words."""
+        return np.flatnonzero(np.isin(self.tree_sources, _positions(self.kinds, "text"))).tolist()
 
     @property
     def _is_sparse(self) -> bool:

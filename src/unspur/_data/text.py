@@ -1,11 +1,13 @@
 """Columns of free text, as TF-IDF of words and pairs of words."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._progress import track
 from .._records import record
 from .categories import as_text, distinct_cells
 
@@ -13,6 +15,7 @@ MOST_TERMS = 30_000
 MOST_TREE_TERMS = 2_000  # A tree cannot split on a term that is in fewer rows than a leaf needs.
 _MOST_ROWS_READ = 100_000
 _ROWS_TO_DROP_SINGLETONS = 200
+_ROWS_A_REPORT = 5000  # of progress
 
 
 @record("text-column")
@@ -24,15 +27,14 @@ class TextColumn:
     def fit(cls, column: pd.Series) -> "TextColumn | None":
         """None if no term is worth keeping."""
         texts = _read_texts(column.iloc[:: -(-len(column) // _MOST_ROWS_READ)])
-        counter = _term_counter()
-        if not any(map(counter.build_analyzer(), texts)):
+        counter = _term_counter().set_params(min_df=2 if len(texts) >= _ROWS_TO_DROP_SINGLETONS else 1)
+        blocks = np.array_split(texts, -(-len(texts) // _ROWS_A_REPORT))
+        read = track(blocks, "Reading the texts", len(blocks)) if len(blocks) > 1 else blocks
+        try:
+            rows_with_term = counter.fit_transform(chain.from_iterable(read)).getnnz(axis=0)
+        except ValueError:  # No term is left.
             return None
-        rows_with_term = counter.fit_transform(texts).getnnz(axis=0)
         kept = np.argsort(-rows_with_term, kind="stable")[:MOST_TERMS]
-        if len(texts) >= _ROWS_TO_DROP_SINGLETONS:
-            kept = kept[rows_with_term[kept] > 1]
-        if len(kept) == 0:
-            return None
         idf = 1 + np.log((1 + len(texts)) / (1 + rows_with_term[kept]))
         return cls(tuple(counter.get_feature_names_out()[kept]), idf)
 

@@ -31,6 +31,9 @@ class WeightedRows:
         kept = self.weights[index] if weights is None else weights
         return WeightedRows(take_rows(self.features, index), self.target[index], kept, self.task)
 
+    def take_targets(self, index: np.ndarray) -> "WeightedRows":
+        return WeightedRows(None, self.target[index], self.weights[index], self.task)
+
     def loss(self, scores: np.ndarray) -> float:
         """The weighted sum, so that the losses of several folds add up."""
         return float(self.weights @ self.task.losses(scores, self.target))

@@ -1,7 +1,8 @@
 """The one cross-fitting routine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from .sampling import subsample, thin, thin_to, thinning_level
 
 _PROBE_ROWS = 300
 _MOST_ROWS_TO_CHOOSE = 25_000
+
+
+class LostTrialError(Exception):
+    """The first fold showed that the learner is not worth the others."""
 
 
 @record("constant")
@@ -56,6 +61,7 @@ def cross_fit(
     most_rows: int | None = None,
     n_jobs: int | None = None,
     doing: str | None = "Fitting",
+    loses: Callable[[np.ndarray], bool] | None = None,
 ) -> CrossFit:
     """Fit on each fold's training rows, and score its held-out ones.
 
@@ -63,14 +69,25 @@ def cross_fit(
     setting that it chose. `cells` keep their total weight in every fold: otherwise a row of a rare cell would
     be scored by the one model that slights its cell. `sampling` gives each fold its own draw of the rows:
     "thin" drops light ones, "trim" fewer of them, and "subsample" goes on until the weights are even.
-    `most_rows` thins further.
+    `most_rows` thins further. `loses` judges the first fold's held-out scores, and can spare the other folds.
     """
     seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(folds)).tolist()
-    runs = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
-        delayed(_fit_fold)(learner, rows, fold, fold_seed, cells, sampling, most_rows)
+    jobs = [
+        partial(_fit_fold, learner, rows, fold, fold_seed, cells, sampling, most_rows)
         for fold, fold_seed in zip(folds, seeds, strict=True)
-    )
-    models = _choose_by_other_folds(list(runs if doing is None else track(runs, doing, len(folds))))
+    ]
+
+    def runs() -> Iterator[Candidates]:
+        if loses is not None:
+            trial = jobs.pop(0)()
+            if loses(trial.best().scores(rows.take(folds[0][1]).features)):
+                raise LostTrialError
+            yield trial
+        yield from Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
+            delayed(job)() for job in jobs
+        )
+
+    models = _choose_by_other_folds(list(runs() if doing is None else track(runs(), doing, len(folds))))
 
     # One call scores a fold's own rows and the probe's, since each call has a fixed cost.
     probe = folds[0][1][:: len(folds[0][1]) // _PROBE_ROWS + 1]

@@ -82,6 +82,21 @@ def make_folds(cells: np.ndarray, groups: np.ndarray, n_folds: int, rng: np.rand
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
 
 
+def merged_folds(folds: Sequence[Fold], n_folds: int, n_rows: int) -> Sequence[Fold]:
+    """Fewer and larger folds. Those that are no partition of the rows, as a time series' are not, stay."""
+    is_partition = len(covered_rows(folds)) == sum(len(held_out) for _, held_out in folds) == n_rows
+    if (
+        len(folds) <= n_folds
+        or not is_partition
+        or any(len(train) + len(rest) < n_rows for train, rest in folds)
+    ):
+        return folds
+    merged = np.empty(n_rows, dtype=int)
+    for number, (_, held_out) in enumerate(folds):
+        merged[held_out] = number % n_folds
+    return [(np.flatnonzero(merged != k), np.flatnonzero(merged == k)) for k in range(n_folds)]
+
+
 def one_hold_out(groups: np.ndarray, share: float, rng: np.random.Generator) -> Fold:
     """About this share of the groups, at random. For groups so many that chance spreads the cells evenly."""
     is_held_out = (rng.random(groups.max() + 1) < share)[groups]

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 LEAST_GAIN = 1e-4  # of the held-out loss, for a round to count as better
 _FEWEST_VALUES_FOR_THREADS = 500_000
-_MOST_FINE_COLUMNS = 1000
+_MOST_FINE_COLUMNS, _ROWS_A_COARSE_BIN = 200, 100
+_BINS_A_TERM = 3  # absent, slight, strong
 _MOST_ROWS_UNSMOOTHED, _ROWS_A_SMOOTHING_ROW, _MOST_SMOOTHING = 20_000, 500, 1000
 
 
@@ -49,6 +50,7 @@ class TreeLearner:
     learning_rate: float = 0.08
     patience: int = 25
     is_smoothed: bool = False
+    terms: tuple[int, ...] = ()  # the columns that stand for words
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         import lightgbm
@@ -82,8 +84,15 @@ class TreeLearner:
         size = effective_size(train.weights) if size is None else size
         # Large trees cut off small leaves by chance. This draws each toward its parent, as so many rows would.
         smoothing = np.clip((size - _MOST_ROWS_UNSMOOTHED) / _ROWS_A_SMOOTHING_ROW, 0, _MOST_SMOOTHING)
-        # Over thousands of columns, the search through their bins costs more than the rows do.
-        is_wide = isinstance(train.features, np.ndarray) and train.features.shape[1] > _MOST_FINE_COLUMNS
+        n_columns = train.features.shape[1]
+        # Over hundreds of columns, the search through their bins costs more than the rows do.
+        is_wide = isinstance(train.features, np.ndarray) and n_columns > _MOST_FINE_COLUMNS
+        bins: dict[str, Any] = {
+            "max_bin": int(np.clip(size / _ROWS_A_COARSE_BIN, 15, 63)) if is_wide else 255
+        }
+        if self.terms:
+            is_term = np.isin(np.arange(n_columns), self.terms)
+            bins["max_bin_by_feature"] = np.where(is_term, _BINS_A_TERM, bins["max_bin"]).tolist()
         objective: dict[str, Any] = {"objective": "regression"}
         if train.n_classes == 2:
             objective = {"objective": "binary"}
@@ -93,10 +102,10 @@ class TreeLearner:
             "learning_rate": self.learning_rate,
             "num_leaves": int(np.clip(np.sqrt(size) / 4, 4, 63)),
             "min_data_in_leaf": int(np.clip(size / 30, 3, 20)),
-            "feature_fraction_bynode": 0.5 if train.features.shape[1] > 4 else 1.0,
+            "feature_fraction_bynode": 0.5 if n_columns - len(self.terms) > 4 else 1.0,
             "lambda_l2": 1.0,
             "path_smooth": float(smoothing) if self.is_smoothed else 0.0,
-            "max_bin": 63 if is_wide else 255,
+            **bins,
             "bin_construct_sample_cnt": 50_000,
             "seed": seed,
             "deterministic": True,

@@ -24,6 +24,7 @@ class Plan:
     encoded: Any  # what `backend.encode` made of the features
     randomization: Randomization
     folds: list[Fold]
+    has_users_folds: bool
     cells: np.ndarray
     seed: int
     strength: float | None  # None to choose it

@@ -1,9 +1,10 @@
 """The cross-fitted scores that the head combines: s for the label, and t for the nuisance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from .._data.label import Label
 from .._data.task import Classification, Regression, Task
 from .._errors import UnspurError
 from .._learners.base import Learner, WeightedRows
-from .._learners.cross_fit import CrossFit, cross_fit
-from .._learners.folds import Fold, covered_rows
+from .._learners.cross_fit import CrossFit, LostTrialError, MeanModel, cross_fit
+from .._learners.folds import Fold, covered_rows, merged_folds
 from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
 from .._learners.trees import TreeLearner
@@ -35,10 +36,14 @@ _TREE_SHARES = (0.0, 1.0, 0.5, 0.25, 0.75)  # on a tie, the simpler wins
 _ROWS_AN_UNKNOWN = 1000  # more would lower a linear model's log loss by under 0.0005
 _ROUGH_SHARE = 0.1
 _PATIENCE_ALONE = 100
+_NUISANCE_FOLDS = 2  # The head cancels as fully with a rough score of the nuisance as with a fine one.
+_ONE_ROW_IN = 20  # is held out to stop a lone model
 _MOST_ROWS_FOR_TREES = 1_500_000  # 40 for each leaf of the largest model
 
 _STRONGLY_FOLLOWED = 0.05  # the share of the score's variance, given the label, that the nuisance explains
 _MOST_LEVELS_LEARNED = 16
+
+Loses = Callable[[np.ndarray, np.ndarray], bool]  # from some held-out rows and a learner's scores of them
 
 
 def is_flexible(estimator: Any) -> bool:
@@ -58,8 +63,11 @@ def skill(scores: np.ndarray, rows: WeightedRows) -> float:
 
 
 def tree_learner(views: Views, n_classes: int | None, is_rough: bool, is_alone: bool = False) -> TreeLearner:
-    """Fewer and larger steps for a rough score, and where each round grows a tree for every class."""
-    learner = TreeLearner(tuple(views.encoder.tree_categoricals))
+    """Fewer and larger steps for a rough score, for words alone, and where each round grows a tree for every class."""
+    encoder = views.encoder
+    learner = TreeLearner(tuple(encoder.tree_categoricals), terms=tuple(encoder.tree_terms))
+    if len(learner.terms) == len(encoder.tree_sources):
+        return replace(learner, most_rounds=80 if is_rough else 200, learning_rate=0.3, patience=8)
     if is_rough or (n_classes or 0) > 2:
         return replace(learner, most_rounds=80 if is_rough else 200, learning_rate=0.2, patience=8)
     # Smoothing slows the learning of small leaves, which only this many rounds make up for.
@@ -76,6 +84,18 @@ class Score:
     skill: float  # how many standard errors its covariance with its target lies above 0
 
 
+@dataclass(frozen=True)
+class Step:
+    """What is being learned."""
+
+    doing: str  # for the progress bar
+    is_label: bool = False
+    is_rough: bool = False  # whether fewer rows and larger steps will do
+
+
+ROUGH_NUISANCE = Step("Learning the nuisance", is_rough=True)
+
+
 class CrossFitter:
     """Cross-fits the chosen learner to any target, on one set of folds."""
 
@@ -88,9 +108,13 @@ class CrossFitter:
         seed: int,
         n_jobs: int | None,
         sampling: str | None = None,
+        keeps_one_model: bool = False,
     ) -> None:
-        """By default flexible learners get thinned rows; `sampling` sets one way for all."""
-        self._sampling = sampling
+        """By default flexible learners get thinned rows; `sampling` sets one way for all.
+
+        With `keeps_one_model`, a score is predicted by one model in place of the folds' mean.
+        """
+        self._sampling, self._keeps_one_model = sampling, keeps_one_model
         self.views, self.folds, self._seed, self._n_jobs = views, folds, seed, n_jobs
         self.covered = covered_rows(folds)
         self.is_built_in = estimator is None or isinstance(estimator, str)
@@ -110,9 +134,9 @@ class CrossFitter:
         doing: str = "Learning the label",
     ) -> Score:
         """Fit the label, and keep for later targets only the learners that helped."""
-        rows, self._task = WeightedRows(None, target, weights, task), task
+        rows, step, self._task = WeightedRows(None, target, weights, task), Step(doing, is_label=True), task
         try:
-            score = self._blend(rows, doing, is_rough=False)
+            score = self._blend(rows, step)
         except (ValueError, TypeError) as error:
             is_ours = isinstance(error, UnspurError) and not isinstance(error, LearnerError)
             if self._in_use != ("raw",) or is_ours or self.views.encoder.is_plain:
@@ -126,7 +150,7 @@ class CrossFitter:
             # The user's estimator cannot read words or gaps, so it gets them as numbers.
             self._in_use = ("linear" if takes_sparse(self._estimator) else "dense",)
             try:
-                score = self._blend(rows, doing, is_rough=False)
+                score = self._blend(rows, step)
             except (ValueError, TypeError, AttributeError) as later:
                 if str(later) == str(error):
                     raise error from None
@@ -135,28 +159,37 @@ class CrossFitter:
         return score
 
     def nuisance(self, target: np.ndarray, weights: np.ndarray, task: Task) -> Score:
-        rows, doing = WeightedRows(None, target, weights, task), "Learning the nuisance"
+        rows = WeightedRows(None, target, weights, task)
         if self.is_built_in:
-            return self._blend(rows, doing, is_rough=True)
+            return self._blend(rows, ROUGH_NUISANCE)
         if len(target) > MANY_ROWS:
             # On a part of the rows, the user's encoder may meet a category too late. Then it gets them all.
             with suppress(ValueError, IndexError):
-                return self._blend(rows, doing, is_rough=True)
+                return self._blend(rows, ROUGH_NUISANCE)
         try:
-            return self._blend(rows, doing, is_rough=False)
+            return self._blend(rows, replace(ROUGH_NUISANCE, is_rough=False))
         except Exception as error:  # LightGBM's errors have no narrower base.
             # A LearnerError is of these rows, which differ from those that it got for the label.
             if task == self._task and not isinstance(error, LearnerError):
                 raise
         # The user's estimator is tied to the label's classes.
-        return self.built_in()._blend(rows, doing, is_rough=True)
+        return self.built_in()._blend(rows, ROUGH_NUISANCE)
 
     def built_in(self) -> "CrossFitter":
         """The same with the nearest built-in learner, which takes any kind of target."""
         if self.is_built_in:
             return self
         nearest = "trees" if is_flexible(self._estimator) else "linear"
-        return CrossFitter(nearest, self.views, self.folds, self._cells, self._seed, self._n_jobs)
+        return CrossFitter(
+            nearest,
+            self.views,
+            self.folds,
+            self._cells,
+            self._seed,
+            self._n_jobs,
+            None,
+            self._keeps_one_model,
+        )
 
     def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
         """One cheap linear fit to many columns at once."""
@@ -164,42 +197,62 @@ class CrossFitter:
         fit = cross_fit(
             LinearLearner(),
             rows,
-            self.folds,
+            merged_folds(self.folds, _NUISANCE_FOLDS, len(target)),
             seed=self._seed,
             most_rows=self._most_rows("linear", rows, is_rough=True),
             n_jobs=self._n_jobs,
-            doing="Learning the nuisance",
+            doing=ROUGH_NUISANCE.doing,
         )
         return Score(
             Blend(("linear",), (fit.model,), (1.0,)), fit.scores, fit.probes, self._skill(fit.scores, rows)
         )
 
-    def _blend(self, rows: WeightedRows, doing: str, is_rough: bool) -> Score:
-        fits = [self._cross_fit(view, rows, doing, is_rough) for view in self._in_use]
-        shares: tuple[float, ...] = (1.0,)
-        if len(fits) == 2:
-            linear, trees = (fit.scores[self.covered] for fit in fits)
-            target, weights = rows.target[self.covered], rows.weights[self.covered]
-            share = min(
-                _TREE_SHARES,
-                key=lambda s: weights @ rows.task.losses((1 - s) * linear + s * trees, target),
-            )
-            shares = (1 - share, share)
-        kept = [k for k, share in enumerate(shares) if share]
-        blend = Blend(
-            tuple(self._in_use[k] for k in kept),
-            tuple(fits[k].model for k in kept),
-            tuple(shares[k] for k in kept),
-        )
-        held_out = np.sum([shares[k] * fits[k].scores for k in kept], axis=0)
-        probes = np.sum([shares[k] * fits[k].probes for k in kept], axis=0)
+    def _blend(self, rows: WeightedRows, step: Step) -> Score:
+        first, *others = self._in_use
+        fits, shares = {first: self._cross_fit(first, rows, step)}, {first: 1.0}
+        if others:
+            linear, covered = fits["linear"].scores, self.covered
+            with suppress(LostTrialError):
+                fits["trees"] = self._cross_fit("trees", rows, step, partial(_spoils, linear, rows))
+                share = _best_tree_share(
+                    linear[covered], fits["trees"].scores[covered], rows.take_targets(covered)
+                )
+                shares = {view: part for view, part in [("linear", 1 - share), ("trees", share)] if part}
+        if self._keeps_one_model:
+            fits = {view: self._with_one_model(fits[view], view, rows, step) for view in shares}
+        blend = Blend(tuple(shares), tuple(fits[view].model for view in shares), tuple(shares.values()))
+        held_out = np.sum([share * fits[view].scores for view, share in shares.items()], axis=0)
+        probes = np.sum([share * fits[view].probes for view, share in shares.items()], axis=0)
         return Score(blend, held_out, probes, self._skill(held_out, rows))
 
-    def _skill(self, scores: np.ndarray, rows: WeightedRows) -> float:
-        kept = WeightedRows(None, rows.target[self.covered], rows.weights[self.covered], rows.task)
-        return skill(scores[self.covered], kept)
+    def _with_one_model(self, fit: CrossFit, view: str, rows: WeightedRows, step: Step) -> CrossFit:
+        """The label's is trained anew on nearly all rows. For the nuisance, any fold's will do."""
+        if not isinstance(fit.model, MeanModel):
+            return fit
+        model = fit.model.models[0]
+        if step.is_label:
+            held_out = self.folds[0][1][:: _ONE_ROW_IN // len(self.folds)]
+            fold = np.setdiff1d(self.covered, held_out, assume_unique=True), held_out
+            (model,) = cast(MeanModel, self._cross_fit_on([fold], view, rows, step).model).models
+        # No mean of folds is left, whose lower noise the head would make up for.
+        return CrossFit(model, fit.scores, np.zeros_like(fit.probes))
 
-    def _cross_fit(self, view: str, rows: WeightedRows, doing: str, is_rough: bool) -> CrossFit:
+    def _skill(self, scores: np.ndarray, rows: WeightedRows) -> float:
+        return skill(scores[self.covered], rows.take_targets(self.covered))
+
+    def _cross_fit(self, view: str, rows: WeightedRows, step: Step, loses: Loses | None = None) -> CrossFit:
+        folds = self.folds if step.is_label else merged_folds(self.folds, _NUISANCE_FOLDS, len(rows.target))
+        trial = partial(loses, folds[0][1]) if loses and len(folds) > 1 else None
+        return self._cross_fit_on(folds, view, rows, step, trial)
+
+    def _cross_fit_on(
+        self,
+        folds: Sequence[Fold],
+        view: str,
+        rows: WeightedRows,
+        step: Step,
+        loses: Callable[[np.ndarray], bool] | None = None,
+    ) -> CrossFit:
         learner: Learner
         if not self.is_built_in:
             learner = WrappedLearner(self._estimator)
@@ -209,19 +262,20 @@ class CrossFitter:
         else:
             # A lone model has no other folds to make up for the rows that it drops, or for stopping too soon.
             is_alone = len(self.folds) == 1 and len(rows.target) > MANY_ROWS
-            learner = tree_learner(self.views, rows.n_classes, is_rough, is_alone)
+            learner = tree_learner(self.views, rows.n_classes, step.is_rough, is_alone)
             sampling = "trim" if is_alone else "thin"
         rows = replace(rows, features=self.views.to_draw_from(view))
         return cross_fit(
             learner,
             rows,
-            self.folds,
+            folds,
             seed=self._seed,
             cells=self._cells,
             sampling=self._sampling or sampling,
-            most_rows=self._most_rows(view, rows, is_rough),
+            most_rows=self._most_rows(view, rows, step.is_rough),
             n_jobs=self._n_jobs,
-            doing=doing,
+            doing=step.doing,
+            loses=loses,
         )
 
     def _most_rows(self, view: str, rows: WeightedRows, is_rough: bool) -> int | None:
@@ -229,12 +283,27 @@ class CrossFitter:
         n_rows = len(rows.target)
         if n_rows <= MANY_ROWS:
             return None
-        # The head cancels the nuisance with a rough score of it as fully as with a fine one.
         most = max(MANY_ROWS, int(_ROUGH_SHARE * n_rows)) if is_rough else n_rows
         if self.is_built_in and view == "linear" and (is_rough or self._estimator is None):
             unknowns = len(self.views.encoder.linear_sources) * ((rows.n_classes or 2) - 1)
             return min(most, max(MANY_ROWS // 2, _ROWS_AN_UNKNOWN * unknowns))
         return min(most, _MOST_ROWS_FOR_TREES) if view == "trees" else most
+
+
+def _best_tree_share(linear: np.ndarray, trees: np.ndarray, rows: WeightedRows) -> float:
+    return min(_TREE_SHARES, key=lambda share: rows.loss((1 - share) * linear + share * trees))
+
+
+def _spoils(linear: np.ndarray, rows: WeightedRows, held_out: np.ndarray, trees: np.ndarray) -> bool:
+    """Whether even the least share of the trees makes the linear scores worse, by over a standard error.
+
+    The loss is convex in the share, so no larger one can then help.
+    """
+    own, least = rows.take_targets(held_out), min(filter(None, _TREE_SHARES))
+    alone = linear[held_out]
+    blended = (1 - least) * alone + least * trees
+    harms = own.weights * (own.task.losses(blended, own.target) - own.task.losses(alone, own.target))
+    return bool(harms.sum() > np.sqrt(harms @ harms))
 
 
 def nuisance_scores(

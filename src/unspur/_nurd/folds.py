@@ -44,15 +44,12 @@ def hold_out_if_enough(rows: Rows, cells: np.ndarray, weights: np.ndarray, seed:
     label, groups = rows.label, rows.groups
     if len(label) <= MANY_ROWS or np.bincount(groups).max() > _LARGEST_GROUP * len(label):
         return None
-    # A rare class, a strong association or many classes leave few rows where they count.
-    effective_rows = effective_size(with_equal_classes(weights, label, groups)) * 2 / (label.n_classes or 2)
-    if effective_rows < _FEWEST_FOR_ONE_HOLD_OUT:
+    size = effective_rows(rows, weights)
+    if size < _FEWEST_FOR_ONE_HOLD_OUT:
         return None
     sizes = groups_in_cells(cells, groups)
     is_judged = sizes >= FEWEST_ROWS_A_CELL
-    wanted = max(
-        _ENOUGH_HELD_OUT / effective_rows, _HELD_OUT_A_CELL / sizes.min(initial=len(label), where=is_judged)
-    )
+    wanted = max(_ENOUGH_HELD_OUT / size, _HELD_OUT_A_CELL / sizes.min(initial=len(label), where=is_judged))
     train, held_out = one_hold_out(groups, min(wanted, _MOST_HELD_OUT), np.random.default_rng(seed))
 
     # The worst case lies in some small cell, so the audit must lose none that folds would let it see.
@@ -64,6 +61,13 @@ def hold_out_if_enough(rows: Rows, cells: np.ndarray, weights: np.ndarray, seed:
         for side in (train, held_out)
     )
     return None if is_lost or (held_sizes[is_judged] < FEWEST_ROWS_A_CELL).any() else [(train, held_out)]
+
+
+def effective_rows(rows: Rows, weights: np.ndarray) -> float:
+    """As if of two equal classes. A rare class, a strong association or many classes leave few where they count."""
+    return (
+        effective_size(with_equal_classes(weights, rows.label, rows.groups)) * 2 / (rows.label.n_classes or 2)
+    )
 
 
 def _check_classes(label: Label, folds: list[Fold]) -> None:

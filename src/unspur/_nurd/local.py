@@ -14,9 +14,11 @@ from .._learners.folds import Fold
 from .._learners.linear import LinearModel
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
 from .cross_fitter import BUILT_IN, CrossFitter, Score, is_flexible, nuisance_scores
-from .folds import choose_folds, hold_out_if_enough
+from .folds import choose_folds, effective_rows, hold_out_if_enough
 from .predictor import Predictor, Views
 from .rows import FeatureReader, Rows, Settings
+
+_FEWEST_ROWS_FOR_ONE_MODEL, _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL = 75_000, 25_000
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class LocalBackend(Backend):
             **vars(_side_by_side(scores, fitter, plan.encoded)),
             weighting=weighting,
             ties=_padded_ties(tied),
-            probes=np.concatenate([score.probes for score in scores], axis=2),
+            probes=_probes(scores),
         )
 
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
@@ -102,8 +104,32 @@ class LocalBackend(Backend):
         """`sampling` is a baseline's, which trains on each fold's rows as they come."""
         cells = plan.cells if sampling is None else None
         return CrossFitter(
-            self.estimator, plan.encoded.views, plan.folds, cells, plan.seed, self.n_jobs, sampling
+            self.estimator,
+            plan.encoded.views,
+            plan.folds,
+            cells,
+            plan.seed,
+            self.n_jobs,
+            sampling,
+            _keeps_one_model(plan),
         )
+
+
+def _keeps_one_model(plan: Plan) -> bool:
+    """With this many rows the folds' mean gains under half a point on one model, and predicts five times slower."""
+    rows = plan.rows
+    if plan.has_users_folds or len(plan.folds) == 1 or len(rows.label) < _FEWEST_ROWS_FOR_ONE_MODEL:
+        return False
+    return effective_rows(rows, plan.randomization.weights) >= _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL
+
+
+def _probes(scores: list[Score]) -> np.ndarray:
+    """A score on other folds than the label's counts as if its folds agreed."""
+    shape = scores[0].probes.shape[:2]
+    each = [
+        s.probes if s.probes.shape[:2] == shape else np.zeros((*shape, s.probes.shape[2])) for s in scores
+    ]
+    return np.concatenate(each, axis=2)
 
 
 def _side_by_side(scores: list[Score], fitter: CrossFitter, encoded: Encoded) -> CrossFitted:

@@ -50,7 +50,9 @@ def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
     bins = randomization.association.bins
     cells = rows.label.strata()[0] * len(bins.names) + bins.codes
     folds = backend.folds(rows, settings.cv, cells, randomization.weights, seed)
-    plan = Plan(rows, backend, None, randomization, folds, cells, seed, strength, prior)
+    plan = Plan(
+        rows, backend, None, randomization, folds, settings.cv is not None, cells, seed, strength, prior
+    )
     randomization = backend.reweigh(plan)
     for notice in randomization.notices:
         warn(notice)

@@ -31,7 +31,13 @@ class Views:
         if view == "dense":
             return self["linear"].toarray() if sparse.issparse(self["linear"]) else self["linear"]
         if view not in self._made:
-            self._made[view] = getattr(self.encoder, view)(self._made["raw"])
+            table = self._made["raw"]
+            is_linear = view == "linear"
+            self._made[view] = (
+                self.encoder.linear(table)
+                if is_linear
+                else self.encoder.trees(table, self._made.get("linear"))
+            )
         return self._made[view]
 
     def to_draw_from(self, view: str) -> Any:
