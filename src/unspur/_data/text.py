@@ -1,6 +1,7 @@
 """Columns of free text, as TF-IDF of words and pairs of words."""
 
-from itertools import chain
+import re
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ MOST_TERMS = 30_000
 MOST_TREE_TERMS = 2_000  # A tree cannot split on a term that is in fewer rows than a leaf needs.
 _MOST_ROWS_READ = 100_000
 _ROWS_TO_DROP_SINGLETONS = 200
+_WORD = re.compile(r"\w+")
 _ROWS_A_REPORT = 5000  # of progress
 
 
@@ -62,8 +64,13 @@ def _read_texts(column: pd.Series) -> np.ndarray:
     return np.array([as_text(cell) for cell in cells], dtype=object)[codes]
 
 
+def _terms(text: str) -> list[str]:
+    words = _WORD.findall(text.lower())
+    return [*words, *map(" ".join, pairwise(words))]
+
+
 def _term_counter(vocabulary: tuple[str, ...] | None = None) -> Any:
     # Imported late: scikit-learn is slow to load, and most tables have no text.
     from sklearn.feature_extraction.text import CountVectorizer
 
-    return CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), vocabulary=vocabulary, dtype=np.float64)
+    return CountVectorizer(analyzer=_terms, vocabulary=vocabulary, dtype=np.float64)

@@ -93,6 +93,8 @@ class TreeLearner:
         if self.terms:
             is_term = np.isin(np.arange(n_columns), self.terms)
             bins["max_bin_by_feature"] = np.where(is_term, _BINS_A_TERM, bins["max_bin"]).tolist()
+        # Columns drawn for a whole tree spare their histograms too.
+        drawn = "feature_fraction" if is_wide else "feature_fraction_bynode"
         objective: dict[str, Any] = {"objective": "regression"}
         if train.n_classes == 2:
             objective = {"objective": "binary"}
@@ -102,7 +104,7 @@ class TreeLearner:
             "learning_rate": self.learning_rate,
             "num_leaves": int(np.clip(np.sqrt(size) / 4, 4, 63)),
             "min_data_in_leaf": int(np.clip(size / 30, 3, 20)),
-            "feature_fraction_bynode": 0.5 if n_columns - len(self.terms) > 4 else 1.0,
+            drawn: 0.5 if n_columns - len(self.terms) > 4 else 1.0,
             "lambda_l2": 1.0,
             "path_smooth": float(smoothing) if self.is_smoothed else 0.0,
             **bins,
