@@ -65,7 +65,11 @@ def test_an_irrelevant_nuisance_leaves_advice_on_the_plain_model(cli, table):
     ],
 )
 def test_the_method_that_is_asked_for_is_saved(cli, table, method, association, saved):
-    table(n=3000, association=association).to_csv("data.csv", index=False)
+    rows = table(n=3000, association=association)
+    if saved == "NuRD":
+        # The signal now depends on the site for low incomes only, which reweighting cannot undo.
+        rows["signal"] += 2 * ((rows["site"] == "north") & (rows["income"] == "<=50K"))
+    rows.to_csv("data.csv", index=False)
     result = cli(f"{FIT} --label income --nuisance site --drop patient --method {method}")
     assert f"To use this {saved} model" in result.text
     assert unspur.load("m").audit_.to_dict()["model"]["name"] == saved

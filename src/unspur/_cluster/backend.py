@@ -1,5 +1,6 @@
 """The backend for a Dask data frame: the trees train on the cluster, and all else on a sample that is held out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 from .._data.task import Regression
 from .._errors import UnspurError
 from .._learners.base import Model, WeightedRows, effective_size
-from .._learners.cross_fit import ConstantModel, CrossFit
+from .._learners.cross_fit import ConstantModel, CrossFit, Loses
 from .._learners.folds import Fold
 from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS, subsampling_level, thinning_level
 from .._nuisance.sources import Source
 from .._nurd.backend import Plan
-from .._nurd.cross_fitter import ROUGH_NUISANCE, CrossFitter, Loses, Score, Step, skill, tree_learner
+from .._nurd.cross_fitter import ROUGH_NUISANCE, CrossFitter, Score, Step, skill, tree_learner
 from .._nurd.local import LocalBackend
 from .._nurd.predictor import Blend
 from .._nurd.rows import Arguments, Population, Rows, Settings, read_rows
@@ -104,12 +105,14 @@ class ClusterCrossFitter(CrossFitter):
 
     def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
         rows = WeightedRows(None, target, weights, Regression())
-        fit = self._cross_fit("linear", rows, ROUGH_NUISANCE)
+        fit = self._cross_fit("linear", rows, ROUGH_NUISANCE, self.folds)
         return Score(
             Blend(("linear",), (fit.model,), (1.0,)), fit.scores, fit.probes, skill(fit.scores, rows)
         )
 
-    def _cross_fit(self, view: str, rows: WeightedRows, step: Step, loses: Loses | None = None) -> CrossFit:
+    def _cross_fit(
+        self, view: str, rows: WeightedRows, step: Step, folds: Sequence[Fold], loses: Loses | None = None
+    ) -> CrossFit:
         rows = replace(rows, features=self.views[view])
         model: Model = ConstantModel.of(rows)
         if np.ptp(rows.target) > 0:

@@ -15,12 +15,15 @@ from .folds import Fold
 from .linear import LinearModel
 from .sampling import subsample, thin, thin_to, thinning_level
 
+Loses = Callable[[np.ndarray, np.ndarray], bool]  # from some held-out rows, and a learner's scores of them
+
+_ONE_TRIAL_FOLD_IN = 2
 _PROBE_ROWS = 300
 _MOST_ROWS_TO_CHOOSE = 25_000
 
 
 class LostTrialError(Exception):
-    """The first fold showed that the learner is not worth the others."""
+    """The first folds showed that the learner is not worth the others."""
 
 
 @record("constant")
@@ -61,7 +64,7 @@ def cross_fit(
     most_rows: int | None = None,
     n_jobs: int | None = None,
     doing: str | None = "Fitting",
-    loses: Callable[[np.ndarray], bool] | None = None,
+    loses: Loses | None = None,
 ) -> CrossFit:
     """Fit on each fold's training rows, and score its held-out ones.
 
@@ -69,7 +72,7 @@ def cross_fit(
     setting that it chose. `cells` keep their total weight in every fold: otherwise a row of a rare cell would
     be scored by the one model that slights its cell. `sampling` gives each fold its own draw of the rows:
     "thin" drops light ones, "trim" fewer of them, and "subsample" goes on until the weights are even.
-    `most_rows` thins further. `loses` judges the first fold's held-out scores, and can spare the other folds.
+    `most_rows` thins further. `loses` is asked after each of the first folds, and can spare the others.
     """
     seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(folds)).tolist()
     jobs = [
@@ -78,9 +81,11 @@ def cross_fit(
     ]
 
     def runs() -> Iterator[Candidates]:
-        if loses is not None:
-            trial = jobs.pop(0)()
-            if loses(trial.best().scores(rows.take(folds[0][1]).features)):
+        seen: list[tuple[np.ndarray, np.ndarray]] = []
+        while loses is not None and len(seen) < len(folds) // _ONE_TRIAL_FOLD_IN:
+            trial, held_out = jobs.pop(0)(), folds[len(seen)][1]
+            seen.append((held_out, trial.best().scores(rows.take(held_out).features)))
+            if loses(*map(np.concatenate, zip(*seen, strict=True))):
                 raise LostTrialError
             yield trial
         yield from Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(

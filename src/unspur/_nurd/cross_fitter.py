@@ -1,6 +1,6 @@
 """The cross-fitted scores that the head combines: s for the label, and t for the nuisance."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +12,7 @@ from .._data.label import Label
 from .._data.task import Classification, Regression, Task
 from .._errors import UnspurError
 from .._learners.base import Learner, WeightedRows
-from .._learners.cross_fit import CrossFit, LostTrialError, MeanModel, cross_fit
+from .._learners.cross_fit import CrossFit, Loses, LostTrialError, MeanModel, cross_fit
 from .._learners.folds import Fold, covered_rows, merged_folds
 from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
@@ -34,6 +34,8 @@ BUILT_IN = ("linear", "trees")
 LEAST_SKILL = 2.0  # under this `skill`, a score is taken for noise
 _TREE_SHARES = (0.0, 1.0, 0.5, 0.25, 0.75)  # on a tie, the simpler wins
 _ROWS_AN_UNKNOWN = 1000  # more would lower a linear model's log loss by under 0.0005
+_SURE = 2  # standard errors
+_NEGLIGIBLE = 0.02  # of what the trees alone lose
 _ROUGH_SHARE = 0.1
 _PATIENCE_ALONE = 100
 _NUISANCE_FOLDS = 2  # The head cancels as fully with a rough score of the nuisance as with a fine one.
@@ -42,8 +44,6 @@ _MOST_ROWS_FOR_TREES = 1_500_000  # 40 for each leaf of the largest model
 
 _STRONGLY_FOLLOWED = 0.05  # the share of the score's variance, given the label, that the nuisance explains
 _MOST_LEVELS_LEARNED = 16
-
-Loses = Callable[[np.ndarray, np.ndarray], bool]  # from some held-out rows and a learner's scores of them
 
 
 def is_flexible(estimator: Any) -> bool:
@@ -209,11 +209,14 @@ class CrossFitter:
 
     def _blend(self, rows: WeightedRows, step: Step) -> Score:
         first, *others = self._in_use
-        fits, shares = {first: self._cross_fit(first, rows, step)}, {first: 1.0}
+        folds = self.folds if step.is_label else merged_folds(self.folds, _NUISANCE_FOLDS, len(rows.target))
+        fits, shares = {first: self._cross_fit(first, rows, step, folds)}, {first: 1.0}
         if others:
             linear, covered = fits["linear"].scores, self.covered
             with suppress(LostTrialError):
-                fits["trees"] = self._cross_fit("trees", rows, step, partial(_spoils, linear, rows))
+                fits["trees"] = self._cross_fit(
+                    "trees", rows, step, folds, partial(_trees_lose, linear, rows)
+                )
                 share = _best_tree_share(
                     linear[covered], fits["trees"].scores[covered], rows.take_targets(covered)
                 )
@@ -233,25 +236,15 @@ class CrossFitter:
         if step.is_label:
             held_out = self.folds[0][1][:: _ONE_ROW_IN // len(self.folds)]
             fold = np.setdiff1d(self.covered, held_out, assume_unique=True), held_out
-            (model,) = cast(MeanModel, self._cross_fit_on([fold], view, rows, step).model).models
+            (model,) = cast(MeanModel, self._cross_fit(view, rows, step, [fold]).model).models
         # No mean of folds is left, whose lower noise the head would make up for.
         return CrossFit(model, fit.scores, np.zeros_like(fit.probes))
 
     def _skill(self, scores: np.ndarray, rows: WeightedRows) -> float:
         return skill(scores[self.covered], rows.take_targets(self.covered))
 
-    def _cross_fit(self, view: str, rows: WeightedRows, step: Step, loses: Loses | None = None) -> CrossFit:
-        folds = self.folds if step.is_label else merged_folds(self.folds, _NUISANCE_FOLDS, len(rows.target))
-        trial = partial(loses, folds[0][1]) if loses and len(folds) > 1 else None
-        return self._cross_fit_on(folds, view, rows, step, trial)
-
-    def _cross_fit_on(
-        self,
-        folds: Sequence[Fold],
-        view: str,
-        rows: WeightedRows,
-        step: Step,
-        loses: Callable[[np.ndarray], bool] | None = None,
+    def _cross_fit(
+        self, view: str, rows: WeightedRows, step: Step, folds: Sequence[Fold], loses: Loses | None = None
     ) -> CrossFit:
         learner: Learner
         if not self.is_built_in:
@@ -294,16 +287,19 @@ def _best_tree_share(linear: np.ndarray, trees: np.ndarray, rows: WeightedRows) 
     return min(_TREE_SHARES, key=lambda share: rows.loss((1 - share) * linear + share * trees))
 
 
-def _spoils(linear: np.ndarray, rows: WeightedRows, held_out: np.ndarray, trees: np.ndarray) -> bool:
-    """Whether even the least share of the trees makes the linear scores worse, by over a standard error.
+def _trees_lose(linear: np.ndarray, rows: WeightedRows, held_out: np.ndarray, trees: np.ndarray) -> bool:
+    """Whether the trees alone are clearly worse, and even their least share in a blend gains next to nothing.
 
-    The loss is convex in the share, so no larger one can then help.
+    The loss is convex in the share, so no larger one can then gain much.
     """
-    own, least = rows.take_targets(held_out), min(filter(None, _TREE_SHARES))
-    alone = linear[held_out]
-    blended = (1 - least) * alone + least * trees
-    harms = own.weights * (own.task.losses(blended, own.target) - own.task.losses(alone, own.target))
-    return bool(harms.sum() > np.sqrt(harms @ harms))
+    own, alone = rows.take_targets(held_out), linear[held_out]
+
+    def harms(share: float) -> np.ndarray:
+        blended = (1 - share) * alone + share * trees
+        return own.weights * (own.task.losses(blended, own.target) - own.task.losses(alone, own.target))
+
+    whole, least = harms(1.0), harms(min(filter(None, _TREE_SHARES)))
+    return bool(whole.sum() > _SURE * np.linalg.norm(whole) and least.sum() > -_NEGLIGIBLE * whole.sum())
 
 
 def nuisance_scores(
