@@ -67,8 +67,9 @@ def test_an_irrelevant_nuisance_leaves_advice_on_the_plain_model(cli, table):
 def test_the_method_that_is_asked_for_is_saved(cli, table, method, association, saved):
     rows = table(n=3000, association=association)
     if saved == "NuRD":
-        # The signal now depends on the site for low incomes only, which reweighting cannot undo.
-        rows["signal"] += 2 * ((rows["site"] == "north") & (rows["income"] == "<=50K"))
+        # The site now also shifts the signal, and shows too faintly for reweighting to cancel that.
+        north = rows["site"] == "north"
+        rows = rows.assign(signal=rows["signal"] + 2 * north, scanner=rows["scanner"] - 2.5 * north)
     rows.to_csv("data.csv", index=False)
     result = cli(f"{FIT} --label income --nuisance site --drop patient --method {method}")
     assert f"To use this {saved} model" in result.text
