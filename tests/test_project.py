@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import subprocess
 import sys
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -49,6 +50,7 @@ LAYERS = [
     ["_errors", "_records", "_process_state", "_progress", "__version__"],
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
+DOCUMENTED = {"_asdict", "_getframe", "_replace"}  # by Python, in spite of their underscore
 
 
 def imported_names(code, package):
@@ -72,6 +74,52 @@ def forbidden_imports(path, code):
             yield name
 
 
+def module_name(path):
+    return ".".join(["unspur", *Path(path).with_suffix("").parts]).removesuffix(".__init__")
+
+
+def import_circle(sources):
+    """Some modules that import each other in a ring, late imports included, or None. `sources` has code by path."""
+    modules, needs = {module_name(path) for path in sources}, {}
+    for path, code in sources.items():
+        names = imported_names(code, ".".join(["unspur", *Path(path).parent.parts]))
+        found = {name if name in modules else name.rpartition(".")[0] for name in names}
+        # The package's own __init__ imports on first use only, and the layers place it.
+        needs[module_name(path)] = found & modules - {"unspur", module_name(path)}
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+def private_names_of_others(code):
+    """Those that the code uses but does not define, other than on itself."""
+    nodes = list(ast.walk(ast.parse(code)))
+    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    used = set()
+    for node in nodes:
+        if isinstance(node, ast.Attribute):
+            if ast.unparse(node.value) not in ("self", "cls", "super()"):
+                used.add(node.attr)
+            elif isinstance(node.ctx, ast.Store):
+                own.add(node.attr)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            used |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr", "setattr"):
+            owner, name = map(ast.unparse, node.args[:2])
+            used |= (
+                set() if owner == "self" or not isinstance(node.args[1], ast.Constant) else {name.strip("'")}
+            )
+    return {name for name in used - own - DOCUMENTED if name.startswith("_") and not name.endswith("__")}
+
+
+@pytest.fixture(scope="module")
+def sources():
+    return {path.relative_to(SOURCE): path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py")}
+
+
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_names_are_pinned_and_exist(name):
     module = importlib.import_module(name)
@@ -88,11 +136,9 @@ def test_every_part_has_a_layer():
     assert {module.name for module in pkgutil.iter_modules([str(SOURCE)])} <= set(DEPTH)
 
 
-def test_modules_import_only_from_below_and_only_neural_imports_torch():
+def test_modules_import_only_from_below_and_only_neural_imports_torch(sources):
     found = [
-        f"{path.relative_to(SOURCE)} imports {name}"
-        for path in SOURCE.rglob("*.py")
-        for name in forbidden_imports(path.relative_to(SOURCE), path.read_text(encoding="utf-8"))
+        f"{path} imports {name}" for path, code in sources.items() for name in forbidden_imports(path, code)
     ]
     assert found == []
 
@@ -111,6 +157,38 @@ def test_modules_import_only_from_below_and_only_neural_imports_torch():
 )
 def test_the_layer_check_tells_good_imports_from_bad(path, code, allowed):
     assert (list(forbidden_imports(path, code)) == []) is allowed
+
+
+def test_no_imports_go_in_a_circle(sources):
+    assert import_circle(sources) is None
+
+
+@pytest.mark.parametrize(
+    "back", ["from .a import f", "from . import a", "def late():\n    from .._io.a import f"]
+)
+def test_the_circle_check_finds_a_ring_inside_a_layer(back):
+    ring = {"_io/a.py": "from .b import g", "_io/b.py": "from .c import h", "_io/c.py": back}
+    assert set(import_circle(ring)) == {"unspur._io.a", "unspur._io.b", "unspur._io.c"}
+    assert import_circle(ring | {"_io/c.py": ""}) is None
+
+
+def test_no_module_reaches_for_the_private_names_of_another(sources):
+    assert {path: names for path, code in sources.items() if (names := private_names_of_others(code))} == {}
+
+
+@pytest.mark.parametrize(
+    ("code", "allowed"),
+    [
+        ("self._result", True),
+        ("class A:\n    _tag: str\ndef tag(a):\n    return a._tag", True),
+        ("model._result", False),
+        ("model._result = 1", False),
+        ("hasattr(model, '_tag')", False),
+        ("from .head import _calibrated", False),
+    ],
+)
+def test_the_privacy_check_tells_good_uses_from_bad(code, allowed):
+    assert (private_names_of_others(code) == set()) is allowed
 
 
 @pytest.mark.parametrize(

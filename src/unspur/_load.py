@@ -1,16 +1,17 @@
 """Opening a model file. Stable tags, never import paths, say which class it holds."""
 
+import pkgutil
+from importlib import import_module
 from os import PathLike
 from typing import Any
 
-from ._api.estimator import by_tag, restored
-from ._api.nurd import NuRDClassifier, NuRDRegressor
+from . import _api
+from ._api.estimator import estimator_with_tag, restored
 from ._api.settings import restored_settings
 from ._errors import UnspurError
 from ._io.model_file import read_model
 from ._nurd.result import Result
 
-_AROUND_A_LEARNER = by_tag(NuRDClassifier, NuRDRegressor)
 _IRM = "irm-classifier"
 _NEURAL = (_IRM, "neural-nurd-classifier", "neural-nurd-regressor")
 
@@ -29,21 +30,24 @@ def load(path: str | PathLike[str], *, network: Any = None) -> Any:
         from .neural._irm import restore_irm
 
         return (restore_irm if tag == _IRM else restore_network)(content, network)
-    if tag not in _AROUND_A_LEARNER:
+    if (kind := estimator_with_tag(tag)) is None:
         raise UnspurError(
             f"{path} holds a kind of model, {tag!r}, that this release does not know. Upgrade unspur."
         )
     if network is not None:
         raise UnspurError(f"network is given, but {path} holds no network. Leave it out.")
-    encoder = None
-    if settings := restored_settings(content["settings"])["encoder"]:
-        from .neural._pretrained.encoder import encoder_from_settings
+    encoder = restored_settings(content["settings"]).get("encoder")
+    if not encoder:
+        return restored(kind, content, Result(content["fit"]))
+    from .neural._pretrained.encoder import encoder_from_settings
 
-        encoder = encoder_from_settings(settings)
-    return restored(_AROUND_A_LEARNER[tag], content, Result(content["fit"], encoder), encoder=encoder)
+    frozen = encoder_from_settings(encoder)
+    return restored(kind, content, Result(content["fit"], frozen), encoder=frozen)
 
 
 def _import_for(header: str) -> None:
-    """A network's records live beside torch, which no other model needs."""
+    """An estimator and its records are known once their module is imported. Only a network's needs torch."""
+    for module in pkgutil.iter_modules(_api.__path__):
+        import_module(f".{module.name}", _api.__name__)
     if any(f'"{tag}\\"' in header for tag in _NEURAL):
         from . import neural  # noqa: F401

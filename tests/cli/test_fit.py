@@ -65,16 +65,20 @@ def test_an_irrelevant_nuisance_leaves_advice_on_the_plain_model(cli, table):
     ],
 )
 def test_the_method_that_is_asked_for_is_saved(cli, table, method, association, saved):
-    rows = table(n=3000, association=association)
-    if saved == "NuRD":
-        # The site now also shifts the signal, and shows too faintly for reweighting to cancel that.
-        north = rows["site"] == "north"
-        rows = rows.assign(signal=rows["signal"] + 2 * north, scanner=rows["scanner"] - 2.5 * north)
-    rows.to_csv("data.csv", index=False)
+    def draw(association, seed):
+        rows = table(n=3000, association=association, seed=seed)
+        if saved != "NuRD":
+            return rows
+        # As in the paper, the site shifts the signal, and only a noisy feature can cancel that.
+        north, rich = rows["site"] == "north", rows["income"] == ">50K"
+        noise = np.random.default_rng(seed + 9).normal(size=(2, len(rows)))
+        return rows.assign(signal=rich + 2 * north + 0.2 * noise[0], scanner=2 * north + 1.5 * noise[1])
+
+    draw(association, 0).to_csv("data.csv", index=False)
     result = cli(f"{FIT} --label income --nuisance site --drop patient --method {method}")
     assert f"To use this {saved} model" in result.text
     assert unspur.load("m").audit_.to_dict()["model"]["name"] == saved
-    table(n=3000, association=0.9, seed=1).to_csv("new.csv", index=False)
+    draw(0.9, 1).to_csv("new.csv", index=False)
     assert cli("predict m new.csv").out.count("\n") == 3001
     leans = "leans on site" in cli("audit new.csv --model m").text
     assert leans == (method == "plain")

@@ -39,6 +39,8 @@ from .training_files import TrainingFiles, as_trained
 
 Estimator = TypeVar("Estimator", bound="BaseNuRD")
 
+_ESTIMATOR_OF_TAG: dict[str, type["BaseNuRD"]] = {}
+
 
 @dataclass(frozen=True)
 class Opened:
@@ -68,6 +70,11 @@ class BaseNuRD(BaseEstimator):
     _result: Result
     _files: TrainingFiles
     _method = "NuRD"  # A model that a comparison gave keeps its own, also when it is cloned and fitted again.
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "_tag" in vars(cls):
+            _ESTIMATOR_OF_TAG[cls._tag] = cls
 
     @keeps_warning_filters
     def fit(
@@ -364,8 +371,8 @@ def features_for(model: BaseNuRD, X: Any) -> Any:
     return fit.columns.align(given, type(model).__name__)
 
 
-def by_tag(*kinds: type[Estimator]) -> dict[str, type[Estimator]]:
-    return {kind._tag: kind for kind in kinds}
+def estimator_with_tag(tag: Any) -> type[BaseNuRD] | None:
+    return _ESTIMATOR_OF_TAG.get(tag) if isinstance(tag, str) else None
 
 
 def restored(kind: type[Estimator], content: dict[str, Any], result: Result, **objects: Any) -> Estimator:

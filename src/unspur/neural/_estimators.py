@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from torch import nn
 
-from .._api.estimator import BaseNuRD, Opened, PredictsClasses, PredictsValues, by_tag, features_for, restored
+from .._api.estimator import BaseNuRD, Opened, PredictsClasses, PredictsValues, features_for, restored
 from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
@@ -255,6 +255,6 @@ def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseN
     saved = content["fit"].predictor
     body = saved.body.to_build(network)
     predictor = NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
-    kind = by_tag(NeuralNuRDClassifier, NeuralNuRDRegressor)[content["model"]]
+    kind = NeuralNuRDRegressor if content["fit"].classes is None else NeuralNuRDClassifier
     result = Result(replace(content["fit"], predictor=predictor))
     return restored(kind, content, result, **restored_parts(content["settings"], network))
