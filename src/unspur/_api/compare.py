@@ -81,7 +81,7 @@ def compare(
         if model.random_state is None:
             model.set_params(random_state=random_state)
     else:
-        model = (NuRDRegressor if label.classes is None else NuRDClassifier)(
+        model = (NuRDClassifier if label.task.has_classes else NuRDRegressor)(
             estimator,
             categorical_nuisance=categorical_nuisance,
             cv=cv,

@@ -156,7 +156,7 @@ def _data(model: ScoredModel, of_rows: int | None) -> DataSummary:
         "rows": len(crosstab.label),
         "of_rows": of_rows,
         "groups": crosstab.n_groups,
-        "task": "regression" if crosstab.label.classes is None else "classification",
+        "task": crosstab.label.task.name,
         "label": crosstab.label.name,
         "labels": crosstab.strata[1],
         "nuisance": crosstab.nuisance_name,

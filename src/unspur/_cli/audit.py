@@ -53,7 +53,7 @@ def audit(
     merge_labels: options.MergeLabels = None,
     categorical_nuisance: options.CategoricalNuisance = None,
     numeric_nuisance: options.NumericNuisance = None,
-    task: options.TaskOption = options.Task.auto,
+    task: options.TaskOption = options.TaskWord.auto,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
     metric: Annotated[

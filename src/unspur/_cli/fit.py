@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .._tables import ReadOptions
 
 
-class Learner(StrEnum):
+class LearnerWord(StrEnum):
     auto = "auto"
     linear = "linear"
     trees = "trees"
@@ -50,7 +50,7 @@ def fit(
     merge_labels: options.MergeLabels = None,
     categorical_nuisance: options.CategoricalNuisance = None,
     numeric_nuisance: options.NumericNuisance = None,
-    task: options.TaskOption = options.Task.auto,
+    task: options.TaskOption = options.TaskWord.auto,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
     image_size: options.ImageSize = None,
@@ -65,11 +65,11 @@ def fit(
         bool, _method("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
     ] = False,
     learner: Annotated[
-        Learner,
+        LearnerWord,
         _method(
             "linear, trees or network. auto chooses on held-out rows; images get a network.", metavar="KIND"
         ),
-    ] = Learner.auto,
+    ] = LearnerWord.auto,
     encoder: Annotated[
         str | None,
         _method("Embed the images or the text with this pretrained model, frozen.", metavar="NAME|FOLDER"),

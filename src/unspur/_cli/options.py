@@ -29,7 +29,7 @@ Data = Annotated[
 _TYPES = ("number", "text", "date", "boolean")
 
 
-class Task(StrEnum):
+class TaskWord(StrEnum):
     auto = "auto"
     classification = "classification"
     regression = "regression"
@@ -85,7 +85,7 @@ MergeLabels = Annotated[
 CategoricalNuisance = Annotated[list[str] | None, _nuisance_option("Take these nuisances as categories.")]
 NumericNuisance = Annotated[list[str] | None, _nuisance_option("Take these nuisances as numbers.")]
 TaskOption = Annotated[
-    Task,
+    TaskWord,
     _column_option(
         "classification, regression, or auto, which takes text, booleans or up to 20 whole numbers as classes.",
         metavar="KIND",

@@ -18,7 +18,7 @@ from .lbfgs import minimise
 
 # Inverse penalties, as scikit-learn's C, for features whose squared norm is 1 in the average row.
 _CS = (0.03, 0.15, 0.75, 4.0, 20.0, 100.0, 1000.0, 30_000.0)
-_CLEARLY_WORSE = 1.02
+_CLEARLY_WORSE, _ROWS_TO_TRUST_ONE_RISE = 1.02, 1000
 _ABSENT_LOGIT = -12.0
 _MOST_EIGEN_COLUMNS = 2500
 
@@ -57,12 +57,13 @@ class LinearLearner:
         Cs = np.array(self.Cs) / _mean_squared_norm(train.features)
         path = _logistic_path if train.task.has_classes else _ridge_path
         models: list[LinearModel] = []
+        is_sure = effective_size(held_out.weights) >= _ROWS_TO_TRUST_ONE_RISE
         losses: list[float] = []
         for model in path(train, weights, Cs):
             models.append(model)
             losses.append(held_out.loss(model.scores(held_out.features)))
             # Weaker penalties are dearer to solve, so the path ends once it has clearly passed its best.
-            if losses[-1] > _CLEARLY_WORSE * min(losses) or (
+            if (is_sure and losses[-1] > _CLEARLY_WORSE * min(losses)) or (
                 len(losses) > 2 and losses[-1] > losses[-2] > losses[-3]
             ):
                 break

@@ -104,7 +104,7 @@ def _best_held_out_scores(
 ) -> tuple[np.ndarray, bool]:
     """The best of a few models that can bend, or a constant if none clearly beats it."""
     target = label.values
-    if label.classes is None:
+    if not label.task.has_classes:
         target = (target - target.mean()) / (target.std() or 1)
     options: list[tuple[Learner, object]] = [
         (

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._data.task import quantile_bins
 from .._records import record
-from .columns import MISSING, SECONDS_A_YEAR, Column
+from .columns import MISSING, SECONDS_A_YEAR, NuisanceColumn
 from .encoding import Nuisance
 
 _FEWEST_ROWS_A_JOINT_CELL = 20
@@ -41,7 +41,7 @@ def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:
     return Bins(codes, tuple(names), "levels")
 
 
-def column_bins(column: Column, n_strata: int, n_ranges: int | None = None) -> Bins:
+def column_bins(column: NuisanceColumn, n_strata: int, n_ranges: int | None = None) -> Bins:
     if column.levels is not None:
         return Bins(column.values, column.levels, "levels")
     known = ~np.isnan(column.values)

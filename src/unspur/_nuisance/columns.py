@@ -28,7 +28,7 @@ _DAYS = ("1 to 5", "6 to 10", "11 to 15", "16 to 20", "21 to 25", "26 to 31")
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class NuisanceColumn:
     """Codes into `levels`, or numbers (NaN where missing) if there are no levels."""
 
     name: str
@@ -45,14 +45,16 @@ class Column:
             return np.isnan(self.values)
         return np.array([level == MISSING for level in self.levels])[self.values]
 
-    def take(self, index: np.ndarray) -> "Column":
+    def take(self, index: np.ndarray) -> "NuisanceColumn":
         if self.levels is None:
             return replace(self, values=self.values[index])
         used, codes = np.unique(self.values[index], return_inverse=True)
         return replace(self, values=codes, levels=tuple(self.levels[code] for code in used))
 
 
-def read_column(name: str, series: pd.Series, categorical: bool | None, label: Label | None) -> Column:
+def read_column(
+    name: str, series: pd.Series, categorical: bool | None, label: Label | None
+) -> NuisanceColumn:
     """Without a label nothing is guessed: numbers stay numbers."""
     if series.dtype == object:
         series = series.infer_objects()
@@ -76,7 +78,7 @@ def read_column(name: str, series: pd.Series, categorical: bool | None, label: L
             raise _id_error(
                 name, "If it is a quantity, say so with categorical_nuisance (--numeric-nuisance)."
             )
-    return Column(name, numbers)
+    return NuisanceColumn(name, numbers)
 
 
 def _order_means_nothing(numbers: np.ndarray, label: Label) -> bool:
@@ -114,7 +116,7 @@ def _numbers_rows(name: str, distinct: np.ndarray, n_rows: int) -> bool:
     return bool(_ID_NAME.search(name) or np.ptp(distinct) < 5 * n_rows or (np.diff(distinct) > 0).all())
 
 
-def _categories(name: str, series: pd.Series, guessed: bool) -> Column:
+def _categories(name: str, series: pd.Series, guessed: bool) -> NuisanceColumn:
     if series.dtype == object:
         series = series.map(_level_name, na_action="ignore")
     codes, found = pd.factorize(series, sort=True)
@@ -135,7 +137,7 @@ def _categories(name: str, series: pd.Series, guessed: bool) -> Column:
         pool = len(levels) if counts[is_rare].sum() >= fewest else int(counts.argmax())
         codes, levels = np.where(is_rare[codes], pool, codes), [*levels, RARE]
     used, codes = np.unique(codes, return_inverse=True)
-    return Column(name, codes, tuple(levels[code] for code in used), pooled, guessed)
+    return NuisanceColumn(name, codes, tuple(levels[code] for code in used), pooled, guessed)
 
 
 def _level_name(value: Any) -> str:
@@ -176,7 +178,7 @@ def as_times(series: pd.Series) -> pd.DatetimeIndex | None:
     )
 
 
-def date_columns(name: str, times: pd.DatetimeIndex) -> list[Column]:
+def date_columns(name: str, times: pd.DatetimeIndex) -> list[NuisanceColumn]:
     """The date as a number of years, and then its cycles."""
     years = 1970 + (times.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(
         SECONDS_A_YEAR, "s"
@@ -186,8 +188,8 @@ def date_columns(name: str, times: pd.DatetimeIndex) -> list[Column]:
         used, codes = np.unique(np.nan_to_num(places, nan=len(levels)).astype(int), return_inverse=True)
         if np.count_nonzero(used < len(levels)) > 1:
             names = tuple((*levels, MISSING)[code] for code in used)
-            cycles.append(Column(f"{name} ({cycle})", codes, names, date=name))
-    return [Column(f"{name} (trend)" if cycles else name, years, date=name), *cycles]
+            cycles.append(NuisanceColumn(f"{name} ({cycle})", codes, names, date=name))
+    return [NuisanceColumn(f"{name} (trend)" if cycles else name, years, date=name), *cycles]
 
 
 def _cycles(times: pd.DatetimeIndex) -> Iterator[tuple[str, np.ndarray, tuple[str, ...]]]:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import SplineTransformer
 from .._data.label import Label
 from .._data.table import refuse_dask
 from .._errors import UnspurError, listing, no_such_column
-from .columns import Column, as_times, date_columns, read_column
+from .columns import NuisanceColumn, as_times, date_columns, read_column
 from .descriptors import describe_images, describe_texts, is_free_text
 
 INFERRED = "inferred shortcut"
@@ -30,7 +30,7 @@ def side_names(classes: np.ndarray) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Nuisance:
-    columns: tuple[Column, ...]
+    columns: tuple[NuisanceColumn, ...]
     title: str | None = None  # stands for all the columns in messages
 
     def __len__(self) -> int:
@@ -49,11 +49,11 @@ class Nuisance:
         return all(column.describes for column in self.columns)
 
     @property
-    def categories(self) -> list[Column]:
+    def categories(self) -> list[NuisanceColumn]:
         return [column for column in self.columns if column.levels is not None]
 
     @property
-    def numbers(self) -> list[Column]:
+    def numbers(self) -> list[NuisanceColumn]:
         return [column for column in self.columns if column.levels is None]
 
     @property
@@ -107,7 +107,7 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
     choices = _choices(categorical, list(frame.columns))
     # Hundreds of numeric columns are pixels or measurements, even where one takes few values.
     is_wide = frame.shape[1] > _MOST_COLUMNS_TO_GUESS
-    columns: list[Column] = []
+    columns: list[NuisanceColumn] = []
     for (name, series), choice in zip(frame.items(), choices, strict=True):
         is_as_told = choice or (choice is False and series.dtype.kind in "iuf")
         times = None if is_as_told else as_times(series)
@@ -145,10 +145,12 @@ def _as_image_array(values: Any) -> np.ndarray | None:
     return array if array.dtype.kind in "biuf" and array.size else None
 
 
-def _descriptor_columns(name: str, descriptors: np.ndarray) -> tuple[Column, ...]:
+def _descriptor_columns(name: str, descriptors: np.ndarray) -> tuple[NuisanceColumn, ...]:
     if descriptors.shape[1] == 0:
-        return (Column(name, np.zeros(len(descriptors), int), ("constant",)),)
-    return tuple(Column(f"{name} {i}", values, describes=name) for i, values in enumerate(descriptors.T))
+        return (NuisanceColumn(name, np.zeros(len(descriptors), int), ("constant",)),)
+    return tuple(
+        NuisanceColumn(f"{name} {i}", values, describes=name) for i, values in enumerate(descriptors.T)
+    )
 
 
 def _as_frame(values: Any) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from .association import Association, check_overlap, find_association
 from .bins import cell_counts, column_bins
-from .columns import Column
+from .columns import NuisanceColumn
 from .dependence import Dependence, groups_in_cells, within_groups
 from .encoding import Nuisance, normal_scores, one_hot, read_nuisance
 
@@ -348,13 +348,13 @@ def gap_shares(label: Label, nuisance: Nuisance) -> np.ndarray | None:
     return np.where(is_gap, _SHARE_OF_GAPS / (1 - _SHARE_OF_GAPS) * (1 / is_gap.mean() - 1), 1.0)
 
 
-def _often_missing(nuisance: Nuisance) -> list[Column]:
+def _often_missing(nuisance: Nuisance) -> list[NuisanceColumn]:
     """A date's cycles have the date's gaps."""
     columns = [c for c in nuisance.columns if not (c.date and c.levels)]
     return [column for column in columns if _MANY_GAPS < column.gaps.mean() < 1]
 
 
-def _goes_with(label: Label, column: Column) -> bool:
+def _goes_with(label: Label, column: NuisanceColumn) -> bool:
     """In the rows that have it. A date is taken to, since one of its cycles may."""
     known = np.flatnonzero(~column.gaps)
     if len(known) < _FEWEST_KNOWN_ROWS:

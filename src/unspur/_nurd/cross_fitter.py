@@ -38,7 +38,6 @@ _SURE = 2  # standard errors
 _NEGLIGIBLE = 0.02  # of what the trees alone lose
 _ROUGH_SHARE = 0.1
 _PATIENCE_ALONE = 100
-_NUISANCE_FOLDS = 2  # The head cancels as fully with a rough score of the nuisance as with a fine one.
 _ONE_ROW_IN = 20  # is held out to stop a lone model
 _MOST_ROWS_FOR_TREES = 1_500_000  # 40 for each leaf of the largest model
 
@@ -93,7 +92,15 @@ class Step:
     is_rough: bool = False  # whether fewer rows and larger steps will do
 
 
-ROUGH_NUISANCE = Step("Learning the nuisance", is_rough=True)
+@dataclass(frozen=True)
+class Savings:
+    """The work that enough rows make needless."""
+
+    on_nuisance: bool = False  # two folds for its scores, which may be rough
+    on_prediction: bool = False  # one model for each score, in place of the folds' mean
+
+
+ROUGH_NUISANCE, NO_SAVINGS = Step("Learning the nuisance", is_rough=True), Savings()
 
 
 class CrossFitter:
@@ -108,13 +115,12 @@ class CrossFitter:
         seed: int,
         n_jobs: int | None,
         sampling: str | None = None,
-        keeps_one_model: bool = False,
+        savings: Savings = NO_SAVINGS,
     ) -> None:
-        """By default flexible learners get thinned rows; `sampling` sets one way for all.
-
-        With `keeps_one_model`, a score is predicted by one model in place of the folds' mean.
-        """
-        self._sampling, self._keeps_one_model = sampling, keeps_one_model
+        """By default flexible learners get thinned rows; `sampling` sets one way for all."""
+        self._sampling, self._savings = sampling, savings
+        n_rows = views["raw"].shape[0]
+        self._nuisance_folds = merged_folds(folds, 2, n_rows) if savings.on_nuisance else folds
         self.views, self.folds, self._seed, self._n_jobs = views, folds, seed, n_jobs
         self.covered = covered_rows(folds)
         self.is_built_in = estimator is None or isinstance(estimator, str)
@@ -188,7 +194,7 @@ class CrossFitter:
             self._seed,
             self._n_jobs,
             None,
-            self._keeps_one_model,
+            self._savings,
         )
 
     def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
@@ -197,7 +203,7 @@ class CrossFitter:
         fit = cross_fit(
             LinearLearner(),
             rows,
-            merged_folds(self.folds, _NUISANCE_FOLDS, len(target)),
+            self._nuisance_folds,
             seed=self._seed,
             most_rows=self._most_rows("linear", rows, is_rough=True),
             n_jobs=self._n_jobs,
@@ -209,7 +215,7 @@ class CrossFitter:
 
     def _blend(self, rows: WeightedRows, step: Step) -> Score:
         first, *others = self._in_use
-        folds = self.folds if step.is_label else merged_folds(self.folds, _NUISANCE_FOLDS, len(rows.target))
+        folds = self.folds if step.is_label else self._nuisance_folds
         fits, shares = {first: self._cross_fit(first, rows, step, folds)}, {first: 1.0}
         if others:
             linear, covered = fits["linear"].scores, self.covered
@@ -221,7 +227,7 @@ class CrossFitter:
                     linear[covered], fits["trees"].scores[covered], rows.take_targets(covered)
                 )
                 shares = {view: part for view, part in [("linear", 1 - share), ("trees", share)] if part}
-        if self._keeps_one_model:
+        if self._savings.on_prediction:
             fits = {view: self._with_one_model(fits[view], view, rows, step) for view in shares}
         blend = Blend(tuple(shares), tuple(fits[view].model for view in shares), tuple(shares.values()))
         held_out = np.sum([share * fits[view].scores for view, share in shares.items()], axis=0)

@@ -13,12 +13,13 @@ from .._learners.base import effective_size
 from .._learners.folds import Fold
 from .._learners.linear import LinearModel
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
-from .cross_fitter import BUILT_IN, CrossFitter, Score, is_flexible, nuisance_scores
+from .cross_fitter import BUILT_IN, CrossFitter, Savings, Score, is_flexible, nuisance_scores
 from .folds import choose_folds, effective_rows, hold_out_if_enough
 from .predictor import Predictor, Views
 from .rows import FeatureReader, Rows, Settings
 
 _FEWEST_ROWS_FOR_ONE_MODEL, _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL = 75_000, 25_000
+_FEWEST_FOR_TWO_FOLDS, _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN = 500, 10_000  # effective rows
 
 
 @dataclass(frozen=True)
@@ -111,16 +112,19 @@ class LocalBackend(Backend):
             plan.seed,
             self.n_jobs,
             sampling,
-            _keeps_one_model(plan),
+            _savings(plan, self.estimator is None or isinstance(self.estimator, str)),
         )
 
 
-def _keeps_one_model(plan: Plan) -> bool:
-    """With this many rows the folds' mean gains under half a point on one model, and predicts five times slower."""
-    rows = plan.rows
-    if plan.has_users_folds or len(plan.folds) == 1 or len(rows.label) < _FEWEST_ROWS_FOR_ONE_MODEL:
-        return False
-    return effective_rows(rows, plan.randomization.weights) >= _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL
+def _savings(plan: Plan, is_built_in: bool) -> Savings:
+    """Each costs up to half a point of the worst case where it starts, and less with more rows."""
+    if len(plan.folds) == 1:
+        return Savings()
+    size = effective_rows(plan.rows, plan.randomization.weights)
+    is_plenty = len(plan.cells) >= _FEWEST_ROWS_FOR_ONE_MODEL and size >= _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL
+    # The built-in learners are quick to fit roughly, and the user's own cannot be told to.
+    fewest = _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN if is_built_in else _FEWEST_FOR_TWO_FOLDS
+    return Savings(on_nuisance=size >= fewest, on_prediction=is_plenty and not plan.has_users_folds)
 
 
 def _probes(scores: list[Score]) -> np.ndarray:

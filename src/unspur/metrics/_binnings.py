@@ -9,7 +9,7 @@ import numpy as np
 from .._data.label import Label
 from .._nuisance.association import find_association
 from .._nuisance.bins import Bins, cell_counts, column_bins, levels_of
-from .._nuisance.columns import Column
+from .._nuisance.columns import NuisanceColumn
 from .._nuisance.dependence import less_cell_means
 from .._nuisance.encoding import Nuisance
 from ._cells import FEWEST_ROWS_A_CELL, Cells, deal
@@ -115,7 +115,7 @@ def _joint_codes(one: Bins, other: Bins, rows: slice) -> np.ndarray:
     return one.codes[rows].astype(int) * len(other.names) + other.codes[rows]
 
 
-def _named(nuisance: Nuisance) -> list[Column]:
+def _named(nuisance: Nuisance) -> list[NuisanceColumn]:
     """One of an image's many descriptors is nothing that a user could name or act on."""
     return [c for c in nuisance.columns if not c.describes or len(nuisance.columns) <= MOST_KEPT]
 
