@@ -30,3 +30,14 @@ def test_a_models_classes_set_the_spelling():
 
 def test_classes_that_a_model_keeps_apart_stay_apart():
     assert settle_spellings(pd.Series(["a", "A"]), None, ["A", "a"]).tolist() == ["a", "A"]
+
+
+def test_a_class_that_may_mean_missing_is_pointed_out_with_the_option_that_drops_it(cli, table):
+    rows = table(300)[["signal", "site", "income"]]
+    rows.loc[:29, "income"] = "NA"
+    rows.to_csv("data.csv", index=False)
+    fit = "fit data.csv --label income --nuisance site --learner linear --strength 0 -o m"
+    assert "add --missing NA" in cli(fit).err
+    result = cli(f"{fit} --missing NA")
+    assert "Dropped 30 rows" in result.err
+    assert "--missing NA" not in result.err

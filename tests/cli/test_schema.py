@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from unspur import NuRDClassifier, UnspurError, UnspurWarning, load
+from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, load
 from unspur._io.model_file import read_model, write_model
+from unspur.sources import Inferred
 
 FIT = "fit data.csv --label income --nuisance site --learner linear --strength 0 -o m"
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 @pytest.fixture
 def visits(table):
     rows = table(200)[["signal", "scanner", "site", "income"]]
-    rows.insert(1, "visit", np.arange(200))
+    rows.insert(1, "visit_id", np.arange(200))
     return rows.assign(smokes=rows.signal > 1.5, share=np.random.default_rng(0).random(200))
 
 
@@ -29,14 +30,14 @@ def fitted(rows, estimator="linear"):
 def test_python_and_the_shell_fit_the_same_model_and_neither_needs_the_id(cli, visits):
     visits.to_csv("t.csv", index=False)
     assert (
-        "Left out 'visit' as an ID"
+        "Left out 'visit_id' as an ID"
         in cli("fit t.csv --label income --nuisance site --learner linear -o m").err
     )
-    with pytest.warns(UnspurWarning, match="Left out 'visit' as an ID"):
+    with pytest.warns(UnspurWarning, match="Left out 'visit_id' as an ID"):
         model = fitted(visits)
-    assert model.feature_kinds_ == load("m").feature_kinds_ | {"visit": "id"}
+    assert model.feature_kinds_ == load("m").feature_kinds_ | {"visit_id": "id"}
     model.save("python")
-    visits.drop(columns="visit").to_csv("new.csv", index=False)
+    visits.drop(columns="visit_id").to_csv("new.csv", index=False)
     for name in ("m", "python"):
         assert cli(f"predict {name} new.csv -o out.csv").code == 0
         np.testing.assert_allclose(
@@ -45,7 +46,7 @@ def test_python_and_the_shell_fit_the_same_model_and_neither_needs_the_id(cli, v
 
 
 def test_an_id_still_counts_among_the_columns_that_fit_was_given(visits):
-    model, names = fitted(visits), ["signal", "visit", "scanner", "smokes", "share"]
+    model, names = fitted(visits), ["signal", "visit_id", "scanner", "smokes", "share"]
     assert (model.n_features_in_, list(model.feature_names_in_), list(model.feature_kinds_)) == (
         5,
         names,
@@ -59,12 +60,12 @@ def test_an_id_still_counts_among_the_columns_that_fit_was_given(visits):
 
 
 def test_a_quantity_an_array_and_the_users_own_estimator_keep_the_column(visits):
-    assert fitted(visits.astype({"visit": "Float64"})).feature_kinds_["visit"] == "number"
-    array = visits[["signal", "visit"]].to_numpy()
+    assert fitted(visits.astype({"visit_id": "Float64"})).feature_kinds_["visit_id"] == "number"
+    array = visits[["signal", "visit_id"]].to_numpy()
     model = NuRDClassifier("linear").fit(array, visits.income, nuisance=visits.site)
     assert model.feature_kinds_["1"] == "number"
     own = fitted(visits, LogisticRegression(max_iter=1000))
-    assert (own.predict_proba(visits.assign(visit=0)) != own.predict_proba(visits)).any()
+    assert (own.predict_proba(visits.assign(visit_id=0)) != own.predict_proba(visits)).any()
 
 
 def test_the_shell_reads_yes_and_no_only_where_python_had_booleans(cli, visits):
@@ -78,7 +79,7 @@ def test_the_shell_reads_yes_and_no_only_where_python_had_booleans(cli, visits):
 
 
 def test_a_file_without_kinds_takes_for_booleans_all_that_its_scaler_allows(cli, visits):
-    fitted(visits.drop(columns="visit")).save("m")
+    fitted(visits.drop(columns="visit_id")).save("m")
     content = read_model("m")
     content["fit"] = replace(content["fit"], columns=replace(content["fit"].columns, kinds=None))
     write_model("old", content)
@@ -104,3 +105,23 @@ def test_a_repeated_id_draws_a_hint_and_a_code_does_not(cli, table):
     assert "add --group patient" in notes
     assert "type_id" not in notes
     assert "add --group" not in cli(f"{FIT} --group patient").err
+
+
+def test_python_keeps_a_count_that_is_not_named_as_an_id(visits):
+    rows = visits.rename(columns={"visit_id": "day"}).drop(columns="income")
+    with pytest.warns(UnspurWarning, match="'day' gives each row a number of its own"):
+        model = NuRDRegressor("linear", nuisance="site").fit(rows, rows.day / 10 + rows.share)
+    assert np.corrcoef(model.predict(rows), rows.day)[0, 1] > 0.99
+
+
+def test_a_splitter_and_an_inferred_source_still_take_the_table_with_its_id(visits):
+    class ById:
+        def split(self, X, y, groups):
+            return [
+                (np.flatnonzero(X.visit_id % 2 != k), np.flatnonzero(X.visit_id % 2 == k)) for k in (0, 1)
+            ]
+
+    X = visits[["signal", "visit_id", "scanner"]]
+    model = NuRDClassifier("linear", nuisance=Inferred(), cv=ById(), random_state=0).fit(X, visits.income)
+    assert model.feature_kinds_["visit_id"] == "id"
+    assert list(model.nuisance_source_.transform(X.to_numpy())) == list(model.nuisance_source_.transform(X))

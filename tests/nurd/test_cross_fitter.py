@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.model_selection import TimeSeriesSplit
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from unspur import NuRDClassifier
@@ -85,3 +86,21 @@ def test_texts_are_read_with_progress_and_only_once_for_both_learners():
     views["linear"]
     frame["title"] = frame["note"] = ""  # Reading them again would now give zeros.
     assert expected.nnz > 20 * 6000 and (views["trees"] != expected).nnz == 0
+
+
+def test_a_small_table_leaves_the_users_estimator_its_rows_for_the_nuisance(clinic):
+    frame, y = clinic(200, 0.6)
+    model = NuRDClassifier(KNeighborsClassifier(100), nuisance="site", random_state=0).fit(frame, y)
+    assert {len(blend.models[0].models) for blend in model._result.fit.predictor.blends} == {5}
+
+
+def test_the_one_model_is_stopped_by_groups_that_it_did_not_train_on(clinic, monkeypatch):
+    monkeypatch.setattr(local, "_FEWEST_ROWS_FOR_ONE_MODEL", 100)
+    monkeypatch.setattr(local, "_FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL", 100)
+    frame, y = clinic(1200, 0.6)
+    patient, sides, fit = np.arange(1200) // 6, [], TreeLearner.fit
+    monkeypatch.setattr(TreeLearner, "fit", lambda *given: sides.append(given[1:3]) or fit(*given))
+    X = np.column_stack([patient, frame["marker"]])
+    NuRDClassifier("trees", strength=0, random_state=0).fit(X, y, nuisance=frame["site"], groups=patient)
+    train, held_out = (set(rows.features[:, 0]) for rows in sides[-1])
+    assert (len(sides), len(held_out), train & held_out) == (6, 10, set())

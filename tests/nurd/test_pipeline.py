@@ -17,16 +17,54 @@ from unspur._nurd.rows import FeatureReader
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 
 NEW_BACKEND = """
-from dataclasses import dataclass
+import numpy as np
 
-from .._nurd.local import LocalBackend
+from .._data.encoder import FeatureEncoder
+from .._data.task import Regression
+from .._learners.base import WeightedRows
+from .._learners.cross_fit import cross_fit
+from .._learners.linear import LinearLearner, LinearModel
+from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Weighting
+from .._nurd.folds import choose_folds
+from .._nurd.predictor import Blend, Predictor
 from .estimator import PredictsClasses
 
 
-@dataclass(frozen=True)
-class OneFoldBackend(LocalBackend):
-    def folds(self, *given):
-        return super().folds(*given)[:1]
+class OneFoldBackend(Backend):
+    def check(self, settings):
+        pass
+
+    def folds(self, rows, cv, cells, weights, seed):
+        return choose_folds(cv, rows, cells, None, seed)[:1]
+
+    def encode(self, rows):
+        return FeatureEncoder.fit(rows.features)
+
+    def cross_fit(self, plan):
+        weighting, label = Weighting.of(plan), plan.rows.label
+        s = self._learn(plan, label.values, weighting.weights, label.task)
+        t = self._learn(plan, weighting.directions.residuals, weighting.weights, Regression())
+        fitted = self._together(plan, s, t)
+        return CrossFittedForNuRD(
+            **vars(fitted),
+            weighting=weighting,
+            ties=(np.eye(fitted.scores.shape[1], label.task.n_outputs),),  # the head starts from s
+            probes=np.concatenate([s.probes, t.probes], axis=2),
+        )
+
+    def cross_fit_label(self, plan, weights, sampling, doing):
+        label = plan.rows.label
+        return self._together(plan, self._learn(plan, label.values, weights, label.task, sampling))
+
+    def _learn(self, plan, target, weights, task, sampling="none"):
+        rows = WeightedRows(plan.encoded.linear(plan.rows.features), target, weights, task)
+        return cross_fit(LinearLearner(), rows, plan.folds, seed=plan.seed, sampling=sampling)
+
+    def _together(self, plan, *fits):
+        scores = np.hstack([fit.scores for fit in fits])
+        blends = tuple(Blend(("linear",), (fit.model,), (1.0,)) for fit in fits)
+        predictor = Predictor(plan.encoded, blends, LinearModel.unchanged(scores.shape[1]))
+        return CrossFitted(predictor=predictor, scores=scores, learner="one linear fold")
 
 
 class OneFoldClassifier(PredictsClasses):
@@ -37,7 +75,7 @@ class OneFoldClassifier(PredictsClasses):
         self.nuisance, self.random_state = nuisance, random_state
 
     def _backend(self):
-        return OneFoldBackend("linear", None, None)
+        return OneFoldBackend()
 """
 
 
@@ -81,6 +119,10 @@ def test_a_new_backend_is_one_file(clinic, flipped_accuracy, tmp_path, monkeypat
         report = unspur.compare(frame, y, nuisance="site", estimator=model)
         assert report.to_dict()["data"]["rows"] == 800
         assert flipped_accuracy(report.models["NuRD"]) > 0.7
+
+        pytest.importorskip("onnx")
+        with pytest.raises(unspur.UnspurError, match="no export to ONNX for OneFoldClassifier"):
+            unspur.export_onnx(report.models["NuRD"], tmp_path / "model.onnx")
 
         report.models["NuRD"].save(tmp_path / "model")
         del sys.modules[name], estimator._ESTIMATOR_OF_TAG["one-fold"]  # as in another process

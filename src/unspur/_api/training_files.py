@@ -22,7 +22,7 @@ from .._tables.values.booleans import WORDS
 # The key of `attrs` that marks a frame which the reader has typed for the model already.
 IS_AS_TRAINED = "is_as_trained"
 # The words that `pandas.read_csv` documents as missing, and that we keep as categories.
-_LOST_BY_PANDAS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "None", "NULL", "null", "NaN", "nan"])
+MISSING_TO_PANDAS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "None", "NULL", "null", "NaN", "nan"])
 
 
 class TrainingFiles(TypedDict, total=False):
@@ -143,7 +143,7 @@ def _with_codes(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:
 
 def _with_lost_word(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:
     """pandas reads a category such as `None` or `NA` as a gap."""
-    words = [level for level in levels if level in _LOST_BY_PANDAS]
+    words = [level for level in levels if level in MISSING_TO_PANDAS]
     if not words or not column.hasnans or column.isin(words).any():
         return column
     meant = next(level for level in levels if level == MISSING_LEVEL or level in words)

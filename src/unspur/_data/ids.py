@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._errors import warn
+from .._errors import listing, warn
 from .schema import without_columns
 
 _IN_PYTHON = "store it as one, with X[{name}] = X[{name}].astype('Float64')"
@@ -42,14 +42,26 @@ def find_ids(frame: pd.DataFrame, candidates: Iterable[str], remedy: str, n_file
 
 
 def without_ids(features: Any, nuisance: Any) -> tuple[Any, tuple[tuple[str, int], ...]]:
-    """The features of a fit, and the name and position of each ID taken out. Only named columns can be IDs."""
+    """The features of a fit, and the name and position of each ID taken out.
+
+    Only its name proves that a column is an ID: days and doses also count up, and a file's index column, which the
+    command line must expect, is not a column of a data frame.
+    """
     if not isinstance(features, pd.DataFrame):
         return features, ()
     kept = nuisance.columns if isinstance(nuisance, pd.DataFrame) else ()
-    candidates = [name for name in features.columns if isinstance(name, str) and name not in kept]
-    if all(name in candidates and _numbers_the_rows(features[name], 1) for name in features.columns):
+    counting = [
+        name
+        for name in features.columns
+        if isinstance(name, str) and name not in kept and _numbers_the_rows(features[name], 1)
+    ]
+    if len(counting) == features.shape[1]:
         return features, ()  # They are all that the model can go by.
-    names = find_ids(features, candidates, _IN_PYTHON)
+    if unsure := [repr(name) for name in counting if not _is_named_as_id(name)]:
+        warn(
+            f"{listing(unsure)} gives each row a number of its own. It is used as a quantity; if it is an ID, drop it."
+        )
+    names = find_ids(features, filter(_is_named_as_id, counting), _IN_PYTHON)
     ids = tuple((name, position) for position, name in enumerate(features.columns) if name in names)
     return without_columns(features, names), ids
 

@@ -7,7 +7,7 @@ themselves for regression. A target holds class codes, or values.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ _FEWEST_ROWS_A_STRATUM, _MOST_STRATA = 100, 5
 
 
 class Task(ABC):
-    name: ClassVar[str]  # as in `task=`
+    name: ClassVar[Literal["classification", "regression"]]  # as in `task=`
     has_classes: ClassVar[bool]
 
     @property

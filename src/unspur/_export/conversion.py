@@ -95,6 +95,13 @@ def _check_exportable(model: Any) -> None:
     except NotFittedError:
         raise UnspurError(f"This {type(model).__name__} has learned nothing yet. Call fit first.") from None
     if not isinstance(model, AroundLearner):
+        if not (
+            neural
+            and isinstance(
+                model, neural.NeuralNuRDClassifier | neural.NeuralNuRDRegressor | neural.IRMClassifier
+            )
+        ):
+            raise UnspurError(f"There is no export to ONNX for {type(model).__name__}. Use its save method.")
         return
     if (frozen := result_of(model).frozen_encoder) is not None:
         raise UnspurError(

@@ -24,6 +24,7 @@ class Dependence:
 
     def effective_size(self, weights: np.ndarray) -> float:
         """Kish's, over the design effect."""
+        weights = weights / weights.max()  # Tiny ones would underflow when squared.
         return float(weights.sum() ** 2 / (weights @ weights) / self.design_effect(weights))
 
     def design_effect(self, weights: np.ndarray) -> float:

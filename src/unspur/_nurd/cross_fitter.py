@@ -38,7 +38,6 @@ _SURE = 2  # standard errors
 _NEGLIGIBLE = 0.02  # of what the trees alone lose
 _ROUGH_SHARE = 0.1
 _PATIENCE_ALONE = 100
-_ONE_ROW_IN = 20  # is held out to stop a lone model
 _MOST_ROWS_FOR_TREES = 1_500_000  # 40 for each leaf of the largest model
 
 _STRONGLY_FOLLOWED = 0.05  # the share of the score's variance, given the label, that the nuisance explains
@@ -97,7 +96,8 @@ class Savings:
     """The work that enough rows make needless."""
 
     on_nuisance: bool = False  # two folds for its scores, which may be rough
-    on_prediction: bool = False  # one model for each score, in place of the folds' mean
+    # If given, one model predicts each score in place of the folds' mean, and the label's trains on this fold.
+    final_fold: Fold | None = None
 
 
 ROUGH_NUISANCE, NO_SAVINGS = Step("Learning the nuisance", is_rough=True), Savings()
@@ -227,21 +227,21 @@ class CrossFitter:
                     linear[covered], fits["trees"].scores[covered], rows.take_targets(covered)
                 )
                 shares = {view: part for view, part in [("linear", 1 - share), ("trees", share)] if part}
-        if self._savings.on_prediction:
-            fits = {view: self._with_one_model(fits[view], view, rows, step) for view in shares}
+        if (final := self._savings.final_fold) is not None:
+            fits = {view: self._with_one_model(fits[view], view, rows, step, final) for view in shares}
         blend = Blend(tuple(shares), tuple(fits[view].model for view in shares), tuple(shares.values()))
         held_out = np.sum([share * fits[view].scores for view, share in shares.items()], axis=0)
         probes = np.sum([share * fits[view].probes for view, share in shares.items()], axis=0)
         return Score(blend, held_out, probes, self._skill(held_out, rows))
 
-    def _with_one_model(self, fit: CrossFit, view: str, rows: WeightedRows, step: Step) -> CrossFit:
+    def _with_one_model(
+        self, fit: CrossFit, view: str, rows: WeightedRows, step: Step, fold: Fold
+    ) -> CrossFit:
         """The label's is trained anew on nearly all rows. For the nuisance, any fold's will do."""
         if not isinstance(fit.model, MeanModel):
             return fit
         model = fit.model.models[0]
         if step.is_label:
-            held_out = self.folds[0][1][:: _ONE_ROW_IN // len(self.folds)]
-            fold = np.setdiff1d(self.covered, held_out, assume_unique=True), held_out
             (model,) = cast(MeanModel, self._cross_fit(view, rows, step, [fold]).model).models
         # No mean of folds is left, whose lower noise the head would make up for.
         return CrossFit(model, fit.scores, np.zeros_like(fit.probes))

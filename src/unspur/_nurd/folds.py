@@ -31,7 +31,8 @@ def choose_folds(cv: Any, rows: Rows, cells: np.ndarray, thinned_rows: float | N
         n_folds = int(cv or DEFAULT_FOLDS * (2 if is_cheap else 1))
         folds = make_folds(cells, rows.groups, n_folds, np.random.default_rng(seed))
     else:
-        folds = users_folds(cv, rows.features, rows.label.values, rows.given_groups)
+        table = rows.features if rows.with_ids is None else rows.with_ids
+        folds = users_folds(cv, table, rows.label.values, rows.given_groups)
         # The user's splitter knows nothing of duplicates, so copies of held-out rows leave the training side.
         kept = [train[~np.isin(rows.groups[train], rows.groups[held_out])] for train, held_out in folds]
         folds = [(train if len(train) else fold[0], fold[1]) for train, fold in zip(kept, folds, strict=True)]

@@ -118,7 +118,8 @@ def fit_head(rows: HeadRows) -> tuple[LinearModel, float]:
     size_a_class = size / (rows.label.n_classes or 2) if size < len(rows.weights) / 2 else np.inf
     if size_a_class < _FEWEST_ROWS_TO_CHOOSE:
         return fit_head(replace(rows, strength=1.0 if rows.directions.count == 1 else 3.0))
-    if size_a_class >= _FEWEST_ROWS_FOR_NONE:
+    # Nor can a proxy show that no penalty is needed: its shifts understate those of the shortcut itself.
+    if size_a_class >= _FEWEST_ROWS_FOR_NONE and not rows.strength.is_proxy:
         heads = rows.path
     else:
         heads = head_path(rows, tuple(each for each in _strengths_for(rows.label) if each >= 1))

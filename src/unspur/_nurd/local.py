@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from .._data.table import as_table
 from .._errors import UnspurError
 from .._learners.base import effective_size
-from .._learners.folds import Fold
+from .._learners.folds import Fold, make_folds
 from .._learners.linear import LinearModel
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
 from .cross_fitter import BUILT_IN, CrossFitter, Savings, Score, is_flexible, nuisance_scores
@@ -19,6 +19,7 @@ from .predictor import Predictor, Views
 from .rows import FeatureReader, Rows, Settings
 
 _FEWEST_ROWS_FOR_ONE_MODEL, _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL = 75_000, 25_000
+_FINAL_FOLDS = 20
 _FEWEST_FOR_TWO_FOLDS, _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN = 500, 10_000  # effective rows
 
 
@@ -124,7 +125,13 @@ def _savings(plan: Plan, is_built_in: bool) -> Savings:
     is_plenty = len(plan.cells) >= _FEWEST_ROWS_FOR_ONE_MODEL and size >= _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL
     # The built-in learners are quick to fit roughly, and the user's own cannot be told to.
     fewest = _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN if is_built_in else _FEWEST_FOR_TWO_FOLDS
-    return Savings(on_nuisance=size >= fewest, on_prediction=is_plenty and not plan.has_users_folds)
+    return Savings(size >= fewest, _final_fold(plan) if is_plenty and not plan.has_users_folds else None)
+
+
+def _final_fold(plan: Plan) -> Fold:
+    """Nearly all rows train, and a few whole groups say when to stop."""
+    folds = make_folds(plan.cells, plan.rows.groups, _FINAL_FOLDS, np.random.default_rng(plan.seed))
+    return min(folds, key=lambda fold: abs(len(fold[1]) - len(plan.cells) / _FINAL_FOLDS))
 
 
 def _probes(scores: list[Score]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The first stage of a fit: what it was given, checked and sorted into features, label, nuisance and groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -20,6 +20,8 @@ from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
 from .._seeds import draw_seed
+
+NO_IDS: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ class Rows:
     given_nuisance: Any  # as the user or the source gave it
     reference: Reference | None  # of an inferred nuisance
     population: Population | None = None  # where the training rows lie elsewhere
-    ids: tuple[tuple[str, int], ...] = ()  # as in `Schema`
+    ids: tuple[tuple[str, int], ...] = NO_IDS  # as in `Schema`
+    with_ids: pd.DataFrame | None = None  # the features before those were left out, for the user's splitter
 
     @property
     def n_in_all(self) -> int:
@@ -155,7 +158,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     source = settings.nuisance if isinstance(settings.nuisance, Source) else None
     nuisance, groups = _sides(table, given, settings)
     features, reference = without_columns(table, settings.set_aside), None
-    ids: tuple[tuple[str, int], ...] = ()
+    with_ids, ids = features, NO_IDS
     if settings.leaves_out_ids:
         features, ids = without_ids(features, nuisance)
     if isinstance(source, Inferred):
@@ -164,6 +167,8 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         reference, nuisance = infer(
             source, features, classes, groups, given.sample_weight, reader.second_reference()
         )
+        if ids and (schema := reference.view.columns):
+            reference = replace(reference, view=replace(reference.view, columns=replace(schema, ids=ids)))
     elif source is not None:
         nuisance = reader.derive(source, features, given.y)
 
@@ -177,6 +182,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         else:
             kept = np.flatnonzero(weights)
             features, weights, codes = take_rows(features, kept), weights[kept], codes[kept]
+            with_ids = take_rows(with_ids, kept) if ids else None
             label, encoded = label.take(kept).compact(), encoded.take(kept)
             nuisance = take_rows(as_rows(nuisance), kept)
     hashes = reader.hashes(features)
@@ -194,6 +200,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         nuisance,
         reference,
         ids=ids,
+        with_ids=with_ids if ids else None,
     )
 
 

@@ -35,6 +35,8 @@ class Judged:
 
     binnings: tuple[Bins, ...]
     positions: np.ndarray  # a column for each number along which a shift may run, on the normal scale
+    # Whether it only stands for the shortcut, as an image's border does for the hospital.
+    is_proxy: bool = False
 
     @classmethod
     def of(cls, label: Label, scores: np.ndarray, nuisance: Nuisance, association: Association) -> "Judged":
@@ -50,11 +52,11 @@ class Judged:
         positions = np.zeros((len(label), len(numbers)))
         for place, values in enumerate(numbers):
             positions[~np.isnan(values), place] = normal_scores(values[~np.isnan(values)])
-        return cls((bins, *others.values()), positions)
+        return cls((bins, *others.values()), positions, nuisance.is_described and association.is_found)
 
     def take(self, index: np.ndarray) -> "Judged":
         binnings = tuple(replace(bins, codes=bins.codes[index]) for bins in self.binnings)
-        return Judged(binnings, self.positions[index])
+        return Judged(binnings, self.positions[index], self.is_proxy)
 
 
 def lowest_within_noise(

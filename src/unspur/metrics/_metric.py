@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data.label import Label
 from .._data.task import class_shares, quantile_bins
+from .._errors import UnspurError
 
 _PULL, _SAME_PRIOR = 0.002, 0.7  # the second in log odds: a factor of two
 _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 40, 500
@@ -39,6 +40,7 @@ class Metric(ABC):
         """Each row's part of the metric.
 
         `prediction` holds values, class codes, or one probability a class under `prior` (by default, the implied one).
+        `probabilities` refuses class codes.
         """
 
     @abstractmethod
@@ -67,6 +69,15 @@ def is_right(label: Label, prediction: np.ndarray) -> np.ndarray:
     """1 where the class, or the one with the highest column, is the row's own, and else 0."""
     codes = prediction if prediction.ndim == 1 else prediction.argmax(axis=1)
     return (codes == label.values).astype(float)
+
+
+def probabilities(prediction: np.ndarray, needed_by: str) -> np.ndarray:
+    """For a metric that cannot do with classes alone."""
+    if prediction.ndim == 1:
+        raise UnspurError(
+            f"{needed_by} needs probabilities, but classes were given. Give one probability a class."
+        )
+    return prediction
 
 
 def label_variance(label: Label, weights: np.ndarray) -> float:

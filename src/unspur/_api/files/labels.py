@@ -1,6 +1,7 @@
 """A file's label: whether it holds classes or values, and which spellings are one class."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from ..._data.label import looks_continuous
 from ..._errors import UnspurError, listing, warn
 from ..._tables.values import spelling_key
 from ..._tables.values.dates import is_date
+from ..training_files import MISSING_TO_PANDAS
 from .messages import counted
 
 _MOST_CLASSES_AMONG_DATES = 10
@@ -76,6 +78,11 @@ def labelled_rows(
         )
     are_classes = _look_like_classes(y) if task == "auto" else task == "classification"
     y = settle_spellings(_as_classes(y), merge_labels) if are_classes else _as_values(y)
+    if are_classes and (marks := [name for name in y.unique() if name in MISSING_TO_PANDAS]):
+        warn(
+            f"The label {label!r} has the class {listing(marks)}, which may stand for a missing value. If it does, add "
+            f"--missing {shlex.quote(marks[0])}, which drops those rows."
+        )
     return LabelledRows(known.drop(columns=label), y, are_classes, unlabelled)
 
 

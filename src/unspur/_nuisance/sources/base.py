@@ -21,7 +21,7 @@ class Source(TransformerMixin, BaseEstimator):
     """
 
     _tag: ClassVar[str]  # also the command line's word, as in border:4
-    _name: ClassVar[str]  # for messages
+    _name: ClassVar[str]  # for messages; by default its tag
     _argument: ClassVar[tuple[str, str] | None] = None  # after the colon: an example, and what it must be
     _reads: ClassVar[tuple[str, ...]] = ("tables",)  # or "images", or both
 
@@ -29,6 +29,8 @@ class Source(TransformerMixin, BaseEstimator):
         super().__init_subclass__(**kwargs)
         if "_tag" in vars(cls):
             _SOURCE_OF_TAG[cls._tag] = cls
+        if not hasattr(cls, "_name") and hasattr(cls, "_tag"):
+            cls._name = cls._tag
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Nothing is learned: `transform` works without it."""
