@@ -27,14 +27,12 @@ def tables(results: Results) -> dict[str, str]:
             for method in READERS
         ),
     )
-    ratios = {
-        f"time against pandas, {large:,} rows": figure("seconds", large)
-        / figure("seconds", large, "pandas.read_csv")
-    }
+    targets = []
     for word, name in (("time", "seconds"), ("memory", "megabytes")):
-        per_row = [figure(name, rows) / rows for rows in (small, large)]
-        ratios[f"{word} a row, {large:,} rows against {small:,}"] = float(np.divide(*per_row[::-1]))
-    return {
-        "targets": targets_table(at_most(name, ratio, 1.5) for name, ratio in ratios.items()),
-        "times": times,
-    }
+        against_pandas = np.divide(figure(name, large), figure(name, large, "pandas.read_csv"))
+        growth = np.divide(figure(name, large) / large, figure(name, small) / small)
+        targets += [
+            at_most(f"{word} against pandas, {large:,} rows", float(against_pandas), 1.0),
+            at_most(f"{word} a row, {large:,} rows against {small:,}", float(growth), 1.5),
+        ]
+    return {"targets": targets_table(targets), "times": times}

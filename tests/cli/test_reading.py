@@ -227,3 +227,27 @@ def test_any_text_under_an_ascii_locale_and_without_torch(cli, table):
         assert "sklearn" in imported
         assert "torch" not in imported
     assert result.stdout.startswith("città,où,prediction,probability_<=50K,probability_大\n")
+
+
+@pytest.mark.parametrize("kind", ["sav", "dta"])
+def test_predict_reads_value_labels_as_fit_did(cli, table, kind):
+    write = getattr(pytest.importorskip("pyreadstat"), f"write_{kind}")
+    rows = table()[["signal", "ward", "site", "income"]]
+    labels = {"ward": {0: "heart", 1: "lung", 2: "skin"}}
+    write(rows, f"train.{kind}", variable_value_labels=labels)
+    assert "categories (1): ward" in output(cli(f"{FIT} train.{kind} --nuisance site"))
+    # A code without a label must not turn the others back into numbers.
+    write(rows[:20].assign(ward=[*rows["ward"][:19], 7]), f"new.{kind}", variable_value_labels=labels)
+    rows[:19].assign(ward=rows["ward"].map(labels["ward"])).to_csv("new.csv", index=False)
+    found, expected = (probabilities(cli(f"predict m new.{suffix}")) for suffix in (kind, "csv"))
+    np.testing.assert_allclose(found[:19], expected)
+
+
+def test_predict_turns_a_table_as_fit_did(cli, table):
+    rows = table()[["signal", "scanner", "site", "income"]].rename("sample {}".format).rename_axis("gene")
+    rows.T.to_csv("turned.csv", index_label="gene")
+    output(cli(f"{FIT} turned.csv --nuisance site --transpose"))
+    rows.to_csv("upright.csv")
+    turned, upright = (probabilities(cli(f"predict m {name}.csv")) for name in ("turned", "upright"))
+    assert len(turned) == len(rows)
+    np.testing.assert_allclose(turned, upright)

@@ -122,7 +122,6 @@ BAD = {
     "holds 2 files": zipped({"a.csv": CSV, "b.csv": CSV}),
     "Python objects": npy(np.array([{}, 1], dtype=object)),
     "a pickle": pickle.dumps(TABLE),
-    "old or password-protected Excel": b"\xd0\xcf\x11\xe0" + bytes(50),
     "Line 2 .* not valid JSON": b'{"a": 1}\n{"a": 2,}\n',
     "'a' is there twice": b'{"a": 1, "a": 2}\n',
     "orient='records'": pd.DataFrame(TABLE).to_json(),

@@ -66,10 +66,11 @@ def test_a_clean_file_needs_no_guess(table_of):
         ("cp1251", "Пациент выписан домой в хорошем состоянии после лечения"),
         ("cp932", "患者は治療の後、良い状態で退院しました"),
         ("cp1252", "Le patient âgé a été libéré très tôt après sa dernière opération"),
+        *(("cp1252", text) for text in ("Zoë", "5 µg or less", "about £5", "©", "naïve", "m²")),
         ("cp1252", "Señora Müller paid €5 – “à la carte”"),
     ],
 )
-@pytest.mark.parametrize("rows", [1, 40])
+@pytest.mark.parametrize("rows", [1, 40, 150])
 def test_windows_code_pages(table_of, encoding, text, rows):
     assert set(table_of(("note,n\n" + f"{text},1\n" * rows).encode(encoding))["note"]) == {text}
 
@@ -145,7 +146,7 @@ def test_an_empty_line_of_a_single_column_is_a_row(table_of):
         ("a,b,c\n1,2\n3,4\n5,6\n", {}, "Line 2 .* 2 cells"),
         ('"a","b"\n"p","q"\n"r","open\n"s","t"\n', {}, r"quotes in line 3 .* \(--no-quotes\)"),
         ('t\tn\n"open\t1\nshut"\t2\n', {}, "3 rows if its quotes are text"),
-        ("a,a\n1,2\n", {}, "repeats 'a'"),
+        ("a,b\n1,2\n", {"names": ["p", "p"]}, "repeats 'p'"),
         ("x\n1,5\n2,5\n", {}, r"\(--separator none\)"),
         ("a,7,3\n1,2,3\n4,5,6\n", {}, r"names or data. Give header=True \(--header\)"),
         ("n,k\n1,éé\n2,".encode() + b"\xe9\n", {}, "Line 3 .* not utf-8"),

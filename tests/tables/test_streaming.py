@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 from unspur import UnspurError, read_table
 from unspur._tables import ReadOptions, TableFormat, limits, read, stream, streaming
-from unspur._tables.values import ColumnFormat, digest
+from unspur._tables.values import ColumnFormat, pieces
 
 TRAINED = {
     "x": ColumnFormat("number", decimal="."),
@@ -46,7 +46,7 @@ def streamed(block):
         # Short files must make as much of their digests as long ones do.
         with (
             patch.object(streaming, "BLOCK", block),
-            patch.multiple(digest, _MOST_PIECES=3, _FIRST_CELLS=22 if how["like"] is None else 0),
+            patch.multiple(pieces, _MOST_PIECES=3, _FIRST_CELLS=22 if how["like"] is None else 0),
             stream(sources, options, **how) as rows,
         ):
             frames, kept = zip(*rows.batches, strict=True)

@@ -17,7 +17,7 @@ from .._tables import TableFormat
 from .._tables.grid import chunked, column_of
 from .._tables.names import respelt
 from .._tables.values import ColumnFormat, Part, ValueOptions, read_columns
-from .._tables.values.booleans import WORDS
+from .._tables.values.words import WORDS
 
 # The key of `attrs` that marks a frame which the reader has typed for the model already.
 IS_AS_TRAINED = "is_as_trained"

@@ -21,8 +21,8 @@ Data = Annotated[
     list[Path],
     Argument(
         metavar="DATA...",
-        help="CSV or other delimited text, xlsx, Parquet, JSON Lines, or a folder of images or of Parquet files; "
-        "- is standard input. Several stack.",
+        help="CSV or other delimited text, a workbook, Parquet, JSON Lines, Stata, SAS, SPSS, or a folder of images "
+        "or of Parquet files; - is standard input. Several stack.",
     ),
 ]
 
@@ -142,6 +142,12 @@ def _read_options(
     totals: Annotated[
         bool | None,
         _reading_option("Whether the last row holds totals, to leave out.", "--totals/--no-totals"),
+    ] = None,
+    transpose: Annotated[
+        bool | None,
+        _reading_option(
+            "Whether each column of the file is a row of the table.", "--transpose/--no-transpose"
+        ),
     ] = None,
     file_column: Annotated[
         str | None, _reading_option("Add a column with the name of each row's file.", metavar="NAME")

@@ -47,7 +47,7 @@ def predict(
     from .. import load
     from .._api.files.images import ImageOptions
     from .._api.files.predictions import Predictions, batches_for
-    from .._tables.folders import parquet_files
+    from .._tables.parquet import parquet_files
     from .._tables.write import check_suffix, write_table
 
     if output:

@@ -13,8 +13,8 @@ from .._data.encoder import FeatureEncoder
 from .._data.numbers import FENCE, LARGEST, SparseScaler, Standardiser
 from .._data.schema import NUMBERS, Schema
 from .._errors import UnspurError, listing, warn
-from .._tables.values.booleans import WORDS
 from .._tables.values.cells import MISSING_AMONG_WORDS
+from .._tables.values.words import WORDS
 from .graph import ML, Graph, integers
 
 MATRIX = "features"

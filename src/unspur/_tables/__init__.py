@@ -3,8 +3,8 @@
 from .names import find_column
 from .options import ReadOptions
 from .read import Reading, read, read_table
+from .stack import TableFormat
 from .streaming import Batch, Stream, stream
-from .table_format import TableFormat
 from .write import write_table
 
 __all__ = [

@@ -11,8 +11,7 @@ from .._errors import UnspurError, listing
 from . import limits
 from .grid import Grid, chunked, no_rows
 from .options import option
-from .sources import ZIP, damaged, members
-from .store import File
+from .sources import ZIP, File, damaged, members
 
 NPY = b"\x93NUMPY"
 

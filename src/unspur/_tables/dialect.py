@@ -1,20 +1,31 @@
-"""How a text file parts its cells, and where its table starts."""
+"""How a text file ends its lines, quotes and parts its cells, and where its table starts."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from dataclasses import replace
+from enum import Enum
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from .._errors import UnspurError
 from .._process_state import shared_by_threads
+from . import limits
 from .header import Row, could_be_names, filled, is_figure, known_names
 from .options import NO_SEPARATOR, option
-from .quoting import Quoting, find_quoting
-from .text_file import sample_of
+from .sources import SMALL_BLOCK, File
+
+LINE_END = re.compile(rb"\r\n?|\n")
+_SAMPLE_BYTES = 65_536
+
+_SCAN_BYTES = 2**20
 
 # In a tie the earlier wins: commas turn up inside cells far more often than tabs do.
 _SEPARATORS = "\t;|,"
@@ -23,6 +34,159 @@ _QUOTED_NAMES = re.compile(rb'"[^"\r\n]*"(?: "[^"\r\n]*")+[\r\n]')  # As R's wri
 # A row follows the header at once, which it would not in a file with every other line empty.
 _TITLE_AND_HEADER = re.compile(rb"[^\r\n]+(\r\n|\r|\n)(?P<gap>\1*)(?P<header>[^\r\n]+)\1[^\r\n]")
 COMMENT = ("#", "//", "```")
+
+
+class Text:
+    """What is left of a file, and the number of its first line."""
+
+    def __init__(self, file: File) -> None:
+        self.file, self.source, self.line = file, file.name, 1
+        self.prefix = b""  # Read as if the first line began with it.
+
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
+        """Each holds whole lines."""
+        for at, block in enumerate(self.file.lines(size)):
+            yield block if at else self.prefix + block
+
+    def head(self) -> bytes:
+        """The `sample_of` the text, and more if there is more."""
+        size = 2 * _SAMPLE_BYTES
+        while (
+            len(sample_of(head := self.prefix + self.file.head(size))) == len(head) and size < self.file.size
+        ):
+            size *= 4
+        return head
+
+    def has(self, pattern: bytes) -> bool:
+        """For a pattern of one byte."""
+        return any(re.search(pattern, block) for block in self.file.blocks(SMALL_BLOCK))
+
+    def skip(self, lines: int) -> None:
+        if not lines:
+            return
+        start, left = self.file.start, lines
+        for block in self.file.lines(SMALL_BLOCK):
+            ends = [end.end() for end in LINE_END.finditer(block)]
+            if left <= len(ends):
+                start += ends[left - 1]
+                break
+            start, left = start + len(block), left - len(ends)
+        self.file, self.line, self.prefix = replace(self.file, start=start), self.line + lines, b""
+
+    def place(self, lines_before: int) -> str:
+        return f"line {self.line + lines_before} of {self.source}"
+
+
+def count_lines(block: bytes) -> int:
+    return block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
+
+
+def sample_of(content: bytes) -> bytes:
+    """Whole lines from the start: enough bytes to judge by, and enough lines if they are long."""
+    most = 2 * limits.LONGEST_CELL
+    for count, end in enumerate(LINE_END.finditer(content, 0, most)):
+        if count >= 20 and end.end() > _SAMPLE_BYTES:
+            return content[: end.end()]
+    return content[:most]
+
+
+class Quoting(Enum):
+    """Each value is the pattern of one quoted cell."""
+
+    STANDARD = r'"(?:[^"]|"")*"'
+    SPACED = r' *"(?:[^"]|"")*" *'
+    BACKSLASH = r' *"(?:[^"\\]|\\.)*" *'
+    NONE = ""
+
+
+def find_quoting(lines: Callable[[], Iterable[bytes]], separator: str, *, whole: bool = True) -> Quoting:
+    """The first way of quoting that every cell obeys.
+
+    Parsers forgive an unclosed quote, and let it swallow the rows after it, so the whole file is checked first.
+    """
+    for quoting in (Quoting.STANDARD, Quoting.SPACED, Quoting.BACKSLASH):
+        if all(_obeys(block, separator, quoting, whole) for block in whole_rows(lines(), separator, quoting)):
+            return quoting
+    return Quoting.NONE
+
+
+def whole_rows(lines: Iterable[bytes], separator: str, quoting: Quoting) -> Iterator[bytes]:
+    """Blocks of lines, cut again so that no border falls inside a quoted cell."""
+    begun = b""
+    for block, following in pairwise(chain(lines, [b""])):
+        block = begun + block
+        end = _end_of_rows(block, separator, quoting) if following else len(block)
+        if len(block) - end > 2 * limits.LONGEST_CELL:
+            end = len(block)  # A quote that is never closed would draw in the rest of the file.
+        if end:
+            yield block[:end]
+        begun = block[end:]
+
+
+def lines_before_bad_quote(lines: Iterable[bytes], separator: str) -> int:
+    cell, end = _cell_pattern(separator, Quoting.SPACED)
+    count = 0
+    for block in whole_rows(lines, separator, Quoting.SPACED):
+        good = _length_of_run(f"{cell}{end}", block)
+        count += count_lines(block[:good])
+        if good < len(block):
+            break
+    return count
+
+
+def is_mostly_quoted(lines: Iterable[bytes], separator: str) -> bool:
+    """Whether cells that a quote opens are, as a rule, closed by one: then the odd one is a fault."""
+    end = _cell_pattern(separator, Quoting.NONE)[1]
+    opened = closed = 0
+    for block in lines:
+        opened += len(re.findall(f'(?:^|{end}) ?"'.encode(), block))
+        closed += len(re.findall(f'(?:^|{end}) ?"[^"\r\n]*"(?={end}|$)'.encode(), block))
+    return closed > 2 * (opened - closed)
+
+
+def _cell_pattern(separator: str, quoting: Quoting) -> tuple[str, str]:
+    """The patterns of any one cell, and of what ends it."""
+    ends = rf"\x{ord(separator):02x}\r\n"
+    return rf'(?:{quoting.value}| *(?:[^" {ends}][^{ends}]*)?)', f"[{ends}]"
+
+
+def _obeys(block: bytes, separator: str, quoting: Quoting, whole: bool) -> bool:
+    if b'"' not in block or (quoting is not Quoting.BACKSLASH and quotes_pair_up(block, separator)):
+        return True
+    # Arrow's regular expressions run in linear time.
+    offsets = pa.array([0, len(block)], pa.int64()).buffers()[1]
+    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(block)])
+    cell, end = _cell_pattern(separator, quoting)
+    last = cell if whole else f'(?:{cell}| *"(?:[^"]|"")*)'
+    return bool(pc.match_substring_regex(text, rf"(?s)\A(?:{cell}{end})*{last}\z")[0].as_py())
+
+
+def _end_of_rows(block: bytes, separator: str, quoting: Quoting) -> int:
+    if quoting is Quoting.NONE or _obeys(block, separator, quoting, whole=True):
+        return len(block)
+    cell, _ = _cell_pattern(separator, quoting)
+    return _length_of_run(rf"(?:{cell}\x{ord(separator):02x})*+{cell}(?:\r\n?|\n)", block)
+
+
+def _length_of_run(pattern: str, block: bytes) -> int:
+    """How far the pattern repeats from the start. Python would otherwise note a way back at each letter."""
+    possessive = pattern.replace('[^"]|"")*', '[^"]++|"")*+').replace(r"]|\\.)*", r"]++|\\.)*+")
+    compiled, at = re.compile(possessive.encode(), re.DOTALL), 0
+    while found := compiled.match(block, at):
+        at = found.end()
+    return at
+
+
+def quotes_pair_up(content: bytes, separator: str) -> bool:
+    """A quicker proof for the usual file: quotes open and close in turn, at a cell's edge or doubled."""
+    data = np.frombuffer(content, np.uint8)
+    blocks = range(0, len(data), _SCAN_BYTES)
+    quotes = np.concatenate([np.flatnonzero(data[at : at + _SCAN_BYTES] == ord('"')) + at for at in blocks])
+    edge = np.zeros(256, bool)
+    edge[list(f'{separator}"\r\n'.encode())] = True
+    # At either end of the file, clipping yields the quote itself, which counts as an edge.
+    outside = data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip")
+    return len(quotes) % 2 == 0 and all(edge[side].all() for side in outside)
 
 
 class Dialect(NamedTuple):

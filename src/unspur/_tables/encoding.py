@@ -1,4 +1,8 @@
-"""Bring a text file to UTF-8."""
+"""Bring a text file to UTF-8.
+
+No detector alone reads a few Western accents, such as `Zoë` or `5 µg`, as Windows-1252, and all of them take a
+UTF-8 file with one broken letter for something else. So those cases are settled before the library is asked.
+"""
 
 import codecs
 import re
@@ -7,7 +11,7 @@ from dataclasses import replace
 
 from .._errors import UnspurError
 from .options import option
-from .store import SMALL_BLOCK, File
+from .sources import SMALL_BLOCK, File
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = {
@@ -20,6 +24,9 @@ _MARKS = {
 _CODE_PAGES = [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] + ["gb18030"]
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _RUN = re.compile(rb"[\x80-\xff]+")
+_LONE_SIGN = re.compile(
+    rb"(?<![A-Za-z\x80-\xff])[\x80-\xbf](?![A-Za-z\x80-\xff])"
+)  # As in £5: no language's.
 _JUDGED_RUNS = 2000
 
 
@@ -34,8 +41,8 @@ def as_utf8(file: File, encoding: str | None, guesses: list[str]) -> File:
     head = file.head()
     if len(_CONTROL.findall(head)) > 2 + len(head) / 100:
         raise UnspurError(
-            f"{file.name} is not text, xlsx, Parquet or a NumPy array. Save it as one of those, or give "
-            f"{option('encoding')} if it is text."
+            f"{file.name} is not text, nor of a format that is read. Save the table as CSV, xlsx or Parquet, "
+            f"or give {option('encoding')} if it is text."
         )
     # Old Windows tools end a file with Ctrl-Z.
     is_closed = bool(head) and replace(file, start=file.stop - 1).head() == b"\x1a"
@@ -96,8 +103,8 @@ def _code_page(file: File) -> str:
     blocks = (block for block in file.lines(SMALL_BLOCK) if not block.isascii())
     for line in (line for block in blocks for line in block.splitlines() if not line.isascii()):
         lines.append(line)
-        runs += _RUN.findall(line)
-        if len(runs) >= _JUDGED_RUNS:
+        runs += _RUN.findall(_LONE_SIGN.sub(b"", line))
+        if max(len(runs), len(lines)) >= _JUDGED_RUNS:
             break
     if len(runs) < 100 and sum(len(run) > 2 for run in runs) <= len(runs) / 4:
         return "cp1252"  # A few accents among Latin letters are too little for the library to judge.

@@ -2,9 +2,9 @@
 
 import datetime
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from .._errors import UnspurError
 from . import limits
+
+_TEXT = pa.large_string()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,11 @@ class Grid:
     place: Callable[[int], str]
     separator: str | None = None
     positions: Sequence[int] = ()  # Where the columns stood, if the table was found among other cells.
+    value_labels: Mapping[int, Mapping[str, str]] = field(
+        default_factory=dict
+    )  # By column, then by code as text.
+    is_turned: bool = False
+    marks: str = ""  # The decimal marks that the text of its typed columns proved.
 
     @classmethod
     def of(
@@ -86,6 +93,34 @@ class Grid:
             return pieces[0]
         columns = [joined(parts) for parts in zip(*(piece.columns for piece in pieces), strict=True)]
         return Piece(np.concatenate([piece.rows for piece in pieces]), columns)
+
+
+def turned(grid: Grid, has_header: bool) -> Grid:
+    """Rows as columns, all of text. The names become the first column, and with `has_header` that gives the names."""
+    limits.check_shape(grid.width, grid.rows, f"Turned on its side, {grid.source}")
+    lines = [as_texts(column).combine_chunks() for column in grid.whole().columns]
+    if grid.names is not None:
+        lines = [
+            pa.concat_arrays([pa.array([name], _TEXT), line])
+            for name, line in zip(grid.names, lines, strict=True)
+        ]
+    width = len(lines[0])
+    names = [name or "" for name in lines.pop(0).to_pylist()] if has_header else None
+    if not lines:
+        raise no_rows(grid.source)
+    cells = pa.concat_arrays(lines).take(np.arange(len(lines) * width).reshape(-1, width).T.ravel())
+    columns = [chunked(cells.slice(at * len(lines), len(lines))) for at in range(width)]
+    numbers = grid.positions or range(grid.width)
+    table = Grid.of(
+        grid.source, names, columns, lambda row: f"column {numbers[row + has_header] + 1} of {grid.source}"
+    )
+    return replace(table, separator=grid.separator, is_turned=True)
+
+
+def as_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type in (pa.string(), _TEXT):
+        return column.cast(_TEXT)
+    return chunked(pa.array([None if cell is None else as_text(cell) for cell in column.to_pylist()], _TEXT))
 
 
 def _take(column: pa.ChunkedArray, places: np.ndarray) -> pa.ChunkedArray:

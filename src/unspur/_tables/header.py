@@ -61,7 +61,7 @@ def is_header(head: Sequence[Row], known: Collection[str], place: str) -> bool |
         return True
     if not body:
         return None if could_be_names(first) else False
-    if words >= max(figures, 1) or _counts_up(first, body):
+    if words >= max(figures, 1) or _counts_up(first, body) or _names_pairs(first, body):
         return True
     if words:
         raise UnspurError(
@@ -130,3 +130,14 @@ def _counts_up(first: Row, body: Sequence[Row]) -> bool:
         return False
     below = [row[at] for at, cell in enumerate(first) if cell.isdecimal() for row in body[:5]]
     return len(numbers) > 4 or numbers[0] > 1 or not any(cell.isdecimal() for cell in below)
+
+
+def _names_pairs(first: Row, body: Sequence[Row]) -> bool:
+    """Whether the row is like `gene,1,flag,2,flag`: numbered samples, each beside a word that no other row has."""
+    places = [at for at, cell in enumerate(first[:-1]) if cell.isdecimal()]
+    numbers, words = [int(first[at]) for at in places], {first[at + 1] for at in places}
+    if len(numbers) < 2 or len(set(numbers)) < len(numbers) or len(words) > 1:
+        return False
+    (word,) = words
+    is_new = not looks_typed(word) and not any(word in row for row in body)
+    return is_new and (len(numbers) > 4 or all(b - a == 1 for a, b in pairwise(numbers)))

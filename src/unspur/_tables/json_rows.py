@@ -1,6 +1,8 @@
 """JSON Lines, or a JSON array of rows, as a grid."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -11,12 +13,14 @@ import pyarrow as pa
 
 from .._errors import UnspurError
 from . import limits
+from .dialect import COMMENT
 from .grid import Grid, Piece, column_of, no_rows
-from .json_values import batches_of_values
 from .names import numbered
-from .store import File
+from .sources import File
 
 _START = re.compile(rb'\s*(?:(?://|#|```)[^\r\n]*[\r\n]\s*){0,20}(?:\{\s*["}]|\[\s*(?:[\[\]]|\{\s*["}]))')
+
+_BETWEEN = re.compile(rf"(?:[\s,\ufeff\x1e]++|(?:{'|'.join(COMMENT)})[^\r\n]*+)*+")
 
 
 def is_json(content: bytes, source: str) -> bool:
@@ -158,3 +162,42 @@ def _flattened(records: list[Any], prefix: str, source: str) -> Iterator[tuple[s
 
 def _is_vector(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and set(map(type, value)) <= {int, float}
+
+
+def batches_of_values(file: File) -> Iterator[list[Any]]:
+    """About a block of values at a time. One value, such as an array, is always whole."""
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
+    text, lines, left, wanted = "", 0, file.size, 0
+    for block in file.lines():
+        text, left = text + block.decode(), left - len(block)
+        if left and len(text) < wanted:
+            continue
+        values, at = [], 0
+        while (gap := _BETWEEN.match(text, at)) and (at := gap.end()) < len(text):
+            try:
+                value, at = decoder.raw_decode(text, at)
+            except ValueError as error:
+                if left and _is_cut_short(error, text):
+                    break
+                line = lines + text.count("\n", 0, getattr(error, "pos", at)) + 1
+                raise UnspurError(
+                    f"Line {line} of {file.name} is not valid JSON: {getattr(error, 'msg', error)}. Mend it, "
+                    "looking for a comma after the last item, a single quote or a record cut short."
+                ) from error
+            values.append(value)
+        lines, text = lines + text.count("\n", 0, at), text[at:]
+        wanted = 4 * len(text)  # Or a long value would be parsed again for every block.
+        if values:
+            yield values
+
+
+def _is_cut_short(error: ValueError, text: str) -> bool:
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    return error.msg.startswith("Unterminated string") or not text[error.pos :].strip()
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is there twice")
+    return found

@@ -1,21 +1,118 @@
-"""Find the table among the cells of a text file or a sheet: its header, its rows and its columns."""
+"""Find the table among the cells of a text file or a sheet: its header, its rows and its columns, without totals."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._errors import listing
-from .body import Body, Tally
 from .grid import Grid, Piece, no_rows
-from .header import Row, could_be_names, count_titles, filled, is_header, is_rule, is_units, shown
+from .header import Row, could_be_names, count_titles, filled, is_figure, is_header, is_rule, is_units, shown
 from .options import ReadOptions, option
-from .totals import TOTAL, is_totals, may_be_totals
 
-_HEAD_ROWS = 50
+_TAIL_ROWS = 32  # Enough for the closing notes and the totals above them.
+
+HEAD_ROWS = 50
 _MOST_NOTES = 10
+
+TOTAL = re.compile(
+    r"(grand |sub-?)?(totals?|totaal|totale|sum|summe|summa|suma|gesamt|average|mean|итого|合计|合計)\s*:?",
+    re.IGNORECASE,
+)
+_MARKS = ((".", ","), (",", "."))  # Of decimals and of thousands.
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Some rows, as a message needs them."""
+
+    count: int = 0
+    first: int = 0
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Tally":
+        return cls(len(rows), int(rows[0])) if len(rows) else cls()
+
+    def then(self, later: "Tally") -> "Tally":
+        return Tally(self.count + later.count, self.first) if self.count else later
+
+
+class Body:
+    def __init__(self, cells: Grid) -> None:
+        self._cells = cells
+        self.top = sys.maxsize  # The table's first row, which may be its header.
+        self.start, self.stop = 0, sys.maxsize
+        self.header: Row | None = None  # Rows that repeat it are no data.
+        self.count = 0
+        self._tail: list[Piece] = []
+
+    @property
+    def tail(self) -> np.ndarray:
+        """The numbers of the last rows."""
+        return np.concatenate([piece.rows for piece in self._tail] or [np.empty(0, int)])
+
+    def pieces(self, stop: int = sys.maxsize) -> Iterator[Piece]:
+        for piece in self._cells.pieces():
+            empty, _, kept = self._sorted(piece)
+            if self._cells.width == 1:
+                kept |= empty  # Missing values.
+            if (kept := kept & (piece.rows < min(stop, self.stop))).any():
+                yield piece.take(np.flatnonzero(kept))
+
+    def above_last(self) -> Iterator[Piece]:
+        return self.pieces(self.tail[-1])
+
+    def head(self, count: int) -> tuple[np.ndarray, list[Row]]:
+        """The first rows that are not empty: their numbers and their cells."""
+        numbers: list[int] = []
+        rows: list[Row] = []
+        for piece in self._cells.pieces():
+            some = piece.take(np.flatnonzero(self._sorted(piece)[2])[: count - len(rows)])
+            numbers += some.rows.tolist()
+            rows += some.texts()
+            if len(rows) == count:
+                break
+        return np.array(numbers), rows
+
+    def survey(self) -> tuple[Tally, Tally]:
+        """Count the rows and keep the last. Returns the repeats of the header, and the empty rows inside."""
+        repeats = inner = trailing = Tally()
+        for piece in self._cells.pieces():
+            empty, repeated, kept = self._sorted(piece)
+            repeats = repeats.then(Tally.of(piece.rows[repeated]))
+            gaps, places = piece.rows[empty], np.flatnonzero(kept)
+            if len(places):
+                self.count, self.stop = self.count + len(places), piece.rows[places[-1]] + 1
+                inner, trailing = inner.then(trailing).then(Tally.of(gaps[gaps < self.stop])), Tally()
+                gaps = gaps[gaps >= self.stop]
+                self._tail.append(piece.take(places[-_TAIL_ROWS:]))
+                while len(self.tail) - len(self._tail[0].rows) >= _TAIL_ROWS:
+                    del self._tail[0]
+            trailing = trailing.then(Tally.of(gaps))
+        self.count += inner.count if self._cells.width == 1 else 0
+        return repeats, inner
+
+    def last(self, count: int) -> list[Row]:
+        first = self.tail[-count]
+        return [
+            row for piece in self._tail for row in piece.take(np.flatnonzero(piece.rows >= first)).texts()
+        ]
+
+    def drop(self, count: int) -> None:
+        self.count, self.stop = self.count - count, self.tail[-count]
+        self._tail = [piece.take(np.flatnonzero(piece.rows < self.stop)) for piece in self._tail]
+
+    def _sorted(self, piece: Piece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which rows are empty and below the top, which repeat the header, and which hold data."""
+        empty, inside = piece.equal_to([""] * self._cells.width), piece.rows >= self.start
+        repeated = inside & (piece.equal_to(self.header) if self.header else False)
+        return empty & (piece.rows > self.top), repeated, inside & ~empty & ~repeated
 
 
 class Expected(NamedTuple):
@@ -24,6 +121,10 @@ class Expected(NamedTuple):
     keys: frozenset[str] = frozenset()  # Names, as `name_key` gives them.
     widths: frozenset[int] = frozenset()
     header: bool = True
+    is_turned: bool = False
+    needs_text: bool = (
+        True  # Whether another file, training or the caller may want numbers as they are written.
+    )
 
 
 def find_layout(cells: Grid, options: ReadOptions, expected: Expected, guesses: list[str]) -> Grid:
@@ -50,14 +151,14 @@ class _Layout:
 
     def find_top(self, expected: Expected) -> Row | None:
         body = self.body
-        rows, head = body.head(_HEAD_ROWS)
+        rows, head = body.head(HEAD_ROWS)
         if not head:
             raise no_rows(self.cells.source)
         if self.options.skip_rows is None and (titles := count_titles(head)):
             remedy = f"{option('skip_rows')} overrules that"
             self._left_out(f"above the table ({shown(head[0])})", Tally.of(rows[:titles]), remedy)
             body.start = rows[titles]
-            rows, head = body.head(_HEAD_ROWS)
+            rows, head = body.head(HEAD_ROWS)
         body.top = rows[0]
         return self._split_header(rows, head, expected)
 
@@ -170,3 +271,53 @@ class _Layout:
             count, where = ("1 row", "at") if rows.count == 1 else (f"{rows.count:,} rows", "from")
             line = f"Left out {count} {what} {where} {self.cells.place(rows.first)}"
             self.guesses.append(f"{line}; {remedy}." if remedy else f"{line}.")
+
+
+def may_be_totals(row: Row) -> bool:
+    """Whether the row is figures with one word such as Total, or figures and blanks."""
+    cells = filled(row)
+    if len(cells) == len(row) and not any(map(TOTAL.fullmatch, cells)):
+        return False
+    words = [cell for cell in cells if not is_figure(cell) and cell != "-"]
+    return len(words) < len(cells) and len(words) <= 1 and all(map(TOTAL.fullmatch, words))
+
+
+def is_totals(row: Row, previous: Row, n_above: int, above: Callable[[], Iterable[Piece]]) -> bool:
+    """Each call of `above` is a pass over the rows above."""
+
+    def occurs(cell: str, at: int) -> bool:
+        return any(pc.any(pc.equal(piece.columns[at], cell)).as_py() for piece in above())
+
+    at = next((at for at, cell in enumerate(row) if TOTAL.fullmatch(cell)), None)
+    if at is None:
+        blank_under_full = any(not cell and not occurs("", at) for at, cell in enumerate(row))
+        return n_above > 2 and blank_under_full and all(_are_sums(row, above))
+    if occurs(row[at], at):
+        return False
+    return "" in row or is_figure(previous[at]) or any(_are_sums(row, above))
+
+
+def _are_sums(row: Row, above: Callable[[], Iterable[Piece]]) -> Iterator[bool]:
+    """For each figure of the row. The first mostly settles the matter, so it has a pass of its own."""
+    figures = [at for at, cell in enumerate(row) if is_figure(cell)]
+    for some in filter(None, (figures[:1], figures[1:])):
+        tallies = sum(np.array([_tallies(piece.columns[at]) for at in some]) for piece in above())
+        for at, own in zip(some, np.asarray(tallies), strict=True):
+            totals = (_numbers(pa.array([row[at]]), *marks) for marks in _MARKS)
+            # Small counts add up by chance: 1 is the sum of 0, 1 and 0.
+            yield any(
+                len(total) and terms > 1 and math.isclose(added, total[0].as_py(), rel_tol=1e-4)
+                for total, (added, terms) in zip(totals, own, strict=True)
+            )
+
+
+def _tallies(column: pa.ChunkedArray) -> list[tuple[float, int]]:
+    """The sum and the count of terms other than 0, under each decimal mark."""
+    readings = (_numbers(column, *marks).to_numpy() for marks in _MARKS)
+    return [(float(numbers.sum()), int(np.count_nonzero(numbers))) for numbers in readings]
+
+
+def _numbers(cells: pa.ChunkedArray, decimal: str, thousands: str) -> pa.ChunkedArray:
+    bare = pc.replace_substring_regex(cells, f"[{thousands} \u00a0\u202f'$€£]", "")
+    bare = pc.replace_substring(bare, decimal, ".")
+    return bare.filter(pc.match_substring_regex(bare, r"^-?[0-9]+(\.[0-9]*)?$")).cast(pa.float64())

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 
 from .._errors import UnspurError, listing, no_such_column
 from .._io.safe_text import written_key
-from .options import option
 
 
 def name_key(name: object) -> str:
@@ -49,15 +48,21 @@ def numbered(count: int, stem: str = "column") -> list[str]:
     return [f"{stem}_{number}" for number in range(1, count + 1)]
 
 
-def tidy(names: Sequence[str], source: str) -> list[str]:
-    """Names without stray spaces, and with a numbered name for each blank."""
+def tidy(names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Distinct names without stray spaces, with a numbered one for each blank, and those that were made distinct.
+
+    Repeats are numbered as pandas does it, so that a model finds its columns in `pandas.read_csv`'s frame too.
+    """
     cleaned = [
         " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split()) or f"column_{number}"
         for number, name in enumerate(names, 1)
     ]
-    if repeated := [repr(name[:60]) for name, count in Counter(cleaned).items() if count > 1]:
-        raise UnspurError(
-            f"The header of {source} repeats {listing(repeated)}, so columns cannot be told apart. Rename "
-            f"them, or give {option('names')}. If that row is data, give {option('header', False)}."
-        )
-    return cleaned
+    taken, copies, renamed = set(cleaned), Counter[str](), []
+    for at, name in enumerate(list(cleaned)):
+        if name in copies:
+            while (free := f"{name}.{copies[name]}") in taken:
+                copies[name] += 1
+            cleaned[at] = free
+            renamed.append(free)
+        copies[name] += 1
+    return cleaned, renamed

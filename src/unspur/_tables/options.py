@@ -30,6 +30,7 @@ class ReadOptions:
     sheet: str | int | None = None
     quotes: bool | None = None
     totals: bool | None = None
+    transpose: bool | None = None
     file_column: str | None = None
     decimal: str | None = None
     thousands: str | None = None
@@ -42,7 +43,7 @@ class ReadOptions:
             object.__setattr__(self, "separator", _separator(self.separator))
         if self.encoding is not None:
             _check_encoding(self.encoding)
-        for switch in ("header", "quotes", "totals"):
+        for switch in ("header", "quotes", "totals", "transpose"):
             # pandas' header=0 means the first row, so it must not pass for False.
             if not isinstance(value := getattr(self, switch), bool | None):
                 raise UnspurError(f"{switch}= is {value!r}. Give True or False, or None to have it guessed.")

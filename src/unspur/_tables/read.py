@@ -8,12 +8,10 @@ import pyarrow as pa
 
 from .._data.numbers import warn_of_sentinels
 from .._process_state import keeps_warning_filters
-from .files import Files
 from .grid import joined
 from .options import ReadOptions
-from .sources import Source
-from .store import Store
-from .table_format import TableFormat
+from .sources import Source, Store
+from .stack import Files, TableFormat
 from .values import read_columns
 from .values.formats import check_type
 
@@ -40,6 +38,7 @@ def read_table(
     sheet: str | int | None = None,
     quotes: bool | None = None,
     totals: bool | None = None,
+    transpose: bool = False,
     file_column: str | None = None,
     decimal: str | None = None,
     thousands: str | None = None,
@@ -47,7 +46,9 @@ def read_table(
     missing: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
-    """Read a table as people save it: delimited text, xlsx, Parquet, JSON Lines, .npy or .npz.
+    """Read a table as people save it: delimited text, a workbook, Parquet, JSON Lines, .npy or .npz.
+
+    Stata, SAS and SPSS files, .xls and .ods need the extra `formats`.
 
     What an option leaves open is guessed, and `frame.attrs["guesses"]` has a line for each guess. Where
     a file can be read in two ways, `UnspurError` names the option that settles it. Labels such as
@@ -74,6 +75,8 @@ def read_table(
         Whether double quotes enclose cells. False takes them as text.
     totals : bool, optional
         True leaves the last row out. False keeps it, whatever it looks like.
+    transpose : bool
+        Turn the table on its side: each column of the file is a row, and the first column has the names.
     file_column : str, optional
         Add a column of this name with each row's file name, cut to the part that differs between files.
     decimal, thousands : str, optional
@@ -83,7 +86,8 @@ def read_table(
     missing : list of str
         More spellings of a missing value.
     types : dict, optional
-        "number", "text", "date" or "boolean" for any of the columns.
+        "number", "text", "date" or "boolean" for any of the columns. "number" gives the codes of a column
+        with value labels.
 
     Examples
     --------
@@ -105,6 +109,7 @@ def read_table(
         sheet=sheet,
         quotes=quotes,
         totals=totals,
+        transpose=transpose,
         file_column=file_column,
         decimal=decimal,
         thousands=thousands,

@@ -1,20 +1,25 @@
-"""The bytes of a path, a stream or standard input, unpacked."""
+"""The bytes of a path, a stream or standard input: unpacked, and kept in memory or on disk while they are read."""
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import sys
+import tempfile
+import threading
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from .._errors import UnspurError, listing
 from . import limits
-from .store import File, Store
+
+T = TypeVar("T")
+SMALL_BLOCK = 2**16  # For a search that is likely to end near the start.
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 
@@ -26,6 +31,133 @@ _PACKINGS: dict[str, tuple[tuple[bytes, ...], Any]] = {
 }
 _CHUNK = 2**20
 _MOST_LAYERS = 3
+
+
+@dataclass(frozen=True)
+class Store:
+    """With `scratch`, which closes the copies on disk, about one block of a file is in memory at a time."""
+
+    scratch: ExitStack | None = None
+    block: int = 2**62
+
+    @property
+    def is_whole(self) -> bool:
+        return self.scratch is None
+
+    def block_for(self, width: int) -> int:
+        """Each piece costs some calls a column, so a wide table needs larger ones."""
+        return self.block * min(max(1, width // 256), 32)
+
+    def kept(self, name: str, blocks: Iterable[bytes]) -> "File":
+        """Bytes that come only once, such as those of a pipe, as a file that can be read again."""
+        if self.scratch is None:
+            content = io.BytesIO()
+            for block in blocks:
+                content.write(block)
+                limits.check_size(content.tell(), name)
+            return File(name, content.getvalue(), content.tell(), self)
+        try:
+            # It has no name, so the system removes it even if the process is killed.
+            copy = self.scratch.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            copy.writelines(blocks)
+            copy.flush()
+            return File(name, _Copy(copy, copy.tell(), threading.Lock()), copy.tell(), self)
+        except OSError as error:
+            raise UnspurError(
+                f"Cannot keep a copy of {name} in {tempfile.gettempdir()}: {error.strerror}. Make room there, "
+                "or set TMPDIR to another folder."
+            ) from error
+
+    def repeatable(self, pieces: Callable[[], Iterable[T]]) -> Callable[[], Iterable[T]]:
+        """The pieces of a whole file are made once; otherwise they are made again for each pass."""
+        return list(pieces()).__iter__ if self.is_whole else pieces
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """An open file that has no name to open it by again."""
+
+    file: IO[bytes]
+    size: int
+    lock: threading.Lock
+
+    def open(self, mode: str) -> IO[bytes]:
+        return io.BufferedReader(_Cursor(self))
+
+
+class _Cursor(io.RawIOBase):
+    """One reader's own place in a copy."""
+
+    def __init__(self, copy: _Copy) -> None:
+        self._copy, self._place = copy, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._place = max(0, offset + (0, self._place, self._copy.size)[whence])
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        with self._copy.lock:
+            self._copy.file.seek(self._place)
+            block = self._copy.file.read(len(buffer))
+        buffer[: len(block)] = block
+        self._place += len(block)
+        return len(block)
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    stored: bytes | Path | _Copy
+    stop: int
+    store: Store
+    decoded: bool = False  # It came as text, so it is UTF-8 now whatever it was on disk.
+    start: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def content(self) -> bytes:
+        limits.check_size(self.size, self.name)
+        return self.head(self.size)
+
+    def open(self) -> IO[bytes]:
+        """All that is stored, whatever `start` and `stop` say."""
+        return io.BytesIO(self.stored) if isinstance(self.stored, bytes) else self.stored.open("rb")
+
+    def head(self, size: int = SMALL_BLOCK) -> bytes:
+        return next(self.blocks(size), b"")
+
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
+        size = size or self.store.block
+        with self.open() as stream:
+            stream.seek(self.start)
+            for at in range(self.start, self.stop, size):
+                block = stream.read(wanted := min(size, self.stop - at))
+                if len(block) < wanted:
+                    raise UnspurError(f"{self.name} shrank while it was read. Wait until it is written.")
+                yield block
+
+    def lines(self, size: int | None = None) -> Iterator[bytes]:
+        """Blocks of whole lines."""
+        begun: list[bytes] = []
+        left = self.size
+        for block in self.blocks(size):
+            left -= len(block)
+            # A carriage return at the very end may be half of a Windows line end.
+            after = block.rfind(b"\n") + 1
+            end = max(after, block.rfind(b"\r", after, -1) + 1) if left else len(block)
+            if end:
+                yield b"".join([*begun, block[:end]])
+                begun = []
+            begun.append(block[end:])
 
 
 def load(source: Source, store: Store) -> File:
@@ -43,9 +175,9 @@ def damaged(name: str, kind: str) -> Iterator[None]:
     """Explain a failure of a format's library. They raise errors of every type on a broken file."""
     try:
         yield
-    except (UnspurError, MemoryError):
+    except (UnspurError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
-    except Exception as error:
+    except BaseException as error:  # A panic in Rust is no Exception.
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise UnspurError(f"{name} is a damaged {kind} file ({cause}). Copy or export it again.") from error
 
@@ -62,6 +194,8 @@ def members(file: File) -> list[str]:
 def zip_kind(names: list[str]) -> str | None:
     if "[Content_Types].xml" in names:
         return "xlsx"
+    if "mimetype" in names and "content.xml" in names:
+        return "ods"
     return "npz" if names and all(name.endswith(".npy") for name in names) else None
 
 
@@ -78,8 +212,9 @@ def _as_stored(source: Source, store: Store) -> File:
             with path.open("rb") as stream:
                 if not size or not path.is_file():  # A pipe has no size, and can be read only once.
                     return _from_stream(stream, name, store)
-            file = File(name, path, size, store)
-            return replace(file, stored=file.content) if store.is_whole else file
+            if store.is_whole:
+                limits.check_size(size, name)
+            return File(name, path, size, store)
         except OSError as error:
             raise UnspurError(f"Cannot read {name}: {error.strerror}. Give the path of a table.") from error
     if not hasattr(source, "read"):
@@ -113,8 +248,6 @@ def _unpacked(file: File) -> Iterator[bytes] | None:
             return _drained(file, kind, opener)
     if not head.startswith(ZIP) or zip_kind(names := members(file)):
         return None
-    if "mimetype" in names:
-        raise UnspurError(f"{file.name} is an OpenDocument file, which is not read. Save it as xlsx or CSV.")
     if len(names) != 1:
         raise UnspurError(
             f"{file.name} holds {len(names)} files ({listing(names)}), and an archive must hold just the "

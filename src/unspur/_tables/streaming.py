@@ -12,13 +12,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from .files import Arrays, Files
 from .grid import joined
 from .options import ReadOptions
 from .read import read_whole
-from .sources import Source
-from .store import Store
-from .table_format import TableFormat
+from .sources import Source, Store
+from .stack import Arrays, Files, TableFormat
 from .values import PieceReader
 
 BLOCK = 4 * 2**20

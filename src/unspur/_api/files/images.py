@@ -13,7 +13,7 @@ import pandas as pd
 from ..._errors import UnspurError, listing
 from ..._io.images import find_images, looks_like_image_paths, read_images
 from ..._tables import Reading, ReadOptions, TableFormat, find_column, read
-from ..._tables.folders import parquet_files
+from ..._tables.parquet import parquet_files
 from ..._tables.stack import file_labels
 from ..estimator import files_of
 from .messages import counted, note_guess, refuse

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..._errors import warn
 from ..._io.images import read_image_batches
 from ..._tables import ReadOptions, find_column
-from ..._tables.files import Arrays, valid_text
+from ..._tables.stack import Arrays, valid_text
 from ...metrics._predictions import PROBABILITY_OF
 from ..estimator import files_of
 from . import images

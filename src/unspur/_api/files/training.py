@@ -8,7 +8,7 @@ import pandas as pd
 from ..._data.ids import IN_THE_SHELL, as_quantity, find_ids, hint_at_groups
 from ..._errors import UnspurError, listing, warn
 from ..._tables import ReadOptions, TableFormat, find_column
-from ..._tables.folders import parquet_files
+from ..._tables.parquet import parquet_files
 from . import images
 from .images import ImageOptions
 from .roles import Roles

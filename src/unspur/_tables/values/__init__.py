@@ -4,7 +4,7 @@ from .formats import ColumnFormat, Columns, Part, ValueOptions
 from .kinds import looks_typed
 from .pieces import PieceReader
 from .read import read_columns
-from .spelling import spelling_key
+from .words import spelling_key
 
 __all__ = [
     "ColumnFormat",

@@ -1,7 +1,7 @@
-"""One column of one file, as its distinct cells."""
+"""One column of one file: as its distinct cells, or as chunks for Arrow's own cast."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,8 @@ MISSING_MARKS = frozenset(
 )
 _MISSING_MARKS = pa.array(sorted(MISSING_MARKS), pa.large_string())
 _SAMPLE_ROWS = 64
+
+_FEWEST_ROWS = 2048  # In smaller chunks, the calls cost more than the work.
 
 
 class Cells:
@@ -91,6 +93,13 @@ class Cells:
         """The first values of a column of strings: a cheap test before a pass over all rows."""
         texts = (cell.strip() for cell in self.array.slice(0, 8).to_pylist() if cell)
         return [text for text in texts if not self.is_missing(text)]
+
+    def spelled(self, texts: pa.Array) -> pa.ChunkedArray:
+        """The rows with these texts for the distinct cells, and nulls for the empty ones."""
+        texts = pc.if_else(pc.equal(texts, ""), pa.scalar(None, texts.type), texts)
+        if holds_strings(self.array) and texts.equals(self._encoded.dictionary.cast(texts.type)):
+            return self.array.cast(texts.type)  # Nothing changes, so no copy is needed.
+        return pa.chunked_array([pc.take(texts, self.codes, boundscheck=False)])
 
     def count(self, rows: np.ndarray) -> int:
         """How many rows of the file these flagged rows stand for."""
@@ -187,3 +196,36 @@ def _as_strings(array: pa.ChunkedArray) -> pa.ChunkedArray:
         digits = pc.if_else(whole, array, 0.0).cast(pa.int64()).cast(strings.type)
         return pc.if_else(pc.is_nan(array), pa.scalar(None, strings.type), pc.if_else(whole, digits, strings))
     return strings
+
+
+def castable_chunks(cells: Cells) -> Iterator[pa.Array]:
+    """Trimmed strings, with nulls for missing values. Like a cast, raises ArrowInvalid if it meets words."""
+    array = cells.array
+    crumbled = array.num_chunks > 1 and len(array) < _FEWEST_ROWS * array.num_chunks and array.nbytes < 2**31
+    for chunk in [array.combine_chunks()] if crumbled else array.chunks:
+        offsets, data = buffers(chunk)
+        if data.min(initial=255) <= ord(" "):
+            chunk = pc.ascii_trim_whitespace(chunk)
+            offsets, data = buffers(chunk)
+        keep = offsets[1:] > offsets[:-1]
+        # Without letters, the only other spellings of a missing value are "-" and ".", which fail the cast.
+        if data.max(initial=0) > ord("9"):
+            last = data.take(offsets[1:] - 1)
+            keep &= is_digit(last) | (last == ord("Z"))
+            others = pc.unique(chunk.filter(~keep)).drop_null()
+            if len(others) > len(MISSING_MARKS) or not all(map(cells.is_missing, others.to_pylist())):
+                raise pa.ArrowInvalid("a word among the values")
+        if cells.missing:
+            keep &= ~as_mask(pc.is_in(chunk, pa.array(cells.missing, chunk.type)))
+        yield chunk if keep.all() else _with_nulls(chunk, keep)
+
+
+def is_digit(characters: np.ndarray) -> np.ndarray:
+    return (characters >= ord("0")) & (characters <= ord("9"))
+
+
+def _with_nulls(chunk: pa.Array, keep: np.ndarray) -> pa.Array:
+    if chunk.offset or chunk.null_count:
+        return pc.if_else(keep, chunk, pa.scalar(None, chunk.type))
+    validity = pa.py_buffer(np.packbits(keep, bitorder="little"))
+    return pa.Array.from_buffers(chunk.type, len(chunk), [validity, *chunk.buffers()[1:]])

@@ -17,6 +17,10 @@ LABEL_TYPE = "label"
 DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 OTHER_MARK = {".": ",", ",": "."}
 
+AS_TEXT = "types= (--type COL=text)"
+DECIMAL = "decimal= (--decimal)"
+DATE_ORDER = "date_order= (--date-order)"
+
 
 @dataclass(frozen=True)
 class ValueOptions:
@@ -73,6 +77,7 @@ class Part:
     place: Callable[[int], str]
     separator: str | None
     weights: np.ndarray | None = None  # How many rows of the file each row stands for, in a digest.
+    marks: str = ""  # As in `Grid`.
 
 
 class Columns(NamedTuple):
@@ -87,3 +92,21 @@ def check_type(name: str, kind: str) -> None:
             f"types= (--type) gives column {name!r} the unknown type {kind!r}. "
             f"Give one of {listing(map(repr, TYPES))}."
         )
+
+
+class Guesses:
+    def __init__(self) -> None:
+        self.columns: dict[tuple[str, str], dict[str, None]] = {}
+
+    def add(self, column: str, guess: str, option: str) -> None:
+        self.columns.setdefault((guess, option), {})[column] = None
+
+    def extend(self, other: "Guesses") -> None:
+        for key, columns in other.columns.items():
+            self.columns.setdefault(key, {}).update(columns)
+
+    def lines(self) -> list[str]:
+        return [
+            f"{guess} in {listing(map(repr, columns), 4)}; {option} overrules this."
+            for (guess, option), columns in self.columns.items()
+        ]

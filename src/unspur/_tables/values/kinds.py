@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..._errors import UnspurError, warn
-from .booleans import WORDS, holds_booleans, truth_values
 from .cells import MISSING_MARKS, SPACES, Cells, shown
 from .dates import Dates, PlainDates, WrittenDates, is_date, numbered_dates
-from .formats import LABEL_TYPE, ColumnFormat, ValueOptions
-from .guesses import AS_TEXT, DATE_ORDER, Guesses
-from .number_shapes import is_known_unit, number_shape
-from .numbers import Numbers, PlainNumbers, WrittenNumbers, is_number
+from .formats import AS_TEXT, DATE_ORDER, LABEL_TYPE, ColumnFormat, Guesses, ValueOptions
+from .numbers import Numbers, PlainNumbers, WrittenNumbers, is_known_unit, is_number, number_shape
 from .shapes import shape_of
+from .words import WORDS, holds_booleans, truth_values
 
 # Digits and letters with no space: V57, E909, 12B, C-1043.
 _CODE = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9][A-Za-z0-9./_-]*")

@@ -8,14 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from ..._errors import no_such_column
-from .booleans import read_booleans
 from .cells import Cells
 from .dates import WrittenDates, read_dates
-from .formats import LABEL_TYPE, ColumnFormat, Columns, Part, ValueOptions, check_type
-from .guesses import Guesses
+from .formats import LABEL_TYPE, ColumnFormat, Columns, Guesses, Part, ValueOptions, check_type
 from .kinds import Column, decide
-from .number_columns import read_numbers
-from .text import read_text, warn_of_clashes
+from .numbers import read_numbers
+from .words import read_booleans, read_text, warn_of_clashes
 
 _MOST_SEPARATE_COLUMNS = 64
 _FEWEST_ROWS_FOR_THREADS = 50_000
@@ -112,7 +110,7 @@ def _evidence(columns: list[Column], files: int) -> tuple[list[set[str]], list[s
     orders: list[set[str]] = [set() for _ in range(files)]
     for column in columns:
         for found, numbers in zip(marks, column.numbers, strict=False):
-            found.update(numbers.marks)
+            found.update(numbers.marks, numbers.cells.part.marks)
         for found, dates in zip(orders, column.dates, strict=False):
             if isinstance(dates, WrittenDates) and dates.proven_order:
                 found.add(dates.proven_order)

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from .casting import is_digit
-from .cells import Cells, buffers, map_non_ascii
+from .cells import Cells, buffers, is_digit, map_non_ascii
 
 # Not NFKC, which would turn 10² into 102.
 _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(

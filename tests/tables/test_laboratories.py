@@ -1,0 +1,223 @@
+"""The files of statisticians and laboratories: Stata, SAS, SPSS, old workbooks, repeated names, turned tables."""
+
+import datetime
+import gzip
+import io
+import struct
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from unspur import UnspurError
+from unspur._errors import MissingExtraError
+from unspur._tables import ReadOptions, read
+
+DAY = datetime.datetime(2024, 2, 1)
+ROWS = [["site", "dose", "day"], ["Zoë", 1.5, DAY], ["york", 2, DAY + datetime.timedelta(hours=6)]]
+TABLE = pd.DataFrame(ROWS[1:], columns=ROWS[0])
+SURVEY = pd.DataFrame({"sex": [1.0, 2, 1, 9], "pain": [0.0, 4, 10, 99]})
+LABELS = {"sex": {1: "male", 2: "female", 9: "refused"}, "pain": {0: "none", 10: "worst"}}
+
+
+@pytest.fixture
+def written(tmp_path):
+    library = pytest.importorskip("pyreadstat")
+
+    def written(kind, frame, **how):
+        getattr(library, f"write_{kind}")(frame, path := tmp_path / f"table.{kind}", **how)
+        return path.read_bytes()
+
+    return written
+
+
+def xls(rows):
+    pytest.importorskip("python_calamine")
+    xlwt = pytest.importorskip("xlwt")
+    book, as_date = xlwt.Workbook(), xlwt.easyxf(num_format_str="YYYY-MM-DD hh:mm")
+    book.add_sheet("Notes").write(0, 0, "Read me")
+    sheet = book.add_sheet("Data")
+    for at, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            sheet.write(at, column, cell, *[as_date] * isinstance(cell, datetime.datetime))
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def ods(rows, more=""):
+    pytest.importorskip("python_calamine")
+
+    def cell(value):
+        if isinstance(value, datetime.datetime):
+            return f'office:value-type="date" office:date-value="{value.isoformat()}"'
+        kind, name = ("string", "string-value") if isinstance(value, str) else ("float", "value")
+        return f'office:value-type="{kind}" office:{name}="{value}"'
+
+    lines = ("".join(f"<table:table-cell {cell(value)}/>" for value in row) for row in rows)
+    body = "".join(f"<table:table-row>{line}</table:table-row>" for line in lines) + more
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Data">{body}</table:table>')
+    return buffer.getvalue()
+
+
+def xlsx(rows, results=None):
+    book = pytest.importorskip("xlsxwriter").Workbook(buffer := io.BytesIO())
+    sheet = book.add_worksheet()
+    for at, row in enumerate(rows):
+        sheet.write_row(at, 0, row)
+    for place, (formula, result) in (results or {}).items():
+        sheet.write_formula(place, formula, None, result)
+    book.close()
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("kind", "how"),
+    [
+        ("dta", {}),
+        ("dta", {"version": 8}),
+        ("sav", {}),
+        ("sav", {"compress": True}),
+        ("xport", {}),
+        ("por", {}),
+    ],
+)
+def test_a_package_file_is_known_by_its_content(table_of, written, kind, how):
+    table = TABLE.assign(site=["leeds", "york"])
+    for content in (plain := written(kind, table, **how), gzip.compress(plain)):
+        frame = table_of(content, "no-suffix").rename(columns=str.lower)
+        assert frame.to_dict("list") == table.to_dict("list")
+
+
+@pytest.mark.parametrize("workbook", [xls, ods])
+def test_an_old_or_open_workbook_is_laid_out_like_any_sheet(table_of, workbook):
+    frame = table_of(workbook([["Doses in May"], *ROWS, ["Total", 3.5]]), "no-suffix")
+    assert frame.to_dict("list") == TABLE.to_dict("list")
+
+
+def test_value_labels_replace_codes_only_where_all_have_one(table_of, written):
+    content = written("sav", SURVEY, variable_value_labels=LABELS, missing_ranges={"sex": [9], "pain": [99]})
+    frame = table_of(content)
+    assert frame["sex"].fillna("").tolist() == ["male", "female", "male", ""]
+    assert frame["pain"].fillna(-1).tolist() == [0, 4, 10, -1]
+    labelled, coded = frame.attrs["guesses"]
+    assert "value labels of 'sex'" in labelled and "codes of 'pain'" in coded
+    frame = table_of(content, types={"sex": "number", "pain": "text"})
+    assert frame.dropna().to_dict("list") == {"sex": [1, 2, 1], "pain": ["none", "4", "worst"]}
+
+
+def test_statas_missing_codes_are_gaps_even_with_a_label(table_of, written):
+    frame, labels = pd.DataFrame({"arm": [1, 2, "a"]}), {"arm": {1: "drug", 2: "placebo", "a": "left"}}
+    content = written("dta", frame, variable_value_labels=labels, missing_user_values={"arm": ["a"]})
+    assert table_of(content)["arm"].fillna("gap").tolist() == ["drug", "placebo", "gap"]
+
+
+def test_a_later_file_has_labels_or_codes_as_training_had(saved, written):
+    trained = read(saved(written("sav", SURVEY, variable_value_labels=LABELS))).format
+    later = written("sav", pd.DataFrame({"sex": [2.0, 3], "pain": [0.0, 10]}), variable_value_labels=LABELS)
+    assert read(saved(later), like=trained).frame.to_dict("list") == {"sex": ["female", "3"], "pain": [0, 10]}
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav", "xport", "por", "xls", "ods"])
+@pytest.mark.parametrize("share", [0.33, 0.91])
+def test_a_file_that_is_cut_short_is_refused(table_of, written, kind, share):
+    frame = pd.DataFrame({"a": np.arange(500.0), "b": 0.5})
+    workbook = {"xls": xls, "ods": ods}.get(kind)
+    content = workbook([["a", "b"], *frame.to_numpy().tolist()]) if workbook else written(kind, frame)
+    with pytest.raises(UnspurError, match="is a damaged"):
+        table_of(content[: int(share * len(content)) | 1])
+
+
+def test_a_small_file_that_claims_a_huge_table_is_refused(table_of, written):
+    content = written("dta", SURVEY, version=13)
+    for rows, message in [(2**27, "500 times its size"), (2**30, "more than 1,000,000,000 cells")]:
+        with pytest.raises(UnspurError, match=message):
+            table_of(content.replace(b"<N>" + struct.pack("<I", 4), b"<N>" + struct.pack("<I", rows)))
+    cells = '<table:table-cell office:value-type="float" office:value="1" table:number-columns-repeated="9"/>'
+    with pytest.raises(UnspurError, match="500 times its size"):
+        table_of(
+            ods(ROWS, f'<table:table-row table:number-rows-repeated="1000000">{cells}</table:table-row>')
+        )
+
+
+@pytest.mark.parametrize("start", [b"<stata_dta>", b"$FL2@(#) SPSS", b"\xd0\xcf\x11\xe0"])
+def test_without_the_libraries_the_extra_is_named(table_of, monkeypatch, start):
+    for module in ("pyreadstat", "python_calamine"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(MissingExtraError, match=r"\[formats\]"):
+        table_of(start + bytes(100))
+
+
+def test_formulas_that_were_never_computed_are_refused(table_of):
+    rows = [["a", "b", "c"], [1, "=A2*2"], [2, "=A3*2"]]
+    for results in ({}, {"C2": ("=A2+1", 2), "C3": ("=A3+1", 3)}):
+        with pytest.raises(UnspurError, match=r"formulas from row 2 .* never computed"):
+            table_of(xlsx(rows, results))
+
+
+def test_computed_zeros_and_uncomputed_totals_do_no_harm(table_of):
+    results = {"B2": ("=A2-1", 0), "B3": ("=A3-1", 1)}
+    frame = table_of(xlsx([["a", "b"], [1], [2], ["Total", "=SUM(B2:B3)"]], results))
+    assert frame.to_dict("list") == {"a": [1, 2], "b": [0, 1]}
+    assert len(table_of(xlsx([["a", "b"], [1, 0], [2, 0], ["Total", "=SUM(B2:B3)"]]))) == 2
+
+
+def test_an_escaped_line_break_is_one(table_of):
+    assert table_of(xlsx([["note", "n"], ["one\r\ntwo_x0041_", 1]]))["note"][0] == "one\r\ntwo_x0041_"
+
+
+@pytest.mark.parametrize("header", ["a,b,a,a", "a,a.1,a,b", "a,a,a.1,a"])
+def test_repeated_names_are_numbered_as_pandas_does(table_of, header):
+    frame = table_of(content := f"{header}\n1,2,3,4\n")
+    assert frame.to_dict("list") == pd.read_csv(io.StringIO(content)).to_dict("list")
+    assert "repeats names" in frame.attrs["guesses"][0]
+
+
+@pytest.mark.parametrize("samples", [(1, 2), (39, 40, 42, 47, 41)])
+def test_numbered_samples_beside_flags_are_a_header(table_of, samples):
+    header = "gene," + ",".join(f"{sample},flag" for sample in samples)
+    frame = table_of(f"{header}\nTP53{',-214,A' * len(samples)}\nBRCA1{',88,P' * len(samples)}\n")
+    assert list(frame)[:5] == ["gene", str(samples[0]), "flag", str(samples[1]), "flag.1"] and len(frame) == 2
+
+
+def test_a_row_of_data_that_repeats_a_word_is_no_header(table_of):
+    assert len(table_of("Ann,31,Leeds,45,Leeds\nBob,52,York,7,Hull\n")) == 2
+    assert len(table_of("Ann,1,Leeds,2,Leeds\nBob,5,Leeds,7,Hull\n")) == 2
+
+
+GENES = [["gene", 101, 205, 333], ["TP53", 1.5, 2.25, 4], ["tumour", "yes", "no", "yes"], [7157, 3, 1, 2]]
+GENES_CSV = "".join(",".join(map(str, row)) + "\n" for row in GENES)
+TURNED = {"gene": [101, 205, 333], "TP53": [1.5, 2.25, 4], "tumour": [True, False, True], "7157": [3, 1, 2]}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: GENES_CSV,
+        lambda: "Expression levels\n\n" + GENES_CSV.replace(",", ";").replace(".", ","),
+        lambda: xlsx(GENES),
+        lambda: pd.read_csv(io.StringIO(GENES_CSV)).to_parquet(),
+    ],
+    ids=["csv", "titled", "xlsx", "parquet"],
+)
+def test_a_table_is_turned_on_its_side(table_of, make):
+    assert table_of(make(), transpose=True).to_dict("list") == TURNED
+
+
+def test_a_matrix_without_names_is_turned_whole(table_of):
+    assert table_of("1,2,3\n4,5,6\n", transpose=True).to_numpy().tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_a_stray_value_of_a_turned_table_is_placed_by_its_column(table_of):
+    with pytest.raises(UnspurError, match="'oops' at column 5 of"):
+        table_of("gene,a,b,c,d\nTP53,1,2,3,oops\n", transpose=True)
+
+
+def test_a_later_file_is_turned_as_in_training_unless_it_is_upright(saved):
+    trained = read(saved(GENES_CSV), ReadOptions(transpose=True)).format
+    for content in (GENES_CSV, pd.DataFrame(TURNED).to_csv(index=False)):
+        assert read(saved(content), like=trained).frame.to_dict("list") == TURNED
