@@ -103,3 +103,7 @@ def test_a_late_byte_of_another_encoding(both_ways):
 
 def test_one_columns_decimal_point_settles_anothers(both_ways):
     assert both_ways("\n".join(["a;b", *(f"{k % 9 + 1}.{k % 900 + 100};0.{k}5" for k in range(2 * N))]))
+
+
+def test_a_type_finds_the_copy_of_a_repeated_name(both_ways):
+    assert both_ways("\n".join(["a,a", *(f"{k},{k % 7}.50" for k in range(2 * N))]), types={"a.1": "text"})

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unspur import UnspurError
+from unspur import UnspurError, UnspurWarning
 from unspur._errors import MissingExtraError
 from unspur._tables import ReadOptions, read
+from unspur._tables.streaming import stream
 
 DAY = datetime.datetime(2024, 2, 1)
 ROWS = [["site", "dose", "day"], ["Zoë", 1.5, DAY], ["york", 2, DAY + datetime.timedelta(hours=6)]]
@@ -221,3 +222,99 @@ def test_a_later_file_is_turned_as_in_training_unless_it_is_upright(saved):
     trained = read(saved(GENES_CSV), ReadOptions(transpose=True)).format
     for content in (GENES_CSV, pd.DataFrame(TURNED).to_csv(index=False)):
         assert read(saved(content), like=trained).frame.to_dict("list") == TURNED
+
+
+@pytest.mark.parametrize(
+    ("kind", "shown_as", "count", "day"),
+    [
+        ("dta", "%tdDD/NN/CCYY", 23000, "2022-12-21"),
+        ("dta", "%-td", -1, "1959-12-31"),
+        ("dta", "%tcCCYY-NN-DD_HH:MM", 23000.25 * 864e5, "2022-12-21 06:00"),
+        ("dta", "%tm", 755, "2022-12-01"),
+        ("dta", "%tq", 251, "2022-10-01"),
+        ("xport", "MONYY7.", 23000, "2022-12-21"),
+        ("xport", "WORDDATE18.", 23000, "2022-12-21"),
+        ("sav", "MOYR8", 13_891_219_200.0, "2022-12-24"),
+    ],
+)
+def test_a_date_is_one_however_it_is_shown(table_of, written, kind, shown_as, count, day):
+    frame = pd.DataFrame({"seen": pd.Series([count, None], dtype=object), "n": 1})
+    seen = table_of(written(kind, frame, variable_format={"seen": shown_as}))["seen"]
+    assert seen[0] == pd.Timestamp(day) and seen[1] is pd.NaT
+
+
+@pytest.mark.parametrize("kind", ["dta", "xport"])
+def test_a_bare_count_of_days_starts_in_1960(saved, written, kind):
+    paths = [saved(written(kind, pd.DataFrame({"visit_date": [23000.0]})), name) for name in "ab"]
+    whole = read(paths)
+    assert set(whole.frame["visit_date"]) == {pd.Timestamp("2022-12-21")} and "since 1960" in whole.guesses[0]
+    with stream(paths, ReadOptions(), like=whole.format) as rows:
+        pd.testing.assert_frame_equal(next(rows.batches).frame, whole.frame)
+        assert rows.guesses == whole.guesses
+
+
+def test_a_missing_code_is_found_among_short_floats(table_of):
+    pytest.importorskip("pyreadstat")
+    pd.DataFrame({"t": np.float32([1.5, -99.9])}).to_stata(buffer := io.BytesIO(), write_index=False)
+    assert table_of(buffer.getvalue(), missing=["-99.9"])["t"].isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("labels", [LABELS["sex"], {1: "male", 2: "female"}])
+def test_a_code_named_as_missing_is_so_with_a_label_or_without(table_of, written, labels):
+    frame = table_of(written("sav", SURVEY, variable_value_labels={"sex": labels}), missing=["9"])
+    assert frame["sex"].fillna("").tolist() == ["male", "female", "male", ""]
+
+
+def test_labels_and_codes_are_not_stacked_in_one_column(saved, written):
+    labelled = saved(written("sav", SURVEY, variable_value_labels=LABELS), "a.sav")
+    assert read([labelled, saved("sex,pain\n2,1\n")]).frame["sex"].tolist() == [1, 2, 1, 9, 2]
+    assert set(read([labelled, saved("sex,pain\nmale,1\n")]).frame["sex"]) == set(LABELS["sex"].values())
+
+
+def test_codes_where_training_had_labels_get_a_warning(saved, written):
+    trained = read(saved(written("sav", SURVEY, variable_value_labels=LABELS))).format
+    with pytest.warns(UnspurWarning, match="'sex' held words such as 'male'"):
+        read(saved("sex,pain\n2,1\n"), like=trained)
+
+
+def test_text_of_another_encoding_is_no_damage(table_of, written):
+    content = written("xport", pd.DataFrame({"name": ["Zox"]})).replace(b"Zox", "Zoë".encode("cp1252"))
+    with pytest.raises(UnspurError, match="Give encoding="):
+        table_of(content)
+    assert table_of(content, encoding="latin-1")["name"][0] == "Zoë"
+
+
+def test_a_stata_file_that_is_cut_in_its_labels_is_refused(table_of, written):
+    with pytest.raises(UnspurError, match="cut short"):
+        table_of(written("dta", SURVEY, variable_value_labels=LABELS)[:-50])
+
+
+@pytest.mark.parametrize("last", [[3], ["Total"]])
+def test_an_error_or_a_given_total_does_not_vouch_for_zeros(table_of, last):
+    results = {"B4": ("=SUM(B2:B3)", 6) if last == ["Total"] else ("=#NUM!", "#NUM!")}
+    with pytest.raises(UnspurError, match="never computed"):
+        table_of(xlsx([["a", "b"], [1, "=A2*2"], [2, "=A3*2"], last], results))
+
+
+def test_formulas_that_are_all_false_were_computed(table_of):
+    results = {"B2": ("=A2>5", False), "B3": ("=A3>5", False)}
+    assert table_of(xlsx([["a", "b"], [1], [2]], results))["b"].tolist() == [False, False]
+
+
+def test_the_formulas_of_a_turned_table_are_judged_by_row(table_of):
+    content = xlsx([["gene", "a", "b"], ["x"], ["y", "=B2", "=C2"]], {"B2": ("=1", 1), "C2": ("=2", 2)})
+    with pytest.raises(UnspurError, match=r"from row 3 .* never computed"):
+        table_of(content, transpose=True)
+
+
+@pytest.mark.parametrize("header", [",a,b", "gene,ctl,ctl", "a,b"])
+def test_a_turned_table_keeps_its_rows_of_words(table_of, header):
+    frame = table_of(f"{header}\nclass,ALL,AML\nTP53,1,2\nBRCA1,4,5\n", transpose=True)
+    assert frame.iloc[:, 0].tolist() == header.split(",")[-2:]
+    assert list(frame)[1:] == ["class", "TP53", "BRCA1"]
+
+
+def test_an_index_with_no_name_names_the_columns_of_a_turned_table(table_of):
+    content = pd.DataFrame({"a": [1, 2], "b": [3, 4]}, ["TP53", "BRCA1"]).to_parquet()
+    expected = {"column_1": ["a", "b"], "TP53": [1, 3], "BRCA1": [2, 4]}
+    assert table_of(content, transpose=True).to_dict("list") == expected

@@ -19,7 +19,7 @@ from .delimited import Parser, even_columns
 from .dialect import LINE_END, Dialect, Quoting, Text, count_lines, quotes_pair_up, sample_of
 from .grid import Grid, chunked, joined
 from .layout import HEAD_ROWS, may_be_totals
-from .names import name_key
+from .names import name_key, tidy
 from .options import ReadOptions
 from .sources import SMALL_BLOCK, File
 from .values import Part
@@ -65,9 +65,10 @@ def read_clean(file: File, options: ReadOptions, ordinary: ReadText, guesses: li
 
 def _read(file: File, start: int, top: Grid, options: ReadOptions) -> Grid:
     dialect, given = Dialect(top.separator or ",", Quoting.STANDARD), set(map(name_key, options.types or ()))
+    names = top.names or []
     kinds = [
-        None if not name or name_key(name) in given else _kind(name, column)
-        for name, column in zip(top.names or (), top.whole().columns, strict=True)
+        None if not name or name_key(own) in given else _kind(own, column)
+        for name, own, column in zip(names, tidy(names)[0], top.whole().columns, strict=True)
     ]
     _require(any(kinds))
     lines, blocks = replace(file, start=start).lines(BLOCK), list[_Block]()

@@ -53,7 +53,7 @@ def read_delimited(file: File, options: ReadOptions, expected: Expected, guesses
             guesses.append(f"Found {found} between cells; {option('separator')} overrules that.")
     dialect = _dialect(text, separator, options.quotes, guesses)
     if options.header is not False and not options.skip_rows:
-        _name_row_names(text, dialect, guesses)
+        _name_row_names(text, dialect, expected.is_turned, guesses)
     width = _skip_preamble(text, dialect, options.skip_rows is None, guesses)
     limits.check_shape(1, width, file.name)
     parser = Parser(text, dialect, width)
@@ -91,9 +91,9 @@ def _dialect(text: Text, separator: str, quotes: bool | None, guesses: list[str]
     return Dialect(separator, quoting)
 
 
-def _name_row_names(text: Text, dialect: Dialect, guesses: list[str]) -> None:
+def _name_row_names(text: Text, dialect: Dialect, is_turned: bool, guesses: list[str]) -> None:
     head = text.head()
-    if not head[:1].isspace() and lacks_name_for_row_names(head, dialect):
+    if not head[:1].isspace() and lacks_name_for_row_names(head, dialect, is_turned):
         text.prefix = f"row_name{dialect.separator}".encode()
         guesses.append(
             f"Named the first column 'row_name', since {text.place(0)} is one name short; "

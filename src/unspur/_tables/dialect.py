@@ -281,7 +281,7 @@ def table_start(rows: Sequence[Row]) -> tuple[int, int]:
     return start - 1, len(above)
 
 
-def lacks_name_for_row_names(content: bytes, dialect: Dialect) -> bool:
+def lacks_name_for_row_names(content: bytes, dialect: Dialect, is_turned: bool) -> bool:
     """Whether each row opens with its own name, which the header skips, as R's write.table has it."""
     header, *rows = [row for row in dialect.first_rows(content) if row] or [[]]
     if len(header) < 2 or not rows or not all(header) or not could_be_names(header):
@@ -289,6 +289,8 @@ def lacks_name_for_row_names(content: bytes, dialect: Dialect) -> bool:
     if any(len(row) != len(header) + 1 for row in rows) or not any(row[-1] for row in rows):
         return False
     names = [row[0] for row in rows]
+    if is_turned and could_be_names(names):
+        return True
     if content.startswith(b'"') and all(f'\n"{name}"'.encode() in sample_of(content) for name in names[:5]):
         return len(set(names)) == len(names) and not (could_be_names(rows[0]) and is_figure(rows[-1][-1]))
     # Between commas, the extra cell may be the half of a number.

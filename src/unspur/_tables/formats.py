@@ -45,7 +45,7 @@ def read_grid(
     if options.transpose or (options.transpose is None and expected.is_turned):
         own: list[str] = []
         # The first row becomes the first column, so it is kept whatever it looks like.
-        grid = _read(file, replace(options, header=True), Expected(), own)
+        grid = _read(file, replace(options, header=True), Expected(is_turned=True), own)
         top = grid.names or [""]
         if options.transpose or 2 * known_names(top, expected.keys) <= min(len(top), len(expected.keys)):
             guesses += own
@@ -54,7 +54,7 @@ def read_grid(
                 guesses.append(f"Turned {file.name} on its side, as in training; {undo} overrules that.")
             has_header = grid.names is not None and not is_figure(top[0])
             return turned(grid, has_header if options.header is None else options.header)
-    return _read(file, options, expected, guesses)
+    return _read(file, options, expected._replace(is_turned=False), guesses)
 
 
 def _read(file: File, options: ReadOptions, expected: Expected, guesses: list[str]) -> Grid:
@@ -68,7 +68,7 @@ def _read(file: File, options: ReadOptions, expected: Expected, guesses: list[st
         return read_array(file, options.sheet, guesses)
     # PAR1 is also a gene, and so may start a header.
     if head.startswith(b"PAR1") and (head.startswith(b"PAR1\x15") or b"\0" in head or "parquet" in file.name):
-        return read_parquet(file)
+        return read_parquet(file, expected.is_turned)
     for signature, reader in SIGNATURES.items():
         if re.match(signature, head):
             return read_statistics(file, *reader, options, guesses)

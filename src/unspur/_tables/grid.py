@@ -62,6 +62,7 @@ class Grid:
     )  # By column, then by code as text.
     is_turned: bool = False
     marks: str = ""  # The decimal marks that the text of its typed columns proved.
+    counts_from_1960: bool = False  # A bare count of days does in Stata and SAS.
 
     @classmethod
     def of(

@@ -36,12 +36,13 @@ def known_names(row: Row, known: Collection[str]) -> int:
     return len({name_key(cell) for cell in filled(row)} & set(known)) if known else 0
 
 
-def count_titles(head: Sequence[Row]) -> int:
+def count_titles(head: Sequence[Row], is_turned: bool) -> int:
     """How many of the first rows are titles, export details or names of groups of columns."""
     counts = [len(filled(row)) for row in head]
     start = next(at for at, count in enumerate(counts) if count > max(counts) / 2)
     for at in range(start + 1, len(head) - 1):
-        if not could_be_names(head[at]):
+        # In a table on its side, each row of words is a column, such as the label.
+        if is_turned or not could_be_names(head[at]):
             break
         fuller = len(set(filled(head[at]))) > len(set(filled(head[start])))
         if fuller and _votes(head[at], head[at + 1 :])[0] >= min(2, _figure_columns(head[at + 1 :])) > 0:

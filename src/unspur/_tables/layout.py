@@ -154,7 +154,7 @@ class _Layout:
         rows, head = body.head(HEAD_ROWS)
         if not head:
             raise no_rows(self.cells.source)
-        if self.options.skip_rows is None and (titles := count_titles(head)):
+        if self.options.skip_rows is None and (titles := count_titles(head, expected.is_turned)):
             remedy = f"{option('skip_rows')} overrules that"
             self._left_out(f"above the table ({shown(head[0])})", Tally.of(rows[:titles]), remedy)
             body.start = rows[titles]

@@ -25,7 +25,7 @@ SUFFIXES = (".parquet", ".parq", ".pq")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read_parquet(file: File) -> Grid:
+def read_parquet(file: File, is_turned: bool = False) -> Grid:
     with damaged(file.name, "Parquet"):
         with file.open() as stream:
             stored = _opened(stream)
@@ -43,7 +43,9 @@ def read_parquet(file: File) -> Grid:
 
         def named(table: pa.Table, first: int) -> list[Named]:
             columns = (
-                plain for named in _with_index(_with_dates(table), first, rows) for plain in _plain(*named)
+                plain
+                for named in _with_index(_with_dates(table), first, rows, is_turned)
+                for plain in _plain(*named)
             )
             with damaged(file.name, "Parquet"):
                 return [one for name, column in columns for one in _spread(name, column, lengths, file.name)]
@@ -93,12 +95,14 @@ def _with_dates(table: pa.Table) -> pa.Table:
     return table
 
 
-def _with_index(table: pa.Table, first: int, rows: int) -> Iterator[Named]:
-    """A named index of pandas was a column to whoever saved it; one with no name only counted rows."""
+def _with_index(table: pa.Table, first: int, rows: int, is_turned: bool) -> Iterator[Named]:
+    """A named index of pandas was a column to whoever saved it; one with no name only counted rows, or names genes."""
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     for level in index:
         if isinstance(level, str) and level in table.column_names and not level.startswith("__index_level_"):
             yield level, table[level]
+        elif is_turned and level in table.column_names:
+            yield "", table[level]
         elif isinstance(level, dict) and level["name"] not in (None, *table.column_names):
             counted = range(level["start"], level["stop"], level["step"])
             if len(counted) == rows:

@@ -171,7 +171,7 @@ def load(source: Source, store: Store) -> File:
 
 
 @contextmanager
-def damaged(name: str, kind: str) -> Iterator[None]:
+def damaged(name: str, kind: str, takes_encoding: bool = False) -> Iterator[None]:
     """Explain a failure of a format's library. They raise errors of every type on a broken file."""
     try:
         yield
@@ -179,6 +179,8 @@ def damaged(name: str, kind: str) -> Iterator[None]:
         raise
     except BaseException as error:  # A panic in Rust is no Exception.
         cause = " ".join(str(error).split())[:200] or type(error).__name__
+        if takes_encoding and any(word in cause for word in ("codec", "encoding", "character set")):
+            raise UnspurError(f"Cannot decode {name} ({cause}). Give encoding= (--encoding).") from error
         raise UnspurError(f"{name} is a damaged {kind} file ({cause}). Copy or export it again.") from error
 
 

@@ -92,7 +92,7 @@ class Files:
         columns = dict(zip(self._own_names[at], piece.columns, strict=True))
         for place, labels in grid.value_labels.items():
             if (name := self._own_names[at][place]) in self._labelled:
-                columns[name] = _with_labels(columns[name], labels)
+                columns[name] = _with_labels(columns[name], labels, self.value_options.missing)
         if (added := self._options.file_column) is not None:
             columns[added] = chunked(pa.repeat(self._labels[at], len(rows)))
         if absent := [name for name in (*self.typed, *self.kept) if name not in columns]:
@@ -101,7 +101,8 @@ class Files:
             if columns[name].null_count < len(rows):
                 found.add(columns[name].type)
         typed = {name: columns[name] for name in self.typed}
-        part = Part(typed, lambda row: grid.place(int(rows[row])), grid.separator, marks=grid.marks)
+        about = grid.separator, None, grid.marks, grid.counts_from_1960
+        part = Part(typed, lambda row: grid.place(int(rows[row])), *about)
         return Table(part, {name: columns[name] for name in self.kept})
 
     def as_written(self, kept: Arrays) -> Arrays:
@@ -122,15 +123,22 @@ class Files:
         Where only some have one, as the two ends of a scale do, the numbers are the values.
         """
         is_complete: dict[str, bool] = {}
+        words: dict[str, set[str]] = {}
         known = {name: each.type for name, each in self.trained.items() if not each.empty}
         known |= {name: kind for name, kind in self.types.items() if kind != LABEL_TYPE}
         for grid, names in zip(self.grids, self._own_names, strict=True):
             columns = grid.whole().columns if grid.value_labels else []
             for at, labels in grid.value_labels.items():
-                codes = set(as_texts(chunked(columns[at].drop_null().unique())).to_pylist()) - {""}
-                if codes:
+                if codes := self._values(columns[at]):
                     is_complete[names[at]] = is_complete.get(names[at], True) and codes <= labels.keys()
+                    words.setdefault(names[at], set()).update(labels.values())
         guessed = [name for name in self.typed if name in is_complete and name not in known]
+        # A file without the labels goes with them only if it spells them out.
+        for grid, names in zip(self.grids, self._own_names, strict=True):
+            for at, name in enumerate(names):
+                if name in words and name not in known and at not in grid.value_labels:
+                    top = self._values(next(iter(grid.pieces())).columns[at][:1000])
+                    is_complete[name] &= not top or not top.isdisjoint(words[name])
         if full := [name for name in guessed if is_complete[name]]:
             self.types = dict.fromkeys(full, "text") | self.types
             self.guesses.append(
@@ -147,6 +155,10 @@ class Files:
             if (known[name] in ("text", "boolean") if name in known else complete)
         }
 
+    def _values(self, column: pa.ChunkedArray) -> set[str]:
+        texts = as_texts(chunked(column.drop_null().unique())).to_pylist()
+        return set(texts) - {"", *self.value_options.missing}
+
     def _add_file_column(self, name: str) -> None:
         labels, self._affixes = file_labels([grid.source for grid in self.grids], self._affixes)
         if name_key(name) in map(name_key, self._names):
@@ -162,9 +174,14 @@ def valid_text(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _with_labels(column: pa.ChunkedArray, labels: Mapping[str, str]) -> pa.ChunkedArray:
+def _with_labels(
+    column: pa.ChunkedArray, labels: Mapping[str, str], missing: Collection[str]
+) -> pa.ChunkedArray:
     distinct = column.unique()
-    texts = [labels.get(code, code) for code in as_texts(chunked(distinct)).to_pylist()]
+    texts = [
+        None if code in missing else labels.get(code, code)
+        for code in as_texts(chunked(distinct)).to_pylist()
+    ]
     return pa.array(texts, pa.string()).take(pc.index_in(column, distinct))
 
 

@@ -1,10 +1,13 @@
 """The files of Stata, SAS and SPSS as a grid, through pyreadstat."""
 
+import codecs
 import io
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -22,6 +25,14 @@ SIGNATURES = {
     rb"\$FL[23]@\(#\)": ("SPSS", "read_sav"),
     rb"(?s).{456,480}SPSSPORT": ("SPSS portable", "read_por"),
 }
+# The library knows the commonest formats of dates, and leaves the others as counts: from when, and of what.
+_COUNTS = {
+    r"%-?t?d.*|(MONYY|YYMON|MMYY|YYMM|YYQ|WORDDAT|WEEKDAT|NLDATE|JULIAN)[A-Z]*\d*\.?": ("1960-01-01", "D"),
+    r"%-?t[cC].*": ("1960-01-01", "ms"),
+    r"%-?tm.*": ("1960-01", "M"),
+    r"%-?tq.*": ("1960-01", "3M"),
+    r"(MOYR|QYR|WKYR)\d+": ("1582-10-14", "s"),
+}
 
 
 def read_statistics(
@@ -30,8 +41,10 @@ def read_statistics(
     """Values that the file declares missing, such as Stata's .a or SPSS's 99 for "refused", are gaps."""
     library = require("pyreadstat", "formats")
     content, read = file.content, getattr(library, function)
-    how = {"encoding": options.encoding} if options.encoding and function != "read_por" else {}
-    with damaged(file.name, package):
+    # The library goes by iconv's names, and Python's own name for an encoding is mostly one of them.
+    encoding = options.encoding and codecs.lookup(options.encoding).name.replace("_", "-")
+    how = {"encoding": encoding.removesuffix("-sig")} if encoding and function != "read_por" else {}
+    with damaged(file.name, package, takes_encoding=function != "read_por"):
         if _is_cut_short(content, function):
             raise ValueError("it is cut short")
         _, about = read(io.BytesIO(content), metadataonly=True, **how)
@@ -42,7 +55,7 @@ def read_statistics(
         frame, about = read(io.BytesIO(content), dates_as_pandas_datetime=True, **how)
         if not frame.size:
             raise no_rows(file.name)
-        columns = [_column(frame[name]) for name in frame]
+        columns = [_column(frame[name], about.original_variable_types.get(name) or "") for name in frame]
     labels = about.variable_value_labels
     if function == "read_sas7bdat" and (catalog := _catalog_beside(file.name)):
         with damaged(str(catalog), "SAS catalog"):
@@ -55,17 +68,23 @@ def read_statistics(
         for at, name in enumerate(frame)
         if name in labels
     }
-    return replace(grid, value_labels=texts)
+    return replace(grid, value_labels=texts, counts_from_1960="SPSS" not in package)
 
 
 def _is_cut_short(content: bytes, function: str) -> bool:
-    """Two formats state no count of rows, so the library takes what there is. Each has a fixed ending."""
+    """The library takes what there is of Stata's value labels, and of two formats that state no count of rows."""
+    if content.startswith(b"<stata_dta>"):
+        return b"</stata_dta>" not in content[-4096:]
     if function == "read_xport":
         return len(content) % 80 > 0
     return function == "read_por" and not content[-100:].rstrip(b"\r\n \x1a").endswith(b"Z")
 
 
-def _column(values: pd.Series) -> pa.ChunkedArray:
+def _column(values: pd.Series, shown_as: str) -> pa.ChunkedArray:
+    for pattern, (start, unit) in _COUNTS.items():
+        if re.fullmatch(pattern, shown_as) and pd.api.types.infer_dtype(values) in ("floating", "integer"):
+            steps = np.floor(values.to_numpy(float)).astype(f"timedelta64[{unit}]")
+            return chunked(pa.array((np.datetime64(start) + steps).astype("datetime64[us]")))
     if values.dtype != object:
         return chunked(pa.array(values, from_pandas=True))
     cells: list[Any] = values.where(values.notna(), None).tolist()

@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -46,7 +46,7 @@ def read_workbook(
         sheet = _chosen_sheet(sheets, file.name, options.sheet, guesses)
         source = file.name if len(sheets) == 1 else f"{file.name} (sheet {sheet.title!r})"
         values = _columns(sheet, skipped, source)
-        placeholders = _uncomputed(file, sheet, guesses) if kind == "xlsx" else set()
+        results = _doubtful_results(file, sheet, guesses) if kind == "xlsx" else {}
 
     def place(row: int) -> str:
         return f"row {skipped + row + 1} of {source}"
@@ -54,10 +54,10 @@ def read_workbook(
     texts = [chunked(pa.array(map(as_text, column), pa.string())) for column in values]
     table = find_layout(Grid.of(source, None, texts, place), options, expected, guesses)
     kept = table.whole().rows.tolist()
-    if inside := [row for row in kept if skipped + row in placeholders]:
+    if inside := _uncomputed(results, {skipped + row for row in kept}, expected.is_turned):
         raise UnspurError(
-            f"The formulas from {place(inside[0])} were never computed: the program that wrote the file stored 0 "
-            f"for each. To get their values, {_COMPUTE}."
+            f"The formulas from {place(min(inside) - skipped)} were never computed: the program that wrote "
+            f"the file stored 0 for each. To get their values, {_COMPUTE}."
         )
     columns = [column_of([values[at][row] for row in kept]) for at in table.positions]
     return Grid.of(source, table.names, columns, lambda row: place(kept[row]))
@@ -151,11 +151,18 @@ def _columns(sheet: Sheet, skipped: int, source: str) -> list[list[Any]]:
     return columns[margin:]
 
 
-def _uncomputed(file: File, sheet: Sheet, guesses: list[str]) -> set[int]:
-    """The rows with a formula whose 0 only holds its place. Formulas with no result at all get a note.
+def _uncomputed(results: Mapping[tuple[int, int], Any], rows: set[int], is_turned: bool) -> set[int]:
+    """Those of the rows whose 0 only holds a place. Any other value in a column shows that its results are real."""
+    results = {cell: each for cell, each in results.items() if cell[0] in rows and str(each)[:1] != "#"}
+    axis = 0 if is_turned else 1
+    real = {cell[axis] for cell, result in results.items() if result != 0 or result is False}
+    return {cell[0] for cell in results if cell[axis] not in real}
 
-    XlsxWriter stores 0, and asks the spreadsheet to compute all on opening. Any other result in a column shows
-    that its results are real.
+
+def _doubtful_results(file: File, sheet: Sheet, guesses: list[str]) -> dict[tuple[int, int], Any]:
+    """By row and column. XlsxWriter stores 0, and asks the spreadsheet to compute all on opening.
+
+    Formulas with no result at all get a note.
     """
     with zipfile.ZipFile(io.BytesIO(file.content)) as archive:
         parts = [archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/sheet")]
@@ -163,11 +170,11 @@ def _uncomputed(file: File, sheet: Sheet, guesses: list[str]) -> set[int]:
     if any(b"<f" in part and _NO_RESULT.search(part) for part in parts):
         guesses.append(f"{file.name} has formulas with no saved result, which read as missing; {_COMPUTE}.")
     if not (any(map(_ASKS_TO_COMPUTE.search, books)) and any(map(_ZERO_RESULT.search, parts))):
-        return set()
+        return {}
     written = next(each for each in _xlsx_sheets(file, with_formulas=True) if each.title == sheet.title)
-    results: dict[int, dict[int, Any]] = {}
-    for row, both in enumerate(zip(written.rows(), sheet.rows(), strict=True)):
-        for column, (formula, result) in enumerate(zip(*both, strict=True)):
-            if formula != result:
-                results.setdefault(column, {})[row] = result
-    return {row for column in results.values() if set(column.values()) == {0} for row in column}
+    return {
+        (row, column): result
+        for row, both in enumerate(zip(written.rows(), sheet.rows(), strict=True))
+        for column, (formula, result) in enumerate(zip(*both, strict=True))
+        if formula != result
+    }

@@ -201,6 +201,8 @@ class WrittenDates:
         for group, shape in found:
             for order, values in readings.items():
                 values[group.indexes] = shape.values(group, order)
+                if shape.serial and cells.part.counts_from_1960:
+                    values[group.indexes] += np.datetime64("1960-01-01") - _SERIAL_ZERO
         counts = {order: int(cells.counts[~np.isnat(values)].sum()) for order, values in readings.items()}
         self._count = max(counts.values())
         # The orders that read the most rows.
@@ -287,7 +289,10 @@ def read_dates(
         if any(shape.short_year for shape in scan.shapes):
             guesses.add(name, "Read years of two digits as 1969 to 2068", AS_TEXT)
         if any(shape.serial for shape in scan.shapes):
-            guesses.add(name, "Read numbers as a spreadsheet's days since 1900", _AS_NUMBER)
+            days = (
+                "days since 1960" if scan.cells.part.counts_from_1960 else "a spreadsheet's days since 1900"
+            )
+            guesses.add(name, f"Read numbers as {days}", _AS_NUMBER)
         if any(shape.compact for shape in scan.shapes):
             guesses.add(name, "Read numbers of eight digits as year, month and day", _AS_NUMBER)
     column_format = ColumnFormat("date", date_order=orders.pop() if len(orders) == 1 else None, zone=zone)

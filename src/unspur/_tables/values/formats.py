@@ -77,7 +77,8 @@ class Part:
     place: Callable[[int], str]
     separator: str | None
     weights: np.ndarray | None = None  # How many rows of the file each row stands for, in a digest.
-    marks: str = ""  # As in `Grid`.
+    marks: str = ""  # As in `Grid`, like the next.
+    counts_from_1960: bool = False
 
 
 class Columns(NamedTuple):

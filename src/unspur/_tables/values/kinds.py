@@ -117,6 +117,13 @@ def _forced(parts: list[Cells], kind: str, like: ColumnFormat | None, options: V
                     f"Column {cells.name!r} held booleans in training, but has {cells.quote(index)}"
                     f"{_more(rows)}. Such values are read as missing. Correct them if they mean yes or no."
                 )
+    elif like and like.levels:
+        has_codes = any(cells.sample and all(map(is_number, cells.sample)) for cells in parts)
+        if has_codes and not any(map(is_number, like.levels)):
+            warn(
+                f"Column {parts[0].name!r} held words such as {shown(like.levels[0])} in training, but has "
+                "numbers, which the model does not know. If they are codes, give their labels instead."
+            )
     return Column(kind, parts)
 
 

@@ -388,9 +388,12 @@ def without_missing(rows: np.ndarray, options: ValueOptions) -> np.ndarray:
     for spelling in options.missing:
         if (shape := number_shape(shape_of(spelling))) and not shape.ambiguous:
             try:
-                rows = np.where(rows == float(spelling.replace(",", ".")), np.nan, rows)
+                value = float(spelling.replace(",", "."))
             except ValueError:
                 continue
+            # Stata's usual float has 32 bits, in which -99.9 is -99.9000015.
+            stored = value if value.is_integer() else float(np.float32(value))
+            rows = np.where((rows == value) | (rows == stored), np.nan, rows)
     return rows
 
 

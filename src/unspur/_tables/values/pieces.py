@@ -1,6 +1,7 @@
 """Typed columns from files that come a piece at a time, read as if they had come whole."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -58,9 +59,10 @@ class Digest:
         self._name, self._kind, self._like, self._missing = name, kind, like, missing
         self._pieces: list[tuple[pa.ChunkedArray, np.ndarray, np.ndarray]] = []  # Cells, rows and weights.
         self._separator: str | None = None
+        self._from_1960 = False
 
     def add(self, part: Part, rows: np.ndarray) -> None:
-        self._separator = part.separator
+        self._separator, self._from_1960 = part.separator, part.counts_from_1960
         cells = Cells(self._name, part, self._missing, self._like)
         kinds = self._plain_kinds(cells)
         self._pieces.append(self._reduced(cells, rows, self._kinds(cells) if kinds is None else kinds))
@@ -79,7 +81,7 @@ class Digest:
         part = Part(
             {self._name: array}, lambda at: place(int(rows[at])), self._separator, np.concatenate(weights)
         )
-        return Cells(self._name, part, self._missing, self._like)
+        return Cells(self._name, replace(part, counts_from_1960=self._from_1960), self._missing, self._like)
 
     def _reduced(
         self, cells: Cells, rows: np.ndarray, kinds: np.ndarray
