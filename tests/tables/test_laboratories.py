@@ -318,3 +318,9 @@ def test_an_index_with_no_name_names_the_columns_of_a_turned_table(table_of):
     content = pd.DataFrame({"a": [1, 2], "b": [3, 4]}, ["TP53", "BRCA1"]).to_parquet()
     expected = {"column_1": ["a", "b"], "TP53": [1, 3], "BRCA1": [2, 4]}
     assert table_of(content, transpose=True).to_dict("list") == expected
+
+
+def test_flags_beside_each_sample_do_not_become_samples(table_of):
+    frame = table_of("gene,1,flag,2,flag\nTP53,1,A,2,P\nBRCA1,4,P,5,P\nEGFR,7,M,8,A\n", transpose=True)
+    assert frame.to_dict("list") == {"gene": [1, 2], "TP53": [1, 2], "BRCA1": [4, 5], "EGFR": [7, 8]}
+    assert any("3 (flag), 5 (flag" in guess for guess in frame.attrs["guesses"])

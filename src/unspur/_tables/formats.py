@@ -53,7 +53,7 @@ def read_grid(
                 undo = option("transpose", False)
                 guesses.append(f"Turned {file.name} on its side, as in training; {undo} overrules that.")
             has_header = grid.names is not None and not is_figure(top[0])
-            return turned(grid, has_header if options.header is None else options.header)
+            return turned(grid, has_header if options.header is None else options.header, guesses)
     return _read(file, options, expected._replace(is_turned=False), guesses)
 
 

@@ -5,15 +5,17 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._errors import UnspurError
+from .._errors import UnspurError, listing
 from . import limits
 
+_ROWS_FOR_ANNOTATIONS = 200
 _TEXT = pa.large_string()
 
 
@@ -96,7 +98,7 @@ class Grid:
         return Piece(np.concatenate([piece.rows for piece in pieces]), columns)
 
 
-def turned(grid: Grid, has_header: bool) -> Grid:
+def turned(grid: Grid, has_header: bool, guesses: list[str]) -> Grid:
     """Rows as columns, all of text. The names become the first column, and with `has_header` that gives the names."""
     limits.check_shape(grid.width, grid.rows, f"Turned on its side, {grid.source}")
     lines = [as_texts(column).combine_chunks() for column in grid.whole().columns]
@@ -109,13 +111,30 @@ def turned(grid: Grid, has_header: bool) -> Grid:
     names = [name or "" for name in lines.pop(0).to_pylist()] if has_header else None
     if not lines:
         raise no_rows(grid.source)
+    numbers = np.array(grid.positions or range(grid.width))[int(has_header) :]
+    if (is_note := _are_annotations(lines)).any():
+        notes = listing(
+            f"{at + 1} ({line[0]})" for at, line in compress(zip(numbers, lines, strict=True), is_note)
+        )
+        guesses.append(
+            f"Left out these columns of {grid.source}, which annotate numbers and hold none: {notes}."
+        )
+        lines, numbers = list(compress(lines, ~is_note)), numbers[~is_note]
     cells = pa.concat_arrays(lines).take(np.arange(len(lines) * width).reshape(-1, width).T.ravel())
     columns = [chunked(cells.slice(at * len(lines), len(lines))) for at in range(width)]
-    numbers = grid.positions or range(grid.width)
-    table = Grid.of(
-        grid.source, names, columns, lambda row: f"column {numbers[row + has_header] + 1} of {grid.source}"
-    )
+    table = Grid.of(grid.source, names, columns, lambda row: f"column {numbers[row] + 1} of {grid.source}")
     return replace(table, separator=grid.separator, is_turned=True)
+
+
+def _are_annotations(lines: list[pa.Array]) -> np.ndarray:
+    """Descriptions of genes, or a flag beside each sample. As rows, they would turn every number into text."""
+    below = [line[1 : _ROWS_FOR_ANNOTATIONS + 1].drop_null() for line in lines]
+    filled, figures = (
+        np.array([pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py() for cells in below])
+        for pattern in (r"\S", r"^\s*[-+]?[.,]?\d[\d.,eE+-]*\s*$")
+    )
+    is_matrix = np.mean(figures > 0.8 * filled) >= 1 / 3
+    return is_matrix & (filled > 2) & (figures == 0)
 
 
 def as_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
