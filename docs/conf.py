@@ -15,9 +15,17 @@ import unspur
 
 NAVIGATION = {
     "Start": ["Install and first example <self>", "Tutorial <tutorial>"],
-    "Guides": ["tables", "images-and-text", "unknown-nuisance", "audit", "scale", "deploy"],
+    "Guides": ["choosing", "tables", "images-and-text", "unknown-nuisance", "audit", "scale", "deploy"],
     "Reference": ["api", "command-line", "input"],
-    "Background": ["method", "papers", "figures", "figures-speed", "figures-papers", "contributing"],
+    "Background": [
+        "method",
+        "papers",
+        "figures",
+        "figures-decisions",
+        "figures-speed",
+        "figures-papers",
+        "contributing",
+    ],
 }
 
 project = html_title = "unspur"
@@ -42,13 +50,15 @@ html_static_path = html_css_files = ["site.css"]
 html_copy_source = html_show_copyright = html_show_sphinx = False
 
 
-class ReportClass(SphinxDirective):
-    """Describes what `audit` returns. Autodoc would need a public name to import it by, and it has none."""
+class ResultClass(SphinxDirective):
+    """Describes what a function returns. Autodoc would need a public name to import it by, and it has none."""
+
+    required_arguments = 1
 
     def run(self) -> list[nodes.Node]:
-        report = typing.get_type_hints(unspur.audit)["return"]
-        text = f".. py:currentmodule:: None\n\n.. py:class:: Report\n\n{indented_docstring(report, 1)}"
-        for name, member in vars(report).items():
+        result = typing.get_type_hints(getattr(unspur, self.arguments[0]))["return"]
+        text = f".. py:currentmodule:: None\n\n.. py:class:: {result.__name__}\n\n{indented_docstring(result, 1)}"
+        for name, member in inspect.getmembers(result):
             if not name.startswith("_"):
                 if isinstance(member, property):
                     heading = f"py:property:: {name}"
@@ -80,6 +90,6 @@ def skip_foreign_members(app: Sphinx, owner: str, name: str, member: object, *_:
 
 
 def setup(app: Sphinx) -> None:
-    app.add_directive("report-class", ReportClass)
+    app.add_directive("result-of", ResultClass)
     app.connect("source-read", add_navigation)
     app.connect("autodoc-skip-member", skip_foreign_members)

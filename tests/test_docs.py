@@ -4,14 +4,13 @@ import doctest
 import importlib
 import pkgutil
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
 import sys
 import textwrap
 from html.parser import HTMLParser
-from itertools import filterfalse
+from itertools import filterfalse, pairwise
 from pathlib import Path
 
 import pytest
@@ -81,10 +80,10 @@ def run_commands(commands):
         with pytest.raises(SystemExit) as ending:
             main(words)
         assert ending.value.code == 0
-        assert Path(words[words.index("-o") + 1]).exists()
+        assert all(Path(name).exists() for flag, name in pairwise(words) if flag in ("-o", "--report"))
 
 
-@pages(lambda page: blocks_of(page, "python") and page != TUTORIAL)
+@pages(lambda page: blocks_of(page, "python"))
 def test_a_pages_examples_run(page, empty_folder):
     namespace = {"__name__": "__main__"}
     blocks = blocks_of(page, "python")
@@ -99,25 +98,23 @@ def test_a_pages_examples_run(page, empty_folder):
         exec(compile(block, page.name, "exec"), namespace)
 
 
-def test_the_tutorial_shows_what_its_code_prints(data_dir, empty_folder, capsys, monkeypatch):
+def test_the_tutorial_shows_what_its_commands_print(data_dir, empty_folder, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")  # A report is laid out for its terminal.
-    shutil.copytree(data_dir / "heart_disease", "heart_disease")
-    namespace, printed = {}, []
-    for block in blocks_of(TUTORIAL, "python"):
-        exec(compile(block, TUTORIAL.name, "exec"), namespace)
+    shutil.copy(data_dir / "stroke_trial" / "stroke.csv.gz", empty_folder)
+    commands, printed = commands_of(TUTORIAL), []
+    for words in commands:
+        run_commands([words])
         printed.append(capsys.readouterr().out)
-    runpy.run_path(str(ROOT / "examples" / "new_hospital.py"))["main"]("heart_disease")
-    new_hospital = capsys.readouterr().out
+    suggested = shlex.split(printed[0].splitlines()[-1])
+    assert sorted(suggested[1:]) == sorted(commands[1])
 
-    outputs = [*printed[:3], new_hospital]
-    for shown, output in zip(blocks_of(TUTORIAL, "text"), outputs, strict=True):
+    for shown, output in zip(blocks_of(TUTORIAL, "text"), printed[:2], strict=True):
         # The page may leave lines out, and another machine may move a figure by a point or two.
         remaining = iter(output.splitlines())
         for line in filter(str.strip, shown.splitlines()):
             match = next((other for other in remaining if wording(other) == wording(line)), None)
             assert match is not None, line
             assert points(match) == pytest.approx(points(line), abs=2.1), line
-    run_commands(commands_of(TUTORIAL))
 
 
 def wording(line):
@@ -125,7 +122,7 @@ def wording(line):
 
 
 def points(line):
-    return [float(figure) for figure in re.findall(r"(?:0\.)?(\d+)", line)]
+    return [float(figure) * (100 if "." in figure else 1) for figure in re.findall(r"(?:0\.)?\d+", line)]
 
 
 @pages(commands_of)

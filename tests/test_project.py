@@ -16,8 +16,8 @@ import unspur
 SOURCE = Path(unspur.__file__).parent
 PUBLIC = {
     "unspur": (
-        "NuRDClassifier NuRDRegressor UnspurError UnspurWarning audit compare export_onnx load nuisance_weights "
-        "read_table"
+        "NuRDClassifier NuRDRegressor UnspurError UnspurWarning audit compare explain export_onnx load "
+        "nuisance_weights read_table scan"
     ),
     "unspur.datasets": (
         "FlipSplit Sample flip_split make_colored_digits make_gaussian_classes make_gaussian_regression swap_core"

@@ -70,9 +70,13 @@ def bank() -> Table:
     return Table(X, y, np.isin(month, ["may", "jun", "jul", "aug"], invert=True).astype(int))
 
 
+def stroke_file() -> pd.DataFrame:
+    return pd.read_csv(data_file("stroke_trial/stroke.csv.gz"))
+
+
 @cache
 def stroke() -> Table:
-    frame = pd.read_csv(data_file("stroke_trial/stroke.csv.gz"))
+    frame = stroke_file()
     y, z = frame.pop("dead_or_dependent_6m"), frame.pop("COUNTRY")
     return Table(frame.drop(columns=["HOSPNUM", "RDATE"]), y.to_numpy(int), z.to_numpy(object))
 

@@ -8,7 +8,9 @@ from ._errors import UnspurError, UnspurWarning
 if TYPE_CHECKING:
     from ._api.audit import audit
     from ._api.compare import compare
+    from ._api.explain import explain
     from ._api.nurd import NuRDClassifier, NuRDRegressor
+    from ._api.scan import scan
     from ._export.api import export_onnx
     from ._load import load
     from ._nuisance.weights import nuisance_weights
@@ -22,10 +24,12 @@ __all__ = [
     "UnspurWarning",
     "audit",
     "compare",
+    "explain",
     "export_onnx",
     "load",
     "nuisance_weights",
     "read_table",
+    "scan",
 ]
 
 # Names are imported on first use, so that `unspur --help` need not wait for scikit-learn.
@@ -34,10 +38,12 @@ _HOMES = {
     "NuRDRegressor": "._api.nurd",
     "audit": "._api.audit",
     "compare": "._api.compare",
+    "explain": "._api.explain",
     "export_onnx": "._export.api",
     "load": "._load",
     "nuisance_weights": "._nuisance.weights",
     "read_table": "._tables",
+    "scan": "._api.scan",
 }
 _SUBMODULES = ("datasets", "metrics", "neural", "sources")
 

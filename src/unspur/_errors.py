@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -10,6 +11,14 @@ from pathlib import Path
 from types import FrameType, ModuleType
 
 _OUR_FRAMES = str(Path(__file__).parent), contextlib.__file__  # The second runs our context managers.
+
+SURVIVAL = (
+    "Survival times are not supported. Choose a horizon, make the label whether the event came before it, and leave "
+    "out the rows that were censored earlier."
+)
+SEVERAL_LABELS = (
+    "Several labels a row are not supported. Give each a column of yes and no, and fit one model for each."
+)
 
 
 class UnspurError(ValueError):
@@ -60,6 +69,9 @@ def require(module: str, extra: str) -> ModuleType:
 def no_such_column(name: object, columns: Iterable[object], role: str = "column") -> UnspurError:
     """The error for a column that is not there, with the nearest name that is."""
     known = [str(column) for column in columns]
+    if len(parts := set(re.split(r"[,;+\s]+", str(name)))) > 1 and parts <= set(known):
+        of_label = f" The label is one column. {SEVERAL_LABELS} {SURVIVAL}" * (role in ("label", "column"))
+        return UnspurError(f"{name!r} names several columns. Give each as a word of its own.{of_label}")
     folded = {column.casefold(): column for column in known}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f"Did you mean {folded[nearest[0]]!r}?" if nearest else f"The columns are {listing(known, 20)}."

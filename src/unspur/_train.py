@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ._api.across import with_sites
 from ._api.compare import FittedToCompare, fitted_to_compare
 from ._api.files import cluster
 from ._api.files.images import ImageOptions
@@ -15,6 +16,8 @@ from ._api.files.tables import given_flags
 from ._api.files.training import read_training_data
 from ._api.nurd import NuRDClassifier, NuRDRegressor
 from ._api.training_files import TrainingFiles
+from ._audit.across import Sites
+from ._audit.calibration import check_sensitivity
 from ._audit.report import Report
 from ._cluster.backend import ClusterBackend
 from ._cluster.hold_out import HoldOut
@@ -101,6 +104,9 @@ class Request:
     nuisance_from: str | None
     source: Any
     seed: int
+    metric: str
+    sensitivity: float | None
+    needs_comparison: bool  # whether a run without one has failed
 
 
 @dataclass(frozen=True)
@@ -136,8 +142,11 @@ def train(request: Request) -> Trained:
         reading["image"], reading["image_format"] = roles.image, image_format
         # Images have no columns to name, so their nuisance and groups go as values.
         given = Arguments(pixels, rows.y, **{role: rows.X[names] for role, names in _sides(roles).items()})
+    given, sites = with_sites(
+        model, given, roles.across and (rows.X[roles.across] if roles.image else roles.across)
+    )
     with fitted_to_compare(model, given, reading) as fitted:
-        return Trained(*_save(request, fitted), rows, roles, given.X.shape)
+        return Trained(*_save(request, fitted, sites), rows, roles, given.X.shape)
 
 
 def train_on_cluster(request: Request, scheduler: str) -> Trained:
@@ -168,6 +177,7 @@ def _refuse_on_a_cluster(request: Request) -> None:
             "--epochs": method.epochs,
             "--device": method.device,
             "--jobs": method.jobs,
+            "--across": request.roles.across,
             "--nuisance-from": request.nuisance_from,
         },
         "a cluster trains trees on the table's own columns, with all its workers' threads",
@@ -181,8 +191,10 @@ def _sides(roles: Roles) -> dict[str, Any]:
 def _estimator(
     request: Request, columns: Iterable[str], roles: Roles, rows: LabelledRows, image_size: int | None
 ) -> Any:
+    check_sensitivity(request.sensitivity, rows.y.nunique() if rows.are_classes else None)
     settings: dict[str, Any] = {
         "strength": request.strength,
+        "metric": request.metric,
         "categorical_nuisance": nuisance_kinds(
             [*columns, *roles.drop], roles.nuisance, request.categorical_nuisance, request.numeric_nuisance
         ),
@@ -213,18 +225,20 @@ def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -
     }
 
 
-def _save(request: Request, fitted: FittedToCompare) -> tuple[Any, Report | None]:
+def _save(request: Request, fitted: FittedToCompare, sites: Sites | None = None) -> tuple[Any, Report | None]:
     """Save the model that was asked for. Only a report takes every baseline."""
     nurd = fitted.model
     if request.kept == "nurd":
         nurd.save(request.output)  # First, so that a comparison that fails cannot cost it.
     try:
-        comparison = fitted.compare(full=request.report is not None)
+        comparison = fitted.compare(
+            full=request.report is not None, sites=sites, sensitivity=request.sensitivity
+        )
     except UnspurError as error:
         if request.kept != "nurd":
             raise
         problem = f"The model is saved, but could not be compared with a plain fit. {error}"
-        if request.report:
+        if request.needs_comparison:
             raise UnspurError(problem) from error
         warn(problem)
         return nurd, None

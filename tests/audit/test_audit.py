@@ -9,8 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, audit, compare, load
-from unspur._audit.cells import CellStats, Crosstab
+from unspur._audit.cells import Crosstab
 from unspur._audit.intervals import gains
+from unspur._audit.scores import Prediction, ScoredModel
 from unspur._data.label import read_label
 from unspur._nuisance.bins import Bins
 from unspur.datasets import make_gaussian_regression
@@ -176,10 +177,9 @@ def test_tied_cells_do_not_hide_a_gain():
     crosstab = Crosstab.of(
         read_label(y), "z", Bins(z, tuple(map(str, range(20))), "levels"), np.arange(8000), np.ones(8000), {}
     )
-    ours, plain = (
-        CellStats(crosstab, 1.0 * (rng.random(8000) < chance), choose_metric("accuracy", crosstab.label))
-        for chance in (0.8, np.where(z, 0.85, 0.74))
-    )
+    metric = choose_metric("accuracy", crosstab.label)
+    predictions = (y ^ (rng.random(8000) >= chance) for chance in (0.8, np.where(z, 0.85, 0.74)))
+    ours, plain = (ScoredModel(crosstab, Prediction("", each), metric).stats for each in predictions)
     assert gains(ours, plain)[1]["high"] > 0.06
 
 

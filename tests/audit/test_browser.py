@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from unspur import audit, compare
+from unspur import audit, compare, explain, scan
 from unspur._audit.render import as_html, as_notebook
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -85,6 +85,20 @@ def test_a_phone_needs_no_sideways_scrolling_and_can_read_the_charts(page, kind)
     )
     assert len(boxes) > 10
     assert all(box["left"] >= 0 and box["right"] <= 375 and box["height"] >= 12 for box in boxes)
+
+
+def test_the_other_pages_fit_a_phone_and_keep_names_as_text(page, clinic):
+    X, y = clinic(600)
+    X = X.rename(columns={"marker": MARKUP, "scanner": LONG}).assign(
+        ward=np.array([MARKUP, LONG])[np.arange(600) % 2]
+    )
+    report = compare(X, y, nuisance="site", across="ward", estimator="linear", cv=2)
+    page.set_viewport_size({"width": 375, "height": 700})
+    for result in (report, scan(X, y, estimator="linear"), explain(report.models["NuRD"], X, y)):
+        page.set_content(result.to_html())
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        assert page.locator("i, .mine, script").count() == 0
+        assert MARKUP in page.locator(".dots").first.inner_text()
 
 
 def test_lines_are_told_apart_without_colour(page):

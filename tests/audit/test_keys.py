@@ -21,6 +21,9 @@ PROMISED = {
     "model.cells[]": "label nuisance rows score",
     "leakage": "dependence p_value is_found",
     "comparison": "models recommended gain_today gain_bounded_worst_case gain_worst_case is_coarse",
+    "threshold": "sensitivity value",
+    "across": "models recommended",
+    "across.models[]": "name mean forecast sites",
 }
 
 
@@ -37,17 +40,17 @@ def test_the_page_lists_the_promised_keys():
 def test_a_report_has_them(clinic, is_comparison):
     frame, y = clinic(400)
     if is_comparison:
-        summary = compare(frame, y, nuisance="site", estimator="linear").to_dict()
+        summary = compare(frame, y, nuisance="site", across=frame.index % 2, estimator="linear").to_dict()
     else:
         summary = audit(y, (frame.scanner > 1.5).astype(int), nuisance=frame.site).to_dict()
     for under, keys in PROMISED.items():
-        node = summary
-        for step in re.findall(r"\w+|\[\]", under):
+        node, steps = summary, re.findall(r"\w+|\[\]", under)
+        if under.startswith(("comparison", "threshold", "across")) and not is_comparison:
+            assert summary[steps[0]] is None
+            continue
+        for step in steps:
             node = node[0 if step == "[]" else step]
-        if under == "comparison" and not is_comparison:
-            assert node is None
-        else:
-            assert set(keys.split()) <= set(node), under
+        assert set(keys.split()) <= set(node), under
     assert (summary["version"], summary["confidence"], summary["constant_worst_case"]) == (1, 0.9, 0.5)
     assert summary["verdict"]["is_conditional"] is False
     assert [summary["model"]["curve"][end]["relative_association"] for end in (0, -1)] == [1, -1]

@@ -33,7 +33,9 @@ class AbsoluteError(Metric):
 """
 
 
-@pytest.mark.parametrize("metric", all_metrics(), ids=lambda metric: metric.name)
+@pytest.mark.parametrize(
+    "metric", [each for each in all_metrics() if ":" not in each.name], ids=lambda metric: metric.name
+)
 def test_the_value_and_the_baseline_are_scikit_learns(metric):
     rng = np.random.default_rng(0)
     X, weights, has_classes = rng.normal(size=(600, 1)), rng.random(600), metric.task == "classification"
@@ -47,6 +49,8 @@ def test_the_value_and_the_baseline_are_scikit_learns(metric):
             else (LinearRegression(), DummyRegressor())
         )
     )
+    if "absolute" in metric.name:
+        constant = DummyRegressor(strategy="median").fit(X, y, sample_weight=weights)
     prediction = model.predict_proba(X) if has_classes else model.predict(X)
     label, scorer = read_label(y), get_scorer(metric.name)
     value = metric.value(label, prediction, weights, prior=np.full(2, 0.5))

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from .._audit.assemble import summarise
+from .._audit.calibration import check_sensitivity
 from .._audit.cells import Crosstab
 from .._audit.evidence import Evidence
 from .._audit.report import Report
@@ -37,6 +38,7 @@ def audit(
     X: Any = None,
     groups: Any = None,
     metric: str = "auto",
+    sensitivity: float | None = None,
     task: str = "auto",
     classes: Any = None,
     categorical_nuisance: Any = "auto",
@@ -61,6 +63,9 @@ def audit(
         intervals, if their errors go together.
     metric, task, classes, categorical_nuisance, sample_weight
         As in `unspur.metrics.worst_case_score`.
+    sensitivity : float, optional
+        For probabilities of two classes: the share of the second class that `Report.threshold` must find in the
+        bounded worst case. 0.9 by default.
     random_state : int, RandomState or None
         For the permutations, and for an `Inferred` without its own.
 
@@ -81,12 +86,13 @@ def audit(
     )
     model: Any = prediction if hasattr(prediction, "predict") and hasattr(prediction, "fit") else None
     if model is not None:
-        prediction, task, classes = _predict(model, X)
+        prediction, task, classes = predictions_of(model, X)
     label, values = read_scored(y, prediction, task, classes)
     if len(np.unique(label.values)) < 2:
         raise UnspurError(
             "The label has only one class or value here, so no shift can be scored. Give more rows."
         )
+    check_sensitivity(sensitivity, label.n_classes, values.ndim == 2)
     # An estimator of ours knows which columns are its features, and what it was trained on.
     is_ours = isinstance(model, BaseNuRD)
     reader = reader_of(model) if is_ours else FeatureReader(takes_images=True)
@@ -134,6 +140,7 @@ def audit(
             evidence=Evidence.of(inferred, features, reader.images),
             notes=[*notes, *encoded.notices(), *gap_notices(encoded)],
             seed=draw_seed(random_state),
+            sensitivity=sensitivity,
         )
     )
 
@@ -156,7 +163,8 @@ def _features(X: Any) -> Any:
     return None if X is None else image_array(X) if is_images(X) else as_table(X)
 
 
-def _predict(model: Any, X: Any) -> tuple[Any, str, Any]:
+def predictions_of(model: Any, X: Any) -> tuple[Any, str, Any]:
+    """With their task and their classes."""
     if X is None:
         raise UnspurError("A model needs features to predict from. Pass them as X, or pass its predictions.")
     if not is_classifier(model):

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from .._audit.across import Sites
 from .._audit.assemble import Rivals, summarise
+from .._audit.calibration import check_sensitivity
 from .._audit.evidence import Evidence
+from .._audit.reliance import measure_reliance
 from .._audit.report import Report
+from .._audit.summary import Reliance
 from .._data.label import read_label
-from .._data.table import take_rows
+from .._data.table import has_columns, take_rows
 from .._errors import UnspurError, listing
 from .._learners.folds import covered_rows
 from .._nuisance.sources import Inferred, Source
@@ -20,10 +25,13 @@ from .._nuisance.weights import gap_notices
 from .._nurd import pipeline
 from .._nurd.backend import Plan
 from .._nurd.diagnostics import warn_of_result
+from .._nurd.result import Result
 from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
 from ..metrics._catalogue import choose_metric
+from .across import score_across, with_sites
 from .estimator import BaseNuRD, opened, result_of, set_result, with_result
+from .explain import budget_of
 from .nurd import NuRDClassifier, NuRDRegressor
 from .training_files import TrainingFiles
 
@@ -33,10 +41,12 @@ def compare(
     X: Any,
     y: Any,
     *,
-    nuisance: Any,
+    nuisance: Any = None,
     groups: Any = None,
+    across: Any = None,
     estimator: Any = None,
     metric: str = "auto",
+    sensitivity: float | None = None,
     task: str = "auto",
     categorical_nuisance: Any = "auto",
     cv: Any = None,
@@ -50,13 +60,19 @@ def compare(
     X, y
         The training data. Rows are scored by models that never saw them: all, or a part of a long table.
     nuisance, groups
-        Column names of X, or values for each row. The nuisance may be a source.
+        Column names of X, or values for each row. The nuisance may be a source, and is by default `across`.
+    across : column name, or a value for each row, optional
+        Sites, dates or years, which are no feature. Whole sites, or later periods, are held out in turn, and the model
+        that scores best there is recommended. That takes five to eight more fits.
     estimator, categorical_nuisance, cv, random_state, n_jobs
         As in `NuRDClassifier`. All four methods use this learner. `estimator` may also be a NuRD
         estimator, such as a neural one, which then brings its own settings. Those given here overrule
         them, except that `random_state` only serves where it has none.
     metric, task
-        As in `unspur.metrics.worst_case_score`. An estimator settles the task.
+        As in `unspur.metrics.worst_case_score`. The metric also chooses NuRD's strength. An estimator settles
+        the task.
+    sensitivity
+        As in `audit`, for the recommended model.
 
     Returns
     -------
@@ -66,13 +82,19 @@ def compare(
         for each method. `worst_case` and the details are NuRD's. With an inferred nuisance the verdict is
         conditional, as in "switch if this is a shortcut".
     """
-    if task == "auto" and hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
-        kinds = {"classifier": "classification", "regressor": "regression"}
-        task = kinds.get(estimator.__sklearn_tags__().estimator_type, task)
-    label = read_label(y, task)
+    label = read_label(y, task_of(estimator, task))
     choose_metric(metric, label)
-    sides = {"nuisance": nuisance, "groups": groups}
-    names = {role: side for role, side in sides.items() if _are_names(side, len(label))}
+    check_sensitivity(sensitivity, label.n_classes)
+    if nuisance is None and getattr(estimator, "nuisance", None) is None:
+        if across is None:
+            raise UnspurError(
+                "compare needs a nuisance, or sites to hold out as across=. unspur.scan can propose one."
+            )
+        nuisance = across
+    sides = {
+        role: side for role, side in {"nuisance": nuisance, "groups": groups}.items() if side is not None
+    }
+    names = {role: side for role, side in sides.items() if are_names(side, len(label))}
     values = {role: side for role, side in sides.items() if role not in names}
     if isinstance(estimator, BaseNuRD):
         model = clone(estimator).set_params(
@@ -89,8 +111,18 @@ def compare(
             n_jobs=n_jobs,
             **names,
         )
-    with fitted_to_compare(model, Arguments(X, y, **values)) as fitted:
-        return fitted.compare(metric=metric)
+    if metric != "auto" and "metric" in model.get_params(deep=False):
+        model.set_params(metric=metric)
+    given, sites = with_sites(model, Arguments(X, y, **values), across)
+    with fitted_to_compare(model, given) as fitted:
+        return fitted.compare(metric=metric, sites=sites, sensitivity=sensitivity)
+
+
+def task_of(estimator: Any, task: str) -> str:
+    if task == "auto" and hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
+        kinds = {"classifier": "classification", "regressor": "regression"}
+        return kinds.get(estimator.__sklearn_tags__().estimator_type, task)
+    return task
 
 
 def _overruled(estimator: BaseNuRD, categorical_nuisance: Any, cv: Any, n_jobs: int | None) -> dict[str, Any]:
@@ -104,7 +136,7 @@ def _overruled(estimator: BaseNuRD, categorical_nuisance: Any, cv: Any, n_jobs: 
     return given
 
 
-def _are_names(side: Any, n_rows: int) -> bool:
+def are_names(side: Any, n_rows: int) -> bool:
     """A short list without repeats names columns; values have one for each row."""
     return isinstance(side, str | int | Source) or (
         isinstance(side, list | tuple)
@@ -119,13 +151,22 @@ class FittedToCompare:
     """A NuRD model that has just been fitted, with the plan on which its baselines can still be."""
 
     model: BaseNuRD
+    given: Arguments
     plan: Plan
     path: dict[float, np.ndarray]  # its held-out scores at each strength
 
-    def compare(self, *, full: bool = True, metric: str = "auto") -> Report:
+    def compare(
+        self,
+        *,
+        full: bool = True,
+        metric: str = "auto",
+        sites: Sites | None = None,
+        sensitivity: float | None = None,
+    ) -> Report:
         """Unless `full`, subsampling and the features' part of the report are left out."""
         model, plan, covered = self.model, self.plan, covered_rows(self.plan.folds)
         held_out, prior, reader = result_of(model).fit.held_out, plan.prior, plan.backend.reader
+        metric = model.metric if metric == "auto" else metric
         results = {method: pipeline.fit_baseline(plan, method) for method in ("plain", "reweighted")}
         scores = {method: result.fit.held_out.scores for method, result in results.items()}
         if full:
@@ -135,6 +176,8 @@ class FittedToCompare:
             [held_out.prediction(method, each, prior) for method, each in scores.items()],
             model.strength_,
             {strength: held_out.prediction("NuRD", each, prior) for strength, each in self.path.items()},
+            None if sites is None else score_across(model, self.given, sites, metric),
+            self._reliance(results["plain"]) if full and has_columns(plan.rows.features) else None,
         )
         source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
         features = take_rows(plan.rows.features, covered) if full or source is not None else None
@@ -147,9 +190,20 @@ class FittedToCompare:
             of_rows=held_out.of_rows,
             evidence=Evidence.of(source, features, reader.images),
             describes_features=full,
+            sensitivity=sensitivity,
         )
         models = {method: with_result(model, result) for method, result in results.items()}
         return Report(summary, models | {"NuRD": model})
+
+    def _reliance(self, plain: Result) -> Reliance:
+        plan, rows = self.plan, self.plan.rows
+        ours, other = (
+            partial(result.scores, backend=plan.backend) for result in (result_of(self.model), plain)
+        )
+        bins, rng = plan.randomization.association.bins.codes, np.random.default_rng(plan.seed)
+        return measure_reliance(
+            "NuRD", (ours, other), rows.features, rows.label, bins, rng, **budget_of(self.model)
+        )
 
 
 @contextmanager
@@ -162,4 +216,4 @@ def fitted_to_compare(
         result = pipeline.fit_nurd(plan)
         warn_of_result(result, plan)
         result, path = result.nested(with_path=True)
-        yield FittedToCompare(set_result(model, result, files), plan, path)
+        yield FittedToCompare(set_result(model, result, files), given, plan, path)

@@ -66,6 +66,7 @@ class BaseNuRD(BaseEstimator):
     strength: Any
     cv: Any
     random_state: Any
+    metric = "auto"
 
     _result: Result
     _files: TrainingFiles
@@ -97,7 +98,7 @@ class BaseNuRD(BaseEstimator):
 
     @keeps_warning_filters
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, nuisance: Any = None) -> float:
-        """The worst case over shifts of the nuisance: balanced accuracy for classes, R² for values.
+        """The worst case over shifts of the nuisance, in `metric`: by default balanced accuracy, or R² for values.
 
         Ordinary accuracy rewards the shortcut, so a search must not choose by it. Without a nuisance, in `X` or
         as values, this warns and scores the rows as they are.
@@ -109,14 +110,18 @@ class BaseNuRD(BaseEstimator):
         elif nuisance is None and self._has_nuisance_columns(X):
             nuisance = side_values(self._backend().reader.read(X), self.nuisance, None, "nuisance")
         if nuisance is not None:
-            return worst_case_scorer()(self, X, y, nuisance=nuisance, sample_weight=sample_weight)
+            return worst_case_scorer(metric=self.metric)(
+                self, X, y, nuisance=nuisance, sample_weight=sample_weight
+            )
         warn(
             "score has no nuisance, so it gives the score on these rows as they are, which rewards the "
             "shortcut. Pass nuisance=; in a search, name its column in the constructor, or call "
             "sklearn.set_config(enable_metadata_routing=True)."
         )
         constant = np.zeros(len(np.asarray(y)))
-        return worst_case_scorer([])(self, X, y, nuisance=constant, sample_weight=sample_weight)
+        return worst_case_scorer([], metric=self.metric)(
+            self, X, y, nuisance=constant, sample_weight=sample_weight
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
@@ -136,7 +141,7 @@ class BaseNuRD(BaseEstimator):
             summary = summarise(
                 held_out.crosstab(),
                 held_out.prediction(fit.method, held_out.scores, fit.class_prior),
-                choose_metric("auto", held_out.label),
+                choose_metric(self.metric, held_out.label),
                 evidence=Evidence(self.nuisance_source_ if fit.reference else None),
                 of_rows=held_out.of_rows,
             )
@@ -295,6 +300,7 @@ def settings_of(model: BaseNuRD) -> Settings:
         class_prior=getattr(model, "class_prior", None),
         cv=model.cv,
         random_state=model.random_state,
+        metric=model.metric,
     )
 
 
@@ -319,6 +325,11 @@ def reader_of(model: BaseNuRD) -> FeatureReader:
 
 def result_of(model: BaseNuRD) -> Result:
     return model._result
+
+
+def scores_of(model: BaseNuRD, X: Any) -> np.ndarray:
+    """Logits under equal classes, or values."""
+    return model._scores(X)
 
 
 def schema_of(model: BaseNuRD) -> Schema:

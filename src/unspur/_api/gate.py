@@ -18,7 +18,7 @@ def check_threshold(threshold: float, metric: Metric) -> None:
     elif threshold > 1:
         hint = f"For {threshold:g}%, give {threshold / 100:g}." if threshold <= 100 else "Give 0.7, say."
         raise UnspurError(f"{given}, but {metric.name} is never above 1. {hint}")
-    elif threshold < 0 and metric.is_share:
+    elif threshold < 0 and metric.floor == 0:
         raise UnspurError(f"{given}, but {metric.name} is never under 0. Give a share, such as 0.7.")
 
 

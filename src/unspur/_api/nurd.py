@@ -70,6 +70,8 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
     strength : "auto" or float
         The weight of the penalty on following the nuisance. 0 only reweights; 100 is nearly a constraint.
         "auto" takes the lowest whose bounded worst case, on held-out rows, is within noise of the best.
+    metric : str
+        In which the strength is chosen, and `audit_` and `score` are given. As in `unspur.metrics.worst_case_score`.
     class_prior : "balanced", dict or sequence, optional
         The classes' shares where the model will be used. By default, those of the training rows.
     categorical_nuisance : "auto", bool, list or dict
@@ -123,6 +125,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         nuisance: Any = None,
         groups: Any = None,
         strength: float | str = "auto",
+        metric: str = "auto",
         class_prior: Any = None,
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
@@ -135,6 +138,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         self.nuisance = nuisance
         self.groups = groups
         self.strength = strength
+        self.metric = metric
         self.class_prior = class_prior
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
@@ -168,6 +172,7 @@ class NuRDRegressor(PredictsValues, AroundLearner):
         nuisance: Any = None,
         groups: Any = None,
         strength: float | str = "auto",
+        metric: str = "auto",
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
         encoder: Any = None,
@@ -179,6 +184,7 @@ class NuRDRegressor(PredictsValues, AroundLearner):
         self.nuisance = nuisance
         self.groups = groups
         self.strength = strength
+        self.metric = metric
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
         self.encoder = encoder

@@ -13,20 +13,25 @@ from .._nuisance.encoding import INFERRED
 from ..metrics._cells import FEWEST_ROWS_A_CELL
 from ..metrics._metric import Metric, implied_prior
 from . import bounded, intervals
+from .calibration import calibration, threshold
 from .cells import Crosstab
 from .evidence import Evidence, add_examples
 from .inferred import describe_shortcut, inferred_sides
 from .leakage import find_carriers, measure_leakage
-from .scores import Prediction, ScoredModel, calibration, proposition_2
+from .scores import Prediction, ScoredModel, proposition_2
 from .summary import (
     CONFIDENCE,
     VERSION,
+    Across,
     AsPredicted,
     Comparison,
     DataSummary,
     ModelScores,
+    Reliance,
     StrengthPoint,
     Summary,
+    Threshold,
+    metric_summary,
 )
 from .verdict import Judge, choose, conditional
 
@@ -40,6 +45,8 @@ class Rivals:
     others: Sequence[Prediction]
     strength: float
     by_strength: Mapping[float, Prediction]
+    across: Across | None = None  # If given, it decides which model is recommended.
+    reliance: Reliance | None = None
 
 
 def summarise(
@@ -53,6 +60,7 @@ def summarise(
     notes: Sequence[str] = (),
     of_rows: int | None = None,
     seed: int = 0,
+    sensitivity: float | None = None,
 ) -> Summary:
     """Unless `describes_features`, the features serve only to show what an inferred nuisance is."""
     evidence = evidence or Evidence()
@@ -77,15 +85,27 @@ def summarise(
     )
     judge = Judge(metric, _data(exposed, of_rows), constant, unit)
 
-    comparison, used = None, model.name
+    comparison, across, used = None, None, model.name
     taken = {name: _as_predicted(whole, each, scored[name]) for name, each in predictions.items()}
+    thresholds = {
+        name: threshold(crosstab, each, sensitivity)
+        for name, each in predictions.items()
+        if name != "subsampled"
+    }
     if rivals is None:
         verdict = judge.of_one(own, scores, leakage["is_found"])
     else:
         plain_leaks = measure_leakage(crosstab, rivals.others[0].values, None, rng)["is_found"]
         choice = choose(exposed, scored["reweighted"], own, crosstab, plain_leaks, unit)
-        comparison, used = _comparison(scored, scores, rivals, choice.recommended, taken), choice.recommended
+        comparison, used = (
+            _comparison(scored, scores, rivals, choice.recommended, taken, thresholds),
+            choice.recommended,
+        )
         verdict = judge.of_comparison(comparison, choice)
+        if rivals.across is not None:
+            across = rivals.across.copy()
+            used = comparison["recommended"] = across["recommended"]
+            across["at_known_sites"], verdict = verdict, judge.of_across(across)
         notes += judge.weak_cell_notes(scored[used])
     inferred = None
     if (sides := inferred_sides(whole)) is not None:
@@ -99,20 +119,23 @@ def summarise(
         "unspur": __version__,
         "confidence": CONFIDENCE,
         "verdict": verdict,
-        "metric": {"name": metric.name, "words": metric.words, "is_share": metric.is_share},
+        "metric": metric_summary(metric),
         "data": judge.data,
         "model": scores,
         "as_predicted": taken[used],
         "constant_worst_case": constant,
-        "calibration": calibration(crosstab, model.values, model.prior),
+        "calibration": calibration(crosstab, model, predictions[used]),
+        "threshold": thresholds[used],
         "leakage": leakage,
         "bound": proposition_2(
             crosstab, model.values, model.prior, leakage["is_found"] or judge.falls(scores)
         ),
         "comparison": comparison,
+        "across": across,
+        "reliance": rivals.reliance if rivals else None,
         "inferred": inferred,
         "notes": list(dict.fromkeys(notes)),
-        "not_covered": _not_covered(crosstab),
+        "not_covered": _not_covered(crosstab, across),
     }
 
 
@@ -122,19 +145,23 @@ def _comparison(
     rivals: Rivals,
     recommended: str,
     taken: dict[str, AsPredicted | None],
+    thresholds: dict[str, Threshold | None],
 ) -> Comparison:
     *others, nurd = scored.values()
     plain, crosstab = others[0], others[0].stats.crosstab
     coarse = crosstab.coarser if crosstab.coarser is not None and crosstab.coarser.gives_a_figure else None
-    gain_today, gain_worst_case = intervals.gains(nurd.on(coarse or crosstab), plain.on(coarse or crosstab))
+    shared = coarse or crosstab
+    gain_today, gain_worst_case = intervals.gains(nurd.at_today(shared), plain.at_today(shared))
+    if not nurd.metric.is_mean:
+        gain_worst_case = intervals.gains(nurd.at_worst(shared), plain.at_worst(shared))[1]
 
     def point(strength: float, prediction: Prediction) -> StrengthPoint:
         at = ScoredModel(nurd.whole, prediction, nurd.metric)
         return StrengthPoint(
             strength=strength,
-            today=at.stats.cell_means.today,
+            today=at.today,
             bounded_worst_case=bounded.figure(at.stats),
-            worst_case=at.worst_case if coarse is None else at.on(coarse).cell_means.worst_case,
+            worst_case=at.worst_case if coarse is None else at.at_worst(coarse).cell_means.worst_case,
         )
 
     return {
@@ -145,6 +172,7 @@ def _comparison(
         "gain_worst_case": gain_worst_case,
         "is_coarse": coarse is not None,
         "as_predicted": taken,
+        "thresholds": thresholds,
         "strength": rivals.strength,
         "trade_off": [point(*each) for each in rivals.by_strength.items()],
     }
@@ -205,10 +233,7 @@ def _as_predicted(whole: Crosstab, model: Prediction, scored: ScoredModel) -> As
     metric, codes = scored.metric, model.values.argmax(axis=1)
     today = metric.value(whole.label, codes, whole.weights)
     changes = np.mean(metric.row_scores(whole.label, codes, whole.weights) != scored.rows)
-    if (
-        changes <= _MOST_UNMENTIONED_CHANGES
-        and abs(scored.stats.cell_means.today - today) <= _MOST_UNMENTIONED_LOSS
-    ):
+    if changes <= _MOST_UNMENTIONED_CHANGES and abs(scored.today - today) <= _MOST_UNMENTIONED_LOSS:
         return None
     taken = ScoredModel(whole, Prediction(model.name, codes), metric)
     strata, names = whole.strata
@@ -247,7 +272,7 @@ def _prediction_notes(crosstab: Crosstab, model: Prediction, metric: Metric) -> 
     return notes
 
 
-def _not_covered(crosstab: Crosstab) -> list[str]:
+def _not_covered(crosstab: Crosstab, across: Across | None) -> list[str]:
     name = crosstab.nuisance_name
     if name == INFERRED:
         return [
@@ -256,7 +281,9 @@ def _not_covered(crosstab: Crosstab) -> list[str]:
             "A new site, or a change in what the features look like for the same label and side.",
         ]
     limits = [
-        f"A new site, or any other value of {name} that these rows lack.",
+        f"A new site, or any other value of {name} that these rows lack. across= (--across) measures that."
+        if across is None
+        else f"A {across['unit']} that is unlike all those that were held out.",
         f"A nuisance that was not named. The model may lean on something other than {name}.",
         f"A change in what the features look like for the same {crosstab.label.name} and {name}.",
     ]

@@ -63,7 +63,7 @@ def bounded_worst_case(stats: CellStats, n_tried: int = 1) -> WorstCase:
     unknown = np.minimum((stats.is_unknown * crosstab.cells.caps).sum(axis=1), 1) @ stats.cell_means.shares
     unknown += stats.cell_means.shares @ (crosstab.stratum_units < FEWEST_ROWS_A_CELL)
     is_figure = unknown <= intervals.MOST_UNKNOWN
-    return {**intervals.estimate(stats, value, low, high), "is_figure": bool(is_figure)}
+    return {**intervals.estimate(stats, value, low, high, shift.mix), "is_figure": bool(is_figure)}
 
 
 def _at_mix(stats: CellStats, masses: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from .._nuisance.bins import Bins
 from .._nuisance.dependence import Dependence, file_order, groups_in_cells, groups_that_count, of_errors
 from ..metrics._binnings import compact
 from ..metrics._cells import FEWEST_ROWS_A_CELL, Cells, Shift, deal
-from ..metrics._metric import Metric
+from ..metrics._ranking import RowScoring
 
 _FEWEST_GROUPS_FOR_A_VARIANCE = 10
 _FEWEST_ROWS_EXPECTED = 3  # in a cell, for its being empty to mean something
@@ -139,10 +139,17 @@ class CellStats:
     """One model's scores on a crosstab, with their sampling variances."""
 
     def __init__(
-        self, crosstab: Crosstab, row_scores: np.ndarray, metric: Metric, allows_drift: bool = True
+        self,
+        crosstab: Crosstab,
+        scoring: RowScoring,
+        row_scores: np.ndarray,
+        allows_drift: bool = True,
+        dependence: Dependence | None = None,
     ) -> None:
-        self.crosstab, self.rows, self.metric, self._allows_drift = crosstab, row_scores, metric, allows_drift
-        self.cell_means = crosstab.cells.cell_means(row_scores, metric)
+        """`row_scores` are those of the `scoring` at some shift. The `dependence` is found unless it is given."""
+        self.crosstab, self.rows, self.metric = crosstab, row_scores, scoring.metric
+        self._scoring, self._allows_drift, self._dependence = scoring, allows_drift, dependence
+        self.cell_means = crosstab.cells.cell_means(row_scores, self.metric)
         self.filled = crosstab.counts > 0
         self.means = np.nan_to_num(self.cell_means.means)
         self._deviations = row_scores - self.means.ravel()[crosstab.places]
@@ -162,12 +169,15 @@ class CellStats:
     @cached_property
     def without_drift(self) -> "CellStats":
         """As if the rows had no order: what is sure of the period that they cover."""
-        return CellStats(self.crosstab, self.rows, self.metric, False) if self.dependence.is_serial else self
+        return (
+            CellStats(self.crosstab, self._scoring, self.rows, False) if self.dependence.is_serial else self
+        )
 
     @cached_property
     def dependence(self) -> Dependence:
-        crosstab = self.crosstab
-        order = None
+        if self._dependence is not None:
+            return self._dependence
+        crosstab, order = self.crosstab, None
         if self._allows_drift:
             order = file_order(self.rows, crosstab.places) if crosstab.times is None else crosstab.times
         return of_errors(self.rows, crosstab.places, crosstab.strata[0], crosstab.groups, order)
@@ -254,6 +264,22 @@ class CellStats:
         # This is the first Cornish–Fisher term for a studentised mean, as a factor on the standard error.
         skew = abs(np.mean(self._deviations**3)) / (np.mean(self._deviations**2) ** 1.5 + 1e-300)
         return variances * np.square(1 + np.minimum(_SKEW_TERM * skew / np.sqrt(size), 1))
+
+    def variance_by_labels(self, mix: np.ndarray) -> float:
+        """What other labels would change in the score under a `mix`: a loss rises with a rare class's share."""
+        crosstab, scoring = self.crosstab, self._scoring
+        mix = mix * self.filled
+        means = (mix * self.means).sum(axis=1) / mix.sum(axis=1)
+        shortfall = self.metric.ceiling - self.cell_means.shares @ means
+        effects = scoring.label_effects + shortfall * scoring.scale_effects
+        if not self.metric.has_equal_strata:
+            effects = effects + means[crosstab.strata[0]]
+        if np.ndim(effects) == 0:
+            return 0.0
+        weights = crosstab.weights / crosstab.weights.sum()
+        errors = weights * (effects - weights @ effects)
+        errors = errors if crosstab.groups is None else np.bincount(crosstab.groups, errors)
+        return float(errors @ errors)
 
     def inflation(self, mix: np.ndarray) -> float:
         """How much the variance of Σ mix · means grows because clusters span several cells."""

@@ -18,7 +18,16 @@ MOST_UNKNOWN = 0.1  # the share of a shift that may lie in empty cells, for its 
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 4000, 100, 1_000_000
 
 
-def estimate(stats: CellStats, value: float, low: float, high: float) -> Estimate:
+def estimate(
+    stats: CellStats, value: float, low: float, high: float, mix: np.ndarray | None = None
+) -> Estimate:
+    """The ends are for these rows' labels. With the shift's `mix`, they widen by the labels' own error."""
+    if mix is not None:
+        margin = Z * np.sqrt(stats.variance_by_labels(mix))
+        low, high = (
+            value - np.hypot(max(value - low, 0), margin),
+            value + np.hypot(max(high - value, 0), margin),
+        )
     low, high = max(min(low, value), stats.metric.floor), min(max(high, value), stats.metric.ceiling)
     return {"value": float(value), "low": float(low) if np.isfinite(low) else None, "high": float(high)}
 
@@ -32,17 +41,18 @@ def mixture(stats: CellStats, shift: np.ndarray) -> Estimate:
     mix = shares[:, None] * shift * stats.filled
     value = float(np.vdot(mix / known[:, None], stats.means))
     margin = Z * np.sqrt(np.vdot(mix**2, stats.variances) * stats.inflation(mix))
-    # Over many small cells the pseudo-rows' pull adds up, while the error does not.
-    mean = float(np.vdot(mix, stats.means))
-    centre = float(np.clip(np.vdot(mix, stats.centres), mean - margin / 2, mean + margin / 2))
+    # Over many small cells the pseudo-rows' pull would add up, while the error does not. So a stratum gets one set.
+    n_cells = np.square(mix.sum(axis=1)) / np.square(mix).sum(axis=1)
+    pulls = (mix * (stats.centres - stats.means)).sum(axis=1) / n_cells
+    centre = float(np.vdot(mix, stats.means) + np.clip(pulls.sum(), -margin / 2, margin / 2))
     if stats.filled.all():
-        return estimate(stats, value, centre - margin, centre + margin)
+        return estimate(stats, value, centre - margin, centre + margin, mix)
     unknown = shares * (1 - known)
     low, high = (
         centre - margin + unknown @ stats.lowest,
         centre + margin + unknown.sum() * stats.metric.ceiling,
     )
-    return {**estimate(stats, value, low, high), "is_figure": bool(unknown.sum() <= MOST_UNKNOWN)}
+    return {**estimate(stats, value, low, high, mix), "is_figure": bool(unknown.sum() <= MOST_UNKNOWN)}
 
 
 def cell(stats: CellStats, at: tuple[int, int]) -> Estimate:
@@ -65,6 +75,7 @@ def worst_case(stats: CellStats, n_tried: int = 1) -> WorstCase:
         stats.cell_means.worst_case,
         _lower_bound(stats, variances),
         _upper_bound(stats, variances, n_tried),
+        worst_mix(stats),
     )
     return {**bounds, "is_figure": stats.crosstab.gives_a_figure}
 
@@ -76,8 +87,8 @@ def _lower_bound(stats: CellStats, variances: np.ndarray) -> float:
     V / 2τ + τ / 2, each τ gives a bound that splits into a minimum for each class.
     """
     shares, is_whole = stats.cell_means.shares, stats.filled.all(axis=1)
-    if not is_whole.all() and not np.isfinite(stats.metric.floor):
-        return -np.inf
+    if not is_whole.all() and not (stats.metric.is_mean and np.isfinite(stats.metric.floor)):
+        return stats.metric.floor
     # A class with an empty cell could fall to the floor.
     fallen = 0.0 if is_whole.all() else float(shares[~is_whole].sum() * stats.metric.floor)
     shares, variances = shares[is_whole, None], variances[is_whole]

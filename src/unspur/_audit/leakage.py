@@ -188,6 +188,16 @@ def find_carriers(crosstab: Crosstab, features: Table, rng: np.random.Generator)
     return list(best.values())[:_MOST_CARRIERS]
 
 
+def dependence_of_features(label: Label, bins: np.ndarray, table: pd.DataFrame) -> list[float]:
+    """For each column, the share of the bins' entropy that it explains, given the label."""
+    strata, found = fine_strata(label), dict.fromkeys(map(str, table.columns), 0.0)
+    g_test = _GTest(strata, bins)
+    for name, _, codes in _coded(table, label, strata):
+        observed, freedom = g_test.information(codes)
+        found[name] = max(found[name], _explained_share(g_test.entropy, observed, freedom / 2))
+    return list(found.values())
+
+
 class _GTest:
     """Of one feature after another against the nuisance's bins, in all strata at once."""
 

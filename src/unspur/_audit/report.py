@@ -1,10 +1,12 @@
-"""What `audit` and `compare` return."""
+"""What `audit`, `compare`, `scan` and `explain` return: one summary, which is shown in several ways."""
 
 import copy
 import shutil
 from collections.abc import Mapping
+from importlib import import_module
 from os import PathLike
-from typing import Any
+from types import ModuleType
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -12,12 +14,49 @@ from .._io.atomic import atomic_path
 from .summary import Summary
 
 
-class Report:
+class Shown:
+    """Print it, show it in a notebook, or write it as a page."""
+
+    _kind: ClassVar[str]  # the module of `render` that has its `as_text` and `as_html`
+
+    def __init__(self, summary: Any) -> None:
+        self._summary = summary
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as JSON values under a `version`. The manual lists the keys that stay."""
+        return dict(copy.deepcopy(self._summary))
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """One self-contained page that works offline. With a path, it is also written there."""
+        page: str = self._renderer().as_html(self._summary)
+        if path is not None:
+            with atomic_path(path) as draft:
+                draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+        return page
+
+    def _renderer(self) -> ModuleType:
+        return import_module(f".render{self._kind}", __package__)
+
+    def __repr__(self) -> str:
+        return str(
+            self._renderer().as_text(self._summary, min(shutil.get_terminal_size((100, 0)).columns, 100))
+        )
+
+    def _repr_html_(self) -> str:
+        from .render.layout import in_a_frame
+
+        return in_a_frame(self.to_html())
+
+
+class Report(Shown):
     """How a model does when the association between the label and the nuisance shifts.
 
     Print it, show it in a notebook, or write it as a page. It comes from `unspur.audit`, `unspur.compare` or a
     fitted estimator's `audit_`.
     """
+
+    _kind = ""
+    _summary: Summary
 
     def __init__(self, summary: Summary, models: Mapping[str, Any] | None = None) -> None:
         self._summary, self._models = summary, dict(models or {})
@@ -59,9 +98,11 @@ class Report:
         low, high = (self._summary["model"]["worst_case"][end] for end in ("low", "high"))
         return (-float("inf") if low is None else low), (float("inf") if high is None else high)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything, as JSON values under a `version`. "Reading the report" lists the keys that stay."""
-        return dict(copy.deepcopy(self._summary))
+    @property
+    def threshold(self) -> float | None:
+        """The highest probability of the second class at which calling a row positive surely keeps the stated
+        `sensitivity` in the bounded worst case. None without such probabilities, or if the rows are too few."""
+        return None if (found := self._summary["threshold"]) is None else found["value"]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each model: its score today, with no association, reversed, and in both worst cases."""
@@ -80,22 +121,27 @@ class Report:
         }
         return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("model")
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """One self-contained page that works offline. With a path, it is also written there."""
-        from .render import as_html
 
-        page = as_html(self._summary)
-        if path is not None:
-            with atomic_path(path) as draft:
-                draft.write_text(page, encoding="utf-8", errors="backslashreplace")
-        return page
+class Scan(Shown):
+    """Candidates for the nuisance, the worst first. It comes from `unspur.scan`."""
 
-    def __repr__(self) -> str:
-        from .render import as_text
+    _kind = ".scan"
 
-        return as_text(self._summary, min(shutil.get_terminal_size((100, 0)).columns, 100))
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each candidate: `drop`, `low`, `high`, `verdict`, `like` and `kind`."""
+        frame = pd.DataFrame(self._summary["candidates"]).set_index("name").rename_axis("candidate")
+        return frame[["drop", "low", "high"]].astype(float).assign(**frame[["verdict", "like", "kind"]])
 
-    def _repr_html_(self) -> str:
-        from .render import as_notebook
 
-        return as_notebook(self._summary)
+class Explanation(Shown):
+    """The features or words that a model uses, beside the plain model's. It comes from `unspur.explain`."""
+
+    _kind = ".reliance"
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each, the most used first: `importance`, the same for the `plain` model, their difference as
+        `change`, and as `dependence` the share of the nuisance that it explains, given the label."""
+        columns = ["name", "importance", "plain", "dependence"]
+        frame = pd.DataFrame(self._summary["features"], columns=columns).set_index("name").astype(float)
+        frame.insert(2, "change", frame["importance"] - frame["plain"])
+        return frame.rename_axis("feature")

@@ -1,20 +1,20 @@
-"""One model's scores as the association shifts, its calibration, and the paper's bound."""
+"""One model's scores as the association shifts, and the paper's bound."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from .._data.task import class_shares, quantile_bins
+from .._data.task import class_shares
 from ..metrics._binnings import least_favourable
 from ..metrics._catalogue.neg_log_loss import NegLogLoss
 from ..metrics._metric import Metric
+from ..metrics._ranking import row_scoring
 from . import intervals
 from .bounded import bounded_worst_case
 from .cells import CellStats, Crosstab, shifted
 from .summary import (
-    Calibration,
-    CalibrationBin,
     CellSummary,
     Estimate,
     LikelihoodBound,
@@ -23,8 +23,6 @@ from .summary import (
 )
 
 ASSOCIATIONS = tuple(step / 10 for step in range(10, -11, -1))
-
-_ROWS_A_BIN, _MOST_BINS = 100, 10
 
 
 @dataclass(frozen=True)
@@ -38,102 +36,100 @@ class Prediction:
 
 
 class ScoredModel:
-    """One model's predictions, scored under every binning of the nuisance."""
+    """One model's predictions, scored under every binning of the nuisance.
+
+    A metric that ranks has other row scores at each shift, and so other `CellStats`. For a mean they are all one.
+    """
 
     def __init__(self, whole: Crosstab, prediction: Prediction, metric: Metric) -> None:
         self.whole, self.name, self.metric = whole, prediction.name, metric
-        self.rows = metric.row_scores(whole.label, prediction.values, whole.weights, prediction.prior)
+        self._scoring = row_scoring(metric, whole.label, prediction.values, whole.weights, prediction.prior)
+        self.rows = self._scoring.today
         binnings = {name: crosstab.bins for name, crosstab in whole.binnings.items()}
         bounded, lowest = least_favourable(whole.label, binnings, self.rows, metric, whole.weights)
-        self._stats: dict[Crosstab, CellStats] = {}
-        self.stats = self.on(whole.binnings[bounded])  # where the bounded worst case lies
-        self._lowest = self.on(whole.binnings[lowest])
+        self._made: dict[tuple[Crosstab, str], CellStats] = {}
+        self.stats = self.at_bounded(whole.binnings[bounded])
+        self._lowest = whole.binnings[lowest]
 
-    def on(self, crosstab: Crosstab) -> CellStats:
-        if crosstab not in self._stats:
-            self._stats[crosstab] = CellStats(crosstab, self.rows, self.metric)
-        return self._stats[crosstab]
+    def _stats(self, crosstab: Crosstab, shift: str, rows: Callable[[], np.ndarray]) -> CellStats:
+        key = crosstab, "" if self.metric.is_mean else shift
+        if key not in self._made:
+            self._made[key] = CellStats(crosstab, self._scoring, rows())
+        return self._made[key]
+
+    def at_today(self, crosstab: Crosstab) -> CellStats:
+        return self._stats(crosstab, "today", lambda: self.rows)
+
+    def at_worst(self, crosstab: Crosstab) -> CellStats:
+        return self._stats(crosstab, "worst", lambda: self._scoring.at_worst(crosstab.cells))
+
+    def at_bounded(self, crosstab: Crosstab) -> CellStats:
+        if crosstab.cells.is_bound_idle:
+            return self.at_worst(crosstab)
+        shares = self.metric.stratum_shares(crosstab.totals.sum(axis=1))
+        choose = partial(crosstab.cells.worst_shift, shares=shares)
+        return self._stats(crosstab, "bounded", lambda: self._scoring.at_shift(choose))
+
+    def in_cells(self, crosstab: Crosstab) -> CellStats:
+        return self._stats(crosstab, "cells", self._scoring.in_cells)
+
+    @property
+    def today(self) -> float:
+        return self.at_today(self.whole).cell_means.today
 
     @cached_property
     def bounded(self) -> WorstCase:
-        return bounded_worst_case(self.stats, self.whole.n_tried)
+        found = bounded_worst_case(self.stats, self.whole.n_tried)
+        if not self.metric.is_mean and found["value"] > self.today:  # Its tangent is not exact at today.
+            found["value"], found["low"] = self.today, min(found["low"] or 0, self.today)
+        return found
 
     @property
     def worst_case(self) -> float:
-        return self._lowest.cell_means.worst_case
+        return self.at_worst(self._lowest).cell_means.worst_case
 
     def under_shifts(self, crosstab: Crosstab) -> ModelScores:
         """The curve and the cells are on this crosstab, which the models of a report share."""
-        stats, curve = self.on(crosstab), curve_of(self.on(crosstab))
+        curve = {at: self._at_association(crosstab, at) for at in ASSOCIATIONS}
         return {
             "name": self.name,
             "today": curve[1],
             "independent": curve[0],
             "reversed": curve[-1],
             "bounded_worst_case": self.bounded,
-            "worst_case": intervals.worst_case(self._lowest, self.whole.n_tried),
+            "worst_case": intervals.worst_case(self.at_worst(self._lowest), self.whole.n_tried),
             "coarse_worst_case": None
             if crosstab.coarser is None
-            else intervals.worst_case(self.on(crosstab.coarser), self.whole.n_tried),
+            else intervals.worst_case(self.at_worst(crosstab.coarser), self.whole.n_tried),
             "curve": [{"relative_association": at, **estimate} for at, estimate in curve.items()],
-            "cells": cells_of(stats),
+            "cells": self._cells(crosstab),
         }
 
+    def _at_association(self, crosstab: Crosstab, association: float) -> Estimate:
+        stats, mix = self.at_today(crosstab), shifted(crosstab, association)
+        if not self.metric.is_mean:
+            rows = self._scoring.under(crosstab.cells.row_weights(mix))
+            stats = CellStats(crosstab, self._scoring, rows, dependence=stats.dependence)
+        return intervals.mixture(stats, mix)
 
-def curve_of(stats: CellStats) -> dict[float, Estimate]:
-    return {at: intervals.mixture(stats, shifted(stats.crosstab, at)) for at in ASSOCIATIONS}
-
-
-def cells_of(stats: CellStats) -> list[CellSummary]:
-    crosstab, is_worst = stats.crosstab, intervals.worst_mix(stats) > 0
-    growth = stats.shift.mix / stats.cell_means.shares[:, None]
-    return [
-        CellSummary(
-            label=label,
-            nuisance=level,
-            rows=int(crosstab.counts[row, column]),
-            score=intervals.cell(stats, (row, column)) if stats.filled[row, column] else None,
-            is_worst=bool(is_worst[row, column]),
-            bounded_share=float(growth[row, column]),
+    def _cells(self, crosstab: Crosstab) -> list[CellSummary]:
+        stats, bounded = self.in_cells(crosstab), self.at_bounded(crosstab)
+        is_worst, growth = (
+            intervals.worst_mix(stats) > 0,
+            bounded.shift.mix / bounded.cell_means.shares[:, None],
         )
-        for row, label in enumerate(crosstab.strata[1])
-        for column, level in enumerate(crosstab.bins.names)
-    ]
-
-
-def calibration(crosstab: Crosstab, prediction: np.ndarray, prior: np.ndarray | None) -> Calibration | None:
-    """`prior` is the one that the probabilities assume, if it is not that of these rows."""
-    label = crosstab.label
-    if label.classes is None:
-        of, predicted, observed = f"value of {label.name}", prediction, label.values
-    elif prediction.ndim == 1:
-        return None
-    elif prediction.shape[1] == 2:
-        of, predicted, observed = f"probability of {label.classes[1]}", prediction[:, 1], label.values
-    else:
-        of, predicted = "probability of the likeliest class", prediction.max(axis=1)
-        observed = prediction.argmax(axis=1) == label.values
-    codes = quantile_bins(predicted, int(np.clip(len(label) // _ROWS_A_BIN, 2, _MOST_BINS)))[0]
-
-    def binned(weights: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if prior is not None:
-            weights = (
-                weights * prior[label.values] / class_shares(label.values, weights, len(prior))[label.values]
+        return [
+            CellSummary(
+                label=label,
+                nuisance=level,
+                rows=int(crosstab.counts[row, column]),
+                score=intervals.cell(stats, (row, column)) if stats.filled[row, column] else None,
+                is_worst=bool(is_worst[row, column]),
+                bounded_share=float(growth[row, column]),
             )
-        totals = np.bincount(codes, weights)
-        means = [np.bincount(codes, weights * values) / totals for values in (predicted, observed)]
-        return means[0], means[1], totals / totals.sum()
-
-    independent, today = binned(crosstab.independent_weights, prior), binned(crosstab.weights, None)
-    return {
-        "of": of,
-        "error": float(np.abs(independent[0] - independent[1]) @ independent[2]),
-        "error_today": float(np.abs(today[0] - today[1]) @ today[2]),
-        "bins": [
-            CalibrationBin(predicted=float(mean), observed=float(truth), share=float(share))
-            for mean, truth, share in zip(*independent, strict=True)
-        ],
-    }
+            for row, label in enumerate(crosstab.strata[1])
+            for column, level in enumerate(crosstab.bins.names)
+        ]
 
 
 def proposition_2(

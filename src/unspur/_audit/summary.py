@@ -6,6 +6,8 @@ never removed within a version, or given another meaning.
 
 from typing import Literal, NotRequired, TypedDict
 
+from ..metrics._metric import Metric
+
 VERSION = 1
 CONFIDENCE = 0.9  # of every interval
 
@@ -82,6 +84,16 @@ class CalibrationBin(TypedDict):
     share: float
 
 
+class SiteCalibration(TypedDict):
+    """Today's mean prediction at one level of the nuisance, and what was observed there."""
+
+    nuisance: str
+    rows: int
+    predicted: float
+    observed: Estimate
+    is_off: bool  # surely, allowing for the number of levels
+
+
 class Calibration(TypedDict):
     """With the nuisance independent of the label. The error is the mean gap over the bins."""
 
@@ -89,6 +101,75 @@ class Calibration(TypedDict):
     error: float
     error_today: float
     bins: list[CalibrationBin]
+    sites_of: str  # the audited or the recommended model
+    sites: list[SiteCalibration]
+
+
+class Threshold(TypedDict):
+    """The highest at which the sensitivity is surely kept in the bounded worst case."""
+
+    model: str
+    positive: str  # the class that it finds
+    sensitivity: float
+    value: (
+        float | None
+    )  # of the positive class's probability; None if these rows are too few to be sure of any
+    today: "Rates | None"
+    bounded_worst_case: "Rates | None"
+
+
+class Rates(TypedDict):
+    sensitivity: float
+    specificity: float
+
+
+class SiteScore(TypedDict):
+    name: str
+    rows: int
+    score: float | None  # None where the rows are too few
+
+
+class Forecast(TypedDict):
+    low: float
+    high: float
+
+
+class AcrossModel(TypedDict):
+    name: str
+    mean: float  # over the sites that have a score
+    forecast: Forecast | None  # of the score at one more site; None with under five
+    gain: Estimate  # in the mean, over the plain model
+    sites: list[SiteScore]
+
+
+class Across(TypedDict):
+    """Each model's score at sites, or in later periods, that it never saw."""
+
+    of: str
+    unit: Literal["site", "period"]
+    scored: int  # sites that have a score
+    fits: int
+    models: list[AcrossModel]
+    recommended: str
+    at_known_sites: "Verdict | None"  # that of the comparison alone
+
+
+class FeatureUse(TypedDict):
+    name: str
+    column: str
+    is_word: bool
+    importance: float  # how far shuffling it moves the model's score, as a share of shuffling everything
+    plain: float  # the same for the plain model
+    dependence: float | None  # the share of the nuisance that it explains, given the label
+
+
+class Reliance(TypedDict):
+    model: str
+    rows: int
+    features: list[FeatureUse]  # the most used first
+    given_up: list[str]
+    taken_up: list[str]
+    unmeasured: int  # columns of a wide table that hardly go with either score
 
 
 class Carrier(TypedDict):
@@ -133,6 +214,7 @@ class Comparison(TypedDict):
     gain_worst_case: Estimate
     is_coarse: bool  # whether that gain, and the trade-off's `worst_case`, are in the coarse worst case
     as_predicted: "dict[str, AsPredicted | None]"  # of each model
+    thresholds: "dict[str, Threshold | None]"  # of each that can be saved
     strength: float  # that NuRD took
     trade_off: list[StrengthPoint]  # may be empty
 
@@ -215,6 +297,18 @@ class MetricSummary(TypedDict):
     name: str
     words: str
     is_share: bool  # show it in %, and differences in points
+    decimals: int
+    is_mean: bool  # otherwise a cell's score is its rows' ROC AUC against the other classes
+
+
+def metric_summary(metric: Metric) -> MetricSummary:
+    return {
+        "name": metric.name,
+        "words": metric.words,
+        "is_share": metric.is_share,
+        "decimals": metric.decimals,
+        "is_mean": metric.is_mean,
+    }
 
 
 class Summary(TypedDict):
@@ -230,7 +324,10 @@ class Summary(TypedDict):
     calibration: Calibration | None  # None for bare classes
     leakage: Leakage
     bound: LikelihoodBound | None  # None without probabilities
+    threshold: Threshold | None  # None unless there are probabilities of two classes
     comparison: Comparison | None
+    across: Across | None
+    reliance: Reliance | None  # of NuRD and the plain model, in a comparison with the features at hand
     inferred: Shortcut | None  # None unless the nuisance was inferred
     notes: list[str]  # warnings about this data or model
     not_covered: list[str]

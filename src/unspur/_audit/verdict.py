@@ -10,11 +10,13 @@ from scipy.stats import binom
 from ..metrics._cells import FEWEST_ROWS_A_CELL
 from ..metrics._metric import Metric
 from . import bounded, intervals
+from .across import FEWEST_SITES_TO_FORECAST
 from .bounded import WeakCell, doubtful_cell, surely_bad_cell
 from .cells import CellStats, Crosstab
 from .scores import ScoredModel
 from .summary import (
     COARSE,
+    Across,
     Code,
     Comparison,
     DataSummary,
@@ -74,7 +76,7 @@ def choose(
     def gain(ours: ScoredModel, other: ScoredModel) -> tuple[Estimate, float]:
         """With a standard error for these rows' period. Drift widens the interval, but one model must be taken."""
         if coarse is not None and is_coarse:
-            all_stats = ours.on(coarse), other.on(coarse)
+            all_stats = ours.at_worst(coarse), other.at_worst(coarse)
             return intervals.gains(*all_stats)[1], bounded.paired_error(
                 *(stats.without_drift for stats in all_stats)
             )
@@ -176,7 +178,7 @@ class Judge:
         self, scored: ScoredModel, find: Callable[[CellStats, float, float, int], WeakCell | None]
     ) -> WeakCell | None:
         """On the binning that the report shows, or else on any other. The statistic's bins name no column."""
-        all_stats = [scored.stats, *map(scored.on, scored.whole.binnings.values())]
+        all_stats = list(map(scored.in_cells, [scored.stats.crosstab, *scored.whole.binnings.values()]))
         all_stats.sort(key=lambda stats: stats.crosstab.bins.kind == "statistic")
         found = (find(stats, _LARGE * self.unit, self._guess, scored.whole.n_tried) for stats in all_stats)
         return next(filter(None, found), None)
@@ -187,7 +189,8 @@ class Judge:
 
     def _cell(self, cell: WeakCell) -> str:
         return (
-            f"where {self.data['label']}={cell.label} and {cell.nuisance}={cell.level}: {self._score(cell.score)} "
+            f"where {self.data['label']}={cell.label} and {cell.nuisance}={cell.level}: "
+            f"{'' if self.metric.is_mean else 'an AUC of '}{self._score(cell.score)} "
             f"in {cell.rows:,} rows, against {self._score(cell.elsewhere)} elsewhere"
         )
 
@@ -260,6 +263,22 @@ class Judge:
         )
         return _plain("keep the plain model", "Keep the plain model", f"{exact} {why}{floor}")
 
+    def of_across(self, across: Across) -> Verdict:
+        models, noun = {model["name"]: model for model in across["models"]}, across["unit"]
+        best, where = models[across["recommended"]], "a new site" if noun == "site" else "a later time"
+        means = ", ".join(f"{name} {self._score(model['mean'])}" for name, model in models.items())
+        scored = f"{across['scored']:,} held-out {noun}{'s' * (across['scored'] > 1)} of {across['of']}"
+        reason = f"The mean {self.metric.words} in {scored} is: {means}. "
+        if forecast := best["forecast"]:
+            reason += f"In the next {noun}, expect {self._score(forecast['low'])} to {self._score(forecast['high'])}."
+        else:
+            reason += f"A forecast needs {FEWEST_SITES_TO_FORECAST} {noun}s."
+        if best["name"] == "plain":
+            return _plain("keep the plain model", f"For {where}, keep the plain model", reason)
+        low = best["gain"]["low"]
+        doubt = "" if low is not None and low > 0 else " Its lead is not sure."
+        return _plain("switch", f"For {where}, switch to the {best['name']} model", reason + doubt)
+
     def _too_few(
         self, figures: str, model: ModelScores, estimate: Estimate, room: float, then: str = ""
     ) -> Verdict:
@@ -303,9 +322,10 @@ class Judge:
         )
 
     def _score(self, value: float | None) -> str:
-        return (
-            f"{value:.0%}" if self.metric.is_share else f"{value:.2f}" if self.unit == 1 else f"{value:.3g}"
-        )
+        if self.metric.is_share:
+            return f"{value:.0%}"
+        is_near_one = self.unit == 1 or self.metric.task == "classification"
+        return f"{value:.{self.metric.decimals}f}" if is_near_one else f"{value:.3g}"
 
     def _change(self, value: float, points: str = "") -> str:
         size = f"{100 * abs(value):.0f}" if self.metric.is_share else self._score(abs(value))

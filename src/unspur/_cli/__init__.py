@@ -9,12 +9,14 @@ from .. import __version__
 from .audit import audit
 from .command import Command
 from .demo import demo
+from .explain import explain
 from .export import export
 from .fit import fit
 from .predict import predict
+from .scan import scan
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (demo, audit, fit, predict, export):
+for _command in (demo, scan, audit, fit, explain, predict, export):
     app.command(cls=Command, no_args_is_help=_command is not demo)(_command)
 
 

@@ -2,47 +2,33 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from .._errors import UnspurError
 from . import options
 from .options import Data, check_report, reads_tables
-from .terminal import notices_held, progress, show_json, show_report, tell
+from .terminal import notices_held, progress, show_result, tell
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
 
 UNDER_THRESHOLD = 1
-_AUDITED, _RESULT = "What to audit", "Result"
-
-
-def _option(panel: str, meaning: str, *flags: str, **settings: Any) -> Any:
-    return Option(*flags, help=meaning, show_default=False, rich_help_panel=panel, **settings)
 
 
 @reads_tables
 def audit(
     data: Data,
-    prediction: Annotated[
-        list[str] | None,
-        _option(
-            _AUDITED,
-            "Any model's classes, values or probabilities; or a column of probabilities for each class.",
-            metavar="COL...",
-        ),
-    ] = None,
-    positive: Annotated[
-        str | None, _option(_AUDITED, "The class that a lone probability is of.", metavar="LABEL")
-    ] = None,
+    prediction: options.Prediction = None,
+    positive: options.Positive = None,
     model: Annotated[
         Path | None,
-        _option(
-            _AUDITED,
-            "A file that `unspur fit` saved. It knows its label, nuisance and group.",
+        Option(
             "--model",
             metavar="MODEL",
+            help="In place of --prediction: a file that `unspur fit` saved. It knows its label, nuisance and group.",
+            show_default=False,
         ),
     ] = None,
     label: options.Label = None,
@@ -56,24 +42,15 @@ def audit(
     task: options.TaskOption = options.TaskWord.auto,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
-    metric: Annotated[
-        str,
-        _option(
-            _RESULT,
-            "By scikit-learn's name, such as accuracy; else balanced_accuracy for classes and r2 for values.",
-            metavar="NAME",
-        ),
-    ] = "auto",
-    report: Annotated[
-        Path | None, _option(_RESULT, "Also write the audit as one page.", metavar="HTML")
-    ] = None,
-    as_json: Annotated[bool, _option(_RESULT, "Print JSON in place of text.", "--json")] = False,
+    metric: options.Metric = "auto",
+    sensitivity: options.Sensitivity = None,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
     fail_under: Annotated[
-        float | None, _option(_RESULT, "Exit with 1 if the worst case is under X, such as 0.7.", metavar="X")
+        float | None,
+        options.result_option("Exit with 1 if the worst case is under X, such as 0.7.", metavar="X"),
     ] = None,
-    seed: Annotated[
-        int, _option(_RESULT, "The same seed gives the same audit.", min=0, max=2**32 - 1, metavar="N")
-    ] = 0,
+    seed: options.Seed = 0,
     *,
     read_options: "ReadOptions",
 ) -> None:
@@ -117,15 +94,11 @@ def audit(
         check_threshold(fail_under, metric_for_task(metric, arguments["task"]))
 
     with progress(), notices_held() as shown_later:
-        result = run_audit(**arguments, metric=metric, random_state=seed)
+        result = run_audit(**arguments, metric=metric, sensitivity=sensitivity, random_state=seed)
         summary = result.to_dict()
         if not as_json:
             shown_later.update(summary["notes"])
-    if report:  # First, so that a closed pipe cannot cost the page.
-        result.to_html(report)
-    (show_json if as_json else show_report)(summary)
-    if report:
-        tell(f"Wrote the report to {report}")
+    show_result(result, report, as_json)
     if fail_under is not None:
         is_met, line = judge(summary, fail_under)
         sys.stdout.flush()  # In a log of both streams, this line comes last.

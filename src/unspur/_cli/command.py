@@ -18,7 +18,7 @@ import typer
 from typer.core import TyperCommand
 
 from .._api.files.messages import guesses_to
-from .._errors import UnspurError
+from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError
 from .terminal import notices, tell
 
 BAD_INPUT, OUT_OF_MEMORY, CRASHED = 2, 3, 4
@@ -105,6 +105,8 @@ def _stopping_by_exception() -> Iterator[None]:
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if _names_several_labels(args):
+            _end(BAD_INPUT, f"Error: --label takes one column. {SEVERAL_LABELS} {SURVIVAL}")
         return super().parse_args(ctx, self._with_flags_repeated(args))
 
     def invoke(self, ctx: Any) -> None:
@@ -145,6 +147,13 @@ class Command(TyperCommand):
                 listing_for, arguments_lacking = None, arguments_lacking - 1
             spelled_out.append(word)
         return spelled_out
+
+
+def _names_several_labels(args: list[str]) -> bool:
+    """The last of two would win in silence, and a second word would be taken for a file."""
+    given = [args[at + 1 : at + 3] for at, word in enumerate(args[:-1]) if word == "--label"]
+    seconds = [words[1] for words in given if words[1:] and re.fullmatch(r"\w[\w -]*", words[1])]
+    return len({words[0] for words in given}) > 1 or not all(map(os.path.exists, seconds))
 
 
 def _is_input(word: str, is_expected: bool) -> bool:

@@ -10,7 +10,7 @@ from .._api.files.messages import refuse
 from .._errors import UnspurError
 from . import options
 from .options import Data, check_output, check_report, reads_tables
-from .terminal import progress
+from .terminal import progress, show_json
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
@@ -46,6 +46,15 @@ def fit(
     nuisance: options.Nuisance = None,
     nuisance_from: options.NuisanceFrom = None,
     group: options.Group = None,
+    across: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="Hold out these sites, or later dates, and recommend the model that wins there.",
+            show_default=False,
+            rich_help_panel="Columns",
+        ),
+    ] = None,
     drop: options.Drop = None,
     merge_labels: options.MergeLabels = None,
     categorical_nuisance: options.CategoricalNuisance = None,
@@ -95,6 +104,11 @@ def fit(
         str | None,
         _method("Train on this Dask cluster, from Parquet files that stay there.", metavar="ADDRESS"),
     ] = None,
+    metric: options.Metric = "auto",
+    sensitivity: options.Sensitivity = None,
+    as_json: Annotated[
+        bool, options.result_option("Print the comparison as JSON, in place of text.", "--json")
+    ] = False,
     *,
     read_options: "ReadOptions",
 ) -> None:
@@ -103,10 +117,13 @@ def fit(
         raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")
     if jobs == 0:
         raise UnspurError("--jobs 0 would run nothing. Give a positive number, or -1 for one a core.")
+    if across and not nuisance and nuisance_from is None:
+        nuisance = [across]
     if not nuisance and nuisance_from is None:
         raise UnspurError(
             "Training needs the possible shortcut. Name its column with --nuisance, make it from images or "
-            "text with --nuisance-from, or have it inferred with --nuisance-from infer."
+            "text with --nuisance-from, or have it inferred with --nuisance-from infer. "
+            "`unspur scan` can propose a column."
         )
     options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
     if nuisance_from is not None:
@@ -128,7 +145,7 @@ def fit(
         report=report,
         read_options=read_options,
         images=ImageOptions(image, image_root, image_size),
-        roles=Roles(label or "", nuisance or [], group, drop or []),
+        roles=Roles(label or "", nuisance or [], group, drop or [], across=across),
         method=Method(learner.value, encoder, epochs, device, jobs, keep_nuisance),
         kept=method.value,
         task=task.value,
@@ -140,10 +157,16 @@ def fit(
         nuisance_from=nuisance_from,
         source=None if nuisance_from is None else read_source(nuisance_from, seed),
         seed=seed,
+        metric=metric,
+        sensitivity=sensitivity,
+        needs_comparison=bool(report or as_json or across),
     )
     with progress():
         trained = train(request) if scheduler is None else train_on_cluster(request, scheduler)
-    show_summary(trained, request)
+    if as_json and trained.comparison:
+        show_json(trained.comparison.to_dict())
+    else:
+        show_summary(trained, request)
 
 
 def _parse_strength(word: str) -> str | float:

@@ -93,6 +93,38 @@ TaskOption = Annotated[
 ]
 
 
+def result_option(meaning: str, *flags: str, **settings: Any) -> Any:
+    return Option(*flags, help=meaning, show_default=False, rich_help_panel="Result", **settings)
+
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `unspur fit` saved.")]
+Prediction = Annotated[
+    list[str] | None,
+    _column_option(
+        "Any model's classes, values or probabilities; or a column of probabilities for each class."
+    ),
+]
+Positive = Annotated[str | None, _column_option("The class that a lone probability is of.", metavar="LABEL")]
+Metric = Annotated[
+    str,
+    result_option(
+        "By scikit-learn's name, such as roc_auc; else balanced_accuracy for classes and r2 for values.",
+        metavar="NAME",
+    ),
+]
+Sensitivity = Annotated[
+    float | None,
+    result_option(
+        "Give the threshold that finds this share of the positives in the worst case; else 0.9.", metavar="X"
+    ),
+]
+Report = Annotated[Path | None, result_option("Also write the result as one page.", metavar="HTML")]
+AsJson = Annotated[bool, result_option("Print JSON in place of text.", "--json")]
+Seed = Annotated[
+    int, result_option("The same seed gives the same result.", min=0, max=2**32 - 1, metavar="N")
+]
+
+
 def _image_option(meaning: str, flag: str, **settings: Any) -> Any:
     return Option(flag, help=meaning, show_default=False, rich_help_panel="Images", **settings)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from .._api.files.messages import counted
 from .._errors import UnspurError
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @reads_tables
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file that `unspur fit` saved.")],
+    model: options.ModelFile,
     data: Data,
     output: Annotated[
         Path | None,

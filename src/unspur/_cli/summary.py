@@ -117,8 +117,9 @@ def _show_model(model: Any, n_rows: int) -> None:
 
 def _show_comparison(summary: dict[str, Any], model: Any) -> None:
     show()
+    each, saved = summary["comparison"], result_of(model).fit.method
     show_report(
-        summary | {"as_predicted": summary["comparison"]["as_predicted"][result_of(model).fit.method]},
+        summary | {"as_predicted": each["as_predicted"][saved], "threshold": each["thresholds"][saved]},
         brief=True,
     )
     recommended = summary["comparison"]["recommended"]

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, cast
 
 from rich.cells import cell_len
@@ -145,6 +146,18 @@ def show_report(summary: dict[str, Any], brief: bool = False) -> None:
     from .._audit.summary import Summary
 
     show(as_text(cast(Summary, summary), line_width(), brief=brief).rstrip("\n"))
+
+
+def show_result(result: Any, report: Path | None, as_json: bool) -> None:
+    """A report, a scan or the like."""
+    if report:  # First, so that a closed pipe cannot cost the page.
+        result.to_html(report)
+    if as_json:
+        show_json(result.to_dict())
+    else:
+        show(repr(result))
+    if report:
+        tell(f"Wrote the report to {report}")
 
 
 def show_json(summary: dict[str, Any]) -> None:

@@ -1,17 +1,28 @@
 """Reading a label, and the weights that go with it."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from .._errors import UnspurError
+from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError, listing, warn
 from .._records import record
 from .table import refuse_dask
 from .task import Task, task_with
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
+
+_CENSORED = re.compile(r"\d+(\.\d+)? ?\+")  # as R prints it
+_TIME = re.compile(r"time|duration|surv|follow ?up|tenure|\b(days|weeks?|months|years|os|pfs|dfs|tte)\b")
+_FOLLOW_UP = re.compile(
+    r"(fu|surv(ival)?|follow ?up|os|pfs|dfs|event)? ?(time|days|months)|survival|time to .*"
+)
+_EVENT = re.compile(
+    r"(death |os |pfs |dfs )?event( observed)?|(is )?cens(or(ed|ing)?)?|fustat|death|dead|died"
+)
 
 
 @record("label")
@@ -62,6 +73,7 @@ def read_label(y: Any, task: str = "auto") -> Label:
         )
     refuse_dask(y, "y")
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "label"
+    _refuse_several_a_row(y)
     values = _one_column(y)
     if task == "regression" or (task == "auto" and looks_continuous(values)):
         return Label(_as_numbers(values), None, name)
@@ -76,13 +88,73 @@ def read_label(y: Any, task: str = "auto") -> Label:
         raise UnspurError(
             "Unknown label type: the label mixes text with other values. Convert it all to text."
         ) from error
+    if classes.dtype.kind in "OU" and (reason := several_in_a_cell(classes.tolist())):
+        if task == "auto":
+            raise UnspurError(f"{reason} If each is a class of its own, set task='classification' (--task).")
+        warn(f"{reason} Here each value is taken as a class of its own.")
     return Label(codes, classes, name)
+
+
+def _refuse_several_a_row(y: Any) -> None:
+    if isinstance(y, list | tuple) and y and isinstance(y[0], list | tuple) and len(set(map(np.size, y))) > 1:
+        raise UnspurError(f"Each label is a collection, such as {y[0]!r}. {SEVERAL_LABELS}")
+    if sparse.issparse(y):
+        raise UnspurError(f"The label is a sparse matrix of shape {y.shape}. {SEVERAL_LABELS}")
+    if getattr(getattr(y, "dtype", None), "names", None):
+        raise UnspurError(f"The label has the fields {listing(y.dtype.names)}. {SURVIVAL}")
+
+
+def several_in_a_cell(classes: list[Any]) -> str | None:
+    """Why these classes look like lists of labels, or like censored times, if they do."""
+    texts = [name.strip() for name in classes if isinstance(name, str)]
+    if sum(bool(_CENSORED.fullmatch(text)) for text in texts) > 2:
+        return f"The label has times such as {next(filter(_CENSORED.fullmatch, texts))!r}. {SURVIVAL}"
+    parts = {
+        text: [part.strip(" '\"") for part in re.split(r"[;|,]", text.strip("[]{}()"))] for text in texts
+    }
+    alone = {own[0] for own in parts.values() if len(own) == 1}
+    lists = [text for text, own in parts.items() if len(set(own)) > 1 and set(own) <= alone]
+    return f"The label has lists such as {lists[0]!r}. {SEVERAL_LABELS}" if lists else None
+
+
+def refuse_survival(features: Any, label: Label) -> None:
+    """A time beside a column that says whether it was censored. Only their names can tell."""
+    if not isinstance(features, pd.DataFrame):
+        return
+    names, own = [name for name in features.columns if isinstance(name, str)], _words(label.name)
+    if label.n_classes == 2 and _EVENT.fullmatch(own):
+        if times := [name for name in names if _FOLLOW_UP.fullmatch(_words(name))]:
+            warn(
+                f"If {times[0]!r} is the time to {label.name} or to the end of follow-up, it gives the label away, and "
+                f"must be dropped. {SURVIVAL}"
+            )
+    elif label.classes is None and _TIME.search(own) and label.values.min() >= 0:
+        for name in names:
+            is_event = bool(_EVENT.fullmatch(_words(name)))
+            if (is_event or _words(name).endswith("status")) and features[name].nunique() == 2:
+                found = (
+                    f"{label.name!r} looks like a survival time, with {name!r} for its censoring. {SURVIVAL}"
+                )
+                if is_event or _FOLLOW_UP.fullmatch(own):
+                    raise UnspurError(f"{found} If nothing is censored, drop or rename {name!r}.")
+                warn(found)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _one_column(y: Any) -> np.ndarray:
     values = np.asarray(y)
     if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
-        raise UnspurError(f"y should be a 1d array, one label a row, but its shape is {values.shape}.")
+        more = f" {SEVERAL_LABELS} {SURVIVAL}" * (values.ndim == 2)
+        raise UnspurError(f"y should be a 1d array, one label a row, but its shape is {values.shape}.{more}")
+    if values.dtype == object and any(
+        isinstance(cell, list | tuple | set | np.ndarray) for cell in values.flat[:100]
+    ):
+        raise UnspurError(
+            f"Each label is a collection, such as {values.flat[0]!r}. {SEVERAL_LABELS} {SURVIVAL}"
+        )
     if values.dtype.kind == "c":
         raise UnspurError("Complex data not supported. Give a label of real numbers or classes.")
     if values.ndim == 2:

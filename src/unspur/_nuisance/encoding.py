@@ -95,7 +95,7 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
     """
     refuse_dask(values, "The nuisance")
     images = _as_image_array(values)
-    frame, n_rows = _as_frame(values if images is None else np.arange(len(images))), len(label)
+    frame, n_rows = as_frame(values if images is None else np.arange(len(images))), len(label)
     if len(frame) != n_rows or frame.shape[1] == 0:
         raise UnspurError(
             f"The nuisance has {len(frame):,} rows and {frame.shape[1]} columns, but there are {n_rows:,} "
@@ -129,7 +129,7 @@ def as_rows(values: Any) -> Any:
         return images
     if isinstance(values, np.ndarray):
         return values
-    frame = _as_frame(values)
+    frame = as_frame(values)
     return frame if hasattr(values, "columns") or frame.shape[1] > 1 else frame.iloc[:, 0].to_numpy()
 
 
@@ -153,7 +153,7 @@ def _descriptor_columns(name: str, descriptors: np.ndarray) -> tuple[NuisanceCol
     )
 
 
-def _as_frame(values: Any) -> pd.DataFrame:
+def as_frame(values: Any) -> pd.DataFrame:
     if isinstance(values, str):
         raise UnspurError(
             f"The nuisance is the name {values!r}, but values are needed here, one for each row. "

@@ -29,6 +29,7 @@ class Plan:
     seed: int
     strength: float | None  # None to choose it
     prior: np.ndarray | None
+    metric: str  # by which the strength is chosen
 
     @cached_property
     def binning_search(self) -> BinningSearch:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._audit.reliance import with_columns_of
 from .._data.label import Label
 from .._data.numbers import warn_of_training_sentinels
 from .._data.table import Table, take_rows
@@ -117,22 +118,11 @@ def main_features(predict: Predict, rows: Table, rng: np.random.Generator) -> li
     candidates = np.arange(rows.shape[1])
     while True:
         blocks = np.array_split(candidates, min(len(candidates), _BLOCKS))
-        effects = np.array([np.linalg.norm(predict(_mixed(rows, donors, at)) - scores) for at in blocks])
+        effects = np.array(
+            [np.linalg.norm(predict(with_columns_of(rows, donors, at)) - scores) for at in blocks]
+        )
         ranked = np.argsort(-effects, kind="stable")[: _MOST_NAMED + 1]
         strong = [blocks[at] for at in ranked if effects[at] > _LEAST_SHARE_OF_TOP_EFFECT * effects.max()]
         if all(len(block) == 1 for block in strong):
             return [int(block[0]) for block in strong]
         candidates = np.concatenate(strong)
-
-
-def _mixed(rows: Table, donors: Table, positions: np.ndarray) -> Table:
-    """The rows, with these columns taken from the donors."""
-    if isinstance(rows, pd.DataFrame):
-        mixed = rows.copy()
-        mixed.isetitem(positions.tolist(), pd.DataFrame(donors).iloc[:, positions].set_axis(rows.index))
-        return mixed
-    is_taken = np.isin(np.arange(rows.shape[1]), positions)
-    if isinstance(rows, np.ndarray):
-        return np.where(is_taken, donors, rows)
-    both = sparse.hstack([rows, donors], format="csr")
-    return both[:, np.arange(len(is_taken)) + len(is_taken) * is_taken].sorted_indices()

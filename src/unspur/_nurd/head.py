@@ -77,6 +77,7 @@ def head_rows(plan: Plan, fitted: CrossFittedForNuRD) -> HeadRows:
     if plan.strength is None and scores.shape[1] > own.shape[1]:
         association = plan.randomization.association.take(covered)
         strength = Judged.of(label, own, plan.rows.nuisance.take(covered), association)
+        strength = replace(strength, metric=plan.metric, prior=plan.prior)
     rows = HeadRows(
         scores,
         fitted.ties,

@@ -45,22 +45,7 @@ class LocalBackend(Backend):
             raise UnspurError(
                 f"encoder is {self.encoder!r}. Give a transformer, such as unspur.neural.PretrainedEncoder(name)."
             )
-        estimator = self.estimator
-        if estimator is None or (isinstance(estimator, str) and estimator in BUILT_IN):
-            return
-        wanted, is_other_kind = (
-            ("classifier", is_regressor)
-            if settings.task == "classification"
-            else ("regressor", is_classifier)
-        )
-        if isinstance(estimator, str | type) or not hasattr(estimator, "fit"):
-            raise UnspurError(
-                f"estimator is {estimator!r}. Give None, 'linear', 'trees' or an instance of a scikit-learn {wanted}."
-            )
-        if hasattr(estimator, "__sklearn_tags__") and is_other_kind(estimator):
-            raise UnspurError(
-                f"{settings.owner} needs a {wanted}, but {type(estimator).__name__} is not one."
-            )
+        check_learner(self.estimator, settings.task, settings.owner)
 
     def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
         if cv is None and (folds := hold_out_if_enough(rows, cells, weights, seed)):
@@ -115,6 +100,20 @@ class LocalBackend(Backend):
             sampling,
             _savings(plan, self.estimator is None or isinstance(self.estimator, str)),
         )
+
+
+def check_learner(estimator: Any, task: str, owner: str) -> None:
+    if estimator is None or (isinstance(estimator, str) and estimator in BUILT_IN):
+        return
+    wanted, is_other_kind = (
+        ("classifier", is_regressor) if task == "classification" else ("regressor", is_classifier)
+    )
+    if isinstance(estimator, str | type) or not hasattr(estimator, "fit"):
+        raise UnspurError(
+            f"estimator is {estimator!r}. Give None, 'linear', 'trees' or an instance of a scikit-learn {wanted}."
+        )
+    if hasattr(estimator, "__sklearn_tags__") and is_other_kind(estimator):
+        raise UnspurError(f"{owner} needs a {wanted}, but {type(estimator).__name__} is not one.")
 
 
 def _savings(plan: Plan, is_built_in: bool) -> Savings:

@@ -51,7 +51,17 @@ def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
     cells = rows.label.strata()[0] * len(bins.names) + bins.codes
     folds = backend.folds(rows, settings.cv, cells, randomization.weights, seed)
     plan = Plan(
-        rows, backend, None, randomization, folds, settings.cv is not None, cells, seed, strength, prior
+        rows,
+        backend,
+        None,
+        randomization,
+        folds,
+        settings.cv is not None,
+        cells,
+        seed,
+        strength,
+        prior,
+        settings.metric,
     )
     randomization = backend.reweigh(plan)
     for notice in randomization.notices:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from .._data.hashing import hash_rows
 from .._data.ids import without_ids
 from .._data.images import as_images, image_array, is_images, is_torch_dataset
-from .._data.label import Label, read_label, read_sample_weight
+from .._data.label import Label, read_label, read_sample_weight, refuse_survival
 from .._data.schema import column_names, side_values, without_columns
 from .._data.table import Table, as_table, has_columns, is_dask, take_rows, warn_of_other_order
 from .._errors import UnspurError
@@ -20,6 +20,7 @@ from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
 from .._seeds import draw_seed
+from ..metrics._catalogue import metric_for_task
 
 NO_IDS: tuple[tuple[str, int], ...] = ()
 
@@ -51,8 +52,10 @@ class Settings:
     cv: Any
     random_state: Any
     leaves_out_ids: bool = False
+    metric: str = "auto"
 
     def check(self) -> None:
+        metric_for_task(self.metric, self.task)
         is_auto = isinstance(self.strength, str) and self.strength == "auto"
         if not is_auto and not (isinstance(self.strength, Real) and 0 <= float(self.strength) < np.inf):
             raise UnspurError(
@@ -158,6 +161,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     source = settings.nuisance if isinstance(settings.nuisance, Source) else None
     nuisance, groups = _sides(table, given, settings)
     features, reference = without_columns(table, settings.set_aside), None
+    refuse_survival(features, label)
     with_ids, ids = features, NO_IDS
     if settings.leaves_out_ids:
         features, ids = without_ids(features, nuisance)

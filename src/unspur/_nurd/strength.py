@@ -5,12 +5,14 @@ Ordinary held-out loss cannot choose, since it rewards the shortcut.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 from scipy.special import ndtr
 
 from .._data.label import Label
+from .._data.task import as_scores, log_probabilities
 from .._nuisance.association import Association
 from .._nuisance.bins import Bins
 from .._nuisance.dependence import Dependence, groups_that_count, of_errors
@@ -19,6 +21,7 @@ from .._nuisance.encoding import Nuisance, normal_scores
 from ..metrics._binnings import MOST_KEPT, most_harmful, single_columns
 from ..metrics._catalogue import choose_metric
 from ..metrics._cells import Cells, WeightedMean, deal
+from ..metrics._ranking import RowScoring, row_scoring
 
 # A row's step from wrong to right is smoothed over this share of the margins' spread. Otherwise the few rows
 # that cross the threshold between two strengths would decide.
@@ -37,6 +40,8 @@ class Judged:
     positions: np.ndarray  # a column for each number along which a shift may run, on the normal scale
     # Whether it only stands for the shortcut, as an image's border does for the hospital.
     is_proxy: bool = False
+    metric: str = "auto"
+    prior: np.ndarray | None = None  # of the classes, where the model will be used
 
     @classmethod
     def of(cls, label: Label, scores: np.ndarray, nuisance: Nuisance, association: Association) -> "Judged":
@@ -56,7 +61,7 @@ class Judged:
 
     def take(self, index: np.ndarray) -> "Judged":
         binnings = tuple(replace(bins, codes=bins.codes[index]) for bins in self.binnings)
-        return Judged(binnings, self.positions[index], self.is_proxy)
+        return replace(self, binnings=binnings, positions=self.positions[index])
 
 
 def lowest_within_noise(
@@ -64,7 +69,15 @@ def lowest_within_noise(
 ) -> int:
     """The place of that strength in `path`, which has the rows' scores at each, from the lowest up."""
     strata, units = label.compact().strata()[0], np.unique(groups, return_inverse=True)[1]
+    metric, prior = choose_metric(judged.metric, label), None
+    if not metric.divides_by_prior:
+        prior = judged.prior
+    if prior is not None:
+        weights = (
+            weights * (prior / np.bincount(label.values, weights, len(prior)).clip(1e-300))[label.values]
+        )
     shares, counted = np.bincount(strata, weights) / weights.sum(), []
+    shares = shares if metric.is_mean else metric.stratum_shares(shares)
     for bins in judged.binnings:
         counted.append(np.arange(len(units)) if groups_that_count(units, bins.codes) is None else units)
     tables = [
@@ -73,27 +86,48 @@ def lowest_within_noise(
     lines = list(
         zip(judged.positions.T, residuals(judged.positions, label.compact(), weights).T, strict=True)
     )
-    metric = choose_metric("auto", label)
     dependence: Dependence | None = None  # as it is at the lowest strength
 
     def judge(scores: np.ndarray) -> tuple[float, np.ndarray, float]:
         """The figure, each row's part in its error, and its design effect."""
         nonlocal dependence
+        if metric.is_share and prior is not None:
+            scores = as_scores(log_probabilities(scores) + np.log(prior))
         own = label.task.margins(scores, label.values)
-        score = _scoring(own, label)
-        right = score(own) if label.task.has_classes else metric.row_scores(label, scores[:, 0], weights)
+        smooth = _scoring(own, label)
+
+        def in_metric(margins: np.ndarray) -> RowScoring:
+            moved = scores if margins is own else label.task.with_margins(scores, label.values, margins - own)
+            return row_scoring(metric, label, label.task.predictions(moved, prior), weights, prior)
+
+        def at_end(line: tuple[np.ndarray, np.ndarray]) -> WeightedMean:
+            moved = _at_worse_end(own, smooth, strata, *line, weights)
+            rows = smooth(moved) if metric.is_default or metric.is_share else in_metric(moved).today
+            row_weights = weights * (shares / np.bincount(strata, weights))[strata]
+            errors = row_weights * (rows - (np.bincount(strata, row_weights * rows) / shares)[strata])
+            return WeightedMean(float(row_weights @ rows), row_weights, errors)
+
+        def shifted(table: Cells) -> WeightedMean:
+            # Without a lead, the figure has no jump from one strength to the next.
+            choose = partial(table.held_out_shift, shares=shares, lead=0)
+            return choose(right if scoring is None else scoring.at_shift(choose))
+
+        scoring = None if metric.is_share else in_metric(own)
+        right = smooth(own) if scoring is None else scoring.today
         dependence = dependence or of_errors(right, tables[0].places, strata, counted[0], None)
-        # Without a lead, the figure has no jump from one strength to the next.
-        shifts = (table.held_out_shift(right, shares, lead=0) for table in tables[bool(lines) :])
-        ends = (_at_worse_end(own, score, strata, *line, weights) for line in lines)
-        worst = min(chain(shifts, ends), key=lambda figure: figure.value)
+        figures = chain(map(shifted, tables[bool(lines) :]), map(at_end, lines))
+        worst = min(figures, key=lambda figure: figure.value)
         return worst.value, worst.errors.astype(np.float32), dependence.design_effect(worst.row_weights)
 
     values, errors, effects = zip(*map(judge, path), strict=True)
     assert dependence is not None
     best = int(np.argmax(values))
     noise = [np.sqrt(dependence.variance(errors[best] - each, effects[best])) for each in errors]
-    return int(np.argmax(values[best] - np.array(values) <= np.maximum(noise, _LEAST_GAIN)))
+    return int(
+        np.argmax(
+            values[best] - np.array(values) <= np.maximum(noise, _LEAST_GAIN * metric.unit(label, weights))
+        )
+    )
 
 
 def _at_worse_end(
@@ -103,7 +137,7 @@ def _at_worse_end(
     positions: np.ndarray,
     given_label: np.ndarray,
     weights: np.ndarray,
-) -> WeightedMean:
+) -> np.ndarray:
     """The worst case along a number: each stratum's margins, moved on their line to the end that hurts.
 
     This stands in for the ranges' cells. Under a strong tie a stratum has hardly a row at the far end, and its
@@ -115,9 +149,8 @@ def _at_worse_end(
         return (np.bincount(strata, shares * values) / np.bincount(strata, shares))[strata]
 
     slopes = means(given_label * (own - means(own))) / (means(given_label**2) + 1e-3)
-    low, high = (score(own + slopes * (end - positions)) for end in (-_END, _END))
-    moved = np.where(means(low) < means(high), low, high)
-    return WeightedMean(float(shares @ moved), shares, shares * (moved - means(moved)))
+    low, high = (own + slopes * (end - positions) for end in (-_END, _END))
+    return np.where(means(score(low)) < means(score(high)), low, high)
 
 
 def smooth_scores(scores: np.ndarray, label: Label) -> np.ndarray:

@@ -111,6 +111,10 @@ class Cells:
         """0 in an empty cell."""
         return self.sums(self.weights * scores) / self.totals.clip(1e-300)
 
+    def row_weights(self, mix: np.ndarray) -> np.ndarray:
+        """Under which each cell has its part of the `mix`."""
+        return (mix / self.totals.clip(1e-300)).ravel()[self.places] * self.weights
+
     def cell_means(self, scores: np.ndarray, metric: Metric) -> CellMeans:
         """Without the strata that have no weight."""
         present = self.totals.sum(axis=1) > 0

@@ -17,13 +17,12 @@ class Metric(ABC):
     """A score of predictions, higher being better. A new one is a subclass in a file of its own in `_catalogue/`.
 
     The cells, the shifts and their intervals all take a metric to be Σ share(y) · mean of `row_scores` in y.
-    One that is no mean over rows, such as ROC AUC, must supply `value`, and as `row_scores` a linearisation
-    whose mean is that value (for AUC, DeLong's placement values). Its figures under a shift are then right only
-    to first order: exact ones need the audit to call `value` with the shift's row weights, which it does not do.
+    One that is no mean over rows, such as ROC AUC, is a `RankingMetric`.
     """
 
-    name: ClassVar[str]  # as in `metric=`, and scikit-learn's
-    words: ClassVar[str]  # as in a sentence
+    name: str  # as in `metric=`, and scikit-learn's
+    aliases: ClassVar[tuple[str, ...]] = ()
+    words: str  # as in a sentence
     task: ClassVar[str]  # "classification" or "regression"
     is_default: ClassVar[bool] = False  # of its task
     floor: ClassVar[float] = -np.inf
@@ -32,6 +31,9 @@ class Metric(ABC):
     is_share: ClassVar[bool] = False
     # Whether it takes the class with the largest p(y | x) / p(y), which need not be the most probable one.
     divides_by_prior: ClassVar[bool] = False
+    has_equal_strata: ClassVar[bool] = False  # whether each class counts alike, however many rows it has
+    is_mean: ClassVar[bool] = True  # over rows, so that their scores are the same under every shift
+    decimals: ClassVar[int] = 2  # that a report shows of a score near 1
 
     @abstractmethod
     def row_scores(
@@ -49,7 +51,19 @@ class Metric(ABC):
 
     def stratum_shares(self, totals: np.ndarray) -> np.ndarray:
         """Each stratum's share of the metric, from its rows' total weight."""
-        return totals / totals.sum()
+        return np.full(len(totals), 1 / len(totals)) if self.has_equal_strata else totals / totals.sum()
+
+    def with_argument(self, argument: str) -> "Metric":
+        """For a name such as `sensitivity_at_specificity:0.8`."""
+        raise UnspurError(f"The metric {self.name} takes nothing after a colon. Leave out ':{argument}'.")
+
+    def label_effects(self, label: Label, prediction: np.ndarray, weights: np.ndarray) -> np.ndarray | float:
+        """What each row's label adds to the metric's sampling error, and `row_scores` leaves out."""
+        return 0.0
+
+    def scale_effects(self, label: Label, weights: np.ndarray) -> np.ndarray | float:
+        """The same for a loss that is divided by a figure of the labels: each row's relative part in that."""
+        return 0.0
 
     def unit(self, label: Label, weights: np.ndarray) -> float:
         """A hundred points: the verdicts' margins are parts of this."""
@@ -65,6 +79,25 @@ class Metric(ABC):
         return float(self.stratum_shares(totals[totals > 0]) @ (sums[totals > 0] / totals[totals > 0]))
 
 
+class ErrorMetric(Metric):
+    """The mean loss of predicted values, negated."""
+
+    task = "regression"
+    ceiling = 0.0
+
+    @abstractmethod
+    def losses(self, label: Label, prediction: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
+
+    def row_scores(
+        self, label: Label, prediction: np.ndarray, weights: np.ndarray, prior: np.ndarray | None = None
+    ) -> np.ndarray:
+        return self.ceiling - at_fixed_label(self.losses(label, prediction, weights), label, weights)
+
+    def label_effects(self, label: Label, prediction: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        losses = self.losses(label, prediction, weights)
+        return at_fixed_label(losses, label, weights) - losses
+
+
 def is_right(label: Label, prediction: np.ndarray) -> np.ndarray:
     """1 where the class, or the one with the highest column, is the row's own, and else 0."""
     codes = prediction if prediction.ndim == 1 else prediction.argmax(axis=1)
@@ -75,7 +108,8 @@ def probabilities(prediction: np.ndarray, needed_by: str) -> np.ndarray:
     """For a metric that cannot do with classes alone."""
     if prediction.ndim == 1:
         raise UnspurError(
-            f"{needed_by} needs probabilities, but classes were given. Give one probability a class."
+            f"{needed_by[:1].upper()}{needed_by[1:]} needs probabilities, but classes were given. "
+            "Give one probability a class."
         )
     return prediction
 

@@ -20,8 +20,9 @@ from .._nuisance.encoding import read_nuisance
 from .._process_state import keeps_warning_filters
 from ._binnings import BinningSearch, least_favourable, nuisance_bins
 from ._catalogue import choose_metric, metric_for_task
-from ._cells import CellMeans, Cells, deal
+from ._cells import Cells, deal
 from ._predictions import read_scored
+from ._ranking import row_scoring
 
 
 def worst_case_score(
@@ -44,9 +45,11 @@ def worst_case_score(
         Classes, values, one probability a class, or for two classes the probability of the second.
     nuisance : array-like or data frame with n_rows rows
     metric : str
-        For classes "balanced_accuracy" (the default), "accuracy" or "neg_log_loss". For values "r2" (the
-        default) or "neg_mean_squared_error". Given probabilities, balanced accuracy takes the class with the
-        largest p(y | x) / p(y), for the p(y) that the probabilities assume.
+        For classes "balanced_accuracy" (the default), "accuracy", "roc_auc", "average_precision",
+        "sensitivity_at_specificity:0.9" with any specificity, "neg_log_loss" or "neg_brier_score". For values "r2"
+        (the default), "neg_mean_squared_error" or "neg_mean_absolute_error". Given probabilities, balanced accuracy
+        takes the class with the largest p(y | x) / p(y), for the p(y) that the probabilities assume. With more than
+        two classes, the metrics that rank are the mean over each class against the rest.
     task : "auto", "classification" or "regression"
     classes : sequence, optional
         The class of each column of probabilities, if not the sorted classes of `y`.
@@ -62,9 +65,7 @@ def worst_case_score(
     >>> worst_case_score(y, [0, 0, 1, 1, 1, 0], nuisance=site)
     0.0
     """
-    return _cells(
-        y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance
-    ).worst_case
+    return _worst(y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance, False)
 
 
 def worst_cell_score(
@@ -80,11 +81,10 @@ def worst_cell_score(
 ) -> float:
     """The score in the one pair of label and nuisance where it is lowest, also known as worst-group accuracy.
 
-    It takes the arguments of `worst_case_score`, and is never higher.
+    It takes the arguments of `worst_case_score`, and is never higher. For a metric that ranks, a cell has no
+    score of its own, so it is the worst case.
     """
-    return _cells(
-        y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance
-    ).worst_cell
+    return _worst(y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance, True)
 
 
 def worst_case_scorer(nuisance: Any = None, *, metric: str = "auto", worst_cell: bool = False) -> Any:
@@ -103,7 +103,7 @@ def worst_case_scorer(nuisance: Any = None, *, metric: str = "auto", worst_cell:
 
 
 @keeps_warning_filters
-def _cells(
+def _worst(
     y: Any,
     prediction: Any,
     nuisance: Any,
@@ -112,7 +112,8 @@ def _cells(
     classes: Any,
     sample_weight: Any,
     categorical: Any,
-) -> CellMeans:
+    of_one_cell: bool,
+) -> float:
     warn_of_other_order(y=y, prediction=prediction, nuisance=nuisance, sample_weight=sample_weight)
     label, prediction = read_scored(y, prediction, task, classes)
     metric, weights = choose_metric(metric_name, label), read_sample_weight(sample_weight, len(label))
@@ -123,11 +124,13 @@ def _cells(
             f"No row has {listing(empty)}, so the score leaves out shifts into those cells, and may reward the "
             "shortcut. Score more rows, or stratify the split by label and nuisance."
         )
-    scores = metric.row_scores(label, prediction, weights)
+    scoring = row_scoring(metric, label, prediction, weights)
+    scores = scoring.today
     binnings = {encoded.name: bins} | BinningSearch(label, encoded, bins).harmful(scores, metric, weights)[0]
     lowest = binnings[least_favourable(label, binnings, scores, metric, weights)[1]]
     cells = Cells(label.compact().strata()[0], lowest, weights, deal(np.arange(len(label))))
-    return cells.cell_means(scores, metric)
+    means = cells.cell_means(scoring.at_worst(cells), metric)
+    return means.worst_cell if of_one_cell and metric.is_mean else means.worst_case
 
 
 class _Scorer:
@@ -174,5 +177,6 @@ class _Scorer:
         if prediction is None:
             prediction = estimator.predict(X)
         categorical = getattr(final, "categorical_nuisance", "auto") if self.nuisance is None else "auto"
-        cells = _cells(y, prediction, nuisance, self.metric, task, classes, sample_weight, categorical)
-        return cells.worst_cell if self.worst_cell else cells.worst_case
+        return _worst(
+            y, prediction, nuisance, self.metric, task, classes, sample_weight, categorical, self.worst_cell
+        )

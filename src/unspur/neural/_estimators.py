@@ -131,7 +131,7 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         "auto" takes CUDA if there is one, and under `torchrun` the rank's own GPU.
     checkpoint : folder, optional
         Where training is saved about once a minute. The same fit, run again, goes on from there.
-    groups, class_prior, categorical_nuisance, keep_nuisance, random_state
+    groups, metric, class_prior, categorical_nuisance, keep_nuisance, random_state
         As in `NuRDClassifier`, whose attributes it has too.
     """
 
@@ -144,6 +144,7 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         nuisance: Any = None,
         groups: Any = None,
         strength: float | str = "auto",
+        metric: str = "auto",
         class_prior: Any = None,
         weight_network: nn.Module | str | None = None,
         categorical_nuisance: Any = "auto",
@@ -164,6 +165,7 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         self.nuisance = nuisance
         self.groups = groups
         self.strength = strength
+        self.metric = metric
         self.class_prior = class_prior
         self.weight_network = weight_network
         self.categorical_nuisance = categorical_nuisance
@@ -217,6 +219,7 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
         nuisance: Any = None,
         groups: Any = None,
         strength: float | str = "auto",
+        metric: str = "auto",
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
         randomization: str = "reweight",
@@ -235,6 +238,7 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
         self.nuisance = nuisance
         self.groups = groups
         self.strength = strength
+        self.metric = metric
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
         self.randomization = randomization

@@ -1,6 +1,6 @@
 """Turn the files and the options of `unspur audit` into the arguments of `unspur.audit`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +24,15 @@ from .tables import read_files, read_labelled
 class Asked:
     label: str | None
     nuisance: list[str]
-    source: Source | None
-    images: ImageOptions
-    group: str | None
-    drop: list[str]
-    task: str
-    positive: str | None
-    merge_labels: bool | None
-    categorical_nuisance: list[str] | None
-    numeric_nuisance: list[str] | None
+    source: Source | None = None
+    images: ImageOptions = field(default_factory=ImageOptions)
+    group: str | None = None
+    drop: list[str] = field(default_factory=list)
+    task: str = "auto"
+    positive: str | None = None
+    merge_labels: bool | None = None
+    categorical_nuisance: list[str] | None = None
+    numeric_nuisance: list[str] | None = None
 
     def roles(self) -> Roles:
         if not self.label:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 from pandas.api import types
 
-from ..._data.label import looks_continuous
+from ..._data.label import looks_continuous, several_in_a_cell
 from ..._errors import UnspurError, listing, warn
 from ..._tables.values import spelling_key
 from ..._tables.values.dates import is_date
@@ -77,6 +77,8 @@ def labelled_rows(
             f"The label {label!r} holds dates. Turn it into a number first, such as days elapsed."
         )
     are_classes = _look_like_classes(y) if task == "auto" else task == "classification"
+    if are_classes and task == "auto" and (reason := several_in_a_cell(y.unique().tolist())):
+        raise UnspurError(f"{reason} If each is a class of its own, add --task classification.")
     y = settle_spellings(_as_classes(y), merge_labels) if are_classes else _as_values(y)
     if are_classes and (marks := [name for name in y.unique() if name in MISSING_TO_PANDAS]):
         warn(

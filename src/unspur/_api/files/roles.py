@@ -53,10 +53,11 @@ class Roles:
     group: str | None
     drop: list[str]
     image: str | None = None
+    across: str | None = None
 
     @property
     def set_aside(self) -> list[str]:
-        return [*self.nuisance, *([self.group] if self.group else [])]
+        return [*self.nuisance, *filter(None, [self.group, self.across])]
 
     def found_in(self, columns: Iterable[str]) -> "Roles":
         """In the table's own spelling. The label or a dropped column can have no other role."""
@@ -67,6 +68,7 @@ class Roles:
             find_column(self.group, names, "group") if self.group else None,
             list(dict.fromkeys(find_column(name, names, "column to drop") for name in self.drop)),
             self.image,
+            find_column(self.across, names, "column to hold out") if self.across else None,
         )
         if found.label in found.set_aside + found.drop:
             raise UnspurError(

@@ -1,6 +1,6 @@
 """Read a command's files: for training, or as a model's training files were read."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ import pandas as pd
 from ..._errors import UnspurError
 from ..._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
 from ..._tables.names import name_key
+from ..._tables.options import SEPARATOR_WORDS
 from ..estimator import files_of, parts_of, schema_of
 from ..training_files import IS_AS_TRAINED, implied_format
 from .messages import note_guess
@@ -110,10 +111,28 @@ def read_labelled(
     return _marked(reading.frame.reindex(columns=list(reading.format.names)))
 
 
+def as_flags(options: ReadOptions) -> list[str]:
+    """The reading options that were given, as words of a command."""
+    words = []
+    for flag, name in zip(given_flags(options), _given(options), strict=True):
+        value = getattr(options, name)
+        if isinstance(value, bool):
+            words.append(flag if value else flag.replace("--", "--no-"))
+        elif isinstance(value, Mapping):
+            words += [flag, *map("=".join, value.items())]
+        else:
+            words += (
+                [flag, *value]
+                if isinstance(value, tuple)
+                else [flag, SEPARATOR_WORDS.get(value, str(value)) if name == "separator" else str(value)]
+            )
+    return words
+
+
+def _given(options: ReadOptions) -> list[str]:
+    return [field.name for field in fields(options) if getattr(options, field.name) != field.default]
+
+
 def given_flags(options: ReadOptions) -> dict[str, Any]:
     """The reading options that were given, as `refuse` takes them."""
-    return {
-        f"--{field.name.replace('_', '-').replace('types', 'type')}": True
-        for field in fields(options)
-        if getattr(options, field.name) != field.default
-    }
+    return {f"--{name.replace('_', '-').replace('types', 'type')}": True for name in _given(options)}

@@ -81,6 +81,6 @@ def _without_dropped(
     table: pd.DataFrame, roles: Roles, found: TableFormat
 ) -> tuple[pd.DataFrame, Roles, TableFormat]:
     # A format lists its column's categories, and a model file should hold no patients' IDs.
-    unneeded = {*roles.drop, roles.group, roles.image} - set(roles.nuisance)
+    unneeded = {*roles.drop, roles.group, roles.image, roles.across} - set(roles.nuisance)
     kept = {name: known for name, known in found.columns.items() if name not in unneeded}
     return table.drop(columns=roles.drop), roles, replace(found, columns=kept, label=roles.label)

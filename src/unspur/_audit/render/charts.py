@@ -7,8 +7,18 @@ markers keep their size.
 import math
 from dataclasses import dataclass, field
 
-from ..summary import BOUNDED, Calibration, ModelScores, Summary
-from .wording import NO_FEATURES, ScoreFormat, leading_case, models_of, shortened, trade_off
+from ..summary import BOUNDED, Across, Calibration, ModelScores, Summary
+from .wording import (
+    NO_FEATURES,
+    ScoreFormat,
+    counted,
+    leading_case,
+    models_of,
+    shortened,
+    shown_sites,
+    sites_by_gap,
+    trade_off,
+)
 
 Point = tuple[float, float]
 
@@ -16,6 +26,7 @@ _CURVE_END = 66.0
 _WORST_CASE = 93.0
 _DODGE = 3.5
 _LABEL_HEIGHT = 32
+_MOST_STRIPS = 20
 _RIVALS = ("plain", "reweighted", "subsampled")  # each has a style of its name
 
 
@@ -95,7 +106,7 @@ def style_of(model: ModelScores, summary: Summary) -> str:
 
 
 def shift_chart(summary: Summary) -> Chart:
-    figures, models = ScoreFormat(summary["metric"]["is_share"]), models_of(summary)
+    figures, models = ScoreFormat.of(summary["metric"]), models_of(summary)
     axis = _shift_axis(summary)
     y = axis.y(summary["constant_worst_case"])
     constant = figures.score(summary["constant_worst_case"])
@@ -128,7 +139,9 @@ def _shift_axis(summary: Summary) -> Axis:
     worst = [each["value"] for model in models if (each := model["bounded_worst_case"])["is_figure"]]
     values += [min(max(end, low - reach), high + reach / 4) for end in ends]
     values += [max(value, low - 3 * reach) for value in worst]
-    return Axis.over(values, 280, least_span=0.2 if is_share else 0.0)
+    return Axis.over(
+        values, 280, least_span=0.2 if is_share else 0.0 if summary["metric"]["is_mean"] else 0.1
+    )
 
 
 def _shift_series(model: ModelScores, style: str, x: float, axis: Axis, figures: ScoreFormat) -> Trace:
@@ -199,6 +212,81 @@ def calibration_chart(calibration: Calibration, is_share: bool) -> Chart | None:
     x_ticks = [(100 * axis.share(value), [text]) for value, text in axis.ticks(is_share)]
     description = f"What was observed, against the {calibration['of']}"
     return Chart(description, axis.height, x_ticks, axis.y_ticks(is_share), series)
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One line of a dot plot, in the values' own scale."""
+
+    name: str
+    note: str  # in small print
+    marks: list[tuple[str, float]]  # a style, and its value
+    figure: str
+    span: tuple[str, float, float] | None = None  # a style, and an interval
+    is_set_apart: bool = False
+
+
+@dataclass(frozen=True)
+class DotPlot:
+    strips: list[Strip]
+    axis: Axis
+    ticks: list[tuple[float, str]]
+    legend: list[tuple[str, str]]  # a style, and its name
+
+    @classmethod
+    def of(
+        cls, strips: list[Strip], is_share: bool, legend: list[tuple[str, str]], *held: float
+    ) -> "DotPlot":
+        """`held` are values that the axis must reach."""
+        values = [*held, *(value for strip in strips for _, value in strip.marks)]
+        values += [end for strip in strips if strip.span for end in strip.span[1:]]
+        axis = Axis.over(values, 0, steps=4)
+        return cls(strips, axis, axis.ticks(is_share), legend)
+
+    def x(self, value: float) -> float:
+        return round(100 * self.axis.share(value), 2)
+
+
+def across_chart(across: Across, figures: ScoreFormat) -> DotPlot:
+    models = [(model["name"] if model["name"] in _RIVALS else "ours", model) for model in across["models"]]
+    best = next(model for _, model in models if model["name"] == across["recommended"])
+    strips = [
+        Strip(
+            model["name"],
+            f"mean, and the next {across['unit']}" if ends else "mean",
+            [(style, model["mean"])],
+            figures.finer(model["mean"]),
+            ends and (style, ends["low"], ends["high"]),
+        )
+        for style, model in models
+        for ends in [model["forecast"]]
+    ]
+    for place, at in enumerate(shown_sites(across, _MOST_STRIPS)):
+        site, marks = (
+            best["sites"][at],
+            [(style, model["sites"][at]["score"] or 0) for style, model in models],
+        )
+        figure = figures.finer(site["score"] or 0)
+        strips.append(
+            Strip(site["name"], counted(site["rows"], "row"), marks, figure, is_set_apart=place == 0)
+        )
+    return DotPlot.of(strips, figures.is_share, [(style, model["name"]) for style, model in models])
+
+
+def sites_chart(calibration: Calibration, is_share: bool) -> DotPlot:
+    figures = ScoreFormat(is_share)
+    strips = [
+        Strip(
+            site["nuisance"],
+            counted(site["rows"], "row") + ", off" * site["is_off"],
+            [("today", seen["value"]), ("ours", site["predicted"])],
+            figures.gain({**seen, "value": site["predicted"] - seen["value"]})[0].split()[0],
+            ("today", seen["low"] or 0, seen["high"] or 0),
+        )
+        for site in sites_by_gap(calibration)[: _MOST_STRIPS // 2]
+        for seen in [site["observed"]]
+    ]
+    return DotPlot.of(strips, is_share, [("ours", "predicted"), ("today", "observed")])
 
 
 def _spread_labels(series: list[Trace], height: int, gap: int = _LABEL_HEIGHT) -> None:

@@ -1,15 +1,11 @@
 """The report as one page that needs no script and no network."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING
 
 from ..summary import CellSummary, Summary
-from . import charts, wording
-from .wording import ScoreFormat, counted, low_rank, models_of, shortened
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
+from . import charts, reliance, wording
+from .layout import in_a_frame, template
+from .wording import ScoreFormat, low_rank, models_of
 
 MOST_COLUMNS = 5  # that a phone can hold
 MOST_ROWS = 10
@@ -85,33 +81,13 @@ class Shading:
         return (self.best - score) / self.span
 
 
-@cache
-def _templates() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "counted": counted,
-        "shortened": shortened,
-        "sentence": lambda text: text[:1].upper() + text[1:],
-        "points": lambda points: " ".join(f"{x},{y}" for x, y in points),
-    }
-    return environment
-
-
 def as_html(summary: Summary) -> str:
     """A whole HTML document."""
-    figures = ScoreFormat(summary["metric"]["is_share"])
+    figures = ScoreFormat.of(summary["metric"])
     comparison, calibration = summary["comparison"], summary["calibration"]
     is_classification = summary["data"]["task"] == "classification"
     models_with_cells = [comparison["models"][0], summary["model"]] if comparison else [summary["model"]]
-    page = _templates().get_template("page.html")
+    page = template("page.html")
     return page.render(
         summary,
         summary=summary,
@@ -126,6 +102,9 @@ def as_html(summary: Summary) -> str:
         is_coarse=wording.is_coarse(summary),
         is_flagged=is_flagged,
         calibration_chart=calibration and charts.calibration_chart(calibration, is_classification),
+        across_chart=summary["across"] and charts.across_chart(summary["across"], figures),
+        sites_chart=calibration and charts.sites_chart(calibration, is_classification),
+        uses=reliance,
         grid=grid_of(summary),
         most_rows=MOST_ROWS,
         models_with_cells=models_with_cells,
@@ -134,5 +113,4 @@ def as_html(summary: Summary) -> str:
 
 
 def as_notebook(summary: Summary) -> str:
-    """The page in a frame, which keeps its styles and the notebook's apart."""
-    return _templates().get_template("notebook.html").render(page=as_html(summary))
+    return in_a_frame(as_html(summary))

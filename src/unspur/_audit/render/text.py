@@ -1,37 +1,37 @@
 """The report for a terminal: plain text, about one screen."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
 from ..summary import Summary
-from . import wording
+from . import reliance, wording
+from .layout import GAP, NARROWEST, aligned, fitted, paragraphs, table_or_lines, under_headings, wrap
 from .wording import ScoreFormat, counted, shortened
 
 _CELLS = 4
 _CARRIERS = 3
 _SIDES, _SIDES_WITH_ROWS = 10, 3
-_GAP = "  "
-_HEADING = len("Calibration  ")
-_NARROWEST = 40
+_SITES = 6
 
 
 def as_text(summary: Summary, width: int = 100, *, brief: bool = False) -> str:
     """The report in lines of at most `width` columns. `brief` stops before the cells."""
-    width = max(width, _NARROWEST)
+    width = max(width, NARROWEST)
     verdict = summary["verdict"]
     blocks = [
-        [*_wrap(verdict["headline"], width), *_wrap(verdict["reason"], width)],
+        [*wrap(verdict["headline"], width), *wrap(verdict["reason"], width)],
         list(_inferred(summary, width)),
+        list(_across(summary, width)),
         list(_scores(summary, width)),
         list(_trade_off(summary, width)),
-        _wrap(wording.as_predicted_finding(summary), width),
+        wrap(wording.as_predicted_finding(summary), width),
     ]
+    blocks.append(wrap(wording.threshold_finding(summary), width))
     if not brief:
         blocks += [list(_cells(summary, width)), list(_findings(summary, width))]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    return paragraphs(blocks)
 
 
 def _inferred(summary: Summary, width: int) -> Iterator[str]:
@@ -57,8 +57,8 @@ def _inferred(summary: Summary, width: int) -> Iterator[str]:
         ]
 
     has_images = any(side["mean_image"] for _, side in sides)
-    yield from _wrap(wording.SHORTCUT_TITLE, width)
-    yield from _under_headings(
+    yield from wrap(wording.SHORTCUT_TITLE, width)
+    yield from under_headings(
         {
             "Found by": [wording.finder(shortcut)],
             "Sides": [f"{shortened(side['name'], 30)}: {wording.side_size(side)}" for _, side in sides]
@@ -76,10 +76,30 @@ def _inferred(summary: Summary, width: int) -> Iterator[str]:
     )
 
 
+def _across(summary: Summary, width: int) -> Iterator[str]:
+    if (across := summary["across"]) is None:
+        return
+    figures, models = ScoreFormat.of(summary["metric"]), across["models"]
+    yield from wrap(wording.across_method(across), width)
+    rows = [[across["of"], "rows", *(model["name"] for model in models)]]
+    for at in wording.shown_sites(across, _SITES):
+        site, scores = models[0]["sites"][at], (model["sites"][at]["score"] or 0 for model in models)
+        rows.append([site["name"], f"{site['rows']:,}", *map(figures.finer, scores)])
+    rows.append([f"mean of {across['scored']:,}", "", *(figures.finer(model["mean"]) for model in models)])
+    if models[0]["forecast"]:
+        rows.append(
+            [f"next {across['unit']}", "", *(figures.forecast(model["forecast"]) for model in models)]
+        )
+    yield from table_or_lines(rows, width)
+    if known := across["at_known_sites"]:
+        yield ""
+        yield from wrap(wording.at_known_sites(summary, known), width)
+
+
 def _scores(summary: Summary, width: int) -> Iterator[str]:
     table, data = wording.score_table(summary), summary["data"]
     words = summary["metric"]["words"]
-    yield from _wrap(
+    yield from wrap(
         f"{words[:1].upper()}{words[1:]} as the association of {shortened(data['label'])} with "
         f"{shortened(data['nuisance'])} shifts ({wording.size(data)}; {summary['confidence']:.0%} intervals)",
         width,
@@ -91,30 +111,30 @@ def _scores(summary: Summary, width: int) -> Iterator[str]:
         below.append([name, *(figure for figure, _ in entries)])
         below.append(["", *(small for _, small in entries)])
     for rows in (beside, below):
-        lines = _table([header, *filter(any, rows)])
+        lines = aligned([header, *filter(any, rows)])
         if max(map(cell_len, lines)) <= width:
             yield from lines
             break
     else:
         for name, *stated in beside:
-            yield from _wrap(name, width, "  ")
+            yield from wrap(name, width, "  ")
             for column, figure in zip(table.columns, stated, strict=True):
-                yield from _wrap(figure, width, f"    {column}: ")
+                yield from wrap(figure, width, f"    {column}: ")
     for explanation in table.explanations:
-        yield from _wrap(explanation, width, "  ")
+        yield from wrap(explanation, width, "  ")
 
 
 def _trade_off(summary: Summary, width: int) -> Iterator[str]:
     comparison, lines = summary["comparison"], wording.trade_off(summary)
     if comparison is None or not lines:
         return
-    figures, taken = ScoreFormat(summary["metric"]["is_share"]), comparison["strength"]
-    yield from _wrap(f"NuRD at each strength. It took {taken:g}; --strength picks another.", width)
+    figures, taken = ScoreFormat.of(summary["metric"]), comparison["strength"]
+    yield from wrap(f"NuRD at each strength. It took {taken:g}; --strength picks another.", width)
     strengths = [point["strength"] for point in comparison["trade_off"]]
     rows = [["strength", *(f"[{at:g}]" if at == taken else f"{at:g}" for at in strengths)]]
     rows += [[name, *map(figures.finer, scores)] for name, scores in lines.items()]
-    across = _table(rows)
-    yield from across if max(map(cell_len, across)) <= width else _table(list(zip(*rows, strict=True)))
+    across = aligned(rows)
+    yield from across if max(map(cell_len, across)) <= width else aligned(list(zip(*rows, strict=True)))
 
 
 def _with_interval(figure: str, small: str) -> str:
@@ -122,23 +142,23 @@ def _with_interval(figure: str, small: str) -> str:
 
 
 def _cells(summary: Summary, width: int) -> Iterator[str]:
-    figures, data, model = ScoreFormat(summary["metric"]["is_share"]), summary["data"], summary["model"]
+    figures, data, model = ScoreFormat.of(summary["metric"]), summary["data"], summary["model"]
     cells = wording.lowest_cells(model["cells"])[:_CELLS]
     total = len(model["cells"])
     title = "Cells" if len(cells) == total else f"The worst {len(cells)} of {counted(total, 'cell')}"
-    yield from _wrap(title + (f", for {model['name']}" if summary["comparison"] else ""), width)
+    yield from wrap(title + (f", for {model['name']}" if summary["comparison"] else ""), width)
     rows = [[data["label"], data["nuisance"], "rows", "score"]] + [
         [cell["label"], cell["nuisance"], f"{cell['rows']:,}", _with_interval(*figures.stated(cell["score"]))]
         for cell in cells
     ]
-    room = (width - max(len(row[2]) for row in rows) - max(len(row[3]) for row in rows) - 4 * len(_GAP)) // 2
+    room = (width - max(len(row[2]) for row in rows) - max(len(row[3]) for row in rows) - 4 * len(GAP)) // 2
     if room >= 8:
-        yield from _table([[_fit(row[0], room), _fit(row[1], room), *row[2:]] for row in rows])
+        yield from aligned([[fitted(row[0], room), fitted(row[1], room), *row[2:]] for row in rows])
     else:
         for (label, nuisance, _, score), cell in zip(rows[1:], cells, strict=True):
             line = f"{shortened(label)} with {shortened(nuisance)}: {score}, {counted(cell['rows'], 'row')}"
-            yield from _wrap(line, width, "  ")
-    yield from _wrap(wording.empty_cells(model["cells"]), width, "  ")
+            yield from wrap(line, width, "  ")
+    yield from wrap(wording.empty_cells(model["cells"]), width, "  ")
 
 
 def _findings(summary: Summary, width: int) -> Iterator[str]:
@@ -151,50 +171,13 @@ def _findings(summary: Summary, width: int) -> Iterator[str]:
     findings = {
         "Leakage": [wording.leakage_finding(leakage)],
         "Carriers": [carriers],
-        "Calibration": [wording.calibration_finding(calibration)] if calibration else [],
+        "Features": [reliance.finding(summary["reliance"])] if summary["reliance"] else [],
+        "Calibration": [f"{wording.calibration_finding(calibration)} {wording.sites_finding(summary)}"]
+        if calibration
+        else [],
         "Sample size": [wording.sample_size(summary["data"])],
         "Bound": [wording.bound_finding(bound)] if bound else [],
         "Notes": summary["notes"],
         "Not covered": summary["not_covered"],
     }
-    yield from _under_headings(findings, width)
-
-
-def _under_headings(findings: dict[str, list[str]], width: int) -> Iterator[str]:
-    for heading, paragraphs in findings.items():
-        for place, paragraph in enumerate(paragraphs):
-            yield from _wrap(paragraph, width, ("" if place else heading).ljust(_HEADING))
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot drive the terminal or start a line."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def _fit(name: str, room: int) -> str:
-    name, most = _printable(name), room
-    while cell_len(shortened(name, most)) > room:
-        most -= 1
-    return shortened(name, most)
-
-
-def _wrap(text: str, width: int, heading: str = "") -> list[str]:
-    """Wrap by columns on the screen: textwrap counts characters, and East Asian ones take two."""
-    room = width - len(heading)
-    lines: list[str] = []
-    for word in re.findall(r"\S+", _printable(text)):
-        if lines and cell_len(f"{lines[-1]} {word}") <= room:
-            lines[-1] += f" {word}"
-        else:
-            lines += chop_cells(word, room)
-    return [(" " * len(heading) if place else heading) + line for place, line in enumerate(lines)]
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    rows = [[_printable(entry) for entry in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    padded = (
-        [entry + " " * (width - cell_len(entry)) for entry, width in zip(row, widths, strict=True)]
-        for row in rows
-    )
-    return [f"  {_GAP.join(row)}".rstrip() for row in padded]
+    yield from under_headings(findings, width)

@@ -1,11 +1,13 @@
 """The numbers, the table and the sentences that the terminal and the page share."""
 
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context
 
 from ..summary import (
     BOUNDED,
     COARSE,
     UNBOUNDED,
+    Across,
     Calibration,
     Carrier,
     CellSummary,
@@ -13,12 +15,16 @@ from ..summary import (
     DataSummary,
     Estimate,
     Example,
+    Forecast,
     InferredSide,
     Leakage,
     LikelihoodBound,
+    MetricSummary,
     ModelScores,
     Shortcut,
+    SiteCalibration,
     Summary,
+    Verdict,
     WorstCase,
     deciding,
 )
@@ -64,9 +70,17 @@ class ScoreFormat:
     """Writes the scores of one metric."""
 
     is_share: bool
+    decimals: int = 2
+
+    @classmethod
+    def of(cls, metric: MetricSummary) -> "ScoreFormat":
+        return cls(metric["is_share"], metric["decimals"])
 
     def score(self, value: float) -> str:
-        return f"{value:z.0%}" if self.is_share else number(value)
+        return f"{value:z.0%}" if self.is_share else self._number(value)
+
+    def _number(self, value: float) -> str:
+        return number(value) if self.decimals == 2 else f"{value:z.{self.decimals}f}"
 
     def finer(self, value: float) -> str:
         """For scores that differ by less than a point."""
@@ -81,6 +95,9 @@ class ScoreFormat:
         if self.is_share and low >= 0:
             return f"{100 * low:z.0f}–{self.score(high)}"
         return f"{self.score(low)} to {self.score(high)}"
+
+    def forecast(self, forecast: Forecast | None) -> str:
+        return "" if forecast is None else self.interval({"value": 0, **forecast})
 
     def stated(self, estimate: Estimate | WorstCase | None) -> tuple[str, str]:
         """What to show, and its small print. A worst case that is no figure never shows its value."""
@@ -105,7 +122,7 @@ class ScoreFormat:
         return value, f"{self._signed(low, digits)} to {self._signed(high, digits)}"
 
     def _signed(self, value: float, digits: int = 0) -> str:
-        text = f"{100 * value:z.{digits}f}" if self.is_share else number(value)
+        text = f"{100 * value:z.{digits}f}" if self.is_share else self._number(value)
         return f"+{text}" if value > 0 and text.strip("0.") else text.replace("-", "−")
 
 
@@ -131,7 +148,7 @@ def is_coarse(summary: Summary) -> bool:
 
 
 def score_table(summary: Summary) -> ScoreTable:
-    figures, leading = ScoreFormat(summary["metric"]["is_share"]), leading_case(summary)
+    figures, leading = ScoreFormat.of(summary["metric"]), leading_case(summary)
     # Beside a coarse worst case, a second range would say nothing more.
     cases = list(dict.fromkeys([leading, COARSE if is_coarse(summary) else UNBOUNDED]))
     rows = []
@@ -164,7 +181,7 @@ def as_predicted_finding(summary: Summary) -> str:
     taken = summary["as_predicted"]
     if taken is None:
         return ""
-    figures = ScoreFormat(summary["metric"]["is_share"])
+    figures = ScoreFormat.of(summary["metric"])
     scores = (
         f"{figures.score(taken['today'])} today and {figures.score(taken['bounded_worst_case'])} in the "
         f"{leading_case(summary)}, and finds {taken['found']:,} of the {taken['rows']:,} rows with "
@@ -245,6 +262,69 @@ def calibration_finding(calibration: Calibration) -> str:
     )
 
 
+def sites_by_gap(calibration: Calibration) -> list[SiteCalibration]:
+    """Those that are surely off first, the furthest leading, and then the largest."""
+
+    def rank(site: SiteCalibration) -> tuple[float, int]:
+        return site["is_off"] * abs(site["observed"]["value"] - site["predicted"]), site["rows"]
+
+    return sorted(calibration["sites"], key=rank, reverse=True)
+
+
+def sites_finding(summary: Summary) -> str:
+    calibration, name = summary["calibration"], shortened(summary["data"]["nuisance"])
+    assert calibration is not None
+    whose = f"The {calibration['sites_of']} model's" if summary["comparison"] else "Its"
+    sites = sites_by_gap(calibration)
+    if not (n_off := sum(site["is_off"] for site in sites)):
+        return f"{whose} mean is not surely off at any value of {name}."
+    return (
+        f"{whose} mean is off at {n_off:,} of {counted(len(sites), 'value')} of {name}, most at "
+        f"{shortened(sites[0]['nuisance'], 30)}: {number(sites[0]['predicted'])} predicted, "
+        f"{number(sites[0]['observed']['value'])} observed."
+    )
+
+
+def threshold_finding(summary: Summary) -> str:
+    if (found := summary["threshold"]) is None:
+        return ""
+    goal = f"{100 * found['sensitivity']:g}% of {shortened(summary['data']['label'])}={shortened(found['positive'])}"
+    if found["value"] is None or found["today"] is None or found["bounded_worst_case"] is None:
+        return f"The rows are too few to show that any threshold finds {goal} in the {leading_case(summary)}."
+    whose = f" the {found['model']} model's" if summary["comparison"] else ""
+    # Rounded down, which can only raise the sensitivity.
+    cut = Context(prec=3, rounding=ROUND_FLOOR).create_decimal(repr(found["value"]))
+    return (
+        f"To find {goal} in the {leading_case(summary)}, use{whose} --threshold {cut:f}. Today it finds "
+        f"{found['today']['sensitivity']:.0%}, at a specificity of {found['today']['specificity']:.0%} "
+        f"({found['bounded_worst_case']['specificity']:.0%} at worst). --sensitivity sets another goal."
+    )
+
+
+def across_method(across: Across) -> str:
+    unscored, unit = len(across["models"][0]["sites"]) - across["scored"], across["unit"]
+    trained = "on the other sites" if unit == "site" else "on earlier periods"
+    small = f" {counted(unscored, unit)} had too few rows for a score." * bool(unscored)
+    return f"Each {unit} is scored by models trained {trained} alone, in {counted(across['fits'], 'fit')}.{small}"
+
+
+def shown_sites(across: Across, most: int) -> list[int]:
+    """The places of the latest periods, or of the largest sites."""
+    sites = across["models"][0]["sites"]
+    scored = [at for at, site in enumerate(sites) if site["score"] is not None]
+    return (
+        scored[-most:]
+        if across["unit"] == "period"
+        else sorted(scored, key=lambda at: -sites[at]["rows"])[:most]
+    )
+
+
+def at_known_sites(summary: Summary, verdict: Verdict) -> str:
+    headline = verdict["headline"][:1].lower() + verdict["headline"][1:]
+    name = shortened(summary["data"]["nuisance"])
+    return f"If instead the tie to {name} shifts among rows like these: {headline}. {verdict['reason']}"
+
+
 def bound_finding(bound: LikelihoodBound) -> str:
     if not bound["applies"]:
         reason = (bound["why_not"] or "").rstrip(".")
@@ -275,7 +355,7 @@ def price(summary: Summary) -> str:
             "Not measured here. To see what removing it costs on data like today's, run "
             "unspur.compare(X, y, nuisance=Inferred()), or unspur fit --nuisance-from infer."
         )
-    figure, interval = ScoreFormat(summary["metric"]["is_share"]).gain(gain)
+    figure, interval = ScoreFormat.of(summary["metric"]).gain(gain)
     return (
         f"On data like today's, NuRD's {summary['metric']['words']} against the plain model's is {figure} "
         f"({interval}). You pay that whether or not this is a shortcut."

@@ -18,13 +18,16 @@ def choose_metric(name: str, label: Label) -> Metric:
 def metric_for_task(name: str, task: str) -> Metric:
     """The same, before any label is read. `task` is "classification" or "regression"."""
     options = [metric for metric in all_metrics() if metric.task == task]
+    word, colon, argument = str(name).partition(":")
     for metric in options:
-        if name == metric.name or (name == "auto" and metric.is_default):
-            return metric
+        if word in (metric.name.partition(":")[0], *metric.aliases) or (name == "auto" and metric.is_default):
+            return metric.with_argument(argument) if colon else metric
     kind = "classes" if task == "classification" else "values"
     names = f"{', '.join(metric.name for metric in options)} or auto"
-    if any(name == metric.name for metric in all_metrics()):
+    if any(word == metric.name.partition(":")[0] for metric in all_metrics()):
         raise UnspurError(f"The metric {name!r} is not one for {kind}. Use {names}.")
+    if loss := next((metric for metric in options if metric.name.startswith(f"neg_{word}")), None):
+        raise UnspurError(f"There is no metric {name!r}. Higher is always better here, so use {loss.name}.")
     raise UnspurError(f"There is no metric {name!r}. For {kind}, use {names}.")
 
 

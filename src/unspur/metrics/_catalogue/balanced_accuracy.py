@@ -13,7 +13,7 @@ class BalancedAccuracy(Metric):
     is_default = True
     floor, ceiling = 0.0, 1.0
     is_share = True
-    divides_by_prior = True
+    divides_by_prior = has_equal_strata = True
 
     def row_scores(
         self, label: Label, prediction: np.ndarray, weights: np.ndarray, prior: np.ndarray | None = None
@@ -25,6 +25,3 @@ class BalancedAccuracy(Metric):
 
     def baseline(self, label: Label, weights: np.ndarray) -> float:
         return 1 / len(np.unique(label.values))
-
-    def stratum_shares(self, totals: np.ndarray) -> np.ndarray:
-        return np.full(len(totals), 1 / len(totals))

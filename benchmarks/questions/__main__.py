@@ -1,0 +1,10 @@
+"""What users ask before they deploy: which column, in my metric, and at the next site."""
+
+from ..common.paths import DOCS
+from ..common.runner import Benchmark, main
+from . import jobs, report
+
+BENCHMARK = Benchmark("questions", jobs.jobs, report.tables, DOCS / "figures-decisions.md")
+
+if __name__ == "__main__":
+    main(BENCHMARK)

@@ -1,0 +1,140 @@
+"""The tables of scans, intervals and forecasts, and the targets on them."""
+
+import numpy as np
+
+from ..common.results import (
+    NOT_RUN,
+    Results,
+    Target,
+    at_most,
+    markdown,
+    mean_and_error,
+    number,
+    targets_table,
+)
+from .jobs import FILES, FORECAST_SEEDS, NEXT
+from .simulations import METRICS, SCAN_CASES, WORLDS
+
+FIGURES = ("today", "reversed", "bounded_worst_case", "worst_case")
+MODELS = ("plain", "reweighted", "NuRD")
+_MOST_LISTED = 5
+
+
+def tables(results: Results) -> dict[str, str]:
+    def planted(figure: str, case: str) -> float:
+        has_shortcut = figure != "any_alarm"
+        return 100 * results.seeds(figure, section="planted", case=case, has_shortcut=has_shortcut).mean()
+
+    def covered(figure: str, metric: str) -> float:
+        return 100 * np.mean([results.seeds(figure, world=world, method=metric).mean() for world in WORLDS])
+
+    def forecasts(sites: str) -> float:
+        return 100 * np.divide(*(results.seeds(each, sites=sites).sum() for each in ("covered", "sites")))
+
+    def seconds(work: str) -> float:
+        return results.seeds(work, section="time").mean()
+
+    later = {name: results.seeds(name, section="later") for name in (*MODELS, "logistic", "recommended")}
+    targets = [
+        Target(
+            "a planted shortcut is ranked first, in the hardest case, %",
+            np.min([planted("first", c) for c in SCAN_CASES]),
+            95,
+        ),
+        at_most(
+            "any alarm with none planted, at most, %",
+            np.max([planted("any_alarm", c) for c in SCAN_CASES]),
+            10,
+            ".1f",
+        ),
+        at_most(
+            "time of a scan, in cross-fitted plain models", seconds("same_learner") / seconds("plain"), 3
+        ),
+        Target(
+            "lowest coverage of any metric's interval, %",
+            np.min([covered(f, m) for f in FIGURES for m in METRICS]),
+            87,
+        ),
+        Target("lowest coverage of a forecast, %", np.min([*map(forecasts, FORECAST_SEEDS)]), 85),
+        at_most("highest coverage of a forecast, %", np.max([*map(forecasts, FORECAST_SEEDS)]), 95, ".1f"),
+        at_most(
+            "later years: the best model's AUC less the recommended one's",
+            np.max([each.mean() for each in later.values()]) - later["recommended"].mean(),
+            0.005,
+            ".4f",
+        ),
+    ]
+    works = {
+        "plain": "LightGBM, cross-fitted",
+        "same_learner": "`scan` around it",
+        "default": "`scan`, default learner",
+        "given": "`scan` of given predictions",
+    }
+    return {
+        "targets": targets_table(targets),
+        "planted": markdown(
+            ["case", "ranked first", "found", "any alarm, with none planted"],
+            (
+                [case, *(number(planted(f, case), ".0f") for f in ("first", "found", "any_alarm"))]
+                for case in SCAN_CASES
+            ),
+        ),
+        "time": markdown(list(works.values()), [[number(seconds(work), ".1f", " s") for work in works]]),
+        "files": markdown(
+            ["file", "candidates", "AUC", "leaned on", "the first, with their drops", "suggested"],
+            (_file_row(results, file) for file in FILES),
+        ),
+        "coverage": markdown(
+            ["metric", *(figure.replace("_", " ") for figure in FIGURES)],
+            (
+                [f"`{metric}`", *(number(covered(figure, metric), ".0f") for figure in FIGURES)]
+                for metric in METRICS
+            ),
+        ),
+        "threshold": markdown(
+            ["data", "a threshold is given", "the sensitivity is kept"],
+            (
+                [
+                    world,
+                    *(
+                        number(100 * results.seeds(f, world=world, method="roc_auc").mean(), ".0f")
+                        for f in ("has_threshold", "keeps")
+                    ),
+                ]
+                for world in WORLDS
+            ),
+        ),
+        "forecast": markdown(
+            ["unseen", "scored", "covered, %", "width", *MODELS, "recommended"],
+            (
+                [
+                    sites,
+                    number(results.seeds("sites", sites=sites).sum(), ".0f"),
+                    number(forecasts(sites), ".0f"),
+                    *(
+                        number(results.seeds(f, sites=sites).mean(), ".3f")
+                        for f in ("width", *MODELS, "recommended")
+                    ),
+                ]
+                for sites in FORECAST_SEEDS
+            ),
+        ),
+        "later": markdown(
+            list(later), [[mean_and_error(each, scale=1, digits=3) for each in later.values()]]
+        ),
+    }
+
+
+def _file_row(results: Results, file: str) -> list[str]:
+    row = next((row for row in results.rows if row["settings"].get("file") == file), None)
+    if row is None:
+        return [file, *[NOT_RUN] * 5]
+    drops = {name: values[0] for name, values in row["figures"].items()}
+    count, today, suggested = (
+        drops.pop("candidates"),
+        drops.pop("today"),
+        next(n for n in drops if n.startswith(NEXT)),
+    )
+    last = f"`{suggested.removeprefix(NEXT)}` {drops.pop(suggested):.2f}"
+    first = ", ".join(f"`{name}` {drop:.2f}" for name, drop in list(drops.items())[:_MOST_LISTED])
+    return [file, f"{count:.0f}", f"{today:.3f}", str(len(drops)), first, last]

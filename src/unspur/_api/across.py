@@ -1,0 +1,111 @@
+"""`across=`: fit each model without some sites, or on earlier periods, and score it on the rest."""
+
+import copy
+import warnings
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from .._audit.across import Sites, site_scores, summarise_across
+from .._audit.scores import Prediction
+from .._audit.summary import Across
+from .._data.images import is_torch_dataset
+from .._data.label import Label, read_label
+from .._data.schema import column_names, side_values, without_columns
+from .._data.table import as_table, refuse_dask, take_rows
+from .._errors import UnspurError, UnspurWarning
+from .._learners.folds import encode_groups
+from .._nuisance.encoding import as_frame, as_rows
+from .._nuisance.sources import Source
+from .._nurd import pipeline
+from .._nurd.rows import Arguments
+from .._progress import reporting_to, track
+from ..metrics._catalogue import choose_metric
+from .estimator import BaseNuRD, opened, reader_of, set_result, settings_of
+
+
+def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Arguments, Sites | None]:
+    """The arguments without a column that only `across` names. It is read first, so a mistake costs no fit."""
+    if across is None:
+        return given, None
+    refuse_dask(given.X, "With across=, X")
+    if is_torch_dataset(given.X):
+        raise UnspurError("across= takes rows out of X, which a torch Dataset does not allow. Give an array.")
+    if isinstance(across, str | int):
+        name, table = across, as_table(given.X)
+        across = side_values(table, name, None, "across")
+        nuisance = [] if isinstance(model.nuisance, Source) else column_names(model.nuisance, "nuisance")
+        if name not in nuisance + column_names(model.groups, "groups"):
+            if not isinstance(name, str):
+                raise UnspurError(
+                    f"across names column {name} by position. Give its values, and X without it."
+                )
+            given = replace(given, X=without_columns(table, [name]))
+    label, values = read_label(given.y, settings_of(model).task), as_frame(across)
+    if values.shape != (len(label), 1):
+        raise UnspurError(
+            f"across has shape {values.shape}. Name one column, or give a site or a date for each of the "
+            f"{len(label):,} rows."
+        )
+    column = values.iloc[:, 0].infer_objects()
+    return given, Sites.read(column.rename("across") if column.name == "nuisance" else column, label)
+
+
+def score_across(model: BaseNuRD, given: Arguments, sites: Sites, metric_name: str) -> Across:
+    """Everything is fitted anew for each fold, the weights and the strength too."""
+    label, X = read_label(given.y, settings_of(model).task), reader_of(model).read(given.X)
+    metric, groups = choose_metric(metric_name, label), side_values(X, model.groups, given.groups, "groups")
+    folds, scores = sites.folds(encode_groups(groups, len(label))), dict[str, dict[int, float]]()
+    y = pd.Series(label.values if label.classes is None else label.classes[label.values], name=label.name)
+    sides = {
+        role: as_rows(side) for role in ("nuisance", "groups") if (side := getattr(given, role)) is not None
+    }
+    for train, held_out in track(folds, f"Holding out {sites.unit}s", len(folds)):
+        part = Arguments(take_rows(X, train), y.iloc[train].reset_index(drop=True))
+        part = replace(part, **{role: take_rows(side, train) for role, side in sides.items()})
+        try:
+            # The fit on all rows has said what there is to say of the data.
+            with (
+                warnings.catch_warnings(action="ignore", category=UnspurWarning),
+                reporting_to(lambda *_: None),
+            ):
+                for name, fitted in _fit_all(model, part).items():
+                    prediction = _prediction(name, fitted, take_rows(X, held_out), label)
+                    scores.setdefault(name, {}).update(
+                        site_scores(sites, label, held_out, prediction, metric)
+                    )
+        except UnspurError as error:
+            raise UnspurError(
+                f"No model can be fitted without {sites.name}={sites.names[sites.codes[held_out[0]]]}. {error}"
+            ) from error
+    return summarise_across(sites, scores, metric, metric.unit(label, np.ones(len(label))), len(folds))
+
+
+def _fit_all(model: BaseNuRD, given: Arguments) -> dict[str, BaseNuRD]:
+    model = clone(model)
+    # Folds that name rows, and a checkpoint, are of the whole table.
+    if not (isinstance(model.cv, Integral) or hasattr(model.cv, "split")):
+        model.set_params(cv=None)
+    if getattr(model, "checkpoint", None) is not None:
+        model.set_params(checkpoint=None)
+    with opened(model, given, "NuRD") as ready:
+        plan = pipeline.randomise(ready.rows, ready.settings, ready.backend)
+        results = [
+            *(pipeline.fit_baseline(plan, name) for name in ("plain", "reweighted")),
+            pipeline.fit_nurd(plan),
+        ]
+    return {result.fit.method: set_result(copy.copy(model), result) for result in results}
+
+
+def _prediction(name: str, model: Any, X: Any, label: Label) -> Prediction:
+    if label.classes is None:
+        return Prediction(name, model.predict(X))
+    # The training rows may lack a class.
+    known = pd.Index(label.classes).get_indexer(model.classes_)
+    probabilities, prior = np.zeros((X.shape[0], len(label.classes))), np.zeros(len(label.classes))
+    probabilities[:, known], prior[known] = model.predict_proba(X), model.class_prior_
+    return Prediction(name, probabilities, prior)

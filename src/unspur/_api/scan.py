@@ -1,0 +1,310 @@
+"""Which column could be a shortcut?"""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .. import __version__
+from .._audit.report import Scan
+from .._audit.scan import CandidateSummary, NextStep, Scanner, headline, ranked, suggestion
+from .._audit.scores import Prediction
+from .._audit.summary import CONFIDENCE, VERSION, metric_summary
+from .._data.hashing import hash_rows
+from .._data.ids import without_ids
+from .._data.images import is_images
+from .._data.label import Label, read_label, refuse_survival
+from .._data.schema import side_values, without_columns
+from .._data.table import as_table, take_rows, warn_of_other_order
+from .._errors import UnspurError, listing
+from .._learners.folds import DEFAULT_FOLDS, encode_groups, join_duplicates, make_folds
+from .._nuisance.candidates import gives_label_away, read_candidates
+from .._nuisance.encoding import as_frame
+from .._nuisance.weights import with_equal_classes
+from .._nurd.cross_fitter import CrossFitter
+from .._nurd.head import calibrating_head
+from .._nurd.local import check_learner
+from .._nurd.predictor import Views
+from .._process_state import keeps_warning_filters
+from .._progress import track
+from .._seeds import draw_seed
+from ..metrics._catalogue import choose_metric
+from ..metrics._predictions import read_scored
+from ..metrics._ranking import row_scoring
+from .audit import predictions_of
+from .compare import are_names, task_of
+
+_MOST_ROWS, _ROWS_FOR_FEWER_FOLDS = 200_000, 50_000
+_MOST_COLUMNS = 2000
+_FEWEST_ROWS = 30
+_NO_SKILL, _NEARLY_PERFECT = 0.02, 0.01  # in the metric's unit
+
+
+@dataclass(frozen=True)
+class Shell:
+    """How the user's own command named the data, for the one to run next."""
+
+    words: Sequence[str] = ("DATA",)
+    dropped: Sequence[str] = ()
+
+
+@keeps_warning_filters
+def scan(
+    X: Any,
+    y: Any,
+    *,
+    candidates: Any = None,
+    prediction: Any = None,
+    groups: Any = None,
+    estimator: Any = None,
+    metric: str = "auto",
+    task: str = "auto",
+    classes: Any = None,
+    random_state: Any = 0,
+) -> Scan:
+    """Which column? Rank candidates by what the score would lose if their tie to the label changed.
+
+    Data cannot tell a shortcut from a cause. Only you know whether a tie may change.
+
+    Parameters
+    ----------
+    X, y
+        A table, or any features if `candidates` has values of its own.
+    candidates : column names, or a data frame with n_rows rows, optional
+        Named columns are left out of the features, as a nuisance is. By default every column is both a feature and
+        a candidate, and so are a date's cycles and whether a value is missing. IDs and free text are passed over.
+    prediction : array-like, column name or a fitted model, optional
+        As in `audit`, for rows that the model never saw. By default a plain model is cross-fitted.
+    groups : column name or array-like, optional
+        Rows of one group are held out together, and count as dependent.
+    estimator
+        The learner of that plain model, as in `NuRDClassifier`.
+    metric, task, classes
+        As in `unspur.metrics.worst_case_score`.
+    random_state : int, RandomState or None
+
+    Returns
+    -------
+    Scan
+        `to_frame()` is indexed by candidate, the worst first. `drop` is today's score less the bounded worst case,
+        and `low` and `high` hold for all candidates at once. `verdict` is "leans", "holds", "no tie found",
+        "too few rows to tell" or "gives the label away". `like` names a higher candidate of which it is a near copy.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.random(1000) < 0.5
+    >>> table = pd.DataFrame({"site": y ^ (rng.random(1000) < 0.2), "shift": rng.integers(3, size=1000)})
+    >>> table["scan"] = y + 3 * table["site"] + rng.normal(size=1000)
+    >>> scan(table, y, candidates=["site", "shift"], estimator="linear").to_frame()["verdict"].to_dict()
+    {'site': 'leans', 'shift': 'no tie found'}
+    """
+    return scan_for(
+        Shell(), X, y, candidates, prediction, groups, estimator, metric, task, classes, random_state
+    )
+
+
+def scan_for(
+    shell: Shell,
+    X: Any,
+    y: Any,
+    candidates: Any,
+    prediction: Any,
+    groups: Any,
+    estimator: Any,
+    metric_name: str,
+    task: str,
+    classes: Any,
+    random_state: Any,
+) -> Scan:
+    warn_of_other_order(X=X, y=y, candidates=candidates, prediction=prediction, groups=groups)
+    rng, prior, group_name = np.random.default_rng(draw_seed(random_state)), None, None
+    if prediction is not None and estimator is not None:
+        raise UnspurError(
+            "Both prediction and estimator are given, but predictions need no learner. Keep one."
+        )
+    if hasattr(prediction, "predict"):
+        prior, (prediction, task, classes) = (
+            getattr(prediction, "class_prior_", None),
+            predictions_of(prediction, X),
+        )
+    table: Any = None if X is None or is_images(X) else as_table(X)
+    label, taken = read_label(y, task_of(estimator, task)) if prediction is None else None, []
+    if isinstance(prediction, str):
+        prediction, taken = side_values(table, prediction, None, "prediction"), [prediction]
+    if isinstance(groups, str):
+        groups, group_name = side_values(table, groups, None, "groups"), groups
+    values = None
+    if label is None:
+        label, values = read_scored(y, prediction, task, classes)
+    metric, notes = choose_metric(metric_name, label), list[str]()
+    refuse_survival(table, label)
+    frame, named = _candidate_columns(table, candidates, len(label), [*taken, *filter(None, [group_name])])
+    if len(label) < _FEWEST_ROWS or len(np.unique(label.values)) < 2:
+        raise UnspurError(
+            f"A scan needs {_FEWEST_ROWS} rows or more, and a label that varies. Give more rows."
+        )
+    codes = encode_groups(groups, len(label))
+    if len(label) > _MOST_ROWS:
+        notes.append(f"These are {_MOST_ROWS:,} of the {len(label):,} rows, drawn at random.")
+        rows = np.sort(rng.permutation(len(label))[:_MOST_ROWS])
+        label, frame, codes = label.take(rows), frame.iloc[rows], codes[rows]
+        table, values = (None if each is None else take_rows(each, rows) for each in (table, values))
+
+    found, skipped = read_candidates(frame, label)
+    if skipped:
+        notes.append(f"Passed over: {listing((f'{name} ({why})' for name, why in skipped.items()), 10)}.")
+    if not found:
+        raise UnspurError(
+            f"No column can be a nuisance. {notes[-1]} Add a site, a date or the like, as candidates."
+        )
+    are_answers = [gives_label_away(each, label) for each in found]
+    answers = {each.column for each, is_answer in zip(found, are_answers, strict=True) if is_answer}
+    if values is None:
+        aside = [
+            *filter(None, [group_name]),
+            *(name for name in frame if str(name) in answers and candidates is None),
+        ]
+        features = _features(table, aside, named)
+        plain = _cross_fitted(features, label, codes, estimator, rng)
+        values, prior, model = (
+            np.asarray(plain.values),
+            plain.prior,
+            f"a cross-fitted plain model ({plain.name})",
+        )
+    else:
+        model = "the given predictions"
+
+    grouped = np.unique(codes, return_inverse=True)[1] if np.bincount(codes).max() > 1 else None
+    weights = np.ones(len(label))
+    scanner = Scanner(row_scoring(metric, label, values, weights, prior), grouped, len(found))
+    pairs = track(zip(found, are_answers, strict=True), "Scanning", len(found))
+    measured = ranked(found, [scanner.measure(*pair) for pair in pairs])
+    unit = metric.unit(label, weights)
+    if answers:
+        notes.append(
+            f"The label can be read off {listing(sorted(answers))}. A column that is worked out from the label, or "
+            "known only after it, will not be there when it counts."
+            + " It was left out of the model."
+            * (prediction is None)
+        )
+    if scanner.today < metric.baseline(label, weights) + _NO_SKILL * unit:
+        notes.append(
+            "The model is no better than guessing, so it has little to lose. Improve it, then scan again."
+        )
+    elif scanner.today > metric.ceiling - _NEARLY_PERFECT * unit:
+        notes.append(
+            "The model is nearly perfect, which can hide a shortcut. Some feature may hold the answer."
+        )
+    return Scan(
+        {
+            "version": VERSION,
+            "unspur": __version__,
+            "confidence": CONFIDENCE,
+            "headline": headline(measured),
+            "metric": metric_summary(metric),
+            "label": label.name,
+            "rows": len(label),
+            "model": model,
+            "today": scanner.today,
+            "candidates": measured,
+            "next": _next_step(
+                measured, shell, label.name, group_name, metric_name, candidates is None or bool(named)
+            ),
+            "notes": notes,
+        }
+    )
+
+
+def _candidate_columns(
+    table: Any, candidates: Any, n_rows: int, taken: list[str]
+) -> tuple[pd.DataFrame, list[Any]]:
+    """And their names in the table, if the user named them."""
+    if table is not None and table.shape[0] != n_rows:
+        raise UnspurError(f"X has {table.shape[0]:,} rows, but y has {n_rows:,}. Give the same rows.")
+    if isinstance(candidates, pd.Index | set) and len(candidates) != n_rows:
+        candidates = list(candidates)
+    named = (
+        ([candidates] if isinstance(candidates, str | int) else list(candidates))
+        if are_names(candidates, n_rows)
+        else []
+    )
+    if candidates is not None and not named:
+        frame = as_frame(candidates)
+    elif table is None or table.ndim == 1 or (sparse.issparse(table) and not named):
+        raise UnspurError(
+            "X has no columns that could be a nuisance. Give candidates, as a data frame of their values."
+        )
+    else:
+        frame = (
+            side_values(table, named, None, "candidate")
+            if named
+            else pd.DataFrame(without_columns(table, taken))
+        )
+    if len(frame) != n_rows:
+        raise UnspurError(
+            f"The candidates have {len(frame):,} rows, but y has {n_rows:,}. Give the same rows."
+        )
+    if frame.shape[1] > _MOST_COLUMNS:
+        raise UnspurError(
+            f"There are {frame.shape[1]:,} columns, and a scan takes at most {_MOST_COLUMNS:,}. Name those that say "
+            "where, when or how a row was recorded, with candidates= (--candidates)."
+        )
+    return frame, named
+
+
+def _features(table: Any, aside: list[Any], named: list[Any]) -> Any:
+    if table is None:
+        raise UnspurError(
+            "scan fits no model to images. Give a model's held-out predictions, as prediction=."
+        )
+    # Where every column is named, the model has nothing else to go by.
+    both = list(dict.fromkeys([*aside, *named]))
+    return without_ids(
+        without_columns(table, both if table.ndim == 1 or len(both) < table.shape[1] else aside), None
+    )[0]
+
+
+def _cross_fitted(
+    features: Any, label: Label, groups: np.ndarray, estimator: Any, rng: np.random.Generator
+) -> Prediction:
+    check_learner(estimator, label.task.name, "scan")
+    groups, ones = join_duplicates(groups, hash_rows(features), label.values)[0], np.ones(len(label))
+    folds = make_folds(
+        label.strata()[0], groups, DEFAULT_FOLDS if len(label) < _ROWS_FOR_FEWER_FOLDS else 3, rng
+    )
+    fitter = CrossFitter(estimator, Views(features), folds, None, draw_seed(rng), None, "none")
+    scores = fitter.label(label.values, ones, label.task, "Fitting a plain model").held_out
+    head, prior = (
+        calibrating_head(scores, label, with_equal_classes(ones, label, groups)),
+        label.prior(None, ones),
+    )
+    return Prediction(fitter.describe(), label.task.predictions(head.scores(scores), prior), prior)
+
+
+def _next_step(
+    found: list[CandidateSummary], shell: Shell, label: str, group: str | None, metric: str, are_columns: bool
+) -> NextStep | None:
+    if (suggested := suggestion(found)) is None:
+        return None
+    chosen, drop, why = suggested
+    column = chosen["column"]
+    across = column if chosen["context"] == "place" and chosen["levels"] > 2 else None
+    given = {"groups": group, "across": across, "metric": None if metric == "auto" else metric}
+    flags = [(f"--{name.replace('groups', 'group')}", value) for name, value in given.items() if value]
+    words = ["unspur", "fit", *shell.words, "--label", label, "--nuisance", column]
+    words += ["--drop", *dropped] if (dropped := [*shell.dropped, *drop]) else []
+    words += [word for flag in flags for word in flag]
+    words += ["--method", "best", "-o", "model.unspur", "--report", "report.html"]
+    X = f"X.drop(columns={drop})" if drop and are_columns else "X"
+    values = {name: repr(value) for name, value in ({"nuisance": column} | given).items() if value}
+    if not are_columns:
+        values |= dict.fromkeys(values.keys() & {"nuisance", "across"}, f"candidates[{column!r}]")
+    python = f"unspur.compare({X}, y, {', '.join(f'{name}={value}' for name, value in values.items())})"
+    return NextStep(
+        nuisance=column, drop=drop, across=across, why=why, command=shlex.join(words), python=python
+    )

@@ -1,0 +1,285 @@
+"""Which column could be a shortcut: what one model's score would lose if each candidate's tie to the label changed.
+
+A shortcut goes with the label, and the model's score follows it within a class. Both are tested, and the drop is
+that from today's score to the bounded worst case. Every test and interval allows for the number of candidates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal, TypedDict
+
+import numpy as np
+from scipy.stats import chi2, norm, rankdata
+
+from .._data.label import Label
+from .._errors import listing
+from .._nuisance.candidates import Candidate, Kind, are_near_copies
+from .._nuisance.columns import MISSING
+from .._nuisance.dependence import Dependence, groups_that_count, less_cell_means, of_errors, within_groups
+from ..metrics._binnings import compact
+from ..metrics._cells import Cells, deal
+from ..metrics._ranking import RowScoring
+from .intervals import TAIL
+from .summary import MetricSummary
+
+Finding = Literal["gives the label away", "leans", "holds", "no tie found", "too few rows to tell"]
+
+_SIGNIFICANCE = 0.05
+_WORTH_A_WORD, _SURELY_SMALL = 0.01, 0.05  # in the metric's unit
+_FOR_THE_RANKING = 1.2  # on the variance, as in the audit
+_FEWEST_ROWS_TO_TEST, _MOST_CLASSES_TESTED = 5, 20
+_MOST_COMPARED = 40
+_LEAST_SHARE_TO_QUOTE, _FEWEST_ROWS_TO_QUOTE = 0.01, 30
+
+
+class CandidateSummary(TypedDict):
+    name: str
+    column: str
+    kind: Kind
+    context: Literal["place", "time"] | None
+    levels: int
+    drop: float | None  # None where it gives the label away
+    low: float | None
+    high: float | None
+    verdict: Finding
+    like: str | None  # the higher candidate of which it is a near copy
+    tie: str  # how the label varies with it, in words
+
+
+class NextStep(TypedDict):
+    nuisance: str
+    drop: list[str]  # its near copies, and columns that give the label away
+    across: str | None
+    why: str
+    command: str
+    python: str
+
+
+class ScanSummary(TypedDict):
+    version: int
+    unspur: str
+    confidence: float  # of all the intervals at once
+    headline: str
+    metric: MetricSummary
+    label: str
+    rows: int
+    model: str  # in words
+    today: float
+    candidates: list[CandidateSummary]  # worst first
+    next: NextStep | None
+    notes: list[str]
+
+
+class _LevelTest:
+    """Whether the mean of some values differs between levels, within strata. Groups count as dependent."""
+
+    def __init__(self, values: np.ndarray, strata: np.ndarray, groups: np.ndarray | None) -> None:
+        self._errors, self._strata = less_cell_means(values, strata), strata
+        self._variances = np.bincount(strata, self._errors**2) / np.bincount(strata)
+        self._dependence = within_groups(
+            self._errors, None if groups is None else groups * (strata.max() + 1) + strata
+        )
+
+    def p_value(self, codes: np.ndarray, has_groups: bool) -> float:
+        n_strata, clusters = len(self._variances), self._dependence.clusters
+        cells = codes.astype(np.int64) * n_strata + self._strata
+        sizes = counts = np.bincount(cells)
+        if has_groups and clusters is not None:
+            pairs, shared = np.unique(clusters * len(counts) + cells, return_counts=True)
+            sizes = counts + self._dependence.correlation * (
+                np.bincount(pairs % len(counts), shared**2) - counts
+            )
+        variances = sizes * self._variances[np.arange(len(counts)) % n_strata]
+        is_tested = (counts >= _FEWEST_ROWS_TO_TEST) & (variances > 1e-20)
+        statistic = (np.bincount(cells, self._errors)[is_tested] ** 2 / variances[is_tested]).sum()
+        freedom = is_tested.sum() - np.count_nonzero(self._variances > 1e-20)
+        return float(chi2.sf(statistic, max(freedom, 1)))
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """One set of held-out predictions serves every candidate."""
+
+    scoring: RowScoring
+    groups: np.ndarray | None  # numbered from 0
+    n_candidates: int
+
+    @cached_property
+    def _label(self) -> Label:
+        return self.scoring.label.compact()
+
+    @cached_property
+    def _strata(self) -> np.ndarray:
+        return self._label.strata()[0]
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        return self.scoring.metric.stratum_shares(np.bincount(self._strata))
+
+    @cached_property
+    def _weights_today(self) -> np.ndarray:
+        return (self._shares / np.bincount(self._strata))[self._strata]
+
+    @cached_property
+    def today(self) -> float:
+        return float(self._weights_today @ self.scoring.today)
+
+    @cached_property
+    def _errors_today(self) -> np.ndarray:
+        return self._weights_today * less_cell_means(self.scoring.today, self._strata)
+
+    @cached_property
+    def _unit(self) -> float:
+        return self.scoring.metric.unit(self._label, self.scoring.weights)
+
+    @cached_property
+    def _alone(self) -> tuple[np.ndarray, Dependence]:
+        return deal(np.arange(len(self._label))), Dependence()
+
+    @cached_property
+    def _in_groups(self) -> tuple[np.ndarray, Dependence]:
+        assert self.groups is not None
+        return deal(self.groups), of_errors(self.scoring.today, self._strata, self._strata, self.groups, None)
+
+    @cached_property
+    def _follows(self) -> _LevelTest:
+        return _LevelTest(self.scoring.today, self._strata, self.groups)
+
+    @cached_property
+    def _outcomes(self) -> dict[str, np.ndarray]:
+        """The label as numbers: itself, or for the commonest classes whether a row has each."""
+        label = self._label
+        if label.classes is None:
+            return {f"the mean {label.name}": label.values}
+        tested = (
+            [1] if len(label.classes) == 2 else np.argsort(-np.bincount(label.values))[:_MOST_CLASSES_TESTED]
+        )
+        return {f"{label.name}={label.classes[k]}": 1.0 * (label.values == k) for k in tested}
+
+    @cached_property
+    def _ties(self) -> list[_LevelTest]:
+        everywhere = np.zeros(len(self._label), int)
+        return [_LevelTest(rankdata(each), everywhere, self.groups) for each in self._outcomes.values()]
+
+    def measure(self, candidate: Candidate, gives_away: bool) -> CandidateSummary:
+        codes = candidate.bins.codes
+        has_groups = self.groups is not None and groups_that_count(self.groups, codes) is not None
+        p_values = [test.p_value(codes, has_groups) for test in self._ties]
+        found: CandidateSummary = {
+            "name": candidate.name,
+            "column": candidate.column,
+            "kind": candidate.kind,
+            "context": candidate.context,
+            "levels": len(candidate.bins.names),
+            "drop": None,
+            "low": None,
+            "high": None,
+            "verdict": "gives the label away",
+            "like": None,
+            "tie": self._tie(candidate, int(np.argmin(p_values))),
+        }
+        if gives_away:
+            return found
+        drop, error = self._drop(candidate, has_groups)
+        margin, allowed = float(norm.isf(TAIL / self.n_candidates)) * error, _SIGNIFICANCE / self.n_candidates
+        # Where the cells tie, the worst of them lies below today by chance more often than the margin allows.
+        low = max(drop - margin, 0.0) if self._follows.p_value(codes, has_groups) < allowed else 0.0
+        found["drop"], found["low"], found["high"] = drop, low, drop + margin
+        if min(p_values) * len(p_values) >= allowed:
+            found["verdict"] = "no tie found"
+        elif low > 0 and drop >= _WORTH_A_WORD * self._unit:
+            found["verdict"] = "leans"
+        else:
+            found["verdict"] = (
+                "holds" if drop + margin < _SURELY_SMALL * self._unit else "too few rows to tell"
+            )
+        return found
+
+    def _drop(self, candidate: Candidate, has_groups: bool) -> tuple[float, float]:
+        """With its standard error. Cells are always ranked on other rows, or many levels would win by chance."""
+        parts, dependence = self._in_groups if has_groups else self._alone
+        cells = Cells(self._strata, compact(candidate.bins), self.scoring.weights, parts)
+        choose = partial(cells.held_out_shift, shares=self._shares)
+        shift = choose(self.scoring.at_shift(choose))
+        effect = dependence.design_effect(shift.row_weights - self._weights_today + 1e-12)
+        variance = dependence.variance(shift.errors - self._errors_today, effect)
+        return max(self.today - shift.value, 0.0), float(np.sqrt(_FOR_THE_RANKING * variance))
+
+    def _tie(self, candidate: Candidate, outcome: int) -> str:
+        (what, values), (codes, names) = (
+            list(self._outcomes.items())[outcome],
+            (candidate.bins.codes, candidate.bins.names),
+        )
+        counts = np.bincount(codes)
+        fewest = min(max(_FEWEST_ROWS_TO_QUOTE, _LEAST_SHARE_TO_QUOTE * len(codes)), np.sort(counts)[-2])
+        means = np.where(counts >= fewest, np.bincount(codes, values) / counts.clip(1), np.nan)
+        style = ".0%" if self._label.task.has_classes else ".4g"
+        low, high = (
+            f"{means[at]:{style}} ({names[at].replace(MISSING, 'missing')})"
+            for at in (np.nanargmin(means), np.nanargmax(means))
+        )
+        return f"{what} runs from {low} to {high}"
+
+
+def ranked(candidates: Sequence[Candidate], found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+    """Worst first, with each near copy among the first few pointing to the highest of its kind."""
+    order = sorted(
+        range(len(found)), key=lambda at: -np.inf if (drop := found[at]["drop"]) is None else -drop
+    )
+    leaders: list[Candidate] = []
+    for at in [at for at in order if found[at]["verdict"] not in ("gives the label away", "no tie found")][
+        :_MOST_COMPARED
+    ]:
+        if leader := next((each for each in leaders if are_near_copies(each, candidates[at])), None):
+            found[at]["like"] = leader.name
+        else:
+            leaders.append(candidates[at])
+    return [found[at] for at in order]
+
+
+def _in_context(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+    """The places that the model leans on, and then the times. Their ties change more than a measurement's do."""
+    leaned_on = [each for each in found if each["verdict"] == "leans"]
+    return [each for context in ("place", "time") for each in leaned_on if each["context"] == context]
+
+
+def headline(found: Sequence[CandidateSummary]) -> str:
+    if answers := list(dict.fromkeys(each["column"] for each in found if each["drop"] is None)):
+        return f"{listing(answers, 3)} give{'s' * (len(answers) == 1)} the label away"
+    leaned_on = [each for each in found if each["verdict"] == "leans" and each["like"] is None]
+    if in_context := [each for each in _in_context(found) if each["like"] is None][:1]:
+        more = f", and on {len(leaned_on) - 1} more" * (len(leaned_on) > 1)
+        return f"The model leans on {in_context[0]['name']}, a {in_context[0]['context']}{more}"
+    if leaned_on:
+        return f"The model leans on {listing((each['name'] for each in leaned_on), 3)}"
+    is_open = any(each["verdict"] == "too few rows to tell" for each in found)
+    return (
+        "No shortcut is shown, but the rows are too few to clear all" if is_open else "No shortcut is found"
+    )
+
+
+def suggestion(found: Sequence[CandidateSummary]) -> tuple[CandidateSummary, list[str], str] | None:
+    """The candidate to try as the nuisance, the columns to drop beside it, and why."""
+    answers = [each["column"] for each in found if each["drop"] is None]
+    usable = [each for each in found if each["column"] not in answers]
+    if not usable:
+        return None
+    leaned_on = [each for each in usable if each["verdict"] == "leans"]
+    in_context = _in_context(usable)
+    first = (in_context or leaned_on or usable)[0]
+    family = [
+        each for each in in_context if (each["like"] or each["name"]) == (first["like"] or first["name"])
+    ]
+    chosen = min(family or [first], key=lambda each: each["levels"])  # Fewer levels have larger cells.
+    if in_context:
+        when = "where" if chosen["context"] == "place" else "when"
+        why = f"{chosen['column']} seems to say {when} a row was recorded, and such ties do change. If this one may:"
+    elif leaned_on:
+        why = f"None of these looks like a place or a time. If the tie of {chosen['column']} may change:"
+    else:
+        why = (
+            f"A plain model will probably do. To make sure of {chosen['column']}, and save the better model:"
+        )
+    copies = [each["column"] for each in family if each["column"] != chosen["column"]]
+    return chosen, list(dict.fromkeys([*answers, *copies])), why

@@ -1,0 +1,38 @@
+"""unspur explain"""
+
+from typing import TYPE_CHECKING
+
+from . import options
+from .options import Data, check_report, reads_tables
+from .terminal import progress, show_result
+
+if TYPE_CHECKING:
+    from .._tables import ReadOptions
+
+
+@reads_tables
+def explain(
+    model: options.ModelFile,
+    data: Data,
+    label: options.Label = None,
+    nuisance: options.Nuisance = None,
+    merge_labels: options.MergeLabels = None,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    seed: options.Seed = 0,
+    *,
+    read_options: "ReadOptions",
+) -> None:
+    """See which features or words a model uses, beside a plain model of the same labelled rows."""
+    if report:
+        check_report(report, model, *data)
+
+    from .. import explain as run_explain
+    from .. import load
+    from .._api.files.audit import Asked, of_model
+
+    with progress():
+        fitted = load(model)
+        rows = of_model(fitted, data, read_options, Asked(label, nuisance or [], merge_labels=merge_labels))
+        result = run_explain(fitted, rows["X"], rows["y"], nuisance=rows["nuisance"], random_state=seed)
+    show_result(result, report, as_json)

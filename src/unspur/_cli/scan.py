@@ -1,0 +1,71 @@
+"""unspur scan"""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from .._api.files.messages import refuse
+from . import options
+from .options import Data, check_report, reads_tables
+from .terminal import progress, show_result
+
+if TYPE_CHECKING:
+    from .._tables import ReadOptions
+
+
+class LearnerWord(StrEnum):
+    auto = "auto"
+    linear = "linear"
+    trees = "trees"
+
+
+@reads_tables
+def scan(
+    data: Data,
+    label: options.Label = None,
+    candidates: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COL...", help="Scan only these, and leave them out of the features.", show_default=False
+        ),
+    ] = None,
+    prediction: options.Prediction = None,
+    positive: options.Positive = None,
+    learner: Annotated[
+        LearnerWord, Option(metavar="KIND", help="Of the plain model that is scanned: linear or trees.")
+    ] = LearnerWord.auto,
+    group: options.Group = None,
+    drop: options.Drop = None,
+    merge_labels: options.MergeLabels = None,
+    task: options.TaskOption = options.TaskWord.auto,
+    metric: options.Metric = "auto",
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    seed: options.Seed = 0,
+    *,
+    read_options: "ReadOptions",
+) -> None:
+    """Find the columns that could be a shortcut, and what the score would lose by each."""
+    if prediction:
+        refuse({"--learner": learner != LearnerWord.auto}, "with --prediction no model is fitted")
+    if report:
+        check_report(report, *data)
+
+    from .._api.files.roles import Roles
+    from .._api.files.scan import scanned_rows
+    from .._api.files.tables import as_flags
+    from .._api.scan import Shell, scan_for
+
+    roles = Roles(label or "", candidates or [], group, drop or [])
+    estimator = None if learner == LearnerWord.auto else learner.value
+    words = [*map(str, data), *as_flags(read_options)]
+    words += ["--task", task.value] * (task != options.TaskWord.auto) + ["--learner", learner.value] * bool(
+        estimator
+    )
+    words += [] if merge_labels is None else ["--merge-labels" if merge_labels else "--no-merge-labels"]
+    shell = Shell(words, [*roles.drop, *(prediction or [])])
+    with progress():
+        rows = scanned_rows(data, read_options, roles, prediction or [], positive, task.value, merge_labels)
+        result = scan_for(shell, **rows, estimator=estimator, metric_name=metric, random_state=seed)
+    show_result(result, report, as_json)

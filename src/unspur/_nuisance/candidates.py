@@ -1,0 +1,132 @@
+"""The columns that could be a nuisance: which are plausible, which give the label away, and which are near copies."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+from scipy.stats import rankdata
+
+from .._data.label import Label
+from .._data.task import quantile_bins
+from .._errors import UnspurError
+from .bins import Bins, cell_counts, column_bins
+from .columns import MISSING, NuisanceColumn
+from .descriptors import is_free_text
+from .encoding import read_nuisance
+
+Kind = Literal["category", "number", "date", "missingness"]
+
+_FEWEST_ROWS_A_LEVEL = 4  # on average
+_FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01
+_GIVES_CLASS_AWAY, _GIVES_VALUE_AWAY = 0.97, 0.95
+_ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 20, 100
+_NEAR_COPY, _NEAR_CORRELATION, _ROWS_TO_COMPARE = 0.8, 0.9, 5000
+_PLACE = re.compile(
+    r"hosp\w*|sites?|cent(er|re)|clinic|ward|icu|lab|facility|institution|country|state|region|county|city|district|"
+    r"location|branch|store|school|scanner|device|machine|batch|plate|source|file|folder|cohort|study"
+)
+_TIME = re.compile(r"date|year|yr|quarter|season|month|mnth|weekday|day|hour|hr|wave")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    name: str
+    column: str  # of which it is the values, a cycle or the gaps
+    kind: Kind
+    bins: Bins
+    values: NuisanceColumn
+
+    @property
+    def context(self) -> Literal["place", "time"] | None:
+        """By its name or type, whether it says where or when a row was recorded. Such ties do change."""
+        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.column)
+        if self.kind == "missingness":
+            return None
+        if self.kind == "date" or (words and _TIME.fullmatch(words[-1].lower()) and "per" not in words):
+            return "time"
+        return (
+            "place" if self.kind == "category" and any(_PLACE.fullmatch(w.lower()) for w in words) else None
+        )
+
+
+def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate], dict[str, str]]:
+    """And for each column that gives none, the reason."""
+    found: list[Candidate] = []
+    skipped = {}
+    for position, name in enumerate(map(str, frame.columns)):
+        series = frame.iloc[:, position].rename(name)
+        if is_free_text(series):
+            skipped[name] = "free text"
+            continue
+        try:
+            columns = read_nuisance(series, label).columns
+        except UnspurError:
+            columns = ()
+        if not columns or len(columns[0].levels or ()) > len(label) / _FEWEST_ROWS_A_LEVEL:
+            skipped[name] = "an ID"
+        elif own := [each for each in _of_column(name, columns, label) if np.ptp(each.bins.codes)]:
+            found += own
+        else:
+            skipped[name] = "constant"
+    return found, skipped
+
+
+def _of_column(name: str, columns: tuple[NuisanceColumn, ...], label: Label) -> Iterator[Candidate]:
+    n_strata, gaps = len(label.strata()[1]), columns[0].gaps
+    for column in columns:
+        kind: Kind = "date" if column.date else "number" if column.levels is None else "category"
+        own = name if len(columns) == 1 else column.name
+        yield Candidate(own, name, kind, column_bins(column, n_strata), column)
+    is_more_than_gaps = len(columns[0].levels or "any") > 2
+    if is_more_than_gaps and min(gaps.sum(), (~gaps).sum()) >= max(
+        _FEWEST_GAPS, _LEAST_GAP_SHARE * len(gaps)
+    ):
+        column = NuisanceColumn(f"{name} {MISSING}", gaps.astype(int), ("recorded", "missing"))
+        yield Candidate(column.name, name, "missingness", column_bins(column, n_strata), column)
+
+
+def gives_label_away(candidate: Candidate, label: Label) -> bool:
+    """Whether the other rows of its level, or of a narrow range, nearly always tell a row's label."""
+    codes = values = candidate.values.values
+    if candidate.values.levels is None:
+        n_ranges = int(np.clip(len(label) // _ROWS_A_FINE_RANGE, 2, _MOST_FINE_RANGES))
+        codes, known = np.full(len(label), n_ranges), ~np.isnan(values)
+        codes[known] = quantile_bins(values[known], n_ranges)[0]
+    if not label.task.has_classes:
+        ranks, sizes = rankdata(label.values), np.bincount(codes)[codes]
+        others = np.where(
+            sizes > 1, (np.bincount(codes, ranks)[codes] - ranks) / (sizes - 1).clip(1), ranks.mean()
+        )
+        return bool(np.mean(np.square(ranks - others)) < (1 - _GIVES_VALUE_AWAY) * ranks.var())
+    counts = cell_counts(label.compact().values, codes)
+    totals = counts.sum(axis=1, keepdims=True)
+    is_told = (counts - 1) / totals > np.sort(counts / totals, axis=0)[-2]
+    return bool(np.mean((counts * is_told).sum(axis=1) / totals[:, 0]) >= _GIVES_CLASS_AWAY)
+
+
+def are_near_copies(one: Candidate, other: Candidate) -> bool:
+    """Two numbers that rise together, or levels of which one nearly settles the other, as a hospital does a country."""
+    rows = np.arange(0, len(one.bins.codes), len(one.bins.codes) // _ROWS_TO_COMPARE + 1)
+    rows = rows[
+        ~(one.values.take(rows).gaps | other.values.take(rows).gaps)
+    ]  # Gaps are candidates of their own.
+    a, b = one.bins.codes[rows], other.bins.codes[rows]
+    if not len(rows) or not (least := min(_entropy(a), _entropy(b))):
+        return False
+    if one.values.levels is None and other.values.levels is None:
+        ranks = [rankdata(each.values.values[rows]) for each in (one, other)]
+        return bool(abs(np.corrcoef(ranks)[0, 1]) >= _NEAR_CORRELATION)
+    shared, by_chance = (
+        _entropy(a) + _entropy(b) - _entropy(a.astype(int) * len(other.bins.names) + each)
+        for each in (b, np.random.default_rng(0).permutation(b))
+    )
+    return shared - by_chance > _NEAR_COPY * max(least - by_chance, least / 2)
+
+
+def _entropy(codes: np.ndarray) -> float:
+    shares = np.bincount(pd.factorize(codes)[0]) / len(codes)
+    return float(-xlogy(shares, shares).sum())

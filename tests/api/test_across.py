@@ -1,0 +1,102 @@
+"""Will it hold at the next site, or next year?"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score
+
+from unspur import NuRDRegressor, UnspurError, compare
+from unspur._audit.across import Sites, forecast
+from unspur._data.label import read_label
+from unspur.metrics._catalogue import metric_for_task
+
+pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+
+
+def hospitals(n_sites, seed=0, n_rows=200):
+    rng = np.random.default_rng(seed)
+    site = np.repeat(np.arange(n_sites), n_rows)
+    y = (rng.random(len(site)) < np.linspace(0.2, 0.8, n_sites)[site]).astype(int)
+    return pd.DataFrame({"marker": y + rng.normal(size=len(y)), "site": [f"s{k}" for k in site]}), y
+
+
+def test_the_report_has_each_sites_score_a_forecast_and_the_plain_model_where_it_ties():
+    X, y = hospitals(5)
+    report = compare(X, y, across="site", estimator="linear", metric="roc_auc", cv=2)
+    models = report.to_dict()["across"]["models"]
+    assert [model["name"] for model in models] == ["plain", "reweighted", "NuRD"]
+    for model in models:
+        scores = [site["score"] for site in model["sites"]]
+        assert len(scores) == 5 and model["mean"] == pytest.approx(np.mean(scores))
+        assert model["forecast"]["low"] < 0.76 < model["forecast"]["high"]
+    assert (report.recommended, report.verdict) == ("plain", "keep the plain model")
+    assert list(report.models["plain"].feature_names_in_) == ["marker"]
+    assert "next site" in repr(report) and "at a new site" in report.to_html()
+
+
+def test_a_sites_score_is_that_of_a_model_fitted_without_it():
+    X, y = hospitals(3)
+    y = y + np.random.default_rng(0).normal(size=len(y))
+    model = NuRDRegressor("linear", nuisance="site", cv=2, random_state=0)
+    found = compare(X, y, estimator=model, across="site").to_dict()["across"]["models"][-1]
+    new = X["site"] == "s1"
+    assert found["sites"][1]["score"] == pytest.approx(
+        r2_score(y[new], model.fit(X[~new], y[~new]).predict(X[new]))
+    )
+    assert found["forecast"] is None
+
+
+def test_a_model_that_wins_in_later_years_is_recommended():
+    rng = np.random.default_rng(0)
+    year, y = np.repeat([2020, 2021, 2022], [2000, 400, 400]), rng.integers(2, size=2800)
+    z = y ^ (rng.random(2800) < np.where(year == 2020, 0.1, 0.9))
+    X = pd.DataFrame(
+        {"marker": y + rng.normal(size=2800), "scan": 3 * z + rng.normal(size=2800), "year": year}
+    )
+    report = compare(X, y, nuisance=z, across="year", estimator="linear", cv=2)
+    across = report.to_dict()["across"]
+    assert [site["name"] for site in across["models"][0]["sites"]] == ["2021", "2022"]
+    assert report.verdict == "switch" and report.recommended == across["recommended"] != "plain"
+    assert "year" not in report.models["NuRD"].feature_names_in_
+
+
+@pytest.mark.parametrize("as_given", [lambda days: days, lambda days: days.dt.strftime("%Y-%m-%d")])
+def test_periods_train_only_on_the_past(as_given):
+    rng = np.random.default_rng(0)
+    days = pd.Series(
+        pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=3000), "D"), name="day"
+    )
+    sites = Sites.read(as_given(days), read_label(rng.integers(2, size=3000)))
+    assert sites.names[-2:] == ["2022Q1", "2022Q2"]
+    folds = sites.folds(np.arange(3000))
+    assert len(folds) == 5 and all(days[train].max() < days[later].min() for train, later in folds)
+
+
+def test_every_large_site_is_held_out_once_with_its_groups():
+    X, y = hospitals(20, n_rows=100)
+    site = X["site"].mask(np.arange(2000) < 10, "tiny")
+    sites, groups = Sites.read(site, read_label(y)), np.arange(2000) % 1900
+    folds = sites.folds(groups)
+    assert sorted(np.concatenate([held_out for _, held_out in folds])) == list(range(10, 2000))
+    for train, held_out in folds:
+        assert not set(site[train]) & set(site[held_out]) and not set(groups[train]) & set(groups[held_out])
+
+
+def test_the_forecast_covers_one_more_draw_nine_times_in_ten():
+    metric, draws = metric_for_task("r2", "regression"), np.random.default_rng(0).normal(0.5, 0.05, (1500, 6))
+    ends = pd.DataFrame([forecast(scores[:5], metric) for scores in draws])
+    assert np.mean((ends["low"] < draws[:, 5]) & (draws[:, 5] < ends["high"])) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("across", "words"),
+    [
+        (np.arange(600) // 3, "larger sites"),
+        (np.zeros(600), "two sites"),
+        ("place", "not in the data"),
+        (np.zeros(5), "shape"),
+    ],
+)
+def test_refusals(across, words):
+    with pytest.raises(UnspurError, match=words):
+        compare(*hospitals(3), nuisance="site", across=across)

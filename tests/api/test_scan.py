@@ -1,0 +1,156 @@
+"""Which column?"""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from unspur import UnspurError, audit, compare, scan
+
+pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+N = 2000
+
+
+@pytest.fixture(scope="module")
+def visits():
+    rng = np.random.default_rng(0)
+    y = pd.Series(rng.random(N) < 0.5, name="ill")
+    north = y ^ (rng.random(N) < 0.25)
+    table = pd.DataFrame(
+        {
+            "marker": y + rng.normal(size=N),
+            "brightness": 3 * north + rng.normal(size=N),
+            "country": np.where(north, "north", "south"),
+            "hospital": [f"h{k}" for k in 6 * north + rng.integers(6, size=N)],
+            "insured": y ^ (rng.random(N) < 0.3),
+            "noise": rng.integers(40, size=N).astype(str),
+        }
+    )
+    return table, y
+
+
+def test_the_shortcut_leads_and_a_tie_without_a_trace_is_no_alarm(visits):
+    frame = scan(
+        *visits, candidates=["noise", "insured", "country", "hospital"], estimator="linear"
+    ).to_frame()
+    assert set(frame.index[:2]) == {"country", "hospital"}
+    assert (frame["verdict"] == "leans").tolist() == [True, True, False, False]
+    assert frame.loc["noise", "verdict"] == "no tie found" != frame.loc["insured", "verdict"]
+    assert frame["like"].iloc[1] == frame.index[0] and frame["like"].count() == 1
+    assert frame["drop"].is_monotonic_decreasing
+    assert ((frame["low"] <= frame["drop"]) & (frame["drop"] <= frame["high"])).all()
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "roc_auc", "neg_log_loss"])
+def test_the_drop_is_the_audits(visits, metric):
+    table, y = visits
+    p = expit(table["marker"] + table["brightness"] - 2)
+    found = scan(table, y, candidates="country", prediction=p, metric=metric)
+    scores = audit(y, p, nuisance=table["country"], metric=metric).to_frame().iloc[0]
+    assert found.to_dict()["today"] == pytest.approx(scores["today"])
+    assert found.to_frame()["drop"].item() == pytest.approx(
+        scores["today"] - scores["bounded_worst_case"], abs=0.005
+    )
+
+
+def test_the_next_step_names_the_coarser_place_and_runs(visits):
+    X, y = visits
+    result = scan(X, y, estimator="linear")
+    step = result.to_dict()["next"]
+    assert (step["nuisance"], step["drop"]) == ("country", ["hospital"])
+    assert repr(result).endswith(step["command"]) and "Only" in repr(result)
+    call = step["python"].removeprefix("unspur.")[:-1] + ", estimator='linear')"
+    assert eval(call, {"compare": compare, "X": X, "y": y}).recommended != "plain"
+    json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_cycles_and_gaps_are_candidates_and_ids_and_texts_are_not():
+    rng = np.random.default_rng(0)
+    day = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(1000, size=N), "D")
+    is_gap = rng.random(N) < 0.4
+    y = rng.random(N) < expit(3 * (day.day_of_week >= 5) + 2 * is_gap - 2)
+    texts = [" ".join(f"w{k}" for k in rng.integers(500, size=8)) for _ in range(N)]
+    table = pd.DataFrame(
+        {
+            "day": day,
+            "lab": np.where(is_gap, np.nan, rng.normal(size=N)),
+            "id": range(N),
+            "note": texts,
+            "one": 1,
+        }
+    )
+    found = scan(table, y, prediction=expit(3 * (day.day_of_week >= 5) + 2 * is_gap - 2 + rng.normal(size=N)))
+    verdicts = found.to_frame()["verdict"]
+    assert set(verdicts.index[verdicts == "leans"]) == {"day (weekday)", "lab (missing)", "lab"}
+    assert {"day (trend)", "day (month)"} < set(verdicts.index)
+    assert found.to_dict()["notes"] == ["Passed over: id (an ID), note (free text), one (constant)."]
+
+
+@pytest.mark.parametrize("has_classes", [True, False])
+def test_a_column_that_gives_the_label_away_is_flagged_and_hides_nothing(visits, has_classes):
+    table, y = visits
+    y = y if has_classes else 2 * y + np.random.default_rng(1).normal(size=N)
+    found = scan(table.assign(bill=np.exp(y.astype(float)) + table["marker"] / 1000), y, estimator="linear")
+    frame = found.to_frame()
+    assert frame["verdict"].iloc[0] == "gives the label away" and frame.index[0] == "bill"
+    assert frame["drop"].isna().sum() == 1 and frame.loc["country", "verdict"] == "leans"
+    assert "bill" in found.to_dict()["next"]["drop"] and "bill gives the label away" in found.to_html()
+
+
+def test_many_candidates_and_groups_raise_no_false_alarm():
+    def alarms(seed, **groups):
+        rng, unit = np.random.default_rng(seed), np.arange(N) // 20
+        y = rng.integers(2, size=100)
+        candidates = (
+            pd.DataFrame(y[:, None] ^ (rng.random((100, 30)) < 0.2)).iloc[unit].reset_index(drop=True)
+        )
+        p = expit(y + rng.normal(size=100))[unit]
+        return (
+            scan(None, y[unit], candidates=candidates, prediction=p, **groups).to_frame()["low"] > 0
+        ).any()
+
+    assert sum(alarms(seed, groups=np.arange(N) // 20) for seed in range(8)) <= 1
+    assert alarms(0)
+
+
+def test_a_fitted_model_and_a_column_of_predictions_give_one_scan(visits):
+    table, y = visits
+    X = table[["marker", "brightness"]]
+    model = LogisticRegression().fit(X, y)
+    direct = scan(X, y, candidates=table[["country"]], prediction=model).to_frame()
+    named = scan(
+        table.assign(p=model.predict_proba(X)[:, 1]), y, candidates=["country"], prediction="p"
+    ).to_frame()
+    pd.testing.assert_frame_equal(direct, named)
+
+
+def test_texts_are_scanned_by_candidates_of_their_own(visits):
+    table, y = visits
+    texts = [
+        f"seen in the {place} by {k} nurses"
+        for place, k in zip(table["country"], table["noise"], strict=True)
+    ]
+    assert (
+        scan(texts, y, candidates=table[["noise", "country"]], estimator="linear").to_frame().index[0]
+        == "country"
+    )
+    with pytest.raises(UnspurError, match="Give candidates"):
+        scan(texts, y)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"candidates": ["contry"]}, "Did you mean 'country'"),
+        ({"candidates": pd.DataFrame({"a": [1, 2]})}, "have 2 rows"),
+        ({"candidates": pd.DataFrame({"a": np.ones(N)})}, r"No column can be a nuisance.*a \(constant\)"),
+        ({"prediction": np.zeros(N), "estimator": "linear"}, "Keep one"),
+        ({"estimator": "forest"}, "Give None, 'linear'"),
+    ],
+)
+def test_refusals(visits, change, words):
+    with pytest.raises(UnspurError, match=words):
+        scan(*visits, **change)
