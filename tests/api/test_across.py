@@ -100,3 +100,10 @@ def test_the_forecast_covers_one_more_draw_nine_times_in_ten():
 def test_refusals(across, words):
     with pytest.raises(UnspurError, match=words):
         compare(*hospitals(3), nuisance="site", across=across)
+
+
+def test_a_position_is_not_moved_by_the_column_that_across_takes_out():
+    X, y = hospitals(3)
+    X = X.assign(ward=np.arange(600) % 2, age=np.arange(600) % 7)
+    with pytest.raises(UnspurError, match="all by name"):
+        compare(X, y, nuisance=2, across=["site"], estimator="linear", cv=2)

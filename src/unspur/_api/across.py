@@ -35,14 +35,22 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
     refuse_dask(given.X, "With across=, X")
     if is_torch_dataset(given.X):
         raise UnspurError("across= takes rows out of X, which a torch Dataset does not allow. Give an array.")
+    if isinstance(across, list | tuple) and len(across) == 1:
+        (across,) = across
     if isinstance(across, str | int):
         name, table = across, as_table(given.X)
         across = side_values(table, name, None, "across")
         nuisance = [] if isinstance(model.nuisance, Source) else column_names(model.nuisance, "nuisance")
-        if name not in nuisance + column_names(model.groups, "groups"):
+        if name not in (named := nuisance + column_names(model.groups, "groups")):
             if not isinstance(name, str):
                 raise UnspurError(
                     f"across names column {name} by position. Give its values, and X without it."
+                )
+            # Once the column is gone, a later position would mean its neighbour.
+            if positions := [each for each in named if not isinstance(each, str)]:
+                raise UnspurError(
+                    f"across goes by name, but the nuisance or the groups by position ({positions[0]}). "
+                    "Give them all by name."
                 )
             given = replace(given, X=without_columns(table, [name]))
     label, values = read_label(given.y, settings_of(model).task), as_frame(across)
