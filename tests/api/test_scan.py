@@ -154,3 +154,11 @@ def test_texts_are_scanned_by_candidates_of_their_own(visits):
 def test_refusals(visits, change, words):
     with pytest.raises(UnspurError, match=words):
         scan(*visits, **change)
+
+
+def test_a_heart_rate_a_dose_and_an_age_are_no_times(visits):
+    table, y = visits
+    rate = (80 + 15 * table["marker"]).round()
+    columns = pd.DataFrame({"HR": rate, "cigsPerDay": rate, "age_yr": rate, "hr": rate % 24})
+    found = scan(columns, y, prediction=expit(table["marker"])).to_dict()["candidates"]
+    assert [each["name"] for each in found if each["context"]] == ["hr"]

@@ -30,6 +30,7 @@ _PLACE = re.compile(
     r"location|branch|store|school|scanner|device|machine|batch|plate|source|file|folder|cohort|study"
 )
 _TIME = re.compile(r"date|year|yr|quarter|season|month|mnth|weekday|day|hour|hr|wave")
+_MOST_HOURS = 25  # with one for the gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +44,27 @@ class Candidate:
     @property
     def context(self) -> Literal["place", "time"] | None:
         """By its name or type, whether it says where or when a row was recorded. Such ties do change."""
-        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.column)
         if self.kind == "missingness":
             return None
-        if self.kind == "date" or (words and _TIME.fullmatch(words[-1].lower()) and "per" not in words):
+        if self.kind == "date" or names_a_time(self.column, self.values.values):
             return "time"
-        return (
-            "place" if self.kind == "category" and any(_PLACE.fullmatch(w.lower()) for w in words) else None
-        )
+        return "place" if self.kind == "category" and names_a_place(self.column) else None
+
+
+def names_a_time(name: str, values: np.ndarray | pd.Series) -> bool:
+    """Not a rate such as `cigsPerDay`, an age in years, or an `HR` that is a heart rate."""
+    words = _words(name)
+    if not words or not _TIME.fullmatch(words[-1]) or {"per", "age"} & set(words):
+        return False
+    return words[-1] != "hr" or pd.Series(values).nunique() <= _MOST_HOURS
+
+
+def names_a_place(name: str) -> bool:
+    return any(map(_PLACE.fullmatch, _words(name)))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate], dict[str, str]]:
