@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
-from unspur import NuRDRegressor, UnspurError, compare
+from unspur import NuRDRegressor, UnspurError, UnspurWarning, compare
 from unspur._audit.across import Sites, forecast
 from unspur._data.label import read_label
 from unspur.metrics._catalogue import metric_for_task
@@ -107,3 +107,30 @@ def test_a_position_is_not_moved_by_the_column_that_across_takes_out():
     X = X.assign(ward=np.arange(600) % 2, age=np.arange(600) % 7)
     with pytest.raises(UnspurError, match="all by name"):
         compare(X, y, nuisance=2, across=["site"], estimator="linear", cv=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "unit"),
+    [
+        ("year", ["2019", "2020", "2021"], "period"),
+        ("year", pd.Categorical([2019, 2020, 2021]), "period"),
+        ("when", pd.Categorical(pd.date_range("2020", periods=3)), "period"),
+        ("when", ["2020-01", "2020-02", "2020-03"], "period"),
+        ("when", ["2019Q4", "2020Q1", "2020Q2"], "period"),
+        ("when", [201912, 202001, 202002], "period"),
+        ("when", [20191231, 20200101, 20200102], "period"),
+        ("hospital", [2001, 2002, 2003], "site"),
+        ("code", ["2001", "2002", "2003"], "site"),
+        ("code", ["2015-16", "2016-17", "2017-18"], "site"),
+    ],
+)
+def test_periods_are_told_from_sites(name, values, unit):
+    column = pd.Series(values, name=name).repeat(100).mask(np.arange(300) == 0)
+    sites = Sites.read(column, read_label(np.arange(300) % 2))
+    assert (sites.unit, sites.is_scored.sum()) == (unit, 3 if unit == "site" else 2)
+
+
+def test_a_time_without_an_order_is_pointed_out():
+    X, y = hospitals(2)
+    with pytest.warns(UnspurWarning, match="also train on later rows"):
+        compare(X.rename(columns={"site": "month"}), y, across="month", estimator="linear", cv=2)

@@ -1,6 +1,8 @@
 """Scores at sites, or in later periods, that a model never saw, and the forecast for one more."""
 
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,10 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t as student
 
-from .._data.dates import ISO_DATE, read_times
+from .._data.dates import ISO_DATE, WRITTEN_PERIOD, read_times
 from .._data.label import Label
 from .._errors import UnspurError
 from .._learners.folds import Fold
+from .._nuisance.candidates import names_a_place, names_a_time
 from .._nuisance.columns import as_times
 from ..metrics._metric import Metric
 from .intervals import TAIL
@@ -23,6 +26,12 @@ _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 30, 5  # for a site to get a score
 _FITS, _MOST_SITES_ALONE = 5, 8
 _FIRST_TRAINING = 0.3  # of the rows
 _CALENDAR = ("Y", "Q", "M", "W", "D", "h")
+_YEAR, _MONTH, _DAY = r"(19|20)\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_DIGITS = {
+    "%Y": re.compile(_YEAR),
+    "%Y%m": re.compile(_YEAR + _MONTH),
+    "%Y%m%d": re.compile(_YEAR + _MONTH + _DAY),
+}
 _LEAST_LEAD = 0.0025  # a quarter of a point
 
 
@@ -106,18 +115,28 @@ def _site_name(value: object) -> str:
 
 
 def _times(values: pd.Series) -> pd.DatetimeIndex | None:
-    """Also of years, and of dates in text however few they are."""
-    known = values.dropna()
-    if known.empty:
+    """Also of years and months, and of dates however few they are. A site taken for one would never be held out,
+    and a period taken for a site would train on its future."""
+    name, is_number = str(values.name), values.dtype.kind in "iuf"
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object).infer_objects()
+    if values.isna().all():
         return None
-    if values.dtype.kind in "iuf" and known.between(1900, 2100).all() and not (known % 1).any():
-        return pd.DatetimeIndex(
-            pd.to_datetime(values.astype("Int64").astype(str), format="%Y", errors="coerce")
-        )
+    is_time = names_a_time(name, values)
+    if is_number and names_a_place(name) and not is_time:
+        return None
     if (times := as_times(values)) is not None:
         return times
-    are_dates = all(isinstance(cell, str) and ISO_DATE.fullmatch(cell) for cell in known.unique())
-    return read_times(values, None) if are_dates else None
+    texts = values.astype(object).map(_site_name, na_action="ignore")
+    known = texts.dropna().unique()
+    # Digits may as well be a site's code.
+    for form, digits in _DIGITS.items() if is_number or is_time else ():
+        if all(map(digits.fullmatch, known)):
+            return pd.DatetimeIndex(pd.to_datetime(texts, format=form, errors="coerce"))
+    if all(ISO_DATE.fullmatch(text) or WRITTEN_PERIOD.fullmatch(text) for text in known):
+        with suppress(UnspurError):  # 2015-16 is no month.
+            return read_times(texts, None)
+    return None
 
 
 def _are_scored(codes: np.ndarray, label: Label) -> np.ndarray:

@@ -14,7 +14,7 @@ ISO_DATE = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?P<offset> ?(?:Z|[+-]\d[\d:]+))?)?"
 )
 # A month, a quarter or a week, as pandas writes a Period.
-_WRITTEN_PERIOD = re.compile(r"\d{4}(?:-\d\d|Q\d|-\d\d-\d\d/\d{4}-\d\d-\d\d)")
+WRITTEN_PERIOD = re.compile(r"\d{4}(?:-\d\d|Q\d|-\d\d-\d\d/\d{4}-\d\d-\d\d)")
 _PERIODS = {"month": 12, "day_of_week": 7, "hour": 24}
 # One wave cannot draw two rush hours, or a weekend.
 _HARMONICS = (1, 2, 3)
@@ -72,7 +72,7 @@ def read_times(column: pd.Series, zone: str | None) -> pd.DatetimeIndex:
                 zoned[code] = text
             else:
                 local[code] = text.removesuffix(match["offset"] or "")
-        elif _WRITTEN_PERIOD.fullmatch(text):
+        elif WRITTEN_PERIOD.fullmatch(text):
             with suppress(ValueError):
                 local[code] = pd.Period(text.partition("/")[0]).start_time.isoformat()
     as_written = _on_clock(pd.to_datetime(local, format="ISO8601", errors="coerce"), None)
