@@ -53,3 +53,7 @@ def test_a_time_beside_its_censoring_is_refused():
             X.assign(time=TIMES), pd.Series(EVENTS, name="DEATH_EVENT")
         )
     assert sum("Choose a horizon" in str(each.message) for each in caught) == 2
+
+
+def test_grades_with_a_plus_are_classes():
+    assert read_label(["0", "1+", "2+", "3+", "4+"]).n_classes == 5

@@ -16,6 +16,7 @@ from .task import Task, task_with
 _MOST_WHOLE_NUMBER_CLASSES = 20
 
 _CENSORED = re.compile(r"\d+(\.\d+)? ?\+")  # as R prints it
+_MOST_GRADES = 4  # Stains and dipsticks are graded 1+ to 4+.
 _TIME = re.compile(r"time|duration|surv|follow ?up|tenure|\b(days|weeks?|months|years|os|pfs|dfs|tte)\b")
 _FOLLOW_UP = re.compile(
     r"(fu|surv(ival)?|follow ?up|os|pfs|dfs|event)? ?(time|days|months)|survival|time to .*"
@@ -107,7 +108,7 @@ def _refuse_several_a_row(y: Any) -> None:
 def several_in_a_cell(classes: list[Any]) -> str | None:
     """Why these classes look like lists of labels, or like censored times, if they do."""
     texts = [name.strip() for name in classes if isinstance(name, str)]
-    if sum(bool(_CENSORED.fullmatch(text)) for text in texts) > 2:
+    if sum(bool(_CENSORED.fullmatch(text)) for text in texts) > _MOST_GRADES:
         return f"The label has times such as {next(filter(_CENSORED.fullmatch, texts))!r}. {SURVIVAL}"
     parts = {
         text: [part.strip(" '\"") for part in re.split(r"[;|,]", text.strip("[]{}()"))] for text in texts
