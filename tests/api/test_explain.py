@@ -73,3 +73,10 @@ def test_refusals(clinic):
         explain(model, frame, y[:100])
     with pytest.raises(UnspurError, match="tables and texts"):
         explain(LinearRegression(), np.zeros((200, 4, 4)), y)
+
+
+def test_any_model_is_given_its_own_columns(clinic):
+    frame, _ = clinic(300)
+    model = LinearRegression().fit(frame[["scanner"]], np.arange(300) / 7)
+    uses = explain(model, frame, np.arange(300) / 7, nuisance="site").to_frame()
+    assert uses.index.tolist() == ["scanner"] and uses["dependence"].notna().all()

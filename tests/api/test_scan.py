@@ -125,6 +125,7 @@ def test_a_fitted_model_and_a_column_of_predictions_give_one_scan(visits):
         table.assign(p=model.predict_proba(X)[:, 1]), y, candidates=["country"], prediction="p"
     ).to_frame()
     pd.testing.assert_frame_equal(direct, named)
+    pd.testing.assert_frame_equal(direct, scan(table, y, candidates=["country"], prediction=model).to_frame())
 
 
 def test_texts_are_scanned_by_candidates_of_their_own(visits):

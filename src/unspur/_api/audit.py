@@ -13,6 +13,7 @@ from .._audit.report import Report
 from .._audit.scores import Prediction
 from .._data.images import image_array, is_images
 from .._data.label import read_sample_weight
+from .._data.schema import columns_for
 from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._learners.folds import encode_groups
@@ -167,6 +168,7 @@ def predictions_of(model: Any, X: Any) -> tuple[Any, str, Any]:
     """With their task and their classes."""
     if X is None:
         raise UnspurError("A model needs features to predict from. Pass them as X, or pass its predictions.")
+    X = X if isinstance(model, BaseNuRD) else columns_for(model, X)
     if not is_classifier(model):
         return model.predict(X), "regression", None
     predict = model.predict_proba if hasattr(model, "predict_proba") else model.predict

@@ -13,7 +13,7 @@ from .._audit.report import Explanation
 from .._audit.summary import VERSION
 from .._data.images import is_images
 from .._data.label import read_label
-from .._data.schema import column_names, side_values
+from .._data.schema import column_names, columns_for, side_values
 from .._data.table import as_table, has_columns, warn_of_other_order
 from .._data.task import as_scores
 from .._errors import UnspurError, UnspurWarning
@@ -66,7 +66,9 @@ def explain(model: Any, X: Any, y: Any, *, nuisance: Any = None, random_state: A
             f"explain needs a fitted model, but got a {type(model).__name__}. Give the model first."
         )
     is_ours, seed = isinstance(model, BaseNuRD), draw_seed(random_state)
-    features = features_for(model, X) if is_ours else None if is_images(X) else as_table(X)
+    features = (
+        features_for(model, X) if is_ours else None if is_images(X) else columns_for(model, as_table(X))
+    )
     if features is None or not has_columns(features):
         raise UnspurError(
             "explain is for tables and texts. For images, a report shows examples from each cell."

@@ -228,6 +228,14 @@ def without_columns(table: Table, names: list[Any]) -> Table:
     return rest
 
 
+def columns_for(model: Any, table: Any) -> Any:
+    """Of a frame that also holds a nuisance or the like, the columns that a scikit-learn model was fitted on."""
+    names = getattr(model, "feature_names_in_", None)
+    if names is None or not isinstance(table, pd.DataFrame) or not set(names) <= set(table.columns):
+        return table
+    return table[list(names)]
+
+
 def feature_count(columns: Schema | None) -> int:
     """scikit-learn's `n_features_in_`."""
     if columns is None:
