@@ -80,3 +80,13 @@ def test_any_model_is_given_its_own_columns(clinic):
     model = LinearRegression().fit(frame[["scanner"]], np.arange(300) / 7)
     uses = explain(model, frame, np.arange(300) / 7, nuisance="site").to_frame()
     assert uses.index.tolist() == ["scanner"] and uses["dependence"].notna().all()
+
+
+def test_an_arrays_columns_keep_their_positions(clinic):
+    frame, y = clinic(600)
+    X = np.column_stack([frame["site"].factorize()[0], frame["scanner"], frame["marker"]])
+    report = compare(X, y, nuisance=0, estimator="linear", cv=2)
+    uses = explain(report.models["NuRD"], X, y).to_frame()
+    assert uses.index.tolist() == ["2", "1"] and uses["dependence"].idxmax() == "1"
+    assert report.to_dict()["reliance"]["given_up"] == ["1"]
+    assert explain(report.models["NuRD"], X[:, 1:], y).to_frame().index.tolist() == ["1", "0"]

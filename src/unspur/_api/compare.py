@@ -30,7 +30,7 @@ from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
 from ..metrics._catalogue import choose_metric
 from .across import score_across, with_sites
-from .estimator import BaseNuRD, opened, result_of, set_result, with_result
+from .estimator import BaseNuRD, opened, result_of, set_result, settings_of, with_result
 from .explain import budget_of
 from .nurd import NuRDClassifier, NuRDRegressor
 from .training_files import TrainingFiles
@@ -202,7 +202,14 @@ class FittedToCompare:
         )
         bins, rng = plan.randomization.association.bins.codes, np.random.default_rng(plan.seed)
         return measure_reliance(
-            "NuRD", (ours, other), rows.features, rows.label, bins, rng, **budget_of(self.model)
+            "NuRD",
+            (ours, other),
+            rows.features,
+            rows.label,
+            bins,
+            rng,
+            set_aside=settings_of(self.model).set_aside,
+            **budget_of(self.model),
         )
 
 

@@ -14,7 +14,7 @@ from .._audit.summary import VERSION
 from .._data.images import is_images
 from .._data.label import read_label
 from .._data.schema import column_names, columns_for, side_values
-from .._data.table import as_table, has_columns, warn_of_other_order
+from .._data.table import as_table, count_columns, has_columns, warn_of_other_order
 from .._data.task import as_scores
 from .._errors import UnspurError, UnspurWarning
 from .._nuisance.encoding import read_nuisance
@@ -24,7 +24,7 @@ from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from ..metrics._binnings import nuisance_bins
-from .estimator import BaseNuRD, features_for, opened, result_of, scores_of, set_result
+from .estimator import BaseNuRD, features_for, opened, result_of, scores_of, set_result, settings_of
 from .nurd import NuRDClassifier, NuRDRegressor
 
 _LEAST_PROBABILITY = 1e-4
@@ -76,7 +76,10 @@ def explain(model: Any, X: Any, y: Any, *, nuisance: Any = None, random_state: A
     label = read_label(y, "classification" if is_classifier(model) else "regression")
     if features.shape[0] != len(label):
         raise UnspurError(f"X has {features.shape[0]:,} rows, but y has {len(label):,}. Give the same rows.")
-    values = _nuisance(model, X, features, nuisance)
+    # An array may come with or without the columns that the model names by position.
+    set_aside = settings_of(model).set_aside if is_ours else []
+    is_whole = bool(set_aside) and count_columns(as_table(X)) == count_columns(features) + len(set(set_aside))
+    values = _nuisance(model, X, features, nuisance, is_whole)
     encoded = None if values is None else read_nuisance(values, label)
     plain = _plain(model, features, y, seed)
     reliance = measure_reliance(
@@ -86,6 +89,7 @@ def explain(model: Any, X: Any, y: Any, *, nuisance: Any = None, random_state: A
         label,
         None if encoded is None else nuisance_bins(label, encoded).codes,
         np.random.default_rng(seed),
+        set_aside=set_aside if is_whole else (),
         **budget_of(model),
     )
     about = {"label": label.name, "nuisance": encoded and encoded.name}
@@ -97,11 +101,14 @@ def budget_of(model: Any) -> dict[str, int]:
     return {} if getattr(model, "encoder", None) is None else {"budget": _ROWS_THROUGH_AN_ENCODER}
 
 
-def _nuisance(model: Any, X: Any, features: Any, given: Any) -> Any:
+def _nuisance(model: Any, X: Any, features: Any, given: Any, is_whole: bool) -> Any:
     if given is None and isinstance(model, BaseNuRD):
         if isinstance(model.nuisance, Source):
             given = model.nuisance_source_
-        elif set(column_names(model.nuisance, "nuisance")) <= set(getattr(X, "columns", ())):
+        elif all(
+            name in getattr(X, "columns", ()) or (is_whole and not isinstance(name, str))
+            for name in column_names(model.nuisance, "nuisance")
+        ):
             given = model.nuisance
     if isinstance(given, Inferred) and not hasattr(given, "reference_name_"):
         raise UnspurError(

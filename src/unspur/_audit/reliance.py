@@ -60,6 +60,7 @@ def measure_reliance(
     bins: np.ndarray | None,  # of the nuisance
     rng: np.random.Generator,
     budget: int = 20_000,
+    set_aside: Sequence[Any] = (),  # the columns of the user's X that `features` lacks
 ) -> Reliance:
     """`models` are the one to explain and the plain one. Each predicts about `budget` rows."""
     n_rows, width = features.shape[0], count_columns(features)
@@ -68,7 +69,8 @@ def measure_reliance(
     rows = take_rows(features, chosen)
     sample = _Sample(rows, models, [model(rows) for model in models])
     encoder = FeatureEncoder.fit(rows)
-    names = list(map(str, rows.columns if isinstance(rows, pd.DataFrame) else range(width)))
+    in_X = (at for at in range(width + len(set(set_aside))) if at not in set_aside)
+    names = list(map(str, rows.columns if isinstance(rows, pd.DataFrame) else in_X))
 
     positions = np.flatnonzero([kind != "text" for kind in encoder.kinds])
     n_columns = len(positions)
