@@ -62,7 +62,7 @@ def test_the_next_step_names_the_coarser_place_and_runs(visits):
     step = result.to_dict()["next"]
     assert (step["nuisance"], step["drop"]) == ("country", ["hospital"])
     assert repr(result).endswith(step["command"]) and "Only" in repr(result)
-    call = step["python"].removeprefix("unspur.")[:-1] + ", estimator='linear')"
+    call = step["python"].removeprefix("unspur.")
     assert eval(call, {"compare": compare, "X": X, "y": y}).recommended != "plain"
     json.dumps(result.to_dict(), allow_nan=False)
 
@@ -163,3 +163,38 @@ def test_a_heart_rate_a_dose_and_an_age_are_no_times(visits):
     columns = pd.DataFrame({"HR": rate, "cigsPerDay": rate, "age_yr": rate, "hr": rate % 24})
     found = scan(columns, y, prediction=expit(table["marker"])).to_dict()["candidates"]
     assert [each["name"] for each in found if each["context"]] == ["hr"]
+
+
+def test_the_next_call_names_what_the_user_gave(visits):
+    table, y = visits
+    north, p = table["country"] == "north", expit(table["marker"] + table["brightness"] - 2)
+    X = np.column_stack([y, table["marker"], north])
+
+    def call(X, y=y, prediction=p, **given):
+        return (
+            scan(X, y, prediction=prediction, **given)
+            .to_dict()["next"]["python"]
+            .removeprefix("unspur.compare")
+        )
+
+    assert call(X, candidates=[2]) == "(X, y, nuisance=2)"
+    assert call(X, candidates=[0, 2]) == "(pd.DataFrame(X).drop(columns=[0]), y, nuisance=2)"
+    assert call(X, candidates=north, groups=np.arange(N)) == "(X, y, nuisance=candidates, groups=groups)"
+    assert call(X, candidates=np.column_stack([np.ones(N), north])) == "(X, y, nuisance=candidates[:, 1])"
+    assert call(table, candidates=table[["country"]]) == "(X, y, nuisance='country')"
+    assert call(table.assign(p=p), 1 * y, "p", candidates="country", task="regression") == (
+        "(X.drop(columns=['p']), y, nuisance='country', task='regression')"
+    )
+
+
+def test_sites_too_small_to_score_are_not_held_out_next(visits):
+    table, y = visits
+    X = pd.DataFrame({"hospital": table["hospital"] + "-" + (np.arange(N) % 10).astype(str)})
+    step = scan(X, y, prediction=expit(table["brightness"] - 1.5)).to_dict()["next"]
+    assert step["nuisance"] == "hospital" and "across" not in step["command"] + step["python"]
+
+
+def test_an_answer_among_candidates_of_their_own_leaves_the_model(visits):
+    table, y = visits
+    X = table.assign(bill=1.0 * y)
+    assert scan(X, y, candidates=X[["country", "bill"]], estimator="linear").to_dict()["today"] < 0.9

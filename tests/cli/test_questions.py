@@ -81,3 +81,12 @@ def test_explain(cli, trained):
 def test_fit_refuses_before_it_trains(cli, words, said):
     result = cli(f"fit data.csv {words} --nuisance site -o m")
     assert result.code == 2 and said in result.err and "Learning" not in result.err
+
+
+def test_no_output_of_the_scanned_model_becomes_a_feature(cli, table):
+    rows = table()
+    guess = rows["scanner"].gt(2).map({True: ">50K", False: "<=50K"})
+    rows.assign(guess=guess, prediction=guess).to_csv("scored.csv", index=False)
+    words = "scan scored.csv --label income --prediction guess --candidates"
+    assert "--drop guess prediction" in done(cli(f"{words} site")).out
+    assert "Keep one" in cli(f"{words} guess").err

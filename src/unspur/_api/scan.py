@@ -1,7 +1,7 @@
 """Which column could be a shortcut?"""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from .. import __version__
+from .._audit.across import Sites
 from .._audit.report import Scan
 from .._audit.scan import CandidateSummary, NextStep, Scanner, headline, ranked, suggestion
 from .._audit.scores import Prediction
@@ -17,7 +18,7 @@ from .._audit.summary import CONFIDENCE, VERSION, metric_summary
 from .._data.hashing import hash_rows
 from .._data.ids import without_ids
 from .._data.images import is_images
-from .._data.label import Label, read_label, refuse_survival
+from .._data.label import Label, looks_continuous, read_label, refuse_survival, several_in_a_cell
 from .._data.schema import side_values, without_columns
 from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing
@@ -155,6 +156,8 @@ def scan_for(
         label, frame, codes = label.take(rows), frame.iloc[rows], codes[rows]
         table, values = (None if each is None else take_rows(each, rows) for each in (table, values))
 
+    in_X = _shared_columns(table, frame, candidates is None or bool(named))
+    asked = _Asked(X, candidates, frame, in_X, taken, label, group_name or groups, estimator, metric_name)
     found, skipped = read_candidates(frame, label)
     if skipped:
         notes.append(f"Passed over: {listing((f'{name} ({why})' for name, why in skipped.items()), 10)}.")
@@ -167,7 +170,7 @@ def scan_for(
     if values is None:
         aside = [
             *filter(None, [group_name]),
-            *(name for name in frame if str(name) in answers and candidates is None),
+            *(in_X[name] for name in in_X if name in answers),
         ]
         features = _features(table, aside, named)
         plain = _cross_fitted(features, label, codes, estimator, rng)
@@ -212,9 +215,7 @@ def scan_for(
             "model": model,
             "today": scanner.today,
             "candidates": measured,
-            "next": _next_step(
-                measured, shell, label.name, group_name, metric_name, candidates is None or bool(named)
-            ),
+            "next": _next_step(measured, shell, asked),
             "notes": notes,
         }
     )
@@ -257,6 +258,16 @@ def _candidate_columns(
     return frame, named
 
 
+def _shared_columns(table: Any, frame: pd.DataFrame, are_its_own: bool) -> dict[str, Any]:
+    """The candidates that are columns of the table, with their labels there."""
+
+    def is_shared(name: Any) -> bool:
+        own = getattr(table, "columns", ())
+        return name in own and table[name].set_axis(frame.index).equals(frame[name])
+
+    return {str(name): name for name in frame.columns.tolist() if are_its_own or is_shared(name)}
+
+
 def _features(table: Any, aside: list[Any], named: list[Any]) -> Any:
     if table is None:
         raise UnspurError(
@@ -286,25 +297,86 @@ def _cross_fitted(
     return Prediction(fitter.describe(), label.task.predictions(head.scores(scores), prior), prior)
 
 
-def _next_step(
-    found: list[CandidateSummary], shell: Shell, label: str, group: str | None, metric: str, are_columns: bool
-) -> NextStep | None:
+@dataclass(frozen=True)
+class _Asked:
+    """What the call to run next must repeat of the user's own."""
+
+    X: Any
+    candidates: Any
+    frame: pd.DataFrame  # of the candidates
+    in_X: dict[str, Any]  # the labels of those that are columns of X too
+    predictions: list[str]  # columns of X
+    label: Label
+    groups: Any
+    estimator: Any
+    metric: str
+
+    @property
+    def task(self) -> str | None:
+        """Unless the label alone gives it."""
+        classes = self.label.classes
+        if classes is None:
+            return None if looks_continuous(self.label.values) else "regression"
+        return "classification" if looks_continuous(classes) or several_in_a_cell(classes.tolist()) else None
+
+    def position(self, column: str) -> int:
+        return list(map(str, self.frame.columns)).index(column)
+
+    def can_hold_out(self, column: str) -> bool:
+        try:
+            Sites.read(self.frame.iloc[:, self.position(column)], self.label)
+        except UnspurError:
+            return False
+        return True
+
+    def command(self, shell: Shell, column: str, drop: list[str], across: str | None) -> str:
+        words = ["unspur", "fit", *shell.words, "--label", self.label.name, "--nuisance", column]
+        words += ["--drop", *dropped] if (dropped := [*shell.dropped, *self.predictions, *drop]) else []
+        given = {
+            "--group": self.groups if isinstance(self.groups, str) else None,
+            "--across": across,
+            "--task": None if "--task" in shell.words else self.task,
+            "--metric": None if self.metric == "auto" else self.metric,
+        }
+        words += [word for flag, value in given.items() if value for word in (flag, value)]
+        return shlex.join([*words, "--method", "best", "-o", "model.unspur", "--report", "report.html"])
+
+    def call(self, column: str, drop: list[str], across: str | None) -> str:
+        X = "X"
+        if dropped := [*self.predictions, *(self.in_X[name] for name in drop if name in self.in_X)]:
+            # As a frame, an array keeps its positions.
+            X = f"{X if isinstance(self.X, pd.DataFrame) else 'pd.DataFrame(X)'}.drop(columns={dropped})"
+        nuisance, groups = self._in_python(column), self.groups
+        given = {
+            "nuisance": nuisance,
+            "groups": repr(groups) if isinstance(groups, str) else groups is not None and "groups",
+            "across": across and nuisance,
+            "estimator": isinstance(self.estimator, str) and repr(self.estimator),
+            "task": self.task and repr(self.task),
+            "metric": self.metric != "auto" and repr(self.metric),
+        }
+        return f"unspur.compare({X}, y, {', '.join(f'{name}={value}' for name, value in given.items() if value)})"
+
+    def _in_python(self, column: str) -> str:
+        if column in self.in_X:
+            return repr(self.in_X[column])
+        if isinstance(self.candidates, Mapping) or hasattr(self.candidates, "columns"):
+            return f"candidates[{self.frame.columns.tolist()[self.position(column)]!r}]"
+        return "candidates" if self.frame.shape[1] == 1 else f"candidates[:, {self.position(column)}]"
+
+
+def _next_step(found: list[CandidateSummary], shell: Shell, asked: _Asked) -> NextStep | None:
     if (suggested := suggestion(found)) is None:
         return None
     chosen, drop, why = suggested
     column = chosen["column"]
-    across = column if chosen["context"] == "place" and chosen["levels"] > 2 else None
-    given = {"groups": group, "across": across, "metric": None if metric == "auto" else metric}
-    flags = [(f"--{name.replace('groups', 'group')}", value) for name, value in given.items() if value]
-    words = ["unspur", "fit", *shell.words, "--label", label, "--nuisance", column]
-    words += ["--drop", *dropped] if (dropped := [*shell.dropped, *drop]) else []
-    words += [word for flag in flags for word in flag]
-    words += ["--method", "best", "-o", "model.unspur", "--report", "report.html"]
-    X = f"X.drop(columns={drop})" if drop and are_columns else "X"
-    values = {name: repr(value) for name, value in ({"nuisance": column} | given).items() if value}
-    if not are_columns:
-        values |= dict.fromkeys(values.keys() & {"nuisance", "across"}, f"candidates[{column!r}]")
-    python = f"unspur.compare({X}, y, {', '.join(f'{name}={value}' for name, value in values.items())})"
+    are_sites = chosen["context"] == "place" and chosen["levels"] > 2
+    across = column if are_sites and asked.can_hold_out(column) else None
     return NextStep(
-        nuisance=column, drop=drop, across=across, why=why, command=shlex.join(words), python=python
+        nuisance=column,
+        drop=drop,
+        across=across,
+        why=why,
+        command=asked.command(shell, column, drop, across),
+        python=asked.call(column, drop, across),
     )

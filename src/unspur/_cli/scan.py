@@ -64,8 +64,11 @@ def scan(
         estimator
     )
     words += [] if merge_labels is None else ["--merge-labels" if merge_labels else "--no-merge-labels"]
-    shell = Shell(words, [*roles.drop, *(prediction or [])])
     with progress():
-        rows = scanned_rows(data, read_options, roles, prediction or [], positive, task.value, merge_labels)
-        result = scan_for(shell, **rows, estimator=estimator, metric_name=metric, random_state=seed)
+        rows, dropped = scanned_rows(
+            data, read_options, roles, prediction or [], positive, task.value, merge_labels
+        )
+        result = scan_for(
+            Shell(words, dropped), **rows, estimator=estimator, metric_name=metric, random_state=seed
+        )
     show_result(result, report, as_json)

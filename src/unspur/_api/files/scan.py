@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
 from ..._data.numbers import warn_of_sentinels
-from ..._errors import UnspurError
+from ..._errors import UnspurError, listing
 from ..._tables import ReadOptions, find_column
 from ..._tables.names import name_key
 from . import images, scored
@@ -23,8 +23,11 @@ def scanned_rows(
     positive: str | None,
     task: str,
     merge_labels: bool | None,
-) -> dict[str, Any]:
-    """`roles.nuisance` are the candidates. Without any, each row's file is one if there are several."""
+) -> tuple[dict[str, Any], list[str]]:
+    """And the columns that a fit must drop too.
+
+    `roles.nuisance` are the candidates. Without any, each row's file is one if there are several.
+    """
     if images.are_images(data):
         raise UnspurError(
             "scan reads a table. Give one with a row for each image, and a model's --prediction."
@@ -40,6 +43,8 @@ def scanned_rows(
     names = list(dict.fromkeys(find_column(word, table.columns, "prediction") for word in predictions))
     if roles.label in names:
         raise UnspurError(f"--prediction names the label, {roles.label!r}. Name a model's predictions of it.")
+    if twice := [repr(name) for name in names if name in roles.set_aside]:
+        raise UnspurError(f"--prediction names {listing(twice)}, which another option names too. Keep one.")
     if names:
         task = scored.task_of(table[roles.label], table[names], task, positive)
     rows = labelled_rows(table, roles.label, task, False if names else merge_labels)
@@ -52,7 +57,7 @@ def scanned_rows(
         hint_at_groups(rows.X, [name for name in others if name not in ids])
     X = rows.X.drop(columns=[name for name in (*outputs, *roles.drop, *ids) if name not in roles.set_aside])
     warn_of_sentinels(X, rows.y)
-    return {
+    arguments = {
         "X": X,
         "y": rows.y,
         "candidates": roles.nuisance or None,
@@ -61,3 +66,4 @@ def scanned_rows(
         "prediction": None,
         "classes": None,
     } | (scored.read_predictions(rows, names, positive, merge_labels) if names else {})
+    return arguments, [name for name in dict.fromkeys([*roles.drop, *outputs]) if name not in roles.set_aside]
