@@ -198,3 +198,19 @@ def test_an_answer_among_candidates_of_their_own_leaves_the_model(visits):
     table, y = visits
     X = table.assign(bill=1.0 * y)
     assert scan(X, y, candidates=X[["country", "bill"]], estimator="linear").to_dict()["today"] < 0.9
+
+
+def test_the_headline_names_a_place_that_is_a_features_near_copy(visits):
+    table, y = visits
+    X = pd.DataFrame({"protocol": table["country"], "country": table["country"]})
+    found = scan(X, y, prediction=expit(table["brightness"] - 1.5)).to_dict()
+    assert found["headline"] == "The model leans on country, a place"
+
+
+def test_without_a_shortcut_the_next_step_takes_a_column_with_a_tie(visits):
+    table, y = visits
+    is_hard = np.arange(N) % 2 == 0
+    X = table[["insured"]].assign(hard=is_hard)
+    found = scan(X, y, prediction=expit(np.where(is_hard, table["marker"] - 0.5, 4 * y - 2)))
+    assert found.to_frame()["verdict"].iloc[0] == "no tie found"
+    assert found.to_dict()["next"]["nuisance"] == "insured"

@@ -248,7 +248,8 @@ def headline(found: Sequence[CandidateSummary]) -> str:
     if answers := list(dict.fromkeys(each["column"] for each in found if each["drop"] is None)):
         return f"{listing(answers, 3)} give{'s' * (len(answers) == 1)} the label away"
     leaned_on = [each for each in found if each["verdict"] == "leans" and each["like"] is None]
-    if in_context := [each for each in _in_context(found) if each["like"] is None][:1]:
+    # A place may itself be the near copy, of a feature that is ranked higher.
+    if in_context := _in_context(found):
         more = f", and on {len(leaned_on) - 1} more" * (len(leaned_on) > 1)
         return f"The model leans on {in_context[0]['name']}, a {in_context[0]['context']}{more}"
     if leaned_on:
@@ -267,7 +268,8 @@ def suggestion(found: Sequence[CandidateSummary]) -> tuple[CandidateSummary, lis
         return None
     leaned_on = [each for each in usable if each["verdict"] == "leans"]
     in_context = _in_context(usable)
-    first = (in_context or leaned_on or usable)[0]
+    tied = [each for each in usable if each["verdict"] != "no tie found"]
+    first = (in_context or leaned_on or tied or usable)[0]
     family = [
         each for each in in_context if (each["like"] or each["name"]) == (first["like"] or first["name"])
     ]
