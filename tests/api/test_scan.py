@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from unspur import UnspurError, audit, compare, scan
+from unspur import NuRDClassifier, UnspurError, audit, compare, scan
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 N = 2000
@@ -149,6 +149,7 @@ def test_texts_are_scanned_by_candidates_of_their_own(visits):
         ({"candidates": pd.DataFrame({"a": [1, 2]})}, "have 2 rows"),
         ({"candidates": pd.DataFrame({"a": np.ones(N)})}, r"No column can be a nuisance.*a \(constant\)"),
         ({"prediction": np.zeros(N), "estimator": "linear"}, "Keep one"),
+        ({"estimator": NuRDClassifier()}, "Give its learner"),
         ({"estimator": "forest"}, "Give None, 'linear'"),
     ],
 )
@@ -214,3 +215,9 @@ def test_without_a_shortcut_the_next_step_takes_a_column_with_a_tie(visits):
     found = scan(X, y, prediction=expit(np.where(is_hard, table["marker"] - 0.5, 4 * y - 2)))
     assert found.to_frame()["verdict"].iloc[0] == "no tie found"
     assert found.to_dict()["next"]["nuisance"] == "insured"
+
+
+def test_a_models_training_rows_are_pointed_out(visits):
+    X, y = (each[:400] for each in visits)
+    model = NuRDClassifier("linear", nuisance="country", cv=2).fit(X, y)
+    assert "training data" in scan(X, y, candidates="country", prediction=model).to_dict()["notes"][0]

@@ -38,6 +38,7 @@ from ..metrics._predictions import read_scored
 from ..metrics._ranking import row_scoring
 from .audit import predictions_of
 from .compare import are_names, task_of
+from .estimator import BaseNuRD, features_for, reader_of, result_of
 
 _MOST_ROWS, _ROWS_FOR_FEWER_FOLDS = 200_000, 50_000
 _MOST_COLUMNS = 2000
@@ -128,6 +129,12 @@ def scan_for(
         raise UnspurError(
             "Both prediction and estimator are given, but predictions need no learner. Keep one."
         )
+    if isinstance(estimator, BaseNuRD):
+        raise UnspurError(
+            f"A scan fits a plain model, so estimator cannot be a {type(estimator).__name__}. Give its learner, or "
+            "a fitted model as prediction=."
+        )
+    fitted = prediction
     if hasattr(prediction, "predict"):
         prior, (prediction, task, classes) = (
             getattr(prediction, "class_prior_", None),
@@ -143,6 +150,8 @@ def scan_for(
     if label is None:
         label, values = read_scored(y, prediction, task, classes)
     metric, notes = choose_metric(metric_name, label), list[str]()
+    if isinstance(fitted, BaseNuRD):
+        notes += result_of(fitted).fit.provenance.warnings(reader_of(fitted).hashes(features_for(fitted, X)))
     refuse_survival(table, label)
     frame, named = _candidate_columns(table, candidates, len(label), [*taken, *filter(None, [group_name])])
     if len(label) < _FEWEST_ROWS or len(np.unique(label.values)) < 2:

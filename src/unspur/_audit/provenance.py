@@ -29,7 +29,7 @@ class Provenance:
             {name: known for name, known in levels.items() if len(known) <= _MOST_LEVELS},
         )
 
-    def warnings(self, row_hashes: np.ndarray, nuisance: Nuisance) -> list[str]:
+    def warnings(self, row_hashes: np.ndarray, nuisance: Nuisance | None = None) -> list[str]:
         found = []
         sampled = row_hashes if len(self.sketch) < _SKETCH_SIZE else row_hashes[row_hashes <= self.sketch[-1]]
         matches = np.count_nonzero(np.isin(sampled, self.sketch))
@@ -38,6 +38,8 @@ class Provenance:
                 f"{matches / len(sampled):.0%} of these rows were in the model's training data, so these "
                 "figures are too good. Audit rows that it never saw, or read its audit_ (unspur fit --report)."
             )
+        if nuisance is None:
+            return found
         for column in nuisance.categories:
             # Values passed without a name stand for the one column that training had.
             known = self.levels.get(column.name)
