@@ -90,3 +90,9 @@ def test_no_output_of_the_scanned_model_becomes_a_feature(cli, table):
     words = "scan scored.csv --label income --prediction guess --candidates"
     assert "--drop guess prediction" in done(cli(f"{words} site")).out
     assert "Keep one" in cli(f"{words} guess").err
+
+
+def test_explain_does_without_the_nuisance(cli, table, trained):
+    table().drop(columns="site").to_csv("new.csv", index=False)
+    assert json.loads(done(cli(f"explain {trained.model} new.csv --json")).out)["nuisance"] is None
+    assert cli(f"explain {trained.model} new.csv --nuisance site").code == 2

@@ -33,6 +33,8 @@ def explain(
 
     with progress():
         fitted = load(model)
-        rows = of_model(fitted, data, read_options, Asked(label, nuisance or [], merge_labels=merge_labels))
-        result = run_explain(fitted, rows["X"], rows["y"], nuisance=rows["nuisance"], random_state=seed)
+        asked = Asked(label, nuisance or [], merge_labels=merge_labels, needs_nuisance=False)
+        rows = of_model(fitted, data, read_options, asked)
+        values = None if getattr(rows["nuisance"], "empty", False) else rows["nuisance"]
+        result = run_explain(fitted, rows["X"], rows["y"], nuisance=values, random_state=seed)
     show_result(result, report, as_json)

@@ -33,11 +33,12 @@ class Asked:
     merge_labels: bool | None = None
     categorical_nuisance: list[str] | None = None
     numeric_nuisance: list[str] | None = None
+    needs_nuisance: bool = True
 
     def roles(self) -> Roles:
         if not self.label:
             raise UnspurError("An audit needs the true labels. Name their column with --label.")
-        if not self.nuisance and self.source is None:
+        if self.needs_nuisance and not self.nuisance and self.source is None:
             raise UnspurError(
                 "An audit needs the possible shortcut. Name its column with --nuisance, make it from images "
                 "or text with --nuisance-from, or have it inferred with --nuisance-from infer."
@@ -93,6 +94,7 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
     if asked.positive is not None:
         raise UnspurError("--positive is for a column of probabilities, not for --model. Leave it out.")
     trained, named_label = files_of(model), asked.label
+    is_optional = not (asked.needs_nuisance or asked.nuisance)
     asked = replace(
         asked, label=asked.label or trained.get("label") or result_of(model).fit.held_out.label.name
     )
@@ -110,6 +112,8 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
         roles = replace(roles, label=images.LABEL, image=images.IMAGE)
     else:
         table, roles = _table_for(model, data, options, asked, own_groups)
+    if is_optional and not set(map(name_key, roles.nuisance)) <= set(map(name_key, table.columns)):
+        roles = replace(roles, nuisance=[])
     found = roles.found_in(table.columns)
     if found.group is None and own_groups:
         if len(own_groups) == 1 and own_groups[0] in table:
