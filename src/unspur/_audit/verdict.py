@@ -269,15 +269,15 @@ class Judge:
         means = ", ".join(f"{name} {self._score(model['mean'])}" for name, model in models.items())
         scored = f"{across['scored']:,} held-out {noun}{'s' * (across['scored'] > 1)} of {across['of']}"
         reason = f"The mean {self.metric.words} in {scored} is: {means}. "
+        if best["name"] != "plain" and not ((low := best["gain"]["low"]) is not None and low > 0):
+            reason += "The lead is not sure. "
         if forecast := best["forecast"]:
             reason += f"In the next {noun}, expect {self._score(forecast['low'])} to {self._score(forecast['high'])}."
         else:
             reason += f"A forecast needs {FEWEST_SITES_TO_FORECAST} {noun}s."
         if best["name"] == "plain":
             return _plain("keep the plain model", f"For {where}, keep the plain model", reason)
-        low = best["gain"]["low"]
-        doubt = "" if low is not None and low > 0 else " Its lead is not sure."
-        return _plain("switch", f"For {where}, switch to the {best['name']} model", reason + doubt)
+        return _plain("switch", f"For {where}, switch to the {best['name']} model", reason)
 
     def _too_few(
         self, figures: str, model: ModelScores, estimate: Estimate, room: float, then: str = ""
