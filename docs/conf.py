@@ -15,7 +15,16 @@ import unspur
 
 NAVIGATION = {
     "Start": ["Install and first example <self>", "Tutorial <tutorial>"],
-    "Guides": ["choosing", "tables", "images-and-text", "unknown-nuisance", "audit", "scale", "deploy"],
+    "Guides": [
+        "choosing",
+        "tables",
+        "images-and-text",
+        "unknown-nuisance",
+        "audit",
+        "scale",
+        "deploy",
+        "monitoring",
+    ],
     "Reference": ["api", "command-line", "input"],
     "Background": [
         "method",

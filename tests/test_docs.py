@@ -24,7 +24,11 @@ README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 # Commands that read these files are run. The others name the reader's own files.
-WRITTEN_BY_THE_PAGE = {"index.md": {"patients.csv", "new.csv"}, "images-and-text.md": {"reviews.csv"}}
+WRITTEN_BY_THE_PAGE = {
+    "monitoring.md": {"log.csv"},
+    "index.md": {"patients.csv", "new.csv"},
+    "images-and-text.md": {"reviews.csv"},
+}
 MODULES = [module.name for module in pkgutil.walk_packages(unspur.__path__, "unspur.")]
 WITH_EXAMPLES = [
     name

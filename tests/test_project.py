@@ -17,7 +17,7 @@ SOURCE = Path(unspur.__file__).parent
 PUBLIC = {
     "unspur": (
         "NuRDClassifier NuRDRegressor UnspurError UnspurWarning audit compare explain export_onnx load "
-        "nuisance_weights read_table scan"
+        "monitor nuisance_weights read_table scan"
     ),
     "unspur.datasets": (
         "FlipSplit Sample flip_split make_colored_digits make_gaussian_classes make_gaussian_regression swap_core"
@@ -40,6 +40,7 @@ LAYERS = [
     ["_cluster"],
     ["_nurd"],
     ["_audit"],
+    ["_mixture"],
     ["metrics"],
     ["_nuisance"],
     ["_learners"],

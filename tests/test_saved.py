@@ -1,13 +1,15 @@
 """Every part of the model format has a file in tests/saved, which must go on predicting the same."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.metrics import r2_score
 
-from unspur import UnspurError, load
+from unspur import UnspurError, load, monitor
 from unspur._api.training_files import TrainingFiles
 from unspur._cli import main
 from unspur._io import model_file
@@ -32,6 +34,10 @@ def reviews(n_rows):
 
 def visits(n_rows):
     return pd.DataFrame({"age": 40 + 9 * np.sin(np.arange(n_rows))})
+
+
+def scored(n_rows):
+    return visits(n_rows).assign(score=0.5 + 0.4 * np.cos(3 * np.arange(n_rows)))
 
 
 def write_pictures(folder, n_rows):
@@ -69,6 +75,8 @@ OUTPUTS = {
     "sparse-regressor-v1": lambda name, folder: load(SAVED / name).predict(counts(6)),
     "plain-regressor-v1": lambda name, folder: load(SAVED / name).predict(visits(6)) - 1.7e9,
     "encoder-classifier-v1": from_reviews,
+    # Fitted with --base-score, and then adapted.
+    "adapted-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(scored(6)),
 }
 
 
@@ -90,6 +98,24 @@ def test_a_file_still_gives_its_audit(stem, method):
     assert (
         model["worst_case"]["value"] <= model["bounded_worst_case"]["value"] <= model["independent"]["value"]
     )
+
+
+def test_a_file_still_monitors_and_adapts():
+    model = load(SAVED / "adapted-classifier-v1.unspur")
+    found = monitor(model, scored(200))
+    assert found.verdict == "unfamiliar rows" or found.interval[0] <= found.estimate <= found.interval[1]
+    assert model.adapt(scored(200)).predict(scored(3)).shape == (3,)
+
+
+def test_a_released_file_is_monitored_with_a_reference_and_says_why_it_cannot_adapt():
+    model = load(SAVED / "sparse-regressor-v1.unspur")
+    X, y = counts(300), model.predict(counts(300)) + np.sin(np.arange(300))
+    for work in (partial(monitor, model), model.adapt):
+        with pytest.raises(UnspurError, match=r"reference=.*fit it again"):
+            work(X)
+    found = monitor(model, X, reference=(X, y, np.arange(300) % 2))
+    assert found.verdict == "no shift found"
+    assert found.estimate == pytest.approx(r2_score(y, model.predict(X)), abs=0.05)
 
 
 def test_every_record_and_every_note_on_the_training_files_is_in_some_file(monkeypatch):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ._api.audit import audit
     from ._api.compare import compare
     from ._api.explain import explain
+    from ._api.monitor import monitor
     from ._api.nurd import NuRDClassifier, NuRDRegressor
     from ._api.scan import scan
     from ._export.api import export_onnx
@@ -27,6 +28,7 @@ __all__ = [
     "explain",
     "export_onnx",
     "load",
+    "monitor",
     "nuisance_weights",
     "read_table",
     "scan",
@@ -41,6 +43,7 @@ _HOMES = {
     "explain": "._api.explain",
     "export_onnx": "._export.api",
     "load": "._load",
+    "monitor": "._api.monitor",
     "nuisance_weights": "._nuisance.weights",
     "read_table": "._tables",
     "scan": "._api.scan",

@@ -7,6 +7,7 @@ from typing import Any
 
 from ._api.across import with_sites
 from ._api.compare import FittedToCompare, fitted_to_compare
+from ._api.estimator import with_base_score
 from ._api.files import cluster
 from ._api.files.images import ImageOptions
 from ._api.files.labels import LabelledRows, labelled_rows, parse_class_prior
@@ -21,10 +22,10 @@ from ._audit.calibration import check_sensitivity
 from ._audit.report import Report
 from ._cluster.backend import ClusterBackend
 from ._cluster.hold_out import HoldOut
-from ._errors import UnspurError, warn
+from ._errors import UnspurError, listing, warn
 from ._io.images import read_images
 from ._nurd.rows import Arguments
-from ._tables import ReadOptions, TableFormat
+from ._tables import ReadOptions, TableFormat, find_column
 
 _ENCODER_IMAGE_SIZE = 224
 
@@ -39,6 +40,7 @@ class Method:
     device: str | None
     jobs: int | None
     keep_nuisance: bool
+    base_score: list[str]
 
     def is_network(self, has_images: bool) -> bool:
         return self.learner == "network" or (has_images and self.encoder is None)
@@ -49,6 +51,11 @@ class Method:
             raise UnspurError(
                 "--encoder is frozen, and feeds a linear model or trees; --learner network trains a network of "
                 "its own. Keep one."
+            )
+        if has_images or self.encoder or self.learner == "network":
+            refuse(
+                {"--base-score": self.base_score},
+                "it is repaired from a table's columns, by the built-in learners",
             )
         if has_images:
             refuse({"--keep-nuisance": self.keep_nuisance}, "a model of images takes no other features")
@@ -177,6 +184,7 @@ def _refuse_on_a_cluster(request: Request) -> None:
             "--epochs": method.epochs,
             "--device": method.device,
             "--jobs": method.jobs,
+            "--base-score": method.base_score,
             "--across": request.roles.across,
             "--nuisance-from": request.nuisance_from,
         },
@@ -211,7 +219,11 @@ def _estimator(
     if request.source is not None:
         check_source(request.source, roles.image is not None, rows.are_classes)
         settings["nuisance"] = request.source
-    return request.method.estimator(rows.are_classes, roles.image is not None, image_size, **settings)
+    base_score = [find_column(name, columns, "base score") for name in request.method.base_score]
+    if taken := [repr(name) for name in base_score if name in (roles.label, *roles.set_aside)]:
+        raise UnspurError(f"--base-score names {listing(taken)}, which another option names too. Keep one.")
+    model = request.method.estimator(rows.are_classes, roles.image is not None, image_size, **settings)
+    return with_base_score(model, list(dict.fromkeys(base_score)))
 
 
 def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -> TrainingFiles:

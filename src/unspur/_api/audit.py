@@ -129,7 +129,7 @@ def audit(
 
     bins = nuisance_bins(label, encoded, codes)
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
-    chosen = choose_metric(metric, label)
+    chosen = choose_metric(model.metric if is_ours and metric == "auto" else metric, label)
     scores = chosen.row_scores(label, values, weights, prior)
     harmful, n_tried = BinningSearch(label, encoded, bins).harmful(scores, chosen, weights)
     crosstab = Crosstab.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)

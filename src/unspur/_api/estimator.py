@@ -4,13 +4,14 @@ The rest of the package sees into an estimator only through the functions at the
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -20,17 +21,20 @@ from .._audit.assemble import summarise
 from .._audit.evidence import Evidence
 from .._audit.report import Report
 from .._data.encoder import Part
+from .._data.label import Label, read_label
 from .._data.schema import Schema, check_same_kind, column_names, feature_count, feature_names, side_values
-from .._data.table import has_columns, is_dask
+from .._data.table import has_columns, is_dask, warn_of_other_order
 from .._data.task import Classification, Regression, as_scores, log_probabilities
-from .._errors import UnspurError, warn
+from .._errors import UnspurError, listing, warn
 from .._io.model_file import write_model
+from .._mixture.batch import check_size
 from .._nuisance.sources.base import Source
 from .._nuisance.sources.inferred import Inferred, with_reference
 from .._nurd import pipeline
 from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, FeatureReader, Rows, Settings, read_rows, without_named_positions
+from .._nurd.watch import Watch
 from .._process_state import keeps_warning_filters
 from ..metrics import worst_case_scorer
 from ..metrics._catalogue import choose_metric
@@ -39,6 +43,10 @@ from .training_files import TrainingFiles, as_trained
 
 Estimator = TypeVar("Estimator", bound="BaseNuRD")
 
+_OF_AN_ADAPTED_MODEL = (
+    "This model was adapted to one batch, and uses the shortcut on purpose. Its figures here are approximate, and "
+    '"today" means the training rows, not that batch.'
+)
 _ESTIMATOR_OF_TAG: dict[str, type["BaseNuRD"]] = {}
 
 
@@ -71,6 +79,7 @@ class BaseNuRD(BaseEstimator):
     _result: Result
     _files: TrainingFiles
     _method = "NuRD"  # A model that a comparison gave keeps its own, also when it is cloned and fitted again.
+    _base_score: tuple[str, ...] = ()  # So does one that repairs the scores in these columns.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -123,10 +132,28 @@ class BaseNuRD(BaseEstimator):
             self, X, y, nuisance=constant, sample_weight=sample_weight
         )
 
+    @keeps_warning_filters
+    def adapt(self, X_new: Any, y: Any = None) -> Self:
+        """A new model for rows like these, which uses the shortcut on purpose, as it now goes with the label.
+
+        That takes back the price of robustness, for as long as the rows stay so. It stays near this model as far as
+        the rows say little, and does not adapt to unfamiliar ones. This model is not changed.
+
+        Parameters
+        ----------
+        X_new : the features of 20 rows or more; a few hundred are enough for most
+        y : array-like of shape (n_rows,), optional
+            None or NaN where it is not known. A few labels, taken at random, also set the intercept for a new site.
+        """
+        warn_of_other_order(X=X_new, y=y)
+        adapted, account = adapted_to(self, [(X_new, y)])
+        warn(account)
+        return adapted
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
         check_is_fitted(self)
-        settings, fit = self._to_save(self._result.nested()[0])
+        settings, fit = self._to_save(self._result.complete())
         write_model(
             path,
             {"model": self._tag, "settings": saved_settings(settings), "fit": fit, "reading": self._files},
@@ -144,6 +171,7 @@ class BaseNuRD(BaseEstimator):
                 choose_metric(self.metric, held_out.label),
                 evidence=Evidence(self.nuisance_source_ if fit.reference else None),
                 of_rows=held_out.of_rows,
+                notes=[_OF_AN_ADAPTED_MODEL] * (fit.adaptation is not None),
             )
             self._audit = Report(summary)
         return self._audit
@@ -215,6 +243,8 @@ class BaseNuRD(BaseEstimator):
         twin = super().__sklearn_clone__()
         if self._method != "NuRD":
             twin._method = self._method
+        if self._base_score:
+            twin._base_score = self._base_score
         return twin
 
     def __sklearn_tags__(self) -> Tags:
@@ -323,6 +353,10 @@ def reader_of(model: BaseNuRD) -> FeatureReader:
     return model._backend().reader
 
 
+def backend_of(model: BaseNuRD) -> Backend:
+    return model._backend()
+
+
 def result_of(model: BaseNuRD) -> Result:
     return model._result
 
@@ -359,8 +393,15 @@ def files_of(model: BaseNuRD) -> TrainingFiles:
 
 def set_result(model: Estimator, result: Result, files: TrainingFiles | None = None) -> Estimator:
     """Make the model a fitted one. Nothing else writes to an estimator."""
-    model.__dict__.pop("_audit", None)
+    for cached in ("_audit", "_watch"):
+        model.__dict__.pop(cached, None)
     model._result, model._files, model._method = result, files or {}, result.fit.method
+    return with_base_score(model, result.fit.base_score)
+
+
+def with_base_score(model: Estimator, columns: Sequence[str]) -> Estimator:
+    if columns:
+        model._base_score = tuple(columns)
     return model
 
 
@@ -380,6 +421,75 @@ def features_for(model: BaseNuRD, X: Any) -> Any:
         given = as_trained(given, model._files, fit.columns, parts_of(model))
     given = without_named_positions(given, settings_of(model).set_aside, fit.columns.n_given)
     return fit.columns.align(given, type(model).__name__)
+
+
+def check_ours(model: Any, doing: str) -> BaseNuRD:
+    if not isinstance(model, BaseNuRD):
+        raise UnspurError(
+            f"{doing} takes a NuRD model, but this is an {type(model).__name__}. In Python, unspur.monitor takes any "
+            "model with a reference."
+        )
+    return model
+
+
+def watch_of(model: BaseNuRD) -> Watch:
+    check_is_fitted(model)
+    if "_watch" not in model.__dict__:
+        if (result := model._result.complete()).fit.mixture is None:
+            raise UnspurError(
+                "This model was saved by a release that kept nothing of its cells. To monitor it, give labelled rows "
+                "that it never saw as reference=(X, y, nuisance), or --reference. To adapt it, fit it again."
+            )
+        model.__dict__["_watch"] = Watch.of(result)
+    return model.__dict__["_watch"]
+
+
+def batch_for(model: BaseNuRD, X: Any) -> Any:
+    """As `features_for`, but None if there are no rows."""
+    shape = getattr(X, "shape", None) or ((len(X),) if isinstance(X, Sized) else ())
+    return None if shape[:1] == (0,) else features_for(model, X)
+
+
+def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]:
+    """The rows that have a label, and that label in the model's classes."""
+    trained, values = model._result.fit.held_out.label, np.asarray(y, dtype=object)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise UnspurError(
+            f"y has shape {values.shape}, but X has {n_rows:,} rows. Give one label a row, with None or NaN where it "
+            "is not known."
+        )
+    rows = np.flatnonzero(pd.notna(values.ravel()))
+    values = values.ravel()[rows]
+    if trained.classes is None:
+        return rows, replace(
+            trained, values=read_label(values, "regression").values if len(rows) else np.zeros(0)
+        )
+    codes = pd.Index(trained.classes, dtype=object).get_indexer(pd.Index(values, dtype=object))
+    if (codes < 0).any():
+        raise UnspurError(
+            f"y holds {listing(map(repr, dict.fromkeys(values[codes < 0])))}, but the model's classes are "
+            f"{listing(map(repr, trained.classes.tolist()))}. Spell them alike, with None or NaN where a label is not "
+            "known. A new class needs a new fit."
+        )
+    return rows, replace(trained, values=codes)
+
+
+def adapted_to(model: Estimator, parts: Iterable[tuple[Any, Any]]) -> tuple[Estimator, str]:
+    """Each part has some of a batch's rows, and perhaps their labels. Also says what was done."""
+    watch, backend = watch_of(model), model._backend()
+    tallies, labelled = [], []
+    for X, y in parts:
+        if (features := batch_for(model, X)) is not None:
+            tallies.append(watch.tally(features, backend))
+            if y is not None:
+                labelled += watch.labelled(features, *label_like(model, y, features.shape[0]), backend)
+    check_size(sum(each.rows for each in tallies))
+    # Labels would undo a prior that was chosen to move the threshold.
+    moves_intercept = not (
+        isinstance(prior := getattr(model, "class_prior", None), str) and prior == "balanced"
+    )
+    result, account = watch.adapted(sum(tallies[1:], tallies[0]), labelled, moves_intercept)
+    return with_result(model, result), account
 
 
 def estimator_with_tag(tag: Any) -> type[BaseNuRD] | None:

@@ -29,7 +29,7 @@ class AroundLearner(BaseNuRD):
         return tags
 
     def _backend(self) -> LocalBackend:
-        return LocalBackend(self.estimator, self.encoder, self.n_jobs)
+        return LocalBackend(self.estimator, self.encoder, self.n_jobs, base_score=self._base_score)
 
     @contextmanager
     def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
@@ -63,6 +63,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
     ----------
     estimator : scikit-learn classifier or pipeline, "linear", "trees" or None
         None fits the built-in linear and LightGBM learners, and picks or blends them on held-out rows.
+        A fitted model in `sklearn.frozen.FrozenEstimator` is repaired, and never refitted: give rows that it never saw.
     nuisance : column name, list of names or source, optional
         Columns of X (for an array, positions), or one of `unspur.sources`. Values for each row go to `fit` instead.
     groups : column name, optional

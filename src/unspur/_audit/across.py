@@ -48,7 +48,7 @@ class Sites:
 
     @classmethod
     def read(cls, values: pd.Series, label: Label) -> "Sites":
-        name, times = str(values.name), _times(values)
+        name, times = str(values.name), times_in(values)
         if times is None:
             codes, names = pd.factorize(values.map(_site_name, na_action="ignore"), sort=True)
             found = cls(
@@ -114,7 +114,7 @@ def _site_name(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def _times(values: pd.Series) -> pd.DatetimeIndex | None:
+def times_in(values: pd.Series) -> pd.DatetimeIndex | None:
     """Also of years and months, and of dates however few they are. A site taken for one would never be held out,
     and a period taken for a site would train on its future."""
     name, is_number = str(values.name), values.dtype.kind in "iuf"

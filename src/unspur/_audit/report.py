@@ -1,4 +1,4 @@
-"""What `audit`, `compare`, `scan` and `explain` return: one summary, which is shown in several ways."""
+"""What `audit`, `compare`, `scan`, `explain` and `monitor` return: one summary, which is shown in several ways."""
 
 import copy
 import shutil
@@ -145,3 +145,38 @@ class Explanation(Shown):
         frame = pd.DataFrame(self._summary["features"], columns=columns).set_index("name").astype(float)
         frame.insert(2, "change", frame["importance"] - frame["plain"])
         return frame.rename_axis("feature")
+
+
+class Monitoring(Shown):
+    """What new rows show of a shift, without their labels. It comes from `unspur.monitor`."""
+
+    _kind = ".monitor"
+
+    def __init__(self, summary: Any, bounds: tuple[float, float]) -> None:
+        self._summary, self._bounds = summary, bounds
+
+    @property
+    def verdict(self) -> str:
+        """Of all the rows: "no shift found", "the association has shifted" or "unfamiliar rows"."""
+        return str(self._summary["verdict"])
+
+    @property
+    def estimate(self) -> float | None:
+        """The model's score on these rows. None if they are unfamiliar."""
+        return None if (found := self._summary["estimate"]) is None else float(found["value"])
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 90% interval of that. For unfamiliar rows, the metric's whole range."""
+        return self._bounds if (found := self._summary["estimate"]) is None else (found["low"], found["high"])
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each batch of `by`, or one for all: `rows`, `verdict`, `estimate`, `low`, `high`, and as `moved`
+        the share of rows whose nuisance has changed."""
+        batches = self._summary["batches"] or [self._summary | {"name": "all"}]
+        estimates = pd.DataFrame(
+            [each["estimate"] or {} for each in batches], columns=["value", "low", "high"]
+        )
+        frame = pd.DataFrame(batches, columns=["name", "rows", "verdict"]).join(estimates.astype(float))
+        frame["moved"] = pd.array([each["moved"] for each in batches], dtype=float)
+        return frame.rename(columns={"value": "estimate", "name": "batch"}).set_index("batch")

@@ -278,7 +278,10 @@ def suggestion(found: Sequence[CandidateSummary]) -> tuple[CandidateSummary, lis
         when = "where" if chosen["context"] == "place" else "when"
         why = f"{chosen['column']} seems to say {when} a row was recorded, and such ties do change. If this one may:"
     elif leaned_on:
-        why = f"None of these looks like a place or a time. If the tie of {chosen['column']} may change:"
+        why = (
+            "None of these looks like a place or a time, and naming a real cause only costs accuracy. "
+            f"If the tie of {chosen['column']} may change:"
+        )
     else:
         why = (
             f"A plain model will probably do. To make sure of {chosen['column']}, and save the better model:"

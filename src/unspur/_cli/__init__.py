@@ -6,17 +6,19 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from .adapt import adapt
 from .audit import audit
 from .command import Command
 from .demo import demo
 from .explain import explain
 from .export import export
 from .fit import fit
+from .monitor import monitor
 from .predict import predict
 from .scan import scan
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (demo, scan, audit, fit, explain, predict, export):
+for _command in (demo, scan, audit, fit, explain, predict, monitor, adapt, export):
     app.command(cls=Command, no_args_is_help=_command is not demo)(_command)
 
 

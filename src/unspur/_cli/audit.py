@@ -8,13 +8,12 @@ from typer import Exit, Option
 
 from .._errors import UnspurError
 from . import options
+from .command import UNDER_THRESHOLD
 from .options import Data, check_report, reads_tables
 from .terminal import notices_held, progress, show_result, tell
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
-
-UNDER_THRESHOLD = 1
 
 
 @reads_tables
@@ -91,7 +90,8 @@ def audit(
         else:
             arguments = of_columns(prediction or [], data, read_options, asked)
     if fail_under is not None:
-        check_threshold(fail_under, metric_for_task(metric, arguments["task"]))
+        own = getattr(arguments["prediction"], "metric", metric) if model and metric == "auto" else metric
+        check_threshold(fail_under, metric_for_task(own, arguments["task"]))
 
     with progress(), notices_held() as shown_later:
         result = run_audit(**arguments, metric=metric, sensitivity=sensitivity, random_state=seed)

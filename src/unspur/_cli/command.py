@@ -21,6 +21,7 @@ from .._api.files.messages import guesses_to
 from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError
 from .terminal import notices, tell
 
+UNDER_THRESHOLD = 1
 BAD_INPUT, OUT_OF_MEMORY, CRASHED = 2, 3, 4
 _BY_SIGNAL = 128  # plus its number, as the shell reports a program that a signal ended
 CLOSED_PIPE = 141

@@ -73,6 +73,12 @@ def fit(
     keep_nuisance: Annotated[
         bool, _method("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
     ] = False,
+    base_score: Annotated[
+        list[str] | None,
+        _method(
+            "Repair another model, whose scores are in these columns.", metavar="COL...", show_default=False
+        ),
+    ] = None,
     learner: Annotated[
         LearnerWord,
         _method(
@@ -146,7 +152,7 @@ def fit(
         read_options=read_options,
         images=ImageOptions(image, image_root, image_size),
         roles=Roles(label or "", nuisance or [], group, drop or [], across=across),
-        method=Method(learner.value, encoder, epochs, device, jobs, keep_nuisance),
+        method=Method(learner.value, encoder, epochs, device, jobs, keep_nuisance, base_score or []),
         kept=method.value,
         task=task.value,
         merge_labels=merge_labels,

@@ -12,7 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._api.estimator import BaseNuRD, files_of, result_of
 from .._api.nurd import AroundLearner
 from .._api.training_files import TrainingFiles
+from .._data.task import as_scores
 from .._errors import UnspurError
+from .._learners.linear import LinearModel
+from .._mixture.head import MixtureHead
 from .check import Probes, array_probes, class_labels, table_probes
 from .graph import Graph, integers
 from .learners import add_learners
@@ -43,6 +46,14 @@ def convert(model: Any) -> Conversion:
         (columns, predictor), tolerance = networks_of(model), _NETWORK_TOLERANCE
 
     ignored: tuple[str, ...] = ()
+    head = predictor.head
+    if isinstance(head, MixtureHead):
+        # Its two linear maps fold into the learners as any head does.
+        both = head.linear, head.likelihoods
+        stacked = LinearModel(
+            np.hstack([each.coef for each in both]), np.hstack([each.intercept for each in both])
+        )
+        predictor = predictor.adapted(stacked)
     if columns is None:
         array = ArrayInput.of(predictor.members[0].layout)
         graph, probes = Graph([array.name]), array_probes(array)
@@ -59,6 +70,8 @@ def convert(model: Any) -> Conversion:
             scores = add_networks(graph, graph.cast(values, np.float32), predictor)
             probes = table_probes(table, {}, predictor.members[0].layout)
 
+    if isinstance(head, MixtureHead):
+        scores = _add_mixture(graph, scores, head)
     if predictor.floor > -np.inf:
         scores = graph("Where", graph("Less", scores, predictor.floor), predictor.floor, scores)
     metadata = {"inputs": json.dumps(graph.meanings), "ignored_columns": json.dumps(ignored)}
@@ -69,6 +82,16 @@ def convert(model: Any) -> Conversion:
         values = graph("Squeeze", scores, integers(1))
         graph.output(OUTPUTS[0], values, np.float64, [], "The expected label.")
     return Conversion(graph.serialised(metadata), probes, tolerance, ignored)
+
+
+def _add_mixture(graph: Graph, stacked: str, head: MixtureHead) -> str:
+    width, (_, n_classes, n_bins) = len(head.linear.intercept), head.log_shares.shape
+    terms = [graph("Gather", stacked, np.arange(width), axis=1)]
+    cells = graph("Gather", stacked, width + np.arange(n_classes * n_bins).reshape(n_classes, n_bins), axis=1)
+    for factor, log_shares in zip(head.factors, head.log_shares, strict=True):
+        logits = graph("ReduceLogSumExp", graph("Add", cells, log_shares), integers(2), keepdims=0)
+        terms.append(graph("MatMul", logits, factor * as_scores(np.eye(n_classes))))
+    return graph("Sum", *terms)
 
 
 def _add_classes(graph: Graph, scores: str, classes: np.ndarray, prior: np.ndarray | None) -> None:

@@ -20,6 +20,7 @@ from .._learners.cross_fit import ConstantModel, MeanModel
 from .._learners.linear import LinearModel
 from .._learners.trees import TreeModel
 from .._nurd.predictor import Predictor
+from .._nurd.repair import LEAST_PROBABILITY, ColumnScores
 from .graph import ML, Graph
 from .tables import Features
 
@@ -118,8 +119,8 @@ class Ensemble:
 
 def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tuple[str, dict[int, set[float]]]:
     """The score before its floor, and the thresholds at which the trees split each number column."""
+    assert predictor.encoder is not None and isinstance(predictor.head, LinearModel)
     encoder, intercept = predictor.encoder, predictor.head.intercept.copy()
-    assert encoder is not None
     coef = np.zeros((len(encoder.linear_sources), len(intercept)))
     terms: list[str] = []
     thresholds: defaultdict[int, set[float]] = defaultdict(set)
@@ -131,12 +132,18 @@ def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tupl
                 width = len(ensemble.offset)
                 to_scores = np.eye(1) if width == 1 else as_scores(np.eye(width))
                 offset = ensemble.offset @ to_scores
+            elif isinstance(model, ColumnScores):
+                offset = model.scaling.intercept
             else:
                 offset = model.intercept if isinstance(model, LinearModel) else model.values
             head = share * predictor.head.coef[start : start + len(offset)]
             intercept += offset @ head
             if isinstance(model, LinearModel):
                 coef += model.coef @ head
+            elif isinstance(model, ColumnScores):
+                terms.append(
+                    graph("MatMul", _add_columns(graph, features.trees, model), model.scaling.coef @ head)
+                )
             elif isinstance(model, TreeModel):
                 terms.append(graph("MatMul", ensemble.add_to(graph, features.trees), to_scores @ head))
                 for feature, values in ensemble.thresholds.items():
@@ -147,11 +154,21 @@ def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tupl
     return graph("Add", graph("Sum", *terms), intercept), dict(thresholds)
 
 
+def _add_columns(graph: Graph, features: str, model: ColumnScores) -> str:
+    given = values = graph("Gather", features, model.columns.astype(np.int64), axis=1)
+    if model.are_probabilities:
+        clipped = graph("Clip", given, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        values = graph(
+            "Log", graph("Div", clipped, graph("Sub", 1.0, clipped)) if len(model.columns) == 1 else clipped
+        )
+    return graph("Where", graph("IsNaN", given), model.usual, values)
+
+
 def _members(models: tuple[Any, ...], shares: tuple[float, ...]) -> Iterator[tuple[Any, float]]:
     for model, share in zip(models, shares, strict=True):
         if isinstance(model, MeanModel):
             yield from _members(model.models, (share / len(model.models),) * len(model.models))
-        elif isinstance(model, LinearModel | TreeModel | ConstantModel):
+        elif isinstance(model, LinearModel | TreeModel | ConstantModel | ColumnScores):
             yield model, share
         else:
             raise UnspurError(

@@ -8,6 +8,7 @@ import onnx
 
 from .._data.images import full_scale
 from .._errors import UnspurError, listing
+from .._learners.linear import LinearModel
 from .graph import OPSET, Graph, integers
 from .tables import MATRIX
 
@@ -67,6 +68,7 @@ def add_networks(graph: Graph, values: str, predictor: "NetworkPredictor") -> st
     from ..neural._onnx import export_bodies
 
     members, head, layout = predictor.members, predictor.head, predictor.members[0].layout
+    assert isinstance(head, LinearModel)
     scaled = graph("Div", graph("Sub", values, layout.centre), layout.spread)
     bodies = _standard_graph(onnx.load_from_string(export_bodies(predictor, OPSET)))
     embedded = graph.cast(graph.insert(bodies, scaled), np.float64)

@@ -38,6 +38,10 @@ class LinearModel:
     def scores(self, features: Any) -> np.ndarray:
         return np.asarray(features @ self.coef) + self.intercept
 
+    def widened(self, width: int) -> "LinearModel":
+        """For more features, of which it ignores the last."""
+        return LinearModel(np.pad(self.coef, ((0, width - len(self.coef)), (0, 0))), self.intercept)
+
     @classmethod
     def unchanged(cls, width: int) -> "LinearModel":
         return cls(np.eye(width), np.zeros(width))

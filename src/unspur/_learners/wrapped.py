@@ -76,7 +76,8 @@ class WrappedModel:
         if hasattr(self.estimator, "predict_proba"):
             shares = np.asarray(self.estimator.predict_proba(features), dtype=float)
         else:
-            shares = np.asarray(self.estimator.predict(features)).reshape(-1, 1) == np.arange(len(seen))
+            classes = getattr(self.estimator, "classes_", np.arange(len(seen)))
+            shares = np.asarray(self.estimator.predict(features)).reshape(-1, 1) == classes
         return np.log(shares + _LEAST_PROBABILITY / len(seen))
 
 
@@ -261,7 +262,7 @@ def name_of(estimator: Any) -> str:
     return "pipeline" if isinstance(estimator, Pipeline) else type(estimator).__name__
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:_LONGEST_CAUSE].rstrip(".") or type(error).__name__
 
 

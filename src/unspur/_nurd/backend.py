@@ -32,6 +32,11 @@ class Plan:
     metric: str  # by which the strength is chosen
 
     @cached_property
+    def nuisance_score(self) -> Any:
+        """The baselines share it."""
+        return self.backend.rough_nuisance_score(self)
+
+    @cached_property
     def binning_search(self) -> BinningSearch:
         """On the rows that the folds hold out."""
         rows, covered, bins = self.rows, covered_rows(self.folds), self.randomization.association.bins
@@ -73,9 +78,8 @@ class Weighting:
 class CrossFitted:
     """Models that still lack their head, and their scores."""
 
-    predictor: (
-        Any  # a dataclass with `scores(features)`, `head`, `floor`, and the `encoder` of a table's columns
-    )
+    # A dataclass with a `head`, a `floor`, the `encoder` of a table's columns, and the methods of `Predictor`.
+    predictor: Any
     scores: np.ndarray  # out of fold; NaN for a row that no fold held out
     learner: str  # in words
     frozen_encoder: Any = None  # a fitted transformer that comes before the predictor
@@ -121,6 +125,18 @@ class Backend(ABC):
     def reweigh(self, plan: Plan) -> Randomization:
         """A chance to estimate the weights another way, once the folds are known."""
         return plan.randomization
+
+    def inputs(self, plan: Plan) -> Any:
+        """The features as the predictor takes them."""
+        return plan.rows.features
+
+    def rough_nuisance_score(self, plan: Plan) -> Any:
+        """Whatever `with_nuisance_score` needs, or None."""
+        return None
+
+    def with_nuisance_score(self, plan: Plan, fitted: CrossFitted) -> CrossFitted:
+        """A baseline with a score of the nuisance beside its own. Without one, a monitor sees less."""
+        return fitted
 
     def with_head(self, predictor: Any, head: LinearModel, floor: float) -> Any:
         return replace(predictor, head=head, floor=floor)

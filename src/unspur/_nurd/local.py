@@ -1,21 +1,23 @@
 """The backend of `NuRDClassifier` and `NuRDRegressor`: the built-in learners or a user's own, on this machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
 
-from .._data.table import as_table
-from .._errors import UnspurError
+from .._data.table import as_table, has_columns
+from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
 from .._learners.folds import Fold, make_folds
 from .._learners.linear import LinearModel
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
-from .cross_fitter import BUILT_IN, CrossFitter, Savings, Score, is_flexible, nuisance_scores
+from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Savings, Score, is_flexible, nuisance_scores
 from .folds import choose_folds, effective_rows, hold_out_if_enough
 from .predictor import Predictor, Views
+from .repair import OWN_ROWS, FrozenModel, ScoresAndVectors, check_fitted, score_of_columns, score_of_model
 from .rows import FeatureReader, Rows, Settings
 
 _FEWEST_ROWS_FOR_ONE_MODEL, _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL = 75_000, 25_000
@@ -35,10 +37,13 @@ class LocalBackend(Backend):
     estimator: Any
     encoder: Any
     n_jobs: int | None
+    base_score: tuple[str, ...] = field(default=(), kw_only=True)  # columns with another model's scores
 
     @property
     def reader(self) -> FeatureReader:
-        return FeatureReader(self.encoder is not None, getattr(self.encoder, "channel_axis", "auto"))
+        return FeatureReader(
+            self.encoder is not None or self._is_frozen, getattr(self.encoder, "channel_axis", "auto")
+        )
 
     def check(self, settings: Settings) -> None:
         if self.encoder is not None and not hasattr(self.encoder, "fit_transform"):
@@ -46,25 +51,33 @@ class LocalBackend(Backend):
                 f"encoder is {self.encoder!r}. Give a transformer, such as unspur.neural.PretrainedEncoder(name)."
             )
         check_learner(self.estimator, settings.task, settings.owner)
+        if self._is_frozen:
+            check_fitted(self.estimator)
+        if self._is_frozen or self.base_score:
+            warn(OWN_ROWS)
 
     def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
         if cv is None and (folds := hold_out_if_enough(rows, cells, weights, seed)):
             return folds
-        is_thinned = rows.label.task.has_classes and is_flexible(self.estimator)
+        is_thinned = rows.label.task.has_classes and is_flexible(self._learner)
         return choose_folds(cv, rows, cells, effective_size(weights) if is_thinned else None, seed)
 
     def encode(self, rows: Rows) -> Encoded:
-        if self.encoder is None:
+        if self.encoder is None and has_columns(rows.features):
             return Encoded(Views(rows.features))
-        frozen = clone(self.encoder)
-        table = as_table(frozen.fit_transform(rows.features))
+        frozen = None if self.encoder is None else clone(self.encoder)
+        table: Any = None if frozen is None else as_table(frozen.fit_transform(rows.features))
+        if self._is_frozen:
+            frozen = ScoresAndVectors(FrozenModel.of(self.estimator, rows.label), frozen)
+            table = frozen.beside(rows.features, table)
         names = tuple(map(str, table.columns)) if isinstance(table, pd.DataFrame) else ()
         return Encoded(Views(table), frozen, names)
 
     def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
         fitter, label, weighting = self.cross_fitter(plan), plan.rows.label, Weighting.of(plan)
         reweights_only = plan.strength == 0 or weighting.directions.count == 0
-        own = fitter.label(
+        given = self._given_score(plan)
+        own = given or fitter.label(
             label.values, weighting.loss_weights if reweights_only else weighting.weights, label.task
         )
         unchanged = np.eye(label.task.n_outputs)
@@ -72,12 +85,12 @@ class LocalBackend(Backend):
         if not reweights_only:
             association = plan.randomization.association
             tied += nuisance_scores(fitter, label, association, weighting.directions, weighting.weights, own)
-        if weighting.with_gaps is not None:
+        if weighting.with_gaps is not None and not given:
             # Rows without the nuisance still teach the label. The head cancels the shortcut that they teach too.
             tied.append((fitter.label(label.values, weighting.with_gaps, label.task), unchanged))
         scores = [score for score, _ in tied]
         return CrossFittedForNuRD(
-            **vars(_side_by_side(scores, fitter, plan.encoded)),
+            **vars(_side_by_side(scores, self._described(fitter), plan.encoded)),
             weighting=weighting,
             ties=_padded_ties(tied),
             probes=_probes(scores),
@@ -85,21 +98,65 @@ class LocalBackend(Backend):
 
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
         fitter, label = self.cross_fitter(plan, sampling), plan.rows.label
-        return _side_by_side([fitter.label(label.values, weights, label.task, doing)], fitter, plan.encoded)
+        own = self._given_score(plan) or fitter.label(label.values, weights, label.task, doing)
+        return _side_by_side([own], self._described(fitter), plan.encoded)
+
+    def inputs(self, plan: Plan) -> Any:
+        return plan.encoded.views["raw"]
+
+    def rough_nuisance_score(self, plan: Plan) -> Score | None:
+        weighting = Weighting.of(plan)
+        if not weighting.directions.count:
+            return None
+        score = self.cross_fitter(plan).ridge(weighting.directions.residuals, weighting.weights)
+        return score if score.skill > LEAST_SKILL else None
+
+    def with_nuisance_score(self, plan: Plan, fitted: CrossFitted) -> CrossFitted:
+        if (score := plan.nuisance_score) is None:
+            return fitted
+        blends = (*fitted.predictor.blends, score.blend)
+        predictor = replace(
+            fitted.predictor, encoder=plan.encoded.views.encoder, blends=blends, has_idle_blend=True
+        )
+        return replace(fitted, predictor=predictor, scores=np.hstack([fitted.scores, score.held_out]))
 
     def cross_fitter(self, plan: Plan, sampling: str | None = None) -> CrossFitter:
         """`sampling` is a baseline's, which trains on each fold's rows as they come."""
         cells = plan.cells if sampling is None else None
         return CrossFitter(
-            self.estimator,
+            self._learner,
             plan.encoded.views,
             plan.folds,
             cells,
             plan.seed,
             self.n_jobs,
             sampling,
-            _savings(plan, self.estimator is None or isinstance(self.estimator, str)),
+            _savings(plan, self._learner is None or isinstance(self._learner, str)),
         )
+
+    @property
+    def _is_frozen(self) -> bool:
+        return isinstance(self.estimator, FrozenEstimator)
+
+    @property
+    def _learner(self) -> Any:
+        """Beside a frozen model, the built-in ones learn the nuisance."""
+        return None if self._is_frozen else self.estimator
+
+    def _given_score(self, plan: Plan) -> Score | None:
+        views, rows = plan.encoded.views, plan.rows
+        if self.base_score:
+            return score_of_columns(self.base_score, views, rows.label, rows.sample_weight)
+        return (
+            score_of_model(self.estimator, plan.encoded.frozen_encoder, views, rows.label)
+            if self._is_frozen
+            else None
+        )
+
+    def _described(self, fitter: CrossFitter) -> str:
+        if self.base_score:
+            return f"the score in {listing(self.base_score)}"
+        return f"{type(self.estimator.estimator).__name__}, frozen" if self._is_frozen else fitter.describe()
 
 
 def check_learner(estimator: Any, task: str, owner: str) -> None:
@@ -142,7 +199,7 @@ def _probes(scores: list[Score]) -> np.ndarray:
     return np.concatenate(each, axis=2)
 
 
-def _side_by_side(scores: list[Score], fitter: CrossFitter, encoded: Encoded) -> CrossFitted:
+def _side_by_side(scores: list[Score], learner: str, encoded: Encoded) -> CrossFitted:
     blends, columns = tuple(score.blend for score in scores), np.hstack([score.held_out for score in scores])
     is_encoded = any(view != "raw" for blend in blends for view in blend.views)
     predictor = Predictor(
@@ -152,7 +209,7 @@ def _side_by_side(scores: list[Score], fitter: CrossFitter, encoded: Encoded) ->
         encoded_names=encoded.names,
     )
     return CrossFitted(
-        predictor=predictor, scores=columns, learner=fitter.describe(), frozen_encoder=encoded.frozen_encoder
+        predictor=predictor, scores=columns, learner=learner, frozen_encoder=encoded.frozen_encoder
     )
 
 

@@ -17,13 +17,15 @@ from .._errors import warn
 from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
+from .._mixture.cells import mixture_bins
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
 from .backend import Backend, CrossFitted, Plan
 from .diagnostics import warn_of_result, warn_of_rows
 from .head import calibrating_head, fit_head, head_rows, sharpened
-from .result import Fit, HeldOut, Result
+from .result import Fit, HeldOut, MixtureRows, Result
 from .rows import Rows, Settings
+from .watch import ranges_of
 
 
 def fit(rows: Rows, settings: Settings, backend: Backend) -> Result:
@@ -82,7 +84,9 @@ def fit_nurd(plan: Plan) -> Result:
 
 def fit_baseline(plan: Plan, method: str) -> Result:
     """The "plain" or the "reweighted" model."""
-    return _result(plan, method, *cross_fit_baseline(plan, method), strength=0.0)
+    fitted, head = cross_fit_baseline(plan, method)
+    fitted = plan.backend.with_nuisance_score(plan, fitted)
+    return _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), strength=0.0)
 
 
 def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearModel]:
@@ -109,6 +113,12 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
     provenance = Provenance.of(rows.hashes, rows.nuisance)
     if population:
         provenance = replace(provenance, sketch=Provenance.of(population.lowest_hashes, rows.nuisance).sketch)
+    covered, held_out = covered_rows(plan.folds), _held_out(plan, fitted, head)
+    label, weights = held_out.label, held_out.sample_weight
+    bins = mixture_bins(label, plan.binning_search.nuisance, plan.randomization.association.take(covered))
+    worth = plan.randomization.dependence.row_shares(len(rows.label))[covered]
+    for_mixture = MixtureRows(fitted.scores[covered], held_out.scores, label, bins, weights, worth)
+    inputs, encoder = plan.backend.inputs(plan), fitted.predictor.encoder
     saved = Fit(
         columns=_schema(rows, fitted) if has_columns(rows.features) else None,
         predictor=plan.backend.with_head(fitted.predictor, head, floor),
@@ -119,12 +129,16 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         n_duplicates=rows.n_duplicates,
         nuisance_kinds=rows.nuisance.kinds,
         learner=fitted.learner,
-        held_out=_held_out(plan, fitted, head),
+        held_out=held_out,
         provenance=provenance,
         reference=rows.reference,
         method=method,
+        ranges=ranges_of(inputs, covered, for_mixture, encoder, plan.backend.reader),
+        base_score=getattr(plan.backend, "base_score", ()),
     )
-    return Result(saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights)
+    return Result(
+        saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights, None, for_mixture
+    )
 
 
 def _schema(rows: Rows, fitted: CrossFitted) -> Schema:

@@ -1,6 +1,7 @@
 """What the built-in learners and a user's own have learned: from a table to the final score."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from .._data.table import Matrix, Table, is_numeric, row_blocks, take_rows
 from .._learners.base import Model
 from .._learners.linear import LinearModel
 from .._learners.sampling import MANY_ROWS
+from .._mixture.head import Head
 from .._records import record
 
 
@@ -78,16 +80,34 @@ class Predictor:
 
     encoder: FeatureEncoder | None
     blends: tuple[Blend, ...]
-    head: LinearModel
+    head: Head
     floor: float = -np.inf
     encoded_names: tuple[str, ...] = ()  # of the columns that a frozen encoder gave
+    has_idle_blend: bool = False  # whether the head ignores the last one, which is there for the monitor
 
     def scores(self, table: Table) -> np.ndarray:
+        return np.vstack([self._scores(rows) for rows in self._blocks(table)])
+
+    def parts(self, table: Table) -> np.ndarray:
+        """What the head takes: s, then t."""
+        return np.vstack([self._parts(rows, self.blends) for rows in self._blocks(table)])
+
+    parts_like_held_out = parts  # The folds' learners agree closely enough.
+
+    def adapted(self, head: Head) -> "Predictor":
+        return replace(self, head=head, has_idle_blend=False)
+
+    def _blocks(self, table: Table) -> Iterable[Table]:
         # A user's pipeline that reads words itself gets them whole, so that its errors and warnings are of all rows.
         reads_words = not is_numeric(table) and any("raw" in blend.views for blend in self.blends)
-        blocks = [table] if self.encoder is None or reads_words else row_blocks(table)
-        return np.vstack([self._scores(rows) for rows in blocks])
+        return [table] if self.encoder is None or reads_words else row_blocks(table)
+
+    def _parts(self, table: Table, blends: tuple[Blend, ...]) -> np.ndarray:
+        views = Views(table, self.encoder)
+        return np.hstack([blend.scores(views) for blend in blends])
 
     def _scores(self, table: Table) -> np.ndarray:
-        views = Views(table, self.encoder)
-        return self.head.scores(np.hstack([blend.scores(views) for blend in self.blends])).clip(self.floor)
+        head, parts = self.head, self._parts(table, self.blends[: -1 if self.has_idle_blend else None])
+        if self.has_idle_blend and isinstance(head, LinearModel):
+            head = replace(head, coef=head.coef[: parts.shape[1]])
+        return head.scores(parts).clip(self.floor)

@@ -11,6 +11,9 @@ from .._audit.scores import Prediction
 from .._data.label import Label
 from .._data.schema import Schema
 from .._data.table import as_table
+from .._mixture.adaptation import Adaptation
+from .._mixture.cells import Mixture, fit_mixture
+from .._mixture.ranges import FeatureRanges
 from .._nuisance.bins import Bins
 from .._nuisance.sources.inferred import Reference
 from .._records import record
@@ -80,6 +83,22 @@ class Fit:
     provenance: Provenance
     reference: Reference | None = None  # of an inferred nuisance
     method: str = "NuRD"  # or "plain" or "reweighted"
+    mixture: Mixture | None = None  # A file from the first release has neither it nor the ranges.
+    ranges: FeatureRanges | None = None
+    adaptation: Adaptation | None = None
+    base_score: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MixtureRows:
+    """The arguments of `fit_mixture`. Only a model that is saved or monitored needs it, so it waits till then."""
+
+    scores: np.ndarray
+    final: np.ndarray
+    label: Label
+    bins: Bins
+    weights: np.ndarray
+    worth: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -91,12 +110,23 @@ class Result:
     weights: np.ndarray | None = None  # under which the label and the nuisance are independent
     # While these are kept, the held-out scores are those of a head that saw them. See `nested`.
     head_rows: HeadRows | None = None
+    mixture_rows: MixtureRows | None = None
+
+    def inputs(self, features: Any) -> Any:
+        """As the predictor takes them."""
+        return features if self.frozen_encoder is None else as_table(self.frozen_encoder.transform(features))
 
     def scores(self, features: Any, backend: Backend) -> np.ndarray:
         """Logits under equal classes, or values."""
-        if self.frozen_encoder is not None:
-            features = as_table(self.frozen_encoder.transform(features))
-        return backend.placed(self.fit.predictor).scores(features)
+        return backend.placed(self.fit.predictor).scores(self.inputs(features))
+
+    def complete(self) -> "Result":
+        """A copy with all that a fit leaves for later."""
+        result = self.nested()[0]
+        if self.mixture_rows is None:
+            return result
+        fit = replace(result.fit, mixture=fit_mixture(**vars(self.mixture_rows)))
+        return replace(result, fit=fit, mixture_rows=None)
 
     def nested(self, with_path: bool = False) -> tuple["Result", dict[float, np.ndarray]]:
         """A copy whose held-out scores are fit for an audit, and if asked those at each strength.

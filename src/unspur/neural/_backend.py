@@ -166,8 +166,7 @@ class NetworkBackend(Backend):
 
     def with_head(self, predictor: NetworkPredictor, head: LinearModel, floor: float) -> NetworkPredictor:
         # Scores of the nuisance that showed no skill were kept from the head, so they get zero coefficients.
-        unused = len(predictor.head.coef) - len(head.coef)
-        head, members = replace(head, coef=np.pad(head.coef, ((0, unused), (0, 0)))), predictor.members
+        head, members = head.widened(len(predictor.members[0].readout.intercept)), predictor.members
         # Each rank fitted the linear maps itself, and machines round differently, so all take rank 0's.
         head, readouts = Ranks.join().from_first(lambda: (head, [member.readout for member in members]))
         members = tuple(replace(member, readout=each) for member, each in zip(members, readouts, strict=True))

@@ -11,6 +11,7 @@ from .._data.encoder import FeatureEncoder
 from .._data.table import Table
 from .._errors import UnspurError
 from .._learners.linear import LinearModel
+from .._mixture.head import Head
 from .._records import record
 from ._inputs import Examples, InputLayout, as_examples
 from ._networks import Architecture
@@ -53,7 +54,7 @@ class SavedNetworks:
     body: Architecture
     states: tuple[dict[str, np.ndarray], ...]
     readouts: tuple[LinearModel, ...]
-    head: LinearModel
+    head: Head
     floor: float
 
 
@@ -62,7 +63,7 @@ class NetworkPredictor:
     encoder: FeatureEncoder | None  # for tables
     body: Architecture
     members: tuple[NetworkModel, ...]  # one for each fold
-    head: LinearModel
+    head: Head
     floor: float
 
     @classmethod
@@ -86,9 +87,25 @@ class NetworkPredictor:
         return replace(self, members=tuple(replace(member, device=device) for member in self.members))
 
     def scores(self, features: Table | Examples) -> np.ndarray:
+        return self.head.scores(self.parts(features)).clip(self.floor)
+
+    def parts(self, features: Table | Examples) -> np.ndarray:
         examples = self.examples(features)
-        mean = np.mean([member.scores(examples) for member in self.members], axis=0)
-        return self.head.scores(mean).clip(self.floor)
+        return np.mean([member.scores(examples) for member in self.members], axis=0)
+
+    def parts_like_held_out(self, features: Table | Examples) -> np.ndarray:
+        """Each row by one network, as the held-out rows were. Networks can differ far more than their mean shows."""
+        examples = self.examples(features)
+        turns = [np.arange(at, examples.shape[0], len(self.members)) for at in range(len(self.members))]
+        parts = [
+            member.scores(examples[rows])
+            for member, rows in zip(self.members, turns, strict=True)
+            if len(rows)
+        ]
+        return np.vstack(parts)[np.argsort(np.concatenate(turns))]
+
+    def adapted(self, head: Head) -> "NetworkPredictor":
+        return replace(self, head=head)
 
     def embed(self, features: Table | Examples) -> np.ndarray:
         examples = self.examples(features)

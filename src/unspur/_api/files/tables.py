@@ -62,14 +62,20 @@ def with_missing_of(model: Any, options: ReadOptions) -> ReadOptions:
 
 @contextmanager
 def stream_features(
-    model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = ()
+    model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = (), also: str | None = None
 ) -> Iterator[Stream]:
-    """The model's features, typed as in training, and the columns to `keep` as written."""
+    """The model's features, typed as in training, and the columns to `keep` as written.
+
+    The frames `also` have that column, if the data does and the features go by name. `file` names each row's file.
+    """
     schema, like, options = schema_of(model), trained_format(model), with_missing_of(model, options)
     names = schema.by_name
     if names and like and like.file_column in names and options.file_column is None:
         options = replace(options, file_column=like.file_column)
-    with stream(data, options, like=like, only=names, verbatim=keep) as rows:
+    if also == _FILE and len(data) > 1 and options.file_column is None and _FILE not in (names or ()):
+        options = replace(options, file_column=_FILE)
+    only = (*names, also) if names and also else names
+    with stream(data, options, like=like, only=only, verbatim=keep) as rows:
         for guess in rows.guesses:
             note_guess(guess)
         if names is None:

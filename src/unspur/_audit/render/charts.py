@@ -7,6 +7,7 @@ markers keep their size.
 import math
 from dataclasses import dataclass, field
 
+from ..monitor import MonitorSummary
 from ..summary import BOUNDED, Across, Calibration, ModelScores, Summary
 from .wording import (
     NO_FEATURES,
@@ -287,6 +288,38 @@ def sites_chart(calibration: Calibration, is_share: bool) -> DotPlot:
         for seen in [site["observed"]]
     ]
     return DotPlot.of(strips, is_share, [("ours", "predicted"), ("today", "observed")])
+
+
+def batches_chart(summary: MonitorSummary) -> Chart | None:
+    batches, is_share = summary["batches"], summary["metric"]["is_share"]
+    xs = [round(3 + 94 * (place + 0.5) / len(batches), 2) for place in range(len(batches))]
+    known = [(x, found) for x, each in zip(xs, batches, strict=True) if (found := each["estimate"])]
+    if not known:
+        return None
+    ends = [end or 0 for _, found in known for end in (found["low"], found["high"])]
+    axis = Axis.over([summary["today"], *ends], 220, least_span=0.1 if is_share else 0.0)
+    line, y = [(x, axis.y(found["value"])) for x, found in known], axis.y(summary["today"])
+    band = [(x, axis.y(found["high"] or 0)) for x, found in known]
+    band += [(x, axis.y(found["low"] or 0)) for x, found in reversed(known)]
+    verdicts, heights = {x: each["verdict"] for x, each in zip(xs, batches, strict=True)}, dict(line)
+
+    def marks(verdict: str) -> list[Point]:
+        return [(x, heights.get(x, axis.height)) for x in xs if verdicts[x] == verdict]
+
+    series = [
+        Trace("training", "reference", [(0, y), (100, y)], label_y=y),
+        Trace("estimate", "ours", line, marks("no shift found"), band, label_y=line[-1][1]),
+    ]
+    for name, style, verdict in (
+        ("shifted", "plain", "the association has shifted"),
+        ("unfamiliar", "subsampled", "unfamiliar rows"),
+    ):
+        if points := marks(verdict):
+            series.append(Trace(name, style, [], points, label_y=points[-1][1]))
+    _spread_labels(series, axis.height, 18)
+    x_ticks = [(x, [shortened(each["name"], 10)]) for x, each in zip(xs, batches, strict=True)]
+    description = f"The estimated {summary['metric']['words']} of each batch"
+    return Chart(description, axis.height, x_ticks[:: math.ceil(len(xs) / 5)], axis.y_ticks(is_share), series)
 
 
 def _spread_labels(series: list[Trace], height: int, gap: int = _LABEL_HEIGHT) -> None:

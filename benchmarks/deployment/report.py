@@ -1,0 +1,256 @@
+"""The tables of adapted models, estimates, verdicts and repairs, and the targets on them."""
+
+from itertools import product
+
+import numpy as np
+
+from ..common.flip_tasks import ROWS
+from ..common.results import Results, Target, at_most, markdown, mean_and_error, number, targets_table
+from .jobs import ASSOCIATIONS, CALM_NUISANCES, GAUSSIANS, LABELS, SITES, SIZES, TIMED
+
+WHENS = ("today's association", "no association", "flipped")
+_SHIFTS = ("none", "flipped")
+_ESTIMATED = ("error", "covered", "width")
+
+
+def _of_rows(results: Results, figure: str, section: str = "flip") -> np.ndarray:
+    """A line for each flip task and learner, with each seed's figure."""
+    lines = [results.seeds(figure, section=section, task=task, method=learner) for task, learner in ROWS]
+    return np.array(np.broadcast_arrays(*lines))
+
+
+def _over_whens(results: Results, figure: str) -> float:
+    return 100 * float(np.mean([_of_rows(results, f"{when} {figure}").mean() for when in ASSOCIATIONS]))
+
+
+def _percent(value: float, digits: int = 0) -> str:
+    return number(100 * value, f".{digits}f")
+
+
+def _targets(results: Results) -> str:
+    def lead(when: str, other: str) -> np.ndarray:
+        return 100 * (
+            _of_rows(results, f"{when} 1000 adapted") - _of_rows(results, f"{when} 1000 {other}")
+        ).mean(axis=1)
+
+    def at_sites(first: str, second: str) -> float:
+        gaps = [
+            [results.seeds(f"{each} log loss", sites=sites).mean() for each in (first, second)]
+            for sites in SITES
+        ]
+        return float(np.max(np.subtract(*np.transpose(gaps))))
+
+    tell = [task != "bank" for task, _ in ROWS]
+    error = max(_over_whens(results, f"1000 {model} error") for model in ("plain", "NuRD"))
+    alarms = [_of_rows(results, figure).mean() for figure in ("today 1000 alarm", "large alarm")]
+    alarms += [
+        results.seeds(f"{size} alarm", nuisance=z).mean()
+        for size, z in product(("1000", "year"), CALM_NUISANCES)
+    ]
+    repair = _of_rows(results, "repaired worst_case", "repair") - _of_rows(
+        results, "frozen worst_case", "repair"
+    )
+    times = [
+        results.seeds(work, **case).mean() / results.seeds("predict", **case).mean()
+        for work, (learner, rows) in product(("monitor", "adapt"), TIMED)
+        for case in [{"section": "time", "method": learner, "rows": rows}]
+    ]
+    return targets_table(
+        [
+            Target(
+                "adapted, today's association, points over plain",
+                lead("today", "plain").mean(),
+                -1,
+                style="+.2f",
+            ),
+            Target("adapted, flipped, points over NuRD", lead("flipped", "NuRD").mean(), 6, style="+.2f"),
+            Target(
+                "adapted, points over NuRD, lowest of any task and association",
+                np.min([lead(when, "NuRD") for when in ASSOCIATIONS]),
+                -1,
+                style="+.2f",
+            ),
+            Target(
+                "adapted, Gaussians, flipped, %",
+                100 * results.seeds("flipped adapted", label="classes").mean(),
+                67,
+            ),
+            at_most("error of the estimate, points", error, 4),
+            at_most(
+                "the same, as a share of confidence's",
+                error / _over_whens(results, "1000 confidence error"),
+                0.5,
+            ),
+            Target(
+                "intervals that cover, %",
+                min(_over_whens(results, f"1000 {m} covered") for m in ("plain", "NuRD")),
+                85,
+            ),
+            Target(
+                "shifts found, without bank, %",
+                100 * np.min([_of_rows(results, f"{when} 1000 shifted")[tell].mean() for when in _SHIFTS]),
+                95,
+            ),
+            at_most("false alarms, highest of any kind of batch, %", 100 * np.max(alarms), 5, ".1f"),
+            at_most(
+                "new sites, log loss of adapting less not adapting", at_sites("adapted", "NuRD"), 0, "+.4f"
+            ),
+            at_most(f"the same with {LABELS} labels", at_sites("labelled", "NuRD"), 0, "+.4f"),
+            Target(
+                "repair, points of the worst case over the frozen model",
+                100 * repair.mean(),
+                20,
+                style="+.1f",
+            ),
+            at_most("time of `monitor` or `adapt` in predictions, highest", np.max(times), 2),
+        ]
+    )
+
+
+def tables(results: Results) -> dict[str, str]:
+    def mean(figure: str, section: str = "flip") -> str:
+        return mean_and_error(_of_rows(results, figure, section).mean(axis=0))
+
+    models = {name: f"1000 {name}" for name in ("plain", "classes by EM", "NuRD")}
+    models |= {f"**adapted to {size:,} rows**": f"{size} adapted" for size in SIZES}
+    estimates = [
+        [
+            f"{model}, {size:,} rows",
+            *(number(_over_whens(results, f"{size} {model} {each}"), ".1f") for each in _ESTIMATED),
+        ]
+        for size, model in product(SIZES[::-1], ("plain", "NuRD"))
+    ]
+    frozen = (
+        np.nanmean(_of_rows(results, f"frozen {each}", "repair")) if results.rows else np.nan
+        for each in _ESTIMATED
+    )
+    estimates += [
+        ["a scikit-learn model with a `reference`, 1,000 rows", *(_percent(each, 1) for each in frozen)],
+        ["*plain, by its confidence*", number(_over_whens(results, "1000 confidence error"), ".1f"), "", ""],
+    ]
+    of_gaussians = ("plain", "NuRD", "adapted", "trained there", "plain error")
+    return {
+        "targets": _targets(results),
+        "adapted": markdown(
+            ["model", *WHENS],
+            ([name, *(mean(f"{when} {own}") for when in ASSOCIATIONS)] for name, own in models.items()),
+        ),
+        "estimates": markdown(
+            ["the score of", "error, points", "covered, %", "interval's width, points"], estimates
+        ),
+        "tasks": markdown(
+            [
+                "task",
+                "learner",
+                *(f"gain, {when}" for when in WHENS),
+                "false alarms",
+                "found: none",
+                "found: flipped",
+            ],
+            (
+                [
+                    *row,
+                    *(
+                        number(
+                            100
+                            * np.subtract(
+                                *(_of_rows(results, f"{when} 1000 {m}")[at] for m in ("adapted", "NuRD"))
+                            ).mean(),
+                            "+.1f",
+                        )
+                        for when in ASSOCIATIONS
+                    ),
+                    *(
+                        _percent(_of_rows(results, figure)[at].mean())
+                        for figure in ("today 1000 alarm", "none 1000 shifted", "flipped 1000 shifted")
+                    ),
+                ]
+                for at, row in enumerate(ROWS)
+            ),
+        ),
+        "gaussians": markdown(
+            [
+                "label",
+                "association",
+                *of_gaussians[:-1],
+                "error of plain's estimate",
+                "covered",
+                "called shifted",
+            ],
+            (
+                [
+                    label,
+                    words,
+                    *(
+                        _percent(results.seeds(f"{when} {each}", label=label).mean(), 1)
+                        for each in of_gaussians
+                    ),
+                    *(
+                        _percent(results.seeds(f"{when} {each}", label=label).mean())
+                        for each in ("plain covered", "shifted")
+                    ),
+                ]
+                for label, (when, words) in product(GAUSSIANS, zip(ASSOCIATIONS, WHENS, strict=True))
+            ),
+        ),
+        "calm": markdown(
+            ["nuisance", "batch", "false alarms, %", "error, points", "covered, %"],
+            (
+                [
+                    f"`{z}`",
+                    words,
+                    *(
+                        _percent(results.seeds(f"{size} {each}", nuisance=z).mean(), 1)
+                        for each in ("alarm", "error", "covered")
+                    ),
+                ]
+                for z, (size, words) in product(
+                    CALM_NUISANCES, {"1000": "1,000 rows", "year": "a whole year"}.items()
+                )
+            ),
+        ),
+        "sites": markdown(
+            ["new", "measure", "not adapted", "adapted", f"with {LABELS} labels", "called unfamiliar, %"],
+            (
+                [
+                    sites,
+                    measure,
+                    *(
+                        number(results.seeds(f"{m} {measure}", sites=sites).mean(), ".3f")
+                        for m in ("NuRD", "adapted", "labelled")
+                    ),
+                    _percent(results.seeds("unfamiliar", sites=sites).mean()),
+                ]
+                for sites, measure in product(SITES, ("log loss", "AUC"))
+            ),
+        ),
+        "repair": markdown(
+            ["model", "train-like", "worst case"],
+            (
+                [words, *(mean(f"{name} {figure}", "repair") for figure in ("train_like", "worst_case"))]
+                for name, words in {
+                    "frozen": "frozen",
+                    "repaired": "**repaired**",
+                    "anew": "NuRD on the third alone",
+                }.items()
+            ),
+        ),
+        "time": markdown(
+            ["learner", "rows", "`predict`", "`monitor`", "`adapt`", "the first `monitor` after a fit"],
+            (
+                [
+                    learner,
+                    f"{rows:,}",
+                    *(
+                        number(
+                            1000 * results.seeds(work, section="time", method=learner, rows=rows).mean(),
+                            ".0f",
+                            " ms",
+                        )
+                        for work in ("predict", "monitor", "adapt", "first monitor")
+                    ),
+                ]
+                for learner, rows in TIMED
+            ),
+        ),
+    }

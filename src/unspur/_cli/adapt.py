@@ -1,0 +1,52 @@
+"""unspur adapt"""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from .._errors import UnspurError
+from . import options
+from .options import Data, check_output, reads_tables
+from .terminal import progress, show, show_paragraph
+
+if TYPE_CHECKING:
+    from .._tables import ReadOptions
+
+
+@reads_tables
+def adapt(
+    model: options.ModelFile,
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the new model.")],
+    label: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="Labels, which most rows may lack. By default the model's own, if it is there.",
+        ),
+    ] = None,
+    image: options.Image = None,
+    image_root: options.ImageRoot = None,
+    *,
+    read_options: "ReadOptions",
+) -> None:
+    """Make a new model for rows like these, which uses the shortcut as it now runs."""
+    if str(output) == "-":
+        raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")
+    check_output(output, model, *data)
+
+    from .. import load
+    from .._api.estimator import adapted_to, check_ours
+    from .._api.files.batches import labelled_parts
+    from .._api.files.images import ImageOptions
+
+    fitted, where = check_ours(load(model), "adapt"), ImageOptions(image, image_root)
+    with progress(), labelled_parts(fitted, data, read_options, where, label) as parts:
+        adapted, account = adapted_to(fitted, parts)
+    adapted.save(output)
+    show_paragraph(account)
+    show(f"\nSaved {output}. To use it, and to see whether it still suits later rows:")
+    show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")
+    show(f"  unspur monitor {shlex.quote(str(output))} NEW_DATA")

@@ -1,0 +1,76 @@
+"""unspur monitor"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from .._api.files.messages import refuse
+from . import options
+from .command import UNDER_THRESHOLD
+from .options import Data, check_report, reads_tables
+from .terminal import progress, show_result, tell
+
+if TYPE_CHECKING:
+    from .._tables import ReadOptions
+
+
+@reads_tables
+def monitor(
+    model: options.ModelFile,
+    data: Data,
+    by: Annotated[
+        str | None,
+        Option(metavar="COL", help="Also judge each batch: a date, a site, or 'file'.", show_default=False),
+    ] = None,
+    reference: Annotated[
+        list[Path] | None,
+        Option(metavar="DATA...", help="Labelled rows, for a model that lacks its own.", show_default=False),
+    ] = None,
+    label: options.Label = None,
+    nuisance: options.Nuisance = None,
+    image: options.Image = None,
+    image_root: options.ImageRoot = None,
+    metric: options.Metric = "auto",
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    fail_under: Annotated[
+        float | None,
+        options.result_option("Exit with 1 if an estimate is under X, or rows are unfamiliar.", metavar="X"),
+    ] = None,
+    *,
+    read_options: "ReadOptions",
+) -> None:
+    """See whether new rows have shifted, and estimate the score on them. They need no label."""
+    if not reference:
+        refuse({"--label": label, "--nuisance": nuisance}, "only the rows of --reference have one")
+    if report:
+        check_report(report, model, *data, *(reference or []))
+
+    from .. import load
+    from .._api.estimator import check_ours, settings_of
+    from .._api.files.audit import Asked, of_model
+    from .._api.files.batches import parts_with
+    from .._api.files.images import ImageOptions
+    from .._api.gate import check_threshold, judge_estimates
+    from .._api.monitor import monitor_parts
+    from ..metrics._catalogue import metric_for_task
+
+    fitted, where, known = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
+    if fail_under is not None:
+        own = fitted.metric if metric == "auto" else metric
+        check_threshold(fail_under, metric_for_task(own, settings_of(fitted).task))
+    with progress():
+        if reference:
+            rows = of_model(fitted, reference, read_options, Asked(label, nuisance or [], images=where))
+            known = rows["X"], rows["y"], rows["nuisance"]
+        with parts_with(fitted, data, read_options, where, by, "column of batches") as parts:
+            result = monitor_parts(fitted, parts, known, by, metric)
+    show_result(result, report, as_json)
+    if fail_under is not None:
+        is_met, line = judge_estimates(result.to_dict(), fail_under)
+        sys.stdout.flush()  # In a log of both streams, this line comes last.
+        tell(line)
+        if not is_met:
+            raise Exit(UNDER_THRESHOLD)

@@ -1,0 +1,86 @@
+"""A batch of unlabelled rows as a few sums, which add up as a file streams by, and what they show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from .._errors import UnspurError
+from .cells import Mixture, tied_pairs
+from .ranges import Departure, FeatureRanges
+from .shares import Moments, Shares, estimate_shares
+
+Verdict = Literal["no shift found", "the association has shifted", "unfamiliar rows"]
+
+FEWEST_ROWS = 20
+_TIES_BY_CHANCE = 10  # times those of the held-out scores, which come from up to so many models
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Over some rows, of which a sample may stand for all."""
+
+    totals: np.ndarray
+    squares: float  # of the rows' weights
+
+    @classmethod
+    def of(cls, values: np.ndarray, n_rows: int) -> "Sums":
+        return cls(values.sum(axis=0, dtype=float) * (n_rows / len(values)), n_rows**2 / len(values))
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(self.totals + other.totals, self.squares + other.squares)
+
+
+@dataclass(frozen=True)
+class Tally:
+    rows: int
+    moments: Sums
+    answers: Sums
+    pairs: np.ndarray  # of rows: those with the same scores, and all that were compared
+
+    @classmethod
+    def of(cls, mixture: Mixture, parts: np.ndarray, answers: np.ndarray, n_rows: int) -> "Tally":
+        return cls(
+            n_rows, Sums.of(mixture.moments_of(parts), n_rows), Sums.of(answers, n_rows), tied_pairs(parts)
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        sums = self.moments + other.moments, self.answers + other.answers
+        return Tally(self.rows + other.rows, *sums, self.pairs + other.pairs)
+
+    def size(self, sums: Sums, mixture: Mixture) -> float:
+        """In independent rows. Rows that repeat more than training's did say no more than one of them."""
+        repeats = max(self.pairs[0] / max(self.pairs[1], 1) - _TIES_BY_CHANCE * mixture.tie_rate, 0)
+        return float(1 / (sums.squares / self.rows**2 + repeats))
+
+
+@dataclass(frozen=True)
+class Finding:
+    rows: int
+    shares: Shares
+    departures: list[Departure]
+
+    @property
+    def verdict(self) -> Verdict:
+        if not self.shares.fits or any(each.excess > 0 for each in self.departures):
+            return "unfamiliar rows"
+        return "the association has shifted" if self.shares.has_shifted else "no shift found"
+
+
+def examine(
+    mixture: Mixture, ranges: FeatureRanges, tally: Tally, labelled: Sequence[Moments] = ()
+) -> Finding:
+    check_size(tally.rows)
+    batch = Moments(tally.moments.totals / tally.rows, tally.size(tally.moments, mixture))
+    shares = estimate_shares(mixture, batch, labelled)
+    found, size = tally.answers.totals / tally.rows, tally.size(tally.answers, mixture)
+    return Finding(tally.rows, shares, ranges.departures(found, size, shares.value))
+
+
+def check_size(n_rows: int) -> None:
+    if n_rows < FEWEST_ROWS:
+        raise UnspurError(
+            f"The batch has {n_rows} row{'s' * (n_rows != 1)}, and it takes {FEWEST_ROWS} to tell anything of a shift. "
+            "Wait for more: a few hundred are enough for most."
+        )

@@ -1,0 +1,168 @@
+"""Where each feature lay in training, to tell rows that no mixture of the cells could give.
+
+Each feature answers a few questions of yes or no. Under any shift, the share that answers yes lies between that of
+the lowest cell and that of the highest.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from .._data.categories import CategoryColumn
+from .._data.encoder import FeatureEncoder
+from .._data.images import full_scale
+from .._data.table import Matrix
+from .._data.text import TextColumn
+from .._records import record
+from .cells import cell_sums
+
+_LEVELS = (0.02, 0.25, 0.5, 0.75, 0.98)
+_MOST_COLUMNS, _MOST_WORDS = 200, 30
+MOST_ROWS, FEWEST_IN_A_CELL = 1600, 15
+_SIGNIFICANCE = 0.01
+_TOLERATED = 0.1  # of the rows
+_OF_IMAGES = ("brightness", "contrast", "sharpness", "colour")
+
+
+class Departure(NamedTuple):
+    column: int  # of the ranges
+    question: int
+    expected: float  # the share of training rows that say yes
+    found: float
+    excess: float  # over what a shift, chance and the tolerance allow
+
+
+@record("feature-ranges")
+class FeatureRanges:
+    encoder: FeatureEncoder | None  # None for images, and where the model's own serves
+    columns: np.ndarray  # of the encoder's view for trees
+    is_category: np.ndarray
+    cuts: (
+        np.ndarray
+    )  # A number is asked if it is above each, and a category if it is each. Then: is it missing?
+    today: np.ndarray
+    low: np.ndarray  # by stratum, column and question
+    high: np.ndarray
+    is_thin: np.ndarray  # the cells that had too few rows to count
+
+    def answers(self, matrix: Matrix) -> np.ndarray:
+        return _answers(_dense(matrix, self.columns), self.cuts, self.is_category)
+
+    def departures(self, found: np.ndarray, size: float, shares: np.ndarray) -> list[Departure]:
+        """Each column's largest, worst first. Thin cells may hold any value, so their `shares` widen the range."""
+        if not len(found):
+            return []
+        low, high = (np.tensordot(shares.sum(axis=1), end, 1) for end in (self.low, self.high))
+        nearest = found.clip(low, high)
+        middle = (nearest + found) / 2
+        by_chance = -ndtri(_SIGNIFICANCE / found.size) * np.sqrt((middle * (1 - middle)).clip(0) / size)
+        excess = np.abs(found - nearest) - by_chance - _TOLERATED
+        excess[:, :-1] -= shares[self.is_thin].sum()
+        # Among equals, the question that has moved most since training says most.
+        order = excess + 0.01 * np.abs(found - self.today)
+        worst = order.argmax(axis=1)
+        return [
+            Departure(
+                int(at), int(own), float(self.today[at, own]), float(found[at, own]), float(excess[at, own])
+            )
+            for at in np.argsort(-order.max(axis=1))[:_MOST_WORDS]
+            for own in [worst[at]]
+        ]
+
+    def in_words(
+        self, departure: Departure, encoder: FeatureEncoder | None, names: Sequence[str]
+    ) -> tuple[str, str]:
+        """The feature's name, and what the rows that say yes are."""
+        column, part = int(self.columns[departure.column]), None
+        if encoder is None:
+            name = _OF_IMAGES[column]
+        else:
+            position = int(encoder.tree_sources[column])
+            name, part = names[position], encoder.parts_by_name(names).get(names[position])
+        if departure.question == len(_LEVELS):
+            return name, "of a level that training never saw" if part else "missing"
+        cut = float(self.cuts[departure.column, departure.question])
+        if isinstance(part, CategoryColumn):
+            return name, repr(part.levels[int(cut)]) if cut < len(part.levels) else "of a rare level"
+        if isinstance(part, TextColumn) and encoder is not None:
+            return (
+                name,
+                f"with {part.vocabulary[column - int(np.argmax(encoder.tree_sources == position))]!r}",
+            )
+        return name, f"above {cut:.6g}"
+
+
+def fit_ranges(
+    matrix: Matrix, encoder: FeatureEncoder | None, cells: np.ndarray, shares: np.ndarray
+) -> FeatureRanges:
+    """From some rows of each cell, and the cells' shares by stratum and bin. It keeps no encoder."""
+    columns, kinds = _watched(encoder, matrix.shape[1])
+    values, counts = _dense(matrix, columns), np.bincount(cells, minlength=shares.size)
+    cuts = _quantiles(values)
+    cuts[kinds == "category"], cuts[kinds == "text"] = np.arange(len(_LEVELS)), 0
+    answers = _answers(values, cuts, kinds == "category")
+    sums = cell_sums(
+        answers.reshape(len(cells), -1).astype("f4"), cells, np.ones(len(cells), "f4"), shares.size
+    )
+    means, sizes = sums / counts.clip(1)[:, None], counts.clip(1)[:, None]
+    today = shares.ravel() @ means / shares.ravel()[counts > 0].sum()
+    variances = (sums + today) / (sizes + 1) * (1 - (sums + today) / (sizes + 1)) / sizes
+    margins = -ndtri(_SIGNIFICANCE / max(len(columns), 1)) * np.sqrt(variances.clip(0))
+    is_thin = (counts < FEWEST_IN_A_CELL).reshape(shares.shape)
+    shape = (*shares.shape, *answers.shape[1:])
+    low = np.where(is_thin.reshape(-1, 1), np.inf, means - margins).reshape(shape).min(axis=1)
+    high = np.where(is_thin.reshape(-1, 1), -np.inf, means + margins).reshape(shape).max(axis=1)
+    # A stratum whose cells are all thin says nothing of its values, but it can have no new gaps.
+    is_blank, today = is_thin.all(axis=1), today.reshape(answers.shape[1:])
+    low[is_blank], high[is_blank] = today, today
+    today, low, high = (each.clip(0, 1).astype("f4") for each in (today, low, high))
+    return FeatureRanges(None, columns, kinds == "category", cuts, today, low, high, is_thin)
+
+
+def image_measures(images: np.ndarray) -> np.ndarray:
+    """Of images with channels first, or of a Dataset's vectors."""
+    pixels = images.astype(np.float32) / full_scale(images.dtype)
+    flat = pixels.reshape(len(pixels), -1)
+    steps = np.abs(np.diff(pixels, axis=-1, append=pixels[..., -1:])).reshape(len(pixels), -1)
+    colour = np.ptp(pixels, axis=1).reshape(len(pixels), -1)
+    return np.column_stack([flat.mean(axis=1), flat.std(axis=1), steps.mean(axis=1), colour.mean(axis=1)])
+
+
+def _watched(encoder: FeatureEncoder | None, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """With their kinds. Dates are left out, since later ones are always new."""
+    if encoder is None:
+        return np.arange(width), np.full(width, "number")
+    sources = encoder.tree_sources
+    kinds, columns = np.array(encoder.kinds)[sources], np.arange(width)
+    starts = np.maximum.accumulate(np.where(np.diff(sources, prepend=-1) != 0, columns, 0))
+    columns = columns[np.isin(kinds, ("number", "category", "text")) & (columns - starts < _MOST_WORDS)]
+    columns = columns[np.linspace(0, len(columns) - 1, min(len(columns), _MOST_COLUMNS)).round().astype(int)]
+    return columns, kinds[columns]
+
+
+def _dense(matrix: Any, columns: np.ndarray) -> np.ndarray:
+    own = matrix if len(columns) == matrix.shape[1] else matrix[:, columns]
+    return np.asarray(own.toarray() if sparse.issparse(own) else own)
+
+
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    """Each lies between two rows' values, so that none is given away."""
+    ordered, counts = np.sort(values.T, axis=1), len(values) - np.isnan(values).sum(axis=0)
+    places = (np.outer(counts - 1, _LEVELS).astype(int)).clip(0)
+    below, above = (
+        np.take_along_axis(ordered, np.minimum(places + step, counts.clip(1)[:, None] - 1), axis=1)
+        for step in (0, 1)
+    )
+    return below / 2 + above / 2
+
+
+def _answers(values: np.ndarray, cuts: np.ndarray, is_category: np.ndarray) -> np.ndarray:
+    answers = np.empty((len(_LEVELS) + 1, *values.shape), bool)
+    for answer, cut in zip(answers, cuts.T, strict=False):
+        np.greater(values, cut, out=answer)
+        answer[:, is_category] = values[:, is_category] == cut[is_category]
+    np.isnan(values, out=answers[-1])
+    return answers.transpose(1, 2, 0)

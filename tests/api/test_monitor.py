@@ -1,0 +1,277 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
+
+from unspur import NuRDClassifier, UnspurError, UnspurWarning, compare, load, monitor
+from unspur._io.model_file import read_model
+from unspur.datasets import make_colored_digits, make_gaussian_classes, make_gaussian_regression
+
+pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+CALM, SHIFTED, UNFAMILIAR = "no shift found", "the association has shifted", "unfamiliar rows"
+FEATURES = ["marker", "scanner", "noise"]
+
+
+@pytest.fixture(scope="module")
+def models(clinic):
+    return compare(*clinic(4000), nuisance="site", estimator="linear").models
+
+
+@pytest.fixture
+def model(models):
+    return models["NuRD"]
+
+
+def accuracy(model, X, y):
+    return np.mean(model.predict(X) == y)
+
+
+@pytest.mark.parametrize("name", ["plain", "NuRD"])
+@pytest.mark.parametrize(("association", "verdict"), [(0.9, CALM), (0.5, SHIFTED), (0.1, SHIFTED)])
+def test_the_verdict_the_score_and_the_shares_are_right(models, clinic, name, association, verdict):
+    X, y = clinic(3000, association, seed=1)
+    found = monitor(models[name], X[FEATURES])
+    assert found.verdict == verdict
+    assert found.estimate == pytest.approx(balanced_accuracy_score(y, models[name].predict(X)), abs=0.04)
+    assert found.interval[0] < found.estimate < found.interval[1] < found.interval[0] + 0.15
+    cells = {(cell["label"], cell["nuisance"]): cell["batch"] for cell in found.to_dict()["cells"]}
+    assert cells["1", "south"] == pytest.approx(association / 2, abs=0.04)
+    assert found.to_frame()["moved"].item() == pytest.approx(0.9 - association, abs=0.07)
+
+
+def test_a_metric_that_ranks_is_estimated_too(models, clinic):
+    X, y = clinic(3000, 0.3, seed=2)
+    truth = roc_auc_score(y, models["plain"].predict_proba(X)[:, 1])
+    assert monitor(models["plain"], X, metric="roc_auc").estimate == pytest.approx(truth, abs=0.04)
+
+
+def test_many_rows_raise_no_alarm_over_a_trifle(model, clinic):
+    X = clinic(100_000, 0.88, seed=3)[0]
+    assert monitor(model, X.assign(marker=X.marker + 0.05)).verdict == CALM
+
+
+def test_repeated_rows_count_once(model, clinic):
+    X = clinic(40, seed=4)[0]
+    once, often = (np.ptp(monitor(model, rows).interval) for rows in (X, pd.concat([X] * 50)))
+    assert often == pytest.approx(once, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"noise": lambda X: X.noise + 2}, "above"),
+        ({"marker": lambda X: X.marker * 100}, "above"),
+        ({"noise": lambda X: X.noise.where(X.index % 3 > 0)}, "missing"),
+    ],
+)
+def test_unfamiliar_rows_get_their_feature_and_no_estimate_and_no_adaptation(model, clinic, change, said):
+    X = clinic(1000, 0.1, seed=5)[0].assign(**change)
+    found = monitor(model, X)
+    assert (found.verdict, found.estimate, found.interval) == (UNFAMILIAR, None, (0, 1))
+    (feature,) = found.to_dict()["features"]
+    assert feature["name"] in change and said in feature["what"]
+    with pytest.warns(UnspurWarning, match=f"unfamiliar, as in {feature['name']}"):
+        np.testing.assert_array_equal(model.adapt(X).predict_proba(X), model.predict_proba(X))
+
+
+def test_features_that_are_each_usual_can_be_unfamiliar_together(clinic):
+    def with_a_copy(X, sign):
+        return X.assign(
+            noise=sign * (X.marker - 0.7) + 0.1 * X.noise, scanner=X.scanner + 6 * (X.marker - 0.7)
+        )
+
+    X, y = clinic(3000)
+    model = NuRDClassifier("linear", nuisance="site", random_state=0).fit(with_a_copy(X, 1), y)
+    new = with_a_copy(clinic(1000, seed=6)[0], 1)
+    assert monitor(model, new).verdict == CALM
+    found = monitor(model, new.assign(scanner=new.scanner.to_numpy()[::-1]))
+    assert found.verdict == UNFAMILIAR and "not all together" in " ".join(repr(found).split())
+
+
+def test_new_levels_and_words_are_named_and_new_dates_are_not(clinic):
+    def extended(X, ward, words, year):
+        days = pd.Timestamp(year, 1, 1) + pd.to_timedelta(X.index % 300, "D")
+        notes = [f"the {words} patient number {at % 70} was seen" for at in X.index]
+        return X.assign(ward=np.where(X.index % 2, "a", ward), note=notes, day=days)
+
+    X, y = clinic(800)
+    model = NuRDClassifier("linear", nuisance="site", random_state=0).fit(extended(X, "b", "new", 2020), y)
+    new = clinic(400, seed=7)[0]
+    assert monitor(model, extended(new, "b", "new", 2021)).verdict != UNFAMILIAR
+    features = monitor(model, extended(new, "<c>", "neue", 2020)).to_dict()["features"]
+    assert {each["name"] for each in features} == {"ward", "note"}
+
+
+def test_other_class_shares_are_told_from_a_shift(model, clinic):
+    found = monitor(model, clinic(3000, seed=8, positive=0.1)[0])
+    assert found.verdict == CALM and "own shares" in found.to_dict()["notes"][-1]
+
+
+def test_batches_follow_the_calendar_and_one_bad_batch_is_not_averaged_away(model, clinic):
+    months = [clinic(600, association, seed=at)[0] for at, association in enumerate([0.9] * 8 + [0.1, 0.9])]
+    months[-1]["noise"] += 5
+    X = pd.concat(
+        [
+            rows.assign(day=pd.Timestamp(2025, at + 1, 1) + pd.to_timedelta(rows.index % 28, "D"))
+            for at, rows in enumerate(months)
+        ]
+    )
+    found = monitor(model, X.sample(frac=1, random_state=0), by="day")
+    assert found.to_frame()["verdict"].tolist() == [CALM] * 8 + [SHIFTED, UNFAMILIAR]
+    assert found.to_frame().index[-1] == "2025-10" and found.verdict == UNFAMILIAR
+    assert "<polyline" in found.to_html()
+    alone = monitor(model, months[8])
+    assert found.to_frame()["estimate"].iloc[8] == pytest.approx(alone.estimate, abs=1e-6)
+
+
+def test_a_batchs_name_stays_text_and_a_tiny_one_has_no_verdict(model, clinic):
+    X = clinic(210, seed=9)[0]
+    found = monitor(model, X, by=["<b>\x1b[2J"] * 200 + [None] * 10)
+    assert "<b>\x1b" not in found.to_html() and "\x1b" not in repr(found)
+    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["batches"][1]["verdict"] is None
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, LinearRegression])
+def test_any_model_is_monitored_with_a_reference(clinic, kind):
+    def rows(association, seed):
+        X, y = clinic(2000, association, seed)
+        return X, y if kind is LogisticRegression else y + 0.1 * X.noise
+
+    X, y = rows(0.9, 0)
+    other, (new, truth) = kind().fit(X[FEATURES], y), rows(0.2, 2)
+    score = balanced_accuracy_score if kind is LogisticRegression else r2_score
+    found = monitor(other, new, (*rows(0.9, 1), "site"))
+    assert found.verdict == SHIFTED
+    assert found.interval[0] - 0.02 < score(truth, other.predict(new[FEATURES])) < found.interval[1] + 0.02
+    with pytest.raises(UnspurError, match="reference="):
+        monitor(other, new)
+
+
+@pytest.mark.parametrize("association", [0.9, 0.1])
+def test_adapting_takes_the_price_back_and_leaves_the_first_model(models, clinic, association, tmp_path):
+    model, (X, y) = models["NuRD"], clinic(10_000, association, seed=10)
+    before = model.predict_proba(X)
+    with pytest.warns(UnspurWarning, match="on purpose"):
+        adapted = model.adapt(clinic(1000, association, seed=11)[0])
+    there = LogisticRegression().fit(X[FEATURES], y)
+    assert accuracy(adapted, X, y) > max(accuracy(there, X[FEATURES], y) - 0.01, accuracy(model, X, y) + 0.08)
+    np.testing.assert_array_equal(model.predict_proba(X), before)
+
+    adapted.save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    np.testing.assert_allclose(loaded.predict_proba(X), adapted.predict_proba(X))
+    assert monitor(loaded, X).estimate == pytest.approx(accuracy(adapted, X, y), abs=0.03)
+    assert loaded.audit_.worst_case < model.audit_.worst_case - 0.2
+    assert "on purpose" in loaded.audit_.to_dict()["notes"][0]
+    # It starts from the robust model again.
+    other = clinic(1000, 0.5, seed=12)[0]
+    np.testing.assert_allclose(
+        loaded.adapt(other).predict_proba(X), model.adapt(other).predict_proba(X), atol=1e-9
+    )
+
+
+def test_a_plain_model_adapts_too(models, clinic, flipped_accuracy):
+    assert flipped_accuracy(models["plain"].adapt(clinic(1000, 0.1, seed=13)[0])) > 0.85
+
+
+def test_where_the_features_hardly_tell_the_nuisance_the_model_stays_near(clinic):
+    def blurred(association, seed):
+        X, y = clinic(3000, association, seed)
+        return X.assign(scanner=X.scanner + 15 * np.random.default_rng(seed + 1).normal(size=3000)), y
+
+    model, X = (
+        NuRDClassifier("linear", nuisance="site", random_state=0).fit(*blurred(0.9, 0)),
+        blurred(0.1, 14)[0],
+    )
+    with pytest.warns(UnspurWarning, match="say little"):
+        assert np.mean(model.adapt(X[:300]).predict(X) == model.predict(X)) > 0.98
+    assert "say little" in monitor(model, X[:300]).to_dict()["notes"][0]
+
+
+def test_a_few_labels_set_the_intercept(model, clinic):
+    X, y = clinic(1000, 0.5, seed=15, positive=0.3)
+    some = pd.Series(y, dtype="Int64").where(np.arange(1000) < 80)
+    gaps = [abs(model.adapt(X, labels).predict_proba(X)[:, 1].mean() - y.mean()) for labels in (None, some)]
+    assert gaps[1] < gaps[0] / 2
+    none = model.adapt(X, [None] * 1000)
+    np.testing.assert_array_equal(none.predict_proba(X), model.adapt(X).predict_proba(X))
+
+
+def test_a_numeric_nuisance():
+    X, y, z = make_gaussian_classes(random_state=0)
+    model, flipped = (
+        NuRDClassifier("linear", random_state=0).fit(X, y, nuisance=z),
+        make_gaussian_classes(a=-0.9, random_state=1),
+    )
+    assert accuracy(model.adapt(flipped.X), *flipped[:2]) > 0.67 > 0.64 > accuracy(model, *flipped[:2])
+
+
+def test_values():
+    X, y, z = make_gaussian_regression(5000, random_state=0)
+    models = compare(X, y, nuisance=z, estimator="linear").models
+    today, flipped = (make_gaussian_regression(3000, a=a, random_state=1) for a in (1, -1))
+    assert r2_score(today.y, models["NuRD"].adapt(today.X).predict(today.X)) > 0.8
+    found = monitor(models["plain"], flipped.X)
+    assert found.verdict == SHIFTED
+    assert found.estimate == pytest.approx(r2_score(flipped.y, models["plain"].predict(flipped.X)), abs=0.1)
+    higher = models["NuRD"].adapt(today.X, np.where(np.arange(3000) < 200, today.y + 1, np.nan))
+    assert np.mean(higher.predict(today.X) - today.y) > 0.5
+
+
+def test_many_classes():
+    train = make_colored_digits(n_classes=10, split="train", random_state=0)
+    model = NuRDClassifier("linear", random_state=0).fit(train.X, train.y, nuisance=train.nuisance)
+    today, other = (
+        make_colored_digits(n_classes=10, split="test", association=a, random_state=1) for a in (0.9, 0.5)
+    )
+    assert (monitor(model, today.X).verdict, monitor(model, other.X).verdict) == (CALM, SHIFTED)
+    assert accuracy(model.adapt(today.X), today.X, today.y) > accuracy(model, today.X, today.y) + 0.01
+
+
+def test_hundreds_of_levels(clinic):
+    X, y = clinic(6000)
+    ward = X.site + (X.index % 150).astype(str)
+    model = NuRDClassifier("linear", random_state=0).fit(X[FEATURES], y, nuisance=ward)
+    (today, _), (flipped, truth) = clinic(2000, seed=1), clinic(2000, 0.1, seed=2)
+    assert (monitor(model, today).verdict, monitor(model, flipped).verdict) == (CALM, SHIFTED)
+    assert accuracy(model.adapt(flipped), flipped, truth) > 0.85
+
+
+def test_the_file_holds_no_row_of_scores_or_features(model, clinic, tmp_path):
+    model.save(tmp_path / "model")
+    fit, X = read_model(tmp_path / "model")["fit"], clinic(4000)[0]
+    parts = [*vars(fit.mixture).values(), *vars(fit.mixture.gaussians).values(), *vars(fit.ranges).values()]
+    assert max(part.size for part in parts if isinstance(part, np.ndarray)) < 200
+    content = (tmp_path / "model").read_bytes()
+    assert not any(value.tobytes() in content for value in X[FEATURES].to_numpy().ravel()[:3000])
+    assert (
+        monitor(load(tmp_path / "model"), X).to_dict()
+        == monitor(pickle.loads(pickle.dumps(model)), X).to_dict()
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        (lambda X: X[:0], "has 0 rows"),
+        (lambda X: [], "has 0 rows"),
+        (lambda X: X[:5], "has 5 rows, and it takes 20"),
+        (lambda X: X.drop(columns="marker"), "marker"),
+    ],
+)
+def test_bad_batches_are_refused(model, clinic, rows, said):
+    for work in (lambda X: monitor(model, X), model.adapt):
+        with pytest.raises(UnspurError, match=said):
+            work(rows(clinic(100)[0]))
+
+
+def test_bad_labels_are_refused(model, clinic):
+    X, y = clinic(100)
+    with pytest.raises(UnspurError, match=r"holds 2, but the model's classes are 0, 1"):
+        model.adapt(X, y + 1)
+    with pytest.raises(UnspurError, match="one label a row"):
+        model.adapt(X, y[:10])

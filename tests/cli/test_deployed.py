@@ -1,0 +1,105 @@
+"""monitor, adapt and fit --base-score."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import unspur
+from unspur._tables import streaming
+
+FEATURES = ["signal", "scanner", "code"]
+
+
+@pytest.fixture
+def flipped(cli, table):
+    rows = table(1000, 0.1, seed=1)
+    rows[FEATURES].to_csv("new.csv", index=False)
+    return rows
+
+
+def found(result, code=0):
+    assert result.code == code, result.err
+    return json.loads(result.out)
+
+
+def accuracy(path, rows):
+    return np.mean(unspur.load(path).predict(rows) == rows.income)
+
+
+def test_a_streamed_file_gives_what_python_does(cli, trained, flipped, monkeypatch):
+    monkeypatch.setattr(streaming, "_BATCH_ROWS", (64, 256))
+    summary = found(cli(f"monitor {trained.model} new.csv --json --report page.html"))
+    whole = unspur.monitor(unspur.load(trained.path), flipped)
+    assert summary["verdict"] == whole.verdict == "the association has shifted"
+    assert summary["estimate"]["value"] == pytest.approx(whole.estimate, abs=1e-6)
+    assert "<svg" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_batches_go_by_a_date_as_it_is_written_or_by_file(cli, trained, flipped, table):
+    table(1000, seed=2)[FEATURES].assign(day="25/02/2025").to_csv("february.csv", index=False)
+    flipped[FEATURES].assign(day="23/04/2025").to_csv("april.csv", index=False)
+    for by, names in [("Day", ["2025-02", "2025-04"]), ("file", ["february", "april"])]:
+        batches = found(cli(f"monitor {trained.model} february.csv april.csv --by {by} --json"))["batches"]
+        assert [each["verdict"] for each in batches] == ["no shift found", "the association has shifted"]
+        assert all(each["name"].startswith(name) for each, name in zip(batches, names, strict=True))
+
+
+def test_a_scheduled_job_fails_on_a_low_estimate_or_unfamiliar_rows(cli, trained, flipped):
+    flipped.assign(signal=flipped.signal + 50).to_csv("odd.csv", index=False)
+    for words, code, said in [
+        ("new.csv --fail-under 0.6", 0, "Passed"),
+        ("new.csv --fail-under 0.95", 1, "under 0.95"),
+        ("odd.csv --fail-under 0.1", 1, "unfamiliar"),
+        ("new.csv --fail-under 70", 2, "give 0.7"),
+        ("new.csv --by week", 2, "'week' is not in the data"),
+        ("new.csv --label income", 2, "--reference"),
+    ]:
+        result = cli(f"monitor {trained.model} {words}")
+        assert (result.code, said in result.err) == (code, True), words
+
+
+def test_a_reference_stands_in_for_the_models_own_cells(cli, trained, flipped, table):
+    table(1500, seed=3).to_csv("known.csv", index=False)
+    summary = found(cli(f"monitor {trained.model} new.csv --reference known.csv --json"))
+    assert summary["verdict"] == "the association has shifted"
+    assert summary["estimate"]["value"] == pytest.approx(accuracy(trained.path, flipped), abs=0.05)
+
+
+def test_adapt_saves_a_new_model_and_uses_the_labels_that_there_are(cli, trained, flipped):
+    result = cli(f"adapt {trained.model} new.csv -o adapted")
+    assert "on purpose" in result.text and "labelled" not in result.text
+    assert accuracy("adapted", flipped) > accuracy(trained.path, flipped) + 0.04
+    flipped.assign(income=flipped.income.where(flipped.index < 50)).to_csv("some.csv", index=False)
+    assert "set by 50 labelled rows" in cli(f"adapt {trained.model} some.csv -o adapted").text
+
+    flipped.assign(income="rich").to_csv("some.csv", index=False)
+    for words, said in [("some.csv -o other", "'rich'"), (f"new.csv -o {trained.model}", "")]:
+        result = cli(f"adapt {trained.model} {words}")
+        assert result.code == 2 and said in result.err
+
+
+@pytest.mark.parametrize("vendor", [expit, lambda logits: 700 - 40 * logits], ids=["probability", "points"])
+def test_a_vendors_score_is_repaired_and_the_model_exports(cli, table, flipped, vendor):
+    def scored(rows):
+        return rows.assign(score=vendor(2 * rows.signal + 1.2 * rows.scanner - 4.4)).drop(columns="signal")
+
+    scored(table(1000)).to_csv("data.csv", index=False)
+    fit = (
+        "fit data.csv --label income --nuisance site --drop patient ward --base-score Score --learner linear"
+    )
+    assert (
+        "never trained on" in cli(f"{fit} -o repaired").err and cli(f"{fit} -o old --method plain").code == 0
+    )
+    assert accuracy("old", scored(flipped)) < 0.65 < 0.78 < accuracy("repaired", scored(flipped))
+    assert "must hold numbers" in cli(f"{fit} -o other --base-score code").err
+
+    pytest.importorskip("onnxruntime")
+    scored(flipped).drop(columns="income").to_csv("new.csv", index=False)
+    assert cli("adapt repaired new.csv -o adapted").code == 0
+    for name in ("old", "repaired", "adapted"):  # An export checks itself against the model.
+        assert cli(f"export {name} -o {name}.onnx").code == 0
+    assert pd.notna(unspur.load("repaired").predict_proba(scored(flipped).assign(score=np.nan))).all()
