@@ -275,3 +275,20 @@ def test_bad_labels_are_refused(model, clinic):
         model.adapt(X, y + 1)
     with pytest.raises(UnspurError, match="one label a row"):
         model.adapt(X, y[:10])
+
+
+def linear(X, y, **given):
+    return NuRDClassifier("linear", nuisance="site", random_state=0).fit(X, y, **given)
+
+
+def test_coarse_features_are_familiar(clinic):
+    def flags(*arguments):
+        X, y = clinic(*arguments)
+        return X.assign(marker=X.marker > 1, scanner=X.scanner > 1, noise=0), y
+
+    model, (flipped, truth) = linear(*flags(800)), flags(1000, 0.1, 2)
+    assert (monitor(model, flags(1000, 0.9, 1)[0]).verdict, monitor(model, flipped).verdict) == (
+        CALM,
+        SHIFTED,
+    )
+    assert accuracy(model.adapt(flipped), flipped, truth) > accuracy(model, flipped, truth)

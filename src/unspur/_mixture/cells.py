@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, ndtri
+from scipy.special import chdtrc, ndtr, ndtri
 
 from .._data.label import Label
 from .._data.task import quantile_bins
@@ -32,6 +32,7 @@ _FEWEST_PSEUDO_ROWS, _MOST_PSEUDO_ROWS = 3, 300
 _MOST_DRAWS, _MOST_DRAWS_A_CELL = 24_000, 400
 _CUTS = (0.1, 0.5, 0.9)
 _FAR = 0.95
+_SIGNIFICANCE, _MOST_BETWEEN_FOLDS = 0.001, 0.03  # the second as a share of an answer's variance
 _MOST_MOMENTS = 64
 _RIDGE, _LEAST_VARIANCE = 1e-3, 2e-2
 
@@ -179,9 +180,18 @@ def _pooled(bins: Bins, strata: np.ndarray, statistic: np.ndarray, most: int) ->
 
 
 def fit_mixture(
-    scores: np.ndarray, final: np.ndarray, label: Label, bins: Bins, weights: np.ndarray, worth: np.ndarray
+    scores: np.ndarray,
+    final: np.ndarray,
+    label: Label,
+    bins: Bins,
+    weights: np.ndarray,
+    worth: np.ndarray,
+    folds: np.ndarray | None,
 ) -> Mixture:
-    """From held-out scores, and the `final` ones of the model. `worth` is each row's, in independent rows."""
+    """From held-out scores, and the `final` ones of the model. `worth` is each row's, in independent rows.
+
+    `folds` has each row's, if new rows will be scored by another model than these were.
+    """
     strata, names = mixture_strata(label)
     shape, cells = (len(names), len(bins.names)), strata * len(bins.names) + bins.codes
     n_cells, width = shape[0] * shape[1], scores.shape[1]
@@ -215,6 +225,10 @@ def fit_mixture(
     )
     cuts = np.vstack([np.full((min(label.task.n_outputs + 1, width) - len(cuts), len(_CUTS)), np.inf), cuts])
     raw = _raw_moments(scores, distances, cuts, far)
+    if folds is not None:
+        is_unsteady = _differ_by_fold(raw[:n_real, n_cells:], cells, folds[rows])
+        cuts[is_unsteady[:-1].reshape(cuts.shape)], far = np.inf, np.inf if is_unsteady[-1] else far
+        raw[:, n_cells:] *= ~is_unsteady
     raw, simulated = raw[:n_real], raw[n_real:].reshape(n_cells, -1, raw.shape[1])
     sums, expected = cell_sums(raw, cells, weights, n_cells), simulated.mean(axis=1)
     real = sums / sizes.clip(1e-12)[:, None]
@@ -248,6 +262,18 @@ def fit_mixture(
         blend,
         float(np.divide(*tied_pairs(values[:, :width]).clip([0, 1]))),
     )
+
+
+def _differ_by_fold(answers: np.ndarray, cells: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Which answers depend on the fold's model. The folds' mean would answer otherwise again, on the same rows.
+
+    Coarse features pile many rows on one score, and a cut through such a pile only sorts them by fold.
+    """
+    ones, counts, sizes = np.ones(len(cells)), np.bincount(cells).clip(1), np.bincount(folds)
+    errors = answers - (cell_sums(answers, cells, ones, len(counts)) / counts[:, None])[cells]
+    between = (1 / sizes.clip(1)) @ np.square(cell_sums(errors, folds, ones, len(sizes)))
+    found, freedom = between / errors.var(axis=0).clip(1e-12), max(np.count_nonzero(sizes) - 1, 1)
+    return (chdtrc(freedom, found) < _SIGNIFICANCE) & (found - freedom > _MOST_BETWEEN_FOLDS * len(cells))
 
 
 def tied_pairs(scores: np.ndarray) -> np.ndarray:

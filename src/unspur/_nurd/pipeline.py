@@ -23,6 +23,7 @@ from .._seeds import draw_seed
 from .backend import Backend, CrossFitted, Plan
 from .diagnostics import warn_of_result, warn_of_rows
 from .head import calibrating_head, fit_head, head_rows, sharpened
+from .predictor import Predictor
 from .result import Fit, HeldOut, MixtureRows, Result
 from .rows import Rows, Settings
 from .watch import ranges_of
@@ -117,7 +118,9 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
     label, weights = held_out.label, held_out.sample_weight
     bins = mixture_bins(label, plan.binning_search.nuisance, plan.randomization.association.take(covered))
     worth = plan.randomization.dependence.row_shares(len(rows.label))[covered]
-    for_mixture = MixtureRows(fitted.scores[covered], held_out.scores, label, bins, weights, worth)
+    # Networks score a batch one at a time, as they did the held-out rows.
+    folds = _fold_of_rows(plan)[covered] if isinstance(fitted.predictor, Predictor) else None
+    for_mixture = MixtureRows(fitted.scores[covered], held_out.scores, label, bins, weights, worth, folds)
     inputs, encoder = plan.backend.inputs(plan), fitted.predictor.encoder
     saved = Fit(
         columns=_schema(rows, fitted) if has_columns(rows.features) else None,
@@ -139,6 +142,13 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
     return Result(
         saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights, None, for_mixture
     )
+
+
+def _fold_of_rows(plan: Plan) -> np.ndarray:
+    folds = np.zeros(len(plan.rows.label), np.int32)
+    for at, (_, held_out) in enumerate(plan.folds):
+        folds[held_out] = at
+    return folds
 
 
 def _schema(rows: Rows, fitted: CrossFitted) -> Schema:

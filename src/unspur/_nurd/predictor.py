@@ -92,7 +92,7 @@ class Predictor:
         """What the head takes: s, then t."""
         return np.vstack([self._parts(rows, self.blends) for rows in self._blocks(table)])
 
-    parts_like_held_out = parts  # The folds' learners agree closely enough.
+    parts_like_held_out = parts  # The mixture leaves out what the folds' learners disagree on.
 
     def adapted(self, head: Head) -> "Predictor":
         return replace(self, head=head, has_idle_blend=False)

@@ -99,6 +99,7 @@ class MixtureRows:
     bins: Bins
     weights: np.ndarray
     worth: np.ndarray
+    folds: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
