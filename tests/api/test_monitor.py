@@ -292,3 +292,13 @@ def test_coarse_features_are_familiar(clinic):
         SHIFTED,
     )
     assert accuracy(model.adapt(flipped), flipped, truth) > accuracy(model, flipped, truth)
+
+
+def test_a_long_tail_of_levels_is_familiar(clinic):
+    def with_towns(seed, prefix="t"):
+        X, y = clinic(800, seed=seed)
+        return X.assign(town=[f"{prefix}{at}" for at in np.random.default_rng(seed).zipf(1.3, 800)]), y
+
+    model = linear(*with_towns(0))
+    assert monitor(model, with_towns(1)[0]).verdict == CALM
+    assert monitor(model, with_towns(1, "u")[0]).verdict == UNFAMILIAR

@@ -104,22 +104,45 @@ def fit_ranges(
     cuts = _quantiles(values)
     cuts[kinds == "category"], cuts[kinds == "text"] = np.arange(len(_LEVELS)), 0
     answers = _answers(values, cuts, kinds == "category")
+    is_thin = (counts < FEWEST_IN_A_CELL).reshape(shares.shape)
+    today, low, high = _bounds(answers, cells, shares, is_thin)
+    if (is_rare := values == _rare_codes(encoder, columns)).any():
+        # Where training had rare levels, a batch has others like them that are new.
+        as_new = _answers(np.where(is_rare, np.nan, values), cuts, kinds == "category")
+        _, other_low, other_high = _bounds(as_new, cells, shares, is_thin)
+        low, high = np.minimum(low, other_low), np.maximum(high, other_high)
+    return FeatureRanges(None, columns, kinds == "category", cuts, today, low, high, is_thin)
+
+
+def _bounds(
+    answers: np.ndarray, cells: np.ndarray, shares: np.ndarray, is_thin: np.ndarray
+) -> list[np.ndarray]:
+    """The share of yes today, and in each stratum that of its lowest cell and of its highest."""
+    counts = np.bincount(cells, minlength=shares.size)
     sums = cell_sums(
         answers.reshape(len(cells), -1).astype("f4"), cells, np.ones(len(cells), "f4"), shares.size
     )
     means, sizes = sums / counts.clip(1)[:, None], counts.clip(1)[:, None]
     today = shares.ravel() @ means / shares.ravel()[counts > 0].sum()
     variances = (sums + today) / (sizes + 1) * (1 - (sums + today) / (sizes + 1)) / sizes
-    margins = -ndtri(_SIGNIFICANCE / max(len(columns), 1)) * np.sqrt(variances.clip(0))
-    is_thin = (counts < FEWEST_IN_A_CELL).reshape(shares.shape)
+    margins = -ndtri(_SIGNIFICANCE / max(answers.shape[1], 1)) * np.sqrt(variances.clip(0))
     shape = (*shares.shape, *answers.shape[1:])
     low = np.where(is_thin.reshape(-1, 1), np.inf, means - margins).reshape(shape).min(axis=1)
     high = np.where(is_thin.reshape(-1, 1), -np.inf, means + margins).reshape(shape).max(axis=1)
     # A stratum whose cells are all thin says nothing of its values, but it can have no new gaps.
     is_blank, today = is_thin.all(axis=1), today.reshape(answers.shape[1:])
     low[is_blank], high[is_blank] = today, today
-    today, low, high = (each.clip(0, 1).astype("f4") for each in (today, low, high))
-    return FeatureRanges(None, columns, kinds == "category", cuts, today, low, high, is_thin)
+    return [each.clip(0, 1).astype("f4") for each in (today, low, high)]
+
+
+def _rare_codes(encoder: FeatureEncoder | None, columns: np.ndarray) -> np.ndarray:
+    """For each column, the code that its rare levels share, or NaN."""
+    codes = np.full(len(columns), np.nan)
+    if encoder is not None:
+        levels = [len(part.levels) for part in encoder.parts if isinstance(part, CategoryColumn)]
+        code_of = dict(zip(encoder.tree_categoricals, levels, strict=True))
+        codes[:] = [code_of.get(column, np.nan) for column in columns.tolist()]
+    return codes
 
 
 def image_measures(images: np.ndarray) -> np.ndarray:
