@@ -90,6 +90,7 @@ def test_features_that_are_each_usual_can_be_unfamiliar_together(clinic):
     assert monitor(model, new).verdict == CALM
     found = monitor(model, new.assign(scanner=new.scanner.to_numpy()[::-1]))
     assert found.verdict == UNFAMILIAR and "not all together" in " ".join(repr(found).split())
+    assert all(each["batch"] != each["training"] for each in found.to_dict()["features"])
 
 
 def test_new_levels_and_words_are_named_and_new_dates_are_not(clinic):

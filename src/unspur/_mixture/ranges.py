@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from .._data.categories import CategoryColumn
+from .._data.categories import MISSING_LEVEL, CategoryColumn
 from .._data.encoder import FeatureEncoder
 from .._data.images import full_scale
 from .._data.table import Matrix
@@ -61,8 +61,8 @@ class FeatureRanges:
         by_chance = -ndtri(_SIGNIFICANCE / found.size) * np.sqrt((middle * (1 - middle)).clip(0) / size)
         excess = np.abs(found - nearest) - by_chance - _TOLERATED
         excess[:, :-1] -= shares[self.is_thin].sum()
-        # Among equals, the question that has moved most since training says most.
-        order = excess + 0.01 * np.abs(found - self.today)
+        # Among equals, and among those within their range, the question that has moved most since training says most.
+        order = np.where(excess > 0, 1 + excess, 0) + 0.01 * np.abs(found - self.today)
         worst = order.argmax(axis=1)
         return [
             Departure(
@@ -86,7 +86,9 @@ class FeatureRanges:
             return name, "of a level that training never saw" if part else "missing"
         cut = float(self.cuts[departure.column, departure.question])
         if isinstance(part, CategoryColumn):
-            return name, repr(part.levels[int(cut)]) if cut < len(part.levels) else "of a rare level"
+            if cut >= len(part.levels):
+                return name, "of a rare level"
+            return name, "missing" if (level := part.levels[int(cut)]) == MISSING_LEVEL else repr(level)
         if isinstance(part, TextColumn) and encoder is not None:
             return (
                 name,
