@@ -303,3 +303,11 @@ def test_a_long_tail_of_levels_is_familiar(clinic):
     model = linear(*with_towns(0))
     assert monitor(model, with_towns(1)[0]).verdict == CALM
     assert monitor(model, with_towns(1, "u")[0]).verdict == UNFAMILIAR
+
+
+@pytest.mark.parametrize("filling", [np.nan, 0])
+@pytest.mark.parametrize("n_blank", [400, 1000])
+def test_blank_rows_are_unfamiliar_although_they_repeat(model, clinic, filling, n_blank):
+    X = clinic(1000, seed=16)[0][FEATURES]
+    X.iloc[:n_blank] = filling
+    assert monitor(model, X).verdict == UNFAMILIAR

@@ -15,6 +15,7 @@ Verdict = Literal["no shift found", "the association has shifted", "unfamiliar r
 
 FEWEST_ROWS = 20
 _TIES_BY_CHANCE = 10  # times those of the held-out scores, which come from up to so many models
+_LARGEST_REPEAT = 0.1  # of the rows
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,9 @@ class Tally:
 
     @classmethod
     def of(cls, mixture: Mixture, parts: np.ndarray, answers: np.ndarray, n_rows: int) -> "Tally":
-        return cls(
-            n_rows, Sums.of(mixture.moments_of(parts), n_rows), Sums.of(answers, n_rows), tied_pairs(parts)
-        )
+        # A large pile of equal rows is a fault, such as a failed join. As one row, it would hide itself and all else.
+        pairs = tied_pairs(parts, _LARGEST_REPEAT * len(parts))
+        return cls(n_rows, Sums.of(mixture.moments_of(parts), n_rows), Sums.of(answers, n_rows), pairs)
 
     def __add__(self, other: "Tally") -> "Tally":
         sums = self.moments + other.moments, self.answers + other.answers

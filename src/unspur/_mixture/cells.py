@@ -276,9 +276,10 @@ def _differ_by_fold(answers: np.ndarray, cells: np.ndarray, folds: np.ndarray) -
     return (chdtrc(freedom, found) < _SIGNIFICANCE) & (found - freedom > _MOST_BETWEEN_FOLDS * len(cells))
 
 
-def tied_pairs(scores: np.ndarray) -> np.ndarray:
-    """How many pairs of rows have the same scores, and how many there are."""
+def tied_pairs(scores: np.ndarray, most: float = np.inf) -> np.ndarray:
+    """How many pairs of rows have the same scores, and how many there are. Piles of over `most` rows are left out."""
     counts = np.unique(scores.sum(axis=1).astype(np.float32), return_counts=True)[1].astype(float)
+    counts = counts[counts <= most]
     return np.array([counts @ (counts - 1), len(scores) * (len(scores) - 1.0)])
 
 
