@@ -311,3 +311,10 @@ def test_blank_rows_are_unfamiliar_although_they_repeat(model, clinic, filling, 
     X = clinic(1000, seed=16)[0][FEATURES]
     X.iloc[:n_blank] = filling
     assert monitor(model, X).verdict == UNFAMILIAR
+
+
+def test_labels_of_confirmed_cases_alone_are_not_used(model, clinic):
+    X, y = clinic(500, 0.1, seed=17)
+    with pytest.warns(UnspurWarning, match="labels were not used"):
+        adapted = model.adapt(X, np.where(y == 1, 1, np.nan))
+    np.testing.assert_array_equal(adapted.predict_proba(X), model.adapt(X).predict_proba(X))

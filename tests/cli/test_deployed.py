@@ -73,8 +73,9 @@ def test_adapt_saves_a_new_model_and_uses_the_labels_that_there_are(cli, trained
     result = cli(f"adapt {trained.model} new.csv -o adapted")
     assert "on purpose" in result.text and "labelled" not in result.text
     assert accuracy("adapted", flipped) > accuracy(trained.path, flipped) + 0.04
-    flipped.assign(income=flipped.income.where(flipped.index < 50)).to_csv("some.csv", index=False)
-    assert "set by 50 labelled rows" in cli(f"adapt {trained.model} some.csv -o adapted").text
+    for gap in ("", "NA"):
+        flipped.assign(income=flipped.income.where(flipped.index < 50, gap)).to_csv("some.csv", index=False)
+        assert "set by 50 labelled rows" in cli(f"adapt {trained.model} some.csv -o adapted").text
 
     flipped.assign(income="rich").to_csv("some.csv", index=False)
     for words, said in [("some.csv -o other", "'rich'"), (f"new.csv -o {trained.model}", "")]:

@@ -38,6 +38,7 @@ _ROWS_SCORED, _SHARE_SCORED, _ROWS_ASKED = 3000, 0.1, 1000
 _MOST_LABELLED = 3000
 _ROWS_A_BLOCK, _IMAGES_A_BLOCK = 20_000, 64
 _ROWS_A_CELL = 50
+_LEADING_SHARE, _BY_CHANCE = 2 / 3, 1e-6
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,8 @@ class Watch:
         label = replace(
             held_out.label, values=np.concatenate([own.values for _, own in labelled] or [np.zeros(0)])
         )
+        is_picked = len(label) < tally.rows and _is_one_class_on_purpose(label, mixture)
+        labelled = [] if is_picked else labelled
         moments = labelled_moments(mixture, parts, _strata_like(label, held_out.label)) if labelled else []
         finding = examine(mixture, self.ranges, tally, moments)
         head: Head = before.head
@@ -162,9 +165,15 @@ class Watch:
         predictor = fit.predictor.adapted(head)
         fit = replace(fit, predictor=predictor, held_out=held_out, learner=learner, adaptation=adaptation)
         intercept = f" Its intercept was set by {len(label):,} labelled rows." * moves_intercept
-        return replace(self.result, fit=fit), self._account(finding) + intercept
+        unused = (
+            f" The {len(label):,} labels were not used: they are all of one class, so those rows were not taken at "
+            "random. If a row without a label is of another class, say so."
+        )
+        return replace(self.result, fit=fit), self._account(
+            finding, moves_intercept
+        ) + intercept + unused * is_picked
 
-    def _account(self, finding: Finding) -> str:
+    def _account(self, finding: Finding, has_new_intercept: bool) -> str:
         held_out, rows = self.result.fit.held_out, f"{finding.rows:,} rows"
         tie = f"how {held_out.label.name} goes with {held_out.nuisance_name}"
         if finding.verdict == "unfamiliar rows":
@@ -172,7 +181,8 @@ class Watch:
             names = [each["name"] for each in departed if each["is_outside"]]
             return (
                 f"These {rows} are unfamiliar{f', as in {listing(names, 3)}' * bool(names)}: no change in {tie} "
-                "explains them. So the new model is not adapted to one, and stays as it was trained. monitor says more."
+                f"explains them. So the new model is not adapted to one, and{' mostly' * has_new_intercept} stays as it "
+                "was trained. monitor says more."
             )
         if finding.shares.information < LITTLE_INFORMATION:
             return (
@@ -244,6 +254,14 @@ def with_reference_rows(
         ranges=ranges_of(inputs, rows, known, predictor.encoder, backend.reader),
     )
     return replace(result, fit=fit, head_rows=None, mixture_rows=known).complete()
+
+
+def _is_one_class_on_purpose(label: Label, mixture: Mixture) -> bool:
+    """As where only confirmed cases get a label. A class that led by far in training may well fill a sample."""
+    if not label.task.has_classes or len(np.unique(label.values)) != 1:
+        return False
+    share = mixture.shares[label.values[0]].sum()
+    return bool(share < _LEADING_SHARE and share ** len(label) < _BY_CHANCE)
 
 
 def _strata_like(label: Label, known: Label) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..._data.categories import MISSING_MARKS, as_text
 from ..._tables import ReadOptions, find_column
 from ..._tables.names import name_key
 from ..estimator import files_of, result_of, schema_of
@@ -50,7 +51,10 @@ def labelled_parts(
 
 
 def _as_trained(model: Any, y: pd.Series) -> pd.Series:
-    known = y.astype(object).where(y.notna() & (y.astype(object) != "")).dropna()
+    # R and many exports write NA for a gap.
+    gaps = MISSING_MARKS - {as_text(name).lower() for name in getattr(model, "classes_", ())}
+    known = y.astype(object).dropna()
+    known = known[~known.map(lambda cell: as_text(cell).lower() in gaps).astype(bool)]
     if hasattr(model, "classes_") and len(known):
         known = scored.spelled_as(known.infer_objects(), model.classes_.tolist(), None, "the model")
     return known.astype(object).reindex(y.index)
