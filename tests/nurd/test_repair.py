@@ -44,6 +44,15 @@ def test_a_comparisons_plain_model_is_the_old_one(old, clinic):
     assert np.corrcoef(*logits)[0, 1] == pytest.approx(1)
 
 
+def test_the_old_model_gets_its_own_columns(old, clinic):
+    def wider(X):
+        return X.assign(region=X.site).iloc[:, ::-1]
+
+    (X, y), (flipped, truth) = clinic(600), clinic(1000, 0.1, seed=2)
+    model = NuRDClassifier(FrozenEstimator(old), nuisance="site", random_state=0).fit(wider(X), NAMES[y])
+    assert np.mean(model.predict(wider(flipped)) == NAMES[truth]) > 0.7
+
+
 def test_values():
     before, (X, y, z), flipped = (
         make_gaussian_regression(2000, a=a, random_state=seed) for seed, a in enumerate((1, 1, -1))

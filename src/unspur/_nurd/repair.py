@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 
 from .._data.images import as_images, full_scale, is_images
 from .._data.label import Label
+from .._data.schema import columns_for
 from .._data.table import Table, as_table
 from .._errors import UnspurError, listing, no_such_column
 from .._learners.base import Model, WeightedRows
@@ -121,7 +122,7 @@ class FrozenModel:
 
     def scores(self, features: Any) -> np.ndarray:
         try:
-            return self.wrapped.scores(features)
+            return self.wrapped.scores(columns_for(self.wrapped.estimator, features))
         except (ValueError, TypeError, KeyError) as error:
             raise UnspurError(
                 f"The old model cannot predict these rows ({cause_of(error.__cause__ or error)}). Give X as it "
