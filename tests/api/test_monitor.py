@@ -318,3 +318,24 @@ def test_labels_of_confirmed_cases_alone_are_not_used(model, clinic):
     with pytest.warns(UnspurWarning, match="labels were not used"):
         adapted = model.adapt(X, np.where(y == 1, 1, np.nan))
     np.testing.assert_array_equal(adapted.predict_proba(X), model.adapt(X).predict_proba(X))
+
+
+def test_batches_may_go_by_a_feature(clinic):
+    def with_wards(seed, wards=("a", "b")):
+        X, y = clinic(800, seed=seed)
+        return X.assign(ward=np.resize(wards, 800)), y
+
+    model = linear(*with_wards(0))
+    found = monitor(model, with_wards(1)[0], by="ward")
+    assert UNFAMILIAR not in {found.verdict, *found.to_frame()["verdict"]}
+    assert "also a feature" in found.to_dict()["notes"][0]
+    assert monitor(model, with_wards(1, ("a", "new"))[0], by="ward").verdict == UNFAMILIAR
+
+
+def test_columns_are_named_as_elsewhere(model, clinic):
+    (X, y), flipped = clinic(500, seed=18), clinic(500, 0.1, seed=19)[0]
+    found = monitor(model, flipped, (X, y, ["site"]), by=["site"])
+    assert found.to_dict()["can_adapt"] and found.to_dict()["by"] == "site"
+    assert len(monitor(model, X, by=[1, pd.Timestamp("2026")] * 250).to_frame()) == 2
+    with pytest.raises(UnspurError, match="labels themselves"):
+        monitor(model, flipped, (X, None, "site"))

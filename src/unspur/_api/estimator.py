@@ -446,8 +446,12 @@ def watch_of(model: BaseNuRD) -> Watch:
 
 def batch_for(model: BaseNuRD, X: Any) -> Any:
     """As `features_for`, but None if there are no rows."""
+    return None if is_empty(X) else features_for(model, X)
+
+
+def is_empty(X: Any) -> bool:
     shape = getattr(X, "shape", None) or ((len(X),) if isinstance(X, Sized) else ())
-    return None if shape[:1] == (0,) else features_for(model, X)
+    return bool(shape[:1] == (0,))
 
 
 def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +35,7 @@ from .estimator import (
     backend_of,
     batch_for,
     features_for,
+    is_empty,
     label_like,
     opened,
     result_of,
@@ -45,6 +47,10 @@ from .nurd import NuRDClassifier, NuRDRegressor
 _FEWEST_REFERENCE_ROWS = 100
 _MOST_BATCHES, _MOST_DAYS = 500, 20_000
 _CALENDAR, _MOST_PERIODS, _ROWS_A_PERIOD = ("D", "W", "M", "Q", "Y"), 36, 100
+_BY_A_FEATURE = (
+    "{0} is also a feature, so it is judged only over all the rows. The more the model rests on it, the rougher "
+    "each batch's figures are, and the likelier it looks unfamiliar."
+)
 
 
 @keeps_warning_filters
@@ -60,7 +66,7 @@ def monitor(
     X_new
         The new rows, as `predict` takes them. At least 20, and better a few hundred.
     reference : (X, y, nuisance), optional
-        Labelled rows like the training ones, which the model never saw. The nuisance may be a column's name. Ours
+        Labelled rows like the training ones, which the model never saw. The nuisance may be columns' names. Ours
         need none, unless they were saved by the first release.
     by : column name, or a value for each row, optional
         Also judge each batch alone. Dates are gathered into days, weeks, months or longer.
@@ -80,9 +86,11 @@ def monitor(
     >>> monitor(model, make_gaussian_classes(a=-0.9, random_state=1).X).verdict
     'the association has shifted'
     """
-    name = by if isinstance(by, str) else getattr(by, "name", None) or "batch"
-    if isinstance(by, str):
-        check_size(len(X_new))
+    by = by[0] if _is_names(by) and isinstance(by, list) and len(by) == 1 else by
+    name = by if _is_names(by) else getattr(by, "name", None) or "batch"
+    if _is_names(by):
+        if is_empty(X_new):
+            check_size(0)
         by = side_values(as_table(X_new), by, None, "by")
     elif by is not None:
         warn_of_other_order(X=X_new, by=by)
@@ -97,6 +105,7 @@ def monitor_parts(
     held_out = watch.result.fit.held_out
     chosen = choose_metric(model.metric if metric == "auto" and model is reader else metric, held_out.label)
     scores, backend, tallies = watch.cell_scores(chosen), backend_of(reader), dict[Any, Tally]()
+    own: list[int] = []
     for X, values in parts:
         if (features := batch_for(reader, X if model is reader else columns_for(model, X))) is None:
             continue
@@ -106,28 +115,40 @@ def monitor_parts(
         else:
             codes, keys = _batches(values, features.shape[0])
             _check_count(by, {*tallies, *keys})
+            own = watch.columns_of(str(values.name) if isinstance(values, pd.Series) else by)
             found = ((keys[code], tally) for code, tally in watch.tallies(features, codes, backend))
         for key, tally in found:
             tallies[key] = tallies[key] + tally if key in tallies else tally
     check_size(sum(each.rows for each in tallies.values()))
     first, *others = tallies.values()
     batches = {} if by is None else _in_order(tallies)
+    notes = notes + [_BY_A_FEATURE.format(by)] * bool(own)
     return Monitoring(
         summarise_monitor(
             watch.examine(sum(others, first)),
             {
-                name: watch.examine(each) if each.rows >= FEWEST_ROWS else each.rows
+                name: watch.examine(each, own) if each.rows >= FEWEST_ROWS else each.rows
                 for name, each in batches.items()
             },
             scores,
             watch.departed,
             nuisance=held_out.nuisance_name,
             by=by,
-            can_adapt=reference is None,
+            can_adapt=model is reader and (reference is None or _has_cells(model)),
             notes=notes,
         ),
         (chosen.floor, chosen.ceiling),
     )
+
+
+def _is_names(given: Any) -> bool:
+    """Of one column or a few, and not a value for each row."""
+    is_few = isinstance(given, list) and 0 < len(given) < FEWEST_ROWS
+    return isinstance(given, str | int) or (is_few and all(isinstance(name, str) for name in given))
+
+
+def _has_cells(model: BaseNuRD) -> bool:
+    return result_of(model).fit.ranges is not None
 
 
 def _batches(values: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
@@ -153,7 +174,9 @@ def _check_count(by: str, keys: set[Any]) -> None:
 def _in_order(tallies: dict[Any, Tally]) -> dict[str, Tally]:
     """Dates and numbers are sorted. Words stay as they came, since "March" comes before "April"."""
     keys = [key for key in tallies if key is not None]
-    keys = keys if any(isinstance(key, str) for key in keys) else sorted(keys)
+    if not any(isinstance(key, str) for key in keys):
+        with suppress(TypeError):  # Keys of mixed kinds have no order.
+            keys = sorted(keys)
     names = [f"{key:g}" if isinstance(key, float) and abs(key) < 1e5 else str(key) for key in keys]
     if keys and all(isinstance(key, pd.Period) for key in keys):
         most = min(_MOST_PERIODS, max(sum(each.rows for each in tallies.values()) // _ROWS_A_PERIOD, 2))
@@ -189,12 +212,14 @@ def _watch_for(model: Any, reference: Any) -> tuple[BaseNuRD, Watch, list[str]]:
     if not isinstance(reference, tuple | list) or len(reference) != 3:
         raise UnspurError("reference must be (X, y, nuisance): labelled rows that the model never saw.")
     X, y, nuisance = reference
+    if y is None or isinstance(y, str):
+        raise UnspurError(f"The reference's y is {y!r}. Give the labels themselves, one for each row.")
     warn_of_other_order(X=X, y=y, nuisance=nuisance)
     if len(y) < _FEWEST_REFERENCE_ROWS:
         raise UnspurError(
             f"The reference has {len(y)} rows. Give {_FEWEST_REFERENCE_ROWS} or more, and better 1,000."
         )
-    if isinstance(nuisance, str):
+    if _is_names(nuisance):
         nuisance = side_values(as_table(X), nuisance, None, "nuisance")
     return (
         _of_ours(model, X, y, nuisance) if isinstance(model, BaseNuRD) else _of_another(model, X, y, nuisance)

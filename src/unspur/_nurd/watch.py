@@ -1,6 +1,6 @@
 """After deployment: a model's view of a new batch, and the model adapted to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -94,8 +94,19 @@ class Watch:
             for code, own in zip(codes.tolist(), np.split(order, firsts[1:]), strict=True):
                 yield code, Tally.of(self.mixture, parts[own], answers[own], len(own))
 
-    def examine(self, tally: Tally) -> Finding:
-        return examine(self.mixture, self.ranges, tally)
+    def examine(self, tally: Tally, picked_by: Sequence[int] = ()) -> Finding:
+        """Rows that were `picked_by` some columns of the ranges are not judged by those."""
+        finding = examine(self.mixture, self.ranges, tally)
+        return replace(
+            finding, departures=[each for each in finding.departures if each.column not in picked_by]
+        )
+
+    def columns_of(self, name: str) -> list[int]:
+        """Those of the ranges that stand for this feature."""
+        if (encoder := self._encoder) is None or not (names := self._names):
+            return []
+        sources = encoder.tree_sources[self.ranges.columns].tolist()
+        return [at for at, source in enumerate(sources) if str(names[source]) == name]
 
     def cell_scores(self, metric: Metric) -> CellScores:
         if metric.name not in self._scores:
@@ -112,10 +123,7 @@ class Watch:
         return self._scores[metric.name]
 
     def departed(self, finding: Finding) -> list[Departed]:
-        fit, encoder = self.result.fit, self._encoder
-        names: Any = () if encoder is None or fit.columns is None else fit.columns.labels
-        if encoder is not None and self.result.frozen_encoder is not None:
-            names = fit.predictor.encoded_names or [f"encoded {at}" for at in range(len(encoder.kinds))]
+        encoder, names = self._encoder, self._names
         found: dict[str, Departed] = {}
         for each in finding.departures:
             name, what = self.ranges.in_words(each, encoder, names)
@@ -166,8 +174,8 @@ class Watch:
         fit = replace(fit, predictor=predictor, held_out=held_out, learner=learner, adaptation=adaptation)
         intercept = f" Its intercept was set by {len(label):,} labelled rows." * moves_intercept
         unused = (
-            f" The {len(label):,} labels were not used: they are all of one class, so those rows were not taken at "
-            "random. If a row without a label is of another class, say so."
+            f" The {len(label):,} labels were not used: they are all of one class, so those rows were not "
+            "taken at random. Label some at random, whatever their class."
         )
         return replace(self.result, fit=fit), self._account(
             finding, moves_intercept
@@ -181,8 +189,8 @@ class Watch:
             names = [each["name"] for each in departed if each["is_outside"]]
             return (
                 f"These {rows} are unfamiliar{f', as in {listing(names, 3)}' * bool(names)}: no change in {tie} "
-                f"explains them. So the new model is not adapted to one, and{' mostly' * has_new_intercept} stays as it "
-                "was trained. monitor says more."
+                f"explains them. So the new model is not adapted to one, and stays as it was "
+                f"trained{', but for its intercept' * has_new_intercept}. monitor says more."
             )
         if finding.shares.information < LITTLE_INFORMATION:
             return (
@@ -197,6 +205,14 @@ class Watch:
     @property
     def _encoder(self) -> FeatureEncoder | None:
         return self.ranges.encoder or self.result.fit.predictor.encoder
+
+    @property
+    def _names(self) -> Any:
+        """Of the columns that the encoder reads."""
+        fit, encoder = self.result.fit, self._encoder
+        if encoder is not None and self.result.frozen_encoder is not None:
+            return fit.predictor.encoded_names or [f"encoded {at}" for at in range(len(encoder.kinds))]
+        return () if encoder is None or fit.columns is None else fit.columns.labels
 
     def _matrix(self, inputs: Any, backend: Backend) -> Matrix:
         return _feature_matrix(inputs, self._encoder, backend.reader)
