@@ -339,3 +339,15 @@ def test_columns_are_named_as_elsewhere(model, clinic):
     assert len(monitor(model, X, by=[1, pd.Timestamp("2026")] * 250).to_frame()) == 2
     with pytest.raises(UnspurError, match="labels themselves"):
         monitor(model, flipped, (X, None, "site"))
+
+
+def test_rows_in_groups_count_for_less(clinic):
+    def visits(n_patients, seed):
+        X, y = clinic(n_patients, 0.8, seed)
+        patient, rng = np.repeat(np.arange(n_patients), 10), np.random.default_rng(seed)
+        return X.iloc[patient].assign(noise=rng.normal(size=len(patient))), y[patient], patient
+
+    X, y, patient = visits(200, 0)
+    model = linear(X, y, groups=patient)
+    assert {monitor(model, visits(30, seed)[0]).verdict for seed in range(1, 13)} == {CALM}
+    assert monitor(model, clinic(1000, 0.1, seed=20)[0]).verdict == SHIFTED

@@ -53,7 +53,7 @@ class Tally:
     def size(self, sums: Sums, mixture: Mixture) -> float:
         """In independent rows. Rows that repeat more than training's did say no more than one of them."""
         repeats = max(self.pairs[0] / max(self.pairs[1], 1) - _TIES_BY_CHANCE * mixture.tie_rate, 0)
-        return float(1 / (sums.squares / self.rows**2 + repeats))
+        return float(1 / (sums.squares / self.rows**2 + (1 / mixture.row_worth - 1) / self.rows + repeats))
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ _CUTS = (0.1, 0.5, 0.9)
 _FAR = 0.95
 _SIGNIFICANCE, _MOST_BETWEEN_FOLDS = 0.001, 0.03  # the second as a share of an answer's variance
 _MOST_MOMENTS = 64
+_LEAST_WORTH = 0.1  # of a row: a batch seldom holds large groups whole
 _RIDGE, _LEAST_VARIANCE = 1e-3, 2e-2
 
 
@@ -95,6 +96,7 @@ class Mixture:
     dimension: float  # the sum of their variances within a cell, each of which is at most 1
     blend: np.ndarray  # from `fit_blend`; empty for values
     tie_rate: float  # the chance that two training rows have the same scores
+    row_worth: float = 1.0  # of a batch's rows, if they come in groups as training's did
 
     def moments_of(self, scores: np.ndarray) -> np.ndarray:
         """Their mean over any rows is the cells' means, mixed by the cells' shares. No calibration is assumed."""
@@ -187,6 +189,7 @@ def fit_mixture(
     weights: np.ndarray,
     worth: np.ndarray,
     folds: np.ndarray | None,
+    has_groups: bool,
 ) -> Mixture:
     """From held-out scores, and the `final` ones of the model. `worth` is each row's, in independent rows.
 
@@ -261,6 +264,7 @@ def fit_mixture(
         float(noise),
         blend,
         float(np.divide(*tied_pairs(values[:, :width]).clip([0, 1]))),
+        max(float(worth.mean()), _LEAST_WORTH) if has_groups else 1.0,
     )
 
 

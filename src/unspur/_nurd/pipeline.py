@@ -120,7 +120,16 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
     worth = plan.randomization.dependence.row_shares(len(rows.label))[covered]
     # Networks score a batch one at a time, as they did the held-out rows.
     folds = _fold_of_rows(plan)[covered] if isinstance(fitted.predictor, Predictor) else None
-    for_mixture = MixtureRows(fitted.scores[covered], held_out.scores, label, bins, weights, worth, folds)
+    for_mixture = MixtureRows(
+        fitted.scores[covered],
+        held_out.scores,
+        label,
+        bins,
+        weights,
+        worth,
+        folds,
+        rows.given_groups is not None,
+    )
     inputs, encoder = plan.backend.inputs(plan), fitted.predictor.encoder
     saved = Fit(
         columns=_schema(rows, fitted) if has_columns(rows.features) else None,

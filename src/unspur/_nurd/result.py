@@ -100,6 +100,7 @@ class MixtureRows:
     weights: np.ndarray
     worth: np.ndarray
     folds: np.ndarray | None = None
+    has_groups: bool = False
 
 
 @dataclass(frozen=True)
