@@ -29,7 +29,9 @@ def known():
     parts, y, z = draw(20_000, (0.2, 0.8), np.random.default_rng(0))
     ones = np.ones(len(y))
     return (
-        fit_mixture(parts, ROBUST.scores(parts), read_label(y), Bins(z, ("a", "b"), "levels"), ones, ones),
+        fit_mixture(
+            parts, ROBUST.scores(parts), read_label(y), Bins(z, ("a", "b"), "levels"), ones, ones, None, False
+        ),
         parts,
         y,
     )

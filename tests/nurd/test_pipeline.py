@@ -105,7 +105,8 @@ def test_a_comparison_reads_hashes_and_embeds_its_rows_once(clinic, monkeypatch)
     counted(PCA, "transform")
     model = NuRDClassifier("linear", encoder=PCA(3))
     unspur.compare(frame.drop(columns="site"), y, nuisance=frame["site"], estimator=model)
-    assert calls == {"read": 1, "hashes": 1, "fit_transform": 1}
+    # The explanation gives both models its shuffled rows, in two calls each.
+    assert calls == {"read": 1, "hashes": 1, "fit_transform": 1, "transform": 4}
 
 
 def test_a_new_backend_is_one_file(clinic, flipped_accuracy, tmp_path, monkeypatch):

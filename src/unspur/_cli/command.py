@@ -154,7 +154,7 @@ def _names_several_labels(args: list[str]) -> bool:
     """The last of two would win in silence, and a second word would be taken for a file."""
     given = [args[at + 1 : at + 3] for at, word in enumerate(args[:-1]) if word == "--label"]
     seconds = [words[1] for words in given if words[1:] and re.fullmatch(r"\w[\w -]*", words[1])]
-    return len({words[0] for words in given}) > 1 or not all(map(os.path.exists, seconds))
+    return len({words[0].strip().casefold() for words in given}) > 1 or not all(map(os.path.exists, seconds))
 
 
 def _is_input(word: str, is_expected: bool) -> bool:

@@ -32,5 +32,5 @@ def counted(number: int, noun: str) -> str:
 def refuse(options: dict[str, Any], reason: str) -> None:
     """Stop at the first of these options that was given, since it would be ignored."""
     for flag, value in options.items():
-        if value is not None and value is not False:
+        if value is not None and value is not False and value != []:
             raise UnspurError(f"{flag} does not apply: {reason}. Leave it out.")
