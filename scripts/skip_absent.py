@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 
-OPTIONAL = ["PIL", "matplotlib", "playwright", "torch", "transformers"]
+OPTIONAL = ["PIL", "matplotlib", "playwright", "pydicom", "torch", "transformers"]
 ABSENT = {name for name in OPTIONAL if find_spec(name) is None}
 
 

@@ -59,7 +59,7 @@ def save(tmp_path):
 )
 def test_pixels_come_back_as_written(save, name, pixels, mode, channels, tolerance):
     images, form = read_images([save(name, pixels, mode)])
-    assert astuple(form) == (12, 16, channels, 8 * pixels.itemsize)
+    assert astuple(form) == (12, 16, channels, 8 * pixels.itemsize, 16)
     np.testing.assert_allclose(images[0].astype(float), np.atleast_3d(pixels), atol=tolerance)
 
 
@@ -78,6 +78,27 @@ def test_mixed_depths_share_one_scale(save):
     images, form = read_images([save("a.png", GREY), save("b.png", deep), save("c.tif", floats)])
     assert form.bit_depth == 16
     assert (images[..., 0] == deep).all()
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_12_bit_scans_in_16_bit_files_are_scaled_by_the_range_of_all_training_files(save, suffix):
+    scan = GREY.astype(np.uint16) * 16
+    paths = [save(f"bright.{suffix}", scan), save(f"dark.{suffix}", scan // 4)]
+    images, form = read_images(paths)
+    assert form.used_bits == 12
+    np.testing.assert_allclose(images[..., 0] / 65535, [scan / 4095, scan // 4 / 4095], atol=1e-4)
+    np.testing.assert_array_equal(read_images(paths[1:], like=form)[0], images[1:])
+    np.testing.assert_array_equal(next(read_image_batches(paths[1:], form)), images[1:])
+    assert (read_images([save("a.png", GREY)], like=form)[0][0, :, :, 0] == 257 * GREY.astype(int)).all()
+    with pytest.warns(UnspurWarning, match="deeper.png.*more bits"):
+        assert read_images([save("deeper.png", scan * 4)], like=form)[0][0, -1, -1] == 65535
+
+
+def test_a_format_saved_without_used_bits_leaves_12_bit_scans_as_they_are(save):
+    scan = GREY.astype(np.uint16) * 16
+    with pytest.warns(UnspurWarning, match="a.png.*a sixteenth"):
+        images, _ = read_images([save("a.png", scan)], like=ImageFormat(12, 16, 1, 16))
+    assert (images[0, :, :, 0] == scan).all()
 
 
 def test_one_coloured_file_makes_all_three_channels(save):
@@ -192,8 +213,8 @@ def test_folders_give_labels(save, tmp_path):
 
 
 def test_a_folder_without_images_is_refused(tmp_path):
-    (tmp_path / "scan.dcm").touch()
-    with pytest.raises(UnspurError, match=r"only scan\.dcm"):
+    (tmp_path / "scan.nii").touch()
+    with pytest.raises(UnspurError, match=r"only scan\.nii"):
         find_images(tmp_path)
     with pytest.raises(UnspurError, match="not a folder"):
         find_images(tmp_path / "gone")
@@ -203,6 +224,7 @@ def test_a_folder_without_images_is_refused(tmp_path):
     ("cells", "expected"),
     [
         (["a/b.PNG", None, Path("c.jpeg"), "typo.pn"], True),
+        (["a/1.dcm", "a/2.DCM"], True),
         (["a.png", "words", "more words"], False),
         (["https://example.org/a.png"], False),
         ([1.5, 2], False),

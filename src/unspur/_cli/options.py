@@ -21,8 +21,8 @@ Data = Annotated[
     list[Path],
     Argument(
         metavar="DATA...",
-        help="CSV or other delimited text, a workbook, Parquet, JSON Lines, Stata, SAS, SPSS, or a folder of images "
-        "or of Parquet files; - is standard input. Several stack.",
+        help="CSV or other delimited text, a workbook, Parquet, JSON Lines, Stata, SAS, SPSS, or a folder of images, "
+        "DICOM or Parquet files; - is standard input. Several stack.",
     ),
 ]
 
@@ -59,7 +59,8 @@ Label = Annotated[
 Nuisance = Annotated[
     list[str] | None,
     _nuisance_option(
-        "What goes with the label today, but may not tomorrow; `file` or `folder` for where each row came from."
+        "What goes with the label today, but may not tomorrow; `file` or `folder` for where each row came from. "
+        "For images also width, height, brightness or a DICOM tag, such as manufacturer."
     ),
 ]
 NuisanceFrom = Annotated[
@@ -71,7 +72,10 @@ NuisanceFrom = Annotated[
     ),
 ]
 Group = Annotated[
-    str | None, _column_option("Rows that share this stay together: a patient, say.", metavar="COL")
+    str | None,
+    _column_option(
+        "Rows that share this stay together: a patient, say, or the DICOM tag PatientID.", metavar="COL"
+    ),
 ]
 Drop = Annotated[list[str] | None, _column_option("Leave these out of the features.")]
 MergeLabels = Annotated[

@@ -27,7 +27,10 @@ def scan(
     candidates: Annotated[
         list[str] | None,
         Option(
-            metavar="COL...", help="Scan only these, and leave them out of the features.", show_default=False
+            metavar="COL...",
+            help="Scan only these, and leave them out of the features. Images add width, height, brightness and "
+            "DICOM tags.",
+            show_default=False,
         ),
     ] = None,
     prediction: options.Prediction = None,
@@ -39,6 +42,8 @@ def scan(
     drop: options.Drop = None,
     merge_labels: options.MergeLabels = None,
     task: options.TaskOption = options.TaskWord.auto,
+    image: options.Image = None,
+    image_root: options.ImageRoot = None,
     metric: options.Metric = "auto",
     report: options.Report = None,
     as_json: options.AsJson = False,
@@ -52,6 +57,7 @@ def scan(
     if report:
         check_report(report, *data)
 
+    from .._api.files.images import ImageOptions
     from .._api.files.roles import Roles
     from .._api.files.scan import scanned_rows
     from .._api.files.tables import as_flags
@@ -59,16 +65,21 @@ def scan(
 
     roles = Roles(label or "", candidates or [], group, drop or [])
     estimator = None if learner == LearnerWord.auto else learner.value
-    words = [*map(str, data), *as_flags(read_options)]
-    words += ["--task", task.value] * (task != options.TaskWord.auto) + ["--learner", learner.value] * bool(
-        estimator
-    )
-    words += [] if merge_labels is None else ["--merge-labels" if merge_labels else "--no-merge-labels"]
+    where = ImageOptions(image, image_root)
+    flags = as_flags(read_options) + ["--task", task.value] * (task != options.TaskWord.auto)
+    flags += ["--image", image] if image else []
+    flags += ["--image-root", str(image_root)] if image_root else []
     with progress():
-        rows, dropped = scanned_rows(
-            data, read_options, roles, prediction or [], positive, task.value, merge_labels
+        found = scanned_rows(
+            data, read_options, where, roles, prediction or [], positive, task.value, merge_labels
         )
+        if not found.has_images:
+            flags += ["--learner", estimator] if estimator else []
+        elif not prediction:  # Trees are slow on pixels. The fit to run next trains a network.
+            estimator = estimator or LearnerWord.linear.value
+        flags += [] if merge_labels is None else ["--merge-labels" if merge_labels else "--no-merge-labels"]
+        shell = Shell([*(["DATA"] if found.has_private_paths else map(str, data)), *flags], found.dropped)
         result = scan_for(
-            Shell(words, dropped), **rows, estimator=estimator, metric_name=metric, random_state=seed
+            shell, **found.arguments, estimator=estimator, metric_name=metric, random_state=seed
         )
     show_result(result, report, as_json)

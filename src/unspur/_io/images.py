@@ -2,9 +2,10 @@
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -18,17 +19,13 @@ from .._errors import UnspurError, listing, require, warn
 from .._process_state import warning_filters_kept
 from .._progress import track
 from .._records import record
+from . import dicom, pictures
+from .pictures import MOST_PIXELS, Picture, Unreadable
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp")
-_SYSTEM_NAMES = ("thumbs.db", "desktop.ini", "__macosx")
+_SUFFIXES = (*pictures.SUFFIXES, *dicom.SUFFIXES)
+_SYSTEM_NAMES = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir")
 _MOST_CELLS_READ = 1000
-
-MOST_PIXELS = 80_000_000
-# Pillow knows many more, and hands some of them to other programs.
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
-_ORIENTATION, _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_PHOTOMETRIC = 274, 256, 257, 262
-_QUARTER_TURNS = (5, 6, 7, 8)
-_TOO_LARGE = f"over the limit of {MOST_PIXELS // 10**6} million pixels"
+_FEWEST_SLICES = 3  # Two views of one patient may each have a position too.
 
 T = TypeVar("T")
 
@@ -36,6 +33,8 @@ _LONGEST_SIDE = 64
 _MOST_THREADS = 8
 _FILES_AHEAD = 256
 BATCH_VALUES = 2**22
+_FEWEST_USED_BITS = 8
+_DIM_BY_BITS = 4  # Such a picture reaches a sixteenth of white at most.
 _GREY_TOLERANCE = 3  # Compression leaves the channels of a grey picture this far apart.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _DTYPE_OF_DEPTH: dict[int, np.dtype] = {
@@ -53,18 +52,41 @@ def find_images(folder: str | os.PathLike[str]) -> pd.DataFrame:
             f"{folder} is not a folder. Give a folder of images, with one folder for each class."
         )
     files = list(_visible_files(root, frozenset()))
-    images = [file for file in files if file.suffix.lower() in _SUFFIXES]
-    others = [file.relative_to(root) for file in files if file.suffix.lower() not in _SUFFIXES]
+    scans = _dicom_images([file for file in files if dicom.is_dicom(file)], folder)
+    images = [file for file in files if file in scans or file.suffix.lower() in pictures.SUFFIXES]
+    others = [file.relative_to(root) for file in sorted(set(files) - set(images))]
     if not images:
         found = f", only {listing(others, 3)}" if others else ""
         raise UnspurError(
-            f"{folder} holds no PNG, JPEG or TIFF files{found}. Check the path, or convert the files."
+            f"{folder} holds no PNG, JPEG, TIFF or DICOM images{found}. Check the path, or convert the files."
         )
     if others:
-        warn(f"Files in {folder} that are not PNG, JPEG or TIFF images were left out: {listing(others)}.")
+        warn(
+            f"Files in {folder} that are not PNG, JPEG, TIFF or DICOM images were left out: {listing(others)}."
+        )
     places = [image.relative_to(root).parts for image in images]
     labels = [parts[0] if len(parts) > 1 else None for parts in places]
     return pd.DataFrame({"image": [str(image) for image in images], "label": labels}, dtype=object)
+
+
+def _dicom_images(files: list[Path], folder: str | os.PathLike[str]) -> set[Path]:
+    """Without reports and the like. Damaged files stay, to be refused with the others when they are read."""
+    if not files:
+        return set()
+    images, series = set(files), defaultdict(dict[str, Path])
+    for file, entry in _each(dicom.read_entry, files, {}, "Listing DICOM files"):
+        if not entry.is_image:
+            images.remove(file)
+        elif entry.series and entry.position:
+            series[entry.series].setdefault(entry.position, file)
+    for slices in series.values():
+        if len(slices) >= _FEWEST_SLICES:
+            raise UnspurError(
+                f"{folder} holds a volume: {len(slices):,} slices of one series, such as "
+                f"{next(iter(slices.values()))}. unspur reads 2-D images, and would take each slice for a case of "
+                "its own. To use slices, list those that you choose in a table, and fit with --group PatientID."
+            )
+    return images
 
 
 def _visible_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
@@ -95,85 +117,13 @@ def looks_like_image_paths(column: pd.Series) -> bool:
     return sum(text.endswith(_SUFFIXES) and "://" not in text for text in texts) > len(cells) / 2
 
 
-class Unreadable(Exception):
-    """Why one file cannot be used, in a few words."""
-
-
-@contextmanager
-def _opened(path: Any) -> Iterator[Any]:
-    pillow = require("PIL.Image", "neural")
-    if not isinstance(path, str | os.PathLike) or not str(path).strip():
-        raise Unreadable("no path")
-    try:
-        file = Path(path).expanduser()
-        if not file.is_file():
-            raise Unreadable("not a file" if file.exists() else "no such file")
-        with file.open("rb") as stream, pillow.open(stream, formats=_FORMATS) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise Unreadable(f"{image.height:,} x {image.width:,}, {_TOO_LARGE}")
-            yield image
-    except (Unreadable, MemoryError):
-        raise
-    except pillow.DecompressionBombError as error:
-        raise Unreadable(_TOO_LARGE) from error
-    except pillow.UnidentifiedImageError as error:
-        raise Unreadable("damaged, or not a kind of PNG, JPEG or TIFF that can be read") from error
-    except Exception as error:  # Decoders raise errors of many kinds on damaged files.
-        raise Unreadable(getattr(error, "strerror", None) or f"damaged or cut short: {error}") from error
-
-
 def upright_size(path: Any) -> tuple[int, int]:
-    """Height and width after EXIF rotation, without decoding."""
-    with _opened(path) as image:
-        height, width = image.height, image.width
-        if image.format == "TIFF":
-            # Whether the size is already turned depends on Pillow's version.
-            height, width = image.tag_v2[_TIFF_HEIGHT], image.tag_v2[_TIFF_WIDTH]
-        with suppress(Exception):  # Broken EXIF data leave the pixels usable.
-            # The PNG reader's own method would decode the image to look behind it.
-            if require("PIL.Image", "neural").Image.getexif(image).get(_ORIENTATION) in _QUARTER_TURNS:
-                return width, height
-        return height, width
+    """Height and width, without decoding."""
+    return (dicom.size if dicom.is_dicom(path) else pictures.upright_size)(path)
 
 
-def decode(path: Any, height: int, width: int) -> tuple[np.ndarray, bool]:
-    """Pixels of shape (height, width, 1 or 3) as uint8, uint16 or float32, and whether more pages follow."""
-    pillow, operations = require("PIL.Image", "neural"), require("PIL.ImageOps", "neural")
-    with _opened(path) as image:
-        # A camera's JPEG may hold a preview as a second frame.
-        has_more_pages = image.format != "MPO" and getattr(image, "is_animated", False)
-        white_is_zero = image.format == "TIFF" and image.tag_v2.get(_TIFF_PHOTOMETRIC) == 0
-        image.draft(None, (4 * max(height, width),) * 2)
-        image.load()
-        with suppress(Exception):
-            operations.exif_transpose(image, in_place=True)
-        is_16_bit = image.mode.startswith("I;16")
-        flat = pillow.fromarray(_as_floats(image)) if image.mode[0] in "IF" else _opaque(image, pillow)
-        pixels = np.asarray(flat.resize((width, height), pillow.Resampling.BILINEAR))
-    if is_16_bit:
-        # Pillow inverts such files itself only up to 8 bits.
-        pixels = np.rint(65535 - pixels if white_is_zero else pixels).astype(np.uint16)
-    return pixels.reshape(height, width, -1), has_more_pages
-
-
-def _as_floats(image: Any) -> np.ndarray:
-    """Pillow's own conversions clip deep pixels at 255. Gaps take the darkest value."""
-    pixels = np.array(image, dtype=np.float32)
-    known = np.isfinite(pixels)
-    if not known.any():
-        raise Unreadable("every pixel is NaN or infinite")
-    if not known.all():
-        pixels[~known] = pixels[known].min()
-    return pixels
-
-
-def _opaque(image: Any, pillow: Any) -> Any:
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if not image.has_transparency_data:
-        return image.convert(mode)
-    layer, page = image.convert("RGBA"), pillow.new(mode, image.size, "white")
-    page.paste(layer.convert(mode), mask=layer.getchannel("A"))
-    return page
+def _decode(path: Any, height: int, width: int) -> Picture:
+    return (dicom.decode if dicom.is_dicom(path) else pictures.decode)(path, height, width)
 
 
 @record("image-format")
@@ -182,6 +132,7 @@ class ImageFormat:
     width: int
     channels: int  # 1 or 3
     bit_depth: int  # 8 or 16 for unsigned pixels, 32 for floats on the files' own scale
+    used_bits: int = 16  # of 16-bit files that do not say which value is white: 12 makes it 4,095
 
 
 def read_images(
@@ -202,25 +153,43 @@ def read_images(
     else:
         sizes = [found for _, found in _each(upright_size, files, problems, "Measuring images")]
         height, width = _common_size(sizes or [(1, 1)], size)
-    decoded = list(_each(lambda path: decode(path, height, width), files, problems, "Reading images"))
+    decoded = list(_each(lambda path: _decode(path, height, width), files, problems, "Reading images"))
     if problems:
         raise _unreadable_error(files, problems)
-    pictures = [picture for _, (picture, _) in decoded]
-    depths = {8 * picture.itemsize for picture in pictures}
-    form = like or ImageFormat(
-        height, width, 3 if any(map(_has_colour, pictures)) else 1, min(depths) if len(depths) == 1 else 16
-    )
+    form = like or _common_format([picture for _, picture in decoded], height, width)
     notices = _Notices()
     images = _stacked(decoded, form, notices)
     notices.report()
     return images, form
 
 
+def _common_format(found: list[Picture], height: int, width: int) -> ImageFormat:
+    depths = {picture.bit_depth for picture in found}
+    peaks = [picture.peak for picture in found if picture.peak is not None]
+    return ImageFormat(
+        height,
+        width,
+        3 if any(_has_colour(picture.pixels) for picture in found) else 1,
+        min(depths) if len(depths) == 1 else 16,
+        max(max(peaks).bit_length(), _FEWEST_USED_BITS) if peaks else 16,
+    )
+
+
+def read_each(read: Callable[[Any], T], paths: Iterable[Any], doing: str) -> list[T]:
+    """Something of every file, such as its size. One error covers all that are `Unreadable`."""
+    files = _listed(paths)
+    problems: dict[int, str] = {}
+    found = [each for _, each in _each(read, files, problems, doing)]
+    if problems:
+        raise _unreadable_error(files, problems)
+    return found
+
+
 def read_image_batches(paths: Iterable[Any], like: ImageFormat) -> Iterator[np.ndarray]:
     """`read_images`, a batch at a time. Its notices, and its error, come at the end and cover all files."""
     files, notices = _listed(paths), _Notices()
     problems: dict[int, str] = {}
-    decoded = _each(lambda path: decode(path, like.height, like.width), files, problems, "Reading images")
+    decoded = _each(lambda path: _decode(path, like.height, like.width), files, problems, "Reading images")
     size = max(1, min(BATCH_VALUES // (like.height * like.width * like.channels), 1024))
     while batch := list(islice(decoded, size)):
         if not problems:
@@ -235,6 +204,8 @@ class _Notices:
         self.paged: list[Any] = []
         self.coloured: list[Any] = []
         self.rescaled: list[Any] = []
+        self.clipped: list[Any] = []
+        self.dim: list[Any] = []
 
     def report(self) -> None:
         for files, finding in (
@@ -244,6 +215,16 @@ class _Notices:
                 self.rescaled,
                 "are not on the scale of the other images, so their brightness is a guess. "
                 "Save all with one pixel type",
+            ),
+            (
+                self.clipped,
+                "use more bits than the training images did, so their highest values were cut off. "
+                "Save all on one scale",
+            ),
+            (
+                self.dim,
+                "use a sixteenth of the training images' range at most, so they show little. If they have "
+                "fewer bits than those, save all on one scale",
             ),
         ):
             if files:
@@ -258,13 +239,16 @@ def _listed(paths: Iterable[Any]) -> list[Any]:
     return files
 
 
-def _stacked(
-    decoded: list[tuple[Any, tuple[np.ndarray, bool]]], form: ImageFormat, notices: _Notices
-) -> np.ndarray:
+def _stacked(decoded: list[tuple[Any, Picture]], form: ImageFormat, notices: _Notices) -> np.ndarray:
     images = np.empty((len(decoded), form.height, form.width, form.channels), _DTYPE_OF_DEPTH[form.bit_depth])
-    for row, (file, (picture, has_more_pages)) in enumerate(decoded):
-        if has_more_pages:
+    for row, (file, found) in enumerate(decoded):
+        picture = found.at_full_range(form.used_bits)
+        if found.has_more_pages:
             notices.paged.append(file)
+        if found.peak and found.peak.bit_length() > form.used_bits:
+            notices.clipped.append(file)
+        if found.peak and found.peak.bit_length() <= form.used_bits - _DIM_BY_BITS:
+            notices.dim.append(file)
         if form.channels == 1 and _has_colour(picture):
             notices.coloured.append(file)
         if _scale_is_guessed(picture, form):
@@ -300,8 +284,8 @@ def _each(
 def _pool() -> Iterator[ThreadPoolExecutor]:
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
     with warning_filters_kept(), warnings.catch_warnings():
-        # Pillow's warnings name no file, and what matters in them is reported here.
-        warnings.filterwarnings("ignore", module=r"PIL\.")
+        # Their warnings name no file, and what matters in them is reported here. pydicom's may quote a patient.
+        warnings.filterwarnings("ignore", module=r"PIL\.|pydicom\.")
         try:
             yield pool
         finally:

@@ -1,5 +1,6 @@
 """The backend of `NuRDClassifier` and `NuRDRegressor`: the built-in learners or a user's own, on this machine."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,7 +65,15 @@ class LocalBackend(Backend):
 
     def encode(self, rows: Rows) -> Encoded:
         if self.encoder is None and has_columns(rows.features):
-            return Encoded(Views(rows.features))
+            views = Views(rows.features)
+            # A user's own learner may read what our encoder takes for an ID, such as a molecule's formula.
+            is_built_in = self.estimator is None or isinstance(self.estimator, str)
+            if is_built_in and set(kinds := views.encoder.kinds) <= {"id", "constant"}:
+                names = getattr(rows.features, "columns", range(len(kinds)))
+                raise no_feature_left(
+                    dict(zip(names, kinds, strict=True)), "Paths of images are read by `unspur fit`."
+                )
+            return Encoded(views)
         frozen = None if self.encoder is None else clone(self.encoder)
         table: Any = None if frozen is None else as_table(frozen.fit_transform(rows.features))
         if self._is_frozen:
@@ -157,6 +166,15 @@ class LocalBackend(Backend):
         if self.base_score:
             return f"the score in {listing(self.base_score)}"
         return f"{type(self.estimator.estimator).__name__}, frozen" if self._is_frozen else fitter.describe()
+
+
+def no_feature_left(kinds: Mapping[Any, str], about_images: str) -> UnspurError:
+    """The error for columns that are each an "id" or "constant"."""
+    found = listing(f"{name!r} is {'an ID' if kind == 'id' else kind}" for name, kind in kinds.items())
+    return UnspurError(
+        f"No feature is left: {found}. The model would give every row the same prediction. Add columns that "
+        f"describe the rows. {about_images}"
+    )
 
 
 def check_learner(estimator: Any, task: str, owner: str) -> None:

@@ -14,10 +14,11 @@ from ..._tables import ReadOptions, find_column
 from ..._tables.names import name_key
 from ..estimator import files_of, result_of, schema_of
 from . import images, scored
+from .image_columns import ImageColumns, lacking
 from .images import ImageOptions
 from .labels import LabelledRows, labelled_rows
 from .roles import Roles, checked_source, needs_images, nuisance_kinds
-from .tables import read_files, read_labelled
+from .tables import read_labelled
 
 
 @dataclass(frozen=True)
@@ -53,20 +54,24 @@ def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: 
             "--prediction names a table's column, but the data is images. Give a table, or --model."
         )
     roles, options = asked.roles(), images.with_paths_as_text(options, asked.images)
-    types = dict.fromkeys(roles.drop, "text") | dict.fromkeys([roles.label, *words], "label")
-    reading = read_files(data, replace(options, types=types | dict(options.types or {})), roles.set_aside)
-    table, roles = reading.frame, roles.found_in(reading.frame.columns)
+    reading = images.read_for_roles(data, options, roles, [roles.label, *words], roles.set_aside)
+    table, named = reading.frame, roles
+    roles = images.found_so_far(named, table.columns)
     names = list(dict.fromkeys(find_column(word, table.columns, "prediction") for word in words))
     taken = [roles.label, *roles.set_aside, *roles.drop]
     if twice := [repr(name) for name in names if name in taken]:
         raise UnspurError(f"--prediction names {listing(twice)}, which another option names too. Keep one.")
 
-    image = None
-    if asked.images != ImageOptions() or needs_images(asked.source):
+    image, needs_them = None, asked.images != ImageOptions() or needs_images(asked.source)
+    if needs_them or lacking(named.set_aside, table.columns):
         image = images.find_image_column(table, data, asked.images, [*taken, *names])
-        if image is None:
-            raise UnspurError("No column looks like paths of images. Name it with --image.")
+    if image:
         table[image] = images.image_paths(reading, image, data, options, asked.images)
+        table, roles = ImageColumns(table[image]).added_to(table, named)
+    else:
+        roles = named.found_in(table.columns)
+        if needs_them:
+            raise UnspurError("No column looks like paths of images. Name it with --image.")
 
     task = scored.task_of(table[roles.label], table[names], asked.task, asked.positive)
     rows = labelled_rows(table, roles.label, task, merge_labels=False)
@@ -108,11 +113,16 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
     if not images.takes_images(model):
         images.check_takes_tables(data, asked.images)
     if images.are_images(data):
-        table = images.labelled_images(data, options, asked.images, named_label, roles.set_aside)
+        table = images.labelled_images(data, options, asked.images, named_label, roles)
         roles = replace(roles, label=images.LABEL, image=images.IMAGE)
     else:
         table, roles = _table_for(model, data, options, asked, own_groups)
-    if is_optional and not set(map(name_key, roles.nuisance)) <= set(map(name_key, table.columns)):
+    if roles.image:
+        needed = replace(roles, nuisance=[]) if is_optional else roles
+        wanted = [*roles.nuisance, *([] if roles.group else own_groups)]
+        table, found = ImageColumns(table[roles.image]).added_to(table, needed, wanted)
+        roles = replace(roles, drop=found.drop)
+    if is_optional and lacking(roles.nuisance, table.columns):
         roles = replace(roles, nuisance=[])
     found = roles.found_in(table.columns)
     if found.group is None and own_groups:

@@ -11,15 +11,20 @@ import numpy as np
 import pandas as pd
 
 from ..._errors import UnspurError, listing
+from ..._io.dicom import is_dicom
 from ..._io.images import find_images, looks_like_image_paths, read_images
 from ..._tables import Reading, ReadOptions, TableFormat, find_column, read
+from ..._tables.names import name_key
 from ..._tables.parquet import parquet_files
 from ..._tables.stack import file_labels
 from ..estimator import files_of
+from .image_columns import MEASURES, PROPOSED, ImageColumns, are_named_for_patients, lacking
 from .messages import counted, note_guess, refuse
+from .roles import Roles
 from .tables import given_flags, read_files, with_missing_of
 
 IMAGE, LABEL, FOLDER = "image", "label", "folder"
+_CELLS_TO_OPEN = 3
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,9 @@ class ImageOptions:
 def are_images(data: Sequence[Path]) -> bool:
     """Whether the data is image files or folders of them, and not tables."""
     kinds = {
-        not parquet_files(path) if path.expanduser().is_dir() else looks_like_image_paths(pd.Series([path]))
+        not parquet_files(path)
+        if path.expanduser().is_dir()
+        else looks_like_image_paths(pd.Series([path])) or is_dicom(path)
         for path in data
     }
     if len(kinds) > 1:
@@ -65,8 +72,9 @@ def labelled_images(
     options: ReadOptions,
     images: ImageOptions,
     label: str | None,
-    roles: Collection[str],
+    roles: Roles,
 ) -> pd.DataFrame:
+    """`list_images`, if the subfolders are classes and the files can give what the `roles` name."""
     listed = list_images(data, options, images)
     refuse({"--label": None if label == LABEL else label}, "each image's subfolder is its label")
     if listed[LABEL].isna().all():
@@ -74,12 +82,26 @@ def labelled_images(
             f"The images in {listing(data, 3)} have no labels. Put each class in a subfolder, or give a table "
             "with a column of paths and one of labels."
         )
-    if other := [repr(name) for name in roles if name != FOLDER]:
+    if are_named_for_patients(listed[LABEL], listed[IMAGE]):
         raise UnspurError(
-            f"Folders of images have no column {listing(other)}. Give one folder a site with --nuisance "
-            f"{FOLDER}, or use --nuisance-from, or give a table with a column of paths."
+            "The subfolders are named for patients, but each is taken as a class, whose name goes into the model "
+            "and the report. Put each class in a subfolder, or give a table of paths and labels."
         )
-    if roles and listed[FOLDER].nunique() < 2:
+    files, named = ImageColumns(listed[IMAGE]), [*roles.set_aside, *roles.drop]
+    if other := [repr(word) for word in lacking(named, [FOLDER]) if not files.source_of(word)]:
+        tags = "a DICOM tag by its keyword, such as Manufacturer, or " * files.has_dicom
+        raise UnspurError(
+            f"Folders of images have no column {listing(other)}. Name {tags}one of {listing(MEASURES)}; or give "
+            f"one folder a site with --nuisance {FOLDER}, or use --nuisance-from, or give a table with a column "
+            "of paths."
+        )
+    is_shown = FOLDER in map(name_key, [*roles.nuisance, roles.across])
+    if is_shown and are_named_for_patients(listed[FOLDER], listed[IMAGE]):
+        raise UnspurError(
+            f"The folders are named for patients, so {FOLDER!r} can only be the --group: as the shortcut, its "
+            "values would be written into the model or the report."
+        )
+    if FOLDER in map(name_key, named) and listed[FOLDER].nunique() < 2:
         raise UnspurError(
             f"{FOLDER!r} is the name of the folder that was given, so it is the same for every image. Give "
             "several, such as one a hospital, each with a subfolder for each class."
@@ -93,6 +115,38 @@ def _folder_names(data: Sequence[Path]) -> list[str]:
     if len({folder.name for folder in folders}) == len(set(folders)):
         return [folder.name for folder in folders]
     return file_labels(list(map(str, folders)), ("", ""))[0]  # as for boston/train and leeds/train
+
+
+def read_for_roles(
+    data: Sequence[Path], options: ReadOptions, roles: Roles, labels: Sequence[str], wanted: Collection[str]
+) -> Reading:
+    """A table in which the `labels` are typed as such. As text, a dropped column cannot stop the run."""
+
+    def attempt(dropped: Sequence[str]) -> Reading:
+        types = dict.fromkeys(dropped, "text") | dict.fromkeys(labels, "label") | dict(options.types or {})
+        return read_files(data, replace(options, types=types), wanted)
+
+    try:
+        return attempt(roles.drop)
+    except UnspurError:
+        # The reader refuses to type a column that is not there, and `scan` may advise dropping a tag.
+        own = lacking(roles.drop, PROPOSED)
+        if len(own) == len(roles.drop) or "-" in map(str, data):
+            raise
+    return attempt(own)
+
+
+def found_so_far(roles: Roles, columns: Collection[str]) -> Roles:
+    """The roles that name columns of the table. Its images may give the others."""
+
+    def present(words: Sequence[str | None]) -> list[str]:
+        return [word for word in words if word and not lacking([word], columns)]
+
+    group, across = (next(iter(present([word])), None) for word in (roles.group, roles.across))
+    there = replace(
+        roles, nuisance=present(roles.nuisance), group=group, across=across, drop=present(roles.drop)
+    )
+    return there.found_in(columns)
 
 
 def with_paths_as_text(options: ReadOptions, images: ImageOptions) -> ReadOptions:
@@ -110,10 +164,11 @@ def find_image_column(
         if name in taken:
             raise UnspurError(f"--image names {name!r}, which another option names too. Keep one.")
         return name
-    names = [name for name in table.columns if name not in taken and looks_like_image_paths(table[name])]
+    root, free = images.root or data[0].parent, [name for name in table.columns if name not in taken]
+    names = [name for name in free if looks_like_image_paths(table[name])]
+    names = names or [name for name in free if _names_dicom_files(table[name], root)]
     if len(names) > 1:
         # A table often keeps each image's original name beside its path.
-        root = images.root or data[0].parent
         names = [name for name in names if _locate(table[name].dropna().iloc[0], root).is_file()] or names
     if len(names) > 1:
         raise UnspurError(
@@ -125,6 +180,17 @@ def find_image_column(
         f"Took {names[0]!r} as paths of images; --image{way_out.format(shlex.quote(names[0]))} overrules that."
     )
     return names[0]
+
+
+def _names_dicom_files(column: pd.Series, root: Path) -> bool:
+    """Only the files can tell, where their names have no suffix."""
+    if column.dtype.kind != "O":
+        return False
+    cells = [cell for cell in column.iloc[:_CELLS_TO_OPEN] if isinstance(cell, str)]
+    # On Windows, looking for a cell such as //host/share would call that host.
+    return any(
+        is_dicom(_locate(cell, root)) for cell in cells if not cell.replace("\\", "/").startswith("//")
+    )
 
 
 def image_paths(
@@ -144,6 +210,11 @@ def image_paths(
     roots = [images.root] * len(cells) if images.root else _table_folders(reading, data, options)
     paths = [_locate(cell, root) for cell, root in zip(cells, roots, strict=True)]
     if not any(map(os.path.isfile, paths)):
+        if os.path.isdir(paths[0]):  # noqa: PTH112
+            raise UnspurError(
+                f"{column!r} names folders, such as {paths[0]}. unspur reads one 2-D image a row, and no volumes "
+                "or series. Name one file in each row."
+            )
         raise UnspurError(
             f"None of the files that {column!r} names is there: the first would be {paths[0]}. Give --image-root "
             "the folder where those paths start."

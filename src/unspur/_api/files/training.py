@@ -5,14 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..._data.encoder import FeatureEncoder
 from ..._data.ids import IN_THE_SHELL, as_quantity, find_ids, hint_at_groups
 from ..._errors import UnspurError, listing, warn
+from ..._nurd.local import no_feature_left
 from ..._tables import ReadOptions, TableFormat, find_column
 from ..._tables.parquet import parquet_files
 from . import images
+from .image_columns import ImageColumns
 from .images import ImageOptions
 from .roles import Roles
-from .tables import read_files
 
 
 def read_training_data(
@@ -20,9 +22,9 @@ def read_training_data(
 ) -> tuple[pd.DataFrame, Roles, TableFormat | None]:
     """A table, in which `roles.image`, if there is one, holds paths. An empty `roles.label` was not given."""
     if images.are_images(data):
-        named = [*roles.set_aside, *roles.drop]
-        listed = images.labelled_images(data, options, where, roles.label or None, named)
-        return listed, replace(roles, label=images.LABEL, image=images.IMAGE).found_in(listed.columns), None
+        listed = images.labelled_images(data, options, where, roles.label or None, roles)
+        roles = replace(roles, label=images.LABEL, image=images.IMAGE)
+        return *ImageColumns(listed[images.IMAGE]).added_to(listed, roles), None
     if not roles.label:
         raise UnspurError("Training needs a label. Name its column with --label.")
     return _read_training_table(data, images.with_paths_as_text(options, where), where, roles)
@@ -32,10 +34,8 @@ def _read_training_table(
     data: list[Path], options: ReadOptions, where: ImageOptions, roles: Roles
 ) -> tuple[pd.DataFrame, Roles, TableFormat]:
     """The table without its dropped columns. IDs and an idle column of file names are among those."""
-    # As text, a dropped column cannot stop the run with a stray cell.
-    asked = dict.fromkeys(roles.drop, "text") | {roles.label: "label"} | dict(options.types or {})
-    reading = read_files(data, replace(options, types=asked), roles.set_aside)
-    table, roles = reading.frame, roles.found_in(reading.frame.columns)
+    reading, named = images.read_for_roles(data, options, roles, [roles.label], roles.set_aside), roles
+    table, roles = reading.frame, images.found_so_far(named, reading.frame.columns)
     given = {find_column(name, table.columns): kind for name, kind in (options.types or {}).items()}
 
     taken = {roles.label, *roles.set_aside, *roles.drop}
@@ -43,7 +43,9 @@ def _read_training_table(
     files = [name for name in features if name == reading.format.file_column]
     if image := images.find_image_column(table, data, where, [*taken, *files], " or --drop {}"):
         table[image] = images.image_paths(reading, image, data, options, where)
-        return _without_dropped(table, _beside_images(table, replace(roles, image=image)), reading.format)
+        table, roles = ImageColumns(table[image]).added_to(table, replace(named, image=image))
+        return _without_dropped(table, _beside_images(table, roles), reading.format)
+    roles = named.found_in(table.columns)
     where.refuse("no column looks like paths of images, and --image names none")
     if files:
         warn(
@@ -64,7 +66,19 @@ def _read_training_table(
             .all()
         ):
             table[name] = table[name].astype("category")  # or the estimators would see numbers again
+    _check_some_feature(table, [name for name in features if name not in files], ids)
     return _without_dropped(table, roles, reading.format)
+
+
+def _check_some_feature(table: pd.DataFrame, features: list[str], ids: list[str]) -> None:
+    """For every learner, networks included. The first usable column ends the search."""
+    kinds: dict[str, str] = {}
+    for name in features:
+        kinds[name] = "id" if name in ids else FeatureEncoder.fit(table[[name]]).kinds[0]
+        if kinds[name] not in ("id", "constant"):
+            return
+    if kinds:
+        raise no_feature_left(kinds, "If a column holds paths of images, name it with --image.")
 
 
 def _beside_images(table: pd.DataFrame, roles: Roles) -> Roles:

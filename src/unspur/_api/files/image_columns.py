@@ -1,0 +1,163 @@
+"""Columns that come from the image files, where a table has none of that name: DICOM tags, size and brightness."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..._data.images import full_scale
+from ..._errors import UnspurError, listing, no_such_column, warn
+from ..._io import dicom_tags
+from ..._io.dicom import is_dicom
+from ..._io.images import read_each, read_images, upright_size
+from ..._tables import find_column
+from ..._tables.names import name_key
+from .messages import counted, note_guess
+from .roles import Roles
+
+MEASURES = ("width", "height", "brightness")
+PROPOSED = (*dicom_tags.USUAL_TAGS, *MEASURES)  # by `scan`
+_THUMBNAIL = 16, 16
+_FILES_TO_SAMPLE = 20
+_PATIENT, _BURNED_IN = "PatientID", "BurnedInAnnotation"
+_PERSONAL_COLUMN = re.compile(
+    r"(patient|pat|pt|subject|participant|person)s?(id|name|no|nr|number|key)?"
+    r"|(patients?)?(first|last|family|given|full|sur)?name|mrn|medicalrecord.*|dob|.*birth(date|day)|dateofbirth"
+    r"|accession.*|.*instanceuid"
+)
+
+
+def is_personal(column: str) -> bool:
+    """Whether a table's column is named as a patient's name, ID, birth date or accession number would be."""
+    return bool(_PERSONAL_COLUMN.fullmatch(re.sub(r"\W", "", name_key(column))))
+
+
+def lacking(words: Iterable[str], columns: Iterable[str]) -> list[str]:
+    """The words that name no column, each once."""
+    known = set(map(name_key, columns))
+    return list({name_key(word): word for word in words if name_key(word) not in known}.values())
+
+
+class ImageColumns:
+    """Those of some files. Each pass over the files is made only if a column needs it."""
+
+    def __init__(self, paths: pd.Series) -> None:
+        self._paths = paths.tolist()
+        self._thumbnails: np.ndarray | None = None
+        self.has_dicom = any(map(is_dicom, self._paths))
+
+    def source_of(self, word: str) -> str | None:
+        """The measure or the tag's keyword that a word means."""
+        key = name_key(word)
+        return key if key in MEASURES else dicom_tags.tag_named(key) if self.has_dicom else None
+
+    @property
+    def usual(self) -> list[str]:
+        return list(PROPOSED if self.has_dicom else MEASURES)
+
+    def thumbnails(self) -> np.ndarray:
+        """A row of pixels an image, in units where white is 1."""
+        if self._thumbnails is None:
+            pixels = read_images(self._paths, size=_THUMBNAIL)[0]
+            self._thumbnails = pixels.reshape(len(pixels), -1) / np.float32(full_scale(pixels.dtype))
+        return self._thumbnails
+
+    def read(self, sources: Collection[str]) -> dict[str, pd.Series]:
+        found: dict[str, pd.Series] = {}
+        if keywords := [source for source in sources if source not in MEASURES]:
+            found |= dict(dicom_tags.read_tags(self._paths, keywords))
+        if "width" in sources or "height" in sources:
+            sizes = read_each(upright_size, self._paths, "Measuring images")
+            found |= dict(pd.DataFrame(sizes, columns=["height", "width"]))
+        if "brightness" in sources:
+            found["brightness"] = pd.Series(self.thumbnails().mean(axis=1, dtype=float))
+        return found
+
+    def added_to(
+        self, table: pd.DataFrame, roles: Roles, if_there: Sequence[str] = ()
+    ) -> tuple[pd.DataFrame, Roles]:
+        """The table with the columns that the roles need, named as they were typed, and the roles as found in it.
+
+        The words `if_there` get a column too, if some file has a value for it.
+        """
+        self._refuse_identities(table, [*roles.nuisance, *filter(None, [roles.across])])
+        needed, columns = lacking(roles.set_aside, table.columns), {}
+        for word in needed:
+            if self.source_of(word) is None:
+                raise self._no_such_column(word, table, roles)
+        words = lacking([*if_there, *needed], table.columns)
+        sources = {word: source for word in words if (source := self.source_of(word))}
+        found = self.read([*sources.values(), *([_PATIENT, _BURNED_IN] if self.has_dicom else [])])
+        for word, source in sources.items():
+            if found[source].notna().any():
+                columns[word] = found[source].set_axis(table.index)
+            elif word in needed:
+                raise UnspurError(
+                    f"None of the files has a value for the DICOM tag {source}; anonymising may have removed it. "
+                    "Name another, or give a table with that column."
+                )
+        if taken := [word for word in needed if word in columns]:
+            origins = (f"{word!r} from {_origin(sources[word])}" for word in taken)
+            note_guess(f"Took {listing(origins)}; a table's column of that name overrules that.")
+        table = table.assign(**columns)
+        if self.has_dicom:
+            _warn_of_patients(found, bool(roles.group) or _PATIENT in map(self.source_of, if_there))
+        # What is not made needs no dropping, but `scan` may have advised it.
+        idle = [word for word in lacking(roles.drop, table.columns) if self.source_of(word)]
+        drop = [word for word in roles.drop if name_key(word) not in map(name_key, idle)]
+        return table, replace(roles, drop=drop).found_in(table.columns)
+
+    def _refuse_identities(self, table: pd.DataFrame, words: list[str]) -> None:
+        """A model file and a report list the levels of a nuisance, and the sites."""
+        for word in words if self.has_dicom else ():
+            source = self.source_of(word)
+            if lacking([word], table.columns):
+                is_refused = source not in (None, *MEASURES) and dicom_tags.is_identifying(str(source))
+            else:
+                is_refused = is_personal(find_column(word, table.columns))
+            if is_refused:
+                raise UnspurError(
+                    f"{word!r} can identify a patient, and its values would be written into the model or the "
+                    "report. It can only be the --group. As the shortcut, name a tag such as Manufacturer."
+                )
+
+    def _no_such_column(self, word: str, table: pd.DataFrame, roles: Roles) -> UnspurError:
+        tags = [*dicom_tags.SHORT_WORDS, *dicom_tags.USUAL_TAGS, _PATIENT]
+        role = (
+            "nuisance" if word in roles.nuisance else "group" if word == roles.group else "column to hold out"
+        )
+        error = no_such_column(word, [*table.columns, *self.usual, *[_PATIENT] * self.has_dicom], role)
+        if name_key(word) in map(name_key, tags):
+            return UnspurError(f"{error} It could be a DICOM tag, but none of the files is DICOM.")
+        return error
+
+
+def _origin(source: str) -> str:
+    return "the images" if source in MEASURES else f"the DICOM tag {source}"
+
+
+def _warn_of_patients(tags: dict[str, pd.Series], is_grouped: bool) -> None:
+    n_patients, n_images = tags[_PATIENT].nunique(), tags[_PATIENT].count()
+    if not is_grouped and 1 < n_patients < n_images:
+        warn(
+            f"{n_images:,} images are of {n_patients:,} patients. Scores and intervals are too good if they "
+            f"count as separate: add --group {_PATIENT}."
+        )
+    if n_marked := int((tags[_BURNED_IN] == "YES").sum()):
+        warn(
+            f"The tag {_BURNED_IN} says that the pixels show who the patient is, in {counted(n_marked, 'file')}. "
+            "A report shows example images, so look at it before you share it."
+        )
+
+
+def are_named_for_patients(names: pd.Series, paths: pd.Series) -> bool:
+    """Whether these folders are named as in a scanner's export, which has one a patient. A sample tells."""
+    step = max(1, len(paths) // _FILES_TO_SAMPLE)
+    pairs = [
+        (name, path)
+        for name, path in zip(names.iloc[::step], paths.iloc[::step], strict=True)
+        if isinstance(name, str) and is_dicom(path)
+    ]
+    return bool(pairs) and bool(np.mean(dicom_tags.name_their_patients(*zip(*pairs, strict=True))) > 0.5)

@@ -1,0 +1,276 @@
+"""One DICOM file, through pydicom: its header, and its pixels as a viewer shows them.
+
+pydicom's errors may quote a patient's data, so their words are never passed on.
+"""
+
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._errors import require
+from . import pictures
+from .pictures import Picture, Unreadable
+
+SUFFIXES = (".dcm", ".dicom")
+_PREAMBLE_BYTES = 128
+_MARK = b"DICM\x02\x00"  # with the group of the first element, so that no text is taken for it
+_MOST_BYTES = 2**29
+_MOST_READS = 300_000
+_AFTER_THE_HEADER = 0x5000_0000  # From this tag on come curves, the frames' own tags, overlays and pixels.
+_HOUNSFIELD_RANGE = -1024, 3071
+_DAMAGED = "damaged or cut short, or not a DICOM image"
+
+
+def is_dicom(path: Any) -> bool:
+    """By its suffix, or else by its mark: scanners name their files IM0001, or by a UID."""
+    if not isinstance(path, str | os.PathLike):
+        return False
+    if (name := str(path).lower()).endswith((*SUFFIXES, *pictures.SUFFIXES)):
+        return name.endswith(SUFFIXES)
+    try:
+        with pictures.existing_file(path).open("rb", buffering=0) as stream:
+            start = stream.read(_PREAMBLE_BYTES + len(_MARK))
+            stream.seek(0)  # On macOS, /dev/stdin shares its position with the table reader's.
+    except (Unreadable, OSError, RuntimeError, ValueError):
+        return False
+    return start[_PREAMBLE_BYTES:] == _MARK
+
+
+class _FewReads(io.BufferedReader):
+    """pydicom would take minutes over the zeros of a broken download, which it reads as empty elements."""
+
+    count = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self.count += 1
+        if self.count > _MOST_READS or (size or 0) > _MOST_BYTES:
+            raise Unreadable(_DAMAGED)
+        return super().read(size)
+
+
+@contextmanager
+def _opened(path: Any) -> Iterator[_FewReads]:
+    require("pydicom", "dicom")
+    try:
+        with _FewReads(io.FileIO(pictures.existing_file(path))) as stream:
+            _check_inflated_size(stream)
+            yield stream
+    except (Unreadable, MemoryError):
+        raise
+    except Exception as error:  # Damaged files raise errors of many kinds.
+        raise Unreadable(getattr(error, "strerror", None) or _DAMAGED) from None
+
+
+def _check_inflated_size(stream: _FewReads) -> None:
+    """pydicom inflates a deflated file whole, even for its header."""
+    from pydicom import filereader, uid
+
+    filereader.read_preamble(stream, force=True)
+    meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        inflater, n_bytes = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (packed := stream.read(2**14)):
+            n_bytes += len(inflater.decompress(packed))
+            _check_bytes(n_bytes)
+    stream.seek(0)
+
+
+def _check_bytes(count: int) -> None:
+    if count > _MOST_BYTES:
+        raise Unreadable(f"over the limit of {_MOST_BYTES // 2**20} MiB")
+
+
+def _header(stream: _FewReads) -> Any:
+    from pydicom.filereader import read_partial
+
+    # Old files lack the preamble and the mark.
+    return read_partial(stream, lambda tag, *_: tag >= _AFTER_THE_HEADER, force=True)
+
+
+@contextmanager
+def image_header(path: Any) -> Iterator[Any]:
+    """The tags of one 2-D image. Use them inside the block, since pydicom parses each when it is asked for."""
+    with _opened(path) as stream:
+        yield _checked(_header(stream))
+
+
+def _checked(header: Any) -> Any:
+    if kind := _other_kind(header):
+        raise Unreadable(f"no image, but {kind}")
+    if not header.get("Rows") or not header.get("Columns"):
+        raise Unreadable(_DAMAGED)
+    if (n_frames := int(header.get("NumberOfFrames") or 1)) > 1:
+        raise Unreadable(
+            f"a volume or a film of {n_frames:,} frames; unspur reads 2-D images, so save the frame that you need"
+        )
+    pictures.check_pixel_count(header.Rows, header.Columns)
+    return header
+
+
+def _other_kind(header: Any) -> str | None:
+    """The standard's name for what the file is, if that is a report, a plan or the like."""
+    kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+    is_known = getattr(kind, "type", "") == "SOP Class"
+    return kind.name if is_known and "Rows" not in header and "Image" not in kind.name else None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a folder's listing needs to know of a file."""
+
+    is_image: bool
+    series: tuple[str, str] | None
+    position: str
+
+
+def read_entry(path: Any) -> Entry:
+    with _opened(path) as stream:
+        header = _header(stream)
+        series = header.get("SeriesInstanceUID")
+        position = header.get("ImagePositionPatient") or header.get("SliceLocation")
+        return Entry(
+            _other_kind(header) is None,
+            # Some anonymisers give all patients one series.
+            (str(header.get("PatientID")), str(series)) if series else None,
+            "" if position is None else str(position),
+        )
+
+
+def size(path: Any) -> tuple[int, int]:
+    with image_header(path) as header:
+        return header.Rows, header.Columns
+
+
+def decode(path: Any, height: int, width: int) -> Picture:
+    with _opened(path) as stream:
+        from pydicom import dcmread
+
+        _checked(_header(stream))
+        _check_bytes(Path(stream.name).stat().st_size)
+        stream.seek(0)
+        scan = dcmread(stream, force=True)
+        for element in scan.group_dataset(0x0028):
+            if element.is_empty:  # pydicom would compute with None.
+                del scan[element.tag]
+        stored = _stored_values(scan)
+        if stored.ndim == 3 or scan.PhotometricInterpretation == "PALETTE COLOR":
+            return Picture(pictures.resized(_colours(stored, scan), height, width))
+        return _grey(stored, scan, height, width)
+
+
+def _stored_values(scan: Any) -> np.ndarray:
+    """Colour comes as RGB."""
+    from pydicom import pixels, uid
+
+    if not scan.file_meta.get("TransferSyntaxUID"):
+        is_implicit, is_little_endian = scan.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
+        scan.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else explicit
+    syntax = scan.file_meta.TransferSyntaxUID
+    try:
+        decoder = pixels.get_decoder(syntax)
+    except NotImplementedError:
+        name = syntax.name if syntax.keyword else "a private format"
+        raise Unreadable(f"stored as {name}, which pydicom cannot decode; export it uncompressed") from None
+    # Pillow offers itself for this syntax, but reads only its 8-bit files.
+    is_too_deep = syntax == uid.JPEGExtended12Bit and scan.BitsStored > 8
+    if not decoder.is_available or (is_too_deep and set(decoder.available_plugins) == {"pillow"}):
+        raise Unreadable(
+            f"stored as {syntax.name}, which needs a decoder: pip install {_decoder_for(syntax)}"
+        )
+    try:
+        return pixels.pixel_array(scan, index=0)
+    except RuntimeError:  # Every decoder at hand has failed.
+        if syntax == uid.RLELossless:
+            raise
+        raise Unreadable(
+            f"damaged, or a kind of {syntax.name} that needs another decoder: pip install {_decoder_for(syntax)}"
+        ) from None
+
+
+def _decoder_for(syntax: Any) -> str:
+    from pydicom import uid
+
+    if syntax in uid.JPEGLSTransferSyntaxes:
+        return "pyjpegls"
+    return f"pylibjpeg pylibjpeg-{'openjpeg' if syntax in uid.JPEG2000TransferSyntaxes else 'libjpeg'}"
+
+
+def _colours(stored: np.ndarray, scan: Any) -> np.ndarray:
+    from pydicom.pixels import apply_color_lut
+
+    if stored.ndim == 3:
+        return (stored >> max(scan.BitsStored - 8, 0)).astype(np.uint8)
+    colours = apply_color_lut(stored, scan)[:, :, :3]
+    # Some files keep 8-bit colours in 16-bit entries, and the descriptor says so.
+    is_deep = colours.itemsize == 2 and scan.RedPaletteColorLookupTableDescriptor[2] > 8
+    return (colours >> 8 * is_deep).astype(np.uint8)
+
+
+def _grey(stored: np.ndarray, scan: Any, height: int, width: int) -> Picture:
+    """The standard's order: rescale, then the VOI LUT or the window, then the inversion."""
+    from pydicom.pixels import apply_modality_lut
+
+    # A radiograph states one inversion in both tags.
+    is_negative = (
+        scan.PhotometricInterpretation == "MONOCHROME1" or scan.get("PresentationLUTShape") == "INVERSE"
+    )
+    values = apply_modality_lut(stored, scan)
+    if shown := _through_voi(values, scan):
+        values, (black, white) = shown
+    elif ends := _known_range(stored, scan):
+        black, white = ends
+    elif stored.dtype.kind == "u" and stored.itemsize == 2 and np.array_equal(values, stored):
+        return Picture(
+            pictures.resized(stored.astype(np.float32), height, width), int(stored.max()), is_negative
+        )
+    else:
+        values = pictures.as_floats(values)
+        black, white = float(values.min()), float(values.max())
+    shares = ((pictures.as_floats(values) - black) / (white - black or 1)).clip(0, 1)
+    shares = pictures.resized(1 - shares if is_negative else shares, height, width)
+    dtype = np.uint8 if stored.itemsize == 1 else np.uint16
+    return Picture(np.rint(shares * np.iinfo(dtype).max).astype(dtype))
+
+
+def _through_voi(values: np.ndarray, scan: Any) -> tuple[np.ndarray, tuple[float, float]] | None:
+    """The values after the file's first VOI LUT or window, and those of black and white among them."""
+    from pydicom.pixels import apply_voi, apply_windowing
+
+    if (tables := scan.get("VOILUTSequence")) and tables[0].get("LUTData"):
+        length, first, _ = tables[0].LUTDescriptor
+        # pydicom indexes the table in the type of its entries, where a larger index would wrap around.
+        tables[0].LUTDescriptor = [length, first, 16]
+        table = apply_voi(first + np.arange(length or 2**16), scan)
+        places = np.rint(pictures.as_floats(values) - first).clip(0, len(table) - 1).astype(np.intp)
+        return table[places], (float(table.min()), float(table.max()))
+    if "WindowCenter" not in scan or "WindowWidth" not in scan:
+        return None
+    if "BitsStored" not in scan:  # Floats have neither, and these only set the scale of pydicom's result.
+        scan.BitsStored, scan.PixelRepresentation = 16, 0
+    try:
+        black, white = apply_windowing(np.array([-np.inf, np.inf]), scan).tolist()
+    except ValueError:  # Such as a width of 0, which some scanners write for no window.
+        return None
+    with np.errstate(over="ignore"):  # far from the centre of a sigmoid
+        return apply_windowing(values, scan), (black, white)
+
+
+def _known_range(stored: np.ndarray, scan: Any) -> tuple[float, float] | None:
+    """Black and white after rescaling. A header that claims 16 bits or more tells nothing, as most use fewer."""
+    from pydicom.pixels import apply_modality_lut
+
+    if scan.get("Modality") == "CT" and "RescaleIntercept" in scan and stored.itemsize > 1:
+        return _HOUNSFIELD_RANGE
+    if stored.dtype.kind == "f" or scan.BitsStored >= 16:
+        return None
+    lowest = -(2 ** (scan.BitsStored - 1)) if stored.dtype.kind == "i" else 0
+    possible = apply_modality_lut(lowest + np.arange(2**scan.BitsStored), scan)
+    return float(possible.min()), float(possible.max())
