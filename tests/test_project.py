@@ -27,7 +27,7 @@ PUBLIC = {
         "Critic GaussianGenerator IRMClassifier NeuralNuRDClassifier NeuralNuRDRegressor PixelCNNGenerator "
         "PretrainedEncoder SplitVAE VQVAEGenerator generate_randomized nuisance_penalty"
     ),
-    "unspur.sources": "Border HighPass Inferred IntensityFilter RegionMask ShuffledNgrams ShuffledPatches",
+    "unspur.sources": "Border HighPass Inferred IntensityFilter RegionMask ShuffledNgrams ShuffledPatches Words",
 }
 # Top first. The package's own __init__ hands out the public names, so only the commands are above it.
 LAYERS = [

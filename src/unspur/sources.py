@@ -1,13 +1,14 @@
 """Nuisances made from the input itself, for when nobody recorded one.
 
-`Inferred` takes what a model learns first. The others destroy the input's meaning and take what is left, with the
-corruptions of "Nuisances via Negativa" (Puli et al., 2024).
+`Inferred` takes what a model learns first, and `Words` the words that you name. The others destroy the input's
+meaning and take what is left, with the corruptions of "Nuisances via Negativa" (Puli et al., 2024).
 """
 
 from ._nuisance.sources.filters import HighPass, IntensityFilter
 from ._nuisance.sources.inferred import Inferred
 from ._nuisance.sources.masks import Border, RegionMask
 from ._nuisance.sources.shuffles import ShuffledNgrams, ShuffledPatches
+from ._nuisance.sources.words import Words
 
 __all__ = [
     "Border",
@@ -17,4 +18,5 @@ __all__ = [
     "RegionMask",
     "ShuffledNgrams",
     "ShuffledPatches",
+    "Words",
 ]

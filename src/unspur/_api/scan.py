@@ -75,10 +75,11 @@ def scan(
     Parameters
     ----------
     X, y
-        A table, or any features if `candidates` has values of its own.
+        A table or texts, or any features if `candidates` has values of its own.
     candidates : column names, or a data frame with n_rows rows, optional
         Named columns are left out of the features, as a nuisance is. By default every column is both a feature and
-        a candidate, and so are a date's cycles and whether a value is missing. IDs and free text are passed over.
+        a candidate, and so are a date's cycles and whether a value is missing. IDs are passed over, and
+        free text gives the words that go with the label.
     prediction : array-like, column name or a fitted model, optional
         As in `audit`, for rows that the model never saw. By default a plain model is cross-fitted.
     groups : column name or array-like, optional
@@ -245,6 +246,8 @@ def _candidate_columns(
     )
     if candidates is not None and not named:
         frame = as_frame(candidates)
+    elif table is not None and table.ndim == 1 and table.dtype.kind in "OUT" and not named:
+        frame = pd.DataFrame({"text": table})
     elif table is None or table.ndim == 1 or (sparse.issparse(table) and not named):
         raise UnspurError(
             "X has no columns that could be a nuisance. Give candidates, as a data frame of their values."
@@ -338,8 +341,8 @@ class _Asked:
             return False
         return True
 
-    def command(self, shell: Shell, column: str, drop: list[str], across: str | None) -> str:
-        words = ["unspur", "fit", *shell.words, "--label", self.label.name, "--nuisance", column]
+    def command(self, shell: Shell, nuisance: list[str], drop: list[str], across: str | None) -> str:
+        words = ["unspur", "fit", *shell.words, "--label", self.label.name, *nuisance]
         words += ["--drop", *dropped] if (dropped := [*shell.dropped, *self.predictions, *drop]) else []
         given = {
             "--group": self.groups if isinstance(self.groups, str) else None,
@@ -350,12 +353,12 @@ class _Asked:
         words += [word for flag, value in given.items() if value for word in (flag, value)]
         return shlex.join([*words, "--method", "best", "-o", "model.unspur", "--report", "report.html"])
 
-    def call(self, column: str, drop: list[str], across: str | None) -> str:
+    def call(self, nuisance: str, drop: list[str], across: str | None) -> str:
         X = "X"
         if dropped := [*self.predictions, *(self.in_X[name] for name in drop if name in self.in_X)]:
             # As a frame, an array keeps its positions.
             X = f"{X if isinstance(self.X, pd.DataFrame) else 'pd.DataFrame(X)'}.drop(columns={dropped})"
-        nuisance, groups = self._in_python(column), self.groups
+        groups = self.groups
         given = {
             "nuisance": nuisance,
             "groups": repr(groups) if isinstance(groups, str) else groups is not None and "groups",
@@ -366,7 +369,7 @@ class _Asked:
         }
         return f"unspur.compare({X}, y, {', '.join(f'{name}={value}' for name, value in given.items() if value)})"
 
-    def _in_python(self, column: str) -> str:
+    def in_python(self, column: str) -> str:
         if column in self.in_X:
             return repr(self.in_X[column])
         if isinstance(self.candidates, Mapping) or hasattr(self.candidates, "columns"):
@@ -381,11 +384,14 @@ def _next_step(found: list[CandidateSummary], shell: Shell, asked: _Asked) -> Ne
     column = chosen["column"]
     are_sites = chosen["context"] == "place" and chosen["levels"] > 2
     across = column if are_sites and asked.can_hold_out(column) else None
+    flags, nuisance = ["--nuisance", column], asked.in_python(column)
+    if word := chosen["word"]:
+        flags, nuisance = ["--nuisance-from", f"words:{word}"], f"unspur.sources.Words([{word!r}])"
     return NextStep(
-        nuisance=column,
+        nuisance=chosen["name"] if word else column,
         drop=drop,
         across=across,
         why=why,
-        command=asked.command(shell, column, drop, across),
-        python=asked.call(column, drop, across),
+        command=asked.command(shell, flags, drop, across),
+        python=asked.call(nuisance, drop, across),
     )

@@ -30,7 +30,8 @@ _MOST_BINS = 8
 _MOST_GROUPS_AS_STRATA = 100
 
 _MOST_ROWS, _MOST_VALUES = 20_000, 10_000_000
-_MOST_COLUMNS, _MOST_WORDS, _MOST_LEVELS, _MOST_CARRIERS = 1000, 100, 30, 8
+_MOST_COLUMNS, _MOST_WORDS, _MOST_LEVELS, _MOST_CARRIERS = 1000, 400, 30, 8
+_MOST_WORDS_NAMED = 6
 _MOST_VALUES_AS_LEVELS, _ROWS_A_GLANCE = 10, 200
 _LEAST_DEPENDENCE, _CARRIER_SIGNIFICANCE = 0.01, 0.01
 
@@ -173,18 +174,22 @@ def find_carriers(crosstab: Crosstab, features: Table, rng: np.random.Generator)
     strata = fine_strata(label)
 
     g_test, carriers, statistics, freedoms = _GTest(strata, bins), [], [], []
-    for name, through, codes in _coded(take_rows(features, rows), label, strata):
+    for name, through, codes, word in _coded(take_rows(features, rows), label, strata):
         observed, freedom = g_test.information(codes)
         if freedom:
             dependence = _explained_share(g_test.entropy, observed, freedom / 2)
             carriers.append(Carrier(feature=name, through=through, dependence=dependence))
+            if word is not None:
+                carriers[-1]["words"] = [word]
             statistics.append(2 * observed)
             freedoms.append(freedom)
     are_sure = chi2.sf(statistics, freedoms) * len(carriers) < _CARRIER_SIGNIFICANCE
     best: dict[tuple[str, str], Carrier] = {}
     for carrier in sorted(compress(carriers, are_sure), key=lambda carrier: -carrier["dependence"]):
         if carrier["dependence"] >= _LEAST_DEPENDENCE:
-            best.setdefault((carrier["feature"], carrier["through"]), carrier)
+            first = best.setdefault((carrier["feature"], carrier["through"]), carrier)
+            if first is not carrier and "words" in first:
+                first["words"] = (first["words"] + carrier["words"])[:_MOST_WORDS_NAMED]
     return list(best.values())[:_MOST_CARRIERS]
 
 
@@ -192,7 +197,7 @@ def dependence_of_features(label: Label, bins: np.ndarray, table: pd.DataFrame) 
     """For each column, the share of the bins' entropy that it explains, given the label."""
     strata, found = fine_strata(label), dict.fromkeys(map(str, table.columns), 0.0)
     g_test = _GTest(strata, bins)
-    for name, _, codes in _coded(table, label, strata):
+    for name, _, codes, _ in _coded(table, label, strata):
         observed, freedom = g_test.information(codes)
         found[name] = max(found[name], _explained_share(g_test.entropy, observed, freedom / 2))
     return list(found.values())
@@ -219,8 +224,10 @@ class _GTest:
         return self.entropy - float(left), int((self._n_cells - 1) @ ((in_strata > 0).sum(axis=1) - 1))
 
 
-def _coded(table: Table, label: Label, strata: np.ndarray) -> Iterator[tuple[str, Through, np.ndarray]]:
-    """Each feature as small whole numbers. A text gives one set for each common word."""
+def _coded(
+    table: Table, label: Label, strata: np.ndarray
+) -> Iterator[tuple[str, Through, np.ndarray, str | None]]:
+    """Each feature as small whole numbers. A text gives one set for each common word, with that word."""
     width = table.shape[1] if table.ndim == 2 else 1
     names = (
         list(map(str, table.columns))
@@ -229,7 +236,7 @@ def _coded(table: Table, label: Label, strata: np.ndarray) -> Iterator[tuple[str
     )
     encoder = FeatureEncoder.fit(table)
     matrix: Any = encoder.trees(table)
-    sources = encoder.tree_sources
+    sources, parts = encoder.tree_sources, encoder.parts_by_name(list(map(str, range(width))))
     matrix = sparse.csc_matrix(matrix) if sparse.issparse(matrix) else np.asfortranarray(matrix)
     filled = matrix.getnnz(axis=0) if sparse.issparse(matrix) else np.zeros(matrix.shape[1])
     order = np.argsort(-filled, kind="stable")
@@ -241,18 +248,20 @@ def _coded(table: Table, label: Label, strata: np.ndarray) -> Iterator[tuple[str
         values = matrix[:, [column]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, column]
         name, kind = names[sources[column]], encoder.kinds[sources[column]]
         if column in ranked:
-            yield name, "values", ranked[column]
+            yield name, "values", ranked[column], None
         elif kind == "text":
-            yield name, "words", (values > 0).astype(int)
+            text: Any = parts[str(sources[column])]
+            word = text.vocabulary[column - np.argmax(sources == sources[column])]
+            yield name, "words", (values > 0).astype(int), word
         else:
             gaps = np.isnan(values) if kind == "number" else _gaps(table, sources[column])
-            yield name, "values", _value_codes(values, gaps, kind == "category", label, strata)
+            yield name, "values", _value_codes(values, gaps, kind == "category", label, strata), None
             if gaps.any():
-                yield name, "missingness", gaps.astype(int)
+                yield name, "missingness", gaps.astype(int), None
     # Such a column is a constant to the learners, but for its gaps.
     for position, kind in enumerate(encoder.kinds):
         if kind == "constant" and isinstance(table, pd.DataFrame) and _gaps(table, position).any():
-            yield names[position], "missingness", _gaps(table, position).astype(int)
+            yield names[position], "missingness", _gaps(table, position).astype(int), None
 
 
 def _ranked_together(

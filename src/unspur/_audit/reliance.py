@@ -23,7 +23,7 @@ from .summary import FeatureUse, Reliance
 
 Predict = Callable[[Any], np.ndarray]  # from rows to a matrix of logits or values
 
-_WORD = re.compile(r"\w+")
+WORD = re.compile(r"\w+")
 _MOST_ROWS, _MOST_VALUES = 3000, 4_000_000  # from which features are picked
 _MOST_FEATURES, _MOST_WORDS = 200, 120
 _FEWEST_SHUFFLED, _MOST_SHUFFLED = 30, 600
@@ -171,14 +171,14 @@ def with_columns_of(rows: Table, donors: Table, positions: np.ndarray) -> Table:
 def _without_words(sample: _Sample, position: int, budget: int) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The likeliest words of a column, which texts have each, and each model's mean move."""
     texts = column_at(sample.rows, position).astype(object).fillna("").map(str).to_numpy()
-    counter = CountVectorizer(token_pattern=_WORD.pattern, binary=True)
+    counter = CountVectorizer(token_pattern=WORD.pattern, binary=True)
     counts = counter.fit_transform(texts).tocsc()
     common = np.flatnonzero(counts.getnnz(axis=0) >= min(_FEWEST_TEXTS, counts.getnnz(axis=0).max()))
     picked = common[sample.likeliest(counts[:, common], max(min(_MOST_WORDS, budget // _TEXTS_A_WORD), 1))]
     words, has_word = counter.get_feature_names_out()[picked].tolist(), counts[:, picked].toarray() > 0
     holders = [np.flatnonzero(column)[:_TEXTS_A_WORD] for column in has_word.T]
     rows, word_of = np.concatenate(holders), np.repeat(np.arange(len(words)), list(map(len, holders)))
-    cut = [_without(texts[row], words[word]) for row, word in zip(rows, word_of, strict=True)]
+    cut = [without_word(texts[row], words[word]) for row, word in zip(rows, word_of, strict=True)]
     changed: Any = take_rows(sample.rows, rows).copy()
     if isinstance(changed, pd.DataFrame):
         changed.isetitem(position, pd.array(cut, dtype=str))
@@ -191,5 +191,5 @@ def _without_words(sample: _Sample, position: int, budget: int) -> tuple[list[st
     return words, has_word, (moves * 2 * share * (1 - share)).T
 
 
-def _without(text: str, word: str) -> str:
-    return _WORD.sub(lambda match: "" if match[0].lower() == word else match[0], text)
+def without_word(text: str, word: str) -> str:
+    return WORD.sub(lambda match: "" if match[0].lower() == word else match[0], text)

@@ -37,6 +37,7 @@ class CandidateSummary(TypedDict):
     name: str
     column: str
     kind: Kind
+    word: str | None
     context: Literal["place", "time"] | None
     levels: int
     drop: float | None  # None where it gives the label away
@@ -48,7 +49,7 @@ class CandidateSummary(TypedDict):
 
 
 class NextStep(TypedDict):
-    nuisance: str
+    nuisance: str  # a column, or a candidate's name if it is a word
     drop: list[str]  # its near copies, and columns that give the label away
     across: str | None
     why: str
@@ -170,6 +171,7 @@ class Scanner:
             "name": candidate.name,
             "column": candidate.column,
             "kind": candidate.kind,
+            "word": candidate.word,
             "context": candidate.context,
             "levels": len(candidate.bins.names),
             "drop": None,
@@ -269,7 +271,9 @@ def suggestion(found: Sequence[CandidateSummary]) -> tuple[CandidateSummary, lis
     leaned_on = [each for each in usable if each["verdict"] == "leans"]
     in_context = _in_context(usable)
     tied = [each for each in usable if each["verdict"] != "no tie found"]
-    first = (in_context or leaned_on or tied or usable)[0]
+    # The words that tell most are usually the meaning itself.
+    columns = [each for each in leaned_on if each["word"] is None]
+    first = (in_context or columns or leaned_on or tied or usable)[0]
     family = [
         each for each in in_context if (each["like"] or each["name"]) == (first["like"] or first["name"])
     ]
@@ -277,6 +281,11 @@ def suggestion(found: Sequence[CandidateSummary]) -> tuple[CandidateSummary, lis
     if in_context:
         when = "where" if chosen["context"] == "place" else "when"
         why = f"{chosen['column']} seems to say {when} a row was recorded, and such ties do change. If this one may:"
+    elif chosen["word"]:
+        why = (
+            "A word that carries the meaning is no shortcut, and naming it only costs accuracy. List those that should "
+            f"not tell the label alone, such as topics or names. If {chosen['word']!r} is one:"
+        )
     elif leaned_on:
         why = (
             "None of these looks like a place or a time, and naming a real cause only costs accuracy. "

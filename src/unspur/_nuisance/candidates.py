@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
-from scipy.stats import rankdata
+from scipy.stats import chi2, rankdata
+from sklearn.feature_extraction.text import CountVectorizer
 
 from .._data.label import Label
 from .._data.task import quantile_bins
@@ -18,7 +19,7 @@ from .columns import MISSING, NuisanceColumn
 from .descriptors import is_free_text
 from .encoding import read_nuisance
 
-Kind = Literal["category", "number", "date", "missingness"]
+Kind = Literal["category", "number", "date", "missingness", "word"]
 
 _FEWEST_ROWS_A_LEVEL = 4  # on average
 _FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01
@@ -30,6 +31,7 @@ _PLACE = re.compile(
     r"location|branch|store|school|scanner|device|machine|batch|plate|source|file|folder|cohort|study"
 )
 _TIME = re.compile(r"date|year|yr|quarter|season|month|mnth|weekday|day|hour|hr|wave")
+_MOST_WORDS, _FEWEST_TEXTS, _WORD_SIGNIFICANCE = 15, 20, 0.05
 _MOST_HOURS = 25  # with one for the gaps
 
 
@@ -40,11 +42,12 @@ class Candidate:
     kind: Kind
     bins: Bins
     values: NuisanceColumn
+    word: str | None = None  # of a column of text
 
     @property
     def context(self) -> Literal["place", "time"] | None:
         """By its name or type, whether it says where or when a row was recorded. Such ties do change."""
-        if self.kind == "missingness":
+        if self.kind in ("missingness", "word"):
             return None
         if self.kind == "date" or names_a_time(self.column, self.values.values):
             return "time"
@@ -70,11 +73,12 @@ def _words(name: str) -> list[str]:
 def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate], dict[str, str]]:
     """And for each column that gives none, the reason."""
     found: list[Candidate] = []
-    skipped = {}
+    skipped: dict[str, str] = {}
     for position, name in enumerate(map(str, frame.columns)):
         series = frame.iloc[:, position].rename(name)
         if is_free_text(series):
-            skipped[name] = "free text"
+            found += (own := list(_of_text(name, series, label)))
+            skipped |= {} if own else {name: "free text, in which no word goes with the label"}
             continue
         try:
             columns = read_nuisance(series, label).columns
@@ -103,8 +107,35 @@ def _of_column(name: str, columns: tuple[NuisanceColumn, ...], label: Label) -> 
         yield Candidate(column.name, name, "missingness", column_bins(column, n_strata), column)
 
 
+def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
+    """The words that go most with the label. The test allows for their being picked from all the words."""
+    counter = CountVectorizer(token_pattern=r"\w+", binary=True, min_df=_FEWEST_TEXTS, max_df=0.9)
+    try:
+        has_word = counter.fit_transform(texts.astype(object).fillna("")).tocsc()
+    except ValueError:  # No word is common enough.
+        return
+    strata = label.compact().strata()[0]
+    sizes, shares = np.bincount(strata), has_word.getnnz(axis=0) / len(strata)
+    observed = np.array([has_word[strata == at].getnnz(axis=0) for at in range(len(sizes))])
+    cells = [(observed, np.outer(sizes, shares)), (sizes[:, None] - observed, np.outer(sizes, 1 - shares))]
+    statistics = 2 * np.sum(
+        [xlogy(seen, seen / expected.clip(1e-12)) for seen, expected in cells], axis=(0, 1)
+    )
+    least, words = chi2.isf(_WORD_SIGNIFICANCE / len(shares), len(sizes) - 1), counter.get_feature_names_out()
+    for at in np.argsort(-statistics, kind="stable")[:_MOST_WORDS]:
+        if statistics[at] > least:
+            column = NuisanceColumn(
+                f'"{words[at]}" in {name}', has_word[:, [at]].toarray()[:, 0], ("without it", "with it")
+            )
+            yield Candidate(
+                column.name, name, "word", column_bins(column, len(sizes)), column, str(words[at])
+            )
+
+
 def gives_label_away(candidate: Candidate, label: Label) -> bool:
     """Whether the other rows of its level, or of a narrow range, nearly always tell a row's label."""
+    if candidate.word:  # The text is there when it counts.
+        return False
     codes = values = candidate.values.values
     if candidate.values.levels is None:
         n_ranges = int(np.clip(len(label) // _ROWS_A_FINE_RANGE, 2, _MOST_FINE_RANGES))

@@ -10,12 +10,13 @@ from sklearn.base import clone
 
 from .._data.hashing import hash_rows
 from .._data.ids import without_ids
-from .._data.images import as_images, image_array, is_images, is_torch_dataset
+from .._data.images import as_images, find_channel_axis, image_array, is_images, is_torch_dataset
 from .._data.label import Label, read_label, read_sample_weight, refuse_survival
 from .._data.schema import column_names, side_values, without_columns
 from .._data.table import Table, as_table, has_columns, is_dask, take_rows, warn_of_other_order
-from .._errors import UnspurError
+from .._errors import UnspurError, listing, warn
 from .._learners.folds import encode_groups, join_duplicates
+from .._nuisance.descriptors import is_free_text
 from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
@@ -141,6 +142,12 @@ class FeatureReader:
         """These rows, with channels first."""
         return as_images(features[rows], self.channel_axis)
 
+    def like(self, features: Any, images: np.ndarray) -> Any:
+        """Images with channels first, in the form of these features."""
+        if features.ndim == 3:
+            return images[:, 0]
+        return np.moveaxis(images, 1, find_channel_axis(features.shape, self.channel_axis))
+
     def derive(self, source: Source, features: Any, y: Any = None) -> Any:
         """The nuisance that a source makes of the features."""
         return source.transform(features) if y is None else clone(source).fit_transform(features, y)
@@ -178,6 +185,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
 
     weights = read_sample_weight(given.sample_weight, len(label))
     encoded = read_nuisance(nuisance, label, settings.categorical_nuisance, source and source_name(source))
+    _warn_of_half_a_pair(features, encoded, settings)
     codes = encode_groups(groups, len(label))
     if not weights.all():
         if settings.cv is not None and not np.isscalar(settings.cv) and not hasattr(settings.cv, "split"):
@@ -206,6 +214,20 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         ids=ids,
         with_ids=with_ids if ids else None,
     )
+
+
+def _warn_of_half_a_pair(features: Any, nuisance: Nuisance, settings: Settings) -> None:
+    named = set(map(str, settings.set_aside))
+    texts = list(dict.fromkeys(repr(each.describes) for each in nuisance.columns if each.describes in named))
+    if (
+        texts
+        and isinstance(features, pd.DataFrame)
+        and any(is_free_text(each) for _, each in features.items())
+    ):
+        warn(
+            f"The text {listing(texts)} is the nuisance, so the model does not read it. If the label depends on both "
+            "texts, as with a premise and its hypothesis, add --keep-nuisance (keep_nuisance=True)."
+        )
 
 
 def _sides(table: Any, given: Arguments, settings: Settings) -> tuple[Any, Any]:

@@ -68,7 +68,11 @@ def as_text(summary: ScanSummary, width: int = 100) -> str:
     step, flagged = summary["next"], _flagged(summary)
     told = [
         *flagged[:_TIES_IN_TEXT],
-        *(each for each in flagged[_TIES_IN_TEXT:] if step and each["column"] == step["nuisance"]),
+        *(
+            each
+            for each in flagged[_TIES_IN_TEXT:]
+            if step and step["nuisance"] in (each["column"], each["name"])
+        ),
     ]
     ties = [f"By {shortened(each['name'])}, {each['tie']}." for each in told]
     return paragraphs(

@@ -5,10 +5,12 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from ..._data.encoder import fit_part, holds_numbers
 from ..._data.images import as_images, find_channel_axis
-from ..._errors import UnspurError, listing
+from ..._errors import UnspurError, listing, no_such_column
 
 _PIXELS_A_BLOCK = 2**22
 _SOURCE_OF_TAG: dict[str, type["Source"]] = {}
@@ -174,6 +176,31 @@ def in_pixels(length: Any, side: int, setting: str) -> int:
             f"{setting} is {length!r}. Give a whole number of pixels, or a share of the side between 0 and 1."
         )
     return max(1, round(length * side)) if length < 1 else int(length)
+
+
+def chosen_columns(frame: pd.DataFrame, columns: Any) -> list[Any]:
+    """Those that were named, or else all that hold free text."""
+    if columns is None:
+        found = [name for name, column in frame.items() if _holds_text(column)]
+        if not found:
+            raise UnspurError(
+                f"None of the columns ({listing(frame.columns)}) holds free text, so there are no words to make a "
+                "nuisance of. If one does, name it with columns=."
+            )
+        return found
+    names = list(columns) if isinstance(columns, list | tuple) else [columns]
+    for name in names:
+        if name not in frame.columns:
+            raise no_such_column(name, frame.columns, "text column")
+    return names
+
+
+def _holds_text(column: pd.Series) -> bool:
+    if holds_numbers(column, digits_are_numbers=True):
+        return False
+    # One row cannot vary, so it is judged by its words alone.
+    kind = fit_part(column)[0]
+    return kind == "text" or (len(column) == 1 and len(str(column.iloc[0]).split()) > 1)
 
 
 def _plain(value: Any) -> Any:

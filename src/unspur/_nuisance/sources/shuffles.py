@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._data.encoder import fit_part, holds_numbers
-from ..._errors import UnspurError, listing, no_such_column
-from .base import ImageSource, Source, in_pixels
+from ..._errors import UnspurError
+from .base import ImageSource, Source, chosen_columns, in_pixels
 
 
 class ShuffledPatches(ImageSource):
@@ -98,7 +97,7 @@ class ShuffledNgrams(Source):
             X = X.to_pandas()
         if isinstance(X, pd.DataFrame):
             return pd.DataFrame(
-                {name: self._shuffled(X[name]) for name in self._chosen_columns(X)}, index=X.index
+                {name: self._shuffled(X[name]) for name in chosen_columns(X, self.columns)}, index=X.index
             )
         texts = np.asarray(X, dtype=object)
         if texts.ndim not in (1, 2):
@@ -110,21 +109,6 @@ class ShuffledNgrams(Source):
             return pd.Series(shuffled, index=X.index, name=X.name)
         return shuffled if isinstance(X, np.ndarray) else shuffled.tolist()
 
-    def _chosen_columns(self, frame: pd.DataFrame) -> list[Any]:
-        if self.columns is None:
-            found = [name for name, column in frame.items() if _holds_text(column)]
-            if not found:
-                raise UnspurError(
-                    f"None of the columns ({listing(frame.columns)}) holds free text, so there are no words to "
-                    "shuffle. If one does, name it with columns=."
-                )
-            return found
-        names = list(self.columns) if isinstance(self.columns, list | tuple) else [self.columns]
-        for name in names:
-            if name not in frame.columns:
-                raise no_such_column(name, frame.columns, "text column")
-        return names
-
     def _shuffled(self, texts: Any) -> np.ndarray:
         seed, result = _read_seed(self.random_state), np.array(texts, dtype=object)
         for row in np.flatnonzero(~pd.isna(result)):
@@ -135,14 +119,6 @@ class ShuffledNgrams(Source):
             runs = [" ".join(words[start : start + self.n]) for start in range(0, len(words), self.n)]
             result[row] = " ".join(runs[i] for i in _order(text.encode(errors="replace"), seed, len(runs)))
         return result
-
-
-def _holds_text(column: pd.Series) -> bool:
-    if holds_numbers(column, digits_are_numbers=True):
-        return False
-    # One row cannot vary, so it is judged by its words alone.
-    kind = fit_part(column)[0]
-    return kind == "text" or (len(column) == 1 and len(str(column.iloc[0]).split()) > 1)
 
 
 def _read_seed(random_state: Any) -> int:
