@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from scipy import sparse
 
-from unspur import NuRDClassifier, audit, compare, load
+from unspur import NuRDClassifier, UnspurWarning, audit, compare, load
 from unspur._audit.render import as_text
 from unspur._audit.verdict import conditional
 from unspur._nuisance.encoding import INFERRED
@@ -184,3 +184,14 @@ def test_ten_sides_fit_a_narrow_terminal():
     assert max(map(len, lines)) <= 60
     assert len(lines) < 60
     assert summary["inferred"]["contrasts"][0]["typical"] == list("0123456789")
+
+
+def test_where_the_signal_itself_was_removed_the_plain_model_is_kept():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=1500)
+    X = pd.DataFrame({"signal": 2 * y + rng.normal(size=1500), "noise": rng.normal(size=1500)})
+    report = compare(X, y, nuisance=Inferred(random_state=0), estimator="linear")
+    assert (report.verdict, report.recommended) == ("keep the plain model", "plain")
+    assert "probably the real signal" in report.to_html()
+    with pytest.warns(UnspurWarning, match="probably the real signal"):
+        NuRDClassifier("linear", nuisance=Inferred(), random_state=0).fit(X, y)

@@ -13,7 +13,6 @@ from sklearn.base import clone
 from .._audit.across import Sites, site_scores, summarise_across
 from .._audit.scores import Prediction
 from .._audit.summary import Across
-from .._data.images import is_torch_dataset
 from .._data.label import Label, read_label
 from .._data.schema import column_names, side_values, without_columns
 from .._data.table import as_table, refuse_dask, take_rows
@@ -34,8 +33,6 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
     if across is None:
         return given, None
     refuse_dask(given.X, "With across=, X")
-    if is_torch_dataset(given.X):
-        raise UnspurError("across= takes rows out of X, which a torch Dataset does not allow. Give an array.")
     if isinstance(across, list | tuple) and len(across) == 1:
         (across,) = across
     if isinstance(across, str | int):

@@ -45,6 +45,7 @@ def audit(
     categorical_nuisance: Any = "auto",
     sample_weight: Any = None,
     random_state: Any = 0,
+    examples: bool = True,
 ) -> Report:
     """Does a model lean on the nuisance? Ordinary held-out rows are enough to tell.
 
@@ -69,6 +70,8 @@ def audit(
         bounded worst case. 0.9 by default.
     random_state : int, RandomState or None
         For the permutations, and for an `Inferred` without its own.
+    examples : bool
+        False leaves every image, text and row out of the report, for private data.
 
     Returns
     -------
@@ -86,6 +89,11 @@ def audit(
         y=y, prediction=prediction, nuisance=nuisance, X=X, groups=groups, sample_weight=sample_weight
     )
     model: Any = prediction if hasattr(prediction, "predict") and hasattr(prediction, "fit") else None
+    if model is None and callable(prediction):
+        raise UnspurError(
+            f"The prediction is a {type(prediction).__name__}, and only you know how to prepare its inputs. Pass what "
+            "it predicts. For a torch module: network.eval()(inputs).softmax(dim=1).detach().cpu().numpy()."
+        )
     if model is not None:
         prediction, task, classes = predictions_of(model, X)
     label, values = read_scored(y, prediction, task, classes)
@@ -138,7 +146,7 @@ def audit(
             crosstab,
             Prediction("model", values, prior, is_ours=is_ours),
             chosen,
-            evidence=Evidence.of(inferred, features, reader.images),
+            evidence=Evidence.of(inferred, features, reader.images, examples),
             notes=[*notes, *encoded.notices(), *gap_notices(encoded)],
             seed=draw_seed(random_state),
             sensitivity=sensitivity,

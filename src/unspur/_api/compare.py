@@ -13,7 +13,8 @@ from .._audit.across import Sites
 from .._audit.assemble import Rivals, summarise
 from .._audit.calibration import check_sensitivity
 from .._audit.evidence import Evidence
-from .._audit.reliance import measure_reliance
+from .._audit.examples import Rivalry
+from .._audit.reliance import Predict, measure_reliance
 from .._audit.report import Report
 from .._audit.summary import Reliance
 from .._data.label import read_label
@@ -25,7 +26,6 @@ from .._nuisance.weights import gap_notices
 from .._nurd import pipeline
 from .._nurd.backend import Plan
 from .._nurd.diagnostics import warn_of_result
-from .._nurd.result import Result
 from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
 from ..metrics._catalogue import choose_metric
@@ -52,6 +52,7 @@ def compare(
     cv: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
+    examples: bool = True,
 ) -> Report:
     """Should you switch? Cross-fit plain, reweighted, subsampled and NuRD models, and score them under shifts.
 
@@ -73,6 +74,8 @@ def compare(
         the task.
     sensitivity
         As in `audit`, for the recommended model.
+    examples : bool
+        False leaves every image, text and row out of the report, for private data.
 
     Returns
     -------
@@ -80,7 +83,8 @@ def compare(
         Its `verdict` is "switch", "keep the plain model" or "too few rows to tell". `models` holds the fitted
         "plain", "reweighted" and "NuRD" models, and `recommended` names the one to use. `to_frame()` has a row
         for each method. `worst_case` and the details are NuRD's. With an inferred nuisance the verdict is
-        conditional, as in "switch if this is a shortcut".
+        conditional, as in "switch if this is a shortcut", or "keep the plain model" if removing it leaves little
+        above chance.
     """
     label = read_label(y, task_of(estimator, task))
     choose_metric(metric, label)
@@ -115,7 +119,7 @@ def compare(
         model.set_params(metric=metric)
     given, sites = with_sites(model, Arguments(X, y, **values), across)
     with fitted_to_compare(model, given) as fitted:
-        return fitted.compare(metric=metric, sites=sites, sensitivity=sensitivity)
+        return fitted.compare(metric=metric, sites=sites, sensitivity=sensitivity, examples=examples)
 
 
 def task_of(estimator: Any, task: str) -> str:
@@ -162,6 +166,7 @@ class FittedToCompare:
         metric: str = "auto",
         sites: Sites | None = None,
         sensitivity: float | None = None,
+        examples: bool = True,
     ) -> Report:
         """Unless `full`, subsampling and the features' part of the report are left out."""
         model, plan, covered = self.model, self.plan, covered_rows(self.plan.folds)
@@ -172,12 +177,18 @@ class FittedToCompare:
         if full:
             subsampled, head = pipeline.cross_fit_baseline(plan, "subsampled")
             scores["subsampled"] = head.scores(subsampled.scores[covered])
+        plain, ours = (
+            partial(each.scores, backend=plan.backend) for each in (results["plain"], result_of(model))
+        )
         rivals = Rivals(
             [held_out.prediction(method, each, prior) for method, each in scores.items()],
             model.strength_,
             {strength: held_out.prediction("NuRD", each, prior) for strength, each in self.path.items()},
             None if sites is None else score_across(model, self.given, sites, metric),
-            self._reliance(results["plain"]) if full and has_columns(plan.rows.features) else None,
+            self._reliance(ours, plain) if full and has_columns(plan.rows.features) else None,
+            Rivalry((plain, ours), partial(reader.like, plan.rows.features), **budget_of(model))
+            if full
+            else None,
         )
         source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
         features = take_rows(plan.rows.features, covered) if full or source is not None else None
@@ -188,22 +199,19 @@ class FittedToCompare:
             rivals=rivals,
             notes=gap_notices(plan.rows.nuisance),
             of_rows=held_out.of_rows,
-            evidence=Evidence.of(source, features, reader.images),
+            evidence=Evidence.of(source, features, reader.images, examples),
             describes_features=full,
             sensitivity=sensitivity,
         )
         models = {method: with_result(model, result) for method, result in results.items()}
         return Report(summary, models | {"NuRD": model})
 
-    def _reliance(self, plain: Result) -> Reliance:
+    def _reliance(self, ours: Predict, plain: Predict) -> Reliance:
         plan, rows = self.plan, self.plan.rows
-        ours, other = (
-            partial(result.scores, backend=plan.backend) for result in (result_of(self.model), plain)
-        )
         bins, rng = plan.randomization.association.bins.codes, np.random.default_rng(plan.seed)
         return measure_reliance(
             "NuRD",
-            (ours, other),
+            (ours, plain),
             rows.features,
             rows.label,
             bins,

@@ -26,6 +26,7 @@ from .._seeds import draw_seed
 from ..metrics._binnings import nuisance_bins
 from .estimator import BaseNuRD, features_for, opened, result_of, scores_of, set_result, settings_of
 from .nurd import NuRDClassifier, NuRDRegressor
+from .settings import SavableEncoder
 
 _LEAST_PROBABILITY = 1e-4
 _ROWS_THROUGH_AN_ENCODER = 1500
@@ -71,7 +72,7 @@ def explain(model: Any, X: Any, y: Any, *, nuisance: Any = None, random_state: A
     )
     if features is None or not has_columns(features):
         raise UnspurError(
-            "explain is for tables and texts. For images, a report shows examples from each cell."
+            "explain is for tables and texts. For images, the report of compare has occlusion maps."
         )
     label = read_label(y, "classification" if is_classifier(model) else "regression")
     if features.shape[0] != len(label):
@@ -97,7 +98,9 @@ def explain(model: Any, X: Any, y: Any, *, nuisance: Any = None, random_state: A
 
 
 def budget_of(model: Any) -> dict[str, int]:
-    """A pretrained encoder is a hundred times dearer a row than the learners."""
+    """A pretrained network is a hundred times dearer a row than the learners. Fine-tuned, there is one a fold."""
+    if isinstance(getattr(model, "network", None), SavableEncoder):
+        return {"budget": _ROWS_THROUGH_AN_ENCODER // 2}
     return {} if getattr(model, "encoder", None) is None else {"budget": _ROWS_THROUGH_AN_ENCODER}
 
 

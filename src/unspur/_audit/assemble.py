@@ -16,8 +16,10 @@ from . import bounded, intervals
 from .calibration import calibration, threshold
 from .cells import Crosstab
 from .evidence import Evidence, add_examples
+from .examples import Rivalry, corrected_cells
 from .inferred import describe_shortcut, inferred_sides
 from .leakage import find_carriers, measure_leakage
+from .removed_signal import Removal
 from .scores import Prediction, ScoredModel, proposition_2
 from .summary import (
     CONFIDENCE,
@@ -33,7 +35,7 @@ from .summary import (
     Threshold,
     metric_summary,
 )
-from .verdict import Judge, choose, conditional
+from .verdict import Judge, choose, conditional, keep_the_signal
 
 _MOST_UNMENTIONED_CHANGES, _MOST_UNMENTIONED_LOSS = 0.05, 0.02
 
@@ -47,6 +49,7 @@ class Rivals:
     by_strength: Mapping[float, Prediction]
     across: Across | None = None  # If given, it decides which model is recommended.
     reliance: Reliance | None = None
+    rivalry: Rivalry | None = None
 
 
 def summarise(
@@ -75,8 +78,11 @@ def summarise(
             "for that."
         )
     scores = own.under_shifts(crosstab)
-    if images is not None:
-        add_examples(scores["cells"], crosstab, images, rng)
+    if images is not None and evidence.shows_rows:
+        add_examples(scores["cells"], crosstab, images, np.random.default_rng(seed))
+    corrected = None
+    if rivals and rivals.rivalry and evidence.shows_rows:
+        corrected = corrected_cells(crosstab, (rivals.others[0], model), rivals.rivalry, evidence)
     carriers = None if features is None else find_carriers(crosstab, features, rng)
     leakage = measure_leakage(crosstab, model.values, carriers, np.random.default_rng(seed))
     constant, unit = (
@@ -92,26 +98,27 @@ def summarise(
         for name, each in predictions.items()
         if name != "subsampled"
     }
+    sides = inferred_sides(whole)
+    is_conditional = sides is not None or INFERRED in whole.nuisance_name  # It may be one of several columns.
     if rivals is None:
         verdict = judge.of_one(own, scores, leakage["is_found"])
     else:
         plain_leaks = measure_leakage(crosstab, rivals.others[0].values, None, rng)["is_found"]
         choice = choose(exposed, scored["reweighted"], own, crosstab, plain_leaks, unit)
-        comparison, used = (
-            _comparison(scored, scores, rivals, choice.recommended, taken, thresholds),
-            choice.recommended,
-        )
-        verdict = judge.of_comparison(comparison, choice)
+        removal = _removed_signal(whole, rivals.others[0], model)
+        used = choice.recommended if removal is None else exposed.name
+        comparison = _comparison(scored, scores, rivals, used, taken, thresholds)
+        verdict = judge.of_comparison(comparison, choice) if removal is None else keep_the_signal(removal)
         if rivals.across is not None:
             across = rivals.across.copy()
             used = comparison["recommended"] = across["recommended"]
             across["at_known_sites"], verdict = verdict, judge.of_across(across)
         notes += judge.weak_cell_notes(scored[used])
     inferred = None
-    if (sides := inferred_sides(whole)) is not None:
+    if sides is not None:
         price = None if comparison is None else comparison["gain_today"]
         inferred = describe_shortcut(whole, sides, evidence, price, rng)
-    if sides is not None or INFERRED in whole.nuisance_name:  # It may be one of several columns.
+    if is_conditional and not verdict["is_conditional"]:
         verdict = conditional(verdict)
     notes += [*_cell_notes(crosstab, exposed), *_prediction_notes(crosstab, predictions[used], metric)]
     return {
@@ -133,10 +140,19 @@ def summarise(
         "comparison": comparison,
         "across": across,
         "reliance": rivals.reliance if rivals else None,
+        "corrected": corrected,
         "inferred": inferred,
         "notes": list(dict.fromkeys(notes)),
         "not_covered": _not_covered(crosstab, across),
     }
+
+
+def _removed_signal(whole: Crosstab, plain: Prediction, nurd: Prediction) -> Removal | None:
+    """None if enough is left, or if a named column may have caused the loss."""
+    if whole.nuisance_name != INFERRED or nurd.values.ndim == 1:
+        return None
+    removal = Removal.between(whole.label, whole.weights, plain, nurd)
+    return removal if removal.leaves_little else None
 
 
 def _comparison(

@@ -26,9 +26,10 @@ class Evidence:
     logits: Callable[[np.ndarray], np.ndarray] | None = None  # its reference's, from row numbers
     features: Table | None = None
     images: Images | None = None
+    shows_rows: bool = True  # False for private data
 
     @classmethod
-    def of(cls, source: Any, features: Any, pick_images: PickImages) -> "Evidence":
+    def of(cls, source: Any, features: Any, pick_images: PickImages, shows_rows: bool = True) -> "Evidence":
         def logits(rows: np.ndarray) -> np.ndarray:
             return np.asarray(source.decision_function(take_rows(features, rows)))
 
@@ -38,6 +39,7 @@ class Evidence:
             None if source is None else logits,
             features if hasattr(features, "ndim") and not are_images else None,
             partial(pick_images, features) if are_images else None,
+            shows_rows,
         )
 
 
@@ -52,6 +54,6 @@ def add_examples(
         cell["examples"] = [picture for picture in pictures if picture]
 
 
-def picture_of(image: np.ndarray) -> str:
+def picture_of(image: np.ndarray, side: int = 64) -> str:
     """A data URI, from an image with channels first."""
-    return thumbnail_uri(np.moveaxis(image, 0, -1))
+    return thumbnail_uri(np.moveaxis(image, 0, -1), side)

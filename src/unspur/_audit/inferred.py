@@ -81,6 +81,9 @@ def describe_shortcut(
     positions: list[int] = []
     if features is not None:
         shortcut["contrasts"], positions = find_contrasts(take_rows(features, rows), codes[rows], len(sides))
+    if not evidence.shows_rows:
+        return shortcut
+    if features is not None:
         positions = (positions or list(range(count_columns(features))))[:_MOST_SHOWN_COLUMNS]
         shortcut["columns"] = [column_name(features, position) for position in positions]
 

@@ -78,7 +78,8 @@ class Report(Shown):
         """From an audit "holds", "leans on the nuisance" or "no better than guessing"; from a comparison "switch"
         or "keep the plain model"; from either "too few rows to tell". For an inferred nuisance there are instead
         "holds if this is the only shortcut", "leans if this is a shortcut", "switch if this is a shortcut" and
-        "keep the plain model if this is the only shortcut"."""
+        "keep the plain model if this is the only shortcut"; and "keep the plain model" itself, where removing it
+        leaves little above chance."""
         return self._summary["verdict"]["code"]
 
     @property

@@ -177,7 +177,8 @@ class Carrier(TypedDict):
 
     feature: str
     through: Literal["values", "missingness", "words"]
-    dependence: float
+    dependence: float  # for a text, that of its first word
+    words: NotRequired[list[str]]  # of a text, strongest first
 
 
 class Leakage(TypedDict):
@@ -235,6 +236,26 @@ class Example(TypedDict):
     label: str
     image: NotRequired[str]  # a data URI
     values: NotRequired[list[str]]  # of the shortcut's columns, as text and cut to length
+
+
+class Correction(TypedDict):
+    """A row that NuRD puts right. Each pair is the plain model's, then NuRD's."""
+
+    label: str
+    answers: list[str]
+    image: NotRequired[str]  # a data URI
+    maps: NotRequired[list[list[list[float]]]]  # how far each square moves the model toward the label
+    texts: NotRequired[list[str]]  # cut to length
+    words: NotRequired[list[list[str]]]  # that most move the model to its own answer
+
+
+class CorrectedCell(TypedDict):
+    label: str
+    nuisance: str
+    rows: int
+    fixed: int  # rows that only NuRD gets right; for values, on which it has under half the error
+    broken: int  # the reverse
+    examples: list[Correction]
 
 
 class InferredSide(TypedDict):
@@ -328,6 +349,7 @@ class Summary(TypedDict):
     comparison: Comparison | None
     across: Across | None
     reliance: Reliance | None  # of NuRD and the plain model, in a comparison with the features at hand
+    corrected: list[CorrectedCell] | None  # in a comparison on images or texts, the most improved first
     inferred: Shortcut | None  # None unless the nuisance was inferred
     notes: list[str]  # warnings about this data or model
     not_covered: list[str]

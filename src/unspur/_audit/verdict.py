@@ -13,6 +13,7 @@ from . import bounded, intervals
 from .across import FEWEST_SITES_TO_FORECAST
 from .bounded import WeakCell, doubtful_cell, surely_bad_cell
 from .cells import CellStats, Crosstab
+from .removed_signal import Removal
 from .scores import ScoredModel
 from .summary import (
     COARSE,
@@ -119,6 +120,16 @@ def conditional(verdict: Verdict) -> Verdict:
         "headline": headline.format(verdict["headline"]),
         "reason": f"{verdict['reason']} This verdict is conditional: the nuisance was inferred, and real signal "
         "would give the same figures. Judge what was taken for the shortcut.",
+    }
+
+
+def keep_the_signal(removal: Removal) -> Verdict:
+    """The worst case favours any model that ignores the sides, even one that is left with nothing."""
+    return {
+        "code": "keep the plain model",
+        "is_conditional": True,  # This key says that the nuisance was inferred.
+        "headline": "Keep the plain model",
+        "reason": f"{removal.finding} If you know it to be a shortcut, these features hold little else.",
     }
 
 

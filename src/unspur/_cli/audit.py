@@ -44,6 +44,7 @@ def audit(
     metric: options.Metric = "auto",
     sensitivity: options.Sensitivity = None,
     report: options.Report = None,
+    no_examples: options.NoExamples = False,
     as_json: options.AsJson = False,
     fail_under: Annotated[
         float | None,
@@ -94,7 +95,9 @@ def audit(
         check_threshold(fail_under, metric_for_task(own, arguments["task"]))
 
     with progress(), notices_held() as shown_later:
-        result = run_audit(**arguments, metric=metric, sensitivity=sensitivity, random_state=seed)
+        result = run_audit(
+            **arguments, metric=metric, sensitivity=sensitivity, random_state=seed, examples=not no_examples
+        )
         summary = result.to_dict()
         if not as_json:
             shown_later.update(summary["notes"])

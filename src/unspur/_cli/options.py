@@ -66,8 +66,8 @@ Nuisance = Annotated[
 NuisanceFrom = Annotated[
     str | None,
     _nuisance_option(
-        "Make the nuisance from the images or the text, as border:4 or ngrams:2 do. infer takes what a model "
-        "learns first for the shortcut, in any features; infer:plain does so without the VAE.",
+        "Make the nuisance from the images or the text, as border:4 or words:horror,romance do. infer takes what "
+        "a model learns first for the shortcut, in any features; infer:plain does so without the VAE.",
         "SPEC",
     ),
 ]
@@ -123,6 +123,10 @@ Sensitivity = Annotated[
     ),
 ]
 Report = Annotated[Path | None, result_option("Also write the result as one page.", metavar="HTML")]
+NoExamples = Annotated[
+    bool,
+    result_option("Leave every image, text and row out of the result, for private data.", "--no-examples"),
+]
 AsJson = Annotated[bool, result_option("Print JSON in place of text.", "--json")]
 Seed = Annotated[
     int, result_option("The same seed gives the same result.", min=0, max=2**32 - 1, metavar="N")

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._audit.provenance import Provenance
+from .._audit.removed_signal import warn_if_signal_was_removed
 from .._data.schema import Schema
 from .._data.table import has_columns
 from .._errors import warn
@@ -33,6 +34,9 @@ def fit(rows: Rows, settings: Settings, backend: Backend) -> Result:
     plan = randomise(rows, settings, backend)
     result = fit_nurd(plan) if settings.method == "NuRD" else fit_baseline(plan, settings.method)
     warn_of_result(result, plan)
+    if settings.method == "NuRD" and rows.reference is not None:
+        own = result.fit.held_out
+        warn_if_signal_was_removed(own.label, own.sample_weight, own.bins, own.scores)
     return result
 
 

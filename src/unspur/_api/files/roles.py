@@ -33,7 +33,7 @@ def check_source(source: Source, has_images: bool, are_classes: bool) -> None:
     if needs_images(source) and not has_images:
         raise UnspurError(
             f"{given} works on images, but the features are a table's columns. Name a "
-            "column of paths with --image, or use ngrams:2 for text or infer for any features."
+            "column of paths with --image, or use words:a,b or ngrams:2 for text or infer for any features."
         )
     if has_images and not source_reads(source, "images"):
         raise UnspurError(f"{given} works on text, but the data is images. Use border:4 or infer, say.")

@@ -252,6 +252,8 @@ def share(value: float) -> str:
 
 
 def carrier_route(carrier: Carrier) -> str:
+    if words := carrier.get("words"):
+        return "the words " + ", ".join(f'"{shortened(word, 24)}"' for word in words)
     return {"values": "its values", "missingness": "being missing", "words": "its words"}[carrier["through"]]
 
 
@@ -384,7 +386,9 @@ def example_row(example: Example, columns: list[str]) -> str:
 
 def choice_of_examples(shortcut: Shortcut) -> str:
     if shortcut["examples_by"] is None:
-        return "No rows are shown, since their features are not at hand. compare shows them, and so does audit with X."
+        return (
+            "No rows are shown. compare shows them, and so does audit with X, unless examples are left out."
+        )
     if shortcut["examples_by"] == "chance":
         return "Examples are drawn at random. Give the fitted source as the nuisance to see its surest ones."
     return "Examples are those of which the reference is surest."
