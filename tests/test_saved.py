@@ -65,6 +65,11 @@ def from_reviews(name, folder):
     return load(SAVED / name).decision_function(reviews(5))
 
 
+def from_tuned_pictures(name, folder):
+    pytest.importorskip("transformers")
+    return from_pictures(name, folder)
+
+
 OUTPUTS = {
     # Fitted in Python, on a frame with a column of IDs and one of booleans.
     "schema-classifier-v1": lambda name, folder: from_the_command(
@@ -75,6 +80,9 @@ OUTPUTS = {
     "sparse-regressor-v1": lambda name, folder: load(SAVED / name).predict(counts(6)),
     "plain-regressor-v1": lambda name, folder: load(SAVED / name).predict(visits(6)) - 1.7e9,
     "encoder-classifier-v1": from_reviews,
+    "tuned-images-v1": from_tuned_pictures,
+    # With Words as the nuisance.
+    "tuned-texts-v1": from_reviews,
     # Fitted with --base-score, and then adapted.
     "adapted-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(scored(6)),
 }

@@ -41,18 +41,28 @@ class Method:
     jobs: int | None
     keep_nuisance: bool
     base_score: list[str]
+    fine_tune: str | None
+    last_blocks: int | None
+    checkpoint: Path | None
 
     def is_network(self, has_images: bool) -> bool:
-        return self.learner == "network" or (has_images and self.encoder is None)
+        return self.learner == "network" or bool(self.fine_tune) or (has_images and self.encoder is None)
 
     def check(self, has_images: bool) -> None:
         """Refuse the options that the estimator would ignore."""
+        if self.fine_tune:
+            refuse(
+                {"--encoder": self.encoder, f"--learner {self.learner}": self.learner in ("linear", "trees")},
+                "--fine-tune trains that network itself",
+            )
+        else:
+            refuse({"--last-blocks": self.last_blocks}, "nothing is fine-tuned without --fine-tune")
         if self.learner == "network" and self.encoder:
             raise UnspurError(
                 "--encoder is frozen, and feeds a linear model or trees; --learner network trains a network of "
                 "its own. Keep one."
             )
-        if has_images or self.encoder or self.learner == "network":
+        if self.encoder or self.is_network(has_images):
             refuse(
                 {"--base-score": self.base_score},
                 "it is repaired from a table's columns, by the built-in learners",
@@ -60,7 +70,10 @@ class Method:
         if has_images:
             refuse({"--keep-nuisance": self.keep_nuisance}, "a model of images takes no other features")
         if not self.is_network(has_images):
-            refuse({"--epochs": self.epochs}, "no network is trained here, as --learner network would")
+            refuse(
+                {"--epochs": self.epochs, "--checkpoint": self.checkpoint},
+                "no network is trained here, as --learner network would",
+            )
             if not self.encoder:
                 refuse({"--device": self.device}, "only networks and encoders use one")
         elif self.learner in ("linear", "trees"):
@@ -77,15 +90,23 @@ class Method:
         )
         settings["keep_nuisance"] = self.keep_nuisance
         if self.is_network(has_images):
-            from .neural import NeuralNuRDClassifier, NeuralNuRDRegressor
+            from .neural import NeuralNuRDClassifier, NeuralNuRDRegressor, PretrainedEncoder
 
-            network = NeuralNuRDClassifier if are_classes else NeuralNuRDRegressor
-            return network(epochs=self.epochs or "auto", **placed, **settings)
+            kind, network = NeuralNuRDClassifier if are_classes else NeuralNuRDRegressor, None
+            if self.fine_tune:
+                network = PretrainedEncoder(
+                    self.fine_tune, image_size=image_size, last_blocks=self.last_blocks
+                )
+            return kind(
+                network, epochs=self.epochs or "auto", checkpoint=self.checkpoint, **placed, **settings
+            )
 
         if self.encoder:
             from .neural import PretrainedEncoder
 
-            settings["encoder"] = PretrainedEncoder(self.encoder, image_size=image_size, **placed)
+            settings["encoder"] = PretrainedEncoder(
+                self.encoder, image_size=image_size, as_pair=True, **placed
+            )
         learner = None if self.learner == "auto" else self.learner
         return (NuRDClassifier if are_classes else NuRDRegressor)(learner, n_jobs=self.jobs, **settings)
 
@@ -113,6 +134,7 @@ class Request:
     seed: int
     metric: str
     sensitivity: float | None
+    examples: bool
     needs_comparison: bool  # whether a run without one has failed
 
 
@@ -138,14 +160,21 @@ def train(request: Request) -> Trained:
     )
     request.method.check(has_images=roles.image is not None)
     rows = labelled_rows(table, roles.label, request.task, request.merge_labels)
-    encoder = request.method.encoder
+    encoder = request.method.encoder or request.method.fine_tune
     size = request.images.size or (_ENCODER_IMAGE_SIZE if encoder and roles.image else None)
     model = _estimator(request, table.columns, roles, rows, size)
     reading, given = _reading(request, roles, table_format), Arguments(rows.X, rows.y)
     if roles.image:
         # An encoder takes squares, so a shorter side would only be stretched again.
         shape = (size, size) if encoder and size else size
-        pixels, image_format = read_images(rows.X[roles.image].tolist(), size=shape)
+        paths = rows.X[roles.image].tolist()
+        pixels: Any
+        if request.method.is_network(has_images=True):
+            from .neural._image_files import images_for_training
+
+            pixels, image_format = images_for_training(paths, shape)
+        else:
+            pixels, image_format = read_images(paths, size=shape)
         reading["image"], reading["image_format"] = roles.image, image_format
         # Images have no columns to name, so their nuisance and groups go as values.
         given = Arguments(pixels, rows.y, **{role: rows.X[names] for role, names in _sides(roles).items()})
@@ -185,6 +214,9 @@ def _refuse_on_a_cluster(request: Request) -> None:
             "--device": method.device,
             "--jobs": method.jobs,
             "--base-score": method.base_score,
+            "--fine-tune": method.fine_tune,
+            "--last-blocks": method.last_blocks,
+            "--checkpoint": method.checkpoint,
             "--across": request.roles.across,
             "--nuisance-from": request.nuisance_from,
         },
@@ -244,7 +276,10 @@ def _save(request: Request, fitted: FittedToCompare, sites: Sites | None = None)
         nurd.save(request.output)  # First, so that a comparison that fails cannot cost it.
     try:
         comparison = fitted.compare(
-            full=request.report is not None, sites=sites, sensitivity=request.sensitivity
+            full=request.report is not None,
+            sites=sites,
+            sensitivity=request.sensitivity,
+            examples=request.examples,
         )
     except UnspurError as error:
         if request.kept != "nurd":

@@ -1,10 +1,14 @@
 """Smoothed leaves: what they gain on a long table, and what they must not lose."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
+from unspur import UnspurError
 from unspur._data.task import Classification
+from unspur._learners import trees
 from unspur._learners.base import WeightedRows
 from unspur._nurd.cross_fitter import tree_learner
 from unspur._nurd.predictor import Views
@@ -44,3 +48,20 @@ def test_a_short_table_is_not_smoothed():
         for one in (learner, replace(learner, is_smoothed=False))
     )
     np.testing.assert_array_equal(smoothed, rough)
+
+
+@pytest.mark.parametrize(("platform", "threads"), [("linux", 0), ("darwin", 1)])
+def test_trees_take_one_thread_beside_torch_on_macos(monkeypatch, platform, threads):
+    monkeypatch.setitem(sys.modules, "torch", sys.modules.get("torch"))
+    monkeypatch.setattr(sys, "platform", platform)
+    assert trees._threads(np.broadcast_to(0, (10**6, 100))) == threads
+
+
+def test_a_missing_openmp_is_named_with_its_remedy(monkeypatch):
+    def fail(name):
+        raise OSError("Library not loaded: @rpath/libomp.dylib")
+
+    monkeypatch.setattr(trees, "import_module", fail)
+    rows = draw(200, 0)[0]
+    with pytest.raises(UnspurError, match="brew install libomp"):
+        default_learner(rows).fit(rows, rows, 0)

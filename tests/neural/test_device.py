@@ -17,6 +17,7 @@ from unspur.neural._critic import CriticPenalty
 from unspur.neural._inputs import read_examples
 from unspur.neural._learner import NetworkObjective, Trainer
 from unspur.neural._loop import Steps
+from unspur.neural._randomness import seeded
 from unspur.neural._ranks import Ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -162,3 +163,21 @@ def test_the_benchmark_times_the_penalty_in_only_one_kind_of_step(monkeypatch):
     times = step.step_times(0, 8, 4)
     assert len(calls) == step.WARM_UP + 2
     assert times["ratio"] == times["penalised"] / times["plain"]
+
+
+def test_a_copy_to_apples_gpu_waits_for_its_array(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "to", lambda self, device, non_blocking: non_blocking)
+    assert not _device.to_device(np.ones(3), "mps")
+    assert _device.to_device(np.ones(3), "meta")
+
+
+def test_seeding_leaves_an_idle_gpu_alone(monkeypatch):
+    touched = []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in ("get_rng_state", "set_rng_state", "manual_seed_all"):
+        monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: touched.append(name))
+    with seeded(3):
+        drawn = torch.rand(2)
+    assert not touched
+    assert drawn.equal(torch.rand(2, generator=torch.Generator().manual_seed(3)))

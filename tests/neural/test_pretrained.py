@@ -1,6 +1,5 @@
 import json
 import pickle
-import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -19,6 +18,7 @@ transformers = pytest.importorskip("transformers")
 import huggingface_hub  # noqa: E402
 from PIL import Image  # noqa: E402
 
+from tests.neural.conftest import TINY, WORDS  # noqa: E402
 from unspur import NuRDClassifier  # noqa: E402
 from unspur._api.files.tables import trained_format  # noqa: E402
 from unspur._cli import main  # noqa: E402
@@ -28,39 +28,8 @@ from unspur.neural._pretrained import PretrainedEncoder, networks  # noqa: E402
 from unspur.neural._pretrained.encoder import encoder_from_settings  # noqa: E402
 from unspur.neural._pretrained.networks import locate  # noqa: E402
 
-WORDS = ["the", "film", "was", "good", "bad", "very", "long"]
 TEXTS = ["the film was very very good", "bad film", "the film was long", "very bad", "good good film"]
 IMAGES = np.random.default_rng(0).integers(60, 200, (5, 20, 24, 3), dtype=np.uint8)
-TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("UNSPUR_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    root = tmp_path_factory.mktemp("models")
-    torch.manual_seed(0)
-    vocabulary = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS])}
-    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(root / "bert")
-    bert = transformers.BertConfig(vocab_size=len(vocabulary), max_position_embeddings=16, **TINY)
-    transformers.BertModel(bert).save_pretrained(root / "bert")
-    vit = transformers.ViTConfig(image_size=16, patch_size=4, initializer_range=0.5, **TINY)
-    transformers.ViTForImageClassification(vit).save_pretrained(root / "vit")
-    resnet = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
-    transformers.ResNetModel(resnet).save_pretrained(root / "resnet")
-    processor = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4], "size": 16, "resample": 2}
-    for name in ("vit", "resnet"):
-        (root / name / "preprocessor_config.json").write_text(json.dumps(processor))
-    return root
-
-
-@pytest.fixture
-def bert(models, tmp_path):
-    return shutil.copytree(models / "bert", tmp_path / "bert")
 
 
 def fetched(name):
@@ -326,3 +295,64 @@ def test_the_command_line_predicts_with_a_text_encoder_fitted_in_python(bert, tm
     assert_allclose(
         pd.read_csv(tmp_path / "out.csv").iloc[:, -1], model.predict_proba(frame)[:, 1], atol=1e-4
     )
+
+
+def with_steps(folder, pooling, prompt=None):
+    steps = [{"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}]
+    (folder / "modules.json").write_text(json.dumps(steps))
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
+    prompts = {"prompts": {"query": prompt}, "default_prompt_name": "query" if prompt else None}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    return folder
+
+
+def states_of(folder, *texts):
+    tokens = transformers.AutoTokenizer.from_pretrained(folder)(*texts, return_tensors="pt")
+    return transformers.AutoModel.from_pretrained(folder)(**tokens).last_hidden_state[0].detach().numpy()
+
+
+@pytest.mark.parametrize(
+    ("flag", "pool"),
+    [
+        ("cls_token", lambda states: states[0]),
+        ("max_tokens", lambda states: states.max(axis=0)),
+        ("lasttoken", lambda states: states[-1]),
+        ("weightedmean_tokens", lambda states: np.average(states, 0, np.arange(len(states)) + 1)),
+    ],
+)
+def test_texts_are_pooled_and_prefixed_as_the_models_files_say(bert, flag, pool):
+    folder = with_steps(bert, {f"pooling_mode_{flag}": True}, "the ")
+    expected = [pool(states_of(folder, f"the {text}")) for text in TEXTS]
+    assert_allclose(PretrainedEncoder(folder).transform(TEXTS), expected, atol=1e-5)
+
+
+def test_an_encoder_from_a_released_file_keeps_the_mean(bert):
+    encoder = PretrainedEncoder(with_steps(bert, {"pooling_mode_cls_token": True})).fit(TEXTS)
+    encoder.transform(TEXTS)  # Its own embeddings must not be served from the cache.
+    settings = {name: value for name, value in encoder._to_settings().items() if not name.startswith("as_")}
+    expected = [states_of(bert, text).mean(axis=0) for text in TEXTS]
+    assert_allclose(encoder_from_settings(settings).transform(TEXTS), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["IJepa", "Beit"])
+def test_without_a_class_token_in_use_all_patches_count(models, tmp_path, family):
+    config = getattr(transformers, f"{family}Config")(
+        image_size=16, patch_size=4, initializer_range=0.5, **TINY
+    )
+    model = getattr(transformers, f"{family}Model")(config).eval()
+    model.save_pretrained(tmp_path)
+    processor = {"image_mean": [0, 0, 0], "image_std": [1, 1, 1], "size": 16}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    images = IMAGES[:, :16, :16]
+    output = model(torch.tensor(images / 255).float().permute(0, 3, 1, 2))
+    expected = output.pooler_output if family == "Beit" else output.last_hidden_state.mean(dim=1)
+    assert_allclose(PretrainedEncoder(tmp_path).transform(images), expected.detach(), atol=1e-4)
+
+
+def test_two_texts_are_also_embedded_as_a_pair(bert):
+    frame = pd.DataFrame({"premise": TEXTS, "hypothesis": TEXTS[::-1]})
+    found = PretrainedEncoder(bert, columns=list(frame), as_pair=True).transform(frame)
+    expected = [states_of(bert, *pair).mean(axis=0) for pair in frame.to_numpy()]
+    assert_allclose(found.filter(regex=r"\+hypothesis_\d"), expected, atol=1e-5)
+    assert found["premise+hypothesis_likeness"][2] == pytest.approx(1)

@@ -89,6 +89,17 @@ def fit(
         str | None,
         _method("Embed the images or the text with this pretrained model, frozen.", metavar="NAME|FOLDER"),
     ] = None,
+    fine_tune: Annotated[
+        str | None,
+        _method("Fine-tune this pretrained model on the images or the text.", metavar="NAME|FOLDER"),
+    ] = None,
+    last_blocks: Annotated[
+        int | None, _method("Fine-tune only so many of its last layers or stages.", min=1, metavar="N")
+    ] = None,
+    checkpoint: Annotated[
+        Path | None,
+        _method("Keep a network's training here, so that the same command resumes it.", metavar="DIR"),
+    ] = None,
     epochs: Annotated[
         int | None, _method("Passes of a network over the rows; else chosen for you.", min=1, metavar="N")
     ] = None,
@@ -112,6 +123,7 @@ def fit(
     ] = None,
     metric: options.Metric = "auto",
     sensitivity: options.Sensitivity = None,
+    no_examples: options.NoExamples = False,
     as_json: Annotated[
         bool, options.result_option("Print the comparison as JSON, in place of text.", "--json")
     ] = False,
@@ -152,7 +164,18 @@ def fit(
         read_options=read_options,
         images=ImageOptions(image, image_root, image_size),
         roles=Roles(label or "", nuisance or [], group, drop or [], across=across),
-        method=Method(learner.value, encoder, epochs, device, jobs, keep_nuisance, base_score or []),
+        method=Method(
+            learner.value,
+            encoder,
+            epochs,
+            device,
+            jobs,
+            keep_nuisance,
+            base_score or [],
+            fine_tune,
+            last_blocks,
+            checkpoint,
+        ),
         kept=method.value,
         task=task.value,
         merge_labels=merge_labels,
@@ -165,6 +188,7 @@ def fit(
         seed=seed,
         metric=metric,
         sensitivity=sensitivity,
+        examples=not no_examples,
         needs_comparison=bool(report or as_json or across),
     )
     with progress():

@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 import textwrap
-import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,7 +13,7 @@ from typing import Any, cast
 from rich.cells import cell_len
 
 from .._errors import UnspurWarning
-from .._progress import Listener, reporting_to
+from .._progress import Lines, Listener, reporting_to
 
 _WIDEST = 100
 _SECONDS_BETWEEN_LINES = 10
@@ -97,7 +96,9 @@ def notices_held() -> Iterator[set[str]]:
 def progress() -> Iterator[None]:
     """Follow the library's long work: a bar on a terminal, a few plain lines in a log."""
     with (
-        _bar() if sys.stderr.isatty() else nullcontext(_Lines()) as listener,
+        _bar()
+        if sys.stderr.isatty()
+        else nullcontext(Lines(tell, _SECONDS_BETWEEN_LINES, greets=True)) as listener,
         reporting_to(listener),
     ):
         yield
@@ -106,12 +107,24 @@ def progress() -> Iterator[None]:
 @contextmanager
 def _bar() -> Iterator[Listener]:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeElapsedColumn,
+        TimeRemainingColumn,
+    )
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     console = Console(stderr=True, markup=False, soft_wrap=True)
     with Progress(
-        *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
+        *columns,
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
     ) as bar:
         task = bar.add_task("Working", total=None)
 
@@ -121,20 +134,6 @@ def _bar() -> Iterator[Listener]:
             bar.update(task, description=_sentence(doing), completed=done, total=total)
 
         yield move
-
-
-class _Lines:
-    """A line when a kind of work first starts, and then one now and again."""
-
-    def __init__(self) -> None:
-        self._started: set[str] = set()
-        self._last_line = 0.0
-
-    def __call__(self, doing: str, done: int, total: int) -> None:
-        if doing not in self._started or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            tell(f"{_sentence(doing)}: {done} of {total}" if done else f"{_sentence(doing)}...")
-            self._started.add(doing)
-            self._last_line = time.monotonic()
 
 
 def _sentence(words: str) -> str:

@@ -73,7 +73,8 @@ def _dicom_images(files: list[Path], folder: str | os.PathLike[str]) -> set[Path
     """Without reports and the like. Damaged files stay, to be refused with the others when they are read."""
     if not files:
         return set()
-    images, series = set(files), defaultdict(dict[str, Path])
+    images = set(files)
+    series: dict[str, dict[str, Path]] = defaultdict(dict)
     for file, entry in _each(dicom.read_entry, files, {}, "Listing DICOM files"):
         if not entry.is_image:
             images.remove(file)

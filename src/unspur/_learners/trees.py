@@ -1,12 +1,15 @@
 """The built-in tree learner: LightGBM, stopped early."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._data.task import as_scores
+from .._errors import UnspurError
 from .._records import record
 from .base import Candidates, WeightedRows, effective_size, label_offset, without_offset
 
@@ -27,9 +30,7 @@ class TreeModel:
 
     @cached_property
     def booster(self) -> "lightgbm.Booster":
-        import lightgbm
-
-        return lightgbm.Booster(model_str=self.text)
+        return _lightgbm().Booster(model_str=self.text)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"text": self.text, "offset": self.offset}
@@ -53,9 +54,7 @@ class TreeLearner:
     terms: tuple[int, ...] = ()  # the columns that stand for words
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
-        import lightgbm
-
-        offset = label_offset(train)
+        lightgbm, offset = _lightgbm(), label_offset(train)
         train, held_out = without_offset(train, offset), without_offset(held_out, offset)
         data = lightgbm.Dataset(
             train.features,
@@ -119,9 +118,7 @@ class TreeLearner:
 
 def _stop_after(patience: int) -> Any:
     """Stop as LightGBM's own callback does, but keep the later trees: other folds choose the round."""
-    import lightgbm
-
-    best_loss, best_round = np.inf, 0
+    lightgbm, best_loss, best_round = _lightgbm(), np.inf, 0
 
     def callback(state: Any) -> None:
         nonlocal best_loss, best_round
@@ -135,6 +132,19 @@ def _stop_after(patience: int) -> Any:
     return callback
 
 
+def _lightgbm() -> Any:
+    """Imported late, since it is slow to load."""
+    try:
+        return import_module("lightgbm")
+    except OSError as error:
+        raise UnspurError(
+            f"LightGBM cannot load ({str(error).partition(chr(10))[0]}). It needs OpenMP: run `brew install libomp` on "
+            "macOS, or install libgomp on Linux. Or take the linear learner, with --learner linear."
+        ) from error
+
+
 def _threads(features: Any) -> int:
     """On small tables threads cost more than they save. 0 leaves the number to OpenMP."""
+    if sys.platform == "darwin" and "torch" in sys.modules:
+        return 1  # torch brings an OpenMP of its own there, and the two crash each other's threads.
     return 0 if features.size >= _FEWEST_VALUES_FOR_THREADS else 1

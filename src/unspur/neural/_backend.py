@@ -35,6 +35,9 @@ from ._learner import FOLDS, Trainer
 from ._networks import NURD_NETWORKS, Architecture, check_network
 from ._penalty import CorrelationPenalty
 from ._predictor import NetworkPredictor
+from ._pretrained.body import PretrainedBody
+from ._pretrained.encoder import PretrainedEncoder
+from ._pretrained.fine_tuning import to_fine_tune
 from ._ranks import Ranks
 from ._settings import check_amounts, check_counts, check_randomization, refuse_an_idle_generator
 from ._vae import SplitVAE
@@ -66,6 +69,9 @@ class NetworkReader(FeatureReader):
     def images(self, features: Any, rows: np.ndarray) -> np.ndarray:
         return features.fetch(rows)
 
+    def like(self, features: Any, images: np.ndarray) -> Any:
+        return read_examples(images, 1)
+
     def derive(self, source: Any, features: Any, y: Any = None) -> Any:
         if not isinstance(features, Examples):
             return super().derive(source, features, y)
@@ -87,7 +93,7 @@ class NetworkReader(FeatureReader):
 
 @dataclass(frozen=True)
 class NetworkBackend(Backend):
-    network: nn.Module | str | None
+    network: nn.Module | PretrainedEncoder | str | None
     weight_network: nn.Module | str | None
     randomization: str
     generator: Any
@@ -104,7 +110,13 @@ class NetworkBackend(Backend):
         return NetworkReader(True, self.channel_axis, self.device)
 
     def check(self, settings: Settings) -> None:
-        check_network(self.network, "network")
+        if not isinstance(self.network, PretrainedEncoder):
+            check_network(self.network, "network")
+        elif self.critic is not None or self._generates:
+            raise UnspurError(
+                "A pretrained network is fine-tuned with weights and the closed-form penalty. Leave out the critic "
+                "and the generator."
+            )
         check_network(self.weight_network, "weight_network")
         check_randomization(self.randomization, self.generator)
         check_critic(self.critic)
@@ -136,6 +148,8 @@ class NetworkBackend(Backend):
         return network_weights(self.weight_network, self._trainer(plan), plan)
 
     def encode(self, rows: Rows) -> NetworkInput:
+        if isinstance(self.network, PretrainedEncoder):
+            return to_fine_tune(self.network, rows.features)
         encoded = NetworkInput.fit(rows.features)
         if encoded.encoder is not None and set(encoded.encoder.kinds) <= {"id", "constant"}:
             raise UnspurError(
@@ -184,7 +198,8 @@ class NetworkBackend(Backend):
             None if value == "auto" else value for value in (self.epochs, self.batch_size, self.learning_rate)
         )
         device, is_plain_adam = choose_device(self.device), self.critic is not None
-        return Trainer(self.network, epochs, batch_size, rate, is_plain_adam, device, plan.folds, plan.seed)
+        network: Any = plan.encoded.body if plan.encoded and plan.encoded.body else self.network
+        return Trainer(network, epochs, batch_size, rate, is_plain_adam, device, plan.folds, plan.seed)
 
 
 def _with_penalty(trainer: Trainer, plan: Plan, generators: GeneratorFitter | None) -> CrossFittedForNuRD:
@@ -272,6 +287,7 @@ def _members(fit: CrossFit) -> Any:
 def _describe(trainer: Trainer) -> str:
     network = trainer.network
     name = type(network).__name__ if isinstance(network, nn.Module) else network or "network"
+    name = f"{network.backbone.name}, fine-tuned" if isinstance(network, PretrainedBody) else name
     return name if len(trainer.folds) == 1 else f"{name}, one for each of {len(trainer.folds)} folds"
 
 

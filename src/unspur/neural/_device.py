@@ -14,13 +14,28 @@ from .._errors import UnspurError
 
 def to_device(values: np.ndarray, device: torch.device | str) -> Tensor:
     tensor = torch.from_numpy(np.ascontiguousarray(values))
-    # Only a copy from pinned memory lets the host run ahead.
-    return (tensor.pin_memory() if _kind(device) == "cuda" else tensor).to(device, non_blocking=True)
+    # Only a copy from pinned memory lets the host run ahead. On Apple's GPU, one that did would outlive the array.
+    kind = _kind(device)
+    return (tensor.pin_memory() if kind == "cuda" else tensor).to(device, non_blocking=kind != "mps")
 
 
 def mixed_precision(device: str) -> AbstractContextManager[object]:
     """bfloat16 has float32's range, so it needs no loss scaling. Older GPUs, and CPUs, stay in float32."""
     return torch.autocast(_kind(device), torch.bfloat16) if _is_faster_in_bfloat16(device) else nullcontext()
+
+
+def matrix_units(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 on a processor that has units for it, where a large network trains two to three times as fast."""
+    return (
+        torch.autocast("cpu", torch.bfloat16)
+        if device.type == "cpu" and _has_matrix_units()
+        else nullcontext()
+    )
+
+
+@cache
+def _has_matrix_units() -> bool:
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
 def full_precision(device: torch.device | str) -> AbstractContextManager[object]:
@@ -43,6 +58,7 @@ def choose_device(device: Any, *, trains: bool = True) -> str:
     take_own_gpu(device)
     if device == "auto":
         if torch.cuda.is_available():
+            torch.cuda.init()  # `seeded` leaves a GPU alone until it has been started.
             return "cuda"
         return "mps" if not trains and torch.backends.mps.is_available() else "cpu"
     try:

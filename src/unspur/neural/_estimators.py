@@ -10,15 +10,18 @@ import numpy as np
 from torch import nn
 
 from .._api.estimator import BaseNuRD, Opened, PredictsClasses, PredictsValues, features_for, restored
+from .._errors import UnspurError
 from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
+from .._progress import never_silent
 from ._backend import NetworkBackend
 from ._checkpoint import same_fit
 from ._critic import Critic
 from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
 from ._networks import new_body
 from ._predictor import NetworkPredictor
+from ._pretrained import PretrainedEncoder
 from ._ranks import Ranks
 from ._saved_settings import restored_parts, saved_parts
 from ._settings import Presets, with_preset
@@ -47,6 +50,7 @@ _PRESETS: Presets = {
 
 
 class AroundNetwork(BaseNuRD):
+    network: Any
     checkpoint: str | PathLike[str] | None = None
 
     @property
@@ -70,6 +74,14 @@ class AroundNetwork(BaseNuRD):
 
     @contextmanager
     def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
+        with (
+            never_silent() if isinstance(self.network, PretrainedEncoder) else nullcontext(),
+            self._open_on_ranks(given, settings, backend) as ready,
+        ):
+            yield ready
+
+    @contextmanager
+    def _open_on_ranks(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
         ranks = Ranks.join()
         if ranks.count == 1 and self.checkpoint is None:
             with super()._open(given, settings, backend) as ready:
@@ -100,8 +112,9 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
 
     Parameters
     ----------
-    network : torch.nn.Module or the name of a preset, optional
-        Turns a batch, with channels first, into representations or logits; a linear layer is added. It is copied,
+    network : torch.nn.Module, PretrainedEncoder or the name of a preset, optional
+        A `PretrainedEncoder` is fine-tuned, on images or texts. Your own module
+        turns a batch, with channels first, into representations or logits; a linear layer is added. It is copied,
         not changed. It gets 8- and 16-bit pixels scaled to [0, 1], and other pixels as they are. By default, a small
         convolutional network for images and a perceptron for tables.
     nuisance : source, or column names of a table, optional
@@ -139,7 +152,7 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
 
     def __init__(
         self,
-        network: nn.Module | str | None = None,
+        network: nn.Module | PretrainedEncoder | str | None = None,
         *,
         nuisance: Any = None,
         groups: Any = None,
@@ -199,8 +212,9 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
 
     Parameters
     ----------
-    network : torch.nn.Module or the name of a preset, optional
-        Turns a batch, with channels first, into representations or values; a linear layer is added. By default, a
+    network : torch.nn.Module, PretrainedEncoder or the name of a preset, optional
+        A `PretrainedEncoder` is fine-tuned. Your own module
+        turns a batch, with channels first, into representations or values; a linear layer is added. By default, a
         small convolutional network for images and a perceptron for tables.
     nuisance, strength, randomization, generator, critic, cv
         As in `NeuralNuRDClassifier`.
@@ -214,7 +228,7 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
 
     def __init__(
         self,
-        network: nn.Module | str | None = None,
+        network: nn.Module | PretrainedEncoder | str | None = None,
         *,
         nuisance: Any = None,
         groups: Any = None,
@@ -257,8 +271,13 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
 def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseNuRD:
     """The model in a file's `content`. `network` is a module like the user's own, if it was fitted with one."""
     saved = content["fit"].predictor
-    body = saved.body.to_build(network)
-    predictor = NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
+    if saved.backbone is None:
+        body = saved.body.to_build(network)
+        predictor = NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
+    elif network is None:
+        predictor = NetworkPredictor.restored(saved, saved.backbone.untrained)
+    else:
+        raise UnspurError(f"network is given, but the file holds all of {saved.backbone.name}. Leave it out.")
     kind = NeuralNuRDRegressor if content["fit"].classes is None else NeuralNuRDClassifier
     result = Result(replace(content["fit"], predictor=predictor))
     return restored(kind, content, result, **restored_parts(content["settings"], network))

@@ -71,7 +71,8 @@ class Examples:
         if not is_dataset(self.source):
             values = self.source[index]
             return values.toarray() if sparse.issparse(values) else values
-        batch = _stacked([self.source[at] for at in index.tolist()])
+        at_once = getattr(self.source, "__getitems__", None)  # as torch's own loader asks
+        batch = _stacked(at_once(index.tolist()) if at_once else [self.source[at] for at in index.tolist()])
         return batch if batch.ndim == 2 else as_images(batch, self.channel_axis)
 
     def everything(self) -> np.ndarray:
@@ -85,6 +86,8 @@ class Examples:
 
 def read_features(X: Any, channel_axis: int | str) -> Table | Examples:
     """A table, or images or a Dataset, which are examples already."""
+    if isinstance(X, Examples):
+        return X
     if is_dataset(X) or is_images(X):
         return read_examples(X, channel_axis)
     return as_table(X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X)
@@ -96,6 +99,7 @@ class NetworkInput:
 
     examples: Examples
     encoder: FeatureEncoder | None
+    body: Any = None  # a pretrained one, made for these rows
 
     @classmethod
     def fit(cls, features: Table | Examples, *, keeps_numbers: bool = False) -> "NetworkInput":

@@ -27,10 +27,11 @@ from ._inputs import Examples, InputLayout
 from ._loop import Schedule, train
 from ._networks import Network, check_output, new_body
 from ._predictor import NetworkModel, run
+from ._pretrained.body import PretrainedBody
 from ._randomness import seeded
 from ._ranks import Ranks, Shard
 
-_MOST_PROBE_ROWS, _MOST_PROBE_VALUES = 5000, 30_000_000
+_MOST_PROBE_ROWS, _MOST_PROBE_VALUES, _ROWS_TO_CHECK = 5000, 30_000_000, 64
 
 FOLDS = 3
 # The steps of all folds together, as a multiple of one plain training's. A perceptron gets fewer, since the penalty
@@ -107,8 +108,13 @@ class NetworkLearner:
     strength: float
     directions: np.ndarray | None  # of the nuisance, for each row of the fit, if they are to be read out too
     stages: Iterator[str]  # what to call each fold's training
+    is_pretrained: bool = False
 
     def fit(self, train_rows: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
+        if self.is_pretrained:  # Its one check only looks for divergence.
+            held_out = held_out.take(
+                at_most(np.arange(len(held_out.target)), _ROWS_TO_CHECK, np.random.default_rng(seed))
+            )
         objective = NetworkObjective(self, train_rows, held_out, seed)
         network, penalty = objective.network, objective.penalty
         checks = train(
@@ -136,6 +142,7 @@ class NetworkLearner:
         if self.directions is None:
             return head
         most = min(_MOST_PROBE_ROWS, max(200, _MOST_PROBE_VALUES // len(head.coef)))
+        most = min(most, max(len(rows.target) // 3, _ROWS_TO_CHECK)) if self.is_pretrained else most
         rows = rows.take(at_most(np.arange(len(rows.target)), most, np.random.default_rng(seed)))
         embedded = run(network.body, self.layout, rows.features, self.device).astype(float)
         shares = rows.weights / rows.weights.sum()
@@ -199,7 +206,7 @@ class NetworkObjective:
         """The network's last layer as it is now, giving scores in the label's own units."""
         layer = self.network.head
         coef, intercept = (
-            part.detach().double().cpu().numpy() for part in (layer.weight.T, layer.bias[None])
+            part.detach().cpu().double().numpy() for part in (layer.weight.T, layer.bias[None])
         )
         if coef.shape[1] > 1:
             coef, intercept = as_scores(coef), as_scores(intercept)
@@ -248,6 +255,7 @@ class Trainer:
             strength,
             directions,
             (doing if n_folds == 1 else f"{doing}, fold {k} of {n_folds}" for k in count(1)),
+            isinstance(self.network, PretrainedBody),
         )
 
     def cross_fit(
@@ -262,6 +270,12 @@ class Trainer:
 
     def _schedule(self, n_rows: int, shape: tuple[int, ...]) -> Schedule:
         batch_size = self.batch_size and int(self.batch_size)
+        if isinstance(self.network, PretrainedBody):
+            schedule = Schedule.fine_tuning(
+                n_rows, self.epochs, batch_size, self.learning_rate or self.network.rate
+            )
+            # The folds share the epochs, so that they cost one fine-tuning together.
+            return replace(schedule, steps=-(-schedule.steps // min(len(self.folds), FOLDS)))
         if self.is_plain_adam:
             return Schedule.adam(
                 len(self.folds[0][0]), self.epochs or 10, batch_size or 256, self.learning_rate or 1e-3

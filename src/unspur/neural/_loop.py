@@ -18,6 +18,7 @@ BatchLoss = Callable[[np.ndarray, float], Tensor]  # from row numbers, and the s
 
 _EPOCHS, _FEWEST_EPOCHS = 20, 3
 _FEWEST_STEPS, _MOST_STEPS = 400, 20_000
+_TUNING_EPOCHS, _FEWEST_TUNING_STEPS, _HEAD_RATE = 6, 300, 2e-3
 _WARM_UP = 0.1
 _SAME_ON_EVERY_RANK = (
     "Give every rank all the rows, the same settings, and the same whole number as random_state."
@@ -32,6 +33,7 @@ class Schedule:
     weight_decay: float = 0.05
     checks: int = 8
     is_constant: bool = False  # the rate
+    head_factor: float = 1.0  # on the rate, for the network's `head`
 
     @classmethod
     def adam(cls, n_rows: int, epochs: float, batch_size: int, learning_rate: float) -> "Schedule":
@@ -54,6 +56,18 @@ class Schedule:
         return cls(
             int(np.ceil(steps if epochs is None else epochs * per_epoch)), batch_size, learning_rate or 2e-3
         )
+
+    @classmethod
+    def fine_tuning(
+        cls, n_rows: int, epochs: float | None, batch_size: int | None, learning_rate: float
+    ) -> "Schedule":
+        """A few passes, and a new head that learns faster than the body, so that it cannot drag the body far."""
+        batch_size = batch_size or 32
+        per_epoch = n_rows / batch_size
+        steps = np.clip(_TUNING_EPOCHS * per_epoch, _FEWEST_TUNING_STEPS, max(_MOST_STEPS, per_epoch))
+        steps = int(np.ceil(steps if epochs is None else epochs * per_epoch))
+        # So short a run is best at its end.
+        return cls(steps, batch_size, learning_rate, checks=1, head_factor=max(_HEAD_RATE / learning_rate, 1))
 
     def rate(self, progress: float) -> float:
         """A short warm-up, then half a cosine."""
@@ -101,11 +115,15 @@ class Steps:
         self.batch_loss, self.schedule, self.is_split = batch_loss, schedule, is_split
         self.draw = Sampler(weights, seed)
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self.optimiser = torch.optim.AdamW(self.parameters, weight_decay=schedule.weight_decay, fused=True)
+        head = [] if schedule.head_factor == 1 else list(network.get_submodule("head").parameters())
+        body = [each for each in self.parameters if not any(each is own for own in head)]
+        groups = [{"params": own} for own in (body, head) if own]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
 
     def take(self, step: int) -> Tensor:
         progress = step / self.schedule.steps
-        self.optimiser.param_groups[0]["lr"] = self.schedule.rate(progress)
+        for group, factor in zip(self.optimiser.param_groups, (1, self.schedule.head_factor), strict=False):
+            group["lr"] = self.schedule.rate(progress) * factor
         rows = self.draw(self.schedule.batch_size)
         self.optimiser.zero_grad()
         loss = self.batch_loss(rows, progress)

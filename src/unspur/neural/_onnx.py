@@ -24,6 +24,11 @@ def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
     if isinstance(model, NetworkClassifier):
         return fitted_parts(model)
     fit = result_of(model).fit
+    if fit.predictor.backbone and fit.predictor.backbone.tokens:
+        raise UnspurError(
+            "A network that was fine-tuned on texts cannot be exported, since ONNX has no tokenizer. "
+            "Serve the model file from Python, or with unspur predict."
+        )
     return fit.columns, fit.predictor
 
 

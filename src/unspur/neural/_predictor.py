@@ -1,7 +1,9 @@
 """The fitted networks with their head, and their form in a model file."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +15,9 @@ from .._errors import UnspurError
 from .._learners.linear import LinearModel
 from .._mixture.head import Head
 from .._records import record
-from ._inputs import Examples, InputLayout, as_examples
+from ._inputs import Examples, InputLayout, as_examples, read_examples
 from ._networks import Architecture
+from ._pretrained.body import Backbone, PretrainedBody
 from ._randomness import seeded
 
 
@@ -46,6 +49,14 @@ class NetworkModel:
     def scores(self, examples: Examples) -> np.ndarray:
         return run(self.body, self.layout, examples, self.device, self.readout.scores)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The body stays where it last ran, but a pickle must open without that device."""
+        is_away = any(each.device.type != "cpu" for each in self.body.state_dict().values())
+        return vars(self) | {
+            "body": copy.deepcopy(self.body).cpu() if is_away else self.body,
+            "device": "cpu",
+        }
+
 
 @record("networks")
 class SavedNetworks:
@@ -56,6 +67,7 @@ class SavedNetworks:
     readouts: tuple[LinearModel, ...]
     head: Head
     floor: float
+    backbone: Backbone | None = None  # of a fine-tuned network
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +94,11 @@ class NetworkPredictor:
     @property
     def layout(self) -> InputLayout:
         return self.members[0].layout
+
+    @property
+    def backbone(self) -> Backbone | None:
+        body = self.members[0].body
+        return body.backbone if isinstance(body, PretrainedBody) else None
 
     def on(self, device: str) -> "NetworkPredictor":
         return replace(self, members=tuple(replace(member, device=device) for member in self.members))
@@ -115,6 +132,9 @@ class NetworkPredictor:
 
     def examples(self, features: Table | Examples) -> Examples:
         """Encoded as in training, and checked against its shape and scale."""
+        backbone = self.backbone
+        if backbone is not None and backbone.tokens is not None:
+            return read_examples(backbone.tokens.ids(features), "auto")
         examples = as_examples(features, self.encoder)
         self.layout.check(examples)
         return examples
@@ -122,7 +142,9 @@ class NetworkPredictor:
     def saved(self) -> SavedNetworks:
         states = tuple(_state_of(member.body) for member in self.members)
         readouts = tuple(member.readout for member in self.members)
-        return SavedNetworks(self.encoder, self.layout, self.body, states, readouts, self.head, self.floor)
+        return SavedNetworks(
+            self.encoder, self.layout, self.body, states, readouts, self.head, self.floor, self.backbone
+        )
 
     @classmethod
     def restored(cls, saved: SavedNetworks, new_body: Callable[[], nn.Module]) -> "NetworkPredictor":

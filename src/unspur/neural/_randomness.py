@@ -32,8 +32,13 @@ _callers_others = shared_by_threads(_others_kept)
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch, and give the caller's generators back as they were."""
-    with _callers_generator(), torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
+    # Saving a GPU's generator would start CUDA, which a fit on the CPU must not.
+    is_idle = torch.cuda.is_available() and not torch.cuda.is_initialized()
+    with (
+        _callers_generator(),
+        torch.random.fork_rng(devices=[] if is_idle else range(torch.cuda.device_count())),
+    ):
+        (torch.default_generator.manual_seed if is_idle else torch.manual_seed)(seed)
         yield
 
 

@@ -1,5 +1,6 @@
 """The neural estimators' settings in a model file."""
 
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from .._api.settings import from_settings, restored_settings
 from .._errors import needs_upgrade
 from ._critic import Critic
 from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
+from ._pretrained import PretrainedEncoder
 from ._vae import SplitVAE
 
-_PARTS = ("critic", "generator", "reference")  # the settings that can have settings of their own
+_PARTS = ("critic", "generator", "reference", "network")  # the settings that can have settings of their own
 _KIND_OF_TAG: dict[str, Any] = {
     "critic": Critic,
+    "pretrained": PretrainedEncoder,
     "reference": SplitVAE,
     "gaussian": GaussianGenerator,
     "pixelcnn": PixelCNNGenerator,
@@ -43,6 +46,8 @@ def _described(name: str, value: Any) -> Any:
             return {"tag": tag} | {key: _described(key, part) for key, part in own.items()}
     if name == "device":
         return "auto"
+    if isinstance(value, PathLike):  # of an encoder's folder or cache
+        return str(value)
     if name in _PARTS:
         return value if isinstance(value, str) else None
     return None if isinstance(value, nn.Module | np.random.RandomState | np.random.Generator) else value

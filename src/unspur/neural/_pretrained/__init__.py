@@ -1,4 +1,4 @@
-"""Frozen pretrained encoders for images and text."""
+"""Pretrained networks for images and text, frozen or fine-tuned."""
 
 from .encoder import PretrainedEncoder
 

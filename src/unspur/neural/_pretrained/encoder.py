@@ -20,13 +20,16 @@ from .._settings import check_counts
 from .cache import RowCache, cache_folder
 from .networks import ModelFiles, load_network, locate
 
-_EMBEDDING_VERSION = 1  # In the cache's key. Raise it whenever the same row would get another embedding.
+_EMBEDDING_VERSION = 2  # In the cache's key. Raise it whenever the same row would get another embedding.
 
 _ROUNDING = 1e-3  # Resizing and filters leave floats just outside their range.
 
 
 class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
-    """Embed images or texts with a frozen network. Only safetensors are read, and no remote code is run.
+    """A pretrained network for images or texts. Only safetensors are read, and no remote code is run.
+
+    As a transformer, or as the `encoder` of `NuRDClassifier`, it is frozen. As the `network` of
+    `NeuralNuRDClassifier` or `NeuralNuRDRegressor`, it is fine-tuned.
 
     Parameters
     ----------
@@ -44,6 +47,11 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         "auto" takes CUDA or Apple's GPU if there is one.
     cache : bool or path
         Where embeddings are kept. True is UNSPUR_CACHE if set, else the user's cache folder.
+    as_pair : bool
+        If there are two text columns, also embed them together, as a premise and its hypothesis. A network that
+        is fine-tuned always reads them so.
+    last_blocks : int, optional
+        Fine-tune only so many of the last layers or stages. By default, the whole network.
 
     Attributes
     ----------
@@ -52,6 +60,9 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
     revision_ : str
         The model's commit on the hub, or a digest of its folder.
     """
+
+    # A model that was trained on the first release's embeddings must go on getting those.
+    _as_first_released = False
 
     def __init__(
         self,
@@ -63,6 +74,8 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         batch_size: int = 32,
         device: Any = "auto",
         cache: bool | str | os.PathLike[str] = True,
+        as_pair: bool = False,
+        last_blocks: int | None = None,
     ) -> None:
         self.model = model
         self.image_size = image_size
@@ -71,6 +84,8 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         self.batch_size = batch_size
         self.device = device
         self.cache = cache
+        self.as_pair = as_pair
+        self.last_blocks = last_blocks
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Note the model's revision and a frame's text columns. Nothing is learnt."""
@@ -115,6 +130,8 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
             "cache": bool(self.cache),
             "fitted_columns": getattr(self, "columns_", None),
             "revision": getattr(self, "revision_", files.revision),
+            "as_pair": bool(self.as_pair),
+            "as_first_released": self._as_first_released,
         }
 
     def __sklearn_tags__(self) -> Any:
@@ -126,7 +143,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
 
     def _check_settings(self) -> None:
         check_counts(self, "batch_size")
-        check_counts(self, "image_size", words=(None,))
+        check_counts(self, "image_size", "last_blocks", words=(None,))
         cache_folder(self.cache)
 
     def _read(self, X: Any, files: ModelFiles) -> np.ndarray | pd.DataFrame:
@@ -144,6 +161,14 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
                 vectors = self._embed(read_texts(block, files.name, f"column {name!r}"), files)
                 block = pd.DataFrame(vectors).add_prefix(f"{name}_")
             blocks.append(block)
+        if self.as_pair and len(chosen) == 2:
+            pairs = texts_of(frame, chosen, files.name)
+            first, second = (self._embed(texts, files) for texts in pairs.T)
+            likeness = (first * second).sum(axis=1) / np.sqrt(
+                np.square(first).sum(axis=1) * np.square(second).sum(axis=1)
+            ).clip(1e-12)
+            together = pd.DataFrame(self._embed(pairs, files)).assign(likeness=likeness)
+            blocks.append(together.add_prefix(f"{'+'.join(chosen)}_"))
         embedded = pd.concat(blocks, axis="columns").set_axis(frame.index)
         if embedded.columns.has_duplicates:
             taken = listing(map(repr, embedded.columns[embedded.columns.duplicated()]))
@@ -153,24 +178,22 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         return embedded
 
     def _embed(self, rows: np.ndarray, files: ModelFiles) -> np.ndarray:
-        is_text = rows.ndim == 1
+        is_text, version = rows.ndim <= 2, 1 if self._as_first_released else _EMBEDDING_VERSION
         size: Any = None if is_text or self.image_size is None else int(self.image_size)
-        cache = RowCache(
-            cache_folder(self.cache), row_key(f"{_EMBEDDING_VERSION} {files.revision} {size}").hex()[:32]
-        )
+        cache = RowCache(cache_folder(self.cache), row_key(f"{version} {files.revision} {size}").hex()[:32])
         keys = [row_key(row) for row in rows]
         row_of = {key: row for row, key in enumerate(keys)}
         vectors = cache.read(list(row_of))
         pending = [row for key, row in row_of.items() if key not in vectors]
         if pending:
             if is_text:  # Texts of like length share a batch, so that little of it is padding.
-                pending.sort(key=lambda row: len(rows[row]))
+                pending.sort(key=lambda row: sum(map(len, np.atleast_1d(rows[row]))))
             network = load_network(files, choose_device(self.device, trains=False))
             starts = range(0, len(pending), self.batch_size)
             for start in track(starts, "Encoding texts" if is_text else "Encoding images", len(starts)):
                 batch = pending[start : start + self.batch_size]
                 # A copy, since a view would keep the states of every patch alive.
-                embedded = network.embed(rows[batch], size).copy()
+                embedded = network.embed(rows[batch], size, self._as_first_released).copy()
                 computed = {keys[row]: vector for row, vector in zip(batch, embedded, strict=True)}
                 cache.write(computed)
                 vectors.update(computed)
@@ -180,12 +203,18 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
 def encoder_from_settings(settings: Mapping[str, Any]) -> PretrainedEncoder:
     """The encoder that `_to_settings` described. The model is not looked for until it is needed."""
     names = ("model", "image_size", "channel_axis", "columns", "batch_size")
-    check_known(settings, (*names, "cache", "fitted_columns", "revision"), PretrainedEncoder.__name__)
+    check_known(
+        settings,
+        (*names, "cache", "fitted_columns", "revision", "as_pair", "as_first_released"),
+        PretrainedEncoder.__name__,
+    )
     try:
         encoder = PretrainedEncoder(**{name: settings[name] for name in names}, cache=bool(settings["cache"]))
         columns = settings["fitted_columns"]
         encoder.columns_ = None if columns is None else column_names(columns)
         encoder.revision_ = str(settings["revision"])
+        encoder.as_pair = bool(settings.get("as_pair"))
+        encoder._as_first_released = bool(settings.get("as_first_released", True))
     except (KeyError, TypeError) as error:
         raise UnspurError(f"The encoder's settings are incomplete ({error}). Save it again.") from error
     encoder._check_settings()
@@ -242,6 +271,13 @@ def read_texts(X: Any, model: str, what: str = "X") -> np.ndarray:
     return cells
 
 
+def texts_of(frame: pd.DataFrame, columns: Sequence[str], model: str) -> np.ndarray:
+    names = list(map(str, frame.columns))
+    return np.column_stack(
+        [read_texts(frame.iloc[:, [names.index(name)]], model, f"column {name!r}") for name in columns]
+    )
+
+
 def text_columns(frame: pd.DataFrame, columns: Any) -> list[str]:
     """The names, as strings, of the columns asked for, or else of those that hold free text."""
     as_table(frame)
@@ -267,5 +303,7 @@ def column_names(columns: Any) -> list[str]:
 
 
 def row_key(row: str | np.ndarray) -> bytes:
+    if not isinstance(row, str) and row.dtype == object:  # a pair of texts
+        return hashlib.sha256(b"".join(map(row_key, row))).digest()
     content = row.encode() if isinstance(row, str) else f"{row.dtype.str}{row.shape}".encode() + row.tobytes()
     return hashlib.sha256(content).digest()

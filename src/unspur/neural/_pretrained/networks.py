@@ -1,7 +1,6 @@
 """A frozen network: finding its files and their revision, loading it, and running it on one batch."""
 
 import hashlib
-import inspect
 import json
 import os
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ import torch
 from ..._data.images import full_scale
 from ..._errors import UnspurError, listing, require
 from ..._process_state import shared_by_threads
+from .pooling import Preparation, pooled_patches, pooled_tokens, poolings_in
 
 _WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
 _FILES = ["*.json", "*.txt", "*.model", "*.codes", _WEIGHTS, "model-*.safetensors"]
@@ -63,6 +63,9 @@ class ModelFiles:
                 hub.snapshot_download(
                     self.name, revision=self.revision, allow_patterns=_FILES, ignore_patterns=["*/*"]
                 )
+                for step in self.read("modules.json"):
+                    if step["type"].endswith("Pooling"):
+                        hub.hf_hub_download(self.name, f"{step['path']}/config.json", revision=self.revision)
             except Exception as error:  # The client lets its HTTP library's own errors through.
                 if not self._has_weights():
                     raise _hub_error(self.name, error) from error
@@ -166,18 +169,36 @@ class TextNetwork:
             files.read("sentence_bert_config.json").get("max_seq_length") or self.tokenizer.model_max_length,
             positions if positions > 0 else _TOKENS_IF_UNSTATED,
         )
-        self.unit_length = any(step["type"].endswith("Normalize") for step in files.read("modules.json"))
+        steps = {step["type"].rpartition(".")[2]: step.get("path", "") for step in files.read("modules.json")}
+        self.unit_length = "Normalize" in steps
+        pooling = files.read(f"{Path(steps['Pooling']).name}/config.json") if "Pooling" in steps else {}
+        self.poolings, self.pools_prefix = (
+            poolings_in(pooling, files.name),
+            pooling.get("include_prompt", True),
+        )
+        prompts = files.read("config_sentence_transformers.json")
+        self.prefix = (prompts.get("prompts") or {}).get(prompts.get("default_prompt_name"), "")
 
-    def embed(self, texts: np.ndarray, image_size: None) -> np.ndarray:
+    def embed(self, texts: np.ndarray, image_size: None, as_first_released: bool = False) -> np.ndarray:
+        """`texts` may have two columns, for pairs."""
+        prefix, poolings = ("", ("mean",)) if as_first_released else (self.prefix, self.poolings)
+        first, *second = texts.reshape(len(texts), -1).T
         tokens = self.tokenizer(
-            list(texts), padding=True, truncation=True, max_length=self.most_tokens, return_tensors="pt"
+            [prefix + text for text in first],
+            *map(list, second),
+            padding=True,
+            truncation=True,
+            max_length=self.most_tokens,
+            return_tensors="pt",
         ).to(self.model.device)
-        mask = tokens["attention_mask"][..., None]
+        mask = tokens["attention_mask"].clone()
         if not mask.numel():  # Empty texts, and a tokenizer that adds no marks.
-            return np.zeros((len(texts), self.model.config.hidden_size), dtype=np.float32)
+            return np.zeros((len(texts), len(poolings) * self.model.config.hidden_size), dtype=np.float32)
+        if prefix and not self.pools_prefix:
+            mask[:, : len(self.tokenizer(prefix)["input_ids"]) - 1] = 0
         with torch.inference_mode():
-            mean = (self.model(**tokens).last_hidden_state * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
-            return (torch.nn.functional.normalize(mean) if self.unit_length else mean).cpu().numpy()
+            pooled = pooled_tokens(self.model(**tokens).last_hidden_state, mask, poolings)
+            return (torch.nn.functional.normalize(pooled) if self.unit_length else pooled).cpu().numpy()
 
 
 class ImageNetwork:
@@ -193,20 +214,32 @@ class ImageNetwork:
                 f"{files.name} has no preprocessor_config.json with image_mean and image_std, so the scale of "
                 "its pixels is unknown. Save its image processor in the same folder."
             )
-        flexible = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
-        self.options = {"interpolate_pos_encoding": True} if flexible else {}
 
-    def embed(self, images: np.ndarray, image_size: int | None) -> np.ndarray:
-        size = (image_size, image_size) if image_size else self._own_size()
+    def preparation(self, image_size: int | None) -> Preparation:
+        processor, size = self.processor, (image_size, image_size) if image_size else self._own_size()
+        white = 255 * (processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1)
+        mean, std = (
+            np.ravel(processor[key]) if processor.get("do_normalize", True) else np.full(1, unchanged)
+            for key, unchanged in (("image_mean", 0.0), ("image_std", 1.0))
+        )
+        mode = "bilinear" if processor.get("resample") == _BILINEAR else "bicubic"
+        channels = 1 if getattr(self.model.config, "num_channels", 3) == 1 else 3
+        return Preparation(size, mode, channels, mean / white, std / white)
+
+    def embed(
+        self, images: np.ndarray, image_size: int | None, as_first_released: bool = False
+    ) -> np.ndarray:
+        preparation = self.preparation(image_size)
+        scaled = torch.from_numpy(np.ascontiguousarray(images, dtype=np.float32) / full_scale(images.dtype))
         with torch.inference_mode():
             try:
-                output = self.model(pixel_values=self._pixels(images, size), **self.options)
+                pixels = preparation.normalised(preparation.resized(scaled)).to(self.model.device)
+                return pooled_patches(self.model, pixels, as_first_released).cpu().numpy()
             except (RuntimeError, ValueError) as error:
                 raise UnspurError(
-                    f"{self.name} failed on images of {size[0]} by {size[1]} pixels: {error} "
+                    f"{self.name} failed on images of {preparation.size[0]} by {preparation.size[1]} pixels: {error} "
                     "Try another image_size, or a smaller batch_size."
                 ) from error
-            return self._pooled(output).cpu().numpy()
 
     def _own_size(self) -> tuple[int, int]:
         cropped = self.processor.get("do_center_crop") and self.processor.get("crop_size")
@@ -214,33 +247,6 @@ class ImageNetwork:
         if isinstance(size, dict):
             size = size.get("shortest_edge") or (size["height"], size["width"])
         return (size, size) if isinstance(size, int) else (size[0], size[1])
-
-    def _pixels(self, images: np.ndarray, size: tuple[int, int]) -> Any:
-        without_alpha = images[:, :3] if images.shape[1] >= 3 else images[:, :1]
-        scaled = np.ascontiguousarray(without_alpha, dtype=np.float32) / full_scale(images.dtype)
-        mode = "bilinear" if self.processor.get("resample") == _BILINEAR else "bicubic"
-        pixels = torch.nn.functional.interpolate(torch.from_numpy(scaled), size, mode=mode, antialias=True)
-        grey_model = getattr(self.model.config, "num_channels", 3) == 1
-        pixels = (pixels.mean(dim=1, keepdim=True) if grey_model else pixels.expand(-1, 3, -1, -1)).clamp(
-            0, 1
-        )
-        pixels = pixels * 255
-        if self.processor.get("do_rescale", True):
-            pixels = pixels * self.processor.get("rescale_factor", 1 / 255)
-        if self.processor.get("do_normalize", True):
-            mean, std = (
-                torch.tensor(self.processor[key]).view(-1, 1, 1) for key in ("image_mean", "image_std")
-            )
-            pixels = (pixels - mean) / std
-        return pixels.to(self.model.device)
-
-    def _pooled(self, output: Any) -> Any:
-        # A pooler with weights of its own is a head, which many checkpoints leave untrained.
-        has_head = any(name.startswith("pooler.") for name, _ in self.model.named_parameters())
-        if not has_head and getattr(output, "pooler_output", None) is not None:
-            return output.pooler_output.flatten(1)
-        states = output.last_hidden_state
-        return states[:, 0] if states.ndim == 3 else states.mean(dim=(2, 3))
 
 
 def _load_model(files: ModelFiles, device: str) -> Any:

@@ -1,0 +1,103 @@
+"""From a `PretrainedEncoder` and the training rows to the body that is fine-tuned, and its examples."""
+
+import copy
+import json
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+
+from ..._data.encoder import FeatureEncoder
+from ..._data.table import count_columns
+from ..._errors import UnspurError, listing, warn
+from .._inputs import Examples, NetworkInput, read_examples
+from .._settings import check_counts
+from .body import Backbone, PretrainedBody, Tokens, plain_config
+from .encoder import PretrainedEncoder, read_images, text_columns
+from .networks import ImageNetwork, TextNetwork, load_network, locate
+
+
+def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
+    check_counts(encoder, "image_size", "last_blocks", words=(None,))
+    files = locate(encoder.model)
+    if files.takes_text == isinstance(features, Examples):
+        takes, other = ("text", "microsoft/resnet-18") if files.takes_text else ("images", "a text model")
+        raise UnspurError(
+            f"{files.name} encodes {takes}, which X does not hold. Give {takes}, or choose {other}."
+        )
+    network = load_network(files, "cpu")
+    config = json.dumps(plain_config(json.loads(network.model.config.to_json_string(use_diff=False))))
+    backbone = Backbone(files.name if files.on_hub else files.folder.name, config, 0, None, None)
+    if isinstance(network, TextNetwork):
+        tokens = _tokens(network, _text_positions(encoder, features), files.name)
+        width = len(tokens.poolings) * network.model.config.hidden_size
+        # The table's own encoding is not trained on. A monitor watches its words.
+        given = NetworkInput(read_examples(tokens.ids(features), "auto"), FeatureEncoder.fit(features))
+        backbone = replace(backbone, width=width, tokens=tokens)
+    else:
+        assert isinstance(network, ImageNetwork)
+        size = encoder.image_size and int(encoder.image_size)
+        sample = read_images(features.fetch(next(features.blocks())), 1, files.name)
+        width, given = network.embed(sample[:1], size).shape[1], NetworkInput(features, None)
+        backbone = replace(backbone, width=width, preparation=network.preparation(size))
+    model = copy.deepcopy(network.model).requires_grad_(True)
+    if encoder.last_blocks is not None:
+        _freeze_all_but(model, int(encoder.last_blocks), files.name)
+    if backbone.preparation is not None:
+        model = model.to(memory_format=torch.channels_last)
+    return replace(given, body=PretrainedBody(model, backbone))
+
+
+def _text_positions(encoder: PretrainedEncoder, table: Any) -> tuple[int, ...]:
+    if not isinstance(table, pd.DataFrame):
+        names = chosen = list(map(str, range(count_columns(table))))
+    else:
+        names = list(map(str, table.columns))
+        are_all_text = (
+            len(names) <= 2 and encoder.columns is None and all(each.kind == "O" for each in table.dtypes)
+        )
+        chosen = names if are_all_text else text_columns(table, encoder.columns)
+    if len(chosen) > 2:
+        raise UnspurError(
+            f"A network is fine-tuned on one text or a pair, but X has {listing(chosen)}. Join some, drop some, or "
+            "name one or two as the encoder's columns."
+        )
+    if others := [name for name in names if name not in chosen]:
+        warn(
+            f"The network reads only {listing(chosen)}. To use {listing(others)} too, take a frozen encoder."
+        )
+    return tuple(map(names.index, chosen))
+
+
+def _tokens(network: TextNetwork, positions: tuple[int, ...], name: str) -> Tokens:
+    tokenizer = network.tokenizer
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise UnspurError(f"The tokenizer of {name} cannot be saved in a model file. Choose another model.")
+    described = tokenizer.backend_tokenizer.to_str()
+    return Tokens(
+        described,
+        network.most_tokens,
+        positions,
+        network.prefix,
+        network.poolings,
+        tokenizer.pad_token_id or 0,
+    )
+
+
+def _freeze_all_but(model: nn.Module, count: int, name: str) -> None:
+    """The blocks are the list of modules that holds the most weights. What follows them trains too."""
+    lists = [each for each in model.modules() if isinstance(each, nn.ModuleList)]
+    blocks = max(
+        lists, key=lambda each: sum(own.numel() for own in each.parameters()), default=nn.ModuleList()
+    )
+    if count > len(blocks):
+        raise UnspurError(
+            f"{name} has {len(blocks)} blocks, not {count}. Give fewer, or leave last_blocks out to tune all."
+        )
+    first = next(blocks[-count].parameters())
+    for parameter in model.parameters():
+        if parameter is first:
+            break
+        parameter.requires_grad_(False)

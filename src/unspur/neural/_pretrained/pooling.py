@@ -1,0 +1,96 @@
+"""What goes into a pretrained network, and how its states become one vector a row. Frozen or not, it is the same."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..._errors import UnspurError, listing
+from ..._records import record
+
+# The names of sentence-transformers, in the order in which it joins them.
+_POOLING_OF_FLAG = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+    "pooling_mode_lasttoken": "lasttoken",
+}
+
+
+@record("preparation")
+class Preparation:
+    """From images with channels first, in which white is 1, to a model's pixels."""
+
+    size: tuple[int, int]
+    mode: str
+    channels: int
+    mean: np.ndarray
+    std: np.ndarray
+
+    def resized(self, images: Tensor) -> Tensor:
+        """Whole, since a crop would hide the border. Alpha is dropped."""
+        images = images[:, :3] if images.shape[1] >= 3 else images[:, :1]
+        if tuple(images.shape[2:]) == self.size:
+            return images
+        return nn.functional.interpolate(images, self.size, mode=self.mode, antialias=True)
+
+    def normalised(self, images: Tensor) -> Tensor:
+        images = images.mean(dim=1, keepdim=True) if self.channels == 1 else images.expand(-1, 3, -1, -1)
+        mean, std = (images.new_tensor(each.tolist()).view(-1, 1, 1) for each in (self.mean, self.std))
+        return (images.clamp(0, 1) - mean) / std
+
+
+def pooled_patches(model: Any, pixels: Tensor, as_first_released: bool = False) -> Tensor:
+    """The model's own pooling, its class token, or else the mean."""
+    is_flexible = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+    output = model(pixel_values=pixels, **({"interpolate_pos_encoding": True} if is_flexible else {}))
+    pooler = getattr(model, "pooler", None)
+    layers = list(pooler.modules()) if isinstance(pooler, nn.Module) else []
+    # A pooler with a linear layer is a head, which many checkpoints leave untrained. One that only normalises is not.
+    is_head = any(
+        isinstance(each, nn.Linear | nn.LayerNorm if as_first_released else nn.Linear) for each in layers
+    )
+    if not is_head and getattr(output, "pooler_output", None) is not None:
+        return output.pooler_output.flatten(1)
+    states = output.last_hidden_state
+    if states.ndim == 4:
+        return states.mean(dim=(2, 3))
+    has_token = any("cls_token" in name or "class_embedding" in name for name, _ in model.named_parameters())
+    return states[:, 0] if has_token or as_first_released else states.mean(dim=1)
+
+
+def poolings_in(settings: dict[str, Any], model: str) -> tuple[str, ...]:
+    """Those that a sentence-transformers model's files ask for. The mean, if there are none."""
+    named = settings.get("pooling_mode") or [
+        name for flag, name in _POOLING_OF_FLAG.items() if settings.get(flag)
+    ]
+    poolings = (named,) if isinstance(named, str) else tuple(named) or ("mean",)
+    if unknown := set(poolings) - set(_POOLING_OF_FLAG.values()):
+        raise UnspurError(
+            f"{model} asks for the pooling {listing(unknown)}, which is not known. Choose another model."
+        )
+    return poolings
+
+
+def pooled_tokens(states: Tensor, mask: Tensor, poolings: Sequence[str]) -> Tensor:
+    """`mask` is 1 for a token and 0 for the padding, which comes last."""
+    mask = mask[..., None].to(states.dtype)
+    places = mask * torch.arange(1, mask.shape[1] + 1, device=mask.device)[:, None]
+
+    def pooled(how: str) -> Tensor:
+        if how == "cls":
+            return states[:, 0]
+        if how == "max":
+            return states.masked_fill(mask == 0, -1e9).amax(dim=1)
+        if how == "lasttoken":
+            return states.take_along_dim(places.argmax(dim=1, keepdim=True), dim=1)[:, 0]
+        weights = places if how == "weightedmean" else mask
+        total = weights.sum(dim=1).clamp(min=1)
+        return (states * weights).sum(dim=1) / (total.sqrt() if how == "mean_sqrt_len_tokens" else total)
+
+    return torch.cat([pooled(how) for how in poolings], dim=1)

@@ -1,0 +1,225 @@
+import pickle
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+from PIL import Image  # noqa: E402
+
+import unspur  # noqa: E402
+from unspur._cli import main  # noqa: E402
+from unspur._progress import Lines, reporting_to  # noqa: E402
+from unspur.neural import (  # noqa: E402
+    Critic,
+    NeuralNuRDClassifier,
+    NeuralNuRDRegressor,
+    PretrainedEncoder,
+    _checkpoint,
+    _image_files,
+)
+from unspur.neural._inputs import read_examples  # noqa: E402
+from unspur.neural._pretrained.body import augmented  # noqa: E402
+from unspur.neural._pretrained.fine_tuning import to_fine_tune  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+QUICK = {"epochs": 2, "cv": 2, "random_state": 0}
+
+
+def photographs(n=300, association=0.85, seed=0):
+    """Green shows the label, and red the site, more clearly."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=n)
+    site = np.where(rng.random(n) < association, y, 1 - y)
+    colour = np.column_stack([160 * site, 50 * y + rng.normal(50, 15, n), np.full(n, 90)])
+    return (
+        (colour[:, None, None] + rng.integers(40, size=(n, 16, 16, 3))).clip(0, 255).astype(np.uint8),
+        y,
+        site,
+    )
+
+
+def pairs(n=200):
+    rng = np.random.default_rng(0)
+    y, site = rng.integers(2, size=(2, n))
+    fillers = [" ".join(rng.choice(["the", "film", "was", "very", "long"], 5)) for _ in range(n)]
+    words = np.array(["bad", "good"])
+    # Both words are always there, so only their places tell the label.
+    first, second = (np.char.add(" ", words[own]) for own in (y, 1 - y))
+    return (
+        pd.DataFrame({"first": np.char.add(fillers, first), "second": np.char.add(fillers, second)}),
+        y,
+        site,
+    )
+
+
+def weights_of(model):
+    return model._result.fit.predictor.members[0].body.model.state_dict()
+
+
+@pytest.fixture(scope="module")
+def compared(models):
+    X, y, site = photographs()
+    model = NeuralNuRDClassifier(PretrainedEncoder(models / "resnet"), epochs=12, learning_rate=5e-3, cv=2)
+    return unspur.compare(X, y, nuisance=site, estimator=model)
+
+
+def test_a_tuned_network_holds_when_the_shortcut_flips(compared):
+    X, y, _ = photographs(association=0.1, seed=1)
+    plain, ours = (np.mean(compared.models[name].predict(X) == y) for name in ("plain", "NuRD"))
+    assert ours > max(0.85, plain)
+    assert "resnet, fine-tuned" in compared.models["NuRD"].learner_
+
+
+def test_it_is_audited_monitored_and_adapted(compared):
+    model, (X, y, site) = compared.models["NuRD"], photographs(association=0.1, seed=1)
+    assert unspur.audit(y, model, X=X, nuisance=site).worst_case > 0.7
+    assert unspur.monitor(model, X).verdict == "the association has shifted"
+    assert np.mean(model.adapt(X).predict(X) == y) > 0.85
+
+
+@pytest.mark.parametrize("name", ["vit", "bert"])
+def test_one_file_holds_all_that_prediction_needs(models, tmp_path, name):
+    folder, (X, y, site) = (
+        shutil.copytree(models / name, tmp_path / name),
+        pairs() if name == "bert" else photographs(100),
+    )
+    model = NeuralNuRDRegressor(PretrainedEncoder(folder), **QUICK).fit(X, y + site / 3, nuisance=site)
+    model.save(tmp_path / "model")
+    shutil.rmtree(folder)
+    for again in (unspur.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert_allclose(again.predict(X), model.predict(X), atol=1e-5)
+
+
+def test_the_body_starts_from_the_frozen_encoders_vectors(models):
+    images, frame = photographs(5)[0], pairs(5)[0]
+    encoder = PretrainedEncoder(models / "vit")
+    body = to_fine_tune(encoder, read_examples(images, "auto")).body.eval()
+    found = body(torch.tensor(images / 255).float().permute(0, 3, 1, 2))
+    assert_allclose(found.detach(), encoder.transform(images), atol=1e-3)
+
+    encoder = PretrainedEncoder(models / "bert", columns=list(frame), as_pair=True)
+    given = to_fine_tune(encoder, frame)
+    found = given.body.eval()(torch.tensor(given.examples.everything()))
+    assert_allclose(found.detach(), encoder.transform(frame).filter(regex=r"\+second_\d"), atol=1e-3)
+
+
+def test_a_pair_is_read_as_a_pair(models):
+    X, y, site = pairs()
+    model = NeuralNuRDClassifier(
+        PretrainedEncoder(models / "bert"), **QUICK | {"epochs": 30, "learning_rate": 1e-2}
+    )
+    assert np.mean(model.fit(X, y, nuisance=site).predict(X) == y) > 0.9
+
+
+def test_only_the_last_blocks_move(models):
+    X, y, site = photographs(100)
+    model = NeuralNuRDClassifier(PretrainedEncoder(models / "resnet", last_blocks=1), **QUICK).fit(
+        X, y, nuisance=site
+    )
+    before, after = (
+        dict(transformers.AutoModel.from_pretrained(models / "resnet").named_parameters()),
+        weights_of(model),
+    )
+    moved = {name for name in before if not torch.equal(before[name], after[name])}
+    assert moved == {name for name in before if name.startswith("encoder.stages.1")}
+
+
+def test_a_fit_resumes(models, tmp_path, monkeypatch):
+    def stop(doing, done, total):
+        if "fold 2" in doing and done == 2:
+            raise KeyboardInterrupt
+
+    def fitted(**given):
+        return NeuralNuRDClassifier(PretrainedEncoder(models / "resnet"), **QUICK, **given).fit(
+            X, y, nuisance=site
+        )
+
+    (X, y, site), steps = photographs(150), []
+    monkeypatch.setattr(_checkpoint, "_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(_checkpoint, "_WORK_PER_WRITING", 0)
+    with reporting_to(stop), pytest.raises(KeyboardInterrupt):
+        fitted(checkpoint=tmp_path / "kept")
+    with reporting_to(
+        lambda doing, done, total: steps.append(done) if "Training" in doing and done else None
+    ):
+        resumed = fitted(checkpoint=tmp_path / "kept")
+    assert 0 < len(steps) < 5
+    assert_allclose(resumed.decision_function(X), fitted().decision_function(X), atol=1e-5)
+
+
+def test_photographs_are_mirrored_and_scans_are_not():
+    ramp = torch.linspace(0, 1, 16).expand(200, 1, 16, 16)
+    rises = [
+        (own[:, 0, 0, -1] - own[:, 0, 0, 0]) for own in map(augmented, (ramp, ramp.expand(-1, 3, -1, -1)))
+    ]
+    assert 0.85 < rises[0].min() < 0.95
+    assert 0.3 < (rises[1] < 0).float().mean() < 0.7 and rises[1].abs().min() > 0.65
+
+
+def test_a_log_is_told_the_time_left(monkeypatch):
+    lines, clock = [], iter([0, 0, 60])
+    monkeypatch.setattr("unspur._progress.time.monotonic", lambda: next(clock))
+    listener = Lines(lines.append, 30, greets=False)
+    listener("training", 0, 100)
+    listener("training", 20, 100)
+    assert lines == ["Training: 20 of 100, about 4 min left"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoder", "settings", "message"),
+    [
+        ("bert", {}, {}, "encodes text, which X does not hold"),
+        ("resnet", {"last_blocks": 3}, {}, "has 2 blocks"),
+        ("resnet", {"last_blocks": 0}, {}, "last_blocks"),
+        ("resnet", {}, {"critic": Critic()}, "Leave out the critic"),
+    ],
+)
+def test_refusals(models, name, encoder, settings, message):
+    X, y, site = photographs(60)
+    with pytest.raises(unspur.UnspurError, match=message):
+        NeuralNuRDClassifier(PretrainedEncoder(models / name, **encoder), **settings).fit(X, y, nuisance=site)
+
+
+def test_the_command_gives_the_same_model_from_streamed_files(models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y, site = photographs(64)
+    for row, image in enumerate(X):
+        Image.fromarray(image).save(f"{row}.png")
+    table = {
+        "path": [f"{row}.png" for row in range(len(y))],
+        "y": y,
+        "site": site,
+        "ward": np.arange(len(y)) % 2,
+    }
+    pd.DataFrame(table).to_csv("data.csv", index=False)
+
+    def fitted(*more):
+        words = shlex.split("fit data.csv --label y --nuisance site --epochs 1 --image-size 16 -o m")
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main([*words, "--fine-tune", str(models / "resnet"), *more])
+        return unspur.load("m").decision_function(X)
+
+    held, sizes, read = fitted(), [], _image_files.read_images
+    monkeypatch.setattr(_image_files, "_MOST_BYTES_HELD", 0)
+    monkeypatch.setattr(_image_files, "_FILES_FOR_THE_FORMAT", 10)
+    monkeypatch.setattr(
+        _image_files, "read_images", lambda paths, **given: sizes.append(paths) or read(paths, **given)
+    )
+    assert_array_equal(fitted(), held)
+    assert len(sizes) > 5
+    fitted("--across", "ward", "--report", "r.html")
+    assert "at a new site" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_a_network_for_texts_is_not_exported(tmp_path):
+    pytest.importorskip("onnxruntime")
+    model = unspur.load(Path(__file__).parents[1] / "saved" / "tuned-texts-v1.unspur")
+    with pytest.raises(unspur.UnspurError, match="no tokenizer"):
+        unspur.export_onnx(model, tmp_path / "model.onnx")
