@@ -15,7 +15,7 @@ from ..common.peers import METHODS, import_ahead, unless_refused
 from ..common.problems import Problem
 from ..common.runner import SEEDS, Figures, Job
 from ..environment_paper import jobs as paper_jobs
-from . import tasks
+from . import keep, tasks
 
 PEERS = ("plain", "eiil", "jtt", "xrm")
 # For each section, its tasks and methods.
@@ -51,6 +51,7 @@ def jobs(scale: str) -> Iterator[Job]:
         for task, method in product(names, chosen):
             job = {"section": section, "task": task, "method": method, "seed": seed}
             yield Job(compute, job | {"options": _options(scale, task, method)})
+    yield from keep.jobs(scale)
 
 
 def _options(scale: str, task: str, method: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..common.results import (
     number,
     targets_table,
 )
+from . import keep
 from .jobs import PEERS, SECTIONS
 from .tasks import LEARNERS
 
@@ -43,6 +44,8 @@ def tables(results: Results) -> dict[str, str]:
         "targets": targets_table(targets(results, published)),
         "peers": _peers(results),
         "tasks": _tasks(results),
+        "keep": _keep(results),
+        "keep-targets": targets_table(keep_targets(results)),
     }
 
 
@@ -57,6 +60,35 @@ def targets(results: Results, published: Results) -> Iterator[Target]:
     share = seconds / published.seeds("seconds", section="published", method="eiil").mean()
     name = f"{_title('first 0.25')}, time as a share of EIIL's at its published settings"
     yield at_most(name, share, 0.2, ".3f")
+
+
+def keep_targets(results: Results) -> Iterator[Target]:
+    for task, name in keep.TASKS.items():
+        runs = 10 * results.seeds("keep", section="keep", task=task).mean()
+        name = f'{name}: runs in 10 that say "keep"'
+        yield (
+            at_most(name, runs, 0, ".0f")
+            if task == keep.WITH_A_SHORTCUT
+            else Target(name, runs, 9, style=".0f")
+        )
+
+
+def _keep(results: Results) -> str:
+    def row(task: str) -> list[str]:
+        plain, nurd = (results.seeds(name, section="keep", task=task) for name in ("plain", "nurd"))
+        kept = 100 * (nurd - 0.5) / (plain - 0.5)
+        shares = (number(share, "z.0f") for share in (kept.min(), kept.mean(), kept.max()))
+        return [keep.TASKS[task], mean_and_error(plain), mean_and_error(nurd), *shares]
+
+    header = [
+        "task",
+        "plain: today",
+        "**`Inferred()`**: today",
+        "% of the margin kept: lowest",
+        "mean",
+        "highest",
+    ]
+    return markdown(header, map(row, keep.TASKS))
 
 
 def _title(task: str) -> str:
