@@ -31,6 +31,7 @@ NAVIGATION = {
         "papers",
         "figures",
         "figures-decisions",
+        "figures-images-and-text",
         "figures-speed",
         "figures-papers",
         "contributing",
