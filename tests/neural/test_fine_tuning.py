@@ -223,3 +223,11 @@ def test_a_network_for_texts_is_not_exported(tmp_path):
     model = unspur.load(Path(__file__).parents[1] / "saved" / "tuned-texts-v1.unspur")
     with pytest.raises(unspur.UnspurError, match="no tokenizer"):
         unspur.export_onnx(model, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("beside", "positions"), [("post-{}".format, (1,)), (lambda row: "ab"[row % 2], (0, 1))]
+)
+def test_an_id_is_not_half_of_a_pair_but_a_short_answer_is(models, beside, positions):
+    frame = pd.DataFrame({"beside": map(beside, range(200)), "text": pairs()[0]["first"]})
+    assert to_fine_tune(PretrainedEncoder(models / "bert"), frame).body.backbone.tokens.positions == positions

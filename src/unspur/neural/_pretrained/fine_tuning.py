@@ -55,10 +55,12 @@ def _text_positions(encoder: PretrainedEncoder, table: Any) -> tuple[int, ...]:
         names = chosen = list(map(str, range(count_columns(table))))
     else:
         names = list(map(str, table.columns))
-        are_all_text = (
-            len(names) <= 2 and encoder.columns is None and all(each.kind == "O" for each in table.dtypes)
-        )
-        chosen = names if are_all_text else text_columns(table, encoder.columns)
+        if len(names) <= 2 and encoder.columns is None and all(each.kind == "O" for each in table.dtypes):
+            # A short answer looks like a category, and is half of a pair. An ID or a date is not.
+            kinds = zip(names, FeatureEncoder.fit(table).kinds, strict=True)
+            chosen = [name for name, kind in kinds if kind in ("text", "category")] or names
+        else:
+            chosen = text_columns(table, encoder.columns)
     if len(chosen) > 2:
         raise UnspurError(
             f"A network is fine-tuned on one text or a pair, but X has {listing(chosen)}. Join some, drop some, or "
