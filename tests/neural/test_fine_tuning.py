@@ -231,3 +231,18 @@ def test_a_network_for_texts_is_not_exported(tmp_path):
 def test_an_id_is_not_half_of_a_pair_but_a_short_answer_is(models, beside, positions):
     frame = pd.DataFrame({"beside": map(beside, range(200)), "text": pairs()[0]["first"]})
     assert to_fine_tune(PretrainedEncoder(models / "bert"), frame).body.backbone.tokens.positions == positions
+
+
+def test_a_column_that_is_not_read_is_neither_needed_nor_watched(models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y, site = pairs()
+    table = X[["first"]].assign(forum=np.arange(len(y)) % 7, y=y, site=site)
+    table.to_csv("data.csv", index=False)
+    table[["first"]].to_csv("texts.csv", index=False)
+    fit = "fit data.csv --label y --nuisance site --epochs 1 -o m --fine-tune"
+    for words in ([*fit.split(), str(models / "bert")], ["predict", "m", "texts.csv"]):
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(words)
+    model = unspur.load("m")
+    assert model.feature_kinds_ == {"first": "text"}
+    assert "forum" not in repr(unspur.monitor(model, table.assign(forum=99)))

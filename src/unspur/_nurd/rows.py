@@ -1,5 +1,6 @@
 """The first stage of a fit: what it was given, checked and sorted into features, label, nuisance and groups."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -54,6 +55,7 @@ class Settings:
     random_state: Any
     leaves_out_ids: bool = False
     metric: str = "auto"
+    columns_read: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # where the learner reads only some
 
     def check(self) -> None:
         metric_for_task(self.metric, self.task)
@@ -102,7 +104,7 @@ class Rows:
     reference: Reference | None  # of an inferred nuisance
     population: Population | None = None  # where the training rows lie elsewhere
     ids: tuple[tuple[str, int], ...] = NO_IDS  # as in `Schema`
-    with_ids: pd.DataFrame | None = None  # the features before those were left out, for the user's splitter
+    with_ids: pd.DataFrame | None = None  # the features before any was left out, for the user's splitter
 
     @property
     def n_in_all(self) -> int:
@@ -170,8 +172,11 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     features, reference = without_columns(table, settings.set_aside), None
     refuse_survival(features, label)
     with_ids, ids = features, NO_IDS
+    if settings.columns_read and isinstance(features, pd.DataFrame):
+        features = settings.columns_read(features)
     if settings.leaves_out_ids:
         features, ids = without_ids(features, nuisance)
+    with_ids = None if with_ids is features else with_ids
     if isinstance(source, Inferred):
         source = _seeded(source, label, settings.random_state)
         classes = np.asarray(label.classes)[label.values]
@@ -194,7 +199,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         else:
             kept = np.flatnonzero(weights)
             features, weights, codes = take_rows(features, kept), weights[kept], codes[kept]
-            with_ids = take_rows(with_ids, kept) if ids else None
+            with_ids = None if with_ids is None else take_rows(with_ids, kept)
             label, encoded = label.take(kept).compact(), encoded.take(kept)
             nuisance = take_rows(as_rows(nuisance), kept)
     hashes = reader.hashes(features)
@@ -212,7 +217,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         nuisance,
         reference,
         ids=ids,
-        with_ids=with_ids if ids else None,
+        with_ids=with_ids,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields, replace
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
 from ._networks import new_body
 from ._predictor import NetworkPredictor
 from ._pretrained import PretrainedEncoder
+from ._pretrained.fine_tuning import columns_read
 from ._ranks import Ranks
 from ._saved_settings import restored_parts, saved_parts
 from ._settings import Presets, with_preset
@@ -74,8 +76,10 @@ class AroundNetwork(BaseNuRD):
 
     @contextmanager
     def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
+        if is_tuned := isinstance(self.network, PretrainedEncoder):
+            settings = replace(settings, columns_read=partial(columns_read, self.network))
         with (
-            never_silent() if isinstance(self.network, PretrainedEncoder) else nullcontext(),
+            never_silent() if is_tuned else nullcontext(),
             self._open_on_ranks(given, settings, backend) as ready,
         ):
             yield ready

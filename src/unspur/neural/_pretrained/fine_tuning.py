@@ -50,6 +50,12 @@ def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
     return replace(given, body=PretrainedBody(model, backbone))
 
 
+def columns_read(encoder: PretrainedEncoder, table: pd.DataFrame) -> pd.DataFrame:
+    """Only these are features, so that no other column is asked of new rows, or watched in them."""
+    takes_text = locate(encoder.model).takes_text
+    return table.iloc[:, sorted(_text_positions(encoder, table))] if takes_text else table
+
+
 def _text_positions(encoder: PretrainedEncoder, table: Any) -> tuple[int, ...]:
     if not isinstance(table, pd.DataFrame):
         names = chosen = list(map(str, range(count_columns(table))))
@@ -68,7 +74,8 @@ def _text_positions(encoder: PretrainedEncoder, table: Any) -> tuple[int, ...]:
         )
     if others := [name for name in names if name not in chosen]:
         warn(
-            f"The network reads only {listing(chosen)}. To use {listing(others)} too, take a frozen encoder."
+            f"The network reads only {listing(chosen)}, and not {listing(others)}. A frozen encoder can use numbers "
+            "and categories too."
         )
     return tuple(map(names.index, chosen))
 
