@@ -94,3 +94,10 @@ def test_half_of_a_pair_as_the_nuisance_gets_a_note(recwarn):
     assert not any("--keep-nuisance" in str(each.message) for each in recwarn)
     with pytest.warns(UnspurWarning, match="'hypothesis' is the nuisance.*--keep-nuisance"):
         NuRDClassifier("linear", nuisance="hypothesis").fit(X, y)
+
+
+def test_a_text_that_is_named_as_a_candidate_is_still_read():
+    X, y = reviews(600)
+    X["length"] = np.random.default_rng(1).random(600)
+    first = unspur.scan(X, y, candidates=["review"], estimator="linear").to_dict()["candidates"][0]
+    assert (first["word"] in ("horror", "romance"), first["verdict"]) == (True, "leans")

@@ -79,7 +79,7 @@ def scan(
     candidates : column names, or a data frame with n_rows rows, optional
         Named columns are left out of the features, as a nuisance is. By default every column is both a feature and
         a candidate, and so are a date's cycles and whether a value is missing. IDs are passed over, and
-        free text gives the words that go with the label.
+        free text gives the words that go with the label, and stays a feature.
     prediction : array-like, column name or a fitted model, optional
         As in `audit`, for rows that the model never saw. By default a plain model is cross-fitted.
     groups : column name or array-like, optional
@@ -182,7 +182,9 @@ def scan_for(
             *filter(None, [group_name]),
             *(in_X[name] for name in in_X if name in answers),
         ]
-        features = _features(table, aside, named)
+        # Words that are named as a nuisance stay in their text.
+        texts = {in_X.get(each.column) for each in found if each.word}
+        features = _features(table, aside, [name for name in named if name not in texts])
         plain = _cross_fitted(features, label, codes, estimator, rng)
         values, prior, model = (
             np.asarray(plain.values),

@@ -28,8 +28,8 @@ def scan(
         list[str] | None,
         Option(
             metavar="COL...",
-            help="Scan only these, and leave them out of the features. Images add width, height, brightness and "
-            "DICOM tags.",
+            help="Scan only these, and leave all but texts out of the features. Images add width, height, "
+            "brightness and DICOM tags.",
             show_default=False,
         ),
     ] = None,
