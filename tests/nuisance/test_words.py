@@ -1,4 +1,5 @@
 import shlex
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -101,3 +102,19 @@ def test_a_text_that_is_named_as_a_candidate_is_still_read():
     X["length"] = np.random.default_rng(1).random(600)
     first = unspur.scan(X, y, candidates=["review"], estimator="linear").to_dict()["candidates"][0]
     assert (first["word"] in ("horror", "romance"), first["verdict"]) == (True, "leans")
+
+
+@pytest.mark.parametrize("form", ["pair", "array", "apart"])
+def test_the_proposed_call_looks_where_the_scan_found_the_word(form):
+    X, y = reviews(600)
+    pair = X.assign(other=reviews(600, seed=1)[0]["review"])
+    given = {
+        "pair": {"X": pair},
+        "array": {"X": pair.to_numpy()},
+        "apart": {"X": pair[["other"]], "candidates": X},
+    }[form]
+    step = unspur.scan(**given, y=y, estimator="linear").to_dict()["next"]
+    stub = SimpleNamespace(sources=unspur.sources, compare=lambda X, y, nuisance, estimator: nuisance)
+    nuisance = eval(step["python"], {"unspur": stub, "y": y, **given})
+    levels = nuisance.transform(given["X"]) if isinstance(nuisance, Words) else nuisance
+    assert ((levels != NONE) == X["review"].str.contains(step["nuisance"].split('"')[1])).all()

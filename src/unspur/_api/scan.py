@@ -371,6 +371,13 @@ class _Asked:
         }
         return f"unspur.compare({X}, y, {', '.join(f'{name}={value}' for name, value in given.items() if value)})"
 
+    def words_in_python(self, word: str, column: str) -> str:
+        """In the column where the scan found it, which may be one of a pair, or no part of X."""
+        if column not in self.in_X:
+            return f"unspur.sources.Words([{word!r}]).transform({self.in_python(column)})"
+        has_others = getattr(self.X, "shape", ())[1:] > (1,)
+        return f"unspur.sources.Words([{word!r}]{f', columns={self.in_python(column)}' * has_others})"
+
     def in_python(self, column: str) -> str:
         if column in self.in_X:
             return repr(self.in_X[column])
@@ -388,7 +395,7 @@ def _next_step(found: list[CandidateSummary], shell: Shell, asked: _Asked) -> Ne
     across = column if are_sites and asked.can_hold_out(column) else None
     flags, nuisance = ["--nuisance", column], asked.in_python(column)
     if word := chosen["word"]:
-        flags, nuisance = ["--nuisance-from", f"words:{word}"], f"unspur.sources.Words([{word!r}])"
+        flags, nuisance = ["--nuisance-from", f"words:{word}"], asked.words_in_python(word, column)
     return NextStep(
         nuisance=chosen["name"] if word else column,
         drop=drop,

@@ -25,7 +25,7 @@ class Words(Source):
         Whole words or phrases, in any case. ``*`` stands for any letters, as in "immigra*", and ``|`` joins words
         that count as one, as in "not|never|no". A text counts for the first of the list that it has.
     columns : name or list of names, optional
-        The columns of a frame to look in. By default, all that hold free text.
+        The columns to look in; of an array, their positions. By default, all that hold free text.
 
     Examples
     --------
@@ -83,6 +83,7 @@ class Words(Source):
 
     def _texts(self, X: Any) -> list[str]:
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
+        X = pd.DataFrame(X) if self.columns is not None and getattr(X, "ndim", 1) == 2 else X
         table = X[chosen_columns(X, self.columns)] if isinstance(X, pd.DataFrame) else X
         cells = np.array(table, dtype=object)
         cells[pd.isna(cells)] = ""
