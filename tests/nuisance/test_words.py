@@ -118,3 +118,13 @@ def test_the_proposed_call_looks_where_the_scan_found_the_word(form):
     nuisance = eval(step["python"], {"unspur": stub, "y": y, **given})
     levels = nuisance.transform(given["X"]) if isinstance(nuisance, Words) else nuisance
     assert ((levels != NONE) == X["review"].str.contains(step["nuisance"].split('"')[1])).all()
+
+
+def test_an_audit_checks_other_words_than_the_models_own():
+    model, (X, y) = (
+        NuRDClassifier("linear", nuisance=Words(["horror"])).fit(*reviews(300)),
+        reviews(300, seed=1),
+    )
+    with pytest.raises(UnspurError, match="No text has 'horor'"):
+        unspur.audit(y, model, X=X, nuisance=Words(["horor"]))
+    assert "never saw" not in str(unspur.audit(y, model, X=X, nuisance=Words(["romance"])).to_dict()["notes"])

@@ -107,6 +107,7 @@ def audit(
     reader = reader_of(model) if is_ours else FeatureReader(takes_images=True)
     features = features_for(model, X) if is_ours else _features(X)
     title, inferred = None, None
+    is_new_source = isinstance(nuisance, Source) and not (is_ours and nuisance is model.nuisance)
     if isinstance(nuisance, Source):
         if X is None:
             raise UnspurError("A source makes the nuisance from the features. Pass them as X.")
@@ -116,10 +117,12 @@ def audit(
                 nuisance, model, features, y, random_state, groups=groups, sample_weight=sample_weight
             )
         else:
-            nuisance = reader.derive(nuisance, features if is_ours else X)
+            # Given the label, a source is checked as in a fit. The model's own has been.
+            nuisance = reader.derive(nuisance, features if is_ours else X, y if is_new_source else None)
     encoded = read_nuisance(nuisance, label, categorical_nuisance, title)
     codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
-    notes = result_of(model).fit.provenance.warnings(reader.hashes(features), encoded) if is_ours else []
+    comparable = None if is_new_source else encoded  # Other words than training's are no new site.
+    notes = result_of(model).fit.provenance.warnings(reader.hashes(features), comparable) if is_ours else []
     for note in notes:
         warn(note)
     if features is not None and features.shape[0] != len(label):
