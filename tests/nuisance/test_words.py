@@ -27,6 +27,7 @@ NONE = "none of them"
         (["u.s."], "uxsx", NONE),
         (["not|never"], "Never!", "not|never"),
         (["été"], "Cet ÉTÉ", "été"),
+        (["*n't"], "I don\u2019t", "*n't"),
         (["cat"], None, NONE),
     ],
 )

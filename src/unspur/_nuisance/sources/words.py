@@ -12,6 +12,7 @@ from .base import Source, chosen_columns
 
 NONE_OF_THEM = "none of them"
 _LONGEST_LEVEL = 40
+_APOSTROPHE = "['\u2019]"  # Phones and word processors curl it.
 
 
 class Words(Source):
@@ -103,7 +104,8 @@ def _pattern(word: str) -> re.Pattern[str]:
     def one(part: str) -> str:
         return r"\s+".join(r"\w*".join(map(re.escape, re.split(r"\*+", each))) for each in part.split())
 
-    return re.compile(rf"(?<!\w)(?:{'|'.join(map(one, word.split('|')))})(?!\w)", re.IGNORECASE)
+    either = re.sub(_APOSTROPHE, _APOSTROPHE, "|".join(map(one, word.split("|"))))
+    return re.compile(rf"(?<!\w)(?:{either})(?!\w)", re.IGNORECASE)
 
 
 def _level(word: str) -> str:
