@@ -193,5 +193,6 @@ def test_where_the_signal_itself_was_removed_the_plain_model_is_kept():
     report = compare(X, y, nuisance=Inferred(random_state=0), estimator="linear")
     assert (report.verdict, report.recommended) == ("keep the plain model", "plain")
     assert "probably the real signal" in report.to_html()
+    assert "<small>recommended</small>" in report.to_html()
     with pytest.warns(UnspurWarning, match="probably the real signal"):
         NuRDClassifier("linear", nuisance=Inferred(), random_state=0).fit(X, y)
