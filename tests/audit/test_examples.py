@@ -105,3 +105,10 @@ def test_a_torch_module_is_told_what_to_pass():
     module = pytest.importorskip("torch").nn.Linear(2, 2)
     with pytest.raises(UnspurError, match="Pass what it predicts"):
         audit([0, 1], module, X=np.eye(2), nuisance=[0, 1])
+
+
+def test_a_premise_that_repeats_is_no_level_to_be_quoted():
+    X, y = reviews(300)
+    premises = np.repeat([f"the {row}th of these private premises" for row in range(100)], 3)
+    report = compare(X, y, nuisance=premises, estimator="linear", examples=False)
+    assert "private premises" not in report.to_html() + json.dumps(report.to_dict())
