@@ -86,7 +86,9 @@ def test_cycles_and_gaps_are_candidates_and_ids_and_texts_are_not():
     verdicts = found.to_frame()["verdict"]
     assert set(verdicts.index[verdicts == "leans"]) == {"day (weekday)", "lab (missing)", "lab"}
     assert {"day (trend)", "day (month)"} < set(verdicts.index)
-    assert found.to_dict()["notes"] == ["Passed over: id (an ID), note (free text), one (constant)."]
+    assert found.to_dict()["notes"] == [
+        "Passed over: id (an ID), note (free text, in which no word goes with the label), one (constant)."
+    ]
 
 
 @pytest.mark.parametrize("has_classes", [True, False])
