@@ -24,6 +24,7 @@ from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing
 from .._learners.folds import DEFAULT_FOLDS, encode_groups, join_duplicates, make_folds
 from .._nuisance.candidates import gives_label_away, read_candidates
+from .._nuisance.descriptors import is_free_text
 from .._nuisance.encoding import as_frame
 from .._nuisance.weights import with_equal_classes
 from .._nurd.cross_fitter import CrossFitter
@@ -248,7 +249,7 @@ def _candidate_columns(
     )
     if candidates is not None and not named:
         frame = as_frame(candidates)
-    elif table is not None and table.ndim == 1 and table.dtype.kind in "OUT" and not named:
+    elif table is not None and table.ndim == 1 and not named and is_free_text(pd.Series(table)):
         frame = pd.DataFrame({"text": table})
     elif table is None or table.ndim == 1 or (sparse.issparse(table) and not named):
         raise UnspurError(
