@@ -120,7 +120,7 @@ def refit_last_layer(
     features = scaler.transform(features)
 
     def fit(rows: np.ndarray, C: float) -> tuple[np.ndarray, float]:
-        by_cell = [rows[cell[rows] == k] for k in np.unique(cell)]
+        by_cell = [rows[cell[rows] == k] for k in np.unique(cell[rows])]  # A half may lack a rare one.
         size, fits = min(map(len, by_cell)), []
         for _ in range(DFR_SUBSAMPLES):
             chosen = np.concatenate([rng.choice(members, size, replace=False) for members in by_cell])
