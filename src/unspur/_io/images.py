@@ -74,7 +74,7 @@ def _dicom_images(files: list[Path], folder: str | os.PathLike[str]) -> set[Path
     if not files:
         return set()
     images = set(files)
-    series: dict[str, dict[str, Path]] = defaultdict(dict)
+    series: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
     for file, entry in _each(dicom.read_entry, files, {}, "Listing DICOM files"):
         if not entry.is_image:
             images.remove(file)
