@@ -14,7 +14,7 @@ from .._nuisance.bins import Bins
 from .._nuisance.encoding import side_names
 from .scores import Prediction
 
-# Of the margin above chance. Real signal kept a seventh at most, and a true shortcut over a third.
+# Of the margin above chance. Without a shortcut a fifth or less is usual, and with one a third or more.
 _LEAST_SHARE_KEPT = 0.25
 _LEAST_MARGIN = 0.05  # A share of less is mostly noise.
 
