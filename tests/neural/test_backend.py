@@ -19,6 +19,7 @@ from unspur.neural import (
     NeuralNuRDRegressor,
     generate_randomized,
 )
+from unspur.neural._critic import CriticNetwork
 from unspur.neural._learner import NetworkLearner
 from unspur.neural._networks import HalfDropout
 from unspur.sources import Border
@@ -88,6 +89,40 @@ def test_the_critic_removes_what_reweighting_leaves(penalty):
         return (by_nuisance - at_rest) / (by_label - at_rest)
 
     assert abs(leakage(10)) < leakage(0) / 2
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_strong_penalty_cannot_hold_the_sign_wrong(sign):
+    """One of these starts is uncorrelating, and has the label backwards."""
+    X, y, z = make_gaussian_classes(3000, random_state=0)
+    body = nn.Linear(2, 1, bias=False).requires_grad_(False)
+    body.weight[:] = torch.tensor(sign * X.std(axis=0) / 30)
+    model = short(network=body, strength=100, learning_rate=0.003, epochs=25).fit(X, y, nuisance=z)
+    test = make_gaussian_classes(20_000, a=-0.9, random_state=1)
+    assert np.mean(model.predict(test.X) == test.y) > 0.6  # the best possible is 0.63
+
+
+@pytest.mark.parametrize("penalty", ["joint", "conditional"])
+def test_a_critic_that_is_wrong_cannot_choose_the_epoch(penalty, monkeypatch):
+    X, y, z = rows()
+    held_out_estimates = iter([-5.0])  # at the first check, when little is learned
+
+    def information(self, label, scores, *_):
+        return 0 * scores.sum() + (0 if scores.requires_grad else next(held_out_estimates, 0.0))
+
+    monkeypatch.setattr(CriticNetwork, "information", information)
+    states, choose = [], NetworkLearner.fit
+    monkeypatch.setattr(NetworkLearner, "fit", lambda *given: states.append(choose(*given)) or states[-1])
+    short(critic__penalty=penalty, critic__steps=1, epochs=4, weight_network=None).fit(X, y, nuisance=z)
+    assert states[-1].losses.argmin() > 0
+
+
+def test_a_run_that_ranks_well_but_is_no_better_than_a_constant_warns():
+    X, y, z = rows()
+    body = nn.Linear(2, 1, bias=False).requires_grad_(False)
+    body.weight[:] = torch.tensor([1e-4, 0])
+    with pytest.warns(UnspurWarning, match="no better than one"):
+        short(network=body, epochs=1).fit(X, y, nuisance=z)
 
 
 def test_the_weight_network_learns_the_true_weights():
@@ -211,7 +246,7 @@ def test_whole_numbers_stay_values_for_a_regressors_generator():
 def test_generated_nuisances_follow_the_sample_weights():
     class Recording(TrueGenerator):
         def sample(self, y, nuisance, random_state=None):
-            self.share = np.mean(nuisance)
+            self.share = getattr(self, "share", np.mean(nuisance))  # of the training rows, which come first
             return super().sample(y, nuisance, random_state)
 
     X, y, z = rows()

@@ -120,6 +120,19 @@ def test_the_normalized_estimate_ignores_an_offset_in_the_critic():
         assert values[1] - values[0] == pytest.approx(change, abs=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["joint", "conditional"])
+def test_the_estimate_ignores_the_scores_scale_and_offset(kind):
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=600), rng.normal(size=600)
+    penalty, values = penalty_for(Critic(kind, steps=50), y + z, y, z), []
+    penalty.before_step(1.0)
+    for scores in (y + z, (y + z) / 50 + 1):
+        with seeded(0):
+            outputs, shares = penalty.targets.tensor(scores[:, None]), torch.full((600,), 1 / 600)
+            values.append(penalty(outputs, penalty.targets, slice(None), shares).item())
+    assert abs(values[0]) > 0.01 and values[1] == pytest.approx(values[0], abs=1e-4)
+
+
 def test_reading_each_distinct_nuisance_once_changes_nothing():
     rng = np.random.default_rng(0)
     y, z = rng.integers(2, size=600), rng.integers(3, size=600).astype(float)

@@ -16,7 +16,7 @@ from .._data.images import is_images
 from .._data.task import Regression, as_scores
 from .._errors import UnspurError, warn
 from .._learners.base import Learner, WeightedRows, effective_size
-from .._learners.cross_fit import CrossFit, MeanModel
+from .._learners.cross_fit import ConstantModel, CrossFit, MeanModel
 from .._learners.folds import Fold, covered_rows, make_folds
 from .._learners.linear import LinearModel
 from .._nuisance.directions import nuisance_directions
@@ -44,6 +44,7 @@ from ._vae import SplitVAE
 
 _STRENGTH_IN_TRAINING = 0.5
 _CRITIC_STRENGTH = 1.0
+_LEAST_GAIN = 0.005  # of a constant's loss
 _EFFECTIVE_ROWS_FOR_ONE_NETWORK = 20_000
 _WEIGHT_BATCH_SIZE = 64
 _SOURCE_SIDE = 64
@@ -254,7 +255,7 @@ def _with_critic(
     learner = replace(learner, new_penalty=penalty)
     fit = trainer.cross_fit(_on_generated(learner, plan, generators), examples, label, weights)
 
-    _warn_if_collapsed(fit.scores, plan, weights)
+    _warn_if_collapsed(fit.scores, plan, weights, is_final=True)
     # Scores are kept as logits under equal classes. Prediction adds the prior back.
     unchanged = np.eye(label.task.n_outputs)
     shift = np.zeros(1) if plan.prior is None else -as_scores(np.log(plan.prior)[None])[0]
@@ -291,14 +292,19 @@ def _describe(trainer: Trainer) -> str:
     return name if len(trainer.folds) == 1 else f"{name}, one for each of {len(trainer.folds)} folds"
 
 
-def _warn_if_collapsed(scores: np.ndarray, plan: Plan, weights: np.ndarray) -> None:
+def _warn_if_collapsed(
+    scores: np.ndarray, plan: Plan, weights: np.ndarray, *, is_final: bool = False
+) -> None:
+    """Final scores get no head to mend their scale, so their loss must beat a constant's too."""
     label, covered = plan.rows.label, covered_rows(plan.folds)
-    if (
-        skill(scores[covered], WeightedRows(None, label.values[covered], weights[covered], label.task))
-        < LEAST_SKILL
-    ):
+    rows = WeightedRows(None, label.values[covered], weights[covered], label.task)
+    constant = ConstantModel.of(rows).scores(covered)
+    own, constants = (
+        rows.weights @ label.task.losses(each, rows.target) for each in (scores[covered], constant)
+    )
+    if skill(scores[covered], rows) < LEAST_SKILL or (is_final and own > (1 - _LEAST_GAIN) * constants):
         warn(
-            "The network collapsed to a constant, or learned nothing that holds on held-out rows. Try a lower "
+            "The network collapsed to a constant, or does no better than one on held-out rows. Try a lower "
             "strength or learning rate, more epochs, or a pretrained encoder."
         )
 

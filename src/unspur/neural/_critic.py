@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
+from torch.nn.utils.parametrize import register_parametrization
 
 from .._data.hashing import hash_rows
 from .._errors import UnspurError
@@ -20,6 +21,8 @@ from ._networks import Network, check_network, check_output, new_body
 from ._randomness import Sampler
 
 _WIDTH = 16
+_GAIN = 20  # how many times faster than other weights a score's scale and offset move
+_PARTNERS = 8  # shuffled nuisances for each row, in an estimate
 
 
 class Critic(BaseEstimator):
@@ -109,18 +112,31 @@ class CriticNetwork(nn.Module):
         self, label: Tensor, scores: Tensor, summary: Tensor, shares: Tensor, normalized: bool
     ) -> Tensor:
         # Held-out rows come in the user's order, which may be sorted.
-        partners = torch.randperm(len(shares), device=shares.device)
+        partners = torch.cat([torch.randperm(len(shares), device=shares.device) for _ in range(_PARTNERS)])
         real, shuffled = self._real_and_shuffled(label, scores, summary, summary[partners])
         estimates = shares @ real
         if normalized:  # the bound of Donsker and Varadhan
-            pairs = shares * shares[partners]
+            pairs = shares.repeat(_PARTNERS) * shares[partners]
             estimates = estimates - (shuffled + (pairs / pairs.sum()).log()[:, None]).logsumexp(dim=0)
         return estimates[0] if self.marginal is None else estimates[0] - estimates[1]
 
     def _real_and_shuffled(
         self, label: Tensor, scores: Tensor, summary: Tensor, others: Tensor
     ) -> tuple[Tensor, ...]:
-        return self(label.repeat(2, 1), scores.repeat(2, 1), torch.cat([summary, others])).chunk(2)
+        times = 1 + len(others) // len(summary)
+        ratios = self(label.repeat(times, 1), scores.repeat(times, 1), torch.cat([summary, others]))
+        return ratios.split([len(summary), len(others)])
+
+
+class _Quickened(nn.Module):
+    """Gives the last layer's weights a common scale, or its bias an offset, which only the likelihood pulls on."""
+
+    def __init__(self, start: Tensor) -> None:
+        super().__init__()
+        self.change = nn.Parameter(start.new_zeros(start.shape if start.ndim == 1 else ()))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values + _GAIN * self.change * (1 if values.ndim == 1 else values)
 
 
 class CriticPenalty:
@@ -138,6 +154,8 @@ class CriticPenalty:
         targets: Targets,
     ) -> None:
         self.settings, self.layout, self.network, self.targets = settings, layout, network, targets
+        for name in ("weight", "bias"):
+            register_parametrization(network.head, name, _Quickened(getattr(network.head, name)), unsafe=True)
         self.batch_size = schedule.batch_size
         per_epoch = int(np.ceil(len(targets.values) / schedule.batch_size))
         self.steps = per_epoch if settings.steps == "epoch" else int(settings.steps)
@@ -186,7 +204,7 @@ class CriticPenalty:
             summary = torch.cat([self._summary(rows) for rows in targets.origin[at].split(self.batch_size)])
         kind = self.settings.estimate
         estimate = self.critic.information(
-            _label(targets, at), centred(outputs), summary, shares, kind == "normalized"
+            _label(targets, at), _standardised(outputs, shares), summary, shares, kind == "normalized"
         )
         return estimate.abs() if kind == "absolute" else estimate
 
@@ -206,13 +224,23 @@ class CriticPenalty:
     def _scores(self, rows: np.ndarray) -> Tensor:
         """The predictor stands still while the critic trains, so a row drawn twice need not be scored twice."""
         distinct, places = np.unique(rows, return_inverse=True)
-        if not _treats_rows_alone(self.network):
+        if not _treats_rows_alone(self.network.body):
             distinct, places = rows, np.arange(len(rows))
         examples: Any = self.targets.rows.features[distinct]
         # Even blocks, since normalising a last block of one row would fail.
         blocks = np.array_split(np.arange(len(distinct)), len(list(examples.blocks())))
         outputs = [self.network(self.layout.batch(examples, block, self.targets.device)) for block in blocks]
-        return centred(torch.cat(outputs))[to_device(places, self.targets.device)]
+        drawn = torch.cat(outputs)[to_device(places, self.targets.device)]
+        return _standardised(drawn, drawn.new_full((len(drawn),), 1 / len(drawn)))
+
+
+def _standardised(outputs: Tensor, shares: Tensor) -> Tensor:
+    """Information does not depend on a score's scale or offset, so the critic must not either.
+
+    Otherwise its errors, times the strength, drown the likelihood's pull on them, and can hold even the sign wrong.
+    """
+    deviations = centred(outputs) - shares @ centred(outputs)
+    return deviations * ((shares @ deviations.square()).mean() + 1e-12).rsqrt()
 
 
 def _label(targets: Targets, at: Tensor | slice) -> Tensor:

@@ -189,9 +189,10 @@ class NetworkObjective:
         with self.shard.as_whole(), mixed_precision(self.device) if inputs.ndim == 4 else nullcontext():
             embedded = self.network.embed(inputs)
         outputs = self.shard.join(self.network.head(embedded.float()))
-        return self._loss(
-            outputs, self.train_targets, to_device(rows, self.device), self.equal_shares, ramp * self.strength
+        loss, penalty = self._terms(
+            outputs, self.train_targets, to_device(rows, self.device), self.equal_shares
         )
+        return loss + ramp * self.strength * penalty
 
     def held_out_loss(self) -> float:
         held, n_rows = self.held_out_targets, len(self.held_out_targets.values)
@@ -200,7 +201,9 @@ class NetworkObjective:
         outputs = shard.join(held.tensor(run(self.network, self.layout, examples, self.device)))
         total = held.rows.weights.sum()
         shares = held.tensor(held.rows.weights / total)
-        return total * self._loss(outputs, held, slice(None), shares, self.strength).item()
+        loss, penalty = map(float, self._terms(outputs, held, slice(None), shares))
+        # Dependence is never negative. An estimate that is shows noise or a wrong critic, which must earn nothing.
+        return total * (loss + self.strength * max(penalty, 0))
 
     def head(self) -> LinearModel:
         """The network's last layer as it is now, giving scores in the label's own units."""
@@ -212,11 +215,11 @@ class NetworkObjective:
             coef, intercept = as_scores(coef), as_scores(intercept)
         return LinearModel(coef * self.spread, intercept[0] * self.spread + self.centre)
 
-    def _loss(
-        self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor, strength: float
-    ) -> Tensor:
+    def _terms(
+        self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor
+    ) -> tuple[Tensor, Tensor | float]:
         loss = shares @ targets.losses(outputs, at)
-        return loss if self.penalty is None else loss + strength * self.penalty(outputs, targets, at, shares)
+        return loss, 0.0 if self.penalty is None else self.penalty(outputs, targets, at, shares)
 
 
 @dataclass(frozen=True)
