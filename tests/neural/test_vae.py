@@ -22,6 +22,12 @@ def test_the_classifier_follows_colour_and_reads_only_the_spurious_part():
         vae.decode(core, spurious)
 
 
+def test_the_classifier_learns_ten_colours():
+    train = make_colored_digits(n_classes=10, split="train", association=0.99, as_images=True, random_state=0)
+    vae = SplitVAE(width=64, epochs=10, random_state=0).fit(train.X, train.y)
+    assert np.mean(vae.predict(train.X) == train.nuisance) > 0.95
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -1,5 +1,6 @@
 """A β-VAE whose latent splits in two, with a classifier that sees only the smaller, spurious part."""
 
+import math
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -59,7 +60,8 @@ class SplitNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.n_spurious, self.is_bernoulli = n_spurious, is_bernoulli
-        self.beta, self.classifier_weight = beta, classifier_weight
+        # Each pair of classes gets the weight that two classes alone get. With less, many classes stay unlearned.
+        self.beta, self.classifier_weight = beta, classifier_weight * math.comb(n_classes, 2)
         self.encoder = nn.Sequential(*_hidden_layers(n_inputs, width))
         self.mean, self.log_variance = nn.Linear(width, latent), nn.Linear(width, latent)
         self.decoder = nn.Sequential(*_hidden_layers(latent, width), nn.Linear(width, n_inputs))
@@ -108,7 +110,8 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
     spurious_share : float
         The paper's p: the share of the latent that the classifier sees, above 0 and below 0.5.
     beta, classifier_weight : float
-        The paper's β and λ, which weigh the divergence and the classifier's loss.
+        The paper's β and λ, which weigh the divergence and the classifier's loss. That loss counts once for each
+        pair of classes.
     width : int
         Of the three hidden layers of the encoder, and of the decoder.
     likelihood : "auto", "bernoulli" or "gaussian"
