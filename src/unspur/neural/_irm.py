@@ -22,9 +22,11 @@ from .._api.settings import from_settings, restored_settings, saved_settings
 from .._data.encoder import FeatureEncoder
 from .._data.label import Label
 from .._data.schema import Schema
+from .._data.table import take_rows
 from .._data.task import Classification
 from .._errors import UnspurError
 from .._io.model_file import write_model
+from .._learners.base import WeightedRows
 from .._learners.linear import LinearModel
 from .._nuisance.encoding import as_rows
 from .._nuisance.weights import nuisance_weights
@@ -34,7 +36,9 @@ from .._records import record
 from .._seeds import draw_seed
 from ._classifier import LabelledExamples, NetworkClassifier, aligned, set_fitted
 from ._device import choose_device
+from ._generators.base import weights_if_any
 from ._generators.randomization import generate_randomized, new_generator
+from ._generators.sample_check import warn_unless_randomized
 from ._inputs import Examples, InputLayout, as_examples, read_features
 from ._learner import log_losses
 from ._loop import Schedule, train
@@ -158,19 +162,31 @@ def reweighted(data: LabelledExamples, nuisance: Any, groups: Any, seed: int) ->
 
 
 def generated(
-    data: LabelledExamples, layout: InputLayout, generator: Any, nuisance: Any, seed: int
+    data: LabelledExamples, layout: InputLayout, generator: Any, nuisance: Any, groups: Any, seed: int
 ) -> Environments:
     """The real rows, and as many generated ones in which label and nuisance are independent."""
+
+    def read(X: Any, count: int) -> Examples:
+        drawn = as_examples(aligned(read_features(X, 1), data.columns, "IRMClassifier"), data.encoder)
+        layout.check(drawn)
+        if len(drawn) != count:
+            raise UnspurError(
+                f"The generator gave {len(drawn):,} rows for {count:,} labels. Its sample method must give one each."
+            )
+        return drawn
+
+    def twins_of(rows: np.ndarray) -> Examples:
+        given = data.classes[data.label.values[rows]], take_rows(as_rows(nuisance), rows)
+        return read(generator.sample(*given, random_state=seed + 1), len(rows))
+
     n_rows, sample = len(data.label), generate_randomized(generator, data.y, nuisance, random_state=seed)
-    drawn = as_examples(aligned(read_features(sample.X, 1), data.columns, "IRMClassifier"), data.encoder)
-    layout.check(drawn)
-    if len(drawn) != n_rows:
-        raise UnspurError(
-            f"The generator gave {len(drawn):,} rows for {n_rows:,} labels. Its sample method must give one each."
-        )
-    labels = np.concatenate([data.label.values, np.searchsorted(data.classes, sample.y)])
-    rows = np.arange(2 * n_rows)
-    return Environments((data.examples, drawn), labels, rows, rows // n_rows, np.full(2 * n_rows, 1 / n_rows))
+    ones, task = np.ones(n_rows), data.label.task
+    drawn = WeightedRows(read(sample.X, n_rows), np.searchsorted(data.classes, sample.y), ones, task)
+    real = WeightedRows(data.examples, data.label.values, weights_if_any(data.y, nuisance, groups), task)
+    warn_unless_randomized(drawn, real, ones, twins_of, seed)
+    labels, rows = np.concatenate([real.target, drawn.target]), np.arange(2 * n_rows)
+    parts = data.examples, drawn.features
+    return Environments(parts, labels, rows, rows // n_rows, np.full(2 * n_rows, 1 / n_rows))
 
 
 def scale_gradients(logits: Tensor, codes: Tensor) -> Tensor:
@@ -539,7 +555,7 @@ class IRMClassifier(NetworkClassifier):
             environments = reweighted(data, nuisance, groups, seed)
         else:
             generator = self._fit_generator(data, nuisance, groups, seed)
-            environments = generated(data, layout, generator, nuisance, seed)
+            environments = generated(data, layout, generator, nuisance, groups, seed)
         self._train(data, layout, environments, seed)
         self.environment_ = None if environment is None else np.array(environment).ravel()
         self.reference_ = reference

@@ -220,3 +220,11 @@ def test_bad_input_is_explained(with_border):
     }.items():
         with pytest.raises(UnspurError, match=message):
             call()
+
+
+@pytest.mark.parametrize(("sees", "agreement"), [(True, 0.5), (False, 0.9)])
+def test_priors_that_see_the_nuisance_train_on_randomised_rows(monkeypatch, sees, agreement):
+    (images, y, z), trainers = scenes(600, 0, association=0.9), []
+    monkeypatch.setattr(VQVAEGenerator, "_train", lambda self, trainer: trainers.append(trainer))
+    VQVAEGenerator(priors_see_nuisance=sees, **BRIEF).fit(images, y, border(images))
+    assert np.average(y == z, weights=trainers[0].weights) == pytest.approx(agreement, abs=0.07)

@@ -1,7 +1,9 @@
 """What all models of p(x | y, z) share: the checks, the held-out rows, the seeds and the batches."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,8 +15,9 @@ from torch import Tensor, nn
 
 from ..._data.images import as_images, image_array, is_images
 from ..._data.label import read_sample_weight
-from ..._errors import UnspurError
+from ..._errors import UnspurError, UnspurWarning
 from ..._learners.folds import encode_groups, make_folds
+from ..._nuisance.weights import nuisance_weights
 from ..._seeds import Seed, generator
 from .._device import choose_device
 from .._inputs import Pixels, as_type
@@ -46,8 +49,9 @@ class ConditionedRows:
         return np.split(rows, range(size, len(rows), size))
 
     @torch.no_grad()
-    def mean(self, values: RowValues, rows: np.ndarray) -> float:
-        return sum(float(values(*self.batch(block)).sum()) for block in self.blocks(rows)) / len(rows)
+    def mean(self, values: RowValues, rows: np.ndarray, weights: np.ndarray | None = None) -> float:
+        each = torch.cat([values(*self.batch(block)).cpu() for block in self.blocks(rows)])
+        return float(np.average(each.double().numpy(), weights=weights))
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class StageTrainer:
     rows: ConditionedRows
     kept: np.ndarray
     held_out: np.ndarray
-    weights: np.ndarray  # of the kept rows
+    weights: np.ndarray  # of all the rows
     rng: np.random.Generator
 
     def minimise(
@@ -72,8 +76,8 @@ class StageTrainer:
         train(
             network,
             lambda rows, _: loss(*self.rows.batch(self.kept[rows])).mean(),
-            lambda: self.rows.mean(held_out_loss or loss, self.held_out),
-            self.weights,
+            lambda: self.rows.mean(held_out_loss or loss, self.held_out, self.weights[self.held_out]),
+            self.weights[self.kept],
             schedule,
             _draw_seed(self.rng),
             doing,
@@ -154,12 +158,12 @@ class Generator(BaseEstimator, ABC):
         self._measure(X)
         self._conditions = ConditionEncoder.fit(y, nuisance, self.channel_axis, known)
         rows = self._rows(X, y, nuisance, device)
-        weights = read_sample_weight(sample_weight, len(rows.targets))
+        weights = read_sample_weight(sample_weight, len(rows.targets)) * self._emphasis(y, nuisance, groups)
         folds = make_folds(strata(y), encode_groups(groups, len(rows.targets)), _FOLDS, rng)
         kept, held_out = max(folds, key=lambda fold: -abs(_FOLDS * len(fold[1]) - len(rows.targets)))
         with seeded(_draw_seed(rng)):
             self._network = self._build().to(device)
-            self._train(StageTrainer(rows, kept, held_out, weights[kept], rng))
+            self._train(StageTrainer(rows, kept, held_out, weights, rng))
         self._network.eval()
         self._is_fitted = True
         return self
@@ -206,6 +210,10 @@ class Generator(BaseEstimator, ABC):
     def _draw(self, condition: Condition) -> Tensor:
         """Targets for a batch, drawn with torch's own random numbers, which are seeded."""
 
+    def _emphasis(self, y: Any, nuisance: Any, groups: Any) -> np.ndarray | float:
+        """A factor on each row's weight. One that goes by y and z alone leaves p(x | y, z) as it is."""
+        return 1.0
+
     def _train(self, trainer: StageTrainer) -> None:
         schedule = self._schedule(len(trainer.kept))
         trainer.minimise(self._network, lambda *batch: -self._log_likelihood(*batch), schedule)
@@ -241,6 +249,13 @@ def fit_on_fold(
 ) -> None:
     """As `fit`, but the generator will also accept the classes and levels that only other folds have."""
     model._fit(X, y, nuisance, groups, sample_weight, known)
+
+
+def weights_if_any(y: Any, nuisance: Any, groups: Any) -> np.ndarray:
+    """Those that break the association. Where none can, they are even, since a generator may still extrapolate."""
+    with suppress(UnspurError), warnings.catch_warnings(action="ignore", category=UnspurWarning):
+        return nuisance_weights(y, nuisance, groups=groups)
+    return np.ones(len(y))
 
 
 def _draw_seed(rng: np.random.Generator) -> int:

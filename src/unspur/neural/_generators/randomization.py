@@ -29,6 +29,7 @@ from .base import Generator, fit_on_fold
 from .conditions import KnownLevels
 from .gaussian import GaussianGenerator
 from .pixelcnn import PixelCNNGenerator
+from .sample_check import warn_unless_randomized
 from .vqvae import VQVAEGenerator
 
 
@@ -153,25 +154,48 @@ class GeneratorFitter:
         of_label, of_nuisance = independent_rows(
             real.weights, self.inputs.sample_weight[origin], n_rows, seed
         )
+        examples = self._sample(generator, real, of_label, of_nuisance, encoder, seed)
+        return WeightedRows(examples, real.target[of_label], np.ones(n_rows), real.task)
+
+    def check(
+        self,
+        generator: Any,
+        drawn: WeightedRows,
+        real: WeightedRows,
+        encoder: FeatureEncoder | None,
+        seed: int,
+    ) -> None:
+        warn_unless_randomized(
+            drawn,
+            real,
+            self.inputs.sample_weight[real.features.origin],
+            lambda rows: self._sample(generator, real, rows, rows, encoder, seed),
+            seed,
+        )
+
+    def _sample(
+        self,
+        generator: Any,
+        real: WeightedRows,
+        of_label: np.ndarray,
+        of_nuisance: np.ndarray,
+        encoder: FeatureEncoder | None,
+        seed: int,
+    ) -> Examples:
+        origin = real.features.origin
         drawn = generator.sample(
             _as_given(self.inputs.label, origin[of_label]),
             take_rows(self._nuisance, origin[of_nuisance]),
             random_state=seed,
         )
         examples = read_examples(drawn, 1) if encoder is None else as_examples(as_table(drawn), encoder)
-        if examples.shape != real.features.shape:
+        if examples.shape != (wanted := (len(of_label), *real.features.item_shape)):
             raise UnspurError(
-                f"The generator gave samples of shape {examples.shape}, where {real.features.shape} were asked for. "
+                f"The generator gave samples of shape {examples.shape}, where {wanted} were asked for. "
                 "Its sample method must give one row for each label, shaped like the rows that fit got."
             )
         InputLayout.fit(real.features).check(examples)
-        rows = WeightedRows(
-            replace(examples, origin=origin[of_nuisance], pixels=real.features.pixels),
-            real.target[of_label],
-            np.ones(n_rows),
-            real.task,
-        )
-        return _pooled(real, rows) if self.is_pooled else rows
+        return replace(examples, origin=origin[of_nuisance], pixels=real.features.pixels)
 
 
 @dataclass(frozen=True)
@@ -182,11 +206,15 @@ class _OnGeneratedRows:
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         generator = self.fitter.fit_generator(train.features.origin, seed)
-        return self.learner.fit(
-            self.fitter.draw(generator, train, self.encoder, seed),
-            self.fitter.draw(generator, held_out, self.encoder, seed + 1),
-            seed,
+        drawn, to_choose = (
+            self.fitter.draw(generator, real, self.encoder, own)
+            for real, own in ((train, seed), (held_out, seed + 1))
         )
+        if len(self.fitter.fitted) == 1:  # One fold speaks for all.
+            self.fitter.check(generator, drawn, train, self.encoder, seed + 2)
+        if self.fitter.is_pooled:
+            drawn, to_choose = _pooled(train, drawn), _pooled(held_out, to_choose)
+        return self.learner.fit(drawn, to_choose, seed)
 
 
 def _as_given(label: Label, rows: np.ndarray) -> np.ndarray:

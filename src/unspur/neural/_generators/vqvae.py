@@ -14,7 +14,7 @@ from .._inputs import as_type
 from .._loop import Schedule
 from .._settings import check_amounts, check_counts, check_flag
 from .autoencoder import ImageCoder, shrink
-from .base import ConditionedRows, Generator, ImageForm, StageTrainer
+from .base import ConditionedRows, Generator, ImageForm, StageTrainer, weights_if_any
 from .conditions import Condition, ConditionEncoder, ConditionVector
 from .pixelcnn import CausalStack, Draw
 
@@ -57,7 +57,8 @@ class VQVAEGenerator(Generator):
         The rows in a step.
     priors_see_nuisance : bool
         If False, as in the paper, codes are drawn given the label alone. What they hold of the nuisance then
-        stays tied to the label, as it was in training.
+        stays tied to the label, as it was in training. If True, training also weighs the rows so that the label
+        says nothing of the nuisance.
     channel_axis : "auto", 1 or -1
         Where images have their channels.
     device : "auto", str or torch.device
@@ -127,6 +128,10 @@ class VQVAEGenerator(Generator):
 
     def _build(self) -> nn.Module:
         return _VQVAE(self, self._form.shape, self._conditions)
+
+    def _emphasis(self, y: Any, nuisance: Any, groups: Any) -> np.ndarray | float:
+        """Unweighted, a prior can take the nuisance's look from the label, and does so for the rare pairings too."""
+        return weights_if_any(y, nuisance, groups) if self.priors_see_nuisance else 1.0
 
     def _train(self, trainer: StageTrainer) -> None:
         self._copied = _copied_pixels(trainer.rows)
