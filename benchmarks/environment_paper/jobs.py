@@ -21,8 +21,10 @@ SECTIONS = {
     "mnist2": ((SECOND,), ("plain", "eiil", "vae")),
     "table-s1": ((SECOND,), ("vae",)),
     "figure-s1": ((SECOND,), ("vae", "eiil")),
+    "celeba": (("celeba",), ("plain", "eiil", "vae", "irm", "inferred")),
     "features": (("features",), ("plain", "eiil", "vae")),
 }
+_UNREDUCED = ("published", "celeba", "features")
 S2_IMAGES = 2000
 # The sections and methods that `small` runs on its first seed alone. None is every method.
 ONE_SEED = {("published", "irm"), ("published", "eiil"), ("figure-s1", None)}
@@ -53,7 +55,7 @@ def reduced_for(scale: str, method: str) -> dict[str, Any]:
 
 def _reduced_in_section(scale: str, section: str, method: str) -> dict[str, Any]:
     """Only the quick scale reduces the published settings and the feature vectors."""
-    return {} if scale != "quick" and section in ("published", "features") else reduced_for(scale, method)
+    return {} if scale != "quick" and section in _UNREDUCED else reduced_for(scale, method)
 
 
 def jobs(scale: str, features: dict[str, Any] | None = None) -> Iterator[Job]:
@@ -73,21 +75,28 @@ def jobs(scale: str, features: dict[str, Any] | None = None) -> Iterator[Job]:
 
 def build(method: str, task: str, shape: tuple[int, ...], seed: int, reduced: dict[str, Any]) -> Any:
     """The method's preset, with the reductions that are the model's."""
-    from unspur.neural import IRMClassifier
+    from unspur.neural import IRMClassifier, NeuralNuRDClassifier
+    from unspur.sources import Inferred
 
-    preset = {"first": "vae-mnist-1", "second": "vae-mnist-2", "features": "vae-celeba"}[task.split()[0]]
+    if method == "inferred":
+        return NeuralNuRDClassifier(nuisance=Inferred(), device="cpu", random_state=seed)
+    preset = {"first": "vae-mnist-1", "second": "vae-mnist-2"}.get(task.split()[0], "vae-celeba")
     overrides = {name: value for name, value in reduced.items() if name not in ("rows", "width")}
     if "width" in reduced:
         overrides["network"] = colored_mnist.mlp(shape, reduced["width"], seed)
     if method == "plain":
         overrides |= {"reference": None, "strength": 0}
     elif method == "irm":
-        preset = "irm-mnist"
+        preset, overrides = "irm-mnist", overrides | {"standardize": preset == "vae-celeba"}
     elif method == "eiil" and preset == "vae-mnist-1":
         preset = "eiil-mnist"
     elif method == "eiil":
         # EIIL has no preset for these tasks, so it takes Algorithm 1's with its own reference.
-        overrides = {"reference": "plain", "reference_epochs": None} | overrides
+        # On CelebA that stops early, or it would learn every row by heart and leave an environment empty.
+        overrides = {
+            "reference": "plain",
+            "reference_epochs": "auto" if task == "celeba" else None,
+        } | overrides
     return IRMClassifier.from_preset(preset, device="cpu", random_state=seed, **overrides)
 
 
@@ -111,6 +120,8 @@ def compute(
 
     def fit(method: str, overrides: dict[str, Any]) -> Any:
         model = build(method, task, X.shape[1:], seed, overrides)
+        if method == "inferred":
+            return model.fit(X, y)
         if method == "irm":
             return model.fit(X, y, environment=problem.environment[rows])
         # With no penalty, two arbitrary halves are just the pooled rows.
@@ -120,7 +131,7 @@ def compute(
     epochs = {"reference_epochs": point["epochs"]} if "epochs" in point else {}
     model, seconds = timed(attempt, method, reduced | epochs)
     figures = {"seconds": seconds, "refused": float(model is None)}
-    if section not in ("published", "features") and method in ("eiil", "vae"):
+    if section not in _UNREDUCED and method in ("eiil", "vae"):
         figures |= _reference_scores(model, problem, rows, seed)
     if model is None:
         model = fit("plain", {name: value for name, value in reduced.items() if "reference" not in name})
@@ -130,6 +141,8 @@ def compute(
 def _problem(task: str, seed: int, point: dict[str, Any]) -> Any:
     if "features" in point:
         return tasks.problem(point["features"], seed)
+    if task == "celeba":
+        return tasks.celeba(seed)
     return (
         flip_tasks.problem("reviews-minilm", seed) if task == "features" else colored_mnist.named(task, seed)
     )

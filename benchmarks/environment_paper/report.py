@@ -17,8 +17,15 @@ from ..common.results import (
     targets_table,
 )
 from .jobs import BETAS, FIRST, SECOND, SECTIONS
+from .tasks import TEST_AGREEMENTS
 
-NAMES = {"plain": "plain", "irm": "IRM, true environments", "eiil": "EIIL", "vae": "Algorithm 1"}
+NAMES = {
+    "plain": "plain",
+    "irm": "IRM, true environments",
+    "eiil": "EIIL",
+    "vae": "Algorithm 1",
+    "inferred": "our `Inferred()`",
+}
 TABLE_S1 = dict(zip(BETAS, (0.74, 0.81, 0.77, 0.72, 0.73, 0.64, 0.47), strict=True))
 _ACCURACY = {"train_like": "train-like", "flipped": "flipped"}
 _REFERENCE = {"s2": "S2 of the reference", "s3": "S3 of the reference"}
@@ -30,6 +37,9 @@ def tables(results: Results) -> dict[str, str]:
         "published": _methods(results, ["published"], _ACCURACY),
         "reduced": _methods(results, ["mnist1", "mnist2"], _ACCURACY | _REFERENCE),
         "table-s1": _table_s1(results),
+        "celeba": _methods(
+            results, ["celeba"], {f"{share:g}": f"{100 * share:g}%" for share in TEST_AGREEMENTS}
+        ),
         "features": _methods(results, ["features"], _ACCURACY | {"worst_case": "worst case"}),
     }
 
@@ -64,7 +74,7 @@ def _methods(results: Results, sections: Sequence[str], figures: dict[str, str])
         job = {"section": section, "task": task, "method": method}
         seconds, refused = results.seeds("seconds", **job), results.seeds("refused", **job).sum()
         return [
-            task if task == "features" else title(task),
+            {"features": "features", "celeba": "CelebA"}.get(task) or title(task),
             NAMES[method] + (f" ({refused:.0f} refused)" if refused > 0 else ""),
             *(_cell(results, figure, **job) for figure in figures),
             *(number(seconds.mean(), ".1f"), count_seeds(seconds)),

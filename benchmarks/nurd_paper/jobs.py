@@ -1,5 +1,6 @@
 """The paper's tables, and where each scale departs from its settings, which the presets hold."""
 
+import warnings
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -33,18 +34,26 @@ SECTIONS = {
     ),
     "table2": ("erm", "generative", "reweighting"),
     "table3": ("erm", "generative", "generative-nuisance-priors", "reweighting", "oracle"),
+    "marked": ("erm", "generative"),
 }
-TASKS = {"table1": "gaussians", "settings": "gaussians", "table2": "mnist", "table3": "xray"}
+TASKS = {
+    "table1": "gaussians",
+    "settings": "gaussians",
+    "table2": "mnist",
+    "table3": "xray",
+    "marked": "xray",
+}
 
-# Methods that only the other scales run. Each takes minutes a seed.
-LEFT_OUT = {"small": ("generative-strength-100", "generative-critic-20", "pooled")}
+# No choice in the code was made on these. Table 1 is judged by its worst seed, so it has more.
+SMALL_SEEDS, TABLE1_SEEDS = range(10, 13), range(10, 15)
 
 # REDUCED[scale][task][part] overrides the preset. A job takes the part "all", then "critic" and "generator"
 # if it has one, then the part named as its method. `max_train` caps the training and validation rows.
 REDUCED: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
     "paper": {},
     "small": {
-        "gaussians": {},
+        # Twice the rows would mean twice the steps, each with twice the critic's.
+        "gaussians": {"pooled": {"epochs": 50, "critic__steps": 40}},
         "mnist": {
             "generator": {
                 "generator__n_layers": 6,
@@ -99,10 +108,12 @@ REDUCED: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
 
 def jobs(scale: str, images: dict[str, Any] | None = None) -> Iterator[Job]:
     """Seed by seed, so that a run cut short has whole tables."""
-    for seed, section in product(SEEDS[scale], ["table3"] if images else SECTIONS):
+    for seed, section in product(
+        TABLE1_SEEDS if scale == "small" else SEEDS[scale], ["table3"] if images else SECTIONS
+    ):
+        if scale == "small" and section != "table1" and seed not in SMALL_SEEDS:
+            continue
         for method in SECTIONS[section]:
-            if method in LEFT_OUT.get(scale, ()):
-                continue
             reduced = _reduced(scale, TASKS[section], method)
             settings = {"section": section, "method": method, "seed": seed, "reduced": reduced}
             yield Job(compute, settings | ({"images": images} if images else {}))
@@ -145,17 +156,19 @@ def compute(**settings: Any) -> Figures:
             models, times = zip(*(timed(fit, task) for task in hospitals), strict=True)
             first, second = (t.score(m)["accuracy"] for t, m in zip(hospitals, models, strict=True))
             return {"oracle": (first + second) / 2, "first": first, "second": second, "seconds": sum(times)}
-        task = tasks.xray(images, seed, max_train)
+        task = (tasks.marked if settings["section"] == "marked" else tasks.xray)(images, seed, max_train)
     else:
         task = {"gaussians": tasks.gaussians, "mnist": tasks.mnist}[name](seed, max_train)
 
-    model, seconds = timed(fit, task)
+    with warnings.catch_warnings(record=True, action="always") as said:
+        model, seconds = timed(fit, task)
     figures = task.score(model) | {"seconds": seconds, "rows": len(task.y)}
     randomization = METHODS.get(method, {}).get("randomization")
     if randomization == "reweight":
         figures["randomized"] = _reweighted_accuracy(model, task)
     elif randomization == "generate":
         figures["randomized"] = _generated_accuracy(model, task, seed)
+        figures["warned"] = any("has not randomised" in str(each.message) for each in said)
         figures |= samples.check(model.generator_, task, settings, centre_only=name == "xray")
     elif randomization == "both":
         figures["randomized"] = (

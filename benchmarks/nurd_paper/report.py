@@ -28,7 +28,13 @@ _NAMES = {
     "pooled": "both randomisations, pooled",
     "oracle": "per-hospital oracle",
 }
-_SECTION_NAMES = {"table1": "Table 1", "settings": "Section 6.1", "table2": "Table 2", "table3": "Table 3"}
+_SECTION_NAMES = {
+    "table1": "Table 1",
+    "settings": "Section 6.1",
+    "table2": "Table 2",
+    "table3": "Table 3",
+    "marked": "Table 3, a mark",
+}
 _TASK_NAMES = {"gaussians": "Gaussians", "mnist": "Colored MNIST", "xray": "X-rays"}
 _COLUMNS = ("held-out p_tr", "held-out p⊥", "flipped test")
 _NONE = "–"
@@ -57,7 +63,7 @@ def tables(results: Results) -> dict[str, str]:
     return {
         "targets": targets_table(targets(results)),
         "methods": _methods(results, SECTIONS),
-        "generators": _generators(results, ("table1", "table2", "table3")),
+        "generators": _generators(results, ("table1", "table2", "table3", "marked")),
         "figure2": _maxima(),
         "reduced": _reduced(results),
     }
@@ -75,15 +81,24 @@ def targets(results: Results) -> Iterator[Target]:
     def mean(figure: str, section: str, method: str) -> float:
         return results.seeds(figure, section=section, method=method).mean()
 
+    def lowest(section: str, method: str) -> float:
+        return 100 * results.seeds("flipped", section=section, method=method).min()
+
     # Tables 1 and 2 may be three points under the paper's figure.
+    for method, bound in (("generative", 56), ("reweighting", 57)):
+        yield Target(
+            f"Table 1, {method}, the lowest seed, in %", lowest("table1", method), bound, style=".2f"
+        )
     for section, method, bound in (
-        *(("table1", "generative", 56), ("table1", "reweighting", 57)),
+        *(("settings", method, 57) for method in SECTIONS["settings"]),
         *(("table2", "generative", 69), ("table2", "reweighting", 72)),
-        ("table3", "reweighting", 59),
-        *(("table3", "generative", 48), ("table3", "generative-nuisance-priors", 48)),
+        *(("table3", "reweighting", 59), ("table3", "generative", 48)),
+        *(("marked", "generative", 48), ("table3", "generative-nuisance-priors", 60)),
     ):
-        name = f"{_SECTION_NAMES[section]}, {_NAMES.get(method, method)}, flipped accuracy in %"
+        name = f"{_SECTION_NAMES[section]}, {_NAMES.get(method, method)}, in %"
         yield Target(name, 100 * mean("flipped", section, method), bound, style=".2f")
+    worst = np.min([lowest("settings", method) for method in SECTIONS["settings"]])
+    yield Target("Section 6.1, the lowest seed of any row, points over chance", worst - 50, 2, style="+.2f")
     margin = mean("flipped", "table1", "default") - mean("flipped", "table1", "reweighting")
     yield Target("Table 1, our default network, points over reweighting", 100 * margin, 0, style="+.2f")
     ratio = mean("seconds", "table1", "reweighting") / mean("seconds", "table1", "default")
@@ -119,15 +134,27 @@ def _generators(results: Results, sections: Iterable[str]) -> str:
     figures = [f"{name}_in_{rows}" for name in ("label", "nuisance") for rows in ("samples", "real")]
     rows = (
         [
-            _TASK_NAMES[TASKS[section]],
+            _TASK_NAMES[TASKS[section]] + (", a mark" if section == "marked" else ""),
             _NAMES.get(method, method),
             *(mean_and_error(results.seeds(figure, section=section, method=method)) for figure in figures),
+            number(results.seeds("warned", section=section, method=method).sum(), ".0f"),
         ]
         for section in sections
         for method in SECTIONS[section]
         if METHODS.get(method, {}).get("randomization") == "generate"
     )
-    return markdown(["task", "method", "y, samples", "y, real rows", "z, samples", "z, real rows"], rows)
+    return markdown(
+        [
+            "task",
+            "method",
+            "y, samples",
+            "y, real rows",
+            "z, samples",
+            "z, real rows",
+            "seeds with a warning",
+        ],
+        rows,
+    )
 
 
 def _maxima() -> str:

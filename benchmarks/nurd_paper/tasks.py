@@ -24,6 +24,7 @@ from ..common.problems import SIMULATED_TEST_ROWS
 GAUSSIAN_ROWS = 10_000, 2_000  # training, validation
 MNIST_ROWS = 3_941, 986
 XRAY_FOLDS = 10  # the paper validates on 3,804 of 38,004 rows
+MARKED_TEST_SHARE = 0.2
 ROLES = ("path", "label", "hospital", "patient")  # of the columns in a table of images
 SIDE = 32
 
@@ -82,6 +83,34 @@ def xray(images: Images, seed: int, max_train: int | None = None) -> Task:
         return flip_scores(y[split.test], model.predict(X[split.test]), hospital[split.test])
 
     return _xray_task(images, split.train, seed, score)
+
+
+def marked(images: Images, seed: int, max_train: int | None = None) -> Task:
+    """The larger hospital alone, with a mark in the border as the nuisance. The centres then owe it nothing."""
+    X, y, hospital, patient = images
+    rng, own = np.random.default_rng(seed), hospital == np.bincount(hospital).argmax()
+    patients = rng.permutation(np.unique(patient[own]))
+    is_test = own & np.isin(patient, patients[: int(MARKED_TEST_SHARE * len(patients))])
+    classes = [rng.permutation(np.flatnonzero(own & ~is_test & (y == k))) for k in (0, 1)]
+    each = min(*map(len, classes), (max_train or len(y)) // 2)
+    has_mark = y ^ (rng.random(len(y)) >= image_tasks.ASSOCIATION)
+
+    def score(model: Any) -> dict[str, float]:
+        """Every test image, with the mark and without."""
+        count = int(is_test.sum())
+        marks = np.repeat([0, 1], count)
+        predicted = model.predict(with_marks(np.concatenate([X[is_test]] * 2), marks))
+        return flip_scores(np.tile(y[is_test], 2), predicted, marks)
+
+    rows = rng.permutation(np.concatenate([members[:each] for members in classes]))
+    return _xray_task(Images(with_marks(X, has_mark), y, has_mark, patient), rows, seed, score)
+
+
+def with_marks(images: np.ndarray, has_mark: np.ndarray) -> np.ndarray:
+    """A white bar along the top of some images, as from a scanner's label."""
+    images = images.copy()
+    images[has_mark == 1, : BORDER_WIDTH - 1, BORDER_WIDTH:-BORDER_WIDTH] = 255
+    return images
 
 
 def one_hospital(images: Images, number: int, seed: int, max_train: int | None = None) -> Task:

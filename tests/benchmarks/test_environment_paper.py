@@ -78,3 +78,19 @@ def test_a_run_on_other_features_never_publishes(features, tmp_path, capsys):
     [journal] = tmp_path.glob("environment_paper-*-quick.jsonl")
     assert len(runner.Journal(journal).figures) == 3 * len(runner.SEEDS["quick"])
     assert "not run" not in capsys.readouterr().out
+
+
+def test_the_faces_have_their_agreements_and_are_scored_exactly():
+    smiles, male = np.random.default_rng(0).integers(2, size=(2, 20_000))
+    person = np.arange(20_000) // 20
+    made, tested = tasks.faces(np.column_stack([smiles, male, person]), smiles, male, person, 0), []
+    agrees = pd.Series(made.X[:, 1] == made.y).groupby(made.environment).mean()
+    assert agrees.tolist() == pytest.approx(tasks.AGREEMENTS, abs=0.001)
+    assert np.mean(made.X[:, 0] != made.y) == pytest.approx(tasks.LABEL_NOISE, abs=0.02)
+    by_smile, by_sex = (
+        made.score(SimpleNamespace(predict=lambda X, at=at: tested.extend(X[:, 2]) or X[:, at]))
+        for at in (0, 1)
+    )
+    assert not set(tested) & set(made.X[:, 2])
+    for share in tasks.TEST_AGREEMENTS:
+        assert (by_smile[f"{share:g}"], by_sex[f"{share:g}"]) == pytest.approx((0.8, share), abs=0.005)

@@ -126,6 +126,16 @@ def test_no_patient_is_in_two_parts(images, hospital):
     assert np.mean(task.y == task.level) == pytest.approx(0.9 if hospital is None else 0.5, abs=0.01)
 
 
+def test_the_mark_is_in_the_border_alone_and_goes_with_the_label(images):
+    task = tasks.marked(images, 0)
+    centres = {image[4:-4, 4:-4].tobytes() for image in images.X[images.z == 0]}
+    assert all(image[4:-4, 4:-4].tobytes() in centres for image in task.X)
+    assert ((task.z[:, 0, 16] == 255) == task.level).all()
+    assert np.mean(task.y == task.level) == pytest.approx(0.9, abs=0.04)
+    by_mark = task.score(SimpleNamespace(predict=lambda X: X[:, 0, 16] == 255))
+    assert (by_mark["train_like"], by_mark["flipped"]) == pytest.approx((0.9, 0.1))
+
+
 @pytest.mark.parametrize("centre_follows_border", [True, False])
 def test_the_checks_notice_a_centre_that_ignores_its_border(images, centre_follows_border, tmp_path):
     pytest.importorskip("matplotlib")
