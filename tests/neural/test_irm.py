@@ -10,14 +10,8 @@ from sklearn.base import clone
 
 from unspur import UnspurError, load
 from unspur.neural import IRMClassifier, SplitVAE
-from unspur.neural._irm import (
-    closed_form_split,
-    exact_terms,
-    infer_environment,
-    sampled_terms,
-    scale_gradients,
-    soft_split,
-)
+from unspur.neural._environments import closed_form_split, infer_environment, scale_gradients, soft_split
+from unspur.neural._invariance import exact_terms, sampled_terms
 from unspur.neural._learner import log_losses
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")

@@ -1,47 +1,43 @@
 """Invariant risk minimisation, with environments that are known, inferred, or made from a nuisance.
 
-In order: the environments, the IRMv1 objective and its training (eq. 1), inferring environments from a reference
-(eq. 2), and the estimator with its file. Equations are numbered as in "Learning Disentangled Representations for
-Environment Inference in Out-of-distribution Generalization".
+This is the estimator, with its presets and its file. Equations are numbered as in "Learning Disentangled
+Representations for Environment Inference in Out-of-distribution Generalization".
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
-from torch import Tensor, nn
+from torch import nn
 
 from .._api.settings import from_settings, restored_settings, saved_settings
 from .._data.encoder import FeatureEncoder
-from .._data.label import Label
 from .._data.schema import Schema
-from .._data.table import take_rows
 from .._data.task import Classification
 from .._errors import UnspurError
 from .._io.model_file import write_model
-from .._learners.base import WeightedRows
 from .._learners.linear import LinearModel
 from .._nuisance.encoding import as_rows
-from .._nuisance.weights import nuisance_weights
 from .._process_state import keeps_warning_filters
-from .._progress import track
 from .._records import record
 from .._seeds import draw_seed
-from ._classifier import LabelledExamples, NetworkClassifier, aligned, set_fitted
+from ._classifier import LabelledExamples, NetworkClassifier, set_fitted
 from ._device import choose_device
-from ._generators.base import weights_if_any
-from ._generators.randomization import generate_randomized, new_generator
-from ._generators.sample_check import warn_unless_randomized
-from ._inputs import Examples, InputLayout, as_examples, read_features
-from ._learner import log_losses
-from ._loop import Schedule, train
+from ._environments import (
+    SPLITS,
+    Environments,
+    generated,
+    infer_environment,
+    partition,
+    read_environment,
+    reweighted,
+)
+from ._generators.randomization import new_generator
+from ._inputs import Examples, InputLayout
+from ._invariance import IRMSchedule, train_invariant
 from ._networks import BUILT_IN, NURD_NETWORKS, Architecture, Network, check_network, check_output, new_body
 from ._predictor import NetworkPredictor, SavedNetworks
 from ._randomness import seeded
@@ -58,11 +54,6 @@ from ._settings import (
     with_preset,
 )
 from ._vae import SplitVAE
-
-SPLITS = ("closed-form", "gradient")
-_SPLIT_LEARNING_RATE = 1e-3
-
-Terms = Callable[[np.ndarray], tuple[Tensor, Tensor]]  # risk and penalty, from the members drawn
 
 PERCEPTRON = "irm-mnist"  # its layers are part of the model format
 _FLAT = "built-in-flat-1"  # the built-in perceptron, on all the input's values in a row
@@ -95,268 +86,6 @@ PRESETS: Presets = {
 _MOST_VALUES_A_BATCH, _MOST_ROWS_A_BATCH, _FEWEST_ROWS_A_BATCH = 400_000, 8192, 256
 _WARM_UP = 0.4  # of the steps
 _EARLY_STEPS = 20  # for a plain reference
-
-
-@dataclass(frozen=True)
-class Environments:
-    """Weighted sets of rows, as a list of members: each is a row, an environment, and its share of that one."""
-
-    parts: tuple[Examples, ...]  # rows are numbered through the real ones, then any generated ones
-    labels: np.ndarray  # of each row
-    rows: np.ndarray  # of each member
-    codes: np.ndarray  # of each member's environment
-    shares: np.ndarray  # of each member; they add up to 1 in each environment
-
-    @property
-    def count(self) -> int:
-        return int(self.codes.max()) + 1
-
-    def inputs(self, layout: InputLayout, rows: np.ndarray, device: str) -> torch.Tensor:
-        if len(self.parts) == 1:
-            return layout.batch(self.parts[0], rows, device)
-        inputs = torch.empty(len(rows), *layout.shape, device=device)
-        part_of_row, within = np.divmod(rows, len(self.parts[0]))
-        for number in np.unique(part_of_row):
-            at = np.flatnonzero(part_of_row == number)
-            inputs[at] = layout.batch(self.parts[number], within[at], device)
-        return inputs
-
-
-def read_environment(environment: Any, label: Label) -> np.ndarray:
-    values, n_rows = np.asarray(environment), len(label)
-    if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise UnspurError(f"environment has shape {values.shape}. Give one for each of the {n_rows:,} rows.")
-    codes, names = pd.factorize(values.ravel())
-    if (codes < 0).any():
-        raise UnspurError(f"The environment is missing in {(codes < 0).sum():,} rows. Fill it, or drop them.")
-    if len(names) < 2:
-        raise UnspurError(
-            "All rows are in one environment, so none can be compared with it. Give two or more, or infer "
-            "them with reference='vae'."
-        )
-    if len(names) > n_rows / 2:
-        raise UnspurError(
-            f"There are {len(names):,} environments in {n_rows:,} rows, too many to estimate a risk in each. "
-            "Merge them, or pass a numeric value as nuisance=."
-        )
-    if len(np.unique(codes * n_rows + label.values)) == len(names):
-        raise UnspurError(
-            "Each environment holds one class, so they only repeat the label. Give ones that mix classes."
-        )
-    return codes
-
-
-def partition(data: LabelledExamples, codes: np.ndarray) -> Environments:
-    """Each row is in the one environment that its code names."""
-    shares = 1 / np.bincount(codes)[codes]
-    return Environments((data.examples,), data.label.values, np.arange(len(codes)), codes, shares)
-
-
-def reweighted(data: LabelledExamples, nuisance: Any, groups: Any, seed: int) -> Environments:
-    """The rows as they are, and the same rows weighted so that label and nuisance are independent."""
-    n_rows = len(data.label)
-    weights = nuisance_weights(data.y, nuisance, groups=groups, task="classification", random_state=seed)
-    shares = np.concatenate([np.full(n_rows, 1 / n_rows), weights / weights.sum()])
-    codes, rows = np.divmod(np.arange(2 * n_rows), n_rows)
-    return Environments((data.examples,), data.label.values, rows, codes, shares)
-
-
-def generated(
-    data: LabelledExamples, layout: InputLayout, generator: Any, nuisance: Any, groups: Any, seed: int
-) -> Environments:
-    """The real rows, and as many generated ones in which label and nuisance are independent."""
-
-    def read(X: Any, count: int) -> Examples:
-        drawn = as_examples(aligned(read_features(X, 1), data.columns, "IRMClassifier"), data.encoder)
-        layout.check(drawn)
-        if len(drawn) != count:
-            raise UnspurError(
-                f"The generator gave {len(drawn):,} rows for {count:,} labels. Its sample method must give one each."
-            )
-        return drawn
-
-    def twins_of(rows: np.ndarray) -> Examples:
-        given = data.classes[data.label.values[rows]], take_rows(as_rows(nuisance), rows)
-        return read(generator.sample(*given, random_state=seed + 1), len(rows))
-
-    n_rows, sample = len(data.label), generate_randomized(generator, data.y, nuisance, random_state=seed)
-    ones, task = np.ones(n_rows), data.label.task
-    drawn = WeightedRows(read(sample.X, n_rows), np.searchsorted(data.classes, sample.y), ones, task)
-    real = WeightedRows(data.examples, data.label.values, weights_if_any(data.y, nuisance, groups), task)
-    warn_unless_randomized(drawn, real, ones, twins_of, seed)
-    labels, rows = np.concatenate([real.target, drawn.target]), np.arange(2 * n_rows)
-    parts = data.examples, drawn.features
-    return Environments(parts, labels, rows, rows // n_rows, np.full(2 * n_rows, 1 / n_rows))
-
-
-def scale_gradients(logits: Tensor, codes: Tensor) -> Tensor:
-    """Each row's d loss(w · logits) / dw at w = 1, written out to save a second backward pass."""
-    if logits.shape[1] == 1:
-        return (logits[:, 0].sigmoid() - codes) * logits[:, 0]
-    return (logits.softmax(dim=1) * (logits - logits.gather(1, codes[:, None]))).sum(dim=1)
-
-
-def exact_terms(
-    losses: Tensor, gradients: Tensor, environment: Tensor, shares: Tensor, count: int
-) -> tuple[Tensor, Tensor]:
-    """Risk and penalty, averaged over environments. `shares` add up to 1 in each."""
-    slopes = _totals(gradients * shares, environment, count)
-    return losses @ shares / count, slopes.square().mean()
-
-
-def sampled_terms(
-    losses: Tensor, gradients: Tensor, environment: Tensor, count: int
-) -> tuple[Tensor, Tensor]:
-    """The same from independent draws, with every environment as likely as any other.
-
-    The square of a batch's slope would add its variance. The product of two halves' slopes does not.
-    """
-    half = 2 * environment + torch.arange(len(losses), device=losses.device) % 2
-    sizes = torch.bincount(half, minlength=2 * count).view(count, 2)
-    slopes = _totals(gradients, half, 2 * count).view(count, 2) / sizes.clamp(min=1)
-    return losses.mean(), (slopes[:, 0] * slopes[:, 1]).sum() / (sizes > 0).all(dim=1).sum().clamp(min=1)
-
-
-def _totals(values: Tensor, codes: Tensor, count: int) -> Tensor:
-    return values.new_zeros(count).index_add(0, codes, values)
-
-
-@dataclass(frozen=True)
-class IRMSchedule:
-    strength: float
-    warm_up: int
-    l2: float
-    steps: int
-    batch_size: int | None  # None for all rows
-    learning_rate: float
-
-    def loss(self, risk: Tensor, penalty: Tensor, squares: Tensor, step: int) -> Tensor:
-        """Eq. 1, at a step from 1 up. The division keeps the gradient's size in bounds when the strength jumps."""
-        strength = self.strength if step > self.warm_up else min(self.strength, 1)
-        return (risk + self.l2 * squares + strength * penalty) / max(strength, 1)
-
-
-def train_invariant(
-    network: nn.Module,
-    environments: Environments,
-    layout: InputLayout,
-    schedule: IRMSchedule,
-    device: str,
-    seed: int,
-) -> None:
-    """The last state is kept: held-out rows of the same environments would favour the shortcut."""
-    network.to(device)
-    terms = (_all_rows if schedule.batch_size is None else _drawn_rows)(network, environments, layout, device)
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-
-    def squares() -> Tensor:
-        return torch.stack([parameter.square().sum() for parameter in parameters]).sum()
-
-    def batch_loss(members: np.ndarray, progress: float) -> Tensor:
-        return schedule.loss(*terms(members), squares(), round(progress * schedule.steps))
-
-    adam = Schedule(
-        schedule.steps,
-        schedule.batch_size or 0,
-        schedule.learning_rate,
-        weight_decay=0.0,
-        checks=1,
-        is_constant=True,
-    )
-    with _without_denormals():
-        # No rows are held out, so the one check only finds out whether the weights have diverged.
-        train(network, batch_loss, lambda: float(squares()), environments.shares, adam, seed)
-    network.zero_grad()
-    network.cpu()
-
-
-def _all_rows(network: nn.Module, environments: Environments, layout: InputLayout, device: str) -> Terms:
-    inputs = environments.inputs(layout, np.arange(len(environments.labels)), device)
-    labels, rows, codes = (
-        torch.tensor(values, device=device).long()
-        for values in (environments.labels, environments.rows, environments.codes)
-    )
-    shares, count = torch.tensor(environments.shares, dtype=torch.float32, device=device), environments.count
-
-    def terms(members: np.ndarray) -> tuple[Tensor, Tensor]:
-        logits = network(inputs)
-        losses, gradients = log_losses(logits, labels), scale_gradients(logits, labels)
-        return exact_terms(
-            losses.index_select(0, rows), gradients.index_select(0, rows), codes, shares, count
-        )
-
-    return terms
-
-
-def _drawn_rows(network: nn.Module, environments: Environments, layout: InputLayout, device: str) -> Terms:
-    count = environments.count
-
-    def terms(members: np.ndarray) -> tuple[Tensor, Tensor]:
-        rows = environments.rows[members]
-        logits = network(environments.inputs(layout, rows, device))
-        labels = torch.tensor(environments.labels[rows], device=device).long()
-        codes = torch.tensor(environments.codes[members], device=device).long()
-        return sampled_terms(log_losses(logits, labels), scale_gradients(logits, labels), codes, count)
-
-    return terms
-
-
-@contextmanager
-def _without_denormals() -> Iterator[None]:
-    """L2 drives unused weights towards 0, into a range where a CPU multiplies many times slower."""
-    was_flushing = bool(torch.tensor(1e-30) * 1e-10 == 0)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(was_flushing)
-
-
-def infer_environment(logits: np.ndarray, codes: np.ndarray, split: str, steps: int, seed: int) -> np.ndarray:
-    """1 for the side that goes against the reference, and 0 for the other."""
-    scores = torch.tensor(logits.reshape(len(codes), -1), dtype=torch.float64)
-    gradients = scale_gradients(scores, torch.tensor(codes).long()).numpy()
-    side = closed_form_split(gradients)
-    if side.all() or not side.any():
-        raise UnspurError(
-            f"The reference model is {'wrong' if side.all() else 'right or undecided'} on every row, so one "
-            "environment would be empty. It has learned all the labels, or no row goes against the shortcut. "
-            "Change reference_epochs, or give environment= or nuisance=."
-        )
-    predicted = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(dim=1)
-    if len(predicted.unique()) == 1:
-        raise UnspurError(
-            "The reference model predicts one class for every row, so the environments would only repeat the label. "
-            "Raise reference_epochs, balance the classes, or give environment= or nuisance=."
-        )
-    if split == "gradient":
-        rng = np.random.default_rng(seed)
-        side = rng.random(len(codes)) < soft_split(gradients, steps, rng.normal(size=len(codes)))
-        if side.all() or not side.any():
-            raise UnspurError(
-                "Every row was drawn into one environment, so the other is empty. Give more rows, or "
-                "split='closed-form'."
-            )
-        side ^= gradients[side].mean() < gradients[~side].mean()
-    return side.astype(int)
-
-
-def closed_form_split(gradients: np.ndarray) -> np.ndarray:
-    """Eq. 2 is convex in one side's total gradient, which is at its extreme when the sides go by sign."""
-    return gradients > 0
-
-
-def soft_split(gradients: np.ndarray, steps: int, start: np.ndarray) -> np.ndarray:
-    """Adam up eq. 2, on the log-odds of q. The reference is fixed, so a step is only vector arithmetic."""
-    shares = torch.tensor(gradients / len(gradients), dtype=torch.float32)
-    log_odds, total = torch.tensor(start, dtype=torch.float32), shares.sum()
-    log_odds.grad = slope = torch.empty_like(log_odds)
-    optimiser = torch.optim.Adam([log_odds], lr=_SPLIT_LEARNING_RATE, fused=True)
-    for _ in track(range(steps), "Inferring environments", steps):
-        q = log_odds.sigmoid()
-        torch.addcmul(q, q, q, value=-1, out=slope).mul_(shares).mul_(total - 2 * (q @ shares))
-        optimiser.step()
-    return log_odds.sigmoid().numpy()
 
 
 def choose_body(network: nn.Module | str | None, shape: tuple[int, ...]) -> Architecture:
