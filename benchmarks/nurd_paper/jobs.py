@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,7 @@ TASKS = {
 }
 
 # No choice in the code was made on these. Table 1 is judged by its worst seed, so it has more.
-SMALL_SEEDS, TABLE1_SEEDS = range(10, 13), range(10, 15)
+SMALL_SEEDS = dict.fromkeys(SECTIONS, range(10, 13)) | {"table1": range(20, 25), "settings": range(20, 23)}
 
 # REDUCED[scale][task][part] overrides the preset. A job takes the part "all", then "critic" and "generator"
 # if it has one, then the part named as its method. `max_train` caps the training and validation rows.
@@ -108,11 +107,10 @@ REDUCED: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
 
 def jobs(scale: str, images: dict[str, Any] | None = None) -> Iterator[Job]:
     """Seed by seed, so that a run cut short has whole tables."""
-    for seed, section in product(
-        TABLE1_SEEDS if scale == "small" else SEEDS[scale], ["table3"] if images else SECTIONS
-    ):
-        if scale == "small" and section != "table1" and seed not in SMALL_SEEDS:
-            continue
+    sections = ["table3"] if images else list(SECTIONS)
+    seeds = SMALL_SEEDS if scale == "small" else dict.fromkeys(sections, SEEDS[scale])
+    runs = [(name, seed) for name in sections for seed in seeds[name]]
+    for section, seed in sorted(runs, key=lambda run: seeds[run[0]].index(run[1])):
         for method in SECTIONS[section]:
             reduced = _reduced(scale, TASKS[section], method)
             settings = {"section": section, "method": method, "seed": seed, "reduced": reduced}
