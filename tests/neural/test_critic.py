@@ -18,7 +18,7 @@ from unspur.neural._randomness import seeded
 N = 8000
 
 
-def penalty_for(critic, r, y, z, weights=None):
+def penalty_for(critic, r, y, z, weights=None, strength=1):
     """The critic of a network whose output is r itself."""
     examples = replace(read_examples(r[:, None], "auto"), origin=np.arange(len(r)))
     weights = np.ones(len(r)) if weights is None else weights
@@ -29,7 +29,13 @@ def penalty_for(critic, r, y, z, weights=None):
     with seeded(0):
         network = Network(nn.Identity(), (1,), 1)
         return CriticPenalty(
-            critic, nuisance, InputLayout.fit(examples, False), Schedule(1, 256, 5e-3), network, targets
+            critic,
+            nuisance,
+            InputLayout.fit(examples, False),
+            Schedule(1, 256, 5e-3),
+            network,
+            targets,
+            strength,
         )
 
 
@@ -93,6 +99,13 @@ def test_an_epoch_of_steps_and_annealing():
     penalty = penalty_for(Critic(anneal=0.5), z, y, z)
     assert [penalty.before_step(progress) for progress in (0.1, 0.5, 0.9)] == [0.2, 1, 1]
     assert {int(state["step"]) for state in penalty.optimiser.state.values()} == {3 * 3}
+
+
+@pytest.mark.parametrize(("strength", "course"), [(100, [0.01, 1, 100, 100]), (0.5, [0.5] * 4)])
+def test_a_high_strength_is_reached_by_degrees(strength, course):
+    y = np.arange(600) % 2
+    penalty = penalty_for(Critic(steps=1), y * 1.0, y, y * 1.0, strength=strength)
+    assert [strength * penalty.before_step(at) for at in (0, 0.15, 0.3, 1)] == pytest.approx(course)
 
 
 def test_the_absolute_estimate_is_never_negative():

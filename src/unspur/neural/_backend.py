@@ -251,7 +251,14 @@ def _with_critic(
         # A known label shift is met by training under the label's new distribution (Appendix A.1).
         weights = with_shares(weights, label.values, plan.prior)
     learner = trainer.learner(examples, strength=strength)
-    penalty = partial(CriticPenalty, critic, nuisance_examples(plan.rows), learner.layout, learner.schedule)
+    penalty = partial(
+        CriticPenalty,
+        critic,
+        nuisance_examples(plan.rows),
+        learner.layout,
+        learner.schedule,
+        strength=strength,
+    )
     learner = replace(learner, new_penalty=penalty)
     fit = trainer.cross_fit(_on_generated(learner, plan, generators), examples, label, weights)
 

@@ -22,6 +22,7 @@ from ._randomness import Sampler
 
 _WIDTH = 16
 _GAIN = 20  # how many times faster than other weights a score's scale and offset move
+_WARM_UP = 0.3  # of the steps, over which a strength λ above 1 grows from 1 / λ
 _PARTNERS = 8  # shuffled nuisances for each row, in an estimate
 
 
@@ -40,7 +41,8 @@ class Critic(BaseEstimator):
     reinitialize : bool
         Start the critic afresh for each step of the predictor, so that it cannot learn the rows by heart.
     anneal : float
-        The share of training over which the strength rises from 0.
+        The share of training over which the strength rises from 0. Without it, a strength λ above 1 grows from 1 / λ
+        over the first 30%.
     estimate : "normalized", "logit" or "absolute"
         "logit" is the paper's formula: the mean logit on real rows. "normalized" subtracts the logarithm of the
         mean odds on shuffled rows. That is 0 for a perfect critic, and cancels most of an imperfect one's error.
@@ -152,7 +154,9 @@ class CriticPenalty:
         schedule: Schedule,
         network: Network,
         targets: Targets,
+        strength: float = 1.0,
     ) -> None:
+        self.strength = strength
         self.settings, self.layout, self.network, self.targets = settings, layout, network, targets
         for name in ("weight", "bias"):
             register_parametrization(network.head, name, _Quickened(getattr(network.head, name)), unsafe=True)
@@ -197,7 +201,10 @@ class CriticPenalty:
             ).backward()
             self.optimiser.step()
         self.critic.eval()
-        return min(1.0, progress / self.settings.anneal) if self.settings.anneal else 1.0
+        if self.settings.anneal:
+            return min(1.0, progress / self.settings.anneal)
+        # At full strength from the start, a network can fold into a shape that says nothing of z or y, and stay so.
+        return max(self.strength, 1.0) ** (2 * min(progress / _WARM_UP - 1, 0.0))
 
     def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor:
         with torch.no_grad():
