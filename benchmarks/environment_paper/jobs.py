@@ -65,7 +65,12 @@ def jobs(scale: str, features: dict[str, Any] | None = None) -> Iterator[Job]:
         "figure-s1": [{"epochs": epochs} for epochs in REFERENCE_EPOCHS[scale]],
         "features": [{"features": features} if features else {}],
     }
-    for seed, section in product(SEEDS[scale], ["features"] if features else SECTIONS):
+    for seed, section in product(
+        SEEDS["paper" if scale == "small" else scale], ["features"] if features else SECTIONS
+    ):
+        # On ten colours the methods are close, and IRM's noise takes ten seeds to see through.
+        if seed not in SEEDS[scale] and section != "mnist2":
+            continue
         for task, method, point in product(*SECTIONS[section], sweeps.get(section, [{}])):
             if scale == "small" and seed and ONE_SEED & {(section, method), (section, None)}:
                 continue
