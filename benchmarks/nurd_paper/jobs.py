@@ -51,8 +51,8 @@ SMALL_SEEDS = dict.fromkeys(SECTIONS, range(10, 13)) | {"table1": range(20, 25),
 REDUCED: dict[str, dict[str, dict[str, dict[str, Any]]]] = {
     "paper": {},
     "small": {
-        # Twice the rows would mean twice the steps, each with twice the critic's.
-        "gaussians": {"pooled": {"epochs": 50, "critic__steps": 40}},
+        # An epoch of the pooled rows would double the critic's steps.
+        "gaussians": {"pooled": {"critic__steps": 40}},
         "mnist": {
             "generator": {
                 "generator__n_layers": 6,
