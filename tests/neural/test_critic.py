@@ -146,6 +146,14 @@ def test_the_estimate_ignores_the_scores_scale_and_offset(kind):
     assert abs(values[0]) > 0.01 and values[1] == pytest.approx(values[0], abs=1e-4)
 
 
+def test_constant_scores_get_no_gradient():
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=600), rng.normal(size=600)
+    penalty, outputs = penalty_for(Critic(), z, y, z), torch.zeros(600, 1, requires_grad=True)
+    penalty(outputs, penalty.targets, slice(None), torch.full((600,), 1 / 600)).backward()
+    assert not outputs.grad.any()
+
+
 def test_reading_each_distinct_nuisance_once_changes_nothing():
     rng = np.random.default_rng(0)
     y, z = rng.integers(2, size=600), rng.integers(3, size=600).astype(float)

@@ -247,7 +247,9 @@ def _standardised(outputs: Tensor, shares: Tensor) -> Tensor:
     Otherwise its errors, times the strength, drown the likelihood's pull on them, and can hold even the sign wrong.
     """
     deviations = centred(outputs) - shares @ centred(outputs)
-    return deviations * ((shares @ deviations.square()).mean() + 1e-12).rsqrt()
+    variance = (shares @ deviations.square()).mean()
+    # A network that starts as a constant would get a huge gradient, which stalls Adam for long.
+    return deviations * (variance > 1e-12) * variance.clamp(min=1e-12).rsqrt()
 
 
 def _label(targets: Targets, at: Tensor | slice) -> Tensor:
