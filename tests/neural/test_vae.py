@@ -3,7 +3,7 @@ import pytest
 
 from unspur import UnspurError
 from unspur.datasets import make_colored_digits
-from unspur.neural import SplitVAE
+from unspur.neural import IRMClassifier, SplitVAE
 
 
 def test_the_classifier_follows_colour_and_reads_only_the_spurious_part():
@@ -20,6 +20,11 @@ def test_the_classifier_follows_colour_and_reads_only_the_spurious_part():
     assert np.mean((vae.decode(spurious, core) - test.X) ** 2) < 0.6 * test.X.var(axis=0).mean()
     with pytest.raises(UnspurError, match="as encode does"):
         vae.decode(core, spurious)
+
+
+@pytest.mark.parametrize(("n_rows", "steps"), [(1000, 300), (60_000, 354)])
+def test_the_ten_colour_preset_trains_long_enough_on_few_rows(n_rows, steps):
+    assert IRMClassifier.from_preset("vae-mnist-2").reference._schedule(n_rows).steps == steps
 
 
 def test_the_classifier_learns_ten_colours():

@@ -79,8 +79,7 @@ PRESETS: Presets = {
     "vae-mnist-1": lambda: _INFERRED | {"reference": SplitVAE()},
     # In few and large steps, the VAE is slower to learn the rare rows that go against their colour.
     "vae-mnist-2": lambda: (
-        _INFERRED
-        | {"reference": SplitVAE(epochs=3, batch_size=512, learning_rate=2e-3), "split_steps": 30_000}
+        _INFERRED | {"reference": SplitVAE(batch_size=512, learning_rate=2e-3), "split_steps": 30_000}
     ),
     "vae-celeba": lambda: (
         _INFERRED | {"reference": SplitVAE(latent=128, likelihood="gaussian"), "standardize": True}

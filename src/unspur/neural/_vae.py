@@ -27,7 +27,8 @@ from ._randomness import seeded
 from ._settings import check_amounts, check_counts, check_word
 
 _LIKELIHOODS = ("auto", "bernoulli", "gaussian")
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 600, 2000
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _BATCH_SIZE = 3, 600, 2000, 128
+_MOST_CLASSES_TO_WEIGH = 10  # Nothing is known of a heavier classifier.
 _REFERENCE_STATES = 6  # among which `Inferred` chooses
 
 
@@ -61,7 +62,10 @@ class SplitNetwork(nn.Module):
         super().__init__()
         self.n_spurious, self.is_bernoulli = n_spurious, is_bernoulli
         # Each pair of classes gets the weight that two classes alone get. With less, many classes stay unlearned.
-        self.beta, self.classifier_weight = beta, classifier_weight * math.comb(n_classes, 2)
+        self.beta, self.classifier_weight = (
+            beta,
+            classifier_weight * math.comb(min(n_classes, _MOST_CLASSES_TO_WEIGH), 2),
+        )
         self.encoder = nn.Sequential(*_hidden_layers(n_inputs, width))
         self.mean, self.log_variance = nn.Linear(width, latent), nn.Linear(width, latent)
         self.decoder = nn.Sequential(*_hidden_layers(latent, width), nn.Linear(width, n_inputs))
@@ -111,14 +115,14 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         The paper's p: the share of the latent that the classifier sees, above 0 and below 0.5.
     beta, classifier_weight : float
         The paper's β and λ, which weigh the divergence and the classifier's loss. That loss counts once for each
-        pair of classes.
+        pair of classes, up to 45 times.
     width : int
         Of the three hidden layers of the encoder, and of the decoder.
     likelihood : "auto", "bernoulli" or "gaussian"
         "auto" takes inputs from 0 to 1, where white is 1, for Bernoulli pixels. Others are standardised, and
         Gaussian with variance 1.
     epochs : "auto" or float
-        "auto" is three, but from 600 to 2,000 steps.
+        "auto" is three, but from 600 to 2,000 steps. In batches over 128 rows, fewer steps will do.
     batch_size : int
         The rows in a step.
     learning_rate : float
@@ -249,9 +253,8 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         schedule = Schedule.adam(
             n_rows, _EPOCHS if self.epochs == "auto" else self.epochs, self.batch_size, self.learning_rate
         )
-        steps = (
-            np.clip(schedule.steps, _FEWEST_STEPS, _MOST_STEPS) if self.epochs == "auto" else schedule.steps
-        )
+        fewest = _FEWEST_STEPS * min(1, math.sqrt(_BATCH_SIZE / self.batch_size))
+        steps = np.clip(schedule.steps, fewest, _MOST_STEPS) if self.epochs == "auto" else schedule.steps
         return replace(schedule, steps=int(steps), checks=1)
 
     def _check_settings(self) -> None:
