@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._data.label import Label
 from .._data.table import take_rows
-from .._errors import UnspurError
+from .._errors import UnspurError, warn
 from .._learners.base import WeightedRows
 from .._nuisance.encoding import as_rows
 from .._nuisance.weights import nuisance_weights
@@ -113,9 +113,15 @@ def generated(
     n_rows, sample = len(data.label), generate_randomized(generator, data.y, nuisance, random_state=seed)
     ones, task = np.ones(n_rows), data.label.task
     drawn = WeightedRows(read(sample.X, n_rows), np.searchsorted(data.classes, sample.y), ones, task)
-    real = WeightedRows(data.examples, data.label.values, weights_if_any(data.y, nuisance, groups), task)
-    warn_unless_randomized(drawn, real, ones, twins_of, seed)
-    labels, rows = np.concatenate([real.target, drawn.target]), np.arange(2 * n_rows)
+    weights = weights_if_any(data.label, nuisance, groups, ones)
+    if weights is None:
+        warn(
+            "Too few rows go against the pattern to check the generator's samples, which may keep the shortcut."
+        )
+    else:
+        real = WeightedRows(data.examples, data.label.values, weights, task)
+        warn_unless_randomized(drawn, real, ones, twins_of, seed)
+    labels, rows = np.concatenate([data.label.values, drawn.target]), np.arange(2 * n_rows)
     parts = data.examples, drawn.features
     return Environments(parts, labels, rows, rows // n_rows, np.full(2 * n_rows, 1 / n_rows))
 

@@ -177,7 +177,7 @@ class InputLayout:
     def fit(cls, examples: Examples, standardise: bool = True) -> "InputLayout":
         shape = examples.item_shape
         n_rows = int(np.clip(20 * _BLOCK_VALUES // np.prod(shape), 16, _SAMPLE_ROWS))
-        sample = _as_floats(examples.fetch(np.linspace(0, len(examples) - 1, n_rows).astype(int)))
+        sample = as_floats(examples.fetch(np.linspace(0, len(examples) - 1, n_rows).astype(int)))
         axes = (0, *range(2, sample.ndim))
         centre, spread = sample.mean(axes, keepdims=True), sample.std(axes, keepdims=True)
         peak = float(np.abs(sample).max())
@@ -192,11 +192,11 @@ class InputLayout:
                 f"{examples.item_shape}. Resize and convert them as in training."
             )
         if len(self.shape) == 3:
-            peak = float(np.abs(_as_floats(examples.fetch(np.arange(min(len(examples), 16))))).max())
+            peak = float(np.abs(as_floats(examples.fetch(np.arange(min(len(examples), 16))))).max())
             check_pixel_scale(peak, self.peak)
 
     def batch(self, examples: Examples, rows: np.ndarray, device: torch.device | str) -> torch.Tensor:
-        values = (_as_floats(examples.fetch(rows)) - self.centre) / self.spread
+        values = (as_floats(examples.fetch(rows)) - self.centre) / self.spread
         return to_device(values, device)
 
 
@@ -208,7 +208,7 @@ def as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return values.astype(dtype, copy=False)
 
 
-def _as_floats(values: np.ndarray) -> np.ndarray:
+def as_floats(values: np.ndarray) -> np.ndarray:
     floats = values.astype(np.float32)
     if values.dtype.kind == "f" and not np.isfinite(floats).all():
         raise UnspurError("Some inputs are missing (NaN) or infinite. Fill those values, or drop their rows.")

@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
+from unspur import UnspurWarning
 from unspur.neural import IRMClassifier, NeuralNuRDClassifier, NeuralNuRDRegressor
 
 
@@ -39,3 +40,15 @@ def test_only_a_generator_that_keeps_the_shortcut_is_warned_of(kind, short, is_l
     with warnings.catch_warnings(record=True, action="always") as said:
         model.fit(Sampler(False).sample(y, z, 7), y, nuisance=z)
     assert sum("has not randomised" in str(each.message) for each in said) == is_leaky
+
+
+@pytest.mark.parametrize(
+    ("against", "message"), [(0.15, "has not randomised"), (0, "Too few rows go against")]
+)
+def test_neither_a_rare_class_nor_a_perfect_tie_passes_in_silence(against, message):
+    rng = np.random.default_rng(0)
+    y = (rng.random(2000) < 0.05).astype(int)
+    z = y ^ (rng.random(2000) < against)
+    model = IRMClassifier(randomization="generate", generator=Sampler(True), steps=3, random_state=0)
+    with pytest.warns(UnspurWarning, match=message):
+        model.fit(Sampler(False).sample(y, z, 7), y, nuisance=z)

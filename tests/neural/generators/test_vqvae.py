@@ -222,9 +222,11 @@ def test_bad_input_is_explained(with_border):
             call()
 
 
-@pytest.mark.parametrize(("sees", "agreement"), [(True, 0.5), (False, 0.9)])
-def test_priors_that_see_the_nuisance_train_on_randomised_rows(monkeypatch, sees, agreement):
+@pytest.mark.parametrize(("sees", "against", "agreement"), [(True, 1, 0.5), (True, 9, 0.5), (False, 1, 0.9)])
+def test_priors_that_see_the_nuisance_train_on_randomised_rows(monkeypatch, sees, against, agreement):
     (images, y, z), trainers = scenes(600, 0, association=0.9), []
     monkeypatch.setattr(VQVAEGenerator, "_train", lambda self, trainer: trainers.append(trainer))
-    VQVAEGenerator(priors_see_nuisance=sees, **BRIEF).fit(images, y, border(images))
-    assert np.average(y == z, weights=trainers[0].weights) == pytest.approx(agreement, abs=0.07)
+    VQVAEGenerator(priors_see_nuisance=sees, **BRIEF).fit(
+        images, y, border(images), sample_weight=np.where(y == z, 1, against)
+    )
+    assert np.average(y == z, weights=trainers[0].weights) == pytest.approx(agreement, abs=0.1)

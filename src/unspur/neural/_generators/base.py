@@ -1,6 +1,5 @@
 """What all models of p(x | y, z) share: the checks, the held-out rows, the seeds and the batches."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,11 +13,12 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
 from ..._data.images import as_images, image_array, is_images
-from ..._data.label import read_sample_weight
-from ..._errors import UnspurError, UnspurWarning
+from ..._data.label import Label, read_sample_weight
+from ..._errors import UnspurError
 from ..._learners.folds import encode_groups, make_folds
-from ..._nuisance.weights import nuisance_weights
-from ..._seeds import Seed, generator
+from ..._nuisance.encoding import read_nuisance
+from ..._nuisance.weights import randomize
+from ..._seeds import Seed, draw_seed, generator
 from .._device import choose_device
 from .._inputs import Pixels, as_type
 from .._loop import Schedule, train
@@ -51,7 +51,7 @@ class ConditionedRows:
     @torch.no_grad()
     def mean(self, values: RowValues, rows: np.ndarray, weights: np.ndarray | None = None) -> float:
         each = torch.cat([values(*self.batch(block)).cpu() for block in self.blocks(rows)])
-        return float(np.average(each.double().numpy(), weights=weights))
+        return float(np.average(each.double().numpy(), weights=weights if np.any(weights) else None))
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class Generator(BaseEstimator, ABC):
         self._measure(X)
         self._conditions = ConditionEncoder.fit(y, nuisance, self.channel_axis, known)
         rows = self._rows(X, y, nuisance, device)
-        weights = read_sample_weight(sample_weight, len(rows.targets)) * self._emphasis(y, nuisance, groups)
+        weights = self._weights(y, nuisance, groups, read_sample_weight(sample_weight, len(rows.targets)))
         folds = make_folds(strata(y), encode_groups(groups, len(rows.targets)), _FOLDS, rng)
         kept, held_out = max(folds, key=lambda fold: -abs(_FOLDS * len(fold[1]) - len(rows.targets)))
         with seeded(_draw_seed(rng)):
@@ -210,9 +210,9 @@ class Generator(BaseEstimator, ABC):
     def _draw(self, condition: Condition) -> Tensor:
         """Targets for a batch, drawn with torch's own random numbers, which are seeded."""
 
-    def _emphasis(self, y: Any, nuisance: Any, groups: Any) -> np.ndarray | float:
-        """A factor on each row's weight. One that goes by y and z alone leaves p(x | y, z) as it is."""
-        return 1.0
+    def _weights(self, y: Any, nuisance: Any, groups: Any, sample_weight: np.ndarray) -> np.ndarray:
+        """For training. A factor that goes by y and z alone leaves p(x | y, z) as it is."""
+        return sample_weight
 
     def _train(self, trainer: StageTrainer) -> None:
         schedule = self._schedule(len(trainer.kept))
@@ -251,11 +251,12 @@ def fit_on_fold(
     model._fit(X, y, nuisance, groups, sample_weight, known)
 
 
-def weights_if_any(y: Any, nuisance: Any, groups: Any) -> np.ndarray:
-    """Those that break the association. Where none can, they are even, since a generator may still extrapolate."""
-    with suppress(UnspurError), warnings.catch_warnings(action="ignore", category=UnspurWarning):
-        return nuisance_weights(y, nuisance, groups=groups)
-    return np.ones(len(y))
+def weights_if_any(label: Label, nuisance: Any, groups: Any, sample_weight: np.ndarray) -> np.ndarray | None:
+    """Those that break the association. Where none can, a generator may still extrapolate, so that is no error."""
+    with suppress(UnspurError):
+        read = read_nuisance(nuisance, label, "auto")
+        return randomize(label, read, encode_groups(groups, len(label)), sample_weight, draw_seed(0)).weights
+    return None
 
 
 def _draw_seed(rng: np.random.Generator) -> int:

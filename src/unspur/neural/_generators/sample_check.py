@@ -13,11 +13,10 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..._data.images import full_scale
 from ..._errors import warn
 from ..._learners.base import WeightedRows
 from ..._learners.sampling import at_most
-from .._inputs import Examples
+from .._inputs import Examples, as_floats
 
 _MOST_ROWS, _MOST_VALUES = 2000, 1024  # that the probe reads, of each
 _PENALTIES = np.logspace(0, 5, 6)
@@ -37,13 +36,20 @@ def warn_unless_randomized(
     columns = at_most(np.arange(np.prod(real.features.item_shape)), _MOST_VALUES, rng)
 
     def flat(examples: Examples) -> np.ndarray:
-        blocks = [examples.fetch(at).reshape(len(at), -1)[:, columns] for at in examples.blocks()]
-        values = np.concatenate(blocks)
-        return values / (full_scale(values.dtype) if len(examples.item_shape) > 1 else 1.0)
+        blocks = (as_floats(examples.fetch(at)).reshape(len(at), -1) for at in examples.blocks())
+        return np.concatenate([block[:, columns] for block in blocks]).astype(float)
 
-    wanted = np.eye(real.n_classes or 1)[samples.target[taught]] if has_classes else samples.target[taught]
-    probe = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES)).fit(flat(samples.features[taught]), wanted)
-    truth, randomized, found = real.target[rows], real.weights[rows], as_found[rows]
+    def balanced(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """With a mean of 1, and equal classes, or a rare one would have no say."""
+        weights = weights / np.bincount(labels, weights)[labels].clip(1e-12) if has_classes else weights
+        return weights / weights.mean()
+
+    labels, truth = samples.target[taught], real.target[rows]
+    probe = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES)).fit(
+        flat(samples.features[taught]),
+        np.eye(real.n_classes or 1)[labels] if has_classes else labels,
+        ridgecv__sample_weight=balanced(labels, np.ones(len(labels))),
+    )
 
     def merits(examples: Examples) -> np.ndarray:
         """Their mean is the accuracy, or R² less 1."""
@@ -52,15 +58,14 @@ def warn_unless_randomized(
             return (predicted.argmax(axis=1) == truth).astype(float)
         return -np.square(predicted - truth) / truth.var()
 
-    if has_classes:  # The classes' shares must not differ too.
-        found = found * np.bincount(truth, randomized)[truth] / np.bincount(truth, found)[truth].clip(1e-12)
-    contrast = found / found.sum() - randomized / randomized.sum()
+    contrast = (balanced(truth, as_found[rows]) - balanced(truth, real.weights[rows])) / len(rows)
     gaps = merits(real.features[rows]) - merits(twins_of(rows))
     excess, error = contrast @ gaps, np.linalg.norm(contrast * (gaps - gaps.mean()))
     if excess > max(_LEAST_EXCESS, _STANDARD_ERRORS * error):
         warn(
             "The generator has not randomised the nuisance, so do not trust a model trained on its samples. A linear "
-            f"one owes {100 * excess:.0f} points more of its {'accuracy' if has_classes else 'R²'} to the shortcut on "
+            f"one owes {100 * excess:.0f} points more of its {'balanced accuracy' if has_classes else 'R²'} to the "
+            "shortcut on "
             "real rows than the samples show. Take randomization='reweight', or a generator that is larger, and sees "
             "the nuisance throughout."
         )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..._data.label import read_label
 from ..._errors import UnspurError
 from ..._seeds import Seed
 from .._inputs import as_type
@@ -129,9 +130,13 @@ class VQVAEGenerator(Generator):
     def _build(self) -> nn.Module:
         return _VQVAE(self, self._form.shape, self._conditions)
 
-    def _emphasis(self, y: Any, nuisance: Any, groups: Any) -> np.ndarray | float:
+    def _weights(self, y: Any, nuisance: Any, groups: Any, sample_weight: np.ndarray) -> np.ndarray:
         """Unweighted, a prior can take the nuisance's look from the label, and does so for the rare pairings too."""
-        return weights_if_any(y, nuisance, groups) if self.priors_see_nuisance else 1.0
+        if not self.priors_see_nuisance:
+            return sample_weight
+        label = read_label(y, "regression" if self._conditions.classes is None else "classification")
+        weights = weights_if_any(label, nuisance, groups, sample_weight)
+        return sample_weight if weights is None else weights
 
     def _train(self, trainer: StageTrainer) -> None:
         self._copied = _copied_pixels(trainer.rows)
