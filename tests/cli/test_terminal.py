@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import unspur
+from unspur import _progress
 from unspur._cli import terminal
 from unspur._errors import warn
 from unspur._progress import track
@@ -35,11 +36,14 @@ def test_notices_are_plain_and_said_once_and_other_warnings_pass(capsys):
 
 def test_a_log_gets_a_line_only_now_and_then(capsys, monkeypatch):
     clock = SimpleNamespace(now=0)
-    monkeypatch.setattr(terminal, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(_progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
     with terminal.progress():
         for _ in track(range(25), "fitting", 25):
             clock.now += 1
-    assert capsys.readouterr() == ("", "Fitting...\nFitting: 10 of 25\nFitting: 20 of 25\n")
+    assert capsys.readouterr() == (
+        "",
+        "Fitting...\nFitting: 10 of 25, about 15 s left\nFitting: 20 of 25, about 5 s left\n",
+    )
 
 
 def test_a_terminal_gets_a_bar_that_reads_no_markup(monkeypatch):

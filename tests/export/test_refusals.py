@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -91,12 +92,13 @@ def test_parts_of_the_users_own(refused, mixed, settings, message):
     refused(model.fit(frame[["scanner", "stay"]], value, nuisance=site), message)
 
 
-def test_a_model_that_reads_no_column(refused, mixed):
+def test_a_model_that_reads_no_column(refused, mixed, monkeypatch):
+    """A fit refuses such a table, but a file from the first release can hold one."""
     frame, value, site = mixed(100)
-    refused(
-        NuRDRegressor("linear", random_state=0).fit(frame[["patient", "unit"]], value, nuisance=site),
-        "reads none",
-    )
+    model = NuRDRegressor("linear", random_state=0).fit(frame.assign(x=value)[["x"]], value, nuisance=site)
+    fit = model._result.fit
+    monkeypatch.setitem(vars(fit), "columns", replace(fit.columns, kinds=("constant",)))
+    refused(model, "reads none")
 
 
 def test_what_is_no_fitted_model(refused):

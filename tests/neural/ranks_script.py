@@ -106,15 +106,15 @@ SAME_AS_ONE_PROCESS = (images, table, own_network, values, critic, generated, ba
 
 def with_own_statistics():
     """Controls: each rank's penalty, or its batch normalisation, sees only its own rows."""
-    join = _learner.NetworkObjective._loss
+    join = _learner.NetworkObjective._terms
 
-    def apart(self, outputs, targets, at, shares, strength):
+    def apart(self, outputs, targets, at, shares):
         if isinstance(at, slice):
-            return join(self, outputs, targets, at, shares, strength)
+            return join(self, outputs, targets, at, shares)
         rows = self.shard.rows
-        return join(self, outputs[rows], targets, at[rows], 2 * shares[rows], strength) / 2
+        return [term / 2 for term in join(self, outputs[rows], targets, at[rows], 2 * shares[rows])]
 
-    with mock.patch.object(_learner.NetworkObjective, "_loss", apart):
+    with mock.patch.object(_learner.NetworkObjective, "_terms", apart):
         penalty = table()
     with mock.patch.object(_ranks, "_batch_norm", nn.functional.batch_norm):
         return {"table": penalty, "images": images()}
