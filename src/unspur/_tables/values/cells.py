@@ -226,6 +226,7 @@ def is_digit(characters: np.ndarray) -> np.ndarray:
 
 def _with_nulls(chunk: pa.Array, keep: np.ndarray) -> pa.Array:
     if chunk.offset or chunk.null_count:
-        return pc.if_else(keep, chunk, pa.scalar(None, chunk.type))
+        # Not if_else, which garbles a slice of strings in Arrow 19.
+        return chunk.take(pa.array(np.arange(len(chunk)), mask=~keep))
     validity = pa.py_buffer(np.packbits(keep, bitorder="little"))
     return pa.Array.from_buffers(chunk.type, len(chunk), [validity, *chunk.buffers()[1:]])
