@@ -133,7 +133,8 @@ def test_one_hold_out_holds_as_well_as_folds_and_its_audit_is_true(long, tmp_pat
     worst = [flip_scores(test.y, model.predict(test.X), test.z)["worst_case"] for model in (one, five)]
     assert worst[0] > worst[1] - 0.005 > 0.68
     assert one.audit_.worst_case == pytest.approx(worst[0], abs=0.015)
-    assert f"held out of {ROWS:,}" in str(one.audit_) and "held out of" not in str(five.audit_)
+    of_one, of_five = (" ".join(str(model.audit_).split()) for model in (one, five))  # wherever lines wrap
+    assert f"held out of {ROWS:,}" in of_one and "held out of" not in of_five
     one.save(tmp_path / "model.unspur")
     assert load(tmp_path / "model.unspur").audit_.worst_case == one.audit_.worst_case
 
