@@ -51,6 +51,8 @@ LAYERS = [
     ["_errors", "_records", "_process_state", "_progress", "__version__"],
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
+# `adapt` is a method of the estimator, but its code builds on the estimator, so it is imported late.
+LATE_IMPORTS = {"unspur._api.estimator": {"unspur._api.adapt"}}
 DOCUMENTED = {"_asdict", "_getframe", "_replace"}  # by Python, in spite of their underscore
 
 
@@ -86,7 +88,8 @@ def import_circle(sources):
         names = imported_names(code, ".".join(["unspur", *Path(path).parent.parts]))
         found = {name if name in modules else name.rpartition(".")[0] for name in names}
         # The package's own __init__ imports on first use only, and the layers place it.
-        needs[module_name(path)] = found & modules - {"unspur", module_name(path)}
+        own = module_name(path)
+        needs[own] = found & modules - {"unspur", own, *LATE_IMPORTS.get(own, ())}
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:

@@ -7,7 +7,6 @@ from typing import Any
 
 from ._api.across import with_sites
 from ._api.compare import FittedToCompare, fitted_to_compare
-from ._api.estimator import with_base_score
 from ._api.files import cluster
 from ._api.files.images import ImageOptions
 from ._api.files.labels import LabelledRows, labelled_rows, parse_class_prior
@@ -254,8 +253,8 @@ def _estimator(
     base_score = [find_column(name, columns, "base score") for name in request.method.base_score]
     if taken := [repr(name) for name in base_score if name in (roles.label, *roles.set_aside)]:
         raise UnspurError(f"--base-score names {listing(taken)}, which another option names too. Keep one.")
-    model = request.method.estimator(rows.are_classes, roles.image is not None, image_size, **settings)
-    return with_base_score(model, list(dict.fromkeys(base_score)))
+    settings |= {"base_score": base_score} if base_score else {}
+    return request.method.estimator(rows.are_classes, roles.image is not None, image_size, **settings)
 
 
 def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -> TrainingFiles:

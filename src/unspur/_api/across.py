@@ -69,7 +69,8 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
 
 def score_across(model: BaseNuRD, given: Arguments, sites: Sites, metric_name: str) -> Across:
     """Everything is fitted anew for each fold, the weights and the strength too."""
-    label, X = read_label(given.y, settings_of(model).task), reader_of(model).read(given.X)
+    settings = settings_of(model)
+    label, X = read_label(given.y, settings.task, settings.pos_label), reader_of(model).read(given.X)
     metric, groups = choose_metric(metric_name, label), side_values(X, model.groups, given.groups, "groups")
     folds, scores = sites.folds(encode_groups(groups, len(label))), dict[str, dict[int, float]]()
     y = pd.Series(label.values if label.classes is None else label.classes[label.values], name=label.name)
@@ -104,7 +105,7 @@ def _fit_all(model: BaseNuRD, given: Arguments) -> dict[str, BaseNuRD]:
         model.set_params(cv=None)
     if getattr(model, "checkpoint", None) is not None:
         model.set_params(checkpoint=None)
-    with opened(model, given, "NuRD") as ready:
+    with opened(model, given) as ready:
         plan = pipeline.randomise(ready.rows, ready.settings, ready.backend)
         results = [
             *(pipeline.fit_baseline(plan, name) for name in ("plain", "reweighted")),

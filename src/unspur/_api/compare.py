@@ -46,6 +46,8 @@ def compare(
     across: Any = None,
     estimator: Any = None,
     metric: str = "auto",
+    pos_label: Any = None,
+    max_price: float | None = None,
     sensitivity: float | None = None,
     task: str = "auto",
     categorical_nuisance: Any = "auto",
@@ -86,7 +88,7 @@ def compare(
         conditional, as in "switch if this is a shortcut", or "keep the plain model" if removing it leaves little
         above chance.
     """
-    label = read_label(y, task_of(estimator, task))
+    label = read_label(y, task_of(estimator, task), pos_label)
     choose_metric(metric, label)
     check_sensitivity(sensitivity, label.n_classes)
     if nuisance is None and getattr(estimator, "nuisance", None) is None:
@@ -115,8 +117,8 @@ def compare(
             n_jobs=n_jobs,
             **names,
         )
-    if metric != "auto" and "metric" in model.get_params(deep=False):
-        model.set_params(metric=metric)
+    chosen = {"metric": None if metric == "auto" else metric, "pos_label": pos_label, "max_price": max_price}
+    model.set_params(method="NuRD", **{name: value for name, value in chosen.items() if value is not None})
     given, sites = with_sites(model, Arguments(X, y, **values), across)
     with fitted_to_compare(model, given) as fitted:
         return fitted.compare(metric=metric, sites=sites, sensitivity=sensitivity, examples=examples)
@@ -203,7 +205,9 @@ class FittedToCompare:
             describes_features=full,
             sensitivity=sensitivity,
         )
-        models = {method: with_result(model, result) for method, result in results.items()}
+        models = {
+            method: with_result(model, result).set_params(method=method) for method, result in results.items()
+        }
         return Report(summary, models | {"NuRD": model})
 
     def _reliance(self, ours: Predict, plain: Predict) -> Reliance:
@@ -226,7 +230,7 @@ def fitted_to_compare(
     model: BaseNuRD, given: Arguments, files: TrainingFiles | None = None
 ) -> Iterator[FittedToCompare]:
     """Fit the model as NuRD. A caller can then save it, before a comparison that may fail."""
-    with opened(model, given, "NuRD") as ready:
+    with opened(model, given) as ready:
         plan = pipeline.randomise(ready.rows, ready.settings, ready.backend)
         result = pipeline.fit_nurd(plan)
         warn_of_result(result, plan)

@@ -4,14 +4,13 @@ The rest of the package sees into an estimator only through the functions at the
 """
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -21,20 +20,25 @@ from .._audit.assemble import summarise
 from .._audit.evidence import Evidence
 from .._audit.report import Report
 from .._data.encoder import Part
-from .._data.label import Label, read_label
 from .._data.schema import Schema, check_same_kind, column_names, feature_count, feature_names, side_values
 from .._data.table import has_columns, is_dask, warn_of_other_order
 from .._data.task import Classification, Regression, as_scores, log_probabilities
-from .._errors import UnspurError, listing, warn
+from .._errors import UnspurError, warn
 from .._io.model_file import write_model
-from .._mixture.batch import check_size
 from .._nuisance.sources.base import Source
 from .._nuisance.sources.inferred import Inferred, with_reference
 from .._nurd import pipeline
 from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
-from .._nurd.rows import Arguments, FeatureReader, Rows, Settings, read_rows, without_named_positions
-from .._nurd.watch import Watch
+from .._nurd.rows import (
+    Arguments,
+    FeatureReader,
+    Rows,
+    Settings,
+    method_named,
+    read_rows,
+    without_named_positions,
+)
 from .._process_state import keeps_warning_filters
 from ..metrics import worst_case_scorer
 from ..metrics._catalogue import choose_metric
@@ -74,12 +78,12 @@ class BaseNuRD(BaseEstimator):
     strength: Any
     cv: Any
     random_state: Any
-    metric = "auto"
+    metric: str
+    method: str
+    max_price: float | None
 
     _result: Result
     _files: TrainingFiles
-    _method = "NuRD"  # A model that a comparison gave keeps its own, also when it is cloned and fitted again.
-    _base_score: tuple[str, ...] = ()  # So does one that repairs the scores in these columns.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -145,6 +149,8 @@ class BaseNuRD(BaseEstimator):
         y : array-like of shape (n_rows,), optional
             None or NaN where it is not known. A few labels, taken at random, also set the intercept for a new site.
         """
+        from .adapt import adapted_to  # It builds on this module.
+
         warn_of_other_order(X=X_new, y=y)
         adapted, account = adapted_to(self, [(X_new, y)])
         warn(account)
@@ -200,6 +206,10 @@ class BaseNuRD(BaseEstimator):
         return feature_names(self._result.fit.columns)
 
     @property
+    def method_(self) -> str:
+        return self._result.fit.method
+
+    @property
     def strength_(self) -> float:
         return self._result.fit.strength
 
@@ -238,14 +248,6 @@ class BaseNuRD(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in self.__dict__
-
-    def __sklearn_clone__(self) -> Self:
-        twin = super().__sklearn_clone__()
-        if self._method != "NuRD":
-            twin._method = self._method
-        if self._base_score:
-            twin._base_score = self._base_score
-        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -321,7 +323,7 @@ def settings_of(model: BaseNuRD) -> Settings:
     return Settings(
         owner=type(model).__name__,
         task=model._task,
-        method=model._method,
+        method=method_named(model.method),
         nuisance=model.nuisance,
         groups=model.groups,
         keep_nuisance=model.keep_nuisance,
@@ -331,12 +333,14 @@ def settings_of(model: BaseNuRD) -> Settings:
         cv=model.cv,
         random_state=model.random_state,
         metric=model.metric,
+        max_price=model.max_price,
+        pos_label=getattr(model, "pos_label", None),
     )
 
 
-def opened(model: BaseNuRD, given: Arguments, method: str | None = None) -> AbstractContextManager[Opened]:
-    """All that a fit of the model starts from. `method` overrules its own."""
-    settings, backend = replace(settings_of(model), method=method or model._method), model._backend()
+def opened(model: BaseNuRD, given: Arguments) -> AbstractContextManager[Opened]:
+    """All that a fit of the model starts from."""
+    settings, backend = settings_of(model), model._backend()
     # The user's own code may pick columns by name or position, and a cluster's workers read them all.
     settings = replace(settings, leaves_out_ids=not (_has_own_parts(model) or is_dask(given.X)))
     settings.check()
@@ -395,13 +399,7 @@ def set_result(model: Estimator, result: Result, files: TrainingFiles | None = N
     """Make the model a fitted one. Nothing else writes to an estimator."""
     for cached in ("_audit", "_watch"):
         model.__dict__.pop(cached, None)
-    model._result, model._files, model._method = result, files or {}, result.fit.method
-    return with_base_score(model, result.fit.base_score)
-
-
-def with_base_score(model: Estimator, columns: Sequence[str]) -> Estimator:
-    if columns:
-        model._base_score = tuple(columns)
+    model._result, model._files = result, files or {}
     return model
 
 
@@ -432,77 +430,17 @@ def check_ours(model: Any, doing: str) -> BaseNuRD:
     return model
 
 
-def watch_of(model: BaseNuRD) -> Watch:
-    check_is_fitted(model)
-    if "_watch" not in model.__dict__:
-        if (result := model._result.complete()).fit.mixture is None:
-            raise UnspurError(
-                "This model was saved by a release that kept nothing of its cells. To monitor it, give labelled rows "
-                "that it never saw as reference=(X, y, nuisance), or --reference. To adapt it, fit it again."
-            )
-        model.__dict__["_watch"] = Watch.of(result)
-    return model.__dict__["_watch"]
-
-
-def batch_for(model: BaseNuRD, X: Any) -> Any:
-    """As `features_for`, but None if there are no rows."""
-    return None if is_empty(X) else features_for(model, X)
-
-
-def is_empty(X: Any) -> bool:
-    shape = getattr(X, "shape", None) or ((len(X),) if isinstance(X, Sized) else ())
-    return bool(shape[:1] == (0,))
-
-
-def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]:
-    """The rows that have a label, and that label in the model's classes."""
-    trained, values = model._result.fit.held_out.label, np.asarray(y, dtype=object)
-    if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise UnspurError(
-            f"y has shape {values.shape}, but X has {n_rows:,} rows. Give one label a row, with None or NaN where it "
-            "is not known."
-        )
-    rows = np.flatnonzero(pd.notna(values.ravel()))
-    values = values.ravel()[rows]
-    if trained.classes is None:
-        return rows, replace(
-            trained, values=read_label(values, "regression").values if len(rows) else np.zeros(0)
-        )
-    codes = pd.Index(trained.classes, dtype=object).get_indexer(pd.Index(values, dtype=object))
-    if (codes < 0).any():
-        raise UnspurError(
-            f"y holds {listing(map(repr, dict.fromkeys(values[codes < 0])))}, but the model's classes are "
-            f"{listing(map(repr, trained.classes.tolist()))}. Spell them alike, with None or NaN where a label is not "
-            "known. A new class needs a new fit."
-        )
-    return rows, replace(trained, values=codes)
-
-
-def adapted_to(model: Estimator, parts: Iterable[tuple[Any, Any]]) -> tuple[Estimator, str]:
-    """Each part has some of a batch's rows, and perhaps their labels. Also says what was done."""
-    watch, backend = watch_of(model), model._backend()
-    tallies, labelled = [], []
-    for X, y in parts:
-        if (features := batch_for(model, X)) is not None:
-            tallies.append(watch.tally(features, backend))
-            if y is not None:
-                labelled += watch.labelled(features, *label_like(model, y, features.shape[0]), backend)
-    check_size(sum(each.rows for each in tallies))
-    # Labels would undo a prior that was chosen to move the threshold.
-    moves_intercept = not (
-        isinstance(prior := getattr(model, "class_prior", None), str) and prior == "balanced"
-    )
-    result, account = watch.adapted(sum(tallies[1:], tallies[0]), labelled, moves_intercept)
-    return with_result(model, result), account
-
-
 def estimator_with_tag(tag: Any) -> type[BaseNuRD] | None:
     return _ESTIMATOR_OF_TAG.get(tag) if isinstance(tag, str) else None
 
 
 def restored(kind: type[Estimator], content: dict[str, Any], result: Result, **objects: Any) -> Estimator:
     """The model in a file's `content`. `objects` are the settings that a file can only describe."""
-    model = from_settings(kind, restored_settings(content["settings"]) | objects)
+    # Files of version 0.1 hold these two in the fit alone.
+    older = {"method": result.fit.method} | (
+        {"base_score": list(result.fit.base_score)} if result.fit.base_score else {}
+    )
+    model = from_settings(kind, older | restored_settings(content["settings"]) | objects)
     check_known(content["reading"], TrainingFiles.__annotations__, "unspur fit")
     if (schema := result.fit.columns) is not None:
         schema = schema.upgraded(result.fit.predictor.encoder, _embedded(result))

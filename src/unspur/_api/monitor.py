@@ -29,18 +29,15 @@ from .._nurd.watch import Watch, with_reference_rows
 from .._process_state import keeps_warning_filters
 from ..metrics._catalogue import choose_metric
 from ..metrics._predictions import read_scored
+from .adapt import batch_for, is_empty, label_like, watch_of
 from .audit import columns_for, predictions_of
 from .estimator import (
     BaseNuRD,
     backend_of,
-    batch_for,
     features_for,
-    is_empty,
-    label_like,
     opened,
     result_of,
     set_result,
-    watch_of,
 )
 from .nurd import NuRDClassifier, NuRDRegressor
 

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.utils import Tags, get_tags
 
 from .._cluster.backend import read_on_cluster
+from .._data.schema import column_names
 from .._data.table import is_dask
 from .._errors import UnspurError
 from .._nurd.backend import Backend
@@ -19,6 +20,7 @@ from .settings import SavableEncoder, encoder_settings
 
 class AroundLearner(BaseNuRD):
     estimator: Any
+    base_score: str | list[str] | None
     encoder: Any
     n_jobs: int | None
 
@@ -29,7 +31,8 @@ class AroundLearner(BaseNuRD):
         return tags
 
     def _backend(self) -> LocalBackend:
-        return LocalBackend(self.estimator, self.encoder, self.n_jobs, base_score=self._base_score)
+        base_score = tuple(dict.fromkeys(column_names(self.base_score, "base_score")))
+        return LocalBackend(self.estimator, self.encoder, self.n_jobs, base_score=base_score)
 
     @contextmanager
     def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
@@ -68,11 +71,19 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         Columns of X (for an array, positions), or one of `unspur.sources`. Values for each row go to `fit` instead.
     groups : column name, optional
         Rows of one group are held out together, and count as dependent.
+    method : "NuRD", "reweighted" or "plain"
+        "reweighted" uses the weights without the head, and "plain" is the ordinary fit, for comparison.
     strength : "auto" or float
         The weight of the penalty on following the nuisance. 0 only reweights; 100 is nearly a constraint.
-        "auto" takes the lowest whose bounded worst case, on held-out rows, is within noise of the best.
+        "auto" scores each strength on held-out rows, by its bounded worst case plus half of its score today, and
+        takes the lowest that is within noise of the best.
+    max_price : float, optional
+        The most that the model may lose today against the plain one, in the units of `metric`: 0.01 is one point.
+        Strengths that cost more are ruled out. If all do, the plain model is fitted, with a warning.
     metric : str
         In which the strength is chosen, and `audit_` and `score` are given. As in `unspur.metrics.worst_case_score`.
+    pos_label : class, optional
+        Of two classes, the one that average precision and sensitivity are about. By default, the second.
     class_prior : "balanced", dict or sequence, optional
         The classes' shares where the model will be used. By default, those of the training rows.
     categorical_nuisance : "auto", bool, list or dict
@@ -80,6 +91,8 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         A list names all that are; a dict such as ``{"age": False}`` overrules some guesses.
     keep_nuisance : bool
         Keep the named columns as features, because they will be there at prediction.
+    base_score : column name or list of names, optional
+        Columns of X with another model's scores, which are repaired: one for two classes or values, else one a class.
     encoder : transformer, optional
         A frozen encoder for images or texts, such as `unspur.neural.PretrainedEncoder`. It never sees the label.
     cv : int, splitter or list of index pairs, optional
@@ -94,6 +107,8 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
     classes_, class_prior_ : ndarray of shape (n_classes,)
     audit_ : Report
         The model under shifts, from out-of-fold predictions. Computed on first access.
+    method_ : str
+        The method that was fitted. It differs from `method` only where `max_price` left the plain model alone.
     strength_ : float
     effective_sample_size_ : float
         How many equal, independent rows the weighted rows are worth.
@@ -125,11 +140,15 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         *,
         nuisance: Any = None,
         groups: Any = None,
+        method: str = "NuRD",
         strength: float | str = "auto",
+        max_price: float | None = None,
         metric: str = "auto",
+        pos_label: Any = None,
         class_prior: Any = None,
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
+        base_score: str | list[str] | None = None,
         encoder: Any = None,
         cv: Any = None,
         random_state: Any = None,
@@ -138,11 +157,15 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         self.estimator = estimator
         self.nuisance = nuisance
         self.groups = groups
+        self.method = method
         self.strength = strength
+        self.max_price = max_price
         self.metric = metric
+        self.pos_label = pos_label
         self.class_prior = class_prior
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
+        self.base_score = base_score
         self.encoder = encoder
         self.cv = cv
         self.random_state = random_state
@@ -152,8 +175,8 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
 class NuRDRegressor(PredictsValues, AroundLearner):
     """A regressor that holds when the tie between the label and a nuisance changes.
 
-    It takes the parameters of `NuRDClassifier`, except `class_prior`, and has its attributes, except those
-    about classes. `estimator` is a scikit-learn regressor or pipeline, "linear", "trees" or None.
+    It takes the parameters of `NuRDClassifier`, except `pos_label` and `class_prior`, and has its attributes, except
+    those about classes. `estimator` is a scikit-learn regressor or pipeline, "linear", "trees" or None.
 
     Examples
     --------
@@ -172,10 +195,13 @@ class NuRDRegressor(PredictsValues, AroundLearner):
         *,
         nuisance: Any = None,
         groups: Any = None,
+        method: str = "NuRD",
         strength: float | str = "auto",
+        max_price: float | None = None,
         metric: str = "auto",
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
+        base_score: str | list[str] | None = None,
         encoder: Any = None,
         cv: Any = None,
         random_state: Any = None,
@@ -184,10 +210,13 @@ class NuRDRegressor(PredictsValues, AroundLearner):
         self.estimator = estimator
         self.nuisance = nuisance
         self.groups = groups
+        self.method = method
         self.strength = strength
+        self.max_price = max_price
         self.metric = metric
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
+        self.base_score = base_score
         self.encoder = encoder
         self.cv = cv
         self.random_state = random_state

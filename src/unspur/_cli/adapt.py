@@ -38,7 +38,8 @@ def adapt(
     check_output(output, model, *data)
 
     from .. import load
-    from .._api.estimator import adapted_to, check_ours
+    from .._api.adapt import adapted_to
+    from .._api.estimator import check_ours
     from .._api.files.batches import labelled_parts
     from .._api.files.images import ImageOptions
 

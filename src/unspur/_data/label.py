@@ -1,6 +1,7 @@
 """Reading a label, and the weights that go with it."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ class Label:
     values: np.ndarray
     classes: np.ndarray | None
     name: str = "label"
+    positive: int = 1  # Of two classes, the code of the one that precision and sensitivity are about.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -46,14 +48,14 @@ class Label:
         return task_with(self.n_classes)
 
     def take(self, index: np.ndarray) -> "Label":
-        return Label(self.values[index], self.classes, self.name)
+        return replace(self, values=self.values[index])
 
     def compact(self) -> "Label":
         """Without the classes that no row has."""
         if self.classes is None:
             return self
         used, codes = np.unique(self.values, return_inverse=True)
-        return Label(codes, self.classes[used], self.name)
+        return replace(self, values=codes, classes=self.classes[used])
 
     def strata(self) -> tuple[np.ndarray, list[str]]:
         """The classes, or ranges of the values, with their names."""
@@ -64,8 +66,27 @@ class Label:
         return self.task.prior(wanted, self.classes, self.values, weights)
 
 
-def read_label(y: Any, task: str = "auto") -> Label:
+def read_label(y: Any, task: str = "auto", pos_label: Any = None) -> Label:
     """`task` is "classification", "regression", or "auto": classes unless there are many numbers."""
+    return with_positive(_read_label(y, task), pos_label)
+
+
+def with_positive(label: Label, pos_label: Any) -> Label:
+    if pos_label is None:
+        return label
+    if label.classes is None or len(label.classes) != 2:
+        found = "values" if label.classes is None else f"{len(label.classes)} classes"
+        raise UnspurError(
+            f"pos_label (--positive) is for two classes, but the label has {found}. Leave it out."
+        )
+    if pos_label not in (classes := label.classes.tolist()):
+        raise UnspurError(
+            f"pos_label (--positive) is {pos_label!r}, but the classes are {listing(map(repr, classes))}. Give one."
+        )
+    return replace(label, positive=classes.index(pos_label))
+
+
+def _read_label(y: Any, task: str) -> Label:
     if task not in ("auto", "classification", "regression"):
         raise UnspurError(f"task is {task!r}. Use 'auto', 'classification' or 'regression'.")
     if y is None:

@@ -55,6 +55,8 @@ class Settings:
     random_state: Any
     leaves_out_ids: bool = False
     metric: str = "auto"
+    max_price: float | None = None
+    pos_label: Any = None
     columns_read: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # where the learner reads only some
 
     def check(self) -> None:
@@ -78,6 +80,14 @@ class Settings:
         is_feature = self.keep_nuisance or isinstance(self.nuisance, Source)
         nuisance = [] if is_feature else column_names(self.nuisance, "nuisance")
         return nuisance + column_names(self.groups, "groups")
+
+
+def method_named(name: Any) -> str:
+    """The method as reports spell it. The command line's "nurd" is "NuRD"."""
+    for method in ("NuRD", "reweighted", "plain"):
+        if isinstance(name, str) and name.lower() == method.lower():
+            return method
+    raise UnspurError(f"method is {name!r}. Use 'NuRD', 'reweighted' or 'plain'.")
 
 
 @dataclass(frozen=True)
@@ -161,7 +171,7 @@ class FeatureReader:
 
 def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Rows:
     warn_of_other_order(**vars(given))
-    table, label = reader.read(given.X), read_label(given.y, settings.task)
+    table, label = reader.read(given.X), read_label(given.y, settings.task, settings.pos_label)
     if table.shape[0] != len(label):
         raise UnspurError(
             f"Found inconsistent numbers of samples: X has {table.shape[0]:,} rows and y has {len(label):,}. "

@@ -148,7 +148,7 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         "auto" takes CUDA if there is one, and under `torchrun` the rank's own GPU.
     checkpoint : folder, optional
         Where training is saved about once a minute. The same fit, run again, goes on from there.
-    groups, metric, class_prior, categorical_nuisance, keep_nuisance, random_state
+    groups, method, max_price, metric, pos_label, class_prior, categorical_nuisance, keep_nuisance, random_state
         As in `NuRDClassifier`, whose attributes it has too.
     """
 
@@ -160,8 +160,11 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         *,
         nuisance: Any = None,
         groups: Any = None,
+        method: str = "NuRD",
         strength: float | str = "auto",
+        max_price: float | None = None,
         metric: str = "auto",
+        pos_label: Any = None,
         class_prior: Any = None,
         weight_network: nn.Module | str | None = None,
         categorical_nuisance: Any = "auto",
@@ -181,8 +184,11 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         self.network = network
         self.nuisance = nuisance
         self.groups = groups
+        self.method = method
         self.strength = strength
+        self.max_price = max_price
         self.metric = metric
+        self.pos_label = pos_label
         self.class_prior = class_prior
         self.weight_network = weight_network
         self.categorical_nuisance = categorical_nuisance
@@ -224,7 +230,7 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
         As in `NeuralNuRDClassifier`.
     epochs, batch_size, learning_rate, channel_axis, device, checkpoint
         As in `NeuralNuRDClassifier`.
-    groups, categorical_nuisance, keep_nuisance, random_state
+    groups, method, max_price, metric, categorical_nuisance, keep_nuisance, random_state
         As in `NuRDRegressor`, whose attributes it has too.
     """
 
@@ -236,7 +242,9 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
         *,
         nuisance: Any = None,
         groups: Any = None,
+        method: str = "NuRD",
         strength: float | str = "auto",
+        max_price: float | None = None,
         metric: str = "auto",
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
@@ -255,7 +263,9 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
         self.network = network
         self.nuisance = nuisance
         self.groups = groups
+        self.method = method
         self.strength = strength
+        self.max_price = max_price
         self.metric = metric
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
