@@ -31,7 +31,7 @@ def judge(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
     else:
         score = -math.inf if worst["low"] is None else worst["low"]
         judged = f"a cell is empty or tiny, so the {words} is only a range. Its low end"
-    is_met, figure = score >= threshold, _beside(score, threshold)
+    is_met, figure = score >= threshold, figure_beside(score, threshold)
     return is_met, (
         f"{'Passed' if is_met else 'Failed'}: {judged} is {figure if math.isfinite(score) else 'unbounded'}, "
         f"{'not under' if is_met else 'under'} {threshold:g}."
@@ -58,23 +58,7 @@ def _other_figures(summary: dict[str, Any], threshold: float) -> str:
     return words
 
 
-def judge_estimates(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
-    """The same for a monitor: of all the rows, and of each batch that has enough."""
-    judged = [summary, *(each for each in summary["batches"] if each["verdict"])]
-    worst = min(judged, key=lambda each: -math.inf if each["estimate"] is None else each["estimate"]["value"])
-    where = f" in {summary['by']}={worst['name']}" if "name" in worst else ""
-    if worst["estimate"] is None:
-        return False, f"Failed: the rows{where} are unfamiliar, so their score cannot be estimated."
-    score = worst["estimate"]["value"]
-    is_met = score >= threshold
-    return is_met, (
-        f"{'Passed' if is_met else 'Failed'}: the {'lowest ' * (len(judged) > 1)}estimate of the "
-        f"{summary['metric']['words']} is {_beside(score, threshold)}{where}, {'not under' if is_met else 'under'} "
-        f"{threshold:g}."
-    )
-
-
-def _beside(score: float, threshold: float) -> str:
+def figure_beside(score: float, threshold: float) -> str:
     """In full, where rounding would take it across."""
     figure = f"{score:.3f}"
     return figure if (float(figure) >= threshold) == (score >= threshold) else str(score)

@@ -1,5 +1,6 @@
 """Has it shifted? A model's score on new rows, from their features alone."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
@@ -39,6 +40,7 @@ from .estimator import (
     result_of,
     set_result,
 )
+from .gate import figure_beside
 from .nurd import NuRDClassifier, NuRDRegressor
 
 _FEWEST_REFERENCE_ROWS = 100
@@ -135,6 +137,22 @@ def monitor_parts(
             notes=notes,
         ),
         (chosen.floor, chosen.ceiling),
+    )
+
+
+def judge_estimates(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
+    """Whether all the rows, and each batch that has enough, meet the threshold, and a line that says how."""
+    judged = [summary, *(each for each in summary["batches"] if each["verdict"])]
+    worst = min(judged, key=lambda each: -math.inf if each["estimate"] is None else each["estimate"]["value"])
+    where = f" in {summary['by']}={worst['name']}" if "name" in worst else ""
+    if worst["estimate"] is None:
+        return False, f"Failed: the rows{where} are unfamiliar, so their score cannot be estimated."
+    score = worst["estimate"]["value"]
+    is_met = score >= threshold
+    return is_met, (
+        f"{'Passed' if is_met else 'Failed'}: the {'lowest ' * (len(judged) > 1)}estimate of the "
+        f"{summary['metric']['words']} is {figure_beside(score, threshold)}{where}, "
+        f"{'not under' if is_met else 'under'} {threshold:g}."
     )
 
 

@@ -53,8 +53,8 @@ def monitor(
     from .._api.files.audit import Asked, of_model
     from .._api.files.batches import parts_with
     from .._api.files.images import ImageOptions
-    from .._api.gate import check_threshold, judge_estimates
-    from .._api.monitor import monitor_parts
+    from .._api.gate import check_threshold
+    from .._api.monitor import judge_estimates, monitor_parts
     from ..metrics._catalogue import metric_for_task
 
     fitted, where, known = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
