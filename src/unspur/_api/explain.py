@@ -136,7 +136,7 @@ def _plain(model: Any, features: Any, y: Any, seed: int) -> BaseNuRD:
     given = Arguments(features, y, nuisance=np.zeros(features.shape[0]))
     with (
         warnings.catch_warnings(action="ignore", category=UnspurWarning),
-        opened(plain.set_params(random_state=seed), given, "plain") as ready,
+        opened(plain.set_params(random_state=seed, method="plain"), given) as ready,
     ):
         plan = pipeline.randomise(ready.rows, ready.settings, ready.backend)
         return set_result(plain, pipeline.fit_baseline(plan, "plain"))
