@@ -38,6 +38,7 @@ class HeldOut:
     of_rows: int | None = None  # the rows of the fit, where these are only a part
     n_tried: int = 0  # binnings of which those were picked
     time_ranks: np.ndarray | None = None  # the rows' order in time, if the nuisance is a date
+    is_shuffled: bool = False  # whether the rows have lost their order, as in a model file
 
     def scored(self, scores: np.ndarray, search: BinningSearch) -> "HeldOut":
         """With these scores, and the binnings of these rows' nuisance that hurt them most."""
