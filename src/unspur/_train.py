@@ -12,6 +12,7 @@ from ._api.files.images import ImageOptions
 from ._api.files.labels import LabelledRows, labelled_rows, parse_class_prior
 from ._api.files.messages import refuse
 from ._api.files.roles import Roles, check_source, nuisance_kinds
+from ._api.files.scored import positive_class
 from ._api.files.tables import given_flags
 from ._api.files.training import read_training_data
 from ._api.nurd import NuRDClassifier, NuRDRegressor
@@ -21,6 +22,7 @@ from ._audit.calibration import check_sensitivity
 from ._audit.report import Report
 from ._cluster.backend import ClusterBackend
 from ._cluster.hold_out import HoldOut
+from ._data.label import read_label
 from ._errors import UnspurError, listing, warn
 from ._io.images import read_images
 from ._nurd.rows import Arguments
@@ -132,6 +134,7 @@ class Request:
     source: Any
     seed: int
     metric: str
+    positive: str | None  # the word of --positive
     sensitivity: float | None
     examples: bool
     needs_comparison: bool  # whether a run without one has failed
@@ -239,8 +242,12 @@ def _estimator(
         ),
         "random_state": request.seed,
     }
+    pos_label = positive_class(request.positive, rows.y if rows.are_classes else None)
     if rows.are_classes:
         settings["class_prior"] = parse_class_prior(request.class_prior, rows.y)
+        settings["pos_label"] = pos_label
+        if request.sensitivity is not None:
+            read_label(rows.y, "classification", pos_label).check_positive("threshold for a sensitivity")
     elif request.class_prior:
         raise UnspurError(
             f"--class-prior is for classes, but the label {roles.label!r} was taken as values. "

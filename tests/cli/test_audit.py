@@ -186,7 +186,7 @@ def test_a_range_is_judged_by_its_low_end(low, is_met):
         ("--prediction gues", "Did you mean 'guess'"),
         ("--prediction income", "another option"),
         ("--prediction signal", "neither classes nor probabilities"),
-        ("--prediction ward", "every row would count as wrong"),
+        ("--prediction ward", "--metric roc_auc"),
         ("--prediction guess score", "where numbers are needed"),
         ("--prediction score signal", "do not say which"),
         ("--prediction score --positive rich", "not one of the classes"),

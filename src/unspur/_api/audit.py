@@ -1,9 +1,10 @@
 """The audit of any model's predictions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from .._audit.assemble import summarise
 from .._audit.calibration import check_sensitivity
@@ -12,7 +13,7 @@ from .._audit.evidence import Evidence
 from .._audit.report import Report
 from .._audit.scores import Prediction
 from .._data.images import image_array, is_images
-from .._data.label import read_sample_weight
+from .._data.label import Label, read_sample_weight, with_positive
 from .._data.schema import columns_for
 from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, warn
@@ -26,8 +27,8 @@ from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from ..metrics._binnings import BinningSearch, nuisance_bins
 from ..metrics._catalogue import choose_metric
-from ..metrics._predictions import read_scored
-from .estimator import BaseNuRD, features_for, reader_of, result_of
+from ..metrics._predictions import model_outputs, read_scored, refuse_backwards
+from .estimator import BaseNuRD, features_for, label_of, reader_of, result_of
 
 
 @keeps_warning_filters
@@ -39,6 +40,7 @@ def audit(
     X: Any = None,
     groups: Any = None,
     metric: str = "auto",
+    pos_label: Any = None,
     sensitivity: float | None = None,
     task: str = "auto",
     classes: Any = None,
@@ -54,8 +56,8 @@ def audit(
     y : array-like of shape (n_rows,)
         The labels of rows that the model never saw.
     prediction : array-like, or a fitted model
-        Classes, values, one probability a class, or for two classes the probability of the second. A model
-        predicts from `X`.
+        Classes, values, one probability a class, or for two classes the probability of the positive one. A metric
+        that ranks also takes scores, such as points or logits. A model predicts from `X`.
     nuisance : array-like or data frame with n_rows rows, or one of `unspur.sources`
         An `Inferred` that is not fitted is fitted on these rows. With it, every verdict is conditional.
     X : array, sparse matrix or data frame, optional
@@ -63,11 +65,11 @@ def audit(
     groups : array-like of shape (n_rows,), optional
         Rows of one group count as dependent in the intervals and the leakage test. So do neighbouring rows in the
         intervals, if their errors go together.
-    metric, task, classes, categorical_nuisance, sample_weight
-        As in `unspur.metrics.worst_case_score`.
+    metric, pos_label, task, classes, categorical_nuisance, sample_weight
+        As in `unspur.metrics.worst_case_score`. A model's own `pos_label` is the default.
     sensitivity : float, optional
-        For probabilities of two classes: the share of the second class that `Report.threshold` must find in the
-        bounded worst case. 0.9 by default.
+        For probabilities or scores of two classes: the share of the positive class that `Report.threshold` must find
+        in the bounded worst case. 0.9 by default.
     random_state : int, RandomState or None
         For the permutations, and for an `Inferred` without its own.
     examples : bool
@@ -95,8 +97,10 @@ def audit(
             "it predicts. For a torch module: network.eval()(inputs).softmax(dim=1).detach().cpu().numpy()."
         )
     if model is not None:
-        prediction, task, classes = predictions_of(model, X)
-    label, values = read_scored(y, prediction, task, classes)
+        metric = model.metric if isinstance(model, BaseNuRD) and metric == "auto" else metric
+        prediction, task, classes = predictions_of(model, X, metric)
+    label, values = read_scored(y, prediction, task, classes, pos_label, metric)
+    label = label if pos_label is not None else with_positive_of(model, label)
     if len(np.unique(label.values)) < 2:
         raise UnspurError(
             "The label has only one class or value here, so no shift can be scored. Give more rows."
@@ -123,6 +127,11 @@ def audit(
     codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
     comparable = None if is_new_source else encoded  # Other words than training's are no new site.
     notes = result_of(model).fit.provenance.warnings(reader.hashes(features), comparable) if is_ours else []
+    if is_ours and label.positive != label_of(model).positive:
+        notes.append(
+            f"The model's own positive class is {label_of(model).positive_class!r}, so give `unspur predict` the same "
+            "--positive with any --threshold from this report."
+        )
     for note in notes:
         warn(note)
     if features is not None and features.shape[0] != len(label):
@@ -139,8 +148,9 @@ def audit(
         features = None if features is None else take_rows(features, rows)
 
     bins = nuisance_bins(label, encoded, codes)
+    refuse_backwards(prediction, label, values, bins.codes, codes)
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
-    chosen = choose_metric(model.metric if is_ours and metric == "auto" else metric, label)
+    chosen = choose_metric(metric, label)
     scores = chosen.row_scores(label, values, weights, prior)
     harmful, n_tried = BinningSearch(label, encoded, bins).harmful(scores, chosen, weights)
     crosstab = Crosstab.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)
@@ -155,6 +165,15 @@ def audit(
             sensitivity=sensitivity,
         )
     )
+
+
+def with_positive_of(model: Any, label: Label) -> Label:
+    """The label, which has the model's classes, with the positive class that the model was fitted with."""
+    final = model[-1] if hasattr(model, "steps") else model
+    if not isinstance(final, BaseNuRD):
+        return with_positive(label, getattr(final, "pos_label", None) if label.n_classes == 2 else None)
+    own = label_of(final)
+    return replace(label, positive=own.positive, is_positive_in_doubt=own.is_positive_in_doubt)
 
 
 def _infer(
@@ -175,12 +194,8 @@ def _features(X: Any) -> Any:
     return None if X is None else image_array(X) if is_images(X) else as_table(X)
 
 
-def predictions_of(model: Any, X: Any) -> tuple[Any, str, Any]:
+def predictions_of(model: Any, X: Any, metric: str = "auto") -> tuple[Any, str, Any]:
     """With their task and their classes."""
     if X is None:
         raise UnspurError("A model needs features to predict from. Pass them as X, or pass its predictions.")
-    X = X if isinstance(model, BaseNuRD) else columns_for(model, X)
-    if not is_classifier(model):
-        return model.predict(X), "regression", None
-    predict = model.predict_proba if hasattr(model, "predict_proba") else model.predict
-    return predict(X), "classification", model.classes_
+    return model_outputs(model, X if isinstance(model, BaseNuRD) else columns_for(model, X), metric)

@@ -20,6 +20,7 @@ from .._audit.assemble import summarise
 from .._audit.evidence import Evidence
 from .._audit.report import Report
 from .._data.encoder import Part
+from .._data.label import Label
 from .._data.schema import Schema, check_same_kind, column_names, feature_count, feature_names, side_values
 from .._data.table import has_columns, is_dask, warn_of_other_order
 from .._data.task import Classification, Regression, as_scores, log_probabilities
@@ -112,7 +113,7 @@ class BaseNuRD(BaseEstimator):
 
     @keeps_warning_filters
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, nuisance: Any = None) -> float:
-        """The worst case over shifts of the nuisance, in `metric`: by default balanced accuracy, or R² for values.
+        """The bounded worst case, as a report gives it, in `metric`: by default balanced accuracy, or R² for values.
 
         Ordinary accuracy rewards the shortcut, so a search must not choose by it. Without a nuisance, in `X` or
         as values, this warns and scores the rows as they are.
@@ -123,19 +124,17 @@ class BaseNuRD(BaseEstimator):
             nuisance = self._backend().reader.derive(self.nuisance, features_for(self, X))
         elif nuisance is None and self._has_nuisance_columns(X):
             nuisance = side_values(self._backend().reader.read(X), self.nuisance, None, "nuisance")
-        if nuisance is not None:
-            return worst_case_scorer(metric=self.metric)(
-                self, X, y, nuisance=nuisance, sample_weight=sample_weight
+        if nuisance is None:
+            warn(
+                "score has no nuisance, so it gives the score on these rows as they are, which rewards the "
+                "shortcut. Pass nuisance=; in a search, name its column in the constructor, or call "
+                "sklearn.set_config(enable_metadata_routing=True)."
             )
-        warn(
-            "score has no nuisance, so it gives the score on these rows as they are, which rewards the "
-            "shortcut. Pass nuisance=; in a search, name its column in the constructor, or call "
-            "sklearn.set_config(enable_metadata_routing=True)."
+        scorer = worst_case_scorer(
+            [] if nuisance is None else None, metric=self.metric, pos_label=label_of(self).positive_class
         )
-        constant = np.zeros(len(np.asarray(y)))
-        return worst_case_scorer([], metric=self.metric)(
-            self, X, y, nuisance=constant, sample_weight=sample_weight
-        )
+        nuisance = np.zeros(len(np.asarray(y))) if nuisance is None else nuisance
+        return scorer(self, X, y, nuisance=nuisance, sample_weight=sample_weight)
 
     @keeps_warning_filters
     def adapt(self, X_new: Any, y: Any = None) -> Self:
@@ -367,6 +366,11 @@ def backend_of(model: BaseNuRD) -> Backend:
 
 def result_of(model: BaseNuRD) -> Result:
     return model._result
+
+
+def label_of(model: BaseNuRD) -> Label:
+    """That of the held-out training rows, which knows the model's positive class."""
+    return model._result.fit.held_out.label
 
 
 def scores_of(model: BaseNuRD, X: Any) -> np.ndarray:

@@ -124,6 +124,7 @@ def scan_for(
     task: str,
     classes: Any,
     random_state: Any,
+    pos_label: Any = None,
 ) -> Scan:
     warn_of_other_order(X=X, y=y, candidates=candidates, prediction=prediction, groups=groups)
     rng, prior, group_name = np.random.default_rng(draw_seed(random_state)), None, None
@@ -150,7 +151,7 @@ def scan_for(
         groups, group_name = side_values(table, groups, None, "groups"), groups
     values = None
     if label is None:
-        label, values = read_scored(y, prediction, task, classes)
+        label, values = read_scored(y, prediction, task, classes, pos_label, metric_name)
     metric, notes = choose_metric(metric_name, label), list[str]()
     if isinstance(fitted, BaseNuRD):
         notes += result_of(fitted).fit.provenance.warnings(reader_of(fitted).hashes(features_for(fitted, X)))

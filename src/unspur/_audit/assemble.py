@@ -11,7 +11,7 @@ from .._errors import listing
 from .._nuisance.association import empty_cells
 from .._nuisance.encoding import INFERRED
 from ..metrics._cells import FEWEST_ROWS_A_CELL
-from ..metrics._metric import Metric, implied_prior
+from ..metrics._metric import Metric, are_probabilities, implied_prior
 from . import bounded, intervals
 from .calibration import calibration, threshold
 from .cells import Crosstab
@@ -268,7 +268,7 @@ def _as_predicted(whole: Crosstab, model: Prediction, scored: ScoredModel) -> As
 
 def _prediction_notes(crosstab: Crosstab, model: Prediction, metric: Metric) -> list[str]:
     notes, label = [], crosstab.label
-    if label.classes is None:
+    if label.classes is None or (model.values.ndim == 2 and not are_probabilities(model.values)):
         return []
     if model.values.ndim == 2 and model.prior is None and metric.divides_by_prior:
         prior = implied_prior(label, model.values, crosstab.weights)

@@ -9,7 +9,7 @@ from scipy.stats import t as student
 from ..metrics._binnings import FINER
 from ..metrics._cells import FEWEST_ROWS_A_CELL, MOST_GROWTH, Shift, fill
 from . import intervals
-from .cells import CellStats, shifted
+from .cells import CellStats
 from .intervals import TAIL
 from .summary import Estimate, WorstCase
 
@@ -26,13 +26,7 @@ _LARGE_SHARE, _DOUBT = 0.04, 0.01
 
 
 def figure(stats: CellStats) -> float:
-    """A poor ranking must not lift it above today's score, or that of another shift within the bound."""
-    within = [stats.shift.value]
-    for association in (1, 0, -1):
-        mix = shifted(stats.crosstab, association)
-        if (mix <= stats.crosstab.cells.caps * (1 + 1e-9)).all():
-            within.append(float(stats.cell_means.shares @ _at_mix(stats, mix)))
-    return max(min(within), stats.cell_means.worst_case)
+    return stats.crosstab.cells.bounded_worst_case(stats.cell_means, stats.shift)
 
 
 def bounded_worst_case(stats: CellStats, n_tried: int = 1) -> WorstCase:

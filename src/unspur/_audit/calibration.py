@@ -10,6 +10,7 @@ from .._data.task import class_shares, quantile_bins
 from .._errors import UnspurError
 from .._nuisance.dependence import less_cell_means, within_groups
 from ..metrics._cells import fill
+from ..metrics._metric import are_probabilities
 from .cells import Crosstab
 from .intervals import TAIL, Z
 from .scores import Prediction
@@ -58,10 +59,14 @@ def _predicted_and_observed(
     label = crosstab.label
     if label.classes is None:
         return f"value of {label.name}", values, label.values
-    if values.ndim == 1:
+    if not are_probabilities(values):
         return None
     if values.shape[1] == 2:
-        return f"probability of {label.classes[1]}", values[:, 1], label.values
+        return (
+            f"probability of {label.positive_class}",
+            values[:, label.positive],
+            1 * (label.values == label.positive),
+        )
     return (
         "probability of the likeliest class",
         values.max(axis=1),
@@ -114,7 +119,7 @@ def check_sensitivity(sensitivity: object, n_classes: int | None, has_probabilit
         raise UnspurError(f"The sensitivity is {sensitivity!r}. Give a share between 0 and 1, such as 0.9.")
     if n_classes != 2 or not has_probabilities:
         raise UnspurError(
-            "A threshold for a sensitivity needs probabilities of two classes. Give those, or leave out "
+            "A threshold for a sensitivity needs probabilities of two classes, or scores. Give those, or leave out "
             "sensitivity= (--sensitivity)."
         )
 
@@ -125,18 +130,21 @@ def threshold(crosstab: Crosstab, model: Prediction, sensitivity: float | None) 
     label, cells, wanted = crosstab.label, crosstab.cells, float(sensitivity or USUAL_SENSITIVITY)
     if label.classes is None or model.values.shape[1:] != (2,):
         return None
-    scores, is_positive, halves = model.values[:, 1], label.values == 1, np.full(2, 0.5)
+    if sensitivity is not None:
+        label.check_positive("threshold for a sensitivity")
+    positive, halves = label.positive, np.full(2, 0.5)
+    scores, is_positive = model.values[:, positive], label.values == positive
     shares = cells.row_weights(np.ones(cells.shape))
     errors = less_cell_means(scores, cells.places)
     sizes = np.zeros(cells.totals.size)
     sizes[: cells.places.max() + 1] = _effective_sizes(shares, cells.places, crosstab.groups, errors)
-    sizes, is_filled = sizes.reshape(cells.shape)[1].clip(max=len(label)), cells.totals[1] > 0
+    sizes, is_filled = sizes.reshape(cells.shape)[positive].clip(max=len(label)), cells.totals[positive] > 0
 
     def is_right(cut: float) -> np.ndarray:
         return 1.0 * ((scores >= cut) == is_positive)
 
     def may_fall_short(cut: float) -> bool:
-        found, size = cells.means(is_right(cut))[1, is_filled], sizes[is_filled]
+        found, size = cells.means(is_right(cut))[positive, is_filled], sizes[is_filled]
         if not cells.is_bound_idle:
             # Ranked on their own rows, the cells look worse than they are. That is the safe side here.
             mix = fill(found, cells.caps[is_filled] / min(cells.caps[is_filled].sum(), 1))
@@ -145,7 +153,7 @@ def threshold(crosstab: Crosstab, model: Prediction, sensitivity: float | None) 
 
     def rates(weights: np.ndarray, cut: float) -> Rates:
         right = np.bincount(label.values, weights * is_right(cut)) / np.bincount(label.values, weights)
-        return {"sensitivity": float(right[1]), "specificity": float(right[0])}
+        return {"sensitivity": float(right[positive]), "specificity": float(right[1 - positive])}
 
     # Only the lowest scores of the positives can be left out.
     levels = np.linspace(0, 1 - wanted, _MOST_THRESHOLDS)
@@ -154,7 +162,7 @@ def threshold(crosstab: Crosstab, model: Prediction, sensitivity: float | None) 
     cut = cuts[n_safe - 1] if n_safe else None
     return {
         "model": model.name,
-        "positive": str(label.classes[1]),
+        "positive": str(label.positive_class),
         "sensitivity": wanted,
         "value": cut,
         "today": None if cut is None else rates(crosstab.weights, cut),

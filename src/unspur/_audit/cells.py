@@ -84,11 +84,9 @@ class Crosstab:
     def totals(self) -> np.ndarray:
         return self.cells.totals
 
-    @cached_property
+    @property
     def lift(self) -> np.ndarray:
-        """p(z | y) / p(z): above 1 where the class is usual."""
-        totals = self.totals
-        return totals * totals.sum() / totals.sum(axis=1, keepdims=True) / totals.sum(axis=0)
+        return self.cells.lift
 
     @cached_property
     def independent_weights(self) -> np.ndarray:
@@ -301,12 +299,4 @@ def _column_squares(matrix: sparse.csr_matrix) -> np.ndarray:
 
 
 def shifted(crosstab: Crosstab, association: float) -> np.ndarray:
-    """p_t(z | y) ∝ p(z) · [p(z | y) / p(z)]^t. Away from today, an empty cell counts as half a row."""
-    lift = crosstab.lift
-    if association < 1:
-        expected = (
-            crosstab.counts.sum(axis=1, keepdims=True) * crosstab.totals.sum(axis=0) / crosstab.totals.sum()
-        )
-        lift = np.where(crosstab.counts > 0, lift, np.minimum(0.5 / expected, 1))
-    mass = crosstab.totals.sum(axis=0) * lift**association
-    return mass / mass.sum(axis=1, keepdims=True)
+    return crosstab.cells.shifted(association)

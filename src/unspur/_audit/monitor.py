@@ -1,7 +1,7 @@
 """What a batch's shares mean for a model's score, and the summary of a monitor."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import TypedDict
@@ -106,7 +106,7 @@ class CellScores:
         return cls(
             mixture,
             metric,
-            Label(np.append(label.values, truth), label.classes, label.name),
+            replace(label, values=np.append(label.values, truth)),
             Prediction(held_out.name, np.concatenate([held_out.values, values]), prior),
             cells,
             worth / np.bincount(cells, worth)[cells],

@@ -101,7 +101,7 @@ class Report(Shown):
 
     @property
     def threshold(self) -> float | None:
-        """The highest probability of the second class at which calling a row positive surely keeps the stated
+        """The highest probability of the positive class at which calling a row positive surely keeps the stated
         `sensitivity` in the bounded worst case. None without such probabilities, or if the rows are too few."""
         return None if (found := self._summary["threshold"]) is None else found["value"]
 

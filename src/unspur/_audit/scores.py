@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from .._data.task import class_shares
 from ..metrics._binnings import least_favourable
 from ..metrics._catalogue.neg_log_loss import NegLogLoss
-from ..metrics._metric import Metric
+from ..metrics._metric import Metric, are_probabilities
 from ..metrics._ranking import row_scoring
 from . import intervals
 from .bounded import bounded_worst_case
@@ -66,9 +66,7 @@ class ScoredModel:
     def at_bounded(self, crosstab: Crosstab) -> CellStats:
         if crosstab.cells.is_bound_idle:
             return self.at_worst(crosstab)
-        shares = self.metric.stratum_shares(crosstab.totals.sum(axis=1))
-        choose = partial(crosstab.cells.worst_shift, shares=shares)
-        return self._stats(crosstab, "bounded", lambda: self._scoring.at_shift(choose))
+        return self._stats(crosstab, "bounded", lambda: self._scoring.at_bounded(crosstab.cells))
 
     def in_cells(self, crosstab: Crosstab) -> CellStats:
         return self._stats(crosstab, "cells", self._scoring.in_cells)
@@ -141,7 +139,7 @@ def proposition_2(
     for I⊥(r; y), which it cannot exceed.
     """
     label = crosstab.label
-    if label.classes is None or prediction.ndim == 1:
+    if not are_probabilities(prediction):
         return None
     prior = class_shares(label.values, crosstab.weights, len(label.classes))
     if assumed is not None:

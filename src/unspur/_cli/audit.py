@@ -81,6 +81,7 @@ def audit(
         drop=drop or [],
         task=task.value,
         positive=positive,
+        metric=metric,
         merge_labels=merge_labels,
         categorical_nuisance=categorical_nuisance,
         numeric_nuisance=numeric_nuisance,

@@ -108,7 +108,13 @@ Prediction = Annotated[
         "Any model's classes, values or probabilities; or a column of probabilities for each class."
     ),
 ]
-Positive = Annotated[str | None, _column_option("The class that a lone probability is of.", metavar="LABEL")]
+Positive = Annotated[
+    str | None,
+    _column_option(
+        "Of two classes, the one to find, which a lone probability or score is of; else the second.",
+        metavar="LABEL",
+    ),
+]
 Metric = Annotated[
     str,
     result_option(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from .._api.files.messages import counted
+from .._api.files.messages import counted, refuse
 from .._errors import UnspurError
 from . import options
 from .options import Data, check_output, reads_tables
@@ -31,7 +31,12 @@ def predict(
     ] = None,
     threshold: Annotated[
         float | None,
-        Option(metavar="P", help="Of two classes, predict the second when its probability is at least P."),
+        Option(
+            metavar="P", help="Of two classes, predict the positive one when its probability is at least P."
+        ),
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="The class that --threshold is for; else the model's own.")
     ] = None,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
@@ -41,6 +46,7 @@ def predict(
     """Predict for new rows, which need neither the label nor the nuisance."""
     if threshold is not None and not 0 <= threshold <= 1:
         raise UnspurError(f"--threshold is {threshold:g}. Give a probability, from 0 to 1.")
+    refuse({"--positive": positive is not None and threshold is None}, "only --threshold uses it")
     if str(output) == "-":
         output = None
 
@@ -58,7 +64,7 @@ def predict(
     if threshold is not None and n_classes != 2:
         predicts = f"{n_classes} classes" if n_classes else "values"
         raise UnspurError(f"--threshold is for two classes, but {model} predicts {predicts}. Leave it out.")
-    predictions, where = Predictions(fitted, threshold), ImageOptions(image, image_root)
+    predictions, where = Predictions(fitted, threshold, positive), ImageOptions(image, image_root)
     with batches_for(fitted, data, read_options, where, keep or []) as batches, progress():
         write_table(predictions.tables(batches), output)
     if output:

@@ -1,5 +1,6 @@
 """Reading a label, and the weights that go with it."""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,11 @@ from .table import refuse_dask
 from .task import Task, task_with
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
+_CLEARLY_COMMON = 2 / 3  # of the rows: twice as many as the other class has
+
+# The key of a frame's `attrs` under which the reader gives, for each column with two value labels, that of the higher
+# code. It holds JSON text, since pandas makes a deep copy of `attrs` whenever a column is taken.
+HIGHER_CODES = "higher_codes"
 
 _CENSORED = re.compile(r"\d+(\.\d+)? ?\+")  # as R prints it
 _MOST_GRADES = 4  # Stains and dipsticks are graded 1+ to 4+.
@@ -35,6 +41,7 @@ class Label:
     classes: np.ndarray | None
     name: str = "label"
     positive: int = 1  # Of two classes, the code of the one that precision and sensitivity are about.
+    is_positive_in_doubt: bool = False  # Nobody chose it, and it is a word that most rows have.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -46,6 +53,22 @@ class Label:
     @property
     def task(self) -> Task:
         return task_with(self.n_classes)
+
+    @property
+    def positive_class(self) -> Any:
+        """None unless there are two classes."""
+        return (
+            self.classes.tolist()[self.positive] if self.classes is not None and self.n_classes == 2 else None
+        )
+
+    def check_positive(self, needed_by: str) -> None:
+        """The order of two words says nothing of which is the event, and the event is seldom the common one."""
+        if self.is_positive_in_doubt and self.classes is not None and self.n_classes == 2:
+            raise UnspurError(
+                f"The {needed_by} depends on which class is positive. By default that would be "
+                f"{self.positive_class!r}, which most rows have. Name the class to find with pos_label "
+                f"(--positive): {self.classes.tolist()[1 - self.positive]!r} or {self.positive_class!r}."
+            )
 
     def take(self, index: np.ndarray) -> "Label":
         return replace(self, values=self.values[index])
@@ -68,7 +91,28 @@ class Label:
 
 def read_label(y: Any, task: str = "auto", pos_label: Any = None) -> Label:
     """`task` is "classification", "regression", or "auto": classes unless there are many numbers."""
-    return with_positive(_read_label(y, task), pos_label)
+    label = _read_label(y, task)
+    if label.classes is not None and label.n_classes == 2:
+        first = label.classes.tolist()[0]
+        label = with_default_positive(label, 0 if isinstance(first, str) and first == _higher_code(y) else 1)
+    return with_positive(label, pos_label)
+
+
+def _higher_code(y: Any) -> Any:
+    """Of two labelled codes, the label of the higher. `pandas.read_stata` gives them as ordered categories."""
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) and y.dtype.ordered:
+        return y.max()
+    return json.loads(y.attrs.get(HIGHER_CODES, "{}")).get(y.name) if isinstance(y, pd.Series) else None
+
+
+def with_default_positive(label: Label, code: int) -> Label:
+    """The same label with a positive class that was inferred, and not chosen by the user."""
+    label = replace(label, positive=code)
+    name = label.positive_class
+    is_word = isinstance(name, str) and any(map(str.isalpha, name)) and name.lower() != "true"
+    return replace(
+        label, is_positive_in_doubt=is_word and bool(np.mean(label.values == code) > _CLEARLY_COMMON)
+    )
 
 
 def with_positive(label: Label, pos_label: Any) -> Label:
@@ -79,11 +123,12 @@ def with_positive(label: Label, pos_label: Any) -> Label:
         raise UnspurError(
             f"pos_label (--positive) is for two classes, but the label has {found}. Leave it out."
         )
-    if pos_label not in (classes := label.classes.tolist()):
+    classes = label.classes.tolist()
+    if np.ndim(pos_label) or pos_label not in classes:
         raise UnspurError(
             f"pos_label (--positive) is {pos_label!r}, but the classes are {listing(map(repr, classes))}. Give one."
         )
-    return replace(label, positive=classes.index(pos_label))
+    return replace(label, positive=classes.index(pos_label), is_positive_in_doubt=False)
 
 
 def _read_label(y: Any, task: str) -> Label:

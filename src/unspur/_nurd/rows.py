@@ -22,7 +22,7 @@ from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
 from .._seeds import draw_seed
-from ..metrics._catalogue import metric_for_task
+from ..metrics._catalogue import choose_metric, metric_for_task
 
 NO_IDS: tuple[tuple[str, int], ...] = ()
 
@@ -177,6 +177,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
             f"Found inconsistent numbers of samples: X has {table.shape[0]:,} rows and y has {len(label):,}. "
             "Give one label for each row."
         )
+    choose_metric(settings.metric, label)  # It may need pos_label, which is better said before any training.
     source = settings.nuisance if isinstance(settings.nuisance, Source) else None
     nuisance, groups = _sides(table, given, settings)
     features, reference = without_columns(table, settings.set_aside), None

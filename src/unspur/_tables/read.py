@@ -1,11 +1,13 @@
 """Read one or several files as one table."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
 
+from .._data.label import HIGHER_CODES
 from .._data.numbers import warn_of_sentinels
 from .._process_state import keeps_warning_filters
 from .grid import joined
@@ -143,6 +145,8 @@ def read_whole(files: Files) -> Reading:
     parts = [table.part for table in tables]
     columns = read_columns(parts, files.value_options, files.types, files.trained)
     frame = columns.frame if files.typed else pd.DataFrame(index=range(files.rows))
+    if higher := files.higher_codes(frame):
+        frame.attrs[HIGHER_CODES] = json.dumps(higher)
     pieces = [files.as_written(table.kept) for table in tables]
     return Reading(
         frame,

@@ -155,6 +155,21 @@ class Files:
             if (known[name] in ("text", "boolean") if name in known else complete)
         }
 
+    def higher_codes(self, frame: pd.DataFrame) -> dict[str, str]:
+        """For each column of two value labels, that of the higher code."""
+        found = {}
+        for grid, names in zip(self.grids, self._own_names, strict=True):
+            for at, labels in grid.value_labels.items():
+                if names[at] in self._labelled and names[at] in frame:
+                    words = set(frame[names[at]].dropna().unique())
+                    codes = pd.to_numeric(
+                        pd.Series({word: code for code, word in labels.items() if word in words}),
+                        errors="coerce",
+                    )
+                    if len(words) == codes.count() == 2:
+                        found[names[at]] = str(codes.idxmax())
+        return found
+
     def _values(self, column: pa.ChunkedArray) -> set[str]:
         texts = as_texts(chunked(column.drop_null().unique())).to_pylist()
         return set(texts) - {"", *self.value_options.missing}

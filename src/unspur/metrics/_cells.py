@@ -8,7 +8,7 @@ The minimum fills q from the worst cell up. Cells that were ranked on their own 
 are, so each fifth of the rows is scored under the ranking of the other four. The figure is then a weighted mean.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -104,6 +104,21 @@ class Cells:
         """For each cell, the factor that turns weights into effective rows."""
         return self.totals / self.sums(np.square(self.weights)).clip(1e-300)
 
+    @cached_property
+    def lift(self) -> np.ndarray:
+        """p(z | y) / p(z): above 1 where the class is usual."""
+        totals = self.totals
+        return totals * totals.sum() / totals.sum(axis=1, keepdims=True) / totals.sum(axis=0)
+
+    def shifted(self, association: float) -> np.ndarray:
+        """p_t(z | y) ∝ p(z) · [p(z | y) / p(z)]^t. Away from today, an empty cell counts as half a row."""
+        lift, levels = self.lift, self.totals.sum(axis=0)
+        if association < 1:
+            expected = self.counts.sum(axis=1, keepdims=True) * levels / levels.sum()
+            lift = np.where(self.counts > 0, lift, np.minimum(0.5 / expected, 1))
+        mass = levels * lift**association
+        return mass / mass.sum(axis=1, keepdims=True)
+
     def sums(self, values: np.ndarray | None) -> np.ndarray:
         return np.bincount(self.places, values, self.shape[0] * self.shape[1]).reshape(self.shape)
 
@@ -144,6 +159,14 @@ class Cells:
         means = np.where(self.totals > 0, self.means(scores), np.inf)
         mix = shares[:, None] * (np.arange(self.shape[1]) == means.argmin(axis=1)[:, None])
         return self._shift(scores, shares, mix.ravel()[self.places], np.square(mix))
+
+    def bounded_worst_case(self, means: CellMeans, shift: Shift) -> float:
+        """The score under `worst_shift`. A poor ranking must not lift it above another shift within the bound."""
+        within = [shift.value]
+        for mix in map(self.shifted, (1, 0, -1)):
+            if (mix <= self.caps * (1 + 1e-9)).all():
+                within.append(replace(means, totals=mix * (self.counts > 0)).today)
+        return max(min(within), means.worst_case)
 
     def held_out_shift(self, scores: np.ndarray, shares: np.ndarray, lead: float = _SURE) -> Shift:
         """One in which no row's score has helped to choose its own weight.

@@ -33,6 +33,7 @@ class Metric(ABC):
     divides_by_prior: ClassVar[bool] = False
     has_equal_strata: ClassVar[bool] = False  # whether each class counts alike, however many rows it has
     is_mean: ClassVar[bool] = True  # over rows, so that their scores are the same under every shift
+    depends_on_positive: ClassVar[bool] = False  # whether it changes if two classes swap roles
     decimals: ClassVar[int] = 2  # that a report shows of a score near 1
 
     @abstractmethod
@@ -42,7 +43,7 @@ class Metric(ABC):
         """Each row's part of the metric.
 
         `prediction` holds values, class codes, or one probability a class under `prior` (by default, the implied one).
-        `probabilities` refuses class codes.
+        A ranking metric also takes columns of scores. `is_right` and `probabilities` refuse what they cannot use.
         """
 
     @abstractmethod
@@ -100,16 +101,27 @@ class ErrorMetric(Metric):
 
 def is_right(label: Label, prediction: np.ndarray) -> np.ndarray:
     """1 where the class, or the one with the highest column, is the row's own, and else 0."""
-    codes = prediction if prediction.ndim == 1 else prediction.argmax(axis=1)
+    codes = prediction if prediction.ndim == 1 else probabilities(prediction, "Accuracy").argmax(axis=1)
     return (codes == label.values).astype(float)
 
 
+def are_probabilities(prediction: np.ndarray) -> bool:
+    """Each row of probabilities adds up to 1, and no row of scores that only rank has a positive sum."""
+    return prediction.ndim == 2 and bool(prediction[0].sum() > 0.5)
+
+
 def probabilities(prediction: np.ndarray, needed_by: str) -> np.ndarray:
-    """For a metric that cannot do with classes alone."""
+    """For a metric that cannot do with classes alone, nor with scores that only rank."""
     if prediction.ndim == 1:
         raise UnspurError(
-            f"{needed_by[:1].upper()}{needed_by[1:]} needs probabilities, but classes were given. "
-            "Give one probability a class."
+            f"{needed_by} needs probabilities, but classes were given. Give one probability a class."
+        )
+    if not are_probabilities(prediction):
+        raise UnspurError(
+            f"{needed_by} cannot be computed, since the predictions hold neither classes nor probabilities. Points "
+            "and logits are not probabilities, but they rank the rows: give metric='roc_auc' (--metric roc_auc) or "
+            "another metric that ranks, or cut them into classes. If the label is a quantity, set the task to "
+            "regression."
         )
     return prediction
 

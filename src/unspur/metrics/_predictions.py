@@ -1,29 +1,65 @@
-"""Reading the predictions of any model: classes, probabilities or values."""
+"""Reading the predictions of any model: classes, probabilities, scores that only rank, or values."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
+from scipy.stats import rankdata
+from sklearn.base import is_classifier
 
-from .._data.label import Label, read_label
+from .._data.label import Label, read_label, with_default_positive, with_positive
 from .._data.table import refuse_dask
 from .._errors import UnspurError, listing, warn
 from .._io.safe_text import written_key
+from .._nuisance.dependence import less_cell_means
 from .._tables.values import spelling_key
+from ._catalogue import metric_for_task
+from ._ranking import RankingMetric
 
-PROBABILITY_OF = "probability_"  # and then the class, as `unspur predict` names its columns
+# The columns that `unspur predict` writes. The second is followed by a class.
+PREDICTION, PROBABILITY_OF = "prediction", "probability_"
 _AROUND_A_CLASS = re.compile(
     r"(?:(?:predict(?:ed|ion)?|pred|y)[_ .])?(?:probability|proba|prob|p|score|class)"
     r"(?:[_ .:](.+)|\((.+)\)|(\d+))|(.+)[_ .](?:probability|proba|prob)",
     re.IGNORECASE | re.DOTALL,
 )
 _NUMBERED = re.compile(r"\D*(\d+)")
+_MOST_STRAYS = 0.2  # of a class's rows; if more of its predictions are no class, they are points
+_SURELY = 3  # standard errors
 
 
-def read_scored(y: Any, prediction: Any, task: str = "auto", classes: Any = None) -> tuple[Label, np.ndarray]:
-    """The label, and values, class codes (-1 for a class that the label lacks) or one probability a class."""
+def model_outputs(model: Any, X: Any, metric: str) -> tuple[Any, str, Any]:
+    """What any fitted model gives for these rows, with its task and its classes."""
+    if not is_classifier(model):
+        return model.predict(X), "regression", None
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X), "classification", model.classes_
+    if _ranks(metric) and len(model.classes_) == 2 and hasattr(model, "decision_function"):
+        margins = np.ravel(model.decision_function(X))
+        return np.column_stack([-margins, margins]), "classification", model.classes_
+    return model.predict(X), "classification", model.classes_
+
+
+def _ranks(metric: str) -> bool:
+    return isinstance(metric_for_task(metric, "classification"), RankingMetric)
+
+
+def read_scored(
+    y: Any,
+    prediction: Any,
+    task: str = "auto",
+    classes: Any = None,
+    pos_label: Any = None,
+    metric: str = "auto",
+) -> tuple[Label, np.ndarray]:
+    """The label, and values, class codes (-1 for a class that the label lacks) or one column a class.
+
+    The columns hold probabilities, or else scores that only rank: `are_probabilities` tells which.
+    """
     refuse_dask(prediction, "The prediction")
     prediction = with_pandas_names(prediction)
     values = np.asarray(prediction)
@@ -43,7 +79,7 @@ def read_scored(y: Any, prediction: Any, task: str = "auto", classes: Any = None
             f"The prediction is missing or infinite in {len(rows):,} rows, first at position {rows[0]}. "
             "Predict those rows, or drop them."
         )
-    if task == "auto" and (values.ndim == 2 or classes is not None):
+    if task == "auto" and (values.ndim == 2 or classes is not None or pos_label is not None):
         task = "classification"
     label = read_label(y, task)
     has_fractions = values.dtype.kind == "f" and bool((values != np.round(values)).any())
@@ -52,18 +88,69 @@ def read_scored(y: Any, prediction: Any, task: str = "auto", classes: Any = None
     if label.classes is None:
         if values.ndim == 2 or values.dtype.kind not in "biuf":
             raise UnspurError("The label holds values, so the predictions must be one number a row.")
-        return label, values.astype(float)
+        return with_positive(label, pos_label), values.astype(float)
 
     is_named_so = values.dtype.kind in "iuf" and lone_name(prediction).startswith(PROBABILITY_OF)
-    are_probabilities = values.ndim == 2 or has_fractions or is_named_so
-    if are_probabilities:
-        classes = column_classes(prediction, label.classes.tolist(), classes)
-    if classes is not None:
-        is_mixed = len({isinstance(name, str) for name in classes}) > 1
-        label = _in_order(label, np.asarray(classes, object if is_mixed else None))
-    if are_probabilities:
-        return label, _probabilities(values, label)
-    return label, _codes(values, label)
+    are_classes = not (values.ndim == 2 or has_fractions or is_named_so)
+    order = classes if are_classes else column_classes(prediction, label.classes.tolist(), classes)
+    if order is not None:
+        label = _in_order(
+            label, order, is_last_positive=values.ndim == 1 and not are_classes, is_given=classes is not None
+        )
+    label = with_positive(label, pos_label)
+    if are_classes and not are_points(values, label, pos_label is not None, metric):
+        return label, class_codes(values, label)
+    return label, _columns(values, label, 1 if states_its_class(prediction, label) else label.positive)
+
+
+def are_points(values: np.ndarray, label: Label, has_positive: bool, metric: str) -> bool:
+    """Whether a column without fractions scores the positive one of two classes, instead of predicting classes."""
+    if label.classes is None or label.n_classes != 2 or values.dtype.kind not in "biuf":
+        return False
+    is_stray, distinct = _positions(label.classes, values) < 0, set(pd.unique(values).tolist())
+    if len(distinct) <= 2 or not is_stray.any():
+        return bool(is_stray.any()) and has_positive and distinct <= {0, 1}
+    strays = np.bincount(label.values, is_stray) / np.bincount(label.values).clip(1)
+    return strays.max() > _MOST_STRAYS or _ranks(metric)
+
+
+def states_its_class(prediction: Any, label: Label) -> bool:
+    """Whether a lone column's name leaves no doubt of its class. The 1 of `p1` may be a position."""
+    name = lone_name(prediction)
+    named = class_named(class_word(name), np.asarray(label.classes).tolist()) if name else None
+    return named is not None and (isinstance(named, str) or name.startswith(PROBABILITY_OF))
+
+
+def refuse_backwards(
+    prediction: Any,
+    label: Label,
+    values: np.ndarray,
+    bins: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+) -> None:
+    """Refuse a lone column that is surely of the other class. `prediction` is as given, and `values` as read.
+
+    A model that follows a reversed shortcut also ranks backwards, but not within the `bins` of the nuisance.
+    """
+    prediction = with_pandas_names(prediction)
+    is_lone = values.ndim == 2 and np.shape(prediction)[1:] in ((), (1,))
+    if not is_lone or states_its_class(prediction, label):
+        return
+    ranks, is_positive = rankdata(values[:, label.positive]), 1.0 * (label.values == label.positive)
+
+    def association(strata: np.ndarray) -> float:
+        """Of the ranks with the label within the strata, in cluster-robust standard errors."""
+        products = less_cell_means(ranks, strata) * less_cell_means(is_positive, strata)
+        products = products if groups is None else np.bincount(groups, products)
+        return float(products.sum() / (np.linalg.norm(products) or 1))
+
+    if association(np.zeros(len(label), int)) < -_SURELY and (bins is None or association(bins) < _SURELY):
+        own, other = label.positive_class, np.asarray(label.classes).tolist()[1 - label.positive]
+        raise UnspurError(
+            f"The prediction was taken to be of {own!r}, but it is surely lower in the rows of that class. If it is "
+            f"of {other!r}, say so with pos_label (--positive). Or name the column for its class, "
+            f"{PROBABILITY_OF + str(other)!r} or {PROBABILITY_OF + str(own)!r}, and it is scored as it is."
+        )
 
 
 def _positions(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -77,18 +164,24 @@ def _positions(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.array([position.get(value, -1) for value in distinct.tolist()])[codes]
 
 
-def _in_order(label: Label, classes: np.ndarray) -> Label:
+def _in_order(label: Label, order: Any, is_last_positive: bool, is_given: bool) -> Label:
+    """The positive class keeps its name, unless it is to be the last, or the user gave an order that is not sorted."""
     assert label.classes is not None
+    classes = np.asarray(order, object if len({isinstance(name, str) for name in order}) > 1 else None)
     positions = _positions(classes, label.classes)
     if (positions < 0).any():
         raise UnspurError(
             f"The label holds {listing(map(repr, label.classes[positions < 0].tolist()))}, but the predictions' "
             f"classes are {listing(map(repr, classes.tolist()))}. Spell them alike, or drop those rows."
         )
-    return Label(positions[label.values], classes, label.name)
+    is_last_positive |= len(positions) != 2 or (is_given and positions[0] > positions[1])
+    ordered = replace(label, values=positions[label.values], classes=classes)
+    return with_default_positive(
+        ordered, 1 if is_last_positive or len(classes) != 2 else int(positions[label.positive])
+    )
 
 
-def _codes(values: np.ndarray, label: Label) -> np.ndarray:
+def class_codes(values: np.ndarray, label: Label) -> np.ndarray:
     assert label.classes is not None
     codes = _positions(label.classes, values)
     if (codes < 0).all():
@@ -99,25 +192,31 @@ def _codes(values: np.ndarray, label: Label) -> np.ndarray:
     return codes
 
 
-def _probabilities(values: np.ndarray, label: Label) -> np.ndarray:
+def _columns(values: np.ndarray, label: Label, lone_class: int) -> np.ndarray:
+    """One column a class. Numbers outside 0 to 1 only rank, and are stored so that no row's sum is positive."""
     try:
         values = values.astype(float)
     except ValueError as error:
         raise UnspurError(
-            "Several columns of predictions must be probabilities, but these hold text."
+            "Several columns of predictions must be probabilities or scores, but these hold text."
         ) from error
-    if values.min() < -1e-6 or values.max() > 1 + 1e-6:
-        raise UnspurError(
-            f"The predictions run from {values.min():.3g} to {values.max():.3g}, so they are not probabilities. "
-            "Give probabilities or classes, or set the task to regression."
-        )
+    only_rank = values.min() < -1e-6 or values.max() > 1 + 1e-6
     if values.ndim == 1:
-        values = np.column_stack([1 - values, values])
+        values = np.column_stack([-values if only_rank else 1 - values, values])[
+            :, :: 1 if lone_class else -1
+        ]
+    elif only_rank and values.shape[1] == 2:
+        values = values - values[:, ::-1]
+    elif only_rank:
+        # Logits are defined up to a constant in each row. Votes and percentages are never negative.
+        values = log_softmax(values, axis=1) if values.min() < 0 else values - values.max()
     if values.shape[1] != label.n_classes:
         raise UnspurError(
-            f"There are probabilities for {values.shape[1]} classes, but the label has {label.n_classes}. "
+            f"There are probabilities or scores for {values.shape[1]} classes, but the label has {label.n_classes}. "
             "Give one column a class, and name the columns' classes with `classes` if the label lacks some."
         )
+    if only_rank:
+        return values
     totals = values.sum(axis=1, keepdims=True)
     if np.abs(totals - 1).max() > 0.02 + 0.005 * values.shape[1]:
         row = int(np.abs(totals - 1).argmax())
@@ -223,14 +322,14 @@ def _of_several(names: list[str], classes: list[Any], is_given: bool) -> list[An
 
 
 def _of_one(name: str, classes: list[Any]) -> list[Any] | None:
-    """One probability is that of the second class, so the class that it names goes last."""
+    """The class that a lone column names goes last."""
     if not name or len(classes) != 2:
         return None
     named = class_named(class_word(name), classes)
     if named is None and name.startswith(PROBABILITY_OF):
         warn(
             f"{name!r} names neither of the classes {_quoted(classes)}, so it was taken as the probability of the "
-            f"second. Name it {PROBABILITY_OF}LABEL."
+            f"positive one. Name it {PROBABILITY_OF}LABEL."
         )
     return None if named is None else sorted(classes, key=lambda other: other == named)
 

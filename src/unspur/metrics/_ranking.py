@@ -17,7 +17,7 @@ from .._data.label import Label
 from .._errors import UnspurError
 from .._learners.base import effective_size
 from ._cells import Cells, Shift
-from ._metric import Metric, probabilities
+from ._metric import Metric
 
 _MOST_STARTS, _MOST_ROUNDS = 36, 12
 _STEPS = (1.0, 0.4, 0.1, 0.02)  # toward a class's worst cell; average precision can be lowest between cells
@@ -31,7 +31,7 @@ class Tangent(NamedTuple):
 
 
 class RankingMetric(Metric):
-    """Of two classes, the second is the positive one. Of more, it is the mean over each class against the rest."""
+    """Of two classes, it is about `Label.positive`. Of more, it is the mean over each class against the rest."""
 
     task = "classification"
     floor, ceiling = 0.0, 1.0
@@ -89,6 +89,13 @@ class RowScoring:
         """The same at the unbounded worst case."""
         return self.today
 
+    def at_bounded(self, cells: Cells) -> np.ndarray:
+        """The same at the bounded worst case."""
+        if cells.is_bound_idle:
+            return self.at_worst(cells)
+        shares = self.metric.stratum_shares(cells.totals.sum(axis=1))
+        return self.at_shift(lambda scores: cells.worst_shift(scores, shares))
+
 
 class RankedScoring(RowScoring):
     metric: RankingMetric
@@ -96,14 +103,19 @@ class RankedScoring(RowScoring):
     def __init__(
         self, metric: RankingMetric, label: Label, prediction: np.ndarray, weights: np.ndarray
     ) -> None:
-        super().__init__(metric, label, probabilities(prediction, metric.words), weights)
+        if prediction.ndim == 1:
+            raise UnspurError(
+                f"The {metric.words} needs probabilities or scores, but classes were given. Give the model's "
+                "probabilities, logits or points."
+            )
+        super().__init__(metric, label, prediction, weights)
         self._classes, self._strata = np.unique(label.values, return_inverse=True)
         self._totals = np.bincount(self._strata, weights)
         if np.count_nonzero(self._totals) < 2:
             raise UnspurError(
                 f"These rows have only one class, so {metric.words} is not defined. Give more rows."
             )
-        ranked = self._classes[1:] if prediction.shape[1] == 2 else self._classes[self._totals > 0]
+        ranked = [label.positive] if prediction.shape[1] == 2 else self._classes[self._totals > 0]
         self._rankings = [self._ranking(positive) for positive in ranked]
 
     def _ranking(self, positive: int) -> np.ndarray:

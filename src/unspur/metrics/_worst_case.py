@@ -5,10 +5,9 @@ score it. A numeric nuisance is cut into ranges, and several columns into ranges
 the figure is then the worst case between those ranges, and finer shifts can be worse.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.label import read_sample_weight
@@ -18,10 +17,10 @@ from .._errors import UnspurError, listing, warn
 from .._nuisance.association import empty_cells
 from .._nuisance.encoding import read_nuisance
 from .._process_state import keeps_warning_filters
-from ._binnings import BinningSearch, least_favourable, nuisance_bins
+from ._binnings import BinningSearch, compact, least_favourable, nuisance_bins
 from ._catalogue import choose_metric, metric_for_task
 from ._cells import Cells, deal
-from ._predictions import read_scored
+from ._predictions import model_outputs, read_scored, refuse_backwards
 from ._ranking import row_scoring
 
 
@@ -31,6 +30,7 @@ def worst_case_score(
     *,
     nuisance: Any,
     metric: str = "auto",
+    pos_label: Any = None,
     task: str = "auto",
     classes: Any = None,
     sample_weight: Any = None,
@@ -42,7 +42,8 @@ def worst_case_score(
     ----------
     y : array-like of shape (n_rows,)
     prediction : array-like
-        Classes, values, one probability a class, or for two classes the probability of the second.
+        Classes, values, one probability a class, or for two classes the probability of the positive one. A metric
+        that ranks also takes scores, such as points or logits.
     nuisance : array-like or data frame with n_rows rows
     metric : str
         For classes "balanced_accuracy" (the default), "accuracy", "roc_auc", "average_precision",
@@ -50,6 +51,10 @@ def worst_case_score(
         (the default), "neg_mean_squared_error" or "neg_mean_absolute_error". Given probabilities, balanced accuracy
         takes the class with the largest p(y | x) / p(y), for the p(y) that the probabilities assume. With more than
         two classes, the metrics that rank are the mean over each class against the rest.
+    pos_label : class, optional
+        Of two classes, the one that average precision and sensitivity are about, and that a lone probability or score
+        is of. By default the second: in sorted order, or in that of ordered categories or labelled codes. Those two
+        metrics need it where that default is a word that over two thirds of the rows have.
     task : "auto", "classification" or "regression"
     classes : sequence, optional
         The class of each column of probabilities, if not the sorted classes of `y`.
@@ -65,7 +70,9 @@ def worst_case_score(
     >>> worst_case_score(y, [0, 0, 1, 1, 1, 0], nuisance=site)
     0.0
     """
-    return _worst(y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance, False)
+    return _worst(
+        y, prediction, nuisance, metric, pos_label, task, classes, sample_weight, categorical_nuisance, "case"
+    )
 
 
 def worst_cell_score(
@@ -74,6 +81,7 @@ def worst_cell_score(
     *,
     nuisance: Any,
     metric: str = "auto",
+    pos_label: Any = None,
     task: str = "auto",
     classes: Any = None,
     sample_weight: Any = None,
@@ -84,22 +92,29 @@ def worst_cell_score(
     It takes the arguments of `worst_case_score`, and is never higher. For a metric that ranks, a cell has no
     score of its own, so it is the worst case.
     """
-    return _worst(y, prediction, nuisance, metric, task, classes, sample_weight, categorical_nuisance, True)
+    return _worst(
+        y, prediction, nuisance, metric, pos_label, task, classes, sample_weight, categorical_nuisance, "cell"
+    )
 
 
-def worst_case_scorer(nuisance: Any = None, *, metric: str = "auto", worst_cell: bool = False) -> Any:
-    """A `scoring=` for searches and cross-validation of any estimator.
+def worst_case_scorer(
+    nuisance: Any = None, *, metric: str = "auto", pos_label: Any = None, worst_cell: bool = False
+) -> Any:
+    """A `scoring=` for searches and cross-validation of any estimator: the bounded worst case, as a report gives it.
+
+    No level of the nuisance may grow past five times its share. That equals `worst_case_score` where each level has
+    a fifth of the rows or more. Among many small levels the unbounded minimum is mostly noise.
 
     Parameters
     ----------
     nuisance : str or list of str, optional
         Columns of X. By default the estimator's own `nuisance` columns, or values passed by metadata routing.
-    metric : str
-        As in `worst_case_score`.
+    metric, pos_label
+        As in `worst_case_score`. The estimator's own `pos_label` is the default.
     worst_cell : bool
         Score the worst cell instead.
     """
-    return _Scorer(nuisance, metric, worst_cell)
+    return _Scorer(nuisance, metric, pos_label, worst_cell)
 
 
 @keeps_warning_filters
@@ -108,37 +123,46 @@ def _worst(
     prediction: Any,
     nuisance: Any,
     metric_name: str,
+    pos_label: Any,
     task: str,
     classes: Any,
     sample_weight: Any,
     categorical: Any,
-    of_one_cell: bool,
+    kind: Literal["case", "cell", "bounded"],
 ) -> float:
     warn_of_other_order(y=y, prediction=prediction, nuisance=nuisance, sample_weight=sample_weight)
-    label, prediction = read_scored(y, prediction, task, classes)
+    label, values = read_scored(y, prediction, task, classes, pos_label, metric_name)
     metric, weights = choose_metric(metric_name, label), read_sample_weight(sample_weight, len(label))
-    encoded = read_nuisance(nuisance, label, categorical)
-    bins = nuisance_bins(label, encoded)
+    encoded, rows = read_nuisance(nuisance, label, categorical), np.flatnonzero(weights)
+    label, values, encoded, weights = label.take(rows), values[rows], encoded.take(rows), weights[rows]
+    bins = compact(nuisance_bins(label, encoded))
+    refuse_backwards(prediction, label, values, bins.codes)
     if empty := empty_cells(label.compact(), encoded.name, bins):
         warn(
             f"No row has {listing(empty)}, so the score leaves out shifts into those cells, and may reward the "
             "shortcut. Score more rows, or stratify the split by label and nuisance."
         )
-    scoring = row_scoring(metric, label, prediction, weights)
+    scoring = row_scoring(metric, label, values, weights)
     scores = scoring.today
     binnings = {encoded.name: bins} | BinningSearch(label, encoded, bins).harmful(scores, metric, weights)[0]
-    lowest = binnings[least_favourable(label, binnings, scores, metric, weights)[1]]
-    cells = Cells(label.compact().strata()[0], lowest, weights, deal(np.arange(len(label))))
-    means = cells.cell_means(scoring.at_worst(cells), metric)
-    return means.worst_cell if of_one_cell and metric.is_mean else means.worst_case
+    bounded, lowest = least_favourable(label, binnings, scores, metric, weights)
+    bins = binnings[bounded if kind == "bounded" else lowest]
+    cells = Cells(label.compact().strata()[0], bins, weights, deal(np.arange(len(label))))
+    if kind != "bounded":
+        means = cells.cell_means(scoring.at_worst(cells), metric)
+        return means.worst_cell if kind == "cell" and metric.is_mean else means.worst_case
+    means = cells.cell_means(shifted := scoring.at_bounded(cells), metric)
+    found = cells.bounded_worst_case(means, cells.worst_shift(shifted, means.shares))
+    return min(found, cells.cell_means(scores, metric).today)
 
 
 class _Scorer:
-    def __init__(self, nuisance: Any, metric: str, worst_cell: bool) -> None:
-        self.nuisance, self.metric, self.worst_cell = nuisance, metric, worst_cell
+    def __init__(self, nuisance: Any, metric: str, pos_label: Any, worst_cell: bool) -> None:
+        self.nuisance, self.metric, self.pos_label, self.worst_cell = nuisance, metric, pos_label, worst_cell
 
     def __repr__(self) -> str:
-        return f"worst_case_scorer({self.nuisance!r}, metric={self.metric!r}, worst_cell={self.worst_cell})"
+        positive = "" if self.pos_label is None else f"pos_label={self.pos_label!r}, "
+        return f"worst_case_scorer({self.nuisance!r}, metric={self.metric!r}, {positive}worst_cell={self.worst_cell})"
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=repr(self))
@@ -166,17 +190,28 @@ class _Scorer:
                 "The scorer has no nuisance. Name its column, as in worst_case_scorer('site'), or pass values to "
                 "the search after sklearn.set_config(enable_metadata_routing=True)."
             )
-        task, classes, prediction = "regression", None, None
-        if is_classifier(estimator):
-            task = "classification"
-            if hasattr(estimator, "predict_proba") and np.isin(np.asarray(y), estimator.classes_).all():
-                classes, prediction = estimator.classes_, estimator.predict_proba(X)
-                if metric_for_task(self.metric, task).divides_by_prior and hasattr(final, "class_prior_"):
-                    # Its probabilities assume its own prior, which may not be that of these labels.
-                    prediction = classes[(prediction / final.class_prior_).argmax(axis=1)]
-        if prediction is None:
-            prediction = estimator.predict(X)
+        prediction, task, classes = model_outputs(estimator, X, self.metric)
+        metric = metric_for_task(self.metric, task)
+        if classes is not None and not np.isin(np.asarray(y), classes).all():
+            prediction, classes = estimator.predict(X), None
+        elif metric.divides_by_prior and np.ndim(prediction) == 2 and hasattr(final, "class_prior_"):
+            # Its probabilities assume its own prior, which may not be that of these labels.
+            prediction = classes[(prediction / final.class_prior_).argmax(axis=1)]
+        elif metric.is_share and np.ndim(prediction) == 2:
+            decisions = estimator.predict(X)
+            has_own_threshold = (decisions != classes[np.argmax(prediction, axis=1)]).any()
+            prediction = decisions if has_own_threshold else prediction
+        pos_label = getattr(final, "pos_label", None) if self.pos_label is None else self.pos_label
         categorical = getattr(final, "categorical_nuisance", "auto") if self.nuisance is None else "auto"
         return _worst(
-            y, prediction, nuisance, self.metric, task, classes, sample_weight, categorical, self.worst_cell
+            y,
+            prediction,
+            nuisance,
+            self.metric,
+            pos_label,
+            task,
+            classes,
+            sample_weight,
+            categorical,
+            "cell" if self.worst_cell else "bounded",
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
@@ -31,6 +32,7 @@ class Asked:
     drop: list[str] = field(default_factory=list)
     task: str = "auto"
     positive: str | None = None
+    metric: str = "auto"
     merge_labels: bool | None = None
     categorical_nuisance: list[str] | None = None
     numeric_nuisance: list[str] | None = None
@@ -75,7 +77,7 @@ def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: 
 
     task = scored.task_of(table[roles.label], table[names], asked.task, asked.positive)
     rows = labelled_rows(table, roles.label, task, merge_labels=False)
-    predictions = scored.read_predictions(rows, names, asked.positive, asked.merge_labels)
+    predictions = scored.read_predictions(rows, names, asked.positive, asked.merge_labels, asked.metric)
     if image:
         return _beside(rows, roles, asked, images.read_at_own_size(rows.X[image])) | predictions
 
@@ -96,8 +98,9 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
     task = "classification" if hasattr(model, "classes_") else "regression"
     if asked.task not in ("auto", task):
         raise UnspurError(f"--task is {asked.task}, but the model is for {task}. Leave it out.")
-    if asked.positive is not None:
-        raise UnspurError("--positive is for a column of probabilities, not for --model. Leave it out.")
+    pos_label = scored.positive_class(
+        asked.positive, None, np.asarray(getattr(model, "classes_", [])).tolist()
+    )
     trained, named_label = files_of(model), asked.label
     is_optional = not (asked.needs_nuisance or asked.nuisance)
     asked = replace(
@@ -139,7 +142,10 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
         y = scored.spelled_as(rows.y, model.classes_.tolist(), asked.merge_labels, "the model")
         rows = replace(rows, y=y)
     X = images.read_as_trained(model, rows.X[found.image]) if found.image else _features(model, rows.X, found)
-    return _beside(rows, found, asked, X, model.nuisance_kinds_) | {"prediction": model}
+    return _beside(rows, found, asked, X, model.nuisance_kinds_) | {
+        "prediction": model,
+        "pos_label": pos_label,
+    }
 
 
 def _table_for(

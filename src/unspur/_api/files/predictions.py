@@ -12,15 +12,14 @@ from ..._errors import warn
 from ..._io.images import read_image_batches
 from ..._tables import ReadOptions, find_column
 from ..._tables.stack import Arrays, valid_text
-from ...metrics._predictions import PROBABILITY_OF
-from ..estimator import files_of
+from ...metrics._predictions import PREDICTION, PROBABILITY_OF
+from ..estimator import BaseNuRD, files_of, label_of
 from . import images
 from .images import ImageOptions
+from .scored import positive_class
 from .tables import stream_features
 
 Batches = Iterator[tuple[Any, Arrays]]  # What the model predicts from, and the columns to carry along.
-
-PREDICTION = "prediction"
 
 
 @contextmanager
@@ -59,8 +58,13 @@ def _image_batches(model: Any, paths: list[str], kept: Arrays) -> Batches:
 
 
 class Predictions:
-    def __init__(self, model: Any, threshold: float | None) -> None:
+    def __init__(self, model: Any, threshold: float | None, positive: str | None) -> None:
+        """The `threshold` is on the probability of the `positive` class, by default the model's own."""
         self._model, self._threshold = model, threshold
+        self._positive = label_of(model).positive if isinstance(model, BaseNuRD) else 1
+        if positive is not None:
+            classes = model.classes_.tolist()
+            self._positive = classes.index(positive_class(positive, None, classes))
         self._chosen: set[int] = set()
         self.count = 0
 
@@ -85,11 +89,13 @@ class Predictions:
             )
 
     def _columns(self, X: Any) -> dict[str, pa.Array]:
-        model, threshold = self._model, self._threshold
+        model, threshold, positive = self._model, self._threshold, self._positive
         if not hasattr(model, "classes_"):
             return {PREDICTION: pa.array(model.predict(X))}
         classes, probabilities = model.classes_, model.predict_proba(X)
-        chosen = probabilities.argmax(axis=1) if threshold is None else (probabilities[:, 1] >= threshold) * 1
+        chosen = probabilities.argmax(axis=1)
+        if threshold is not None:
+            chosen = np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
         self._chosen.update(np.unique(chosen).tolist())
         columns = {
             f"{PROBABILITY_OF}{label}": pa.array(probabilities[:, at]) for at, label in enumerate(classes)

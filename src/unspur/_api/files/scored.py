@@ -7,18 +7,41 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._data.label import read_label
 from ..._errors import UnspurError, listing, warn
 from ..._io.safe_text import without_apostrophe
 from ..._tables.values import spelling_key
-from ...metrics._predictions import PROBABILITY_OF, class_named, class_word, plain
+from ...metrics._predictions import (
+    PREDICTION,
+    PROBABILITY_OF,
+    are_points,
+    class_named,
+    class_word,
+    plain,
+    read_scored,
+    states_its_class,
+)
 from .labels import LabelledRows, settle_spellings
 from .messages import counted, note_guess
-from .predictions import PREDICTION
 
 
 def is_output(name: str) -> bool:
     """Whether `unspur predict` writes a column of this name."""
     return name == PREDICTION or name.startswith(PROBABILITY_OF)
+
+
+def positive_class(word: str | None, y: pd.Series | None, classes: Sequence[Any] = ()) -> Any:
+    """The class that `--positive` names, among the labels `y` or else among the `classes`."""
+    if word is None:
+        return None
+    known = list(classes) if y is None else sorted(y.unique().tolist(), key=str)
+    if len(known) != 2:
+        raise UnspurError("--positive is for a label with two classes. Leave it out.")
+    if (named := class_named(word, known)) is None:
+        raise UnspurError(
+            f"--positive is {word!r}, which is not one of the classes {_quoted(known)}. Give one."
+        )
+    return named
 
 
 def task_of(label: pd.Series, columns: pd.DataFrame, task: str, positive: str | None) -> str:
@@ -37,17 +60,17 @@ def task_of(label: pd.Series, columns: pd.DataFrame, task: str, positive: str | 
 
 
 def read_predictions(
-    rows: LabelledRows, names: list[str], positive: str | None, merge: bool | None
+    rows: LabelledRows, names: list[str], positive: str | None, merge: bool | None, metric: str = "auto"
 ) -> dict[str, Any]:
-    """The arguments `y`, `prediction` and `classes` of `unspur.audit`."""
+    """The arguments `y`, `prediction`, `classes` and `pos_label` of `unspur.audit`."""
     columns, y = rows.X[names].infer_objects(), rows.y
     if n_missing := int(columns.isna().any(axis="columns").sum()):
         raise UnspurError(
             f"The prediction is missing in {counted(n_missing, 'row')} of {len(y):,}. Leaving those out could "
             "flatter the model: predict them, or remove them from the data."
         )
-    if positive is not None and (len(names) > 1 or not rows.are_classes):
-        raise UnspurError("--positive is for one column with the probability of a class. Leave it out.")
+    if positive is not None and not rows.are_classes:
+        raise UnspurError("--positive is for a label with two classes. Leave it out.")
     if not rows.are_classes:
         if len(names) > 1:
             raise UnspurError(f"The label {y.name!r} holds values, so --prediction takes one column.")
@@ -58,11 +81,17 @@ def read_predictions(
             {label: without_apostrophe(label) if isinstance(label, str) else label for label in y.unique()}
         )
     if len(names) > 1:
-        return _one_column_a_class(y, columns, merge)
-    column = columns[names[0]]
-    if positive is not None or names[0].startswith(PROBABILITY_OF) or _has_fractions(column):
-        return _lone_probability(settle_spellings(y, merge), column, positive)
-    return _classes(y, column, merge)
+        found = _one_column_a_class(y, columns, merge)
+        return found | {"pos_label": positive_class(positive, None, found["classes"].tolist())}
+    y, column = settle_spellings(y, merge), columns[names[0]]
+    pos_label = positive_class(positive, y)
+    is_score = names[0].startswith(PROBABILITY_OF) or _has_fractions(column)
+    if not is_score and not _matched(column, y.unique().tolist()).isin(y.unique()).all():
+        is_score = are_points(
+            column.to_numpy(), read_label(y, "classification"), positive is not None, metric
+        )
+    prediction = _lone_score(y, column, pos_label, metric) if is_score else _classes(y, column, merge)
+    return {"y": y, "prediction": prediction, "pos_label": pos_label}
 
 
 def spelled_as(y: pd.Series, classes: Sequence[Any], merge: bool | None, owner: str) -> pd.Series:
@@ -92,38 +121,32 @@ def _one_column_a_class(y: pd.Series, columns: pd.DataFrame, merge: bool | None)
     return {"y": y, "prediction": probabilities, "classes": np.array(classes, object if is_mixed else None)}
 
 
-def _lone_probability(y: pd.Series, column: pd.Series, positive: str | None) -> dict[str, Any]:
+def _lone_score(y: pd.Series, column: pd.Series, pos_label: Any, metric: str) -> pd.Series:
+    """A probability, or a score that only ranks. `read_scored` decides which class it is of."""
     name, classes = str(column.name), sorted(y.unique().tolist())
-    probability = _numbers(column.to_frame())[:, 0]
-    if not _is_share(column):
-        raise UnspurError(
-            f"{name!r} runs from {probability.min():g} to {probability.max():g}, so it holds neither classes "
-            "nor probabilities. Give one of those, or add --task regression if the label is a quantity."
-        )
+    score = pd.Series(_numbers(column.to_frame())[:, 0], name=name)
     if len(classes) != 2:
         raise UnspurError(
-            f"One column of probabilities is for two classes, but the label {y.name!r} has {len(classes)}: "
+            f"One column of probabilities or scores is for two classes, but the label {y.name!r} has {len(classes)}: "
             f"{_quoted(classes)}. Give --prediction a column for each class, or --task regression for a quantity."
         )
-    word = _word_in(name, classes) if positive is None else positive
-    named = class_named(word, classes)
-    if named is None and (positive is not None or name.startswith(PROBABILITY_OF)):
-        raise UnspurError(
-            f"{word!r} is not one of the classes {_quoted(classes)}. Say with --positive which of them "
-            f"{name!r} is the probability of."
-        )
-    if named == classes[0]:
-        classes.reverse()
-    if positive is None:
-        other = shlex.quote(str(classes[0]))
-        note_guess(
-            f"Took {name!r} as the probability of {str(classes[1])!r}; --positive {other} overrules that."
-        )
-    return {"y": y, "prediction": np.column_stack([1 - probability, probability]), "classes": classes}
+    if name.startswith(PROBABILITY_OF) and class_named(word := _word_in(name, classes), classes) is None:
+        if pos_label is None:
+            raise UnspurError(
+                f"{word!r} is not one of the classes {_quoted(classes)}. Say with --positive which of them "
+                f"{name!r} is the probability of."
+            )
+        return score.rename(None)
+    if pos_label is None:
+        label = read_scored(y, score, "classification", metric=metric)[0]
+        other = shlex.quote(str(classes[classes[0] == label.positive_class]))
+        remedy = "" if states_its_class(score, label) else f"; --positive {other} overrules that"
+        kind = "the probability" if _is_share(column) else "a score"
+        note_guess(f"Took {name!r} as {kind} of {str(label.positive_class)!r}{remedy}.")
+    return score
 
 
-def _classes(y: pd.Series, column: pd.Series, merge: bool | None) -> dict[str, Any]:
-    y = settle_spellings(y, merge)
+def _classes(y: pd.Series, column: pd.Series, merge: bool | None) -> np.ndarray:
     classes = y.unique().tolist()
     column = settle_spellings(_matched(column, classes), merge, classes, "the label", role="prediction")
     predicted = column.unique().tolist()
@@ -139,7 +162,7 @@ def _classes(y: pd.Series, column: pd.Series, merge: bool | None) -> dict[str, A
             f"{column.name!r} holds {_quoted(foreign)} in {counted(int(column.isin(foreign).sum()), 'row')}, "
             f"but the label's classes are {_quoted(classes)}. Those rows count as wrong."
         )
-    return {"y": y, "prediction": column.to_numpy()}
+    return column.to_numpy()
 
 
 def _word_in(name: str, classes: list[Any]) -> str:

@@ -1,5 +1,6 @@
 """The metrics, one in each file of this package. Nothing else lists them."""
 
+import copy
 import importlib
 import inspect
 import pkgutil
@@ -11,8 +12,13 @@ from .._metric import Metric
 
 
 def choose_metric(name: str, label: Label) -> Metric:
-    """The metric of this name, or for "auto" the default of the label's task."""
-    return metric_for_task(name, label.task.name)
+    """The metric of this name, or for "auto" the default of the label's task. Its words name the positive class."""
+    metric = metric_for_task(name, label.task.name)
+    if metric.depends_on_positive and label.n_classes == 2:
+        label.check_positive(metric.words)
+        metric = copy.copy(metric)
+        metric.words += f" for {label.name}={label.positive_class}"
+    return metric
 
 
 def metric_for_task(name: str, task: str) -> Metric:

@@ -9,6 +9,7 @@ from .._ranking import RankingMetric, Tangent
 class AveragePrecision(RankingMetric):
     name = "average_precision"
     words = "average precision"
+    depends_on_positive = True
 
     def tangent(self, positives: np.ndarray, negatives: np.ndarray, n_negatives: float) -> Tangent:
         total, called = positives.sum(), (positives + negatives).cumsum()
@@ -19,5 +20,7 @@ class AveragePrecision(RankingMetric):
         return Tangent(value, (precision + raised - value) / total, -lowered / total)
 
     def baseline(self, label: Label, weights: np.ndarray) -> float:
-        totals = np.bincount(label.values, weights)
-        return float(totals[-1] / totals.sum() if label.n_classes == 2 else 1 / np.count_nonzero(totals))
+        totals = np.bincount(label.values, weights, 2)
+        return float(
+            totals[label.positive] / totals.sum() if label.n_classes == 2 else 1 / np.count_nonzero(totals)
+        )

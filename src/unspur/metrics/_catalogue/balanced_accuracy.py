@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._data.label import Label
-from .._metric import Metric, implied_prior, is_right
+from .._metric import Metric, implied_prior, is_right, probabilities
 
 
 class BalancedAccuracy(Metric):
@@ -19,8 +19,9 @@ class BalancedAccuracy(Metric):
         self, label: Label, prediction: np.ndarray, weights: np.ndarray, prior: np.ndarray | None = None
     ) -> np.ndarray:
         if prediction.ndim == 2:
+            prediction = probabilities(prediction, "Balanced accuracy")
             prior = implied_prior(label, prediction, weights) if prior is None else prior
-            prediction = prediction / np.where(prior > 0, prior, np.inf)
+            prediction = (prediction / np.where(prior > 0, prior, np.inf)).argmax(axis=1)
         return is_right(label, prediction)
 
     def baseline(self, label: Label, weights: np.ndarray) -> float:

@@ -11,6 +11,8 @@ _WINDOW_ERRORS, _LEAST_WINDOW = 2.0, 0.2  # the second as a share of the room on
 
 
 class SensitivityAtSpecificity(RankingMetric):
+    depends_on_positive = True
+
     def __init__(self, specificity: float = 0.9) -> None:
         self.name = f"sensitivity_at_specificity:{specificity:g}"
         self.words = f"sensitivity at {100 * specificity:g}% specificity"
