@@ -2,10 +2,11 @@
 
 import os
 import sqlite3
+import stat
 import sys
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,7 @@ class RowCache:
 
     def __init__(self, folder: Path | None, name: str) -> None:
         self.path = None if folder is None else folder / f"embeddings-{name}.sqlite"
+        self._is_private = False
 
     def read(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
         found = {}
@@ -65,6 +67,9 @@ class RowCache:
         if self.path is None:
             return
         try:
+            if not (self._is_private and self.path.exists()):
+                _make_private(self.path)
+                self._is_private = True
             try:
                 _transact(self.path, work)
             except sqlite3.DatabaseError as error:
@@ -82,9 +87,24 @@ class RowCache:
 
 
 def _transact(path: Path, work: Callable[[sqlite3.Connection], object]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(path, timeout=_SECONDS_TO_WAIT)) as database, database:
         database.execute(
             "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INT)"
         )
         work(database)
+
+
+def _make_private(path: Path) -> None:
+    """Embeddings reveal what they were made from, so only their owner may read them. SQLite's journal follows the file.
+
+    An earlier release left its files readable by all. A folder that also serves another purpose keeps its mode.
+    """
+    folder = path.parent
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+    ours = list(folder.glob("embeddings-*.sqlite*"))
+    is_shared = folder.stat().st_mode & stat.S_ISVTX or len(ours) < sum(1 for _ in folder.iterdir())
+    for each in ours if is_shared else [folder, *ours]:
+        with suppress(OSError):  # It is another user's, or a journal that has gone.
+            each.chmod(each.stat().st_mode & stat.S_IRWXU)
