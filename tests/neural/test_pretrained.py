@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -169,6 +170,37 @@ def test_a_damaged_cache_is_mended(bert, cache, monkeypatch, damage):
     assert_array_equal(encoder.transform(TEXTS), vectors)
     forbid_loading(monkeypatch)
     assert_array_equal(encoder.transform(TEXTS), vectors)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes.")
+def test_the_cache_is_private(bert, cache):
+    def modes():
+        return [path.stat().st_mode & 0o777 for path in (cache, *cache.glob("embeddings-*"))]
+
+    def open_to_all():
+        for path in (cache, *cache.iterdir()):
+            path.chmod(0o755)
+
+    PretrainedEncoder(bert).transform(TEXTS)
+    assert modes() == [0o700, 0o600]
+    open_to_all()
+    PretrainedEncoder(bert).transform(TEXTS)
+    assert modes() == [0o700, 0o700]
+    (cache / "notes.txt").touch()
+    open_to_all()
+    PretrainedEncoder(bert).transform(TEXTS)
+    assert modes() == [0o755, 0o700]
+
+
+def test_an_output_cannot_replace_a_file_of_the_encoder(bert, tmp_path, capsys):
+    pd.DataFrame(
+        {"text": [f"{TEXTS[at % 5]} {at}" for at in range(60)], "y": [0, 1] * 30, "z": [0, 0, 1] * 20}
+    ).to_csv(tmp_path / "t.csv", index=False)
+    before = (weights := bert / "model.safetensors").read_bytes()
+    words = ["--label", "y", "--nuisance", "z", "--encoder", str(bert), "-o", str(weights)]
+    with pytest.raises(SystemExit, match="2"):
+        main(["fit", str(tmp_path / "t.csv"), *words])
+    assert "also an input" in capsys.readouterr().err and weights.read_bytes() == before
 
 
 def test_no_cache_and_an_unwritable_one(bert, cache):

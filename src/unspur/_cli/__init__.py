@@ -14,12 +14,16 @@ from .explain import explain
 from .export import export
 from .fit import fit
 from .monitor import monitor
+from .options import guards_inputs
 from .predict import predict
 from .scan import scan
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _command in (demo, scan, audit, fit, explain, predict, monitor, adapt, export):
-    app.command(cls=Command, no_args_is_help=_command is not demo)(_command)
+    _has_inputs = _command is not demo
+    app.command(cls=Command, no_args_is_help=_has_inputs)(
+        guards_inputs(_command) if _has_inputs else _command
+    )
 
 
 def _show_version(asked: bool) -> None:

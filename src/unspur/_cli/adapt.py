@@ -8,7 +8,7 @@ from typer import Option
 
 from .._errors import UnspurError
 from . import options
-from .options import Data, check_output, reads_tables
+from .options import Data, reads_tables
 from .terminal import progress, show, show_paragraph
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ def adapt(
     """Make a new model for rows like these, which uses the shortcut as it now runs."""
     if str(output) == "-":
         raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")
-    check_output(output, model, *data)
 
     from .. import load
     from .._api.adapt import adapted_to

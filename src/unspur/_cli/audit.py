@@ -9,7 +9,7 @@ from typer import Exit, Option
 from .._errors import UnspurError
 from . import options
 from .command import UNDER_THRESHOLD
-from .options import Data, check_report, reads_tables
+from .options import Data, reads_tables
 from .terminal import notices_held, progress, show_result, tell
 
 if TYPE_CHECKING:
@@ -61,8 +61,6 @@ def audit(
             "given. Name the column of any model's predictions, or a model that `unspur fit` saved."
         )
     options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
-    if report:
-        check_report(report, *data, *([model] if model else []))
 
     from .. import audit as run_audit
     from .. import load

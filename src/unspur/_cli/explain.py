@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from . import options
-from .options import Data, check_report, reads_tables
+from .options import Data, reads_tables
 from .terminal import progress, show_result
 
 if TYPE_CHECKING:
@@ -24,8 +24,6 @@ def explain(
     read_options: "ReadOptions",
 ) -> None:
     """See which features or words a model uses, beside a plain model of the same labelled rows."""
-    if report:
-        check_report(report, model, *data)
 
     from .. import explain as run_explain
     from .. import load

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from .._api.files.messages import counted
 from .._errors import UnspurError, listing, warn
-from .options import check_output
 from .terminal import tell
 
 
@@ -20,7 +19,6 @@ def export(
         raise UnspurError(
             "The export is checked as a file, so it cannot go to standard output. Give -o a path."
         )
-    check_output(output, model)
 
     from .. import load
     from .._export import api

@@ -9,7 +9,7 @@ from typer import Option
 from .._api.files.messages import refuse
 from .._errors import UnspurError
 from . import options
-from .options import Data, check_output, check_report, reads_tables
+from .options import Data, reads_tables
 from .terminal import progress, show_json
 
 if TYPE_CHECKING:
@@ -149,9 +149,6 @@ def fit(
         refuse({"--keep-nuisance": keep_nuisance}, "--nuisance-from takes no column away")
     if method in (Kept.plain, Kept.reweighted):
         refuse({"--strength": strength != "auto"}, f"the {method} model has no penalty")
-    check_output(output, *data)
-    if report:
-        check_report(report, *data, model=output)
 
     from .._api.files.images import ImageOptions
     from .._api.files.roles import Roles, read_source

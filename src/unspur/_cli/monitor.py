@@ -9,7 +9,7 @@ from typer import Exit, Option
 from .._api.files.messages import refuse
 from . import options
 from .command import UNDER_THRESHOLD
-from .options import Data, check_report, reads_tables
+from .options import Data, reads_tables
 from .terminal import progress, show_result, tell
 
 if TYPE_CHECKING:
@@ -45,8 +45,6 @@ def monitor(
     """See whether new rows have shifted, and estimate the score on them. They need no label."""
     if not reference:
         refuse({"--label": label, "--nuisance": nuisance}, "only the rows of --reference have one")
-    if report:
-        check_report(report, model, *data, *(reference or []))
 
     from .. import load
     from .._api.estimator import check_ours, settings_of

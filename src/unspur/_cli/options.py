@@ -3,7 +3,6 @@
 import functools
 import inspect
 import os
-import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -13,6 +12,8 @@ from typer import Argument, Option
 
 from .._api.files.messages import refuse
 from .._errors import UnspurError
+from .._io.atomic import check_writable
+from .._io.outputs import check_input, writing
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
@@ -27,6 +28,9 @@ Data = Annotated[
 ]
 
 _TYPES = ("number", "text", "date", "boolean")
+_OUTPUTS = {"output": "-o", "report": "--report"}
+# Outputs may lie in these folders. The images and the checkpoints in them are guarded by themselves.
+_PARTLY_READ = ("image_root", "checkpoint")
 
 
 class TaskWord(StrEnum):
@@ -265,9 +269,33 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def check_report(report: Path, *inputs: Path, model: Path | None = None) -> None:
+def guards_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Refuse, before any work is done, an output that cannot be written or that would replace an input.
+
+    A command's outputs are its `output` and `report`. Every other path that it is given is an input.
+    """
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        outputs = {flag: values[name] for name, flag in _OUTPUTS.items() if values.get(name)}
+        if str(outputs.get("-o")) == "-":
+            del outputs["-o"]
+        for path in outputs.values():
+            check_writable(path)
+        with writing(outputs):
+            for name, value in values.items():
+                for each in value if isinstance(value, list) else [value]:
+                    if isinstance(each, Path) and name not in (*_OUTPUTS, *_PARTLY_READ):
+                        check_input(each)
+            if "--report" in outputs:
+                check_report(outputs["--report"], outputs.get("-o"))
+            command(**values)
+
+    return run
+
+
+def check_report(report: Path, model: Path | None = None) -> None:
     """`model` is another output of the same command, which may not exist yet."""
-    check_output(report, *inputs, flag="--report")
     if model and os.path.realpath(report.expanduser()) == os.path.realpath(model.expanduser()):
         raise UnspurError(f"--report and -o both name {report}, so the model would be lost. Change one.")
     # Or `--report a.csv b.csv`, with the page's name forgotten, would replace a table.
@@ -275,24 +303,3 @@ def check_report(report: Path, *inputs: Path, model: Path | None = None) -> None
         raise UnspurError(
             f"--report is {report}, but the report is a web page. Give a name that ends in .html."
         )
-
-
-def check_output(output: Path, *inputs: Path, flag: str = "-o") -> None:
-    """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
-    from .._io.atomic import check_writable
-
-    check_writable(output)
-    for source in inputs:
-        if _is_same_file(output.expanduser(), source):
-            raise UnspurError(
-                f"The output {output} is also an input, and would be lost. Give {flag} another path."
-            )
-
-
-def _is_same_file(output: Path, source: Path) -> bool:
-    try:
-        is_piped = str(source) == "-"
-        read = os.fstat(sys.stdin.fileno()) if is_piped else source.expanduser().stat()
-        return os.path.samestat(output.stat(), read)
-    except (OSError, ValueError):  # One of the two is no file.
-        return False

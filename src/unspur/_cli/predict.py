@@ -8,7 +8,7 @@ from typer import Option
 from .._api.files.messages import counted, refuse
 from .._errors import UnspurError
 from . import options
-from .options import Data, check_output, reads_tables
+from .options import Data, reads_tables
 from .terminal import progress, tell
 
 if TYPE_CHECKING:
@@ -53,11 +53,9 @@ def predict(
     from .. import load
     from .._api.files.images import ImageOptions
     from .._api.files.predictions import Predictions, batches_for
-    from .._tables.parquet import parquet_files
     from .._tables.write import check_suffix, write_table
 
     if output:
-        check_output(output, model, *data, *(file for path in data for file in parquet_files(path)))
         check_suffix(output)
     fitted = load(model)
     n_classes = len(getattr(fitted, "classes_", ()))

@@ -7,7 +7,7 @@ from typer import Option
 
 from .._api.files.messages import refuse
 from . import options
-from .options import Data, check_report, reads_tables
+from .options import Data, reads_tables
 from .terminal import progress, show_result
 
 if TYPE_CHECKING:
@@ -54,8 +54,6 @@ def scan(
     """Find the columns that could be a shortcut, and what the score would lose by each."""
     if prediction:
         refuse({"--learner": learner != LearnerWord.auto}, "with --prediction no model is fitted")
-    if report:
-        check_report(report, *data)
 
     from .._api.files.images import ImageOptions
     from .._api.files.roles import Roles

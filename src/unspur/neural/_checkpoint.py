@@ -34,6 +34,7 @@ from torch import nn
 from .. import __version__
 from .._errors import UnspurError, listing, warn
 from .._io.model_file import read_model, write_model
+from .._io.outputs import check_input
 from .._nurd.rows import Arguments, FeatureReader
 from .._seeds import draw_seed
 from ._randomness import all_seeded
@@ -57,6 +58,7 @@ class Stateful(Protocol):
 class FitFolder:
     def __init__(self, folder: str | PathLike[str], key: str, ranks: Ranks) -> None:
         self.path, self.ranks, self.numbers = Path(folder).expanduser() / f"fit-{key}", ranks, count(1)
+        check_input(self.path)
         ranks.from_first(self._create)
 
     def start(self, fresh: Any) -> Any:

@@ -15,6 +15,7 @@ import torch
 
 from ..._data.images import full_scale
 from ..._errors import UnspurError, listing, require
+from ..._io.outputs import check_input
 from ..._process_state import shared_by_threads
 from .pooling import Preparation, pooled_patches, pooled_tokens, poolings_in
 
@@ -92,10 +93,12 @@ def locate(model: Any, revision: str | None = None) -> ModelFiles:
     if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise UnspurError(f"{name} has no config.json. Give a folder written by save_pretrained.")
+        check_input(folder)
         return ModelFiles(name, folder.resolve(), _digest_folder(folder.resolve()), on_hub=False)
     if not isinstance(model, str) or folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
         raise UnspurError(f"There is no folder {name}. Give a model's folder, or its name on the hub.")
     config = _hub_config(name, revision)
+    check_input(config.parent)
     return ModelFiles(name, config.parent, config.parent.name, on_hub=True)
 
 
