@@ -43,16 +43,16 @@ def test_lists_are_classes_only_if_the_user_says_so():
         assert read_label(["a", "b", "a|b"], "classification").n_classes == 3
 
 
-def test_a_time_beside_its_censoring_is_refused():
+def test_a_time_beside_its_censoring_gets_a_warning():
     time = pd.Series(TIMES, name="survival_days")
-    with pytest.raises(UnspurError, match="'event' for its censoring"):
-        NuRDRegressor("linear", nuisance="site").fit(X.assign(event=EVENTS), time)
     with pytest.warns(UnspurWarning) as caught:
+        NuRDRegressor("linear", nuisance="site").fit(X.assign(event=EVENTS), time)
+        NuRDRegressor("linear", nuisance="site").fit(X.assign(payment_status=EVENTS), time.rename("days"))
         NuRDRegressor("linear", nuisance="site").fit(X.assign(status=EVENTS), time.rename("duration"))
         NuRDClassifier("linear", nuisance="site").fit(
             X.assign(time=TIMES), pd.Series(EVENTS, name="DEATH_EVENT")
         )
-    assert sum("Choose a horizon" in str(each.message) for each in caught) == 2
+    assert sum("Choose a horizon" in str(each.message) for each in caught) == 3
 
 
 def test_grades_with_a_plus_are_classes():

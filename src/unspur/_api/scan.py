@@ -18,7 +18,7 @@ from .._audit.summary import CONFIDENCE, VERSION, metric_summary
 from .._data.hashing import hash_rows
 from .._data.ids import without_ids
 from .._data.images import is_images
-from .._data.label import Label, looks_continuous, read_label, refuse_survival, several_in_a_cell
+from .._data.label import Label, looks_continuous, read_label, several_in_a_cell, warn_of_survival
 from .._data.schema import side_values, without_columns
 from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing
@@ -155,7 +155,7 @@ def scan_for(
     metric, notes = choose_metric(metric_name, label), list[str]()
     if isinstance(fitted, BaseNuRD):
         notes += result_of(fitted).fit.provenance.warnings(reader_of(fitted).hashes(features_for(fitted, X)))
-    refuse_survival(table, label)
+    warn_of_survival(table, label)
     frame, named = _candidate_columns(table, candidates, len(label), [*taken, *filter(None, [group_name])])
     if len(label) < _FEWEST_ROWS or len(np.unique(label.values)) < 2:
         raise UnspurError(

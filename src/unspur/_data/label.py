@@ -24,12 +24,12 @@ HIGHER_CODES = "higher_codes"
 
 _CENSORED = re.compile(r"\d+(\.\d+)? ?\+")  # as R prints it
 _MOST_GRADES = 4  # Stains and dipsticks are graded 1+ to 4+.
-_TIME = re.compile(r"time|duration|surv|follow ?up|tenure|\b(days|weeks?|months|years|os|pfs|dfs|tte)\b")
-_FOLLOW_UP = re.compile(
-    r"(fu|surv(ival)?|follow ?up|os|pfs|dfs|event)? ?(time|days|months)|survival|time to .*"
+_TIME = re.compile(
+    r"(fu|surv(ival)?|follow ?up|os|pfs|dfs|event)? ?(time|days|weeks?|months|years|duration)"
+    r"|survival|tenure|os|pfs|dfs|tte|(time|days|months) to .*"
 )
 _EVENT = re.compile(
-    r"(death |os |pfs |dfs )?event( observed)?|(is )?cens(or(ed|ing)?)?|fustat|death|dead|died"
+    r"(death |vital |os |pfs |dfs )?(event( observed)?|status)|(is )?cens(or(ed|ing)?)?|fustat|death|dead|died"
 )
 
 
@@ -184,27 +184,25 @@ def several_in_a_cell(classes: list[Any]) -> str | None:
     return f"The label has lists such as {lists[0]!r}. {SEVERAL_LABELS}" if lists else None
 
 
-def refuse_survival(features: Any, label: Label) -> None:
-    """A time beside a column that says whether it was censored. Only their names can tell."""
+def warn_of_survival(features: Any, label: Label) -> None:
+    """Warn if the label and a feature are named as a time and its event. Names prove nothing, so they never refuse."""
     if not isinstance(features, pd.DataFrame):
         return
-    names, own = [name for name in features.columns if isinstance(name, str)], _words(label.name)
+    own, words = (
+        _words(label.name),
+        {name: _words(name) for name in features.columns if isinstance(name, str)},
+    )
     if label.n_classes == 2 and _EVENT.fullmatch(own):
-        if times := [name for name in names if _FOLLOW_UP.fullmatch(_words(name))]:
+        if times := [name for name in words if _TIME.fullmatch(words[name])]:
             warn(
                 f"If {times[0]!r} is the time to {label.name} or to the end of follow-up, it gives the label away, and "
                 f"must be dropped. {SURVIVAL}"
             )
-    elif label.classes is None and _TIME.search(own) and label.values.min() >= 0:
-        for name in names:
-            is_event = bool(_EVENT.fullmatch(_words(name)))
-            if (is_event or _words(name).endswith("status")) and features[name].nunique() == 2:
-                found = (
-                    f"{label.name!r} looks like a survival time, with {name!r} for its censoring. {SURVIVAL}"
-                )
-                if is_event or _FOLLOW_UP.fullmatch(own):
-                    raise UnspurError(f"{found} If nothing is censored, drop or rename {name!r}.")
-                warn(found)
+    elif label.classes is None and _TIME.fullmatch(own):
+        if events := [name for name in words if _EVENT.fullmatch(words[name])]:
+            warn(
+                f"{label.name!r} looks like a survival time, with {events[0]!r} for its censoring. {SURVIVAL}"
+            )
 
 
 def _words(name: str) -> str:

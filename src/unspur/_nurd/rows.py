@@ -12,7 +12,7 @@ from sklearn.base import clone
 from .._data.hashing import hash_rows
 from .._data.ids import without_ids
 from .._data.images import as_images, find_channel_axis, image_array, is_images, is_torch_dataset
-from .._data.label import Label, read_label, read_sample_weight, refuse_survival
+from .._data.label import Label, read_label, read_sample_weight, warn_of_survival
 from .._data.schema import column_names, side_values, without_columns
 from .._data.table import Table, as_table, has_columns, is_dask, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing, warn
@@ -181,7 +181,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     source = settings.nuisance if isinstance(settings.nuisance, Source) else None
     nuisance, groups = _sides(table, given, settings)
     features, reference = without_columns(table, settings.set_aside), None
-    refuse_survival(features, label)
+    warn_of_survival(features, label)
     with_ids, ids = features, NO_IDS
     if settings.columns_read and isinstance(features, pd.DataFrame):
         features = settings.columns_read(features)
