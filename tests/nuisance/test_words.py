@@ -1,9 +1,11 @@
 import shlex
+import unicodedata
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,6 +29,9 @@ NONE = "none of them"
         (["u.s."], "uxsx", NONE),
         (["not|never"], "Never!", "not|never"),
         (["été"], "Cet ÉTÉ", "été"),
+        (["caf\u00e9"], "un cafe\u0301 noir", "caf\u00e9"),
+        (["cafe\u0301"], "un CAF\u00c9 noir", "cafe\u0301"),
+        (["cafe"], "un cafe\u0301 noir", NONE),
         (["*n't"], "I don\u2019t", "*n't"),
         (["cat"], None, NONE),
     ],
@@ -129,3 +134,20 @@ def test_an_audit_checks_other_words_than_the_models_own():
     with pytest.raises(UnspurError, match="No text has 'horor'"):
         unspur.audit(y, model, X=X, nuisance=Words(["horor"]))
     assert "never saw" not in str(unspur.audit(y, model, X=X, nuisance=Words(["romance"])).to_dict()["notes"])
+
+
+@pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+def test_decomposed_accents_and_sparse_arrays_change_no_result():
+    rng = np.random.default_rng(0)
+    y, filler = rng.integers(2, size=300), [f"mot{k}" for k in range(30)]
+    texts = [
+        f"{' '.join(rng.choice(filler, 6))} {['déçu', 'génial'][k]}" for k in y ^ (rng.random(300) < 0.2)
+    ]
+    decomposed = [unicodedata.normalize("NFD", text) for text in texts]
+    settings = {"sparse_interface": "sparray"} if "sparse_interface" in sklearn.get_config() else {}
+    with sklearn.config_context(**settings):
+        model = NuRDClassifier("linear", cv=2).fit(decomposed, y, nuisance=rng.integers(2, size=300))
+        np.testing.assert_array_equal(model.predict_proba(texts), model.predict_proba(decomposed))
+        used = unspur.explain(model, decomposed, y).to_frame().index[:2]
+        found = unspur.scan(decomposed, y, estimator="linear").to_dict()["candidates"]
+    assert set(used) == {each["word"] for each in found} == {"déçu", "génial"}

@@ -16,11 +16,12 @@ from .._data.encoder import FeatureEncoder
 from .._data.label import Label
 from .._data.table import Table, column_at, take_rows
 from .._data.task import log_probabilities
+from .._data.text import without_word, words_of
 from .._progress import track
 from .cells import Crosstab
 from .evidence import Evidence, picture_of
 from .inferred import written
-from .reliance import WORD, Predict, without_word
+from .reliance import Predict
 from .scores import Prediction
 from .summary import CorrectedCell, Correction
 
@@ -149,7 +150,7 @@ def occlusion_maps(image: np.ndarray, filling: np.ndarray, lead: Lead) -> np.nda
 def _words_behind(row: Table, positions: list[int], lead: Lead, most: int) -> list[list[str]]:
     """Those that most move the plain model to its wrong answer, and NuRD to the right one."""
     texts = {at: column_at(row, at).astype(object).fillna("").map(str).iloc[0] for at in positions}
-    words = list(dict.fromkeys(word for text in texts.values() for word in WORD.findall(text.lower())))[:most]
+    words = list(dict.fromkeys(word for text in texts.values() for word in words_of(text)))[:most]
     changed: Any = take_rows(row, np.zeros(1 + len(words), int)).copy()
     for at, text in texts.items():
         cut = [text, *(without_word(text, word) for word in words)]

@@ -5,7 +5,6 @@ when all are. It needs no label, so rows that the model was trained on will do. 
 have it, and the move is scaled to what a shuffle would give.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,17 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
 from .._data.encoder import FeatureEncoder
 from .._data.label import Label
 from .._data.table import Table, column_at, count_columns, take_rows
+from .._data.text import without_word, word_indicators
 from .leakage import dependence_of_features
 from .summary import FeatureUse, Reliance
 
 Predict = Callable[[Any], np.ndarray]  # from rows to a matrix of logits or values
 
-WORD = re.compile(r"\w+")
 _MOST_ROWS, _MOST_VALUES = 3000, 4_000_000  # from which features are picked
 _MOST_FEATURES, _MOST_WORDS = 200, 120
 _FEWEST_SHUFFLED, _MOST_SHUFFLED = 30, 600
@@ -171,11 +169,10 @@ def with_columns_of(rows: Table, donors: Table, positions: np.ndarray) -> Table:
 def _without_words(sample: _Sample, position: int, budget: int) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The likeliest words of a column, which texts have each, and each model's mean move."""
     texts = column_at(sample.rows, position).astype(object).fillna("").map(str).to_numpy()
-    counter = CountVectorizer(token_pattern=WORD.pattern, binary=True)
-    counts = counter.fit_transform(texts).tocsc()
+    counts, vocabulary = word_indicators(texts)
     common = np.flatnonzero(counts.getnnz(axis=0) >= min(_FEWEST_TEXTS, counts.getnnz(axis=0).max()))
     picked = common[sample.likeliest(counts[:, common], max(min(_MOST_WORDS, budget // _TEXTS_A_WORD), 1))]
-    words, has_word = counter.get_feature_names_out()[picked].tolist(), counts[:, picked].toarray() > 0
+    words, has_word = vocabulary[picked].tolist(), counts[:, picked].toarray() > 0
     holders = [np.flatnonzero(column)[:_TEXTS_A_WORD] for column in has_word.T]
     rows, word_of = np.concatenate(holders), np.repeat(np.arange(len(words)), list(map(len, holders)))
     cut = [without_word(texts[row], words[word]) for row, word in zip(rows, word_of, strict=True)]
@@ -189,7 +186,3 @@ def _without_words(sample: _Sample, position: int, budget: int) -> tuple[list[st
         [np.bincount(word_of, own) / np.bincount(word_of) for own in sample.moves(changed, rows)]
     )
     return words, has_word, (moves * 2 * share * (1 - share)).T
-
-
-def without_word(text: str, word: str) -> str:
-    return WORD.sub(lambda match: "" if match[0].lower() == word else match[0], text)

@@ -1,6 +1,8 @@
 """Columns of free text, as TF-IDF of words and pairs of words."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from itertools import chain, pairwise
 from typing import Any
 
@@ -24,21 +26,22 @@ _ROWS_A_REPORT = 5000  # of progress
 class TextColumn:
     vocabulary: tuple[str, ...]  # The most common terms come first.
     idf: np.ndarray
+    is_composed: bool = False  # Older model files cut a word at a combining accent, and must go on doing so.
 
     @classmethod
     def fit(cls, column: pd.Series) -> "TextColumn | None":
         """None if no term is worth keeping."""
-        texts = _read_texts(column.iloc[:: -(-len(column) // _MOST_ROWS_READ)])
+        texts = _read_texts(column.iloc[:: -(-len(column) // _MOST_ROWS_READ)], is_composed=True)
         counter = _term_counter().set_params(min_df=2 if len(texts) >= _ROWS_TO_DROP_SINGLETONS else 1)
         blocks = np.array_split(texts, -(-len(texts) // _ROWS_A_REPORT))
         read = track(blocks, "Reading the texts", len(blocks)) if len(blocks) > 1 else blocks
         try:
-            rows_with_term = counter.fit_transform(chain.from_iterable(read)).getnnz(axis=0)
+            rows_with_term = np.bincount(counter.fit_transform(chain.from_iterable(read)).indices)
         except ValueError:  # No term is left.
             return None
         kept = np.argsort(-rows_with_term, kind="stable")[:MOST_TERMS]
         idf = 1 + np.log((1 + len(texts)) / (1 + rows_with_term[kept]))
-        return cls(tuple(counter.get_feature_names_out()[kept]), idf)
+        return cls(tuple(counter.get_feature_names_out()[kept]), idf, is_composed=True)
 
     @property
     def linear_width(self) -> int:
@@ -49,7 +52,8 @@ class TextColumn:
         return min(len(self.vocabulary), MOST_TREE_TERMS)
 
     def linear(self, column: pd.Series) -> sparse.csr_matrix:
-        weights = sparse.csr_matrix(_term_counter(self.vocabulary).transform(_read_texts(column)))
+        texts = _read_texts(column, self.is_composed)
+        weights = sparse.csr_matrix(_term_counter(self.vocabulary).transform(texts))
         weights.data = (1 + np.log(weights.data)) * self.idf[weights.indices]
         lengths = np.sqrt(np.asarray(weights.power(2).sum(axis=1)).ravel())
         weights.data /= np.repeat(lengths, np.diff(weights.indptr))
@@ -59,9 +63,29 @@ class TextColumn:
         return self.linear(column)[:, : self.tree_width]
 
 
-def _read_texts(column: pd.Series) -> np.ndarray:
+def composed(text: str) -> str:
+    """In Unicode's form NFC. macOS and PDF files often write an accent as a character of its own."""
+    return unicodedata.normalize("NFC", text)
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(composed(text).lower())
+
+
+def without_word(text: str, word: str) -> str:
+    return _WORD.sub(lambda match: "" if match[0].lower() == word else match[0], composed(text))
+
+
+def word_indicators(texts: Iterable[str], **limits: float) -> tuple[sparse.csc_matrix, np.ndarray]:
+    """Which texts have which words, and the words. `limits` are CountVectorizer's `min_df` and `max_df`."""
+    counter = _term_counter().set_params(analyzer=words_of, binary=True, **limits)
+    return sparse.csc_matrix(counter.fit_transform(texts)), counter.get_feature_names_out()
+
+
+def _read_texts(column: pd.Series, is_composed: bool) -> np.ndarray:
     codes, cells = distinct_cells(column)
-    return np.array([as_text(cell) for cell in cells], dtype=object)[codes]
+    texts = map(as_text, cells)
+    return np.array(list(map(composed, texts) if is_composed else texts), dtype=object)[codes]
 
 
 def _terms(text: str) -> list[str]:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 from scipy.stats import chi2, rankdata
-from sklearn.feature_extraction.text import CountVectorizer
 
 from .._data.label import Label
 from .._data.task import quantile_bins
+from .._data.text import word_indicators
 from .._errors import UnspurError
 from .bins import Bins, cell_counts, column_bins
 from .columns import MISSING, NuisanceColumn
@@ -109,9 +109,8 @@ def _of_column(name: str, columns: tuple[NuisanceColumn, ...], label: Label) -> 
 
 def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
     """The words that go most with the label. The test allows for their being picked from all the words."""
-    counter = CountVectorizer(token_pattern=r"\w+", binary=True, min_df=_FEWEST_TEXTS, max_df=0.9)
     try:
-        has_word = counter.fit_transform(texts.astype(object).fillna("")).tocsc()
+        has_word, words = word_indicators(texts.astype(object).fillna(""), min_df=_FEWEST_TEXTS, max_df=0.9)
     except ValueError:  # No word is common enough.
         return
     strata = label.compact().strata()[0]
@@ -121,12 +120,11 @@ def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
     statistics = 2 * np.sum(
         [xlogy(seen, seen / expected.clip(1e-12)) for seen, expected in cells], axis=(0, 1)
     )
-    least, words = chi2.isf(_WORD_SIGNIFICANCE / len(shares), len(sizes) - 1), counter.get_feature_names_out()
+    least = chi2.isf(_WORD_SIGNIFICANCE / len(shares), len(sizes) - 1)
     for at in np.argsort(-statistics, kind="stable")[:_MOST_WORDS]:
         if statistics[at] > least:
-            column = NuisanceColumn(
-                f'"{words[at]}" in {name}', has_word[:, [at]].toarray()[:, 0], ("without it", "with it")
-            )
+            codes = has_word[:, [at]].toarray()[:, 0].astype(int)
+            column = NuisanceColumn(f'"{words[at]}" in {name}', codes, ("without it", "with it"))
             yield Candidate(
                 column.name, name, "word", column_bins(column, len(sizes)), column, str(words[at])
             )

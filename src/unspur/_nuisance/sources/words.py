@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ..._data.text import composed
 from ..._errors import UnspurError, listing, warn
 from .base import Source, chosen_columns
 
@@ -80,7 +81,7 @@ class Words(Source):
                 f"The words are {self.words!r}. Give a list such as ['horror', 'romance'], or in the shell "
                 "words:horror,romance."
             )
-        return {str(word): _pattern(word) for word in words}
+        return {str(word): _pattern(composed(word)) for word in words}
 
     def _texts(self, X: Any) -> list[str]:
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
@@ -93,7 +94,7 @@ class Words(Source):
                 "Words needs a text for each row. Give texts, or name their column with columns=."
             )
         # No phrase may run from one column into the next.
-        return cells.tolist() if cells.ndim == 1 else list(map("\0".join, cells))
+        return list(map(composed, cells if cells.ndim == 1 else map("\0".join, cells)))
 
 
 def _are_words(word: str) -> bool:
