@@ -199,7 +199,8 @@ def warn_of_survival(features: Any, label: Label) -> None:
                 f"must be dropped. {SURVIVAL}"
             )
     elif label.classes is None and _TIME.fullmatch(own):
-        if events := [name for name in words if _EVENT.fullmatch(words[name])]:
+        events = [name for name in words if _EVENT.fullmatch(words[name])]
+        if events:
             warn(
                 f"{label.name!r} looks like a survival time, with {events[0]!r} for its censoring. {SURVIVAL}"
             )
