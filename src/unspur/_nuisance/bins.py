@@ -52,10 +52,12 @@ def column_bins(column: NuisanceColumn, n_strata: int, n_ranges: int | None = No
         ends = pd.Series(column.values[known]).groupby(known_codes).agg(["min", "max"]).to_numpy()
         days = np.datetime64(0, "s") + ((ends - 1970) * SECONDS_A_YEAR).round().astype("timedelta64[s]")
         names = [f"{first} to {last}" for first, last in days.astype("datetime64[D]")]
-    # A handful of gaps join the middle range, as a rare level joins a pool.
+    # A handful of gaps join the middle range, whose name then says so.
     is_a_bin = np.count_nonzero(~known) >= max(1, min(len(known) // 20, _FEWEST_ROWS_A_JOINT_CELL * n_strata))
     codes = np.full(len(known), len(names) if is_a_bin else len(names) // 2)
     codes[known] = known_codes
+    if not (is_a_bin or known.all()):
+        names[len(names) // 2] += f" or {MISSING}"
     return Bins(codes, tuple([*names, MISSING] if is_a_bin else names), "ranges")
 
 

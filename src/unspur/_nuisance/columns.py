@@ -132,10 +132,7 @@ def _categories(name: str, series: pd.Series, guessed: bool) -> NuisanceColumn:
         # Pooling so much would hide the nuisance itself.
         is_rare &= counts == 1
     pooled = tuple(level for level, rare in zip(levels, is_rare, strict=True) if rare)
-    if pooled:
-        # A pool that is itself too small to weigh joins the largest level.
-        pool = len(levels) if counts[is_rare].sum() >= fewest else int(counts.argmax())
-        codes, levels = np.where(is_rare[codes], pool, codes), [*levels, RARE]
+    codes, levels = np.where(is_rare[codes], len(levels), codes), [*levels, RARE]
     used, codes = np.unique(codes, return_inverse=True)
     return NuisanceColumn(name, codes, tuple(levels[code] for code in used), pooled, guessed)
 
