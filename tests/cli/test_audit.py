@@ -2,7 +2,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import average_precision_score
 
 import unspur
 from unspur._api.gate import judge
@@ -162,6 +164,43 @@ def test_fail_under(cli, scored):
     assert json.loads(failed.out)["version"] == 1
     assert Path("a.html").exists()
     assert cli(f"{audit} {figure - 0.01}").code == 0
+
+
+def test_the_gate_judges_the_classes_that_predict_writes(cli):
+    rng = np.random.default_rng(0)
+    is_ill = rng.random(4000) < 0.06
+    columns = {"marker": is_ill + rng.normal(size=4000), "site": rng.choice(["a", "b"], 4000)}
+    pd.DataFrame(columns | {"y": np.where(is_ill, "ill", "well")}).to_csv("t.csv", index=False)
+    assert cli("fit t.csv --label y --nuisance site --learner linear --positive ill -o m").code == 0
+    failed = cli("audit t.csv --model m --fail-under 0.56")
+    assert failed.code == 1
+    assert "by the classes that it predicts" in failed.err
+    assert cli("audit t.csv --model m --metric roc_auc --fail-under 0.56").code == 0
+
+    gate = "audit p.csv --label y --nuisance site --prediction probability_ill probability_well --fail-under 0.56"
+    for options, code in [("", 1), ("--threshold 0.06", 0), ("--threshold 0.94 --positive well", 0)]:
+        cli(f"predict m t.csv --keep y site -o p.csv {options}")
+        assert cli(gate).code == code
+        written = pd.read_csv("p.csv")
+        assert (written["prediction"] == "ill").equals(
+            written["probability_ill"] > (0.06 if options else 0.5)
+        )
+
+
+def test_labelled_codes_keep_their_order_and_points_rank(cli):
+    pytest.importorskip("pyreadstat")
+    rng = np.random.default_rng(0)
+    died = 1 * (rng.random(600) < 0.2)
+    table = pd.DataFrame(
+        {"died": died, "site": rng.integers(2, size=600), "points": rng.poisson(3 + 3 * died)}
+    )
+    table.to_stata("t.dta", write_index=False, value_labels={"died": {0: "Survived", 1: "Died"}})
+    line = "audit t.dta --label died --nuisance site --prediction points --json"
+    found = summary(cli(f"{line} --metric average_precision"))
+    assert found["model"]["today"]["value"] == pytest.approx(average_precision_score(died, table["points"]))
+    assert found["metric"]["words"] == "average precision for died=Died"
+    assert "--metric roc_auc" in cli(line).err
+    assert "surely lower" in cli(f"{line} --metric roc_auc --positive Survived").err
 
 
 @pytest.mark.parametrize(("low", "is_met"), [(0.75, True), (0.4, False), (None, False)])

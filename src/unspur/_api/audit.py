@@ -1,6 +1,7 @@
 """The audit of any model's predictions."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._audit.cells import Crosstab
 from .._audit.evidence import Evidence
 from .._audit.report import Report
 from .._audit.scores import Prediction
+from .._audit.summary import Summary
 from .._data.images import image_array, is_images
 from .._data.label import Label, read_sample_weight, with_positive
 from .._data.schema import columns_for
@@ -27,7 +29,7 @@ from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from ..metrics._binnings import BinningSearch, nuisance_bins
 from ..metrics._catalogue import choose_metric
-from ..metrics._predictions import model_outputs, read_scored, refuse_backwards
+from ..metrics._predictions import class_codes, model_outputs, own_decisions, read_scored, refuse_backwards
 from .estimator import BaseNuRD, features_for, label_of, reader_of, result_of
 
 
@@ -57,7 +59,8 @@ def audit(
         The labels of rows that the model never saw.
     prediction : array-like, or a fitted model
         Classes, values, one probability a class, or for two classes the probability of the positive one. A metric
-        that ranks also takes scores, such as points or logits. A model predicts from `X`.
+        that ranks also takes scores, such as points or logits. A model predicts from `X`, and its own threshold
+        counts: accuracy and balanced accuracy are then of the classes that it predicts.
     nuisance : array-like or data frame with n_rows rows, or one of `unspur.sources`
         An `Inferred` that is not fitted is fitted on these rows. With it, every verdict is conditional.
     X : array, sparse matrix or data frame, optional
@@ -106,6 +109,9 @@ def audit(
             "The label has only one class or value here, so no shift can be scored. Give more rows."
         )
     check_sensitivity(sensitivity, label.n_classes, values.ndim == 2)
+    chosen, decisions = choose_metric(metric, label), None
+    if chosen.is_share and values.ndim == 2:
+        decisions = own_decisions(prediction, label) if model is None else _decisions(model, X, label, values)
     # An estimator of ours knows which columns are its features, and what it was trained on.
     is_ours = isinstance(model, BaseNuRD)
     reader = reader_of(model) if is_ours else FeatureReader(takes_images=True)
@@ -145,26 +151,71 @@ def audit(
             codes[rows],
             weights[rows],
         )
-        features = None if features is None else take_rows(features, rows)
+        features, decisions = (
+            None if each is None else take_rows(each, rows) for each in (features, decisions)
+        )
 
     bins = nuisance_bins(label, encoded, codes)
     refuse_backwards(prediction, label, values, bins.codes, codes)
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
-    chosen = choose_metric(metric, label)
     scores = chosen.row_scores(label, values, weights, prior)
     harmful, n_tried = BinningSearch(label, encoded, bins).harmful(scores, chosen, weights)
     crosstab = Crosstab.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)
-    return Report(
-        summarise(
-            crosstab,
-            Prediction("model", values, prior, is_ours=is_ours),
-            chosen,
-            evidence=Evidence.of(inferred, features, reader.images, examples),
-            notes=[*notes, *encoded.notices(), *gap_notices(encoded)],
-            seed=draw_seed(random_state),
-            sensitivity=sensitivity,
+    evidence, seed = Evidence.of(inferred, features, reader.images, examples), draw_seed(random_state)
+    notes += [*encoded.notices(), *gap_notices(encoded)]
+    summarised = partial(summarise, crosstab, metric=chosen, notes=notes, seed=seed, sensitivity=sensitivity)
+    summary = summarised(Prediction("model", values, prior, is_ours=is_ours), evidence=evidence)
+    if decisions is None or np.array_equal(scores, chosen.row_scores(label, decisions, weights)):
+        return Report(summary)
+    if (values[np.arange(len(label)), decisions] < values.max(axis=1)).any():
+        return Report(
+            _at_own_threshold(summarised(Prediction("model", decisions), evidence=evidence), summary)
         )
+    return Report(_with_most_probable(summary, summarised(Prediction("model", decisions))))
+
+
+def _decisions(model: Any, X: Any, label: Label, probabilities: np.ndarray) -> np.ndarray:
+    """The codes of the classes that the model's `predict` gives."""
+    if isinstance(model, BaseNuRD):
+        return probabilities.argmax(axis=1)
+    return class_codes(np.ravel(model.predict(columns_for(model, X))), label)
+
+
+def _at_own_threshold(decided: Summary, scored: Summary) -> Summary:
+    """For a model with its own threshold: the audit of its classes, and what only its probabilities can tell."""
+    note = (
+        "The model does not always predict its most probable class, so these scores are of its own classes."
     )
+    return {
+        **decided,
+        "calibration": scored["calibration"],
+        "threshold": scored["threshold"],
+        "bound": scored["bound"],
+        "notes": [note, *decided["notes"]],
+        "also_scored": {"of": "its probabilities", "worst_case": scored["model"]["worst_case"]},
+    }
+
+
+def _with_most_probable(scored: Summary, decided: Summary) -> Summary:
+    """For a model whose `predict` takes the most probable class, where balanced accuracy takes other classes.
+
+    The figures stay those of the probabilities, since a model that predicts one class has nothing to lose in a shift,
+    however much it leans. But it does not hold unless its own classes are better than guessing.
+    """
+    verdict = scored["verdict"]
+    if verdict["code"].startswith("holds") and decided["verdict"]["code"] == "no better than guessing":
+        verdict = {
+            **decided["verdict"],
+            "headline": "The probabilities hold, but the predicted classes are no better than guessing",
+            "reason": f"{verdict['reason']} That is with the classes weighed alike. The model itself predicts the most "
+            "probable class, and so misses a rare one. Give it a lower threshold, or balanced classes as its prior.",
+        }
+    own = decided["model"]["worst_case"]
+    return {
+        **scored,
+        "verdict": verdict,
+        "also_scored": {"of": "the classes that it predicts", "worst_case": own},
+    }
 
 
 def with_positive_of(model: Any, label: Label) -> Label:

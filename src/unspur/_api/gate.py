@@ -23,13 +23,21 @@ def check_threshold(threshold: float, metric: Metric) -> None:
 
 
 def judge(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
-    """Whether the worst case meets the threshold, and a line that says how."""
-    worst = summary["model"]["worst_case"]
-    words = f"worst-case {summary['metric']['words']}"
+    """Whether the worst case meets the threshold, and a line that says how.
+
+    Where a model's own classes and its probabilities score differently, the lower of the two is judged.
+    """
+    worst, words = summary["model"]["worst_case"], f"worst-case {summary['metric']['words']}"
+    others = _other_figures(summary, threshold)
+    if (also := summary.get("also_scored")) and _judged(also["worst_case"]) < _judged(worst):
+        others = f" The report's own worst case is {worst['value']:.3f}."
+        if (taken := summary["as_predicted"]) and taken["is_ours"]:
+            others += " To have predict write the classes that score that, fit with --class-prior balanced."
+        worst, words = also["worst_case"], f"model's {words}, by {also['of']},"
+    score = _judged(worst)
     if worst["is_figure"]:
-        score, judged = worst["value"], f"the {words}"
+        judged = f"the {words}"
     else:
-        score = -math.inf if worst["low"] is None else worst["low"]
         judged = f"a cell is empty or tiny, so the {words} is only a range. Its low end"
     is_met, figure = score >= threshold, figure_beside(score, threshold)
     return is_met, (
@@ -40,8 +48,14 @@ def judge(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
             if summary["verdict"]["is_conditional"]
             else ""
         )
-        + _other_figures(summary, threshold)
+        + others
     )
+
+
+def _judged(worst: dict[str, Any]) -> float:
+    """A range is judged by its low end."""
+    score = worst["value" if worst["is_figure"] else "low"]
+    return -math.inf if score is None else float(score)
 
 
 def _other_figures(summary: dict[str, Any], threshold: float) -> str:
@@ -50,11 +64,12 @@ def _other_figures(summary: dict[str, Any], threshold: float) -> str:
     bounded = model["bounded_worst_case"]
     if bounded["is_figure"] and bounded != model["worst_case"]:
         words += f" The bounded worst case, which --fail-under does not judge, is {bounded['value']:.3f}."
-    if taken is not None:
-        source = "The classes that predict writes" if taken["is_ours"] else "The most probable classes"
+    if taken is not None and "also_scored" not in summary:
         side = ", which is under it" * (taken["bounded_worst_case"] < threshold)
-        words += f" That is with the classes weighed alike. {source} score {taken['bounded_worst_case']:.3f}{side}."
-        words += " To have it write the others, fit with --class-prior balanced." * taken["is_ours"]
+        words += (
+            f" That is with the classes weighed alike. The most probable classes score "
+            f"{taken['bounded_worst_case']:.3f}{side}. To judge the classes that you deploy, give their column."
+        )
     return words
 
 

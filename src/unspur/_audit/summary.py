@@ -332,6 +332,13 @@ def metric_summary(metric: Metric) -> MetricSummary:
     }
 
 
+class AlsoScored(TypedDict):
+    """The worst case of a model's own classes where the report is of its probabilities, or the reverse."""
+
+    of: str
+    worst_case: WorstCase
+
+
 class Summary(TypedDict):
     version: int
     unspur: str
@@ -341,6 +348,7 @@ class Summary(TypedDict):
     data: DataSummary
     model: ModelScores  # the audited one; in a comparison, NuRD
     as_predicted: AsPredicted | None  # of the audited or the recommended model, where it differs
+    also_scored: NotRequired[AlsoScored]  # in an audit, where the two differ
     constant_worst_case: float  # the worst case of the best constant prediction
     calibration: Calibration | None  # None for bare classes
     leakage: Leakage

@@ -44,6 +44,15 @@ def model_outputs(model: Any, X: Any, metric: str) -> tuple[Any, str, Any]:
     return model.predict(X), "classification", model.classes_
 
 
+def own_decisions(prediction: Any, label: Label) -> np.ndarray | None:
+    """The codes of the classes that a table such as `unspur predict` writes has beside its probabilities."""
+    table = _as_pandas(prediction)
+    if label.classes is None or not isinstance(table, pd.DataFrame) or PREDICTION not in table.columns:
+        return None
+    codes = _positions(label.classes, table[PREDICTION].to_numpy())
+    return codes if (codes >= 0).all() and not table[PREDICTION].hasnans else None
+
+
 def _ranks(metric: str) -> bool:
     return isinstance(metric_for_task(metric, "classification"), RankingMetric)
 
@@ -226,13 +235,17 @@ def _columns(values: np.ndarray, label: Label, lone_class: int) -> np.ndarray:
     return values.clip(0, 1) / totals
 
 
+def _as_pandas(prediction: Any) -> Any:
+    if hasattr(prediction, "to_pandas"):
+        return prediction.to_pandas()
+    has_fields = isinstance(prediction, Mapping) or getattr(getattr(prediction, "dtype", None), "names", None)
+    return pd.DataFrame(prediction) if has_fields else prediction
+
+
 def with_pandas_names(prediction: Any) -> Any:
     """Another library's frame as one of pandas. Of all that `unspur predict` writes, the probabilities."""
-    if hasattr(prediction, "to_pandas"):
-        prediction = prediction.to_pandas()
-    elif isinstance(prediction, Mapping) or getattr(getattr(prediction, "dtype", None), "names", None):
-        prediction = pd.DataFrame(prediction)
-    if isinstance(prediction, pd.DataFrame) and "prediction" in prediction.columns:
+    prediction = _as_pandas(prediction)
+    if isinstance(prediction, pd.DataFrame) and PREDICTION in prediction.columns:
         are_ours = [str(name).startswith(PROBABILITY_OF) for name in prediction.columns]
         return prediction.loc[:, are_ours] if any(are_ours) else prediction
     return prediction

@@ -78,6 +78,7 @@ def of_columns(words: list[str], data: list[Path], options: ReadOptions, asked: 
     task = scored.task_of(table[roles.label], table[names], asked.task, asked.positive)
     rows = labelled_rows(table, roles.label, task, merge_labels=False)
     predictions = scored.read_predictions(rows, names, asked.positive, asked.merge_labels, asked.metric)
+    predictions = scored.with_decisions(predictions, rows.X, names)
     if image:
         return _beside(rows, roles, asked, images.read_at_own_size(rows.X[image])) | predictions
 

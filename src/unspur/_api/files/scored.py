@@ -94,6 +94,18 @@ def read_predictions(
     return {"y": y, "prediction": prediction, "pos_label": pos_label}
 
 
+def with_decisions(found: dict[str, Any], table: pd.DataFrame, names: list[str]) -> dict[str, Any]:
+    """Add to the probabilities that `unspur predict` wrote the classes that it wrote beside them."""
+    if PREDICTION not in table or not all(name.startswith(PROBABILITY_OF) for name in names):
+        return found
+    classes = found.get("classes", found["y"].unique()).tolist()
+    columns = [f"{PROBABILITY_OF}{name}" for name in classes] if len(names) > 1 else None
+    written = pd.DataFrame(found["prediction"], columns=columns)
+    if not all(str(name).startswith(PROBABILITY_OF) for name in written):  # Its name was of no class.
+        return found
+    return found | {"prediction": written.assign(**{PREDICTION: _matched(table[PREDICTION], classes)})}
+
+
 def spelled_as(y: pd.Series, classes: Sequence[Any], merge: bool | None, owner: str) -> pd.Series:
     """The labels as the `classes` of a model or of its probabilities, which must cover them."""
     y = settle_spellings(_matched(y, classes), merge, classes, owner)
