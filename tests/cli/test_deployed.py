@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import expit
 
@@ -103,4 +102,5 @@ def test_a_vendors_score_is_repaired_and_the_model_exports(cli, table, flipped, 
     assert cli("adapt repaired new.csv -o adapted").code == 0
     for name in ("old", "repaired", "adapted"):  # An export checks itself against the model.
         assert cli(f"export {name} -o {name}.onnx").code == 0
-    assert pd.notna(unspur.load("repaired").predict_proba(scored(flipped).assign(score=np.nan))).all()
+    scored(flipped).drop(columns="income").assign(score=np.nan).to_csv("new.csv", index=False)
+    assert "'score'" in cli("predict repaired new.csv").err

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
+from scipy.special import expit
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, compare
+from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, compare, load
 from unspur.datasets import make_colored_digits, make_gaussian_regression
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -85,8 +87,54 @@ def test_what_cannot_be_repaired_is_refused(old, clinic):
     X, y = clinic(300)
     for estimator, table, labels, said in [
         (old, X, y, "has the classes 'ill', 'well', but y has 0, 1"),
-        (old, X.drop(columns="noise"), NAMES[y], "cannot predict these rows"),
+        (old, X.drop(columns="noise"), NAMES[y], "cannot predict these rows.*'noise'"),
         (LogisticRegression(), X, y, "not fitted"),
     ]:
         with pytest.raises(UnspurError, match=said):
             NuRDClassifier(FrozenEstimator(estimator), nuisance="site").fit(table, labels)
+
+
+def with_vendor(clinic, link, *args, **kwargs):
+    X, y = clinic(*args, **kwargs)
+    return X.assign(vendor=link(1.4 * X.marker + X.scanner - 2.5)), y
+
+
+@pytest.mark.parametrize("link", [expit, lambda logit: 10 * logit])
+def test_a_base_score_is_repaired_and_checked_after_a_clone_and_a_save(clinic, link, tmp_path):
+    (X, y), (later, truth) = with_vendor(clinic, link, 800), with_vendor(clinic, link, 1000, 0.1, seed=2)
+    model = NuRDClassifier("linear", nuisance="site", base_score="vendor", cv=2, random_state=0)
+    clone(model).fit(X, y).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    assert model.base_score == "vendor"
+    assert np.mean((later.vendor > link(0)) == truth) < 0.55 < 0.7 < np.mean(model.predict(later) == truth)
+    for scores, said in [(100 * later.vendor, "scale of training"), (np.nan, "is empty")]:
+        with pytest.raises(UnspurError, match=f"'vendor'.*{said}"):
+            model.predict(later.assign(vendor=scores))
+    for scores, said in [
+        (later.vendor / 100, "hardly varies"),
+        (later.vendor.mask(truth == 0), "is missing"),
+    ]:
+        with pytest.warns(UnspurWarning, match=f"'vendor'.*{said}"):
+            model.predict(later.assign(vendor=scores))
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"base_score": "vendr"}, "Did you mean 'vendor'"),
+        ({"base_score": np.zeros(200)}, "in a column of X"),
+        ({"base_score": "site"}, "also the nuisance"),
+        ({"encoder": FunctionTransformer()}, "Leave out the encoder"),
+        ({"estimator": LogisticRegression()}, "your own estimator"),
+    ],
+)
+def test_a_base_score_that_cannot_work_is_refused(clinic, settings, said):
+    model = NuRDClassifier("linear", nuisance="site", base_score="vendor").set_params(**settings)
+    with pytest.raises(UnspurError, match=said):
+        model.fit(*with_vendor(clinic, expit, 200))
+
+
+def test_a_base_score_needs_a_data_frame(clinic):
+    X, y = with_vendor(clinic, expit, 200)
+    with pytest.raises(UnspurError, match="as a data frame"):
+        NuRDClassifier("linear", base_score=3).fit(X.drop(columns="site").to_numpy(), y, nuisance=X.site)

@@ -30,6 +30,7 @@ from .._nuisance.sources.base import Source
 from .._nuisance.sources.inferred import Inferred, with_reference
 from .._nurd import pipeline
 from .._nurd.backend import Backend
+from .._nurd.repair import check_base_scores
 from .._nurd.result import Fit, Result
 from .._nurd.rows import (
     Arguments,
@@ -260,7 +261,9 @@ class BaseNuRD(BaseEstimator):
 
     @keeps_warning_filters
     def _scores(self, X: Any) -> np.ndarray:
-        features = features_for(self, X)
+        features, fit = features_for(self, X), self._result.fit
+        if fit.base_score:
+            check_base_scores(fit.base_score, fit.predictor, features)
         return self._result.scores(features, self._backend())
 
     def _has_nuisance_columns(self, X: Any) -> bool:

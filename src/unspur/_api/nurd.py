@@ -31,7 +31,7 @@ class AroundLearner(BaseNuRD):
         return tags
 
     def _backend(self) -> LocalBackend:
-        base_score = tuple(dict.fromkeys(column_names(self.base_score, "base_score")))
+        base_score = tuple(map(str, column_names(self.base_score, "base_score")))
         return LocalBackend(self.estimator, self.encoder, self.n_jobs, base_score=base_score)
 
     @contextmanager

@@ -79,6 +79,7 @@ def _refuse_what_needs_one_machine(settings: Settings, local: LocalBackend) -> N
         "The nuisance is a source, but on a cluster it must be a column": isinstance(
             settings.nuisance, Source
         ),
+        "base_score is given, but a repair runs on one machine": bool(local.base_score),
         "cv is given, but on a cluster one sample is held out": settings.cv is not None,
     }
     for reason, applies in reasons.items():

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 
+from .._api.estimator import BaseNuRD, result_of, with_result
 from .._data.images import full_scale
 from .._data.numbers import Standardiser
 from .._errors import UnspurError
@@ -120,6 +121,10 @@ def check(path: Path, model: Any, probes: Probes, tolerance: float) -> None:
     if hasattr(model, "channel_axis"):
         # A GPU may round more coarsely than the tolerance.
         model = copy.copy(model).set_params(channel_axis=probes.channel_axis, device="cpu")
+    # The probes hold odd numbers on purpose, which the check of a base score would refuse.
+    result = result_of(model) if isinstance(model, BaseNuRD) else None
+    if result is not None and result.fit.base_score:
+        model = with_result(model, replace(result, fit=replace(result.fit, base_score=())))
     has_classes = hasattr(model, "classes_")
     expected = model.predict_proba(probes.X) if has_classes else model.predict(probes.X)
 

@@ -12,22 +12,24 @@ from sklearn.base import BaseEstimator
 
 from .._data.images import as_images, full_scale, is_images
 from .._data.label import Label
+from .._data.numbers import Standardiser, read_numbers
 from .._data.schema import columns_for
-from .._data.table import Table, as_table
-from .._errors import UnspurError, listing, no_such_column
+from .._data.table import Table, as_table, column_at
+from .._errors import UnspurError, listing, no_such_column, warn
 from .._learners.base import Model, WeightedRows
 from .._learners.linear import LinearLearner, LinearModel
 from .._learners.wrapped import WrappedModel, cause_of
 from .._nuisance.descriptors import shrunk
 from .._records import record
 from .cross_fitter import Score
-from .predictor import Blend, Views
+from .predictor import Blend, Predictor, Views
 
 OWN_ROWS = (
     "The old model is not refitted, so these rows must be ones that it never trained on. On its own training rows "
     "it looks better than it is, and the repair would trust it too much."
 )
 LEAST_PROBABILITY = 1e-6
+_FEWEST_ROWS_TO_JUDGE, _LEAST_SPREAD = 50, 0.2  # The second is a share of the spread in training.
 _THUMBNAIL = 12  # pixels a side
 
 
@@ -58,7 +60,9 @@ def _linked(values: np.ndarray, are_probabilities: bool) -> np.ndarray:
 
 def score_of_columns(names: Sequence[str], views: Views, label: Label, weights: np.ndarray) -> Score:
     """Their scale, their direction and their order are fitted, so any vendor's convention will do."""
-    known = list(map(str, getattr(views["raw"], "columns", ())))
+    if not isinstance(views["raw"], pd.DataFrame):
+        raise UnspurError("base_score names columns, but X has no names. Give X as a data frame.")
+    known = list(map(str, views["raw"].columns))
     for name in names:
         if name not in known:
             raise no_such_column(name, known, "base score")
@@ -80,6 +84,44 @@ def score_of_columns(names: Sequence[str], views: Views, label: Label, weights: 
         columns, are_probabilities, usual, LinearModel(coef, fitted.intercept - usual @ coef)
     )
     return _as_score(model, "trees", views)
+
+
+def check_base_scores(names: Sequence[str], predictor: Predictor, table: Any) -> None:
+    """Later scores must be there, and on the scale of training. A model that only reads them cannot notice."""
+    assert predictor.encoder is not None
+    model, scaler, known = (
+        predictor.blends[0].models[0],
+        predictor.encoder.scaler,
+        list(map(str, table.columns)),
+    )
+    assert isinstance(model, ColumnScores) and isinstance(scaler, Standardiser)
+    for name, at in zip(names, model.columns, strict=True):
+        values = read_numbers(column_at(table, known.index(name)))
+        present, are_many = values[~np.isnan(values)], len(values) >= _FEWEST_ROWS_TO_JUDGE
+        low, high = (-1e-3, 1 + 1e-3) if model.are_probabilities else (scaler.low[at], scaler.high[at])
+        outside = present[(present < low) | (present > high)]
+        usual = (
+            "probabilities"
+            if model.are_probabilities
+            else f"about {scaler.centre[at]:.3g} ± {scaler.scale[at]:.2g}"
+        )
+        about = f"The base score {name!r} held {usual} in training, but here it"
+        remedy = "Give it on the scale of training, or fit again on the new scale."
+        if len(outside) > (0 if model.are_probabilities else len(present) / 2):
+            raise UnspurError(
+                f"{about} has values such as {outside[0]:g}. {remedy} Leave a missing score empty."
+            )
+        if are_many and not len(present):
+            raise UnspurError(f"{about} is empty, so the predictions would be guesses. Fill in the scores.")
+        if len(outside):
+            warn(f"{about} has a few values far from that, whose rows get extreme predictions. Check them.")
+        if len(present) >= _FEWEST_ROWS_TO_JUDGE and present.std() < _LEAST_SPREAD * scaler.scale[at]:
+            warn(f"{about} hardly varies. If its scale has changed, the predictions are wrong. {remedy}")
+        if len(present) < len(values) * (0.5 if at in scaler.flagged else 1):
+            warn(
+                f"The base score {name!r} is missing in some rows. They get the usual score, so their predictions "
+                "are little better than guesses."
+            )
 
 
 def check_fitted(frozen: Any) -> None:
