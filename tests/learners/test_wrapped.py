@@ -6,12 +6,16 @@ import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.svm import SVC
+from sklearn.utils.validation import has_fit_parameter
 
-from unspur import NuRDClassifier, NuRDRegressor, UnspurError
+from unspur import NuRDClassifier, NuRDRegressor, UnspurError, audit
 from unspur._data.task import Classification, Regression
 from unspur._learners.base import WeightedRows
 from unspur._learners.wrapped import WrappedLearner
@@ -119,3 +123,58 @@ def test_labels_far_from_zero_are_learned_as_small_ones_are(clinic, learner):
     y = 1.7e9 + 10 * frame.marker
     model = NuRDRegressor(learner, nuisance="site", cv=2, random_state=0).fit(frame, y)
     assert np.sqrt(np.mean((model.predict(frame) - y) ** 2)) < 0.3 * y.std()
+
+
+def test_a_booster_learns_from_columns_whose_names_it_would_refuse(clinic):
+    frame, y = clinic(300)
+    odd = frame.set_axis(["dose [mg], day: 1", "a b", "a_b", "site"], axis=1)
+    booster = LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1)
+    np.testing.assert_array_equal(
+        fitted(booster, odd, y).predict_proba(odd.iloc[:, ::-1]),
+        fitted(booster, frame, y).predict_proba(frame),
+    )
+
+
+@pytest.mark.parametrize("first", [[], ["passthrough"]])
+def test_a_fitted_booster_gets_its_columns_by_name(clinic, first):
+    frame, y = clinic(300)
+    X = frame.drop(columns="site").add_suffix(" level")
+    model = LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1)
+    model = (make_pipeline(*first, model) if first else model).fit(X, y)
+    today = audit(y, model, X=X.iloc[:, ::-1], nuisance=frame.site, metric="accuracy").to_frame()["today"]
+    assert today.item() == pytest.approx(model.score(X, y))
+    with pytest.raises(UnspurError, match="'noise_level' is not in the data"):
+        audit(y, model, X=X.rename(columns={"noise level": "other"}), nuisance=frame.site)
+
+
+@pytest.mark.parametrize("n_classes", [3, 4])
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_pairwise_margins_are_votes_and_not_classes(n_classes, is_frozen):
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(n_classes, size=200), rng.integers(2, size=200)
+    X = 2 * np.eye(n_classes)[y] + rng.normal(size=(200, n_classes))
+
+    def probabilities(shape):
+        learner = make_pipeline(SVC(decision_function_shape=shape))
+        learner = FrozenEstimator(learner.fit(X, y)) if is_frozen else learner
+        model = NuRDClassifier(learner, method="plain", cv=2, random_state=0)
+        return model.fit(X, y, nuisance=z).predict_proba(X)
+
+    np.testing.assert_allclose(probabilities("ovo"), probabilities("ovr"), atol=1e-6)
+
+
+@pytest.mark.parametrize("booster", [LGBMClassifier, HistGradientBoostingClassifier])
+def test_early_stopping_keeps_a_group_on_one_side(booster):
+    """The features only say who a row is of, so rows of new people show at once that nothing is learned."""
+    if booster is LGBMClassifier:
+        learner = booster(n_estimators=40, early_stopping_rounds=3, verbose=-1, n_jobs=1)
+    elif has_fit_parameter(booster, "X_val"):
+        learner = booster(max_iter=40, early_stopping=True, n_iter_no_change=3)
+    else:
+        pytest.skip("This scikit-learn takes no validation rows.")
+    rng, who = np.random.default_rng(0), np.arange(1400) // 10
+    X, y = rng.normal(size=(140, 3))[who], rng.integers(2, size=140)[who]
+    model = NuRDClassifier(learner, method="plain", cv=2, random_state=0)
+    model.fit(X, y, nuisance=rng.integers(2, size=1400), groups=who)
+    boosters = [fold.estimator for fold in model._result.fit.predictor.blends[0].models[0].models]
+    assert max(getattr(each, "best_iteration_", None) or each.n_iter_ for each in boosters) < 20

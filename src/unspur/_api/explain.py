@@ -82,7 +82,7 @@ def explain(model: Any, X: Any, y: Any, *, nuisance: Any = None, random_state: A
     is_whole = bool(set_aside) and count_columns(as_table(X)) == count_columns(features) + len(set(set_aside))
     values = _nuisance(model, X, features, nuisance, is_whole)
     encoded = None if values is None else read_nuisance(values, label)
-    plain = _plain(model, features, y, seed)
+    plain = _plain(model, features, y, _groups(model, X, is_whole), seed)
     reliance = measure_reliance(
         result_of(model).fit.method if is_ours else type(model).__name__,
         (_predictor(model), _predictor(plain)),
@@ -125,7 +125,16 @@ def _nuisance(model: Any, X: Any, features: Any, given: Any, is_whole: bool) -> 
     return side_values(as_table(X), given, None, "nuisance") if are_names else given
 
 
-def _plain(model: Any, features: Any, y: Any, seed: int) -> BaseNuRD:
+def _groups(model: Any, X: Any, is_whole: bool) -> Any:
+    """The model's own, if X has them. Without them, the plain model would be tuned to memorise each group."""
+    names = column_names(model.groups, "groups") if isinstance(model, BaseNuRD) else []
+    is_there = all(
+        name in getattr(X, "columns", ()) or (is_whole and not isinstance(name, str)) for name in names
+    )
+    return side_values(as_table(X), names, None, "groups") if names and is_there else None
+
+
+def _plain(model: Any, features: Any, y: Any, groups: Any, seed: int) -> BaseNuRD:
     if isinstance(model, BaseNuRD):
         plain = clone(model).set_params(nuisance=None, groups=None, cv=None, categorical_nuisance="auto")
         plain.set_params(
@@ -133,7 +142,7 @@ def _plain(model: Any, features: Any, y: Any, seed: int) -> BaseNuRD:
         )
     else:
         plain = NuRDClassifier() if is_classifier(model) else NuRDRegressor()
-    given = Arguments(features, y, nuisance=np.zeros(features.shape[0]))
+    given = Arguments(features, y, nuisance=np.zeros(features.shape[0]), groups=groups)
     with (
         warnings.catch_warnings(action="ignore", category=UnspurWarning),
         opened(plain.set_params(random_state=seed, method="plain"), given) as ready,

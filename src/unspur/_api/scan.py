@@ -304,7 +304,7 @@ def _cross_fitted(
     folds = make_folds(
         label.strata()[0], groups, DEFAULT_FOLDS if len(label) < _ROWS_FOR_FEWER_FOLDS else 3, rng
     )
-    fitter = CrossFitter(estimator, Views(features), folds, None, draw_seed(rng), None, "none")
+    fitter = CrossFitter(estimator, Views(features), folds, None, draw_seed(rng), None, "none", groups=groups)
     scores = fitter.label(label.values, ones, label.task, "Fitting a plain model").held_out
     head, prior = (
         calibrating_head(scores, label, with_equal_classes(ones, label, groups)),

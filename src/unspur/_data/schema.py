@@ -1,5 +1,6 @@
 """A table's columns: those that a model was trained on, and those named as the nuisance or the groups."""
 
+import re
 from dataclasses import replace
 from itertools import compress
 from typing import Any, Literal, TypeAlias
@@ -170,9 +171,10 @@ def column_names(specification: Any, role: str) -> list[Any]:
         or not all(isinstance(name, str | int | np.integer) for name in names)
         or len(set(names)) < max(len(names), 1)
     ):
+        place = "in a column of X" if role == "base_score" else f"to fit: fit(X, y, {role}=values)"
         raise UnspurError(
             f"The constructor's {role} takes column names, each once, but got something else. "
-            f"Values for each row go to fit: fit(X, y, {role}=values)."
+            f"Values for each row go {place}."
         )
     return list(names)
 
@@ -229,11 +231,34 @@ def without_columns(table: Table, names: list[Any]) -> Table:
 
 
 def columns_for(model: Any, table: Any) -> Any:
-    """Of a frame that also holds a nuisance or the like, the columns that a scikit-learn model was fitted on."""
-    names = getattr(model, "feature_names_in_", None)
-    if names is None or not isinstance(table, pd.DataFrame) or not set(names) <= set(table.columns):
+    """Of a frame that also holds a nuisance or the like, the columns that a user's model was fitted on, in order.
+
+    LightGBM stores a space in a name as an underscore, CatBoost has an attribute of its own, and neither checks the
+    names at prediction. Both make up names for the columns of an array; those match none here, and go by position.
+    """
+    first = next(
+        (step for _, step in getattr(model, "steps", ()) if step not in (None, "passthrough")), model
+    )
+    stored = getattr(first, "feature_names_in_", getattr(first, "feature_names_", None))
+    if stored is None or not isinstance(table, pd.DataFrame):
         return table
-    return table[list(names)]
+    names = list(map(str, stored))
+    label_of = {str(label).replace(" ", "_"): label for label in table}
+    label_of |= {str(label): label for label in table}
+    found = [label_of[name] for name in names if name in label_of]
+    if len(found) == len(names):
+        return table[found]
+    are_made_up = all(re.fullmatch(r"(Column_)?\d+", name) for name in names)
+    if are_made_up or _is_numbered(table) or _picks_columns(model):
+        return table
+    missing = [name for name in names if name not in label_of]
+    raise _missing_error(missing, [str(label) for label in table if label not in found])
+
+
+def _picks_columns(model: Any) -> bool:
+    """A ColumnTransformer needs only the columns that it reads, and says which it lacks."""
+    parts = [model, getattr(model, "estimator", None)]
+    return any(key.endswith("transformers") for part in parts for key in getattr(part, "get_params", dict)())
 
 
 def feature_count(columns: Schema | None) -> int:

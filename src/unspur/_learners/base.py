@@ -22,6 +22,7 @@ class WeightedRows:
     target: np.ndarray
     weights: np.ndarray
     task: Task
+    groups: np.ndarray | None = None  # for a learner that sets some rows aside
 
     @property
     def n_classes(self) -> int | None:
@@ -29,7 +30,8 @@ class WeightedRows:
 
     def take(self, index: np.ndarray, weights: np.ndarray | None = None) -> "WeightedRows":
         kept = self.weights[index] if weights is None else weights
-        return WeightedRows(take_rows(self.features, index), self.target[index], kept, self.task)
+        groups = None if self.groups is None else self.groups[index]
+        return WeightedRows(take_rows(self.features, index), self.target[index], kept, self.task, groups)
 
     def take_targets(self, index: np.ndarray) -> "WeightedRows":
         return WeightedRows(None, self.target[index], self.weights[index], self.task)

@@ -17,12 +17,14 @@ from sklearn.utils.validation import has_fit_parameter
 from .._data.task import as_scores
 from .._errors import UnspurError, listing
 from .base import Candidates, WeightedRows, label_offset, without_offset
+from .folds import make_folds
 from .sampling import resample
 
 # Forests and neighbours give probabilities of exactly 0, whose logarithm would swamp the head.
 _LEAST_PROBABILITY = 2e-3
 
 _ONE_ROW_IN = 7
+_ROWS_FOR_AUTOMATIC_STOPPING = 10_000  # as scikit-learn documents it
 _SETTINGS = (
     "early_stopping",
     "early_stopping_round",
@@ -30,6 +32,8 @@ _SETTINGS = (
     "n_iter_no_change",
     "use_best_model",
 )
+
+_REFUSED_IN_A_NAME = r'[\[\]{}<":,\n\r]'  # by LightGBM or by XGBoost
 
 _LONGEST_CAUSE = 300
 _OF_UNSEEN_CATEGORIES = re.compile(r"unknown categor|unseen|not in the training set")
@@ -43,10 +47,11 @@ class WrappedModel:
     seen: np.ndarray | None  # the classes that its training rows held, which it knows as 0, 1, 2...
     had_gaps: np.ndarray  # the columns in which its training rows had some
     offset: float  # taken off the label for training
+    names: list[Any] | None = None  # by which it knows the columns, if it would refuse their own
 
     def scores(self, features: Any) -> np.ndarray:
         try:
-            scores = self._scores(features)
+            scores = self._scores(features if self.names is None else features.set_axis(self.names, axis=1))
         except (ValueError, TypeError, AttributeError) as error:  # A vectoriser asks NaN for its lower case.
             if explained := cannot_predict(self.estimator, error, features, self.had_gaps):
                 raise explained from error
@@ -68,10 +73,8 @@ class WrappedModel:
 
     def _logits(self, features: Any, seen: np.ndarray) -> np.ndarray:
         if hasattr(self.estimator, "decision_function"):
-            margins = np.asarray(self.estimator.decision_function(features), dtype=float)
-            if margins.ndim == 1:
-                margins = np.column_stack([np.zeros_like(margins), margins])
-            if margins.shape[1] == len(seen) and np.isfinite(margins).all():
+            margins = _class_margins(self.estimator, features, len(seen))
+            if margins is not None and margins.shape[1] == len(seen) and np.isfinite(margins).all():
                 return margins
         if hasattr(self.estimator, "predict_proba"):
             shares = np.asarray(self.estimator.predict_proba(features), dtype=float)
@@ -79,6 +82,51 @@ class WrappedModel:
             classes = getattr(self.estimator, "classes_", np.arange(len(seen)))
             shares = np.asarray(self.estimator.predict(features)).reshape(-1, 1) == classes
         return np.log(shares + _LEAST_PROBABILITY / len(seen))
+
+
+def _class_margins(estimator: Any, features: Any, n_classes: int) -> np.ndarray | None:
+    """A margin for each class. None for an ensemble with pairwise margins inside, which it may or may not pass on."""
+    margins = np.asarray(estimator.decision_function(features), dtype=float)
+    if margins.ndim == 1:
+        return np.column_stack([np.zeros_like(margins), margins])
+    parts = _parts(estimator)
+    if not any(getattr(part, "decision_function_shape", None) == "ovo" for part in parts):
+        return margins
+    if getattr(parts[0], "decision_function_shape", None) != "ovo":
+        return None
+    # The pairs come as (0, 1), (0, 2), ... and a positive margin is a vote for the first. Sums only break ties.
+    first, second = (np.eye(n_classes)[each] for each in np.triu_indices(n_classes, 1))
+    sums = margins @ (first - second)
+    return (margins >= 0) @ first + (margins < 0) @ second + sums / (3 * (np.abs(sums) + 1))
+
+
+def _parts(estimator: Any) -> list[Any]:
+    """The estimator that predicts for a pipeline or a search, and then its own parameters."""
+    while hasattr(estimator, "best_estimator_") or hasattr(estimator, "steps"):
+        estimator = (
+            estimator.best_estimator_ if hasattr(estimator, "best_estimator_") else estimator.steps[-1][1]
+        )
+    return [estimator, *(estimator.get_params().values() if hasattr(estimator, "get_params") else ())]
+
+
+def _accepted_names(estimator: Any, features: Any) -> list[Any] | None:
+    """Boosters refuse some punctuation, and LightGBM takes "a b" and "a_b" for one name. Other names stay."""
+    packages = {
+        kind.__module__.partition(".")[0] for part in _parts(estimator) for kind in type(part).__mro__
+    }
+    if (
+        not isinstance(features, pd.DataFrame)
+        or not packages & {"lightgbm", "xgboost"}
+        or picks_columns(estimator)
+    ):
+        return None
+    names = features.columns.astype(str)
+    is_refused = names.str.contains(_REFUSED_IN_A_NAME) | names.str.replace(" ", "_").duplicated()
+    return (
+        [f"unspur_{at}" if is_refused[at] else name for at, name in enumerate(names)]
+        if is_refused.any()
+        else None
+    )
 
 
 @dataclass(frozen=True)
@@ -95,11 +143,14 @@ class WrappedLearner:
             # Some learners, such as XGBoost, take only codes with none left out.
             seen, codes = np.unique(train.target, return_inverse=True)
             train = replace(train, target=codes)
+        had_gaps, names = columns_with_gaps(train.features), _accepted_names(estimator, train.features)
+        if names is not None:
+            train = replace(train, features=train.features.set_axis(names, axis=1))
         options = {keyword: train.weights / train.weights.mean()} if is_weighted and keyword else {}
         try:
             # The weights are ours, so the estimator cannot have been asked to request them.
             with config_context(enable_metadata_routing=False):
-                if wants_validation(estimator):
+                if wants_validation(estimator, train):
                     fit_with_validation(estimator, train, seed)
                 else:
                     estimator.fit(train.features, train.target, **options)
@@ -109,8 +160,7 @@ class WrappedLearner:
             if seen is not None and train.n_classes is not None and len(seen) < train.n_classes:
                 raise lacks_classes(estimator, error, len(seen), train.n_classes) from error
             raise
-        had_gaps = columns_with_gaps(train.features)
-        return Candidates.only(WrappedModel(estimator, train.n_classes, seen, had_gaps, offset))
+        return Candidates.only(WrappedModel(estimator, train.n_classes, seen, had_gaps, offset, names))
 
 
 def is_linear(estimator: Any) -> bool:
@@ -149,10 +199,14 @@ def _weight_keyword(estimator: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
-def wants_validation(estimator: Any) -> bool:
-    """scikit-learn's own estimators set rows aside themselves, and take no `eval_set`."""
+def wants_validation(estimator: Any, rows: WeightedRows) -> bool:
+    """scikit-learn's boosters set rows aside themselves, which will do unless rows come in groups."""
     if isinstance(estimator, Pipeline):
-        return wants_validation(estimator.steps[-1][1])
+        return wants_validation(estimator.steps[-1][1], rows)
+    if has_fit_parameter(estimator, "X_val"):
+        stops = getattr(estimator, "early_stopping", False)
+        stops = len(rows.target) > _ROWS_FOR_AUTOMATIC_STOPPING if stops == "auto" else stops
+        return bool(stops and rows.groups is not None and np.bincount(rows.groups).max() > 1)
     if not (has_fit_parameter(estimator, "eval_set") or has_fit_parameter(estimator, "eval_X")):
         return False
     settings = estimator.get_params()
@@ -162,14 +216,11 @@ def wants_validation(estimator: Any) -> bool:
 
 def fit_with_validation(estimator: Any, rows: WeightedRows, seed: int) -> Any:
     """The validation rows are taken from the training rows, so that no held-out row chooses the model it scores."""
-    order = np.random.default_rng(seed).permutation(len(rows.target))
-    if rows.task.has_classes:
-        # One row of each class stays, and the others are drawn evenly from the classes.
-        order = np.delete(order, np.unique(rows.target[order], return_index=True)[1])
-        order = order[np.argsort(rows.target[order], kind="stable")]
-    is_aside = np.zeros(len(rows.target), bool)
-    is_aside[order[::_ONE_ROW_IN]] = True
-    return _fit(estimator, rows.take(np.flatnonzero(~is_aside)), rows.take(np.flatnonzero(is_aside)))
+    groups = np.arange(len(rows.target)) if rows.groups is None or not np.ptp(rows.groups) else rows.groups
+    classes = rows.target if rows.task.has_classes else np.zeros(len(groups), int)
+    folds = make_folds(classes, groups, _ONE_ROW_IN, np.random.default_rng(seed))
+    train, aside = max(folds, key=lambda fold: len(np.unique(classes[fold[0]])))  # so that no class is lost
+    return _fit(estimator, rows.take(train), rows.take(aside))
 
 
 def _fit(estimator: Any, train: WeightedRows, validation: WeightedRows) -> Any:
@@ -187,9 +238,13 @@ def _fit(estimator: Any, train: WeightedRows, validation: WeightedRows) -> Any:
         "sample_weight": train.weights / unit,
         "eval_sample_weight": [validation.weights / unit],  # LightGBM
         "sample_weight_eval_set": [validation.weights / unit],  # XGBoost
+        "sample_weight_val": validation.weights / unit,  # scikit-learn
         "verbose": False,
     }
-    if has_fit_parameter(estimator, "eval_X"):  # LightGBM 4.7 deprecates eval_set.
+    if has_fit_parameter(estimator, "X_val"):
+        estimator.set_params(early_stopping=True)
+        offered |= {"X_val": validation.features, "y_val": validation.target}
+    elif has_fit_parameter(estimator, "eval_X"):  # LightGBM 4.7 deprecates eval_set.
         offered |= {"eval_X": validation.features, "eval_y": validation.target}
     else:
         offered["eval_set"] = [(validation.features, validation.target)]

@@ -116,9 +116,10 @@ class CrossFitter:
         n_jobs: int | None,
         sampling: str | None = None,
         savings: Savings = NO_SAVINGS,
+        groups: np.ndarray | None = None,
     ) -> None:
         """By default flexible learners get thinned rows; `sampling` sets one way for all."""
-        self._sampling, self._savings = sampling, savings
+        self._sampling, self._savings, self._groups = sampling, savings, groups
         n_rows = views["raw"].shape[0]
         self._nuisance_folds = merged_folds(folds, 2, n_rows) if savings.on_nuisance else folds
         self.views, self.folds, self._seed, self._n_jobs = views, folds, seed, n_jobs
@@ -263,7 +264,7 @@ class CrossFitter:
             is_alone = len(self.folds) == 1 and len(rows.target) > MANY_ROWS
             learner = tree_learner(self.views, rows.n_classes, step.is_rough, is_alone)
             sampling = "trim" if is_alone else "thin"
-        rows = replace(rows, features=self.views.to_draw_from(view))
+        rows = replace(rows, features=self.views.to_draw_from(view), groups=self._groups)
         return cross_fit(
             learner,
             rows,

@@ -54,6 +54,15 @@ class LocalBackend(Backend):
         check_learner(self.estimator, settings.task, settings.owner)
         if self._is_frozen:
             check_fitted(self.estimator)
+        if self.base_score and (self.encoder is not None or not isinstance(self.estimator, str | None)):
+            raise UnspurError(
+                "base_score is repaired from a table's columns, by the built-in learners. Leave out the encoder or "
+                "your own estimator, or leave out base_score."
+            )
+        if taken := set(self.base_score) & set(map(str, settings.set_aside)):
+            raise UnspurError(
+                f"base_score names {listing(taken)}, which is also the nuisance or the groups. Keep one."
+            )
         if self._is_frozen or self.base_score:
             warn(OWN_ROWS)
 
@@ -141,6 +150,7 @@ class LocalBackend(Backend):
             self.n_jobs,
             sampling,
             _savings(plan, self._learner is None or isinstance(self._learner, str)),
+            plan.rows.groups,
         )
 
     @property
