@@ -201,6 +201,10 @@ def test_labelled_codes_keep_their_order_and_points_rank(cli):
     assert found["metric"]["words"] == "average precision for died=Died"
     assert "--metric roc_auc" in cli(line).err
     assert "surely lower" in cli(f"{line} --metric roc_auc --positive Survived").err
+    fitted = summary(
+        cli("fit t.dta --label died --across site --learner linear --metric average_precision -o m --json")
+    )
+    assert fitted["threshold"]["positive"] == "Died"
 
 
 @pytest.mark.parametrize(("low", "is_met"), [(0.75, True), (0.4, False), (None, False)])

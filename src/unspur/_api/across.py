@@ -72,6 +72,8 @@ def score_across(model: BaseNuRD, given: Arguments, sites: Sites, metric_name: s
     settings = settings_of(model)
     label, X = read_label(given.y, settings.task, settings.pos_label), reader_of(model).read(given.X)
     metric, groups = choose_metric(metric_name, label), side_values(X, model.groups, given.groups, "groups")
+    if label.n_classes == 2 and not label.is_positive_in_doubt:
+        model = clone(model).set_params(pos_label=label.positive_class)  # The folds' labels are plain words.
     folds, scores = sites.folds(encode_groups(groups, len(label))), dict[str, dict[int, float]]()
     y = pd.Series(label.values if label.classes is None else label.classes[label.values], name=label.name)
     sides = {

@@ -71,7 +71,7 @@ def compare(
         As in `NuRDClassifier`. All four methods use this learner. `estimator` may also be a NuRD
         estimator, such as a neural one, which then brings its own settings. Those given here overrule
         them, except that `random_state` only serves where it has none.
-    metric, task
+    metric, pos_label, task
         As in `unspur.metrics.worst_case_score`. The metric also chooses NuRD's strength. An estimator settles
         the task.
     sensitivity
@@ -88,9 +88,12 @@ def compare(
         conditional, as in "switch if this is a shortcut", or "keep the plain model" if removing it leaves little
         above chance.
     """
+    pos_label = getattr(estimator, "pos_label", None) if pos_label is None else pos_label
     label = read_label(y, task_of(estimator, task), pos_label)
     choose_metric(metric, label)
     check_sensitivity(sensitivity, label.n_classes)
+    if sensitivity is not None:
+        label.check_positive("threshold for a sensitivity")
     if nuisance is None and getattr(estimator, "nuisance", None) is None:
         if across is None:
             raise UnspurError(

@@ -136,7 +136,9 @@ def _groups(model: Any, X: Any, is_whole: bool) -> Any:
 
 def _plain(model: Any, features: Any, y: Any, groups: Any, seed: int) -> BaseNuRD:
     if isinstance(model, BaseNuRD):
-        plain = clone(model).set_params(nuisance=None, groups=None, cv=None, categorical_nuisance="auto")
+        plain = clone(model).set_params(
+            nuisance=None, groups=None, cv=None, categorical_nuisance="auto", metric="auto"
+        )
         plain.set_params(
             **{"checkpoint": None, "randomization": "reweight"} if hasattr(model, "checkpoint") else {}
         )

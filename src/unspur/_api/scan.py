@@ -35,7 +35,7 @@ from .._process_state import keeps_warning_filters
 from .._progress import track
 from .._seeds import draw_seed
 from ..metrics._catalogue import choose_metric
-from ..metrics._predictions import read_scored
+from ..metrics._predictions import read_scored, refuse_backwards
 from ..metrics._ranking import row_scoring
 from .audit import predictions_of
 from .compare import are_names, task_of
@@ -152,6 +152,7 @@ def scan_for(
     values = None
     if label is None:
         label, values = read_scored(y, prediction, task, classes, pos_label, metric_name)
+        refuse_backwards(prediction, label, values, groups=encode_groups(groups, len(label)))
     metric, notes = choose_metric(metric_name, label), list[str]()
     if isinstance(fitted, BaseNuRD):
         notes += result_of(fitted).fit.provenance.warnings(reader_of(fitted).hashes(features_for(fitted, X)))
