@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
-from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score, roc_curve
 from sklearn.svm import LinearSVC
 
 import unspur
@@ -32,12 +32,6 @@ def as_they_are(y, prediction, metric, **options):
         (WORDS, pd.Series(1 - RISK, name="probability_normal"), {"pos_label": "cancer"}),
         (WORDS, np.c_[1 - RISK, RISK], {"classes": ["normal", "cancer"]}),
         (1 - IS_ILL, LOGIT, {"pos_label": 0}),
-        (pd.Categorical(WORDS, ["normal", "cancer"], ordered=True), RISK, {}),
-        (
-            pd.Series(WORDS, dtype=pd.CategoricalDtype(["normal", "cancer"], ordered=True)),
-            np.c_[RISK, 1 - RISK],
-            {},
-        ),
     ],
 )
 def test_precision_and_sensitivity_are_of_the_positive_class(y, prediction, options):
@@ -86,6 +80,13 @@ def test_a_model_keeps_its_positive_class_and_the_order_of_its_columns(tmp_path)
     report = audit(WORDS, model, X=X + 1e-3, nuisance=SITE)
     assert report.to_dict()["model"]["today"]["value"] == pytest.approx(PRECISION)
     assert model.score(X, WORDS, nuisance=SITE) == pytest.approx(report.worst_case)
+
+
+def test_score_counts_a_class_that_the_model_never_saw_as_wrong():
+    model = NuRDClassifier("linear", strength=0, random_state=0).fit(X, WORDS, nuisance=IS_ILL ^ (RISK > 0.2))
+    later = np.where(np.arange(1500) < 100, "other", WORDS)
+    expected = balanced_accuracy_score(later, model.predict(X))
+    assert model.score(X, later, nuisance=np.zeros(1500)) == pytest.approx(expected)
 
 
 def test_a_lone_column_of_the_other_class_is_refused():

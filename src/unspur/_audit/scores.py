@@ -139,7 +139,7 @@ def proposition_2(
     for I⊥(r; y), which it cannot exceed.
     """
     label = crosstab.label
-    if not are_probabilities(prediction):
+    if label.classes is None or not are_probabilities(prediction):
         return None
     prior = class_shares(label.values, crosstab.weights, len(label.classes))
     if assumed is not None:

@@ -99,9 +99,7 @@ def read_label(y: Any, task: str = "auto", pos_label: Any = None) -> Label:
 
 
 def _higher_code(y: Any) -> Any:
-    """Of two labelled codes, the label of the higher. `pandas.read_stata` gives them as ordered categories."""
-    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) and y.dtype.ordered:
-        return y.max()
+    """Of a column with two value labels, as the reader gave it, the label of the higher code."""
     return json.loads(y.attrs.get(HIGHER_CODES, "{}")).get(y.name) if isinstance(y, pd.Series) else None
 
 

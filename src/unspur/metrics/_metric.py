@@ -121,7 +121,7 @@ def probabilities(prediction: np.ndarray, needed_by: str) -> np.ndarray:
             f"{needed_by} cannot be computed, since the predictions hold neither classes nor probabilities. Points "
             "and logits are not probabilities, but they rank the rows: give metric='roc_auc' (--metric roc_auc) or "
             "another metric that ranks, or cut them into classes. If the label is a quantity, set the task to "
-            "regression."
+            "regression. If they are classes that these rows lack, list every class in `classes`."
         )
     return prediction
 

@@ -53,7 +53,7 @@ def worst_case_score(
         two classes, the metrics that rank are the mean over each class against the rest.
     pos_label : class, optional
         Of two classes, the one that average precision and sensitivity are about, and that a lone probability or score
-        is of. By default the second: in sorted order, or in that of ordered categories or labelled codes. Those two
+        is of. By default the second: in sorted order, or for value labels in that of their codes. Those two
         metrics need it where that default is a word that over two thirds of the rows have.
     task : "auto", "classification" or "regression"
     classes : sequence, optional
@@ -192,8 +192,9 @@ class _Scorer:
             )
         prediction, task, classes = model_outputs(estimator, X, self.metric)
         metric = metric_for_task(self.metric, task)
+        pos_label = getattr(final, "pos_label", None) if self.pos_label is None else self.pos_label
         if classes is not None and not np.isin(np.asarray(y), classes).all():
-            prediction, classes = estimator.predict(X), None
+            prediction, classes, pos_label = estimator.predict(X), None, None
         elif metric.divides_by_prior and np.ndim(prediction) == 2 and hasattr(final, "class_prior_"):
             # Its probabilities assume its own prior, which may not be that of these labels.
             prediction = classes[(prediction / final.class_prior_).argmax(axis=1)]
@@ -201,7 +202,6 @@ class _Scorer:
             decisions = estimator.predict(X)
             has_own_threshold = (decisions != classes[np.argmax(prediction, axis=1)]).any()
             prediction = decisions if has_own_threshold else prediction
-        pos_label = getattr(final, "pos_label", None) if self.pos_label is None else self.pos_label
         categorical = getattr(final, "categorical_nuisance", "auto") if self.nuisance is None else "auto"
         return _worst(
             y,
