@@ -48,6 +48,8 @@ _NUMBER_TYPES = ("DS", "IS", "US", "SS", "UL", "SL", "UV", "SV", "FL", "FD")
 _TEXT_TYPES = ("AE", "AS", "CS", "DA", "DT", "LO", "SH", "TM", "UC", *_IDENTIFYING_TYPES)
 _TYPED_BY_HAND = ("Description", "ProtocolName")
 _YEARS_IN = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1}
+_NAME_TAGS = ("PatientName", "OtherPatientNames", "PatientBirthName")
+_PATIENT_NUMBER_TAGS = ("PatientID", "OtherPatientIDs", "PatientBirthDate", "AccessionNumber")
 _SHORTEST_IDENTITY = 3
 
 
@@ -126,14 +128,15 @@ def name_their_patients(texts: Sequence[str], paths: Sequence[Any]) -> list[bool
 
 
 def _names_its_patient(text: str, header: Any) -> bool:
-    family_name = str(header.get("PatientName") or "").partition("^")[0]
-    numbers = [
-        str(header.get(keyword) or "") for keyword in ("PatientID", "PatientBirthDate", "AccessionNumber")
-    ]
-    identities = [each for each in (family_name, *numbers) if len(each.strip()) >= _SHORTEST_IDENTITY]
+    """Whether the text has any part of the patient's names, or one of the patient's numbers."""
+    names = [word for keyword in _NAME_TAGS for word in _words(str(header.get(keyword) or "")).split()]
+    numbers = [str(header.get(keyword) or "") for keyword in _PATIENT_NUMBER_TAGS]
+    identities = [each for each in (*names, *numbers) if len(each.strip()) >= _SHORTEST_IDENTITY]
     return any(_words(identity) in _words(text) for identity in identities)
 
 
 def _words(text: str) -> str:
-    words = re.findall(r"[^\W_]+", text.casefold())
-    return f" {' '.join(words)} "
+    """Runs of letters and runs of digits, so that MRN0771230 holds 771230, and AnnaSmith holds Anna."""
+    words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+    unpadded = (re.sub(r"^0+(?=\d{3})", "", word) for word in words)
+    return f" {' '.join(unpadded)} "

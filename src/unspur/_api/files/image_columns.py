@@ -57,6 +57,10 @@ class ImageColumns:
     def usual(self) -> list[str]:
         return list(PROPOSED if self.has_dicom else MEASURES)
 
+    def names_patients(self, column: pd.Series) -> bool:
+        """Whether a table's column, under whatever name, repeats the patients' names or numbers from the files."""
+        return self.has_dicom and are_named_for_patients(column.map(str), pd.Series(self._paths))
+
     def thumbnails(self) -> np.ndarray:
         """A row of pixels an image, in units where white is 1."""
         if self._thumbnails is None:

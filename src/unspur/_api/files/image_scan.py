@@ -44,7 +44,11 @@ def with_candidates(
     table, roles = files.added_to(table, roles, added)
     # Most tags are the same in all files, and a list of those would only hide the columns that were passed over.
     table = table.drop(columns=[name for name in added if name in table and table[name].nunique(False) < 2])
-    return table, roles, [name for name in table.columns if is_personal(name)]
+    return (
+        table,
+        roles,
+        [name for name in table.columns if is_personal(name) or files.names_patients(table[name])],
+    )
 
 
 def thumbnail_features(files: ImageColumns) -> pd.DataFrame:
