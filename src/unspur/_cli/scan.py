@@ -60,6 +60,7 @@ def scan(
     from .._api.files.scan import scanned_rows
     from .._api.files.tables import as_flags
     from .._api.scan import Shell, scan_for
+    from .paths import in_json, on_page, on_terminal, with_paths
 
     roles = Roles(label or "", candidates or [], group, drop or [])
     estimator = None if learner == LearnerWord.auto else learner.value
@@ -80,4 +81,5 @@ def scan(
         result = scan_for(
             shell, **found.arguments, estimator=estimator, metric_name=metric, random_state=seed
         )
-    show_result(result, report, as_json)
+    shown = with_paths(result, data, in_json if as_json else on_terminal)
+    show_result(shown, report, as_json, page=with_paths(result, data, on_page))

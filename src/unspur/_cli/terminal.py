@@ -147,10 +147,10 @@ def show_report(summary: dict[str, Any], brief: bool = False) -> None:
     show(as_text(cast(Summary, summary), line_width(), brief=brief).rstrip("\n"))
 
 
-def show_result(result: Any, report: Path | None, as_json: bool) -> None:
-    """A report, a scan or the like."""
+def show_result(result: Any, report: Path | None, as_json: bool, page: Any = None) -> None:
+    """A report, a scan or the like. `page` stands for it in the file, where that differs."""
     if report:  # First, so that a closed pipe cannot cost the page.
-        result.to_html(report)
+        (page or result).to_html(report)
     if as_json:
         show_json(result.to_dict())
     else:
