@@ -113,23 +113,12 @@ def test_a_preset_on_a_mixed_table_is_cloned_pickled_and_saved(tmp_path):
         assert other.reference.width == 8 and list(other.classes_) == ["x", "y", "z"]
 
 
-DAYS = pd.Series(pd.date_range("2024-01-01", periods=2).repeat(10))
-
-
-@pytest.mark.parametrize(
-    ("environment", "first"),
-    [
-        (DAYS, np.datetime64("2024-01-01")),
-        (DAYS.dt.date, "2024-01-01"),
-        (DAYS.dt.tz_localize("UTC"), "2024-01-01 00:00:00+00:00"),
-        (DAYS.dt.to_period("D"), "2024-01-01"),
-        (pd.Series([7] * 10 + ["other"] * 10), 7),
-    ],
-)
-def test_environments_of_any_kind_are_saved(environment, first, tmp_path):
+def test_the_environment_of_each_row_is_not_saved(tmp_path):
     X, y, _ = rows((0.9, 0.8), 0, n_rows=20)
-    IRMClassifier(steps=1, random_state=0).fit(X, y, environment=environment).save(tmp_path / "model.unspur")
-    assert list(load(tmp_path / "model.unspur").environment_ == first) == [True] * 10 + [False] * 10
+    model = IRMClassifier(steps=1, random_state=0).fit(X, y, environment=["Qqanna", "Qqbert"] * 10)
+    model.save(tmp_path / "model.unspur")
+    assert load(tmp_path / "model.unspur").environment_ is None
+    assert b"Qqanna" not in (tmp_path / "model.unspur").read_bytes()
 
 
 def test_the_features_are_counted_and_named(tmp_path):

@@ -320,9 +320,14 @@ def file_labels(sources: Sequence[str], affixes: tuple[str, str]) -> tuple[list[
     """Each file's name cut to the part that differs, and what was cut. Training's `affixes` come first."""
     paths = [re.sub(r" \(sheet .*\)$", "", source) for source in sources]
     names = [PurePath(path).name for path in paths]
-    if len(set(names)) < len(set(paths)):
-        names = [PurePath(os.path.abspath(path)).as_posix() for path in paths]  # noqa: PTH100
     start, end = affixes
+    if len(set(names)) < len(set(paths)):
+        # With as few folders as tell the files apart. A model of version 0.1 holds the start of the whole path.
+        whole = [PurePath(os.path.abspath(path)).as_posix().split("/") for path in paths]  # noqa: PTH100
+        depth = max(map(len, whole)) if "/" in start else 2
+        while len({tuple(parts[-depth:]) for parts in whole}) < len(set(map(tuple, whole))):
+            depth += 1
+        names = ["/".join(parts[-depth:]) for parts in whole]
     fits = all(
         name.startswith(start) and name.endswith(end) and len(name) > len(start + end) for name in names
     )

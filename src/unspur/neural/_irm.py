@@ -8,7 +8,6 @@ from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import nn
@@ -195,7 +194,7 @@ class IRMClassifier(NetworkClassifier):
         The label's classes, sorted.
     environment_ : array of shape (n_rows,) or None
         As given, or as inferred: 1 for the rows that go against the reference, and 0 for the rest. None after a
-        fit on a nuisance. A model file holds objects such as dates as text.
+        fit on a nuisance. It is not saved.
     reference_ : SplitVAE, IRMClassifier or None
         The fitted reference. It is not saved.
     """
@@ -297,8 +296,7 @@ class IRMClassifier(NetworkClassifier):
         """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
         check_is_fitted(self)
         settings = saved_settings(saved_parts(self.get_params(deep=False)))
-        environment = savable(self.environment_)
-        fit = SavedIRM(self._columns, self.classes_, environment, self._predictor.saved())
+        fit = SavedIRM(self._columns, self.classes_, None, self._predictor.saved())
         write_model(path, {"model": self._tag, "settings": settings, "fit": fit})
 
     def _check_one_source(self, environment: Any, nuisance: Any) -> None:
@@ -357,7 +355,7 @@ class IRMClassifier(NetworkClassifier):
 class SavedIRM:
     columns: Schema | None
     classes: np.ndarray
-    environment: np.ndarray | None
+    environment: np.ndarray | None  # Only version 0.1 saved it. It lists the training rows in their order.
     predictor: SavedNetworks
 
 
@@ -397,15 +395,3 @@ def restore_irm(content: dict[str, Any], network: nn.Module | None) -> IRMClassi
     set_fitted(model, fit.columns, predictor, fit.classes)
     model.environment_, model.reference_ = fit.environment, None
     return model
-
-
-def savable(environment: np.ndarray | None) -> np.ndarray | None:
-    """Dates, intervals and other objects that a model file cannot hold become text."""
-    if environment is None or environment.dtype != object:
-        return environment
-    codes, names = pd.factorize(environment)
-    plain = [
-        name if type(name) in (bool, int, float) or isinstance(name, np.number) else str(name)
-        for name in names
-    ]
-    return np.array(plain, dtype=object)[codes]

@@ -46,7 +46,9 @@ def _described(name: str, value: Any) -> Any:
             return {"tag": tag} | {key: _described(key, part) for key, part in own.items()}
     if name == "device":
         return "auto"
-    if isinstance(value, PathLike):  # of an encoder's folder or cache
+    if name == "cache":
+        return bool(value)
+    if isinstance(value, PathLike):  # of an encoder's folder
         return str(value)
     if name in _PARTS:
         return value if isinstance(value, str) else None
