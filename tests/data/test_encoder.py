@@ -116,7 +116,7 @@ def test_a_row_is_encoded_alike_whatever_its_dtypes_and_neighbours(mixed, restor
     ],
 )
 def test_kind_of_a_column(values, dtype, kind):
-    table = one(values, dtype)
+    table = pd.concat([one(values, dtype)] * (2 if kind == "category" else 1))  # No level of one row is kept.
     encoder = FeatureEncoder.fit(table)
     assert encoder.kinds == (kind,)
     assert encoder.linear(table).shape[1] == len(encoder.linear_sources) > 0
@@ -180,14 +180,14 @@ def test_text_in_the_wrong_column_is_located(mixed, name):
 
 
 def test_rare_missing_and_new_levels():
-    encoder = FeatureEncoder.fit(one(["a"] * 300 + ["b"] * 200 + [None, "c", "d"]))
-    later = one(["a", "b", None, "c", "d", "new"])
-    np.testing.assert_array_equal(encoder.linear(later), np.eye(5, 4)[[0, 1, 2, 3, 3, 4]])
-    np.testing.assert_array_equal(encoder.trees(later).ravel(), [0, 1, 2, 3, 3, np.nan])
+    encoder = FeatureEncoder.fit(one(["a"] * 300 + ["b"] * 200 + [None, "c", "c", "d", "d", "lone"]))
+    later = one(["a", "b", None, "c", "d", "new", "lone"])
+    np.testing.assert_array_equal(encoder.linear(later), np.eye(5, 4)[[0, 1, 2, 3, 3, 4, 4]])
+    np.testing.assert_array_equal(encoder.trees(later).ravel(), [0, 1, 2, 3, 3, np.nan, np.nan])
 
 
 def test_a_level_has_one_code_however_it_is_written():
-    encoder = FeatureEncoder.fit(one([0, 0, 0, 1, 1, 2], "category"))
+    encoder = FeatureEncoder.fit(one([0, 0, 0, 1, 1, 2, 2], "category"))
     assert encoder.trees(one([1, 1.0, "1", "1.0", " 1"], object)).ravel().tolist() == [1] * 5
     assert encoder.trees(one(pd.Categorical([2, 0], categories=[9, 2, 0]))).ravel().tolist() == [2, 0]
 
@@ -217,7 +217,7 @@ def test_text_matches_scikit_learn():
     texts = ["A good, good film", "not a good film", "Très mauvais film", "dull and long"]
     later = ["good good good film", "unheard of", ""]
     encoder = FeatureEncoder.fit(as_table(texts))
-    peer = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), sublinear_tf=True).fit(texts)
+    peer = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), sublinear_tf=True, min_df=2).fit(texts)
     order = [peer.vocabulary_[term] for term in encoder.parts[0].vocabulary]
     assert len(order) == len(peer.vocabulary_)
     np.testing.assert_allclose(dense(encoder.linear(as_table(later))), dense(peer.transform(later))[:, order])

@@ -44,8 +44,8 @@ from .._nurd.rows import (
 from .._process_state import keeps_warning_filters
 from ..metrics import worst_case_scorer
 from ..metrics._catalogue import choose_metric
-from .row_order import without_row_order
 from .settings import SavableEncoder, check_known, from_settings, restored_settings, saved_settings
+from .shareable import shareable_files, shareable_fit
 from .training_files import TrainingFiles, as_trained
 
 Estimator = TypeVar("Estimator", bound="BaseNuRD")
@@ -161,19 +161,17 @@ class BaseNuRD(BaseEstimator):
         """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
         check_is_fitted(self)
         settings, fit = self._to_save(self._result.complete())
-        fit = without_row_order(fit)
+        fit = shareable_fit(fit)
+        files = shareable_files(self._files, fit, parts_of(self)) if self._files.get("table") else self._files
         write_model(
-            path,
-            {"model": self._tag, "settings": saved_settings(settings), "fit": fit, "reading": self._files},
+            path, {"model": self._tag, "settings": saved_settings(settings), "fit": fit, "reading": files}
         )
 
     @property
     @keeps_warning_filters
     def audit_(self) -> Report:
         if "_audit" not in self.__dict__:
-            fit = without_row_order(
-                self._result.nested()[0].fit
-            )  # so that a saved model gives the same audit
+            fit = shareable_fit(self._result.nested()[0].fit)  # so that a saved model gives the same audit
             held_out = fit.held_out
             summary = summarise(
                 held_out.crosstab(),

@@ -16,6 +16,7 @@ from .._audit.across import times_in
 from .._audit.monitor import summarise_monitor
 from .._audit.report import Monitoring
 from .._audit.scores import Prediction
+from .._data.ids import without_identifying_keys
 from .._data.schema import side_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, UnspurWarning, warn
@@ -120,7 +121,7 @@ def monitor_parts(
             tallies[key] = tallies[key] + tally if key in tallies else tally
     check_size(sum(each.rows for each in tallies.values()))
     first, *others = tallies.values()
-    batches = {} if by is None else _in_order(tallies)
+    batches = {} if by is None else without_identifying_keys(by, _in_order(tallies))
     notes = notes + [_BY_A_FEATURE.format(by)] * bool(own)
     return Monitoring(
         summarise_monitor(

@@ -11,10 +11,11 @@ import pandas as pd
 from scipy.stats import t as student
 
 from .._data.dates import ISO_DATE, WRITTEN_PERIOD, read_times
+from .._data.ids import names_a_place, without_identities
 from .._data.label import Label
 from .._errors import UnspurError
 from .._learners.folds import Fold
-from .._nuisance.candidates import names_a_place, names_a_time
+from .._nuisance.candidates import names_a_time
 from .._nuisance.columns import as_times
 from ..metrics._metric import Metric
 from .intervals import TAIL
@@ -50,6 +51,7 @@ class Sites:
     def read(cls, values: pd.Series, label: Label) -> "Sites":
         name, times = str(values.name), times_in(values)
         if times is None:
+            values = without_identities(values, label.values)
             codes, names = pd.factorize(values.map(_site_name, na_action="ignore"), sort=True)
             found = cls(
                 name, "site", codes, list(names), _are_scored(codes, label), np.zeros(len(codes), bool)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from .._data.ids import is_pseudonym
 from .._errors import listing
+from .._nuisance.columns import RARE, NuisanceColumn
 from .._nuisance.encoding import Nuisance
 from .._records import record
 
@@ -17,16 +19,22 @@ class Provenance:
         np.ndarray
     )  # the lowest hashes of the rows' features: an even sample that any file can be checked against
     repeat_share: float  # of the training rows that have a twin, as fresh rows then will
-    levels: dict[str, tuple[str, ...]]  # of each categorical nuisance column
+    levels: dict[str, tuple[str, ...]]  # of each categorical nuisance column but identifiers
+    has_lone_levels: bool = True  # Version 0.1 listed the levels of a single row too.
 
     @classmethod
     def of(cls, row_hashes: np.ndarray, nuisance: Nuisance) -> "Provenance":
         distinct, counts = np.unique(row_hashes, return_counts=True)
-        levels = {column.name: (*(column.levels or ()), *column.pooled) for column in nuisance.categories}
+        levels = {
+            c.name: tuple(sorted(_named_levels(c) - set(c.lone)))
+            for c in nuisance.categories
+            if _named_levels(c)
+        }
         return cls(
             distinct[:_SKETCH_SIZE],
             float(counts[counts > 1].sum() / len(row_hashes)),
             {name: known for name, known in levels.items() if len(known) <= _MOST_LEVELS},
+            has_lone_levels=False,
         )
 
     def warnings(self, row_hashes: np.ndarray, nuisance: Nuisance | None = None) -> list[str]:
@@ -49,10 +57,16 @@ class Provenance:
                 and "nuisance" in (column.name, *self.levels)
             ):
                 (known,) = self.levels.values()
-            new = sorted({*(column.levels or ()), *column.pooled} - {*(known or ()), "(rare)"})
+            new = sorted(_named_levels(column) - set(known or ()))
             if known is not None and new:
                 found.append(
-                    f"Training never saw {column.name}={listing(new)}. Those rows are scored here, but the "
-                    "method's promise does not cover a new site."
+                    f"Training never saw {column.name}={listing(new)}, or saw one row of it. Those rows are scored "
+                    "here, but the method's promise does not cover a new site."
                 )
         return found
+
+
+def _named_levels(column: NuisanceColumn) -> set[str]:
+    """A pseudonym stands for someone else in other rows, so it cannot be compared."""
+    levels = {*(column.levels or ()), *column.pooled} - {RARE}
+    return set() if any(map(is_pseudonym, levels)) else levels

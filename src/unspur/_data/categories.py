@@ -81,7 +81,9 @@ class CategoryColumn:
 
     @classmethod
     def fit(cls, counts: dict[str, int]) -> "CategoryColumn":
+        """A level of a single row would point to that row. It is not kept, and so counts as unseen."""
         fewest_rows = min(5, 1 + sum(counts.values()) // 100)
+        counts = {level: count for level, count in counts.items() if count > 1 or level == MISSING_LEVEL}
         own = {
             level: rank < MOST_LEVELS and count >= fewest_rows
             for rank, (level, count) in enumerate(counts.items())

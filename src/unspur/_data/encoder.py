@@ -13,6 +13,7 @@ from .._errors import UnspurError
 from .._records import record
 from .categories import MISSING_LEVEL, MISSING_MARKS, CategoryColumn, as_text, count_levels, distinct_cells
 from .dates import ISO_DATE, DateColumn
+from .ids import is_no_feature
 from .numbers import (
     SparseScaler,
     Standardiser,
@@ -74,9 +75,11 @@ def fit_part(column: pd.Series) -> tuple[Encoding, Part | None]:
         return "constant", None
     present = {level: count for level, count in counts.items() if level != MISSING_LEVEL}
     declared_levels = isinstance(column.dtype, pd.CategoricalDtype)
+    rows = sum(present.values())
+    if is_no_feature(column.name, present, rows):
+        return "id", None
     if _is_text(present, declared_levels) and (text := TextColumn.fit(column)):
         return "text", text
-    rows = sum(present.values())
     if rows >= _FEWEST_IDS and len(present) >= _DISTINCT_SHARE_OF_IDS * rows:
         return "id", None
     return "category", CategoryColumn.fit(counts)

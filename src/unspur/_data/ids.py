@@ -1,15 +1,21 @@
-"""Columns that name rows or people, and measure nothing."""
+"""Columns that name rows or people, and measure nothing.
 
+No report or model file shows the values of a column that `is_identifier` finds: its levels get pseudonyms.
+"""
+
+import hashlib
 import re
 import shlex
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from .._errors import listing, warn
-from .schema import without_columns
+from .categories import as_level
+
+T = TypeVar("T")
 
 _IN_PYTHON = "store it as one, with X[{name}] = X[{name}].astype('Float64')"
 IN_THE_SHELL = "add --type {typed}"
@@ -25,6 +31,109 @@ _WHAT = f"{_WHO}|account|case|encounter|invoice|order|record|row|sample|serial|v
 _ID_NAME = re.compile(
     rf"(.* )?(id|uid|uuid|mrn|nbr)|id .*|(.* )?({_WHAT}) ?(id|no|nr|num|number|key)|{_WHO}|index|unnamed 0"
 )
+
+_STUDIED = "patient|subject|subj|participant|donor|respondent|speaker"
+_PERSON = f"{_WHO}|{_STUDIED}"
+_PERSONAL_NAME = re.compile(
+    rf"(.* )?(({_PERSON}|pat|pt|account|accession|encounter|nhs|medical record) ?"
+    r"(u?id|identifier|no|nr|nbr|num|number|key|code|ref|name)"
+    r"|(first|last|family|given|full|sur) ?name|mrn|ssn|pid|usubjid)( \d+)?|u?u?id"
+)
+# MRN771230, patient 12 or sub-01; an e-mail address; a social security number.
+_PERSONAL_VALUE = re.compile(
+    r"(?<![a-z])((mrn|patient|subject|participant)[ _#:-]{0,2}\d|(pat|pt|subj?)[_-]?\d{3}|sub-\d\d)"
+    r"|\w@\w[\w-]*\.\w|\b\d{3}-\d\d-\d{4}\b",
+    re.IGNORECASE,
+)
+# Six digits, or five after a letter. Fractions, round amounts, and dates such as 202401 or 20240131 are no codes.
+_LONG_CODE = re.compile(r"(?<![\d.])\d{6,}(?!\.?\d)|[A-Za-z][_-]?\d{5}|[\da-f]{8}-[\da-f]{4}-")
+_AMOUNT_OR_DATE = re.compile(r"\D*(\d+000|(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?)\D*")
+_MOST_GAP = 5  # between serial numbers, on average
+_MOST_WORDS_IN_A_NAME = 3
+_LEAST_PERSONAL_NUMBER = 1000  # Smaller numbers only count the people within one table.
+_PLACE = re.compile(
+    r"hosp\w*|sites?|cent(er|re)|clinic|ward|icu|lab|facility|institution|country|state|region|county|city|district|"
+    r"location|branch|store|school|scanner|device|machine|batch|plate|source|file|folder|cohort|study"
+)
+_THING = re.compile(r"lot|run|shipment|product|sku|model|version|zip|zipcode|postal|postcode|type")
+_PSEUDONYM = "anonymous "
+
+
+def name_words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def names_a_place(name: str) -> bool:
+    return any(map(_PLACE.fullmatch, name_words(name)))
+
+
+def is_identifier(name: Any, levels: Collection[str]) -> bool:
+    """Whether a column's distinct values could single out a person, by the column's name or by their own form."""
+    if _names_people(name, levels):
+        return True
+    if names_a_place(str(name)) or any(map(_THING.fullmatch, name_words(str(name)))):
+        return False
+    n_codes = sum(bool(_LONG_CODE.search(level)) and not _AMOUNT_OR_DATE.fullmatch(level) for level in levels)
+    is_named = _is_named_as_id(str(name)) or _spaced(str(name)) == "name"
+    return 2 * n_codes > len(levels) or (is_named and len(levels) >= _FEWEST_IDS)
+
+
+def is_no_feature(name: Any, levels: Collection[str], n_rows: int) -> bool:
+    """Whether a model must leave out these categories, since it would have to hold them.
+
+    That can cost accuracy, so a long code or a name such as `product_id` counts only if each level has few rows.
+    """
+    if 2 * sum(len(level.split()) > _MOST_WORDS_IN_A_NAME for level in levels) > len(levels):
+        return False  # Notes may mention a number, and a `subject` may be an e-mail's.
+    is_fine = len(levels) >= max(_FEWEST_IDS, n_rows / _MOST_ROWS_AN_ID)
+    return is_identifier(name, levels) if is_fine else _names_people(name, levels)
+
+
+def _names_people(name: Any, levels: Collection[str]) -> bool:
+    """A bare noun proves less: `student` may be yes or no, `subject` a school's, and `household` its size."""
+    words = _spaced(str(name))
+    if _PERSONAL_NAME.fullmatch(words) and len(levels) > 2:  # Two values may say whether there is one.
+        return True
+    if re.fullmatch(_PERSON, words) and len(levels) >= _FEWEST_IDS:
+        return True
+    pattern = r"\d" if re.fullmatch(_STUDIED, words) and len(levels) > 2 else _PERSONAL_VALUE
+    return 2 * sum(bool(re.search(pattern, level)) for level in levels) > len(levels)
+
+
+def pseudonyms(levels: Iterable[str], secret: bytes) -> dict[str, str]:
+    """A name such as "anonymous C" for each. Without the secret, their order says nothing of the levels' own."""
+    ordered = sorted(set(levels), key=lambda level: hashlib.sha256(secret + repr(level).encode()).digest())
+    width = 1
+    while 26**width < len(ordered):
+        width += 1
+    return {
+        level: _PSEUDONYM + "".join(chr(ord("A") + at // 26**place % 26) for place in reversed(range(width)))
+        for at, level in enumerate(ordered)
+    }
+
+
+def is_pseudonym(level: str) -> bool:
+    return bool(re.fullmatch(f"{_PSEUDONYM}[A-Z]+", level))
+
+
+def without_identities(column: pd.Series, labels: np.ndarray | None = None) -> pd.Series:
+    """The column itself, or if it is an identifier its pseudonyms. The rows' labels make their order a secret."""
+    codes, found = pd.factorize(column)
+    levels = [as_level(cell) for cell in found]
+    if not is_identifier(column.name, levels) or all(map(is_pseudonym, levels)):
+        return column
+    rows = pd.DataFrame({"level": np.array([*levels, ""], object)[codes], "label": labels})
+    names = pseudonyms(levels, pd.util.hash_pandas_object(rows, index=False).to_numpy().sum().tobytes())
+    cells = np.array([*(names[level] for level in levels), None], object)[codes]
+    return pd.Series(cells, column.index, object, column.name)
+
+
+def without_identifying_keys(name: str, by_level: dict[str, T]) -> dict[str, T]:
+    """What was found for each level of a column, under pseudonyms and in their order if it is an identifier."""
+    if not is_identifier(name, by_level):
+        return by_level
+    names = pseudonyms(by_level, repr(list(by_level.values())).encode())
+    return {pseudonym: by_level[level] for level, pseudonym in names.items()}
 
 
 def find_ids(frame: pd.DataFrame, candidates: Iterable[str], remedy: str, n_files: int = 1) -> list[str]:
@@ -62,8 +171,17 @@ def without_ids(features: Any, nuisance: Any) -> tuple[Any, tuple[tuple[str, int
             f"{listing(unsure)} gives each row a number of its own. It is used as a quantity; if it is an ID, drop it."
         )
     names = find_ids(features, filter(_is_named_as_id, counting), _IN_PYTHON)
+    others = [name for name in features.columns if name not in names and name not in kept]
+    people = [name for name in others if isinstance(name, str) and _numbers_people(features[name])]
+    for name in people if len(names + people) < features.shape[1] else ():
+        warn(
+            f"Left out {name!r} as an ID: it numbers people, and a model would keep some of their numbers. "
+            f"If it is a quantity, {_IN_PYTHON.format(name=repr(name))}; in the shell, "
+            f"{IN_THE_SHELL.format(typed=shlex.quote(f'{name}=number'))}."
+        )
+        names.append(name)
     ids = tuple((name, position) for position, name in enumerate(features.columns) if name in names)
-    return without_columns(features, names), ids
+    return features.drop(columns=names) if names else features, ids
 
 
 def as_quantity(column: pd.Series) -> pd.Series:
@@ -82,8 +200,35 @@ def hint_at_groups(table: pd.DataFrame, candidates: Iterable[str]) -> None:
 
 
 def _is_named_as_id(name: str) -> bool:
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return bool(_ID_NAME.fullmatch(" ".join(words)))
+    return bool(_ID_NAME.fullmatch(_spaced(name)))
+
+
+def _spaced(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _numbers_people(column: pd.Series) -> bool:
+    """Whether a column of numbers is named for people, and holds numbers that could be looked up elsewhere."""
+    if column.dtype.kind not in "iuf" or isinstance(column.dtype, pd.Float64Dtype | pd.SparseDtype):
+        return False
+    words = _spaced(str(column.name))
+    if not (_PERSONAL_NAME.fullmatch(words) or re.fullmatch(_STUDIED, words)):
+        return False
+    values = column.dropna().to_numpy(dtype=float)
+    return _are_whole(values) and values.max(initial=0) >= _LEAST_PERSONAL_NUMBER and np.ptp(values) > 0
+
+
+def holds_identifiers(column: pd.Series) -> bool:
+    """Whether a column of numbers names people: by its name, or since its long numbers run on one after another."""
+    if _numbers_people(column):
+        return True
+    if column.dtype.kind not in "iuf" or isinstance(column.dtype, pd.Float64Dtype | pd.SparseDtype):
+        return False
+    values = column.dropna().unique().astype(float)
+    is_serial = (
+        0 < len(values) < len(column) and _are_whole(values) and np.ptp(values) < _MOST_GAP * len(values)
+    )
+    return is_serial and values.min() >= 10**5 and is_identifier(column.name, list(map(as_level, values)))
 
 
 def _numbers_the_rows(column: pd.Series, n_files: int) -> bool:

@@ -17,7 +17,6 @@ from .categories import as_text, distinct_cells
 MOST_TERMS = 30_000
 MOST_TREE_TERMS = 2_000  # A tree cannot split on a term that is in fewer rows than a leaf needs.
 _MOST_ROWS_READ = 100_000
-_ROWS_TO_DROP_SINGLETONS = 200
 _WORD = re.compile(r"\w+")
 _ROWS_A_REPORT = 5000  # of progress
 
@@ -32,7 +31,7 @@ class TextColumn:
     def fit(cls, column: pd.Series) -> "TextColumn | None":
         """None if no term is worth keeping."""
         texts = _read_texts(column.iloc[:: -(-len(column) // _MOST_ROWS_READ)], is_composed=True)
-        counter = _term_counter().set_params(min_df=2 if len(texts) >= _ROWS_TO_DROP_SINGLETONS else 1)
+        counter = _term_counter().set_params(min_df=2)  # A word of one row would point to that row.
         blocks = np.array_split(texts, -(-len(texts) // _ROWS_A_REPORT))
         read = track(blocks, "Reading the texts", len(blocks)) if len(blocks) > 1 else blocks
         try:

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import xlogy
 from scipy.stats import chi2, rankdata
 
+from .._data.ids import name_words, names_a_place
 from .._data.label import Label
 from .._data.task import quantile_bins
 from .._data.text import word_indicators
@@ -26,10 +27,6 @@ _FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01
 _GIVES_CLASS_AWAY, _GIVES_VALUE_AWAY = 0.97, 0.95
 _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 20, 100
 _NEAR_COPY, _NEAR_CORRELATION, _ROWS_TO_COMPARE = 0.8, 0.9, 5000
-_PLACE = re.compile(
-    r"hosp\w*|sites?|cent(er|re)|clinic|ward|icu|lab|facility|institution|country|state|region|county|city|district|"
-    r"location|branch|store|school|scanner|device|machine|batch|plate|source|file|folder|cohort|study"
-)
 _TIME = re.compile(r"date|year|yr|quarter|season|month|mnth|weekday|day|hour|hr|wave")
 _MOST_WORDS, _FEWEST_TEXTS, _WORD_SIGNIFICANCE = 15, 20, 0.05
 _MOST_HOURS = 25  # with one for the gaps
@@ -56,18 +53,10 @@ class Candidate:
 
 def names_a_time(name: str, values: np.ndarray | pd.Series) -> bool:
     """Not a rate such as `cigsPerDay`, an age in years, or an `HR` that is a heart rate."""
-    words = _words(name)
+    words = name_words(name)
     if not words or not _TIME.fullmatch(words[-1]) or {"per", "age"} & set(words):
         return False
     return words[-1] != "hr" or pd.Series(values).nunique() <= _MOST_HOURS
-
-
-def names_a_place(name: str) -> bool:
-    return any(map(_PLACE.fullmatch, _words(name)))
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate], dict[str, str]]:

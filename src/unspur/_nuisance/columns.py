@@ -11,6 +11,7 @@ from pandas.api import types
 from scipy import sparse
 
 from .._data.dates import ISO_DATE, read_times
+from .._data.ids import holds_identifiers, without_identities
 from .._data.label import Label
 from .._errors import UnspurError
 
@@ -38,6 +39,7 @@ class NuisanceColumn:
     guessed: bool = False  # numbers that were taken for categories
     describes: str | None = None  # the images or the text of which this is one descriptor
     date: str | None = None  # the column of dates of which this is the trend or a cycle
+    lone: tuple[str, ...] = ()  # levels of a single row, which no model file holds
 
     @property
     def gaps(self) -> np.ndarray:
@@ -63,17 +65,17 @@ def read_column(
         parsed = pd.to_numeric(series.astype(object), errors="coerce")
         if (parsed.isna() & series.notna()).any():
             # Words have no order, so they stay categories whatever was asked.
-            return _categories(name, series, guessed=False)
+            return _categories(name, series, label, guessed=False)
         numbers = _as_numbers(parsed)
-    if numbers is None or categorical:
-        return _categories(name, series, guessed=False)
+    if numbers is None or categorical or (categorical is None and holds_identifiers(series.rename(name))):
+        return _categories(name, series, label, guessed=False)
     if categorical is None and label is not None:
         distinct = pd.unique(numbers[~np.isnan(numbers)])
         is_whole = types.is_numeric_dtype(series) and bool((distinct == np.round(distinct)).all())
         if len(distinct) <= 2 or (is_whole and len(distinct) <= _most_levels(len(numbers))):
-            return _categories(name, series, guessed=True)
+            return _categories(name, series, label, guessed=True)
         if is_whole and len(distinct) <= len(numbers) / 2 and _order_means_nothing(numbers, label):
-            return _categories(name, series, guessed=True)
+            return _categories(name, series, label, guessed=True)
         if is_whole and _numbers_rows(name, distinct, len(numbers)):
             raise _id_error(
                 name, "If it is a quantity, say so with categorical_nuisance (--numeric-nuisance)."
@@ -116,9 +118,10 @@ def _numbers_rows(name: str, distinct: np.ndarray, n_rows: int) -> bool:
     return bool(_ID_NAME.search(name) or np.ptp(distinct) < 5 * n_rows or (np.diff(distinct) > 0).all())
 
 
-def _categories(name: str, series: pd.Series, guessed: bool) -> NuisanceColumn:
+def _categories(name: str, series: pd.Series, label: Label | None, guessed: bool) -> NuisanceColumn:
     if series.dtype == object:
         series = series.map(_level_name, na_action="ignore")
+    series = without_identities(series.rename(name), None if label is None else label.values)
     codes, found = pd.factorize(series, sort=True)
     levels = [*map(_level_name, found), MISSING]
     codes = np.where(codes < 0, len(found), codes)
@@ -133,8 +136,9 @@ def _categories(name: str, series: pd.Series, guessed: bool) -> NuisanceColumn:
         is_rare &= counts == 1
     pooled = tuple(level for level, rare in zip(levels, is_rare, strict=True) if rare)
     codes, levels = np.where(is_rare[codes], len(levels), codes), [*levels, RARE]
+    lone = tuple(levels[code] for code in np.flatnonzero(counts == 1))
     used, codes = np.unique(codes, return_inverse=True)
-    return NuisanceColumn(name, codes, tuple(levels[code] for code in used), pooled, guessed)
+    return NuisanceColumn(name, codes, tuple(levels[code] for code in used), pooled, guessed, lone=lone)
 
 
 def _level_name(value: Any) -> str:

@@ -43,7 +43,9 @@ def warn_of_rows(rows: Rows) -> None:
 def warn_of_result(result: Result, plan: Plan) -> None:
     fit, rows = result.fit, plan.rows
     if ids := [name for name, kind in result.feature_kinds.items() if kind == "id"]:
-        warn(f"Left out as IDs, since nearly every row has a value of its own: {listing(ids)}.")
+        warn(
+            f"Left out as IDs, since nearly every row has a value of its own, or they name people: {listing(ids)}."
+        )
     if fit.classes is not None:
         predicted = np.unique(
             rows.label.task.predictions(fit.held_out.scores, fit.class_prior).argmax(axis=1)
