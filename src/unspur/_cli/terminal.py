@@ -13,6 +13,7 @@ from typing import Any, cast
 from rich.cells import cell_len
 
 from .._errors import UnspurWarning
+from .._io.safe_text import printable
 from .._progress import Lines, Listener, reporting_to
 
 _WIDEST = 100
@@ -21,7 +22,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 def _printable(text: str) -> str:
     """Spell out control characters, so that a cell of a table cannot drive the terminal."""
-    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def tell(message: str) -> None:

@@ -1,11 +1,13 @@
 """Text that a spreadsheet or a terminal would act on: how it is written harmlessly, and recognised again."""
 
 import re
+import unicodedata
 
 # What a spreadsheet would run: a sign, = or @, then anything but a plain number.
 FORMULA = re.compile(r"\s*(?![+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?\s*\Z)[=+@-]\s*\S")
 # All control characters but the tab and the ends of lines.
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
+_JOINERS = "\u200c\u200d"  # Persian, Indian scripts and emoji are spelled with them.
 
 
 def without_formula(text: str) -> str:
@@ -20,6 +22,16 @@ def without_apostrophe(text: str) -> str:
 def without_controls(text: str) -> str:
     """Each is spelled out as Python would, such as `\\x1b`."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable(text: str) -> str:
+    """Spell out what could drive a terminal, start a line or reorder one. Spaces and joiners are ordinary text."""
+    return "".join(
+        char
+        if char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"
+        else ascii(char)[1:-1]
+        for char in text
+    )
 
 
 def written_key(text: str) -> str:

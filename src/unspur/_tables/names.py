@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from .._errors import UnspurError, listing, no_such_column
-from .._io.safe_text import written_key
+from .._io.safe_text import printable, written_key
 
 
 def name_key(name: object) -> str:
@@ -15,12 +15,12 @@ def name_key(name: object) -> str:
 
 
 def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:
-    """The column that a user means by `name`."""
+    """The column that a user means by `name`, which may be spelled as a terminal was shown it."""
     columns = list(columns)
     if name in columns:
         return name
     key = name_key(name)
-    alike = [column for column in columns if name_key(column) == key]
+    alike = [column for column in columns if key in (name_key(column), name_key(printable(str(column))))]
     if len(alike) > 1:
         raise UnspurError(
             f"The {role} {name!r} could be {listing(map(repr, alike))}. Spell it as one of them."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, chop_cells
 
+from ..._io.safe_text import printable
 from .wording import counted, shortened
 
 if TYPE_CHECKING:
@@ -25,11 +26,6 @@ def under_headings(findings: dict[str, list[str]], width: int) -> Iterator[str]:
     for heading, paragraphs in findings.items():
         for place, paragraph in enumerate(paragraphs):
             yield from wrap(paragraph, width, ("" if place else heading).ljust(_HEADING))
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot drive the terminal or start a line."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def fitted(name: str, room: int) -> str:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+from ..._io.safe_text import printable
 from ..scan import CandidateSummary, ScanSummary
 from .charts import DotPlot, Strip
-from .layout import NARROWEST, paragraphs, printable, table_or_lines, template, under_headings, wrap
+from .layout import NARROWEST, paragraphs, table_or_lines, template, under_headings, wrap
 from .wording import ScoreFormat, counted, shortened
 
 CAVEAT = (
