@@ -1,8 +1,10 @@
 """Which column could be a shortcut?"""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,21 +13,23 @@ from scipy import sparse
 
 from .. import __version__
 from .._audit.across import Sites
+from .._audit.render.repeats import scores_of_repeats
 from .._audit.report import Scan
 from .._audit.scan import CandidateSummary, NextStep, Scanner, headline, ranked, suggestion
-from .._audit.scores import Prediction
-from .._audit.summary import CONFIDENCE, VERSION, metric_summary
+from .._audit.summary import CONFIDENCE, VERSION, RepeatedMeasures, metric_summary
 from .._data.hashing import hash_rows
 from .._data.ids import without_ids
 from .._data.images import is_images
 from .._data.label import Label, looks_continuous, read_label, several_in_a_cell, warn_of_survival
 from .._data.schema import side_values, without_columns
-from .._data.table import as_table, take_rows, warn_of_other_order
+from .._data.table import as_columns, as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing
 from .._learners.folds import DEFAULT_FOLDS, encode_groups, join_duplicates, make_folds
 from .._nuisance.candidates import gives_label_away, read_candidates
+from .._nuisance.dependence import groups_that_count
 from .._nuisance.descriptors import is_free_text
 from .._nuisance.encoding import as_frame
+from .._nuisance.repeats import Repeats, find_repeats
 from .._nuisance.weights import with_equal_classes
 from .._nurd.cross_fitter import CrossFitter
 from .._nurd.head import calibrating_head
@@ -35,9 +39,10 @@ from .._process_state import keeps_warning_filters
 from .._progress import track
 from .._seeds import draw_seed
 from ..metrics._catalogue import choose_metric
+from ..metrics._metric import Metric
 from ..metrics._predictions import read_scored, refuse_backwards
-from ..metrics._ranking import row_scoring
-from .audit import predictions_of
+from ..metrics._ranking import RowScoring, row_scoring
+from .audit import predictions_of, with_positive_of
 from .compare import are_names, task_of
 from .estimator import BaseNuRD, features_for, reader_of, result_of
 
@@ -53,6 +58,7 @@ class Shell:
 
     words: Sequence[str] = ("DATA",)
     dropped: Sequence[str] = ()
+    unused: pd.DataFrame | None = None  # columns that were left out, of which one may name the person
 
 
 @keeps_warning_filters
@@ -65,6 +71,7 @@ def scan(
     groups: Any = None,
     estimator: Any = None,
     metric: str = "auto",
+    pos_label: Any = None,
     task: str = "auto",
     classes: Any = None,
     random_state: Any = 0,
@@ -84,10 +91,11 @@ def scan(
     prediction : array-like, column name or a fitted model, optional
         As in `audit`, for rows that the model never saw. By default a plain model is cross-fitted.
     groups : column name or array-like, optional
-        Rows of one group are held out together, and count as dependent.
+        Rows of one group are held out together, and count as dependent. Without them, the scan looks for a column of
+        repeated measures, such as a patient's number, and gives the score on new people too.
     estimator
         The learner of that plain model, as in `NuRDClassifier`.
-    metric, task, classes
+    metric, pos_label, task, classes
         As in `unspur.metrics.worst_case_score`.
     random_state : int, RandomState or None
 
@@ -107,9 +115,8 @@ def scan(
     >>> scan(table, y, candidates=["site", "shift"], estimator="linear").to_frame()["verdict"].to_dict()
     {'site': 'leans', 'shift': 'no tie found'}
     """
-    return scan_for(
-        Shell(), X, y, candidates, prediction, groups, estimator, metric, task, classes, random_state
-    )
+    options = estimator, metric, task, classes, random_state, pos_label
+    return scan_for(Shell(), X, y, candidates, prediction, groups, *options)
 
 
 def scan_for(
@@ -124,7 +131,7 @@ def scan_for(
     task: str,
     classes: Any,
     random_state: Any,
-    pos_label: Any = None,
+    pos_label: Any,
 ) -> Scan:
     warn_of_other_order(X=X, y=y, candidates=candidates, prediction=prediction, groups=groups)
     rng, prior, group_name = np.random.default_rng(draw_seed(random_state)), None, None
@@ -141,10 +148,10 @@ def scan_for(
     if hasattr(prediction, "predict"):
         prior, (prediction, task, classes) = (
             getattr(prediction, "class_prior_", None),
-            predictions_of(prediction, X),
+            predictions_of(prediction, X, metric_name),
         )
     table: Any = None if X is None or is_images(X) else as_table(X)
-    label, taken = read_label(y, task_of(estimator, task)) if prediction is None else None, []
+    label, taken = read_label(y, task_of(estimator, task), pos_label) if prediction is None else None, []
     if isinstance(prediction, str):
         prediction, taken = side_values(table, prediction, None, "prediction"), [prediction]
     if isinstance(groups, str):
@@ -153,6 +160,7 @@ def scan_for(
     if label is None:
         label, values = read_scored(y, prediction, task, classes, pos_label, metric_name)
         refuse_backwards(prediction, label, values, groups=encode_groups(groups, len(label)))
+        label = label if pos_label is not None else with_positive_of(fitted, label)
     metric, notes = choose_metric(metric_name, label), list[str]()
     if isinstance(fitted, BaseNuRD):
         notes += result_of(fitted).fit.provenance.warnings(reader_of(fitted).hashes(features_for(fitted, X)))
@@ -162,44 +170,55 @@ def scan_for(
         raise UnspurError(
             f"A scan needs {_FEWEST_ROWS} rows or more, and a label that varies. Give more rows."
         )
-    codes = encode_groups(groups, len(label))
+    codes, unused = encode_groups(groups, len(label)), shell.unused
     if len(label) > _MOST_ROWS:
         notes.append(f"These are {_MOST_ROWS:,} of the {len(label):,} rows, drawn at random.")
         rows = np.sort(rng.permutation(len(label))[:_MOST_ROWS])
         label, frame, codes = label.take(rows), frame.iloc[rows], codes[rows]
-        table, values = (None if each is None else take_rows(each, rows) for each in (table, values))
+        table, values, unused = (
+            None if each is None else take_rows(each, rows) for each in (table, values, unused)
+        )
 
     in_X = _shared_columns(table, frame, candidates is None or bool(named))
-    asked = _Asked(X, candidates, frame, in_X, taken, label, group_name or groups, estimator, metric_name)
-    found, skipped = read_candidates(frame, label)
+    given = group_name or groups, estimator, metric_name, pos_label
+    asked, repeats = _Asked(X, candidates, frame, in_X, taken, label, *given), None
+    if groups is None:
+        asked, repeats = _with_repeats(asked, table, unused, notes)
+    # The model is not made to hold out groups that were only found, but their rows are dependent all the same.
+    clusters, person = codes if repeats is None else repeats.groups, asked.person
+    found, skipped = read_candidates(asked.frame.loc[:, asked.frame.columns.astype(str) != person], label)
+    if repeats is not None:  # A trait with a level for each person is that person under another name.
+        found = [each for each in found if groups_that_count(clusters, each.bins.codes) is not None] or found
+        skipped[str(person)] = "repeated measures"
     if skipped:
         notes.append(f"Passed over: {listing((f'{name} ({why})' for name, why in skipped.items()), 10)}.")
     if not found:
         raise UnspurError(
             f"No column can be a nuisance. {notes[-1]} Add a site, a date or the like, as candidates."
+            + (f" {repeats.advice()}" if repeats else "")
         )
-    are_answers = [gives_label_away(each, label) for each in found]
+    are_answers = [gives_label_away(each, label, clusters) for each in found]
     answers = {each.column for each, is_answer in zip(found, are_answers, strict=True) if is_answer}
+    weights, new_score = np.ones(len(label)), None
     if values is None:
-        aside = [
-            *filter(None, [group_name]),
-            *(in_X[name] for name in in_X if name in answers),
-        ]
+        aside = [*filter(None, [group_name]), *(asked.in_X[name] for name in asked.in_X if name in answers)]
         # Words that are named as a nuisance stay in their text.
-        texts = {in_X.get(each.column) for each in found if each.word}
-        features = _features(table, aside, [name for name in named if name not in texts])
-        plain = _cross_fitted(features, label, codes, estimator, rng)
-        values, prior, model = (
-            np.asarray(plain.values),
-            plain.prior,
-            f"a cross-fitted plain model ({plain.name})",
-        )
+        texts = {asked.in_X.get(each.column) for each in found if each.word}
+        named = [name for name in named if name not in texts]
+        scoring, model = _cross_fitted(_features(table, aside, named), label, codes, estimator, metric, rng)
+        if repeats is not None:
+            aside += [repeats.column] * (repeats.column in as_columns(table))
+            # A user's pipeline may need the column, or a class may lie in one group.
+            with suppress(ValueError, KeyError):
+                new = _cross_fitted(_features(table, aside, named), label, clusters, estimator, metric, rng)[
+                    0
+                ]
+                new_score = Scanner(new, None, 0).today
     else:
-        model = "the given predictions"
+        scoring, model = row_scoring(metric, label, values, weights, prior), "the given predictions"
 
-    grouped = np.unique(codes, return_inverse=True)[1] if np.bincount(codes).max() > 1 else None
-    weights = np.ones(len(label))
-    scanner = Scanner(row_scoring(metric, label, values, weights, prior), grouped, len(found))
+    grouped = np.unique(clusters, return_inverse=True)[1] if np.bincount(clusters).max() > 1 else None
+    scanner = Scanner(scoring, grouped, len(found))
     pairs = track(zip(found, are_answers, strict=True), "Scanning", len(found))
     measured = ranked(found, [scanner.measure(*pair) for pair in pairs])
     unit = metric.unit(label, weights)
@@ -218,17 +237,25 @@ def scan_for(
         notes.append(
             "The model is nearly perfect, which can hide a shortcut. Some feature may hold the answer."
         )
+    title, repeated = headline(measured), None
+    if repeats is not None:
+        repeated = RepeatedMeasures(
+            column=str(person), groups=repeats.count, known=scanner.today, new=new_score
+        )
+        title = f"{scores_of_repeats(repeated, metric_summary(metric))}. {title}"
+        notes.insert(0, repeats.advice())
     return Scan(
         {
             "version": VERSION,
             "unspur": __version__,
             "confidence": CONFIDENCE,
-            "headline": headline(measured),
+            "headline": title,
             "metric": metric_summary(metric),
             "label": label.name,
             "rows": len(label),
             "model": model,
             "today": scanner.today,
+            "repeats": repeated,
             "candidates": measured,
             "next": _next_step(measured, shell, asked),
             "notes": notes,
@@ -285,6 +312,30 @@ def _shared_columns(table: Any, frame: pd.DataFrame, are_its_own: bool) -> dict[
     return {str(name): name for name in frame.columns.tolist() if are_its_own or is_shared(name)}
 
 
+def _with_repeats(
+    asked: "_Asked", table: Any, unused: pd.DataFrame | None, notes: list[str]
+) -> tuple["_Asked", Repeats | None]:
+    """Look for repeated measures among the features, the candidates and the columns that were left out."""
+    own, label = as_columns(table).drop(columns=asked.predictions), asked.label
+    parts = [part.reset_index(drop=True) for part in (own, asked.frame, unused) if part is not None]
+    columns, rows = pd.concat(parts, axis=1), np.arange(len(label))
+    copies = None if table is None else join_duplicates(rows, hash_rows(table), label.values)[0]
+    repeats = find_repeats(columns.loc[:, ~columns.columns.duplicated()], label, copies)
+    if repeats is None:
+        return asked, None
+    person, in_X = str(repeats.column), dict(asked.in_X)
+    if repeats.column not in asked.frame:
+        in_X[person] = repeats.column
+    elif asked.frame.shape[1] == 1 and not own.empty:
+        notes.append(f"{person} is a group and no nuisance, so the features were scanned in its place.")
+        in_X = {str(name): name for name in own.columns.tolist()}
+        return replace(
+            asked, frame=own, in_X=in_X, person=person, person_in_python=asked.in_python(person)
+        ), repeats
+    asked = replace(asked, in_X=in_X, person=person)
+    return replace(asked, person_in_python=asked.in_python(person)), repeats
+
+
 def _features(table: Any, aside: list[Any], named: list[Any]) -> Any:
     if table is None:
         raise UnspurError(
@@ -298,8 +349,9 @@ def _features(table: Any, aside: list[Any], named: list[Any]) -> Any:
 
 
 def _cross_fitted(
-    features: Any, label: Label, groups: np.ndarray, estimator: Any, rng: np.random.Generator
-) -> Prediction:
+    features: Any, label: Label, groups: np.ndarray, estimator: Any, metric: Metric, rng: np.random.Generator
+) -> tuple[RowScoring, str]:
+    """The scores of a plain model on held-out rows, and that model in words."""
     check_learner(estimator, label.task.name, "scan")
     groups, ones = join_duplicates(groups, hash_rows(features), label.values)[0], np.ones(len(label))
     folds = make_folds(
@@ -311,7 +363,10 @@ def _cross_fitted(
         calibrating_head(scores, label, with_equal_classes(ones, label, groups)),
         label.prior(None, ones),
     )
-    return Prediction(fitter.describe(), label.task.predictions(head.scores(scores), prior), prior)
+    values = label.task.predictions(head.scores(scores), prior)
+    return row_scoring(
+        metric, label, values, ones, prior
+    ), f"a cross-fitted plain model ({fitter.describe()})"
 
 
 @dataclass(frozen=True)
@@ -327,6 +382,9 @@ class _Asked:
     groups: Any
     estimator: Any
     metric: str
+    pos_label: Any
+    person: str | None = None  # the column of repeated measures, if the scan found one
+    person_in_python: str | None = None
 
     @property
     def task(self) -> str | None:
@@ -348,12 +406,16 @@ class _Asked:
 
     def command(self, shell: Shell, nuisance: list[str], drop: list[str], across: str | None) -> str:
         words = ["unspur", "fit", *shell.words, "--label", self.label.name, *nuisance]
-        words += ["--drop", *dropped] if (dropped := [*shell.dropped, *self.predictions, *drop]) else []
+        dropped = [name for name in [*shell.dropped, *self.predictions, *drop] if name != self.person]
+        for place, name in enumerate(dropped):
+            # Later in a list, a name with a dash or a dot could be taken for an option or a file.
+            words += [name] if place and re.fullmatch(r"\w[^./\\]*", name) else ["--drop", name]
         given = {
-            "--group": self.groups if isinstance(self.groups, str) else None,
+            "--group": self.groups if isinstance(self.groups, str) else self.person,
             "--across": across,
             "--task": None if "--task" in shell.words else self.task,
             "--metric": None if self.metric == "auto" else self.metric,
+            "--positive": None if self.pos_label is None else str(self.pos_label),
         }
         words += [word for flag, value in given.items() if value for word in (flag, value)]
         return shlex.join([*words, "--method", "best", "-o", "model.unspur", "--report", "report.html"])
@@ -363,14 +425,15 @@ class _Asked:
         if dropped := [*self.predictions, *(self.in_X[name] for name in drop if name in self.in_X)]:
             # As a frame, an array keeps its positions.
             X = f"{X if isinstance(self.X, pd.DataFrame) else 'pd.DataFrame(X)'}.drop(columns={dropped})"
-        groups = self.groups
+        groups = repr(self.groups) if isinstance(self.groups, str) else self.groups is not None and "groups"
         given = {
             "nuisance": nuisance,
-            "groups": repr(groups) if isinstance(groups, str) else groups is not None and "groups",
+            "groups": self.person_in_python or groups,
             "across": across and nuisance,
             "estimator": isinstance(self.estimator, str) and repr(self.estimator),
             "task": self.task and repr(self.task),
             "metric": self.metric != "auto" and repr(self.metric),
+            "pos_label": self.pos_label is not None and repr(self.label.positive_class),
         }
         return f"unspur.compare({X}, y, {', '.join(f'{name}={value}' for name, value in given.items() if value)})"
 

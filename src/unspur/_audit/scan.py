@@ -21,7 +21,7 @@ from ..metrics._binnings import compact
 from ..metrics._cells import Cells, deal
 from ..metrics._ranking import RowScoring
 from .intervals import TAIL
-from .summary import MetricSummary
+from .summary import MetricSummary, RepeatedMeasures
 
 Finding = Literal["gives the label away", "leans", "holds", "no tie found", "too few rows to tell"]
 
@@ -67,6 +67,7 @@ class ScanSummary(TypedDict):
     rows: int
     model: str  # in words
     today: float
+    repeats: RepeatedMeasures | None
     candidates: list[CandidateSummary]  # worst first
     next: NextStep | None
     notes: list[str]
@@ -154,7 +155,9 @@ class Scanner:
         if label.classes is None:
             return {f"the mean {label.name}": label.values}
         tested = (
-            [1] if len(label.classes) == 2 else np.argsort(-np.bincount(label.values))[:_MOST_CLASSES_TESTED]
+            [label.positive]
+            if len(label.classes) == 2
+            else np.argsort(-np.bincount(label.values))[:_MOST_CLASSES_TESTED]
         )
         return {f"{label.name}={label.classes[k]}": 1.0 * (label.values == k) for k in tested}
 

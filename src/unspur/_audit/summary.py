@@ -314,6 +314,15 @@ class Verdict(TypedDict):
     reason: str  # a sentence or two, with the figures
 
 
+class RepeatedMeasures(TypedDict):
+    """A column that says which rows are of one person or device, and that was not given as the groups."""
+
+    column: str
+    groups: int
+    known: float  # today's score, with rows of one group on both sides of a fold
+    new: float | None  # with whole groups held out; None if the model cannot be fitted again
+
+
 class MetricSummary(TypedDict):
     name: str
     words: str
@@ -356,6 +365,7 @@ class Summary(TypedDict):
     threshold: Threshold | None  # None unless there are probabilities of two classes
     comparison: Comparison | None
     across: Across | None
+    repeats: RepeatedMeasures | None  # in a comparison without groups
     reliance: Reliance | None  # of NuRD and the plain model, in a comparison with the features at hand
     corrected: list[CorrectedCell] | None  # in a comparison on images or texts, the most improved first
     inferred: Shortcut | None  # None unless the nuisance was inferred

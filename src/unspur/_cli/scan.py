@@ -70,14 +70,16 @@ def scan(
     flags += ["--image-root", str(image_root)] if image_root else []
     with progress():
         found = scanned_rows(
-            data, read_options, where, roles, prediction or [], positive, task.value, merge_labels
+            data, read_options, where, roles, prediction or [], positive, task.value, merge_labels, metric
         )
         if not found.has_images:
             flags += ["--learner", estimator] if estimator else []
         elif not prediction:  # Trees are slow on pixels. The fit to run next trains a network.
             estimator = estimator or LearnerWord.linear.value
         flags += [] if merge_labels is None else ["--merge-labels" if merge_labels else "--no-merge-labels"]
-        shell = Shell([*(["DATA"] if found.has_private_paths else map(str, data)), *flags], found.dropped)
+        shell = Shell(
+            [*(["DATA"] if found.has_private_paths else map(str, data)), *flags], found.dropped, found.unused
+        )
         result = scan_for(
             shell, **found.arguments, estimator=estimator, metric_name=metric, random_state=seed
         )

@@ -49,6 +49,12 @@ def as_table(X: Any) -> Table:
     return table
 
 
+def as_columns(features: Any) -> pd.DataFrame:
+    """A dense table as a frame. Texts, images and sparse matrices give an empty one."""
+    is_dense = getattr(features, "ndim", 0) == 2 and isinstance(features, pd.DataFrame | np.ndarray)
+    return pd.DataFrame(features, copy=False) if is_dense else pd.DataFrame()
+
+
 def take_rows(table: Table, indices: ArrayLike | slice) -> Table:
     """The rows at these positions, or under this mask."""
     rows = indices if isinstance(indices, slice) else np.asarray(indices)

@@ -119,8 +119,8 @@ def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
             )
 
 
-def gives_label_away(candidate: Candidate, label: Label) -> bool:
-    """Whether the other rows of its level, or of a narrow range, nearly always tell a row's label."""
+def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> bool:
+    """Whether the other groups' rows of its level, or of a narrow range, nearly always tell a row's label."""
     if candidate.word:  # The text is there when it counts.
         return False
     codes = values = candidate.values.values
@@ -128,16 +128,19 @@ def gives_label_away(candidate: Candidate, label: Label) -> bool:
         n_ranges = int(np.clip(len(label) // _ROWS_A_FINE_RANGE, 2, _MOST_FINE_RANGES))
         codes, known = np.full(len(label), n_ranges), ~np.isnan(values)
         codes[known] = quantile_bins(values[known], n_ranges)[0]
+    own = pd.factorize(groups * (codes.max() + 1) + codes)[0]
     if not label.task.has_classes:
-        ranks, sizes = rankdata(label.values), np.bincount(codes)[codes]
-        others = np.where(
-            sizes > 1, (np.bincount(codes, ranks)[codes] - ranks) / (sizes - 1).clip(1), ranks.mean()
+        ranks = rankdata(label.values) - (len(label) + 1) / 2
+        sums, sizes = (
+            np.bincount(codes, each)[codes] - np.bincount(own, each)[own] for each in (ranks, None)
         )
-        return bool(np.mean(np.square(ranks - others)) < (1 - _GIVES_VALUE_AWAY) * ranks.var())
-    counts = cell_counts(label.compact().values, codes)
-    totals = counts.sum(axis=1, keepdims=True)
-    is_told = (counts - 1) / totals > np.sort(counts / totals, axis=0)[-2]
-    return bool(np.mean((counts * is_told).sum(axis=1) / totals[:, 0]) >= _GIVES_CLASS_AWAY)
+        return bool(np.mean(np.square(ranks - sums / sizes.clip(1))) < (1 - _GIVES_VALUE_AWAY) * ranks.var())
+    classes = label.compact().values
+    counts, totals = cell_counts(classes, codes), np.bincount(classes)
+    alike = pd.factorize(own * len(totals) + classes)[0]
+    others = counts[classes, codes] - np.bincount(alike)[alike]
+    is_told = others / totals[classes] > np.sort(counts / totals[:, None], axis=0)[-2, codes]
+    return bool(np.mean(np.bincount(classes, is_told) / totals) >= _GIVES_CLASS_AWAY)
 
 
 def are_near_copies(one: Candidate, other: Candidate) -> bool:

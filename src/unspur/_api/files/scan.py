@@ -22,6 +22,7 @@ from .roles import Roles
 class Scanned:
     arguments: dict[str, Any]
     dropped: list[str]  # the columns that a fit must drop too
+    unused: pd.DataFrame  # the columns that are neither features nor candidates
     has_images: bool
     has_private_paths: bool  # The data's own paths name patients, so the result may not repeat them.
 
@@ -35,10 +36,9 @@ def scanned_rows(
     positive: str | None,
     task: str,
     merge_labels: bool | None,
+    metric: str,
 ) -> Scanned:
     """`roles.nuisance` are the candidates. Without any, each row's file is one if there are several."""
-    if positive is not None and not predictions:
-        raise UnspurError("--positive is for a --prediction. Leave it out.")
     are_folders = images.are_images(data)
     read = _read_folders if are_folders else _read_table
     table, roles = read(data, options, where, roles, predictions)
@@ -74,7 +74,11 @@ def scanned_rows(
         "task": "classification" if rows.are_classes else "regression",
         "prediction": None,
         "classes": None,
-    } | (scored.read_predictions(rows, names, positive, merge_labels) if names else {})
+    }
+    if names:
+        arguments |= scored.read_predictions(rows, names, positive, merge_labels, metric)
+    else:
+        arguments["pos_label"] = scored.positive_class(positive, rows.y) if rows.are_classes else positive
     if files:
         groups = [roles.group] if roles.group else []
         seen = [X[groups]] if groups else []
@@ -83,7 +87,8 @@ def scanned_rows(
         arguments["X"] = pd.concat([part.reset_index(drop=True) for part in seen], axis=1) if seen else None
         arguments["candidates"] = X[roles.nuisance] if roles.nuisance else X.drop(columns=groups)
     dropped = [name for name in dict.fromkeys([*roles.drop, *outputs]) if name not in roles.set_aside]
-    return Scanned(arguments, dropped, files is not None, is_private)
+    unused = rows.X[[name for name in roles.drop if name in rows.X]]
+    return Scanned(arguments, dropped, unused, files is not None, is_private)
 
 
 def _read_folders(

@@ -1,0 +1,188 @@
+"""Repeated measures: find the column that says which rows are of one person, device or household.
+
+The evidence is the label's intraclass correlation. A site or a category has some too, so nearly all of the label's
+variance must lie between the groups. Less will do if the other columns tell the groups apart, since a model can then
+memorise them, and less again if the groups are also many and small.
+"""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from .._data.categories import as_level, distinct_cells
+from .._data.encoder import holds_numbers
+from .._data.ids import is_identifier
+from .._data.label import Label
+from .._data.numbers import read_numbers
+from .._data.table import as_columns, column_at
+from .columns import as_times
+from .dependence import groups_that_count, intraclass_correlation
+from .descriptors import is_free_text
+from .encoding import Nuisance
+
+# Sites and occupations in the benchmark tables reach 0.4, and the patients of the diabetes table have 0.2.
+_LEAST_CORRELATION, _LEAST_IF_TOLD_APART, _LEAST_IF_ALSO_MANY = 0.8, 0.45, 0.1
+_FEWEST_GROUPS, _LEAST_REPEATED_SHARE, _LARGEST_GROUP_SHARE = 15, 0.2, 0.15
+_GROUPS_A_ROW = 4  # "Many and small" is this many groups for each row of an average one.
+_MOST_CONFUSED, _LEAST_JUMP, _STANDARD_ERRORS = 0.03, 0.25, 4
+_FIRST_ROWS, _MOST_COMPARED, _MOST_PAIRS, _MOST_FEATURES = 100, 5, 400, 50
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    column: Any
+    groups: np.ndarray  # A row without a value is a group of its own.
+    count: int  # of its values
+
+    def advice(self, is_nuisance: bool = False) -> str:
+        """It names the column, and never its values."""
+        option = f"--group {shlex.quote(str(self.column))} (groups={self.column!r})"
+        remedy = (
+            f"The label varies little within each, so give it as the group, with {option}, and name as the nuisance "
+            "something that many of them share, such as a site."
+            if is_nuisance
+            else f"If later rows will be of new ones, held-out scores are too good: hold each out whole with {option}."
+        )
+        finding = f"The {self.count:,} values of {self.column} look like people or devices"
+        return f"{finding} that were measured repeatedly. {remedy}"
+
+
+def repeats_in_nuisance(
+    nuisance: Nuisance, label: Label, features: Any, groups: np.ndarray | None
+) -> Repeats | None:
+    """A column of the nuisance that names the person. It must be more than a trait of the groups, given or found."""
+    own = {
+        column.name: column.values if column.levels is None else pd.Categorical(column.values)
+        for column in nuisance.columns
+        if not (column.describes or column.date)
+    }
+    frame = pd.concat([pd.DataFrame(own), as_columns(features).reset_index(drop=True)], axis=1)
+    found = find_repeats(frame, label, n_nuisances=len(own))
+    if found is None:
+        return None
+    if groups is not None:
+        return found if groups_that_count(groups, found.groups) is None else None
+    best = find_repeats(frame, label)
+    return found if best is None or best.column == found.column else None
+
+
+def find_repeats(
+    frame: pd.DataFrame, label: Label, copies: np.ndarray | None = None, n_nuisances: int | None = None
+) -> Repeats | None:
+    """Of several such columns, an identifier is taken, or else the finest: a person's age repeats too.
+
+    `copies` numbers the sets of duplicate rows, which are held out together anyway and count once. With
+    `n_nuisances`, only that many of the first columns are considered.
+    """
+    if frame.empty:
+        return None
+    whole, fewest = frame, max(_FEWEST_GROUPS, 2 * (label.n_classes or 0))
+    if copies is not None and np.bincount(copies).max() > 1:
+        rows = np.unique(copies, return_index=True)[1]
+        frame, label = frame.iloc[rows], label.take(rows)
+    is_commonest = None if label.classes is None else label.values == np.bincount(label.values).argmax()
+    outcome = rankdata(label.values if is_commonest is None else is_commonest)
+    screened = []
+    for position in _without_fractions(frame.iloc[:_FIRST_ROWS, :n_nuisances]):
+        column = _column(frame, position)
+        if not _repeats_often(column, fewest):
+            continue
+        groups, is_known = _groups(column), column.notna().to_numpy()
+        sizes = np.bincount(groups[is_known])
+        # One standard error under the estimate, on Fisher's scale.
+        error = 1 / np.sqrt(2 * np.sum(1 - 1 / sizes))
+        correlation = np.tanh(np.arctanh(intraclass_correlation(outcome[is_known], groups[is_known])) - error)
+        are_many = len(sizes) >= _GROUPS_A_ROW * sizes.mean()
+        # What a user gave as the nuisance is more likely to be small sites than people.
+        if correlation >= (_LEAST_IF_ALSO_MANY if are_many and n_nuisances is None else _LEAST_IF_TOLD_APART):
+            levels = list(map(as_level, distinct_cells(column)[1][:-1]))
+            # Of patients and their visits, it is the patients that must stay together.
+            rank = (0, len(levels)) if is_identifier(column.name, levels) else (1, -len(levels))
+            screened.append((rank, column.dtype.kind in "iuf", position, correlation, groups))
+    for _, is_number, position, correlation, groups in sorted(screened)[:_MOST_COMPARED]:
+        are_told_apart, has_jumps = _compare_pairs(frame, position, outcome, groups)
+        if (are_told_apart or correlation >= _LEAST_CORRELATION) and (has_jumps or not is_number):
+            column = _column(whole, position)
+            return Repeats(whole.columns.tolist()[position], _groups(column), int(_codes(column).max()) + 1)
+    return None
+
+
+def _without_fractions(start: pd.DataFrame) -> list[int]:
+    """The first rows rule out most columns of measurements, which spares a pass over each."""
+    floats = np.flatnonzero([dtype.kind == "f" for dtype in start.dtypes])
+    values = np.nan_to_num(start.iloc[:, floats].to_numpy(dtype=float, na_value=0))
+    return np.setdiff1d(np.arange(start.shape[1]), floats[(values % 1).any(axis=0)]).tolist()
+
+
+def _column(frame: pd.DataFrame, position: int) -> pd.Series:
+    column = column_at(frame, position)
+    is_boxed = column.dtype.kind == "O" and holds_numbers(column, digits_are_numbers=False)
+    return pd.Series(read_numbers(column), name=column.name) if is_boxed else column
+
+
+def _codes(column: pd.Series) -> np.ndarray:
+    """With -1 for a gap, and for numbers and dates in their order."""
+    return pd.factorize(column, sort=True)[0] if column.dtype.kind in "iufmM" else distinct_cells(column)[0]
+
+
+def _groups(column: pd.Series) -> np.ndarray:
+    codes = _codes(column)
+    return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+
+
+def _repeats_often(column: pd.Series, fewest: int) -> bool:
+    """Whether many of its values repeat and none is common. Dates and texts name no one."""
+    sizes = np.bincount(_codes(column) + 1)[1:]
+    shares = sizes[sizes > 1] / len(column)
+    if len(shares) < fewest or shares.sum() < _LEAST_REPEATED_SHARE or shares.max() > _LARGEST_GROUP_SHARE:
+        return False
+    return column.dtype.kind != "m" and not is_free_text(column) and as_times(column) is None
+
+
+def _pairs(groups: np.ndarray) -> np.ndarray:
+    """Two lines of row numbers: random pairs of rows of one group, in the groups' order, with no row twice."""
+    rng = np.random.default_rng(0)
+    order = np.lexsort((rng.random(len(groups)), groups))
+    ordered = groups[order]
+    place = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    seconds = np.flatnonzero(place % 2)
+    seconds = np.sort(seconds[np.lexsort((rng.random(len(seconds)), place[seconds]))[:_MOST_PAIRS]])
+    return order[np.array([seconds - 1, seconds])]
+
+
+def _compare_pairs(
+    frame: pd.DataFrame, position: int, outcome: np.ndarray, groups: np.ndarray
+) -> tuple[bool, bool]:
+    """Whether the other columns tell the groups apart, and whether some column, or the label, jumps between
+    neighbouring groups. It does between patient numbers, and not between ages or doses."""
+    rows = _pairs(groups)
+    sample, group = frame.iloc[rows.ravel()], groups[rows[0]]
+    columns = [_column(sample, at) for at in range(sample.shape[1])]
+    values = np.column_stack(list(map(_codes, columns))).astype(float)
+    is_word = np.array([column.dtype.kind not in "iufmM" for column in columns])
+    values[:, position], is_word[position] = outcome[rows.ravel()], False
+    one, other = np.split(values, 2)
+
+    def distance(a: np.ndarray, b: np.ndarray, at: Any = slice(None)) -> np.ndarray:
+        gaps = a[..., at] - b[..., at]
+        return np.where(is_word[at], gaps != 0, np.square(gaps))
+
+    def is_clear(differences: np.ndarray) -> np.ndarray:
+        return differences.sum(axis=0) > _STANDARD_ERRORS * np.linalg.norm(differences, axis=0)
+
+    own = distance(one, other)
+    to_any = distance(one, np.random.default_rng(0).permutation(other))
+    to_next = distance(one, other[np.searchsorted(group, group, side="right").clip(max=len(group) - 1)])
+    has_jumps = is_clear(to_next - own) & ((to_next - own).sum(axis=0) > _LEAST_JUMP * to_any.sum(axis=0))
+
+    # Diagonal discriminant analysis: how often is a row of another group as near as a row's own partner?
+    noise = (own.mean(axis=0) + 1e-3 * to_any.mean(axis=0)).clip(1e-12)
+    telling = np.setdiff1d(np.flatnonzero(is_clear(to_any - own)), position)
+    telling = telling[np.argsort(-to_any.mean(axis=0)[telling] / noise[telling])[:_MOST_FEATURES]]
+    distances, is_own = distance(one[:, None], other, telling) @ (1 / noise[telling]), group[:, None] == group
+    confused = np.mean((distances <= distances.diagonal()[:, None])[~is_own])
+    return bool(confused < _MOST_CONFUSED), bool(has_jumps.any())
