@@ -157,7 +157,7 @@ class Trained:
 
 
 def train(request: Request) -> Trained:
-    table, roles, table_format = read_training_data(
+    table, roles, table_format, unused = read_training_data(
         request.data, request.read_options, request.images, request.roles
     )
     request.method.check(has_images=roles.image is not None)
@@ -184,6 +184,7 @@ def train(request: Request) -> Trained:
         model, given, roles.across and (rows.X[roles.across] if roles.image else roles.across)
     )
     with fitted_to_compare(model, given, reading) as fitted:
+        fitted = replace(fitted, unused=unused[table[roles.label].notna()])
         return Trained(*_save(request, fitted, sites), rows, roles, given.X.shape)
 
 

@@ -1,6 +1,7 @@
 """scan, explain, and fit's --across, --metric and --sensitivity."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,21 @@ def test_explain_does_without_the_nuisance(cli, table, trained):
     table().drop(columns="site").to_csv("new.csv", index=False)
     assert json.loads(done(cli(f"explain {trained.model} new.csv --json")).out)["nuisance"] is None
     assert cli(f"explain {trained.model} new.csv --nuisance site").code == 2
+
+
+@pytest.mark.parametrize("name", ["site\u200cx", "site\u202ex", "-site", "it's $x"])
+def test_the_printed_command_runs_whatever_the_names(cli, table, name):
+    rows = table(300).drop(columns=["patient", "code"]).rename(columns={"site": name, "ward": "-w"})
+    rows.assign(a=0).to_csv("odd.csv", index=False)
+    scan = f"scan odd.csv --label income --learner linear --drop a --drop=-w --candidates={shlex.quote(name)}"
+    line = done(cli(f"{scan} --positive '<=50K'")).out.splitlines()[-1]
+    assert "--positive '<=50K'" in line and "\u202e" not in line
+    done(cli(line.removeprefix("  unspur ").removesuffix(" --report report.html")))
+
+
+def test_a_dropped_column_of_repeated_measures_is_still_found(cli, table):
+    rows = table(100).assign(patient=lambda rows: rows.index).loc[lambda rows: rows.index.repeat(3)]
+    rows.assign(signal=rows["signal"] + rows.groupby("patient").cumcount()).to_csv("thrice.csv", index=False)
+    options = "thrice.csv --label income --learner linear --drop patient ward"
+    assert "--drop ward --group patient" in done(cli(f"scan {options}")).out
+    assert "for known values of patient" in done(cli(f"fit {options} --nuisance site -o m")).text

@@ -1,7 +1,6 @@
 """The audit of any model's predictions."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._learners.folds import encode_groups
 from .._nuisance.encoding import read_nuisance
+from .._nuisance.repeats import repeats_in_nuisance
 from .._nuisance.sources import Inferred, Source
 from .._nuisance.sources.base import source_name
 from .._nuisance.weights import gap_notices
@@ -31,6 +31,7 @@ from ..metrics._binnings import BinningSearch, nuisance_bins
 from ..metrics._catalogue import choose_metric
 from ..metrics._predictions import class_codes, model_outputs, own_decisions, read_scored, refuse_backwards
 from .estimator import BaseNuRD, features_for, label_of, reader_of, result_of
+from .repeats import with_person_as_nuisance
 
 
 @keeps_warning_filters
@@ -163,7 +164,14 @@ def audit(
     crosstab = Crosstab.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)
     evidence, seed = Evidence.of(inferred, features, reader.images, examples), draw_seed(random_state)
     notes += [*encoded.notices(), *gap_notices(encoded)]
-    summarised = partial(summarise, crosstab, metric=chosen, notes=notes, seed=seed, sensitivity=sensitivity)
+    person = repeats_in_nuisance(encoded, label, features, None if groups is None else codes)
+
+    def summarised(prediction: Prediction, **more: Any) -> Summary:
+        found = summarise(
+            crosstab, prediction, chosen, notes=notes, seed=seed, sensitivity=sensitivity, **more
+        )
+        return found if person is None else with_person_as_nuisance(found, person)
+
     summary = summarised(Prediction("model", values, prior, is_ours=is_ours), evidence=evidence)
     if decisions is None or np.array_equal(scores, chosen.row_scores(label, decisions, weights)):
         return Report(summary)

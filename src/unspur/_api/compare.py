@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from .._audit.across import Sites
@@ -33,6 +34,7 @@ from .across import score_across, with_sites
 from .estimator import BaseNuRD, opened, result_of, set_result, settings_of, with_result
 from .explain import budget_of
 from .nurd import NuRDClassifier, NuRDRegressor
+from .repeats import with_repeats
 from .training_files import TrainingFiles
 
 
@@ -163,6 +165,7 @@ class FittedToCompare:
     given: Arguments
     plan: Plan
     path: dict[float, np.ndarray]  # its held-out scores at each strength
+    unused: pd.DataFrame | None = None  # columns that were left out of X
 
     def compare(
         self,
@@ -211,7 +214,8 @@ class FittedToCompare:
         models = {
             method: with_result(model, result).set_params(method=method) for method, result in results.items()
         }
-        return Report(summary, models | {"NuRD": model})
+        models["NuRD"] = model
+        return Report(with_repeats(summary, models, plan, self.unused), models)
 
     def _reliance(self, ours: Predict, plain: Predict) -> Reliance:
         plan, rows = self.plan, self.plan.rows

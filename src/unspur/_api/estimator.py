@@ -39,6 +39,7 @@ from .._nurd.rows import (
     Settings,
     method_named,
     read_rows,
+    repeats_in_features,
     without_named_positions,
 )
 from .._process_state import keeps_warning_filters
@@ -110,6 +111,9 @@ class BaseNuRD(BaseEstimator):
         sample_weight : array-like of shape (n_rows,), optional
         """
         with opened(self, Arguments(X, y, nuisance, groups, sample_weight)) as ready:
+            has_own_folds = not isinstance(self.cv, int | None)  # They may keep each person whole.
+            if not has_own_folds and (repeats := repeats_in_features(ready.rows, ready.settings.set_aside)):
+                warn(repeats.advice())
             return set_result(self, pipeline.fit(ready.rows, ready.settings, ready.backend))
 
     @keeps_warning_filters

@@ -139,6 +139,7 @@ def summarise(
         ),
         "comparison": comparison,
         "across": across,
+        "repeats": None,
         "reliance": rivals.reliance if rivals else None,
         "corrected": corrected,
         "inferred": inferred,

@@ -14,11 +14,12 @@ from .._audit.provenance import Provenance
 from .._audit.removed_signal import warn_if_signal_was_removed
 from .._data.schema import Schema
 from .._data.table import has_columns
-from .._errors import warn
+from .._errors import UnspurError, warn
 from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
 from .._mixture.cells import mixture_bins
+from .._nuisance.repeats import repeats_in_nuisance
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
 from .backend import Backend, CrossFitted, Plan
@@ -44,15 +45,23 @@ def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
     """Find the weights under which the label and the nuisance are independent, and deal the rows into folds."""
     strength, prior = settings.fixed_strength, rows.label.prior(settings.class_prior, rows.sample_weight)
     seed = draw_seed(settings.random_state)
-    randomization = randomize(
-        rows.label,
-        rows.nuisance,
-        rows.groups,
-        rows.sample_weight,
-        seed,
-        penalised=strength != 0,
-        has_whole_groups=rows.population is None,
-    )
+    person = repeats_in_nuisance(rows.nuisance, rows.label, rows.features, rows.given_groups)
+    try:
+        randomization = randomize(
+            rows.label,
+            rows.nuisance,
+            rows.groups,
+            rows.sample_weight,
+            seed,
+            penalised=strength != 0,
+            has_whole_groups=rows.population is None,
+        )
+    except UnspurError as error:
+        if person is None:
+            raise
+        raise UnspurError(
+            f"No data can tell the label from this nuisance. {person.advice(is_nuisance=True)}"
+        ) from error
     warn_of_rows(rows)
     bins = randomization.association.bins
     cells = rows.label.strata()[0] * len(bins.names) + bins.codes
@@ -71,7 +80,7 @@ def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
         settings.metric,
     )
     randomization = backend.reweigh(plan)
-    for notice in randomization.notices:
+    for notice in randomization.notices if person is None else [person.advice(is_nuisance=True)]:
         warn(notice)
     return replace(plan, randomization=randomization, encoded=backend.encode(rows))
 

@@ -14,11 +14,12 @@ from .._data.ids import without_ids
 from .._data.images import as_images, find_channel_axis, image_array, is_images, is_torch_dataset
 from .._data.label import Label, read_label, read_sample_weight, warn_of_survival
 from .._data.schema import column_names, side_values, without_columns
-from .._data.table import Table, as_table, has_columns, is_dask, take_rows, warn_of_other_order
+from .._data.table import Table, as_columns, as_table, has_columns, is_dask, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing, warn
 from .._learners.folds import encode_groups, join_duplicates
 from .._nuisance.descriptors import is_free_text
 from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
+from .._nuisance.repeats import Repeats, find_repeats
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
 from .._seeds import draw_seed
@@ -230,6 +231,21 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         ids=ids,
         with_ids=with_ids,
     )
+
+
+def repeats_in_features(
+    rows: Rows, set_aside: list[Any], unused: pd.DataFrame | None = None
+) -> Repeats | None:
+    """Unless groups were given. The IDs that were left out are searched too, and so are the `unused` columns."""
+    if rows.given_groups is not None or rows.population is not None:
+        return None
+    columns = as_columns(rows.features if rows.with_ids is None else rows.with_ids).reset_index(drop=True)
+    if isinstance(rows.features, np.ndarray):  # Its columns go by their positions in X.
+        columns.columns = pd.RangeIndex(columns.shape[1] + len(set_aside)).difference(set_aside)[
+            : columns.shape[1]
+        ]
+    columns = columns if unused is None else pd.concat([columns, unused.reset_index(drop=True)], axis=1)
+    return find_repeats(columns, rows.label, rows.groups)
 
 
 def _warn_of_half_a_pair(features: Any, nuisance: Nuisance, settings: Settings) -> None:

@@ -19,12 +19,15 @@ from .roles import Roles
 
 def read_training_data(
     data: list[Path], options: ReadOptions, where: ImageOptions, roles: Roles
-) -> tuple[pd.DataFrame, Roles, TableFormat | None]:
-    """A table, in which `roles.image`, if there is one, holds paths. An empty `roles.label` was not given."""
+) -> tuple[pd.DataFrame, Roles, TableFormat | None, pd.DataFrame]:
+    """A table, in which `roles.image`, if there is one, holds paths, and last the columns that were dropped.
+
+    An empty `roles.label` was not given.
+    """
     if images.are_images(data):
         listed = images.labelled_images(data, options, where, roles.label or None, roles)
         roles = replace(roles, label=images.LABEL, image=images.IMAGE)
-        return *ImageColumns(listed[images.IMAGE]).added_to(listed, roles), None
+        return *ImageColumns(listed[images.IMAGE]).added_to(listed, roles), None, listed[[]]
     if not roles.label:
         raise UnspurError("Training needs a label. Name its column with --label.")
     return _read_training_table(data, images.with_paths_as_text(options, where), where, roles)
@@ -32,7 +35,7 @@ def read_training_data(
 
 def _read_training_table(
     data: list[Path], options: ReadOptions, where: ImageOptions, roles: Roles
-) -> tuple[pd.DataFrame, Roles, TableFormat]:
+) -> tuple[pd.DataFrame, Roles, TableFormat, pd.DataFrame]:
     """The table without its dropped columns. IDs and an idle column of file names are among those."""
     reading, named = images.read_for_roles(data, options, roles, [roles.label], roles.set_aside), roles
     table, roles = reading.frame, images.found_so_far(named, reading.frame.columns)
@@ -93,8 +96,13 @@ def _beside_images(table: pd.DataFrame, roles: Roles) -> Roles:
 
 def _without_dropped(
     table: pd.DataFrame, roles: Roles, found: TableFormat
-) -> tuple[pd.DataFrame, Roles, TableFormat]:
+) -> tuple[pd.DataFrame, Roles, TableFormat, pd.DataFrame]:
     # A format lists its column's categories, and a model file should hold no patients' IDs.
     unneeded = {*roles.drop, roles.group, roles.image, roles.across} - set(roles.nuisance)
     kept = {name: known for name, known in found.columns.items() if name not in unneeded}
-    return table.drop(columns=roles.drop), roles, replace(found, columns=kept, label=roles.label)
+    return (
+        table.drop(columns=roles.drop),
+        roles,
+        replace(found, columns=kept, label=roles.label),
+        table[roles.drop],
+    )
