@@ -98,10 +98,12 @@ def test_a_comparison_gives_what_the_same_call_with_groups_would(as_array):
 
 def test_a_person_as_the_nuisance_is_to_be_the_group():
     X, y = people()
+    named = X.assign(k="Zq" + X.k.astype(str))
     with pytest.warns(UnspurWarning) as said:
-        report = compare(X, y, nuisance="k", estimator="linear", cv=2)
+        report = compare(named, y, nuisance="k", estimator="linear", cv=2)
     assert not any("Add some" in str(each.message) for each in said)
-    for each in (report, audit(y, X["voice 0"], nuisance=X.k)):
+    for each in (report, audit(y, X["voice 0"], nuisance=named.k)):
+        assert "Zq" not in each.to_html() + str(each.to_dict())
         assert (
             repr(each).startswith("Use k as the group") and "--group k" in each.to_dict()["verdict"]["reason"]
         )

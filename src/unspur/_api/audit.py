@@ -20,7 +20,7 @@ from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._learners.folds import encode_groups
 from .._nuisance.encoding import read_nuisance
-from .._nuisance.repeats import repeats_in_nuisance
+from .._nuisance.repeats import with_person_hidden
 from .._nuisance.sources import Inferred, Source
 from .._nuisance.sources.base import source_name
 from .._nuisance.weights import gap_notices
@@ -156,6 +156,7 @@ def audit(
             None if each is None else take_rows(each, rows) for each in (features, decisions)
         )
 
+    encoded, person = with_person_hidden(encoded, label, features, None if groups is None else codes)
     bins = nuisance_bins(label, encoded, codes)
     refuse_backwards(prediction, label, values, bins.codes, codes)
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
@@ -164,7 +165,6 @@ def audit(
     crosstab = Crosstab.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)
     evidence, seed = Evidence.of(inferred, features, reader.images, examples), draw_seed(random_state)
     notes += [*encoded.notices(), *gap_notices(encoded)]
-    person = repeats_in_nuisance(encoded, label, features, None if groups is None else codes)
 
     def summarised(prediction: Prediction, **more: Any) -> Summary:
         found = summarise(

@@ -12,7 +12,7 @@ from .._audit.summary import RepeatedMeasures, Summary
 from .._data.schema import without_columns
 from .._data.table import as_columns, has_columns
 from .._errors import UnspurWarning
-from .._nuisance.repeats import Repeats, repeats_in_nuisance
+from .._nuisance.repeats import Repeats
 from .._nurd.backend import Plan
 from .._nurd.rows import Rows, repeats_in_features
 from .estimator import BaseNuRD, settings_of
@@ -24,8 +24,7 @@ def with_repeats(
     """The summary of a comparison, with the score on new people if it has any. `unused` are columns left out of X."""
     comparison, rows = summary["comparison"], plan.rows
     assert comparison is not None
-    person = repeats_in_nuisance(rows.nuisance, rows.label, rows.features, rows.given_groups)
-    across = summary["across"]
+    person, across = rows.person, summary["across"]
     if person and across and across["of"] == person.column:
         return summary  # Whole people were held out already.
     name = "plain" if person else comparison["recommended"]

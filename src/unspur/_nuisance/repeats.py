@@ -6,7 +6,7 @@ memorise them, and less again if the groups are also many and small.
 """
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from scipy.stats import rankdata
 
 from .._data.categories import as_level, distinct_cells
 from .._data.encoder import holds_numbers
-from .._data.ids import is_identifier
+from .._data.ids import is_identifier, pseudonyms
 from .._data.label import Label
 from .._data.numbers import read_numbers
 from .._data.table import as_columns, column_at
-from .columns import as_times
+from .columns import NuisanceColumn, as_times
 from .dependence import groups_that_count, intraclass_correlation
 from .descriptors import is_free_text
 from .encoding import Nuisance
@@ -51,10 +51,22 @@ class Repeats:
         return f"{finding} that were measured repeatedly. {remedy}"
 
 
-def repeats_in_nuisance(
+def with_person_hidden(
     nuisance: Nuisance, label: Label, features: Any, groups: np.ndarray | None
-) -> Repeats | None:
-    """A column of the nuisance that names the person. It must be more than a trait of the groups, given or found."""
+) -> tuple[Nuisance, Repeats | None]:
+    """The column of the nuisance that names the person, if one does, and the nuisance with pseudonyms in it."""
+    person = _person_in(nuisance, label, features, groups)
+    columns = list(nuisance.columns)
+    for at, column in enumerate(columns):
+        if person and column.name == person.column and column.levels:
+            names = pseudonyms(column.levels, label.values.tobytes())
+            levels, codes = np.unique([names[level] for level in column.levels], return_inverse=True)
+            columns[at] = NuisanceColumn(column.name, codes[column.values], tuple(levels.tolist()))
+    return replace(nuisance, columns=tuple(columns)), person
+
+
+def _person_in(nuisance: Nuisance, label: Label, features: Any, groups: np.ndarray | None) -> Repeats | None:
+    """It must be more than a trait of the groups, given or found."""
     own = {
         column.name: column.values if column.levels is None else pd.Categorical(column.values)
         for column in nuisance.columns

@@ -19,7 +19,6 @@ from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
 from .._mixture.cells import mixture_bins
-from .._nuisance.repeats import repeats_in_nuisance
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
 from .backend import Backend, CrossFitted, Plan
@@ -45,7 +44,7 @@ def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
     """Find the weights under which the label and the nuisance are independent, and deal the rows into folds."""
     strength, prior = settings.fixed_strength, rows.label.prior(settings.class_prior, rows.sample_weight)
     seed = draw_seed(settings.random_state)
-    person = repeats_in_nuisance(rows.nuisance, rows.label, rows.features, rows.given_groups)
+    person = rows.person
     try:
         randomization = randomize(
             rows.label,

@@ -19,7 +19,7 @@ from .._errors import UnspurError, listing, warn
 from .._learners.folds import encode_groups, join_duplicates
 from .._nuisance.descriptors import is_free_text
 from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
-from .._nuisance.repeats import Repeats, find_repeats
+from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
 from .._seeds import draw_seed
@@ -116,6 +116,7 @@ class Rows:
     population: Population | None = None  # where the training rows lie elsewhere
     ids: tuple[tuple[str, int], ...] = NO_IDS  # as in `Schema`
     with_ids: pd.DataFrame | None = None  # the features before any was left out, for the user's splitter
+    person: Repeats | None = None  # a column of the nuisance that should have been the groups
 
     @property
     def n_in_all(self) -> int:
@@ -217,6 +218,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     hashes = reader.hashes(features)
     joined, n_duplicates = join_duplicates(codes, hashes, label.values)
     given_groups = None if groups is None else codes
+    encoded, person = with_person_hidden(encoded, label, features, given_groups)
     return Rows(
         features,
         label,
@@ -230,6 +232,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         reference,
         ids=ids,
         with_ids=with_ids,
+        person=person,
     )
 
 
