@@ -85,6 +85,10 @@ OUTPUTS = {
     "tuned-texts-v1": from_reviews,
     # Fitted with --base-score, and then adapted.
     "adapted-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(scored(6)),
+    # With method, base_score, max_price and pos_label among its settings.
+    "settings-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(scored(6)),
+    # From version 0.1, with patients, a site of one row and a folder in it. Each of those starts with Zz.
+    "patients-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
 }
 
 
@@ -106,6 +110,34 @@ def test_a_file_still_gives_its_audit(stem, method):
     assert (
         model["worst_case"]["value"] <= model["bounded_worst_case"]["value"] <= model["independent"]["value"]
     )
+
+
+@pytest.mark.parametrize(
+    ("stem", "settings"),
+    [
+        ("plain-regressor-v1", {"method": "plain", "base_score": None, "max_price": None}),
+        ("adapted-classifier-v1", {"method": "NuRD", "base_score": ["score"], "pos_label": None}),
+        (
+            "settings-classifier-v1",
+            {"method": "reweighted", "base_score": "score", "max_price": 0.01, "pos_label": "ill"},
+        ),
+    ],
+)
+def test_the_parameters_describe_a_loaded_model(stem, settings):
+    assert load(SAVED / f"{stem}.unspur").get_params().items() >= settings.items()
+
+
+def test_an_old_file_is_cleaned_when_it_is_saved_again(tmp_path):
+    old = load(path := SAVED / "patients-classifier-v1.unspur")
+    old.save(tmp_path / "new")
+    before, after = read_model(path), read_model(tmp_path / "new")
+    assert all(word in repr(before) for word in ("ZzP0", "Zzlone", "Zzfolder"))
+    assert "Zz" not in repr(after) and "Leeds" in repr(after)
+    labels = [content["fit"].held_out.label.values for content in (before, after)]
+    assert labels[0].sum() == labels[1].sum() and abs(np.corrcoef(labels)[0, 1]) < 0.3
+    new = load(tmp_path / "new")
+    np.testing.assert_array_equal(new.predict_proba(visits(6)), old.predict_proba(visits(6)))
+    assert new.audit_.to_dict() == old.audit_.to_dict()
 
 
 def test_a_file_still_monitors_and_adapts():
