@@ -266,3 +266,12 @@ def test_which_tags_identify():
     )
     assert all(map(dicom_tags.is_identifying, identifying.split()))
     assert not any(map(dicom_tags.is_identifying, [*dicom_tags.USUAL_TAGS, "StudyDate", "DetectorID"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_kept"),
+    [("CHEST MRN0771230", False), ("anna chest", False), ("AnnaQuixote", False), ("savanna 77123", True)],
+)
+def test_a_description_that_names_its_patient_is_not_read(save, text, is_kept):
+    path = save(make_scan(RAMP, PatientName="Quixote^Anna", PatientID="771230", StudyDescription=text))
+    assert dicom_tags.read_tags([path], ["StudyDescription"]).notna().all(axis=None) == is_kept

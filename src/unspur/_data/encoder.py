@@ -82,7 +82,8 @@ def fit_part(column: pd.Series) -> tuple[Encoding, Part | None]:
         return "text", text
     if rows >= _FEWEST_IDS and len(present) >= _DISTINCT_SHARE_OF_IDS * rows:
         return "id", None
-    return "category", CategoryColumn.fit(counts)
+    categories = CategoryColumn.fit(counts)
+    return ("category", categories) if categories.linear_width else ("id", None)
 
 
 def _holds_dates(column: pd.Series) -> bool:

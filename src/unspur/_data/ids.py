@@ -6,7 +6,8 @@ No report or model file shows the values of a column that `is_identifier` finds:
 import hashlib
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,6 +51,7 @@ _LONG_CODE = re.compile(r"(?<![\d.])\d{6,}(?!\.?\d)|[A-Za-z][_-]?\d{5}|[\da-f]{8
 _AMOUNT_OR_DATE = re.compile(r"\D*(\d+000|(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?)\D*")
 _MOST_GAP = 5  # between serial numbers, on average
 _MOST_WORDS_IN_A_NAME = 3
+_MOST_LEVELS_READ = 1000
 _LEAST_PERSONAL_NUMBER = 1000  # Smaller numbers only count the people within one table.
 _PLACE = re.compile(
     r"hosp\w*|sites?|cent(er|re)|clinic|ward|icu|lab|facility|institution|country|state|region|county|city|district|"
@@ -73,9 +75,8 @@ def is_identifier(name: Any, levels: Collection[str]) -> bool:
         return True
     if names_a_place(str(name)) or any(map(_THING.fullmatch, name_words(str(name)))):
         return False
-    n_codes = sum(bool(_LONG_CODE.search(level)) and not _AMOUNT_OR_DATE.fullmatch(level) for level in levels)
     is_named = _is_named_as_id(str(name)) or _spaced(str(name)) == "name"
-    return 2 * n_codes > len(levels) or (is_named and len(levels) >= _FEWEST_IDS)
+    return _are_mostly(levels, has_long_code) or (is_named and len(levels) >= _FEWEST_IDS)
 
 
 def is_no_feature(name: Any, levels: Collection[str], n_rows: int) -> bool:
@@ -83,7 +84,7 @@ def is_no_feature(name: Any, levels: Collection[str], n_rows: int) -> bool:
 
     That can cost accuracy, so a long code or a name such as `product_id` counts only if each level has few rows.
     """
-    if 2 * sum(len(level.split()) > _MOST_WORDS_IN_A_NAME for level in levels) > len(levels):
+    if _are_mostly(levels, lambda level: len(level.split()) > _MOST_WORDS_IN_A_NAME):
         return False  # Notes may mention a number, and a `subject` may be an e-mail's.
     is_fine = len(levels) >= max(_FEWEST_IDS, n_rows / _MOST_ROWS_AN_ID)
     return is_identifier(name, levels) if is_fine else _names_people(name, levels)
@@ -97,7 +98,17 @@ def _names_people(name: Any, levels: Collection[str]) -> bool:
     if re.fullmatch(_PERSON, words) and len(levels) >= _FEWEST_IDS:
         return True
     pattern = r"\d" if re.fullmatch(_STUDIED, words) and len(levels) > 2 else _PERSONAL_VALUE
-    return 2 * sum(bool(re.search(pattern, level)) for level in levels) > len(levels)
+    return _are_mostly(levels, re.compile(pattern).search)
+
+
+def has_long_code(text: str) -> bool:
+    """Whether a level or a word holds a number that is long enough to be one person's."""
+    return bool(_LONG_CODE.search(text)) and not _AMOUNT_OR_DATE.fullmatch(text)
+
+
+def _are_mostly(levels: Collection[str], holds: Callable[[str], object]) -> bool:
+    some = list(islice(levels, 0, None, len(levels) // _MOST_LEVELS_READ + 1))
+    return 2 * sum(bool(holds(level)) for level in some) > len(some)
 
 
 def pseudonyms(levels: Iterable[str], secret: bytes) -> dict[str, str]:

@@ -13,6 +13,7 @@ from scipy import sparse
 from .._progress import track
 from .._records import record
 from .categories import as_text, distinct_cells
+from .ids import has_long_code
 
 MOST_TERMS = 30_000
 MOST_TREE_TERMS = 2_000  # A tree cannot split on a term that is in fewer rows than a leaf needs.
@@ -38,9 +39,11 @@ class TextColumn:
             rows_with_term = np.bincount(counter.fit_transform(chain.from_iterable(read)).indices)
         except ValueError:  # No term is left.
             return None
-        kept = np.argsort(-rows_with_term, kind="stable")[:MOST_TERMS]
+        terms, kept = counter.get_feature_names_out(), np.argsort(-rows_with_term, kind="stable")[:MOST_TERMS]
+        if not len(kept := kept[_are_impersonal(terms[kept])]):
+            return None
         idf = 1 + np.log((1 + len(texts)) / (1 + rows_with_term[kept]))
-        return cls(tuple(counter.get_feature_names_out()[kept]), idf, is_composed=True)
+        return cls(tuple(terms[kept]), idf, is_composed=True)
 
     @property
     def linear_width(self) -> int:
@@ -78,7 +81,14 @@ def without_word(text: str, word: str) -> str:
 def word_indicators(texts: Iterable[str], **limits: float) -> tuple[sparse.csc_matrix, np.ndarray]:
     """Which texts have which words, and the words. `limits` are CountVectorizer's `min_df` and `max_df`."""
     counter = _term_counter().set_params(analyzer=words_of, binary=True, **limits)
-    return sparse.csc_matrix(counter.fit_transform(texts)), counter.get_feature_names_out()
+    indicators, words = sparse.csc_matrix(counter.fit_transform(texts)), counter.get_feature_names_out()
+    kept = _are_impersonal(words)
+    return indicators[:, kept], words[kept]
+
+
+def _are_impersonal(terms: np.ndarray) -> np.ndarray:
+    """A patient's number recurs in that patient's notes, and must reach no model file or report."""
+    return np.array([not any(map(has_long_code, term.split())) for term in terms], bool)
 
 
 def _read_texts(column: pd.Series, is_composed: bool) -> np.ndarray:
