@@ -52,7 +52,7 @@ def words_in(path):
         ("site", ["north", "Leeds"], False, False),
         ("hospital_id", range(330100, 330200), False, False),
         ("nuisance", range(200), False, False),
-        ("admission_type_id", range(25), False, False),
+        ("discharge_disposition_id", range(25), False, False),
         ("student", ["yes", "no"], False, False),
         ("has_ssn", ["yes", "no"], False, False),
         ("subject", ["maths", "art", "law"], False, False),
@@ -66,7 +66,7 @@ def words_in(path):
 )
 def test_what_identifies_a_person(name, levels, is_hidden, is_left_out):
     levels = list(map(str, levels))
-    assert (is_identifier(name, levels), is_no_feature(name, levels, 1000)) == (is_hidden, is_left_out)
+    assert (is_identifier(name, levels, 1000), is_no_feature(name, levels, 1000)) == (is_hidden, is_left_out)
 
 
 def test_no_report_names_a_patient():

@@ -89,7 +89,7 @@ def test_diabetes_codes_and_ids(cli, sample):
     assert "" in levels("race")
     assert "?" not in levels("race")
     assert {"V57", "428", "250.83"} <= levels("diag_1")
-    assert re.findall(r"Left out '(\w+)' as an ID", result.err) == ["encounter_id"]
+    assert re.findall(r"Left out '(\w+)' as an ID", result.err) == ["encounter_id", "patient_nbr"]
     assert re.findall(r"add --group (\w+)", result.err) == ["patient_nbr"]
     assert "encounter_id" not in unspur.load("m").feature_kinds_
 

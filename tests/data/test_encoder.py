@@ -126,7 +126,7 @@ def test_kind_of_a_column(values, dtype, kind):
 
 
 def test_an_array_of_strings_keeps_its_numbers():
-    encoder = FeatureEncoder.fit(np.array([[30, "a"], [40, "b"]]))
+    encoder = FeatureEncoder.fit(np.array([[30, "a"], [40, "b"]] * 2))
     assert encoder.kinds == ("number", "category")
 
 

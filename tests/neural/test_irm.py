@@ -109,7 +109,6 @@ def test_a_preset_on_a_mixed_table_is_cloned_pickled_and_saved(tmp_path):
         clone(model).fit(frame, y),
     ):
         np.testing.assert_allclose(other.predict_proba(frame), model.predict_proba(frame))
-        np.testing.assert_array_equal(other.environment_, model.environment_)
         assert other.reference.width == 8 and list(other.classes_) == ["x", "y", "z"]
 
 

@@ -166,7 +166,7 @@ class BaseNuRD(BaseEstimator):
         check_is_fitted(self)
         settings, fit = self._to_save(self._result.complete())
         fit = shareable_fit(fit)
-        files = shareable_files(self._files, fit, parts_of(self)) if self._files.get("table") else self._files
+        files = shareable_files(self._files, fit, {} if fit.columns is None else parts_of(self))
         write_model(
             path, {"model": self._tag, "settings": saved_settings(settings), "fit": fit, "reading": files}
         )

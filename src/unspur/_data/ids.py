@@ -69,25 +69,31 @@ def names_a_place(name: str) -> bool:
     return any(map(_PLACE.fullmatch, name_words(name)))
 
 
-def is_identifier(name: Any, levels: Collection[str]) -> bool:
-    """Whether a column's distinct values could single out a person, by the column's name or by their own form."""
+def is_identifier(name: Any, levels: Collection[str], n_rows: float = np.inf) -> bool:
+    """Whether a column's distinct values could single out a person, by the column's name or by their own form.
+
+    A name such as `talker_id` counts only if each level has few rows, as `discharge_id` with twenty codes has not.
+    """
     if _names_people(name, levels):
         return True
     if names_a_place(str(name)) or any(map(_THING.fullmatch, name_words(str(name)))):
         return False
     is_named = _is_named_as_id(str(name)) or _spaced(str(name)) == "name"
-    return _are_mostly(levels, has_long_code) or (is_named and len(levels) >= _FEWEST_IDS)
+    return _are_mostly(levels, has_long_code) or (is_named and _are_fine(levels, n_rows))
 
 
 def is_no_feature(name: Any, levels: Collection[str], n_rows: int) -> bool:
     """Whether a model must leave out these categories, since it would have to hold them.
 
-    That can cost accuracy, so a long code or a name such as `product_id` counts only if each level has few rows.
+    That can cost accuracy, so a long code too counts only if each level has few rows.
     """
     if _are_mostly(levels, lambda level: len(level.split()) > _MOST_WORDS_IN_A_NAME):
         return False  # Notes may mention a number, and a `subject` may be an e-mail's.
-    is_fine = len(levels) >= max(_FEWEST_IDS, n_rows / _MOST_ROWS_AN_ID)
-    return is_identifier(name, levels) if is_fine else _names_people(name, levels)
+    return is_identifier(name, levels, n_rows) if _are_fine(levels, n_rows) else _names_people(name, levels)
+
+
+def _are_fine(levels: Collection[str], n_rows: float) -> bool:
+    return len(levels) >= max(_FEWEST_IDS, n_rows / _MOST_ROWS_AN_ID)
 
 
 def _names_people(name: Any, levels: Collection[str]) -> bool:
@@ -131,7 +137,7 @@ def without_identities(column: pd.Series, labels: np.ndarray | None = None) -> p
     """The column itself, or if it is an identifier its pseudonyms. The rows' labels make their order a secret."""
     codes, found = pd.factorize(column)
     levels = [as_level(cell) for cell in found]
-    if not is_identifier(column.name, levels) or all(map(is_pseudonym, levels)):
+    if not is_identifier(column.name, levels, len(column)) or all(map(is_pseudonym, levels)):
         return column
     rows = pd.DataFrame({"level": np.array([*levels, ""], object)[codes], "label": labels})
     names = pseudonyms(levels, pd.util.hash_pandas_object(rows, index=False).to_numpy().sum().tobytes())

@@ -100,7 +100,8 @@ class ImageColumns:
             elif word in needed:
                 raise UnspurError(
                     f"None of the files has a value for the DICOM tag {source}; anonymising may have removed it, "
-                    "and a description that names its patient is not read. Name another, or give a table with that column."
+                    "and a description that names its patient is not read. Name another, or give a table with "
+                    "that column."
                 )
         if taken := [word for word in needed if word in columns]:
             origins = (f"{word!r} from {_origin(sources[word])}" for word in taken)
