@@ -45,6 +45,7 @@ def words_in(path):
         ("PatientName", ["Ann Lee", "Bo Ek", "Cy Po"], True, True),
         ("customer", [f"c{at}" for at in range(30)], True, True),
         ("series", ["CHEST MRN771230", "CHEST MRN771231"], True, True),
+        ("who", ["P001", "P002", "P003"], True, True),
         ("contact", ["a@example.org", "b@example.org"], True, True),
         ("ref", range(771230, 771330), True, True),
         ("talker_id", range(100), True, True),

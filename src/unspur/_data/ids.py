@@ -40,9 +40,9 @@ _PERSONAL_NAME = re.compile(
     r"(u?id|identifier|no|nr|nbr|num|number|key|code|ref|name)"
     r"|(first|last|family|given|full|sur) ?name|mrn|ssn|pid|usubjid)( \d+)?|u?u?id"
 )
-# MRN771230, patient 12 or sub-01; an e-mail address; a social security number.
+# MRN771230, patient 12, P017 or sub-01; an e-mail address; a social security number.
 _PERSONAL_VALUE = re.compile(
-    r"(?<![a-z])((mrn|patient|subject|participant)[ _#:-]{0,2}\d|(pat|pt|subj?)[_-]?\d{3}|sub-\d\d)"
+    r"(?<![a-z])((mrn|patient|subject|participant)[ _#:-]{0,2}\d|(p|pat|pt|subj?)[_-]?\d{3}|sub-\d\d)"
     r"|\w@\w[\w-]*\.\w|\b\d{3}-\d\d-\d{4}\b",
     re.IGNORECASE,
 )
