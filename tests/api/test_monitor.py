@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, r2_score, roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.tree import DecisionTreeRegressor
 
-from unspur import NuRDClassifier, UnspurError, UnspurWarning, compare, load, monitor
+from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, compare, load, monitor
 from unspur._io.model_file import read_model
 from unspur.datasets import make_colored_digits, make_gaussian_classes, make_gaussian_regression
 
@@ -351,3 +353,185 @@ def test_rows_in_groups_count_for_less(clinic):
     model = linear(X, y, groups=patient)
     assert {monitor(model, visits(30, seed)[0]).verdict for seed in range(1, 13)} == {CALM}
     assert monitor(model, clinic(1000, 0.1, seed=20)[0]).verdict == SHIFTED
+
+
+def covers(found, truth):
+    return found.interval[0] <= truth <= found.interval[1] < found.interval[0] + 0.2
+
+
+@pytest.fixture(scope="module")
+def rare(clinic):
+    return linear(*clinic(6000, 0.8, positive=0.03))
+
+
+def test_the_estimate_is_of_the_classes_that_predict_gives(rare, clinic):
+    X, y = clinic(6000, 0.8, seed=1, positive=0.03)
+    truth = balanced_accuracy_score(y, rare.predict(X))
+    assert truth < 0.6 < 0.7 < balanced_accuracy_score(y, rare.predict_proba(X)[:, 1] > 0.03)
+    assert monitor(rare, X).estimate == pytest.approx(truth, abs=0.03)
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.97])
+def test_another_models_own_threshold_counts(clinic, threshold):
+    (X, y), (new, truth) = clinic(2000), clinic(2000, seed=2)
+    other = FixedThresholdClassifier(LogisticRegression(), threshold=threshold).fit(X[FEATURES], y)
+    found = monitor(other, new, (*clinic(2000, seed=1), "site"))
+    assert found.estimate == pytest.approx(
+        balanced_accuracy_score(truth, other.predict(new[FEATURES])), abs=0.04
+    )
+
+
+@pytest.mark.parametrize("pos_label", [0, 1])
+def test_the_estimate_follows_a_class_that_grows_fivefold(rare, clinic, pos_label):
+    X, y = clinic(6000, 0.8, seed=1, positive=0.15)
+    found = monitor(rare, X, metric="accuracy")
+    assert covers(found, accuracy(rare, X, y)) and found.interval[1] < found.to_dict()["today"] - 0.04
+    assert found.verdict == CALM and "own shares" in found.to_dict()["notes"][-1]
+    found = monitor(rare, X, metric="average_precision", pos_label=pos_label)
+    truth = average_precision_score(y == pos_label, rare.predict_proba(X)[:, pos_label])
+    assert found.estimate == pytest.approx(truth, abs=0.08) and f"label={pos_label}" in repr(found)
+
+
+def test_the_estimate_is_of_the_mean_of_the_folds_and_not_of_one(clinic):
+    def noisy(n_rows, seed):
+        X, y = clinic(n_rows, 0.6, seed)
+        extra = pd.DataFrame(np.random.default_rng(seed + 9).normal(size=(n_rows, 9))).add_prefix("copy")
+        return X.join(3 * extra.add(y / 2, axis=0)), y + 0.0
+
+    tree = DecisionTreeRegressor(min_samples_leaf=20, max_features=1)
+    model = NuRDRegressor(tree, nuisance="site", method="plain", random_state=0).fit(*noisy(3000, 0))
+    X, y = noisy(3000, 1)
+    found, truth = monitor(model, X), r2_score(y, model.predict(X))
+    assert found.to_dict()["today"] + 0.05 < found.estimate == pytest.approx(truth, abs=0.04)
+
+
+@pytest.mark.parametrize("main", [7, 198])
+def test_the_main_feature_of_a_wide_table_is_watched(clinic, main):
+    def wide(seed):
+        X, y = clinic(400, seed=seed)
+        table = pd.DataFrame(np.random.default_rng(seed + 9).normal(size=(400, 600))).add_prefix("g")
+        return table.assign(**{f"g{main}": X.marker}, site=X.site), y
+
+    features = monitor(linear(*wide(0)), wide(1)[0].assign(**{f"g{main}": np.nan})).to_dict()["features"]
+    assert (features[0]["name"], features[0]["what"]) == (f"g{main}", "missing")
+
+
+def test_labels_correct_the_estimate(model, clinic):
+    X, y = clinic(2000, seed=21)
+    truth = balanced_accuracy_score(y, model.predict(X))
+    assert (
+        monitor(model, X, y=y).estimate == monitor(model, X.assign(label=y)).estimate == pytest.approx(truth)
+    )
+    is_known = np.arange(2000) < 100
+    right, wrong = (monitor(model, X, y=np.where(is_known, each, np.nan)) for each in (y, 1 - y))
+    assert right.verdict == CALM and right.estimate == pytest.approx(truth, abs=0.04)
+    assert wrong.verdict == "the labels show a drop"
+    assert wrong.estimate == pytest.approx(
+        balanced_accuracy_score(1 - y[:100], model.predict(X[:100])), abs=0.02
+    )
+    assert wrong.to_dict()["labelled"]["without_labels"] == monitor(model, X).to_dict()["estimate"]
+
+    late = np.arange(2000) >= 1000
+    found = monitor(model, X, y=np.where(late, 1 - y, y), by=late)
+    assert found.to_frame()["verdict"].tolist() == [CALM, "the labels show a drop"]
+    assert found.to_frame()["estimate"].iloc[1] == pytest.approx(
+        balanced_accuracy_score(1 - y[late], model.predict(X[late]))
+    )
+
+
+@pytest.mark.parametrize("filling", [0, "pending"])
+def test_a_placeholder_column_is_no_label(model, clinic, filling):
+    X = clinic(500, seed=22)[0]
+    with pytest.warns(UnspurWarning, match="were not used"):
+        assert monitor(model, X.assign(label=filling)).estimate == monitor(model, X).estimate
+
+
+def ages(n_rows, seed):
+    """Everyone at site 0 is of nearly one age."""
+    rng = np.random.default_rng(seed)
+    site = rng.integers(4, size=n_rows)
+    age = rng.normal(50 + 3 * site, np.where(site == 0, 0.5, 12))
+    return (
+        pd.DataFrame({"brain": age + rng.normal(0, 5, n_rows), "scan": site + rng.normal(size=n_rows)}),
+        age,
+        site,
+    )
+
+
+@pytest.fixture(scope="module")
+def of_ages():
+    X, age, site = ages(3000, 0)
+    return NuRDRegressor("linear", random_state=0).fit(X, age, nuisance=site)
+
+
+def test_a_sites_r2_is_against_the_pooled_variance(of_ages):
+    X, age, site = ages(2000, 1)
+    truth = 1 - pd.Series(np.square(of_ages.predict(X) - age)).groupby(site).mean() / ages(3000, 0)[1].var()
+    for y, tolerance in ((None, 0.05), (age, 1e-9)):
+        np.testing.assert_allclose(
+            monitor(of_ages, X, y=y, by=site).to_frame()["estimate"], truth, atol=tolerance
+        )
+
+
+def test_a_model_that_learnt_its_people_is_not_confirmed_on_new_ones(tmp_path):
+    def visits(people, seed):
+        rng, who = np.random.default_rng([people, seed]), np.repeat(np.arange(100), 20)
+        weight, level = np.random.default_rng(people).normal(size=(2, 100))[:, who]
+        return (
+            pd.DataFrame({"weight": weight, "voice": rng.normal(size=2000)}),
+            level + rng.normal(0, 0.2, 2000),
+            who,
+        )
+
+    X, y, who = visits(0, 0)
+    NuRDRegressor("trees", method="plain", random_state=0).fit(X, y, nuisance=who % 2).save(
+        tmp_path / "model"
+    )
+    model = load(tmp_path / "model")
+    (known, truth, _), (new, other, _) = visits(0, 1), visits(1, 1)
+    assert r2_score(other, model.predict(new)) < 0 < 0.6 < r2_score(truth, model.predict(known))
+    assert monitor(model, known).estimate == pytest.approx(r2_score(truth, model.predict(known)), abs=0.1)
+    found = monitor(model, new)
+    assert found.estimate is None and "never saw" in found.to_dict()["features"][0]["what"]
+
+
+def test_a_sentinel_among_later_labels_is_a_gap(of_ages):
+    X, age, _ = ages(500, 2)
+    marked, empty = (np.where(np.arange(500) < 50, age + 3, filling) for filling in (-999, np.nan))
+    with pytest.warns(UnspurWarning, match="-999"):
+        adapted = of_ages.adapt(X, marked)
+    np.testing.assert_array_equal(adapted.predict(X), of_ages.adapt(X, empty).predict(X))
+    assert monitor(of_ages, X, y=marked).estimate == monitor(of_ages, X, y=empty).estimate
+
+
+def test_one_wild_label_does_not_move_the_intercept(of_ages):
+    X, age, _ = ages(500, 3)
+    labels = np.where(np.arange(500) < 50, age, np.nan)
+    labels[0] = 5000
+    assert r2_score(age, of_ages.adapt(X, labels).predict(X)) > 0.7
+
+
+def test_a_label_column_of_one_class_is_not_used(rare, clinic):
+    X = clinic(500, 0.1, seed=23)[0]
+    np.testing.assert_array_equal(
+        rare.adapt(X, np.zeros(500)).predict_proba(X), rare.adapt(X).predict_proba(X)
+    )
+
+
+def test_adapting_does_not_depend_on_the_rows_order(model, clinic):
+    X, y = clinic(8000, 0.2, seed=24)
+    order = np.lexsort((y, X.groupby(y).cumcount()))  # The classes take turns.
+    np.testing.assert_allclose(
+        model.adapt(X, y).predict_proba(X), model.adapt(X.iloc[order], y[order]).predict_proba(X), atol=1e-6
+    )
+
+
+def test_a_model_that_would_do_worse_on_the_labels_is_not_returned(model, clinic):
+    X, y = clinic(2000, 0.1, seed=25)
+    # The only labels are of the rows that go against the batch's pattern, and a few others.
+    is_known = ((X.site == "south") == (y == 1)) | (X.index < 100)
+    assert (
+        accuracy(model.adapt(X), X[is_known], y[is_known]) < accuracy(model, X[is_known], y[is_known]) - 0.1
+    )
+    adapted = model.adapt(X, np.where(is_known, y, np.nan))
+    assert accuracy(adapted, X[is_known], y[is_known]) >= accuracy(model, X[is_known], y[is_known])

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
@@ -32,7 +33,7 @@ def accuracy(path, rows):
 def test_a_streamed_file_gives_what_python_does(cli, trained, flipped, monkeypatch):
     monkeypatch.setattr(streaming, "_BATCH_ROWS", (64, 256))
     summary = found(cli(f"monitor {trained.model} new.csv --json --report page.html"))
-    whole = unspur.monitor(unspur.load(trained.path), flipped)
+    whole = unspur.monitor(unspur.load(trained.path), flipped[FEATURES])
     assert summary["verdict"] == whole.verdict == "the association has shifted"
     assert summary["estimate"]["value"] == pytest.approx(whole.estimate, abs=1e-6)
     assert "<svg" in Path("page.html").read_text(encoding="utf-8")
@@ -55,7 +56,8 @@ def test_a_scheduled_job_fails_on_a_low_estimate_or_unfamiliar_rows(cli, trained
         ("odd.csv --fail-under 0.1", 1, "unfamiliar"),
         ("new.csv --fail-under 70", 2, "give 0.7"),
         ("new.csv --by week", 2, "'week' is not in the data"),
-        ("new.csv --label income", 2, "--reference"),
+        ("new.csv --label income", 2, "'income' is not in the data"),
+        ("new.csv --nuisance site", 2, "--reference"),
     ]:
         result = cli(f"monitor {trained.model} {words}")
         assert (result.code, said in result.err) == (code, True), words
@@ -104,3 +106,51 @@ def test_a_vendors_score_is_repaired_and_the_model_exports(cli, table, flipped, 
         assert cli(f"export {name} -o {name}.onnx").code == 0
     scored(flipped).drop(columns="income").assign(score=np.nan).to_csv("new.csv", index=False)
     assert "'score'" in cli("predict repaired new.csv").err
+
+
+def test_the_gate_uses_the_labels_in_the_batch(cli, trained, flipped):
+    swapped = flipped.income.map(
+        dict(zip(flipped.income.unique(), flipped.income.unique()[::-1], strict=True))
+    )
+    flipped.assign(income=swapped).to_csv("swapped.csv", index=False)
+    flipped.assign(income="pending", outcome=swapped).to_csv("pending.csv", index=False)
+    for words, code, said in [
+        ("swapped.csv", 1, "1,000 labels in 'income'"),
+        ("pending.csv", 0, "were not used"),
+        ("pending.csv --label outcome", 1, "1,000 labels"),
+        ("pending.csv --label income", 2, "'pending'"),
+    ]:
+        result = cli(f"monitor {trained.model} {words} --fail-under 0.6")
+        assert (result.code, said in " ".join(result.err.split())) == (code, True), words
+
+
+@pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+def test_a_model_that_predicts_one_class_fails_the_gate_on_accuracy(cli):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"x": rng.normal(size=1000), "site": np.arange(1000) % 2, "y": rng.random(1000) < 0.05}
+    )
+    unspur.NuRDClassifier("linear", nuisance="site", random_state=0).fit(rows[["x", "site"]], rows.y).save(
+        "model"
+    )
+    rows[["x"]].to_csv("new.csv", index=False)
+    result = cli("monitor model new.csv --metric accuracy --fail-under 0.7")
+    assert result.code == 1 and "only one class" in result.err
+
+
+def test_folders_of_images_are_monitored_and_adapted_to(cli):
+    pytest.importorskip("torch")
+    image, rng = pytest.importorskip("PIL.Image"), np.random.default_rng(0)
+    for at in range(100):
+        ill, site = at % 2, at % 2 ^ (rng.random() < 0.3)
+        pixels = image.fromarray(rng.normal(90 + 40 * site + 15 * ill, 12, (8, 8)).astype("u1"))
+        for folder in (Path(["leeds", "york"][site], ["well", "ill"][ill]), Path("later", f"day{at % 3}")):
+            folder.mkdir(parents=True, exist_ok=True)
+            pixels.save(folder / f"{at}.png")
+    assert cli("fit leeds/ york/ --nuisance folder --epochs 1 --method plain -o model").code == 0
+    summary = found(cli("monitor model leeds/ york/ --by folder --json"))
+    assert [each["name"] for each in summary["batches"]] == ["leeds", "york"]
+    assert summary["labelled"]["rows"] == 100
+    assert found(cli("monitor model later/ --json"))["labelled"] is None
+    assert "100 labelled rows" in cli("adapt model leeds/ york/ -o adapted").text
+    assert cli("adapt model later/ -o adapted").code == 0

@@ -21,9 +21,10 @@ def pictures(n_rows, association, seed):
 
 
 def test_a_network_of_images_is_monitored_adapted_saved_and_exported(tmp_path):
-    from torch import nn
+    from torch import manual_seed, nn
 
     (X, y, z), (flipped, truth, _) = pictures(2000, 0.85, 0), pictures(1500, 0.1, 1)
+    manual_seed(1)
     body = nn.Sequential(nn.Flatten(), nn.Linear(16, 8))
     model = neural.NeuralNuRDClassifier(body, epochs=4, random_state=0).fit(X, y, nuisance=z)
     assert monitor(model, pictures(1500, 0.85, 2)[0]).verdict == "no shift found"

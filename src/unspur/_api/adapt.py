@@ -9,21 +9,32 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.label import Label, read_label
-from .._errors import UnspurError, listing
-from .._mixture.batch import check_size
+from .._data.numbers import sentinels_among
+from .._data.table import take_rows
+from .._errors import UnspurError, listing, warn
+from .._mixture.batch import Finding, Tally, check_size
+from .._mixture.head import Head
+from .._mixture.shares import LITTLE_INFORMATION
 from .._nurd.watch import Watch
-from .estimator import BaseNuRD, Estimator, features_for, with_result
+from ..metrics._catalogue import metric_for_task
+from .estimator import BaseNuRD, Estimator, backend_of, features_for, label_of, result_of, with_result
+
+# An adapted model must be no worse in either. The second of each pair cannot be swayed by one wild label.
+_CHECKED_BY = {
+    "classification": ("neg_log_loss", "accuracy"),
+    "regression": ("neg_mean_squared_error", "neg_mean_absolute_error"),
+}
 
 
 def watch_of(model: BaseNuRD) -> Watch:
     check_is_fitted(model)
     if "_watch" not in model.__dict__:
-        if (result := model._result.complete()).fit.mixture is None:
+        if (result := result_of(model).complete()).fit.mixture is None:
             raise UnspurError(
                 "This model was saved by a release that kept nothing of its cells. To monitor it, give labelled rows "
                 "that it never saw as reference=(X, y, nuisance), or --reference. To adapt it, fit it again."
             )
-        model.__dict__["_watch"] = Watch.of(result)
+        model.__dict__["_watch"] = Watch(result)
     return model.__dict__["_watch"]
 
 
@@ -39,7 +50,7 @@ def is_empty(X: Any) -> bool:
 
 def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]:
     """The rows that have a label, and that label in the model's classes."""
-    trained, values = model._result.fit.held_out.label, np.asarray(y, dtype=object)
+    trained, values = label_of(model), np.asarray(y, dtype=object)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise UnspurError(
             f"y has shape {values.shape}, but X has {n_rows:,} rows. Give one label a row, with None or NaN where it "
@@ -48,9 +59,8 @@ def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]
     rows = np.flatnonzero(pd.notna(values.ravel()))
     values = values.ravel()[rows]
     if trained.classes is None:
-        return rows, replace(
-            trained, values=read_label(values, "regression").values if len(rows) else np.zeros(0)
-        )
+        numbers = read_label(values, "regression").values if len(rows) else np.zeros(0)
+        return rows, replace(trained, values=numbers)
     codes = pd.Index(trained.classes, dtype=object).get_indexer(pd.Index(values, dtype=object))
     if (codes < 0).any():
         raise UnspurError(
@@ -61,19 +71,102 @@ def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]
     return rows, replace(trained, values=codes)
 
 
+def later_labels(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of a batch that have a label, and those labels. A sentinel such as -999 is no label."""
+    rows, label = label_like(model, y, n_rows)
+    marks = [] if label.task.has_classes else sentinels_among(np.append(label_of(model).values, label.values))
+    is_mark = np.isin(label.values.round(2), marks)
+    for mark in np.unique(label.values[is_mark]):
+        warn(
+            f"{mark:.10g} lies far from every other value of {label.name!r}, so those rows count as unlabelled."
+        )
+    return rows[~is_mark], label.values[~is_mark]
+
+
+def placeholder_note(tally: Tally, label: Label) -> str:
+    """Why the batch's labels cannot be used, if they are all one value. Training would refuse them too."""
+    labels = tally.labels_and_outputs()[0]
+    if len(np.unique(labels)) != 1:
+        return ""
+    value = (labels if label.classes is None else label.classes[labels]).tolist()[0]
+    return (
+        f"The {len(labels):,} labels were not used: {label.name!r} is {value!r} in all of them, as it would be for a "
+        "placeholder or for confirmed cases alone. Label some rows at random, and leave the others empty."
+    )
+
+
 def adapted_to(model: Estimator, parts: Iterable[tuple[Any, Any]]) -> tuple[Estimator, str]:
     """Each part has some of a batch's rows, and perhaps their labels. Also says what was done."""
-    watch, backend = watch_of(model), model._backend()
-    tallies, labelled = [], []
-    for X, y in parts:
-        if (features := batch_for(model, X)) is not None:
-            tallies.append(watch.tally(features, backend))
-            if y is not None:
-                labelled += watch.labelled(features, *label_like(model, y, features.shape[0]), backend)
-    check_size(sum(each.rows for each in tallies))
-    # Labels would undo a prior that was chosen to move the threshold.
-    moves_intercept = not (
-        isinstance(prior := getattr(model, "class_prior", None), str) and prior == "balanced"
+    watch, tally = watch_of(model), _tally(model, parts)
+    if unused := placeholder_note(tally, label_of(model)):
+        tally = replace(tally, labelled=())
+    head, finding = watch.shifted_head(tally)
+    account, (labels, scored) = _account(watch, finding), tally.labels_and_outputs()
+    if not len(labels):
+        return with_result(model, watch.with_head(head, tally.rows)), f"{account} {unused}".strip()
+    label, rows = replace(label_of(model), values=labels), f"{len(labels):,} labelled rows"
+    tried = [(head, account)]
+    if not _is_balanced(model):  # Labels would undo a prior that was chosen to move the threshold.
+        alone = f"Following the shortcut would do worse on the {rows}, so only the model's intercept was set by them."
+        tried = [
+            (watch.with_intercept(head, label, scored), f"{account} Its intercept was set by {rows}."),
+            *tried,
+            (watch.with_intercept(watch.trained.head, label, scored), alone),
+        ]
+    before = _checked_scores(model, None, label, scored)
+    for head, account in tried:
+        if (_checked_scores(model, head, label, scored) >= before - 1e-12).all():
+            return with_result(model, watch.with_head(head, tally.rows)), account
+    return with_result(model, watch.result), (
+        f"The model was not changed, since adapting it would do worse on the {rows}. If those labels are right, "
+        "monitor says how far its score has moved."
     )
-    result, account = watch.adapted(sum(tallies[1:], tallies[0]), labelled, moves_intercept)
-    return with_result(model, result), account
+
+
+def _tally(model: BaseNuRD, parts: Iterable[tuple[Any, Any]]) -> Tally:
+    watch, backend, tallies = watch_of(model), backend_of(model), []
+    for X, y in parts:
+        if (features := batch_for(model, X)) is None:
+            continue
+        # A long batch is sampled by position, so its rows are first put in an order of their own.
+        tally = watch.tally(take_rows(features, np.argsort(backend.reader.hashes(features))), backend)
+        if y is not None:
+            rows, labels = later_labels(model, y, features.shape[0])
+            known = [(labels, watch.all_parts(take_rows(features, rows), backend))] if len(rows) else []
+            tally = replace(tally, labelled=tuple(known))
+        tallies.append(tally)
+    check_size(sum(each.rows for each in tallies))
+    return sum(tallies[1:], tallies[0])
+
+
+def _is_balanced(model: BaseNuRD) -> bool:
+    return isinstance(prior := getattr(model, "class_prior", None), str) and prior == "balanced"
+
+
+def _checked_scores(model: BaseNuRD, head: Head | None, label: Label, parts: np.ndarray) -> np.ndarray:
+    """Under this head or the model's own, in the metrics that decide whether to adapt."""
+    watch, task = watch_of(model), label.task.name
+    weights = 1 / np.bincount(label.values)[label.values] if _is_balanced(model) else np.ones(len(label))
+    metrics = [metric_for_task(name, task) for name in (*_CHECKED_BY[task], model.metric) if name != "auto"]
+    scores = watch.scores(parts, head)
+    return np.array([metric.value(label, watch.predictions(scores, metric), weights) for metric in metrics])
+
+
+def _account(watch: Watch, finding: Finding) -> str:
+    held_out, rows = watch.result.fit.held_out, f"{finding.tally.rows:,} rows"
+    association = f"how {held_out.label.name} goes with {held_out.nuisance_name}"
+    if finding.verdict == "unfamiliar rows":
+        names = [each["name"] for each in watch.departed(finding) if each["is_outside"]]
+        return (
+            f"These {rows} are unfamiliar{f', as in {listing(names, 3)}' * bool(names)}: no change in {association} "
+            "explains them, and monitor says more. So the new model uses the features as it was trained to."
+        )
+    if finding.shares.information < LITTLE_INFORMATION:
+        return (
+            f"These {rows} say little of {association}, so the new model stays near the one that was trained. It uses "
+            "the shortcut on purpose only as far as they do."
+        )
+    return (
+        f"The new model uses the shortcut on purpose: it follows {association} in these {rows}. It is worse on the "
+        "rows that go against that, and fails if that changes again. Keep monitoring, and keep the first model."
+    )

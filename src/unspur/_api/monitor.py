@@ -1,10 +1,11 @@
 """Has it shifted? A model's score on new rows, from their features alone."""
 
-import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,11 @@ from sklearn.frozen import FrozenEstimator
 from .._audit.across import times_in
 from .._audit.monitor import summarise_monitor
 from .._audit.report import Monitoring
-from .._audit.scores import Prediction
 from .._data.ids import without_identifying_keys
+from .._data.label import Label, with_positive
 from .._data.schema import side_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, UnspurWarning, warn
-from .._learners.linear import LinearModel
 from .._mixture.batch import FEWEST_ROWS, Tally, check_size
 from .._nuisance.association import find_association
 from .._nuisance.encoding import as_frame, read_nuisance
@@ -30,13 +30,16 @@ from .._nurd.rows import Arguments
 from .._nurd.watch import Watch, with_reference_rows
 from .._process_state import keeps_warning_filters
 from ..metrics._catalogue import choose_metric
-from ..metrics._predictions import read_scored
-from .adapt import batch_for, is_empty, label_like, watch_of
-from .audit import columns_for, predictions_of
+from ..metrics._metric import Metric
+from ..metrics._predictions import class_codes
+from .adapt import batch_for, is_empty, label_like, later_labels, placeholder_note, watch_of
+from .audit import columns_for, predictions_of, with_positive_of
 from .estimator import (
     BaseNuRD,
     backend_of,
     features_for,
+    files_of,
+    label_of,
     opened,
     result_of,
     set_result,
@@ -55,7 +58,14 @@ _BY_A_FEATURE = (
 
 @keeps_warning_filters
 def monitor(
-    model: Any, X_new: Any, reference: Any = None, *, by: Any = None, metric: str = "auto"
+    model: Any,
+    X_new: Any,
+    reference: Any = None,
+    *,
+    y: Any = None,
+    by: Any = None,
+    metric: str = "auto",
+    pos_label: Any = None,
 ) -> Monitoring:
     """Has it shifted? Estimate a model's score on new rows, which need neither a label nor a nuisance.
 
@@ -68,10 +78,14 @@ def monitor(
     reference : (X, y, nuisance), optional
         Labelled rows like the training ones, which the model never saw. The nuisance may be columns' names. Ours
         need none, unless they were saved by the first release.
+    y : array-like of shape (n_rows,), optional
+        The labels that are known, with None or NaN for the others. They correct the estimate, and should be a random
+        sample. By default, the column of `X_new` that has the name of the model's label, if there is one.
     by : column name, or a value for each row, optional
         Also judge each batch alone. Dates are gathered into days, weeks, months or longer.
-    metric : str
-        As in `unspur.metrics.worst_case_score`. By default, the model's own.
+    metric, pos_label
+        As in `unspur.metrics.worst_case_score`. By default, the model's own. Accuracy and balanced accuracy are of
+        the classes that `predict` gives, and R² is against the variance of the training or reference labels.
 
     Returns
     -------
@@ -92,68 +106,126 @@ def monitor(
         if is_empty(X_new):
             check_size(0)
         by = side_values(as_table(X_new), by, None, "by")
-    elif by is not None:
-        warn_of_other_order(X=X_new, by=by)
-    return monitor_parts(model, [(X_new, by)], reference, None if by is None else str(name), metric)
+        warn_of_other_order(X=X_new, y=y)
+    else:
+        warn_of_other_order(X=X_new, y=y, by=by)
+    asked = MonitorOptions(None if by is None else str(name), metric, pos_label, is_label_named=y is not None)
+    return monitor_parts(model, [(X_new, y, by)], reference, asked)
+
+
+@dataclass(frozen=True)
+class MonitorOptions:
+    by: str | None
+    metric: str
+    pos_label: Any
+    is_label_named: bool  # Labels that were only found in the batch are passed over if they cannot be read.
 
 
 def monitor_parts(
-    model: Any, parts: Iterable[tuple[Any, Any]], reference: Any, by: str | None, metric: str
+    model: Any, parts: Iterable[tuple[Any, Any, Any]], reference: Any, asked: MonitorOptions
 ) -> Monitoring:
-    """Each part has some of the rows, and their values of `by`."""
+    """Each part has some of the rows, their labels if any, and their values of `by`."""
     reader, watch, notes = _watch_for(model, reference)
-    held_out = watch.result.fit.held_out
-    chosen = choose_metric(model.metric if metric == "auto" and model is reader else metric, held_out.label)
-    scores, backend, tallies = watch.cell_scores(chosen), backend_of(reader), dict[Any, Tally]()
-    own: list[int] = []
-    for X, values in parts:
+    label, by, backend = watch.result.fit.held_out.label, asked.by, backend_of(reader)
+    label = with_positive(with_positive_of(model, label), asked.pos_label)
+    metric = choose_metric(
+        model.metric if asked.metric == "auto" and model is reader else asked.metric, label
+    )
+    own = None if model is reader else _predictions(model, reference[0], label, metric)
+    scores, tallies, picked_by = None, dict[Any, Tally](), list[int]()
+    for X, y, values in parts:
         if (features := batch_for(reader, X if model is reader else columns_for(model, X))) is None:
             continue
-        found: Iterable[tuple[Any, Tally]] = ()
+        scores = scores or watch.cell_scores(metric, label, own, features, backend)
+        codes, keys = np.zeros(features.shape[0], int), [None]
         if by is None:
-            found = [(None, watch.tally(features, backend))]
+            found: Iterator[tuple[int, Tally]] = iter([(0, watch.tally(features, backend))])
         else:
             codes, keys = _batches(values, features.shape[0])
             _check_count(by, {*tallies, *keys})
-            own = watch.columns_of(str(values.name) if isinstance(values, pd.Series) else by)
-            found = ((keys[code], tally) for code, tally in watch.tallies(features, codes, backend))
-        for key, tally in found:
+            picked_by = watch.columns_of(str(values.name) if isinstance(values, pd.Series) else by)
+            found = watch.tallies(features, codes, backend)
+        rows, labels = _labels(reader, X, y, len(codes), asked.is_label_named)
+        blocks = {}
+        if len(rows):
+            predicted = _predictions(model, X, label, metric)[rows]
+            groups = pd.Series(rows).groupby(codes[rows]).indices
+            blocks = {code: ((labels[at], predicted[at]),) for code, at in groups.items()}
+        for code, tally in found:
+            tally, key = replace(tally, labelled=blocks.pop(code, ())), keys[code]
             tallies[key] = tallies[key] + tally if key in tallies else tally
     check_size(sum(each.rows for each in tallies.values()))
-    first, *others = tallies.values()
+    assert scores is not None
+    if unused := placeholder_note(reduce(add, tallies.values()), label):
+        warn(unused)
+        tallies = {key: replace(tally, labelled=()) for key, tally in tallies.items()}
     batches = {} if by is None else without_identifying_keys(by, _in_order(tallies))
-    notes = notes + [_BY_A_FEATURE.format(by)] * bool(own)
     return Monitoring(
         summarise_monitor(
-            watch.examine(sum(others, first)),
+            watch.examine(reduce(add, tallies.values())),
             {
-                name: watch.examine(each, own) if each.rows >= FEWEST_ROWS else each.rows
+                name: watch.examine(each, picked_by) if each.rows >= FEWEST_ROWS else each.rows
                 for name, each in batches.items()
             },
             scores,
             watch.departed,
-            nuisance=held_out.nuisance_name,
+            nuisance=watch.result.fit.held_out.nuisance_name,
             by=by,
             can_adapt=model is reader and (reference is None or _has_cells(model)),
-            notes=notes,
+            notes=notes + [_BY_A_FEATURE.format(by)] * bool(picked_by) + [unused] * bool(unused),
         ),
-        (chosen.floor, chosen.ceiling),
+        (metric.floor, metric.ceiling),
     )
+
+
+def _labels(reader: BaseNuRD, X: Any, y: Any, n_rows: int, is_named: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a label, and those labels."""
+    name, schema = files_of(reader).get("label") or label_of(reader).name, result_of(reader).fit.columns
+    if y is None and isinstance(X, pd.DataFrame) and schema and name not in (schema.by_name or [name]):
+        y = X.get(name)
+    try:
+        if y is not None:
+            return later_labels(reader, y, n_rows)
+    except UnspurError as error:
+        if is_named:
+            raise
+        warn(f"The labels in {name!r} were not used. {error}")
+    return np.zeros(0, int), np.zeros(0)
+
+
+def _predictions(model: Any, X: Any, label: Label, metric: Metric) -> np.ndarray:
+    """As the metric takes them, in the label's order of classes. One that counts right answers gets `predict`'s."""
+    if metric.is_share:
+        return class_codes(
+            np.ravel(model.predict(X if isinstance(model, BaseNuRD) else columns_for(model, X))), label
+        )
+    values, _, classes = predictions_of(model, X, metric.name)
+    if classes is None:
+        return np.ravel(values).astype(float)
+    if np.ndim(values) == 1:
+        return class_codes(np.asarray(values), label)
+    return np.asarray(values)[:, np.argsort(class_codes(np.asarray(classes), label))]
 
 
 def judge_estimates(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
     """Whether all the rows, and each batch that has enough, meet the threshold, and a line that says how."""
     judged = [summary, *(each for each in summary["batches"] if each["verdict"])]
-    worst = min(judged, key=lambda each: -math.inf if each["estimate"] is None else each["estimate"]["value"])
+    unfamiliar = [each for each in judged if each["verdict"] == "unfamiliar rows"]
+    worst = unfamiliar[-1] if unfamiliar else min(judged, key=lambda each: each["estimate"]["value"])
     where = f" in {summary['by']}={worst['name']}" if "name" in worst else ""
-    if worst["estimate"] is None:
-        return False, f"Failed: the rows{where} are unfamiliar, so their score cannot be estimated."
-    score = worst["estimate"]["value"]
-    is_met = score >= threshold
+    if unfamiliar:
+        return False, f"Failed: the rows{where} are unfamiliar, so their features cannot tell their score."
+    score, words = worst["estimate"]["value"], summary["metric"]["words"]
+    if summary["predicts_one_class"]:
+        return False, (
+            f"Failed: the model predicts only one class, so its {words} of {score:.3f} shows no skill. Fit it with "
+            "--class-prior balanced, or judge its ranking with --metric roc_auc."
+        )
+    is_met, labelled = score >= threshold, worst["labelled"]
     return is_met, (
-        f"{'Passed' if is_met else 'Failed'}: the {'lowest ' * (len(judged) > 1)}estimate of the "
-        f"{summary['metric']['words']} is {figure_beside(score, threshold)}{where}, "
-        f"{'not under' if is_met else 'under'} {threshold:g}."
+        f"{'Passed' if is_met else 'Failed'}: the {'lowest ' * (len(judged) > 1)}estimate of the {words} is "
+        f"{figure_beside(score, threshold)}{where}, {'not under' if is_met else 'under'} {threshold:g}."
+        + (f" It uses the {labelled['rows']:,} labels in {summary['label']!r}." if labelled else "")
     )
 
 
@@ -258,34 +330,20 @@ def _of_ours(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, 
     for note in (notes := result.fit.provenance.warnings(backend.reader.hashes(features), encoded)):
         warn(note)
     association = find_association(label, encoded, rows, np.ones(len(label)), 0)
-    return (
-        model,
-        Watch.of(
-            with_reference_rows(result, features, label, encoded, association, backend), has_reference=True
-        ),
-        notes,
-    )
+    result = with_reference_rows(result, features, label, encoded, association, backend)
+    return model, Watch(result, has_reference=True), notes
 
 
 def _of_another(model: Any, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, Watch, list[str]]:
-    """Its score is s, and t is cross-fitted to the reference rows, as in a repair."""
-    X = columns_for(model, X)
-    prediction, task, classes = predictions_of(model, X)
-    label, values = read_scored(y, prediction, task, classes)
-    is_source = isinstance(nuisance, Source)
-    kind = NuRDClassifier if is_classifier(model) else NuRDRegressor
+    """Its score is s. A linear t is cross-fitted to the reference rows, since that extends best to thin cells."""
+    is_source, kind = isinstance(nuisance, Source), NuRDClassifier if is_classifier(model) else NuRDRegressor
     reader = kind(
-        FrozenEstimator(model), nuisance=nuisance if is_source else None, strength=1, cv=5, random_state=0
+        FrozenEstimator(model), nuisance=nuisance if is_source else None, method="plain", cv=5, random_state=0
     )
     with (
         warnings.catch_warnings(action="ignore", category=UnspurWarning),
-        opened(reader, Arguments(X, y, None if is_source else nuisance)) as ready,
+        opened(reader, Arguments(columns_for(model, X), y, None if is_source else nuisance)) as ready,
     ):
-        result = pipeline.fit_nurd(pipeline.randomise(ready.rows, ready.settings, ready.backend))
-    result = replace(result, head_rows=None).complete()
-    width, n_outputs = len(result.fit.predictor.head.coef), label.task.n_outputs
-    prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
-    if label.n_classes != result.fit.held_out.label.n_classes:
-        raise UnspurError("The reference needs rows of every class of the model. Give more rows.")
-    own = LinearModel.unchanged(n_outputs).widened(width)
-    return set_result(reader, result), Watch(result, own, Prediction("model", values, prior)), []
+        result = pipeline.fit_baseline(pipeline.randomise(ready.rows, ready.settings, ready.backend), "plain")
+    result = result.complete()
+    return set_result(reader, result), Watch(result, has_reference=True), []

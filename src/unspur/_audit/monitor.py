@@ -4,20 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 
 from .. import __version__
 from .._data.label import Label
 from .._mixture.batch import Finding, Verdict
 from .._mixture.cells import Mixture
-from .._mixture.shares import LITTLE_INFORMATION, Shares
-from ..metrics._metric import Metric
-from ..metrics._ranking import RowScoring, row_scoring
+from .._mixture.shares import LITTLE_INFORMATION, SIGNIFICANCE, Shares
+from ..metrics._metric import ErrorMetric, Metric
+from ..metrics._ranking import row_scoring
 from .intervals import Z
-from .scores import Prediction
 from .summary import CONFIDENCE, VERSION, Estimate, MetricSummary, metric_summary
 
 _PSEUDO_ROWS = 2  # for a cell's variance
@@ -41,28 +40,37 @@ class CellShare(TypedDict):
     high: float
 
 
-class BatchSummary(TypedDict):
-    name: str
+class Labelled(TypedDict):
     rows: int
+    score: Estimate  # on those rows alone
+    without_labels: Estimate | None  # of all the rows, from their features alone
+
+
+class Judged(TypedDict):
     verdict: Verdict | None  # None with too few rows
-    estimate: Estimate | None  # None also for unfamiliar rows
-    moved: float | None
-    features: list[Departed]
+    estimate: Estimate | None  # None also for unfamiliar rows without labels
+    labelled: Labelled | None
 
 
-class MonitorSummary(TypedDict):
+class Findings(Judged):
+    rows: int
+    moved: float | None  # the share of each class's rows that have changed their nuisance value
+    features: list[Departed]  # that show the rows to be unfamiliar
+
+
+class BatchSummary(Findings):
+    name: str
+
+
+class MonitorSummary(Findings):
     version: int
     unspur: str
     confidence: float
     metric: MetricSummary
     label: str
     nuisance: str
-    rows: int
-    verdict: Verdict
-    estimate: Estimate | None  # None for unfamiliar rows
-    moved: float | None  # the share of each class's rows that have changed their nuisance value
-    features: list[Departed]  # that show the rows to be unfamiliar
     today: float  # the held-out score
+    predicts_one_class: bool  # for all held-out rows, where the metric is of the predicted classes
     cells: list[CellShare]  # empty for unfamiliar rows
     can_adapt: bool
     is_informative: bool  # whether the rows say enough of the association for adapting to change much
@@ -71,79 +79,109 @@ class MonitorSummary(TypedDict):
     notes: list[str]
 
 
+class Scored(NamedTuple):
+    """Labels, and a model's predictions as the metric takes them: decisions, probabilities or values."""
+
+    label: Label
+    values: np.ndarray
+
+
 @dataclass(frozen=True)
 class CellScores:
     """A model's held-out rows, and after them draws that fill in the thin cells."""
 
     mixture: Mixture
     metric: Metric
-    label: Label
-    prediction: Prediction
+    rows: Scored
     cells: np.ndarray
-    in_cell: np.ndarray  # each row's share of its cell
+    weights: np.ndarray  # of the held-out rows alone
     today: float
 
-    @classmethod
-    def of(
-        cls,
-        mixture: Mixture,
-        metric: Metric,
-        label: Label,
-        held_out: Prediction,
-        weights: np.ndarray,
-        draws: tuple[np.ndarray, np.ndarray, np.ndarray],
-    ) -> "CellScores":
-        """The draws are as the Gaussians give them, with the model's scores."""
-        (drawn, drawn_cells, scores), cells, sizes = draws, mixture.cells_of(label), mixture.sizes.ravel()
-        task, prior = label.task, held_out.prior
-        values = task.predictions(scores.clip(task.floor(label.values)), prior)
-        if task.has_classes and held_out.values.ndim == 1:
-            values = values.argmax(axis=1)
-        truth = drawn_cells // mixture.shares.shape[1] if task.has_classes else drawn[:, -1]
-        real = weights / np.bincount(cells, weights)[cells] * sizes[cells]
-        worth = np.append(real, np.full(len(drawn), mixture.pseudo_rows * len(sizes) / len(drawn)))
-        cells = np.append(cells, drawn_cells)
-        return cls(
-            mixture,
-            metric,
-            replace(label, values=np.append(label.values, truth)),
-            Prediction(held_out.name, np.concatenate([held_out.values, values]), prior),
-            cells,
-            worth / np.bincount(cells, worth)[cells],
-            metric.value(label, held_out.values, weights, prior),
-        )
-
-    def _weights(self, shares: np.ndarray) -> np.ndarray:
-        return shares.ravel()[self.cells] * self.in_cell
-
-    def _scoring(self, shares: np.ndarray) -> RowScoring:
-        return row_scoring(
-            self.metric, self.label, self.prediction.values, self._weights(shares), self.prediction.prior
-        )
-
     @cached_property
-    def _scoring_today(self) -> RowScoring:
-        return self._scoring(self.mixture.shares)
+    def _in_cell(self) -> np.ndarray:
+        """Each row's share of its cell."""
+        sizes, cells = self.mixture.sizes.ravel(), self.cells[: len(self.weights)]
+        n_drawn = len(self.cells) - len(cells)
+        real = self.weights / np.bincount(cells, self.weights)[cells] * sizes[cells]
+        worth = np.append(real, np.full(n_drawn, self.mixture.pseudo_rows * len(sizes) / n_drawn))
+        return worth / np.bincount(self.cells, worth)[self.cells]
 
-    def estimate(self, shares: Shares) -> Estimate:
-        """Its error is that of the shares, that of the cells' scores, and the batch's own luck."""
-        table, metric = shares.value, self.metric
-        scoring = self._scoring_today if shares.are_strata_held else self._scoring(table)
-        rows = scoring.today if metric.is_mean else scoring.under(self._weights(table))
-        means = np.bincount(self.cells, self.in_cell * rows)
-        spreads = np.bincount(self.cells, self.in_cell * np.square(rows - means[self.cells]))
-        strata, sizes = table.sum(axis=1), self.mixture.sizes.ravel() + self.mixture.pseudo_rows
-        factors = np.repeat(metric.stratum_shares(strata) / strata, table.shape[1])
-        mix = factors * table.ravel()
-        value = float(mix @ means)
-        overall = spreads.mean() + means.var()
-        spreads = (sizes * spreads + _PSEUDO_ROWS * overall) / (sizes + _PSEUDO_ROWS)
-        variance = shares.variances((factors * (means - value))[None])[0]
-        variance += np.square(mix) @ (spreads / sizes) + (factors * mix) @ spreads / shares.batch.size
-        value, low, high = np.clip(
-            value + Z * np.sqrt(variance) * np.array([0, -1, 1]), metric.floor, metric.ceiling
+    def _row_scores(self, rows: Scored, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """With what each label adds by changing the classes' shares. R² is against training's variance."""
+        if isinstance(self.metric, ErrorMetric):
+            known = self.rows.label.values[: len(self.weights)]
+            label = replace(rows.label, values=np.append(known, rows.label.values))
+            losses = self.metric.losses(
+                label, np.append(known, rows.values), np.append(self.weights, 0 * weights)
+            )
+            return self.metric.ceiling - losses[len(known) :], 0.0
+        scoring = row_scoring(self.metric, *rows, weights)
+        return scoring.today, scoring.label_effects
+
+    def _mixed(
+        self, rows: Scored, cells: np.ndarray, in_cell: np.ndarray, table: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        """The score at a table of shares, its slope by each share, each cell's weight in it, and their variances."""
+        scores, effects = self._row_scores(rows, table.ravel()[cells] * in_cell)
+        means, strata = np.bincount(cells, in_cell * scores).reshape(table.shape), table.sum(axis=1)
+        shares, within = self.metric.stratum_shares(strata)[:, None], table / strata[:, None]
+        value = float((shares * within * means).sum())
+        # Where the classes count alike, a class's own share does not move the score.
+        centres = (within * means).sum(axis=1, keepdims=True) if self.metric.has_equal_strata else value
+        slopes = (shares / strata[:, None] * (means - centres)).ravel() + np.bincount(
+            cells, in_cell * effects
         )
-        return {"value": float(value), "low": float(low), "high": float(high)}
+        spreads = np.bincount(cells, in_cell * np.square(scores - means.ravel()[cells]))
+        return value, slopes, (shares * within).ravel(), spreads
+
+    def _unlabelled(self, shares: Shares) -> tuple[float, float, float]:
+        """The score, its variance, and one row's. The error is the shares', the cells' and that of the batch's rows."""
+        table, counts = shares.value, self.mixture.counts
+        value, slopes, mix, spreads = self._mixed(self.rows, self.cells, self._in_cell, table)
+        of_means = _shrunk(spreads, counts, spreads.mean()) * (
+            1 / counts + 1 / (shares.batch.size * table.ravel())
+        )
+        return (
+            value,
+            float(shares.variances(slopes[None])[0] + np.square(mix) @ of_means),
+            float(mix @ spreads),
+        )
+
+    def _labelled(self, rows: Scored, usual_spread: float) -> tuple[float, float]:
+        """The score on these rows, and its variance."""
+        strata = rows.label.values if rows.label.task.has_classes else np.zeros(len(rows.label))
+        _, cells, counts = np.unique(strata, return_inverse=True, return_counts=True)
+        value, slopes, mix, spreads = self._mixed(
+            rows, cells, 1 / counts[cells], counts[:, None] / len(cells)
+        )
+        variance = np.square(mix) @ (_shrunk(spreads, counts, usual_spread) / counts)
+        return value, float(variance + counts @ np.square(slopes / len(cells))) / self.mixture.row_worth
+
+    def judge(self, found: Finding) -> Judged:
+        """Labels count by their precision, and more as far as they contradict the estimate from the features."""
+        labels, values = found.tally.labels_and_outputs()
+        (value, variance, spread), verdict = self._unlabelled(found.shares), found.verdict
+        without = None if verdict == "unfamiliar rows" else self._interval(value, variance)
+        if len(np.unique(labels)) < 1 + self.metric.has_equal_strata:
+            return Judged(verdict=verdict, estimate=without, labelled=None)
+        measured, error = self._labelled(Scored(replace(self.rows.label, values=labels), values), spread)
+        if without and value - measured > -ndtri(SIGNIFICANCE) * np.sqrt(variance + error):
+            verdict = "the labels show a drop"
+        variance = max(variance, (value - measured) ** 2 - error, 1e-300)
+        # The labelled rows' own part of the score is known, so only the rest can lean on the features.
+        weight = (1 - len(labels) / found.tally.rows) * error / (error + variance) if without else 0.0
+        both = weight * value + (1 - weight) * measured, weight**2 * variance + (1 - weight) ** 2 * error
+        labelled = Labelled(rows=len(labels), score=self._interval(measured, error), without_labels=without)
+        return Judged(verdict=verdict, estimate=self._interval(*both), labelled=labelled)
+
+    def _interval(self, value: float, variance: float) -> Estimate:
+        ends = value + Z * np.sqrt(variance) * np.array([0, -1, 1])
+        value, low, high = ends.clip(self.metric.floor, self.metric.ceiling).tolist()
+        return {"value": value, "low": low, "high": high}
+
+
+def _shrunk(spreads: np.ndarray, counts: np.ndarray, usual: float) -> np.ndarray:
+    return (counts * spreads + _PSEUDO_ROWS * usual) / (counts + _PSEUDO_ROWS)
 
 
 def summarise_monitor(
@@ -159,46 +197,41 @@ def summarise_monitor(
 ) -> MonitorSummary:
     """A batch with too few rows is given as their number."""
 
-    def of_batch(name: str, found: Finding | int) -> BatchSummary:
+    def findings(found: Finding | int) -> Findings:
         if isinstance(found, int):
-            return BatchSummary(name=name, rows=found, verdict=None, estimate=None, moved=None, features=[])
+            return Findings(rows=found, verdict=None, estimate=None, labelled=None, moved=None, features=[])
         is_familiar = found.verdict != "unfamiliar rows"
-        features = [] if is_familiar else departed(found)
-        return BatchSummary(
-            name=name,
-            rows=found.rows,
-            verdict=found.verdict,
-            estimate=scores.estimate(found.shares) if is_familiar else None,
-            moved=found.shares.moved if is_familiar else None,
-            features=[each for each in features if each["is_outside"]][:_MOST_FEATURES]
+        features = [] if is_familiar or found.has_unfamiliar_batch else departed(found)
+        return {
+            **scores.judge(found),
+            "rows": found.tally.rows,
+            "moved": found.shares.moved if is_familiar else None,
+            "features": [each for each in features if each["is_outside"]][:_MOST_FEATURES]
             or features[:_MOST_IF_INSIDE],
-        )
+        }
 
-    own, parts = of_batch("", whole), [of_batch(*pair) for pair in batches.items()]
+    parts: list[BatchSummary] = [{"name": name, **findings(found)} for name, found in batches.items()]
     # Among all the rows, those of one batch may be too few to show.
-    if own["estimate"] is not None and any(each["verdict"] == "unfamiliar rows" for each in parts):
-        own = BatchSummary(
-            name="", rows=whole.rows, verdict="unfamiliar rows", estimate=None, moved=None, features=[]
-        )
+    if whole.verdict != "unfamiliar rows" and any(each["verdict"] == "unfamiliar rows" for each in parts):
+        whole = replace(whole, has_unfamiliar_batch=True)
+    label, is_familiar = scores.rows.label, whole.verdict != "unfamiliar rows"
     return {
         "version": VERSION,
         "unspur": __version__,
         "confidence": CONFIDENCE,
         "metric": metric_summary(scores.metric),
-        "label": scores.label.name,
+        "label": label.name,
         "nuisance": nuisance,
-        "rows": whole.rows,
-        "verdict": own["verdict"] or whole.verdict,
-        "estimate": own["estimate"],
-        "moved": own["moved"],
-        "features": own["features"],
+        **findings(whole),
         "today": scores.today,
-        "cells": [] if own["estimate"] is None else _cells(whole.shares),
+        "predicts_one_class": scores.metric.is_share
+        and not np.ptp(scores.rows.values[: len(scores.weights)]),
+        "cells": _cells(whole.shares) if is_familiar else [],
         "can_adapt": can_adapt,
         "is_informative": whole.shares.information >= LITTLE_INFORMATION,
         "by": by,
         "batches": parts,
-        "notes": notes + ([] if own["estimate"] is None else _notes(whole.shares, scores.label, nuisance)),
+        "notes": notes + (_notes(whole.shares, label, nuisance) if is_familiar else []),
     }
 
 
@@ -229,9 +262,8 @@ def _notes(shares: Shares, label: Label, nuisance: str) -> list[str]:
             "hardly tell it. The cells' shares are only the known mix that looks most like them, and a further shift "
             "could go unseen. The score's interval allows for that."
         )
-    if not shares.are_strata_held:
+    if (at := shares.grown_stratum) is not None:
         before, now = shares.mixture.shares.sum(axis=1), shares.value.sum(axis=1)
-        at = int(np.argmax(now - before))
         notes.append(
             f"The label's own shares seem to have changed: {label.name}={shares.mixture.strata[at]} from "
             f"{before[at]:.0%} to {now[at]:.0%} of the rows. A faulty feature can look the same: check a few labels."

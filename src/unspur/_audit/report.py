@@ -149,7 +149,7 @@ class Explanation(Shown):
 
 
 class Monitoring(Shown):
-    """What new rows show of a shift, without their labels. It comes from `unspur.monitor`."""
+    """What new rows show of a shift. It comes from `unspur.monitor`."""
 
     _kind = ".monitor"
 
@@ -158,17 +158,18 @@ class Monitoring(Shown):
 
     @property
     def verdict(self) -> str:
-        """Of all the rows: "no shift found", "the association has shifted" or "unfamiliar rows"."""
+        """Of all the rows: "no shift found", "the association has shifted", "unfamiliar rows", or "the labels show a
+        drop"."""
         return str(self._summary["verdict"])
 
     @property
     def estimate(self) -> float | None:
-        """The model's score on these rows. None if they are unfamiliar."""
+        """The model's score on these rows. None if they are unfamiliar and have no labels."""
         return None if (found := self._summary["estimate"]) is None else float(found["value"])
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 90% interval of that. For unfamiliar rows, the metric's whole range."""
+        """The 90% interval of that. Without an estimate, the metric's whole range."""
         return self._bounds if (found := self._summary["estimate"]) is None else (found["low"], found["high"])
 
     def to_frame(self) -> pd.DataFrame:

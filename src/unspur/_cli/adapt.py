@@ -39,12 +39,12 @@ def adapt(
     from .. import load
     from .._api.adapt import adapted_to
     from .._api.estimator import check_ours
-    from .._api.files.batches import labelled_parts
+    from .._api.files.batches import batch_parts
     from .._api.files.images import ImageOptions
 
     fitted, where = check_ours(load(model), "adapt"), ImageOptions(image, image_root)
-    with progress(), labelled_parts(fitted, data, read_options, where, label) as parts:
-        adapted, account = adapted_to(fitted, parts)
+    with progress(), batch_parts(fitted, data, read_options, where, label) as parts:
+        adapted, account = adapted_to(fitted, ((X, y) for X, y, _ in parts))
     adapted.save(output)
     show_paragraph(account)
     show(f"\nSaved {output}. To use it, and to see whether it still suits later rows:")

@@ -28,11 +28,19 @@ def monitor(
         list[Path] | None,
         Option(metavar="DATA...", help="Labelled rows, for a model that lacks its own.", show_default=False),
     ] = None,
-    label: options.Label = None,
+    label: Annotated[
+        str | None,
+        Option(
+            metavar="COL", help="Labels, which rows may lack. By default the model's own, if it is there."
+        ),
+    ] = None,
     nuisance: options.Nuisance = None,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
     metric: options.Metric = "auto",
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="Of two classes, the one to find; else the model's own.")
+    ] = None,
     report: options.Report = None,
     as_json: options.AsJson = False,
     fail_under: Annotated[
@@ -44,27 +52,32 @@ def monitor(
 ) -> None:
     """See whether new rows have shifted, and estimate the score on them. They need no label."""
     if not reference:
-        refuse({"--label": label, "--nuisance": nuisance}, "only the rows of --reference have one")
+        refuse({"--nuisance": nuisance}, "only the rows of --reference have one")
 
     from .. import load
     from .._api.estimator import check_ours, settings_of
     from .._api.files.audit import Asked, of_model
-    from .._api.files.batches import parts_with
+    from .._api.files.batches import batch_parts
     from .._api.files.images import ImageOptions
+    from .._api.files.scored import positive_class
     from .._api.gate import check_threshold
-    from .._api.monitor import judge_estimates, monitor_parts
+    from .._api.monitor import MonitorOptions, judge_estimates, monitor_parts
     from ..metrics._catalogue import metric_for_task
 
     fitted, where, known = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
     if fail_under is not None:
         own = fitted.metric if metric == "auto" else metric
         check_threshold(fail_under, metric_for_task(own, settings_of(fitted).task))
+    pos_label = positive_class(
+        positive, None, fitted.classes_.tolist() if hasattr(fitted, "classes_") else ()
+    )
+    asked = MonitorOptions(by, metric, pos_label, is_label_named=label is not None)
     with progress():
         if reference:
             rows = of_model(fitted, reference, read_options, Asked(label, nuisance or [], images=where))
             known = rows["X"], rows["y"], rows["nuisance"]
-        with parts_with(fitted, data, read_options, where, by, "column of batches") as parts:
-            result = monitor_parts(fitted, parts, known, by, metric)
+        with batch_parts(fitted, data, read_options, where, label, by, needs_label=not reference) as parts:
+            result = monitor_parts(fitted, parts, known, asked)
     show_result(result, report, as_json)
     if fail_under is not None:
         is_met, line = judge_estimates(result.to_dict(), fail_under)

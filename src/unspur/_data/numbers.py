@@ -192,7 +192,7 @@ def warn_of_sentinels(*tables: Any) -> None:
     places: defaultdict[float, dict[str, None]] = defaultdict(dict)
     for table in tables:
         for name, values in _suspect_columns(table):
-            for sentinel in _sentinels_among(values):
+            for sentinel in sentinels_among(values):
                 places[sentinel][name] = None
     for sentinel, names in places.items():
         warn(
@@ -232,7 +232,7 @@ def _as_sentinels(values: np.ndarray) -> np.ndarray:
     return np.where(np.isin(rounded, _SENTINELS), rounded, 0)
 
 
-def _sentinels_among(values: np.ndarray) -> list[float]:
+def sentinels_among(values: np.ndarray) -> list[float]:
     distinct = np.unique(values[np.isfinite(values)])
     marks = _as_sentinels(distinct)
     others = distinct[marks == 0]

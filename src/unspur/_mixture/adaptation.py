@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.label import Label
+from .._data.table import row_blocks
 from .._learners.lbfgs import minimise
 from .._learners.linear import LinearModel
 from .._records import record
@@ -63,11 +64,11 @@ def _least_squares(mixture: Mixture, shares: np.ndarray) -> LinearModel:
 
 def labelled_moments(mixture: Mixture, parts: np.ndarray, strata: np.ndarray) -> list[Moments]:
     """Rows of a known stratum show its bins far better than unlabelled ones do."""
-    moments = mixture.moments_of(parts)
-    return [
-        Moments(moments[strata == each].mean(axis=0), int((strata == each).sum()), each)
-        for each in np.unique(strata)
-    ]
+    found = []
+    for stratum, count in zip(*np.unique(strata, return_counts=True), strict=True):
+        total = sum(mixture.moments_of(block).sum(axis=0) for block in row_blocks(parts[strata == stratum]))
+        found.append(Moments(np.divide(total, count), count, stratum))
+    return found
 
 
 def with_offset(

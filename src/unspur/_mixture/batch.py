@@ -1,4 +1,4 @@
-"""A batch of unlabelled rows as a few sums, which add up as a file streams by, and what they show."""
+"""A batch of rows as a few sums, which add up as a file streams by, and what they show."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,9 @@ from .cells import Mixture, tied_pairs
 from .ranges import Departure, FeatureRanges
 from .shares import Moments, Shares, estimate_shares
 
-Verdict = Literal["no shift found", "the association has shifted", "unfamiliar rows"]
+Verdict = Literal[
+    "no shift found", "the association has shifted", "unfamiliar rows", "the labels show a drop"
+]
 
 FEWEST_ROWS = 20
 _TIES_BY_CHANCE = 10  # times those of the held-out scores, which come from up to so many models
@@ -39,6 +41,9 @@ class Tally:
     moments: Sums
     answers: Sums
     pairs: np.ndarray  # of rows: those with the same scores, and all that were compared
+    labelled: tuple[
+        tuple[np.ndarray, np.ndarray], ...
+    ] = ()  # blocks of labels, with the model's outputs there
 
     @classmethod
     def of(cls, mixture: Mixture, parts: np.ndarray, answers: np.ndarray, n_rows: int) -> "Tally":
@@ -48,7 +53,11 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         sums = self.moments + other.moments, self.answers + other.answers
-        return Tally(self.rows + other.rows, *sums, self.pairs + other.pairs)
+        return Tally(self.rows + other.rows, *sums, self.pairs + other.pairs, self.labelled + other.labelled)
+
+    def labels_and_outputs(self) -> tuple[np.ndarray, np.ndarray]:
+        labels, outputs = zip(*self.labelled or [(np.zeros(0, int), np.zeros(0))], strict=True)
+        return np.concatenate(labels), np.concatenate(outputs)
 
     def size(self, sums: Sums, mixture: Mixture) -> float:
         """In independent rows. Rows that repeat more than training's did say no more than one of them."""
@@ -58,13 +67,18 @@ class Tally:
 
 @dataclass(frozen=True)
 class Finding:
-    rows: int
+    tally: Tally
     shares: Shares
     departures: list[Departure]
+    has_unfamiliar_batch: bool = False
 
     @property
     def verdict(self) -> Verdict:
-        if not self.shares.fits or any(each.excess > 0 for each in self.departures):
+        if (
+            self.has_unfamiliar_batch
+            or not self.shares.fits
+            or any(each.excess > 0 for each in self.departures)
+        ):
             return "unfamiliar rows"
         return "the association has shifted" if self.shares.has_shifted else "no shift found"
 
@@ -76,7 +90,7 @@ def examine(
     batch = Moments(tally.moments.totals / tally.rows, tally.size(tally.moments, mixture))
     shares = estimate_shares(mixture, batch, labelled)
     found, size = tally.answers.totals / tally.rows, tally.size(tally.answers, mixture)
-    return Finding(tally.rows, shares, ranges.departures(found, size, shares.value))
+    return Finding(tally, shares, ranges.departures(found, size, shares.value))
 
 
 def check_size(n_rows: int) -> None:

@@ -98,6 +98,16 @@ class Mixture:
     tie_rate: float  # the chance that two training rows have the same scores
     row_worth: float = 1.0  # of a batch's rows, if they come in groups as training's did
 
+    @property
+    def counts(self) -> np.ndarray:
+        """The rows behind each cell's means. Draws from the Gaussians repeat the same rows, so they add almost none."""
+        return self.sizes.ravel() + _FEWEST_PSEUDO_ROWS
+
+    def draws(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rows like each cell's, and their cells. The blur between ranges is for finding shares, and is left out."""
+        blur = _BLUR * _steps(self.gaussians.means, self.shares, self.bins)
+        return replace(self.gaussians, covariance=self.gaussians.covariance - blur).draws()
+
     def moments_of(self, scores: np.ndarray) -> np.ndarray:
         """Their mean over any rows is the cells' means, mixed by the cells' shares. No calibration is assumed."""
         return _raw_moments(scores, self.gaussians.distances(scores), self.cuts, self.far) @ self.projection
@@ -273,9 +283,8 @@ def _differ_by_fold(answers: np.ndarray, cells: np.ndarray, folds: np.ndarray) -
 
     Coarse features pile many rows on one score, and a cut through such a pile only sorts them by fold.
     """
-    ones, counts, sizes = np.ones(len(cells)), np.bincount(cells).clip(1), np.bincount(folds)
-    errors = answers - (cell_sums(answers, cells, ones, len(counts)) / counts[:, None])[cells]
-    between = (1 / sizes.clip(1)) @ np.square(cell_sums(errors, folds, ones, len(sizes)))
+    errors, sizes = answers - cell_means(answers, cells)[cells], np.bincount(folds)
+    between = sizes @ np.square(cell_means(errors, folds))
     found, freedom = between / errors.var(axis=0).clip(1e-12), max(np.count_nonzero(sizes) - 1, 1)
     return (chdtrc(freedom, found) < _SIGNIFICANCE) & (found - freedom > _MOST_BETWEEN_FOLDS * len(cells))
 
@@ -302,6 +311,11 @@ def even_sample(cells: np.ndarray, most: int) -> np.ndarray:
 
 def cell_sums(values: np.ndarray, cells: np.ndarray, weights: np.ndarray, n_cells: int) -> np.ndarray:
     return sparse.csc_matrix((weights, cells, np.arange(len(cells) + 1)), (n_cells, len(cells))) @ values
+
+
+def cell_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    counts = np.bincount(cells)
+    return cell_sums(values, cells, 1 / counts[cells], len(counts))
 
 
 def _fit_gaussians(

@@ -5,25 +5,31 @@ the lowest cell and that of the highest.
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
+from sklearn.feature_selection import r_regression
 
 from .._data.categories import MISSING_LEVEL, CategoryColumn
 from .._data.encoder import FeatureEncoder
+from .._data.hashing import hash_rows
 from .._data.images import full_scale
-from .._data.table import Matrix
+from .._data.table import Matrix, Table
 from .._data.text import TextColumn
 from .._records import record
-from .cells import cell_sums
+from .cells import cell_means, cell_sums
 
 _LEVELS = (0.02, 0.25, 0.5, 0.75, 0.98)
 _MOST_COLUMNS, _MOST_WORDS = 200, 30
 MOST_ROWS, FEWEST_IN_A_CELL = 1600, 15
 _SIGNIFICANCE = 0.01
 _TOLERATED = 0.1  # of the rows
+_FEWEST_PEOPLE, _LEAST_JUMP = 10, 0.5  # the second as a share of the score's variance; chance gives about 0
+_BUCKETS_A_VALUE = 4  # So few that a fifth of all other values look known too, and none can be read back.
 _OF_IMAGES = ("brightness", "contrast", "sharpness", "colour")
 
 
@@ -47,9 +53,13 @@ class FeatureRanges:
     low: np.ndarray  # by stratum, column and question
     high: np.ndarray
     is_thin: np.ndarray  # the cells that had too few rows to count
+    # For each column by which the model recognises people: the hash buckets that training's values fall in.
+    known: tuple[tuple[int, np.ndarray], ...] = ()
 
     def answers(self, matrix: Matrix) -> np.ndarray:
-        return _answers(_dense(matrix, self.columns), self.cuts, self.is_category)
+        return _answers(
+            _without_unknown(_dense(matrix, self.columns), self.known), self.cuts, self.is_category
+        )
 
     def departures(self, found: np.ndarray, size: float, shares: np.ndarray) -> list[Departure]:
         """Each column's largest, worst first. Thin cells may hold any value, so their `shares` widen the range."""
@@ -82,6 +92,8 @@ class FeatureRanges:
         else:
             position = int(encoder.tree_sources[column])
             name, part = names[position], encoder.parts_by_name(names).get(names[position])
+        if departure.question == len(_LEVELS) and departure.column in dict(self.known):
+            return name, "missing, or of people or groups that training never saw"
         if departure.question == len(_LEVELS):
             return name, "of a level that training never saw" if part else "missing"
         cut = float(self.cuts[departure.column, departure.question])
@@ -98,12 +110,29 @@ class FeatureRanges:
 
 
 def fit_ranges(
-    matrix: Matrix, encoder: FeatureEncoder | None, cells: np.ndarray, shares: np.ndarray
+    matrix: Matrix,
+    encoder: FeatureEncoder | None,
+    columns: np.ndarray,
+    cells: np.ndarray,
+    shares: np.ndarray,
+    scores: np.ndarray | None,
 ) -> FeatureRanges:
-    """From some rows of each cell, and the cells' shares by stratum and bin. It keeps no encoder."""
-    columns, kinds = _watched(encoder, matrix.shape[1])
+    """From some rows of each cell, and the cells' shares by stratum and bin. It keeps no encoder.
+
+    `scores` are the model's held-out ones, unless whole groups were held out.
+    """
+    kinds = np.full(len(columns), "number") if encoder is None else _kinds(encoder)[columns]
     values, counts = _dense(matrix, columns), np.bincount(cells, minlength=shares.size)
-    cuts = _quantiles(values)
+    cuts, buckets = _quantiles(values), {}
+    if scores is not None:
+        # Copies of a row were held out together, so they count once.
+        once = np.unique(hash_rows(values), return_index=True)[1]
+        people = [
+            at for at in np.flatnonzero(kinds == "number") if _tells_people(values[once, at], scores[once])
+        ]
+        buckets = {int(at): _bucket_counts(values[once, at]) for at in people}
+    # A row that is alone in its bucket would be unknown to the other rows.
+    values = _without_unknown(values, [(at, own > 1) for at, own in buckets.items()])
     cuts[kinds == "category"], cuts[kinds == "text"] = np.arange(len(_LEVELS)), 0
     answers = _answers(values, cuts, kinds == "category")
     is_thin = (counts < FEWEST_IN_A_CELL).reshape(shares.shape)
@@ -113,7 +142,38 @@ def fit_ranges(
         as_new = _answers(np.where(is_rare, np.nan, values), cuts, kinds == "category")
         _, other_low, other_high = _bounds(as_new, cells, shares, is_thin)
         low, high = np.minimum(low, other_low), np.maximum(high, other_high)
-    return FeatureRanges(None, columns, kinds == "category", cuts, today, low, high, is_thin)
+    known = tuple((at, own > 0) for at, own in buckets.items())
+    return FeatureRanges(None, columns, kinds == "category", cuts, today, low, high, is_thin, known)
+
+
+def _tells_people(column: np.ndarray, scores: np.ndarray) -> bool:
+    """Whether most rows share their value with others, and the score jumps from each such value to the next.
+
+    The model has then learnt the people who have those values, and its held-out score says nothing of new ones.
+    """
+    _, codes, sizes = np.unique(column, return_inverse=True, return_counts=True)
+    if (repeats := sizes > 1).sum() < _FEWEST_PEOPLE or sizes[repeats].sum() < len(column) / 2:
+        return False
+    means = cell_means(scores, codes)
+    noise = np.square(scores - means[codes]).sum() / (len(codes) - len(sizes)) * np.mean(1 / sizes[repeats])
+    jumps = np.square(np.diff(means[repeats], axis=0)).sum(axis=1).mean() / 2
+    return bool(jumps - noise > _LEAST_JUMP * scores.var(axis=0).sum())
+
+
+def _buckets(column: np.ndarray, count: int) -> np.ndarray:
+    return (pd.util.hash_array(column.astype(np.float32)) % np.uint64(count)).astype(int)
+
+
+def _bucket_counts(column: np.ndarray) -> np.ndarray:
+    count = _BUCKETS_A_VALUE * len(np.unique(column))
+    return np.bincount(_buckets(column, count), minlength=count)
+
+
+def _without_unknown(values: np.ndarray, known: Sequence[tuple[int, np.ndarray]]) -> np.ndarray:
+    values = values.astype(float) if known else values
+    for at, is_known in known:
+        values[~is_known[_buckets(values[:, at], len(is_known))], at] = np.nan
+    return values
 
 
 def _bounds(
@@ -156,16 +216,27 @@ def image_measures(images: np.ndarray) -> np.ndarray:
     return np.column_stack([flat.mean(axis=1), flat.std(axis=1), steps.mean(axis=1), colour.mean(axis=1)])
 
 
-def _watched(encoder: FeatureEncoder | None, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """With their kinds. Dates are left out, since later ones are always new."""
+def _kinds(encoder: FeatureEncoder) -> np.ndarray:
+    return np.array(encoder.kinds)[encoder.tree_sources]
+
+
+def watched_columns(encoder: FeatureEncoder | None, table: Table, scores: np.ndarray) -> np.ndarray:
+    """Of a wide table, those that go most with any of the model's scores. Dates are left out: later ones are new."""
     if encoder is None:
-        return np.arange(width), np.full(width, "number")
+        return np.arange(len(_OF_IMAGES))
     sources = encoder.tree_sources
-    kinds, columns = np.array(encoder.kinds)[sources], np.arange(width)
+    columns = np.arange(len(sources))
     starts = np.maximum.accumulate(np.where(np.diff(sources, prepend=-1) != 0, columns, 0))
-    columns = columns[np.isin(kinds, ("number", "category", "text")) & (columns - starts < _MOST_WORDS)]
-    columns = columns[np.linspace(0, len(columns) - 1, min(len(columns), _MOST_COLUMNS)).round().astype(int)]
-    return columns, kinds[columns]
+    columns = columns[
+        np.isin(_kinds(encoder), ("number", "category", "text")) & (columns - starts < _MOST_WORDS)
+    ]
+    if len(columns) > _MOST_COLUMNS:
+        linear, use = encoder.linear(table), np.zeros(len(encoder.kinds))
+        # The size of a standardised feature shows a U-shaped effect, which its value does not.
+        for view, score in product((linear, abs(linear)), scores.T):
+            np.maximum.at(use, encoder.linear_sources, np.abs(r_regression(view, score)))
+        columns = np.sort(columns[np.argsort(-use[sources[columns]], kind="stable")[:_MOST_COLUMNS]])
+    return columns
 
 
 def _dense(matrix: Any, columns: np.ndarray) -> np.ndarray:

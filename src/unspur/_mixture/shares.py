@@ -15,12 +15,13 @@ from scipy.special import chdtrc, chndtr, ndtri
 from .cells import Mixture
 from .head import association_of
 
-# Standard deviations of the prior: in multiples of today's association, and in log shares.
-_OF_ASSOCIATION, _OF_BINS, _OF_CELLS = 1.4, 1.0, 0.5
-_OF_STRATA_HELD, _OF_STRATA_FREE = 0.03, 1.5
+# Standard deviations of the prior. A reversal of today's association is half of the first, so it is hardly shrunk.
+_OF_ASSOCIATION, _OF_BINS, _OF_CELLS = 2.0, 1.0, 0.5  # the last two in log shares
+# In log shares, so that a class may well grow fivefold; and in standard deviations of a numeric label.
+_OF_STRATA, _OF_MEAN = 1.0, 0.5
 _STARTS = np.linspace(-2, 2, 9)
-_MOST_STEPS, _FEW_CELLS = 25, 4
-_SIGNIFICANCE = 0.005
+_MOST_STEPS = 25
+SIGNIFICANCE = 0.005
 _TOLERATED_MISFIT = 0.1  # a squared distance, in standard deviations of one row
 LITTLE_INFORMATION = 0.4
 _LEAST_MOVE = 0.08  # of the rows
@@ -35,10 +36,16 @@ class Moments(NamedTuple):
 class Prior:
     """Log shares are those without association, plus a matrix times standard normal parameters."""
 
-    def __init__(self, mixture: Mixture) -> None:
-        today = mixture.shares
+    def __init__(self, mixture: Mixture, of_strata: np.ndarray) -> None:
+        """`of_strata` is that matrix for the strata's own shares."""
+        today, self.of_strata = mixture.shares, of_strata
         self.strata, self.bins = today.sum(axis=1), today.sum(axis=0)
         self.association = association_of(today, mixture.sizes)
+        self.base = self.bins
+        if mixture.bins.kind == "ranges":
+            # About the strata's geometric mean, a multiple of the association moves a normal nuisance's means alone.
+            common = self.strata @ self.association
+            self.association, self.base = self.association - common, self.bins * np.exp(common)
         by_bin = _basis(self.bins, mixture.bins.kind == "ranges")
         by_stratum = _basis(self.strata, mixture.gaussians.width < mixture.gaussians.means.shape[1])
         self.basis = np.hstack(
@@ -48,7 +55,7 @@ class Prior:
                 _OF_BINS * np.tile(by_bin, (len(self.strata), 1)),
             ]
         )
-        self.width = self.basis.shape[1] + len(self.strata)
+        self.width = self.basis.shape[1] + of_strata.shape[1]
 
     @cached_property
     def ties(self) -> np.ndarray:
@@ -57,19 +64,19 @@ class Prior:
         basis = basis - np.einsum("s,sbp->bp", self.strata, basis)
         basis = basis - np.einsum("b,sbp->sp", self.bins, basis)[:, None]
         weighted = np.sqrt(np.outer(self.strata, self.bins))[..., None] * basis
-        return np.pad(weighted.reshape(len(self.basis), -1), ((0, 0), (0, len(self.strata))))
+        return np.pad(weighted.reshape(len(self.basis), -1), ((0, 0), (0, self.of_strata.shape[1])))
 
-    def shares(self, point: np.ndarray, freedom: float) -> np.ndarray:
+    def shares(self, point: np.ndarray) -> np.ndarray:
         logs = (self.basis @ point[: self.basis.shape[1]]).reshape(len(self.strata), -1)
-        within = self.bins * np.exp(logs - logs.max(axis=1, keepdims=True))
-        strata = self.strata * np.exp(freedom * point[self.basis.shape[1] :])
+        within = self.base * np.exp(logs - logs.max(axis=1, keepdims=True))
+        strata = self.strata * np.exp(self.of_strata @ point[self.basis.shape[1] :])
         return within * (strata / strata.sum() / within.sum(axis=1))[:, None]
 
-    def slopes(self, shares: np.ndarray, freedom: float) -> np.ndarray:
+    def slopes(self, shares: np.ndarray) -> np.ndarray:
         """Of each cell's share, by each parameter."""
         strata, basis = shares.sum(axis=1), self.basis.reshape(*shares.shape, -1)
         within = basis - np.einsum("sb,sbp->sp", shares / strata[:, None], basis)[:, None]
-        between = np.repeat(freedom * (np.eye(len(strata)) - strata), shares.shape[1], axis=0)
+        between = np.repeat(self.of_strata - strata @ self.of_strata, shares.shape[1], axis=0)
         return shares.reshape(-1, 1) * np.hstack([within.reshape(shares.size, -1), between])
 
 
@@ -89,22 +96,26 @@ class Shares:
     prior: Prior
     batch: Moments
     point: np.ndarray
-    freedom: float  # of the strata's shares
     precision: np.ndarray  # of the point
     misfit: float  # χ² of the batch's moments
+    deviance: float  # -2 log marginal likelihood, by Laplace's method
 
     @cached_property
     def value(self) -> np.ndarray:
-        return self.prior.shares(self.point, self.freedom)
-
-    @property
-    def are_strata_held(self) -> bool:
-        return self.freedom == _OF_STRATA_HELD
+        return self.prior.shares(self.point)
 
     def variances(self, of_cells: np.ndarray) -> np.ndarray:
         """For each row of values, of their sum weighted by the shares."""
-        gradients = (of_cells @ self.prior.slopes(self.value, self.freedom)).T
+        gradients = (of_cells @ self.prior.slopes(self.value)).T
         return (gradients * np.linalg.solve(self.precision, gradients)).sum(axis=0).clip(0)
+
+    @property
+    def grown_stratum(self) -> int | None:
+        """The stratum whose own share has most surely grown, if any has beyond chance."""
+        before, now = self.prior.strata, self.value.sum(axis=1)
+        errors = np.sqrt(self.variances(np.repeat(np.eye(len(now)), len(self.prior.bins), axis=1)))
+        excess = now - before + ndtri(SIGNIFICANCE / len(now)) * errors
+        return int(excess.argmax()) if excess.max() > 0 else None
 
     @cached_property
     def _doubt(self) -> float:
@@ -127,7 +138,7 @@ class Shares:
     def fits(self) -> bool:
         """With many rows every test rejects, so a small misfit is tolerated."""
         tolerated = _TOLERATED_MISFIT / _noise(self.mixture, self.value.ravel(), self.batch.size)
-        return bool(chndtr(self.misfit, len(self.batch.mean), tolerated) < 1 - _SIGNIFICANCE)
+        return bool(chndtr(self.misfit, len(self.batch.mean), tolerated) < 1 - SIGNIFICANCE)
 
     @cached_property
     def moved(self) -> float:
@@ -148,68 +159,60 @@ class Shares:
         direction = np.linalg.solve(noise, closed)
         gap = (direction @ (self.batch.mean - expected)) ** 2 / max(direction @ closed, 1e-300)
         freedom = max(min(len(expected), today.size - len(today)), 1)
-        return bool(self.moved >= _LEAST_MOVE and chdtrc(freedom, gap) < _SIGNIFICANCE)
+        return bool(self.moved >= _LEAST_MOVE and chdtrc(freedom, gap) < SIGNIFICANCE)
 
 
 def _noise(mixture: Mixture, shares: np.ndarray, size: float) -> float:
     """The variance of each moment's mean about what the shares predict."""
-    return float(1 / size + np.square(shares) @ (1 / (mixture.sizes.ravel() + mixture.pseudo_rows)))
+    return float(1 / size + np.square(shares) @ (1 / mixture.counts))
 
 
 def estimate_shares(mixture: Mixture, batch: Moments, labelled: Sequence[Moments] = ()) -> Shares:
-    """The label's own shares are held, as the family has it, unless only others explain the batch."""
-    prior, seen = Prior(mixture), [batch, *labelled]
-    held = _solved(mixture, prior, seen, _OF_STRATA_HELD)
-    if held.fits:
-        return held
-    free = _solved(mixture, prior, seen, _OF_STRATA_FREE)
-    return free if free.fits else held
+    """The label's own shares may change too. Values may also move only in their mean, if that is the likelier."""
+    strata = mixture.shares.sum(axis=1)
+    changes = [_OF_STRATA * np.eye(len(strata))]
+    if mixture.gaussians.width < mixture.gaussians.means.shape[1]:
+        changes.append(_OF_MEAN * _basis(strata, True)[:, :1])
+    found = (_solved(mixture, Prior(mixture, change), [batch, *labelled]) for change in changes)
+    return min(found, key=lambda shares: shares.deviance)
 
 
-def _solved(mixture: Mixture, prior: Prior, seen: list[Moments], freedom: float) -> Shares:
-    """Gauss-Newton steps from the best multiple of today's association.
-
-    The training rows' noise adds to the misfit, and least at the shares of those rows, so it pulls the estimate toward
-    them. That pull is taken out, except among a few cells: there it is slight, and a real misfit would pass for it.
-    """
+def _solved(mixture: Mixture, prior: Prior, seen: list[Moments]) -> Shares:
+    """Gauss-Newton steps from the best multiple of today's association."""
     n_strata, n_bins = mixture.shares.shape
     strata = np.repeat(np.arange(n_strata), n_bins)
     masks = np.array(
         [np.ones(len(strata)) if each.stratum is None else strata == each.stratum for each in seen], float
     )
     means, of_batches = np.array([each.mean for each in seen]), np.array([1 / each.size for each in seen])
-    of_cells = 1 / (mixture.sizes.ravel() + mixture.pseudo_rows)
+    of_cells = 1 / mixture.counts
 
     def tried(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each set of moments: its cells' shares, its gaps, and their variance."""
-        mixes = masks * prior.shares(point, freedom).ravel()
+        mixes = masks * prior.shares(point).ravel()
         mixes /= mixes.sum(axis=1, keepdims=True)
         noise = of_batches + np.square(mixes) @ of_cells
         return mixes, means - mixes @ mixture.moments, noise
 
-    def cost(point: np.ndarray, units: np.ndarray, of_noise: np.ndarray | float) -> float:
-        _, gaps, noise = tried(point)
-        return float((np.square(gaps).sum(axis=1) - of_noise * noise) @ (1 / units) + point @ point)
+    def cost(point: np.ndarray, units: np.ndarray) -> float:
+        return float(np.square(tried(point)[1]).sum(axis=1) @ (1 / units) + point @ point)
 
     unit, units = np.eye(prior.width), tried(np.zeros(prior.width))[2]
-    point = min((start * unit[0] for start in _STARTS), key=lambda point: cost(point, units, 0))
+    point = min((start * unit[0] for start in _STARTS), key=lambda point: cost(point, units))
     for _ in range(_MOST_STEPS):
-        shares, (mixes, gaps, units) = prior.shares(point, freedom), tried(point)
-        of_noise = np.minimum(np.square(gaps).sum(axis=1) / units, mixture.dimension) * max(
-            1 - _FEW_CELLS / len(strata), 0
-        )
-        before = cost(point, units, of_noise)
-        slopes, precision, pull, by_noise = prior.slopes(shares, freedom), unit.copy(), -point, 0 * unit
-        for mask, mix, gap, noise, count in zip(masks, mixes, gaps, units, of_noise, strict=True):
+        shares, (mixes, gaps, units) = prior.shares(point), tried(point)
+        before = cost(point, units)
+        slopes, precision, pull, by_noise = prior.slopes(shares), unit.copy(), -point, 0 * unit
+        for mask, mix, gap, noise in zip(masks, mixes, gaps, units, strict=True):
             own = (mask[:, None] * slopes - np.outer(mix, mask @ slopes)) / (
                 mask @ shares.ravel() * np.sqrt(noise)
             )
             moved = mixture.moments.T @ own
             precision += moved.T @ moved
-            pull = pull + (gap @ moved + count * (mix * of_cells) @ own) / np.sqrt(noise)
+            pull = pull + gap @ moved / np.sqrt(noise)
             by_noise += mixture.dimension * (own.T * of_cells) @ own
         step = np.linalg.solve(precision, pull)
-        while (after := cost(point + step, units, of_noise)) > before + 1e-9:
+        while (after := cost(point + step, units)) > before + 1e-9:
             step /= 3
         point = point + step
         if before - after < 0.01:
@@ -220,4 +223,5 @@ def _solved(mixture: Mixture, prior: Prior, seen: list[Moments], freedom: float)
     # beyond the noise shows that the cells are less well known than their sizes say.
     spectrum, basis = np.linalg.eigh(precision - by_noise)
     spectrum = 1 + (spectrum - 1).clip(0) / max(misfit / max(mixture.dimension, 1), 1)
-    return Shares(mixture, prior, seen[0], point, freedom, (basis * spectrum) @ basis.T, misfit)
+    deviance = cost(point, units) + np.linalg.slogdet(precision)[1]
+    return Shares(mixture, prior, seen[0], point, (basis * spectrum) @ basis.T, misfit, deviance)

@@ -11,6 +11,7 @@ from scipy import sparse
 from .._data.encoder import FeatureEncoder
 from .._data.table import Matrix, Table, is_numeric, row_blocks, take_rows
 from .._learners.base import Model
+from .._learners.cross_fit import MeanModel
 from .._learners.linear import LinearModel
 from .._learners.sampling import MANY_ROWS
 from .._mixture.head import Head
@@ -73,6 +74,10 @@ class Blend:
         parts = zip(self.views, self.models, self.shares, strict=True)
         return np.sum([share * model.scores(views[view]) for view, model, share in parts], axis=0)
 
+    def of_fold(self, at: int) -> "Blend":
+        folds = (own.models if isinstance(own, MeanModel) else (own,) for own in self.models)
+        return replace(self, models=tuple(own[at % len(own)] for own in folds))
+
 
 @record("predictor")
 class Predictor:
@@ -92,7 +97,15 @@ class Predictor:
         """What the head takes: s, then t."""
         return np.vstack([self._parts(rows, self.blends) for rows in self._blocks(table)])
 
-    parts_like_held_out = parts  # The mixture leaves out what the folds' learners disagree on.
+    @property
+    def n_folds(self) -> int:
+        """The built-in linear learner's folds have been merged into one model."""
+        models = [own for blend in self.blends for own in blend.models]
+        return max(len(own.models) if isinstance(own, MeanModel) else 1 for own in models)
+
+    def of_fold(self, at: int) -> "Predictor":
+        """With one fold's models in place of their mean."""
+        return replace(self, blends=tuple(blend.of_fold(at) for blend in self.blends))
 
     def adapted(self, head: Head) -> "Predictor":
         return replace(self, head=head, has_idle_blend=False)

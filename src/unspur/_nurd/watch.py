@@ -1,17 +1,16 @@
 """After deployment: a model's view of a new batch, and the model adapted to it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from .._audit.monitor import CellScores, Departed
-from .._audit.scores import Prediction
+from .._audit.monitor import CellScores, Departed, Scored
 from .._data.encoder import FeatureEncoder
 from .._data.label import Label
 from .._data.table import Matrix, has_columns, take_rows
-from .._errors import listing
 from .._learners.linear import LinearModel
 from .._mixture.adaptation import (
     Adaptation,
@@ -22,10 +21,9 @@ from .._mixture.adaptation import (
     with_offset,
 )
 from .._mixture.batch import Finding, Tally, examine
-from .._mixture.cells import Mixture, even_sample, mixture_bins, mixture_strata
+from .._mixture.cells import Mixture, cell_means, even_sample, mixture_bins, mixture_strata
 from .._mixture.head import Head
-from .._mixture.ranges import MOST_ROWS, FeatureRanges, fit_ranges, image_measures
-from .._mixture.shares import LITTLE_INFORMATION
+from .._mixture.ranges import MOST_ROWS, FeatureRanges, fit_ranges, image_measures, watched_columns
 from .._nuisance.association import Association
 from .._nuisance.encoding import Nuisance
 from ..metrics._metric import Metric
@@ -35,31 +33,20 @@ from .rows import FeatureReader
 
 # Beyond these, the training rows limit what can be known of a batch, and not its own.
 _ROWS_SCORED, _SHARE_SCORED, _ROWS_ASKED = 3000, 0.1, 1000
-_MOST_LABELLED = 3000
 _ROWS_A_BLOCK, _IMAGES_A_BLOCK = 20_000, 64
 _ROWS_A_CELL = 50
-_LEADING_SHARE, _BY_CHANCE = 2 / 3, 1e-6
+_ROWS_COMPARED = 100
+_MOST_FOLD_NOISE = 0.75  # of the variance within a cell
 
 
 @dataclass(frozen=True)
 class Watch:
-    """A result that has its mixture and its ranges, and the model whose score is to be estimated."""
+    """A result that has its mixture and its ranges."""
 
     result: Result
-    head: Head  # from the result's [s, t] to that model's scores
-    held_out: Prediction  # that model's, of the result's held-out rows
-    has_reference: bool = False  # whether those rows were scored by the whole model, and not by one fold's
-    _scores: dict[str, CellScores] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, result: Result, has_reference: bool = False) -> "Watch":
-        fit = result.fit
-        return cls(
-            result,
-            fit.predictor.head,
-            fit.held_out.prediction(fit.method, fit.held_out.scores, fit.class_prior),
-            has_reference,
-        )
+    has_reference: bool = (
+        False  # whether its held-out rows were scored by the whole model, and not by one fold's
+    )
 
     @property
     def mixture(self) -> Mixture:
@@ -73,14 +60,9 @@ class Watch:
 
     def tally(self, features: Any, backend: Backend) -> Tally:
         """Of a sample, if the rows are many."""
-        n_rows, most = features.shape[0], max(_ROWS_SCORED, int(_SHARE_SCORED * features.shape[0]))
-        rng = np.random.default_rng(0)
-        if n_rows > most:
-            features = take_rows(features, np.sort(rng.choice(n_rows, most, replace=False)))
-        asked = inputs = self.result.inputs(features)
-        if (count := inputs.shape[0]) > _ROWS_ASKED:
-            asked = take_rows(inputs, np.sort(rng.choice(count, _ROWS_ASKED, replace=False)))
-        answers = self.ranges.answers(self._matrix(asked, backend))
+        n_rows = features.shape[0]
+        inputs = self.result.inputs(_sample(features, max(_ROWS_SCORED, int(_SHARE_SCORED * n_rows))))
+        answers = self.ranges.answers(self._matrix(_sample(inputs, _ROWS_ASKED), backend))
         return Tally.of(self.mixture, self._parts(inputs, backend), answers, n_rows)
 
     def tallies(self, features: Any, batches: np.ndarray, backend: Backend) -> Iterator[tuple[int, Tally]]:
@@ -108,19 +90,43 @@ class Watch:
         sources = encoder.tree_sources[self.ranges.columns].tolist()
         return [at for at, source in enumerate(sources) if str(names[source]) == name]
 
-    def cell_scores(self, metric: Metric) -> CellScores:
-        if metric.name not in self._scores:
-            held_out, (drawn, cells) = self.result.fit.held_out, self.mixture.gaussians.draws()
-            scores = self._final(drawn[:, : self.mixture.gaussians.width], self.head)
-            self._scores[metric.name] = CellScores.of(
-                self.mixture,
-                metric,
-                held_out.label,
-                self.held_out,
-                held_out.sample_weight,
-                (drawn, cells, scores),
-            )
-        return self._scores[metric.name]
+    def cell_scores(
+        self, metric: Metric, label: Label, own: np.ndarray | None, features: Any, backend: Backend
+    ) -> CellScores:
+        """`own` has another model's predictions of the held-out rows. `features` are some of the batch's."""
+        fit, (drawn, drawn_cells) = self.result.fit, self.mixture.draws()
+        known, scores = fit.held_out.scores, self.scores(drawn[:, : self.mixture.gaussians.width])
+        truth = drawn_cells // self.mixture.shares.shape[1] if label.task.has_classes else drawn[:, -1]
+        cells = np.append(self.mixture.cells_of(label), drawn_cells)
+        both = replace(label, values=np.append(label.values, truth))
+        if own is None:
+            own = self.predictions(known, metric)
+            both_scores = np.vstack([known, scores])
+            if not self.has_reference:
+                both_scores = _as_deployed(known, scores, cells, both, self._fold_scores(features, backend))
+            values = self.predictions(both_scores, metric)
+        elif label.task.has_classes:
+            # Whatever its threshold, the model treats a draw as it does the row with the nearest scores.
+            values = np.concatenate([own, own[KDTree(known).query(scores)[1]]])
+        else:
+            design = np.pad(np.vstack([known, scores]), ((0, 0), (0, 1)), constant_values=1)
+            values = design @ np.linalg.lstsq(design[: len(own)], own, rcond=None)[0]
+        weights = fit.held_out.sample_weight
+        return CellScores(
+            self.mixture, metric, Scored(both, values), cells, weights, metric.value(label, own, weights)
+        )
+
+    def predictions(self, scores: np.ndarray, metric: Metric) -> np.ndarray:
+        """As the metric takes them. One that counts right answers gets the classes that `predict` gives."""
+        fit, task = self.result.fit, self.result.fit.held_out.label.task
+        values = task.predictions(scores.clip(fit.predictor.floor), fit.class_prior)
+        return values.argmax(axis=1) if metric.is_share else values
+
+    def _fold_scores(self, features: Any, backend: Backend) -> np.ndarray:
+        """Of a few rows, by each fold's models."""
+        predictor = backend.placed(self.result.fit.predictor)
+        inputs = self.result.inputs(_sample(features, _ROWS_COMPARED))
+        return np.stack([predictor.of_fold(at).scores(inputs) for at in range(predictor.n_folds)])
 
     def departed(self, finding: Finding) -> list[Departed]:
         encoder, names = self._encoder, self._names
@@ -135,72 +141,44 @@ class Watch:
             )
         return list(found.values())
 
-    def labelled(
-        self, features: Any, rows: np.ndarray, label: Label, backend: Backend
-    ) -> list[tuple[np.ndarray, Label]]:
-        """The [s, t] of those `rows` that have this label, if any do."""
-        if not len(rows):
-            return []
-        some = np.arange(0, len(rows), len(rows) // _MOST_LABELLED + 1)
-        return [(self._parts(self.result.inputs(take_rows(features, rows[some])), backend), label.take(some))]
+    def all_parts(self, features: Any, backend: Backend) -> np.ndarray:
+        """The [s, t] from which the model predicts."""
+        parts = backend.placed(self.result.fit.predictor).parts(self.result.inputs(features))
+        return parts[:, : self.mixture.gaussians.width]
 
-    def adapted(
-        self, tally: Tally, labelled: list[tuple[np.ndarray, Label]], moves_intercept: bool
-    ) -> tuple[Result, str]:
-        """And what was done, in words."""
-        fit, mixture, held_out = self.result.fit, self.mixture, self.result.fit.held_out
-        before = fit.adaptation or Adaptation(fit.predictor.head, held_out.scores, fit.learner)
-        parts = np.vstack([np.zeros((0, mixture.gaussians.width)), *(own for own, _ in labelled)])
-        label = replace(
-            held_out.label, values=np.concatenate([own.values for _, own in labelled] or [np.zeros(0)])
-        )
-        is_picked = len(label) < tally.rows and _is_one_class_on_purpose(label, mixture)
-        labelled = [] if is_picked else labelled
-        moments = labelled_moments(mixture, parts, _strata_like(label, held_out.label)) if labelled else []
-        finding = examine(mixture, self.ranges, tally, moments)
-        head: Head = before.head
-        if finding.verdict != "unfamiliar rows":
-            head = adapted_head(finding.shares, before.head)
-        if moves_intercept := moves_intercept and bool(labelled):
-            variance = offset_variance(before.scores, held_out.label, mixture.bins.codes, fit.class_prior)
-            head = with_offset(head, self._final(parts, head), label, fit.class_prior, variance)
-        if head is before.head:
-            held_out, learner, adaptation = replace(held_out, scores=before.scores), before.learner, None
-        else:
-            scores = self._final(likely_parts(mixture, before.head, before.scores, held_out.label), head)
-            held_out, adaptation = replace(held_out, scores=scores), before
-            learner = f"{before.learner}, adapted to a batch of {tally.rows:,} rows"
-        predictor = fit.predictor.adapted(head)
+    def scores(self, parts: np.ndarray, head: Head | None = None) -> np.ndarray:
+        """By default under the model's own head. A network's also takes idle scores, and ignores them."""
+        head = head or self.result.fit.predictor.head
+        width = len((head if isinstance(head, LinearModel) else head.linear).coef)
+        return head.scores(np.pad(parts, ((0, 0), (0, width - parts.shape[1]))))
+
+    @property
+    def trained(self) -> Adaptation:
+        """The model as it was before any adaptation."""
+        fit = self.result.fit
+        return fit.adaptation or Adaptation(fit.predictor.head, fit.held_out.scores, fit.learner)
+
+    def shifted_head(self, tally: Tally) -> tuple[Head, Finding]:
+        """For the association in this batch, or the trained head if its rows are unfamiliar."""
+        labels, parts = tally.labels_and_outputs()
+        moments = labelled_moments(self.mixture, parts, _strata_like(labels, self.result.fit.held_out.label))
+        finding, head = examine(self.mixture, self.ranges, tally, moments), self.trained.head
+        return head if finding.verdict == "unfamiliar rows" else adapted_head(finding.shares, head), finding
+
+    def with_intercept(self, head: Head, label: Label, parts: np.ndarray) -> Head:
+        known, prior = self.result.fit.held_out.label, self.result.fit.class_prior
+        variance = offset_variance(self.trained.scores, known, self.mixture.bins.codes, prior)
+        return with_offset(head, self.scores(parts, head), label, prior, variance)
+
+    def with_head(self, head: Head, n_rows: int) -> Result:
+        fit, before = self.result.fit, self.trained
+        scores, learner, adaptation = before.scores, before.learner, None
+        if head is not before.head:
+            scores = self.scores(likely_parts(self.mixture, before.head, scores, fit.held_out.label), head)
+            learner, adaptation = f"{learner}, adapted to a batch of {n_rows:,} rows", before
+        predictor, held_out = fit.predictor.adapted(head), replace(fit.held_out, scores=scores)
         fit = replace(fit, predictor=predictor, held_out=held_out, learner=learner, adaptation=adaptation)
-        intercept = f" Its intercept was set by {len(label):,} labelled rows." * moves_intercept
-        unused = (
-            f" The {len(label):,} labels were not used: they are all of one class, so those rows were not "
-            "taken at random. Label some at random, whatever their class."
-        )
-        return replace(self.result, fit=fit), self._account(
-            finding, moves_intercept
-        ) + intercept + unused * is_picked
-
-    def _account(self, finding: Finding, has_new_intercept: bool) -> str:
-        held_out, rows = self.result.fit.held_out, f"{finding.rows:,} rows"
-        tie = f"how {held_out.label.name} goes with {held_out.nuisance_name}"
-        if finding.verdict == "unfamiliar rows":
-            departed = self.departed(finding)
-            names = [each["name"] for each in departed if each["is_outside"]]
-            return (
-                f"These {rows} are unfamiliar{f', as in {listing(names, 3)}' * bool(names)}: no change in {tie} "
-                f"explains them. So the new model is not adapted to one, and stays as it was "
-                f"trained{', but for its intercept' * has_new_intercept}. monitor says more."
-            )
-        if finding.shares.information < LITTLE_INFORMATION:
-            return (
-                f"These {rows} say little of {tie}, so the new model stays near the one that was trained. It uses the "
-                "shortcut on purpose only as far as they do."
-            )
-        return (
-            f"The new model uses the shortcut on purpose: it follows {tie} in these {rows}. It is worse on the rows "
-            "that go against that, and fails if that changes again. Keep monitoring, and keep the first model."
-        )
+        return replace(self.result, fit=fit)
 
     @property
     def _encoder(self) -> FeatureEncoder | None:
@@ -218,15 +196,41 @@ class Watch:
         return _feature_matrix(inputs, self._encoder, backend.reader)
 
     def _parts(self, inputs: Any, backend: Backend) -> np.ndarray:
+        """Each row by one fold's models, as the held-out rows were. Their mean would spread less."""
         predictor = backend.placed(self.result.fit.predictor)
-        parts = predictor.parts(inputs) if self.has_reference else predictor.parts_like_held_out(inputs)
-        return parts[:, : self.mixture.gaussians.width]
+        count = 1 if self.has_reference else min(predictor.n_folds, inputs.shape[0])
+        if count == 1:
+            return predictor.parts(inputs)[:, : self.mixture.gaussians.width]
+        turns = [np.arange(at, inputs.shape[0], count) for at in range(count)]
+        parts = np.vstack(
+            [predictor.of_fold(at).parts(take_rows(inputs, own)) for at, own in enumerate(turns)]
+        )
+        return parts[np.argsort(np.concatenate(turns)), : self.mixture.gaussians.width]
 
-    @staticmethod
-    def _final(parts: np.ndarray, head: Head) -> np.ndarray:
-        """A network's head also takes scores that showed no skill, and ignores them."""
-        width = len((head if isinstance(head, LinearModel) else head.linear).coef)
-        return head.scores(np.pad(parts, ((0, 0), (0, width - parts.shape[1]))))
+
+def _sample(features: Any, most: int) -> Any:
+    if (n_rows := features.shape[0]) <= most:
+        return features
+    return take_rows(features, np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False)))
+
+
+def _as_deployed(
+    known: np.ndarray, drawn: np.ndarray, cells: np.ndarray, label: Label, folds: np.ndarray
+) -> np.ndarray:
+    """The held-out scores and then the draws', without the variance that the `folds` lose by being averaged."""
+    noise = folds.var(axis=0).mean()
+    if label.task.has_classes:
+        # A forest's folds differ most in far logits, which change no decision.
+        # The median of the rows' variances overstated its score by up to 4 points, and the lower quartile does not.
+        noise = np.quantile(folds.var(axis=0), 0.25)
+        # The model's own logits, which the draws have, are steeper than a single fold's.
+        means = cell_means(drawn, cells[len(known) :])[cells[: len(known)]]
+        known = known * (np.vdot(means, means) + 1) / (max(np.vdot(means, known), 0) + 1)
+    scores = np.vstack([known, drawn])
+    errors = scores if label.task.has_classes else scores - label.values[:, None]
+    errors = errors - cell_means(errors, cells)[cells]
+    share = min(noise / (np.square(errors).mean() + 1e-300), _MOST_FOLD_NOISE)
+    return scores - (1 - np.sqrt(1 - share)) * errors
 
 
 def ranges_of(
@@ -240,7 +244,11 @@ def ranges_of(
     sample = take_rows(inputs, rows[some])
     own = FeatureEncoder.fit(sample) if encoder is None and has_columns(sample) else None
     matrix = _feature_matrix(sample, encoder or own, reader)
-    return replace(fit_ranges(matrix, encoder or own, cells[some], shares), encoder=own)
+    columns, scores = watched_columns(encoder or own, sample, known.scores[some]), known.final[some]
+    ranges = fit_ranges(
+        matrix, encoder or own, columns, cells[some], shares, None if known.has_groups else scores
+    )
+    return replace(ranges, encoder=own)
 
 
 def _feature_matrix(inputs: Any, encoder: FeatureEncoder | None, reader: FeatureReader) -> Matrix:
@@ -272,18 +280,10 @@ def with_reference_rows(
     return replace(result, fit=fit, head_rows=None, mixture_rows=known).complete()
 
 
-def _is_one_class_on_purpose(label: Label, mixture: Mixture) -> bool:
-    """As where only confirmed cases get a label. A class that led by far in training may well fill a sample."""
-    if not label.task.has_classes or len(np.unique(label.values)) != 1:
-        return False
-    share = mixture.shares[label.values[0]].sum()
-    return bool(share < _LEADING_SHARE and share ** len(label) < _BY_CHANCE)
-
-
-def _strata_like(label: Label, known: Label) -> np.ndarray:
-    if label.task.has_classes:
-        return label.values
+def _strata_like(labels: np.ndarray, known: Label) -> np.ndarray:
+    if known.task.has_classes:
+        return labels
     strata, names = mixture_strata(known)
     tops = np.full(len(names), -np.inf)
     np.maximum.at(tops, strata, known.values)
-    return np.searchsorted(tops[:-1], label.values)
+    return np.searchsorted(tops[:-1], labels)

@@ -110,16 +110,12 @@ class NetworkPredictor:
         examples = self.examples(features)
         return np.mean([member.scores(examples) for member in self.members], axis=0)
 
-    def parts_like_held_out(self, features: Table | Examples) -> np.ndarray:
-        """Each row by one network, as the held-out rows were. Networks can differ far more than their mean shows."""
-        examples = self.examples(features)
-        turns = [np.arange(at, examples.shape[0], len(self.members)) for at in range(len(self.members))]
-        parts = [
-            member.scores(examples[rows])
-            for member, rows in zip(self.members, turns, strict=True)
-            if len(rows)
-        ]
-        return np.vstack(parts)[np.argsort(np.concatenate(turns))]
+    @property
+    def n_folds(self) -> int:
+        return len(self.members)
+
+    def of_fold(self, at: int) -> "NetworkPredictor":
+        return replace(self, members=(self.members[at],))
 
     def adapted(self, head: Head) -> "NetworkPredictor":
         return replace(self, head=head)

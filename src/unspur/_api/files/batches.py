@@ -1,53 +1,94 @@
 """Turn the files of `unspur monitor` and `unspur adapt` into parts of a batch."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..._data.categories import MISSING_MARKS, as_text
+from ..._errors import UnspurError, warn
+from ..._io.images import read_image_batches
 from ..._tables import ReadOptions, find_column
 from ..._tables.names import name_key
-from ..estimator import files_of, result_of, schema_of
+from ..estimator import files_of, label_of, schema_of
 from . import images, scored
 from .images import ImageOptions
+from .messages import refuse
 from .predictions import batches_for
 from .tables import stream_features
 
-Parts = Iterator[tuple[Any, pd.Series | None]]
+Parts = Iterator[tuple[Any, pd.Series | None, pd.Series | None]]  # features, labels, and values of `by`
+_Frames = Iterator[tuple[Any, pd.DataFrame]]  # features, and a frame with the other columns
 
 
 @contextmanager
-def parts_with(
+def batch_parts(
     model: Any,
     data: list[Path],
     options: ReadOptions,
     where: ImageOptions,
-    column: str | None,
-    role: str | None,
+    label: str | None,
+    by: str | None = None,
+    needs_label: bool = True,
 ) -> Iterator[Parts]:
-    """The features as `predict` streams them, and one more column. Without a `role`, the data may lack it."""
-    if column is None or images.takes_images(model) or schema_of(model).by_name is None:
-        with batches_for(model, data, options, where, [column] if column and role else []) as batches:
-            yield ((X, next((own.to_pandas() for own in kept.values()), None)) for X, kept in batches)
-        return
-    images.check_takes_tables(data, where)
-    with stream_features(model, data, options, also=column) as rows:
-        is_there = role is not None or name_key(column) in map(name_key, rows.names)
-        name = find_column(column, rows.names, role or "column") if is_there else None
-        yield ((X, None if name is None else X[name]) for X, _ in rows.batches)
+    """The features as `predict` streams them. Unless a `label` is named and needed, the data may lack one."""
+    needed = label if needs_label else None
+    name = label or files_of(model).get("label") or label_of(model).name
+    if images.takes_images(model) and images.are_images(data):
+        refuse({"--label": None if needed == images.LABEL else needed}, "each image's subfolder is its label")
+        listed = images.list_images(data, options, where)
+        listed[images.LABEL] = _subfolder_labels(model, listed[images.LABEL])
+        yield _split(model, _with_pixels(model, listed[images.IMAGE], listed), images.LABEL, False, by)
+    elif images.takes_images(model):
+        reading, paths = images.read_image_table(model, data, options, where, [by] if by else [])
+        yield _split(model, _with_pixels(model, paths, reading.frame), name, bool(needed), by)
+    elif schema_of(model).by_name is None:
+        with batches_for(model, data, options, where, [each for each in (needed, by) if each]) as batches:
+            frames = (
+                (X, pd.DataFrame({key: own.to_pandas() for key, own in kept.items()})) for X, kept in batches
+            )
+            yield _split(model, frames, name, bool(needed), by)
+    else:
+        images.check_takes_tables(data, where)
+        with stream_features(model, data, options, also=[name, by] if by else [name]) as rows:
+            # Among all the file's names, so that a misspelt one gets the nearest.
+            for wanted, role in ((needed, "label"), (by, "column of batches")):
+                if wanted:
+                    find_column(wanted, rows.names, role)
+            is_feature = not label and name in (schema_of(model).by_name or ())
+            yield _split(
+                model, ((X, X) for X, _ in rows.batches), "" if is_feature else name, bool(needed), by
+            )
 
 
-@contextmanager
-def labelled_parts(
-    model: Any, data: list[Path], options: ReadOptions, where: ImageOptions, label: str | None
-) -> Iterator[Parts]:
-    """By default the label is the model's own, where the data has it."""
-    own = files_of(model).get("label") or result_of(model).fit.held_out.label.name
-    with parts_with(model, data, options, where, label or own, label and "label") as parts:
-        yield ((X, None if y is None else _as_trained(model, y)) for X, y in parts)
+def _with_pixels(model: Any, paths: pd.Series, table: pd.DataFrame) -> _Frames:
+    start = 0
+    for pixels in read_image_batches(paths.tolist(), files_of(model)["image_format"]):
+        yield pixels, table.iloc[start : start + len(pixels)]
+        start += len(pixels)
+
+
+def _split(model: Any, frames: _Frames, label: str, is_needed: bool, by: str | None) -> Parts:
+    for X, others in frames:
+        y = None
+        if is_needed or name_key(label) in map(name_key, others.columns):
+            y = others[find_column(label, others.columns, "label")]
+            # Labels that nobody named are handed on as they are, for the command to refuse or pass over.
+            with suppress(*() if is_needed else (UnspurError,)):
+                y = _as_trained(model, y)
+        yield X, y, None if by is None else others[find_column(by, others.columns, "column of batches")]
+
+
+def _subfolder_labels(model: Any, names: pd.Series) -> pd.Series | None:
+    """Subfolders of new images may as well be named for days or patients."""
+    with suppress(UnspurError):
+        if hasattr(model, "classes_"):
+            return _as_trained(model, names)
+    if names.notna().any():
+        warn("The subfolders are not all named for the model's classes, so the images count as unlabelled.")
+    return None
 
 
 def _as_trained(model: Any, y: pd.Series) -> pd.Series:

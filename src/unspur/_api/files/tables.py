@@ -62,19 +62,19 @@ def with_missing_of(model: Any, options: ReadOptions) -> ReadOptions:
 
 @contextmanager
 def stream_features(
-    model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = (), also: str | None = None
+    model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = (), also: Sequence[str] = ()
 ) -> Iterator[Stream]:
     """The model's features, typed as in training, and the columns to `keep` as written.
 
-    The frames `also` have that column, if the data does and the features go by name. `file` names each row's file.
+    The frames `also` have those columns, if the data does and the features go by name. `file` names each row's file.
     """
     schema, like, options = schema_of(model), trained_format(model), with_missing_of(model, options)
     names = schema.by_name
     if names and like and like.file_column in names and options.file_column is None:
         options = replace(options, file_column=like.file_column)
-    if also == _FILE and len(data) > 1 and options.file_column is None and _FILE not in (names or ()):
+    if _FILE in also and len(data) > 1 and options.file_column is None and _FILE not in (names or ()):
         options = replace(options, file_column=_FILE)
-    only = (*names, also) if names and also else names
+    only = (*names, *also) if names else names
     with stream(data, options, like=like, only=only, verbatim=keep) as rows:
         for guess in rows.guesses:
             note_guess(guess)

@@ -8,15 +8,15 @@ from .layout import NARROWEST, paragraphs, table_or_lines, template, under_headi
 from .wording import ScoreFormat, counted, shortened
 
 _CELLS_IN_TEXT, _CELLS_ON_PAGE, _BATCHES_IN_TEXT = 8, 20, 40
-_TOO_FEW = "too few rows"
+_TOO_FEW, _DROP = "too few rows", "the labels show a drop"
 
 
 def _headline(summary: MonitorSummary) -> str:
-    alarms = Counter(each["verdict"] for each in summary["batches"])
-    for verdict in ("unfamiliar rows", "the association has shifted"):
+    alarms = Counter(str(each["verdict"]) for each in summary["batches"])
+    for verdict in ("unfamiliar rows", _DROP, "the association has shifted"):
         if alarms[verdict] and summary["verdict"] in (verdict, "no shift found"):
             return f"{verdict.capitalize()} in {alarms[verdict]:,} of {len(summary['batches']):,} batches"
-    return summary["verdict"].capitalize()
+    return str(summary["verdict"]).capitalize()
 
 
 def _reason(summary: MonitorSummary) -> str:
@@ -27,9 +27,14 @@ def _reason(summary: MonitorSummary) -> str:
             f"No change in how {summary['label']} goes with {summary['nuisance']} explains {rows}, so their "
             f"{words} cannot be estimated."
         )
+    labels = ""
+    if known := summary["labelled"]:
+        labels = f" The {counted(known['rows'], 'labelled row')} alone give {figures.score(known['score']['value'])}"
+        without = known["without_labels"]
+        labels += f", and the features alone suggest {figures.score(without['value'])}." if without else "."
     return (
         f"On {rows}, the {words} is about {figures.score(estimate['value'])} ({figures.interval(estimate)}). "
-        f"On held-out training rows it was {figures.score(summary['today'])}."
+        f"On held-out training rows it was {figures.score(summary['today'])}.{labels}"
     )
 
 
@@ -39,10 +44,15 @@ def _advice(summary: MonitorSummary) -> str:
             "Check how these features are recorded: a unit, a code or a source may have changed. If they are right, "
             "label some rows and audit the model on them, or train on them too."
         )
-    if "the association has shifted" not in (
-        summary["verdict"],
-        *(each["verdict"] for each in summary["batches"]),
-    ):
+    verdicts = {summary["verdict"], *(each["verdict"] for each in summary["batches"])}
+    if _DROP in verdicts:
+        return (
+            "No shift in the features explains the drop. Check how the labels are coded, and that the labelled rows "
+            "were taken at random. If so, the features now mean something else for the label: train on recent rows."
+        )
+    if "the association has shifted" not in verdicts:
+        if summary["labelled"]:
+            return "Nothing, since the labels bear out the estimate."
         return "A change in what the features mean for the label needs labels to be seen. Audit some now and then."
     if not summary["is_informative"]:
         return "If the estimate will do, carry on. Adapting would change little, unless some of these rows have labels."
