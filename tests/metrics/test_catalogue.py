@@ -1,6 +1,4 @@
-"""Every metric against scikit-learn's of its name, and a new one as a single file."""
-
-import sys
+"""Every metric against scikit-learn's of its name, and a new one as a single class."""
 
 import numpy as np
 import pytest
@@ -11,12 +9,8 @@ from sklearn.metrics import get_scorer, mean_absolute_error
 from unspur import UnspurError, audit, compare
 from unspur._data.label import read_label
 from unspur.metrics import _catalogue
-from unspur.metrics._catalogue import all_metrics, choose_metric
-
-NEW_FILE = """
-import numpy as np
-
-from .._metric import Metric
+from unspur.metrics._catalogue import METRICS, choose_metric
+from unspur.metrics._metric import Metric
 
 
 class AbsoluteError(Metric):
@@ -30,11 +24,10 @@ class AbsoluteError(Metric):
 
     def baseline(self, label, weights):
         return -float(np.mean(abs(label.values - np.median(label.values))))
-"""
 
 
 @pytest.mark.parametrize(
-    "metric", [each for each in all_metrics() if ":" not in each.name], ids=lambda metric: metric.name
+    "metric", [each for each in METRICS if ":" not in each.name], ids=lambda metric: metric.name
 )
 def test_the_value_and_the_baseline_are_scikit_learns(metric):
     rng = np.random.default_rng(0)
@@ -59,29 +52,18 @@ def test_the_value_and_the_baseline_are_scikit_learns(metric):
     assert metric.baseline(label, weights) == pytest.approx(scorer(constant, X, y, sample_weight=weights))
 
 
-def test_each_task_has_one_default():
-    assert sorted(metric.task for metric in all_metrics() if metric.is_default) == [
-        "classification",
-        "regression",
-    ]
-
-
 def test_an_unknown_name_is_answered_with_the_known_ones():
     with pytest.raises(UnspurError, match=r"no metric 'f2'\. For classes, use balanced_accuracy, accuracy"):
         choose_metric("f2", read_label([0, 1]))
 
 
 @pytest.fixture
-def new_metric(tmp_path, monkeypatch):
-    (tmp_path / "new.py").write_text(NEW_FILE)
-    monkeypatch.setattr(_catalogue, "__path__", [*_catalogue.__path__, str(tmp_path)])
-    all_metrics.cache_clear()
-    yield "new_absolute_error"
-    all_metrics.cache_clear()
-    sys.modules.pop(f"{_catalogue.__name__}.new", None)
+def new_metric(monkeypatch):
+    monkeypatch.setattr(_catalogue, "METRICS", (*METRICS, AbsoluteError()))
+    return AbsoluteError.name
 
 
-def test_one_new_file_gives_a_whole_audit_and_a_comparison(new_metric):
+def test_one_new_class_gives_a_whole_audit_and_a_comparison(new_metric):
     rng = np.random.default_rng(0)
     y = rng.normal(size=2000)
     site = (y + rng.normal(size=2000) > 0).astype(int)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.task import class_shares
 from ..metrics._binnings import least_favourable
-from ..metrics._catalogue.neg_log_loss import NegLogLoss
+from ..metrics._catalogue import NegLogLoss
 from ..metrics._metric import Metric, are_probabilities
 from ..metrics._ranking import row_scoring
 from . import intervals

@@ -14,7 +14,7 @@ _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 40, 500
 
 
 class Metric(ABC):
-    """A score of predictions, higher being better. A new one is a subclass in a file of its own in `_catalogue/`.
+    """A score of predictions, higher being better. `_catalogue.py` has them all.
 
     The cells, the shifts and their intervals all take a metric to be Σ share(y) · mean of `row_scores` in y.
     One that is no mean over rows, such as ROC AUC, is a `RankingMetric`.
@@ -97,6 +97,9 @@ class ErrorMetric(Metric):
     def label_effects(self, label: Label, prediction: np.ndarray, weights: np.ndarray) -> np.ndarray:
         losses = self.losses(label, prediction, weights)
         return at_fixed_label(losses, label, weights) - losses
+
+    def unit(self, label: Label, weights: np.ndarray) -> float:
+        return self.ceiling - self.baseline(label, weights)
 
 
 def is_right(label: Label, prediction: np.ndarray) -> np.ndarray:
