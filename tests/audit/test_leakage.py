@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import chi2_contingency
+from scipy.stats import chi2, chi2_contingency
 
-from unspur._audit.leakage import _GTest, contingency_tables, ranks_within
+from unspur._audit.leakage import contingency_tables, ranks_within
 from unspur._data.label import Label
+from unspur._nuisance.information import GTest
 
 
 @given(st.integers(0, 10_000), st.integers(1, 1500), st.sampled_from([1, 3, 12, 10_000]))
@@ -21,11 +22,9 @@ def test_bins_from_sorted_edges_are_those_of_mean_ranks(seed, n_rows, n_values):
     np.testing.assert_array_equal(ranks_within(strata, values, Label(strata, np.arange(3))), expected)
 
 
-def test_the_g_test_is_the_sum_of_each_stratums():
+def test_the_g_test_is_the_sum_of_each_stratums_without_the_gaps():
     strata, bins, codes = np.random.default_rng(0).integers([[4], [12], [6]], size=(3, 150))
-    tests = [
-        chi2_contingency(table, False, "log-likelihood") for table in contingency_tables(strata, bins, codes)
-    ]
-    information, freedom = _GTest(strata, bins).information(codes)
-    assert 2 * information == pytest.approx(sum(test.statistic for test in tests))
-    assert freedom == sum(test.dof for test in tests)
+    tables = contingency_tables(*(each[codes > 0] for each in (strata, bins, codes)))
+    tests = [chi2_contingency(table, False, "log-likelihood") for table in tables]
+    expected = chi2.sf(sum(test.statistic for test in tests), sum(test.dof for test in tests))
+    assert GTest(strata, bins)(codes - 1)[1] == pytest.approx(expected)

@@ -1,25 +1,22 @@
 """What was taken for the shortcut when nobody named one, so that a person can judge it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import xlogy
-from scipy.stats import chi2
 
 from .._data.categories import MISSING_LEVEL, as_text, distinct_cells, read_levels
-from .._data.encoder import FeatureEncoder
+from .._data.label import Label
 from .._data.numbers import read_numbers
 from .._data.table import Table, column_at, count_columns, take_rows
-from .._data.text import TextColumn
+from .._data.text import MOST_TREE_TERMS
 from .._nuisance.bins import Bins
 from .._nuisance.columns import MISSING
 from .._nuisance.encoding import INFERRED
 from .cells import Crosstab
 from .evidence import Evidence, Images, picture_of
+from .leakage import Feature, column_name, telling_features
 from .summary import Contrast, Estimate, Example, InferredSide, Shortcut
 
 ASSUMPTION = (
@@ -32,9 +29,7 @@ _FEWEST_ROWS_A_SIDE, _MOST_SIDES_SHOWN = 50, 20
 _DIMMEST_MEAN = 0.26  # A thumbnail would stretch a dimmer picture on its own.
 _TYPICAL, _CONTRARY, _MOST_SHOWN_COLUMNS, _LONGEST_TEXT = 4, 3, 4, 160
 
-_MOST_SEARCHED_COLUMNS, _MOST_LEVELS, _MOST_NAMED, _RANGES = 1000, 30, 8, 8
-_LEAST_DEPENDENCE, _SIGNIFICANCE = 0.005, 0.01
-_LONGEST_VALUE = 40
+_MOST_NAMED, _LONGEST_VALUE = 8, 40
 
 
 def inferred_sides(crosstab: Crosstab) -> Bins | None:
@@ -148,35 +143,19 @@ def _on_one_scale(means: np.ndarray) -> np.ndarray:
     return np.rint(255 * (black + (1 - black) * shares)).astype(np.uint8)
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    position: int
-    kind: str  # "number", "level", "date", "word" or "gap"
-    values: np.ndarray
-    codes: np.ndarray
-    word: str | None = None
-
-
 def find_contrasts(table: Table, sides: np.ndarray, n_sides: int) -> tuple[list[Contrast], list[int]]:
-    """Strongest first, and the positions of their columns. Unlike carriers, they are not given the label."""
-    tests = [(*_dependence(sides, one.codes), one) for one in _candidates(table)]
-    found = [test for test in tests if test[1] * len(tests) < _SIGNIFICANCE and test[0] >= _LEAST_DEPENDENCE]
-    contrasts: list[Contrast] = []
-    named: list[_Candidate] = []
-    for dependence, _, one in sorted(found, key=lambda test: -test[0])[:_MOST_NAMED]:
-        measure, typical = _typical(one, [sides == side for side in range(n_sides)])
+    """Strongest first, and the positions of their columns. They are the carriers under a label that is constant."""
+    constant, best = Label(np.zeros(len(sides), int), np.zeros(1)), dict[Any, tuple[float, Feature]]()
+    for dependence, one in telling_features(table, sides, constant, MOST_TREE_TERMS):
+        best.setdefault((one.position, one.through, one.word), (dependence, one))  # A date has several parts.
+    named, contrasts = list(best.values())[:_MOST_NAMED], []
+    for dependence, one in named:
+        measure, typical = _typical(one, table, [sides == side for side in range(n_sides)])
         name = column_name(table, one.position)
         contrasts.append(
             Contrast(feature=name, word=one.word, dependence=dependence, measure=measure, typical=typical)
         )
-        named.append(one)
-    return contrasts, list(dict.fromkeys(one.position for one in named))
-
-
-def column_name(table: Table, position: int) -> str:
-    if isinstance(table, pd.DataFrame):
-        return str(table.columns[position])
-    return f"column {position}" if table.ndim == 2 else "text"
+    return contrasts, list(dict.fromkeys(one.position for _, one in named))
 
 
 def dense_column(table: Any, position: int) -> pd.Series:
@@ -200,80 +179,17 @@ def written_cells(column: pd.Series, longest: int) -> list[str]:
     return [written(cells[code], longest) for code in codes]
 
 
-def _candidates(table: Any) -> Iterator[_Candidate]:
-    if sparse.issparse(table):
-        by_column = sparse.csc_matrix(table)
-        for position in np.argsort(-by_column.getnnz(axis=0), kind="stable")[
-            :_MOST_SEARCHED_COLUMNS
-        ].tolist():
-            yield from _of_numbers(position, dense_column(by_column, position).to_numpy(dtype=float))
-        return
-    encoder = FeatureEncoder.fit(table)
-    parts = iter(encoder.parts)
-    for position, kind in enumerate(encoder.kinds[: min(count_columns(table), _MOST_SEARCHED_COLUMNS)]):
-        column, part = (
-            column_at(table, position),
-            next(parts) if kind in ("category", "date", "text") else None,
-        )
-        if kind == "number":
-            yield from _of_numbers(position, read_numbers(column, position in encoder.durations))
-        elif isinstance(part, TextColumn):
-            counts = sparse.csc_matrix(part.trees(column))
-            for place, word in enumerate(part.vocabulary[: counts.shape[1]]):
-                has_it = np.zeros(len(column), dtype=np.int8)
-                has_it[counts.indices[counts.indptr[place] : counts.indptr[place + 1]]] = 1
-                yield _Candidate(position, "word", has_it, has_it, word)
-        elif kind != "id":
-            codes, levels = read_levels(column)
-            values = levels[codes]
-            distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-            if kind == "date":
-                codes = codes * _RANGES // len(distinct)  # ISO dates sort as text
-            else:
-                codes = np.argsort(np.argsort(-counts))[codes].clip(max=_MOST_LEVELS)
-            yield _Candidate(position, "date" if kind == "date" else "level", values, codes)
-
-
-def _of_numbers(position: int, values: np.ndarray) -> Iterator[_Candidate]:
-    known = np.isfinite(values)
-    if not known.all():
-        yield _Candidate(position, "gap", ~known, (~known).astype(int))
-    if known.any():
-        edges = np.unique(np.quantile(values[known], np.arange(1, _RANGES) / _RANGES))
-        # A value on an edge gets a code of its own, so that a column of mostly zeros still splits.
-        codes = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
-        yield _Candidate(position, "number", np.where(known, values, np.nan), np.where(known, codes, -1))
-
-
-def _dependence(sides: np.ndarray, codes: np.ndarray) -> tuple[float, float]:
-    """The share of the sides' entropy that the codes explain beyond chance, and its p-value. -1 is no code."""
-    known, width = codes >= 0, int(codes.max()) + 1
-    counts = np.bincount(sides[known] * width + codes[known], minlength=(sides.max() + 1) * width)
-    table = counts.reshape(-1, width)
-    of_sides, of_codes = table.sum(axis=1), table.sum(axis=0)
-    freedom = (np.count_nonzero(of_sides) - 1) * (np.count_nonzero(of_codes) - 1)
-    if freedom == 0:
-        return 0.0, 1.0
-    information = _entropy(of_sides) + _entropy(of_codes) - _entropy(counts)
-    share = (information - freedom / 2) / (_entropy(np.bincount(sides)) - min(freedom / 2, information / 2))
-    return float(np.clip(share, 0, 1)), float(chi2.sf(2 * information, freedom) if share > 0 else 1)
-
-
-def _entropy(counts: np.ndarray) -> float:
-    """In nats, summed over the rows."""
-    return float(-xlogy(counts, counts / counts.sum()).sum())
-
-
-def _typical(one: _Candidate, masks: list[np.ndarray]) -> tuple[str, list[str]]:
-    groups = [one.values[mask] for mask in masks]
-    if one.kind in ("word", "gap"):
-        measure = "rows with it" if one.kind == "word" else "rows where it is missing"
-        return measure, [f"{group.mean():.0%}" for group in groups]
-    if one.kind == "date":
-        return "median", [written(np.sort(group)[len(group) // 2]) for group in groups]
-    if one.kind == "level":
-        return "most telling value", [_telling_level(group, one.values) for group in groups]
-    groups = [group[~np.isnan(group)] for group in groups]
+def _typical(one: Feature, table: Table, masks: list[np.ndarray]) -> tuple[str, list[str]]:
+    if one.through != "values":
+        measure = "rows with it" if one.through == "words" else "rows where it is missing"
+        return measure, [f"{one.codes[mask].mean():.0%}" for mask in masks]
+    column = dense_column(table, one.position)
+    codes, levels = read_levels(column)
+    if one.kind == "date":  # ISO dates sort as text.
+        return "median", [written(np.sort(levels[codes[mask]])[mask.sum() // 2]) for mask in masks]
+    if one.kind == "category":
+        return "most telling value", [_telling_level(levels[codes[mask]], levels[codes]) for mask in masks]
+    groups = [read_numbers(column)[mask & (one.codes >= 0)] for mask in masks]
     medians = [written(np.median(group) if len(group) else None) for group in groups]
     if len(set(medians)) > 1:
         return "median", medians

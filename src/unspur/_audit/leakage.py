@@ -5,21 +5,21 @@ the mean, the spread or the tails.
 """
 
 from collections.abc import Iterator
-from itertools import compress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import xlogy
-from scipy.stats import chi2, random_table
+from scipy.stats import random_table
 
-from .._data.encoder import FeatureEncoder
+from .._data.encoder import Encoding, FeatureEncoder
 from .._data.label import Label
-from .._data.table import Table, column_at, take_rows
+from .._data.table import Table, column_at, count_columns, take_rows
 from .._data.task import quantile_bins
+from .._data.text import TextColumn
 from .._nuisance.bins import cell_counts
 from .._nuisance.directions import residuals
+from .._nuisance.information import GTest, entropy, explained_share, information
 from .cells import Crosstab
 from .summary import Carrier, Leakage
 
@@ -33,9 +33,17 @@ _MOST_ROWS, _MOST_VALUES = 20_000, 10_000_000
 _MOST_COLUMNS, _MOST_WORDS, _MOST_LEVELS, _MOST_CARRIERS = 1000, 400, 30, 8
 _MOST_WORDS_NAMED = 6
 _MOST_VALUES_AS_LEVELS, _ROWS_A_GLANCE = 10, 200
-_LEAST_DEPENDENCE, _CARRIER_SIGNIFICANCE = 0.01, 0.01
+_LEAST_DEPENDENCE, _FEATURE_SIGNIFICANCE = 0.01, 0.01
 
-Through = Literal["values", "missingness", "words"]
+
+class Feature(NamedTuple):
+    """A column's values, its gaps or one of its words, as it is tested."""
+
+    position: int
+    kind: Encoding  # of the column
+    through: Literal["values", "missingness", "words"]
+    codes: np.ndarray  # small whole numbers, with -1 for a gap
+    word: str | None = None
 
 
 def measure_leakage(
@@ -57,9 +65,9 @@ def measure_leakage(
     p_value = (1 + int(np.count_nonzero(permuted >= observed - 1e-9))) / (1 + n_permutations)
     # The bins were the least favourable of several.
     p_value = min(1.0, p_value * crosstab.n_tried)
-    entropy = sum(float(_entropy(table.sum(axis=1))) for table in tables)
+    whole = sum(float(entropy(table.sum(axis=1))) for table in tables)
     return {
-        "dependence": _explained_share(entropy, observed, float(permuted.mean())),
+        "dependence": explained_share(whole, observed, float(permuted.mean())),
         "p_value": float(p_value),
         "is_found": bool(p_value <= _LEAK_SIGNIFICANCE),
         "permutations": n_permutations,
@@ -145,123 +153,73 @@ def contingency_tables(strata: np.ndarray, bins: np.ndarray, codes: np.ndarray) 
     return [table[table.any(axis=1)][:, table.any(axis=0)] for table in tables]
 
 
-def information(tables: np.ndarray) -> np.ndarray:
-    """The mutual information in each table, times its number of rows."""
-    return (
-        _entropy(tables.sum(axis=-1))
-        + _entropy(tables.sum(axis=-2))
-        - _entropy(tables.reshape(*tables.shape[:-2], -1))
-    )
-
-
-def _explained_share(entropy: float, observed: float, by_chance: float) -> float:
-    """The share of the nuisance's `entropy` given the label that is explained, beyond chance."""
-    room = entropy - by_chance
-    return min(max((observed - by_chance) / room, 0.0), 1.0) if room > 1e-9 else 0.0
-
-
-def _entropy(counts: np.ndarray) -> np.ndarray:
-    total = counts.sum(axis=-1)
-    return xlogy(total, total) - xlogy(counts, counts).sum(axis=-1)
-
-
 def find_carriers(crosstab: Crosstab, features: Table, rng: np.random.Generator) -> list[Carrier]:
     rows = exchangeable_rows(crosstab, rng)[0]
     width = min(features.shape[1], _MOST_COLUMNS) if features.ndim == 2 else 1
     most = min(_MOST_ROWS, _MOST_VALUES // width)
     rows = np.sort(rng.choice(rows, most, replace=False)) if len(rows) > most else rows
-    label, bins = crosstab.label.take(rows), crosstab.bins.codes[rows]
-    strata = fine_strata(label)
-
-    g_test, carriers, statistics, freedoms = _GTest(strata, bins), [], [], []
-    for name, through, codes, word in _coded(take_rows(features, rows), label, strata):
-        observed, freedom = g_test.information(codes)
-        if freedom:
-            dependence = _explained_share(g_test.entropy, observed, freedom / 2)
-            carriers.append(Carrier(feature=name, through=through, dependence=dependence))
-            if word is not None:
-                carriers[-1]["words"] = [word]
-            statistics.append(2 * observed)
-            freedoms.append(freedom)
-    are_sure = chi2.sf(statistics, freedoms) * len(carriers) < _CARRIER_SIGNIFICANCE
-    best: dict[tuple[str, str], Carrier] = {}
-    for carrier in sorted(compress(carriers, are_sure), key=lambda carrier: -carrier["dependence"]):
-        if carrier["dependence"] >= _LEAST_DEPENDENCE:
-            first = best.setdefault((carrier["feature"], carrier["through"]), carrier)
-            if first is not carrier and "words" in first:
-                first["words"] = (first["words"] + carrier["words"])[:_MOST_WORDS_NAMED]
+    table, best = take_rows(features, rows), dict[tuple[int, str], Carrier]()
+    for dependence, each in telling_features(table, crosstab.bins.codes[rows], crosstab.label.take(rows)):
+        carrier = Carrier(
+            feature=column_name(table, each.position), through=each.through, dependence=dependence
+        )
+        first = best.setdefault((each.position, each.through), carrier)
+        if each.word is not None:
+            first["words"] = [*first.get("words", []), each.word][:_MOST_WORDS_NAMED]
     return list(best.values())[:_MOST_CARRIERS]
+
+
+def telling_features(
+    table: Table, bins: np.ndarray, label: Label, most_words: int = _MOST_WORDS
+) -> list[tuple[float, Feature]]:
+    """Those that surely tell the bins given the label, strongest first, each with the share of entropy it explains."""
+    test = GTest(fine_strata(label), bins)
+    tested = [(*test(each.codes), each) for each in _coded(table, label, most_words)]
+    return [
+        (dependence, each)
+        for dependence, p_value, each in sorted(tested, key=lambda found: -found[0])
+        if dependence >= _LEAST_DEPENDENCE and p_value * len(tested) < _FEATURE_SIGNIFICANCE
+    ]
 
 
 def dependence_of_features(label: Label, bins: np.ndarray, table: pd.DataFrame) -> list[float]:
     """For each column, the share of the bins' entropy that it explains, given the label."""
-    strata, found = fine_strata(label), dict.fromkeys(map(str, table.columns), 0.0)
-    g_test = _GTest(strata, bins)
-    for name, _, codes, _ in _coded(table, label, strata):
-        observed, freedom = g_test.information(codes)
-        found[name] = max(found[name], _explained_share(g_test.entropy, observed, freedom / 2))
-    return list(found.values())
+    test, found = GTest(fine_strata(label), bins), [0.0] * table.shape[1]
+    for each in _coded(table, label, _MOST_WORDS):
+        found[each.position] = max(found[each.position], test(each.codes)[0])
+    return found
 
 
-class _GTest:
-    """Of one feature after another against the nuisance's bins, in all strata at once."""
-
-    def __init__(self, strata: np.ndarray, bins: np.ndarray) -> None:
-        n_bins = int(bins.max()) + 1
-        filled, self._cells, counts = np.unique(
-            strata * n_bins + bins, return_inverse=True, return_counts=True
-        )
-        # The filled cells are in order of stratum.
-        _, self._starts, self._n_cells = np.unique(filled // n_bins, return_index=True, return_counts=True)
-        totals = np.add.reduceat(counts, self._starts)
-        self.entropy = float(xlogy(totals, totals).sum() - xlogy(counts, counts).sum())  # of the bins
-
-    def information(self, codes: np.ndarray) -> tuple[float, int]:
-        """The conditional mutual information times the number of rows, and its degrees of freedom."""
-        in_cells = cell_counts(self._cells, codes.astype(int))
-        in_strata = np.add.reduceat(in_cells, self._starts)
-        left = xlogy(in_strata, in_strata).sum() - xlogy(in_cells, in_cells).sum()
-        return self.entropy - float(left), int((self._n_cells - 1) @ ((in_strata > 0).sum(axis=1) - 1))
+def column_name(table: Table, position: int) -> str:
+    if isinstance(table, pd.DataFrame):
+        return str(table.columns[position])
+    return f"column {position}" if table.ndim == 2 else "text"
 
 
-def _coded(
-    table: Table, label: Label, strata: np.ndarray
-) -> Iterator[tuple[str, Through, np.ndarray, str | None]]:
-    """Each feature as small whole numbers. A text gives one set for each common word, with that word."""
-    width = table.shape[1] if table.ndim == 2 else 1
-    names = (
-        list(map(str, table.columns))
-        if isinstance(table, pd.DataFrame)
-        else [f"column {k}" for k in range(width)]
-    )
-    encoder = FeatureEncoder.fit(table)
+def _coded(table: Table, label: Label, most_words: int) -> Iterator[Feature]:
+    """From the encoding for trees. Of sparse columns and of words, the commonest are taken."""
+    encoder, strata = FeatureEncoder.fit(table), fine_strata(label)
     matrix: Any = encoder.trees(table)
-    sources, parts = encoder.tree_sources, encoder.parts_by_name(list(map(str, range(width))))
+    sources, parts = encoder.tree_sources, encoder.parts_by_name(list(map(str, range(count_columns(table)))))
     matrix = sparse.csc_matrix(matrix) if sparse.issparse(matrix) else np.asfortranarray(matrix)
     filled = matrix.getnnz(axis=0) if sparse.issparse(matrix) else np.zeros(matrix.shape[1])
     order = np.argsort(-filled, kind="stable")
-    is_word = np.array([encoder.kinds[source] == "text" for source in sources[order]])
+    is_word = np.isin(order, encoder.tree_terms)
     columns = order[~is_word][:_MOST_COLUMNS]
     numbers = columns[np.array(encoder.kinds)[sources[columns]] == "number"]
     ranked = {} if sparse.issparse(matrix) else _ranked_together(matrix, numbers, label, strata)
-    for column in (*columns, *order[is_word][:_MOST_WORDS]):
+    for column in (*columns, *order[is_word][:most_words]):
         values = matrix[:, [column]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, column]
-        name, kind = names[sources[column]], encoder.kinds[sources[column]]
+        at, kind = int(sources[column]), encoder.kinds[sources[column]]
         if column in ranked:
-            yield name, "values", ranked[column], None
-        elif kind == "text":
-            text: Any = parts[str(sources[column])]
-            word = text.vocabulary[column - np.argmax(sources == sources[column])]
-            yield name, "words", (values > 0).astype(int), word
+            yield Feature(at, kind, "values", ranked[column])
+        elif isinstance(text := parts.get(str(at)), TextColumn):
+            yield Feature(at, kind, "words", values > 0, text.vocabulary[column - np.argmax(sources == at)])
         else:
-            gaps = np.isnan(values) if kind == "number" else _gaps(table, sources[column])
-            yield name, "values", _value_codes(values, gaps, kind == "category", label, strata), None
+            gaps = np.isnan(values) if kind == "number" else column_at(table, at).isna().to_numpy()
+            yield Feature(at, kind, "values", _value_codes(values, gaps, kind == "category", label, strata))
             if gaps.any():
-                yield name, "missingness", gaps.astype(int), None
-    # Such a column is a constant to the learners, but for its gaps.
-    for position, kind in enumerate(encoder.kinds):
-        if kind == "constant" and isinstance(table, pd.DataFrame) and _gaps(table, position).any():
-            yield names[position], "missingness", _gaps(table, position).astype(int), None
+                yield Feature(at, kind, "missingness", gaps)
 
 
 def _ranked_together(
@@ -275,24 +233,13 @@ def _ranked_together(
     return dict(zip(columns.tolist(), ranks_within(strata, matrix[:, columns], label).T, strict=True))
 
 
-def _gaps(table: Table, position: int) -> np.ndarray:
-    return np.asarray(pd.isna(column_at(table, int(position))))
-
-
 def _value_codes(
     values: np.ndarray, gaps: np.ndarray, is_category: bool, label: Label, strata: np.ndarray
 ) -> np.ndarray:
-    known = ~gaps & ~np.isnan(values)
-    codes = np.zeros(len(values), dtype=int)
-    if not known.any():
-        return codes
+    known, codes = ~gaps & ~np.isnan(values), np.full(len(values), -1, np.int8)
     _, levels, counts = np.unique(values[known], return_inverse=True, return_counts=True)
     if is_category or len(counts) <= _MOST_VALUES_AS_LEVELS:
         codes[known] = np.argsort(np.argsort(-counts))[levels].clip(max=_MOST_LEVELS)
     else:
         codes[known] = ranks_within(strata[known], values[known], label.take(np.flatnonzero(known)))
-    if known.all():
-        return codes
-    # Gaps are measured apart, so here they take values that say nothing.
-    codes[~known] = np.random.default_rng(0).choice(codes[known], np.count_nonzero(~known))
     return codes

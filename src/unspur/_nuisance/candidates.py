@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 from scipy.stats import chi2, rankdata
 
 from .._data.ids import name_words, names_a_place
@@ -19,6 +18,7 @@ from .bins import Bins, cell_counts, column_bins
 from .columns import MISSING, NuisanceColumn
 from .descriptors import is_free_text
 from .encoding import read_nuisance
+from .information import entropy, information
 
 Kind = Literal["category", "number", "date", "missingness", "word"]
 
@@ -103,13 +103,10 @@ def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
     except ValueError:  # No word is common enough.
         return
     strata = label.compact().strata()[0]
-    sizes, shares = np.bincount(strata), has_word.getnnz(axis=0) / len(strata)
-    observed = np.array([has_word[strata == at].getnnz(axis=0) for at in range(len(sizes))])
-    cells = [(observed, np.outer(sizes, shares)), (sizes[:, None] - observed, np.outer(sizes, 1 - shares))]
-    statistics = 2 * np.sum(
-        [xlogy(seen, seen / expected.clip(1e-12)) for seen, expected in cells], axis=(0, 1)
-    )
-    least = chi2.isf(_WORD_SIGNIFICANCE / len(shares), len(sizes) - 1)
+    sizes = np.bincount(strata)
+    observed = np.column_stack([has_word[strata == at].getnnz(axis=0) for at in range(len(sizes))])
+    statistics = 2 * information(np.stack([observed, sizes - observed], axis=1))
+    least = chi2.isf(_WORD_SIGNIFICANCE / len(words), len(sizes) - 1)
     for at in np.argsort(-statistics, kind="stable")[:_MOST_WORDS]:
         if statistics[at] > least:
             codes = has_word[:, [at]].toarray()[:, 0].astype(int)
@@ -146,22 +143,15 @@ def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> 
 def are_near_copies(one: Candidate, other: Candidate) -> bool:
     """Two numbers that rise together, or levels of which one nearly settles the other, as a hospital does a country."""
     rows = np.arange(0, len(one.bins.codes), len(one.bins.codes) // _ROWS_TO_COMPARE + 1)
-    rows = rows[
-        ~(one.values.take(rows).gaps | other.values.take(rows).gaps)
-    ]  # Gaps are candidates of their own.
-    a, b = one.bins.codes[rows], other.bins.codes[rows]
-    if not len(rows) or not (least := min(_entropy(a), _entropy(b))):
+    # Gaps are candidates of their own.
+    rows = rows[~(one.values.take(rows).gaps | other.values.take(rows).gaps)]
+    a, b = (pd.factorize(each.bins.codes[rows])[0] for each in (one, other))
+    if not (least := min(entropy(np.bincount(each)) for each in (a, b))):
         return False
     if one.values.levels is None and other.values.levels is None:
         ranks = [rankdata(each.values.values[rows]) for each in (one, other)]
         return bool(abs(np.corrcoef(ranks)[0, 1]) >= _NEAR_CORRELATION)
     shared, by_chance = (
-        _entropy(a) + _entropy(b) - _entropy(a.astype(int) * len(other.bins.names) + each)
-        for each in (b, np.random.default_rng(0).permutation(b))
+        information(cell_counts(a, each)) for each in (b, np.random.default_rng(0).permutation(b))
     )
-    return shared - by_chance > _NEAR_COPY * max(least - by_chance, least / 2)
-
-
-def _entropy(codes: np.ndarray) -> float:
-    shares = np.bincount(pd.factorize(codes)[0]) / len(codes)
-    return float(-xlogy(shares, shares).sum())
+    return bool(shared - by_chance > _NEAR_COPY * max(least - by_chance, least / 2))
