@@ -79,7 +79,7 @@ def _at_sites(crosstab: Crosstab, predicted: np.ndarray, observed: np.ndarray) -
     shares, rows = weights / np.bincount(codes, weights)[codes], np.bincount(codes)
     expected, found = (np.bincount(codes, shares * each) for each in (predicted, observed))
     gaps = observed - predicted - (found - expected)[codes]
-    sizes = _effective_sizes(shares, codes, crosstab.groups, gaps)
+    sizes = within_groups(gaps, crosstab.groups, codes).cell_sizes(weights, codes)
     spread = (sizes * np.bincount(codes, shares * gaps**2) + _PSEUDO_ROWS * gaps.var()) / (
         sizes + _PSEUDO_ROWS - 1
     )
@@ -97,19 +97,6 @@ def _at_sites(crosstab: Crosstab, predicted: np.ndarray, observed: np.ndarray) -
         )
         for at, name in enumerate(crosstab.bins.names)
     ]
-
-
-def _effective_sizes(
-    shares: np.ndarray, cells: np.ndarray, groups: np.ndarray | None, errors: np.ndarray
-) -> np.ndarray:
-    """Of each cell, in which the rows' `shares` add up to 1."""
-    squares = np.bincount(cells, shares**2)
-    if groups is not None:
-        width = int(cells.max()) + 1
-        pairs, pair_of_row = np.unique(groups.astype(np.int64) * width + cells, return_inverse=True)
-        together = np.bincount(pairs % width, np.bincount(pair_of_row, shares) ** 2)
-        squares += within_groups(errors, pair_of_row).correlation * (together - squares)
-    return 1 / squares.clip(1e-300)
 
 
 def check_sensitivity(sensitivity: object, n_classes: int | None, has_probabilities: bool = True) -> None:
@@ -134,11 +121,8 @@ def threshold(crosstab: Crosstab, model: Prediction, sensitivity: float | None) 
         label.check_positive("threshold for a sensitivity")
     positive, halves = label.positive, np.full(2, 0.5)
     scores, is_positive = model.values[:, positive], label.values == positive
-    shares = cells.row_weights(np.ones(cells.shape))
-    errors = less_cell_means(scores, cells.places)
-    sizes = np.zeros(cells.totals.size)
-    sizes[: cells.places.max() + 1] = _effective_sizes(shares, cells.places, crosstab.groups, errors)
-    sizes, is_filled = sizes.reshape(cells.shape)[positive].clip(max=len(label)), cells.totals[positive] > 0
+    dependence = within_groups(less_cell_means(scores, cells.places), crosstab.groups, cells.places)
+    sizes, is_filled = crosstab.sizes(dependence)[positive], cells.totals[positive] > 0
 
     def is_right(cut: float) -> np.ndarray:
         return 1.0 * ((scores >= cut) == is_positive)

@@ -8,7 +8,15 @@ from scipy import sparse
 
 from .._data.label import Label
 from .._nuisance.bins import Bins
-from .._nuisance.dependence import Dependence, file_order, groups_in_cells, groups_that_count, of_errors
+from .._nuisance.dependence import (
+    Dependence,
+    by_cluster,
+    column_squares,
+    file_order,
+    groups_in_cells,
+    groups_that_count,
+    of_errors,
+)
 from ..metrics._binnings import compact
 from ..metrics._cells import FEWEST_ROWS_A_CELL, Cells, Shift, deal
 from ..metrics._ranking import RowScoring
@@ -84,15 +92,11 @@ class Crosstab:
     def totals(self) -> np.ndarray:
         return self.cells.totals
 
-    @property
-    def lift(self) -> np.ndarray:
-        return self.cells.lift
-
     @cached_property
     def independent_weights(self) -> np.ndarray:
         """Row weights under which the bins say nothing of the label, as far as empty cells allow."""
         reached = (self.totals > 0) @ (self.totals.sum(axis=0) / self.totals.sum())
-        return self.weights / self.lift.ravel()[self.places] / reached[self.strata[0]]
+        return self.weights / self.cells.lift.ravel()[self.places] / reached[self.strata[0]]
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -109,23 +113,20 @@ class Crosstab:
     def gives_a_figure(self) -> bool:
         return bool(self.units.min() >= FEWEST_ROWS_A_CELL)
 
+    def sizes(self, dependence: Dependence) -> np.ndarray:
+        return dependence.cell_sizes(self.weights, self.places, self.counts.size).reshape(self.counts.shape)
+
     def count_in_cells(self, clusters: np.ndarray) -> np.ndarray:
         return groups_in_cells(self.places, clusters, self.counts.size).reshape(self.counts.shape)
-
-    def by_cluster(self, values: np.ndarray, clusters: np.ndarray | None) -> sparse.csr_matrix:
-        """Sums with a row for each cluster and a column for each cell."""
-        clusters = np.arange(len(values)) if clusters is None else clusters
-        return sparse.csr_matrix(
-            (values, (clusters, self.places)), shape=(clusters.max() + 1, self.counts.size)
-        )
 
     @cached_property
     def coarser(self) -> "Crosstab | None":
         """Each class's usual bins against all its others: a question that many tiny cells can still answer."""
-        is_rare = self.lift < 1
+        lift = self.cells.lift
+        is_rare = lift < 1
         if self.bins.kind in ("ranges", "statistic"):
             # Ranges have an order, so go only as far in from a class's rarest as it takes to find rows.
-            rarer = np.einsum("yab,yb->ya", self.lift[:, None, :] < self.lift[:, :, None], self.units)
+            rarer = np.einsum("yab,yb->ya", lift[:, None, :] < lift[:, :, None], self.units)
             is_rare &= rarer < 2 * FEWEST_ROWS_A_CELL
         is_unusual = is_rare.ravel()[self.places]
         if self.gives_a_figure or len(self.bins.names) <= 2 or not is_unusual.any():
@@ -216,31 +217,27 @@ class CellStats:
         return self.errors_in(self.dependence.clusters)
 
     def errors_in(self, clusters: np.ndarray | None) -> sparse.csr_matrix:
-        return self.crosstab.by_cluster(self._row_shares * self._deviations, clusters)
+        clusters = np.arange(len(self.rows)) if clusters is None else clusters
+        return by_cluster(
+            self._row_shares * self._deviations, clusters, self.crosstab.places, self.means.size
+        )
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """Each cell's effective rows: between the number of clusters, if their rows agree, and that of rows."""
-        crosstab, dependence, shape = self.crosstab, self.dependence, self.means.shape
-        of_rows = 1 / np.where(self.filled, self.crosstab.cells.sums(self._row_shares**2), 1)
-        if dependence.clusters is None:
+        crosstab, clusters = self.crosstab, self.dependence.clusters
+        of_rows = crosstab.sizes(Dependence())
+        if clusters is None:
             return of_rows
-
-        def of_whole(clusters: np.ndarray | None) -> np.ndarray:
-            squares = _column_squares(crosstab.by_cluster(self._row_shares, clusters)).reshape(shape)
-            return np.minimum(1 / np.where(self.filled, squares, 1), of_rows)
-
-        of_clusters, units = of_whole(dependence.clusters), crosstab.count_in_cells(dependence.clusters)
-        # The clusters' own sums miss the error of one that is so large that it sets its cell's mean.
-        levels = (dependence, *dependence.nested)
-        modelled = of_rows / (
-            1 + sum(each.correlation * (of_rows / of_whole(each.clusters) - 1) for each in levels)
-        )
-        clustered = _column_squares(self.errors).reshape(shape) * units / np.maximum(units - 1, 1)
+        units = crosstab.count_in_cells(clusters)
+        clustered = column_squares(self.errors).reshape(units.shape) * units / np.maximum(units - 1, 1)
         is_measured = (units >= _FEWEST_GROUPS_FOR_A_VARIANCE) & (clustered > 1e-15)
-        measured = np.clip(self._spread / np.where(is_measured, clustered, 1), of_clusters, of_rows)
-        unmeasured = of_rows if crosstab.groups is None else of_whole(crosstab.groups)
-        return np.minimum(modelled, np.where(is_measured, measured, unmeasured))
+        measured = np.maximum(
+            self._spread / np.where(is_measured, clustered, 1), crosstab.sizes(Dependence(clusters, 1))
+        )
+        found = np.where(is_measured, measured, crosstab.sizes(Dependence(crosstab.groups, 1)))
+        # The clusters' own sums miss the error of one that is so large that it sets its cell's mean.
+        return np.minimum(found, crosstab.sizes(self.dependence))
 
     # A few pseudo-rows keep a tiny or a perfect cell from looking certain.
 
@@ -283,20 +280,12 @@ class CellStats:
         """How much the variance of Σ mix · means grows because clusters span several cells."""
         if self.dependence.clusters is None:
             return 1.0
-        apart = np.square(mix.ravel()) @ _column_squares(self.errors)
+        apart = np.square(mix.ravel()) @ column_squares(self.errors)
         return max(1.0, float(np.square(self.errors @ mix.ravel()).sum() / apart)) if apart > 1e-15 else 1.0
 
     def correlations(self, other: "CellStats") -> np.ndarray:
         """Of each cell's error with the other model's."""
         ours, theirs = (stats.errors_in(self.crosstab.groups) for stats in (self, other))
         products = np.asarray(ours.multiply(theirs).sum(axis=0)).ravel()
-        scale = np.sqrt(_column_squares(ours) * _column_squares(theirs))
+        scale = np.sqrt(column_squares(ours) * column_squares(theirs))
         return (products / np.where(scale > 0, scale, 1)).clip(-1, 1).reshape(self.means.shape)
-
-
-def _column_squares(matrix: sparse.csr_matrix) -> np.ndarray:
-    return np.bincount(matrix.indices, np.square(matrix.data), matrix.shape[1])
-
-
-def shifted(crosstab: Crosstab, association: float) -> np.ndarray:
-    return crosstab.cells.shifted(association)

@@ -4,9 +4,8 @@ A shortcut goes with the label, and the model's score follows it within a class.
 that from today's score to the bounded worst case. Every test and interval allows for the number of candidates.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, TypedDict
 
 import numpy as np
@@ -24,6 +23,7 @@ from .intervals import TAIL
 from .summary import MetricSummary, RepeatedMeasures
 
 Finding = Literal["gives the label away", "leans", "holds", "no tie found", "too few rows to tell"]
+LevelTest = Callable[[np.ndarray, bool], float]  # from levels, and whether groups count, to a p-value
 
 _SIGNIFICANCE = 0.05
 _WORTH_A_WORD, _SURELY_SMALL = 0.01, 0.05  # in the metric's unit
@@ -73,103 +73,59 @@ class ScanSummary(TypedDict):
     notes: list[str]
 
 
-class _LevelTest:
-    """Whether the mean of some values differs between levels, within strata. Groups count as dependent."""
+def _differs_by_level(values: np.ndarray, strata: np.ndarray, groups: np.ndarray | None) -> LevelTest:
+    """A χ² test of whether the mean of the values differs between levels, within strata."""
+    errors, n_strata = less_cell_means(values, strata), strata.max() + 1
+    variances = np.bincount(strata, errors**2) / np.bincount(strata)
+    dependence = within_groups(errors, groups, strata)
 
-    def __init__(self, values: np.ndarray, strata: np.ndarray, groups: np.ndarray | None) -> None:
-        self._errors, self._strata = less_cell_means(values, strata), strata
-        self._variances = np.bincount(strata, self._errors**2) / np.bincount(strata)
-        self._dependence = within_groups(
-            self._errors, None if groups is None else groups * (strata.max() + 1) + strata
+    def p_value(codes: np.ndarray, has_groups: bool) -> float:
+        cells = codes.astype(np.int64) * n_strata + strata
+        counts = np.bincount(cells)
+        sizes = dependence.cell_sizes(np.ones(len(cells)), cells) if has_groups else counts
+        own = variances[np.arange(len(counts)) % n_strata]
+        tested = (counts >= _FEWEST_ROWS_TO_TEST) & (own > 1e-20)
+        statistic = np.square(np.bincount(cells, errors)[tested] / counts[tested]) @ (
+            sizes[tested] / own[tested]
         )
+        return float(chi2.sf(statistic, max(tested.sum() - np.count_nonzero(variances > 1e-20), 1)))
 
-    def p_value(self, codes: np.ndarray, has_groups: bool) -> float:
-        n_strata, clusters = len(self._variances), self._dependence.clusters
-        cells = codes.astype(np.int64) * n_strata + self._strata
-        sizes = counts = np.bincount(cells)
-        if has_groups and clusters is not None:
-            pairs, shared = np.unique(clusters * len(counts) + cells, return_counts=True)
-            sizes = counts + self._dependence.correlation * (
-                np.bincount(pairs % len(counts), shared**2) - counts
-            )
-        variances = sizes * self._variances[np.arange(len(counts)) % n_strata]
-        is_tested = (counts >= _FEWEST_ROWS_TO_TEST) & (variances > 1e-20)
-        statistic = (np.bincount(cells, self._errors)[is_tested] ** 2 / variances[is_tested]).sum()
-        freedom = is_tested.sum() - np.count_nonzero(self._variances > 1e-20)
-        return float(chi2.sf(statistic, max(freedom, 1)))
+    return p_value
 
 
-@dataclass(frozen=True)
+def _outcomes(label: Label) -> dict[str, np.ndarray]:
+    """The label as numbers: itself, or for the commonest classes whether a row has each."""
+    if label.classes is None:
+        return {f"the mean {label.name}": label.values}
+    commonest = np.argsort(-np.bincount(label.values))[:_MOST_CLASSES_TESTED]
+    tested = [label.positive] if len(label.classes) == 2 else commonest
+    return {f"{label.name}={label.classes[k]}": 1.0 * (label.values == k) for k in tested}
+
+
 class Scanner:
-    """One set of held-out predictions serves every candidate."""
+    """One set of held-out predictions serves every candidate. The `groups` are numbered from 0."""
 
-    scoring: RowScoring
-    groups: np.ndarray | None  # numbered from 0
-    n_candidates: int
-
-    @cached_property
-    def _label(self) -> Label:
-        return self.scoring.label.compact()
-
-    @cached_property
-    def _strata(self) -> np.ndarray:
-        return self._label.strata()[0]
-
-    @cached_property
-    def _shares(self) -> np.ndarray:
-        return self.scoring.metric.stratum_shares(np.bincount(self._strata))
-
-    @cached_property
-    def _weights_today(self) -> np.ndarray:
-        return (self._shares / np.bincount(self._strata))[self._strata]
-
-    @cached_property
-    def today(self) -> float:
-        return float(self._weights_today @ self.scoring.today)
-
-    @cached_property
-    def _errors_today(self) -> np.ndarray:
-        return self._weights_today * less_cell_means(self.scoring.today, self._strata)
-
-    @cached_property
-    def _unit(self) -> float:
-        return self.scoring.metric.unit(self._label, self.scoring.weights)
-
-    @cached_property
-    def _alone(self) -> tuple[np.ndarray, Dependence]:
-        return deal(np.arange(len(self._label))), Dependence()
-
-    @cached_property
-    def _in_groups(self) -> tuple[np.ndarray, Dependence]:
-        assert self.groups is not None
-        return deal(self.groups), of_errors(self.scoring.today, self._strata, self._strata, self.groups, None)
-
-    @cached_property
-    def _follows(self) -> _LevelTest:
-        return _LevelTest(self.scoring.today, self._strata, self.groups)
-
-    @cached_property
-    def _outcomes(self) -> dict[str, np.ndarray]:
-        """The label as numbers: itself, or for the commonest classes whether a row has each."""
-        label = self._label
-        if label.classes is None:
-            return {f"the mean {label.name}": label.values}
-        tested = (
-            [label.positive]
-            if len(label.classes) == 2
-            else np.argsort(-np.bincount(label.values))[:_MOST_CLASSES_TESTED]
-        )
-        return {f"{label.name}={label.classes[k]}": 1.0 * (label.values == k) for k in tested}
-
-    @cached_property
-    def _ties(self) -> list[_LevelTest]:
-        everywhere = np.zeros(len(self._label), int)
-        return [_LevelTest(rankdata(each), everywhere, self.groups) for each in self._outcomes.values()]
+    def __init__(self, scoring: RowScoring, groups: np.ndarray | None, n_candidates: int) -> None:
+        self.scoring, self.groups, self.n_candidates = scoring, groups, n_candidates
+        self._label = label = scoring.label.compact()
+        self._strata = strata = label.strata()[0]
+        self._unit = scoring.metric.unit(label, scoring.weights)
+        self._shares = scoring.metric.stratum_shares(np.bincount(strata))
+        self._weights_today = (self._shares / np.bincount(strata))[strata]
+        self._errors_today = self._weights_today * less_cell_means(scoring.today, strata)
+        self.today = float(self._weights_today @ scoring.today)
+        self._alone = deal(np.arange(len(label))), Dependence()
+        dependence = of_errors(scoring.today, strata, strata, groups, None)
+        self._in_groups = self._alone if groups is None else (deal(groups), dependence)
+        self._follows, self._outcomes = _differs_by_level(scoring.today, strata, groups), _outcomes(label)
+        self._ties = [
+            _differs_by_level(rankdata(each), 0 * strata, groups) for each in self._outcomes.values()
+        ]
 
     def measure(self, candidate: Candidate, gives_away: bool) -> CandidateSummary:
         codes = candidate.bins.codes
         has_groups = self.groups is not None and groups_that_count(self.groups, codes) is not None
-        p_values = [test.p_value(codes, has_groups) for test in self._ties]
+        p_values = [test(codes, has_groups) for test in self._ties]
         found: CandidateSummary = {
             "name": candidate.name,
             "column": candidate.column,
@@ -189,7 +145,7 @@ class Scanner:
         drop, error = self._drop(candidate, has_groups)
         margin, allowed = float(norm.isf(TAIL / self.n_candidates)) * error, _SIGNIFICANCE / self.n_candidates
         # Where the cells tie, the worst of them lies below today by chance more often than the margin allows.
-        low = max(drop - margin, 0.0) if self._follows.p_value(codes, has_groups) < allowed else 0.0
+        low = max(drop - margin, 0.0) if self._follows(codes, has_groups) < allowed else 0.0
         found["drop"], found["low"], found["high"] = drop, low, drop + margin
         if min(p_values) * len(p_values) >= allowed:
             found["verdict"] = "no tie found"
@@ -212,10 +168,8 @@ class Scanner:
         return max(self.today - shift.value, 0.0), float(np.sqrt(_FOR_THE_RANKING * variance))
 
     def _tie(self, candidate: Candidate, outcome: int) -> str:
-        (what, values), (codes, names) = (
-            list(self._outcomes.items())[outcome],
-            (candidate.bins.codes, candidate.bins.names),
-        )
+        what, values = list(self._outcomes.items())[outcome]
+        codes, names = candidate.bins.codes, candidate.bins.names
         counts = np.bincount(codes)
         fewest = min(max(_FEWEST_ROWS_TO_QUOTE, _LEAST_SHARE_TO_QUOTE * len(codes)), np.sort(counts)[-2])
         means = np.where(counts >= fewest, np.bincount(codes, values) / counts.clip(1), np.nan)

@@ -13,7 +13,7 @@ from ..metrics._metric import Metric, are_probabilities
 from ..metrics._ranking import row_scoring
 from . import intervals
 from .bounded import bounded_worst_case
-from .cells import CellStats, Crosstab, shifted
+from .cells import CellStats, Crosstab
 from .summary import (
     CellSummary,
     Estimate,
@@ -104,7 +104,7 @@ class ScoredModel:
         }
 
     def _at_association(self, crosstab: Crosstab, association: float) -> Estimate:
-        stats, mix = self.at_today(crosstab), shifted(crosstab, association)
+        stats, mix = self.at_today(crosstab), crosstab.cells.shifted(association)
         if not self.metric.is_mean:
             rows = self._scoring.under(crosstab.cells.row_weights(mix))
             stats = CellStats(crosstab, self._scoring, rows, dependence=stats.dependence)
@@ -147,7 +147,7 @@ def proposition_2(
         prediction = prediction / prediction.sum(axis=1, keepdims=True).clip(1e-300)
     gains = NegLogLoss().row_scores(label, prediction, crosstab.weights) - np.log(prior[label.values])
     information = float(np.average(gains, weights=crosstab.independent_weights))
-    kappa = float((shifted(crosstab, -1) / (crosstab.totals.sum(axis=0) / crosstab.totals.sum())).min())
+    kappa = float((crosstab.cells.shifted(-1) / (crosstab.totals.sum(axis=0) / crosstab.totals.sum())).min())
     obstacles = {
         "the prediction depends on the nuisance, given the label": leaks,
         "some cells are empty or too small": not crosstab.gives_a_figure,

@@ -16,6 +16,7 @@ from .._data.text import word_indicators
 from .._errors import UnspurError
 from .bins import Bins, cell_counts, column_bins
 from .columns import MISSING, NuisanceColumn
+from .dependence import crossed
 from .descriptors import is_free_text
 from .encoding import read_nuisance
 from .information import entropy, information
@@ -125,7 +126,7 @@ def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> 
         n_ranges = int(np.clip(len(label) // _ROWS_A_FINE_RANGE, 2, _MOST_FINE_RANGES))
         codes, known = np.full(len(label), n_ranges), ~np.isnan(values)
         codes[known] = quantile_bins(values[known], n_ranges)[0]
-    own = pd.factorize(groups * (codes.max() + 1) + codes)[0]
+    own = crossed(groups, codes)
     if not label.task.has_classes:
         ranks = rankdata(label.values) - (len(label) + 1) / 2
         sums, sizes = (
@@ -134,7 +135,7 @@ def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> 
         return bool(np.mean(np.square(ranks - sums / sizes.clip(1))) < (1 - _GIVES_VALUE_AWAY) * ranks.var())
     classes = label.compact().values
     counts, totals = cell_counts(classes, codes), np.bincount(classes)
-    alike = pd.factorize(own * len(totals) + classes)[0]
+    alike = crossed(own, classes)
     others = counts[classes, codes] - np.bincount(alike)[alike]
     is_told = others / totals[classes] > np.sort(counts / totals[:, None], axis=0)[-2, codes]
     return bool(np.mean(np.bincount(classes, is_told) / totals) >= _GIVES_CLASS_AWAY)

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.stats import chi2
+
+from .._learners.base import effective_size
 
 _CORRELATIONS = np.concatenate([[0], np.geomspace(1e-4, 0.1, 19), np.linspace(0.15, 0.95, 17), [0.999]])
 _LEAST_LIKELIHOOD_GAIN = 1.35  # a one-sided test at 5%
@@ -25,7 +28,18 @@ class Dependence:
     def effective_size(self, weights: np.ndarray) -> float:
         """Kish's, over the design effect."""
         weights = weights / weights.max()  # Tiny ones would underflow when squared.
-        return float(weights.sum() ** 2 / (weights @ weights) / self.design_effect(weights))
+        return effective_size(weights) / self.design_effect(weights)
+
+    def cell_sizes(self, weights: np.ndarray, cells: np.ndarray, n_cells: int = 0) -> np.ndarray:
+        """The effective size of each cell, or 1 if it is empty."""
+        totals = np.bincount(cells, weights, n_cells)
+        shares = weights / totals[cells]
+        variances = apart = np.bincount(cells, shares**2, n_cells)
+        for level in (self, *self.nested):
+            if level.clusters is not None and level.correlation:
+                together = column_squares(by_cluster(shares, level.clusters, cells, len(totals)))
+                variances = variances + level.correlation * (together - apart)
+        return 1 / np.where(totals > 0, variances, 1)
 
     def design_effect(self, weights: np.ndarray) -> float:
         """How many times the variance of a weighted mean exceeds that of independent rows."""
@@ -52,10 +66,30 @@ class Dependence:
         return 1 / (1 + (np.bincount(self.clusters)[self.clusters] - 1) * self.correlation)
 
 
-def within_groups(values: np.ndarray, groups: np.ndarray | None) -> Dependence:
+def within_groups(
+    values: np.ndarray, groups: np.ndarray | None, cells: np.ndarray | None = None
+) -> Dependence:
+    """With `cells`, a group's rows in each are a cluster of their own."""
     if groups is None or np.bincount(groups).max() == 1:
         return Dependence()
-    return Dependence(groups, intraclass_correlation(values, groups))
+    clusters = groups if cells is None else crossed(groups, cells)
+    return Dependence(clusters, intraclass_correlation(values, clusters))
+
+
+def crossed(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """A code for each pair of codes that occurs."""
+    return pd.factorize(one.astype(np.int64) * (other.max() + 1) + other)[0]
+
+
+def by_cluster(
+    values: np.ndarray, clusters: np.ndarray, cells: np.ndarray, n_cells: int
+) -> sparse.csr_matrix:
+    """Sums with a row for each cluster and a column for each cell."""
+    return sparse.csr_matrix((values, (clusters, cells)), shape=(clusters.max() + 1, n_cells))
+
+
+def column_squares(matrix: sparse.csr_matrix) -> np.ndarray:
+    return np.bincount(matrix.indices, np.square(matrix.data), matrix.shape[1])
 
 
 def less_cell_means(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -117,11 +151,8 @@ def _drifting_blocks(
     n_units, n_strata = units.max() + 1, strata.max() + 1
     ranks = np.empty(n_units, dtype=np.int64)
     ranks[np.argsort(np.bincount(units, order) / np.bincount(units), kind="stable")] = np.arange(n_units)
-    if n_units == len(errors):
-        unit, stratum, sums = units, strata, errors
-    else:
-        pairs, pair_of_row = np.unique(units * n_strata + strata, return_inverse=True)
-        (unit, stratum), sums = np.divmod(pairs, n_strata), np.bincount(pair_of_row, errors)
+    by_unit = by_cluster(errors, units, strata, n_strata).tocoo()
+    unit, stratum, sums = by_unit.row, by_unit.col, by_unit.data
     effects, is_found = {}, False
     for count in _BLOCK_COUNTS:
         if n_units < count * _FEWEST_UNITS_A_BLOCK or not sums.any():
