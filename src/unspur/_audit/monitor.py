@@ -95,7 +95,7 @@ class CellScores:
     rows: Scored
     cells: np.ndarray
     weights: np.ndarray  # of the held-out rows alone
-    today: float
+    today: float  # before the rows' scores were corrected for averaging the folds
 
     @cached_property
     def _in_cell(self) -> np.ndarray:
@@ -105,6 +105,14 @@ class CellScores:
         real = self.weights / np.bincount(cells, self.weights)[cells] * sizes[cells]
         worth = np.append(real, np.full(n_drawn, self.mixture.pseudo_rows * len(sizes) / n_drawn))
         return worth / np.bincount(self.cells, worth)[self.cells]
+
+    @cached_property
+    def _correction(self) -> float:
+        """What averaging the folds adds to today's score. It is about as uncertain as it is large."""
+        rows = np.arange(len(self.weights))
+        return (
+            self.metric.value(self.rows.label.take(rows), self.rows.values[rows], self.weights) - self.today
+        )
 
     def _row_scores(self, rows: Scored, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """With what each label adds by changing the classes' shares. R² is against training's variance."""
@@ -138,14 +146,10 @@ class CellScores:
         """The score, its variance, and one row's. The error is the shares', the cells' and that of the batch's rows."""
         table, counts = shares.value, self.mixture.counts
         value, slopes, mix, spreads = self._mixed(self.rows, self.cells, self._in_cell, table)
-        of_means = _shrunk(spreads, counts, spreads.mean()) * (
-            1 / counts + 1 / (shares.batch.size * table.ravel())
-        )
-        return (
-            value,
-            float(shares.variances(slopes[None])[0] + np.square(mix) @ of_means),
-            float(mix @ spreads),
-        )
+        spreads, size = _shrunk(spreads, counts, spreads.mean()), shares.batch.size
+        of_cells = np.square(mix) @ (spreads / counts) + self._correction**2
+        of_rows = (np.square(mix) @ (spreads / table.ravel()) + table.ravel() @ np.square(slopes)) / size
+        return value, float(shares.variances(slopes[None])[0] + of_cells + of_rows), float(mix @ spreads)
 
     def _labelled(self, rows: Scored, usual_spread: float) -> tuple[float, float]:
         """The score on these rows, and its variance."""

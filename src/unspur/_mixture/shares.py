@@ -16,7 +16,11 @@ from .cells import Mixture
 from .head import association_of
 
 # Standard deviations of the prior. A reversal of today's association is half of the first, so it is hardly shrunk.
-_OF_ASSOCIATION, _OF_BINS, _OF_CELLS = 2.0, 1.0, 0.5  # the last two in log shares
+_OF_ASSOCIATION, _OF_BINS = 2.0, 1.0  # the second in log shares, as are the next
+_OF_CELLS, _OF_CELLS_OF_RANGES = (
+    0.5,
+    1.0,
+)  # At 0.5, a reversal of the paper's eq. 2 was 13 points short in R².
 # In log shares, so that a class may well grow fivefold; and in standard deviations of a numeric label.
 _OF_STRATA, _OF_MEAN = 1.0, 0.5
 _STARTS = np.linspace(-2, 2, 9)
@@ -41,17 +45,18 @@ class Prior:
         today, self.of_strata = mixture.shares, of_strata
         self.strata, self.bins = today.sum(axis=1), today.sum(axis=0)
         self.association = association_of(today, mixture.sizes)
-        self.base = self.bins
+        self.base, of_cells = self.bins, _OF_CELLS
         if mixture.bins.kind == "ranges":
             # About the strata's geometric mean, a multiple of the association moves a normal nuisance's means alone.
             common = self.strata @ self.association
             self.association, self.base = self.association - common, self.bins * np.exp(common)
+            of_cells = _OF_CELLS_OF_RANGES
         by_bin = _basis(self.bins, mixture.bins.kind == "ranges")
         by_stratum = _basis(self.strata, mixture.gaussians.width < mixture.gaussians.means.shape[1])
         self.basis = np.hstack(
             [
                 _OF_ASSOCIATION * self.association.reshape(-1, 1),
-                _OF_CELLS * np.kron(by_stratum, by_bin),
+                of_cells * np.kron(by_stratum, by_bin),
                 _OF_BINS * np.tile(by_bin, (len(self.strata), 1)),
             ]
         )

@@ -223,9 +223,11 @@ def _as_deployed(
         # A forest's folds differ most in far logits, which change no decision.
         # The median of the rows' variances overstated its score by up to 4 points, and the lower quartile does not.
         noise = np.quantile(folds.var(axis=0), 0.25)
-        # The model's own logits, which the draws have, are steeper than a single fold's.
-        means = cell_means(drawn, cells[len(known) :])[cells[: len(known)]]
-        known = known * (np.vdot(means, means) + 1) / (max(np.vdot(means, known), 0) + 1)
+        # The held-out rows had heads of their own. The draws have the model's, so they set the scale and the means.
+        own = cells[: len(known)]
+        means = cell_means(drawn, cells[len(known) :])[own]
+        scale = (np.vdot(means, means) + 1) / (max(np.vdot(means, known), 0) + 1)
+        known = means + scale * (known - cell_means(known, own)[own])
     scores = np.vstack([known, drawn])
     errors = scores if label.task.has_classes else scores - label.values[:, None]
     errors = errors - cell_means(errors, cells)[cells]
