@@ -223,3 +223,13 @@ def test_a_models_training_rows_are_pointed_out(visits):
     X, y = (each[:400] for each in visits)
     model = NuRDClassifier("linear", nuisance="country", cv=2).fit(X, y)
     assert "training data" in scan(X, y, candidates="country", prediction=model).to_dict()["notes"][0]
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "roc_auc"])
+def test_a_drop_and_its_interval_never_exceed_what_the_model_has_to_lose(metric):
+    site, y = np.repeat([0, 1], 30), np.repeat([0, 1, 0, 1], [27, 3, 3, 27])
+    noise = np.random.default_rng(0).integers(3, size=(60, 20))
+    candidates = pd.DataFrame(noise).add_prefix("ward ").assign(site=site)
+    found = scan(None, y, candidates=candidates, prediction=0.1 + 0.8 * site, metric=metric).to_dict()
+    assert all(0 <= each["low"] <= each["drop"] <= each["high"] for each in found["candidates"])
+    assert max(each["high"] for each in found["candidates"]) == pytest.approx(found["today"])

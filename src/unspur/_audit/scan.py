@@ -146,15 +146,14 @@ class Scanner:
         margin, allowed = float(norm.isf(TAIL / self.n_candidates)) * error, _SIGNIFICANCE / self.n_candidates
         # Where the cells tie, the worst of them lies below today by chance more often than the margin allows.
         low = max(drop - margin, 0.0) if self._follows(codes, has_groups) < allowed else 0.0
-        found["drop"], found["low"], found["high"] = drop, low, drop + margin
+        high = min(drop + margin, self.today - self.scoring.metric.floor)
+        found["drop"], found["low"], found["high"] = drop, low, high
         if min(p_values) * len(p_values) >= allowed:
             found["verdict"] = "no tie found"
         elif low > 0 and drop >= _WORTH_A_WORD * self._unit:
             found["verdict"] = "leans"
         else:
-            found["verdict"] = (
-                "holds" if drop + margin < _SURELY_SMALL * self._unit else "too few rows to tell"
-            )
+            found["verdict"] = "holds" if high < _SURELY_SMALL * self._unit else "too few rows to tell"
         return found
 
     def _drop(self, candidate: Candidate, has_groups: bool) -> tuple[float, float]:
