@@ -166,6 +166,24 @@ def test_fail_under(cli, scored):
     assert cli(f"{audit} {figure - 0.01}").code == 0
 
 
+@pytest.mark.parametrize(("n_strays", "nuisance"), [(1, "site"), (4, "site shift"), (5, "site")])
+def test_up_to_four_stray_rows_count_with_the_largest_site_at_the_gate(cli, n_strays, nuisance):
+    rng = np.random.default_rng(0)
+    y, site = rng.integers(2, size=1500), rng.choice(["large", "small"], 1500, p=[0.7, 0.3])
+    frame = pd.DataFrame({"y": y, "guess": y ^ (rng.random(1500) < 0.1), "site": site, "shift": y[::-1]})
+    strays = frame.index[site == "large"][:n_strays]
+    frame.loc[strays, "guess"] = 1 - y[strays]
+    cells = frame[nuisance.split()]
+    figure = (frame.y == frame.guess).groupby([y, *cells.T.to_numpy()]).mean().groupby(level=0).min().mean()
+    frame.loc[strays, "site"] = [f"stray {at}" for at in range(n_strays)]
+    frame.to_csv("t.csv", index=False)
+    gate = f"audit t.csv --label y --prediction guess --nuisance {nuisance} --fail-under"
+    assert cli(f"{gate} {figure - 1e-6}").code == (n_strays == 5)
+    assert cli(f"{gate} {figure + 1e-6}").code == 1
+    score = unspur.metrics.worst_case_score(y, frame.guess, nuisance=frame[nuisance.split()])
+    assert (score == pytest.approx(figure)) == (n_strays < 5)
+
+
 def test_the_gate_judges_the_classes_that_predict_writes(cli):
     rng = np.random.default_rng(0)
     is_ill = rng.random(4000) < 0.06

@@ -11,7 +11,7 @@ from .._audit.calibration import check_sensitivity
 from .._audit.cells import Crosstab
 from .._audit.evidence import Evidence
 from .._audit.report import Report
-from .._audit.scores import Prediction
+from .._audit.scores import Prediction, ScoredModel
 from .._audit.summary import Summary
 from .._data.images import image_array, is_images
 from .._data.label import Label, read_sample_weight, with_positive
@@ -19,7 +19,7 @@ from .._data.schema import columns_for
 from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._learners.folds import encode_groups
-from .._nuisance.encoding import read_nuisance
+from .._nuisance.encoding import Nuisance, read_nuisance
 from .._nuisance.repeats import with_person_hidden
 from .._nuisance.sources import Inferred, Source
 from .._nuisance.sources.base import source_name
@@ -157,12 +157,16 @@ def audit(
         )
 
     encoded, person = with_person_hidden(encoded, label, features, None if groups is None else codes)
-    bins = nuisance_bins(label, encoded, codes)
-    refuse_backwards(prediction, label, values, bins.codes, codes)
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
     scores = chosen.row_scores(label, values, weights, prior)
-    harmful, n_tried = BinningSearch(label, encoded, bins).harmful(scores, chosen, weights)
-    crosstab = Crosstab.of(label, encoded.name, bins, codes, weights, harmful, 1 + n_tried, encoded.times)
+
+    def crosstab_of(nuisance: Nuisance) -> Crosstab:
+        bins = nuisance_bins(label, nuisance, codes)
+        harmful, n_tried = BinningSearch(label, nuisance, bins).harmful(scores, chosen, weights)
+        return Crosstab.of(label, nuisance.name, bins, codes, weights, harmful, 1 + n_tried, nuisance.times)
+
+    crosstab = crosstab_of(encoded)
+    refuse_backwards(prediction, label, values, crosstab.bins.codes, codes)
     evidence, seed = Evidence.of(inferred, features, reader.images, examples), draw_seed(random_state)
     notes += [*encoded.notices(), *gap_notices(encoded)]
 
@@ -172,14 +176,20 @@ def audit(
         )
         return found if person is None else with_person_as_nuisance(found, person)
 
-    summary = summarised(Prediction("model", values, prior, is_ours=is_ours), evidence=evidence)
-    if decisions is None or np.array_equal(scores, chosen.row_scores(label, decisions, weights)):
-        return Report(summary)
-    if (values[np.arange(len(label)), decisions] < values.max(axis=1)).any():
-        return Report(
-            _at_own_threshold(summarised(Prediction("model", decisions), evidence=evidence), summary)
-        )
-    return Report(_with_most_probable(summary, summarised(Prediction("model", decisions))))
+    audited = [Prediction("model", values, prior, is_ours=is_ours)]
+    summary = summarised(audited[0], evidence=evidence)
+    if decisions is not None and not np.array_equal(scores, chosen.row_scores(label, decisions, weights)):
+        audited.append(Prediction("model", decisions))
+        if (values[np.arange(len(label)), decisions] < values.max(axis=1)).any():
+            summary = _at_own_threshold(summarised(audited[1], evidence=evidence), summary)
+        else:
+            summary = _with_most_probable(summary, summarised(audited[1]))
+    if (merged := encoded.with_strays_merged()).columns != encoded.columns:
+        # One row at a site of its own makes the worst case a range, which would fail every gate.
+        gated = crosstab_of(merged)
+        scored = (ScoredModel(gated, each, chosen).under_shifts(gated) for each in audited)
+        summary["strays_merged"] = [each["worst_case"] for each in scored]
+    return Report(summary)
 
 
 def _decisions(model: Any, X: Any, label: Label, probabilities: np.ndarray) -> np.ndarray:

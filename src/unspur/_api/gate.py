@@ -29,7 +29,9 @@ def judge(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
     """
     worst, words = summary["model"]["worst_case"], f"worst-case {summary['metric']['words']}"
     others = _other_figures(summary, threshold)
-    if (also := summary.get("also_scored")) and _judged(also["worst_case"]) < _judged(worst):
+    if merged := summary.get("strays_merged"):
+        worst, words = min(merged, key=_judged), f"{words}, with the few (rare) rows in the largest level,"
+    elif (also := summary.get("also_scored")) and _judged(also["worst_case"]) < _judged(worst):
         others = f" The report's own worst case is {worst['value']:.3f}."
         if (taken := summary["as_predicted"]) and taken["is_ours"]:
             others += " To have predict write the classes that score that, fit with --class-prior balanced."

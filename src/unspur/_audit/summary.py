@@ -358,6 +358,7 @@ class Summary(TypedDict):
     model: ModelScores  # the audited one; in a comparison, NuRD
     as_predicted: AsPredicted | None  # of the audited or the recommended model, where it differs
     also_scored: NotRequired[AlsoScored]  # in an audit, where the two differ
+    strays_merged: NotRequired[list[WorstCase]]  # for the gate, with a few stray rows in the largest level
     constant_worst_case: float  # the worst case of the best constant prediction
     calibration: Calibration | None  # None for bare classes
     leakage: Leakage

@@ -53,6 +53,14 @@ class NuisanceColumn:
         used, codes = np.unique(self.values[index], return_inverse=True)
         return replace(self, values=codes, levels=tuple(self.levels[code] for code in used))
 
+    def with_strays_merged(self) -> "NuisanceColumn":
+        """A pool too small to be a level joins the largest. That serves a bare score, but no table of levels."""
+        is_stray = self.values == len(self.levels or ()) - 1
+        if not self.pooled or is_stray.sum() >= _fewest_rows(len(is_stray)):
+            return self
+        merged = np.where(is_stray, np.bincount(self.values).argmax(), self.values)
+        return replace(self, values=merged, levels=(self.levels or ())[:-1])
+
 
 def read_column(
     name: str, series: pd.Series, categorical: bool | None, label: Label | None
@@ -129,8 +137,7 @@ def _categories(name: str, series: pd.Series, label: Label | None, guessed: bool
     if len(codes) >= _FEWEST_ROWS_FOR_AN_ID and np.count_nonzero(counts == 1) > len(codes) / 2:
         raise _id_error(name, "If its rows belong together, pass it as groups (--group).")
 
-    fewest = min(_FEWEST_ROWS_A_LEVEL, len(codes) // 20)
-    is_rare = (counts > 0) & (counts < fewest)
+    is_rare = (counts > 0) & (counts < _fewest_rows(len(codes)))
     if np.count_nonzero(counts) <= 2 or counts[is_rare].sum() > len(codes) / 5:
         # Pooling so much would hide the nuisance itself.
         is_rare &= counts == 1
@@ -139,6 +146,10 @@ def _categories(name: str, series: pd.Series, label: Label | None, guessed: bool
     lone = tuple(levels[code] for code in np.flatnonzero(counts == 1))
     used, codes = np.unique(codes, return_inverse=True)
     return NuisanceColumn(name, codes, tuple(levels[code] for code in used), pooled, guessed, lone=lone)
+
+
+def _fewest_rows(n_rows: int) -> int:
+    return min(_FEWEST_ROWS_A_LEVEL, n_rows // 20)
 
 
 def _level_name(value: Any) -> str:

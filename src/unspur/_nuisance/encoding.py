@@ -39,6 +39,9 @@ class Nuisance:
     def take(self, index: np.ndarray) -> "Nuisance":
         return replace(self, columns=tuple(column.take(index) for column in self.columns))
 
+    def with_strays_merged(self) -> "Nuisance":
+        return replace(self, columns=tuple(column.with_strays_merged() for column in self.columns))
+
     @property
     def name(self) -> str:
         return self.title or listing(dict.fromkeys(c.describes or c.date or c.name for c in self.columns), 3)

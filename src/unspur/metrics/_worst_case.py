@@ -38,6 +38,8 @@ def worst_case_score(
 ) -> float:
     """The lowest score that a change in p(z | y) can cause: Σ p(y) · min over z of score(y, z).
 
+    Up to four stray rows, at levels too rare to stand alone, count with the largest level.
+
     Parameters
     ----------
     y : array-like of shape (n_rows,)
@@ -134,6 +136,7 @@ def _worst(
     label, values = read_scored(y, prediction, task, classes, pos_label, metric_name)
     metric, weights = choose_metric(metric_name, label), read_sample_weight(sample_weight, len(label))
     encoded, rows = read_nuisance(nuisance, label, categorical), np.flatnonzero(weights)
+    encoded = encoded if kind == "bounded" else encoded.with_strays_merged()  # The bound limits their share.
     label, values, encoded, weights = label.take(rows), values[rows], encoded.take(rows), weights[rows]
     bins = compact(nuisance_bins(label, encoded))
     refuse_backwards(prediction, label, values, bins.codes)
