@@ -133,7 +133,7 @@ class ClusterCrossFitter(CrossFitter):
         def work() -> Model:
             (share,) = deal_out(job, self._partitions, recipe, workers)
             held_out = self._client.scatter(_to_choose_by(rows), hash=False)
-            return job.submit(_fit_linear, share, held_out, self._seed, workers=workers).result()
+            return job.submit(_fit_linear, share, held_out, self.seed, workers=workers).result()
 
         return job.run(work)
 
@@ -142,7 +142,7 @@ class ClusterCrossFitter(CrossFitter):
         recipe, n_kept = self._recipe(rows, "trees", is_label)
         # The trees are sized for the rows that they will see, not for the sample.
         size = min(n_kept, effective_size(rows.weights) * self._held.n_training / len(rows.target))
-        settings, workers = learner.settings(rows, self._seed, size), self._workers(n_kept)
+        settings, workers = learner.settings(rows, self.seed, size), self._workers(n_kept)
         job = Job(self._client, doing, workers)
 
         def work() -> Model:
@@ -168,14 +168,14 @@ class ClusterCrossFitter(CrossFitter):
             target=None if is_label else self._extended(rows.target, rows.n_classes),
             n_classes=rows.n_classes,
             level=level,
-            is_even=self._sampling == "subsample",
+            is_even=self.sampling == "subsample",
             unit=float(np.average(weights, weights=inflation) / kept),
-            seed=self._seed,
+            seed=self.seed,
         )
         return recipe, kept * self._held.n_training
 
     def _level(self, weights: np.ndarray, n_classes: int | None, view: str) -> float:
-        inflation, sampling = self._held.inflation, self._sampling or ("thin" if view == "trees" else "none")
+        inflation, sampling = self._held.inflation, self.sampling or ("thin" if view == "trees" else "none")
         mean = np.average(weights, weights=inflation)
         level = mean * _NO_THINNING
         if sampling == "subsample":
@@ -186,7 +186,7 @@ class ClusterCrossFitter(CrossFitter):
         return float(max(level, mean * excess) if view == "linear" and excess > 1 else level)
 
     def _extended(self, values: np.ndarray, n_classes: int | None) -> Extension:
-        return Extension.fit(self._sides, values, n_classes, not self._sample.nuisance.numbers, self._seed)
+        return Extension.fit(self._sides, values, n_classes, not self._sample.nuisance.numbers, self.seed)
 
     def _workers(self, n_rows: float) -> list[str]:
         workers = sorted(self._client.nthreads())

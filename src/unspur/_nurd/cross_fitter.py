@@ -13,7 +13,7 @@ from .._data.task import Classification, Regression, Task
 from .._errors import UnspurError
 from .._learners.base import Learner, WeightedRows
 from .._learners.cross_fit import CrossFit, Loses, LostTrialError, MeanModel, cross_fit
-from .._learners.folds import Fold, covered_rows, merged_folds
+from .._learners.folds import Fold, covered_rows
 from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
 from .._learners.trees import TreeLearner
@@ -44,11 +44,13 @@ _STRONGLY_FOLLOWED = 0.05  # the share of the score's variance, given the label,
 _MOST_LEVELS_LEARNED = 16
 
 
+def is_built_in(estimator: Any) -> bool:
+    return estimator is None or isinstance(estimator, str)
+
+
 def is_flexible(estimator: Any) -> bool:
     """Whether it can memorise heavy rows. Such a learner does better on thinned ones."""
-    return (
-        estimator != "linear" if estimator is None or isinstance(estimator, str) else not is_linear(estimator)
-    )
+    return estimator != "linear" if is_built_in(estimator) else not is_linear(estimator)
 
 
 def skill(scores: np.ndarray, rows: WeightedRows) -> float:
@@ -91,47 +93,32 @@ class Step:
     is_rough: bool = False  # whether fewer rows and larger steps will do
 
 
-@dataclass(frozen=True)
-class Savings:
-    """The work that enough rows make needless."""
-
-    on_nuisance: bool = False  # two folds for its scores, which may be rough
-    # If given, one model predicts each score in place of the folds' mean, and the label's trains on this fold.
-    final_fold: Fold | None = None
+ROUGH_NUISANCE = Step("Learning the nuisance", is_rough=True)
 
 
-ROUGH_NUISANCE, NO_SAVINGS = Step("Learning the nuisance", is_rough=True), Savings()
-
-
+@dataclass(eq=False)
 class CrossFitter:
     """Cross-fits the chosen learner to any target, on one set of folds."""
 
-    def __init__(
-        self,
-        estimator: Any,
-        views: Views,
-        folds: Sequence[Fold],
-        cells: np.ndarray | None,
-        seed: int,
-        n_jobs: int | None,
-        sampling: str | None = None,
-        savings: Savings = NO_SAVINGS,
-        groups: np.ndarray | None = None,
-    ) -> None:
-        """By default flexible learners get thinned rows; `sampling` sets one way for all."""
-        self._sampling, self._savings, self._groups = sampling, savings, groups
-        n_rows = views["raw"].shape[0]
-        self._nuisance_folds = merged_folds(folds, 2, n_rows) if savings.on_nuisance else folds
-        self.views, self.folds, self._seed, self._n_jobs = views, folds, seed, n_jobs
-        self.covered = covered_rows(folds)
-        self.is_built_in = estimator is None or isinstance(estimator, str)
-        self._estimator, self._cells = estimator, cells
-        self._in_use: tuple[str, ...] = (
-            BUILT_IN if estimator is None else (estimator if self.is_built_in else "raw",)
-        )
+    estimator: Any
+    views: Views
+    folds: Sequence[Fold]
+    cells: np.ndarray | None
+    seed: int
+    n_jobs: int | None
+    sampling: str | None = None  # one way for all learners; by default, flexible ones get thinned rows
+    groups: np.ndarray | None = None
+    nuisance_folds: Sequence[Fold] = ()  # fewer than the label's, where a rough score will do
+    # If given, one model predicts each score in place of the folds' mean, and the label's trains on this fold.
+    final_fold: Fold | None = None
+
+    def __post_init__(self) -> None:
+        self.covered, self.nuisance_folds = covered_rows(self.folds), self.nuisance_folds or self.folds
+        own = self.estimator if is_built_in(self.estimator) else "raw"
+        self._in_use: tuple[str, ...] = BUILT_IN if own is None else (own,)
 
     def describe(self) -> str:
-        return " and ".join(self._in_use) if self.is_built_in else type(self._estimator).__name__
+        return " and ".join(self._in_use) if is_built_in(self.estimator) else type(self.estimator).__name__
 
     def label(
         self,
@@ -148,26 +135,26 @@ class CrossFitter:
             is_ours = isinstance(error, UnspurError) and not isinstance(error, LearnerError)
             if self._in_use != ("raw",) or is_ours or self.views.encoder.is_plain:
                 raise
-            if picks_columns(self._estimator):
+            if picks_columns(self.estimator):
                 error.add_note(
                     "unspur fits your pipeline on part of the rows, without the columns named as nuisance or "
                     "groups (unless keep_nuisance is set)."
                 )
                 raise
             # The user's estimator cannot read words or gaps, so it gets them as numbers.
-            self._in_use = ("linear" if takes_sparse(self._estimator) else "dense",)
+            self._in_use = ("linear" if takes_sparse(self.estimator) else "dense",)
             try:
                 score = self._blend(rows, step)
             except (ValueError, TypeError, AttributeError) as later:
                 if str(later) == str(error):
                     raise error from None
-                raise fails_either_way(self._estimator, error, later) from later
+                raise fails_either_way(self.estimator, error, later) from later
         self._in_use = score.blend.views
         return score
 
     def nuisance(self, target: np.ndarray, weights: np.ndarray, task: Task) -> Score:
         rows = WeightedRows(None, target, weights, task)
-        if self.is_built_in:
+        if is_built_in(self.estimator):
             return self._blend(rows, ROUGH_NUISANCE)
         if len(target) > MANY_ROWS:
             # On a part of the rows, the user's encoder may meet a category too late. Then it gets them all.
@@ -184,19 +171,9 @@ class CrossFitter:
 
     def built_in(self) -> "CrossFitter":
         """The same with the nearest built-in learner, which takes any kind of target."""
-        if self.is_built_in:
+        if is_built_in(self.estimator):
             return self
-        nearest = "trees" if is_flexible(self._estimator) else "linear"
-        return CrossFitter(
-            nearest,
-            self.views,
-            self.folds,
-            self._cells,
-            self._seed,
-            self._n_jobs,
-            None,
-            self._savings,
-        )
+        return replace(self, estimator="trees" if is_flexible(self.estimator) else "linear", sampling=None)
 
     def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
         """One cheap linear fit to many columns at once."""
@@ -204,10 +181,10 @@ class CrossFitter:
         fit = cross_fit(
             LinearLearner(),
             rows,
-            self._nuisance_folds,
-            seed=self._seed,
+            self.nuisance_folds,
+            seed=self.seed,
             most_rows=self._most_rows("linear", rows, is_rough=True),
-            n_jobs=self._n_jobs,
+            n_jobs=self.n_jobs,
             doing=ROUGH_NUISANCE.doing,
         )
         return Score(
@@ -216,7 +193,7 @@ class CrossFitter:
 
     def _blend(self, rows: WeightedRows, step: Step) -> Score:
         first, *others = self._in_use
-        folds = self.folds if step.is_label else self._nuisance_folds
+        folds = self.folds if step.is_label else self.nuisance_folds
         fits, shares = {first: self._cross_fit(first, rows, step, folds)}, {first: 1.0}
         if others:
             linear, covered = fits["linear"].scores, self.covered
@@ -228,7 +205,7 @@ class CrossFitter:
                     linear[covered], fits["trees"].scores[covered], rows.take_targets(covered)
                 )
                 shares = {view: part for view, part in [("linear", 1 - share), ("trees", share)] if part}
-        if (final := self._savings.final_fold) is not None:
+        if (final := self.final_fold) is not None:
             fits = {view: self._with_one_model(fits[view], view, rows, step, final) for view in shares}
         blend = Blend(tuple(shares), tuple(fits[view].model for view in shares), tuple(shares.values()))
         held_out = np.sum([share * fits[view].scores for view, share in shares.items()], axis=0)
@@ -254,9 +231,9 @@ class CrossFitter:
         self, view: str, rows: WeightedRows, step: Step, folds: Sequence[Fold], loses: Loses | None = None
     ) -> CrossFit:
         learner: Learner
-        if not self.is_built_in:
-            learner = WrappedLearner(self._estimator)
-            sampling = "thin" if is_flexible(self._estimator) else "none"
+        if not is_built_in(self.estimator):
+            learner = WrappedLearner(self.estimator)
+            sampling = "thin" if is_flexible(self.estimator) else "none"
         elif view == "linear":
             learner, sampling = LinearLearner(), "none"
         else:
@@ -264,16 +241,16 @@ class CrossFitter:
             is_alone = len(self.folds) == 1 and len(rows.target) > MANY_ROWS
             learner = tree_learner(self.views, rows.n_classes, step.is_rough, is_alone)
             sampling = "trim" if is_alone else "thin"
-        rows = replace(rows, features=self.views.to_draw_from(view), groups=self._groups)
+        rows = replace(rows, features=self.views.to_draw_from(view), groups=self.groups)
         return cross_fit(
             learner,
             rows,
             folds,
-            seed=self._seed,
-            cells=self._cells,
-            sampling=self._sampling or sampling,
+            seed=self.seed,
+            cells=self.cells,
+            sampling=self.sampling or sampling,
             most_rows=self._most_rows(view, rows, step.is_rough),
-            n_jobs=self._n_jobs,
+            n_jobs=self.n_jobs,
             doing=step.doing,
             loses=loses,
         )
@@ -284,7 +261,7 @@ class CrossFitter:
         if n_rows <= MANY_ROWS:
             return None
         most = max(MANY_ROWS, int(_ROUGH_SHARE * n_rows)) if is_rough else n_rows
-        if self.is_built_in and view == "linear" and (is_rough or self._estimator is None):
+        if is_built_in(self.estimator) and view == "linear" and (is_rough or self.estimator is None):
             unknowns = len(self.views.encoder.linear_sources) * ((rows.n_classes or 2) - 1)
             return min(most, max(MANY_ROWS // 2, _ROWS_AN_UNKNOWN * unknowns))
         return min(most, _MOST_ROWS_FOR_TREES) if view == "trees" else most

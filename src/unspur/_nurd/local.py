@@ -12,10 +12,10 @@ from sklearn.frozen import FrozenEstimator
 from .._data.table import as_table, has_columns
 from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
-from .._learners.folds import Fold, make_folds
+from .._learners.folds import Fold, make_folds, merged_folds
 from .._learners.linear import LinearModel
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
-from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Savings, Score, is_flexible, nuisance_scores
+from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Score, is_built_in, is_flexible, nuisance_scores
 from .folds import choose_folds, effective_rows, hold_out_if_enough
 from .predictor import Predictor, Views
 from .repair import OWN_ROWS, FrozenModel, ScoresAndVectors, check_fitted, score_of_columns, score_of_model
@@ -54,7 +54,7 @@ class LocalBackend(Backend):
         check_learner(self.estimator, settings.task, settings.owner)
         if self._is_frozen:
             check_fitted(self.estimator)
-        if self.base_score and (self.encoder is not None or not isinstance(self.estimator, str | None)):
+        if self.base_score and (self.encoder is not None or not is_built_in(self.estimator)):
             raise UnspurError(
                 "base_score is repaired from a table's columns, by the built-in learners. Leave out the encoder or "
                 "your own estimator, or leave out base_score."
@@ -76,8 +76,7 @@ class LocalBackend(Backend):
         if self.encoder is None and has_columns(rows.features):
             views = Views(rows.features)
             # A user's own learner may read what our encoder takes for an ID, such as a molecule's formula.
-            is_built_in = self.estimator is None or isinstance(self.estimator, str)
-            if is_built_in and set(kinds := views.encoder.kinds) <= {"id", "constant"}:
+            if is_built_in(self.estimator) and set(kinds := views.encoder.kinds) <= {"id", "constant"}:
                 names = getattr(rows.features, "columns", range(len(kinds)))
                 raise no_feature_left(
                     dict(zip(names, kinds, strict=True)), "Paths of images are read by `unspur fit`."
@@ -140,18 +139,11 @@ class LocalBackend(Backend):
 
     def cross_fitter(self, plan: Plan, sampling: str | None = None) -> CrossFitter:
         """`sampling` is a baseline's, which trains on each fold's rows as they come."""
-        cells = plan.cells if sampling is None else None
-        return CrossFitter(
-            self._learner,
-            plan.encoded.views,
-            plan.folds,
-            cells,
-            plan.seed,
-            self.n_jobs,
-            sampling,
-            _savings(plan, self._learner is None or isinstance(self._learner, str)),
-            plan.rows.groups,
+        views, cells, groups = plan.encoded.views, plan.cells if sampling is None else None, plan.rows.groups
+        fitter = CrossFitter(
+            self._learner, views, plan.folds, cells, plan.seed, self.n_jobs, sampling, groups
         )
+        return _with_savings(fitter, plan)
 
     @property
     def _is_frozen(self) -> bool:
@@ -201,15 +193,16 @@ def check_learner(estimator: Any, task: str, owner: str) -> None:
         raise UnspurError(f"{owner} needs a {wanted}, but {type(estimator).__name__} is not one.")
 
 
-def _savings(plan: Plan, is_built_in: bool) -> Savings:
-    """Each costs up to half a point of the worst case where it starts, and less with more rows."""
-    if len(plan.folds) == 1:
-        return Savings()
-    size = effective_rows(plan.rows, plan.randomization.weights)
-    is_plenty = len(plan.cells) >= _FEWEST_ROWS_FOR_ONE_MODEL and size >= _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL
+def _with_savings(fitter: CrossFitter, plan: Plan) -> CrossFitter:
+    """Spare the work that enough rows make needless. Each saving costs up to half a point where it starts."""
+    size, n_rows = effective_rows(plan.rows, plan.randomization.weights), len(plan.cells)
     # The built-in learners are quick to fit roughly, and the user's own cannot be told to.
-    fewest = _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN if is_built_in else _FEWEST_FOR_TWO_FOLDS
-    return Savings(size >= fewest, _final_fold(plan) if is_plenty and not plan.has_users_folds else None)
+    fewest = _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN if is_built_in(fitter.estimator) else _FEWEST_FOR_TWO_FOLDS
+    if size >= fewest:
+        fitter = replace(fitter, nuisance_folds=merged_folds(plan.folds, 2, n_rows))
+    is_plenty = n_rows >= _FEWEST_ROWS_FOR_ONE_MODEL and size >= _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL
+    has_own_folds = len(plan.folds) > 1 and not plan.has_users_folds
+    return replace(fitter, final_fold=_final_fold(plan)) if is_plenty and has_own_folds else fitter
 
 
 def _final_fold(plan: Plan) -> Fold:
