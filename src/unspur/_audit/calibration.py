@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from scipy.stats import beta, norm
 
-from .._data.task import class_shares, quantile_bins
+from .._data.task import class_shares, ranges_of_size
 from .._errors import UnspurError
 from .._nuisance.dependence import less_cell_means, within_groups
 from ..metrics._cells import fill
@@ -28,7 +28,7 @@ def calibration(crosstab: Crosstab, model: Prediction, at_sites: Prediction) -> 
     if (pairs := _predicted_and_observed(crosstab, model.values)) is None:
         return None
     label, (of, predicted, observed) = crosstab.label, pairs
-    codes = quantile_bins(predicted, int(np.clip(len(label) // _ROWS_A_BIN, 2, _MOST_BINS)))[0]
+    codes = ranges_of_size(predicted, _ROWS_A_BIN, _MOST_BINS)
 
     def binned(weights: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if prior is not None:

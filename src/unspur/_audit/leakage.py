@@ -15,7 +15,7 @@ from scipy.stats import random_table
 from .._data.encoder import Encoding, FeatureEncoder
 from .._data.label import Label
 from .._data.table import Table, column_at, count_columns, take_rows
-from .._data.task import quantile_bins
+from .._data.task import ranges_of_size
 from .._data.text import TextColumn
 from .._nuisance.bins import cell_counts
 from .._nuisance.directions import residuals
@@ -99,9 +99,7 @@ def fine_strata(label: Label) -> np.ndarray:
     """The classes, or ranges so narrow that the label is nearly fixed within each."""
     if label.classes is not None:
         return label.values
-    return quantile_bins(
-        label.values, int(np.clip(len(label) // _ROWS_A_VALUE_STRATUM, 2, _MOST_VALUE_STRATA))
-    )[0]
+    return ranges_of_size(label.values, _ROWS_A_VALUE_STRATUM, _MOST_VALUE_STRATA)
 
 
 def ranks_within(strata: np.ndarray, values: np.ndarray, label: Label) -> np.ndarray:

@@ -191,6 +191,11 @@ def quantile_bins(values: np.ndarray, n_bins: int) -> tuple[np.ndarray, list[str
     ]
 
 
+def ranges_of_size(values: np.ndarray, n_rows: int, most: int, fewest: int = 2) -> np.ndarray:
+    """The codes of quantile bins with about `n_rows` rows each, and between `fewest` and `most` in number."""
+    return quantile_bins(values, int(np.clip(len(values) // n_rows, fewest, most)))[0]
+
+
 def _number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 

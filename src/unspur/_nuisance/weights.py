@@ -8,7 +8,7 @@ from scipy.stats import chi2_contingency
 
 from .._data.label import Label, read_label
 from .._data.table import warn_of_other_order
-from .._data.task import Classification, class_shares, quantile_bins
+from .._data.task import Classification, class_shares, ranges_of_size
 from .._errors import UnspurError, warn
 from .._learners.base import WeightedRows, effective_size
 from .._learners.cross_fit import cross_fit
@@ -113,26 +113,39 @@ def randomize(
     seed: int,
     penalised: bool = False,
     has_whole_groups: bool = True,
+    given: Association | None = None,
 ) -> Randomization:
     """Weights under which the label and the nuisance are independent.
 
-    `penalised` says that a penalty will remove what clipping leaves of the association.
+    `penalised` says that a penalty will remove what clipping leaves of the association. That is found here, unless
+    it is `given` with another model's p(y | z).
     """
     _refuse_a_label_that_never_varies(label)
     dependence = label_dependence(label, groups) if has_whole_groups else Dependence()
     worth = dependence.row_shares(len(label))
-    weights = sample_weight * worth if dependence.correlation else sample_weight
-    association = find_association(label, nuisance, groups, weights, seed, float(worth.mean()))
-    if association.probability is not None:
-        ratio = _ratio(label, association.probability, weights)
+    before = sample_weight * worth
+    association = given or find_association(label, nuisance, groups, before, seed, float(worth.mean()))
+    notices = nuisance.notices() + gap_notices(nuisance) + check_overlap(label, nuisance, association)
+    most = (
+        _MOST_STANDARD_ERRORS_IF_DESCRIBED
+        if penalised and nuisance.is_described
+        else _MOST_STANDARD_ERRORS_A_ROW
+    )
+    if association.probability is None:
+        ratio = _ratio_from_pairs(label, nuisance, association, groups, before, seed)
+        strata = ranges_of_size(label.values, 200, 10, fewest=1)
     else:
-        ratio = _ratio_from_pairs(label, nuisance, association, groups, weights, seed)
-    most = _MOST_STANDARD_ERRORS_A_ROW
-    if association.probability is not None and association.bins.kind == "levels":
-        most = np.inf
-    elif penalised and nuisance.is_described:
-        most = _MOST_STANDARD_ERRORS_IF_DESCRIBED
-    return _randomization(label, nuisance, association, ratio, sample_weight, most, dependence)
+        strata, are_counted = label.values, association.bins.kind == "levels" and given is None
+        ratio = class_shares(strata, before, strata.max() + 1)[strata] / association.probability.clip(1e-9)
+        most = np.inf if are_counted else most
+    ratio, n_clipped = clip_heavy_weights(ratio, most)
+    # An estimate of p(y | z) can shift the label's own distribution, so that is put back.
+    shares = class_shares(strata, sample_weight, strata.max() + 1)
+    found = Randomization(
+        with_shares(ratio * sample_weight * worth, strata, shares), association, notices, dependence
+    )
+    found.notices.extend(_notices(found, label, nuisance, n_clipped, dependence.effective_size(before)))
+    return found
 
 
 def label_dependence(label: Label, groups: np.ndarray) -> Dependence:
@@ -144,50 +157,6 @@ def label_dependence(label: Label, groups: np.ndarray) -> Dependence:
     values = label.values if label.classes is None else label.values == np.bincount(label.values).argmax()
     dependence = within_groups(values.astype(float), groups)
     return Dependence(groups, dependence.correlation**2) if dependence.correlation else Dependence()
-
-
-def randomize_by(
-    probability: np.ndarray,
-    label: Label,
-    nuisance: Nuisance,
-    other: Randomization,
-    sample_weight: np.ndarray,
-) -> Randomization:
-    """The weights from another model's p(y | z) of each row's own class."""
-    ratio = _ratio(label, probability, sample_weight)
-    most = _MOST_STANDARD_ERRORS_A_ROW
-    return _randomization(label, nuisance, other.association, ratio, sample_weight, most, other.dependence)
-
-
-def _ratio(label: Label, probability: np.ndarray, sample_weight: np.ndarray) -> np.ndarray:
-    return class_shares(label.values, sample_weight, label.values.max() + 1)[label.values] / probability.clip(
-        1e-9
-    )
-
-
-def _randomization(
-    label: Label,
-    nuisance: Nuisance,
-    association: Association,
-    ratio: np.ndarray,
-    sample_weight: np.ndarray,
-    most_standard_errors: float,
-    dependence: Dependence,
-) -> Randomization:
-    notices = nuisance.notices() + gap_notices(nuisance) + check_overlap(label, nuisance, association)
-    ratio, n_clipped = clip_heavy_weights(ratio, most_standard_errors)
-    strata = label.values
-    if label.classes is None:
-        strata = quantile_bins(label.values, int(np.clip(len(label) // 200, 1, 10)))[0]
-    # An estimate of p(y | z) can shift the label's own distribution, so that is put back.
-    weights = with_shares(
-        ratio * sample_weight * dependence.row_shares(len(label)),
-        strata,
-        class_shares(strata, sample_weight, strata.max() + 1),
-    )
-    before = dependence.effective_size(sample_weight * dependence.row_shares(len(label)))
-    notices += _notices(label, nuisance, association, weights, n_clipped, dependence, before)
-    return Randomization(weights, association, notices, dependence)
 
 
 def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -291,28 +260,22 @@ def _refuse_a_label_that_never_varies(label: Label) -> None:
 
 
 def _notices(
-    label: Label,
-    nuisance: Nuisance,
-    association: Association,
-    weights: np.ndarray,
-    n_clipped: int,
-    dependence: Dependence,
-    size_before: float,
+    found: Randomization, label: Label, nuisance: Nuisance, n_clipped: int, size_before: float
 ) -> list[str]:
-    notices, size = [], dependence.effective_size(weights)
+    notices, size = [], found.effective_size
     if all(len(column.levels or ()) == 1 for column in nuisance.columns):
         notices.append(
             f"The nuisance ({nuisance.name}) is constant, so it cannot be a shortcut: expect a plain fit."
         )
-    elif not association.is_found:
+    elif not found.association.is_found:
         notices.append(
             f"The nuisance ({nuisance.name}) shows no clear association with the label in these rows, so it is "
             "hardly a shortcut: expect about the result of a plain fit."
         )
     if n_clipped:
         notices.append(
-            f"The weights of {n_clipped:,} of the rows were clipped at {weights.max():.0f} times the mean, so that no "
-            f"row decides alone. The effective sample size is {size:,.0f} of {len(label):,} rows."
+            f"The weights of {n_clipped:,} of the rows were clipped at {found.weights.max():.0f} times the mean, so "
+            f"that no row decides alone. The effective sample size is {size:,.0f} of {len(label):,} rows."
         )
     if (
         size < _FEW_EFFECTIVE_ROWS_A_CLASS * (label.n_classes or 2)

@@ -22,7 +22,7 @@ from .._learners.linear import LinearModel
 from .._nuisance.directions import nuisance_directions
 from .._nuisance.encoding import linear_design
 from .._nuisance.sources.inferred import ReferenceModel
-from .._nuisance.weights import Randomization, randomize_by, with_shares
+from .._nuisance.weights import Randomization, randomize, with_shares
 from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
 from .._nurd.cross_fitter import LEAST_SKILL, skill
 from .._nurd.folds import choose_folds
@@ -326,7 +326,8 @@ def network_weights(network: nn.Module | str, trainer: Trainer, plan: Plan) -> R
     if len(trained_on := np.flatnonzero(np.isnan(scores[:, 0]))):
         scores[trained_on] = fit.model.scores(examples[trained_on])
     probability = np.exp(-label.task.losses(scores, label.values))
-    return randomize_by(probability, label, rows.nuisance, plan.randomization, rows.sample_weight)
+    given = replace(plan.randomization.association, probability=probability)
+    return randomize(label, rows.nuisance, rows.groups, rows.sample_weight, plan.seed, given=given)
 
 
 def nuisance_examples(rows: Rows) -> Examples:
