@@ -7,6 +7,7 @@ that is DeLong's variance. Whatever serves a mean then serves these too.
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -47,19 +48,15 @@ class RankingMetric(Metric):
         return RankedScoring(self, label, prediction, weights).today
 
 
+@dataclass(eq=False)
 class RowScoring:
     """One model's score in each row. For a mean over rows, no shift changes them."""
 
-    def __init__(
-        self,
-        metric: Metric,
-        label: Label,
-        prediction: np.ndarray,
-        weights: np.ndarray,
-        prior: np.ndarray | None = None,
-    ) -> None:
-        self.metric, self.label, self.prediction = metric, label, prediction
-        self.weights, self.prior = weights, prior
+    metric: Metric
+    label: Label
+    prediction: np.ndarray
+    weights: np.ndarray
+    prior: np.ndarray | None = None
 
     @cached_property
     def today(self) -> np.ndarray:
@@ -97,25 +94,22 @@ class RowScoring:
         return self.at_shift(lambda scores: cells.worst_shift(scores, shares))
 
 
+@dataclass(eq=False)
 class RankedScoring(RowScoring):
     metric: RankingMetric
 
-    def __init__(
-        self, metric: RankingMetric, label: Label, prediction: np.ndarray, weights: np.ndarray
-    ) -> None:
-        if prediction.ndim == 1:
+    def __post_init__(self) -> None:
+        words = self.metric.words
+        if self.prediction.ndim == 1:
             raise UnspurError(
-                f"The {metric.words} needs probabilities or scores, but classes were given. Give the model's "
-                "probabilities, logits or points."
+                f"The {words} needs probabilities or scores, but classes were given. Give the model's probabilities, "
+                "logits or points."
             )
-        super().__init__(metric, label, prediction, weights)
-        self._classes, self._strata = np.unique(label.values, return_inverse=True)
-        self._totals = np.bincount(self._strata, weights)
+        self._classes, self._strata = np.unique(self.label.values, return_inverse=True)
+        self._totals = np.bincount(self._strata, self.weights)
         if np.count_nonzero(self._totals) < 2:
-            raise UnspurError(
-                f"These rows have only one class, so {metric.words} is not defined. Give more rows."
-            )
-        ranked = [label.positive] if prediction.shape[1] == 2 else self._classes[self._totals > 0]
+            raise UnspurError(f"These rows have only one class, so {words} is not defined. Give more rows.")
+        ranked = [self.label.positive] if self.prediction.shape[1] == 2 else self._classes[self._totals > 0]
         self._rankings = [self._ranking(positive) for positive in ranked]
 
     def _ranking(self, positive: int) -> np.ndarray:
