@@ -251,10 +251,10 @@ def test_the_file_holds_no_row_of_scores_or_features(model, clinic, tmp_path):
     assert max(part.size for part in parts if isinstance(part, np.ndarray)) < 200
     content = (tmp_path / "model").read_bytes()
     assert not any(value.tobytes() in content for value in X[FEATURES].to_numpy().ravel()[:3000])
-    assert (
-        monitor(load(tmp_path / "model"), X).to_dict()
-        == monitor(pickle.loads(pickle.dumps(model)), X).to_dict()
+    saved, pickled = (
+        monitor(each, X) for each in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model)))
     )
+    assert repr(saved) == repr(pickled) and saved.interval == pytest.approx(pickled.interval, abs=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ class CellScores:
         return value, float(variance + counts @ np.square(slopes / len(cells))) / self.mixture.row_worth
 
     def judge(self, found: Finding) -> Judged:
-        """Labels count by their precision, and more as far as they contradict the estimate from the features."""
+        """Labels count by their precision, and more as far as they contradict the features beyond chance."""
         labels, values = found.tally.labels_and_outputs()
         (value, variance, spread), verdict = self._unlabelled(found.shares), found.verdict
         without = None if verdict == "unfamiliar rows" else self._interval(value, variance)
@@ -171,12 +171,17 @@ class CellScores:
         measured, error = self._labelled(Scored(replace(self.rows.label, values=labels), values), spread)
         if without and value - measured > -ndtri(SIGNIFICANCE) * np.sqrt(variance + error):
             verdict = "the labels show a drop"
-        variance = max(variance, (value - measured) ** 2 - error, 1e-300)
+        gap = (value - measured) ** 2
         # The labelled rows' own part of the score is known, so only the rest can lean on the features.
-        weight = (1 - len(labels) / found.tally.rows) * error / (error + variance) if without else 0.0
-        both = weight * value + (1 - weight) * measured, weight**2 * variance + (1 - weight) ** 2 * error
+        weight = (1 - len(labels) / found.tally.rows) * bool(without)
+        weight *= error / (error + max(variance, gap - Z**2 * error, 1e-300))
+        variance = weight**2 * max(variance, gap) + (1 - weight) ** 2 * error
         labelled = Labelled(rows=len(labels), score=self._interval(measured, error), without_labels=without)
-        return Judged(verdict=verdict, estimate=self._interval(*both), labelled=labelled)
+        return Judged(
+            verdict=verdict,
+            estimate=self._interval(measured + weight * (value - measured), variance),
+            labelled=labelled,
+        )
 
     def _interval(self, value: float, variance: float) -> Estimate:
         ends = value + Z * np.sqrt(variance) * np.array([0, -1, 1])

@@ -248,7 +248,7 @@ def fit_mixture(
     spread = (simulated - expected[:, None]).reshape(len(drawn), -1)
     errors = np.vstack([raw - real[cells], spread])
     light = np.full(len(drawn), _FEWEST_PSEUDO_ROWS / simulated.shape[1])
-    within = _pooled_covariance(errors, np.append(cells, drawn_cells), np.append(weights, light))
+    within = pooled_covariance(errors, np.append(cells, drawn_cells), np.append(weights, light))
     means = (sums + pseudo_rows * expected) / (sizes + pseudo_rows)[:, None]
     projection = _projection(means, within + _BLUR * _steps(means, shares, bins))
     noise = np.trace(projection.T @ within @ projection)
@@ -333,7 +333,7 @@ def _fit_gaussians(
     )
     additive = centre + smoother @ sums
     whitening = GaussianCells(
-        additive, _pooled_covariance(values - additive[cells], cells, weights), width
+        additive, pooled_covariance(values - additive[cells], cells, weights), width
     ).whitening
     gaps = np.square((centre + sums / counts.clip(1e-12) - additive)[:, :width] @ whitening).mean(axis=1)
     pseudo_rows = _pseudo_rows(gaps, sizes.ravel(), np.count_nonzero(sizes) - n_strata - n_bins + 1, width)
@@ -342,7 +342,7 @@ def _fit_gaussians(
     pull = (1 + pseudo_rows * np.diag(smoother)) / (counts[:, 0] + pseudo_rows)
     leverage = (weights * pull[cells]).clip(0, 0.5)
     errors = (values - means[cells]) / np.sqrt(1 - leverage)[:, None]
-    covariance = _pooled_covariance(errors, cells, weights)
+    covariance = pooled_covariance(errors, cells, weights)
     if width < values.shape[1] and covariance[-1, -1] > 1e-12 * values[:, -1].var():
         # Today's tie also sorts the values within a stratum, and another tie would not sort them so.
         of_strata = sums[:, -1].reshape(sizes.shape).sum(axis=1) / sizes.sum(axis=1).clip(1e-12) + centre[-1]
@@ -370,7 +370,7 @@ def _steps(means: np.ndarray, shares: np.ndarray, bins: Bins) -> np.ndarray | fl
     return (steps.T * weights) @ steps / weights.sum()
 
 
-def _pooled_covariance(errors: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def pooled_covariance(errors: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Full cells count alike, since a shift may favour any."""
     weights = weights * np.minimum(1, _FULL_CELL / np.bincount(cells, weights)[cells])
     return (errors.T * weights) @ errors / weights.sum()

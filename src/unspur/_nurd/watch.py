@@ -21,7 +21,7 @@ from .._mixture.adaptation import (
     with_offset,
 )
 from .._mixture.batch import Finding, Tally, examine
-from .._mixture.cells import Mixture, cell_means, even_sample, mixture_bins, mixture_strata
+from .._mixture.cells import Mixture, cell_means, even_sample, mixture_bins, mixture_strata, pooled_covariance
 from .._mixture.head import Head
 from .._mixture.ranges import MOST_ROWS, FeatureRanges, fit_ranges, image_measures, watched_columns
 from .._nuisance.association import Association
@@ -223,11 +223,11 @@ def _as_deployed(
         # A forest's folds differ most in far logits, which change no decision.
         # The median of the rows' variances overstated its score by up to 4 points, and the lower quartile does not.
         noise = np.quantile(folds.var(axis=0), 0.25)
-        # The held-out rows had heads of their own. The draws have the model's, so they set the scale and the means.
-        own = cells[: len(known)]
-        means = cell_means(drawn, cells[len(known) :])[own]
-        scale = (np.vdot(means, means) + 1) / (max(np.vdot(means, known), 0) + 1)
-        known = means + scale * (known - cell_means(known, own)[own])
+        # The held-out rows had heads of their own. The draws have the model's, so they set the means and the spread.
+        own, others = np.split(cells, [len(known)])
+        means, known = cell_means(drawn, others), known - cell_means(known, own)[own]
+        spread = np.trace(pooled_covariance(known, own, np.ones(len(own))))
+        known = means[own] + known * np.sqrt((drawn - means[others]).var(axis=0).sum() / max(spread, 1e-300))
     scores = np.vstack([known, drawn])
     errors = scores if label.task.has_classes else scores - label.values[:, None]
     errors = errors - cell_means(errors, cells)[cells]

@@ -312,7 +312,7 @@ def batches_chart(summary: MonitorSummary) -> Chart | None:
     ]
     for name, style, verdict in (
         ("shifted", "plain", "the association has shifted"),
-        ("drop", "reweighted", "the labels show a drop"),
+        ("drop", "subsampled", "the labels show a drop"),
         ("unfamiliar", "subsampled", "unfamiliar rows"),
     ):
         if points := marks(verdict):
