@@ -27,18 +27,19 @@ def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:
     """The levels of one categorical column, or the combinations of several if rows are enough to count."""
     if nuisance.numbers:
         return None
-    first, *others = nuisance.columns
-    if not others:
-        return column_bins(first, n_strata)
+    bins, *others = (column_bins(column, n_strata) for column in nuisance.columns)
     most = max(4, len(nuisance) // (_FEWEST_ROWS_A_JOINT_CELL * n_strata))
-    codes = first.values
-    for column in others:
-        joint = codes * len(column.levels or ()) + column.values
-        _, examples, codes = np.unique(joint, return_index=True, return_inverse=True)
-        if len(examples) > most:
+    for other in others:
+        if len((bins := joint_bins(bins, other, "levels")).names) > most:
             return None
-    names = (" / ".join((c.levels or ())[c.values[row]] for c in nuisance.columns) for row in examples)
-    return Bins(codes, tuple(names), "levels")
+    return bins
+
+
+def joint_bins(one: Bins, other: Bins, kind: Literal["levels", "pairs"]) -> Bins:
+    """The combinations that occur."""
+    used, codes = np.unique(one.codes.astype(int) * len(other.names) + other.codes, return_inverse=True)
+    pairs = zip(*np.divmod(used, len(other.names)), strict=True)
+    return Bins(codes, tuple(f"{one.names[a]} / {other.names[b]}" for a, b in pairs), kind)
 
 
 def column_bins(column: NuisanceColumn, n_strata: int, n_ranges: int | None = None) -> Bins:

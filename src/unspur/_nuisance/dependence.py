@@ -76,9 +76,9 @@ def within_groups(
     return Dependence(clusters, intraclass_correlation(values, clusters))
 
 
-def crossed(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """A code for each pair of codes that occurs."""
-    return pd.factorize(one.astype(np.int64) * (other.max() + 1) + other)[0]
+def crossed(*codes: np.ndarray) -> np.ndarray:
+    """A code for each combination of codes that occurs."""
+    return pd.factorize(np.ravel_multi_index(codes, [int(each.max()) + 1 for each in codes]))[0]
 
 
 def by_cluster(

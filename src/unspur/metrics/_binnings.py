@@ -8,9 +8,9 @@ import numpy as np
 
 from .._data.label import Label
 from .._nuisance.association import find_association
-from .._nuisance.bins import Bins, cell_counts, column_bins, levels_of
+from .._nuisance.bins import Bins, cell_counts, column_bins, joint_bins, levels_of
 from .._nuisance.columns import NuisanceColumn
-from .._nuisance.dependence import less_cell_means
+from .._nuisance.dependence import crossed, less_cell_means
 from .._nuisance.encoding import Nuisance
 from ._cells import FEWEST_ROWS_A_CELL, Cells, deal
 from ._metric import Metric
@@ -92,27 +92,18 @@ class BinningSearch:
         ]
         if len(pairs) > _MOST_PAIRS:
             rows = slice(None, None, len(strata) // _MOST_ROWS_TO_SCREEN + 1)
-            errors, n_strata = less_cell_means(scores, strata)[rows], strata.max() + 1
+            errors = less_cell_means(scores, strata)[rows]
 
             def variation(pair: tuple[str, str]) -> float:
                 """Between the pair's cells, in standard errors of what chance would give."""
-                cells = _joint_codes(single[pair[0]], single[pair[1]], rows) * n_strata + strata[rows]
+                cells = crossed(*(single[name].codes[rows] for name in pair), strata[rows])
                 counts = np.bincount(cells)
                 between = np.square(np.bincount(cells, errors)) @ (1 / counts.clip(1))
                 freedom = np.count_nonzero(counts)
                 return float((between - freedom * errors.var()) / np.sqrt(freedom))
 
             pairs = sorted(pairs, key=variation)[-_MOST_PAIRS:]
-        return {f"{first} / {second}": _joint(single[first], single[second]) for first, second in pairs}
-
-
-def _joint(one: Bins, other: Bins) -> Bins:
-    names = tuple(f"{a} / {b}" for a in one.names for b in other.names)
-    return compact(Bins(_joint_codes(one, other, slice(None)), names, "pairs"))
-
-
-def _joint_codes(one: Bins, other: Bins, rows: slice) -> np.ndarray:
-    return one.codes[rows].astype(int) * len(other.names) + other.codes[rows]
+        return {f"{a} / {b}": compact(joint_bins(single[a], single[b], "pairs")) for a, b in pairs}
 
 
 def _named(nuisance: Nuisance) -> list[NuisanceColumn]:
