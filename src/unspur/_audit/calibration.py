@@ -62,16 +62,10 @@ def _predicted_and_observed(
     if not are_probabilities(values):
         return None
     if values.shape[1] == 2:
-        return (
-            f"probability of {label.positive_class}",
-            values[:, label.positive],
-            1 * (label.values == label.positive),
-        )
-    return (
-        "probability of the likeliest class",
-        values.max(axis=1),
-        1 * (values.argmax(axis=1) == label.values),
-    )
+        of, taken = label.positive_class, np.full(len(label), label.positive)
+    else:
+        of, taken = "the likeliest class", values.argmax(axis=1)
+    return f"probability of {of}", values[np.arange(len(label)), taken], 1 * (label.values == taken)
 
 
 def _at_sites(crosstab: Crosstab, predicted: np.ndarray, observed: np.ndarray) -> list[SiteCalibration]:

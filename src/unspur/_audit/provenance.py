@@ -15,9 +15,7 @@ _MOST_LEVELS = 5000
 
 @record("provenance")
 class Provenance:
-    sketch: (
-        np.ndarray
-    )  # the lowest hashes of the rows' features: an even sample that any file can be checked against
+    sketch: np.ndarray  # the lowest hashes of the rows' features: an even sample to check any file against
     repeat_share: float  # of the training rows that have a twin, as fresh rows then will
     levels: dict[str, tuple[str, ...]]  # of each categorical nuisance column but identifiers
     has_lone_levels: bool = True  # Version 0.1 listed the levels of a single row too.

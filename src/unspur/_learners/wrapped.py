@@ -114,19 +114,13 @@ def _accepted_names(estimator: Any, features: Any) -> list[Any] | None:
     packages = {
         kind.__module__.partition(".")[0] for part in _parts(estimator) for kind in type(part).__mro__
     }
-    if (
-        not isinstance(features, pd.DataFrame)
-        or not packages & {"lightgbm", "xgboost"}
-        or picks_columns(estimator)
-    ):
+    is_booster = bool(packages & {"lightgbm", "xgboost"})
+    if not (is_booster and isinstance(features, pd.DataFrame)) or picks_columns(estimator):
         return None
     names = features.columns.astype(str)
     is_refused = names.str.contains(_REFUSED_IN_A_NAME) | names.str.replace(" ", "_").duplicated()
-    return (
-        [f"unspur_{at}" if is_refused[at] else name for at, name in enumerate(names)]
-        if is_refused.any()
-        else None
-    )
+    accepted = [f"unspur_{at}" if is_refused[at] else name for at, name in enumerate(names)]
+    return accepted if is_refused.any() else None
 
 
 @dataclass(frozen=True)

@@ -89,11 +89,8 @@ def score_of_columns(names: Sequence[str], views: Views, label: Label, weights: 
 def check_base_scores(names: Sequence[str], predictor: Predictor, table: Any) -> None:
     """Later scores must be there, and on the scale of training. A model that only reads them cannot notice."""
     assert predictor.encoder is not None
-    model, scaler, known = (
-        predictor.blends[0].models[0],
-        predictor.encoder.scaler,
-        list(map(str, table.columns)),
-    )
+    model, scaler = predictor.blends[0].models[0], predictor.encoder.scaler
+    known = list(map(str, table.columns))
     assert isinstance(model, ColumnScores) and isinstance(scaler, Standardiser)
     for name, at in zip(names, model.columns, strict=True):
         values = read_numbers(column_at(table, known.index(name)))

@@ -211,9 +211,8 @@ def _columns(values: np.ndarray, label: Label, lone_class: int) -> np.ndarray:
         ) from error
     only_rank = values.min() < -1e-6 or values.max() > 1 + 1e-6
     if values.ndim == 1:
-        values = np.column_stack([-values if only_rank else 1 - values, values])[
-            :, :: 1 if lone_class else -1
-        ]
+        others = -values if only_rank else 1 - values
+        values = np.column_stack([others, values] if lone_class else [values, others])
     elif only_rank and values.shape[1] == 2:
         values = values - values[:, ::-1]
     elif only_rank:

@@ -56,25 +56,16 @@ def _others(summary: ScanSummary, shown: list[CandidateSummary]) -> str:
 
 
 def as_text(summary: ScanSummary, width: int = 100) -> str:
-    width, figures, shown = (
-        max(width, NARROWEST),
-        ScoreFormat.of(summary["metric"]),
-        _shown(summary, _IN_TEXT),
-    )
+    width = max(width, NARROWEST)
+    figures, shown = ScoreFormat.of(summary["metric"]), _shown(summary, _IN_TEXT)
     rows = [["", "drop", "verdict", ""]]
     for each in shown:
         drop, ends = each["drop"], figures.interval({"value": 0, "low": each["low"], "high": each["high"]})
         stated = "" if drop is None else f"{figures.score(drop)} ({ends})"
         rows.append([each["name"], stated, each["verdict"], _remark(each, summary)])
     step, flagged = summary["next"], _flagged(summary)
-    told = [
-        *flagged[:_TIES_IN_TEXT],
-        *(
-            each
-            for each in flagged[_TIES_IN_TEXT:]
-            if step and step["nuisance"] in (each["column"], each["name"])
-        ),
-    ]
+    suggested = [each for each in flagged if step and step["nuisance"] in (each["column"], each["name"])]
+    told = [each for place, each in enumerate(flagged) if place < _TIES_IN_TEXT or each in suggested]
     ties = [f"By {shortened(each['name'])}, {each['tie']}." for each in told]
     return paragraphs(
         [
