@@ -431,6 +431,8 @@ def test_labels_correct_the_estimate(model, clinic):
     )
     assert wrong.to_dict()["labelled"]["without_labels"] == monitor(model, X).to_dict()["estimate"]
 
+    assert monitor(model, X, y=np.where(X.index < 5, 1 - y, np.nan)).verdict == CALM
+
     late = np.arange(2000) >= 1000
     found = monitor(model, X, y=np.where(late, 1 - y, y), by=late)
     assert found.to_frame()["verdict"].tolist() == [CALM, "the labels show a drop"]

@@ -11,7 +11,7 @@ from scipy.special import expit, logit, ndtri
 
 from .. import __version__
 from .._data.label import Label
-from .._mixture.batch import Finding, Verdict
+from .._mixture.batch import FEWEST_ROWS, Finding, Verdict
 from .._mixture.cells import Mixture
 from .._mixture.shares import LITTLE_INFORMATION, SIGNIFICANCE, Shares
 from ..metrics._metric import ErrorMetric, Metric
@@ -166,7 +166,7 @@ class CellScores:
         labels, values = found.tally.labels_and_outputs()
         (value, variance, spread), verdict = self._unlabelled(found.shares), found.verdict
         without = None if verdict == "unfamiliar rows" else self._interval(value, variance)
-        if len(np.unique(labels)) < 1 + self.metric.has_equal_strata:
+        if len(labels) < FEWEST_ROWS or (self.metric.has_equal_strata and not np.ptp(labels)):
             return Judged(verdict=verdict, estimate=without, labelled=None)
         measured, error = self._labelled(Scored(replace(self.rows.label, values=labels), values), spread)
         if without and value - measured > -ndtri(SIGNIFICANCE) * np.sqrt(variance + error):
