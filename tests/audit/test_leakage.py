@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.stats import chi2, chi2_contingency
 
+from unspur import audit
 from unspur._audit.leakage import contingency_tables, ranks_within
 from unspur._data.label import Label
 from unspur._nuisance.information import GTest
@@ -28,3 +30,12 @@ def test_the_g_test_is_the_sum_of_each_stratums_without_the_gaps():
     tests = [chi2_contingency(table, False, "log-likelihood") for table in tables]
     expected = chi2.sf(sum(test.statistic for test in tests), sum(test.dof for test in tests))
     assert GTest(strata, bins)(codes - 1)[1] == pytest.approx(expected)
+
+
+def test_a_features_gaps_do_not_make_its_values_a_carrier():
+    rng = np.random.default_rng(0)
+    y, site = rng.integers(2, size=(2, 600))
+    test = np.where(rng.random(600) < 0.2 + 0.5 * site, np.nan, y)[:, None]
+    for X, expected in [(test, ["missingness"]), (sparse.csr_matrix((600, 3)), [])]:
+        carriers = audit(y, y, nuisance=site, X=X).to_dict()["leakage"]["carriers"]
+        assert [each["through"] for each in carriers] == expected

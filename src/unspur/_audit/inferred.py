@@ -184,12 +184,13 @@ def _typical(one: Feature, table: Table, masks: list[np.ndarray]) -> tuple[str, 
         measure = "rows with it" if one.through == "words" else "rows where it is missing"
         return measure, [f"{one.codes[mask].mean():.0%}" for mask in masks]
     column = dense_column(table, one.position)
-    codes, levels = read_levels(column)
+    (codes, levels), known = read_levels(column), one.codes >= 0
     if one.kind == "date":  # ISO dates sort as text.
-        return "median", [written(np.sort(levels[codes[mask]])[mask.sum() // 2]) for mask in masks]
+        dates = [np.sort(levels[codes[mask & known]]) for mask in masks]
+        return "median", [written(own[len(own) // 2] if len(own) else None) for own in dates]
     if one.kind == "category":
         return "most telling value", [_telling_level(levels[codes[mask]], levels[codes]) for mask in masks]
-    groups = [read_numbers(column)[mask & (one.codes >= 0)] for mask in masks]
+    groups = [read_numbers(column)[mask & known] for mask in masks]
     medians = [written(np.median(group) if len(group) else None) for group in groups]
     if len(set(medians)) > 1:
         return "median", medians

@@ -214,7 +214,7 @@ def _coded(table: Table, label: Label, most_words: int) -> Iterator[Feature]:
         elif isinstance(text := parts.get(str(at)), TextColumn):
             yield Feature(at, kind, "words", values > 0, text.vocabulary[column - np.argmax(sources == at)])
         else:
-            gaps = np.isnan(values) if kind == "number" else column_at(table, at).isna().to_numpy()
+            gaps = column_at(table, at).isna().to_numpy() if kind == "category" else np.isnan(values)
             yield Feature(at, kind, "values", _value_codes(values, gaps, kind == "category", label, strata))
             if gaps.any():
                 yield Feature(at, kind, "missingness", gaps)
