@@ -1,4 +1,4 @@
-"""Classification problems drawn at random: uneven sites, rare classes, repeated measures, with or without a shortcut."""
+"""Problems drawn at random: uneven sites, rare classes and repeated measures, with or without a shortcut."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

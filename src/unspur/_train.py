@@ -25,7 +25,9 @@ from ._cluster.hold_out import HoldOut
 from ._data.label import read_label
 from ._errors import UnspurError, listing, warn
 from ._io.images import read_images
-from ._nurd.rows import Arguments
+from ._nuisance.sources import Inferred
+from ._nurd.pipeline import over_the_price
+from ._nurd.rows import Arguments, method_named
 from ._tables import ReadOptions, TableFormat, find_column
 
 _ENCODER_IMAGE_SIZE = 224
@@ -123,7 +125,8 @@ class Request:
     images: ImageOptions
     roles: Roles
     method: Method
-    kept: str  # the word of --method
+    kept: str | None  # the word of --method
+    max_price: float | None
     task: str
     merge_labels: bool | None
     strength: str | float
@@ -237,6 +240,7 @@ def _estimator(
     check_sensitivity(request.sensitivity, rows.y.nunique() if rows.are_classes else None)
     settings: dict[str, Any] = {
         "strength": request.strength,
+        "max_price": request.max_price,
         "metric": request.metric,
         "categorical_nuisance": nuisance_kinds(
             [*columns, *roles.drop], roles.nuisance, request.categorical_nuisance, request.numeric_nuisance
@@ -278,8 +282,12 @@ def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -
 
 def _save(request: Request, fitted: FittedToCompare, sites: Sites | None = None) -> tuple[Any, Report | None]:
     """Save the model that was asked for. Only a report takes every baseline."""
-    nurd = fitted.model
-    if request.kept == "nurd":
+    nurd, is_nurd = fitted.model, request.kept in (None, "nurd")
+    # Only the comparison can tell whether NuRD is over the price, or has lost the signal to an inferred nuisance.
+    may_change = request.max_price is not None or (
+        request.kept is None and isinstance(request.source, Inferred)
+    )
+    if is_saved := is_nurd and not may_change:
         nurd.save(request.output)  # First, so that a comparison that fails cannot cost it.
     try:
         comparison = fitted.compare(
@@ -289,17 +297,33 @@ def _save(request: Request, fitted: FittedToCompare, sites: Sites | None = None)
             examples=request.examples,
         )
     except UnspurError as error:
-        if request.kept != "nurd":
+        if not is_saved:
             raise
         problem = f"The model is saved, but could not be compared with a plain fit. {error}"
         if request.needs_comparison:
             raise UnspurError(problem) from error
         warn(problem)
         return nurd, None
-    names = {"nurd": "NuRD", "best": comparison.recommended}
-    model = comparison.models[names.get(request.kept) or request.kept]
-    if request.kept != "nurd":
+    model = comparison.models[_method_to_save(request, comparison)]
+    if not is_saved:
         model.save(request.output)
     if request.report:
         comparison.to_html(request.report)
     return model, comparison
+
+
+def _method_to_save(request: Request, comparison: Report) -> str:
+    summary = comparison.to_dict()
+    if request.kept == "best":
+        return str(comparison.recommended)
+    if request.kept is None and isinstance(request.source, Inferred) and comparison.recommended == "plain":
+        warn(
+            "Removing the inferred nuisance gains nothing, and may take the real signal, so the plain model is saved. "
+            "To save NuRD anyway, add --method nurd."
+        )
+        return "plain"
+    method = method_named(request.kept or "nurd")
+    if request.max_price is not None and method in summary["comparison"]["over_price"]:
+        warn(over_the_price(method, request.max_price))
+        return "plain"
+    return method

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import r2_score
 
 from unspur import NuRDRegressor, UnspurError, UnspurWarning, compare
 from unspur._audit.across import Sites, forecast
@@ -40,9 +39,8 @@ def test_a_sites_score_is_that_of_a_model_fitted_without_it():
     model = NuRDRegressor("linear", nuisance="site", cv=2, random_state=0)
     found = compare(X, y, estimator=model, across="site").to_dict()["across"]["models"][-1]
     new = X["site"] == "s1"
-    assert found["sites"][1]["score"] == pytest.approx(
-        r2_score(y[new], model.fit(X[~new], y[~new]).predict(X[new]))
-    )
+    errors = y[new] - model.fit(X[~new], y[~new]).predict(X[new])
+    assert found["sites"][1]["score"] == pytest.approx(1 - np.mean(errors**2) / y.var())
     assert found["forecast"] is None
 
 
@@ -72,14 +70,41 @@ def test_periods_train_only_on_the_past(as_given):
     assert len(folds) == 5 and all(days[train].max() < days[later].min() for train, later in folds)
 
 
-def test_every_large_site_is_held_out_once_with_its_groups():
+def test_every_site_is_held_out_once_with_its_groups():
     X, y = hospitals(20, n_rows=100)
     site = X["site"].mask(np.arange(2000) < 10, "tiny")
     sites, groups = Sites.read(site, read_label(y)), np.arange(2000) % 1900
     folds = sites.folds(groups)
-    assert sorted(np.concatenate([held_out for _, held_out in folds])) == list(range(10, 2000))
+    assert sorted(np.concatenate([held_out for _, held_out in folds])) == list(range(2000))
     for train, held_out in folds:
         assert not set(site[train]) & set(site[held_out]) and not set(groups[train]) & set(groups[held_out])
+
+
+def test_patients_who_visit_every_site_are_new_where_they_are_scored():
+    rng = np.random.default_rng(0)
+    own, ill, patient = rng.normal(size=(120, 60)), rng.random(120) < 0.5, np.tile(np.arange(120), 3)
+    X, site = own[patient] + 0.2 * rng.normal(size=(360, 60)), np.repeat(list("ABC"), 120)
+    report = compare(X, ill[patient], across=site, groups=patient, estimator="linear", metric="roc_auc", cv=2)
+    assert all(model["mean"] < 0.62 for model in report.to_dict()["across"]["models"])
+
+
+def test_small_sites_count_as_one_and_a_site_of_equal_labels_does_not_swamp_the_mean():
+    rng = np.random.default_rng(0)
+    site = np.repeat(["large", "other", "equal", *range(10)], [150, 150, 60, *[8] * 10])
+    age = np.where(site == "equal", 40, rng.normal(40, 10, 440))
+    X = pd.DataFrame({"marker": age + rng.normal(0, 5, 440)})
+    report = compare(X, age, across=site, estimator="linear", cv=2)
+    plain = report.to_dict()["across"]["models"][0]
+    scores = [each["score"] for each in [*plain["sites"], plain["pooled"]] if each["score"] is not None]
+    assert (len(scores), plain["pooled"]["rows"]) == (4, 80)
+    assert scores == pytest.approx([0.78] * 4, abs=0.12) and plain["mean"] == pytest.approx(np.mean(scores))
+    assert "10 small, pooled" in repr(report) and "10 small, pooled" in report.to_html()
+
+
+def test_a_column_given_as_values_is_no_feature():
+    X, y = hospitals(3)
+    report = compare(X, y, across=X["site"].to_numpy(), estimator="linear", cv=2)
+    assert list(report.models["plain"].feature_kinds_) == ["marker"]
 
 
 def test_the_forecast_covers_one_more_draw_nine_times_in_ten():
@@ -91,7 +116,7 @@ def test_the_forecast_covers_one_more_draw_nine_times_in_ten():
 @pytest.mark.parametrize(
     ("across", "words"),
     [
-        (np.arange(600) // 3, "larger sites"),
+        (np.where(np.arange(600) < 20, np.arange(600) % 2, np.nan), "a score takes 30 rows"),
         (np.zeros(600), "two sites"),
         ("place", "not in the data"),
         (np.zeros(5), "shape"),

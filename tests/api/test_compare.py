@@ -1,6 +1,7 @@
 """The models that a comparison hands over."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from unspur import audit, compare, export_onnx, load
 from unspur._audit.assemble import Rivals, summarise
 from unspur._audit.cells import Crosstab
+from unspur._audit.recommendation import overtaking
 from unspur._audit.scores import Prediction
 from unspur._data.label import read_label
 from unspur._nuisance.bins import Bins
@@ -26,7 +28,7 @@ def report(clinic):
 
 def test_the_models_are_those_that_were_scored(report, clinic):
     fresh, y = clinic(30_000, seed=1, positive=0.3)
-    assert (list(report.models), report.recommended) == (["plain", "reweighted", "NuRD"], "NuRD")
+    assert list(report.models) == ["plain", "reweighted", "NuRD"]
     for name, model in report.models.items():
         shown = report.to_frame().loc[name]
         assert model.audit_.to_frame().loc[name].today == shown.today
@@ -74,30 +76,81 @@ def test_the_plain_model_is_recommended_where_the_nuisance_is_no_shortcut(clinic
     assert compare(frame, y, nuisance="site", estimator="linear").recommended == "plain"
 
 
+def compared(*accuracies, max_price=None):
+    """The summary for three models, each with its accuracy in the usual cells and in the rare ones."""
+    rng = np.random.default_rng(0)
+    y, luck, is_usual = rng.integers(2, size=40_000), rng.random(40_000), rng.random(40_000) < 0.8
+    bins = Bins(np.where(is_usual, y, 1 - y), ("a", "b"), "levels")
+    crosstab = Crosstab.of(read_label(y), "site", bins, np.arange(40_000), np.ones(40_000), {})
+    *others, nurd = (
+        Prediction(name, np.where(luck < np.where(is_usual, *own), y, 1 - y))
+        for name, own in zip(("plain", "reweighted", "NuRD"), accuracies, strict=True)
+    )
+    rivals = Rivals(others, 1, {}, max_price)
+    return summarise(crosstab, nurd, choose_metric("auto", crosstab.label), rivals=rivals)
+
+
 @pytest.mark.parametrize(
-    ("plain", "reweighted", "nurd", "recommended"),
+    ("accuracies", "max_price", "recommended", "words"),
     [
-        (0.6, 0.8, 0.7, "reweighted"),
-        (0.6, 0.801, 0.8, "NuRD"),
-        (0.8, 0.8, 0.805, "plain"),
-        (0.8, 0.7, 0.7, "plain"),
+        # Today the plain model has 84% and NuRD 80%. With no association they have 75% and 80%.
+        (((0.9, 0.6), (0.9, 0.6), (0.8, 0.8)), None, "NuRD", r"plain model once the .* weakened by [345]\d%"),
+        (((0.9, 0.6), (0.9, 0.8), (0.9, 0.7)), None, "reweighted", "ahead of it already today"),
+        (((0.9, 0.6), (0.9, 0.8), (0.9, 0.805)), None, "reweighted", "Switch"),
+        (((0.9, 0.8), (0.9, 0.8), (0.9, 0.805)), None, "plain", "under a point or within noise"),
+        (((0.99, 0.6), (0.99, 0.6), (0.65, 0.65)), None, "plain", "counted at half"),
+        (((0.9, 0.6), (0.88, 0.65), (0.8, 0.8)), 0.02, "reweighted", "rules out the NuRD model"),
+        (((0.9, 0.6), (0.85, 0.7), (0.8, 0.8)), 0.01, "plain", "rules out the reweighted and the NuRD"),
+        (((0.7, 0.1), (0.6, 0.3), (0.5, 0.47)), None, "plain", "No model beats predicting without features"),
     ],
 )
-def test_the_best_worst_case_is_recommended_if_it_is_worth_a_change(plain, reweighted, nurd, recommended):
-    rng = np.random.default_rng(0)
-    (y, site), luck = rng.integers(2, size=(2, 20_000)), rng.random(20_000)
-    crosstab = Crosstab.of(
-        read_label(y), "site", Bins(site, ("a", "b"), "levels"), np.arange(20_000), np.ones(20_000), {}
-    )
-
-    def model(name, worst):
-        noisy = np.where(rng.random(20_000) < 0.05, rng.random(20_000), luck)
-        return Prediction(name, np.where(noisy < np.where(y == site, 0.9, worst), y, 1 - y))
-
-    rivals = Rivals([model("plain", plain), model("reweighted", reweighted)], 1, {})
-    summary = summarise(crosstab, model("NuRD", nurd), choose_metric("auto", crosstab.label), rivals=rivals)
+def test_the_mildest_model_within_noise_of_the_best_is_recommended(accuracies, max_price, recommended, words):
+    summary = compared(*accuracies, max_price=max_price)
     assert summary["comparison"]["recommended"] == recommended
     assert f"the {recommended} model" in summary["verdict"]["headline"]
+    assert re.search(words, "{headline}. {reason}".format(**summary["verdict"]))
+
+
+def test_a_model_that_wins_only_in_the_worst_case_says_what_share_of_the_rows_that_takes():
+    def scores(name, everywhere, worst):
+        curve = [{"relative_association": at, "value": everywhere} for at in (1, 0, -1)]
+        case = {"value": worst, "is_figure": True}
+        return {
+            "name": name,
+            "curve": curve,
+            "bounded_worst_case": case,
+            "worst_case": case,
+            "coarse_worst_case": None,
+        }
+
+    assert "once 25% of the rows" in overtaking(scores("NuRD", 0.79, 0.73), scores("reweighted", 0.8, 0.7))
+
+
+@pytest.mark.parametrize("association", [0.5, 0.9])
+def test_every_part_of_the_page_is_of_the_recommended_model(clinic, association):
+    report = compare(*clinic(3000, association, positive=0.3), nuisance="site", estimator="linear")
+    name, page = report.recommended, report.to_html()
+    assert name == ("plain" if association == 0.5 else "reweighted")
+    header, cells = (
+        re.search(part, page, re.S)[0] for part in ("<header.*?</header>", 'id="cells".*?</section>')
+    )
+    assert f"<dt>{name.capitalize()}" in header and "<dt>NuRD" not in header
+    assert f"{name}</h3>" in cells and "NuRD" not in cells
+    assert f"does the {name} model&#39;s prediction" in page and f"for {name}" in repr(report)
+    own = report.models[name].audit_.to_dict()
+    assert report.to_dict()["calibration"]["error"] == pytest.approx(own["calibration"]["error"])
+    assert report.to_dict()["comparison"]["leakage"][name]["dependence"] == own["leakage"]["dependence"]
+
+
+def test_nurd_has_one_score_today(report):
+    summary = report.to_dict()
+    (taken,) = [
+        each
+        for each in summary["comparison"]["trade_off"]
+        if each["strength"] == report.models["NuRD"].strength_
+    ]
+    assert taken["today"] == pytest.approx(summary["model"]["today"]["value"])
+    assert taken["bounded_worst_case"] == pytest.approx(summary["model"]["bounded_worst_case"]["value"])
 
 
 def test_the_price_is_shown_along_the_strengths(report):

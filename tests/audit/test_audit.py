@@ -189,14 +189,9 @@ def test_compare_says_switch_with_its_price(clinic):
     table, summary = report.to_frame(), report.to_dict()
     assert report.verdict == "switch"
     assert table.index.tolist() == ["plain", "reweighted", "subsampled", "NuRD"]
-    price, gain = (
-        100 * (table.today.plain - table.today.NuRD),
-        100 * (table.worst_case.NuRD - table.worst_case.plain),
-    )
-    assert (
-        f"{price:.0f} points lower on data like today's, and {gain:.0f} higher"
-        in summary["verdict"]["reason"]
-    )
+    change = 100 * (table.loc[report.recommended] - table.loc["plain"])
+    assert f"{-change.today:.0f} points lower than the plain model's" in summary["verdict"]["reason"]
+    assert f"and {change.worst_case:.0f} higher" in summary["verdict"]["reason"]
     assert table.worst_case.drop("plain").min() > table.worst_case.plain + 0.2
     assert len(summary["comparison"]["trade_off"]) > 3
     pd.testing.assert_frame_equal(

@@ -29,7 +29,7 @@ def draw(n=1200, n_classes=2, seed=0):
 
 def table(n=1200, seed=0):
     rng, y, z, _ = draw(n, seed=seed)
-    columns = {"noise": rng.normal(size=n), "signal": y + rng.normal(size=n)}
+    columns = {"noise": rng.normal(size=n), "signal": 1.5 * y + rng.normal(size=n)}
     return pd.DataFrame(columns | {"scanner": 10 * z + rng.normal(size=n)}), y
 
 

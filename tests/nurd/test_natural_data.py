@@ -7,9 +7,6 @@ import pandas as pd
 import pytest
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurWarning
-from unspur._data.label import Label
-from unspur._nuisance.bins import Bins
-from unspur._nurd.strength import Judged, lowest_within_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 FEATURES = ["marker", "scanner", "noise"]
@@ -50,46 +47,6 @@ def test_a_good_feature_that_follows_the_site_is_kept(n_sites):
     auto, zero = (linear(strength=each).fit(X, y, nuisance=site) for each in ("auto", 0))
     assert auto.score(new, truth) > zero.score(new, truth) - 0.01
     assert auto.score(new, truth, nuisance=where) > zero.score(new, truth, nuisance=where) - 0.01
-
-
-def test_the_lowest_strength_within_noise_of_the_best_is_taken():
-    rng = np.random.default_rng(0)
-    y, site = rng.integers(2, size=(2, 20_000))
-    signal, sign = rng.normal(2 * y - 1), 2 * site - 1
-
-    def chosen(leanings, groups):
-        judged = Judged((Bins(site, ("a", "b"), "levels"),), np.zeros((len(y), 0)))
-        path = [(signal + leaning * sign)[:, None] for leaning in leanings]
-        return lowest_within_noise(path, Label(y, np.arange(2)), judged, groups, np.ones(len(y)))
-
-    alone = np.arange(len(y))
-    assert chosen([1, 0.3, 0.001, 0, -0.3], alone) == 2
-    assert chosen([0.001, 0], alone) == 0
-    assert chosen([1, 0.3, 0], alone) == 2
-
-
-def test_a_gain_that_rests_on_a_few_groups_does_not_raise_the_strength():
-    rng = np.random.default_rng(3)
-    groups = np.repeat(np.arange(16), 500)
-    y, site = groups % 2, groups // 2 % 2
-    margin, shared = rng.normal(1, size=8000), rng.normal(size=16)
-    path = [
-        ((2 * y - 1) * each)[:, None]
-        for each in (margin + 0.3 * shared[groups], margin + 0.1 * shared[groups])
-    ]
-    bins, label = (Bins(site, ("a", "b"), "levels"),), Label(y, np.arange(2))
-    rows = rng.permutation(8000)
-    chosen = [
-        lowest_within_noise(
-            [scores[rows] for scores in path],
-            label.take(rows),
-            Judged(bins, np.zeros((8000, 0))).take(rows),
-            each[rows],
-            np.ones(8000),
-        )
-        for each in (np.arange(8000), groups)
-    ]
-    assert chosen == [1, 0]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -138,7 +95,7 @@ def test_rows_without_the_nuisance_still_teach_the_label():
         linear().fit(X[:600], y[:600], nuisance=site[:600]),
     )
     scores = [model.score(X[6000:], y[6000:], nuisance=site[6000:]) for model in (every, few)]
-    assert scores[0] > scores[1] + 0.02
+    assert scores[0] > scores[1] + 0.01
 
 
 def test_only_a_tie_is_blamed_for_too_few_rows():

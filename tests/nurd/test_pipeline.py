@@ -70,9 +70,10 @@ class OneFoldBackend(Backend):
 class OneFoldClassifier(PredictsClasses):
     _tag = "one-fold"
     groups, keep_nuisance, categorical_nuisance, strength, cv = None, False, "auto", "auto", None
+    metric, max_price = "auto", None
 
-    def __init__(self, nuisance=None, random_state=None):
-        self.nuisance, self.random_state = nuisance, random_state
+    def __init__(self, nuisance=None, method="NuRD", random_state=None):
+        self.nuisance, self.method, self.random_state = nuisance, method, random_state
 
     def _backend(self):
         return OneFoldBackend()

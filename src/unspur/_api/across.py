@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -10,12 +11,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from .._audit.across import Sites, site_scores, summarise_across
-from .._audit.scores import Prediction
+from .._audit.across import Sites, summarise_across
 from .._audit.summary import Across
 from .._data.label import Label, read_label
 from .._data.schema import column_names, side_values, without_columns
-from .._data.table import as_table, refuse_dask, take_rows
+from .._data.table import as_columns, as_table, refuse_dask, take_rows
 from .._errors import UnspurError, UnspurWarning, warn
 from .._learners.folds import encode_groups
 from .._nuisance.candidates import names_a_time
@@ -25,6 +25,7 @@ from .._nurd import pipeline
 from .._nurd.rows import Arguments
 from .._progress import reporting_to, track
 from ..metrics._catalogue import choose_metric
+from ..metrics._metric import Metric
 from .estimator import BaseNuRD, opened, reader_of, set_result, settings_of
 
 
@@ -35,6 +36,9 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
     refuse_dask(given.X, "With across=, X")
     if isinstance(across, list | tuple) and len(across) == 1:
         (across,) = across
+    if not isinstance(across, str | int):
+        columns = as_columns(reader_of(model).read(given.X)).items()
+        across = next((name for name, column in columns if _is_copy(column, across)), across)
     if isinstance(across, str | int):
         name, table = across, as_table(given.X)
         across = side_values(table, name, None, "across")
@@ -67,14 +71,24 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
     return given, sites
 
 
-def score_across(model: BaseNuRD, given: Arguments, sites: Sites, metric_name: str) -> Across:
+def _is_copy(column: pd.Series, values: Any) -> bool:
+    """`across=X["site"]` means the same as `across="site"`, so that column is no feature either."""
+    if not isinstance(column.name, str) or (given := as_frame(values)).shape != (len(column), 1):
+        return False
+    return pd.Index(column, dtype=object).equals(pd.Index(given.iloc[:, 0], dtype=object))
+
+
+def score_across(
+    model: BaseNuRD, given: Arguments, sites: Sites, metric_name: str, over_price: Sequence[str]
+) -> Across:
     """Everything is fitted anew for each fold, the weights and the strength too."""
     settings = settings_of(model)
     label, X = read_label(given.y, settings.task, settings.pos_label), reader_of(model).read(given.X)
-    metric, groups = choose_metric(metric_name, label), side_values(X, model.groups, given.groups, "groups")
+    metric = choose_metric(metric_name, label)
+    groups = encode_groups(side_values(X, model.groups, given.groups, "groups"), len(label))
     if label.n_classes == 2 and not label.is_positive_in_doubt:
         model = clone(model).set_params(pos_label=label.positive_class)  # The folds' labels are plain words.
-    folds, scores = sites.folds(encode_groups(groups, len(label))), dict[str, dict[int, float]]()
+    folds, predictions = sites.folds(groups), dict[str, np.ndarray]()
     y = pd.Series(label.values if label.classes is None else label.classes[label.values], name=label.name)
     sides = {
         role: as_rows(side) for role in ("nuisance", "groups") if (side := getattr(given, role)) is not None
@@ -89,15 +103,15 @@ def score_across(model: BaseNuRD, given: Arguments, sites: Sites, metric_name: s
                 reporting_to(lambda *_: None),
             ):
                 for name, fitted in _fit_all(model, part).items():
-                    prediction = _prediction(name, fitted, take_rows(X, held_out), label)
-                    scores.setdefault(name, {}).update(
-                        site_scores(sites, label, held_out, prediction, metric)
-                    )
+                    values = _prediction(fitted, take_rows(X, held_out), label, metric)
+                    empty = np.zeros((len(label), *values.shape[1:]), values.dtype)
+                    predictions.setdefault(name, empty)[held_out] = values
         except UnspurError as error:
             raise UnspurError(
-                f"No model can be fitted without {sites.name}={sites.names[sites.codes[held_out[0]]]}. {error}"
+                f"No model can be fitted without {sites.name}={sites.names[sites.codes[held_out[0]]]}"
+                f"{' and the groups that have rows there' * bool(groups.max() + 1 < len(groups))}. {error}"
             ) from error
-    return summarise_across(sites, scores, metric, metric.unit(label, np.ones(len(label))), len(folds))
+    return summarise_across(sites, label, groups, predictions, metric, len(folds), over_price)
 
 
 def _fit_all(model: BaseNuRD, given: Arguments) -> dict[str, BaseNuRD]:
@@ -116,11 +130,13 @@ def _fit_all(model: BaseNuRD, given: Arguments) -> dict[str, BaseNuRD]:
     return {result.fit.method: set_result(copy.copy(model), result) for result in results}
 
 
-def _prediction(name: str, model: Any, X: Any, label: Label) -> Prediction:
+def _prediction(model: Any, X: Any, label: Label, metric: Metric) -> np.ndarray:
+    """Values, or probabilities. For balanced accuracy they are classes, since each fold has its own prior."""
     if label.classes is None:
-        return Prediction(name, model.predict(X))
-    # The training rows may lack a class.
-    known = pd.Index(label.classes).get_indexer(model.classes_)
-    probabilities, prior = np.zeros((X.shape[0], len(label.classes))), np.zeros(len(label.classes))
-    probabilities[:, known], prior[known] = model.predict_proba(X), model.class_prior_
-    return Prediction(name, probabilities, prior)
+        return model.predict(X)
+    known = pd.Index(label.classes).get_indexer(model.classes_)  # The training rows may lack a class.
+    if metric.divides_by_prior:
+        return known[(model.predict_proba(X) / model.class_prior_).argmax(axis=1)]
+    probabilities = np.zeros((X.shape[0], len(label.classes)))
+    probabilities[:, known] = model.predict_proba(X)
+    return probabilities

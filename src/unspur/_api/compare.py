@@ -1,6 +1,6 @@
 """NuRD beside the plain fit and the simple remedies, on the same folds and with the same learner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -67,8 +67,8 @@ def compare(
     nuisance, groups
         Column names of X, or values for each row. The nuisance may be a source, and is by default `across`.
     across : column name, or a value for each row, optional
-        Sites, dates or years, which are no feature. Whole sites, or later periods, are held out in turn, and the model
-        that scores best there is recommended. That takes five to eight more fits.
+        Sites, dates or years, which are no feature. Whole sites, or later periods, are held out in turn, and the
+        mildest model within noise of the best there is recommended. That takes five to eight more fits.
     estimator, categorical_nuisance, cv, random_state, n_jobs
         As in `NuRDClassifier`. All four methods use this learner. `estimator` may also be a NuRD
         estimator, such as a neural one, which then brings its own settings. Those given here overrule
@@ -76,6 +76,9 @@ def compare(
     metric, pos_label, task
         As in `unspur.metrics.worst_case_score`. The metric also chooses NuRD's strength. An estimator settles
         the task.
+    max_price : float, optional
+        The most that a model may lose today against the plain one, in the metric's units: 0.01 is one point. It
+        limits NuRD's strength, and a model that costs more is not recommended.
     sensitivity
         As in `audit`, for the recommended model.
     examples : bool
@@ -86,9 +89,9 @@ def compare(
     Report
         Its `verdict` is "switch", "keep the plain model" or "too few rows to tell". `models` holds the fitted
         "plain", "reweighted" and "NuRD" models, and `recommended` names the one to use. `to_frame()` has a row
-        for each method. `worst_case` and the details are NuRD's. With an inferred nuisance the verdict is
-        conditional, as in "switch if this is a shortcut", or "keep the plain model" if removing it leaves little
-        above chance.
+        for each method. The page shows the recommended model, and `worst_case` is NuRD's. With an inferred nuisance
+        the verdict is conditional, as in "switch if this is a shortcut", or "keep the plain model" if removing it
+        leaves little above chance.
     """
     pos_label = getattr(estimator, "pos_label", None) if pos_label is None else pos_label
     label = read_label(y, task_of(estimator, task), pos_label)
@@ -185,18 +188,23 @@ class FittedToCompare:
         if full:
             subsampled, head = pipeline.cross_fit_baseline(plan, "subsampled")
             scores["subsampled"] = head.scores(subsampled.scores[covered])
-        plain, ours = (
-            partial(each.scores, backend=plan.backend) for each in (results["plain"], result_of(model))
-        )
+        predictors = {
+            method: partial(result.scores, backend=plan.backend)
+            for method, result in (results | {"NuRD": result_of(model)}).items()
+        }
+
+        def rivalry(name: str) -> Rivalry:
+            as_features = partial(reader.like, plan.rows.features)
+            return Rivalry((predictors["plain"], predictors[name]), as_features, **budget_of(model))
+
         rivals = Rivals(
             [held_out.prediction(method, each, prior) for method, each in scores.items()],
             model.strength_,
             {strength: held_out.prediction("NuRD", each, prior) for strength, each in self.path.items()},
-            None if sites is None else score_across(model, self.given, sites, metric),
-            self._reliance(ours, plain) if full and has_columns(plan.rows.features) else None,
-            Rivalry((plain, ours), partial(reader.like, plan.rows.features), **budget_of(model))
-            if full
-            else None,
+            plan.max_price,
+            None if sites is None else partial(score_across, model, self.given, sites, metric),
+            partial(self._reliance, predictors) if full and has_columns(plan.rows.features) else None,
+            rivalry if full else None,
         )
         source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
         features = take_rows(plan.rows.features, covered) if full or source is not None else None
@@ -217,12 +225,12 @@ class FittedToCompare:
         models["NuRD"] = model
         return Report(with_repeats(summary, models, plan, self.unused), models)
 
-    def _reliance(self, ours: Predict, plain: Predict) -> Reliance:
+    def _reliance(self, predictors: Mapping[str, Predict], name: str) -> Reliance:
         plan, rows = self.plan, self.plan.rows
         bins, rng = plan.randomization.association.bins.codes, np.random.default_rng(plan.seed)
         return measure_reliance(
-            "NuRD",
-            (ours, plain),
+            name,
+            (predictors[name], predictors["plain"]),
             rows.features,
             rows.label,
             bins,

@@ -1,9 +1,10 @@
 """Scores at sites, or in later periods, that a model never saw, and the forecast for one more."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -17,12 +18,13 @@ from .._errors import UnspurError
 from .._learners.folds import Fold
 from .._nuisance.candidates import names_a_time
 from .._nuisance.columns import as_times
-from ..metrics._metric import Metric
-from .intervals import TAIL
-from .scores import Prediction
-from .summary import Across, AcrossModel, Estimate, Forecast, SiteScore
+from ..metrics._metric import ErrorMetric, Metric
+from .decision import margin_for_a_switch, mildest_within_noise
+from .intervals import TAIL, Z, row_errors
+from .summary import Across, AcrossModel, Forecast, SiteScore
 
 FEWEST_SITES_TO_FORECAST = 5
+POOLED = -1
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 30, 5  # for a site to get a score
 _FITS, _MOST_SITES_ALONE = 5, 8
 _FIRST_TRAINING = 0.3  # of the rows
@@ -33,7 +35,6 @@ _DIGITS = {
     "%Y%m": re.compile(_YEAR + _MONTH),
     "%Y%m%d": re.compile(_YEAR + _MONTH + _DAY),
 }
-_LEAST_LEAD = 0.0025  # a quarter of a point
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,11 @@ class Sites:
             )
         else:
             found = cls._of_times(name, times, label)
-        if not found.is_scored.any() or (found.unit == "site" and len(found.names) < 2):
+        if not found.scored_rows(label) or (found.unit == "site" and len(found.names) < 2):
             classes = f" with {_FEWEST_OF_A_CLASS} in each of two classes" * label.task.has_classes
             raise UnspurError(
                 f"Nothing can be held out across {name}: that takes two {found.unit}s or more, and a score takes "
-                f"{_FEWEST_ROWS} rows{classes}. Name a column of larger sites, or one of dates."
+                f"{_FEWEST_ROWS} rows{classes}. Name a column of sites, or one of dates."
             )
         return found
 
@@ -83,29 +84,40 @@ class Sites:
                 break
         return max(options, key=lambda option: option.is_scored.sum())
 
+    def scored_rows(self, label: Label) -> dict[int, np.ndarray]:
+        """The rows of each site that gets a score. Those of the small sites are pooled under `POOLED`."""
+        known = np.flatnonzero(self.codes >= 0)
+        units = np.where(self.is_scored[self.codes[known]], self.codes[known], POOLED)
+        rows = {int(unit): known[own] for unit, own in pd.Series(known).groupby(units).indices.items()}
+        return {unit: own for unit, own in rows.items() if _are_scored(0 * own, label.take(own))[0]}
+
     def folds(self, groups: np.ndarray) -> list[Fold]:
-        """Each site that gets a score is held out once. A group that it shares leaves the training rows too."""
+        """Each site is held out once, and no group is ever on both sides."""
         folds = []
         for is_training, is_held_out in self._by_time() if self.unit == "period" else self._by_site():
-            is_apart = is_training & ~np.isin(groups, groups[is_held_out])
-            # Groups that span most sites or periods, as hospitals span years, are known there in use too.
-            rows = is_apart if is_apart.sum() >= is_training.sum() / 2 else is_training
-            folds.append((np.flatnonzero(rows), np.flatnonzero(is_held_out)))
+            parts = [is_held_out]
+            if np.isin(groups[is_training], groups[is_held_out]).mean() > 0.5:
+                # Too few rows would be left to train on, so each half of the site's groups is held out in turn.
+                in_half = np.isin(groups, np.unique(groups[is_held_out])[::2])
+                parts = [is_held_out & in_half, is_held_out & ~in_half]
+            for part in filter(np.any, parts):
+                folds.append(
+                    (np.flatnonzero(is_training & ~np.isin(groups, groups[part])), np.flatnonzero(part))
+                )
         return folds
 
     def _by_site(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        scored, sizes = np.flatnonzero(self.is_scored), np.bincount(self.codes[self.codes >= 0])
-        loads = np.zeros(len(scored) if len(scored) <= _MOST_SITES_ALONE else _FITS)
+        sizes = np.bincount(self.codes[self.codes >= 0])
+        loads = np.zeros(len(sizes) if len(sizes) <= _MOST_SITES_ALONE else _FITS)
         fold_of = np.full(len(sizes) + 1, -1)
-        for site in scored[np.argsort(-sizes[scored], kind="stable")]:
+        for site in np.argsort(-sizes, kind="stable"):
             fold_of[site] = loads.argmin()
             loads[fold_of[site]] += sizes[site]
         for fold in range(len(loads)):
             yield fold_of[self.codes] != fold, fold_of[self.codes] == fold
 
     def _by_time(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        scored = np.flatnonzero(self.is_scored)
-        for periods in np.array_split(scored, min(len(scored), _FITS)):
+        for periods in np.array_split(np.arange(len(self.names)), min(len(self.names), _FITS)):
             yield (
                 self.is_early | ((self.codes >= 0) & (self.codes < periods[0])),
                 np.isin(self.codes, periods),
@@ -144,22 +156,22 @@ def times_in(values: pd.Series) -> pd.DatetimeIndex | None:
 def _are_scored(codes: np.ndarray, label: Label) -> np.ndarray:
     known = codes >= 0
     has_rows = np.bincount(codes[known]) >= _FEWEST_ROWS
-    rows = pd.Series(label.values[known]).groupby(codes[known])
     if not label.task.has_classes:
-        return has_rows & (rows.nunique().to_numpy() > 1)
+        return has_rows
+    rows = pd.Series(label.values[known]).groupby(codes[known])
     return has_rows & ((rows.value_counts() >= _FEWEST_OF_A_CLASS).groupby(level=0).sum().to_numpy() >= 2)
 
 
-def site_scores(
-    sites: Sites, label: Label, rows: np.ndarray, prediction: Prediction, metric: Metric
-) -> dict[int, float]:
-    """Of each site among the held-out `rows`, which the `prediction` is of."""
-    return {
-        int(site): metric.value(
-            label.take(rows[own]), prediction.values[own], np.ones(len(own)), prediction.prior
-        )
-        for site, own in pd.Series(rows).groupby(sites.codes[rows]).indices.items()
-    }
+def _site_score(
+    label: Label, values: np.ndarray, rows: np.ndarray, metric: Metric
+) -> tuple[float, np.ndarray]:
+    """The score on these rows, and each one's part in its error. R² is against the variance of all the labels."""
+    own, weights = label.take(rows), np.ones(len(rows))
+    if isinstance(metric, ErrorMetric):
+        scores = metric.ceiling - metric.losses(label, values, np.ones(len(label)))[rows]
+        return float(scores.mean()), (scores - scores.mean()) / len(rows)
+    scores = metric.row_scores(own, values[rows], weights)
+    return metric.value(own, values[rows], weights), row_errors(scores, own.compact().values, weights, metric)
 
 
 def forecast(scores: np.ndarray, metric: Metric) -> Forecast | None:
@@ -171,40 +183,63 @@ def forecast(scores: np.ndarray, metric: Metric) -> Forecast | None:
     return {"low": float(low), "high": float(high)}
 
 
-def _mean_gain(gains: np.ndarray) -> Estimate:
-    mean, count = float(gains.mean()), len(gains)
-    if count < 2:
-        return {"value": mean, "low": None, "high": None}
-    margin = float(student.isf(TAIL, count - 1) * gains.std(ddof=1) / np.sqrt(count))
-    return {"value": mean, "low": mean - margin, "high": mean + margin}
-
-
 def summarise_across(
-    sites: Sites, scores: Mapping[str, Mapping[int, float]], metric: Metric, unit: float, n_fits: int
+    sites: Sites,
+    label: Label,
+    groups: np.ndarray,
+    predictions: Mapping[str, np.ndarray],
+    metric: Metric,
+    n_fits: int,
+    over_price: Sequence[str],
 ) -> Across:
-    """The highest mean wins, but the plain model keeps a near tie."""
-    scored, sizes = np.flatnonzero(sites.is_scored).tolist(), np.bincount(sites.codes[sites.codes >= 0])
-    table = {name: np.array([own[site] for site in scored]) for name, own in scores.items()}
-    models = [
-        AcrossModel(
-            name=name,
-            mean=float(own.mean()),
-            forecast=forecast(own, metric),
-            gain=_mean_gain(own - table["plain"]),
-            sites=[
-                SiteScore(name=site, rows=int(sizes[at]), score=scores[name].get(at))
-                for at, site in enumerate(sites.names)
-            ],
+    """`predictions` are each model's, from mild to strong, for every row that was held out."""
+    rows, names = sites.scored_rows(label), list(predictions)
+    scores, errors = np.zeros((len(names), len(rows))), np.zeros((len(names), len(label)))
+    for (model, values), (at, own) in product(enumerate(predictions.values()), enumerate(rows.values())):
+        scores[model, at], errors[model, own] = _site_score(label, values, own, metric)
+
+    def margin(model: int, other: int) -> float:
+        """Of the difference in their means. A few sites can agree by chance, so the rows' error is the least."""
+        of_rows = Z * np.linalg.norm(np.bincount(groups, errors[model] - errors[other])) / len(rows)
+        if len(rows) < 2:
+            return float(of_rows)
+        of_sites = np.std(scores[model] - scores[other], ddof=1) / np.sqrt(len(rows))
+        return float(max(student.isf(TAIL, len(rows) - 1) * of_sites, of_rows))
+
+    means, sizes = scores.mean(axis=1), np.bincount(sites.codes[sites.codes >= 0])
+    small = f"{np.count_nonzero(~sites.is_scored):,} small, pooled"
+    models = []
+    for at, name in enumerate(names):
+        by_site, gain = dict(zip(rows, scores[at].tolist(), strict=True)), float(means[at] - means[0])
+        pooled = by_site.pop(POOLED, None)
+        models.append(
+            AcrossModel(
+                name=name,
+                mean=float(means[at]),
+                pooled=None
+                if pooled is None
+                else SiteScore(name=small, rows=len(rows[POOLED]), score=pooled),
+                forecast=forecast(np.array(list(by_site.values())), metric),
+                gain={"value": gain, "low": gain - margin(at, 0), "high": gain + margin(at, 0)},
+                sites=[
+                    SiteScore(name=site, rows=int(sizes[code]), score=by_site.get(code))
+                    for code, site in enumerate(sites.names)
+                ],
+            )
         )
-        for name, own in table.items()
-    ]
-    best = max(models, key=lambda model: model["mean"])
+    unit, utilities = (
+        metric.unit(label, np.ones(len(label))),
+        np.where(np.isin(names, over_price), -np.inf, means),
+    )
+    chosen = mildest_within_noise(
+        utilities, lambda best, milder: margin_for_a_switch(margin(best, milder), unit)
+    )
     return {
         "of": sites.name,
         "unit": sites.unit,
-        "scored": len(scored),
+        "scored": int(sites.is_scored.sum()),
         "fits": n_fits,
         "models": models,
-        "recommended": best["name"] if best["gain"]["value"] > _LEAST_LEAD * unit else "plain",
+        "recommended": names[chosen],
         "at_known_sites": None,
     }

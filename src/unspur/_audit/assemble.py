@@ -1,7 +1,8 @@
 """From held-out predictions to the summary, with the notes that its reader should keep in mind."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from ..metrics._metric import Metric, are_probabilities, implied_prior
 from . import bounded, intervals
 from .calibration import calibration, threshold
 from .cells import Crosstab
+from .decision import is_affordable
 from .evidence import Evidence, add_examples
 from .examples import Rivalry, corrected_cells
 from .inferred import describe_shortcut, inferred_sides
 from .leakage import find_carriers, measure_leakage
+from .recommendation import choose, coarse_crosstab
 from .removed_signal import Removal
 from .scores import Prediction, ScoredModel, proposition_2
 from .summary import (
@@ -28,14 +31,15 @@ from .summary import (
     AsPredicted,
     Comparison,
     DataSummary,
-    ModelScores,
+    Gains,
+    Leakage,
     Reliance,
     StrengthPoint,
     Summary,
-    Threshold,
+    TradeOff,
     metric_summary,
 )
-from .verdict import Judge, choose, conditional, keep_the_signal
+from .verdict import Judge, conditional, keep_the_signal
 
 _MOST_UNMENTIONED_CHANGES, _MOST_UNMENTIONED_LOSS = 0.05, 0.02
 
@@ -47,9 +51,12 @@ class Rivals:
     others: Sequence[Prediction]
     strength: float
     by_strength: Mapping[float, Prediction]
-    across: Across | None = None  # If given, it decides which model is recommended.
-    reliance: Reliance | None = None
-    rivalry: Rivalry | None = None
+    max_price: float | None = None
+    # If given, it decides which model is recommended. It is told those that `max_price` rules out.
+    across: Callable[[Sequence[str]], Across] | None = None
+    # Each of these compares the plain model with the one that is named.
+    reliance: Callable[[str], Reliance] | None = None
+    rivalry: Callable[[str], Rivalry] | None = None
 
 
 def summarise(
@@ -70,57 +77,71 @@ def summarise(
     features, images = (evidence.features, evidence.images) if describes_features else (None, None)
     predictions = {each.name: each for each in (*(rivals.others if rivals else ()), model)}
     scored = {name: ScoredModel(whole, each, metric) for name, each in predictions.items()}
-    own, exposed = scored[model.name], next(iter(scored.values()))
+    exposed = next(iter(scored.values()))
     rng, crosstab, notes = np.random.default_rng(seed), exposed.stats.crosstab, list(notes)
     if crosstab is not whole:
         notes.append(
             f"Of {whole.nuisance_name}, a shift in {crosstab.nuisance_name} hurts most, so the curve and the cells are "
             "for that."
         )
-    scores = own.under_shifts(crosstab)
-    if images is not None and evidence.shows_rows:
-        add_examples(scores["cells"], crosstab, images, np.random.default_rng(seed))
-    corrected = None
-    if rivals and rivals.rivalry and evidence.shows_rows:
-        corrected = corrected_cells(crosstab, (rivals.others[0], model), rivals.rivalry, evidence)
+    scores = {name: each.under_shifts(crosstab) for name, each in scored.items()}
     carriers = None if features is None else find_carriers(crosstab, features, rng)
-    leakage = measure_leakage(crosstab, model.values, carriers, np.random.default_rng(seed))
-    constant, unit = (
-        metric.baseline(crosstab.label, crosstab.weights),
-        metric.unit(crosstab.label, crosstab.weights),
-    )
-    judge = Judge(metric, _data(exposed, of_rows), constant, unit)
 
-    comparison, across, used = None, None, model.name
+    @cache
+    def leakage(name: str) -> Leakage:
+        return measure_leakage(crosstab, predictions[name].values, carriers, np.random.default_rng(seed))
+
+    label, weights = crosstab.label, crosstab.weights
+    judge = Judge(
+        metric, _data(exposed, of_rows), metric.baseline(label, weights), metric.unit(label, weights)
+    )
     taken = {name: _as_predicted(whole, each, scored[name]) for name, each in predictions.items()}
-    thresholds = {
-        name: threshold(crosstab, each, sensitivity)
-        for name, each in predictions.items()
-        if name != "subsampled"
-    }
-    sides = inferred_sides(whole)
-    is_conditional = sides is not None or INFERRED in whole.nuisance_name  # It may be one of several columns.
+    usable = [name for name in predictions if name != "subsampled"]
+    thresholds = {name: threshold(crosstab, predictions[name], sensitivity) for name in usable}
+    comparison: Comparison | None
+    comparison, across, reliance, corrected, used = None, None, None, None, model.name
     if rivals is None:
-        verdict = judge.of_one(own, scores, leakage["is_found"])
+        verdict = judge.of_one(exposed, scores[used], leakage(used)["is_found"])
     else:
-        plain_leaks = measure_leakage(crosstab, rivals.others[0].values, None, rng)["is_found"]
-        choice = choose(exposed, scored["reweighted"], own, crosstab, plain_leaks, unit)
-        removal = _removed_signal(whole, rivals.others[0], model)
-        used = choice.recommended if removal is None else exposed.name
-        comparison = _comparison(scored, scores, rivals, used, taken, thresholds)
+        over = [
+            name for name in usable if not is_affordable(scored[name].today, exposed.today, rivals.max_price)
+        ]
+        candidates, plain_leaks = [scored[name] for name in usable], leakage("plain")["is_found"]
+        choice = choose(candidates, over, plain_leaks, judge.constant_worst_case, judge.unit)
+        # If nothing beats a constant, NuRD has kept a mild strength. Its strongest shows what removal would leave.
+        strongest = model if choice.beats_constant else [model, *rivals.by_strength.values()][-1]
+        removal = _removed_signal(whole, predictions["plain"], strongest)
+        across = None if rivals.across is None else rivals.across(over)
+        used = across["recommended"] if across else "plain" if removal else choice.recommended
+        comparison = {
+            **_against_plain(scored, rivals, used),
+            "models": list(scores.values()),
+            "recommended": used,
+            "leakage": {name: leakage(name) for name in ("plain", used, "NuRD")},
+            "over_price": over,
+            "as_predicted": taken,
+            "thresholds": thresholds,
+        }
         verdict = judge.of_comparison(comparison, choice) if removal is None else keep_the_signal(removal)
-        if rivals.across is not None:
-            across = rivals.across.copy()
-            used = comparison["recommended"] = across["recommended"]
-            across["at_known_sites"], verdict = verdict, judge.of_across(across)
+        if across is not None:
+            across["at_known_sites"], verdict = verdict, judge.of_across(across, comparison)
         notes += judge.weak_cell_notes(scored[used])
+        if rivals.reliance:
+            reliance = rivals.reliance(choice.challenger if used == "plain" else used)
+        if rivals.rivalry and evidence.shows_rows and used != "plain":
+            pair = predictions["plain"], predictions[used]
+            corrected = corrected_cells(crosstab, pair, rivals.rivalry(used), evidence)
+    if images is not None and evidence.shows_rows:
+        add_examples(scores[used]["cells"], crosstab, images, np.random.default_rng(seed))
     inferred = None
-    if sides is not None:
+    if (sides := inferred_sides(whole)) is not None:
         price = None if comparison is None else comparison["gain_today"]
         inferred = describe_shortcut(whole, sides, evidence, price, rng)
-    if is_conditional and not verdict["is_conditional"]:
+    # An inferred nuisance may be one of several columns.
+    if (sides is not None or INFERRED in whole.nuisance_name) and not verdict["is_conditional"]:
         verdict = conditional(verdict)
-    notes += [*_cell_notes(crosstab, exposed), *_prediction_notes(crosstab, predictions[used], metric)]
+    shown, leaks = predictions[used], leakage(used)["is_found"] or judge.falls(scores[used])
+    notes += [*_cell_notes(crosstab, exposed), *_prediction_notes(crosstab, shown, metric)]
     return {
         "version": VERSION,
         "unspur": __version__,
@@ -128,21 +149,19 @@ def summarise(
         "verdict": verdict,
         "metric": metric_summary(metric),
         "data": judge.data,
-        "model": scores,
+        "model": scores[model.name],
         "as_predicted": taken[used],
-        "constant_worst_case": constant,
-        "calibration": calibration(crosstab, model, predictions[used]),
+        "constant_worst_case": judge.constant_worst_case,
+        "calibration": calibration(crosstab, shown),
         "threshold": thresholds[used],
-        "leakage": leakage,
-        "bound": proposition_2(
-            crosstab, model.values, model.prior, leakage["is_found"] or judge.falls(scores)
-        ),
+        "leakage": leakage(model.name),
+        "bound": proposition_2(crosstab, shown.values, shown.prior, leaks),
         "comparison": comparison,
         "across": across,
-        "repeats": None,
-        "reliance": rivals.reliance if rivals else None,
+        "reliance": reliance,
         "corrected": corrected,
         "inferred": inferred,
+        "repeats": None,
         "notes": list(dict.fromkeys(notes)),
         "not_covered": _not_covered(crosstab, across),
     }
@@ -156,21 +175,17 @@ def _removed_signal(whole: Crosstab, plain: Prediction, nurd: Prediction) -> Rem
     return removal if removal.leaves_little else None
 
 
-def _comparison(
-    scored: dict[str, ScoredModel],
-    scores: ModelScores,
-    rivals: Rivals,
-    recommended: str,
-    taken: dict[str, AsPredicted | None],
-    thresholds: dict[str, Threshold | None],
-) -> Comparison:
-    *others, nurd = scored.values()
-    plain, crosstab = others[0], others[0].stats.crosstab
-    coarse = crosstab.coarser if crosstab.coarser is not None and crosstab.coarser.gives_a_figure else None
-    shared = coarse or crosstab
-    gain_today, gain_worst_case = intervals.gains(nurd.at_today(shared), plain.at_today(shared))
-    if not nurd.metric.is_mean:
-        gain_worst_case = intervals.gains(nurd.at_worst(shared), plain.at_worst(shared))[1]
+def _against_plain(scored: dict[str, ScoredModel], rivals: Rivals, recommended: str) -> TradeOff:
+    plain, nurd = scored["plain"], scored["NuRD"]
+    coarse = coarse_crosstab(plain.stats.crosstab)
+    shared = coarse or plain.stats.crosstab
+
+    def gains_of(ours: ScoredModel) -> Gains:
+        return {
+            "today": intervals.gains(ours.at_today(shared), plain.at_today(shared))[0],
+            "bounded_worst_case": bounded.gain(ours.stats, plain.stats),
+            "worst_case": intervals.gains(ours.at_worst(shared), plain.at_worst(shared))[1],
+        }
 
     def point(strength: float, prediction: Prediction) -> StrengthPoint:
         at = ScoredModel(nurd.whole, prediction, nurd.metric)
@@ -181,15 +196,13 @@ def _comparison(
             worst_case=at.worst_case if coarse is None else at.at_worst(coarse).cell_means.worst_case,
         )
 
+    gains = {name: gains_of(scored[name]) for name in dict.fromkeys(["NuRD", recommended]) if name != "plain"}
     return {
-        "models": [*(other.under_shifts(crosstab) for other in others), scores],
-        "recommended": recommended,
-        "gain_today": gain_today,
-        "gain_bounded_worst_case": bounded.gain(nurd.stats, plain.stats),
-        "gain_worst_case": gain_worst_case,
+        "gain_today": gains["NuRD"]["today"],
+        "gain_bounded_worst_case": gains["NuRD"]["bounded_worst_case"],
+        "gain_worst_case": gains["NuRD"]["worst_case"],
+        "gains": gains,
         "is_coarse": coarse is not None,
-        "as_predicted": taken,
-        "thresholds": thresholds,
         "strength": rivals.strength,
         "trade_off": [point(*each) for each in rivals.by_strength.items()],
     }

@@ -158,9 +158,11 @@ def gain(ours: CellStats, other: CellStats) -> Estimate:
     return {"value": value, "low": value - margin, "high": value + margin}
 
 
-def paired_error(ours: CellStats, other: CellStats) -> float:
+def paired_error(ours: CellStats, other: CellStats, errors: np.ndarray | None = None) -> float:
+    """The standard error of that gain, or of another difference with these rows' `errors`."""
     effect = other.dependence.design_effect(ours.shift.row_weights + other.shift.row_weights)
-    return float(np.sqrt(other.dependence.variance(ours.shift.errors - other.shift.errors, effect)))
+    errors = ours.shift.errors - other.shift.errors if errors is None else errors
+    return float(np.sqrt(other.dependence.variance(errors, effect)))
 
 
 @dataclass(frozen=True)

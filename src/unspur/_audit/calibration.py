@@ -23,8 +23,7 @@ _PSEUDO_ROWS = 3
 _MOST_THRESHOLDS = 256
 
 
-def calibration(crosstab: Crosstab, model: Prediction, at_sites: Prediction) -> Calibration | None:
-    """The curve is that of `model`, and the sites' means are those of the model that the reader is to use."""
+def calibration(crosstab: Crosstab, model: Prediction) -> Calibration | None:
     if (pairs := _predicted_and_observed(crosstab, model.values)) is None:
         return None
     label, (of, predicted, observed) = crosstab.label, pairs
@@ -48,8 +47,7 @@ def calibration(crosstab: Crosstab, model: Prediction, at_sites: Prediction) -> 
             CalibrationBin(predicted=float(mean), observed=float(truth), share=float(share))
             for mean, truth, share in zip(*independent, strict=True)
         ],
-        "sites_of": at_sites.name,
-        "sites": _at_sites(crosstab, *(_predicted_and_observed(crosstab, at_sites.values) or pairs)[1:]),
+        "sites": _at_sites(crosstab, predicted, observed),
     }
 
 

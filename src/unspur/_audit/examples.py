@@ -1,4 +1,4 @@
-"""Rows that the plain model gets wrong and NuRD gets right, with what each model goes by in them.
+"""Rows that the plain model gets wrong and the recommended one gets right, with what each model goes by in them.
 
 That is found by occlusion: a part of an image is covered, or a word is taken out, and the score's move is noted.
 """
@@ -36,7 +36,7 @@ Lead = Callable[[Any], np.ndarray]  # from rows to a line for each model: how fa
 
 @dataclass(frozen=True)
 class Rivalry:
-    """The plain model and NuRD, in that order."""
+    """The plain model and the recommended one, in that order."""
 
     models: tuple[Predict, Predict]
     as_features: Callable[[np.ndarray], Any]  # from images with channels first

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import norm
 
+from ..metrics._metric import Metric
 from .cells import CellStats
 from .summary import CONFIDENCE, Estimate, WorstCase
 
@@ -28,8 +29,17 @@ def estimate(
             value - np.hypot(max(value - low, 0), margin),
             value + np.hypot(max(high - value, 0), margin),
         )
+    # Row scores are adjusted for the label, or are a tangent, so their mean in a cell can leave the metric's range.
+    value = float(np.clip(value, stats.metric.floor, stats.metric.ceiling))
     low, high = max(min(low, value), stats.metric.floor), min(max(high, value), stats.metric.ceiling)
     return {"value": float(value), "low": float(low) if np.isfinite(low) else None, "high": float(high)}
+
+
+def row_errors(scores: np.ndarray, strata: np.ndarray, weights: np.ndarray, metric: Metric) -> np.ndarray:
+    """Each row's part in the sampling error of the metric on these rows."""
+    totals = np.bincount(strata, weights)
+    means = np.bincount(strata, weights * scores) / totals
+    return weights * (metric.stratum_shares(totals) / totals)[strata] * (scores - means[strata])
 
 
 def mixture(stats: CellStats, shift: np.ndarray) -> Estimate:

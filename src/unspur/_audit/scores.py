@@ -75,6 +75,10 @@ class ScoredModel:
     def today(self) -> float:
         return self.at_today(self.whole).cell_means.today
 
+    @property
+    def errors_today(self) -> np.ndarray:
+        return intervals.row_errors(self.rows, self.whole.strata[0], self.whole.weights, self.metric)
+
     @cached_property
     def bounded(self) -> WorstCase:
         found = bounded_worst_case(self.stats, self.whole.n_tried)

@@ -101,7 +101,6 @@ class Calibration(TypedDict):
     error: float
     error_today: float
     bins: list[CalibrationBin]
-    sites_of: str  # the audited or the recommended model
     sites: list[SiteCalibration]
 
 
@@ -136,7 +135,8 @@ class Forecast(TypedDict):
 
 class AcrossModel(TypedDict):
     name: str
-    mean: float  # over the sites that have a score
+    mean: float  # over the sites that have a score, and the small ones pooled as one more
+    pooled: SiteScore | None  # of the sites that are too small for a score of their own
     forecast: Forecast | None  # of the score at one more site; None with under five
     gain: Estimate  # in the mean, over the plain model
     sites: list[SiteScore]
@@ -207,17 +207,33 @@ class StrengthPoint(TypedDict):
     worst_case: float
 
 
-class Comparison(TypedDict):
-    models: list[ModelScores]  # "plain", "reweighted", perhaps "subsampled", and "NuRD"
-    recommended: str  # "plain", "reweighted" or "NuRD"
+class Gains(TypedDict):
+    """A model's scores less the plain model's."""
+
+    today: Estimate
+    bounded_worst_case: Estimate
+    worst_case: Estimate
+
+
+class TradeOff(TypedDict):
+    """What is gained over the plain model, and paid."""
+
     gain_today: Estimate  # NuRD less plain
     gain_bounded_worst_case: Estimate
     gain_worst_case: Estimate
-    is_coarse: bool  # whether that gain, and the trade-off's `worst_case`, are in the coarse worst case
+    gains: dict[str, Gains]  # the same for NuRD and for the recommended model
+    is_coarse: bool  # whether each `worst_case` here is the coarse one
+    strength: float  # that NuRD took
+    trade_off: list[StrengthPoint]
+
+
+class Comparison(TradeOff):
+    models: list[ModelScores]  # "plain", "reweighted", perhaps "subsampled", and "NuRD"
+    recommended: str  # "plain", "reweighted" or "NuRD"
+    over_price: list[str]  # the models that `max_price` rules out
+    leakage: dict[str, Leakage]  # of NuRD, the plain and the recommended model
     as_predicted: "dict[str, AsPredicted | None]"  # of each model
     thresholds: "dict[str, Threshold | None]"  # of each that can be saved
-    strength: float  # that NuRD took
-    trade_off: list[StrengthPoint]  # may be empty
 
 
 class AsPredicted(TypedDict):
@@ -239,7 +255,7 @@ class Example(TypedDict):
 
 
 class Correction(TypedDict):
-    """A row that NuRD puts right. Each pair is the plain model's, then NuRD's."""
+    """A row that the recommended model puts right. Each pair is the plain model's, then that model's."""
 
     label: str
     answers: list[str]
@@ -253,7 +269,7 @@ class CorrectedCell(TypedDict):
     label: str
     nuisance: str
     rows: int
-    fixed: int  # rows that only NuRD gets right; for values, on which it has under half the error
+    fixed: int  # rows that only the recommended model gets right; for values, on which it has under half the error
     broken: int  # the reverse
     examples: list[Correction]
 
@@ -360,14 +376,14 @@ class Summary(TypedDict):
     also_scored: NotRequired[AlsoScored]  # in an audit, where the two differ
     strays_merged: NotRequired[list[WorstCase]]  # for the gate, with a few stray rows in the largest level
     constant_worst_case: float  # the worst case of the best constant prediction
-    calibration: Calibration | None  # None for bare classes
-    leakage: Leakage
-    bound: LikelihoodBound | None  # None without probabilities
+    calibration: Calibration | None  # of that model too; None for bare classes
+    leakage: Leakage  # of `model`
+    bound: LikelihoodBound | None  # of the audited or the recommended model; None without probabilities
     threshold: Threshold | None  # None unless there are probabilities of two classes
     comparison: Comparison | None
     across: Across | None
     repeats: RepeatedMeasures | None  # in a comparison without groups
-    reliance: Reliance | None  # of NuRD and the plain model, in a comparison with the features at hand
+    reliance: Reliance | None  # of a robust and the plain model, in a comparison with the features at hand
     corrected: list[CorrectedCell] | None  # in a comparison on images or texts, the most improved first
     inferred: Shortcut | None  # None unless the nuisance was inferred
     notes: list[str]  # warnings about this data or model

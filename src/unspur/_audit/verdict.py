@@ -1,4 +1,4 @@
-"""The verdict and its price in plain words, and which of the compared models to use."""
+"""The verdict and its price in plain words."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -9,10 +9,10 @@ from scipy.stats import binom
 
 from ..metrics._cells import FEWEST_ROWS_A_CELL
 from ..metrics._metric import Metric
-from . import bounded, intervals
 from .across import FEWEST_SITES_TO_FORECAST
 from .bounded import WeakCell, doubtful_cell, surely_bad_cell
-from .cells import CellStats, Crosstab
+from .cells import CellStats
+from .recommendation import Choice, overtaking
 from .removed_signal import Removal
 from .scores import ScoredModel
 from .summary import (
@@ -27,12 +27,6 @@ from .summary import (
     WorstCase,
     deciding,
 )
-
-# In the metric's unit: points of accuracy, R², nats, or the label's variance.
-_WORTH_A_SWITCH, _SURELY_TOO_LITTLE, _WIDEST_MARGIN = 0.01, 0.03, 0.06
-# Held-out figures understate NuRD, whose folds see thinned rows. So reweighting must lead by this many errors.
-_LEAD_OVER_NURD = 1.0
-_LIKELY = 0.5  # standard errors
 
 # In the metric's unit: points of accuracy, R², nats, or the label's variance.
 _WORTH_A_WORD, _LARGE = 0.02, 0.10
@@ -50,61 +44,6 @@ _IF_INFERRED: dict[Code, tuple[Code, str]] = {
         "Keep the plain model if this is the only shortcut",
     ),
 }
-
-
-@dataclass(frozen=True)
-class Choice:
-    recommended: str
-    challenger: str  # the better of NuRD and the reweighted model
-    gain: Estimate  # of the challenger over the plain model
-    is_coarse: bool  # whether that is in the coarse worst case, since the bounded one is only a range
-    is_decided: bool
-    is_sure: bool  # by the interval, and not merely by the estimate
-
-
-def choose(
-    plain: ScoredModel,
-    reweighted: ScoredModel,
-    nurd: ScoredModel,
-    crosstab: Crosstab,
-    plain_leaks: bool,
-    unit: float,
-) -> Choice:
-    """The highest bounded worst case wins, but a change of model must be worth a point."""
-    coarse = None if plain.bounded["is_figure"] else crosstab.coarser
-    is_coarse = coarse is not None and coarse.gives_a_figure
-
-    def gain(ours: ScoredModel, other: ScoredModel) -> tuple[Estimate, float]:
-        """With a standard error for these rows' period. Drift widens the interval, but one model must be taken."""
-        if coarse is not None and is_coarse:
-            all_stats = ours.at_worst(coarse), other.at_worst(coarse)
-            return intervals.gains(*all_stats)[1], bounded.paired_error(
-                *(stats.without_drift for stats in all_stats)
-            )
-        error = bounded.paired_error(ours.stats.without_drift, other.stats.without_drift)
-        return bounded.gain(ours.stats, other.stats), error
-
-    lead, error = gain(reweighted, nurd)
-    challenger = reweighted if lead["value"] > _LEAD_OVER_NURD * error else nurd
-    estimate, error = gain(challenger, plain)
-    value, low, high = estimate["value"], estimate["low"], estimate["high"]
-    assert low is not None and high is not None
-    is_worth_it = value >= _WORTH_A_SWITCH * unit
-    # A plain model that does not follow the nuisance can trail only by chance, so it gets the benefit of the doubt.
-    switches = is_worth_it and (low > 0 or (plain_leaks and value > _LIKELY * error))
-    is_sure = low > 0 if switches else high < _SURELY_TOO_LITTLE * unit
-    is_decided = (plain.bounded["is_figure"] or is_coarse) and (
-        is_sure or intervals.Z * error <= _WIDEST_MARGIN * unit
-    )
-    if is_coarse and plain_leaks and not switches:
-        is_decided = (
-            False  # The coarse question is the milder one, so passing it does not clear the plain model.
-        )
-    if not is_decided:
-        switches = is_worth_it or (is_coarse and plain_leaks)
-    return Choice(
-        challenger.name if switches else plain.name, challenger.name, estimate, is_coarse, is_decided, is_sure
-    )
 
 
 def _plain(code: Code, headline: str, reason: str) -> Verdict:
@@ -131,6 +70,11 @@ def keep_the_signal(removal: Removal) -> Verdict:
         "headline": "Keep the plain model",
         "reason": f"{removal.finding} If you know it to be a shortcut, these features hold little else.",
     }
+
+
+def _over_the_price(comparison: Comparison) -> str:
+    names = comparison["over_price"]
+    return f" The limit on today's price rules out the {' and the '.join(names)} model." if names else ""
 
 
 @dataclass(frozen=True)
@@ -248,15 +192,19 @@ class Judge:
         where = "under a coarse shift" if choice.is_coarse else f"in the {deciding(plain)[0]}"
         owner = "NuRD's" if choice.challenger == "NuRD" else "The reweighted model's"
         today = self._change(other["today"]["value"] - plain["today"]["value"], " points")
-        price = f"{owner} {self.metric.words} is {today} on data like today's, and"
-        exact, floor = (
-            f"{price} {self._change(gain['value'])} {where}.",
-            self._floor(deciding(models[choice.recommended])[1]),
-        )
+        price = f"{owner} {self.metric.words} is {today} than the plain model's on data like today's, and"
+        price = price.replace("no different than", "no different from")
+        exact = f"{price} {self._change(gain['value'])} {where}."
         between = f"between {self._change(gain['low'])} and {self._change(gain['high'])}"
+        limits = _over_the_price(comparison) + (
+            self._floor(deciding(models[choice.recommended])[1])
+            if choice.beats_constant
+            else f" No model beats predicting without features ({self._score(self.constant_worst_case)}) {where}, "
+            "so nothing is paid for it: the choice is by today's score alone."
+        )
         if not choice.is_decided:
-            meanwhile = f" Until then, the {choice.recommended} model is the better bet."
-            if choice.is_coarse and choice.is_sure:
+            meanwhile = f" Until then, the {choice.recommended} model is the better bet.{limits}"
+            if choice.is_coarse and choice.is_unproven:
                 doubt = f"But the plain model follows {self.data['nuisance']}, and stronger shifts cannot be scored."
                 return self._too_few(f"{exact} {doubt}", other, other["bounded_worst_case"], 0, meanwhile)
             if not deciding(plain)[1]["is_figure"]:
@@ -265,27 +213,31 @@ class Judge:
             room = max(abs(gain["value"]), 2 * _WORTH_A_WORD * self.unit)
             return self._too_few(f"{price} {between} {where}.", plain, gain, room, meanwhile)
         if choice.recommended != "plain":
-            doubt = "" if choice.is_sure else f" That gain is likely, not sure: it lies {between}."
-            return _plain("switch", f"Switch to the {choice.recommended} model", exact + doubt + floor)
-        why = (
-            "It gains too little to be worth a change."
-            if choice.is_sure
-            else f"No gain is shown: it lies {between}."
-        )
-        return _plain("keep the plain model", "Keep the plain model", f"{exact} {why}{floor}")
+            doubt = "" if choice.is_sure else f" That gain is not sure: it lies {between}."
+            milder = [plain] if choice.recommended == "reweighted" else [plain, models["reweighted"]]
+            shifts = "".join(f" It {overtaking(other, each)}." for each in milder)
+            return _plain(
+                "switch", f"Switch to the {choice.recommended} model", exact + doubt + shifts + limits
+            )
+        why = ""
+        if choice.beats_constant and choice.challenger not in comparison["over_price"]:
+            why = " With today's score counted at half, that is under a point or within noise."
+        return _plain("keep the plain model", "Keep the plain model", exact + why + limits)
 
-    def of_across(self, across: Across) -> Verdict:
+    def of_across(self, across: Across, comparison: Comparison) -> Verdict:
         models, noun = {model["name"]: model for model in across["models"]}, across["unit"]
         best, where = models[across["recommended"]], "a new site" if noun == "site" else "a later time"
         means = ", ".join(f"{name} {self._score(model['mean'])}" for name, model in models.items())
-        scored = f"{across['scored']:,} held-out {noun}{'s' * (across['scored'] > 1)} of {across['of']}"
-        reason = f"The mean {self.metric.words} in {scored} is: {means}. "
-        if best["name"] != "plain" and not ((low := best["gain"]["low"]) is not None and low > 0):
-            reason += "The lead is not sure. "
+        reason = f"The mean {self.metric.words} in the held-out {noun}s of {across['of']} is: {means}."
+        if any(
+            own["mean"] > best["mean"] for name, own in models.items() if name not in comparison["over_price"]
+        ):
+            reason += f" No lead over the {best['name']} model is both a point and beyond noise."
+        reason += _over_the_price(comparison)
         if forecast := best["forecast"]:
-            reason += f"In the next {noun}, expect {self._score(forecast['low'])} to {self._score(forecast['high'])}."
+            reason += f" In the next {noun}, expect {self._score(forecast['low'])} to {self._score(forecast['high'])}."
         else:
-            reason += f"A forecast needs {FEWEST_SITES_TO_FORECAST} {noun}s."
+            reason += f" A forecast needs {FEWEST_SITES_TO_FORECAST} {noun}s that each have a score."
         if best["name"] == "plain":
             return _plain("keep the plain model", f"For {where}, keep the plain model", reason)
         return _plain("switch", f"For {where}, switch to the {best['name']} model", reason)

@@ -65,12 +65,16 @@ def fit(
     image_root: options.ImageRoot = None,
     image_size: options.ImageSize = None,
     method: Annotated[
-        Kept,
+        Kept | None,
         _method(
-            "The model to save: nurd, reweighted, plain, or best for the one that the comparison recommends.",
+            "The model to save: nurd (the default), reweighted, plain, or best for the one that is recommended.",
             metavar="NAME",
         ),
-    ] = Kept.nurd,
+    ] = None,
+    max_price: Annotated[
+        float | None,
+        _method("The most that the model may lose today against a plain one; 0.01 is a point.", metavar="X"),
+    ] = None,
     keep_nuisance: Annotated[
         bool, _method("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
     ] = False,
@@ -174,7 +178,8 @@ def fit(
             last_blocks,
             checkpoint,
         ),
-        kept=method.value,
+        kept=method and method.value,
+        max_price=max_price,
         task=task.value,
         merge_labels=merge_labels,
         strength=_parse_strength(strength),

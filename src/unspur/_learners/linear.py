@@ -154,12 +154,14 @@ def newton_logistic(
     pull: np.ndarray,
     start: np.ndarray,
 ) -> np.ndarray:
-    """Minimise  Σ shares · log loss(design @ β) + ½ βᵀ curvature β − pullᵀ β  by Newton's method."""
+    """Minimise  Σ shares · log loss(design @ β) + ½ βᵀ curvature β − pullᵀ β  by Newton's method.
+
+    The target may hold probabilities.
+    """
 
     def objective(beta: np.ndarray) -> float:
-        return shares @ np.logaddexp(0, (1 - 2 * target) * (design @ beta)) + beta @ (
-            curvature @ beta / 2 - pull
-        )
+        logits = design @ beta
+        return shares @ (np.logaddexp(0, logits) - target * logits) + beta @ (curvature @ beta / 2 - pull)
 
     beta = start
     for _ in range(_MOST_NEWTON_STEPS):

@@ -1,7 +1,7 @@
 """What the pipeline asks of whatever trains the models: scikit-learn's learners, networks, or a cluster."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,8 @@ class Plan:
     strength: float | None  # None to choose it
     prior: np.ndarray | None
     metric: str  # by which the strength is chosen
+    max_price: float | None
+    baselines: dict[str, Any] = field(default_factory=dict, init=False)  # their results, once they are fitted
 
     @cached_property
     def nuisance_score(self) -> Any:
@@ -48,7 +50,7 @@ class Plan:
 class Weighting:
     """The weights under which NuRD trains, and the nuisance's directions under them."""
 
-    weights: np.ndarray  # for the learner, the penalty and the choice of strength
+    weights: np.ndarray  # for the learner and the penalty
     loss_weights: np.ndarray  # for the head's loss
     directions: Directions
     with_gaps: np.ndarray | None = None  # `weights` before the rows without a nuisance were made light

@@ -6,30 +6,29 @@ minimises the weighted loss plus strength · ‖cov(r, z | y)‖², the linear f
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from .._data.label import Label
+from .._data.task import as_scores, class_shares
 from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, covered_rows, make_folds
 from .._learners.linear import LinearModel
 from .._nuisance.dependence import less_cell_means, within_groups
 from .._nuisance.directions import Directions, residuals
-from .._nuisance.weights import with_shares
+from .._nuisance.weights import class_standing, with_shares
 from .backend import CrossFittedForNuRD, Plan
 from .head_solver import Problem, solve
-from .strength import Judged, lowest_within_noise
 
-STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+_STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 # With many classes the cells are small and each head is dear, so finer steps buy nothing.
 _STRENGTHS_FOR_MANY_CLASSES = (0.0, 1.0, 10.0, 100.0)
 # Each ridge pulls toward r = s as hard as this many rows would. Without it, 100 rows can invert s.
 _RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
-# Effective rows a class: to choose a strength at all, and to show that one under 1 is enough.
-_FEWEST_ROWS_TO_CHOOSE, _FEWEST_ROWS_FOR_NONE = 40, 250
 _LEAST_SCALE = 0.05
 _MOST_REMOVED_VARIANCE = 0.4
+_MOST_INTERCEPT_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -40,109 +39,65 @@ class HeadRows:
     ties: tuple[np.ndarray, ...]  # maps from the scores to r that each get one coefficient; r = s comes first
     label: Label
     directions: Directions
-    weights: np.ndarray  # for the penalty and the choice of strength
+    weights: np.ndarray  # for the penalty
     loss_weights: np.ndarray
+    sample_weight: np.ndarray
+    worth: np.ndarray  # what each row counts for beside an independent one, given its group
     cells: np.ndarray
     groups: np.ndarray
-    strength: float | Judged  # a fixed one, or the nuisance by which to choose it
 
     @property
-    def has_nuisance_scores(self) -> bool:
-        return self.scores.shape[1] > self.label.task.n_outputs
-
-    @cached_property
-    def path(self) -> dict[float, LinearModel]:
-        """The head at each strength that can be chosen."""
-        return head_path(self, _strengths_for(self.label))
+    def strengths(self) -> tuple[float, ...]:
+        """Those that can be chosen. Without a score of the nuisance, there is nothing to take out."""
+        if self.scores.shape[1] == self.label.task.n_outputs:
+            return (0.0,)
+        return _STRENGTHS if self.label.task.n_outputs == 1 else _STRENGTHS_FOR_MANY_CLASSES
 
     def take(self, index: np.ndarray) -> "HeadRows":
-        return HeadRows(
-            self.scores[index],
-            self.ties,
-            self.label.take(index),
-            self.directions.take(index),
-            self.weights[index],
-            self.loss_weights[index],
-            self.cells[index],
-            self.groups[index],
-            self.strength.take(index) if isinstance(self.strength, Judged) else self.strength,
-        )
+        arrays = {name: each[index] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, label=self.label.take(index), directions=self.directions.take(index), **arrays)
 
 
 def head_rows(plan: Plan, fitted: CrossFittedForNuRD) -> HeadRows:
-    covered, weighting = covered_rows(plan.folds), fitted.weighting
-    scores, label, groups = fitted.scores[covered], plan.rows.label.take(covered), plan.rows.groups[covered]
-    own = scores[:, : label.task.n_outputs]
-    strength: float | Judged = plan.strength or 0.0
-    if plan.strength is None and scores.shape[1] > own.shape[1]:
-        association = plan.randomization.association.take(covered)
-        strength = Judged.of(label, own, plan.rows.nuisance.take(covered), association)
-        strength = replace(strength, metric=plan.metric, prior=plan.prior)
+    weighting = fitted.weighting
     rows = HeadRows(
-        scores,
+        fitted.scores,
         fitted.ties,
-        label,
-        weighting.directions.take(covered),
-        weighting.weights[covered],
-        weighting.loss_weights[covered],
-        plan.cells[covered],
-        groups,
-        strength,
-    )
-    if np.bincount(groups).max() == 1:
-        return rows
-    return _by_errors_in_groups(rows, plan.randomization.dependence.row_shares(len(plan.cells))[covered])
+        plan.rows.label,
+        weighting.directions,
+        weighting.weights,
+        weighting.loss_weights,
+        plan.rows.sample_weight,
+        plan.randomization.dependence.row_shares(len(plan.cells)),
+        plan.cells,
+        plan.rows.groups,
+    ).take(covered_rows(plan.folds))
+    return rows if np.bincount(rows.groups).max() == 1 else _by_errors_in_groups(rows)
 
 
-def _by_errors_in_groups(rows: HeadRows, assumed: np.ndarray) -> HeadRows:
-    """Weigh each row by how alike its group's scores have turned out, in place of the worth `assumed` so far."""
+def _by_errors_in_groups(rows: HeadRows) -> HeadRows:
+    """Weigh each row by how alike its group's scores have turned out, in place of the worth assumed so far."""
     label, cells = rows.label, np.unique(rows.cells, return_inverse=True)[1]
     errors = less_cell_means(label.task.margins(rows.scores[:, : label.task.n_outputs], label.values), cells)
     strata = label.strata()[0]
-    factor = within_groups(errors, rows.groups * (strata.max() + 1) + strata).row_shares(len(label)) / assumed
+    worth = within_groups(errors, rows.groups * (strata.max() + 1) + strata).row_shares(len(label))
     weights, loss_weights = (
-        with_shares(each * factor, cells, np.bincount(cells, each) / each.sum())
+        with_shares(each * worth / rows.worth, cells, np.bincount(cells, each) / each.sum())
         for each in (rows.weights, rows.loss_weights)
     )
     directions = replace(
         rows.directions, residuals=residuals(rows.directions.residuals, label.compact(), weights)
     )
-    return replace(rows, weights=weights, loss_weights=loss_weights, directions=directions)
+    return replace(rows, weights=weights, loss_weights=loss_weights, worth=worth, directions=directions)
 
 
-def fit_head(rows: HeadRows) -> tuple[LinearModel, float]:
-    """The head and its strength: the fixed one, or the one that the bounded worst case chooses."""
-    if not isinstance(rows.strength, Judged):
-        return head_path(rows, (rows.strength,))[rows.strength], rows.strength
-    size = effective_size(rows.weights)
-    # Under a strong tie the choice rests on the few rows that go against it.
-    size_a_class = size / (rows.label.n_classes or 2) if size < len(rows.weights) / 2 else np.inf
-    if size_a_class < _FEWEST_ROWS_TO_CHOOSE:
-        return fit_head(replace(rows, strength=1.0 if rows.directions.count == 1 else 3.0))
-    # Nor can a proxy show that no penalty is needed: its shifts understate those of the shortcut itself.
-    if size_a_class >= _FEWEST_ROWS_FOR_NONE and not rows.strength.is_proxy:
-        heads = rows.path
-    else:
-        heads = head_path(rows, tuple(each for each in _strengths_for(rows.label) if each >= 1))
-    path = (head.scores(rows.scores) for head in heads.values())
-    best = list(heads)[lowest_within_noise(path, rows.label, rows.strength, rows.groups, rows.weights)]
-    return heads[best], best
-
-
-def nested_scores(rows: HeadRows, with_path: bool = False) -> tuple[np.ndarray, dict[float, np.ndarray]]:
-    """Cross-fit the head too, choice of strength included, so that no row scores what it chose.
-
-    `with_path` also gives the scores at each strength.
-    """
-    shape = len(rows.label), rows.label.task.n_outputs
-    strengths = _strengths_for(rows.label) if with_path and rows.has_nuisance_scores else ()
-    scores, path = np.empty(shape), {strength: np.empty(shape) for strength in strengths}
+def nested_scores(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, np.ndarray]:
+    """The scores at each strength, with the head cross-fitted too, so that no row is scored by a head that saw it."""
+    path = {strength: np.empty((len(rows.label), rows.label.task.n_outputs)) for strength in strengths}
     for train, held_out in make_folds(rows.cells, rows.groups, DEFAULT_FOLDS, np.random.default_rng(0)):
-        part, unseen = rows.take(train), rows.scores[held_out]
-        scores[held_out] = fit_head(part)[0].scores(unseen)
-        for strength in strengths:
-            path[strength][held_out] = part.path[strength].scores(unseen)
-    return scores, path
+        for strength, head in head_path(rows.take(train), strengths).items():
+            path[strength][held_out] = head.scores(rows.scores[held_out])
+    return path
 
 
 def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, LinearModel]:
@@ -159,13 +114,22 @@ def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, Linea
         ridge = np.full(len(centre), _RIDGE_ROWS_FOR_MANY_CLASSES)
     covariance = (rows.directions.residuals.T * rows.weights) @ scores / rows.weights.sum()
     problem = Problem(scores, target, shares, task, rows.ties, ridge / effective_size(shares), covariance)
+    distilled = problem
+    if rows.label.n_classes == 2 and len(rows.ties) == 1:
+        # The head learns from the probabilities of s, so that strength 0 is s itself. From the labels it would
+        # also use t to cancel noise, which on 1,000 rows of natural tables costs half a point of the worst case.
+        own, intercept = _calibrated(problem, rows.ties[0])
+        distilled = replace(problem, target=expit(scores @ own + intercept)[:, 0], ties=(own,))
 
     heads, solution = {}, None
     for strength in strengths:
-        solution = solve(problem, strength, solution)
+        solution = solve(distilled, strength, solution)
         coef, intercept = _calibrated(problem, solution.coef)
         coef = coef * scale / units[:, None]
-        heads[strength] = LinearModel(coef, intercept * scale + offset - centre @ coef)
+        head = LinearModel(coef, intercept * scale + offset - centre @ coef)
+        heads[strength] = calibrated_in_the_large(
+            head, rows.scores, rows.label, rows.sample_weight, rows.groups
+        )
     return heads
 
 
@@ -176,6 +140,25 @@ def calibrating_head(scores: np.ndarray, label: Label, weights: np.ndarray) -> L
     problem = Problem((scores - centre) / scale, target, shares, label.task, (unchanged,), None, None)
     coef, intercept = _calibrated(problem, unchanged)
     return LinearModel(coef, intercept * scale + offset - centre @ coef)
+
+
+def calibrated_in_the_large(
+    head: LinearModel, scores: np.ndarray, label: Label, sample_weight: np.ndarray, groups: np.ndarray
+) -> LinearModel:
+    """Move the intercept until the mean prediction is the rows' observed rate, whatever weights the fit used."""
+    task, own, shares = label.task, head.scores(scores), sample_weight / sample_weight.sum()
+    if label.n_classes is None:
+        return replace(head, intercept=head.intercept + shares @ (label.values - own[:, 0]))
+    observed = class_shares(label.values, shares, label.n_classes) + 1e-12
+    probabilities, factors = task.predictions(own, observed), np.ones(label.n_classes)
+    wanted = observed * class_standing(label, groups) + 1e-12  # A stray class stays seldom predicted.
+    wanted /= wanted.sum()
+    for _ in range(_MOST_INTERCEPT_STEPS):  # iterative proportional fitting
+        predicted = factors * ((shares / (probabilities @ factors)) @ probabilities) + 1e-12
+        factors *= wanted / predicted
+        if np.allclose(predicted, wanted, rtol=1e-4):
+            break
+    return replace(head, intercept=head.intercept + as_scores(np.log(factors)[None])[0])
 
 
 def sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearModel:
@@ -192,10 +175,6 @@ def sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearMo
     within = np.average(np.square(spread).mean(axis=1), weights=rows.weights)
     factor = 1 / (1 - min(removed / (within + 1e-12), _MOST_REMOVED_VARIANCE))
     return LinearModel(factor * head.coef, factor * head.intercept)
-
-
-def _strengths_for(label: Label) -> tuple[float, ...]:
-    return STRENGTHS if label.task.n_outputs == 1 else _STRENGTHS_FOR_MANY_CLASSES
 
 
 def _standardised(label: Label, shares: np.ndarray) -> tuple[np.ndarray, float, float]:

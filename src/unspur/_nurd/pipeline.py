@@ -1,6 +1,6 @@
 """A fit, from top to bottom.
 
-    read_rows ──► randomise ──► backend.cross_fit ──► fit_head ──► Result
+    read_rows ──► randomise ──► backend.cross_fit ──► head_path ──► choose the strength ──► Result
       Rows          Plan          CrossFitted
 
 The plain and the reweighted baselines branch off at the plan, so that they get the same rows, folds and learner.
@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._audit.decision import is_affordable
 from .._audit.provenance import Provenance
 from .._audit.removed_signal import warn_if_signal_was_removed
 from .._data.schema import Schema
@@ -21,20 +22,33 @@ from .._learners.sampling import subsampling_level
 from .._mixture.cells import mixture_bins
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
+from ..metrics._catalogue import choose_metric
 from .backend import Backend, CrossFitted, Plan
 from .diagnostics import warn_of_result, warn_of_rows
-from .head import calibrating_head, fit_head, head_rows, sharpened
+from .head import (
+    HeadRows,
+    calibrated_in_the_large,
+    calibrating_head,
+    head_path,
+    head_rows,
+    nested_scores,
+    sharpened,
+)
 from .predictor import Predictor
 from .result import Fit, HeldOut, MixtureRows, Result
 from .rows import Rows, Settings
+from .strength import SelectionRows
 from .watch import ranges_of
 
 
 def fit(rows: Rows, settings: Settings, backend: Backend) -> Result:
     plan = randomise(rows, settings, backend)
     result = fit_nurd(plan) if settings.method == "NuRD" else fit_baseline(plan, settings.method)
+    if plan.max_price is not None and not _is_affordable(plan, result.nested()[0].fit.held_out.scores):
+        warn(over_the_price(settings.method, plan.max_price))
+        result = fit_baseline(plan, "plain")
     warn_of_result(result, plan)
-    if settings.method == "NuRD" and rows.reference is not None:
+    if result.fit.method == "NuRD" and rows.reference is not None:
         own = result.fit.held_out
         warn_if_signal_was_removed(own.label, own.sample_weight, own.bins, own.scores)
     return result
@@ -77,6 +91,7 @@ def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
         strength,
         prior,
         settings.metric,
+        settings.max_price,
     )
     randomization = backend.reweigh(plan)
     for notice in randomization.notices if person is None else [person.advice(is_nuisance=True)]:
@@ -90,16 +105,67 @@ def fit_nurd(plan: Plan) -> Result:
     if fitted.trained_head is not None:
         return _result(plan, "NuRD", fitted, *fitted.trained_head)
     rows = head_rows(plan, fitted)
-    head, strength = fit_head(rows)
-    result = _result(plan, "NuRD", fitted, sharpened(head, rows, fitted.probes), strength)
+    heads = head_path(rows, rows.strengths if plan.strength is None else (plan.strength,))
+    strength = _choose_strength(plan, rows, heads) if len(heads) > 1 else next(iter(heads))
+    result = _result(plan, "NuRD", fitted, sharpened(heads[strength], rows, fitted.probes), strength)
     return replace(result, head_rows=rows)
 
 
+def _choose_strength(plan: Plan, rows: HeadRows, heads: dict[float, LinearModel]) -> float:
+    """By the decision rule, among those within the price. If none is, the mildest."""
+    strengths = list(heads)
+    if plan.max_price is not None:
+        path = nested_scores(rows, rows.strengths)
+        strengths = [each for each in strengths if _is_affordable(plan, path[each])] or strengths[:1]
+    association = plan.randomization.association.take(covered_rows(plan.folds))
+    selection = SelectionRows(
+        rows.label,
+        association.bins,
+        association.statistic if association.bins.kind == "levels" else rows.directions.positions,
+        rows.worth * rows.sample_weight / rows.sample_weight.mean(),
+        rows.weights,
+        rows.groups,
+        choose_metric(plan.metric, rows.label),
+        plan.prior,
+    )
+    chosen, beats_constant = selection.choose([heads[each].scores(rows.scores) for each in strengths])
+    if not beats_constant:
+        warn(
+            f"At no strength does the model beat a constant prediction in the bounded worst case of "
+            f"{plan.rows.nuisance.name}, so the strength was chosen by today's score alone."
+            + " What was inferred is probably the real signal: use a plain model."
+            * (plan.rows.reference is not None)
+        )
+    return strengths[chosen]
+
+
+def _is_affordable(plan: Plan, scores: np.ndarray) -> bool:
+    """Whether these held-out scores lose no more than `max_price` today, against the plain model's."""
+    plain = fit_baseline(plan, "plain").fit.held_out
+    metric = choose_metric(plan.metric, plain.label)
+    own_today, plain_today = (
+        metric.value(
+            plain.label, plain.prediction("", each, plan.prior).values, plain.sample_weight, plan.prior
+        )
+        for each in (scores, plain.scores)
+    )
+    return is_affordable(own_today, plain_today, plan.max_price)
+
+
+def over_the_price(method: str, max_price: float) -> str:
+    return (
+        f"The {method} model loses more than max_price (--max-price), {max_price:g}, against the plain model today. "
+        "So the plain model was taken, which may lean on the nuisance."
+    )
+
+
 def fit_baseline(plan: Plan, method: str) -> Result:
-    """The "plain" or the "reweighted" model."""
-    fitted, head = cross_fit_baseline(plan, method)
-    fitted = plan.backend.with_nuisance_score(plan, fitted)
-    return _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), strength=0.0)
+    """The "plain" or the "reweighted" model. Each is fitted once for a plan."""
+    if method not in plan.baselines:
+        fitted, head = cross_fit_baseline(plan, method)
+        fitted = plan.backend.with_nuisance_score(plan, fitted)
+        plan.baselines[method] = _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), 0.0)
+    return plan.baselines[method]
 
 
 def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearModel]:
@@ -117,7 +183,11 @@ def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearMode
         )
     fitted = plan.backend.cross_fit_label(plan, weights, sampling, f"Comparing with the {method} fit")
     # Calibration gives logits under equal classes, whatever prior the learner's own scores carry.
-    return fitted, calibrating_head(fitted.scores[covered], rows.label.take(covered), balanced[covered])
+    scores, label = fitted.scores[covered], rows.label.take(covered)
+    head = calibrating_head(scores, label, balanced[covered])
+    return fitted, calibrated_in_the_large(
+        head, scores, label, rows.sample_weight[covered], rows.groups[covered]
+    )
 
 
 def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, strength: float) -> Result:

@@ -138,8 +138,9 @@ class Result:
         """
         if self.head_rows is None:
             return self, {}
-        scores, path = nested_scores(self.head_rows, with_path)
-        fit = replace(self.fit, held_out=replace(self.fit.held_out, scores=scores))
+        others = self.head_rows.strengths if with_path and len(self.head_rows.strengths) > 1 else ()
+        path = nested_scores(self.head_rows, tuple(sorted({self.fit.strength, *others})))
+        fit = replace(self.fit, held_out=replace(self.fit.held_out, scores=path[self.fit.strength]))
         return replace(self, fit=fit, head_rows=None), path
 
     @property

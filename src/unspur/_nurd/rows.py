@@ -61,11 +61,22 @@ class Settings:
     columns_read: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # where the learner reads only some
 
     def check(self) -> None:
-        metric_for_task(self.metric, self.task)
+        metric = metric_for_task(self.metric, self.task)
         is_auto = isinstance(self.strength, str) and self.strength == "auto"
         if not is_auto and not (isinstance(self.strength, Real) and 0 <= float(self.strength) < np.inf):
             raise UnspurError(
                 f"strength is {self.strength!r}. Give 'auto', or a number of 0 or more, such as 3."
+            )
+        if self.max_price is not None and not (
+            isinstance(self.max_price, Real) and float(self.max_price) >= 0
+        ):
+            raise UnspurError(
+                f"max_price (--max-price) is {self.max_price!r}. Give a number of 0 or more: 0.01 is one point."
+            )
+        if self.max_price is not None and self.max_price >= 1 and np.isfinite(metric.floor):
+            raise UnspurError(
+                f"max_price (--max-price) is {self.max_price:g}, which is the whole range of {metric.words} or more. "
+                f"For {self.max_price:g} points in a hundred, give {self.max_price / 100:g}."
             )
 
     @property

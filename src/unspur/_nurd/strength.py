@@ -1,167 +1,171 @@
-"""The rule that chooses the strength: the lowest whose bounded worst case is within noise of the best.
+"""Each strength's score today and in the bounded worst case, estimated precisely enough to choose among them.
 
-Ordinary held-out loss cannot choose, since it rewards the shortcut.
+The report's estimate averages the rows of the worst cells, and on a thousand rows its noise is larger than the
+differences between strengths. This one uses every row. It fits an additive model to a head's scores,
+
+    score = f(label) + level effect + cell effect + cell spread · residual,
+
+and then scores all the rows as if each lay in its stratum's worst fifth of the nuisance.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.special import ndtr
 
+from .._audit.decision import mildest_within_noise, utility_weights
 from .._data.label import Label
-from .._data.task import as_scores, log_probabilities
-from .._nuisance.association import Association
+from .._data.task import as_scores, class_shares, log_probabilities
 from .._nuisance.bins import Bins
-from .._nuisance.dependence import Dependence, groups_that_count, of_errors
 from .._nuisance.directions import residuals
-from .._nuisance.encoding import Nuisance, normal_scores
-from ..metrics._binnings import MOST_KEPT, most_harmful, single_columns
-from ..metrics._catalogue import choose_metric
-from ..metrics._cells import Cells, WeightedMean, deal
-from ..metrics._ranking import RowScoring, row_scoring
+from .._nuisance.weights import with_shares
+from ..metrics._cells import MOST_GROWTH, deal
+from ..metrics._metric import ErrorMetric, Metric
 
-# A row's step from wrong to right is smoothed over this share of the margins' spread. Otherwise the few rows
-# that cross the threshold between two strengths would decide.
-_SMOOTHING = 0.25
-_LEAST_GAIN = 0.0025  # a quarter of a point; with many rows, noise alone would let the strength creep up
-_END = 1.4  # the mean of a standard normal's highest fifth
-
-Scoring = Callable[[np.ndarray], np.ndarray]  # from margins to each row's score
+# Estimates are shrunk as if by this many more rows; on natural tables, half or twice as many do about as well.
+# Without the cells' effects and spreads, the rule overpays where one level is hard for every class.
+_LEVEL_PRIOR_ROWS, _CELL_PRIOR_ROWS = 20, 50
+# Noise is half a standard error, within these limits in the metric's unit. Measured on natural and planted tables: a
+# whole standard error, or no upper limit, gives up more of the worst case and does no less harm. The lower limit
+# covers the optimism of judging a head on the rows that it was fitted to.
+_STANDARD_ERRORS, _NOISE_LIMITS = 0.5, np.array([0.004, 0.01])
+_KERNEL_WIDTH = 0.7  # in standard deviations of the margin; 0.4 and 1 do about as well
+_SAMPLED_ROWS, _JACKKNIFE_PARTS = 2000, 10
 
 
 @dataclass(frozen=True)
-class Judged:
-    """The nuisance of the rows on which strengths are judged."""
+class SelectionRows:
+    """The held-out rows on which the strength is chosen."""
 
-    binnings: tuple[Bins, ...]
-    positions: np.ndarray  # a column for each number along which a shift may run, on the normal scale
-    # Whether it only stands for the shortcut, as an image's border does for the hospital.
-    is_proxy: bool = False
-    metric: str = "auto"
-    prior: np.ndarray | None = None  # of the classes, where the model will be used
+    label: Label
+    bins: Bins
+    covariates: np.ndarray  # of the nuisance, on which the level effects are first regressed
+    weights: np.ndarray  # today's, on a scale where an independent row counts as 1
+    independent_weights: np.ndarray  # They give the shares of the levels, and those of the strata.
+    groups: np.ndarray
+    metric: Metric
+    prior: np.ndarray | None  # of the classes, where the model will be used
 
-    @classmethod
-    def of(cls, label: Label, scores: np.ndarray, nuisance: Nuisance, association: Association) -> "Judged":
-        """Of a nuisance with many columns, those are kept that hurt the label's own `scores` most."""
-        bins = association.bins
-        others = single_columns(label, nuisance, bins)
-        if len(others) > MOST_KEPT:
-            metric = choose_metric("auto", label)
-            others = most_harmful(label, others, smooth_scores(scores, label), metric, np.ones(len(label)))
-        numbers = [nuisance.columns[0].values] if bins.kind == "ranges" else []
-        if bins.kind != "levels" and association.statistic.shape[1] == 1 and association.is_found:
-            numbers.append(association.statistic[:, 0])
-        positions = np.zeros((len(label), len(numbers)))
-        for place, values in enumerate(numbers):
-            positions[~np.isnan(values), place] = normal_scores(values[~np.isnan(values)])
-        return cls((bins, *others.values()), positions, nuisance.is_described and association.is_found)
+    def choose(self, path: Sequence[np.ndarray]) -> tuple[int, bool]:
+        """The position of the chosen scores in `path`, and whether any beats a constant in the worst case."""
+        figures = self._today_and_worst(path, self.weights)
+        blend = utility_weights(figures[:, 1], self.metric.baseline(self.label, self._scored(self.weights)))
 
-    def take(self, index: np.ndarray) -> "Judged":
-        binnings = tuple(replace(bins, codes=bins.codes[index]) for bins in self.binnings)
-        return replace(self, binnings=binnings, positions=self.positions[index])
+        @cache
+        def replicates(best: int) -> np.ndarray:
+            """The utilities without each part of the groups in turn. Tiny weights keep every stratum present."""
+            parts = deal(np.unique(self.groups, return_inverse=True)[1]) % _JACKKNIFE_PARTS
+            kept = (self.weights * ((parts != part) + 1e-9) for part in range(_JACKKNIFE_PARTS))
+            return np.array([self._today_and_worst(path[: best + 1], weights) @ blend for weights in kept])
 
+        def noise(best: int, milder: int) -> float:
+            error = np.sqrt(_JACKKNIFE_PARTS - 1) * np.std(
+                replicates(best)[:, best] - replicates(best)[:, milder]
+            )
+            return float(
+                np.clip(_STANDARD_ERRORS * error, *_NOISE_LIMITS * self.metric.unit(self.label, self.weights))
+            )
 
-def lowest_within_noise(
-    path: Iterable[np.ndarray], label: Label, judged: Judged, groups: np.ndarray, weights: np.ndarray
-) -> int:
-    """The place of that strength in `path`, which has the rows' scores at each, from the lowest up."""
-    strata, units = label.compact().strata()[0], np.unique(groups, return_inverse=True)[1]
-    metric, prior = choose_metric(judged.metric, label), None
-    if not metric.divides_by_prior:
-        prior = judged.prior
-    if prior is not None:
-        weights = (
-            weights * (prior / np.bincount(label.values, weights, len(prior)).clip(1e-300))[label.values]
-        )
-    shares, counted = np.bincount(strata, weights) / weights.sum(), []
-    shares = shares if metric.is_mean else metric.stratum_shares(shares)
-    for bins in judged.binnings:
-        counted.append(np.arange(len(units)) if groups_that_count(units, bins.codes) is None else units)
-    tables = [
-        Cells(strata, bins, weights, deal(own)) for bins, own in zip(judged.binnings, counted, strict=True)
-    ]
-    lines = list(
-        zip(judged.positions.T, residuals(judged.positions, label.compact(), weights).T, strict=True)
-    )
-    dependence: Dependence | None = None  # as it is at the lowest strength
+        return mildest_within_noise(figures @ blend, noise), bool(blend[1])
 
-    def judge(scores: np.ndarray) -> tuple[float, np.ndarray, float]:
-        """The figure, each row's part in its error, and its design effect."""
-        nonlocal dependence
-        if metric.is_share and prior is not None:
-            scores = as_scores(log_probabilities(scores) + np.log(prior))
-        own = label.task.margins(scores, label.values)
-        smooth = _scoring(own, label)
+    @cached_property
+    def _strata(self) -> np.ndarray:
+        return self.label.compact().strata()[0]
 
-        def in_metric(margins: np.ndarray) -> RowScoring:
-            moved = scores if margins is own else label.task.with_margins(scores, label.values, margins - own)
-            return row_scoring(metric, label, label.task.predictions(moved, prior), weights, prior)
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        """A systematic sample of rows, in which each level has its share."""
+        order = np.argsort(self.bins.codes, kind="stable")
+        ends = self.independent_weights[order].cumsum()
+        return order[np.searchsorted(ends, (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * ends[-1])]
 
-        def at_end(line: tuple[np.ndarray, np.ndarray]) -> WeightedMean:
-            moved = _at_worse_end(own, smooth, strata, *line, weights)
-            rows = smooth(moved) if metric.is_default or metric.is_share else in_metric(moved).today
-            row_weights = weights * (shares / np.bincount(strata, weights))[strata]
-            errors = row_weights * (rows - (np.bincount(strata, row_weights * rows) / shares)[strata])
-            return WeightedMean(float(row_weights @ rows), row_weights, errors)
+    def _today_and_worst(self, path: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
+        """A row for each head."""
+        label = self.label.compact()
+        design, scored = residuals(self.covariates, label, weights), self._scored(weights)
+        shrinkage = weights.sum() / (weights.sum() + _LEVEL_PRIOR_ROWS * design.shape[1])
+        regression = shrinkage * np.linalg.pinv((design.T * weights) @ design, 1e-10) @ (design.T * weights)
+        figures = []
+        for scores in path:
+            left = residuals(scores, label, weights)
+            slopes = regression @ left
+            moved = self._at_worst(scores, self.covariates @ slopes, left - design @ slopes, weights)
+            figures.append((self._value(scores, scored), self._value(moved, scored)))
+        return np.array(figures)
 
-        def shifted(table: Cells) -> WeightedMean:
-            # Without a lead, the figure has no jump from one strength to the next.
-            choose = partial(table.held_out_shift, shares=shares, lead=0)
-            return choose(right if scoring is None else scoring.at_shift(choose))
+    def _at_worst(
+        self, scores: np.ndarray, linear: np.ndarray, left: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """The scores with each row moved to a random place in its stratum's worst fifth of the nuisance.
 
-        scoring = None if metric.is_share else in_metric(own)
-        right = smooth(own) if scoring is None else scoring.today
-        dependence = dependence or of_errors(right, tables[0].places, strata, counted[0], None)
-        figures = chain(map(shifted, tables[bool(lines) :]), map(at_end, lines))
-        worst = min(figures, key=lambda figure: figure.value)
-        return worst.value, worst.errors.astype(np.float32), dependence.design_effect(worst.row_weights)
+        `linear` is the part of them that the covariates explain, and `left` is what those and the label leave.
+        """
+        strata, codes, task = self._strata, self.bins.codes, self.label.task
+        counts, sums = self._cell_sums(weights), self._cell_sums(weights[:, None] * left)
+        of_level = sums.sum(axis=0) / (counts.sum(axis=0) + _LEVEL_PRIOR_ROWS)[:, None]
+        of_cell = of_level + (sums - counts[:, :, None] * of_level) / (counts + _CELL_PRIOR_ROWS)[:, :, None]
+        residual = left - of_cell[strata, codes]
+        squares = self._cell_sums(weights * np.square(residual).mean(axis=1))
+        pooled = squares.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
+        spreads = np.sqrt((squares + _CELL_PRIOR_ROWS * pooled) / (counts + _CELL_PRIOR_ROWS)) + 1e-12
 
-    values, errors, effects = zip(*map(judge, path), strict=True)
-    assert dependence is not None
-    best = int(np.argmax(values))
-    noise = [np.sqrt(dependence.variance(errors[best] - each, effects[best])) for each in errors]
-    return int(
-        np.argmax(
-            values[best] - np.array(values) <= np.maximum(noise, _LEAST_GAIN * metric.unit(label, weights))
-        )
-    )
+        moved, levels = scores - linear - left, codes[self._sample]
+        for stratum, spread in enumerate(spreads[:, levels]):
+            own = np.flatnonzero(strata == stratum)
+            effects, labels = linear[self._sample] + of_cell[stratum, levels], self.label.values[own]
+            typical = np.full(len(levels), labels[0] if task.has_classes else labels.mean())
+            margins = task.margins(moved[own].mean(axis=0) + effects, typical)
+            merit = margins / spread if task.has_classes else -np.hypot(margins, spread)
+            draws = np.random.default_rng(0).integers(len(levels) // MOST_GROWTH, size=len(own))
+            places = np.argsort(merit, kind="stable")[draws]
+            ratios = spread[places] / spreads[stratum, codes[own]]
+            moved[own] += effects[places] + ratios[:, None] * residual[own]
+        return moved
 
+    def _cell_sums(self, values: np.ndarray) -> np.ndarray:
+        """By stratum and bin."""
+        shape = self._strata.max() + 1, len(self.bins.names)
+        sums = np.zeros((shape[0] * shape[1], *values.shape[1:]))
+        np.add.at(sums, self._strata * shape[1] + self.bins.codes, values)
+        return sums.reshape(*shape, *values.shape[1:])
 
-def _at_worse_end(
-    own: np.ndarray,
-    score: Scoring,
-    strata: np.ndarray,
-    positions: np.ndarray,
-    given_label: np.ndarray,
-    weights: np.ndarray,
-) -> np.ndarray:
-    """The worst case along a number: each stratum's margins, moved on their line to the end that hurts.
+    def _scored(self, weights: np.ndarray) -> np.ndarray:
+        """With each stratum at the share that it has in the metric."""
+        strata = self._strata
+        if self.prior is None or self.metric.divides_by_prior:
+            shares = class_shares(strata, self.independent_weights, strata.max() + 1)
+        else:
+            shares = self.prior[np.unique(self.label.values)]
+        return with_shares(weights, strata, shares)
 
-    This stands in for the ranges' cells. Under a strong tie a stratum has hardly a row at the far end, and its
-    cells would miss the very shift that matters.
-    """
-    shares = weights / weights.sum()
-
-    def means(values: np.ndarray) -> np.ndarray:
-        return (np.bincount(strata, shares * values) / np.bincount(strata, shares))[strata]
-
-    slopes = means(given_label * (own - means(own))) / (means(given_label**2) + 1e-3)
-    low, high = (own + slopes * (end - positions) for end in (-_END, _END))
-    return np.where(means(score(low)) < means(score(high)), low, high)
+    def _value(self, scores: np.ndarray, weights: np.ndarray) -> float:
+        label, metric = self.label, self.metric
+        if isinstance(metric, ErrorMetric):
+            return metric.ceiling - float(
+                np.average(metric.losses(label, scores[:, 0], weights), None, weights)
+            )
+        if not metric.is_share:
+            return metric.value(label, label.task.predictions(scores, self.prior), weights, self.prior)
+        if not metric.divides_by_prior and self.prior is not None:
+            scores = as_scores(log_probabilities(scores) + np.log(self.prior))
+        return float(np.average(smooth_scores(scores, label), weights=weights))
 
 
 def smooth_scores(scores: np.ndarray, label: Label) -> np.ndarray:
-    """Each row's part of the balanced accuracy, smoothed, or of R². `scores` are logits under equal classes."""
-    own = label.task.margins(scores, label.values)
-    return _scoring(own, label)(own)
+    """Each row's part of the accuracy, or of R².
 
-
-def _scoring(own: np.ndarray, label: Label) -> Scoring:
+    The step from wrong to right is smoothed, or the few rows that cross the threshold between two strengths would
+    decide. The margins are first drawn toward their class's mean, so that the kernel does not add to their variance.
+    """
+    margins = label.task.margins(scores, label.values)
     if not label.task.has_classes:
-        return lambda errors: 1 - np.square(errors) / (label.values.var() or 1)
-    means = np.bincount(label.values, own) / np.bincount(label.values).clip(1)
-    width = _SMOOTHING * np.std(own - means[label.values]) + 1e-12
-    return lambda moved: ndtr(moved / width)
+        return 1 - np.square(margins) / (label.values.var() or 1)
+
+    def class_means(values: np.ndarray) -> np.ndarray:
+        return (np.bincount(label.values, values) / np.bincount(label.values).clip(1))[label.values]
+
+    centres = class_means(margins)
+    width = _KERNEL_WIDTH * np.sqrt(class_means(np.square(margins - centres))) + 1e-12
+    return ndtr((centres + np.sqrt(1 - _KERNEL_WIDTH**2) * (margins - centres)) / width)

@@ -250,7 +250,7 @@ class DotPlot:
 
 def across_chart(across: Across, figures: ScoreFormat) -> DotPlot:
     models = [(model["name"] if model["name"] in _RIVALS else "ours", model) for model in across["models"]]
-    best = next(model for _, model in models if model["name"] == across["recommended"])
+    best = [model["name"] for _, model in models].index(across["recommended"])
     strips = [
         Strip(
             model["name"],
@@ -262,15 +262,10 @@ def across_chart(across: Across, figures: ScoreFormat) -> DotPlot:
         for style, model in models
         for ends in [model["forecast"]]
     ]
-    for place, at in enumerate(shown_sites(across, _MOST_STRIPS)):
-        site, marks = (
-            best["sites"][at],
-            [(style, model["sites"][at]["score"] or 0) for style, model in models],
-        )
-        figure = figures.finer(site["score"] or 0)
-        strips.append(
-            Strip(site["name"], counted(site["rows"], "row"), marks, figure, is_set_apart=place == 0)
-        )
+    for place, site in enumerate(shown_sites(across, _MOST_STRIPS)):
+        marks = [(style, each["score"] or 0) for (style, _), each in zip(models, site, strict=True)]
+        name, rows = site[0]["name"], counted(site[0]["rows"], "row")
+        strips.append(Strip(name, rows, marks, figures.finer(marks[best][1]), is_set_apart=place == 0))
     return DotPlot.of(strips, figures.is_share, [(style, model["name"]) for style, model in models])
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..summary import CellSummary, Summary
 from . import charts, reliance, wording
 from .layout import in_a_frame, template
-from .wording import ScoreFormat, low_rank, models_of
+from .wording import ScoreFormat, featured, low_rank, models_of
 
 MOST_COLUMNS = 5  # that a phone can hold
 MOST_ROWS = 10
@@ -28,7 +28,7 @@ class CellGrid:
 
 def grid_of(summary: Summary) -> CellGrid | None:
     """The grid, cut to its worst rows if it is long. None if both of its sides are long."""
-    data, cells = summary["data"], summary["model"]["cells"]
+    data, cells = summary["data"], featured(summary)["cells"]
     labels, bins = data["labels"], data["nuisance_bins"]
     if min(len(labels), len(bins)) > MOST_COLUMNS:
         return None
@@ -84,13 +84,16 @@ class Shading:
 def as_html(summary: Summary) -> str:
     """A whole HTML document."""
     figures = ScoreFormat.of(summary["metric"])
-    comparison, calibration = summary["comparison"], summary["calibration"]
+    model, first, calibration = featured(summary), models_of(summary)[0], summary["calibration"]
     is_classification = summary["data"]["task"] == "classification"
-    models_with_cells = [comparison["models"][0], summary["model"]] if comparison else [summary["model"]]
+    models_with_cells = [model] if model is first else [first, model]
     page = template("page.html")
     return page.render(
         summary,
         summary=summary,
+        model=model,
+        leakage=wording.featured_leakage(summary),
+        style_of=charts.style_of,
         wording=wording,
         figures=figures,
         table=wording.score_table(summary),

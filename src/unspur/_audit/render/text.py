@@ -82,10 +82,12 @@ def _across(summary: Summary, width: int) -> Iterator[str]:
     figures, models = ScoreFormat.of(summary["metric"]), across["models"]
     yield from wrap(wording.across_method(across), width)
     rows = [[across["of"], "rows", *(model["name"] for model in models)]]
-    for at in wording.shown_sites(across, _SITES):
-        site, scores = models[0]["sites"][at], (model["sites"][at]["score"] or 0 for model in models)
-        rows.append([site["name"], f"{site['rows']:,}", *map(figures.finer, scores)])
-    rows.append([f"mean of {across['scored']:,}", "", *(figures.finer(model["mean"]) for model in models)])
+    for site in wording.shown_sites(across, _SITES):
+        rows.append(
+            [site[0]["name"], f"{site[0]['rows']:,}", *(figures.finer(each["score"] or 0) for each in site)]
+        )
+    count = across["scored"] + bool(models[0]["pooled"])
+    rows.append([f"mean of {count:,}", "", *(figures.finer(model["mean"]) for model in models)])
     if models[0]["forecast"]:
         rows.append(
             [f"next {across['unit']}", "", *(figures.forecast(model["forecast"]) for model in models)]
@@ -142,7 +144,7 @@ def _with_interval(figure: str, small: str) -> str:
 
 
 def _cells(summary: Summary, width: int) -> Iterator[str]:
-    figures, data, model = ScoreFormat.of(summary["metric"]), summary["data"], summary["model"]
+    figures, data, model = ScoreFormat.of(summary["metric"]), summary["data"], wording.featured(summary)
     cells = wording.lowest_cells(model["cells"])[:_CELLS]
     total = len(model["cells"])
     title = "Cells" if len(cells) == total else f"The worst {len(cells)} of {counted(total, 'cell')}"
@@ -162,7 +164,7 @@ def _cells(summary: Summary, width: int) -> Iterator[str]:
 
 
 def _findings(summary: Summary, width: int) -> Iterator[str]:
-    leakage, calibration, bound = summary["leakage"], summary["calibration"], summary["bound"]
+    leakage, calibration, bound = wording.featured_leakage(summary), summary["calibration"], summary["bound"]
     carriers = ", ".join(
         f"{shortened(carrier['feature'])} ({wording.share(carrier['dependence'])}, by "
         f"{wording.carrier_route(carrier)})"

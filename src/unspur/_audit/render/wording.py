@@ -23,6 +23,7 @@ from ..summary import (
     ModelScores,
     Shortcut,
     SiteCalibration,
+    SiteScore,
     Summary,
     Verdict,
     WorstCase,
@@ -135,6 +136,17 @@ class ScoreTable:
 
 def models_of(summary: Summary) -> list[ModelScores]:
     return summary["comparison"]["models"] if summary["comparison"] else [summary["model"]]
+
+
+def featured(summary: Summary) -> ModelScores:
+    """The model that the headline is about: the audited one, or the recommended one."""
+    name = summary["comparison"]["recommended"] if summary["comparison"] else summary["model"]["name"]
+    return next(model for model in models_of(summary) if model["name"] == name)
+
+
+def featured_leakage(summary: Summary) -> Leakage:
+    comparison = summary["comparison"]
+    return summary["leakage"] if comparison is None else comparison["leakage"][comparison["recommended"]]
 
 
 def leading_case(summary: Summary) -> str:
@@ -276,7 +288,7 @@ def sites_by_gap(calibration: Calibration) -> list[SiteCalibration]:
 def sites_finding(summary: Summary) -> str:
     calibration, name = summary["calibration"], shortened(summary["data"]["nuisance"])
     assert calibration is not None
-    whose = f"The {calibration['sites_of']} model's" if summary["comparison"] else "Its"
+    whose = f"The {featured(summary)['name']} model's" if summary["comparison"] else "Its"
     sites = sites_by_gap(calibration)
     if not (n_off := sum(site["is_off"] for site in sites)):
         return f"{whose} mean is not surely off at any value of {name}."
@@ -304,21 +316,25 @@ def threshold_finding(summary: Summary) -> str:
 
 
 def across_method(across: Across) -> str:
-    unscored, unit = len(across["models"][0]["sites"]) - across["scored"], across["unit"]
+    model, unit = across["models"][0], across["unit"]
     trained = "on the other sites" if unit == "site" else "on earlier periods"
-    small = f" {counted(unscored, unit)} had too few rows for a score." * bool(unscored)
+    n_small = len(model["sites"]) - across["scored"]
+    small = f" {counted(n_small, unit)} had too few rows for a score of their own" * bool(n_small)
+    small += ", so they are pooled and count as one." if model["pooled"] else "." * bool(n_small)
     return f"Each {unit} is scored by models trained {trained} alone, in {counted(across['fits'], 'fit')}.{small}"
 
 
-def shown_sites(across: Across, most: int) -> list[int]:
-    """The places of the latest periods, or of the largest sites."""
-    sites = across["models"][0]["sites"]
-    scored = [at for at, site in enumerate(sites) if site["score"] is not None]
-    return (
+def shown_sites(across: Across, most: int) -> list[list[SiteScore]]:
+    """The latest periods or the largest sites, and then the pooled ones, each with every model's score."""
+    by_site = zip(*(model["sites"] for model in across["models"]), strict=True)
+    scored = [list(each) for each in by_site if each[0]["score"] is not None]
+    shown = (
         scored[-most:]
         if across["unit"] == "period"
-        else sorted(scored, key=lambda at: -sites[at]["rows"])[:most]
+        else sorted(scored, key=lambda each: -each[0]["rows"])[:most]
     )
+    pooled = [each for model in across["models"] if (each := model["pooled"])]
+    return shown + [pooled] * bool(pooled)
 
 
 def at_known_sites(summary: Summary, verdict: Verdict) -> str:

@@ -1,0 +1,39 @@
+"""The one rule that chooses NuRD's strength and the recommended model.
+
+    utility = bounded worst case + ½ · today's score
+
+The candidates are in order from mild to strong, and the rule takes the mildest whose utility is within noise of the
+best. The worst case alone would pay any price today for the smallest gain, and ordinary held-out loss alone would
+reward the shortcut.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+# In the metric's unit. A change of model must be worth a point, and a lead of six counts however few the rows are.
+LEAST_MARGIN, WIDEST_MARGIN = 0.01, 0.06
+
+
+def utility_weights(worst_cases: np.ndarray, constant: float) -> np.ndarray:
+    """The weights of today's score and of the bounded worst case.
+
+    If no candidate's worst case beats a constant prediction's, a gain in it is worth nothing.
+    """
+    return np.array([0.5, 1.0] if np.max(worst_cases) > constant else [1.0, 0.0])
+
+
+def mildest_within_noise(utilities: np.ndarray, noise: Callable[[int, int], float]) -> int:
+    """The position of that candidate. `noise(best, milder)` is the margin of error of their difference."""
+    best = int(np.argmax(utilities))
+    return next((at for at in range(best) if utilities[best] - utilities[at] <= noise(best, at)), best)
+
+
+def is_affordable(today: float, plain_today: float, max_price: float | None) -> bool:
+    """A candidate that fails this is removed before the rule is applied."""
+    return max_price is None or plain_today - today <= max_price
+
+
+def margin_for_a_switch(margin_of_error: float, unit: float) -> float:
+    """What counts as noise between two kinds of model."""
+    return float(np.clip(margin_of_error, LEAST_MARGIN * unit, WIDEST_MARGIN * unit))
