@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._nuisance.weights import nuisance_weights
     from ._tables import read_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "NuRDClassifier",
     "NuRDRegressor",

@@ -144,11 +144,8 @@ def test_every_part_of_the_page_is_of_the_recommended_model(clinic, association)
 
 def test_nurd_has_one_score_today(report):
     summary = report.to_dict()
-    (taken,) = [
-        each
-        for each in summary["comparison"]["trade_off"]
-        if each["strength"] == report.models["NuRD"].strength_
-    ]
+    points = {each["strength"]: each for each in summary["comparison"]["trade_off"]}
+    taken = points[report.models["NuRD"].strength_]
     assert taken["today"] == pytest.approx(summary["model"]["today"]["value"])
     assert taken["bounded_worst_case"] == pytest.approx(summary["model"]["bounded_worst_case"]["value"])
 

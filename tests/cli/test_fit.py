@@ -195,3 +195,9 @@ def test_bad_input_is_explained_and_writes_nothing(cli, options, message):
     assert (result.code, result.out) == (2, "")
     assert message in result.err
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"data.csv": before}
+
+
+def test_a_model_over_the_price_is_not_saved(cli):
+    done = cli("fit data.csv --label income --nuisance site --learner linear -o m.unspur --max-price 0.001")
+    assert "So the plain model was taken" in " ".join(done.err.split())
+    assert "Keep the plain model" in done.out and load("m.unspur").method_ == "plain"

@@ -29,9 +29,7 @@ def test_on_a_random_problem_the_default_pays_only_for_a_gain_and_its_mean_risk_
         assert model.predict_proba(train.X)[:, 1].mean() == pytest.approx(train.y.mean(), rel=0.1)
         risks = model.predict_proba(new.X)[:, 1]
         # The training rows' own rate is an estimate, from as few as 50 positive patients.
-        n_positives = len(
-            np.unique((np.arange(len(train.y)) if train.patient is None else train.patient)[train.y == 1])
-        )
+        n_positives = train.y.sum() if train.patient is None else len(set(train.patient[train.y == 1]))
         assert risks.mean() == pytest.approx(new.y.mean(), rel=max(0.1, 2.5 / np.sqrt(n_positives)))
         right = (risks > model.class_prior_[1]) == new.y
         today = np.mean([right[new.y == label].mean() for label in (0, 1)])

@@ -308,8 +308,9 @@ def threshold_finding(summary: Summary) -> str:
     whose = f" the {found['model']} model's" if summary["comparison"] else ""
     # Rounded down, which can only raise the sensitivity.
     cut = Context(prec=3, rounding=ROUND_FLOOR).create_decimal(repr(found["value"]))
+    cut_off = f"--threshold {cut:f}" if summary["calibration"] else f"a score of {cut:f} or more"
     return (
-        f"To find {goal} in the {leading_case(summary)}, use{whose} --threshold {cut:f}. Today it finds "
+        f"To find {goal} in the {leading_case(summary)}, use{whose} {cut_off}. Today it finds "
         f"{found['today']['sensitivity']:.0%}, at a specificity of {found['today']['specificity']:.0%} "
         f"({found['bounded_worst_case']['specificity']:.0%} at worst). --sensitivity sets another goal."
     )
