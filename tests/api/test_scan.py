@@ -190,11 +190,11 @@ def test_the_next_call_names_what_the_user_gave(visits):
     )
 
 
-def test_sites_too_small_to_score_are_not_held_out_next(visits):
+def test_sites_too_small_for_their_own_score_are_still_held_out_next(visits):
     table, y = visits
     X = pd.DataFrame({"hospital": table["hospital"] + "-" + (np.arange(N) % 10).astype(str)})
     step = scan(X, y, prediction=expit(table["brightness"] - 1.5)).to_dict()["next"]
-    assert step["nuisance"] == "hospital" and "across" not in step["command"] + step["python"]
+    assert step["nuisance"] == "hospital" and "--across hospital" in step["command"]
 
 
 def test_an_answer_among_candidates_of_their_own_leaves_the_model(visits):

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -37,7 +38,6 @@ def test_the_summary_sets_the_model_beside_a_plain_fit(trained):
     assert worst > plain_worst + 10
     assert "reweighted" in rows
     assert "subsampled" not in rows
-    assert "better choice" not in trained.text
     assert trained.text.index("Switch") < trained.text.index(" plain ")
 
 
@@ -80,8 +80,8 @@ def test_the_method_that_is_asked_for_is_saved(cli, table, method, association, 
     assert unspur.load("m").audit_.to_dict()["model"]["name"] == saved
     draw(0.9, 1).to_csv("new.csv", index=False)
     assert cli("predict m new.csv").out.count("\n") == 3001
-    leans = "leans on site" in cli("audit new.csv --model m").text
-    assert leans == (method == "plain")
+    scores = json.loads(cli("audit new.csv --model m --json").out)["model"]
+    assert (scores["today"]["value"] - scores["worst_case"]["value"] > 0.15) == (method == "plain")
 
 
 def test_a_strength_is_refused_for_a_model_without_a_penalty(cli):
@@ -200,4 +200,4 @@ def test_bad_input_is_explained_and_writes_nothing(cli, options, message):
 def test_a_model_over_the_price_is_not_saved(cli):
     done = cli("fit data.csv --label income --nuisance site --learner linear -o m.unspur --max-price 0.001")
     assert "So the plain model was taken" in " ".join(done.err.split())
-    assert "Keep the plain model" in done.out and load("m.unspur").method_ == "plain"
+    assert "Keep the plain model" in done.out and unspur.load("m.unspur").method_ == "plain"

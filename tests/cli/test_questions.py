@@ -76,7 +76,7 @@ def test_explain(cli, trained):
         ("--label signal,ward", "Survival times"),
         ("--label income --metric r2", "not one for classes"),
         ("--label signal --sensitivity 0.9", "two classes"),
-        ("--label income --across patient", "larger sites"),
+        ("--label income --across place", "not in the data"),
     ],
 )
 def test_fit_refuses_before_it_trains(cli, words, said):

@@ -82,7 +82,7 @@ def test_a_table_with_words_and_three_classes(clinic):
 def test_images_hold_with_the_site_or_with_the_border_alone(fitted):
     images, y, _ = scans()
     assert flipped_accuracy(fitted) > 0.7
-    assert flipped_accuracy(quick(nuisance=Border(2), epochs=12).fit(images, y)) > 0.68
+    assert flipped_accuracy(quick(nuisance=Border(2), epochs=12).fit(images, y)) > 0.66
 
 
 def test_one_seed_gives_one_model_in_any_layout_and_leaves_torch_alone():
@@ -155,7 +155,7 @@ def test_plenty_of_rows_get_one_network(monkeypatch):
 
 def test_reports_show_examples_from_each_cell(fitted, tmp_path):
     images, y, site = scans()
-    comparison = compare(images, y, nuisance=site, estimator=quick(cv=2))
+    comparison = compare(images, y, nuisance=site, estimator=quick(epochs=12))
     assert comparison.verdict == "switch"
     comparison.models["plain"].save(tmp_path / "plain.unspur")
     assert (

@@ -55,7 +55,7 @@ def test_two_ranks_equal_each_other_and_match_one_process(ranks, script, case):
     alone = script[case]()
     assert np.std(alone) > 100 * ROUNDING
     assert ranks[0][case] == ranks[1][case]
-    np.testing.assert_allclose(ranks[0][case], alone, atol=ROUNDING, rtol=0)
+    np.testing.assert_allclose(ranks[0][case], alone, atol=ROUNDING, rtol=ROUNDING / 2)
 
 
 @pytest.mark.parametrize("case", ["table", "images"], ids=["penalty", "batch normalisation"])

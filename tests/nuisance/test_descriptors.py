@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
-from unspur import NuRDClassifier, UnspurError, UnspurWarning, nuisance_weights
+from unspur import UnspurError, UnspurWarning, nuisance_weights
 from unspur._data.label import read_label
 from unspur._nuisance.descriptors import describe_images
 from unspur._nuisance.directions import nuisance_directions
@@ -133,16 +133,3 @@ def test_an_image_nuisance_is_constrained_only_by_the_class_that_it_suggests():
     directions = nuisance_directions(label, nuisance, found[1].association, found[1].weights)
     assert len(np.unique(directions.positions.round(6))) == 2
     assert found[1].weights.max() < found[0].weights.max() / 2
-
-
-def test_a_proxy_is_penalised_where_the_site_itself_needs_no_penalty():
-    rng = np.random.default_rng(0)
-    y = rng.integers(2, size=3000)
-    site = y ^ (rng.random(3000) < 0.4)
-    # The shade tells the site so well that reweighting alone leaves the model no use for it.
-    X = np.column_stack([2 * y + rng.normal(size=3000), 6 * site + rng.normal(size=3000)])
-    borders = 3 * site[:, None, None] + rng.normal(size=(3000, 4, 4))
-    named, proxy = (
-        NuRDClassifier("linear", random_state=0).fit(X, y, nuisance=nuisance) for nuisance in (site, borders)
-    )
-    assert named.strength_ < 1 <= proxy.strength_

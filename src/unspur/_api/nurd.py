@@ -182,7 +182,7 @@ class NuRDRegressor(PredictsValues, AroundLearner):
     --------
     >>> from unspur.datasets import make_gaussian_regression
     >>> train = make_gaussian_regression(random_state=0)
-    >>> model = NuRDRegressor("linear", random_state=0).fit(train.X, train.y, nuisance=train.nuisance)
+    >>> model = NuRDRegressor("linear", strength=100, random_state=0).fit(train.X, train.y, nuisance=train.nuisance)
     >>> (model.predict([[1, 0], [0, 1]]) - model.predict([[0, 0]])).round(1)  # (x1 + x2) / 3
     array([0.3, 0.3])
     """

@@ -124,7 +124,7 @@ def fit_ranges(
     kinds = np.full(len(columns), "number") if encoder is None else _kinds(encoder)[columns]
     values, counts = _dense(matrix, columns), np.bincount(cells, minlength=shares.size)
     cuts, buckets = _quantiles(values), {}
-    if scores is not None:
+    if scores is not None and len(columns):
         # Copies of a row were held out together, so they count once.
         once = np.unique(hash_rows(values), return_index=True)[1]
         people = [

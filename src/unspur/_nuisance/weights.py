@@ -26,6 +26,7 @@ from .encoding import Nuisance, normal_scores, one_hot, read_nuisance
 _FEW_EFFECTIVE_ROWS_A_CLASS = 25
 _MOST_KEPT_IF_TIED = 0.7  # of the effective size; with more, the association is not what makes the rows few
 _ENOUGH_OF_A_CLASS = 20  # rows or groups
+STRAY = 0.5  # the standing under which a class is too small to learn
 _MOST_PAIRED_LEVELS = 12
 _MOST_STANDARD_ERRORS_A_ROW = 0.3
 # Where the nuisance holds real signal, the heaviest rows are merely the hardest, and should not steer the fit.

@@ -13,7 +13,7 @@ from .._data.label import Label
 from .._data.numbers import warn_of_training_sentinels
 from .._data.table import Table, take_rows
 from .._errors import listing, warn
-from .._nuisance.weights import class_standing
+from .._nuisance.weights import STRAY, class_standing
 from .backend import Plan
 from .result import HeldOut, Result
 from .rows import Rows
@@ -30,7 +30,7 @@ _LEAST_SHARE_OF_TOP_EFFECT = 0.15
 def warn_of_rows(rows: Rows) -> None:
     label = rows.label
     warn_of_training_sentinels(rows.features, label, rows.given_nuisance)
-    if label.classes is not None and (is_rare := class_standing(label, rows.groups) < 0.5).any():
+    if label.classes is not None and (is_rare := class_standing(label, rows.groups) < STRAY).any():
         units = "rows" if rows.given_groups is None else "groups"
         warn(
             f"Too few {units} have {label.name}={listing(label.classes[is_rare])} to learn from, so the fit gives "

@@ -17,7 +17,7 @@ from .._learners.folds import DEFAULT_FOLDS, covered_rows, make_folds
 from .._learners.linear import LinearModel
 from .._nuisance.dependence import less_cell_means, within_groups
 from .._nuisance.directions import Directions, residuals
-from .._nuisance.weights import class_standing, with_shares
+from .._nuisance.weights import STRAY, class_standing, with_shares
 from .backend import CrossFittedForNuRD, Plan
 from .head_solver import Problem, solve
 
@@ -151,7 +151,10 @@ def calibrated_in_the_large(
         return replace(head, intercept=head.intercept + shares @ (label.values - own[:, 0]))
     observed = class_shares(label.values, shares, label.n_classes) + 1e-12
     probabilities, factors = task.predictions(own, observed), np.ones(label.n_classes)
-    wanted = observed * class_standing(label, groups) + 1e-12  # A stray class stays seldom predicted.
+    standing = class_standing(
+        label, groups
+    )  # A stray class, of which the user is warned, stays seldom predicted.
+    wanted = observed * np.where(standing < STRAY, standing, 1) + 1e-12
     wanted /= wanted.sum()
     for _ in range(_MOST_INTERCEPT_STEPS):  # iterative proportional fitting
         predicted = factors * ((shares / (probabilities @ factors)) @ probabilities) + 1e-12

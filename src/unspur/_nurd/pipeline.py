@@ -128,7 +128,9 @@ def _choose_strength(plan: Plan, rows: HeadRows, heads: dict[float, LinearModel]
         choose_metric(plan.metric, rows.label),
         plan.prior,
     )
-    chosen, beats_constant = selection.choose([heads[each].scores(rows.scores) for each in strengths])
+    chosen, beats_constant = selection.choose(
+        [heads[each].scores(rows.scores).astype("f4") for each in strengths]
+    )
     if not beats_constant:
         warn(
             f"At no strength does the model beat a constant prediction in the bounded worst case of "
