@@ -36,10 +36,6 @@ class Task(ABC):
         """One number a row that says how right it is."""
 
     @abstractmethod
-    def with_margins(self, scores: np.ndarray, target: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """Scores whose margins are higher by this change."""
-
-    @abstractmethod
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The best scores for a model that sees no features."""
 
@@ -88,9 +84,6 @@ class Classification(Task):
         is_own = np.arange(scores.shape[1]) == target[:, None]
         return scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1)
 
-    def with_margins(self, scores: np.ndarray, target: np.ndarray, change: np.ndarray) -> np.ndarray:
-        return scores + as_scores(np.eye(self.n_classes)[target] * change[:, None])
-
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return as_scores(np.log(class_shares(target, weights, self.n_classes) + 1e-6)[None])[0]
 
@@ -128,9 +121,6 @@ class Regression(Task):
     def margins(self, scores: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The errors."""
         return scores[:, 0] - target
-
-    def with_margins(self, scores: np.ndarray, target: np.ndarray, change: np.ndarray) -> np.ndarray:
-        return scores + change[:, None]
 
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.atleast_1d(np.average(target, axis=0, weights=weights))

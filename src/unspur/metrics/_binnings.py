@@ -15,7 +15,7 @@ from .._nuisance.encoding import Nuisance
 from ._cells import FEWEST_ROWS_A_CELL, Cells, deal
 from ._metric import Metric
 
-MOST_KEPT = 12
+_MOST_KEPT = 12
 FINER = " (finer)"
 _MOST_PAIRED_COLUMNS, _MOST_PAIRS, _MOST_ROWS_TO_SCREEN = 50, 10, 20_000
 _ROWS_A_TWENTIETH = 100  # in each stratum
@@ -35,13 +35,6 @@ def nuisance_bins(label: Label, nuisance: Nuisance, groups: np.ndarray | None = 
     return find_association(label.compact(), nuisance, groups, np.ones(len(label)), seed=0).bins
 
 
-def single_columns(label: Label, nuisance: Nuisance, bins: Bins) -> dict[str, Bins]:
-    """The statistic's bins miss a column that does not go with the label today, so each is also tried alone."""
-    n_strata = len(label.compact().strata()[1])
-    found = {c.name: compact(column_bins(c, n_strata)) for c in _named(nuisance) if bins.kind == "statistic"}
-    return {name: own for name, own in found.items() if len(own.names) > 1}
-
-
 @dataclass(frozen=True)
 class BinningSearch:
     """Looks beyond `bins`, those of the whole nuisance. Each column is cut once, however many models are scored."""
@@ -55,7 +48,12 @@ class BinningSearch:
         if self.bins.kind == "levels":
             return {}, 0
         others = self._single | self._paired(scores) | self._finer
-        return most_harmful(self.label, others, scores, metric, weights), count_tried(others)
+        kept = list(others)
+        if len(kept) > _MOST_KEPT:  # so that a wide nuisance costs one pass over its columns
+            kept.sort(key=_bounded_scores(self.label, others, scores, metric, weights).__getitem__)
+            finer = [name for name in kept if others[name].kind == "finer"]
+            kept = [name for name in kept if name not in finer][:_MOST_KEPT] + finer[:_MOST_FINER_KEPT]
+        return {name: others[name] for name in kept}, count_tried(others)
 
     @cached_property
     def _strata(self) -> np.ndarray:
@@ -63,7 +61,10 @@ class BinningSearch:
 
     @cached_property
     def _single(self) -> dict[str, Bins]:
-        return single_columns(self.label, self.nuisance, self.bins)
+        """The statistic's bins miss a column that does not go with the label today, so each is also tried alone."""
+        columns = _named(self.nuisance) if self.bins.kind == "statistic" else []
+        found = {column.name: compact(column_bins(column, self._strata.max() + 1)) for column in columns}
+        return {name: own for name, own in found.items() if len(own.names) > 1}
 
     @cached_property
     def _finer(self) -> dict[str, Bins]:
@@ -108,7 +109,7 @@ class BinningSearch:
 
 def _named(nuisance: Nuisance) -> list[NuisanceColumn]:
     """One of an image's many descriptors is nothing that a user could name or act on."""
-    return [c for c in nuisance.columns if not c.describes or len(nuisance.columns) <= MOST_KEPT]
+    return [c for c in nuisance.columns if not c.describes or len(nuisance.columns) <= _MOST_KEPT]
 
 
 def count_tried(others: dict[str, Bins]) -> int:
@@ -123,7 +124,7 @@ def compact(bins: Bins) -> Bins:
     return replace(bins, codes=codes, names=tuple(bins.names[code] for code in np.flatnonzero(is_used)))
 
 
-def bounded_scores(
+def _bounded_scores(
     label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: Metric, weights: np.ndarray
 ) -> dict[str, float]:
     """The bounded worst case under each binning. All are cross-ranked, so that none looks worse by chance."""
@@ -133,19 +134,6 @@ def bounded_scores(
         name: Cells(strata, bins, weights, parts).held_out_shift(scores, shares).value
         for name, bins in binnings.items()
     }
-
-
-def most_harmful(
-    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: Metric, weights: np.ndarray
-) -> dict[str, Bins]:
-    """A few at most, so that a wide nuisance costs one pass over its columns."""
-    if len(binnings) <= MOST_KEPT:
-        return binnings
-    figures = bounded_scores(label, binnings, scores, metric, weights)
-    ranked = sorted(figures, key=figures.__getitem__)
-    finer = [name for name in ranked if binnings[name].kind == "finer"]
-    kept = [name for name in ranked if name not in finer][:MOST_KEPT] + finer[:_MOST_FINER_KEPT]
-    return {name: binnings[name] for name in kept}
 
 
 def least_favourable(
@@ -159,7 +147,7 @@ def least_favourable(
     binnings = {name: bins for name, bins in binnings.items() if bins.kind != "finer"}
     if len(binnings) == 1:
         return whole, whole
-    figures, margin = bounded_scores(label, binnings, scores, metric, weights), _PLAINER_BY * scores.std()
+    figures, margin = _bounded_scores(label, binnings, scores, metric, weights), _PLAINER_BY * scores.std()
     bounded = min(
         figures, key=lambda name: figures[name] + margin * (binnings[name].kind in ("statistic", "pairs"))
     )

@@ -20,7 +20,6 @@ class BalancedAccuracy(Metric):
     name = "balanced_accuracy"
     words = "balanced accuracy"
     task = "classification"
-    is_default = True
     floor, ceiling = 0.0, 1.0
     is_share = True
     divides_by_prior = has_equal_strata = True
@@ -180,7 +179,6 @@ class R2(ErrorMetric):
 
     name = "r2"
     words = "R²"
-    is_default = True
     ceiling = 1.0
 
     def losses(self, label: Label, prediction: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -223,6 +221,7 @@ class NegMeanSquaredError(ErrorMetric):
         return -label_variance(label, weights)
 
 
+# The first of each task is its default.
 METRICS: tuple[Metric, ...] = (
     BalancedAccuracy(),
     Accuracy(),
@@ -252,7 +251,7 @@ def metric_for_task(name: str, task: str) -> Metric:
     options = [metric for metric in METRICS if metric.task == task]
     word, colon, argument = str(name).partition(":")
     for metric in options:
-        if word in (metric.name.partition(":")[0], *metric.aliases) or (name == "auto" and metric.is_default):
+        if word in (metric.name.partition(":")[0], *metric.aliases) or name == "auto":
             return metric.with_argument(argument) if colon else metric
     kind = "classes" if task == "classification" else "values"
     names = f"{', '.join(metric.name for metric in options)} or auto"

@@ -48,18 +48,12 @@ class CellMeans:
 
 
 @dataclass(frozen=True)
-class WeightedMean:
-    """A weighted mean of the rows' scores."""
+class Shift:
+    """A choice of q(z | y), and the weighted mean of the rows' scores under it."""
 
     value: float
     row_weights: np.ndarray  # with sum 1
     errors: np.ndarray  # each row's part in the value's sampling error
-
-
-@dataclass(frozen=True)
-class Shift(WeightedMean):
-    """A choice of q(z | y), and the score under it."""
-
     mix: np.ndarray  # p(y) · q(z | y), with a row for each stratum
     mean_squares: np.ndarray  # of the mix, over the rankings
 
@@ -168,17 +162,17 @@ class Cells:
                 within.append(replace(means, totals=mix * (self.counts > 0)).today)
         return max(min(within), means.worst_case)
 
-    def held_out_shift(self, scores: np.ndarray, shares: np.ndarray, lead: float = _SURE) -> Shift:
+    def held_out_shift(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
         """One in which no row's score has helped to choose its own weight.
 
-        The cells are ranked by score, unless ranking them by rarity is worse by `lead` standard errors.
+        The cells are ranked by score, unless ranking them by rarity is worse by two standard errors.
         """
         ranked = self._cross_ranked(scores, shares)
         if self.is_bound_idle:
             return ranked
         rare = self._by_rarity(scores, shares)
         error = float(np.linalg.norm(ranked.errors - rare.errors))
-        return rare if rare.value < ranked.value - lead * error else ranked
+        return rare if rare.value < ranked.value - _SURE * error else ranked
 
     def _by_rarity(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
         """Move each stratum to the levels where it is rarest, which is where a model that leans does worst.

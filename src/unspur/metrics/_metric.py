@@ -24,7 +24,6 @@ class Metric(ABC):
     aliases: ClassVar[tuple[str, ...]] = ()
     words: str  # as in a sentence
     task: ClassVar[str]  # "classification" or "regression"
-    is_default: ClassVar[bool] = False  # of its task
     floor: ClassVar[float] = -np.inf
     ceiling: ClassVar[float]
     # Whether a row is right or wrong. The score is then shown in %, and gets a binomial's intervals.
