@@ -56,8 +56,12 @@ def test_many_rows_raise_no_alarm_over_a_trifle(model, clinic):
     assert monitor(model, X.assign(marker=X.marker + 0.05)).verdict == CALM
 
 
-def test_repeated_rows_count_once(model, clinic):
-    X = clinic(40, seed=4)[0]
+@pytest.mark.parametrize("learner", ["linear", LogisticRegression()], ids=["merged folds", "folds apart"])
+def test_repeated_rows_count_once(clinic, learner):
+    model, X = (
+        NuRDClassifier(learner, nuisance="site", random_state=0).fit(*clinic(2000)),
+        clinic(41, seed=4)[0],
+    )
     once, often = (np.ptp(monitor(model, rows).interval) for rows in (X, pd.concat([X] * 50)))
     assert often == pytest.approx(once, rel=0.15)
 

@@ -159,6 +159,9 @@ class Shares:
         expected = shares @ moments
         by_chance = ((moments - expected).T * shares) @ (moments - expected) / self.batch.size
         noise = by_chance + _noise(self.mixture, shares, self.batch.size) * np.eye(len(expected))
+        # The strata's own shares may change without any shift, so gaps in their directions count for little.
+        of_strata = moments.T @ self.prior.slopes(shares.reshape(today.shape))[:, self.prior.basis.shape[1] :]
+        noise += of_strata @ of_strata.T
         # Only the part of the gap that other shares could close counts.
         closed = self.value.ravel() @ moments - expected
         direction = np.linalg.solve(noise, closed)

@@ -198,14 +198,13 @@ class Watch:
     def _parts(self, inputs: Any, backend: Backend) -> np.ndarray:
         """Each row by one fold's models, as the held-out rows were. Their mean would spread less."""
         predictor = backend.placed(self.result.fit.predictor)
-        count = 1 if self.has_reference else min(predictor.n_folds, inputs.shape[0])
-        if count == 1:
+        if self.has_reference or predictor.n_folds == 1:
             return predictor.parts(inputs)[:, : self.mixture.gaussians.width]
-        turns = [np.arange(at, inputs.shape[0], count) for at in range(count)]
-        parts = np.vstack(
-            [predictor.of_fold(at).parts(take_rows(inputs, own)) for at, own in enumerate(turns)]
-        )
-        return parts[np.argsort(np.concatenate(turns)), : self.mixture.gaussians.width]
+        # By its hash, so that a row's copies get its scores, wherever they stand.
+        folds = backend.reader.hashes(inputs) % np.uint64(predictor.n_folds)
+        turns = {int(at): np.flatnonzero(folds == at) for at in np.unique(folds)}
+        parts = np.vstack([predictor.of_fold(at).parts(take_rows(inputs, own)) for at, own in turns.items()])
+        return parts[np.argsort(np.argsort(folds, kind="stable")), : self.mixture.gaussians.width]
 
 
 def _sample(features: Any, most: int) -> Any:
