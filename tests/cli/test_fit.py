@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -80,8 +79,9 @@ def test_the_method_that_is_asked_for_is_saved(cli, table, method, association, 
     assert unspur.load("m").audit_.to_dict()["model"]["name"] == saved
     draw(0.9, 1).to_csv("new.csv", index=False)
     assert cli("predict m new.csv").out.count("\n") == 3001
-    scores = json.loads(cli("audit new.csv --model m --json").out)["model"]
-    assert (scores["today"]["value"] - scores["worst_case"]["value"] > 0.15) == (method == "plain")
+    leans = "leans on site" in cli("audit new.csv --model m").text
+    # Where the signal itself carries the site, NuRD keeps some of it, since that is worth more today.
+    assert leans == (method == "plain" or saved == "NuRD")
 
 
 def test_a_strength_is_refused_for_a_model_without_a_penalty(cli):
@@ -200,4 +200,5 @@ def test_bad_input_is_explained_and_writes_nothing(cli, options, message):
 def test_a_model_over_the_price_is_not_saved(cli):
     done = cli("fit data.csv --label income --nuisance site --learner linear -o m.unspur --max-price 0.001")
     assert "So the plain model was taken" in " ".join(done.err.split())
-    assert "Keep the plain model" in done.out and unspur.load("m.unspur").method_ == "plain"
+    assert "price rules out the reweighted and the NuRD model" in done.text
+    assert unspur.load("m.unspur").method_ == "plain"

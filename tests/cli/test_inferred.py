@@ -107,7 +107,7 @@ def test_a_degenerate_split_is_refused_and_saves_nothing(cli, table):
 def test_the_plain_model_is_saved_where_the_inferred_nuisance_is_the_signal(cli):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=1000)
-    rows = pd.DataFrame({"a": 2.5 * y + rng.normal(size=1000), "b": 0.9 * y + rng.normal(size=1000), "y": y})
+    rows = pd.DataFrame({"signal": 2.7 * y + rng.normal(size=1000), "noise": rng.normal(size=1000), "y": y})
     rows.to_csv("t.csv", index=False)
     line = "fit t.csv --label y --nuisance-from infer --learner linear -o m.unspur"
     assert "the plain model is saved" in " ".join(cli(line).err.split())

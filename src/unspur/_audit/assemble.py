@@ -108,9 +108,7 @@ def summarise(
         ]
         candidates, plain_leaks = [scored[name] for name in usable], leakage("plain")["is_found"]
         choice = choose(candidates, over, plain_leaks, judge.constant_worst_case, judge.unit)
-        # If nothing beats a constant, NuRD has kept a mild strength. Its strongest shows what removal would leave.
-        strongest = model if choice.beats_constant else [model, *rivals.by_strength.values()][-1]
-        removal = _removed_signal(whole, predictions["plain"], strongest)
+        removal = _removed_signal(whole, predictions["plain"], model, *rivals.by_strength.values())
         across = None if rivals.across is None else rivals.across(over)
         used = across["recommended"] if across else "plain" if removal else choice.recommended
         comparison = {
@@ -127,7 +125,7 @@ def summarise(
             across["at_known_sites"], verdict = verdict, judge.of_across(across, comparison)
         notes += judge.weak_cell_notes(scored[used])
         if rivals.reliance:
-            reliance = rivals.reliance(choice.challenger if used == "plain" else used)
+            reliance = rivals.reliance(used)
         if rivals.rivalry and evidence.shows_rows and used != "plain":
             pair = predictions["plain"], predictions[used]
             corrected = corrected_cells(crosstab, pair, rivals.rivalry(used), evidence)
@@ -167,11 +165,12 @@ def summarise(
     }
 
 
-def _removed_signal(whole: Crosstab, plain: Prediction, nurd: Prediction) -> Removal | None:
+def _removed_signal(whole: Crosstab, *plain_and_nurd: Prediction) -> Removal | None:
     """None if enough is left, or if a named column may have caused the loss."""
-    if whole.nuisance_name != INFERRED or nurd.values.ndim == 1:
+    if whole.nuisance_name != INFERRED or not whole.label.task.has_classes:
         return None
-    removal = Removal.between(whole.label, whole.weights, plain, nurd)
+    plain, *path = ((each.values / each.prior).argmax(axis=1) for each in plain_and_nurd)
+    removal = Removal.of(whole.label, whole.weights, whole.bins, plain, path)
     return removal if removal.leaves_little else None
 
 

@@ -3,6 +3,7 @@
 The measure is balanced accuracy, whatever the report's metric, since chance is then known and one threshold serves.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,8 @@ from .._data.task import log_probabilities
 from .._errors import warn
 from .._nuisance.bins import Bins
 from .._nuisance.encoding import side_names
-from .scores import Prediction
+from ..metrics._catalogue import choose_metric
+from ..metrics._cells import Cells, deal
 
 # Of the margin above chance. Without a shortcut a fifth or less is usual, and with one a third or more.
 _LEAST_SHARE_KEPT = 0.25
@@ -28,22 +30,19 @@ class Removal:
     chance: float
 
     @classmethod
-    def of(cls, label: Label, weights: np.ndarray, before: np.ndarray, after: np.ndarray) -> "Removal":
-        """From the class codes that two models give."""
-        totals = np.bincount(label.values, weights)
+    def of(
+        cls, label: Label, weights: np.ndarray, sides: Bins, before: np.ndarray, path: Iterable[np.ndarray]
+    ) -> "Removal":
+        """From the class codes of a model that uses what was inferred, and of NuRD at each strength.
 
-        def balanced_accuracy(codes: np.ndarray) -> float:
-            right = np.bincount(label.values, weights * (codes == label.values))
-            return float(np.mean(right[totals > 0] / totals[totals > 0]))
-
-        return cls(balanced_accuracy(before), balanced_accuracy(after), 1 / int(np.count_nonzero(totals)))
-
-    @classmethod
-    def between(cls, label: Label, weights: np.ndarray, plain: Prediction, nurd: Prediction) -> "Removal":
-        codes = (
-            (each.values / (1 if each.prior is None else each.prior)).argmax(axis=1) for each in (plain, nurd)
+        The strength with the best worst case is judged, since the chosen one may keep much of what was inferred.
+        """
+        cells = Cells(label.compact().values, sides, weights, deal(np.arange(len(label))))
+        plain, *others = (
+            cells.cell_means(1.0 * (codes == label.values), choose_metric("auto", label))
+            for codes in (before, *path)
         )
-        return cls.of(label, weights, *codes)
+        return cls(plain.today, max(others, key=lambda each: each.worst_case).today, 1 / len(plain.shares))
 
     @property
     def leaves_little(self) -> bool:
@@ -53,17 +52,21 @@ class Removal:
     @property
     def finding(self) -> str:
         return (
-            f"What was inferred is probably the real signal: removing it takes balanced accuracy from "
+            f"What was inferred is probably the real signal: removing all of it takes balanced accuracy from "
             f"{self.before:.0%} to {self.after:.0%} on data like today's, where chance is {self.chance:.0%}."
         )
 
 
-def warn_if_signal_was_removed(label: Label, weights: np.ndarray, sides: Bins, scores: np.ndarray) -> None:
+def warn_if_signal_was_removed(
+    label: Label, weights: np.ndarray, sides: Bins, path: Iterable[np.ndarray]
+) -> None:
     """For a lone fit, from NuRD's held-out logits. The reference's sides stand in for a plain model, at no cost."""
     assert label.classes is not None
     code_of = {name: code for code, name in enumerate(side_names(label.classes))}
     reference = np.array([code_of.get(name, -1) for name in sides.names])[sides.codes]
-    removal = Removal.of(label, weights, reference, log_probabilities(scores).argmax(axis=1))
+    removal = Removal.of(
+        label, weights, sides, reference, (log_probabilities(each).argmax(axis=1) for each in path)
+    )
     if removal.leaves_little:
         warn(
             f"{removal.finding} Use a plain model, or name the nuisance. "

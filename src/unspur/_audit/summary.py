@@ -383,7 +383,9 @@ class Summary(TypedDict):
     comparison: Comparison | None
     across: Across | None
     repeats: RepeatedMeasures | None  # in a comparison without groups
-    reliance: Reliance | None  # of a robust and the plain model, in a comparison with the features at hand
+    reliance: (
+        Reliance | None
+    )  # of the recommended and the plain model, in a comparison with the features at hand
     corrected: list[CorrectedCell] | None  # in a comparison on images or texts, the most improved first
     inferred: Shortcut | None  # None unless the nuisance was inferred
     notes: list[str]  # warnings about this data or model

@@ -49,8 +49,8 @@ def fit(rows: Rows, settings: Settings, backend: Backend) -> Result:
         result = fit_baseline(plan, "plain")
     warn_of_result(result, plan)
     if result.fit.method == "NuRD" and rows.reference is not None:
-        own = result.fit.held_out
-        warn_if_signal_was_removed(own.label, own.sample_weight, own.bins, own.scores)
+        own, path = result.fit.held_out, result.nested(with_path=True)[1]
+        warn_if_signal_was_removed(own.label, own.sample_weight, own.bins, [*path.values()] or [own.scores])
     return result
 
 
@@ -135,8 +135,6 @@ def _choose_strength(plan: Plan, rows: HeadRows, heads: dict[float, LinearModel]
         warn(
             f"At no strength does the model beat a constant prediction in the bounded worst case of "
             f"{plan.rows.nuisance.name}, so the strength was chosen by today's score alone."
-            + " What was inferred is probably the real signal: use a plain model."
-            * (plan.rows.reference is not None)
         )
     return strengths[chosen]
 

@@ -32,10 +32,19 @@ def _headline(reliance: Reliance) -> str:
     return f"The model rests most on {listing(names)}" if names else "The model uses none of the features"
 
 
+def _is_alone(reliance: Reliance) -> bool:
+    """Whether the model is itself the plain one, as in a comparison that recommends it."""
+    return reliance["model"] == "plain" and all(
+        use["plain"] == use["importance"] for use in reliance["features"]
+    )
+
+
 def finding(reliance: Reliance) -> str:
+    if _is_alone(reliance):
+        return f"The plain model rests most on {listing(shortened(use['name'], 30) for use in reliance['features'][:3])}."
     less, more = (listing(shortened(name, 30) for name in reliance[key]) for key in ("given_up", "taken_up"))
     changes = [f"less of {less}"] * bool(less) + [f"more of {more}"] * bool(more)
-    who = "this one" if reliance["model"] == "plain" else reliance["model"]
+    who = "this one" if reliance["model"] in ("plain", "reweighted") else reliance["model"]
     return f"Beside a plain model, {who} uses {'; and '.join(changes) or 'much the same features'}."
 
 
@@ -45,16 +54,17 @@ def unmeasured(reliance: Reliance) -> str:
 
 
 def chart(reliance: Reliance) -> DotPlot:
+    n_models = 1 if _is_alone(reliance) else 2
     strips = [
         Strip(
             use["name"],
             f"carries {_carried(use)} of the nuisance" if _carried(use) else "",
-            [("plain", use["plain"]), ("ours", use["importance"])],
+            [("plain", use["plain"]), ("ours", use["importance"])][:n_models],
             f"{use['importance']:.0%}",
         )
         for use in _shown(reliance)
     ]
-    return DotPlot.of(strips, True, [("ours", reliance["model"]), ("plain", "a plain model")], 0)
+    return DotPlot.of(strips, True, [("ours", reliance["model"]), ("plain", "a plain model")][-n_models:], 0)
 
 
 def as_text(summary: Any, width: int = 100) -> str:
