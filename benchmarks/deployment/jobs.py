@@ -1,6 +1,5 @@
-"""Batches at other associations, batches that should raise no alarm, and batches from new sites."""
+"""Batches at other associations and prevalences, batches that should raise no alarm, and batches from new sites."""
 
-import copy
 import time
 import warnings
 from collections import defaultdict
@@ -10,17 +9,22 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import balanced_accuracy_score, log_loss, r2_score, roc_auc_score
+from sklearn.metrics import (
+    accuracy_score,
+    average_precision_score,
+    balanced_accuracy_score,
+    log_loss,
+    r2_score,
+    roc_auc_score,
+)
 
 import unspur
-from unspur._api.estimator import opened, set_result
-from unspur._nurd import pipeline
-from unspur._nurd.rows import Arguments
 from unspur.datasets import make_gaussian_classes, make_gaussian_regression
 
 from ..common import data, flip_tasks
-from ..common.learners import make_learner
+from ..common.learners import make_learner, table_encoder
 from ..common.measures import flip_scores
 from ..common.runner import SEEDS, Figures, Job
 
@@ -31,8 +35,18 @@ GAUSSIANS = {
     "values": (make_gaussian_regression, (1, 0, -1), r2_score),
 }
 CALM_NUISANCES, SITES, LABELS = ("SEX", "RAC1P"), ("countries", "states"), 50
+METHODS = ("plain", "reweighted", "NuRD")
+NETWORK_TASKS = ("adult", "bank", "wine")
+# The positive class's share in training and in the batches.
+PREVALENCES = {"rises": (0.04, 0.2), "falls": (0.25, 0.05)}
+PREVALENCE_TASKS, PREVALENCE_LEARNERS = ("adult", "stroke"), ("linear", "trees", "network")
+PREVALENCE_SCORES = {
+    "accuracy": lambda y, model, X: accuracy_score(y, model.predict(X)),
+    "balanced_accuracy": lambda y, model, X: balanced_accuracy_score(y, model.predict(X)),
+    "average_precision": lambda y, model, X: average_precision_score(y, model.predict_proba(X)[:, 1]),
+}
 TIMED = tuple(product(("default", "linear"), (10_000, 100_000)))
-_TRAINING_ROWS, _ROWS_A_SITE = 20_000, 200
+_TRAINING_ROWS, _ROWS_A_SITE, _PREVALENCE_ROWS = 20_000, 200, 4000
 SHIFTED, CALM = "the association has shifted", "no shift found"
 
 
@@ -41,6 +55,13 @@ def jobs(scale: str) -> Iterator[Job]:
     for seed, (task, learner) in product(seeds, flip_tasks.ROWS):
         for section, compute in (("flip", _flip), ("repair", _repair)):
             yield Job.of(compute, section=section, task=task, method=learner, seed=seed)
+    # This needs no fit of ours, and a reference's luck decides all its batches together, so it takes every seed.
+    for seed, (task, learner) in product(SEEDS[scale], flip_tasks.ROWS):
+        yield Job.of(_reference, section="reference", task=task, method=learner, seed=seed)
+    for task, seed in product(NETWORK_TASKS, seeds):
+        yield Job.of(_network, section="network", task=task, method="network", seed=seed)
+    for task, learner, seed in product(PREVALENCE_TASKS, PREVALENCE_LEARNERS, seeds):
+        yield Job.of(_prevalence, section="prevalence", task=task, method=learner, seed=seed)
     for label, seed in product(GAUSSIANS, seeds):
         yield Job.of(_gaussians, section="gaussians", label=label, method="default", seed=seed)
     for nuisance, seed in product(CALM_NUISANCES, seeds[:3]):
@@ -52,7 +73,7 @@ def jobs(scale: str) -> Iterator[Job]:
 
 
 def _averaged(job):
-    """The job yields pairs of a name and a figure, and each name gets their mean."""
+    """The job yields pairs of a name and a figure, and each name gets their mean, NaN aside."""
 
     @wraps(job)
     def run(section: str, **settings) -> Figures:
@@ -60,25 +81,28 @@ def _averaged(job):
         with warnings.catch_warnings(action="ignore", category=unspur.UnspurWarning):
             for name, figure in job(**settings):
                 figures[name].append(figure)
-        return {name: float(np.mean(each)) for name, each in figures.items()}
+        return {name: float(pd.Series(each, dtype=float).mean()) for name, each in figures.items()}
 
     return run
 
 
-def _with_plain(model, X, y, z) -> tuple:
-    """NuRD and the plain model, as `compare` gives them, without the cost of its report."""
-    with opened(model, Arguments(X, y, z)) as ready:
-        plan = pipeline.randomise(ready.rows, ready.settings, ready.backend)
-        results = pipeline.fit_nurd(plan), pipeline.fit_baseline(plan, "plain")
-    return tuple(set_result(copy.copy(model), result) for result in results)
+def _by_method(model, X, y, z) -> dict:
+    return {method: clone(model).set_params(method=method).fit(X, y, nuisance=z) for method in METHODS}
+
+
+def _classifier(learner: str, seed: int):
+    if learner != "network":
+        return unspur.NuRDClassifier(make_learner(learner, seed), random_state=seed)
+    from unspur.neural import NeuralNuRDClassifier
+
+    return NeuralNuRDClassifier(random_state=seed)
 
 
 def _estimated(name: str, result, truth: float) -> Iterator[tuple[str, float]]:
-    """A batch without an estimate counts as not covered."""
+    """A batch without an estimate counts as not covered, and has no error or width."""
     yield f"{name} covered", result.estimate is not None and result.interval[0] <= truth <= result.interval[1]
-    if result.estimate is not None:
-        yield f"{name} error", abs(result.estimate - truth)
-        yield f"{name} width", result.interval[1] - result.interval[0]
+    yield f"{name} error", np.nan if result.estimate is None else abs(result.estimate - truth)
+    yield f"{name} width", np.nan if result.estimate is None else result.interval[1] - result.interval[0]
 
 
 def _chances(rows: flip_tasks.Draw, among: np.ndarray, association: float) -> np.ndarray:
@@ -99,8 +123,8 @@ def _with_class_shares_by_em(batch: np.ndarray, scored: np.ndarray) -> np.ndarra
 def _flip(task: str, method: str, seed: int):
     """Half of the held-out rows give the batches, with replacement, and the other half score the models."""
     rows, rng = flip_tasks.draw(task, seed), np.random.default_rng([seed, 2])
-    X, y, learner = rows.X_test, rows.y_test, make_learner(method, seed)
-    nurd, ours = _with_plain(unspur.NuRDClassifier(learner, random_state=seed), *rows[:3])
+    X, y, models = rows.X_test, rows.y_test, _by_method(_classifier(method, seed), *rows[:3])
+    nurd, ours = models["NuRD"], models["plain"]
     plain = make_learner(method, seed).fit(rows.X_train, rows.y_train).predict(X)
     robust, probabilities = nurd.predict(X), ours.predict_proba(X)
     for (when, association), size, _ in product(ASSOCIATIONS.items(), SIZES, range(BATCHES)):
@@ -121,35 +145,100 @@ def _flip(task: str, method: str, seed: int):
         truth = balanced_accuracy_score(y[batch], probabilities[batch].argmax(axis=1))
         yield from _estimated(f"{at} plain", unspur.monitor(ours, X[batch]), truth)
         yield f"{at} confidence error", abs(probabilities[batch].max(axis=1).mean() - truth)
+        truth = balanced_accuracy_score(y[batch], models["reweighted"].predict(X[batch]))
+        yield from _estimated(f"{at} reweighted", unspur.monitor(models["reweighted"], X[batch]), truth)
     batch = rng.choice(len(y), LARGE, p=_chances(rows, np.ones(len(y), bool), ASSOCIATIONS["today"]))
     yield "large alarm", unspur.monitor(nurd, X[batch]).verdict != CALM
 
 
-@_averaged
-def _repair(task: str, method: str, seed: int):
+def _frozen(task: str, method: str, seed: int):
+    """A plain model, and the third of the training rows that are kept from it."""
     rows, rng = flip_tasks.draw(task, seed), np.random.default_rng([seed, 2])
     is_kept = rng.permutation(len(rows.y_train)) % 3 == 0
+    return rows, rng, is_kept, make_learner(method, seed).fit(rows.X_train[~is_kept], rows.y_train[~is_kept])
+
+
+@_averaged
+def _reference(task: str, method: str, seed: int):
+    rows, rng, is_kept, frozen = _frozen(task, method, seed)
     third = tuple(each[is_kept] for each in rows[:3])
-    frozen = make_learner(method, seed).fit(rows.X_train[~is_kept], rows.y_train[~is_kept])
+    for association in ASSOCIATIONS.values():
+        yield from _of_a_batch("frozen", frozen, rows, association, rng, third)
+
+
+@_averaged
+def _repair(task: str, method: str, seed: int):
+    rows, rng, is_kept, frozen = _frozen(task, method, seed)
+    third = tuple(each[is_kept] for each in rows[:3])
     models = {"frozen": frozen}
     for name, estimator in (("repaired", FrozenEstimator(frozen)), ("anew", make_learner(method, seed))):
         models[name] = unspur.NuRDClassifier(estimator, random_state=seed).fit(*third[:2], nuisance=third[2])
     for name, model in models.items():
         figures = flip_scores(rows.y_test, model.predict(rows.X_test), rows.z_test)
         yield from ((f"{name} {figure}", figures[figure]) for figure in ("train_like", "worst_case"))
-    # Each call fits to the reference, so each seed takes one association.
-    chances = _chances(rows, np.ones(len(rows.y_test), bool), list(ASSOCIATIONS.values())[seed % 3])
+    ours = _classifier(method, seed).fit(
+        rows.X_train[~is_kept], rows.y_train[~is_kept], nuisance=rows.z_train[~is_kept]
+    )
+    for association in ASSOCIATIONS.values():
+        yield from _of_a_batch("ours", ours, rows, association, rng, third)
+
+
+def _of_a_batch(name: str, model, rows: flip_tasks.Draw, association: float, rng, reference=None):
+    chances = _chances(rows, np.ones(len(rows.y_test), bool), association)
     batch = rng.choice(len(chances), max(SIZES), p=chances)
-    truth = balanced_accuracy_score(rows.y_test[batch], frozen.predict(rows.X_test[batch]))
-    found = unspur.monitor(frozen, rows.X_test[batch], third)
-    yield from _estimated("frozen", found, truth)
+    truth = balanced_accuracy_score(rows.y_test[batch], model.predict(rows.X_test[batch]))
+    yield from _estimated(name, unspur.monitor(model, rows.X_test[batch], reference), truth)
+
+
+@_averaged
+def _network(task: str, method: str, seed: int):
+    rows, rng = flip_tasks.draw(task, seed), np.random.default_rng([seed, 2])
+    model = _classifier(method, seed).fit(*rows[:2], nuisance=rows.z_train)
+    for association, _ in product(ASSOCIATIONS.values(), range(BATCHES)):
+        yield from _of_a_batch("network", model, rows, association, rng)
+
+
+@_averaged
+def _prevalence(task: str, method: str, seed: int):
+    """Each class's rows stay as they are, and only its share changes. A reference is a third of the training rows."""
+    (X, y, z, _), rng = getattr(data, task)(), np.random.default_rng([seed, 3])
+    X, y, z = table_encoder().fit_transform(X), np.asarray(y), np.asarray(z)
+    is_later = rng.random(len(y)) < 0.4
+
+    def drawn(among: np.ndarray, size: int, share: float) -> np.ndarray:
+        counts = enumerate([size - round(share * size), round(share * size)])
+        own = [
+            rng.choice(np.flatnonzero(among & (y == code)), count, replace=False) for code, count in counts
+        ]
+        return rng.permutation(np.concatenate(own))
+
+    for change, (before, after) in PREVALENCES.items():
+        train = drawn(~is_later, _PREVALENCE_ROWS, before)
+        if method == "network":
+            models = {"network": (_classifier(method, seed).fit(X[train], y[train], nuisance=z[train]), None)}
+        else:
+            ours = _by_method(_classifier(method, seed), X[train], y[train], z[train])
+            known, own = np.split(train, [len(train) // 3])
+            other = make_learner(method, seed).fit(X[own], y[own])
+            models = {name: (model, None) for name, model in ours.items()}
+            models["frozen"] = other, (X[known], y[known], z[known])
+        for (name, (model, reference)), (metric, score), _ in product(
+            models.items(), PREVALENCE_SCORES.items(), range(2)
+        ):
+            batch = drawn(is_later, max(SIZES), after)
+            found = unspur.monitor(model, X[batch], reference, metric=metric)
+            yield from _estimated(f"{change} {name}", found, score(y[batch], model, X[batch]))
 
 
 @_averaged
 def _gaussians(label: str, method: str, seed: int):
     (make, ties, score), rng = GAUSSIANS[label], np.random.default_rng(seed)
     kind = unspur.NuRDClassifier if label == "classes" else unspur.NuRDRegressor
-    nurd, plain = _with_plain(kind(random_state=seed), *make(a=ties[0], random_state=rng))
+    train, reference = (make(size, a=ties[0], random_state=rng) for size in (10_000, 2000))
+    models = _by_method(kind(random_state=seed), *train)
+    nurd, plain = models["NuRD"], models["plain"]
+    frozen = make_learner("linear", seed, regression=label == "values").fit(*train[:2])
+    watched = {name: (model, None) for name, model in models.items()} | {"frozen": (frozen, reference)}
     for when, a in zip(ASSOCIATIONS, ties, strict=True):
         X, y, _ = make(20_000, a=a, random_state=rng)
         there = make_learner("linear", seed, regression=label == "values").fit(
@@ -160,9 +249,13 @@ def _gaussians(label: str, method: str, seed: int):
         for _ in range(BATCHES):
             batch = make(max(SIZES), a=a, random_state=rng)
             yield f"{when} adapted", score(y, nurd.adapt(batch.X).predict(X))
-            found = unspur.monitor(plain, batch.X)
-            yield from _estimated(f"{when} plain", found, score(batch.y, plain.predict(batch.X)))
-            yield f"{when} shifted", found.verdict == SHIFTED
+            for name, (model, known) in watched.items():
+                found, predicted = unspur.monitor(model, batch.X, known), model.predict(batch.X)
+                truth = score(batch.y, predicted)
+                if label == "values":  # The monitor's R² is against the variance of the labels that it knows.
+                    truth = 1 - np.mean(np.square(batch.y - predicted)) / (known or train).y.var()
+                yield from _estimated(f"{when} {name}", found, truth)
+                yield f"{when} {name} shifted", found.verdict == SHIFTED
 
 
 @_averaged

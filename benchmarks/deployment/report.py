@@ -3,10 +3,24 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from ..common.flip_tasks import ROWS
 from ..common.results import Results, Target, at_most, markdown, mean_and_error, number, targets_table
-from .jobs import ASSOCIATIONS, CALM_NUISANCES, GAUSSIANS, LABELS, SITES, SIZES, TIMED
+from .jobs import (
+    ASSOCIATIONS,
+    CALM_NUISANCES,
+    GAUSSIANS,
+    LABELS,
+    METHODS,
+    NETWORK_TASKS,
+    PREVALENCE_LEARNERS,
+    PREVALENCE_TASKS,
+    PREVALENCES,
+    SITES,
+    SIZES,
+    TIMED,
+)
 
 WHENS = ("today's association", "no association", "flipped")
 _SHIFTS = ("none", "flipped")
@@ -25,6 +39,45 @@ def _over_whens(results: Results, figure: str) -> float:
 
 def _percent(value: float, digits: int = 0) -> str:
     return number(100 * value, f".{digits}f")
+
+
+def _estimates(results: Results) -> dict[str, list[float]]:
+    """For each kind of model and batch, in %: the error, the share that is covered, and the interval's width."""
+
+    def of(names: list[str], cases: list[dict[str, str]]) -> list[float]:
+        found = [
+            [results.seeds(f"{name} {each}", **case) for name, case in product(names, cases)]
+            for each in _ESTIMATED
+        ]
+        return [100 * float(np.mean(np.concatenate(each))) for each in found]
+
+    def flips(section: str) -> list[dict[str, str]]:
+        return [{"section": section, "task": task, "method": learner} for task, learner in ROWS]
+
+    kinds = {method: method for method in METHODS} | {"frozen": "scikit-learn's, with a `reference`"}
+    rows = {
+        f"flip tasks, {size:,} rows: {method}": of(
+            [f"{when} {size} {method}" for when in ASSOCIATIONS], flips("flip")
+        )
+        for size, method in product(SIZES[::-1], METHODS)
+    }
+    rows[f"flip tasks: {kinds['frozen']}"] = of(["frozen"], flips("reference"))
+    rows["flip tasks: NuRD, with a `reference`"] = of(["ours"], flips("repair"))
+    rows["flip tasks: a network"] = of(
+        ["network"], [{"section": "network", "task": task} for task in NETWORK_TASKS]
+    )
+    for label, (name, words) in product(GAUSSIANS, kinds.items()):
+        rows[f"Gaussian {label}: {words}"] = of(
+            [f"{when} {name}" for when in ASSOCIATIONS], [{"label": label}]
+        )
+    for name, words in (kinds | {"network": "a network"}).items():
+        cases = [
+            {"section": "prevalence", "task": task, "method": learner}
+            for task, learner in product(PREVALENCE_TASKS, PREVALENCE_LEARNERS)
+            if (learner == "network") == (name == "network")
+        ]
+        rows[f"fivefold prevalence: {words}"] = of([f"{change} {name}" for change in PREVALENCES], cases)
+    return rows
 
 
 def _targets(results: Results) -> str:
@@ -82,8 +135,8 @@ def _targets(results: Results) -> str:
                 0.5,
             ),
             Target(
-                "intervals that cover, %",
-                min(_over_whens(results, f"1000 {m} covered") for m in ("plain", "NuRD")),
+                "intervals that cover, lowest of any kind of model, %",
+                np.min([covered for _, covered, _ in _estimates(results).values()]),
                 85,
             ),
             Target(
@@ -113,21 +166,9 @@ def tables(results: Results) -> dict[str, str]:
 
     models = {name: f"1000 {name}" for name in ("plain", "classes by EM", "NuRD")}
     models |= {f"**adapted to {size:,} rows**": f"{size} adapted" for size in SIZES}
-    estimates = [
-        [
-            f"{model}, {size:,} rows",
-            *(number(_over_whens(results, f"{size} {model} {each}"), ".1f") for each in _ESTIMATED),
-        ]
-        for size, model in product(SIZES[::-1], ("plain", "NuRD"))
-    ]
-    frozen = (
-        np.nanmean(_of_rows(results, f"frozen {each}", "repair")) if results.rows else np.nan
-        for each in _ESTIMATED
-    )
-    estimates += [
-        ["a scikit-learn model with a `reference`, 1,000 rows", *(_percent(each, 1) for each in frozen)],
-        ["*plain, by its confidence*", number(_over_whens(results, "1000 confidence error"), ".1f"), "", ""],
-    ]
+    estimates = [[name, *(number(each, ".1f") for each in own)] for name, own in _estimates(results).items()]
+    confidence = number(_over_whens(results, "1000 confidence error"), ".1f")
+    estimates.append(["*flip tasks: plain, by its confidence*", confidence, "", ""])
     of_gaussians = ("plain", "NuRD", "adapted", "trained there", "plain error")
     return {
         "targets": _targets(results),
@@ -187,7 +228,7 @@ def tables(results: Results) -> dict[str, str]:
                     ),
                     *(
                         _percent(results.seeds(f"{when} {each}", label=label).mean())
-                        for each in ("plain covered", "shifted")
+                        for each in ("plain covered", "plain shifted")
                     ),
                 ]
                 for label, (when, words) in product(GAUSSIANS, zip(ASSOCIATIONS, WHENS, strict=True))
@@ -200,7 +241,7 @@ def tables(results: Results) -> dict[str, str]:
                     f"`{z}`",
                     words,
                     *(
-                        _percent(results.seeds(f"{size} {each}", nuisance=z).mean(), 1)
+                        _percent(pd.Series(results.seeds(f"{size} {each}", nuisance=z)).mean(), 1)
                         for each in ("alarm", "error", "covered")
                     ),
                 ]
