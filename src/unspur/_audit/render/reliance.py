@@ -41,7 +41,8 @@ def _is_alone(reliance: Reliance) -> bool:
 
 def finding(reliance: Reliance) -> str:
     if _is_alone(reliance):
-        return f"The plain model rests most on {listing(shortened(use['name'], 30) for use in reliance['features'][:3])}."
+        names = (shortened(use["name"], 30) for use in reliance["features"][:3])
+        return f"The plain model rests most on {listing(names)}."
     less, more = (listing(shortened(name, 30) for name in reliance[key]) for key in ("given_up", "taken_up"))
     changes = [f"less of {less}"] * bool(less) + [f"more of {more}"] * bool(more)
     who = "this one" if reliance["model"] in ("plain", "reweighted") else reliance["model"]
