@@ -88,7 +88,7 @@ def test_patients_who_visit_every_site_are_new_where_they_are_scored():
     assert all(model["mean"] < 0.62 for model in report.to_dict()["across"]["models"])
 
 
-def test_small_sites_count_as_one_and_a_site_of_equal_labels_does_not_swamp_the_mean():
+def test_small_sites_count_by_their_size_and_a_site_of_equal_labels_does_not_swamp_the_mean():
     rng = np.random.default_rng(0)
     site = np.repeat(["large", "other", "equal", *range(10)], [150, 150, 60, *[8] * 10])
     age = np.where(site == "equal", 40, rng.normal(40, 10, 440))
@@ -97,8 +97,19 @@ def test_small_sites_count_as_one_and_a_site_of_equal_labels_does_not_swamp_the_
     plain = report.to_dict()["across"]["models"][0]
     scores = [each["score"] for each in [*plain["sites"], plain["pooled"]] if each["score"] is not None]
     assert (len(scores), plain["pooled"]["rows"]) == (4, 80)
-    assert scores == pytest.approx([0.78] * 4, abs=0.12) and plain["mean"] == pytest.approx(np.mean(scores))
+    assert scores == pytest.approx([0.78] * 4, abs=0.12) and plain["mean"] == pytest.approx(
+        np.average(scores, weights=[1, 1, 1, 80 / 30])
+    )
     assert "10 small, pooled" in repr(report) and "10 small, pooled" in report.to_html()
+
+
+def test_small_sites_are_scored_within_each_so_that_telling_them_apart_earns_nothing():
+    rng = np.random.default_rng(0)
+    site, effect = np.repeat(np.arange(60), 20), rng.normal(size=60)
+    y, X = rng.logistic(effect[site]) > 0, effect[site, None] + rng.normal(0, 0.3, (1200, 1))
+    report = compare(X, y, across=[f"H{each}" for each in site], estimator="linear", metric="roc_auc", cv=2)
+    assert report.to_frame().today["plain"] > 0.65
+    assert report.to_dict()["across"]["models"][0]["mean"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_column_given_as_values_is_no_feature():
@@ -116,7 +127,7 @@ def test_the_forecast_covers_one_more_draw_nine_times_in_ten():
 @pytest.mark.parametrize(
     ("across", "words"),
     [
-        (np.where(np.arange(600) < 20, np.arange(600) % 2, np.nan), "a score takes 30 rows"),
+        (np.arange(600), "a score takes 30 rows"),
         (np.zeros(600), "two sites"),
         ("place", "not in the data"),
         (np.zeros(5), "shape"),

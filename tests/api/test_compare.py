@@ -101,7 +101,9 @@ def compared(*accuracies, max_price=None):
         (((0.99, 0.6), (0.99, 0.6), (0.65, 0.65)), None, "plain", "counted at half"),
         (((0.9, 0.6), (0.88, 0.65), (0.8, 0.8)), 0.02, "reweighted", "rules out the NuRD model"),
         (((0.9, 0.6), (0.85, 0.7), (0.8, 0.8)), 0.01, "plain", "rules out the reweighted and the NuRD"),
-        (((0.7, 0.1), (0.6, 0.3), (0.5, 0.47)), None, "plain", "No model beats predicting without features"),
+        (((0.7, 0.1), (0.6, 0.3), (0.5, 0.47)), None, "plain", "No model clearly beats"),
+        (((0.9, 0.1), (0.9, 0.1), (0.51, 0.505)), None, "plain", "No model clearly beats"),
+        (((0.9, 0.3), (0.75, 0.75), (0.75, 0.75)), 0.01, "plain", "No model within the price clearly beats"),
     ],
 )
 def test_the_mildest_model_within_noise_of_the_best_is_recommended(accuracies, max_price, recommended, words):

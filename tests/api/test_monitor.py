@@ -501,10 +501,11 @@ def test_a_model_that_learnt_its_people_is_not_confirmed_on_new_ones(tmp_path):
     assert found.estimate is None and "never saw" in found.to_dict()["features"][0]["what"]
 
 
-def test_a_sentinel_among_later_labels_is_a_gap(of_ages):
+@pytest.mark.parametrize("mark", [-999, 0])
+def test_a_sentinel_or_a_filler_among_later_labels_is_a_gap(of_ages, mark):
     X, age, _ = ages(500, 2)
-    marked, empty = (np.where(np.arange(500) < 50, age + 3, filling) for filling in (-999, np.nan))
-    with pytest.warns(UnspurWarning, match="-999"):
+    marked, empty = (np.where(np.arange(500) < 50, age + 3, filling) for filling in (mark, np.nan))
+    with pytest.warns(UnspurWarning, match=f"^{mark} .* unlabelled"):
         adapted = of_ages.adapt(X, marked)
     np.testing.assert_array_equal(adapted.predict(X), of_ages.adapt(X, empty).predict(X))
     assert monitor(of_ages, X, y=marked).estimate == monitor(of_ages, X, y=empty).estimate

@@ -273,3 +273,13 @@ def test_bad_input_is_explained_and_writes_nothing(cli, scored, options, message
 def test_missing_predictions_are_refused(cli, scored):
     scored.assign(score=scored["score"].mask(scored.index < 2)).to_csv("scored.csv", index=False)
     assert "missing in 2 rows" in cli(f"{AUDIT} --prediction score").err
+
+
+def test_a_model_of_one_class_fails_an_accuracy_gate_that_the_common_class_would_meet(cli):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"y": np.where(rng.random(1000) < 0.1, "ill", "well"), "z": rng.integers(2, size=1000)}
+    )
+    rows.assign(said="well").to_csv("one.csv", index=False)
+    done = cli("audit one.csv --label y --nuisance z --prediction said --metric accuracy --fail-under 0.7")
+    assert done.code == 1 and "predicts one class" in done.err

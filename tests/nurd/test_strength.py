@@ -109,6 +109,17 @@ def test_a_price_that_makes_no_sense_is_refused(clinic, max_price, words):
         linear(nuisance="site", max_price=max_price).fit(*clinic(200))
 
 
+def test_the_mean_of_the_folds_does_not_overstate_a_rare_class():
+    ratios = []
+    for rng in map(np.random.default_rng, range(8)):
+        y, X = rng.random(1000) < 0.05, rng.normal(size=(1000, 20))
+        site = np.where(rng.random(1000) < 0.3, y, rng.integers(3, size=1000))
+        X[:, :6] += 0.7 * y[:, None]
+        X[:, 6] += site == 1
+        ratios.append(linear().fit(X, y, nuisance=site).predict_proba(X)[:, 1].mean() / y.mean())
+    assert ratios == pytest.approx([1] * 8, abs=0.12)
+
+
 @pytest.mark.parametrize("method", ["plain", "reweighted", "NuRD"])
 @pytest.mark.parametrize("n_classes", [None, 2, 3])
 def test_predictions_match_the_rows_when_the_sick_have_more_of_them(method, n_classes):

@@ -19,6 +19,7 @@ from .._nurd.watch import Watch
 from ..metrics._catalogue import metric_for_task
 from .estimator import BaseNuRD, Estimator, backend_of, features_for, label_of, result_of, with_result
 
+_FEWEST_FILLERS = 10
 # An adapted model must be no worse in either. The second of each pair cannot be swayed by one wild label.
 _CHECKED_BY = {
     "classification": ("neg_log_loss", "accuracy"),
@@ -80,6 +81,15 @@ def later_labels(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, np.n
         warn(
             f"{mark:.10g} lies far from every other value of {label.name!r}, so those rows count as unlabelled."
         )
+    if not label.task.has_classes and len(np.unique(label.values[~is_mark])) > 1:
+        value = pd.Series(label.values[~is_mark]).mode()[0]
+        is_filler, usual = label.values == value, np.mean(label_of(model).values == value)
+        if is_filler.sum() > _FEWEST_FILLERS and is_filler.mean() > 0.1 + 5 * usual:
+            warn(
+                f"{value:.10g} is {is_filler.mean():.0%} of the labels, but was {usual:.0%} in training. It is taken "
+                "for a placeholder, so those rows count as unlabelled."
+            )
+            is_mark |= is_filler
     return rows[~is_mark], label.values[~is_mark]
 
 

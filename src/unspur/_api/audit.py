@@ -184,6 +184,9 @@ def audit(
             summary = _at_own_threshold(summarised(audited[1], evidence=evidence), summary)
         else:
             summary = _with_most_probable(summary, summarised(audited[1]))
+    classes = audited[-1].values
+    if chosen.is_share and (classes.ndim == 1 or decisions is not None):
+        summary["predicts_one_class"] = bool(np.ptp(classes if decisions is None else decisions) == 0)
     if (merged := encoded.with_strays_merged()).columns != encoded.columns:
         # One row at a site of its own makes the worst case a range, which would fail every gate.
         gated = crosstab_of(merged)

@@ -42,6 +42,11 @@ def judge(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
     else:
         judged = f"a cell is empty or tiny, so the {words} is only a range. Its low end"
     is_met, figure = score >= threshold, figure_beside(score, threshold)
+    if is_met and summary.get("predicts_one_class"):
+        return (
+            False,
+            f"Failed: the model predicts one class for every row, so its {words} of {figure} shows no skill.",
+        )
     return is_met, (
         f"{'Passed' if is_met else 'Failed'}: {judged} is {figure if math.isfinite(score) else 'unbounded'}, "
         f"{'not under' if is_met else 'under'} {threshold:g}."

@@ -1,10 +1,9 @@
 """Scores at sites, or in later periods, that a model never saw, and the forecast for one more."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -15,6 +14,7 @@ from .._data.dates import ISO_DATE, WRITTEN_PERIOD, read_times
 from .._data.ids import names_a_place, without_identities
 from .._data.label import Label
 from .._errors import UnspurError
+from .._learners.base import effective_size
 from .._learners.folds import Fold
 from .._nuisance.candidates import names_a_time
 from .._nuisance.columns import as_times
@@ -24,7 +24,6 @@ from .intervals import TAIL, Z, row_errors
 from .summary import Across, AcrossModel, Forecast, SiteScore
 
 FEWEST_SITES_TO_FORECAST = 5
-POOLED = -1
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 30, 5  # for a site to get a score
 _FITS, _MOST_SITES_ALONE = 5, 8
 _FIRST_TRAINING = 0.3  # of the rows
@@ -45,8 +44,12 @@ class Sites:
     unit: Literal["site", "period"]
     codes: np.ndarray  # -1 where it is missing, or too early to be held out
     names: list[str]
-    is_scored: np.ndarray
+    weights: np.ndarray  # of each in the mean: 1, or less for one that is too small to be shown
     is_early: np.ndarray  # for each row: whether it comes before the first period that is held out
+
+    @property
+    def is_scored(self) -> np.ndarray:
+        return self.weights == 1
 
     @classmethod
     def read(cls, values: pd.Series, label: Label) -> "Sites":
@@ -55,11 +58,11 @@ class Sites:
             values = without_identities(values, label.values)
             codes, names = pd.factorize(values.map(_site_name, na_action="ignore"), sort=True)
             found = cls(
-                name, "site", codes, list(names), _are_scored(codes, label), np.zeros(len(codes), bool)
+                name, "site", codes, list(names), _site_weights(codes, label), np.zeros(len(codes), bool)
             )
         else:
             found = cls._of_times(name, times, label)
-        if not found.scored_rows(label) or (found.unit == "site" and len(found.names) < 2):
+        if found.weights.sum() < 1 or (found.unit == "site" and len(found.names) < 2):
             classes = f" with {_FEWEST_OF_A_CLASS} in each of two classes" * label.task.has_classes
             raise UnspurError(
                 f"Nothing can be held out across {name}: that takes two {found.unit}s or more, and a score takes "
@@ -79,17 +82,15 @@ class Sites:
             )
             later = np.where((codes >= first) & (first > 0), codes - first, -1)
             names, is_early = list(map(str, periods[first:])), (codes >= 0) & (later < 0)
-            options.append(cls(name, "period", later, names, _are_scored(later, label), is_early))
+            options.append(cls(name, "period", later, names, _site_weights(later, label), is_early))
             if options[-1].is_scored.sum() >= FEWEST_SITES_TO_FORECAST:
                 break
         return max(options, key=lambda option: option.is_scored.sum())
 
-    def scored_rows(self, label: Label) -> dict[int, np.ndarray]:
-        """The rows of each site that gets a score. Those of the small sites are pooled under `POOLED`."""
-        known = np.flatnonzero(self.codes >= 0)
-        units = np.where(self.is_scored[self.codes[known]], self.codes[known], POOLED)
-        rows = {int(unit): known[own] for unit, own in pd.Series(known).groupby(units).indices.items()}
-        return {unit: own for unit, own in rows.items() if _are_scored(0 * own, label.take(own))[0]}
+    def rows(self) -> dict[int, np.ndarray]:
+        """Those of each site that counts."""
+        of_site = pd.Series(self.codes).groupby(self.codes).indices
+        return {int(site): of_site[site] for site in np.flatnonzero(self.weights)}
 
     def folds(self, groups: np.ndarray) -> list[Fold]:
         """Each site is held out once, and no group is ever on both sides."""
@@ -153,25 +154,35 @@ def times_in(values: pd.Series) -> pd.DatetimeIndex | None:
     return None
 
 
-def _are_scored(codes: np.ndarray, label: Label) -> np.ndarray:
+def _site_weights(codes: np.ndarray, label: Label) -> np.ndarray:
+    """The share that each site has of the rows that a score needs. With one class, it has no score at all."""
     known = codes >= 0
-    has_rows = np.bincount(codes[known]) >= _FEWEST_ROWS
+    weights = np.minimum(np.bincount(codes[known]) / _FEWEST_ROWS, 1)
     if not label.task.has_classes:
-        return has_rows
-    rows = pd.Series(label.values[known]).groupby(codes[known])
-    return has_rows & ((rows.value_counts() >= _FEWEST_OF_A_CLASS).groupby(level=0).sum().to_numpy() >= 2)
+        return weights
+    counts = np.zeros((len(weights), label.values.max() + 2))
+    np.add.at(counts, (codes[known], label.values[known]), 1)
+    return np.minimum(weights, np.sort(counts, axis=1)[:, -2] / _FEWEST_OF_A_CLASS)
 
 
-def _site_score(
-    label: Label, values: np.ndarray, rows: np.ndarray, metric: Metric
-) -> tuple[float, np.ndarray]:
-    """The score on these rows, and each one's part in its error. R² is against the variance of all the labels."""
-    own, weights = label.take(rows), np.ones(len(rows))
-    if isinstance(metric, ErrorMetric):
-        scores = metric.ceiling - metric.losses(label, values, np.ones(len(label)))[rows]
-        return float(scores.mean()), (scores - scores.mean()) / len(rows)
-    scores = metric.row_scores(own, values[rows], weights)
-    return metric.value(own, values[rows], weights), row_errors(scores, own.compact().values, weights, metric)
+def _site_scores(
+    label: Label, values: np.ndarray, sites: Iterable[np.ndarray], metric: Metric
+) -> tuple[list[float], np.ndarray]:
+    """Each site's score, and each row's part in its error. R² is against the variance of all the labels."""
+    scores, errors, ones = [], np.zeros(len(label)), np.ones(len(label))
+    of_values = (
+        metric.ceiling - metric.losses(label, values, ones) if isinstance(metric, ErrorMetric) else None
+    )
+    for rows in sites:
+        own, weights = label.take(rows), ones[rows]
+        if of_values is None:
+            strata, row_scores = own.compact().values, metric.row_scores(own, values[rows], weights)
+            scores.append(metric.value(own, values[rows], weights))
+        else:
+            strata, row_scores = np.zeros(len(rows), int), of_values[rows]
+            scores.append(float(row_scores.mean()))
+        errors[rows] = row_errors(row_scores, strata, weights, metric)
+    return scores, errors
 
 
 def forecast(scores: np.ndarray, metric: Metric) -> Forecast | None:
@@ -193,37 +204,42 @@ def summarise_across(
     over_price: Sequence[str],
 ) -> Across:
     """`predictions` are each model's, from mild to strong, for every row that was held out."""
-    rows, names = sites.scored_rows(label), list(predictions)
-    scores, errors = np.zeros((len(names), len(rows))), np.zeros((len(names), len(label)))
-    for (model, values), (at, own) in product(enumerate(predictions.values()), enumerate(rows.values())):
-        scores[model, at], errors[model, own] = _site_score(label, values, own, metric)
+    rows, names = sites.rows(), list(predictions)
+    found = [_site_scores(label, values, rows.values(), metric) for values in predictions.values()]
+    scores, errors = (np.array(each) for each in zip(*found, strict=True))
+    weights, sizes = sites.weights[list(rows)], np.bincount(sites.codes[sites.codes >= 0])
+    shares, is_small, count = weights / weights.sum(), weights < 1, effective_size(weights)
+    errors *= sites.weights[sites.codes] / weights.sum()
 
     def margin(model: int, other: int) -> float:
         """Of the difference in their means. A few sites can agree by chance, so the rows' error is the least."""
-        of_rows = Z * np.linalg.norm(np.bincount(groups, errors[model] - errors[other])) / len(rows)
-        if len(rows) < 2:
+        of_rows = Z * np.linalg.norm(np.bincount(groups, errors[model] - errors[other]))
+        if count < 2:
             return float(of_rows)
-        of_sites = np.std(scores[model] - scores[other], ddof=1) / np.sqrt(len(rows))
-        return float(max(student.isf(TAIL, len(rows) - 1) * of_sites, of_rows))
+        gains = scores[model] - scores[other]
+        of_sites = np.linalg.norm(shares * (gains - shares @ gains)) * np.sqrt(count / (count - 1))
+        return float(max(student.isf(TAIL, count - 1) * of_sites, of_rows))
 
-    means, sizes = scores.mean(axis=1), np.bincount(sites.codes[sites.codes >= 0])
-    small = f"{np.count_nonzero(~sites.is_scored):,} small, pooled"
-    models = []
+    def pooled(own: np.ndarray) -> SiteScore:
+        score, n_rows = (
+            np.average(own[is_small], weights=weights[is_small]),
+            sizes[list(rows)][is_small].sum(),
+        )
+        return SiteScore(name=f"{is_small.sum():,} small, pooled", rows=int(n_rows), score=float(score))
+
+    means, models = scores @ shares, []
     for at, name in enumerate(names):
         by_site, gain = dict(zip(rows, scores[at].tolist(), strict=True)), float(means[at] - means[0])
-        pooled = by_site.pop(POOLED, None)
         models.append(
             AcrossModel(
                 name=name,
                 mean=float(means[at]),
-                pooled=None
-                if pooled is None
-                else SiteScore(name=small, rows=len(rows[POOLED]), score=pooled),
-                forecast=forecast(np.array(list(by_site.values())), metric),
+                pooled=pooled(scores[at]) if is_small.any() else None,
+                forecast=forecast(scores[at, ~is_small], metric),
                 gain={"value": gain, "low": gain - margin(at, 0), "high": gain + margin(at, 0)},
                 sites=[
-                    SiteScore(name=site, rows=int(sizes[code]), score=by_site.get(code))
-                    for code, site in enumerate(sites.names)
+                    SiteScore(name=site, rows=int(sizes[code]), score=by_site[code] if is_scored else None)
+                    for code, (site, is_scored) in enumerate(zip(sites.names, sites.is_scored, strict=True))
                 ],
             )
         )

@@ -13,14 +13,20 @@ import numpy as np
 
 # In the metric's unit. A change of model must be worth a point, and a lead of six counts however few the rows are.
 LEAST_MARGIN, WIDEST_MARGIN = 0.01, 0.06
+_CLEAR_LEAD = 0.03  # over a constant; with few rows, asking for more would keep a model that plainly leans
 
 
-def utility_weights(worst_cases: np.ndarray, constant: float) -> np.ndarray:
+def utility_weights(
+    worst_cases: np.ndarray, constant: float, unit: float, noise: Callable[[int], float]
+) -> np.ndarray:
     """The weights of today's score and of the bounded worst case.
 
-    If no candidate's worst case beats a constant prediction's, a gain in it is worth nothing.
+    If no candidate's worst case beats a constant prediction's by more than its `noise`, a gain in it is worth nothing.
     """
-    return np.array([0.5, 1.0] if np.max(worst_cases) > constant else [1.0, 0.0])
+    best = int(np.argmax(worst_cases))
+    lead = worst_cases[best] - constant
+    beats_constant = lead > _CLEAR_LEAD * unit or lead > max(LEAST_MARGIN * unit, noise(best))
+    return np.array([0.5, 1.0] if beats_constant else [1.0, 0.0])
 
 
 def mildest_within_noise(utilities: np.ndarray, noise: Callable[[int, int], float]) -> int:

@@ -39,17 +39,22 @@ def choose(
         [bounded.figure(each) if coarse is None else each.cell_means.worst_case for each in all_stats]
     )
     is_allowed = np.array([each.name not in over_price for each in models])
-    on_today, on_worst = utility_weights(worst[is_allowed], constant)
-    utilities = on_today * np.array([each.today for each in models]) + on_worst * worst
     # Drift widens the intervals, but one model must be taken. So the errors are those for these rows' period.
     steady = [stats.without_drift for stats in all_stats]
+
+    def margin(at: int) -> float:
+        return intervals.Z * bounded.paired_error(steady[at], steady[at], steady[at].shift.errors)
+
+    on_today, on_worst = utility_weights(np.where(is_allowed, worst, -np.inf), constant, unit, margin)
+    utilities = on_today * np.array([each.today for each in models]) + on_worst * worst
     errors = [
         on_today * a.errors_today + on_worst * b.shift.errors for a, b in zip(models, steady, strict=True)
     ]
 
     def noise(best: int, milder: int) -> float:
         error = bounded.paired_error(steady[best], steady[milder], errors[best] - errors[milder])
-        return margin_for_a_switch(intervals.Z * error, unit)
+        # Leaving the plain model takes a sure gain. Once it is left, a likely one chooses between the others.
+        return margin_for_a_switch(error if milder else intervals.Z * error, unit)
 
     chosen = mildest_within_noise(np.where(is_allowed, utilities, -np.inf), noise)
     # Where the worst case is only a range, its value misses the very cells in which a model that leans would fail.
@@ -69,7 +74,7 @@ def choose(
         models[at].name,
         gain,
         is_coarse=coarse is not None,
-        is_decided=is_scored and (is_sure or is_precise),
+        is_decided=not is_allowed[1:].any() or (is_scored and (is_sure or is_precise)),
         is_sure=is_sure,
         is_unproven=is_unproven,
         beats_constant=bool(on_worst),

@@ -135,8 +135,8 @@ class Forecast(TypedDict):
 
 class AcrossModel(TypedDict):
     name: str
-    mean: float  # over the sites that have a score, and the small ones pooled as one more
-    pooled: SiteScore | None  # of the sites that are too small for a score of their own
+    mean: float  # of the scores within sites, in which a small site counts for less
+    pooled: SiteScore | None  # that mean over the sites that are too small to be shown alone
     forecast: Forecast | None  # of the score at one more site; None with under five
     gain: Estimate  # in the mean, over the plain model
     sites: list[SiteScore]
@@ -373,6 +373,7 @@ class Summary(TypedDict):
     data: DataSummary
     model: ModelScores  # the audited one; in a comparison, NuRD
     as_predicted: AsPredicted | None  # of the audited or the recommended model, where it differs
+    predicts_one_class: NotRequired[bool]  # in an audit of accuracy, where the model's own classes are known
     also_scored: NotRequired[AlsoScored]  # in an audit, where the two differ
     strays_merged: NotRequired[list[WorstCase]]  # for the gate, with a few stray rows in the largest level
     constant_worst_case: float  # the worst case of the best constant prediction

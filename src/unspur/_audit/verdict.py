@@ -196,12 +196,15 @@ class Judge:
         price = price.replace("no different than", "no different from")
         exact = f"{price} {self._change(gain['value'])} {where}."
         between = f"between {self._change(gain['low'])} and {self._change(gain['high'])}"
-        limits = _over_the_price(comparison) + (
-            self._floor(deciding(models[choice.recommended])[1])
-            if choice.beats_constant
-            else f" No model beats predicting without features ({self._score(self.constant_worst_case)}) {where}, "
-            "so nothing is paid for it: the choice is by today's score alone."
-        )
+        limits, own = _over_the_price(comparison), deciding(models[choice.recommended])[1]
+        if choice.beats_constant:
+            limits += self._floor(own)
+        else:
+            limits += (
+                f" No model{' within the price' * bool(limits)} clearly beats predicting without features "
+                f"({self._score(self.constant_worst_case)}) {where}, so the choice is by today's score alone. The "
+                f"{choice.recommended} model has {self._worst(models[choice.recommended])}."
+            )
         if not choice.is_decided:
             meanwhile = f" Until then, the {choice.recommended} model is the better bet.{limits}"
             if choice.is_coarse and choice.is_unproven:

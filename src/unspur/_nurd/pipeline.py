@@ -7,6 +7,7 @@ The plain and the reweighted baselines branch off at the plan, so that they get 
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -20,10 +21,11 @@ from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
 from .._mixture.cells import mixture_bins
+from .._nuisance.directions import residuals
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
 from ..metrics._catalogue import choose_metric
-from .backend import Backend, CrossFitted, Plan
+from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan
 from .diagnostics import warn_of_result, warn_of_rows
 from .head import (
     HeadRows,
@@ -39,6 +41,8 @@ from .result import Fit, HeldOut, MixtureRows, Result
 from .rows import Rows, Settings
 from .strength import SelectionRows
 from .watch import ranges_of
+
+_LEAST_CORRECTION = 0.03  # of a logit; a smaller one is not worth predicting every row for
 
 
 def fit(rows: Rows, settings: Settings, backend: Backend) -> Result:
@@ -107,8 +111,30 @@ def fit_nurd(plan: Plan) -> Result:
     rows = head_rows(plan, fitted)
     heads = head_path(rows, rows.strengths if plan.strength is None else (plan.strength,))
     strength = _choose_strength(plan, rows, heads) if len(heads) > 1 else next(iter(heads))
-    result = _result(plan, "NuRD", fitted, sharpened(heads[strength], rows, fitted.probes), strength)
-    return replace(result, head_rows=rows)
+    head = _for_the_mean_of_folds(plan, fitted, rows, heads[strength])
+    return replace(_result(plan, "NuRD", fitted, head, strength), head_rows=rows)
+
+
+def _for_the_mean_of_folds(
+    plan: Plan, fitted: CrossFittedForNuRD, rows: HeadRows, head: LinearModel
+) -> LinearModel:
+    """The sharpened head, with its mean prediction brought back to the observed rate.
+
+    Sharpening can overstate a rare class by a third. The model's own scores of its training rows show by how much,
+    once their class means, which it may have memorised, are replaced by the held-out ones. The right intercept lies
+    between the present one and that for single folds' scores.
+    """
+    head = sharpened(head, rows, fitted.probes)
+    on = partial(
+        calibrated_in_the_large, head, label=rows.label, sample_weight=rows.sample_weight, groups=rows.groups
+    )
+    furthest = on(rows.scores).intercept
+    if np.abs(furthest - head.intercept).max() < _LEAST_CORRECTION:
+        return head
+    own = fitted.predictor.parts(plan.backend.inputs(plan))[covered_rows(plan.folds), : len(head.coef)]
+    label = rows.label.compact()
+    own = rows.scores - residuals(rows.scores - own, label, rows.weights)
+    return replace(head, intercept=np.median([head.intercept, on(own).intercept, furthest], axis=0))
 
 
 def _choose_strength(plan: Plan, rows: HeadRows, heads: dict[float, LinearModel]) -> float:
@@ -133,7 +159,7 @@ def _choose_strength(plan: Plan, rows: HeadRows, heads: dict[float, LinearModel]
     )
     if not beats_constant:
         warn(
-            f"At no strength does the model beat a constant prediction in the bounded worst case of "
+            f"At no strength does the model clearly beat a constant prediction in the bounded worst case of "
             f"{plan.rows.nuisance.name}, so the strength was chosen by today's score alone."
         )
     return strengths[chosen]

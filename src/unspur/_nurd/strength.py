@@ -50,23 +50,25 @@ class SelectionRows:
 
     def choose(self, path: Sequence[np.ndarray]) -> tuple[int, bool]:
         """The position of the chosen scores in `path`, and whether any beats a constant in the worst case."""
-        figures = self._today_and_worst(path, self.weights)
-        blend = utility_weights(figures[:, 1], self.metric.baseline(self.label, self._scored(self.weights)))
+        figures, unit = self._today_and_worst(path, self.weights), self.metric.unit(self.label, self.weights)
 
         @cache
-        def replicates(best: int) -> np.ndarray:
-            """The utilities without each part of the groups in turn. Tiny weights keep every stratum present."""
+        def replicates(at: int) -> np.ndarray:
+            """A head's figures without each part of the groups in turn. Tiny weights keep every stratum present."""
             parts = deal(np.unique(self.groups, return_inverse=True)[1]) % _JACKKNIFE_PARTS
             kept = (self.weights * ((parts != part) + 1e-9) for part in range(_JACKKNIFE_PARTS))
-            return np.array([self._today_and_worst(path[: best + 1], weights) @ blend for weights in kept])
+            return np.vstack([self._today_and_worst([path[at]], weights) for weights in kept])
+
+        constant = self.metric.baseline(self.label, self._scored(self.weights))
+        # Noise in the effects can only lower these worst cases, so a lead over a constant needs no further margin.
+        blend = utility_weights(figures[:, 1], constant, unit, lambda _: 0)
 
         def noise(best: int, milder: int) -> float:
-            error = np.sqrt(_JACKKNIFE_PARTS - 1) * np.std(
-                replicates(best)[:, best] - replicates(best)[:, milder]
-            )
-            return float(
-                np.clip(_STANDARD_ERRORS * error, *_NOISE_LIMITS * self.metric.unit(self.label, self.weights))
-            )
+            least, most = _NOISE_LIMITS * unit
+            if not least < (figures[best] - figures[milder]) @ blend <= most:
+                return float(least)  # The limits decide, so the jackknife is spared.
+            error = np.sqrt(_JACKKNIFE_PARTS - 1) * np.std((replicates(best) - replicates(milder)) @ blend)
+            return float(max(_STANDARD_ERRORS * error, least))
 
         return mildest_within_noise(figures @ blend, noise), bool(blend[1])
 

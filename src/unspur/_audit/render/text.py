@@ -86,8 +86,7 @@ def _across(summary: Summary, width: int) -> Iterator[str]:
         rows.append(
             [site[0]["name"], f"{site[0]['rows']:,}", *(figures.finer(each["score"] or 0) for each in site)]
         )
-    count = across["scored"] + bool(models[0]["pooled"])
-    rows.append([f"mean of {count:,}", "", *(figures.finer(model["mean"]) for model in models)])
+    rows.append(["mean", "", *(figures.finer(model["mean"]) for model in models)])
     if models[0]["forecast"]:
         rows.append(
             [f"next {across['unit']}", "", *(figures.forecast(model["forecast"]) for model in models)]

@@ -321,7 +321,7 @@ def across_method(across: Across) -> str:
     trained = "on the other sites" if unit == "site" else "on earlier periods"
     n_small = len(model["sites"]) - across["scored"]
     small = f" {counted(n_small, unit)} had too few rows for a score of their own" * bool(n_small)
-    small += ", so they are pooled and count as one." if model["pooled"] else "." * bool(n_small)
+    small += ", and count for less in the mean." if model["pooled"] else "." * bool(n_small)
     return f"Each {unit} is scored by models trained {trained} alone, in {counted(across['fits'], 'fit')}.{small}"
 
 
