@@ -27,10 +27,10 @@ from ..metrics._metric import ErrorMetric, Metric
 # Estimates are shrunk as if by this many more rows; on natural tables, half or twice as many do about as well.
 # Without the cells' effects and spreads, the rule overpays where one level is hard for every class.
 _LEVEL_PRIOR_ROWS, _CELL_PRIOR_ROWS = 20, 50
-# Noise is half a standard error, within these limits in the metric's unit. Measured on natural and planted tables: a
-# whole standard error, or no upper limit, gives up more of the worst case and does no less harm. The lower limit
-# covers the optimism of judging a head on the rows that it was fitted to.
-_STANDARD_ERRORS, _NOISE_LIMITS = 0.5, np.array([0.004, 0.01])
+# Noise is half a standard error, within limits in the metric's unit. Measured on natural and planted tables: a whole
+# standard error, or no upper limit, gives up more of the worst case and does no less harm. The lower limit covers the
+# optimism of judging a head on the rows that it was fitted to, and so falls in proportion beyond this many rows.
+_STANDARD_ERRORS, _LEAST_NOISE, _MOST_NOISE, _ROWS_FOR_LESS_NOISE = 0.5, 0.004, 0.01, 3000
 _KERNEL_WIDTH = 0.7  # in standard deviations of the margin; 0.4 and 1 do about as well
 _SAMPLED_ROWS, _JACKKNIFE_PARTS = 2000, 10
 
@@ -64,8 +64,8 @@ class SelectionRows:
         blend = utility_weights(figures[:, 1], constant, unit, lambda _: 0)
 
         def noise(best: int, milder: int) -> float:
-            least, most = _NOISE_LIMITS * unit
-            if not least < (figures[best] - figures[milder]) @ blend <= most:
+            least = _LEAST_NOISE * unit * min(1, _ROWS_FOR_LESS_NOISE / self.weights.sum())
+            if not least < (figures[best] - figures[milder]) @ blend <= _MOST_NOISE * unit:
                 return float(least)  # The limits decide, so the jackknife is spared.
             error = np.sqrt(_JACKKNIFE_PARTS - 1) * np.std((replicates(best) - replicates(milder)) @ blend)
             return float(max(_STANDARD_ERRORS * error, least))
@@ -107,11 +107,12 @@ class SelectionRows:
         strata, codes, task = self._strata, self.bins.codes, self.label.task
         counts, sums = self._cell_sums(weights), self._cell_sums(weights[:, None] * left)
         of_level = sums.sum(axis=0) / (counts.sum(axis=0) + _LEVEL_PRIOR_ROWS)[:, None]
-        of_cell = of_level + (sums - counts[:, :, None] * of_level) / (counts + _CELL_PRIOR_ROWS)[:, :, None]
+        variances = np.square(left - of_level[codes]).mean(axis=1)
+        pooled = (np.bincount(strata, weights * variances) / counts.sum(axis=1))[:, None] + 1e-24
+        of_cell = of_level + _shrunken(sums - counts[:, :, None] * of_level, counts, pooled)
         residual = left - of_cell[strata, codes]
-        squares = self._cell_sums(weights * np.square(residual).mean(axis=1))
-        pooled = squares.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
-        spreads = np.sqrt((squares + _CELL_PRIOR_ROWS * pooled) / (counts + _CELL_PRIOR_ROWS)) + 1e-12
+        excess = self._cell_sums(weights * (np.square(residual).mean(axis=1) - pooled[strata, 0]))
+        spreads = np.sqrt(pooled + _shrunken(excess[:, :, None], counts, 2 * pooled**2)[:, :, 0]) + 1e-12
 
         moved, levels = scores - linear - left, codes[self._sample]
         for stratum, spread in enumerate(spreads[:, levels]):
@@ -153,6 +154,13 @@ class SelectionRows:
         if not metric.divides_by_prior and self.prior is not None:
             scores = as_scores(log_probabilities(scores) + np.log(self.prior))
         return float(np.average(smooth_scores(scores, label), weights=weights))
+
+
+def _shrunken(sums: np.ndarray, counts: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The cells' means of some deviation. James and Stein's factor removes them if chance alone explains them."""
+    chi_squared = np.sum(np.square(sums).mean(axis=2) / (counts.clip(1) * variances))
+    freedom = max(np.count_nonzero(counts >= 1) - len(counts), 1)
+    return max(1 - freedom / (chi_squared + 1e-12), 0) * sums / (counts + _CELL_PRIOR_ROWS)[:, :, None]
 
 
 def smooth_scores(scores: np.ndarray, label: Label) -> np.ndarray:
