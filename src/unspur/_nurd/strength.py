@@ -109,10 +109,10 @@ class SelectionRows:
         of_level = sums.sum(axis=0) / (counts.sum(axis=0) + _LEVEL_PRIOR_ROWS)[:, None]
         variances = np.square(left - of_level[codes]).mean(axis=1)
         pooled = (np.bincount(strata, weights * variances) / counts.sum(axis=1))[:, None] + 1e-24
-        of_cell = of_level + _shrunken(sums - counts[:, :, None] * of_level, counts, pooled)
+        of_cell = of_level + self._shrunken(sums - counts[:, :, None] * of_level, counts, pooled)
         residual = left - of_cell[strata, codes]
         excess = self._cell_sums(weights * (np.square(residual).mean(axis=1) - pooled[strata, 0]))
-        spreads = np.sqrt(pooled + _shrunken(excess[:, :, None], counts, 2 * pooled**2)[:, :, 0]) + 1e-12
+        spreads = np.sqrt(pooled + self._shrunken(excess[:, :, None], counts, 2 * pooled**2)[:, :, 0]) + 1e-12
 
         moved, levels = scores - linear - left, codes[self._sample]
         for stratum, spread in enumerate(spreads[:, levels]):
@@ -126,6 +126,18 @@ class SelectionRows:
             ratios = spread[places] / spreads[stratum, codes[own]]
             moved[own] += effects[places] + ratios[:, None] * residual[own]
         return moved
+
+    def _shrunken(self, sums: np.ndarray, counts: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        """The cells' means of some deviation, shrunk toward 0."""
+        means = sums / (counts + _CELL_PRIOR_ROWS)[:, :, None]
+        if self.bins.kind == "levels":
+            return means
+        # A stratum's far ranges are nearly empty, and their noise would hide the gain of the last strengths: half a
+        # point of R² in the paper's regression. So James and Stein's factor removes what chance explains. Among
+        # levels it does harm, since many quiet cells then hide the one that is really hard.
+        chi_squared = np.sum(np.square(sums).mean(axis=2) / (counts.clip(1) * variances))
+        freedom = max(np.count_nonzero(counts >= 1) - len(counts), 1)
+        return max(1 - freedom / (chi_squared + 1e-12), 0) * means
 
     def _cell_sums(self, values: np.ndarray) -> np.ndarray:
         """By stratum and bin."""
@@ -154,13 +166,6 @@ class SelectionRows:
         if not metric.divides_by_prior and self.prior is not None:
             scores = as_scores(log_probabilities(scores) + np.log(self.prior))
         return float(np.average(smooth_scores(scores, label), weights=weights))
-
-
-def _shrunken(sums: np.ndarray, counts: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """The cells' means of some deviation. James and Stein's factor removes them if chance alone explains them."""
-    chi_squared = np.sum(np.square(sums).mean(axis=2) / (counts.clip(1) * variances))
-    freedom = max(np.count_nonzero(counts >= 1) - len(counts), 1)
-    return max(1 - freedom / (chi_squared + 1e-12), 0) * sums / (counts + _CELL_PRIOR_ROWS)[:, :, None]
 
 
 def smooth_scores(scores: np.ndarray, label: Label) -> np.ndarray:
