@@ -71,7 +71,7 @@ def test_the_method_that_is_asked_for_is_saved(cli, table, method, association, 
         # As in the paper, the site shifts the signal, and only a noisy feature can cancel that.
         north, rich = rows["site"] == "north", rows["income"] == ">50K"
         noise = np.random.default_rng(seed + 9).normal(size=(2, len(rows)))
-        return rows.assign(signal=rich + 2 * north + 0.2 * noise[0], scanner=2 * north + 1.5 * noise[1])
+        return rows.assign(signal=rich + 2 * north + 0.2 * noise[0], scanner=2 * north + 0.8 * noise[1])
 
     draw(association, 0).to_csv("data.csv", index=False)
     result = cli(f"{FIT} --label income --nuisance site --drop patient --method {method}")

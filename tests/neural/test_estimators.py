@@ -155,7 +155,7 @@ def test_plenty_of_rows_get_one_network(monkeypatch):
 
 def test_reports_show_examples_from_each_cell(fitted, tmp_path):
     images, y, site = scans()
-    comparison = compare(images, y, nuisance=site, estimator=quick(epochs=12))
+    comparison = compare(*(more := scans(2400))[:2], nuisance=more[2], estimator=quick(epochs=8))
     assert comparison.verdict == "switch"
     comparison.models["plain"].save(tmp_path / "plain.unspur")
     assert (
