@@ -89,6 +89,7 @@ def by_cluster(
 
 
 def column_squares(matrix: sparse.csr_matrix) -> np.ndarray:
+    matrix.sum_duplicates()  # SciPy 1.13.0 leaves them apart when it builds a matrix.
     return np.bincount(matrix.indices, np.square(matrix.data), matrix.shape[1])
 
 
