@@ -9,7 +9,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 from unspur import NuRDClassifier
-from unspur._tables.dialect import long_cells
+from unspur._tables.formats.dialect import long_cells
 
 
 class Overlap:

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 
 import unspur
-from unspur._tables import streaming
+from unspur._tables import reader
 
 FEATURES = ["signal", "scanner", "code"]
 
@@ -31,7 +31,7 @@ def accuracy(path, rows):
 
 
 def test_a_streamed_file_gives_what_python_does(cli, trained, flipped, monkeypatch):
-    monkeypatch.setattr(streaming, "_BATCH_ROWS", (64, 256))
+    monkeypatch.setattr(reader, "BATCH_ROWS", 256)
     summary = found(cli(f"monitor {trained.model} new.csv --json --report page.html"))
     whole = unspur.monitor(unspur.load(trained.path), flipped[FEATURES])
     assert summary["verdict"] == whole.verdict == "the association has shifted"

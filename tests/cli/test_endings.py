@@ -8,13 +8,12 @@ from pathlib import Path
 import pytest
 
 from unspur import NuRDClassifier
-from unspur._tables import parquet
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and files")
 
 
 def raising(error):
-    def fail(*args):
+    def fail(*args, **named):
         raise error
 
     return fail
@@ -40,7 +39,7 @@ def test_no_failure_passes_for_a_failed_gate(cli, trained, monkeypatch, error, c
 
 def test_too_little_memory_is_not_blamed_on_the_file(cli, trained, table, monkeypatch):
     table().to_parquet("data.parquet")
-    monkeypatch.setattr(parquet, "_opened", raising(MemoryError()))
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile", raising(MemoryError()))
     result = cli(f"predict {trained.model} data.parquet")
     assert (result.code, "damaged" in result.err) == (3, False)
 

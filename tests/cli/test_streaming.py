@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import unspur
-from unspur._tables import streaming
+from unspur._tables import limits, reader, sources
 
 WRITERS = {
     "new.csv": lambda frame, path: frame.to_csv(path, index=False),
@@ -25,19 +25,20 @@ WRITERS = {
 )
 def test_the_output_and_the_notes_do_not_depend_on_the_pieces(cli, trained, table, monkeypatch, name, output):
     WRITERS[name](table(150).assign(note=["=1\n2", None, "007"] * 50), name)
-    monkeypatch.setattr(streaming, "BATCH_CELLS", 1)
+    monkeypatch.setattr(reader, "BATCH_ROWS", 64)
     results = []
     for block in (2**20, 700):
-        monkeypatch.setattr(streaming, "BLOCK", block)
+        monkeypatch.setattr(sources, "BLOCK_BYTES", block)
         result = cli(f"predict {trained.model} {name} --keep note code --threshold 0 -o {output}")
         assert result.err.count("All 150 rows are predicted") == 1
-        results.append((result.err, Path(output).read_bytes()))
-    assert results[0] == results[1]
+        results.append((result.err, unspur.read_table(output)))
+    assert results[0][0] == results[1][0]
+    pd.testing.assert_frame_equal(results[0][1], results[1][1], rtol=1e-12)
 
 
 def test_piped_rows_get_the_predictions_of_the_whole_table(cli, trained, table, monkeypatch):
-    monkeypatch.setattr(streaming, "BLOCK", 3000)
-    monkeypatch.setattr(streaming, "BATCH_CELLS", 1)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(reader, "BATCH_ROWS", 64)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("data.csv").read_bytes())))
     written = pd.read_csv(io.StringIO(cli(f"predict {trained.model} - --keep patient").out))
     assert written["patient"].tolist() == table()["patient"].tolist()
@@ -47,7 +48,7 @@ def test_piped_rows_get_the_predictions_of_the_whole_table(cli, trained, table, 
 
 
 def test_a_fault_in_the_last_row_leaves_no_output(cli, trained, monkeypatch):
-    monkeypatch.setattr(streaming, "BLOCK", 3000)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 3000)
     Path("data.csv").write_text(Path("data.csv").read_text() + "high,1,12,north,1,1,>50K\n")
     Path("p.csv").write_text("earlier")
     for output in ("p.csv", "-"):
@@ -66,8 +67,8 @@ def test_no_file_of_an_input_folder_is_overwritten(cli, trained, table):
 
 @pytest.mark.parametrize("name", ["new.csv", "new.jsonl", "new.parquet"])
 def test_memory_does_not_grow_with_the_file(cli, trained, table, monkeypatch, name):
-    monkeypatch.setattr(streaming, "BLOCK", 2**16)
-    monkeypatch.setattr(streaming, "BATCH_CELLS", 2**11)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 2**16)
+    monkeypatch.setattr(reader, "BATCH_ROWS", 512)
 
     def peak(rows):
         notes = [f"{row:0400}" for row in range(rows)]
@@ -97,3 +98,19 @@ def test_memory_does_not_grow_with_the_file(cli, trained, table, monkeypatch, na
     peak(200)  # Imports.
     small, large = peak(2000), peak(8000)
     assert large - small < Path(name).stat().st_size / 5
+
+
+def test_the_limits_on_size_are_for_whole_readings(cli, trained, table, monkeypatch):
+    table().to_csv("new.csv.gz", index=False)
+    monkeypatch.setattr(limits, "MOST_BYTES", 20)
+    monkeypatch.setattr(limits, "MOST_CELLS", 20)
+    assert "limit" in cli("scan new.csv.gz --label income").err
+    assert cli(f"predict {trained.model} new.csv.gz").out.count("\n") == 601
+
+
+def test_a_file_that_shrinks_between_the_passes_is_reported(cli, trained, monkeypatch):
+    survey = reader.Reader.survey
+    monkeypatch.setattr(
+        reader.Reader, "survey", lambda self: (survey(self), Path("data.csv").write_text("x\n"))[0]
+    )
+    assert "shrank while it was read" in cli(f"predict {trained.model} data.csv").err

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from unspur import NuRDClassifier, load, read_table
-from unspur._tables import ReadOptions, TableFormat, read, stream, streaming
-from unspur._tables.values import ColumnFormat
+from unspur._tables import ColumnFormat, TableFormat, read, sources
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 HOURS = np.random.default_rng(0).integers(24 * 365, size=200)
@@ -39,7 +38,7 @@ def test_a_zoned_model_takes_times_in_any_zone_and_any_file(cli, monkeypatch, tr
     model = load("m")
     expected = model.predict_proba(IN_PARIS.to_frame())[:, 1]
     assert np.mean((expected > 0.5) == BY_DAY) > 0.95
-    monkeypatch.setattr(streaming, "BLOCK", 2000)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 2000)
     for column in (IN_PARIS, IN_PARIS.dt.tz_convert("Asia/Tokyo"), IN_PARIS.dt.tz_localize(None)):
         for name in (saved(column, "new.parquet"), saved(column, "new.csv")):
             np.testing.assert_allclose(model.predict_proba(read_table(name))[:, 1], expected)
@@ -69,12 +68,10 @@ def test_a_model_that_learned_in_utc_still_gets_utc(cli):
         ("Europe/Paris", "t.csv", "UTC"),
     ],
 )
-def test_the_reader_keeps_the_zone_whole_or_in_pieces(cli, monkeypatch, zone, name, kept):
+def test_the_reader_keeps_the_zone_over_all_blocks(cli, monkeypatch, zone, name, kept):
     column = IN_PARIS.sort_values().dt.tz_convert(zone)
-    monkeypatch.setattr(streaming, "BLOCK", 2000)
-    with stream(saved(column, name), ReadOptions()) as rows:
-        in_pieces = pd.concat(batch.frame for batch in rows.batches)
-    for found in (read_table(name).time, read_table(name, missing="-1").time, in_pieces.time):
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 2000)
+    for found in (read_table(saved(column, name)).time, read_table(name, missing="-1").time):
         assert (str(found.dt.tz), found.tolist()) == (kept, column.tolist())
 
 

@@ -1,40 +1,23 @@
 """What spreadsheets, R and database clients write."""
 
-import datetime
-
-import openpyxl
 import pandas as pd
-import pyarrow as pa
 import pytest
 
-from unspur import UnspurError
-from unspur._tables.read import read
-from unspur._tables.write import write_table
+from unspur import UnspurError, UnspurWarning
 
 
 @pytest.mark.parametrize(("name", "cell"), [("visit_date", 45365), ("OrderDate", 20240314), ("DOB", 45365)])
-def test_numbers_under_the_name_of_a_date_are_dates(table_of, name, cell):
+def test_numbers_under_the_name_of_a_date_get_a_warning_and_an_option(table_of, name, cell):
     content = f"{name},x\n{cell},1\n,2\n"
-    table = table_of(content)
-    assert table[name][0] == pd.Timestamp("2024-03-14")
-    assert "--type COL=number" in table.attrs["guesses"][0]
-    assert table_of(content, types={name: "number"})[name][0] == cell
+    with pytest.warns(UnspurWarning, match="--type COL=date"):
+        assert table_of(content)[name][0] == cell
+    assert table_of(content, types={name: "date"})[name][0] == pd.Timestamp("2024-03-14")
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("name", "cell"), [("updates", 45365), ("sales_to_date", 45365), ("date", 14)])
 def test_other_numbers_stay_numbers(table_of, name, cell):
     assert table_of(f"{name},x\n{cell},1\n")[name].tolist() == [cell]
-
-
-@pytest.mark.parametrize("stacked", [False, True])
-def test_kept_days_have_no_midnight(tmp_path, saved, stacked):
-    book = openpyxl.Workbook()
-    for row in [("day", "x"), (datetime.date(2023, 5, 12), 1), (datetime.datetime(2023, 5, 13, 8, 30), 2)]:
-        book.active.append(row)
-    book.save(path := tmp_path / "visits.xlsx")
-    kept = read([path] + [saved("day,x\n2023-05-14,3\n")] * stacked, verbatim=["day"]).verbatim
-    write_table([pa.table(kept)], out := tmp_path / "out.csv")
-    assert out.read_text().splitlines()[1:3] == ["2023-05-12", "2023-05-13 08:30:00"]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +31,7 @@ def test_kept_days_have_no_midnight(tmp_path, saved, stacked):
 def test_dashes_below_the_header_are_no_row(table_of, content):
     table = table_of(content)
     assert table.to_dict("list") == {"id": [1, 2], "name": ["a", "b"]}
-    assert any("of dashes" in line for line in table.attrs["guesses"])
+    assert any("dashes" in line for line in table.attrs["guesses"])
 
 
 @pytest.mark.parametrize("content", ['"x" "y"\n"1" 1.5 "a b"\n"2" 2 "c"\n', "x\ty\n1\t1.5\ta b\n2\t2\tc\n"])

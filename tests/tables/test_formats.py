@@ -11,6 +11,8 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from unspur import UnspurError, read_table
@@ -125,6 +127,15 @@ BAD = {
     "Line 2 .* not valid JSON": b'{"a": 1}\n{"a": 2,}\n',
     "'a' is there twice": b'{"a": 1, "a": 2}\n',
     "orient='records'": pd.DataFrame(TABLE).to_json(),
+    "Line 1 .* not valid JSON.* a comment": b'// rows\n{"a": 1}\n',
+    "Record 1 .* not a JSON object": b"[[1, 2], [3, 4]]",
+    "archive within an archive": gzip.compress(zipped({"t.csv": CSV})),
+    "Strict Open XML": zipped(
+        {
+            "[Content_Types].xml": "",
+            "xl/workbook.xml": '<a xmlns="http://purl.oclc.org/ooxml/spreadsheetml/main"/>',
+        }
+    ),
     "nested too deeply": b"[" * 100_000,
 }
 
@@ -202,3 +213,70 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(kind):
         except UnspurError:
             refused += 1
     assert refused > 0
+
+
+def test_a_sheet_with_a_far_cell_is_refused_and_one_with_a_far_row_is_not(table_of):
+    book = openpyxl.Workbook()
+    for row in [["a", "b"], [1, 2]]:
+        book.active.append(row)
+    book.active.cell(90_000, 1, 3)
+    assert table_of(written(book.save))["a"].tolist() == [1, 3]
+    book.active.cell(90_000, 1000, 1)
+    with pytest.raises(UnspurError, match="row 90,000 and column 1,000"):
+        table_of(written(book.save))
+
+
+def test_empty_lines_below_a_wide_header_are_refused_before_they_fill_memory(table_of):
+    names = ",".join(f"c{column}" for column in range(2000))
+    with pytest.raises(UnspurError, match="empty lines"):
+        table_of(f"{names}\n{'1,' * 1999}1" + "\n" * 100_000)
+
+
+def test_durations_are_seconds_in_every_format(table_of):
+    stays = [datetime.timedelta(hours=hours) for hours in (2, 26, 50)]
+    frame = pd.DataFrame({"stay": stays, "n": 1})
+    for content in (workbook(data=[["stay", "n"], *([stay, 1] for stay in stays)]), frame.to_parquet()):
+        assert table_of(content)["stay"].tolist() == [7200, 93_600, 180_000]
+    assert table_of(npy(frame["stay"].to_numpy())).iloc[:, 0].tolist() == [7200, 93_600, 180_000]
+
+
+def test_times_of_spark_far_from_today(table_of):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1)]
+    how = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    content = written(lambda file: pq.write_table(pa.table({"until": times}), file, **how))
+    assert table_of(content)["until"].dt.year.tolist() == [9999, 1500]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    parts = {"Paris/part.10": [3], "Paris/part.2": [1, 2], "Paris/part.3": [], "Z%C3%BCrich/part.0": [4]}
+    for name, values in parts.items():
+        (path := tmp_path / "data" / f"town={name}.parquet").parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"x": pa.array(values, pa.int64())}), path)
+    return tmp_path / "data"
+
+
+def test_a_folder_of_parquet_files_is_one_table(folder):
+    for name in ("_SUCCESS", "README.md"):
+        (folder / name).touch()
+    frame = read_table(folder)
+    assert frame.to_dict("list") == {"x": [1, 2, 3, 4], "town": ["Paris"] * 3 + ["Zürich"]}
+    assert ["README.md" in guess and "_SUCCESS" not in guess for guess in frame.attrs["guesses"]] == [True]
+    with pytest.raises(UnspurError, match="cannot turn"):
+        read_table(folder, transpose=True)
+
+
+@pytest.mark.parametrize(
+    ("log", "system"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/1.commit", "Hudi"),
+        ("../metadata/v1.metadata.json", "Iceberg"),
+    ],
+)
+def test_a_table_whose_log_says_which_files_count_is_refused(folder, log, system):
+    (folder / log).parent.mkdir()
+    (folder / log).touch()
+    for part in (folder, folder / "town=Paris"):
+        with pytest.raises(UnspurError, match=system):
+            read_table(part)

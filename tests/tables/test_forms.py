@@ -15,9 +15,7 @@ FORMS = {
     "no last line end": (CLEAN.strip(), None),
     "ctrl-z": (CLEAN + "\x1a", None),
     "bom": (CLEAN.encode("utf-8-sig"), None),
-    "utf-16": (CLEAN.encode("utf-16"), None),
-    "utf-32": (CLEAN.encode("utf-32"), None),
-    "utf-16 unmarked": (CLEAN.encode("utf-16-be"), "utf-16-be"),
+    "utf-16": (CLEAN.encode("utf-16"), "utf-16 text"),
     "windows": (CLEAN.encode("cp1252"), "cp1252 text; encoding= (--encoding)"),
     "semicolon": (CLEAN.replace(",", ";").replace(".", ","), "semicolon"),
     "tab": (CLEAN.replace(",", "\t"), "tab"),
@@ -25,14 +23,14 @@ FORMS = {
     "aligned": (CLEAN.replace(",", "   "), "space"),
     "sep line": ("sep=:\n" + CLEAN.replace(",", ":"), None),
     "spaces": (CLEAN.replace(",", " , "), None),
-    "spaces around quotes": (CLEAN.replace(",", ", ").replace("dose", '"dose" '), None),
-    "title": ("Doses, May\n\n" + CLEAN, "1 row above the table ('Doses, May') from line 1"),
+    "spaces before quotes": (CLEAN.replace(",", ", ").replace("dose", '"dose"'), None),
+    "title": ("Doses, May\n\n" + CLEAN, "1 row above the table ('Doses, May') at line 1"),
     "padded title": ("Doses,,\n,,\n" + CLEAN, "above the table ('Doses')"),
     "export details": ("By,Kim\nOn,2024-01-01\n" + CLEAN, "2 rows above"),
     "comment as wide": ("# made by a, b, c\n" + CLEAN, "above the table"),
-    "comment inside": (CLEAN.replace("Bob", "# checked\nBob"), "comment ('# checked'), from line 3"),
+    "comment inside": (CLEAN.replace("Bob", "# checked\nBob"), "('# checked'), at line 3"),
     "group names": (",visit,visit\n" + CLEAN, "above the table ('visit, visit')"),
-    "units": (CLEAN.replace("dose\n", "dose\n,years,mg\n"), "of units ('years, mg') at line 2"),
+    "units": (CLEAN.replace("dose\n", "dose\n,years,mg\n"), "of units or dashes ('years, mg') at line 2"),
     "units in brackets": (CLEAN.replace("dose\n", "dose\n-,(%),(1/s)\n"), "of units"),
     "units as a dash": (CLEAN.replace("dose\n", "dose\n,,-\n"), "of units"),
     "empty rows": (CLEAN.replace("Bob", "\n  \n,,\nBob") + ",,\n\n", "3 rows with no values from line 3"),
@@ -43,7 +41,7 @@ FORMS = {
     "totals": (CLEAN + "Total,103,7.75\n", "of totals ('Total, 103, 7.75') at line 5"),
     "totals unlabelled": (CLEAN + ",103,7.75\n", "of totals"),
     "totals and a mean": (CLEAN + "Total,,7.75\nMean,,2.58\n", "of totals ('Total"),
-    "closing note": (CLEAN + "(3 rows)\n", "closing note ('(3 rows)')"),
+    "closing note": (CLEAN + "(3 rows)\n", "('(3 rows)'), at line 5"),
     "padded note": (CLEAN + ",,\nSource: ward,,\n", "of notes ('Source: ward')"),
     "code fence": (f"```csv\n{CLEAN}```\n", "above the table"),
 }
@@ -145,11 +143,12 @@ def test_an_empty_line_of_a_single_column_is_a_row(table_of):
         ("a,b\nr1,1,2\nr2,3,4\n", {}, "Line 2 .* 3 cells"),
         ("a,b,c\n1,2\n3,4\n5,6\n", {}, "Line 2 .* 2 cells"),
         ('"a","b"\n"p","q"\n"r","open\n"s","t"\n', {}, r"quotes in line 3 .* \(--no-quotes\)"),
-        ('t\tn\n"open\t1\nshut"\t2\n', {}, "3 rows if its quotes are text"),
+        ('t\tn\n"open\t1\nshut"\t2\n', {}, "is a row if its quotes are text"),
         ("a,b\n1,2\n", {"names": ["p", "p"]}, "repeats 'p'"),
         ("x\n1,5\n2,5\n", {}, r"\(--separator none\)"),
         ("a,7,3\n1,2,3\n4,5,6\n", {}, r"names or data. Give header=True \(--header\)"),
-        ("n,k\n1,éé\n2,".encode() + b"\xe9\n", {}, "Line 3 .* not utf-8"),
+        ("n,k\n1,éé\n2,".encode() + b"\xe9\n", {"encoding": "utf-8"}, "Line 3 .* not utf-8"),
+        ('a,b\n"p" ,"q"\n"r" ,"s"\n', {}, "quotes in line 2"),
         (bytes(range(256)), {}, "not .*text"),
         ("a,b\n1,2\n", {"names": ["p"]}, "1 names, but .* 2 columns"),
         ("age,b\n1,2\n", {"types": {"agee": "text"}}, "Did you mean 'age'"),
@@ -167,3 +166,33 @@ def test_a_stray_value_is_placed_by_its_line_in_the_file(table_of):
     rows = "".join(f"t,{number}.5\n" for number in range(30))
     with pytest.raises(UnspurError, match="'oops' at line 37 of"):
         table_of(f'Title\n\nt,x\n"two\nlines",1\n\n{rows}t,oops\n')
+
+
+@pytest.mark.parametrize("encoding", ["utf-32", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", [CLEAN, CLEAN.replace("ë", "e")])
+def test_a_rare_encoding_is_asked_for(table_of, encoding, text):
+    with pytest.raises(UnspurError, match=r"\(--encoding\)"):
+        table_of(text.encode(encoding))
+    assert table_of(text.encode(encoding), encoding=encoding)["dose"].tolist() == TABLE["dose"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "towns"),
+    [
+        ("cp932", ["東京都", "大阪府", "北海道"]),
+        ("cp1251", ["Москва", "Казань", "Пермь"]),
+        ("gb18030", ["北京市", "上海市", "广州市"]),
+        ("cp949", ["서울", "부산", "대구"]),
+        ("cp1252", ["£5", "£7", "£9"]),
+    ],
+)
+def test_a_code_page_is_found_among_english_words_and_far_down(table_of, encoding, towns):
+    rows = [f"{row},Private,Never-married,{town}" for row, town in enumerate(["none"] * 40_000 + towns * 100)]
+    frame = table_of("\n".join(["id,work,status,town", *rows]).encode(encoding), types={"town": "text"})
+    assert frame["town"].tolist()[-3:] == towns
+    assert f"as {encoding} text" in frame.attrs["guesses"][0]
+
+
+def test_a_header_of_several_lines_and_a_title_with_separators(table_of):
+    frame = table_of('Doses, May, 2024\n"dose\n(mg)",ward\n1.5,a\n2,b\n')
+    assert frame.to_dict("list") == {"dose (mg)": [1.5, 2], "ward": ["a", "b"]}

@@ -6,15 +6,14 @@ import io
 import struct
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from unspur import UnspurError, UnspurWarning
+from unspur import UnspurError, read_table
 from unspur._errors import MissingExtraError
-from unspur._tables import ReadOptions, read
-from unspur._tables.streaming import stream
 
 DAY = datetime.datetime(2024, 2, 1)
 ROWS = [["site", "dose", "day"], ["Zoë", 1.5, DAY], ["york", 2, DAY + datetime.timedelta(hours=6)]]
@@ -117,12 +116,6 @@ def test_statas_missing_codes_are_gaps_even_with_a_label(table_of, written):
     assert table_of(content)["arm"].fillna("gap").tolist() == ["drug", "placebo", "gap"]
 
 
-def test_a_later_file_has_labels_or_codes_as_training_had(saved, written):
-    trained = read(saved(written("sav", SURVEY, variable_value_labels=LABELS))).format
-    later = written("sav", pd.DataFrame({"sex": [2.0, 3], "pain": [0.0, 10]}), variable_value_labels=LABELS)
-    assert read(saved(later), like=trained).frame.to_dict("list") == {"sex": ["female", "3"], "pain": [0, 10]}
-
-
 @pytest.mark.parametrize("kind", ["dta", "sav", "xport", "por", "xls", "ods"])
 @pytest.mark.parametrize("share", [0.33, 0.91])
 def test_a_file_that_is_cut_short_is_refused(table_of, written, kind, share):
@@ -178,13 +171,6 @@ def test_repeated_names_are_numbered_as_pandas_does(table_of, header):
     assert "repeats names" in frame.attrs["guesses"][0]
 
 
-@pytest.mark.parametrize("samples", [(1, 2), (39, 40, 42, 47, 41)])
-def test_numbered_samples_beside_flags_are_a_header(table_of, samples):
-    header = "gene," + ",".join(f"{sample},flag" for sample in samples)
-    frame = table_of(f"{header}\nTP53{',-214,A' * len(samples)}\nBRCA1{',88,P' * len(samples)}\n")
-    assert list(frame)[:5] == ["gene", str(samples[0]), "flag", str(samples[1]), "flag.1"] and len(frame) == 2
-
-
 def test_a_row_of_data_that_repeats_a_word_is_no_header(table_of):
     assert len(table_of("Ann,31,Leeds,45,Leeds\nBob,52,York,7,Hull\n")) == 2
     assert len(table_of("Ann,1,Leeds,2,Leeds\nBob,5,Leeds,7,Hull\n")) == 2
@@ -218,12 +204,6 @@ def test_a_stray_value_of_a_turned_table_is_placed_by_its_column(table_of):
         table_of("gene,a,b,c,d\nTP53,1,2,3,oops\n", transpose=True)
 
 
-def test_a_later_file_is_turned_as_in_training_unless_it_is_upright(saved):
-    trained = read(saved(GENES_CSV), ReadOptions(transpose=True)).format
-    for content in (GENES_CSV, pd.DataFrame(TURNED).to_csv(index=False)):
-        assert read(saved(content), like=trained).frame.to_dict("list") == TURNED
-
-
 @pytest.mark.parametrize(
     ("kind", "shown_as", "count", "day"),
     [
@@ -234,6 +214,10 @@ def test_a_later_file_is_turned_as_in_training_unless_it_is_upright(saved):
         ("dta", "%tq", 251, "2022-10-01"),
         ("xport", "MONYY7.", 23000, "2022-12-21"),
         ("xport", "WORDDATE18.", 23000, "2022-12-21"),
+        ("xport", "DTDATE9.", 23000.25 * 86_400, "2022-12-21 06:00"),
+        ("xport", "E8601DA10.", 23000, "2022-12-21"),
+        ("xport", "DATE9.", 2_936_549, "9999-12-31"),
+        ("sav", "EDATE10", 13_891_219_200.0, "2022-12-24"),
         ("sav", "MOYR8", 13_891_219_200.0, "2022-12-24"),
     ],
 )
@@ -241,16 +225,6 @@ def test_a_date_is_one_however_it_is_shown(table_of, written, kind, shown_as, co
     frame = pd.DataFrame({"seen": pd.Series([count, None], dtype=object), "n": 1})
     seen = table_of(written(kind, frame, variable_format={"seen": shown_as}))["seen"]
     assert seen[0] == pd.Timestamp(day) and seen[1] is pd.NaT
-
-
-@pytest.mark.parametrize("kind", ["dta", "xport"])
-def test_a_bare_count_of_days_starts_in_1960(saved, written, kind):
-    paths = [saved(written(kind, pd.DataFrame({"visit_date": [23000.0]})), name) for name in "ab"]
-    whole = read(paths)
-    assert set(whole.frame["visit_date"]) == {pd.Timestamp("2022-12-21")} and "since 1960" in whole.guesses[0]
-    with stream(paths, ReadOptions(), like=whole.format) as rows:
-        pd.testing.assert_frame_equal(next(rows.batches).frame, whole.frame)
-        assert rows.guesses == whole.guesses
 
 
 def test_a_missing_code_is_found_among_short_floats(table_of):
@@ -267,14 +241,8 @@ def test_a_code_named_as_missing_is_so_with_a_label_or_without(table_of, written
 
 def test_labels_and_codes_are_not_stacked_in_one_column(saved, written):
     labelled = saved(written("sav", SURVEY, variable_value_labels=LABELS), "a.sav")
-    assert read([labelled, saved("sex,pain\n2,1\n")]).frame["sex"].tolist() == [1, 2, 1, 9, 2]
-    assert set(read([labelled, saved("sex,pain\nmale,1\n")]).frame["sex"]) == set(LABELS["sex"].values())
-
-
-def test_codes_where_training_had_labels_get_a_warning(saved, written):
-    trained = read(saved(written("sav", SURVEY, variable_value_labels=LABELS))).format
-    with pytest.warns(UnspurWarning, match="'sex' held words such as 'male'"):
-        read(saved("sex,pain\n2,1\n"), like=trained)
+    assert read_table([labelled, saved("sex,pain\n2,1\n")])["sex"].tolist() == [1, 2, 1, 9, 2]
+    assert set(read_table([labelled, saved("sex,pain\nmale,1\n")])["sex"]) == set(LABELS["sex"].values())
 
 
 def test_text_of_another_encoding_is_no_damage(table_of, written):
@@ -320,7 +288,74 @@ def test_an_index_with_no_name_names_the_columns_of_a_turned_table(table_of):
     assert table_of(content, transpose=True).to_dict("list") == expected
 
 
-def test_flags_beside_each_sample_do_not_become_samples(table_of):
-    frame = table_of("gene,1,flag,2,flag\nTP53,1,A,2,P\nBRCA1,4,P,5,P\nEGFR,7,M,8,A\n", transpose=True)
-    assert frame.to_dict("list") == {"gene": [1, 2], "TP53": [1, 2], "BRCA1": [4, 5], "EGFR": [7, 8]}
-    assert any("3 (flag), 5 (flag" in guess for guess in frame.attrs["guesses"])
+@pytest.mark.parametrize("kind", ["dta", "xport"])
+def test_a_bare_count_of_days_starts_in_1960(table_of, written, kind):
+    frame = table_of(written(kind, pd.DataFrame({"visit": [23000.0]})), types={"visit": "date"})
+    assert frame["visit"].tolist() == [pd.Timestamp("2022-12-21")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "shown_as", "unit"), [("sav", "DTIME11", 1), ("xport", "TIME8.", 1), ("dta", "%tcHH:MM", 1000)]
+)
+def test_a_duration_keeps_its_days(table_of, written, kind, shown_as, unit):
+    seconds = [7200, 93_600, 180_000]
+    content = written(
+        kind, pd.DataFrame({"stay": np.multiply(seconds, float(unit))}), variable_format={"stay": shown_as}
+    )
+    assert table_of(content)["stay"].tolist() == seconds
+
+
+def test_a_transport_file_must_be_one_whole_data_set(table_of, written):
+    content = written("xport", pd.DataFrame(np.ones((100, 7))).add_prefix("v"), file_format_version=5)
+    assert table_of(content).shape == (100, 7)
+    with pytest.raises(UnspurError, match="cut short"):
+        table_of(content[:-160])
+    with pytest.raises(UnspurError, match="2 data sets"):
+        table_of(content + content[240:])
+
+
+def test_codes_that_share_a_label_stay_distinct(table_of, written):
+    labels = {"area": {1: "Central", 2: "North", 3: "Central"}}
+    content = written("dta", pd.DataFrame({"area": [1, 2, 3]}), variable_value_labels=labels)
+    assert table_of(content)["area"].tolist() == ["Central (1)", "North", "Central (3)"]
+
+
+def test_a_sas_format_finds_its_labels_whatever_its_width(tmp_path, written, monkeypatch):
+    """No library writes a catalog, so its reader is replaced."""
+    written(
+        "sas7bdat",
+        pd.DataFrame({"a": ["1", "2"], "b": ["1", "2"]}),
+        variable_format={"a": "$SEX.", "b": "$SEX6."},
+    )
+    (tmp_path / "formats.sas7bcat").touch()
+    catalog = SimpleNamespace(value_labels={"$SEX.": {"1": "Male", "2": "Female"}})
+    monkeypatch.setattr("pyreadstat.read_sas7bcat", lambda path: (None, catalog))
+    assert read_table(tmp_path / "table.sas7bdat").to_dict("list") == {
+        name: ["Male", "Female"] for name in "ab"
+    }
+
+
+def test_an_old_stata_file_may_use_its_spare_byte(table_of, written):
+    content = written("dta", SURVEY, version=10)
+    assert table_of(content[:3] + b"\x1c" + content[4:]).shape == SURVEY.shape
+
+
+def test_an_open_workbook_with_a_far_cell_is_refused_before_it_is_loaded(table_of):
+    gap = '<table:table-row table:number-rows-repeated="900000"><table:table-cell/></table:table-row>'
+    far = '<table:table-cell table:number-columns-repeated="999"/>'
+    far += '<table:table-cell office:value-type="float" office:value="1"/>'
+    assert len(table_of(ods(ROWS, gap))) == 2
+    with pytest.raises(UnspurError, match="column 1,000"):
+        table_of(ods(ROWS, f"{gap}<table:table-row>{far}</table:table-row>"))
+
+
+def test_formulas_of_an_open_workbook_with_no_result_are_told_of(table_of):
+    frame = table_of(
+        ods(ROWS, '<table:table-row><table:table-cell table:formula="of:=1"/></table:table-row>')
+    )
+    assert "formulas with no saved result" in frame.attrs["guesses"][0]
+
+
+def test_flags_beside_each_sample_of_a_turned_table_are_told_of(table_of):
+    frame = table_of("gene,1,flag,2,flag\nTP53,1,A,2,P\nBRCA1,4,P,5,P\n", transpose=True)
+    assert any("as text, since many cells are like 'A'" in guess for guess in frame.attrs["guesses"])

@@ -1,6 +1,7 @@
 """How a model that `unspur fit` trained on files reads later rows the same way."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -13,11 +14,11 @@ from .._data.encoder import Part as EncodedPart
 from .._data.schema import Schema
 from .._errors import listing, warn
 from .._io.images import ImageFormat
-from .._tables import TableFormat
-from .._tables.grid import chunked, column_of
+from .._tables import ColumnFormat, ReadOptions, TableFormat
+from .._tables.grid import Block, Grid, column_of, one_array
 from .._tables.names import respelt
-from .._tables.values import ColumnFormat, Part, ValueOptions, read_columns
-from .._tables.values.words import WORDS
+from .._tables.table_format import CategoryFormat
+from .._tables.values.columns import read_as_trained
 
 # The key of `attrs` that marks a frame which the reader has typed for the model already.
 IS_AS_TRAINED = "is_as_trained"
@@ -38,7 +39,25 @@ class TrainingFiles(TypedDict, total=False):
     image_format: ImageFormat
 
 
-def implied_format(schema: Schema, parts: Mapping[str, EncodedPart]) -> TableFormat | None:
+def later_format(
+    files: TrainingFiles, schema: Schema, parts: Mapping[str, EncodedPart]
+) -> TableFormat | None:
+    """How to read a later file: as the training files were written, with every category that the model knows."""
+    table = files.get("table") or _implied_format(schema, parts)
+    if table is None:
+        return None
+    columns = dict(table.columns)
+    for name, levels in _levels(parts).items():
+        if name in columns and columns[name].type == "text":
+            # The file's own spellings come first. It lists none where there are very many.
+            spelt = columns[name].levels or tuple(level for level in levels if level != MISSING_LEVEL)
+            gaps = [level for level in levels if level in MISSING_TO_PANDAS]
+            blank = gaps[0] if gaps and MISSING_LEVEL not in levels else ""
+            columns[name] = CategoryFormat(**vars(replace(columns[name], levels=spelt)), blank_level=blank)
+    return replace(table, columns=columns)
+
+
+def _implied_format(schema: Schema, parts: Mapping[str, EncodedPart]) -> TableFormat | None:
     """How to read a file for a model that was fitted on a frame. Columns left without a type are guessed."""
     if schema.names is None:
         return None
@@ -68,9 +87,10 @@ def _format_of_levels(levels: tuple[str, ...]) -> ColumnFormat:
 
 def as_trained(table: Any, reading: TrainingFiles, schema: Schema, parts: Mapping[str, EncodedPart]) -> Any:
     """Anything but a frame, and anything for a model that was fitted in Python, stays as it is."""
-    trained = reading.get("table")
-    if trained is None or not isinstance(table, pd.DataFrame) or table.attrs.get(IS_AS_TRAINED):
+    if not reading.get("table") or not isinstance(table, pd.DataFrame) or table.attrs.get(IS_AS_TRAINED):
         return table
+    trained = later_format(reading, schema, parts)
+    assert trained is not None
     names, missing = schema.names or (), tuple(reading.get("missing", ()))
     if not all(isinstance(name, str) for name in table.columns):
         return table
@@ -82,18 +102,16 @@ def as_trained(table: Any, reading: TrainingFiles, schema: Schema, parts: Mappin
     formats = {name: known for name, known in formats.items() if _needs_reading(frame[name], known, missing)}
     if not formats:
         return frame
-    levels, cells = _levels(parts), {}
+    levels, cells = _levels(parts), []
     for name, known in formats.items():
-        column = frame[name]
-        if known.type == "text" and name in levels:
-            column = _with_codes(column, known.levels or levels[name])
-            if not is_from_our_reader:
-                column = _with_lost_word(column, levels[name])
-        cells[name] = _as_arrow(column)
-    part = Part(cells, lambda row: f"row {table.index[row]}", ",")
-    typed = read_columns([part], ValueOptions(missing=missing), {}, formats).frame
-    for name in formats:
-        frame[name] = typed[name].array
+        is_doubtful = isinstance(known, CategoryFormat) and not is_from_our_reader
+        cells.append(_as_arrow(_with_lost_word(frame[name], levels[name]) if is_doubtful else frame[name]))
+    block = Block(np.arange(len(frame)), cells)
+    grid = Grid(
+        "the table", list(formats), len(cells), lambda: [block], lambda row: f"row {table.index[row]}", ","
+    )
+    for name, values in read_as_trained(grid, formats, ReadOptions(missing=missing)).items():
+        frame[name] = pd.Series(values).array
     return frame
 
 
@@ -101,7 +119,11 @@ def _needs_reading(column: pd.Series, known: ColumnFormat, missing: tuple[str, .
     if known.empty:
         return False
     if known.type == "number":
-        return bool(missing) if column.dtype.kind in "iuf" else column.dtype.kind not in "bm"
+        return (
+            bool(missing or known.missing_ranges)
+            if column.dtype.kind in "iuf"
+            else column.dtype.kind not in "bm"
+        )
     return not (known.type == "boolean" and column.dtype.kind == "b")
 
 
@@ -123,24 +145,6 @@ def _levels(parts: Mapping[str, EncodedPart]) -> dict[str, tuple[str, ...]]:
     }
 
 
-def _with_codes(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:
-    """The texts that were read as numbers or booleans: 7 was `007`, and True was `Y`."""
-    if pd.api.types.infer_dtype(column) == "string":
-        return column
-    texts_of: dict[float, list[str]] = {}
-    for level, number in zip(levels, pd.to_numeric(np.array(levels, object), errors="coerce"), strict=True):
-        if not np.isnan(value := float(WORDS.get(level.lower(), number))):
-            texts_of.setdefault(value, []).append(level)
-    cells = column.astype(object)
-    found = {cell: texts_of[cell] for cell in cells.dropna().unique() if cell in texts_of}
-    if unclear := [" or ".join(map(repr, texts)) for texts in found.values() if len(texts) > 1]:
-        warn(
-            f"Column {column.name!r} was text in training, and its numbers could be {listing(unclear, 3)}. Each was "
-            "taken for the commonest. Read that column as text."
-        )
-    return cells.map(lambda cell: found[cell][0] if cell in found else cell)
-
-
 def _with_lost_word(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:
     """pandas reads a category such as `None` or `NA` as a gap."""
     words = [level for level in levels if level in MISSING_TO_PANDAS]
@@ -155,9 +159,9 @@ def _with_lost_word(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:
     return column.astype(object).where(column.notna(), meant)
 
 
-def _as_arrow(column: pd.Series) -> pa.ChunkedArray:
+def _as_arrow(column: pd.Series) -> pa.Array:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
         return column_of(column.astype(object).where(column.notna(), None).tolist())
-    return chunked(pa.array(column, from_pandas=True))
+    return one_array(pa.array(column, from_pandas=True))

@@ -43,7 +43,8 @@ def adapt(
     from .._api.files.images import ImageOptions
 
     fitted, where = check_ours(load(model), "adapt"), ImageOptions(image, image_root)
-    with progress(), batch_parts(fitted, data, read_options, where, label) as parts:
+    with progress():
+        parts = batch_parts(fitted, data, read_options, where, label)
         adapted, account = adapted_to(fitted, ((X, y) for X, y, _ in parts))
     adapted.save(output)
     show_paragraph(account)

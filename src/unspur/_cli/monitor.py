@@ -76,8 +76,8 @@ def monitor(
         if reference:
             rows = of_model(fitted, reference, read_options, Asked(label, nuisance or [], images=where))
             known = rows["X"], rows["y"], rows["nuisance"]
-        with batch_parts(fitted, data, read_options, where, label, by, needs_label=not reference) as parts:
-            result = monitor_parts(fitted, parts, known, asked)
+        parts = batch_parts(fitted, data, read_options, where, label, by, needs_label=not reference)
+        result = monitor_parts(fitted, parts, known, asked)
     show_result(result, report, as_json)
     if fail_under is not None:
         is_met, line = judge_estimates(result.to_dict(), fail_under)

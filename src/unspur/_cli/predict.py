@@ -63,7 +63,8 @@ def predict(
         predicts = f"{n_classes} classes" if n_classes else "values"
         raise UnspurError(f"--threshold is for two classes, but {model} predicts {predicts}. Leave it out.")
     predictions, where = Predictions(fitted, threshold, positive), ImageOptions(image, image_root)
-    with batches_for(fitted, data, read_options, where, keep or []) as batches, progress():
+    batches = batches_for(fitted, data, read_options, where, keep or [])
+    with progress():
         write_table(predictions.tables(batches), output)
     if output:
         tell(f"Wrote {counted(predictions.count, 'prediction')} to {output}")

@@ -12,7 +12,6 @@ from scipy import sparse
 from .._errors import listing, warn
 from .._records import record
 from .categories import MISSING_MARKS, TRUTH_VALUES, as_text, distinct_cells, unreadable
-from .table import row_blocks
 
 LARGEST = 1e100  # Far beyond any measurement, yet its square is finite.
 # The fences stand this many times the central 98% beyond it: at 16 standard deviations of a Gaussian.
@@ -218,9 +217,8 @@ def _suspect_columns(table: Any) -> Iterator[tuple[str, np.ndarray]]:
     if not len(numbers):
         return
     frame = frame if len(numbers) == frame.shape[1] else frame.iloc[:, numbers]
-    blocks = (pd.DataFrame(rows).to_numpy(dtype=float, na_value=np.nan) for rows in row_blocks(frame))
-    extremes = Survey.of(blocks).extremes
-    for position in np.flatnonzero(_as_sentinels(extremes).any(axis=0)):
+    extremes = np.array([each.to_numpy(dtype=float, na_value=np.nan) for each in (frame.min(), frame.max())])
+    for position in np.flatnonzero((np.isinf(extremes) | (_as_sentinels(extremes) != 0)).any(axis=0)):
         column = frame.iloc[:, position]
         name = repr(column.name) if isinstance(column.name, str) else f"column {column.name}"
         yield name, column.to_numpy(dtype=float, na_value=np.nan)
@@ -233,13 +231,14 @@ def _as_sentinels(values: np.ndarray) -> np.ndarray:
 
 
 def sentinels_among(values: np.ndarray) -> list[float]:
-    distinct = np.unique(values[np.isfinite(values)])
-    marks = _as_sentinels(distinct)
-    others = distinct[marks == 0]
-    if len(others) < 2:
+    others, marks = values if (is_finite := np.isfinite(values)).all() else values[is_finite], list[float]()
+    # Only the lowest and the highest values can lie far from the others.
+    while len(others) and (found := _as_sentinels(ends := np.array([others.min(), others.max()]))).any():
+        others, marks = others[~np.isin(others, ends[found != 0])], [*marks, *found[found != 0]]
+    low, high = others.min(initial=np.inf), others.max(initial=-np.inf)
+    if low >= high:
         return []
-    low, high = others[0], others[-1]
     reach = _LEAST_GAP * (high - low)
     # Among amounts that are never negative, a negative one stands out however wide they range.
     floor = 0 if low >= 0 else low - reach
-    return [float(mark) for mark in np.unique(marks[marks != 0]) if mark < floor or mark > high + reach]
+    return [float(mark) for mark in np.unique(marks) if mark < floor or mark > high + reach]

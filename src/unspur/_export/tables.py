@@ -13,8 +13,7 @@ from .._data.encoder import FeatureEncoder
 from .._data.numbers import FENCE, LARGEST, SparseScaler, Standardiser
 from .._data.schema import NUMBERS, Schema
 from .._errors import UnspurError, listing, warn
-from .._tables.values.cells import MISSING_AMONG_WORDS
-from .._tables.values.words import WORDS
+from .._tables.values.words import BOOLEAN_WORDS, MISSING_AMONG_WORDS
 from .graph import ML, Graph, integers
 
 MATRIX = "features"
@@ -79,7 +78,8 @@ class TableInputs:
                 levels = parts[label]
                 assert isinstance(levels, CategoryColumn)
                 meaning = "A category; the empty string if missing."
-                inputs.append(Input(name, position, meaning, levels, marks))
+                declared = formats[label].missing_codes if label in formats else ()
+                inputs.append(Input(name, position, meaning, levels, (*marks, *declared)))
             elif label in formats and formats[label].type == "boolean":
                 meaning = "yes or no, true or false, 1 or 0; anything else is missing."
                 inputs.append(Input(name, position, meaning, answers=_answers()))
@@ -138,7 +138,7 @@ def _spellings(level: str) -> list[str]:
 
 def _answers() -> dict[str, float]:
     digits = {text: float(digit) for digit in "01" for text in _spellings(digit)}
-    return digits | {text: float(truth) for word, truth in WORDS.items() for text in _cases(word)}
+    return digits | {text: float(truth) for word, truth in BOOLEAN_WORDS.items() for text in _cases(word)}
 
 
 def _cases(word: str) -> tuple[str, ...]:

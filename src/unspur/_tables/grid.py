@@ -1,52 +1,52 @@
-"""One file's cells, as each format hands them over."""
+"""One file's cells, in the form in which every format hands them over."""
 
 import datetime
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._errors import UnspurError, listing
+from .._errors import UnspurError
 from . import limits
 
-_ROWS_FOR_ANNOTATIONS = 200
-_TEXT = pa.large_string()
+# With NUL, Ctrl-Z and the zero-width characters, which exports and pasting leave around a value.
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\x1a\u200b\u200e\u200f\ufeff"
+
+Place = Callable[[int], str]  # Names a row for a message, as in "line 7 of visits.csv".
 
 
-@dataclass(frozen=True, eq=False)
-class Piece:
+class Block(NamedTuple):
     """Some rows of a file."""
 
     rows: np.ndarray  # Their numbers, rising, as the grid's `place` takes them.
-    columns: list[pa.ChunkedArray]
-    _matches: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
+    columns: list[pa.Array]
 
-    def take(self, places: np.ndarray) -> "Piece":
-        return Piece(self.rows[places], [_take(column, places) for column in self.columns])
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        columns = zip(*(block.columns for block in blocks), strict=True)
+        return cls(np.concatenate([block.rows for block in blocks]), list(map(pa.concat_arrays, columns)))
 
-    def texts(self) -> list[Sequence[str]]:
-        """The rows of a piece of text, trimmed."""
-        return list(
-            zip(*([cell.strip() for cell in column.to_pylist()] for column in self.columns), strict=True)
-        )
+    def take(self, chosen: np.ndarray) -> "Block":
+        """The rows at these rising positions. A run of rows is not copied."""
+        if len(chosen) and chosen[-1] - chosen[0] == len(chosen) - 1:
+            return Block(self.rows[chosen], [column.slice(chosen[0], len(chosen)) for column in self.columns])
+        return Block(self.rows[chosen], [column.take(chosen) for column in self.columns])
 
-    def equal_to(self, row: Sequence[str]) -> np.ndarray:
-        """Which rows of a piece of text hold these cells."""
-        if (key := tuple(row)) not in self._matches:
-            # Each column only looks at the rows that all before it matched, which is seldom any.
-            among = np.arange(len(self.rows))
-            for cell, column in zip(row, self.columns, strict=True):
-                if len(among):
-                    among = among[pc.equal(pc.utf8_trim_whitespace(_take(column, among)), cell).to_numpy()]
-            self._matches[key] = np.zeros(len(self.rows), bool)
-            self._matches[key][among] = True
-        return self._matches[key]
+
+class Coding(NamedTuple):
+    """What a file of Stata, SAS or SPSS says about the codes of one column."""
+
+    labels: Mapping[str, str]  # By the code, as text.
+    missing_codes: tuple[str, ...] = ()
+    missing_ranges: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,113 +54,44 @@ class Grid:
     source: str
     names: list[str] | None  # None where the file has no header.
     width: int
-    rows: int  # 0 for text whose layout is yet to be found.
-    pieces: Callable[[], Iterable[Piece]]  # Each call is a pass over the file. A column has one type in all.
-    place: Callable[[int], str]
-    separator: str | None = None
+    blocks: Callable[[], Iterable[Block]]  # Each call is a pass over the file.
+    place: Place
+    separator: str | None = None  # Only delimited text has one. Other formats can store true numbers.
     positions: Sequence[int] = ()  # Where the columns stood, if the table was found among other cells.
-    value_labels: Mapping[int, Mapping[str, str]] = field(
-        default_factory=dict
-    )  # By column, then by code as text.
     is_turned: bool = False
-    marks: str = ""  # The decimal marks that the text of its typed columns proved.
+    codings: Mapping[int, Coding] = field(default_factory=dict)  # By the column's position.
     counts_from_1960: bool = False  # A bare count of days does in Stata and SAS.
 
     @classmethod
-    def of(
-        cls, source: str, names: list[str] | None, columns: list[pa.ChunkedArray], place: Callable[[int], str]
-    ) -> "Grid":
+    def of(cls, source: str, names: list[str] | None, block: Block, unit: str = "row") -> "Grid":
         """A grid that is in memory."""
-        if not columns or not (rows := len(columns[0])):
+        if not block.columns or not len(block.rows):
             raise no_rows(source)
-        limits.check_shape(rows, len(columns), source)
-        return cls(source, names, len(columns), rows, [Piece(np.arange(rows), columns)].__iter__, place)
-
-    def checked_pieces(self) -> Iterator[Piece]:
-        count = 0
-        for piece in self.pieces():
-            for column in piece.columns:
-                if column.type in (pa.string(), pa.large_string()) and column.nbytes > limits.LONGEST_CELL:
-                    lengths = pc.binary_length(column)
-                    if (longest := pc.max(lengths).as_py() or 0) > limits.LONGEST_CELL:
-                        row = piece.rows[pc.index(lengths, longest).as_py()]
-                        raise limits.cell_too_long(self.place(int(row)))
-            count += len(piece.rows)
-            yield piece
-        if count != self.rows:
-            raise UnspurError(f"{self.source} changed while it was read. Wait until it is written.")
-
-    def whole(self) -> Piece:
-        pieces = list(self.checked_pieces())
-        if len(pieces) == 1:
-            return pieces[0]
-        columns = [joined(parts) for parts in zip(*(piece.columns for piece in pieces), strict=True)]
-        return Piece(np.concatenate([piece.rows for piece in pieces]), columns)
+        limits.check_shape(len(block.rows), len(block.columns), source)
+        return cls(source, names, len(block.columns), lambda: [block], place_in(source, unit))
 
 
-def turned(grid: Grid, has_header: bool, guesses: list[str]) -> Grid:
-    """Rows as columns, all of text. The names become the first column, and with `has_header` that gives the names."""
-    limits.check_shape(grid.width, grid.rows, f"Turned on its side, {grid.source}")
-    lines = [as_texts(column).combine_chunks() for column in grid.whole().columns]
-    if grid.names is not None:
-        lines = [
-            pa.concat_arrays([pa.array([name], _TEXT), line])
-            for name, line in zip(grid.names, lines, strict=True)
-        ]
-    width = len(lines[0])
-    names = [name or "" for name in lines.pop(0).to_pylist()] if has_header else None
-    if not lines:
-        raise no_rows(grid.source)
-    numbers = np.array(grid.positions or range(grid.width))[int(has_header) :]
-    if (is_note := _are_annotations(lines)).any():
-        notes = listing(
-            f"{at + 1} ({line[0]})" for at, line in compress(zip(numbers, lines, strict=True), is_note)
-        )
-        guesses.append(
-            f"Left out these columns of {grid.source}, which annotate numbers and hold none: {notes}."
-        )
-        lines, numbers = list(compress(lines, ~is_note)), numbers[~is_note]
-    cells = pa.concat_arrays(lines).take(np.arange(len(lines) * width).reshape(-1, width).T.ravel())
-    columns = [chunked(cells.slice(at * len(lines), len(lines))) for at in range(width)]
-    table = Grid.of(grid.source, names, columns, lambda row: f"column {numbers[row] + 1} of {grid.source}")
-    return replace(table, separator=grid.separator, is_turned=True)
-
-
-def _are_annotations(lines: list[pa.Array]) -> np.ndarray:
-    """Descriptions of genes, or a flag beside each sample. As rows, they would turn every number into text."""
-    below = [line[1 : _ROWS_FOR_ANNOTATIONS + 1].drop_null() for line in lines]
-    filled, figures = (
-        np.array([pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py() for cells in below])
-        for pattern in (r"\S", r"^\s*[-+]?[.,]?\d[\d.,eE+-]*\s*$")
-    )
-    is_matrix = np.mean(figures > 0.8 * filled) >= 1 / 3
-    return is_matrix & (filled > 2) & (figures == 0)
-
-
-def as_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type in (pa.string(), _TEXT):
-        return column.cast(_TEXT)
-    return chunked(pa.array([None if cell is None else as_text(cell) for cell in column.to_pylist()], _TEXT))
-
-
-def _take(column: pa.ChunkedArray, places: np.ndarray) -> pa.ChunkedArray:
-    """The cells at these ascending places, with no copy where they are a run."""
-    if not len(places):
-        return column[:0]
-    span = column[int(places[0]) : int(places[-1]) + 1]
-    return span if len(span) == len(places) else span.take(places - places[0])
+def place_in(source: str, unit: str) -> Place:
+    return lambda number: f"{unit} {number} of {source}"
 
 
 def no_rows(source: str) -> UnspurError:
     return UnspurError(f"{source} has no rows of data. Check that it was saved or exported whole.")
 
 
-def chunked(array: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+def holds_strings(column: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
-def joined(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+def buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where each string starts (and the last ends), and the bytes of all."""
+    _, offset_buffer, data = texts.buffers()
+    width = np.dtype(np.int64 if pa.types.is_large_string(texts.type) else np.int32)
+    if not len(texts) or data is None:
+        return np.zeros(len(texts) + 1, width), np.empty(0, np.uint8)
+    offsets = np.frombuffer(offset_buffer, width, len(texts) + 1, width.itemsize * texts.offset)
+    content = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
+    return offsets - offsets[0] if offsets[0] else offsets, content
 
 
 def as_text(value: Any) -> str:
@@ -170,20 +101,68 @@ def as_text(value: Any) -> str:
             return ""
         case str():
             return value
+        case bytes():
+            return value.decode(errors="backslashreplace")
         case float() if value.is_integer() and abs(value) < 2**53:
             return str(int(value))
         case datetime.datetime():
             return value.isoformat(" ").removesuffix(" 00:00:00")
+        case datetime.timedelta() if 0 <= value.total_seconds() < 86_400:
+            return str((datetime.datetime.min + value).time())
         case list() | dict():
             return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
 
 
-def column_of(values: Sequence[Any]) -> pa.ChunkedArray:
+def as_texts(column: pa.Array) -> pa.Array:
+    """A column as strings, with nulls for its missing values."""
+    if holds_strings(column):
+        return column
+    if pa.types.is_integer(column.type) or pa.types.is_null(column.type):
+        return column.cast(pa.string())
+    if pa.types.is_boolean(column.type):
+        return pc.if_else(column, "True", "False")
+    cells = column.to_pylist()
+    return pa.array(
+        [None if cell is None or cell != cell else as_text(cell) for cell in cells], pa.large_string()
+    )
+
+
+def column_of(values: Sequence[Any]) -> pa.Array:
     """Python values as a column of their one type, or as text if they have several."""
     kinds = set(map(type, values)) - {type(None)}
-    if kinds and (kinds <= {int, float} or kinds in ({bool}, {datetime.datetime})):
+    if kinds <= {int, float} or kinds in ({bool}, {datetime.datetime}, {datetime.timedelta}):
         # Whole numbers that no 64-bit type holds exactly are codes.
         with suppress(OverflowError, pa.ArrowInvalid):
-            return chunked(pa.array(values))
-    return chunked(pa.array([None if value is None else as_text(value) for value in values], pa.string()))
+            return pa.array(values)
+    texts = [None if value is None else as_text(value) for value in values]
+    for at in (at for at, value in enumerate(values) if type(value) is float) if float in kinds else ():
+        # A fourth decimal keeps a true 1.234 from passing for 1234 beside text with decimal commas.
+        texts[at] = re.sub(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$", r"\g<0>0", texts[at] or "")
+    return pa.array(texts, pa.large_string())
+
+
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
+
+
+def turned(grid: Grid, has_header: bool) -> Grid:
+    """Rows as columns, all of text. The names become the first column, and with `has_header` that gives the names."""
+    parts = [[pa.array([name], pa.large_string()) for name in grid.names]] if grid.names else []
+    for block in grid.blocks():
+        parts.append([as_texts(column).cast(pa.large_string()) for column in block.columns])
+        limits.check_shape(
+            grid.width, sum(len(part[0]) for part in parts), f"Turned on its side, {grid.source}"
+        )
+    lines = list(map(pa.concat_arrays, zip(*parts, strict=True)))
+    names = [name or "" for name in lines.pop(0).to_pylist()] if has_header else None
+    if not lines:
+        raise no_rows(grid.source)
+    cells = pa.concat_arrays(lines)
+    cells = cells.take(np.arange(len(cells)).reshape(len(lines), -1).T.ravel())
+    columns = [cells.slice(start, len(lines)) for start in range(0, len(cells), len(lines))]
+    numbers = np.array(grid.positions or range(grid.width))[int(has_header) :] + 1
+    table = Grid.of(grid.source, names, Block(numbers, columns), "column")
+    return replace(table, separator=grid.separator, is_turned=True)

@@ -1,68 +1,163 @@
-"""Tell titles, the header and a row of units from data, by the first rows of a table."""
+"""Tell titles, the header and a row of units from data, by the first rows of a text file or a sheet."""
 
 import re
-from collections.abc import Collection, Sequence
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from .._errors import UnspurError, listing
+from .grid import SPACES, Place
 from .names import name_key
-from .options import option
-from .values import looks_typed
+from .options import ReadOptions, option
+from .values.survey import is_figure, is_word
 
-Row = Sequence[str]
+Row = Sequence[str]  # Trimmed cells.
+Head = dict[int, Row]  # The first rows that have values, by number. In a text file their widths may differ.
+
+HEAD_ROWS = 200
+COMMENT = ("#", "//", "```")
 _JUDGED_COLUMNS = 200
-_UNIT = re.compile(r"[(\[].*[)\]]|[-–—]|units?:?", re.IGNORECASE)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[-–—:+]*|units?:?", re.IGNORECASE
+)  # Or the dashes that a database client draws.
 
 
-def is_figure(cell: str) -> bool:
-    """Whether a cell is a number or a date."""
-    return len(cell) < 60 and any(map(str.isdigit, cell)) and looks_typed(cell)
+class Expected(NamedTuple):
+    """What training, the options or an earlier file lead one to expect of a file."""
+
+    keys: frozenset[str] = frozenset()  # Names, as `name_key` gives them.
+    widths: frozenset[int] = frozenset()
+    header: bool = True
+    is_turned: bool = False
+
+    def count_known(self, row: Row) -> int:
+        return len(self.keys.intersection(map(name_key, filled(row)))) if self.keys else 0
+
+
+class Top(NamedTuple):
+    names: list[str] | None
+    width: int
+    start: int  # The number of the first row that may hold data.
+
+
+def find_top(
+    head: Head, place: Place, options: ReadOptions, expected: Expected, notes: list[str], separator: str = ""
+) -> Top:
+    numbers, rows = list(head), list(head.values())
+    if options.skip_rows is None and (titles := _count_titles(head, expected.is_turned)):
+        remedy = f"{option('skip_rows')} overrules that"
+        notes.append(left_out(f"above the table ({shown(rows[0])})", titles, place(numbers[0]), remedy))
+        numbers, rows = numbers[titles:], rows[titles:]
+    # Between commas, an extra cell may be the half of a number, unless the names of a turned table stand there.
+    if options.header is not False and (separator != "," or expected.is_turned) and _has_row_names(rows):
+        rows[0], remedy = ["row_name", *rows[0]], f"{option('names')} overrules that"
+        notes.append(
+            f"Named the first column 'row_name', since {place(numbers[0])} is one name short; {remedy}."
+        )
+    # A header may end in a separator that the rows lack, or the other way round.
+    width, usual = len(rows[0]), usual_width(rows)
+    if not any(any(row[min(usual, width) :]) for row in rows if len(row) in (usual, width)):
+        width = usual
+    first, *body = ([*row, *[""] * width][:width] for row in rows[:50])
+    header = options.header
+    if header is None:
+        verdict = _is_header(first, [row for row in body if row != first], expected, place(numbers[0]))
+        header = expected.header if verdict is None else verdict
+        if not header or verdict is None or not could_be_names(first):
+            taken = "the columns' names" if header else "data, not as names"
+            notes.append(
+                f"Took {place(numbers[0])} as {taken}; {option('header', not header)} overrules that."
+            )
+        if header and len(body) > 1 and _is_units(body[0], body[1:], options.missing):
+            remedy = f"{option('header', True)} keeps it"
+            notes.append(left_out(f"of units or dashes ({shown(body[0])})", 1, place(numbers[1]), remedy))
+            numbers = numbers[1:]
+    # The header may take several lines. In a table of one column, an empty line below it is a missing value.
+    below = numbers[0] + 1 + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in first)
+    return (
+        Top(first, width, numbers[1] if width > 1 and numbers[1:] else below)
+        if header
+        else Top(None, width, numbers[0])
+    )
+
+
+def trimmed(cells: Iterable[str]) -> Row:
+    return [cell.strip(SPACES) for cell in cells]
 
 
 def filled(row: Row) -> list[str]:
-    return [cell for cell in map(str.strip, row) if cell]
+    return [cell for cell in row if cell]
 
 
 def shown(row: Row) -> str:
     return repr(listing((cell[:30] for cell in filled(row)), 3))
 
 
+def left_out(what: str, count: int, place: str, remedy: str = "") -> str:
+    rows, where = ("1 row", "at") if count == 1 else (f"{count:,} rows", "from")
+    return f"Left out {rows} {what} {where} {place}" + (f"; {remedy}." if remedy else ".")
+
+
 def could_be_names(row: Row) -> bool:
-    cells = filled(row)
-    return bool(cells) and not any(map(is_figure, cells[:_JUDGED_COLUMNS]))
+    return any(row) and not any(map(is_figure, filled(row)[:_JUDGED_COLUMNS]))
 
 
-def known_names(row: Row, known: Collection[str]) -> int:
-    return len({name_key(cell) for cell in filled(row)} & set(known)) if known else 0
+def usual_width(rows: Iterable[Row]) -> int:
+    """The commonest count of cells above 1. Wider rows weigh more, so that a few outvote some lines of details."""
+    counts = Counter(len(row) for row in rows if len(row) > 1)
+    return max(counts, key=lambda width: (counts[width] * min(width, 4), width), default=1)
 
 
-def count_titles(head: Sequence[Row], is_turned: bool) -> int:
-    """How many of the first rows are titles, export details or names of groups of columns."""
-    counts = [len(filled(row)) for row in head]
-    start = next(at for at, count in enumerate(counts) if count > max(counts) / 2)
-    for at in range(start + 1, len(head) - 1):
-        # In a table on its side, each row of words is a column, such as the label.
-        if is_turned or not could_be_names(head[at]):
+def _count_titles(head: Head, is_turned: bool) -> int:
+    """How many of the first rows are titles, export details, comments or names of groups of columns."""
+    numbers, rows = list(head), list(head.values())
+    width = usual_width([row for row in rows if not row[0].startswith(COMMENT)] or rows)
+    even = [
+        at for at, row in enumerate(rows) if len(row) == width and not row[0].startswith(("# ", "// "))
+    ] or [0]
+    counts = {at: len(filled(rows[at])) for at in even}
+    start = next(at for at in even if counts[at] > max(counts.values()) / 2)
+    # Names of groups repeat or leave gaps. In a table on its side, a row of words is a column, such as the label.
+    for at in () if is_turned else even[even.index(start) + 1 : -1]:
+        if not could_be_names(rows[at]):
             break
-        fuller = len(set(filled(head[at]))) > len(set(filled(head[start])))
-        if fuller and _votes(head[at], head[at + 1 :])[0] >= min(2, _figure_columns(head[at + 1 :])) > 0:
+        above = _above_figures(rows[at], [rows[below] for below in even if below > at])
+        if (
+            len(set(filled(rows[at]))) > len(set(filled(rows[start])))
+            and _count_words(above) >= min(2, len(above)) > 0
+        ):
             start = at
-    lone_words = max(counts) > 2 and all(
-        len(filled(row)) == 1 and could_be_names(row) for row in head[:start]
+    are_lone_words = width > 2 and all(len(filled(row)) == 1 and could_be_names(row) for row in rows[:start])
+    if not could_be_names(rows[start]) and not are_lone_words:
+        start = even[0]  # There is no header, so a row with many gaps is data.
+    # The row above may be the header of uneven rows, which must be reported and not skipped.
+    above = head.get(numbers[start] - 1, [""])
+    is_names = could_be_names(rows[start]) and any(
+        is_figure(cell) for row in rows[start:] for cell in row[:50]
     )
-    return start if lone_words or could_be_names(head[start]) else 0
+    is_names &= not (is_turned and len(above) == width - 1)
+    if above[0].startswith(COMMENT):
+        return start - (len(above) == width > 1 and not could_be_names(rows[start]))
+    return start - (len(above) != width and len(filled(above)) > 1 and not is_names)
 
 
-def is_header(head: Sequence[Row], known: Collection[str], place: str) -> bool | None:
-    """Whether the first row holds names. None where every column is words, so that nothing tells."""
-    first, body = head[0], [row for row in head[1:] if row != head[0]]
-    words, figures = _votes(first, body)
-    matches = known_names(first, known)
-    if matches > len(filled(first)) / 2 or (matches and could_be_names(first)):
+def _has_row_names(rows: Sequence[Row]) -> bool:
+    """Whether each row opens with a name of its own, which the header skips, as R's write.table has it."""
+    header, *body = rows
+    is_one_short = all(len(row) == len(header) + 1 for row in body) and any(row[-1] for row in body)
+    return is_one_short and len(header) > 1 and all(header) and len({row[0] for row in body}) == len(body)
+
+
+def _is_header(first: Row, body: Sequence[Row], expected: Expected, place: str) -> bool | None:
+    """None where every column is words, so that nothing tells."""
+    known = expected.count_known(first)
+    if known > len(filled(first)) / 2 or (known and could_be_names(first)):
         return True
     if not body:
         return None if could_be_names(first) else False
-    if words >= max(figures, 1) or _counts_up(first, body) or _names_pairs(first, body):
+    above = _above_figures(first, body)
+    words, figures = _count_words(above), sum(map(is_figure, above))
+    if words >= max(figures, 1) or _counts_up(first, body):
         return True
     if words:
         raise UnspurError(
@@ -73,72 +168,40 @@ def is_header(head: Sequence[Row], known: Collection[str], place: str) -> bool |
     return False if figures or recurring >= len(first) / 2 else None
 
 
-def is_rule(row: Row) -> bool:
-    """Whether a row is the dashes that database clients and Markdown draw below the names."""
-    cells = filled(row)
-    return all(re.fullmatch(r"[-+:]+", cell) for cell in cells) and any("---" in cell for cell in cells)
-
-
-def is_units(row: Row, body: Sequence[Row], missing: Collection[str]) -> bool:
-    """Whether a row has only short words above numbers, and nothing of its own above words."""
-    if not body or not could_be_names(row) or any(len(cell) > 20 or cell in missing for cell in row):
-        return False
-    words = _votes(row, body)[0]
-    unmarked = [cell for cell in filled(row) if not _UNIT.fullmatch(cell) and not _is_plain(cell)]
-    if not words:
-        return "" in row and all(map(_UNIT.fullmatch, filled(row))) and _figure_columns(body) > 0
-    return len(row) > 1 and (len(unmarked) <= words or words == _figure_columns(body) > 2)
-
-
-def _is_plain(cell: str) -> bool:
-    # A single letter may spell a boolean, but above numbers it is a name or a unit.
-    return looks_typed(cell) and not (len(cell) == 1 and cell.isalpha())
-
-
-def _judged(width: int) -> list[int]:
-    return [at for at in range(width) if min(at, width - 1 - at) < _JUDGED_COLUMNS / 2]
-
-
-def _holds_figures(at: int, body: Sequence[Row]) -> bool:
-    cells = [row[at] for row in body[:20] if row[at]]
-    return sum(map(is_figure, cells)) > 2 * sum(not looks_typed(cell[:60]) for cell in cells)
-
-
-def _figure_columns(body: Sequence[Row]) -> int:
-    return sum(_holds_figures(at, body) for at in _judged(len(body[0])))
-
-
-def _votes(row: Row, body: Sequence[Row]) -> tuple[int, int]:
-    """How many words, and how many figures, the row has above columns of figures."""
-    cells = [row[at] for at in _judged(len(row)) if row[at] and _holds_figures(at, body)]
-    figures = sum(map(is_figure, cells))
-    return sum(not is_figure(cell) and not _is_plain(cell) for cell in cells), figures
-
-
 def _counts_up(first: Row, body: Sequence[Row]) -> bool:
-    """Whether the row's figures count columns or years, as names do, where the next row's do not."""
-
-    def run(row: Row) -> list[int]:
-        figures = [cell for cell in row if is_figure(cell)]
-        numbers = [int(cell) for cell in figures if cell.isdecimal()]
-        steady = len(numbers) == len(figures) and all(b - a == 1 for a, b in pairwise(numbers))
-        return numbers if steady else []
-
-    numbers = run(first)
-    if len(numbers) < 2 or run(body[0]) or not (numbers[0] <= 1 or 1900 <= numbers[0] <= 2100):
+    """Whether the row's figures count columns (0, 1, 2) or years, as names do."""
+    figures = {at: cell for at, cell in enumerate(first) if is_figure(cell)}
+    if len(figures) < 2 or not (opening := next(iter(figures.values()))).isdecimal():
         return False
-    if any(row[at] == cell for at, cell in enumerate(first) if cell[:1].isalpha() for row in body):
-        return False
-    below = [row[at] for at, cell in enumerate(first) if cell.isdecimal() for row in body[:5]]
-    return len(numbers) > 4 or numbers[0] > 1 or not any(cell.isdecimal() for cell in below)
+    counted = [str(int(opening) + step) for step in range(len(figures))]
+    word_recurs = any(row[at] == cell for at, cell in enumerate(first) if cell[:1].isalpha() for row in body)
+    # Data may open with 0, 1, 2 by chance, but not above fractions.
+    is_telling = len(figures) > 4 or not any(row[at].isdecimal() for at in figures for row in body[:5])
+    are_years = 1900 <= int(opening) <= 2100 and not all(
+        re.fullmatch(r"(19|20)..", body[0][at]) for at in figures
+    )
+    are_names = are_years or (int(opening) <= 1 and is_telling)
+    return list(figures.values()) == counted and are_names and not word_recurs
 
 
-def _names_pairs(first: Row, body: Sequence[Row]) -> bool:
-    """Whether the row is like `gene,1,flag,2,flag`: numbered samples, each beside a word that no other row has."""
-    places = [at for at, cell in enumerate(first[:-1]) if cell.isdecimal()]
-    numbers, words = [int(first[at]) for at in places], {first[at + 1] for at in places}
-    if len(numbers) < 2 or len(set(numbers)) < len(numbers) or len(words) > 1:
+def _is_units(row: Row, body: Sequence[Row], missing: Collection[str]) -> bool:
+    """Whether a row has only short words above numbers, and nothing of its own above words."""
+    if all(map(_UNIT.fullmatch, row)) and "---" in "".join(row):
+        return True
+    if len(row) < 2 or not could_be_names(row) or any(len(cell) > 20 or cell in missing for cell in row):
         return False
-    (word,) = words
-    is_new = not looks_typed(word) and not any(word in row for row in body)
-    return is_new and (len(numbers) > 4 or all(b - a == 1 for a, b in pairwise(numbers)))
+    above, unmarked = _above_figures(row, body), [cell for cell in row if not _UNIT.fullmatch(cell)]
+    if not (words := _count_words(above)):
+        return "" in row and bool(above) and not unmarked
+    return _count_words(unmarked) <= words or words == len(above) > 2
+
+
+def _count_words(cells: Row) -> int:
+    return sum(map(is_word, cells))
+
+
+def _above_figures(row: Row, body: Sequence[Row]) -> Row:
+    """The row's cells in those columns that are mostly numbers or dates. Of a wide table, only both ends count."""
+    judged = (at for at in range(len(row)) if min(at, len(row) - 1 - at) < _JUDGED_COLUMNS / 2)
+    columns = {at: [below[at] for below in body[:20]] for at in judged}
+    return [row[at] for at, cells in columns.items() if sum(map(is_figure, cells)) > 2 * _count_words(cells)]

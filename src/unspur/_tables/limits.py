@@ -19,23 +19,16 @@ def check_size(size: int, name: str) -> None:
         )
 
 
-def check_packing(size: int, packed: int, name: str) -> None:
+def check_packing(size: int, packed: int, name: str, remedy: str = "If you trust it, unpack it.") -> None:
     if size > max(ALWAYS_UNPACKED, MOST_PACKING * packed):
-        raise UnspurError(
-            f"{name} unpacks to more than {MOST_PACKING} times its size, the limit for a packed file. "
-            "If you trust it, unpack it first."
-        )
+        raise UnspurError(f"{name} unpacks to more than {MOST_PACKING} times its size, the limit. {remedy}")
 
 
 def check_shape(rows: int, columns: int, name: str) -> None:
     if columns > MOST_COLUMNS:
-        raise UnspurError(
-            f"{name} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer of them."
-        )
+        raise UnspurError(f"{name} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer.")
     if rows * columns > MOST_CELLS:
-        raise UnspurError(
-            f"{name} has more than {MOST_CELLS:,} cells, the limit for one file. Take a sample of its rows."
-        )
+        raise UnspurError(f"{name} has more than {MOST_CELLS:,} cells, the limit for one file. Split it.")
 
 
 def cell_too_long(place: str) -> UnspurError:

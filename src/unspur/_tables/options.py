@@ -4,7 +4,13 @@ import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .._errors import UnspurError
+from .._errors import UnspurError, listing
+
+TYPES = ("number", "text", "date", "boolean")
+# The commands' own type for a label: numbers if all cells are numbers, and otherwise text as written.
+LABEL_TYPE = "label"
+DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+AS_TEXT, AS_NUMBER = "types= (--type COL=text)", "types= (--type COL=number)"
 
 NO_SEPARATOR = "\x1f"  # A control character that no one types, so that each line is one cell.
 SEPARATOR_WORDS = {
@@ -16,6 +22,7 @@ SEPARATOR_WORDS = {
     NO_SEPARATOR: "none",
 }
 _SEPARATOR_OF_WORD = {word: mark for mark, word in SEPARATOR_WORDS.items()} | {"\\t": "\t"}
+_CHOICES = {"decimal": (".", ","), "thousands": (",", ".", " ", "'"), "date_order": tuple(DATE_ORDERS)}
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,22 @@ class ReadOptions:
             # pandas' header=0 means the first row, so it must not pass for False.
             if not isinstance(value := getattr(self, switch), bool | None):
                 raise UnspurError(f"{switch}= is {value!r}. Give True or False, or None to have it guessed.")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise UnspurError(
+                    f"{option(name)} cannot be {value!r}. Give one of {listing(map(repr, choices))}."
+                )
+        for name, kind in (self.types or {}).items():
+            if kind not in (*TYPES, LABEL_TYPE):
+                raise UnspurError(
+                    f"types= (--type) gives column {name!r} the unknown type {kind!r}. "
+                    f"Give one of {listing(map(repr, TYPES))}."
+                )
+        if self.decimal is not None and self.decimal == self.thousands:
+            raise UnspurError(
+                f"{option('decimal')} and {option('thousands')} are both {self.decimal!r}, so numbers cannot be "
+                "read. Change one of them."
+            )
         if self.skip_rows is not None and not (isinstance(self.skip_rows, int) and self.skip_rows >= 0):
             raise UnspurError(
                 f"{option('skip_rows')} is {self.skip_rows!r}. Give a count of rows, 0 or more."
@@ -58,7 +81,7 @@ class ReadOptions:
         names = None if self.names is None else tuple(map(str, self.names))
         object.__setattr__(self, "names", names or None)
         missing = [self.missing] if isinstance(self.missing, str | int | float) else self.missing or ()
-        object.__setattr__(self, "missing", tuple(map(str, missing)))
+        object.__setattr__(self, "missing", tuple(str(spelling).strip() for spelling in missing))
 
 
 def option(name: str, value: object = None) -> str:
@@ -73,7 +96,7 @@ def _separator(given: str) -> str:
     mark = _SEPARATOR_OF_WORD.get(str(given).lower(), str(given))
     if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
         raise UnspurError(
-            f"{option('separator')} is {given!r}, which cannot part cells. Give one ASCII character, or "
+            f"{option('separator')} is {given!r}, which cannot separate cells. Give one ASCII character, or "
             f"one of {', '.join(SEPARATOR_WORDS.values())}."
         )
     return mark

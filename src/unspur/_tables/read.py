@@ -1,31 +1,26 @@
-"""Read one or several files as one table."""
+"""The ways into the reader: `read_table` for users, and `read` and `stream` for the commands."""
 
-import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
-import pyarrow as pa
 
-from .._data.label import HIGHER_CODES
 from .._data.numbers import warn_of_sentinels
+from .._errors import UnspurError, listing
 from .._process_state import keeps_warning_filters
-from .grid import joined
-from .options import ReadOptions
-from .sources import Source, Store
-from .stack import Files, TableFormat
-from .values import read_columns
-from .values.formats import check_type
+from .options import LABEL_TYPE, TYPES, ReadOptions
+from .reader import Batch, Reader, Reading
+from .sources import Source
+from .table_format import TableFormat
 
 _GUESS_ALL = ReadOptions()
 
 
 @dataclass(frozen=True)
-class Reading:
-    frame: pd.DataFrame
+class Stream:
     guesses: list[str]
-    format: TableFormat
-    verbatim: dict[str, pa.ChunkedArray]
+    names: tuple[str, ...]  # Of all the files' columns.
+    batches: Iterator[Batch]
 
 
 @keeps_warning_filters
@@ -100,25 +95,11 @@ def read_table(
     >>> table.attrs["guesses"][0]
     'Found a semicolon between cells; separator= (--separator) overrules that.'
     """
-    for name, kind in (types or {}).items():
-        check_type(name, kind)
-    options = ReadOptions(
-        separator=separator,
-        encoding=encoding,
-        header=header,
-        names=names,
-        skip_rows=skip_rows,
-        sheet=sheet,
-        quotes=quotes,
-        totals=totals,
-        transpose=transpose,
-        file_column=file_column,
-        decimal=decimal,
-        thousands=thousands,
-        date_order=date_order,
-        missing=missing,
-        types=types,
-    )
+    options = ReadOptions(**{name: value for name, value in locals().items() if name != "path"})
+    if LABEL_TYPE in (types or {}).values():  # It is the commands' own.
+        raise UnspurError(
+            f"types= has the unknown type {LABEL_TYPE!r}. Give one of {listing(map(repr, TYPES))}."
+        )
     reading = read(path, options)
     warn_of_sentinels(reading.frame)
     reading.frame.attrs["guesses"] = reading.guesses
@@ -133,24 +114,21 @@ def read(
     only: Collection[str] | None = None,
     verbatim: Collection[str] = (),
 ) -> Reading:
-    """Read files, with the names and types of training if `like` is given.
+    """Read files, with the names and types of training if `like` is given, and keep `verbatim` columns as written.
 
     The frame holds those of `only` that the files have; the caller says what a lacking one means.
     """
-    return read_whole(Files(sources, Store(), options, like, only, verbatim))
+    return Reader(sources, False, options, like, only, verbatim).whole()
 
 
-def read_whole(files: Files) -> Reading:
-    tables = [files.table(at, grid.whole()) for at, grid in enumerate(files.grids)]
-    parts = [table.part for table in tables]
-    columns = read_columns(parts, files.value_options, files.types, files.trained)
-    frame = columns.frame if files.typed else pd.DataFrame(index=range(files.rows))
-    if higher := files.higher_codes(frame):
-        frame.attrs[HIGHER_CODES] = json.dumps(higher)
-    pieces = [files.as_written(table.kept) for table in tables]
-    return Reading(
-        frame,
-        list(dict.fromkeys(files.guesses + columns.guesses)),
-        files.format(columns.formats),
-        {name: joined([piece[name] for piece in pieces]) for name in files.kept},
-    )
+def stream(
+    sources: Source | Iterable[Source],
+    options: ReadOptions,
+    *,
+    like: TableFormat | None = None,
+    only: Collection[str] | None = None,
+    verbatim: Collection[str] = (),
+) -> Stream:
+    """What `read` gives, a batch of rows at a time. The whole files' errors and notes come before any batch."""
+    reader = Reader(sources, True, options, like, only, verbatim)
+    return Stream(reader.survey(), reader.format.names, reader.batches())

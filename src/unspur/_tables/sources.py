@@ -1,199 +1,135 @@
-"""The bytes of a path, a stream or standard input: unpacked, and kept in memory or on disk while they are read."""
+"""The bytes of a path, an open file or standard input, unpacked, in a form that can be read more than once."""
 
 import bz2
 import gzip
-import io
 import lzma
 import os
+import re
 import sys
 import tempfile
-import threading
+import weakref
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from .._errors import UnspurError, listing
 from . import limits
 
-T = TypeVar("T")
-SMALL_BLOCK = 2**16  # For a search that is likely to end near the start.
-
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 
+BLOCK_BYTES = 4 * 2**20
+HEAD_BYTES = 2**16
 ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_PACKINGS: dict[str, tuple[tuple[bytes, ...], Any]] = {
-    "gzip": ((b"\x1f\x8b",), gzip.open),
-    "bzip2": (tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)), bz2.open),
-    "xz": ((b"\xfd7zXZ\0",), lzma.open),
+PACKINGS: dict[bytes, tuple[str, Callable[..., Any]]] = {
+    rb"\x1f\x8b": ("gzip", gzip.open),
+    rb"BZh[1-9]1AY&SY": ("bzip2", bz2.open),
+    rb"\xfd7zXZ\0": ("xz", lzma.open),
 }
-_CHUNK = 2**20
-_MOST_LAYERS = 3
 
 
-@dataclass(frozen=True)
-class Store:
-    """With `scratch`, which closes the copies on disk, about one block of a file is in memory at a time."""
-
-    scratch: ExitStack | None = None
-    block: int = 2**62
-
-    @property
-    def is_whole(self) -> bool:
-        return self.scratch is None
-
-    def block_for(self, width: int) -> int:
-        """Each piece costs some calls a column, so a wide table needs larger ones."""
-        return self.block * min(max(1, width // 256), 32)
-
-    def kept(self, name: str, blocks: Iterable[bytes]) -> "File":
-        """Bytes that come only once, such as those of a pipe, as a file that can be read again."""
-        if self.scratch is None:
-            content = io.BytesIO()
-            for block in blocks:
-                content.write(block)
-                limits.check_size(content.tell(), name)
-            return File(name, content.getvalue(), content.tell(), self)
-        try:
-            # It has no name, so the system removes it even if the process is killed.
-            copy = self.scratch.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            copy.writelines(blocks)
-            copy.flush()
-            return File(name, _Copy(copy, copy.tell(), threading.Lock()), copy.tell(), self)
-        except OSError as error:
-            raise UnspurError(
-                f"Cannot keep a copy of {name} in {tempfile.gettempdir()}: {error.strerror}. Make room there, "
-                "or set TMPDIR to another folder."
-            ) from error
-
-    def repeatable(self, pieces: Callable[[], Iterable[T]]) -> Callable[[], Iterable[T]]:
-        """The pieces of a whole file are made once; otherwise they are made again for each pass."""
-        return list(pieces()).__iter__ if self.is_whole else pieces
-
-
-@dataclass(frozen=True)
-class _Copy:
-    """An open file that has no name to open it by again."""
-
-    file: IO[bytes]
-    size: int
-    lock: threading.Lock
-
-    def open(self, mode: str) -> IO[bytes]:
-        return io.BufferedReader(_Cursor(self))
-
-
-class _Cursor(io.RawIOBase):
-    """One reader's own place in a copy."""
-
-    def __init__(self, copy: _Copy) -> None:
-        self._copy, self._place = copy, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._place = max(0, offset + (0, self._place, self._copy.size)[whence])
-        return self._place
-
-    def readinto(self, buffer: Any) -> int:
-        with self._copy.lock:
-            self._copy.file.seek(self._place)
-            block = self._copy.file.read(len(buffer))
-        buffer[: len(block)] = block
-        self._place += len(block)
-        return len(block)
+def block_bytes(width: int = 1) -> int:
+    """Each block costs some calls a column, so a wide table gets larger blocks."""
+    return BLOCK_BYTES * min(max(1, width // 128), 32)
 
 
 @dataclass(frozen=True)
 class File:
     name: str
-    stored: bytes | Path | _Copy
-    stop: int
-    store: Store
-    decoded: bool = False  # It came as text, so it is UTF-8 now whatever it was on disk.
-    start: int = 0
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    size: int
+    is_streamed: bool  # Only a block of its rows is then in memory, so their count has no limit.
+    is_decoded: bool = False  # It was opened in text mode, so it is UTF-8 now whatever it was on disk.
 
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
+    def read(self, start: int = 0, size: int = HEAD_BYTES) -> bytes:
+        with self.open() as stream:
+            stream.seek(start)
+            data = stream.read(wanted := min(size, self.size - start))
+        if len(data) < wanted:
+            raise UnspurError(f"{self.name} shrank while it was read. Wait until it is written.")
+        return data
 
-    @property
     def content(self) -> bytes:
         limits.check_size(self.size, self.name)
-        return self.head(self.size)
+        return self.read(0, self.size)
 
-    def open(self) -> IO[bytes]:
-        """All that is stored, whatever `start` and `stop` say."""
-        return io.BytesIO(self.stored) if isinstance(self.stored, bytes) else self.stored.open("rb")
+    def blocks(self, size: int) -> Iterator[bytes]:
+        """Blocks of whole lines. The last takes in a short remainder, so that it is never tiny."""
+        start = 0
+        while start < self.size:
+            end = self.size if self.size - start < 2 * size else self._end_of_line(start + size)
+            yield self.read(start, end - start)
+            start = end
 
-    def head(self, size: int = SMALL_BLOCK) -> bytes:
-        return next(self.blocks(size), b"")
+    def _end_of_line(self, inside: int) -> int:
+        for start in range(inside, min(self.size, inside + 4 * limits.LONGEST_CELL), HEAD_BYTES):
+            # One byte more shows whether a carriage return is half of a Windows line end.
+            if found := re.search(rb"\n|\r(?=[^\n])", self.read(start, HEAD_BYTES + 1)):
+                return start + found.end()
+        if self.size > inside + 4 * limits.LONGEST_CELL:
+            raise UnspurError(
+                f"{self.name} has a line of over {4 * limits.LONGEST_CELL:,} bytes, the limit. Is it a table?"
+            )
+        return self.size
 
-    def blocks(self, size: int | None = None) -> Iterator[bytes]:
-        size = size or self.store.block
-        with self.open() as stream:
-            stream.seek(self.start)
-            for at in range(self.start, self.stop, size):
-                block = stream.read(wanted := min(size, self.stop - at))
-                if len(block) < wanted:
-                    raise UnspurError(f"{self.name} shrank while it was read. Wait until it is written.")
-                yield block
-
-    def lines(self, size: int | None = None) -> Iterator[bytes]:
-        """Blocks of whole lines."""
-        begun: list[bytes] = []
-        left = self.size
-        for block in self.blocks(size):
-            left -= len(block)
-            # A carriage return at the very end may be half of a Windows line end.
-            after = block.rfind(b"\n") + 1
-            end = max(after, block.rfind(b"\r", after, -1) + 1) if left else len(block)
-            if end:
-                yield b"".join([*begun, block[:end]])
-                begun = []
-            begun.append(block[end:])
+    def check_shape(self, rows: int, columns: int) -> None:
+        limits.check_shape(1 if self.is_streamed else rows, columns, self.name)
 
 
-def load(source: Source, store: Store) -> File:
-    file = _as_stored(source, store)
-    for _ in range(_MOST_LAYERS):
-        inner = _unpacked(file)
-        if inner is None:
-            return file
-        file = store.kept(file.name, inner)
-    raise UnspurError(f"{file.name} is an archive within archives. Unpack it first.")
+def load(source: Source, is_streamed: bool) -> File:
+    """The file itself, or the one that it packs."""
+    file = _as_stored(source, is_streamed)
+    head = file.read()
+    for signature, (kind, opener) in PACKINGS.items():
+        if re.match(signature, head):
+            return _unpacked(file, kind, opener)
+    if not head.startswith(ZIP) or zip_kind(names := members(file)):
+        return file
+    if len(names) != 1:
+        raise UnspurError(
+            f"{file.name} holds {len(names)} files ({listing(names)}), and an archive must hold just the "
+            "table. Unpack it, and give the files that you mean."
+        )
+    return _unpacked(file, "zip", lambda packed: zipfile.ZipFile(packed).open(names[0]))
 
 
-@contextmanager
-def damaged(name: str, kind: str, takes_encoding: bool = False) -> Iterator[None]:
-    """Explain a failure of a format's library. They raise errors of every type on a broken file."""
+def copy_of(name: str, chunks: Iterable[bytes], is_streamed: bool) -> File:
+    """A large copy lies on disk. It has no name, so the system removes it even if the process is killed."""
+    copy = tempfile.SpooledTemporaryFile(HEAD_BYTES if is_streamed else limits.ALWAYS_UNPACKED)  # noqa: SIM115
+
+    @contextmanager
+    def rewound() -> Iterator[IO[bytes]]:
+        copy.seek(0)
+        yield copy
+
+    weakref.finalize(rewound, copy.close)
     try:
-        yield
-    except (UnspurError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
-        raise
-    except BaseException as error:  # A panic in Rust is no Exception.
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        if takes_encoding and any(word in cause for word in ("codec", "encoding", "character set")):
-            raise UnspurError(f"Cannot decode {name} ({cause}). Give encoding= (--encoding).") from error
-        raise UnspurError(f"{name} is a damaged {kind} file ({cause}). Copy or export it again.") from error
+        for chunk in chunks:
+            copy.write(chunk)
+            limits.check_size(0 if is_streamed else copy.tell(), f"Unpacked, {name}")
+        copy.flush()
+    except OSError as error:
+        raise UnspurError(
+            f"Cannot keep a copy of {name} in {tempfile.gettempdir()}: {error.strerror}. Make room there, "
+            "or set TMPDIR to another folder."
+        ) from error
+    return File(name, rewound, copy.tell(), is_streamed)
 
 
 def members(file: File) -> list[str]:
     """The files in a zip archive, without those that macOS adds. Refuses one that unpacks too far."""
     with damaged(file.name, "zip"), file.open() as stream, zipfile.ZipFile(stream) as archive:
         entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-    names = [entry.filename for entry in entries if not PurePosixPath(entry.filename).name.startswith(".")]
-    _check_unpacked(sum(entry.file_size for entry in entries), file, file.store.is_whole or len(names) > 1)
-    return names
+    size = sum(entry.file_size for entry in entries)
+    limits.check_size(0 if file.is_streamed and len(entries) == 1 else size, f"Unpacked, {file.name}")
+    limits.check_packing(size, file.size, file.name)
+    return [entry.filename for entry in entries if not PurePosixPath(entry.filename).name.startswith(".")]
 
 
 def zip_kind(names: list[str]) -> str | None:
+    """The format that an archive with these members is, if it is one."""
     if "[Content_Types].xml" in names:
         return "xlsx"
     if "mimetype" in names and "content.xml" in names:
@@ -201,72 +137,63 @@ def zip_kind(names: list[str]) -> str | None:
     return "npz" if names and all(name.endswith(".npy") for name in names) else None
 
 
-def _as_stored(source: Source, store: Store) -> File:
-    if (isinstance(source, str) and source == "-") or (isinstance(source, Path) and str(source) == "-"):
+@contextmanager
+def damaged(name: str, kind: str) -> Iterator[None]:
+    """Explain a failure of a format's library. They raise errors of every type on a broken file."""
+    try:
+        yield
+    except (UnspurError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # A panic in Rust is no Exception.
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise UnspurError(f"{name} is a damaged {kind} file ({cause}). Copy or export it again.") from error
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (pathlib's raises for an unknown user)
+
+
+def _as_stored(source: Source, is_streamed: bool) -> File:
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "read"):
+            raise UnspurError(f"Cannot read a {type(source).__name__}. Give a path or an open file.")
+        given = getattr(source, "name", None)
+        return _copy_of_stream(source, given if isinstance(given, str) else "the stream", is_streamed)
+    name, path = os.fspath(source), expanded(source)
+    if name == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise UnspurError("Nothing is piped to standard input. Pipe a table in, or give its path.")
-        return _from_stream(getattr(sys.stdin, "buffer", sys.stdin), "standard input", store)
-    if isinstance(source, str | os.PathLike):
-        name = os.fspath(source)
+        return _copy_of_stream(getattr(sys.stdin, "buffer", sys.stdin), "standard input", is_streamed)
+    try:
+        with path.open("rb") as stream:
+            if not (size := path.stat().st_size) or not path.is_file():  # A pipe can be read only once.
+                return _copy_of_stream(stream, name, is_streamed)
+    except OSError as error:
+        raise UnspurError(f"Cannot read {name}: {error.strerror}. Give the path of a table.") from error
+    limits.check_size(0 if is_streamed else size, name)
+    return File(name, lambda: path.open("rb"), size, is_streamed)
+
+
+def _copy_of_stream(stream: IO[Any], name: str, is_streamed: bool) -> File:
+    is_text = False
+
+    def chunks() -> Iterator[bytes]:
+        nonlocal is_text
         try:
-            path = Path(os.path.expanduser(name))  # noqa: PTH111  (pathlib's raises for an unknown user)
-            size = path.stat().st_size
-            with path.open("rb") as stream:
-                if not size or not path.is_file():  # A pipe has no size, and can be read only once.
-                    return _from_stream(stream, name, store)
-            if store.is_whole:
-                limits.check_size(size, name)
-            return File(name, path, size, store)
-        except OSError as error:
-            raise UnspurError(f"Cannot read {name}: {error.strerror}. Give the path of a table.") from error
-    if not hasattr(source, "read"):
-        raise UnspurError(f"Cannot read a {type(source).__name__}. Give a path or an open file.")
-    given = getattr(source, "name", None)
-    return _from_stream(source, given if isinstance(given, str) and given else "the stream", store)
-
-
-def _from_stream(stream: IO[Any], name: str, store: Store) -> File:
-    decoded = False
-
-    def blocks() -> Iterator[bytes]:
-        nonlocal decoded
-        try:
-            while chunk := stream.read(_CHUNK):
-                decoded = isinstance(chunk, str)
-                yield chunk.encode() if decoded else chunk
+            while chunk := stream.read(BLOCK_BYTES):
+                is_text = isinstance(chunk, str)
+                yield chunk.encode() if is_text else chunk
         except (OSError, ValueError) as error:
-            raise UnspurError(
-                f"Cannot read {name}: {error}. Give its path, or open it in binary mode."
-            ) from error
+            raise UnspurError(f"Cannot read {name}: {error}. Open it in binary mode.") from error
 
-    file = store.kept(name, blocks())
-    return replace(file, decoded=decoded)
+    return replace(copy_of(name, chunks(), is_streamed), is_decoded=is_text)
 
 
-def _unpacked(file: File) -> Iterator[bytes] | None:
-    head = file.head()
-    for kind, (signatures, opener) in _PACKINGS.items():
-        if head.startswith(signatures):
-            return _drained(file, kind, opener)
-    if not head.startswith(ZIP) or zip_kind(names := members(file)):
-        return None
-    if len(names) != 1:
-        raise UnspurError(
-            f"{file.name} holds {len(names)} files ({listing(names)}), and an archive must hold just the "
-            "table. Unpack it, and give the files that you mean."
-        )
-    return _drained(file, "zip", lambda packed: zipfile.ZipFile(packed).open(names[0]))
+def _unpacked(file: File, kind: str, opener: Callable[..., Any]) -> File:
+    def chunks() -> Iterator[bytes]:
+        with damaged(file.name, kind), file.open() as packed, opener(packed) as stream:
+            while chunk := stream.read(BLOCK_BYTES):
+                limits.check_packing(stream.tell(), file.size, file.name)
+                yield chunk
 
-
-def _drained(file: File, kind: str, opener: Callable[[IO[bytes]], IO[bytes]]) -> Iterator[bytes]:
-    size = 0
-    with damaged(file.name, kind), file.open() as packed, opener(packed) as stream:
-        while chunk := stream.read(_CHUNK):
-            _check_unpacked(size := size + len(chunk), file, file.store.is_whole)
-            yield chunk
-
-
-def _check_unpacked(size: int, file: File, is_held: bool) -> None:
-    if is_held:
-        limits.check_size(size, f"Unpacked, {file.name}")
-    limits.check_packing(size, file.size, file.name)
+    return copy_of(file.name, chunks(), file.is_streamed)

@@ -17,9 +17,8 @@ import pyarrow.compute as pc
 from .._errors import UnspurError, listing, warn
 from .._io.atomic import atomic_path
 from .._io.safe_text import without_controls, without_formula
-from .grid import as_text
-from .parquet import SUFFIXES as PARQUET
-from .values.cells import buffers, holds_strings
+from .formats.parquet import SUFFIXES as PARQUET
+from .grid import as_text, buffers, holds_strings
 
 _SEPARATOR_OF_SUFFIX = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 _HELD_BYTES = 2**22

@@ -16,7 +16,7 @@ from .._data.table import refuse_dask
 from .._errors import UnspurError, listing, warn
 from .._io.safe_text import written_key
 from .._nuisance.dependence import less_cell_means
-from .._tables.values import spelling_key
+from .._tables.values.categories import spelling_key
 from ._catalogue import metric_for_task
 from ._ranking import RankingMetric
 

@@ -1,7 +1,7 @@
 """Turn the files of `unspur monitor` and `unspur adapt` into parts of a batch."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,6 @@ Parts = Iterator[tuple[Any, pd.Series | None, pd.Series | None]]  # features, la
 _Frames = Iterator[tuple[Any, pd.DataFrame]]  # features, and a frame with the other columns
 
 
-@contextmanager
 def batch_parts(
     model: Any,
     data: list[Path],
@@ -32,7 +31,7 @@ def batch_parts(
     label: str | None,
     by: str | None = None,
     needs_label: bool = True,
-) -> Iterator[Parts]:
+) -> Parts:
     """The features as `predict` streams them. Unless a `label` is named and needed, the data may lack one."""
     needed = label if needs_label else None
     name = label or files_of(model).get("label") or label_of(model).name
@@ -40,27 +39,24 @@ def batch_parts(
         refuse({"--label": None if needed == images.LABEL else needed}, "each image's subfolder is its label")
         listed = images.list_images(data, options, where)
         listed[images.LABEL] = _subfolder_labels(model, listed[images.LABEL])
-        yield _split(model, _with_pixels(model, listed[images.IMAGE], listed), images.LABEL, False, by)
-    elif images.takes_images(model):
+        return _split(model, _with_pixels(model, listed[images.IMAGE], listed), images.LABEL, False, by)
+    if images.takes_images(model):
         reading, paths = images.read_image_table(model, data, options, where, [by] if by else [])
-        yield _split(model, _with_pixels(model, paths, reading.frame), name, bool(needed), by)
-    elif schema_of(model).by_name is None:
-        with batches_for(model, data, options, where, [each for each in (needed, by) if each]) as batches:
-            frames = (
-                (X, pd.DataFrame({key: own.to_pandas() for key, own in kept.items()})) for X, kept in batches
-            )
-            yield _split(model, frames, name, bool(needed), by)
-    else:
-        images.check_takes_tables(data, where)
-        with stream_features(model, data, options, also=[name, by] if by else [name]) as rows:
-            # Among all the file's names, so that a misspelt one gets the nearest.
-            for wanted, role in ((needed, "label"), (by, "column of batches")):
-                if wanted:
-                    find_column(wanted, rows.names, role)
-            is_feature = not label and name in (schema_of(model).by_name or ())
-            yield _split(
-                model, ((X, X) for X, _ in rows.batches), "" if is_feature else name, bool(needed), by
-            )
+        return _split(model, _with_pixels(model, paths, reading.frame), name, bool(needed), by)
+    if schema_of(model).by_name is None:
+        batches = batches_for(model, data, options, where, [each for each in (needed, by) if each])
+        frames = (
+            (X, pd.DataFrame({key: own.to_pandas() for key, own in kept.items()})) for X, kept in batches
+        )
+        return _split(model, frames, name, bool(needed), by)
+    images.check_takes_tables(data, where)
+    rows = stream_features(model, data, options, also=[name, by] if by else [name])
+    # Among all the file's names, so that a misspelt one gets the nearest.
+    for wanted, role in ((needed, "label"), (by, "column of batches")):
+        if wanted:
+            find_column(wanted, rows.names, role)
+    is_feature = not label and name in (schema_of(model).by_name or ())
+    return _split(model, ((X, X) for X, _ in rows.batches), "" if is_feature else name, bool(needed), by)
 
 
 def _with_pixels(model: Any, paths: pd.Series, table: pd.DataFrame) -> _Frames:

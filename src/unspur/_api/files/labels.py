@@ -10,8 +10,8 @@ from pandas.api import types
 
 from ..._data.label import looks_continuous, several_in_a_cell
 from ..._errors import UnspurError, listing, warn
-from ..._tables.values import spelling_key
-from ..._tables.values.dates import is_date
+from ..._tables.values.categories import spelling_key
+from ..._tables.values.survey import is_date
 from ..training_files import MISSING_TO_PANDAS
 from .messages import counted
 

@@ -1,7 +1,6 @@
 """The table of predictions, made a batch at a time: the kept columns, then those whose names scripts rely on."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,8 @@ import pyarrow as pa
 from ..._errors import warn
 from ..._io.images import read_image_batches
 from ..._tables import ReadOptions, find_column
-from ..._tables.stack import Arrays, valid_text
+from ..._tables.reader import Arrays
+from ..._tables.stack import valid_text
 from ...metrics._predictions import PREDICTION, PROBABILITY_OF
 from ..estimator import BaseNuRD, files_of, label_of
 from . import images
@@ -22,16 +22,13 @@ from .tables import stream_features
 Batches = Iterator[tuple[Any, Arrays]]  # What the model predicts from, and the columns to carry along.
 
 
-@contextmanager
 def batches_for(
     model: Any, data: list[Path], options: ReadOptions, where: ImageOptions, keep: list[str]
-) -> Iterator[Batches]:
+) -> Batches:
     if images.takes_images(model):
-        yield _image_batches(model, *_image_paths(model, data, options, where, keep))
-        return
+        return _image_batches(model, *_image_paths(model, data, options, where, keep))
     images.check_takes_tables(data, where)
-    with stream_features(model, data, options, keep) as rows:
-        yield rows.batches
+    return stream_features(model, data, options, keep).batches
 
 
 def _image_paths(

@@ -10,7 +10,7 @@ import pandas as pd
 from ..._data.label import read_label
 from ..._errors import UnspurError, listing, warn
 from ..._io.safe_text import without_apostrophe
-from ..._tables.values import spelling_key
+from ..._tables.values.categories import spelling_key
 from ...metrics._predictions import (
     PREDICTION,
     PROBABILITY_OF,

@@ -1,7 +1,6 @@
 """Read a command's files: for training, or as a model's training files were read."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from ..._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, s
 from ..._tables.names import name_key
 from ..._tables.options import SEPARATOR_WORDS
 from ..estimator import files_of, parts_of, schema_of
-from ..training_files import IS_AS_TRAINED, implied_format
+from ..training_files import IS_AS_TRAINED, later_format
 from .messages import note_guess
 
 _FILE = "file"
@@ -53,17 +52,16 @@ def _with_file_named(reading: Reading, n_files: int) -> Reading:
 
 
 def trained_format(model: Any) -> TableFormat | None:
-    return files_of(model).get("table") or implied_format(schema_of(model), parts_of(model))
+    return later_format(files_of(model), schema_of(model), parts_of(model))
 
 
 def with_missing_of(model: Any, options: ReadOptions) -> ReadOptions:
     return replace(options, missing=(*options.missing, *files_of(model).get("missing", ())))
 
 
-@contextmanager
 def stream_features(
     model: Any, data: Sequence[Path], options: ReadOptions, keep: Sequence[str] = (), also: Sequence[str] = ()
-) -> Iterator[Stream]:
+) -> Stream:
     """The model's features, typed as in training, and the columns to `keep` as written.
 
     The frames `also` have those columns, if the data does and the features go by name. `file` names each row's file.
@@ -75,15 +73,14 @@ def stream_features(
     if _FILE in also and len(data) > 1 and options.file_column is None and _FILE not in (names or ()):
         options = replace(options, file_column=_FILE)
     only = (*names, *also) if names else names
-    with stream(data, options, like=like, only=only, verbatim=keep) as rows:
-        for guess in rows.guesses:
-            note_guess(guess)
-        if names is None:
-            yield replace(rows, batches=(_by_position(batch, schema.count) for batch in rows.batches))
-        else:
-            # Among all the file's names, so that a missing feature gets the nearest one.
-            schema.align(pd.DataFrame(columns=list(rows.names)))
-            yield replace(rows, batches=(Batch(_marked(frame), kept) for frame, kept in rows.batches))
+    rows = stream(data, options, like=like, only=only, verbatim=keep)
+    for guess in rows.guesses:
+        note_guess(guess)
+    if names is None:
+        return replace(rows, batches=(_by_position(batch, schema.count) for batch in rows.batches))
+    # Among all the file's names, so that a missing feature gets the nearest one.
+    schema.align(pd.DataFrame(columns=list(rows.names)))
+    return replace(rows, batches=(Batch(_marked(frame), kept) for frame, kept in rows.batches))
 
 
 def _marked(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,18 +1,5 @@
-"""From cells to typed columns: numbers, dates, booleans and text as people write them."""
+"""From cells to typed columns: numbers, dates, booleans and text as people write them.
 
-from .formats import ColumnFormat, Columns, Part, ValueOptions
-from .kinds import looks_typed
-from .pieces import PieceReader
-from .read import read_columns
-from .words import spelling_key
-
-__all__ = [
-    "ColumnFormat",
-    "Columns",
-    "Part",
-    "PieceReader",
-    "ValueOptions",
-    "looks_typed",
-    "read_columns",
-    "spelling_key",
-]
+A column is read in two passes. The first sorts its cells into kinds, such as "a number with a decimal comma", and
+counts them. The counts settle the column's type, and each file's decimal mark and date order. The second pass converts.
+"""

@@ -1,232 +1,197 @@
-"""One column of one file: as its distinct cells, or as chunks for Arrow's own cast."""
+"""One block of one column, as its distinct cells and their shapes.
 
+The shape of a cell is its text with each digit written as 9. A million numbers or dates have few shapes, so each
+shape is matched against the spellings once, in Python, and its cells are then converted together.
+"""
+
+import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .formats import ColumnFormat, Part
+from ..grid import SPACES, as_texts, buffers
 
-# With NUL and the zero-width characters, which exports and pasting leave around a value.
-SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u200e\u200f\ufeff"
-MISSING_AMONG_WORDS = ("?", r"\N")  # The last is how MySQL and PostgreSQL write NULL.
-_NO_VALUE = r"na n/a n.a. nan -nan nat null none <na> \n - -- – — . 0000-00-00"
-_SPREADSHEET_ERRORS = (
-    "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT! #BEZUG! #ZAHL! "
-    "#VALEUR! #NOMBRE! #NOM? #N/D #¡DIV/0! #¡VALOR! #¡REF! #VALOR! #VALORE! #N/B #WAARDE!"
-)
-# Among words these may be real values: Namibia, sodium, no treatment.
-MISSING_MARKS = frozenset(
-    [
-        "",
-        *MISSING_AMONG_WORDS,
-        *_NO_VALUE.split(),
-        *_SPREADSHEET_ERRORS.lower().split(),
-        "0000-00-00 00:00:00",
-    ]
-)
-_MISSING_MARKS = pa.array(sorted(MISSING_MARKS), pa.large_string())
-_SAMPLE_ROWS = 64
+MOST_DIGITS = 15  # A float holds no more exactly, so a longer whole number is a code.
 
-_FEWEST_ROWS = 2048  # In smaller chunks, the calls cost more than the work.
+_SAMPLE_ROWS = 1024
+# Full-width characters as ASCII. NFKC would also turn 10² into 102.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
+
+class Kind(NamedTuple):
+    """What a cell shows about its column. A format is a decimal mark for a number, and an order for a date."""
+
+    type: str  # "number", "date", "boolean", "word", "code" (V57), "mark" (NA) or "blank"
+    formats: tuple[str, ...] = ()  # Those under which the cell is valid.
+    is_ambiguous: bool = False  # Two of them give different values, as for 1.234 and 01/02/2024.
+    unit: str | None = ""  # Of a number, or None for a bare 0, which suits any. Of a date, its time zone.
+    # Of a number: "padded", "long", or its points and commas. Of a date that needs an order: "short" or "long",
+    # for its year.
+    trait: str = ""
+
+
+class Group(NamedTuple):
+    """The cells of one shape."""
+
+    shape: str
+    members: np.ndarray  # Their positions in `Cells.values`.
+    starts: np.ndarray  # Where each begins in `data`.
+    data: np.ndarray
+
+    def characters(self, positions: Sequence[int]) -> np.ndarray:
+        """A row for each cell, with its bytes at these positions of the shape, which must be ASCII there."""
+        return self.data[self.starts[:, None] + [len(self.shape[:at].encode()) for at in positions]]
 
 
 class Cells:
-    """Arrays are indexed by distinct cell, in order of first appearance, unless they say rows."""
+    """`values` are trimmed strings, "" if missing, unless the file stores them in one of the types `may_keep`."""
 
-    def __init__(
-        self, name: str, part: Part, missing: tuple[str, ...], like: ColumnFormat | None = None
-    ) -> None:
-        self.name, self.part, self.missing = name, part, missing
-        # A model that was trained on a data frame may know "?" as a category of its own.
-        self._blanks = [mark for mark in MISSING_AMONG_WORDS if like is None or mark not in like.levels]
-        self.array = _simplified(part.columns[name])
+    def __init__(self, column: pa.Array, missing: Sequence[str] = (), may_keep: Sequence[str] = ()) -> None:
+        self.stored_type, self.values = _stored(column)
+        self.is_stored = self.stored_type in may_keep
+        self._codes: pa.Array | None = None  # Each row's position in `values`, unless that is the row itself.
+        if not self.is_stored:
+            if self.stored_type == "number" and not pa.types.is_duration(column.type):
+                column = self.values
+            # Finding the distinct cells pays only where they repeat. It changes no result.
+            if len(column) > _SAMPLE_ROWS and len(column[:_SAMPLE_ROWS].unique()) < 0.95 * _SAMPLE_ROWS:
+                encoded = pc.dictionary_encode(column, null_encoding="encode")
+                column, self._codes = encoded.dictionary, encoded.indices
+            self.values = _cleaned(as_texts(column), missing)
 
-    @cached_property
-    def _encoded(self) -> pa.DictionaryArray:
-        strings = _as_strings(self.array)
-        return pc.dictionary_encode(
-            pc.fill_null(strings, "") if strings.null_count else strings
-        ).combine_chunks()
+    def keep_only_floats(self) -> None:
+        """Go on as if the file had stored the `floats`, and let the text go, which takes most of the memory."""
+        self.values, self.stored_type, self.is_stored = pa.array(self.floats), "number", True
 
-    @cached_property
-    def codes(self) -> np.ndarray:
-        """Each row's distinct cell."""
-        return self._encoded.indices.to_numpy()
+    def by_row(self, of_values: Any) -> Any:
+        """An array with an item for each of the values, as one with an item for each row."""
+        if self._codes is None:
+            return of_values
+        is_arrow = isinstance(of_values, pa.Array)
+        rows = pc.take(of_values if is_arrow else pa.array(of_values), self._codes, boundscheck=False)
+        return rows if is_arrow else rows.to_numpy(zero_copy_only=False)
 
     @cached_property
     def counts(self) -> np.ndarray:
-        return np.bincount(self.codes, self.part.weights, len(self.texts)).astype(np.int64, copy=False)
+        """How many rows each of the values has."""
+        return np.ones(len(self.values), int) if self._codes is None else np.bincount(self._codes.to_numpy())
+
+    def count(self, chosen: np.ndarray) -> int:
+        """How many rows have one of the values that this mask chooses."""
+        if self._codes is None:
+            return int(np.count_nonzero(chosen))
+        return len(self._codes) if chosen.all() else int(self.counts[chosen].sum())
+
+    def first_row(self, value: int) -> int:
+        return value if self._codes is None else int(np.argmax(self._codes.to_numpy() == value))
 
     @cached_property
-    def texts(self) -> pa.Array:
-        """Trimmed and in NFC, so two may be equal. A cell that is missing even among words is empty."""
-        texts = pc.utf8_trim(self._encoded.dictionary.cast(pa.large_string()), SPACES)
-        if pc.any(pc.starts_with(texts, '="')).as_py():
-            # Exports write ="007" so that a spreadsheet keeps the zeros.
-            texts = pc.replace_substring_regex(texts, r'^="([^"]*)"$', r"\1")
-        texts = map_non_ascii(texts, lambda text: unicodedata.normalize("NFC", text))
-        missing = pa.array(["", *self._blanks, *self.missing], texts.type)
-        return pc.if_else(pc.is_in(texts, missing), pa.scalar("", texts.type), texts)
+    def floats(self) -> np.ndarray | None:
+        """The values as Arrow's own cast reads them, which is far quicker than by shapes. None if it cannot."""
+        if self.is_stored:
+            return self.values.to_numpy(zero_copy_only=False).astype(float, copy=False)
+        offsets = buffers(self.values)[0]
+        is_filled = offsets[1:] > offsets[:-1]
+        texts = self.values if is_filled.all() else self.values.filter(is_filled)
+        try:
+            texts[:8].cast(pa.float64())  # Failing on every cell of a column of words would be slow.
+            found = texts.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+        if len(found) == len(is_filled):
+            return found
+        floats = np.full(len(is_filled), np.nan)
+        floats[is_filled] = found
+        return floats
 
     @cached_property
-    def present(self) -> np.ndarray:
-        """Which cells count as values among numbers, dates or booleans."""
-        return ~as_mask(pc.is_in(pc.ascii_lower(self.texts), _MISSING_MARKS))
+    def narrow(self) -> pa.Array:
+        return _changed(self.values, "[０-９]", lambda text: text.translate(_NARROW))
 
     @cached_property
-    def sample(self) -> list[str]:
-        """The values of some rows, spread over the column."""
-        rows = slice(None) if self.present.all() else self.present[self.codes]
-        codes = self.codes[rows]
-        if self.part.weights is None or not len(codes):
-            return self.texts.take(codes[:: 1 + len(codes) // _SAMPLE_ROWS]).to_pylist()
-        ends = np.cumsum(self.part.weights[rows])
-        chosen = np.searchsorted(ends, np.arange(0, ends[-1], 1 + ends[-1] // _SAMPLE_ROWS), side="right")
-        return self.texts.take(codes[chosen]).to_pylist()
+    def shapes(self) -> tuple[pa.Array, np.ndarray]:
+        """The distinct shapes, as `shape_of` gives them, and each value's position among them."""
+        offsets, data = buffers(self.narrow)
+        is_digit = data - np.uint8(ord("0")) < 10
+        follows_digit = np.concatenate([[False], is_digit])
+        follows_digit[offsets] = False
+        is_masked = is_digit & (follows_digit[:-1] | (data != ord("0")))
+        parts = map(pa.py_buffer, (offsets, np.maximum(data, is_masked.view(np.uint8) * np.uint8(ord("9")))))
+        encoded = pa.Array.from_buffers(
+            self.narrow.type, len(self.values), [None, *parts]
+        ).dictionary_encode()
+        return encoded.dictionary, encoded.indices.to_numpy()
 
-    @cached_property
-    def head(self) -> list[str]:
-        """The first values of a column of strings: a cheap test before a pass over all rows."""
-        texts = (cell.strip() for cell in self.array.slice(0, 8).to_pylist() if cell)
-        return [text for text in texts if not self.is_missing(text)]
-
-    def spelled(self, texts: pa.Array) -> pa.ChunkedArray:
-        """The rows with these texts for the distinct cells, and nulls for the empty ones."""
-        texts = pc.if_else(pc.equal(texts, ""), pa.scalar(None, texts.type), texts)
-        if holds_strings(self.array) and texts.equals(self._encoded.dictionary.cast(texts.type)):
-            return self.array.cast(texts.type)  # Nothing changes, so no copy is needed.
-        return pa.chunked_array([pc.take(texts, self.codes, boundscheck=False)])
-
-    def count(self, rows: np.ndarray) -> int:
-        """How many rows of the file these flagged rows stand for."""
-        return int(np.count_nonzero(rows) if self.part.weights is None else self.part.weights[rows].sum())
-
-    def is_missing(self, text: str) -> bool:
-        return text.lower() in MISSING_MARKS or text in self.missing
-
-    def text(self, index: int) -> str:
-        return self.texts[int(index)].as_py()
-
-    def quote(self, index: int) -> str:
-        """A distinct cell and its first place, for a message."""
-        row = int(np.argmax(self.codes == index))
-        return f"{shown(self.text(index))} at {self.part.place(row)}"
+    def groups(self, match: Callable[[str], Any]) -> Iterator[tuple[Group, Any]]:
+        """Those of the shapes for which `match` gives something, each with that."""
+        shapes, codes = self.shapes
+        for code, shape in enumerate(shapes.to_pylist()):
+            if found := match(shape):
+                (offsets, data), members = buffers(self.narrow), np.flatnonzero(codes == code)
+                yield Group(shape, members, offsets[members], data), found
 
 
-def shown(text: str) -> str:
-    return repr(text if len(text) <= 40 else f"{text[:37]}...")
+def shape_of(text: str) -> str:
+    """A zero that opens a run of digits stays, since it tells 0.125 from 1.125, and 007 from 700."""
+    return re.sub(r"[1-9]|(?<=[0-9])0", "9", text.translate(_NARROW))
 
 
-def stacked(pieces: list[np.ndarray]) -> np.ndarray:
-    """One array that the frame may own, copied only where it must be."""
-    return pieces[0] if len(pieces) == 1 and pieces[0].flags.writeable else np.concatenate(pieces)
+def trim(texts: pa.Array) -> pa.Array:
+    # As signed bytes, everything but printable ASCII lies at or below the space.
+    return pc.utf8_trim(texts, SPACES) if buffers(texts)[1].view(np.int8).min(initial=127) <= 32 else texts
 
 
-def as_mask(flags: pa.Array) -> np.ndarray:
-    return flags.to_numpy(zero_copy_only=False)
+def is_among(texts: pa.Array, choices: Sequence[str]) -> np.ndarray:
+    return np.asarray(pc.is_in(texts, pa.array(choices, texts.type)))
 
 
-def holds_strings(array: pa.ChunkedArray) -> bool:
-    return pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+def replaced(texts: pa.Array, chosen: np.ndarray, new: Sequence[str | None]) -> pa.Array:
+    return pc.replace_with_mask(texts, pa.array(chosen), pa.array(new, texts.type)) if new else texts
 
 
-def buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Where each string starts (and the last ends), and the bytes of all."""
-    _, offset_buffer, data = texts.buffers()
-    width = np.dtype(np.int64 if pa.types.is_large_string(texts.type) else np.int32)
-    if not len(texts) or data is None:
-        return np.zeros(len(texts) + 1, width), np.empty(0, np.uint8)
-    offsets = np.frombuffer(offset_buffer, width, len(texts) + 1, width.itemsize * texts.offset)
-    content = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
-    return (offsets - offsets[0] if offsets[0] else offsets), content
+def _stored(column: pa.Array) -> tuple[str, pa.Array]:
+    """The type that the file gave the column, and its values as numbers or timestamps. Durations are in seconds."""
+    kind, types = column.type, pa.types
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return "date", column.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
+    if types.is_duration(kind):
+        return "number", pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    if types.is_decimal(kind) and kind.scale > 0:  # Databases keep long IDs as decimals with no fraction.
+        return "number", column.cast(pa.string()).cast(pa.float64())
+    if types.is_floating(kind):
+        return "number", column.cast(pa.float64())
+    if types.is_integer(kind):
+        largest = max(abs(end or 0) for end in pc.min_max(column).as_py().values())
+        return "number" if largest < 10**MOST_DIGITS else "text", column
+    return "text", column
 
 
-def map_non_ascii(texts: pa.Array, change: Callable[[str], str]) -> pa.Array:
+def _cleaned(texts: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Trimmed and in NFC, with "" for nulls and for the `missing` spellings."""
+    texts = pc.fill_null(texts, "") if texts.null_count else texts
+    texts, data = trim(texts), buffers(texts)[1]
+    # The highest byte shows that plain numbers need none of the steps.
+    highest = chr(data.max(initial=0))
+    if highest >= "=" and (data == ord("=")).any():
+        # Exports write ="007" so that a spreadsheet keeps the zeros.
+        texts = pc.replace_substring_regex(texts, r'^="([^"]*)"$', r"\1")
+    if not highest.isascii():
+        texts = _changed(texts, r"[^\x00-\x{2ff}]", lambda text: unicodedata.normalize("NFC", text))
+    initials = {text: text.encode(errors="replace")[0] for text in missing if text}
+    if possible := [text for text, byte in initials.items() if byte <= ord(highest) and (data == byte).any()]:
+        is_missing = is_among(texts, possible)
+        texts = replaced(texts, is_missing, [""] * int(is_missing.sum()))
+    return texts
+
+
+def _changed(texts: pa.Array, pattern: str, change: Callable[[str], str]) -> pa.Array:
+    """Apply a Python function to the texts that have a match of `pattern`, which ASCII never has."""
     if buffers(texts)[1].max(initial=0) < 128:
         return texts
-    chosen = pc.invert(pc.string_is_ascii(texts))
-    changed = pa.array([change(text) for text in texts.filter(chosen).to_pylist()], texts.type)
-    return pc.replace_with_mask(texts, chosen, changed)
-
-
-def _simplified(array: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The array as integers, float64, timestamps in microseconds, or strings."""
-    kind = array.type
-    if holds_strings(array) or pa.types.is_integer(kind):
-        return array
-    if pa.types.is_dictionary(kind):
-        return _simplified(array.cast(kind.value_type))
-    if pa.types.is_floating(kind):
-        return array.cast(pa.float64())
-    if pa.types.is_decimal(kind):
-        whole = kind.scale <= 0  # Databases keep long IDs so.
-        return array.cast(pa.string()) if whole else array.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_duration(kind):
-        return pa.chunked_array([array.to_numpy() / np.timedelta64(1, "s")])
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return array.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
-    if pa.types.is_boolean(kind):
-        return pc.if_else(array, "True", "False")
-    if pa.types.is_null(kind):
-        return array.cast(pa.string())
-    return pa.chunked_array([[_object_text(cell) for cell in array.to_pylist()]], pa.large_string())
-
-
-def _object_text(cell: object) -> str | None:
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
-    return None if cell is None else str(cell)
-
-
-def _as_strings(array: pa.ChunkedArray) -> pa.ChunkedArray:
-    if holds_strings(array):
-        # The distinct cells must fit in one array.
-        return array if array.nbytes < 2**31 else array.cast(pa.large_string())
-    if pa.types.is_timestamp(array.type):
-        in_utc = array.cast(pa.timestamp("us")).cast(pa.large_string())
-        return pc.replace_substring_regex(in_utc, r"( 00:00:00)?\.000000$", "")
-    strings = array.cast(pa.large_string())
-    if pa.types.is_floating(array.type):
-        # Arrow writes a long whole number with an exponent, and such a number may be a code.
-        whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**53))
-        digits = pc.if_else(whole, array, 0.0).cast(pa.int64()).cast(strings.type)
-        return pc.if_else(pc.is_nan(array), pa.scalar(None, strings.type), pc.if_else(whole, digits, strings))
-    return strings
-
-
-def castable_chunks(cells: Cells) -> Iterator[pa.Array]:
-    """Trimmed strings, with nulls for missing values. Like a cast, raises ArrowInvalid if it meets words."""
-    array = cells.array
-    crumbled = array.num_chunks > 1 and len(array) < _FEWEST_ROWS * array.num_chunks and array.nbytes < 2**31
-    for chunk in [array.combine_chunks()] if crumbled else array.chunks:
-        offsets, data = buffers(chunk)
-        if data.min(initial=255) <= ord(" "):
-            chunk = pc.ascii_trim_whitespace(chunk)
-            offsets, data = buffers(chunk)
-        keep = offsets[1:] > offsets[:-1]
-        # Without letters, the only other spellings of a missing value are "-" and ".", which fail the cast.
-        if data.max(initial=0) > ord("9"):
-            last = data.take(offsets[1:] - 1)
-            keep &= is_digit(last) | (last == ord("Z"))
-            others = pc.unique(chunk.filter(~keep)).drop_null()
-            if len(others) > len(MISSING_MARKS) or not all(map(cells.is_missing, others.to_pylist())):
-                raise pa.ArrowInvalid("a word among the values")
-        if cells.missing:
-            keep &= ~as_mask(pc.is_in(chunk, pa.array(cells.missing, chunk.type)))
-        yield chunk if keep.all() else _with_nulls(chunk, keep)
-
-
-def is_digit(characters: np.ndarray) -> np.ndarray:
-    return (characters >= ord("0")) & (characters <= ord("9"))
-
-
-def _with_nulls(chunk: pa.Array, keep: np.ndarray) -> pa.Array:
-    if chunk.offset or chunk.null_count:
-        # Not if_else, which garbles a slice of strings in Arrow 19.
-        return chunk.take(pa.array(np.arange(len(chunk)), mask=~keep))
-    validity = pa.py_buffer(np.packbits(keep, bitorder="little"))
-    return pa.Array.from_buffers(chunk.type, len(chunk), [validity, *chunk.buffers()[1:]])
+    chosen = np.asarray(pc.match_substring_regex(texts, pattern))
+    return replaced(texts, chosen, [change(text) for text in texts.filter(chosen).to_pylist()])

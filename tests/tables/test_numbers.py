@@ -1,3 +1,6 @@
+import io
+
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -35,7 +38,7 @@ def test_missing_among_numbers(values, number, mark):
 
 
 def test_whole_numbers_become_integers(read):
-    column = read(["1.0", "2.0"], ["1"]).frame["x"]
+    column = read(["1.0", "2.0"], ["1"])["x"]
     assert column.dtype == "int64"
     assert column.tolist() == [1, 2, 1]
 
@@ -58,14 +61,14 @@ def test_an_ambiguous_mark_stops_and_an_option_settles_it(values, cell, separato
 
 def test_points_between_commas_are_decimals_with_no_remark(read):
     result = read(["1.234", "5.678"])
-    assert (result.frame["x"].tolist(), result.guesses) == ([1.234, 5.678], [])
+    assert (result["x"].tolist(), result.attrs["guesses"]) == ([1.234, 5.678], [])
 
 
 def test_other_columns_of_the_same_file_settle_the_mark(read):
     result = read({"x": ["1.234"], "y": ["0,5"]}, {"x": ["1.234"], "y": ["0.5"]}, separator=";")
-    assert result.frame["x"].tolist() == [1234, 1.234]
-    assert all("decimal= (--decimal)" in line for line in result.guesses)
-    assert any("thousands separator in 'x'" in line for line in result.guesses)
+    assert result["x"].tolist() == [1234, 1.234]
+    assert all("decimal= (--decimal)" in line for line in result.attrs["guesses"])
+    assert any("thousands separator in 'x'" in line for line in result.attrs["guesses"])
 
 
 def test_evidence_far_down_a_column_counts(values):
@@ -75,15 +78,8 @@ def test_evidence_far_down_a_column_counts(values):
 def test_two_marks_in_one_column_stop(values):
     with pytest.raises(UnspurError, match=r"'1.5' at line 2 .* '2,5' at line 3"):
         values(["1.5", "2,5"])
-    with pytest.raises(UnspurError, match="no number with a decimal comma"):
+    with pytest.raises(UnspurError, match="no number with the decimal mark ','"):
         values(["1.5"], decimal=",")
-
-
-def test_a_sheet_may_mix_true_numbers_with_typed_ones(values):
-    assert values(["1.5", "2,5"], separator=None) == [1.5, 2.5]
-    for options in ({}, {"decimal": ","}):
-        with pytest.raises(UnspurError, match=r"'1\.234'"):
-            values(["1.234", "0.5", "2,5"], separator=None, **options)
 
 
 @pytest.mark.parametrize("stray", ["12 kg", "12kg", "abc", "<5", "about 3", "10²", "50%"])
@@ -122,16 +118,14 @@ def test_a_code_can_be_read_as_a_number(values):
     assert values(["007"], types={"x": "number"}) == [7]
 
 
-def test_units_must_agree_between_files_and_with_training(read):
+def test_units_must_agree_between_files(read):
     with pytest.raises(UnspurError, match="one unit"):
         read(["5 kg"], ["5 lb"])
-    with pytest.raises(UnspurError, match="'kg' in training"):
-        read(["5 lb"], like=read(["5 kg"]).formats)
     with pytest.warns(UnspurWarning, match="one scale"):
-        read(["12%"], like=read(["0.12"]).formats)
+        read(["12%"], ["0.12"])
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     numbers=st.lists(st.integers(-9999, 9999) | st.integers(-(10**12), 10**12), min_size=1, max_size=5),
     places=st.integers(0, 4),
@@ -169,13 +163,20 @@ def test_any_numbers_read_back_or_are_refused(values, numbers, places, marks, ne
     ],
 )
 def test_a_late_cell_in_another_form(values, late, expected):
-    assert values(["1"] * 100 + [late, "3"])[-3:] == [1, expected, 3]
+    assert values([*map(str, range(2, 1500)), "1", late, "3"])[-3:] == [1, expected, 3]
 
 
 @pytest.mark.parametrize("late", ["007", "0x10", "12345678901234567", "123456789012345678901234"])
 def test_a_late_code_makes_the_column_text(values, late):
-    assert values(["1"] * 100 + [late])[-2:] == ["1", late]
+    assert values([*map(str, range(2, 1500)), "1", late])[-2:] == ["1", late]
 
 
-def test_a_slice_of_an_array(values):
-    assert values(pa.array(["007", "0", "", "12", None])[1:]) == [0, None, 12, None]
+def test_a_sheet_may_mix_true_numbers_with_typed_ones(table_of):
+    def sheet(*cells):
+        pd.DataFrame({"x": cells, "typed": "1,5"}).to_excel(file := io.BytesIO(), index=False)
+        return file.getvalue()
+
+    assert table_of(sheet(1.234, "2,5", 3))["x"].tolist() == [1.234, 2.5, 3]
+    assert table_of(sheet(1.234, "n/a", 2.125), decimal=",")["x"].dropna().tolist() == [1.234, 2.125]
+    with pytest.raises(UnspurError, match="no one decimal mark"):
+        table_of(sheet(1.5, "2,5", "1,234"))

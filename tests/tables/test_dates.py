@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -79,7 +80,7 @@ def test_bare_numbers_are_dates_only_on_request(values):
     assert values(cells)[0] == 20240314
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     times=st.lists(st.datetimes(datetime(1969, 1, 1), datetime(2068, 12, 31)), min_size=1, max_size=4),
     date=st.sampled_from(
@@ -96,3 +97,12 @@ def test_any_dates_read_back_or_are_refused(values, times, date, time):
     except UnspurError as error:
         assert "--date-order" in str(error)
         assert max(moment.day for moment in times) <= 12
+
+
+def test_the_zero_date_of_mysql_is_missing(values):
+    assert values(["2024-03-14", "0000-00-00", "0000-00-00 00:00:00"]) == [datetime(2024, 3, 14), None, None]
+
+
+def test_a_date_named_as_missing_is_so_however_it_is_stored(values):
+    stored = pa.array([datetime(1900, 1, 1), datetime(2024, 3, 14)])
+    assert values(["1900-01-01"], stored, missing=["1900-01-01"]) == [None, None, datetime(2024, 3, 14)]

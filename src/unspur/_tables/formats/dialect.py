@@ -1,0 +1,156 @@
+"""How a text file separates and quotes its cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._errors import UnspurError
+from ..._process_state import shared_by_threads
+from .. import limits
+from ..header import COMMENT, HEAD_ROWS, Expected, Head, Row, trimmed, usual_width
+from ..options import NO_SEPARATOR, option
+from ..values.survey import is_figure
+
+# In a tie the earlier wins: commas turn up inside cells far more often than tabs do.
+_SEPARATORS = "\t;|,"
+
+
+class Dialect(NamedTuple):
+    separator: str
+    has_quotes: bool = True
+    escape: str | None = None
+    is_plain: bool = False  # Every block of the file has passed `quotes_pair_up`.
+
+    def rows(
+        self, blocks: Iterable[bytes], first: int, strict: bool = False
+    ) -> Iterator[tuple[int, list[str]]]:
+        """The rows of blocks of lines, each after the number of its first line. Use it within `long_cells`."""
+        lines = (line for data in blocks for line in io.StringIO(data.decode(), newline=""))
+        reader = csv.reader(
+            (line.strip(" \r\n") + "\n" for line in lines) if self.separator == " " else lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE,
+            escapechar=self.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        line = first
+        try:
+            for row in reader:
+                yield line, row
+                line = first + reader.line_num
+        except csv.Error as error:
+            raise BadRowError(line) from error
+
+    def head(self, sample: bytes, first: int = 1) -> Head:
+        """The first rows that have values, by line."""
+        with long_cells():
+            rows = {line: trimmed(row) for line, row in islice(self.rows([sample], first), HEAD_ROWS)}
+        return {line: row for line, row in rows.items() if any(row)}
+
+    def first_bad_line(self, blocks: Iterable[bytes], first: int) -> int | None:
+        """Parsers forgive an unclosed quote, and let it swallow the rows after it. A strict pass finds it."""
+        try:
+            with long_cells():
+                for _ in self.rows(blocks, first, strict=True):
+                    pass
+        except BadRowError as error:
+            return error.line
+        return None
+
+    def quotes_pair_up(self, data: bytes) -> bool:
+        """A quick proof for the usual file: quotes open and close in turn, at a cell's edge or doubled."""
+        characters = np.frombuffer(data if self.has_quotes and b'"' in data else b"", np.uint8)
+        quotes, is_edge = np.flatnonzero(characters == ord('"')), np.zeros(256, bool)
+        is_edge[list(f'{self.separator}"\r\n'.encode())] = True
+        # At either end of the data, clipping yields the quote itself, which counts as an edge.
+        outside = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
+        return len(quotes) % 2 == 0 and bool(is_edge[characters.take(outside, mode="clip")].all())
+
+    def is_mostly_quoted(self, data: bytes) -> bool:
+        """Whether cells that a quote opens are, as a rule, closed by one: then an odd one is a fault."""
+        inner = rf"[^\x{ord(self.separator):02x}\r\n]"
+        opened = len(re.findall(f'(?<!{inner}) ?"'.encode(), data))
+        closed = len(re.findall(f'(?<!{inner}) ?"[^"\r\n]*" *(?!{inner})'.encode(), data))
+        return closed > 2 * (opened - closed)
+
+
+class BadRowError(Exception):
+    """A row has a quote that is not closed, or a cell that is too long."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+@shared_by_threads
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Lift the csv module's own limit, which is far below ours."""
+    before = csv.field_size_limit(4 * limits.LONGEST_CELL)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def find_separator(sample: bytes, quotes: bool | None, expected: Expected, source: str) -> str:
+    """The candidate that cuts the first rows most evenly."""
+
+    def rows_by(separator: str) -> Head:
+        dialect = Dialect(separator, quotes is not False)
+        # The sample may end inside a quoted cell.
+        if all(dialect.first_bad_line([data], 1) for data in (sample, sample + b'"')):
+            dialect = Dialect(separator, dialect.is_mostly_quoted(sample))
+        rows = dialect.head(sample)
+        return {line: row for line, row in rows.items() if not row[0].startswith(COMMENT)} or rows
+
+    cut = {mark: rows_by(mark) for mark in _SEPARATORS if mark.encode() in sample}
+    scores = {mark: score for mark, rows in cut.items() if (score := _evenness(rows, mark, sample, expected))}
+    if not scores:
+        has_quoted_names = re.match(
+            rb'"[^"\r\n]*"(?: "[^"\r\n]*")+[\r\n]', sample
+        )  # As R's write.table starts.
+        return " " if has_quoted_names or _is_aligned(list(rows_by(" ").values())) else NO_SEPARATOR
+    best = max(scores, key=scores.__getitem__)
+    first, *rest = cut[best].values()
+    if len(first) == 1 and expected.count_known(first):
+        return NO_SEPARATOR
+    if len(first) == 1 and all(re.fullmatch(r"-?[0-9.]+(,[0-9]+)?", best.join(row)) for row in rest):
+        raise UnspurError(
+            f"{source} may be one column of numbers that hold commas, or two columns below a title. "
+            f"Give {option('separator', 'none')} or {option('separator', ',')}."
+        )
+    return best
+
+
+def _evenness(head: Head, mark: str, sample: bytes, expected: Expected) -> tuple[float, ...] | None:
+    """A score for one way to cut the rows, or None if they look like a single column."""
+    lines, rows = list(head), list(head.values())
+    if (width := usual_width(rows)) == 1:
+        return None
+    even = [row for row in rows if len(row) == width]
+    start, cells = rows.index(even[0]), [cell for row in even[:10] for cell in row[:50]]
+    figures, known = sum(map(is_figure, cells)) / len(cells), expected.count_known(even[0])
+    if len(rows[0]) == 1:
+        # A few lines of words below a lone cell could as well be sentences in one column, unless it is clearly a title.
+        is_set_off = start == 1 and len(lines) > 2 and lines[1] - lines[0] > 1 == lines[2] - lines[1]
+        is_table = (
+            known > 1 or (mark == "\t" and all(even[0])) or f'\n"{even[0][0]}"{mark}"'.encode() in sample
+        )
+        is_sure = figures or len(even) > 2 * start or is_set_off or (start == 1 and is_table)
+        if not is_sure or len(even) <= max(1, 0.6 * (len(rows) - start)):
+            return None
+    return known, len(even) / len(rows), -sum(cell.count('"') % 2 for cell in cells), figures
+
+
+def _is_aligned(rows: Sequence[Row]) -> bool:
+    """Whether spaces cut the lines into one count of cells, half of them figures, and no line is a single figure."""
+    is_even = len(rows) > 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1
+    is_one_figure = any(is_figure(" ".join(row)) for row in rows[:10])
+    return is_even and not is_one_figure and 2 * sum(map(is_figure, rows[-1])) >= len(rows[-1])

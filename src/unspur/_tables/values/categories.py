@@ -1,0 +1,114 @@
+"""Categories: those that a model remembers, and which of them a later cell means."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ..._data.categories import MOST_LEVELS, as_level
+from ..._errors import listing, warn
+from ..._io.safe_text import written_key
+from ..options import AS_TEXT
+from ..table_format import CategoryFormat, ColumnFormat
+from .cells import Cells, Kind, is_among, replaced
+from .survey import MANY_VALUES, Guesses, Kinds, Seen, count_rows, examples, shown
+from .words import BOOLEAN_WORDS, MISSING_MARKS
+
+_LONGEST_LEVEL = 100
+_MOST_UNSEEN = (
+    0.25  # Of a column's values. A few new categories are ordinary; so many suggest another spelling.
+)
+_OUTCOMES = ["known", "blank", "respelt", "unclear", "unseen"]
+
+
+def spelling_key(text: str) -> str:
+    """Equal for texts that differ only in letter case or width, spaces, a final full stop or a CSV's apostrophe."""
+    folded = "".join(unicodedata.normalize("NFKC", written_key(text)).casefold().split())
+    return folded.removesuffix(".") or folded
+
+
+def levels_of(blocks: Sequence[Cells]) -> tuple[str, ...]:
+    """The categories, commonest first, or nothing for IDs and free text, which a model file should not hold."""
+    counts: Counter[str] = Counter()
+    for cells in blocks:
+        if len(counts) > MOST_LEVELS + 1 or len(cells.values[: 4 * MOST_LEVELS].unique()) > MOST_LEVELS + 1:
+            return ()
+        for text, count in zip(cells.values.to_pylist(), cells.counts.tolist(), strict=True):
+            counts[text] += count
+    del counts[""]
+    are_few = len(counts) <= min(MOST_LEVELS, max(MANY_VALUES, counts.total() // 2))
+    are_short = all(len(text) <= _LONGEST_LEVEL for text in counts)
+    return tuple(sorted(counts, key=lambda text: (-counts[text], text))) if are_few and are_short else ()
+
+
+def warn_of_near_spellings(name: str, levels: Sequence[str]) -> None:
+    alike = defaultdict(list)
+    for level in levels:
+        alike[spelling_key(level)].append(level)
+    if found := [" and ".join(map(shown, texts[:4])) for texts in alike.values() if len(texts) > 1]:
+        warn(
+            f"Column {name!r} has values that differ only in letter case, spaces or a final full stop: "
+            f"{listing(found, 3)}. They count as different categories. If they are one, spell them alike."
+        )
+
+
+class TrainedLevels:
+    """Finds the training category that a later cell means, however the program that saved the file spelled it."""
+
+    def __init__(self, trained: ColumnFormat) -> None:
+        self._levels, self._is_feature = trained.levels, isinstance(trained, CategoryFormat)
+        self._blank = trained.blank_level if isinstance(trained, CategoryFormat) else ""
+        self._by_number: dict[str, list[str]] = defaultdict(list)  # A spreadsheet saves 00501 as 501.
+        for level in filter(re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]*)?").fullmatch, trained.levels):
+            self._by_number[as_level(float(level))].append(level)
+        rarest_first = trained.levels[::-1]
+        self._by_key = {str(BOOLEAN_WORDS.get(level.lower(), "")).lower(): level for level in rarest_first}
+        self._by_key |= {spelling_key(level): level for level in rarest_first}
+
+    def kinds(self, cells: Cells) -> Kinds:
+        is_other, meant = self._others(cells)
+        codes = np.zeros(len(is_other), int)
+        codes[is_other] = [_OUTCOMES.index(outcome) for outcome, _ in meant]
+        return list(map(Kind, _OUTCOMES)), codes
+
+    def respelt(self, cells: Cells) -> pa.Array:
+        is_other, meant = self._others(cells)
+        return replaced(cells.values, is_other, [level for _, level in meant])
+
+    def report(self, name: str, found: Sequence[Seen], guesses: Guesses) -> None:
+        respelt, unclear, unseen = (
+            [seen for seen in found if seen.kind.type == each] for each in _OUTCOMES[2:]
+        )
+        if pairs := {text: self._meant(text)[1] for text in examples(respelt)[:3]}:
+            changes = (
+                f"{shown(text)} as {shown(level) if level else 'missing'}" for text, level in pairs.items()
+            )
+            guesses.add(name, f"Read {listing(changes)}, as training spelled it,", AS_TEXT)
+        if unclear:
+            choices = (" or ".join(map(repr, self._by_number[as_level(text)])) for text in examples(unclear))
+            warn(
+                f"Column {name!r} was text in training, and its numbers could be {listing(choices, 3)}. Each was "
+                "taken for the commonest. Save or read that column as text."
+            )
+        if self._is_feature and count_rows(unseen) > _MOST_UNSEEN * count_rows(found):
+            warn(
+                f"Column {name!r} held categories such as {shown(self._levels[0])} in training, but the model does "
+                f"not know {count_rows(unseen):,} of its {count_rows(found):,} values, such as {unseen[0].quote()}. "
+                "If they are codes or other spellings of the same categories, write them as in training."
+            )
+
+    def _others(self, cells: Cells) -> tuple[np.ndarray, list[tuple[str, str]]]:
+        """A stored 7 may have been 007 even if 7 is a category too."""
+        is_other = (cells.stored_type == "number") | ~is_among(cells.values, self._levels)
+        return is_other, list(map(self._meant, cells.values.filter(is_other).to_pylist()))
+
+    def _meant(self, text: str) -> tuple[str, str]:
+        if not text:
+            return "respelt" if self._blank else "blank", self._blank
+        choices = self._by_number.get(as_level(text)) or [self._by_key.get(spelling_key(text), "")]
+        if choices[0]:
+            return "unclear" if len(choices) > 1 else "known" if choices == [text] else "respelt", choices[0]
+        return ("respelt", self._blank) if text.lower() in MISSING_MARKS else ("unseen", text)

@@ -1,0 +1,168 @@
+"""What the counts of a column's kinds settle: its type, and the format in which each file wrote it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from ..._errors import UnspurError, warn
+from ..options import AS_NUMBER, AS_TEXT, DATE_ORDERS, option
+from .numbers import MARKS, OTHER_MARK, is_currency, is_known_unit
+from .survey import MANY_VALUES, Guesses, Seen, count_rows, examples, quote_first, shown
+from .words import are_booleans
+
+Values = Sequence[Seen]  # The kinds in one file's column, without the missing ones.
+
+FORMATS = {"number": tuple(MARKS), "date": tuple(DATE_ORDERS)}
+OPTIONS = {"number": option("decimal"), "date": option("date_order")}
+_WHAT = {"number": "decimal mark", "date": "order of day and month"}
+# So few words among numbers or dates are faults. More are categories, as in 0, 1, 2, 3+.
+_FEW_STRAY_ROWS, _STRAY_SHARE, _FEW_STRAY_WORDS = 2, 0.05, 5
+_MOST_STRAYS = 2 / 3  # Of the rows. With more, the column is plainly text, and needs no note.
+_DATE_WORDS = frozenset(["date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datum", "fecha"])
+_NUMBERED_DATE = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?|(19|20)[0-9]{2}[01][0-9][0-3][0-9]")
+
+
+def guess_type(name: str, files: Sequence[Values], is_label: bool, guesses: Guesses) -> str:
+    """A label is numbers or text."""
+    values = [seen for of_file in files for seen in of_file]
+    rows, has_many_values = count_rows(values), len(examples(values)) > MANY_VALUES
+    if not is_label and not has_many_values and are_booleans(list(map(examples, files))):
+        guesses.add(name, "Read the values as booleans", AS_TEXT)
+        return "boolean"
+    for kind in ["number"] if is_label else FORMATS:
+        odd = strays(files, kind)
+        if count_rows(odd) >= _MOST_STRAYS * rows:
+            continue
+        are_most = 2 * count_rows(odd) < rows
+        if kind == "number" and _are_codes(values, odd):
+            guesses.add(name, "Kept codes of digits as text", AS_NUMBER)
+            return "text"
+        # "1 star" is the name of a class.
+        if is_label and any(unit and not is_known_unit(unit) for unit in map(unit_of, files)):
+            return "text"
+        if not odd or (is_label and not has_many_values):
+            return "text" if odd else kind
+        are_few = count_rows(odd) <= max(_FEW_STRAY_ROWS, _STRAY_SHARE * rows)
+        if are_most and (are_few or (has_many_values and len(examples(odd)) <= _FEW_STRAY_WORDS)):
+            raise stray_error(name, f"holds {kind}s", odd)
+        guess = f"Read {kind}s as text, since many cells are like {shown(odd[0].examples[0])},"
+        guesses.add(name, guess, option("missing"))
+    return "text"
+
+
+def _are_codes(values: Values, odd: Values) -> bool:
+    """Whether a column that is mostly numbers has cells like 007 or V57, or whole numbers too long for a float."""
+    traits = {seen.kind.trait for seen in values if seen.kind.type == "number"}
+    codes = examples(seen for seen in odd if seen.kind.type == "code")
+    return (
+        "padded" in traits
+        or traits - {""} == {"long"}
+        or len(codes) > min(len(examples(odd)) / 2, MANY_VALUES)
+    )
+
+
+def strays(files: Sequence[Values], kind: str) -> list[Seen]:
+    """The cells of another type, and the numbers in another unit than their file's."""
+    found = []
+    for values in files:
+        unit = unit_of(values)
+        # A currency sign on only some cells changes no value; 50% beside 0.5, or 5 kg beside 70, may.
+        units = (unit, None, "" if is_currency(unit) else unit)
+        found += [s for s in values if s.kind.type != kind or (kind == "number" and s.kind.unit not in units)]
+    return found
+
+
+def stray_error(name: str, holds: str, found: Values) -> UnspurError:
+    return UnspurError(
+        f"Column {name!r} {holds}, but has {quote_first(found)}. Correct it, name it as a missing value with "
+        f"{option('missing')}, or read the column with {AS_TEXT}."
+    )
+
+
+def unit_of(values: Values) -> str:
+    """The commonest unit among the numbers, or the currency that some of them have."""
+    rows: Counter[str] = Counter()
+    for seen in values:
+        if seen.kind.type == "number" and seen.kind.unit is not None:
+            rows[seen.kind.unit] += seen.rows
+    return max(rows, key=lambda unit: (is_currency(unit), rows[unit]), default="")
+
+
+def possible_formats(values: Values, kind: str) -> list[str]:
+    """Those that read every cell. Nearly any 31/01/24 could also be a day in 2031, but few write the year first so."""
+    formats = [
+        each for each in FORMATS[kind] if all(each in s.kind.formats for s in values if s.kind.type == kind)
+    ]
+    return [each for each in formats if each != "ymd"] or formats
+
+
+def mixes_marks_safely(values: Values) -> bool:
+    """A sheet may hold true numbers beside typed ones such as 2,5. Each is then read by the mark that it proves."""
+    return not possible_formats(values, "number") and not any(seen.kind.is_ambiguous for seen in values)
+
+
+def choose_format(
+    name: str, values: Values, kind: str, given: str | None, hints: Sequence[str | None]
+) -> str | None:
+    """The format that is given, or that the column proves, or the first of the `hints` that fits it.
+
+    None if every possible format gives the same values.
+    """
+    values, what = [seen for seen in values if seen.kind.type == kind], _WHAT[kind]
+    possible = possible_formats(values, kind)
+    if given and (odd := [seen for seen in values if given not in seen.kind.formats]):
+        raise UnspurError(
+            f"Column {name!r} has {odd[0].quote()}, which is no {kind} with the {what} {given!r}. Correct it, "
+            f"change {OPTIONS[kind]}, or read the column with {AS_TEXT}."
+        )
+    if not possible:
+        first, second = (
+            next(s for s in values if each not in s.kind.formats) for each in FORMATS[kind][1::-1]
+        )
+        raise UnspurError(
+            f"Column {name!r} has {first.quote()} but {second.quote()}, so it has no one {what}, and "
+            f"{OPTIONS[kind]} cannot help. Correct one of them, or read the column with {AS_TEXT}."
+        )
+    if given or len(possible) == 1:
+        return given or possible[0]
+    if hint := next((hint for hint in hints if hint in possible), None):
+        return hint
+    if ambiguous := [seen for seen in values if seen.kind.is_ambiguous]:
+        raise UnspurError(
+            f"Column {name!r} has {ambiguous[0].quote()}, and the file does not show its {what}. "
+            f"Give {possible[0]!r} or {possible[1]!r} with {OPTIONS[kind]}."
+        )
+    return None
+
+
+def note_format(name: str, values: Values, chosen: str, separator: str | None, guesses: Guesses) -> None:
+    """A decimal point needs no note, unless it might have set off thousands."""
+    traits = "".join(seen.kind.trait for seen in values)
+    if chosen in DATE_ORDERS:
+        if traits:
+            years = ", and years of two digits as 1969 to 2068," * ("short" in traits)
+            guesses.add(name, f"Read dates with the {DATE_ORDERS[chosen]}{years}", OPTIONS["date"])
+        return
+    was_in_doubt = separator not in (",", None) and len(possible_formats(values, "number")) == 2
+    if chosen in traits and (chosen == "," or was_in_doubt):
+        guesses.add(name, f"Read the {MARKS[chosen]} as the decimal mark", OPTIONS["number"])
+    if OTHER_MARK[chosen] in traits:
+        guesses.add(name, f"Read the {MARKS[OTHER_MARK[chosen]]} as a thousands separator", OPTIONS["number"])
+
+
+def only(formats: Collection[str | None]) -> str | None:
+    """The one format among these, if there is just one."""
+    distinct = set(formats) - {None}
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def warn_of_numbered_dates(name: str, values: Values) -> None:
+    """Only the column's name tells 45365 or 20240314 from another number, so it is not converted unasked."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    # "Sales to date" and "miles since date" are amounts.
+    names_a_date = not _DATE_WORDS.isdisjoint(words) and "since" not in words and "to" not in words[1:]
+    if names_a_date and values and all(map(_NUMBERED_DATE.fullmatch, examples(values))):
+        warn(
+            f"Column {name!r} has numbers such as {values[0].quote()}, and they were read as numbers. If they are "
+            "dates, as a count of days or as year, month and day, give types= (--type COL=date)."
+        )
