@@ -25,7 +25,7 @@ NAVIGATION = {
         "deploy",
         "monitoring",
     ],
-    "Reference": ["api", "command-line", "input"],
+    "Reference": ["api", "command-line", "input", "image-files"],
     "Background": [
         "method",
         "papers",
