@@ -359,3 +359,9 @@ def test_formulas_of_an_open_workbook_with_no_result_are_told_of(table_of):
 def test_flags_beside_each_sample_of_a_turned_table_are_told_of(table_of):
     frame = table_of("gene,1,flag,2,flag\nTP53,1,A,2,P\nBRCA1,4,P,5,P\n", transpose=True)
     assert any("as text, since many cells are like 'A'" in guess for guess in frame.attrs["guesses"])
+
+
+def test_an_open_workbook_that_repeats_a_long_text_is_refused_before_it_is_loaded(table_of):
+    cell = f'<table:table-cell office:value-type="string"><text:p>{"x" * 10_000}</text:p></table:table-cell>'
+    with pytest.raises(UnspurError, match="500 times its size"):
+        table_of(ods(ROWS, f'<table:table-row table:number-rows-repeated="100000">{cell}</table:table-row>'))

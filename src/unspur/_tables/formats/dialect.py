@@ -61,6 +61,8 @@ class Dialect(NamedTuple):
                 for _ in self.rows(blocks, first, strict=True):
                     pass
         except BadRowError as error:
+            if "field limit" in str(error.__cause__):
+                raise
             return error.line
         return None
 

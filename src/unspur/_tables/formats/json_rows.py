@@ -35,7 +35,7 @@ def read_json(file: File) -> Grid:
             for records in _batches(file):
                 _check_objects(records, count, file.name)
                 rows = np.arange(count, count := count + len(records)) + 1
-                columns = dict(_columns(records, "", file.name))
+                columns = dict(_columns(records, "", file))
                 file.check_shape(count, len(columns))
                 yield rows, columns
         except (RecursionError, UnicodeError) as error:
@@ -119,17 +119,20 @@ def _check_objects(records: list[Any], before: int, source: str) -> None:
             )
 
 
-def _columns(records: list[Any], prefix: str, source: str) -> Iterator[Named]:
+def _columns(records: list[Any], prefix: str, file: File) -> Iterator[Named]:
     """A column for each key, and for each key of an inner object."""
     keys = dict.fromkeys(key for record in records if record for key in record)
-    limits.check_shape(len(records), len(keys), source)
+    limits.check_shape(len(records), len(keys), file.name)
+    limits.check_packing(
+        8 * len(records) * len(keys), file.size, file.name, "Give its records the same keys."
+    )
     for key in keys:
         key.encode()  # Fails on half a surrogate pair, which no later step could print.
         values = [record.get(key) if record else None for record in records]
         kinds = set(map(type, values)) - {type(None)}
         if dict in kinds:
             yield from _columns(
-                [value if type(value) is dict else None for value in values], f"{prefix}{key}.", source
+                [value if type(value) is dict else None for value in values], f"{prefix}{key}.", file
             )
             values = [None if type(value) is dict else value for value in values]
         yield prefix + key, _column(values, kinds - {dict})

@@ -164,33 +164,40 @@ def _plain(value: Any) -> Any:
 
 
 def _check_extent(height: int, width: int, file: File, kind: str) -> None:
-    limits.check_shape(height, width, file.name)
     remedy = f"Delete the cells that lie far from its table, as far as row {height:,} and column {width:,}."
     limits.check_packing(_CELL_BYTES[kind] * height * width, file.size, file.name, remedy)
+    limits.check_shape(height, width, file.name)
 
 
 def _inspect_ods(file: File, notes: list[str]) -> None:
     """A few bytes can repeat a cell a billion times, and calamine ends the process when it runs out of memory."""
-    row = column = height = width = cells_before = 0
+    row = column = height = width = cells_before = characters = 0
+    row_repeats = column_repeats = 1
     note = _NO_RESULT_NOTE.format(file.name)
 
     def opened(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal row, column, height, width, cells_before
+        nonlocal row, column, height, width, cells_before, row_repeats, column_repeats
         if tag == "table:table":  # calamine holds all sheets at once.
             cells_before, row, height, width = cells_before + height * width, 0, 0, 0
         elif tag == "table:table-row":
-            row, column = row + int(attributes.get("table:number-rows-repeated", 1)), 0
+            row, column = row + (row_repeats := int(attributes.get("table:number-rows-repeated", 1))), 0
         elif tag in ("table:table-cell", "table:covered-table-cell"):
-            column += int(attributes.get("table:number-columns-repeated", 1))
+            column += (column_repeats := int(attributes.get("table:number-columns-repeated", 1)))
             has_value = any(name.startswith("office:") for name in attributes)
             if "table:formula" in attributes and not has_value and note not in notes:
                 notes.append(note)
             if has_value or "table:formula" in attributes:
                 height, width = row, max(width, column)
                 _check_extent(height + cells_before // width, width, file, "ods")
+                count_text(attributes.get("office:string-value", "") + attributes.get("table:formula", ""))
+
+    def count_text(text: str) -> None:
+        nonlocal characters
+        characters += 0 if text.isspace() else len(text) * row_repeats * column_repeats
+        limits.check_packing(characters, file.size, file.name, "Save it as CSV.")
 
     parser = expat.ParserCreate()
-    parser.StartElementHandler = opened
+    parser.StartElementHandler, parser.CharacterDataHandler = opened, count_text
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         if b"encryption-data" not in archive.read("META-INF/manifest.xml"):
             parser.ParseFile(archive.open("content.xml"))
