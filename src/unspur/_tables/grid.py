@@ -3,7 +3,7 @@
 import datetime
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -69,6 +69,18 @@ class Grid:
             raise no_rows(source)
         limits.check_shape(len(block.rows), len(block.columns), source)
         return cls(source, names, len(block.columns), lambda: [block], place_in(source, unit))
+
+    def with_constants(self, texts: Mapping[str, str | None]) -> "Grid":
+        """With more columns, each of which has one text in all rows."""
+
+        def blocks() -> Iterator[Block]:
+            for rows, columns in self.blocks():
+                added = (pa.repeat(pa.scalar(text, pa.string()), len(rows)) for text in texts.values())
+                yield Block(rows, [*columns, *added])
+
+        return replace(
+            self, names=[*(self.names or []), *texts], width=self.width + len(texts), blocks=blocks
+        )
 
 
 def place_in(source: str, unit: str) -> Place:

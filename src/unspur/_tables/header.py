@@ -17,9 +17,8 @@ Head = dict[int, Row]  # The first rows that have values, by number. In a text f
 HEAD_ROWS = 200
 COMMENT = ("#", "//", "```")
 _JUDGED_COLUMNS = 200
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|[-–—:+]*|units?:?", re.IGNORECASE
-)  # Or the dashes that a database client draws.
+# What stands below a name in a row of units, or in the rule that a database client draws.
+_UNIT = re.compile(r"[(\[].*[)\]]|[-–—:+]*|units?:?", re.IGNORECASE)
 
 
 class Expected(NamedTuple):
@@ -72,13 +71,11 @@ def find_top(
             remedy = f"{option('header', True)} keeps it"
             notes.append(left_out(f"of units or dashes ({shown(body[0])})", 1, place(numbers[1]), remedy))
             numbers = numbers[1:]
-    # The header may take several lines. In a table of one column, an empty line below it is a missing value.
-    below = numbers[0] + 1 + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in first)
-    return (
-        Top(first, width, numbers[1] if width > 1 and numbers[1:] else below)
-        if header
-        else Top(None, width, numbers[0])
-    )
+    if not header:
+        return Top(None, width, numbers[0])
+    # In a table of one column, an empty line below the header is a missing value.
+    below = numbers[0] + 1 + len(re.findall(r"\r\n?|\n", "".join(first)))
+    return Top(first, width, numbers[1] if width > 1 and numbers[1:] else below)
 
 
 def trimmed(cells: Iterable[str]) -> Row:
@@ -112,33 +109,40 @@ def _count_titles(head: Head, is_turned: bool) -> int:
     """How many of the first rows are titles, export details, comments or names of groups of columns."""
     numbers, rows = list(head), list(head.values())
     width = usual_width([row for row in rows if not row[0].startswith(COMMENT)] or rows)
-    even = [
-        at for at, row in enumerate(rows) if len(row) == width and not row[0].startswith(("# ", "// "))
-    ] or [0]
-    counts = {at: len(filled(rows[at])) for at in even}
-    start = next(at for at in even if counts[at] > max(counts.values()) / 2)
-    # Names of groups repeat or leave gaps. In a table on its side, a row of words is a column, such as the label.
-    for at in () if is_turned else even[even.index(start) + 1 : -1]:
+    even = [at for at, row in enumerate(rows) if len(row) == width and not row[0].startswith(("# ", "// "))]
+    if not even:
+        return 0
+    start = even[_count_sparse_rows([rows[at] for at in even], is_turned)]
+    above, is_names = head.get(numbers[start] - 1, [""]), could_be_names(rows[start])
+    if above[0].startswith(COMMENT):
+        is_header_above = len(above) == width > 1 and not is_names  # As NumPy writes it.
+    else:
+        # A header of another width than its rows must be reported, and not skipped.
+        has_header = is_names and any(is_figure(cell) for row in rows[start:] for cell in row[:50])
+        lacks_row_names = is_turned and len(above) == width - 1
+        is_header_above = (
+            len(above) != width and len(filled(above)) > 1 and (lacks_row_names or not has_header)
+        )
+    return start - is_header_above
+
+
+def _count_sparse_rows(rows: Sequence[Row], is_turned: bool) -> int:
+    """Among rows of one width, titles leave most cells empty, and names of groups repeat or leave gaps."""
+    counts = [len(filled(row)) for row in rows]
+    start = next(at for at, count in enumerate(counts) if count > max(counts) / 2)
+    # In a table on its side, a row of words is a column, such as the label.
+    for at in range(start + 1, 0 if is_turned else len(rows) - 1):
         if not could_be_names(rows[at]):
             break
-        above = _above_figures(rows[at], [rows[below] for below in even if below > at])
-        if (
-            len(set(filled(rows[at]))) > len(set(filled(rows[start])))
-            and _count_words(above) >= min(2, len(above)) > 0
-        ):
+        above = _above_figures(rows[at], rows[at + 1 :])
+        is_fuller = len(set(filled(rows[at]))) > len(set(filled(rows[start])))
+        if is_fuller and _count_words(above) >= min(2, len(above)) > 0:
             start = at
-    are_lone_words = width > 2 and all(len(filled(row)) == 1 and could_be_names(row) for row in rows[:start])
-    if not could_be_names(rows[start]) and not are_lone_words:
-        start = even[0]  # There is no header, so a row with many gaps is data.
-    # The row above may be the header of uneven rows, which must be reported and not skipped.
-    above = head.get(numbers[start] - 1, [""])
-    is_names = could_be_names(rows[start]) and any(
-        is_figure(cell) for row in rows[start:] for cell in row[:50]
+    are_lone_words = len(rows[0]) > 2 and all(
+        len(filled(row)) == 1 and could_be_names(row) for row in rows[:start]
     )
-    is_names &= not (is_turned and len(above) == width - 1)
-    if above[0].startswith(COMMENT):
-        return start - (len(above) == width > 1 and not could_be_names(rows[start]))
-    return start - (len(above) != width and len(filled(above)) > 1 and not is_names)
+    # With no header below them, other rows with many gaps are data.
+    return start if are_lone_words or could_be_names(rows[start]) else 0
 
 
 def _has_row_names(rows: Sequence[Row]) -> bool:
@@ -177,9 +181,8 @@ def _counts_up(first: Row, body: Sequence[Row]) -> bool:
     word_recurs = any(row[at] == cell for at, cell in enumerate(first) if cell[:1].isalpha() for row in body)
     # Data may open with 0, 1, 2 by chance, but not above fractions.
     is_telling = len(figures) > 4 or not any(row[at].isdecimal() for at in figures for row in body[:5])
-    are_years = 1900 <= int(opening) <= 2100 and not all(
-        re.fullmatch(r"(19|20)..", body[0][at]) for at in figures
-    )
+    has_years_below = all(re.fullmatch(r"(19|20)..", body[0][at]) for at in figures)
+    are_years = 1900 <= int(opening) <= 2100 and not has_years_below
     are_names = are_years or (int(opening) <= 1 and is_telling)
     return list(figures.values()) == counted and are_names and not word_recurs
 

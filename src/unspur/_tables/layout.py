@@ -54,15 +54,12 @@ def table_of(
 
 def _rows_of_data(cells: Grid, options: ReadOptions, notes: list[str]) -> Iterator[Block]:
     """Without empty rows and repeats of the header. In a table of one column, an empty line is a missing value."""
-    header = (
-        cells.names
-        if options.header is None and cells.width > 1 and could_be_names(cells.names or [])
-        else None
-    )
+    header = cells.names or []
+    may_repeat = options.header is None and cells.width > 1 and could_be_names(header)
     found: dict[str, list[int]] = {}  # The first row and the count.
     has_data = False
     for block, is_blank in _above_closing_rows(cells, options.totals, notes):
-        is_repeat = _rows_equal_to(block, header) if header else np.zeros_like(is_blank)
+        is_repeat = _rows_equal_to(block, header) if may_repeat else np.zeros_like(is_blank)
         for what, chosen in (("with no values", is_blank), ("repeating the header", is_repeat)):
             if chosen.any():
                 found.setdefault(what, [int(block.rows[chosen.argmax()]), 0])[1] += int(chosen.sum())
@@ -106,10 +103,8 @@ def _without_notes(cells: Grid, block: Block, kept: np.ndarray, notes: list[str]
     remarks = [_row(block, at) for at in tail[gaps[-1] + 1 :]]
     if not all(filled(row) == [row[0]] and could_be_names(row) for row in remarks):
         return kept
-    place, remedy = (
-        cells.place(int(block.rows[kept[-len(remarks)]])),
-        f"{option('totals', False)} keeps such rows",
-    )
+    place = cells.place(int(block.rows[kept[-len(remarks)]]))
+    remedy = f"{option('totals', False)} keeps such rows"
     notes.append(left_out(f"of notes ({shown(remarks[0])})", len(remarks), place, remedy))
     return kept[: -len(remarks)]
 

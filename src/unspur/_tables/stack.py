@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
@@ -20,7 +21,34 @@ from .sources import Source, load
 from .table_format import TableFormat
 
 
-def open_grids(
+def stacked(
+    sources: Source | Iterable[Source],
+    is_streamed: bool,
+    options: ReadOptions,
+    like: TableFormat | None,
+    notes: list[str],
+) -> tuple[list[Grid], TableFormat]:
+    """The files' grids under shared names, and their format without that of the columns."""
+    opened = _open_grids(sources, is_streamed, options, like, notes)
+    names, grids = _match_names(opened, options, like, notes)
+    affixes = like.file_affixes if like else ("", "")
+    if (added := options.file_column) is not None:
+        if name_key(added) in map(name_key, names):
+            raise UnspurError(
+                f"The data already has a column {added!r}. Give {option('file_column')} another name."
+            )
+        labels, affixes = file_labels([grid.source for grid in grids], affixes)
+        grids = [
+            grid.with_constants({added: valid_text(label)}) for grid, label in zip(grids, labels, strict=True)
+        ]
+        names.append(added)
+    has_header, is_turned = any(grid.names for grid in opened), any(grid.is_turned for grid in grids)
+    return grids, TableFormat(
+        tuple(names), has_header, {}, like.label if like else None, added, affixes, is_turned
+    )
+
+
+def _open_grids(
     sources: Source | Iterable[Source],
     is_streamed: bool,
     options: ReadOptions,
@@ -51,10 +79,10 @@ def open_grids(
     return grids
 
 
-def match_names(
+def _match_names(
     grids: Sequence[Grid], options: ReadOptions, like: TableFormat | None, notes: list[str]
-) -> tuple[list[str], list[list[str]]]:
-    """The names of all columns, and those of each file in the same spelling."""
+) -> tuple[list[str], list[Grid]]:
+    """The names of all columns, and each grid with its own in the same spelling."""
     layouts = [tidy(grid.names)[0] for grid in grids if grid.names and not options.names]
     layouts = [*(like.layouts() if like else ()), *layouts] or [numbered(grids[0].width)]
     names: dict[str, None] = {}
@@ -73,7 +101,7 @@ def match_names(
             notes.append(
                 f"{grid.source} has no column {listing(map(repr, absent))}; its rows are missing there."
             )
-    return list(names), of_files
+    return list(names), [replace(grid, names=own) for grid, own in zip(grids, of_files, strict=True)]
 
 
 def merged_notes(notes: Iterable[str], grids: Sequence[Grid]) -> list[str]:

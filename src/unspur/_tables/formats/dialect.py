@@ -19,6 +19,7 @@ from ..values.survey import is_figure
 
 # In a tie the earlier wins: commas turn up inside cells far more often than tabs do.
 _SEPARATORS = "\t;|,"
+_QUOTED_NAMES = re.compile(rb'"[^"\r\n]*"(?: "[^"\r\n]*")+[\r\n]')  # As R's write.table starts.
 
 
 class Dialect(NamedTuple):
@@ -115,10 +116,8 @@ def find_separator(sample: bytes, quotes: bool | None, expected: Expected, sourc
     cut = {mark: rows_by(mark) for mark in _SEPARATORS if mark.encode() in sample}
     scores = {mark: score for mark, rows in cut.items() if (score := _evenness(rows, mark, sample, expected))}
     if not scores:
-        has_quoted_names = re.match(
-            rb'"[^"\r\n]*"(?: "[^"\r\n]*")+[\r\n]', sample
-        )  # As R's write.table starts.
-        return " " if has_quoted_names or _is_aligned(list(rows_by(" ").values())) else NO_SEPARATOR
+        is_spaced = _QUOTED_NAMES.match(sample) or _is_aligned(list(rows_by(" ").values()))
+        return " " if is_spaced else NO_SEPARATOR
     best = max(scores, key=scores.__getitem__)
     first, *rest = cut[best].values()
     if len(first) == 1 and expected.count_known(first):
@@ -142,9 +141,8 @@ def _evenness(head: Head, mark: str, sample: bytes, expected: Expected) -> tuple
     if len(rows[0]) == 1:
         # A few lines of words below a lone cell could as well be sentences in one column, unless it is clearly a title.
         is_set_off = start == 1 and len(lines) > 2 and lines[1] - lines[0] > 1 == lines[2] - lines[1]
-        is_table = (
-            known > 1 or (mark == "\t" and all(even[0])) or f'\n"{even[0][0]}"{mark}"'.encode() in sample
-        )
+        has_quoted_cells = f'\n"{even[0][0]}"{mark}"'.encode() in sample
+        is_table = known > 1 or has_quoted_cells or (mark == "\t" and all(even[0]))
         is_sure = figures or len(even) > 2 * start or is_set_off or (start == 1 and is_table)
         if not is_sure or len(even) <= max(1, 0.6 * (len(rows) - start)):
             return None

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -144,14 +143,9 @@ def _with_partitions(grid: Grid, path: Path, folder: str | os.PathLike[str]) -> 
     """With the columns that subfolders such as `site=leeds` stand for."""
     pairs = (name.split("=", 1) for name in path.relative_to(expanded(folder)).parts[:-1] if "=" in name)
     values = {unquote(key): None if value == _NO_VALUE else unquote(value) for key, value in pairs}
-    names = grid.names or []
-    added = {name: pa.scalar(value, pa.string()) for name, value in values.items() if name not in names}
-
-    def blocks() -> Iterator[Block]:
-        for rows, columns in grid.blocks():
-            yield Block(rows, [*columns, *(pa.repeat(value, len(rows)) for value in added.values())])
-
-    return replace(grid, names=[*names, *added], width=grid.width + len(added), blocks=blocks)
+    return grid.with_constants(
+        {name: value for name, value in values.items() if name not in (grid.names or [])}
+    )
 
 
 def _sorted_out(folder: str | os.PathLike[str]) -> tuple[list[Path], list[Path]]:
@@ -161,9 +155,8 @@ def _sorted_out(folder: str | os.PathLike[str]) -> tuple[list[Path], list[Path]]
     paths = [path for path in found if path.suffix.lower() in SUFFIXES]
     if not paths or 2 * len(paths) < len(found) - sum(path.parent.name == "metadata" for path in found):
         return [], found
-    for parent in {
-        parent for own in {path.parent for path in paths} for parent in (own, *own.resolve().parents)
-    }:
+    folders = {path.parent.resolve() for path in paths}
+    for parent in folders.union(*(each.parents for each in folders)):
         for pattern, system in _LOGS.items():
             if any(parent.glob(pattern)):
                 raise UnspurError(

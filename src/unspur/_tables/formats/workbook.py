@@ -53,10 +53,10 @@ def read_workbook(file: File, kind: str, options: ReadOptions, expected: Expecte
         results = _formula_results(file, sheet) if may_hold_zeros else {}
 
     numbers, place = np.arange(len(values[0])) + skipped + 1, place_in(source, "row")
-    lines = (
-        (number, trimmed(map(as_text, row))) for number, *row in zip(numbers.tolist(), *values, strict=True)
+    lines = zip(
+        numbers.tolist(), (trimmed(map(as_text, row)) for row in zip(*values, strict=True)), strict=True
     )
-    head = dict(islice((line for line in lines if any(line[1])), HEAD_ROWS))
+    head = dict(islice(((number, row) for number, row in lines if any(row)), HEAD_ROWS))
     if not head:
         raise no_rows(source)
     names, width, start = find_top(head, place, options, expected, notes)
@@ -142,9 +142,7 @@ def _columns(rows: Iterable[Sequence[Any]], file: File, kind: str, source: str) 
             found[number], width = cells, max(width, max(cells) + 1)
             characters += sum(len(value) for value in cells.values() if type(value) is str)
             _check_extent(number + 1, width, file, kind)
-            limits.check_packing(
-                characters, file.size, file.name
-            )  # Any number of cells can share one long text.
+            limits.check_packing(characters, file.size, file.name)  # Many cells can share one long text.
     if not found:
         raise no_rows(source)
     margin, height = min(map(min, found.values())), max(found) + 1
@@ -208,11 +206,8 @@ def _inspect_xlsx(file: File, notes: list[str]) -> bool:
     has_zeros = asks_to_compute = False
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         for name in archive.namelist():
-            part = (
-                archive.read(name)
-                if name == "xl/workbook.xml" or name.startswith("xl/worksheets/sheet")
-                else b""
-            )
+            is_relevant = name.startswith(("xl/workbook.xml", "xl/worksheets/sheet"))
+            part = archive.read(name) if is_relevant else b""
             if b"purl.oclc.org/ooxml/spreadsheetml" in part[:1000]:
                 raise UnspurError(
                     f"{file.name} is a Strict Open XML workbook, which is not read. Save it as an ordinary Excel "

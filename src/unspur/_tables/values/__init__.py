@@ -1,5 +1,6 @@
 """From cells to typed columns: numbers, dates, booleans and text as people write them.
 
-A column is read in two passes. The first sorts its cells into kinds, such as "a number with a decimal comma", and
-counts them. The counts settle the column's type, and each file's decimal mark and date order. The second pass converts.
+`numbers`, `dates` and `words` list the spellings. A first pass (`survey`) sorts a column's `cells` into kinds, such as
+"a number with a decimal comma", and counts them. The counts settle its type and formats (`choices`), and a second pass
+converts it (`conversions`). `columns` drives these steps.
 """

@@ -18,9 +18,8 @@ from .survey import MANY_VALUES, Guesses, Kinds, Seen, count_rows, examples, sho
 from .words import BOOLEAN_WORDS, MISSING_MARKS
 
 _LONGEST_LEVEL = 100
-_MOST_UNSEEN = (
-    0.25  # Of a column's values. A few new categories are ordinary; so many suggest another spelling.
-)
+# A few new categories are ordinary. So large a share of a column's values suggests another spelling.
+_MOST_UNSEEN = 0.25
 _OUTCOMES = ["known", "blank", "respelt", "unclear", "unseen"]
 
 
@@ -79,9 +78,7 @@ class TrainedLevels:
         return replaced(cells.values, is_other, [level for _, level in meant])
 
     def report(self, name: str, found: Sequence[Seen], guesses: Guesses) -> None:
-        respelt, unclear, unseen = (
-            [seen for seen in found if seen.kind.type == each] for each in _OUTCOMES[2:]
-        )
+        respelt, unclear, unseen = ([s for s in found if s.kind.type == each] for each in _OUTCOMES[2:])
         if pairs := {text: self._meant(text)[1] for text in examples(respelt)[:3]}:
             changes = (
                 f"{shown(text)} as {shown(level) if level else 'missing'}" for text, level in pairs.items()

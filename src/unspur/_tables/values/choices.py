@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from ..._errors import UnspurError, warn
 from ..options import AS_NUMBER, AS_TEXT, DATE_ORDERS, option
-from .numbers import MARKS, OTHER_MARK, is_currency, is_known_unit
+from .numbers import MARKS, is_currency, is_known_unit
 from .survey import MANY_VALUES, Guesses, Seen, count_rows, examples, quote_first, shown
 from .words import are_booleans
 
@@ -33,7 +33,6 @@ def guess_type(name: str, files: Sequence[Values], is_label: bool, guesses: Gues
         odd = strays(files, kind)
         if count_rows(odd) >= _MOST_STRAYS * rows:
             continue
-        are_most = 2 * count_rows(odd) < rows
         if kind == "number" and _are_codes(values, odd):
             guesses.add(name, "Kept codes of digits as text", AS_NUMBER)
             return "text"
@@ -43,7 +42,8 @@ def guess_type(name: str, files: Sequence[Values], is_label: bool, guesses: Gues
         if not odd or (is_label and not has_many_values):
             return "text" if odd else kind
         are_few = count_rows(odd) <= max(_FEW_STRAY_ROWS, _STRAY_SHARE * rows)
-        if are_most and (are_few or (has_many_values and len(examples(odd)) <= _FEW_STRAY_WORDS)):
+        have_few_spellings = has_many_values and len(examples(odd)) <= _FEW_STRAY_WORDS
+        if 2 * count_rows(odd) < rows and (are_few or have_few_spellings):
             raise stray_error(name, f"holds {kind}s", odd)
         guess = f"Read {kind}s as text, since many cells are like {shown(odd[0].examples[0])},"
         guesses.add(name, guess, option("missing"))
@@ -54,11 +54,8 @@ def _are_codes(values: Values, odd: Values) -> bool:
     """Whether a column that is mostly numbers has cells like 007 or V57, or whole numbers too long for a float."""
     traits = {seen.kind.trait for seen in values if seen.kind.type == "number"}
     codes = examples(seen for seen in odd if seen.kind.type == "code")
-    return (
-        "padded" in traits
-        or traits - {""} == {"long"}
-        or len(codes) > min(len(examples(odd)) / 2, MANY_VALUES)
-    )
+    are_mostly_codes = len(codes) > min(len(examples(odd)) / 2, MANY_VALUES)
+    return "padded" in traits or traits - {""} == {"long"} or are_mostly_codes
 
 
 def strays(files: Sequence[Values], kind: str) -> list[Seen]:
@@ -90,15 +87,9 @@ def unit_of(values: Values) -> str:
 
 def possible_formats(values: Values, kind: str) -> list[str]:
     """Those that read every cell. Nearly any 31/01/24 could also be a day in 2031, but few write the year first so."""
-    formats = [
-        each for each in FORMATS[kind] if all(each in s.kind.formats for s in values if s.kind.type == kind)
-    ]
+    own = [seen.kind.formats for seen in values if seen.kind.type == kind]
+    formats = [each for each in FORMATS[kind] if all(each in valid for valid in own)]
     return [each for each in formats if each != "ymd"] or formats
-
-
-def mixes_marks_safely(values: Values) -> bool:
-    """A sheet may hold true numbers beside typed ones such as 2,5. Each is then read by the mark that it proves."""
-    return not possible_formats(values, "number") and not any(seen.kind.is_ambiguous for seen in values)
 
 
 def choose_format(
@@ -116,9 +107,7 @@ def choose_format(
             f"change {OPTIONS[kind]}, or read the column with {AS_TEXT}."
         )
     if not possible:
-        first, second = (
-            next(s for s in values if each not in s.kind.formats) for each in FORMATS[kind][1::-1]
-        )
+        second, first = (next(s for s in values if each not in s.kind.formats) for each in FORMATS[kind][:2])
         raise UnspurError(
             f"Column {name!r} has {first.quote()} but {second.quote()}, so it has no one {what}, and "
             f"{OPTIONS[kind]} cannot help. Correct one of them, or read the column with {AS_TEXT}."
@@ -133,21 +122,6 @@ def choose_format(
             f"Give {possible[0]!r} or {possible[1]!r} with {OPTIONS[kind]}."
         )
     return None
-
-
-def note_format(name: str, values: Values, chosen: str, separator: str | None, guesses: Guesses) -> None:
-    """A decimal point needs no note, unless it might have set off thousands."""
-    traits = "".join(seen.kind.trait for seen in values)
-    if chosen in DATE_ORDERS:
-        if traits:
-            years = ", and years of two digits as 1969 to 2068," * ("short" in traits)
-            guesses.add(name, f"Read dates with the {DATE_ORDERS[chosen]}{years}", OPTIONS["date"])
-        return
-    was_in_doubt = separator not in (",", None) and len(possible_formats(values, "number")) == 2
-    if chosen in traits and (chosen == "," or was_in_doubt):
-        guesses.add(name, f"Read the {MARKS[chosen]} as the decimal mark", OPTIONS["number"])
-    if OTHER_MARK[chosen] in traits:
-        guesses.add(name, f"Read the {MARKS[OTHER_MARK[chosen]]} as a thousands separator", OPTIONS["number"])
 
 
 def only(formats: Collection[str | None]) -> str | None:

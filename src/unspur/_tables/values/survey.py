@@ -19,9 +19,8 @@ MANY_VALUES = 20  # A column with more distinct values is taken for measurements
 _MANY_SHAPES = 200
 _CODE = re.compile(r"(?=.*[09])(?=.*[A-Za-z])[A-Za-z09][A-Za-z09./_-]*")  # V57, E909, C-1043
 
-Kinds = tuple[
-    list[Kind], np.ndarray
-]  # Distinct kinds, and the position among them of each value of a `Cells`.
+# Distinct kinds, and the position among them of each value of a `Cells`.
+Kinds = tuple[list[Kind], np.ndarray]
 
 
 @dataclass
@@ -31,9 +30,7 @@ class Seen:
     kind: Kind
     place: str  # Of the first.
     rows: int = 0
-    examples: list[str] = field(
-        default_factory=list
-    )  # The first distinct cells, at least one over MANY_VALUES.
+    examples: list[str] = field(default_factory=list)  # The first distinct cells, until there are many.
 
     def quote(self) -> str:
         return f"{shown(self.examples[0])} at {self.place}"
@@ -55,9 +52,8 @@ def classify(cells: Cells, wanted: str | None) -> Kinds:
     kinds = [_kind_of(shape, wanted not in ("date", "boolean")) for shape in shapes.to_pylist()]
     if wanted == "boolean":
         kinds, codes = [*kinds, Kind("boolean")], np.where(np.isnan(to_truths(cells)), codes, len(kinds))
-    for group, match in cells.groups(
-        lambda shape: wanted in (None, "date") and date_spelling(shape, bool(wanted))
-    ):
+    may_be_dates, takes_bare = wanted in (None, "date"), wanted == "date"
+    for group, match in cells.groups(lambda shape: may_be_dates and date_spelling(shape, takes_bare)):
         dates, of_members = date_kinds(group, match)
         codes = codes if codes.flags.writeable else codes.copy()
         codes[group.members] = len(kinds) + of_members
