@@ -84,7 +84,7 @@ def test_messages_have_the_places_and_counts_of_the_whole_file(content, key, exp
     assert expected in alike(content)[key]
 
 
-@pytest.mark.parametrize(("name", "rows"), [("Total", 20_000), ("", 20_000), ("Smith", 20_001)])
+@pytest.mark.parametrize(("name", "rows"), [("Total", 20_000), ("", 20_001), ("Smith", 20_001)])
 def test_totals_are_found_from_the_last_block_of_a_long_file(name, rows):
     content = late("a;3;-2", f"{name};60000;-40000\n" + ";;\n" * 10_000, "id;x;y", 20_000)
     assert len(alike(content, [2**15])["x"]) == rows

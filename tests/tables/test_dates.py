@@ -21,7 +21,14 @@ def test_forms_of_dates(values, cell):
 
 
 @pytest.mark.parametrize(
-    "cell", ["2024-03-14T13:05:00", "2024-03-14 13:05", "3/14/2024 1:05 PM", "14.03.2024, 13:05:00.000"]
+    "cell",
+    [
+        "2024-03-14T13:05:00",
+        "2024-03-14 13:05",
+        "14MAR2024:13:05:00",
+        "3/14/2024 1:05 PM",
+        "14.03.2024, 13:05:00.000",
+    ],
 )
 def test_forms_of_times(values, cell):
     assert values([cell]) == [datetime(2024, 3, 14, 13, 5)]
@@ -106,3 +113,11 @@ def test_the_zero_date_of_mysql_is_missing(values):
 def test_a_date_named_as_missing_is_so_however_it_is_stored(values):
     stored = pa.array([datetime(1900, 1, 1), datetime(2024, 3, 14)])
     assert values(["1900-01-01"], stored, missing=["1900-01-01"]) == [None, None, datetime(2024, 3, 14)]
+
+
+@pytest.mark.parametrize(
+    "stored", [pa.array([0, 2**31 - 1], pa.date32()), pa.array([0, 2**63 - 1], pa.timestamp("us"))]
+)
+def test_a_stored_time_beyond_the_calendar_is_missing(values, stored):
+    assert values(stored) == [datetime(1970, 1, 1), None]
+    assert values(stored, types={"x": "text"}) == ["1970-01-01", None]

@@ -32,14 +32,12 @@ FORMS = {
     "group names": (",visit,visit\n" + CLEAN, "above the table ('visit, visit')"),
     "units": (CLEAN.replace("dose\n", "dose\n,years,mg\n"), "of units or dashes ('years, mg') at line 2"),
     "units in brackets": (CLEAN.replace("dose\n", "dose\n-,(%),(1/s)\n"), "of units"),
-    "units as a dash": (CLEAN.replace("dose\n", "dose\n,,-\n"), "of units"),
     "empty rows": (CLEAN.replace("Bob", "\n  \n,,\nBob") + ",,\n\n", "3 rows with no values from line 3"),
     "empty columns": ("," + CLEAN.strip().replace("\n", ",\n,") + ",", "column 1, 5"),
     "rows end in a separator": ("name,age,dose\n" + BODY.replace("\n", ",\n"), None),
     "header ends in a separator": ("name,age,dose,\n" + BODY, None),
     "header repeated": (CLEAN.replace("Bob", "name,age,dose\nBob"), "repeating the header at line 3"),
     "totals": (CLEAN + "Total,103,7.75\n", "of totals ('Total, 103, 7.75') at line 5"),
-    "totals unlabelled": (CLEAN + ",103,7.75\n", "of totals"),
     "totals and a mean": (CLEAN + "Total,,7.75\nMean,,2.58\n", "of totals ('Total"),
     "closing note": (CLEAN + "(3 rows)\n", "('(3 rows)'), at line 5"),
     "padded note": (CLEAN + ",,\nSource: ward,,\n", "of notes ('Source: ward')"),
@@ -92,6 +90,10 @@ def test_windows_code_pages(table_of, encoding, text, rows):
         ("0,1,kind\n0.5,1.5,a\n", {}, {"0": [0.5], "1": [1.5], "kind": ["a"]}),
         ("land,2019,2020\nPeru,5,9\n", {}, {"land": ["Peru"], "2019": [5], "2020": [9]}),
         ("0,1\n1,1\n0,0\n", {}, {"column_1": [0, 1, 0], "column_2": [1, 1, 0]}),
+        ("land,2020,2010\nPeru,5,9\n", {}, {"land": ["Peru"], "2020": [5], "2010": [9]}),
+        (",0\n0,5\n1,7\n", {}, {"column_1": [0, 1], "0": [5, 7]}),
+        ("# Group,name\nu,a\nv,b\n", {}, {"# Group": ["u", "v"], "name": ["a", "b"]}),
+        ("x y\n1.5 2\n10 200\n", {}, {"x": [1.5, 10], "y": [2, 200]}),
         ("y,n\n1,2\n", {}, {"y": [1], "n": [2]}),
         ("a,p\nb,q\na,q\n", {}, {"column_1": list("aba"), "column_2": list("pqq")}),
         ("a,b\nc,d\n", {"header": False}, {"column_1": ["a", "c"], "column_2": ["b", "d"]}),
@@ -139,6 +141,8 @@ def test_an_empty_line_of_a_single_column_is_a_row(table_of):
         ("a,b\n", {}, "no rows"),
         ("a,b\n1,2\n3\n", {}, "Line 3 .* 1 cell where"),
         ("a,b\n1,2\nlost\n3,4\n", {}, "Line 3 .* 1 cell where"),
+        ("a,b,c\n#1,1,2\n#2,3\n#3,5,6\n", {}, "Line 3 .* 2 cells"),
+        ("a,b\n<LOD,\n1,2\n3,4\n", {}, "'<LOD' at line 2"),
         ("a,b\n1,2\n3,4,5\n", {}, "Line 3 .* 3 cells"),
         ("a,b\nr1,1,2\nr2,3,4\n", {}, "Line 2 .* 3 cells"),
         ("a,b,c\n1,2\n3,4\n5,6\n", {}, "Line 2 .* 2 cells"),
@@ -196,3 +200,32 @@ def test_a_code_page_is_found_among_english_words_and_far_down(table_of, encodin
 def test_a_header_of_several_lines_and_a_title_with_separators(table_of):
     frame = table_of('Doses, May, 2024\n"dose\n(mg)",ward\n1.5,a\n2,b\n')
     assert frame.to_dict("list") == {"dose (mg)": [1.5, 2], "ward": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("a,b\n-Inf,NA\n20,0.5\n21,1.5\n", ""),
+        ("a,b,c\n-,-,\n20,0.5,u\n21,1.5,v\n", ""),
+        ("g,x,c\ngood,0.5,u\npoor,1.2,v\naverage,0.3,\n", "Kept line 4"),
+        (CLEAN + ",103,7.75\n", "may hold totals"),
+        ("g,y\n" + "a,-1\na,1\n" * 501 + ",11\n", "may hold totals"),
+    ],
+    ids=range(5),
+)
+def test_a_row_that_only_resembles_units_or_totals_is_kept(table_of, content, note):
+    frame = table_of(content)
+    assert len(frame) == content.count("\n") - 1 and note in "".join(frame.attrs["guesses"])
+
+
+def test_one_western_letter_far_down(table_of):
+    rows = "".join(f"{row},1.25,g1,3\n" for row in range(120_000))
+    assert table_of(f"id,x,g,k\n{rows}1,2.5,Zoë,3\n".encode("cp1252"))["g"].iloc[-1] == "Zoë"
+
+
+@pytest.mark.parametrize("price", ["£{}.50", "€{}", "{} €"])
+def test_prices_from_a_western_spreadsheet(table_of, price):
+    rows = "".join(f"{row},{price.format(row)},ill\n" for row in range(1, 300))
+    assert table_of(f"age,price,y\n{rows}".encode("cp1252"))["price"].astype(int).tolist() == list(
+        range(1, 300)
+    )

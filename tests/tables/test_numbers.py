@@ -176,7 +176,10 @@ def test_a_sheet_may_mix_true_numbers_with_typed_ones(table_of):
         pd.DataFrame({"x": cells, "typed": "1,5"}).to_excel(file := io.BytesIO(), index=False)
         return file.getvalue()
 
-    assert table_of(sheet(1.234, "2,5", 3))["x"].tolist() == [1.234, 2.5, 3]
-    assert table_of(sheet(1.234, "n/a", 2.125), decimal=",")["x"].dropna().tolist() == [1.234, 2.125]
+    assert table_of(sheet(1.25, "2,5", 3))["x"].tolist() == [1.25, 2.5, 3]
+    assert table_of(sheet(1.234, "n/a", 2.5), decimal=",")["x"].dropna().tolist() == [1.234, 2.5]
+    assert table_of(sheet(1.234, "a", "b", "c"))["x"][0] == "1.234"
+    with pytest.raises(UnspurError, match="may be a true number"):
+        table_of(sheet(1.234, "2,5"))
     with pytest.raises(UnspurError, match="no one decimal mark"):
         table_of(sheet(1.5, "2,5", "1,234"))

@@ -1,6 +1,6 @@
 """How a model that `unspur fit` trained on files reads later rows the same way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
 
@@ -51,10 +51,16 @@ def later_format(
         if name in columns and columns[name].type == "text":
             # The file's own spellings come first. It lists none where there are very many.
             spelt = columns[name].levels or tuple(level for level in levels if level != MISSING_LEVEL)
-            gaps = [level for level in levels if level in MISSING_TO_PANDAS]
-            blank = gaps[0] if gaps and MISSING_LEVEL not in levels else ""
-            columns[name] = CategoryFormat(**vars(replace(columns[name], levels=spelt)), blank_level=blank)
+            columns[name] = CategoryFormat(
+                **vars(replace(columns[name], levels=spelt)), blank_level=blank_level(levels)
+            )
     return replace(table, columns=columns)
+
+
+def blank_level(levels: Sequence[str]) -> str:
+    """The category that an empty cell means: R's NA or the like, if training had that and no empty cell."""
+    gaps = [level for level in levels if level in MISSING_TO_PANDAS]
+    return gaps[0] if gaps and MISSING_LEVEL not in levels else MISSING_LEVEL
 
 
 def _implied_format(schema: Schema, parts: Mapping[str, EncodedPart]) -> TableFormat | None:

@@ -235,7 +235,7 @@ def sentinels_among(values: np.ndarray) -> list[float]:
     # Only the lowest and the highest values can lie far from the others.
     while len(others) and (found := _as_sentinels(ends := np.array([others.min(), others.max()]))).any():
         others, marks = others[~np.isin(others, ends[found != 0])], [*marks, *found[found != 0]]
-    low, high = others.min(initial=np.inf), others.max(initial=-np.inf)
+    low, high = float(others.min(initial=np.inf)), float(others.max(initial=-np.inf))
     if low >= high:
         return []
     reach = _LEAST_GAP * (high - low)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._api.training_files import TrainingFiles
+from .._api.training_files import MISSING_TO_PANDAS, TrainingFiles, blank_level
 from .._data.categories import MISSING_LEVEL, TRUTH_VALUES, CategoryColumn
 from .._data.encoder import FeatureEncoder
 from .._data.numbers import FENCE, LARGEST, SparseScaler, Standardiser
@@ -43,7 +43,7 @@ class Input:
         """The code of each spelling that the graph knows. Any other has the code after the last."""
         assert self.levels is not None
         own = self.levels.code_of_level()
-        marks = dict.fromkeys(self.missing_marks, own.get(MISSING_LEVEL, self.levels.linear_width))
+        marks = dict.fromkeys(self.missing_marks, own.get(blank_level(list(own)), self.levels.linear_width))
         return {text: code for level, code in own.items() for text in _spellings(level)} | marks
 
 
@@ -67,7 +67,7 @@ class TableInputs:
         names = labels if is_named else tuple(f"x{label}" for label in labels)
         parts = encoder.parts_by_name(names) if encoder else {}
         formats = table.columns if (table := reading.get("table")) else {}
-        marks = (*MISSING_AMONG_WORDS, *reading.get("missing", ())) if formats else ()
+        marks = (MISSING_LEVEL, *MISSING_AMONG_WORDS, *reading.get("missing", ())) if formats else ()
         inputs, ignored = [], [name for name, _ in columns.ids]
         for position, (label, kind) in enumerate(zip(names, kinds, strict=True)):
             if kind not in (*NUMBERS, "category"):
@@ -79,7 +79,8 @@ class TableInputs:
                 assert isinstance(levels, CategoryColumn)
                 meaning = "A category; the empty string if missing."
                 declared = formats[label].missing_codes if label in formats else ()
-                inputs.append(Input(name, position, meaning, levels, (*marks, *declared)))
+                unknown = sorted(MISSING_TO_PANDAS - levels.code_of_level().keys()) if formats else ()
+                inputs.append(Input(name, position, meaning, levels, (*marks, *declared, *unknown)))
             elif label in formats and formats[label].type == "boolean":
                 meaning = "yes or no, true or false, 1 or 0; anything else is missing."
                 inputs.append(Input(name, position, meaning, answers=_answers()))

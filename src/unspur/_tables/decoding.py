@@ -13,7 +13,7 @@ from .sources import HEAD_BYTES, File, copy_of
 # Each further code page costs right answers among these: with cp1250, £5 reads as Ł5.
 _CODE_PAGES = ["cp1252", "cp1251", "cp932", "cp949", "gb18030"]
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", *_CODE_PAGES]
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**18
 
 
 def as_utf8(file: File, encoding: str | None, notes: list[str]) -> File:
@@ -22,7 +22,9 @@ def as_utf8(file: File, encoding: str | None, notes: list[str]) -> File:
     starts = range(0, file.size, _CHUNK_BYTES)
     ascii_bytes = next((start for start in starts if not file.read(start, _CHUNK_BYTES).isascii()), file.size)
     if encoding is None:
-        sample = _sample(file.read(ascii_bytes, _CHUNK_BYTES + HEAD_BYTES))
+        sample = _sample(
+            file.read(0, min(ascii_bytes, HEAD_BYTES)) + file.read(ascii_bytes, _CHUNK_BYTES + HEAD_BYTES)
+        )
         encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
         if encoding in (None, "ascii", "utf-8", "utf-8-sig"):
             encoding = "utf-8"
@@ -36,13 +38,15 @@ def as_utf8(file: File, encoding: str | None, notes: list[str]) -> File:
 
 
 def _sample(data: bytes) -> bytes:
-    """A few cells, and the distinct ones that are not ASCII.
+    """The first few cells and those that are not ASCII, with one of any that differ only in digits.
 
-    A table is mostly digits and repeats, which mislead chardet: of 330 tables in five code pages, it misjudged 77
-    from their plain bytes, and 18 from this sample, all with one or two foreign letters to a cell.
+    A table is mostly digits and repeats, which mislead chardet: of 1,520 tables in five code pages, it misjudged 274
+    from their plain bytes, and 58 from this sample, all with very few foreign letters.
     """
-    cells = re.split(rb"[,;\t\r\n]", data)
-    return b" ".join(dict.fromkeys(cell for at, cell in enumerate(cells) if at < 8 or not cell.isascii()))
+    cells = {cell.translate(None, b"0123456789."): cell for cell in re.split(rb"[,;\t\r\n]", data)}
+    return b" ".join(
+        cell for at, (key, cell) in enumerate(cells.items()) if key and (at < 5 or not key.isascii())
+    )
 
 
 def _decoded(file: File, encoding: str, first: int) -> Iterator[str]:

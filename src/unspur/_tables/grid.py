@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -95,6 +94,19 @@ def holds_strings(column: pa.Array | pa.ChunkedArray) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
+def holds_times(column: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+
+
+def as_times(column: pa.Array) -> pa.Array:
+    """In microseconds. Databases store "infinity" as a time beyond the years 1 to 9999, which is missing here."""
+    times = column.to_numpy(zero_copy_only=False)
+    days = times.astype("datetime64[D]")
+    is_on_calendar = (days >= np.datetime64("0001-01-01")) & (days <= np.datetime64("9999-12-31"))
+    kind = pa.timestamp("us", getattr(column.type, "tz", None))
+    return pa.array(times.astype("datetime64[us]"), kind, mask=~is_on_calendar)
+
+
 def buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Where each string starts (and the last ends), and the bytes of all."""
     _, offset_buffer, data = texts.buffers()
@@ -134,7 +146,7 @@ def as_texts(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     if pa.types.is_boolean(column.type):
         return pc.if_else(column, "True", "False")
-    cells = column.to_pylist()
+    cells = (as_times(column) if holds_times(column) else column).to_pylist()
     return pa.array(
         [None if cell is None or cell != cell else as_text(cell) for cell in cells], pa.large_string()
     )
@@ -147,11 +159,7 @@ def column_of(values: Sequence[Any]) -> pa.Array:
         # Whole numbers that no 64-bit type holds exactly are codes.
         with suppress(OverflowError, pa.ArrowInvalid):
             return pa.array(values)
-    texts = [None if value is None else as_text(value) for value in values]
-    for at in (at for at, value in enumerate(values) if type(value) is float) if float in kinds else ():
-        # A fourth decimal keeps a true 1.234 from passing for 1234 beside text with decimal commas.
-        texts[at] = re.sub(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$", r"\g<0>0", texts[at] or "")
-    return pa.array(texts, pa.large_string())
+    return pa.array([None if value is None else as_text(value) for value in values], pa.large_string())
 
 
 def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:

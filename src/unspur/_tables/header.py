@@ -17,6 +17,7 @@ Head = dict[int, Row]  # The first rows that have values, by number. In a text f
 HEAD_ROWS = 200
 COMMENT = ("#", "//", "```")
 _JUDGED_COLUMNS = 200
+_YEAR = re.compile(r"(19|20)[0-9]{2}")
 # What stands below a name in a row of units, or in the rule that a database client draws.
 _UNIT = re.compile(r"[(\[].*[)\]]|[-–—:+]*|units?:?", re.IGNORECASE)
 
@@ -113,12 +114,14 @@ def _count_titles(head: Head, is_turned: bool) -> int:
     if not even:
         return 0
     start = even[_count_sparse_rows([rows[at] for at in even], is_turned)]
-    above, is_names = head.get(numbers[start] - 1, [""]), could_be_names(rows[start])
+    above = head.get(numbers[start] - 1, [""])
+    has_header = could_be_names(rows[start]) and any(
+        is_figure(cell) for row in rows[start:] for cell in row[:50]
+    )
     if above[0].startswith(COMMENT):
-        is_header_above = len(above) == width > 1 and not is_names  # As NumPy writes it.
+        is_header_above = len(above) == width > 1 and not has_header  # As NumPy writes it.
     else:
         # A header of another width than its rows must be reported, and not skipped.
-        has_header = is_names and any(is_figure(cell) for row in rows[start:] for cell in row[:50])
         lacks_row_names = is_turned and len(above) == width - 1
         is_header_above = (
             len(above) != width and len(filled(above)) > 1 and (lacks_row_names or not has_header)
@@ -161,7 +164,7 @@ def _is_header(first: Row, body: Sequence[Row], expected: Expected, place: str) 
         return None if could_be_names(first) else False
     above = _above_figures(first, body)
     words, figures = _count_words(above), sum(map(is_figure, above))
-    if words >= max(figures, 1) or _counts_up(first, body):
+    if words >= max(figures, 1) or _are_numbered_names(first, body):
         return True
     if words:
         raise UnspurError(
@@ -172,31 +175,34 @@ def _is_header(first: Row, body: Sequence[Row], expected: Expected, place: str) 
     return False if figures or recurring >= len(first) / 2 else None
 
 
-def _counts_up(first: Row, body: Sequence[Row]) -> bool:
-    """Whether the row's figures count columns (0, 1, 2) or years, as names do."""
+def _are_numbered_names(first: Row, body: Sequence[Row]) -> bool:
+    """Whether the row's figures are years, or count the columns as pandas does, where those below do not."""
     figures = {at: cell for at, cell in enumerate(first) if is_figure(cell)}
-    if len(figures) < 2 or not (opening := next(iter(figures.values()))).isdecimal():
+    if not figures or any(
+        row[at] == cell for at, cell in enumerate(first) if cell[:1].isalpha() for row in body
+    ):
         return False
-    counted = [str(int(opening) + step) for step in range(len(figures))]
-    word_recurs = any(row[at] == cell for at, cell in enumerate(first) if cell[:1].isalpha() for row in body)
-    # Data may open with 0, 1, 2 by chance, but not above fractions.
-    is_telling = len(figures) > 4 or not any(row[at].isdecimal() for at in figures for row in body[:5])
-    has_years_below = all(re.fullmatch(r"(19|20)..", body[0][at]) for at in figures)
-    are_years = 1900 <= int(opening) <= 2100 and not has_years_below
-    are_names = are_years or (int(opening) <= 1 and is_telling)
-    return list(figures.values()) == counted and are_names and not word_recurs
+    if len(set(figures.values())) == len(figures) > 1 and all(map(_YEAR.fullmatch, figures.values())):
+        return not all(_YEAR.fullmatch(body[0][at]) for at in figures)
+    counts = [[str(start + step) for step in range(len(figures))] for start in (0, 1)]
+    # Data may open with 0, 1, 2 by chance, but not above fractions or beside an index with no name.
+    has_index = not first[0] and all(row[0] for row in body)
+    are_fractions = len(figures) > 1 and not any(row[at].isdecimal() for at in figures for row in body[:5])
+    return list(figures.values()) in counts and (len(figures) > 4 or has_index or are_fractions)
 
 
 def _is_units(row: Row, body: Sequence[Row], missing: Collection[str]) -> bool:
-    """Whether a row has only short words above numbers, and nothing of its own above words."""
-    if all(map(_UNIT.fullmatch, row)) and "---" in "".join(row):
+    """Whether a row is dashes, or units in brackets, or several short words above numbers and none elsewhere."""
+    unmarked = [cell for cell in row if not _UNIT.fullmatch(cell)]
+    if not unmarked and "---" in "".join(row):
         return True
     if len(row) < 2 or not could_be_names(row) or any(len(cell) > 20 or cell in missing for cell in row):
         return False
-    above, unmarked = _above_figures(row, body), [cell for cell in row if not _UNIT.fullmatch(cell)]
-    if not (words := _count_words(above)):
-        return "" in row and bool(above) and not unmarked
-    return _count_words(unmarked) <= words or words == len(above) > 2
+    words = list(filter(is_word, above := _above_figures(row, body)))
+    are_bare_units = len(set(words)) > 1 and (
+        _count_words(unmarked) <= len(words) or len(words) == len(above) > 2
+    )
+    return bool(words) and (not unmarked or are_bare_units)
 
 
 def _count_words(cells: Row) -> int:

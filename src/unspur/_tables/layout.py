@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,10 +17,9 @@ from .values.cells import Cells, is_among, trim
 from .values.numbers import to_numbers
 from .values.survey import is_figure
 
-TOTAL = re.compile(
-    r"(grand |sub-?)?(totals?|totaal|totale|sum|summe|summa|suma|gesamt|average|mean|итого|合计|合計)\s*:?",
-    re.IGNORECASE,
-)
+_SUMS = r"(grand |sub-?)?(totals?|totaal|totale|summe|gesamt|итого|合计|合計)\s*:?"
+# The last words are also names and categories, so their figures must add up.
+TOTAL = re.compile(rf"{_SUMS}|(sum|summa|suma|average|mean)\s*:?", re.IGNORECASE)
 _MOST_NOTES = 10
 _MANY_ROWS = 1000
 
@@ -112,40 +111,44 @@ def _without_notes(cells: Grid, block: Block, kept: np.ndarray, notes: list[str]
 def _without_totals(
     cells: Grid, block: Block, kept: np.ndarray, totals: bool | None, notes: list[str]
 ) -> np.ndarray:
-    row, place = _row(block, kept[-1]), cells.place(int(block.rows[kept[-1]]))
-    is_named = any(map(TOTAL.fullmatch, row))
-    if totals or (len(kept) > 1 and _is_totals(row, block.take(kept[:-1]).columns)):
-        notes.append(left_out(f"of totals ({shown(row)})", 1, place, f"{option('totals', False)} keeps it"))
-        # A row of means may follow that of sums.
-        return _without_totals(cells, block, kept[:-1], None, notes) if is_named and not totals else kept[:-1]
-    if is_named and any(map(is_figure, row)):
-        notes.append(f"Kept {place} ({shown(row)}) as data; {option('totals', True)} leaves it out.")
-    return kept
-
-
-def _is_totals(row: Row, above: Sequence[pa.Array]) -> bool:
-    """Figures, with a word such as Total or an empty cell, where the rows `above` in the last block have none."""
-    figures = [at for at, cell in enumerate(row) if is_figure(cell)]
+    """A row of totals has figures, and one word such as Total or else a gap, where no row above has the same."""
+    row, place, above = _row(block, kept[-1]), cells.place(int(block.rows[kept[-1]])), block.take(kept[:-1])
     words = [at for at, cell in enumerate(row) if cell not in ("", "-") and not is_figure(cell)]
-    marks = words or [at for at, cell in enumerate(row) if not cell]
-    if not figures or len(words) > 1 or all(is_among(above[at], [row[at]]).any() for at in marks):
-        return False
-    are_sums = (_is_sum(row[at], above[at]) for at in figures)
-    if not words:
-        return len(above[0]) > 2 and all(are_sums)
-    # A firm may be called Total.
-    is_plain = "" in row or is_figure(above[words[0]][-1].as_py().strip())
-    return bool(TOTAL.fullmatch(row[words[0]])) and (is_plain or any(are_sums))
+    marks = [at for at, cell in enumerate(row) if (TOTAL.fullmatch(cell) if words else not cell)]
+    are_sums = (
+        _adds_up(cell, column) for cell, column in zip(row, above.columns, strict=True) if is_figure(cell)
+    )
+    is_new = len(kept) > 1 and not all(is_among(above.columns[at], [row[at]]).any() for at in marks)
+    is_totals = False
+    if is_new and len(words) == 1 and any(map(is_figure, row)):
+        # A firm may be called Total.
+        is_plain = "" in row and re.fullmatch(_SUMS, row[words[0]], re.IGNORECASE)
+        over = _row(block, kept[-2])[words[0]]
+        is_totals = bool(is_plain) or is_figure(over) or bool(TOTAL.fullmatch(over)) or any(are_sums)
+        if not (totals or is_totals):
+            notes.append(f"Kept {place} ({shown(row)}) as data; {option('totals', True)} leaves it out.")
+    elif is_new and not words and not totals and len(kept) > 3 and all(are_sums):
+        notes.append(
+            f"Kept {place} ({shown(row)}), which may hold totals; {option('totals', True)} leaves it out."
+        )
+    if not (totals or is_totals):
+        return kept
+    notes.append(left_out(f"of totals ({shown(row)})", 1, place, f"{option('totals', False)} keeps it"))
+    # A row of means may follow that of sums.
+    return kept[:-1] if totals else _without_totals(cells, block, kept[:-1], None, notes)
 
 
-def _is_sum(cell: str, column: pa.Array) -> bool:
-    """Of a long file only the last block is at hand, whose sum the total then exceeds."""
+def _adds_up(cell: str, column: pa.Array) -> bool:
+    """Whether it is the column's sum or mean. Of a long file only the end is at hand, which the sum far exceeds."""
     cells = Cells(pa.concat_arrays([column, pa.array([cell], column.type)]))
     for mark in ".,":
-        *terms, total = np.nan_to_num(cells.by_row(to_numbers(cells, mark)))
-        is_far_above = len(terms) > _MANY_ROWS and abs(total) > max(sum(terms), 10 * max(map(abs, terms)))
-        # Small counts add up by chance: 1 is the sum of 0, 1 and 0.
-        if np.count_nonzero(terms) > 1 and (math.isclose(total, sum(terms), rel_tol=1e-4) or is_far_above):
+        numbers = cells.by_row(to_numbers(cells, mark))
+        terms, figure = numbers[:-1][np.isfinite(numbers[:-1])], numbers[-1]
+        if len(terms) > _MANY_ROWS and abs(figure) > max(terms.sum(), 10 * abs(terms).max()):
+            return True
+        if len(terms) and any(
+            math.isclose(figure, each, rel_tol=2e-3) for each in (terms.sum(), terms.mean())
+        ):
             return True
     return False
 

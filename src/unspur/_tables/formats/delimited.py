@@ -188,7 +188,7 @@ class _Parser:
                 yield line, row
             elif not any(cells := trimmed(row)):
                 yield line, [""] * width
-            elif len(cells) != width and cells[0].startswith(COMMENT):
+            elif len(cells) != width and cells[0].startswith(COMMENT) and not re.match(r"#\w*\d", cells[0]):
                 remarks.append((line, [] if remarks else cells))
             elif len(cells) == 1 and any(map(str.isalpha, cells[0])) and len(closing) < _MOST_CLOSING_NOTES:
                 closing.append((line, cells))

@@ -150,7 +150,8 @@ def _evenness(head: Head, mark: str, sample: bytes, expected: Expected) -> tuple
 
 
 def _is_aligned(rows: Sequence[Row]) -> bool:
-    """Whether spaces cut the lines into one count of cells, half of them figures, and no line is a single figure."""
+    """Whether spaces cut the lines into one count of cells, half of them figures, and lines are no single figures."""
     is_even = len(rows) > 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1
-    is_one_figure = any(is_figure(" ".join(row)) for row in rows[:10])
-    return is_even and not is_one_figure and 2 * sum(map(is_figure, rows[-1])) >= len(rows[-1])
+    is_one_figure = all(is_figure(" ".join(row)) for row in rows[1:10])
+    cells = [cell for row in rows[1:10] for cell in row]
+    return is_even and not is_one_figure and 2 * sum(map(is_figure, cells)) >= len(cells)

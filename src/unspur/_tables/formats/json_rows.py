@@ -35,7 +35,11 @@ def read_json(file: File) -> Grid:
             for records in _batches(file):
                 _check_objects(records, count, file.name)
                 rows = np.arange(count, count := count + len(records)) + 1
-                columns = dict(_columns(records, "", file))
+                named = list(_columns(records, "", file))
+                if len(columns := dict(named)) < len(named):
+                    raise UnspurError(
+                        f"{file.name} has a key such as a.b beside an inner key of that name. Rename one."
+                    )
                 file.check_shape(count, len(columns))
                 yield rows, columns
         except (RecursionError, UnicodeError) as error:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..grid import SPACES, as_texts, buffers
+from ..grid import SPACES, as_texts, as_times, buffers, holds_times
 
 MOST_DIGITS = 15  # A float holds no more exactly, so a longer whole number is a code.
 
@@ -157,8 +157,8 @@ def replaced(texts: pa.Array, chosen: np.ndarray, new: Sequence[str | None]) -> 
 def _stored(column: pa.Array) -> tuple[str, pa.Array]:
     """The type that the file gave the column, and its values as numbers or timestamps. Durations are in seconds."""
     kind, types = column.type, pa.types
-    if types.is_timestamp(kind) or types.is_date(kind):
-        return "date", column.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
+    if holds_times(column):
+        return "date", as_times(column)
     if types.is_duration(kind):
         return "number", pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if types.is_decimal(kind) and kind.scale > 0:  # Databases keep long IDs as decimals with no fraction.

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..._errors import listing
-from ..grid import Place, as_text, buffers
+from ..grid import Place, as_text, buffers, holds_times
 from ..options import DATE_ORDERS
 from .cells import MOST_DIGITS, Cells, Kind, shape_of
 from .dates import date_kinds, date_spelling
@@ -99,7 +99,8 @@ def tally(found: dict[Kind, Seen], cells: Cells, kinds: Kinds, rows: np.ndarray,
         seen = found.get(kind) or found.setdefault(kind, Seen(kind, place(int(rows[cells.first_row(first)]))))
         seen.rows += cells.count(mask)
         if len(seen.examples) <= MANY_VALUES:
-            new = cells.values.filter(pa.array(mask)).unique()[: MANY_VALUES + 1].to_pylist()
+            new = cells.values.filter(pa.array(mask)).unique()[: MANY_VALUES + 1]
+            new = (new.view(pa.timestamp("us")) if holds_times(new) else new).to_pylist()
             seen.examples = list(dict.fromkeys([*seen.examples, *map(as_text, new)]))
 
 
@@ -118,7 +119,8 @@ def is_figure(cell: str) -> bool:
 def is_word(cell: str) -> bool:
     """Whether a cell is no figure, boolean or missing value. Single letters such as y and t are words."""
     is_boolean = len(cell) > 1 and cell.lower() in BOOLEAN_WORDS
-    return bool(cell) and not (cell.lower() in MISSING_MARKS or is_boolean or is_figure(cell))
+    is_infinite = cell.lower().lstrip("+-") in ("inf", "infinity")
+    return bool(cell) and not (cell.lower() in MISSING_MARKS or is_boolean or is_infinite or is_figure(cell))
 
 
 def count_rows(found: Iterable[Seen]) -> int:
