@@ -1,10 +1,11 @@
-"""Each reader reads one file three times, in a process of its own."""
+"""Each reader reads one file five times, in a process of its own."""
 
 import os
 import tempfile
 import time
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,8 @@ from ..common.runner import SEEDS, Figures, Job
 
 READERS = {"read_table": read_table, "pandas.read_csv": pd.read_csv}
 ROWS = {"quick": (10_000, 40_000), "paper": (250_000, 1_000_000)}
-REPEATS = 3
+CORES = (1, 2)
+REPEATS = 5
 
 
 def make_table(rows: int, seed: int) -> pd.DataFrame:
@@ -46,8 +48,10 @@ def _folder(rows: int, seed: int) -> tempfile.TemporaryDirectory[str]:
     return folder
 
 
-def _measure(method: str, path: Path, rows: int) -> Figures:
-    pa.set_cpu_count(os.cpu_count() or 1)
+def _measure(method: str, path: Path, rows: int, cores: int) -> Figures:
+    if hasattr(os, "sched_setaffinity"):  # pandas has no setting for its threads.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    pa.set_cpu_count(cores)
     before, times, work = peak_megabytes(), [], []
     for repeat in range(REPEATS):
         start, started_work = time.perf_counter(), time.process_time()
@@ -65,12 +69,12 @@ def _measure(method: str, path: Path, rows: int) -> Figures:
     }
 
 
-def measure(section: str, method: str, rows: int, seed: int) -> Figures:
+def measure(section: str, method: str, rows: int, cores: int, seed: int) -> Figures:
     path = Path(_folder(rows, seed).name) / "table.csv"
-    return in_own_process(_measure, method, path, rows)
+    return in_own_process(_measure, method, path, rows, cores)
 
 
 def jobs(scale: str) -> Iterator[Job]:
-    for rows in ROWS[scale]:
-        for method in READERS:
-            yield Job(measure, {"section": "csv", "method": method, "rows": rows, "seed": SEEDS[scale][0]})
+    for rows, cores, method in product(ROWS[scale], CORES, READERS):
+        settings = {"method": method, "rows": rows, "cores": cores, "seed": SEEDS[scale][0]}
+        yield Job(measure, {"section": "csv", **settings})

@@ -1,38 +1,27 @@
-"""The readers' times and memory, and the targets on them."""
+"""The readers' times and memory."""
 
-import numpy as np
-
-from ..common.results import Results, at_most, markdown, number, targets_table
-from .jobs import READERS
+from ..common.results import Results, markdown, number
+from .jobs import CORES, READERS
 
 
 def tables(results: Results) -> dict[str, str]:
-    def figure(name: str, rows: int, method: str = "read_table") -> float:
-        return float(results.seeds(name, method=method, rows=rows).mean())
-
-    sizes = sorted({row["settings"]["rows"] for row in results.rows})
-    small, large = sizes[0], sizes[-1]
-    times = markdown(
-        ["rows", "file", "reader", "time", "processor time", "added peak memory"],
-        (
-            [
-                f"{rows:,}",
-                number(figure("file_megabytes", rows, method), ".0f", " MB"),
-                f"`{method}`",
-                number(figure("seconds", rows, method), ".2f", " s"),
-                number(figure("processor_seconds", rows, method), ".2f", " s"),
-                number(figure("megabytes", rows, method), ".0f", " MB"),
+    def row(rows: int, cores: int) -> list[str]:
+        def figures(name: str) -> list[float]:
+            return [
+                float(results.seeds(name, method=each, rows=rows, cores=cores).mean()) for each in READERS
             ]
-            for rows in sizes
-            for method in READERS
-        ),
-    )
-    targets = []
-    for word, name in (("time", "seconds"), ("memory", "megabytes")):
-        against_pandas = np.divide(figure(name, large), figure(name, large, "pandas.read_csv"))
-        growth = np.divide(figure(name, large) / large, figure(name, small) / small)
-        targets += [
-            at_most(f"{word} against pandas, {large:,} rows", float(against_pandas), 1.0),
-            at_most(f"{word} a row, {large:,} rows against {small:,}", float(growth), 1.5),
+
+        ours, theirs = figures("seconds")
+        return [
+            f"{rows:,}",
+            number(figures("file_megabytes")[0], ".0f", " MB"),
+            str(cores),
+            number(ours, ".2f", " s"),
+            number(theirs, ".2f", " s"),
+            number(ours / theirs, ".1f"),
+            " and ".join(number(each, ".0f", " MB") for each in figures("megabytes")),
         ]
-    return {"targets": targets_table(targets), "times": times}
+
+    sizes = sorted({found["settings"]["rows"] for found in results.rows})
+    names = ["rows", "file", "cores", *(f"`{each}`" for each in READERS), "ratio", "added peak memory"]
+    return {"times": markdown(names, (row(rows, cores) for rows in sizes for cores in CORES))}

@@ -12,7 +12,7 @@ from .sources import HEAD_BYTES, File, copy_of
 
 # Each further code page costs right answers among these: with cp1250, £5 reads as Ł5.
 _CODE_PAGES = ["cp1252", "cp1251", "cp932", "cp949", "gb18030"]
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", *_CODE_PAGES]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", *_CODE_PAGES]
 _CHUNK_BYTES = 2**18
 
 
@@ -22,11 +22,10 @@ def as_utf8(file: File, encoding: str | None, notes: list[str]) -> File:
     starts = range(0, file.size, _CHUNK_BYTES)
     ascii_bytes = next((start for start in starts if not file.read(start, _CHUNK_BYTES).isascii()), file.size)
     if encoding is None:
-        sample = _sample(
-            file.read(0, min(ascii_bytes, HEAD_BYTES)) + file.read(ascii_bytes, _CHUNK_BYTES + HEAD_BYTES)
-        )
+        stretch = file.read(ascii_bytes, _CHUNK_BYTES + HEAD_BYTES)
+        sample = _sample(stretch and file.read(0, min(ascii_bytes, HEAD_BYTES)) + stretch)
         encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-        if encoding in (None, "ascii", "utf-8", "utf-8-sig"):
+        if encoding in (None, "utf-8", "utf-8-sig"):
             encoding = "utf-8"
         else:
             notes.append(f"Read {file.name} as {encoding} text; {option('encoding')} overrules that.")
