@@ -125,11 +125,8 @@ def _needs_reading(column: pd.Series, known: ColumnFormat, missing: tuple[str, .
     if known.empty:
         return False
     if known.type == "number":
-        return (
-            bool(missing or known.missing_ranges)
-            if column.dtype.kind in "iuf"
-            else column.dtype.kind not in "bm"
-        )
+        has_codes = bool(missing or known.missing_ranges)
+        return has_codes if column.dtype.kind in "iuf" else column.dtype.kind not in "bm"
     return not (known.type == "boolean" and column.dtype.kind == "b")
 
 

@@ -22,6 +22,7 @@ _SUMS = r"(grand |sub-?)?(totals?|totaal|totale|summe|gesamt|итого|合计|�
 TOTAL = re.compile(rf"{_SUMS}|(sum|summa|suma|average|mean)\s*:?", re.IGNORECASE)
 _MOST_NOTES = 10
 _MANY_ROWS = 1000
+_ROUNDING = 2e-3  # A sum or a mean may be shown to three digits.
 
 
 def table_of(
@@ -29,9 +30,8 @@ def table_of(
 ) -> Grid:
     """`cells` are all text, and `head` has their first rows. Each pass adds the same notes, which are shown once."""
     names, used = cells.names, list(range(cells.width))
-    empty = {
-        at for at in used if not (names and names[at]) and not any(any(row[at : at + 1]) for row in head)
-    }
+    unnamed = (at for at in used if not (names and names[at]))
+    empty = {at for at in unnamed if not any(any(row[at : at + 1]) for row in head)}
     for block in cells.blocks() if empty else ():
         empty = {at for at in empty if _rows_equal_to(Block(block.rows, [block.columns[at]]), [""]).all()}
     if names:
@@ -146,9 +146,8 @@ def _adds_up(cell: str, column: pa.Array) -> bool:
         terms, figure = numbers[:-1][np.isfinite(numbers[:-1])], numbers[-1]
         if len(terms) > _MANY_ROWS and abs(figure) > max(terms.sum(), 10 * abs(terms).max()):
             return True
-        if len(terms) and any(
-            math.isclose(figure, each, rel_tol=2e-3) for each in (terms.sum(), terms.mean())
-        ):
+        summaries = (terms.sum(), terms.mean()) if len(terms) else ()
+        if any(math.isclose(figure, each, rel_tol=_ROUNDING) for each in summaries):
             return True
     return False
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ from .words import BOOLEAN_WORDS, MISSING_MARKS
 _LONGEST_LEVEL = 100
 # A few new categories are ordinary. So large a share of a column's values suggests another spelling.
 _MOST_UNSEEN = 0.25
+_DECIMAL = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]*)?")
 _OUTCOMES = ["known", "blank", "respelt", "unclear", "unseen"]
 
 
@@ -60,12 +62,21 @@ class TrainedLevels:
     def __init__(self, trained: ColumnFormat) -> None:
         self._levels, self._is_feature = trained.levels, isinstance(trained, CategoryFormat)
         self._blank = trained.blank_level if isinstance(trained, CategoryFormat) else ""
-        self._by_number: dict[str, list[str]] = defaultdict(list)  # A spreadsheet saves 00501 as 501.
-        for level in filter(re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]*)?").fullmatch, trained.levels):
-            self._by_number[as_level(float(level))].append(level)
-        rarest_first = trained.levels[::-1]
-        self._by_key = {str(BOOLEAN_WORDS.get(level.lower(), "")).lower(): level for level in rarest_first}
-        self._by_key |= {spelling_key(level): level for level in rarest_first}
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        """A spreadsheet saves 00501 as 501."""
+        levels = defaultdict(list)
+        for level in filter(_DECIMAL.fullmatch, self._levels):
+            levels[as_level(float(level))].append(level)
+        return levels
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        """The commonest of those that share a key. A program that reads Y as a boolean saves it as True."""
+        rarest_first = self._levels[::-1]
+        by_truth = {str(BOOLEAN_WORDS.get(level.lower(), "")).lower(): level for level in rarest_first}
+        return by_truth | {spelling_key(level): level for level in rarest_first}
 
     def kinds(self, cells: Cells) -> Kinds:
         is_other, meant = self._others(cells)
@@ -94,7 +105,8 @@ class TrainedLevels:
             warn(
                 f"Column {name!r} held categories such as {shown(self._levels[0])} in training, but the model does "
                 f"not know {count_rows(unseen):,} of its {count_rows(found):,} values, such as {unseen[0].quote()}. "
-                "If they are codes or other spellings of the same categories, write them as in training."
+                "They may be new, or have been too rare to learn. If they are codes or other spellings of known "
+                "categories, write them as in training."
             )
 
     def _others(self, cells: Cells) -> tuple[np.ndarray, list[tuple[str, str]]]:
