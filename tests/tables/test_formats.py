@@ -129,7 +129,7 @@ BAD = {
     "orient='records'": pd.DataFrame(TABLE).to_json(),
     "Line 1 .* not valid JSON.* a comment": b'// rows\n{"a": 1}\n',
     "beside an inner key": b'{"a.b": 1, "a": {"b": 2}}',
-    "damaged Parquet .*zone": written(
+    "damaged Parquet .*Mars": written(
         lambda file: pq.write_table(pa.table({"t": pa.array([0], pa.timestamp("s", "Mars/Olympus"))}), file)
     ),
     "Record 1 .* not a JSON object": b"[[1, 2], [3, 4]]",
