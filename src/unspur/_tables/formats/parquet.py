@@ -109,8 +109,8 @@ def _period_starts(column: pa.Array, dtype: str) -> pa.Array:
 def _flattened(name: str, column: pa.Array) -> Iterator[Named]:
     """Without dictionaries and views, and with a column for each field of a struct."""
     kind = column.type
-    if getattr(kind, "tz", None):
-        pa.scalar(0, kind).as_py()  # Fails now, as damage, if the zone is unknown.
+    if zone := getattr(kind, "tz", None):
+        pd.Timestamp(0, tz=zone)  # Fails now, as damage, if the zone is unknown.
     if pa.types.is_dictionary(kind):
         yield from _flattened(name, column.cast(kind.value_type))
     elif pa.types.is_struct(kind):
