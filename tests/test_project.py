@@ -33,8 +33,9 @@ PUBLIC = {
 LAYERS = [
     ["__main__"],
     ["_cli"],
+    ["_files"],
     ["__init__"],
-    ["_load", "_export", "_train"],
+    ["_load", "_export"],
     ["neural", "sources"],
     ["_api"],
     ["_cluster"],

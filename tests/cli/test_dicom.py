@@ -11,9 +11,9 @@ import pytest
 
 import unspur
 from tests.dicom_files import make_scan, save_scan
-from unspur._api.files.images import ImageOptions
-from unspur._api.files.roles import Roles
-from unspur._api.files.training import read_training_data
+from unspur._files.images import ImageOptions
+from unspur._files.roles import Roles
+from unspur._files.training import read_training_data
 from unspur._io.model_file import read_model
 from unspur._tables import ReadOptions
 

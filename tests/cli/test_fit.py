@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import unspur
-from unspur._api.files.labels import labelled_rows, parse_class_prior
 from unspur._data.label import read_label
+from unspur._files.labels import labelled_rows, parse_class_prior
 
 FIT = "fit data.csv --learner linear -o m"
 

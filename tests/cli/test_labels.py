@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import unspur
-from unspur._api.files.labels import settle_spellings
+from unspur._files.labels import settle_spellings
 
 FIT = "fit data.csv --label income --nuisance site --learner linear --strength 0 -o m"
 

@@ -21,7 +21,7 @@ def test_ctrl_c_is_quiet(cli, monkeypatch):
     def interrupt(*sources):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("unspur._api.files.tables.read", interrupt)
+    monkeypatch.setattr("unspur._files.tables.read", interrupt)
     result = cli("fit data.csv --label income --nuisance site -o m")
     assert (result.code, result.out, result.err) == (130, "", "")
 

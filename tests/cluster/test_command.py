@@ -17,7 +17,7 @@ FIT = "fit table --label outcome --nuisance site -o model"
 def run(tmp_path, monkeypatch, capsys):
     """Gives the exit code and all that was printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unspur._api.files.cluster._SECONDS_TO_CONNECT", 60)  # The machine may be busy.
+    monkeypatch.setattr("unspur._files.cluster._SECONDS_TO_CONNECT", 60)  # The machine may be busy.
 
     def run(words):
         with pytest.raises(SystemExit) as ending:
@@ -81,7 +81,7 @@ def test_a_folder_is_one_table_without_a_cluster(run, write_folder, tmp_path):
 
 def test_a_scheduler_that_does_not_answer_is_named(run, write_folder, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("unspur._api.files.cluster._SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("unspur._files.cluster._SECONDS_TO_CONNECT", 0.3)
     write_folder(100)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and never listening

@@ -21,9 +21,9 @@ from PIL import Image  # noqa: E402
 
 from tests.neural.conftest import TINY, WORDS  # noqa: E402
 from unspur import NuRDClassifier  # noqa: E402
-from unspur._api.files.tables import trained_format  # noqa: E402
 from unspur._cli import main  # noqa: E402
 from unspur._errors import UnspurError, UnspurWarning  # noqa: E402
+from unspur._files.tables import trained_format  # noqa: E402
 from unspur._progress import reporting_to  # noqa: E402
 from unspur.neural._pretrained import PretrainedEncoder, networks  # noqa: E402
 from unspur.neural._pretrained.encoder import encoder_from_settings  # noqa: E402

@@ -39,8 +39,8 @@ def adapt(
     from .. import load
     from .._api.adapt import adapted_to
     from .._api.estimator import check_ours
-    from .._api.files.batches import batch_parts
-    from .._api.files.images import ImageOptions
+    from .._files.batches import batch_parts
+    from .._files.images import ImageOptions
 
     fitted, where = check_ours(load(model), "adapt"), ImageOptions(image, image_root)
     with progress():

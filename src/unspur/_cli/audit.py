@@ -64,10 +64,10 @@ def audit(
 
     from .. import audit as run_audit
     from .. import load
-    from .._api.files.audit import Asked, of_columns, of_model
-    from .._api.files.images import ImageOptions
-    from .._api.files.roles import read_source
     from .._api.gate import check_threshold, judge
+    from .._files.audit import Asked, of_columns, of_model
+    from .._files.images import ImageOptions
+    from .._files.roles import read_source
     from ..metrics._catalogue import metric_for_task
 
     asked = Asked(

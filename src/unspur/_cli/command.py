@@ -17,8 +17,8 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from .._api.files.messages import guesses_to
 from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError
+from .._files.messages import guesses_to
 from .terminal import notices, tell
 
 UNDER_THRESHOLD = 1

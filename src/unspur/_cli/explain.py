@@ -27,7 +27,7 @@ def explain(
 
     from .. import explain as run_explain
     from .. import load
-    from .._api.files.audit import Asked, of_model
+    from .._files.audit import Asked, of_model
 
     with progress():
         fitted = load(model)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .._api.files.messages import counted
 from .._errors import UnspurError, listing, warn
+from .._files.messages import counted
 from .terminal import tell
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from .._api.files.messages import refuse
 from .._errors import UnspurError
+from .._files.messages import refuse
 from . import options
 from .options import Data, reads_tables
 from .terminal import progress, show_json
@@ -154,9 +154,9 @@ def fit(
     if method in (Kept.plain, Kept.reweighted):
         refuse({"--strength": strength != "auto"}, f"the {method} model has no penalty")
 
-    from .._api.files.images import ImageOptions
-    from .._api.files.roles import Roles, read_source
-    from .._train import Method, Request, train, train_on_cluster
+    from .._files.fit import Method, Request, train, train_on_cluster
+    from .._files.images import ImageOptions
+    from .._files.roles import Roles, read_source
     from .summary import show_summary
 
     request = Request(

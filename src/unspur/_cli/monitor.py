@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from .._api.files.messages import refuse
+from .._files.messages import refuse
 from . import options
 from .command import UNDER_THRESHOLD
 from .options import Data, reads_tables
@@ -56,12 +56,12 @@ def monitor(
 
     from .. import load
     from .._api.estimator import check_ours, settings_of
-    from .._api.files.audit import Asked, of_model
-    from .._api.files.batches import batch_parts
-    from .._api.files.images import ImageOptions
-    from .._api.files.scored import positive_class
     from .._api.gate import check_threshold
     from .._api.monitor import MonitorOptions, judge_estimates, monitor_parts
+    from .._files.audit import Asked, of_model
+    from .._files.batches import batch_parts
+    from .._files.images import ImageOptions
+    from .._files.scored import positive_class
     from ..metrics._catalogue import metric_for_task
 
     fitted, where, known = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .._api.files.messages import refuse
 from .._errors import UnspurError
+from .._files.messages import refuse
 from .._io.atomic import check_writable
 from .._io.outputs import check_input, writing
 

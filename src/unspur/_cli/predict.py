@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from .._api.files.messages import counted, refuse
 from .._errors import UnspurError
+from .._files.messages import counted, refuse
 from . import options
 from .options import Data, reads_tables
 from .terminal import progress, tell
@@ -51,8 +51,8 @@ def predict(
         output = None
 
     from .. import load
-    from .._api.files.images import ImageOptions
-    from .._api.files.predictions import Predictions, batches_for
+    from .._files.images import ImageOptions
+    from .._files.predictions import Predictions, batches_for
     from .._tables.write import check_suffix, write_table
 
     if output:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from .._api.files.messages import refuse
+from .._files.messages import refuse
 from . import options
 from .options import Data, reads_tables
 from .terminal import progress, show_result
@@ -55,11 +55,11 @@ def scan(
     if prediction:
         refuse({"--learner": learner != LearnerWord.auto}, "with --prediction no model is fitted")
 
-    from .._api.files.images import ImageOptions
-    from .._api.files.roles import Roles
-    from .._api.files.scan import scanned_rows
-    from .._api.files.tables import as_flags
     from .._api.scan import Shell, scan_for
+    from .._files.images import ImageOptions
+    from .._files.roles import Roles
+    from .._files.scan import scanned_rows
+    from .._files.tables import as_flags
     from .paths import in_json, on_page, on_terminal, with_paths
 
     roles = Roles(label or "", candidates or [], group, drop or [])

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from .._api.estimator import files_of, result_of
-from .._api.files.labels import LabelledRows
-from .._api.files.messages import counted
-from .._api.files.roles import Roles
 from .._cluster.hold_out import HoldOut
 from .._errors import listing
+from .._files.fit import Request, Trained
+from .._files.labels import LabelledRows
+from .._files.messages import counted
+from .._files.roles import Roles
 from .._nuisance.sources import Inferred
-from .._train import Request, Trained
 from .terminal import show, show_facts, show_paragraph, show_report
 
 _FEATURE_KINDS = {

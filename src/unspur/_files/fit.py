@@ -5,30 +5,30 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ._api.across import with_sites
-from ._api.compare import FittedToCompare, fitted_to_compare
-from ._api.files import cluster
-from ._api.files.images import ImageOptions
-from ._api.files.labels import LabelledRows, labelled_rows, parse_class_prior
-from ._api.files.messages import refuse
-from ._api.files.roles import Roles, check_source, nuisance_kinds
-from ._api.files.scored import positive_class
-from ._api.files.tables import given_flags
-from ._api.files.training import read_training_data
-from ._api.nurd import NuRDClassifier, NuRDRegressor
-from ._api.training_files import TrainingFiles
-from ._audit.across import Sites
-from ._audit.calibration import check_sensitivity
-from ._audit.report import Report
-from ._cluster.backend import ClusterBackend
-from ._cluster.hold_out import HoldOut
-from ._data.label import read_label
-from ._errors import UnspurError, listing, warn
-from ._io.images import read_images
-from ._nuisance.sources import Inferred
-from ._nurd.pipeline import over_the_price
-from ._nurd.rows import Arguments, method_named
-from ._tables import ReadOptions, TableFormat, find_column
+from .._api.across import with_sites
+from .._api.compare import FittedToCompare, fitted_to_compare
+from .._api.nurd import NuRDClassifier, NuRDRegressor
+from .._api.training_files import TrainingFiles
+from .._audit.across import Sites
+from .._audit.calibration import check_sensitivity
+from .._audit.report import Report
+from .._cluster.backend import ClusterBackend
+from .._cluster.hold_out import HoldOut
+from .._data.label import read_label
+from .._errors import UnspurError, listing, warn
+from .._io.images import read_images
+from .._nuisance.sources import Inferred
+from .._nurd.pipeline import over_the_price
+from .._nurd.rows import Arguments, method_named
+from .._tables import ReadOptions, TableFormat, find_column
+from . import cluster
+from .images import ImageOptions
+from .labels import LabelledRows, labelled_rows, parse_class_prior
+from .messages import refuse
+from .roles import Roles, check_source, nuisance_kinds
+from .scored import positive_class
+from .tables import given_flags
+from .training import read_training_data
 
 _ENCODER_IMAGE_SIZE = 224
 
@@ -93,7 +93,7 @@ class Method:
         )
         settings["keep_nuisance"] = self.keep_nuisance
         if self.is_network(has_images):
-            from .neural import NeuralNuRDClassifier, NeuralNuRDRegressor, PretrainedEncoder
+            from ..neural import NeuralNuRDClassifier, NeuralNuRDRegressor, PretrainedEncoder
 
             kind, network = NeuralNuRDClassifier if are_classes else NeuralNuRDRegressor, None
             if self.fine_tune:
@@ -105,7 +105,7 @@ class Method:
             )
 
         if self.encoder:
-            from .neural import PretrainedEncoder
+            from ..neural import PretrainedEncoder
 
             settings["encoder"] = PretrainedEncoder(
                 self.encoder, image_size=image_size, as_pair=True, **placed
@@ -175,7 +175,7 @@ def train(request: Request) -> Trained:
         paths = rows.X[roles.image].tolist()
         pixels: Any
         if request.method.is_network(has_images=True):
-            from .neural._image_files import images_for_training
+            from ..neural._image_files import images_for_training
 
             pixels, image_format = images_for_training(paths, shape)
         else:

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from ..._data.categories import MISSING_MARKS, as_text
-from ..._errors import UnspurError, warn
-from ..._io.images import read_image_batches
-from ..._tables import ReadOptions, find_column
-from ..._tables.names import name_key
-from ..estimator import files_of, label_of, schema_of
+from .._api.estimator import files_of, label_of, schema_of
+from .._data.categories import MISSING_MARKS, as_text
+from .._errors import UnspurError, warn
+from .._io.images import read_image_batches
+from .._tables import ReadOptions, find_column
+from .._tables.names import name_key
 from . import images, scored
 from .images import ImageOptions
 from .messages import refuse

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from ..._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
-from ..._data.numbers import warn_of_sentinels
-from ..._errors import UnspurError, listing
-from ..._tables import ReadOptions, find_column
-from ..._tables.names import name_key
+from .._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
+from .._data.numbers import warn_of_sentinels
+from .._errors import UnspurError, listing
+from .._tables import ReadOptions, find_column
+from .._tables.names import name_key
 from . import image_scan, images, scored
 from .image_columns import ImageColumns, are_named_for_patients
 from .images import ImageOptions

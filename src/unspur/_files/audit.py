@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
-from ..._data.numbers import warn_of_sentinels
-from ..._errors import UnspurError, listing, warn
-from ..._nuisance.sources import Inferred, Source
-from ..._tables import ReadOptions, find_column
-from ..._tables.names import name_key
-from ..estimator import files_of, result_of, schema_of
+from .._api.estimator import files_of, result_of, schema_of
+from .._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
+from .._data.numbers import warn_of_sentinels
+from .._errors import UnspurError, listing, warn
+from .._nuisance.sources import Inferred, Source
+from .._tables import ReadOptions, find_column
+from .._tables.names import name_key
 from . import images, scored
 from .image_columns import ImageColumns, lacking
 from .images import ImageOptions

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import pandas as pd
 from pandas.api import types
 
-from ..._data.label import looks_continuous, several_in_a_cell
-from ..._errors import UnspurError, listing, warn
-from ..._tables.values.categories import spelling_key
-from ..._tables.values.survey import is_date
-from ..training_files import MISSING_TO_PANDAS
+from .._api.training_files import MISSING_TO_PANDAS
+from .._data.label import looks_continuous, several_in_a_cell
+from .._errors import UnspurError, listing, warn
+from .._tables.values.categories import spelling_key
+from .._tables.values.survey import is_date
 from .messages import counted
 
 _MOST_CLASSES_AMONG_DATES = 10

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._errors import UnspurError, listing
-from ..._io.dicom import is_dicom
-from ..._io.images import find_images, looks_like_image_paths, read_images
-from ..._tables import Reading, ReadOptions, TableFormat, find_column, read
-from ..._tables.formats.parquet import parquet_files
-from ..._tables.names import name_key
-from ..._tables.stack import file_labels
-from ..estimator import files_of
+from .._api.estimator import files_of
+from .._errors import UnspurError, listing
+from .._io.dicom import is_dicom
+from .._io.images import find_images, looks_like_image_paths, read_images
+from .._tables import Reading, ReadOptions, TableFormat, find_column, read
+from .._tables.formats.parquet import parquet_files
+from .._tables.names import name_key
+from .._tables.stack import file_labels
 from .image_columns import MEASURES, PROPOSED, ImageColumns, are_named_for_patients, lacking
 from .messages import counted, note_guess, refuse
 from .roles import Roles

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ..._errors import UnspurError
+from .._errors import UnspurError
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("unspur_guesses", default=None)
 

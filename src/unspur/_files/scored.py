@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._data.label import read_label
-from ..._errors import UnspurError, listing, warn
-from ..._io.safe_text import without_apostrophe
-from ..._tables.values.categories import spelling_key
-from ...metrics._predictions import (
+from .._data.label import read_label
+from .._errors import UnspurError, listing, warn
+from .._io.safe_text import without_apostrophe
+from .._tables.values.categories import spelling_key
+from ..metrics._predictions import (
     PREDICTION,
     PROBABILITY_OF,
     are_points,

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from ..._errors import UnspurError
-from ..._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
-from ..._tables.names import name_key
-from ..._tables.options import SEPARATOR_WORDS
-from ..estimator import files_of, parts_of, schema_of
-from ..training_files import IS_AS_TRAINED, later_format
+from .._api.estimator import files_of, parts_of, schema_of
+from .._api.training_files import IS_AS_TRAINED, later_format
+from .._errors import UnspurError
+from .._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
+from .._tables.names import name_key
+from .._tables.options import SEPARATOR_WORDS
 from .messages import note_guess
 
 _FILE = "file"

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._errors import warn
-from ..._io.images import read_image_batches
-from ..._tables import ReadOptions, find_column
-from ..._tables.reader import Arrays
-from ..._tables.stack import valid_text
-from ...metrics._predictions import PREDICTION, PROBABILITY_OF
-from ..estimator import BaseNuRD, files_of, label_of
+from .._api.estimator import BaseNuRD, files_of, label_of
+from .._errors import warn
+from .._io.images import read_image_batches
+from .._tables import ReadOptions, find_column
+from .._tables.reader import Arrays
+from .._tables.stack import valid_text
+from ..metrics._predictions import PREDICTION, PROBABILITY_OF
 from . import images
 from .images import ImageOptions
 from .scored import positive_class

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..._errors import UnspurError, listing
-from ..._nuisance.sources import Inferred, Source, parse_source
-from ..._nuisance.sources.base import source_reads, source_tag
-from ..._tables import find_column
+from .._errors import UnspurError, listing
+from .._nuisance.sources import Inferred, Source, parse_source
+from .._nuisance.sources.base import source_reads, source_tag
+from .._tables import find_column
 
 
 def read_source(words: str, seed: int) -> Source:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..._errors import UnspurError, require, warn
-from ..._io.dicom import is_dicom
-from ..._tables import Reading, ReadOptions
+from .._errors import UnspurError, require, warn
+from .._io.dicom import is_dicom
+from .._tables import Reading, ReadOptions
 from . import images
 from .image_columns import ImageColumns, is_personal, lacking
 from .images import ImageOptions

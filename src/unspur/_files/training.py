@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..._data.encoder import FeatureEncoder
-from ..._data.ids import IN_THE_SHELL, as_quantity, find_ids, hint_at_groups
-from ..._errors import UnspurError, listing, warn
-from ..._nurd.local import no_feature_left
-from ..._tables import ReadOptions, TableFormat, find_column
-from ..._tables.formats.parquet import parquet_files
+from .._data.encoder import FeatureEncoder
+from .._data.ids import IN_THE_SHELL, as_quantity, find_ids, hint_at_groups
+from .._errors import UnspurError, listing, warn
+from .._nurd.local import no_feature_left
+from .._tables import ReadOptions, TableFormat, find_column
+from .._tables.formats.parquet import parquet_files
 from . import images
 from .image_columns import ImageColumns
 from .images import ImageOptions
