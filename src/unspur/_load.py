@@ -27,7 +27,7 @@ def load(path: str | PathLike[str], *, network: Any = None) -> Any:
     tag = content.get("model") if isinstance(content, dict) else None
     if tag in _NEURAL:
         from .neural._estimators import restore_network
-        from .neural._irm import restore_irm
+        from .neural._papers.irm import restore_irm
 
         return (restore_irm if tag == _IRM else restore_network)(content, network)
     if (kind := estimator_with_tag(tag)) is None:

@@ -19,9 +19,9 @@ from unspur.neural import (
     NeuralNuRDRegressor,
     generate_randomized,
 )
-from unspur.neural._critic import CriticNetwork
 from unspur.neural._learner import NetworkLearner
 from unspur.neural._networks import HalfDropout
+from unspur.neural._papers.critic import CriticNetwork
 from unspur.sources import Border
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")

@@ -8,11 +8,11 @@ from torch import nn
 from unspur._data.task import task_with
 from unspur._learners.base import WeightedRows
 from unspur.neural import Critic
-from unspur.neural._critic import CriticPenalty
 from unspur.neural._inputs import InputLayout, read_examples
 from unspur.neural._learner import Targets
 from unspur.neural._loop import Schedule
 from unspur.neural._networks import Network
+from unspur.neural._papers.critic import CriticPenalty
 from unspur.neural._randomness import seeded
 
 N = 8000

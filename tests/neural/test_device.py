@@ -13,10 +13,10 @@ from benchmarks.scale import step
 from unspur._data.task import task_with
 from unspur._learners.base import WeightedRows
 from unspur.neural import Critic, NeuralNuRDClassifier, _device, _penalty, _ranks, nuisance_penalty
-from unspur.neural._critic import CriticPenalty
 from unspur.neural._inputs import read_examples
 from unspur.neural._learner import NetworkObjective, Trainer
 from unspur.neural._loop import Steps
+from unspur.neural._papers.critic import CriticPenalty
 from unspur.neural._randomness import seeded
 from unspur.neural._ranks import Ranks
 

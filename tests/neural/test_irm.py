@@ -10,9 +10,14 @@ from sklearn.base import clone
 
 from unspur import UnspurError, load
 from unspur.neural import IRMClassifier, SplitVAE
-from unspur.neural._environments import closed_form_split, infer_environment, scale_gradients, soft_split
-from unspur.neural._invariance import exact_terms, sampled_terms
 from unspur.neural._learner import log_losses
+from unspur.neural._papers.environments import (
+    closed_form_split,
+    infer_environment,
+    scale_gradients,
+    soft_split,
+)
+from unspur.neural._papers.invariance import exact_terms, sampled_terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 

@@ -18,7 +18,7 @@ from unspur._learners.base import WeightedRows
 from unspur._learners.reference import Perceptron, clarity
 from unspur.datasets import make_colored_digits
 from unspur.neural import NeuralNuRDClassifier, SplitVAE
-from unspur.neural._vae import as_perceptron
+from unspur.neural._papers.vae import as_perceptron
 from unspur.sources import Inferred
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")

@@ -4,13 +4,13 @@ from .. import _errors
 
 _errors.require("torch", "neural")
 
-from ._critic import Critic  # noqa: E402
 from ._estimators import NeuralNuRDClassifier, NeuralNuRDRegressor  # noqa: E402
-from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator, generate_randomized  # noqa: E402
-from ._irm import IRMClassifier  # noqa: E402
+from ._papers.critic import Critic  # noqa: E402
+from ._papers.generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator, generate_randomized  # noqa: E402
+from ._papers.irm import IRMClassifier  # noqa: E402
+from ._papers.vae import SplitVAE  # noqa: E402
 from ._penalty import nuisance_penalty  # noqa: E402
 from ._pretrained import PretrainedEncoder  # noqa: E402
-from ._vae import SplitVAE  # noqa: E402
 
 __all__ = [
     "Critic",

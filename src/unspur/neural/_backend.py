@@ -27,12 +27,13 @@ from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weig
 from .._nurd.cross_fitter import LEAST_SKILL, skill
 from .._nurd.folds import choose_folds
 from .._nurd.rows import FeatureReader, Rows, Settings
-from ._critic import Critic, CriticPenalty, check_critic
 from ._device import choose_device
-from ._generators.randomization import GeneratorFitter
 from ._inputs import Examples, NetworkInput, as_type, read_examples, read_features
 from ._learner import FOLDS, Trainer
 from ._networks import NURD_NETWORKS, Architecture, check_network
+from ._papers.critic import Critic, CriticPenalty, check_critic
+from ._papers.generators.randomization import GeneratorFitter
+from ._papers.vae import SplitVAE
 from ._penalty import CorrelationPenalty
 from ._predictor import NetworkPredictor
 from ._pretrained.body import PretrainedBody
@@ -40,7 +41,6 @@ from ._pretrained.encoder import PretrainedEncoder
 from ._pretrained.fine_tuning import to_fine_tune
 from ._ranks import Ranks
 from ._settings import check_amounts, check_counts, check_randomization, refuse_an_idle_generator
-from ._vae import SplitVAE
 
 _STRENGTH_IN_TRAINING = 0.5
 _CRITIC_STRENGTH = 1.0

@@ -18,9 +18,9 @@ from .._nurd.rows import Arguments, Settings
 from .._progress import never_silent
 from ._backend import NetworkBackend
 from ._checkpoint import same_fit
-from ._critic import Critic
-from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
 from ._networks import new_body
+from ._papers.critic import Critic
+from ._papers.generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
 from ._predictor import NetworkPredictor
 from ._pretrained import PretrainedEncoder
 from ._pretrained.fine_tuning import columns_read

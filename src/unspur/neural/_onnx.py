@@ -15,7 +15,7 @@ from .._api.estimator import result_of
 from .._data.schema import Schema
 from .._errors import UnspurError, require
 from .._process_state import shared_by_threads
-from ._classifier import NetworkClassifier, fitted_parts
+from ._papers.classifier import NetworkClassifier, fitted_parts
 from ._predictor import NetworkPredictor
 
 

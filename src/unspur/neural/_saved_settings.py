@@ -8,10 +8,10 @@ from torch import nn
 
 from .._api.settings import from_settings, restored_settings
 from .._errors import needs_upgrade
-from ._critic import Critic
-from ._generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
+from ._papers.critic import Critic
+from ._papers.generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
+from ._papers.vae import SplitVAE
 from ._pretrained import PretrainedEncoder
-from ._vae import SplitVAE
 
 _PARTS = ("critic", "generator", "reference", "network")  # the settings that can have settings of their own
 _KIND_OF_TAG: dict[str, Any] = {

@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from unspur import UnspurError
 from unspur.datasets import make_gaussian_classes, make_gaussian_regression
-from unspur.neural._generators.gaussian import GaussianGenerator
+from unspur.neural._papers.generators.gaussian import GaussianGenerator
 
 X, y, z = make_gaussian_classes(6000, random_state=0)
 SHIFTED = make_gaussian_classes(6000, a=0, random_state=1)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from unspur import UnspurError
-from unspur.neural._generators.pixelcnn import CausalStack, PixelCNNGenerator
+from unspur.neural._papers.generators.pixelcnn import CausalStack, PixelCNNGenerator
 from unspur.neural._randomness import seeded
 
 

@@ -7,8 +7,8 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 from unspur._errors import UnspurError
-from unspur.neural._generators.autoencoder import Quantiser
-from unspur.neural._generators.vqvae import PixelSNAIL, VQVAEGenerator
+from unspur.neural._papers.generators.autoencoder import Quantiser
+from unspur.neural._papers.generators.vqvae import PixelSNAIL, VQVAEGenerator
 from unspur.neural._randomness import seeded
 from unspur.sources import Border
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ._environments import Environments, scale_gradients
-from ._inputs import InputLayout
-from ._learner import log_losses
-from ._loop import Schedule, train
+from .._inputs import InputLayout
+from .._learner import log_losses
+from .._loop import Schedule, train
+from .environments import Environments, scale_gradients
 
 Terms = Callable[[np.ndarray], tuple[Tensor, Tensor]]  # risk and penalty, from the members drawn
 

@@ -10,15 +10,15 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
-from .._data.hashing import hash_rows
-from .._errors import UnspurError
-from ._checkpoint import Stateful
-from ._device import to_device
-from ._inputs import Examples, InputLayout
-from ._learner import Targets, centred
-from ._loop import Schedule
-from ._networks import Network, check_network, check_output, new_body
-from ._randomness import Sampler
+from ..._data.hashing import hash_rows
+from ..._errors import UnspurError
+from .._checkpoint import Stateful
+from .._device import to_device
+from .._inputs import Examples, InputLayout
+from .._learner import Targets, centred
+from .._loop import Schedule
+from .._networks import Network, check_network, check_output, new_body
+from .._randomness import Sampler
 
 _WIDTH = 16
 _GAIN = 20  # how many times faster than other weights a score's scale and offset move

@@ -8,14 +8,14 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.encoder import FeatureEncoder
-from .._data.label import Label, read_label
-from .._data.schema import Schema, check_same_kind, feature_count, feature_names
-from .._data.table import Table
-from .._errors import UnspurError
-from ._device import choose_device
-from ._inputs import Examples, InputLayout, NetworkInput, read_features
-from ._predictor import NetworkPredictor
+from ..._data.encoder import FeatureEncoder
+from ..._data.label import Label, read_label
+from ..._data.schema import Schema, check_same_kind, feature_count, feature_names
+from ..._data.table import Table
+from ..._errors import UnspurError
+from .._device import choose_device
+from .._inputs import Examples, InputLayout, NetworkInput, read_features
+from .._predictor import NetworkPredictor
 
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator):

@@ -11,18 +11,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .._data.label import Label
-from .._data.table import take_rows
-from .._errors import UnspurError, warn
-from .._learners.base import WeightedRows
-from .._nuisance.encoding import as_rows
-from .._nuisance.weights import nuisance_weights
-from .._progress import track
-from ._classifier import LabelledExamples, aligned
-from ._generators.base import weights_if_any
-from ._generators.randomization import generate_randomized
-from ._generators.sample_check import warn_unless_randomized
-from ._inputs import Examples, InputLayout, as_examples, read_features
+from ..._data.label import Label
+from ..._data.table import take_rows
+from ..._errors import UnspurError, warn
+from ..._learners.base import WeightedRows
+from ..._nuisance.encoding import as_rows
+from ..._nuisance.weights import nuisance_weights
+from ..._progress import track
+from .._inputs import Examples, InputLayout, as_examples, read_features
+from .classifier import LabelledExamples, aligned
+from .generators.base import weights_if_any
+from .generators.randomization import generate_randomized
+from .generators.sample_check import warn_unless_randomized
 
 SPLITS = ("closed-form", "gradient")
 _SPLIT_LEARNING_RATE = 1e-3

@@ -9,14 +9,14 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from ..._data.categories import count_levels, read_levels
-from ..._data.encoder import FeatureEncoder
-from ..._data.images import as_images, image_array, is_images
-from ..._data.label import Label, read_label
-from ..._data.schema import Schema
-from ..._data.table import Matrix, as_table, column_at
-from ..._errors import UnspurError, listing
-from .._inputs import Examples, InputLayout, read_examples
+from ...._data.categories import count_levels, read_levels
+from ...._data.encoder import FeatureEncoder
+from ...._data.images import as_images, image_array, is_images
+from ...._data.label import Label, read_label
+from ...._data.schema import Schema
+from ...._data.table import Matrix, as_table, column_at
+from ...._errors import UnspurError, listing
+from ..._inputs import Examples, InputLayout, read_examples
 
 _MOST_WHOLE_NUMBERS = 20
 _MOST_LEVELS = 256  # Beyond it, the feature encoder pools rare levels or reads the column as text.

@@ -11,20 +11,20 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from .._data.images import full_scale
-from .._errors import UnspurError
-from .._learners.base import Candidates, WeightedRows
-from .._learners.reference import Perceptron, by_clarity, centre_and_spread
-from .._nuisance.sources.inferred import ReferenceModel
-from .._seeds import draw_seed
-from ._classifier import LabelledExamples, NetworkClassifier, set_fitted
-from ._device import choose_device
-from ._inputs import Examples, is_dataset
-from ._loop import Schedule, train
-from ._networks import Architecture
-from ._predictor import NetworkPredictor, run
-from ._randomness import seeded
-from ._settings import check_amounts, check_counts, check_word
+from ..._data.images import full_scale
+from ..._errors import UnspurError
+from ..._learners.base import Candidates, WeightedRows
+from ..._learners.reference import Perceptron, by_clarity, centre_and_spread
+from ..._nuisance.sources.inferred import ReferenceModel
+from ..._seeds import draw_seed
+from .._device import choose_device
+from .._inputs import Examples, is_dataset
+from .._loop import Schedule, train
+from .._networks import Architecture
+from .._predictor import NetworkPredictor, run
+from .._randomness import seeded
+from .._settings import check_amounts, check_counts, check_word
+from .classifier import LabelledExamples, NetworkClassifier, set_fitted
 
 _LIKELIHOODS = ("auto", "bernoulli", "gaussian")
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _BATCH_SIZE = 3, 600, 2000, 128

@@ -9,13 +9,13 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from ..._data.images import is_images
-from ..._data.schema import Schema
-from ..._data.table import Table, as_table
-from ..._errors import UnspurError, listing
-from ..._seeds import Seed
-from .._inputs import as_type
-from .._settings import check_counts
+from ...._data.images import is_images
+from ...._data.schema import Schema
+from ...._data.table import Table, as_table
+from ...._errors import UnspurError, listing
+from ...._seeds import Seed
+from ..._inputs import as_type
+from ..._settings import check_counts
 from .base import Generator
 from .conditions import Condition, ConditionVector
 

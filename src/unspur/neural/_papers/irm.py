@@ -12,36 +12,24 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import nn
 
-from .._api.settings import from_settings, restored_settings, saved_settings
-from .._data.encoder import FeatureEncoder
-from .._data.schema import Schema
-from .._data.task import Classification
-from .._errors import UnspurError
-from .._io.model_file import write_model
-from .._learners.linear import LinearModel
-from .._nuisance.encoding import as_rows
-from .._process_state import keeps_warning_filters
-from .._records import record
-from .._seeds import draw_seed
-from ._classifier import LabelledExamples, NetworkClassifier, set_fitted
-from ._device import choose_device
-from ._environments import (
-    SPLITS,
-    Environments,
-    generated,
-    infer_environment,
-    partition,
-    read_environment,
-    reweighted,
-)
-from ._generators.randomization import new_generator
-from ._inputs import Examples, InputLayout
-from ._invariance import IRMSchedule, train_invariant
-from ._networks import BUILT_IN, NURD_NETWORKS, Architecture, Network, check_network, check_output, new_body
-from ._predictor import NetworkPredictor, SavedNetworks
-from ._randomness import seeded
-from ._saved_settings import restored_parts, saved_parts
-from ._settings import (
+from ..._api.settings import from_settings, restored_settings, saved_settings
+from ..._data.encoder import FeatureEncoder
+from ..._data.schema import Schema
+from ..._data.task import Classification
+from ..._errors import UnspurError
+from ..._io.model_file import write_model
+from ..._learners.linear import LinearModel
+from ..._nuisance.encoding import as_rows
+from ..._process_state import keeps_warning_filters
+from ..._records import record
+from ..._seeds import draw_seed
+from .._device import choose_device
+from .._inputs import Examples, InputLayout
+from .._networks import BUILT_IN, NURD_NETWORKS, Architecture, Network, check_network, check_output, new_body
+from .._predictor import NetworkPredictor, SavedNetworks
+from .._randomness import seeded
+from .._saved_settings import restored_parts, saved_parts
+from .._settings import (
     Presets,
     check_amounts,
     check_counts,
@@ -52,7 +40,19 @@ from ._settings import (
     refuse_an_idle_generator,
     with_preset,
 )
-from ._vae import SplitVAE
+from .classifier import LabelledExamples, NetworkClassifier, set_fitted
+from .environments import (
+    SPLITS,
+    Environments,
+    generated,
+    infer_environment,
+    partition,
+    read_environment,
+    reweighted,
+)
+from .generators.randomization import new_generator
+from .invariance import IRMSchedule, train_invariant
+from .vae import SplitVAE
 
 PERCEPTRON = "irm-mnist"  # its layers are part of the model format
 _FLAT = "built-in-flat-1"  # the built-in perceptron, on all the input's values in a row

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..._errors import UnspurError
-from ..._seeds import Seed
-from .._loop import Schedule
-from .._settings import check_counts, check_flag
+from ...._errors import UnspurError
+from ...._seeds import Seed
+from ..._loop import Schedule
+from ..._settings import check_counts, check_flag
 from .base import Generator, ImageForm
 from .conditions import Condition, ConditionEncoder, ConditionVector
 

@@ -12,18 +12,18 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
-from ..._data.images import as_images, image_array, is_images
-from ..._data.label import Label, read_sample_weight
-from ..._errors import UnspurError
-from ..._learners.folds import encode_groups, make_folds
-from ..._nuisance.encoding import read_nuisance
-from ..._nuisance.weights import randomize
-from ..._seeds import Seed, draw_seed, generator
-from .._device import choose_device
-from .._inputs import Pixels, as_type
-from .._loop import Schedule, train
-from .._randomness import seeded
-from .._settings import check_amounts, check_counts
+from ...._data.images import as_images, image_array, is_images
+from ...._data.label import Label, read_sample_weight
+from ...._errors import UnspurError
+from ...._learners.folds import encode_groups, make_folds
+from ...._nuisance.encoding import read_nuisance
+from ...._nuisance.weights import randomize
+from ...._seeds import Seed, draw_seed, generator
+from ..._device import choose_device
+from ..._inputs import Pixels, as_type
+from ..._loop import Schedule, train
+from ..._randomness import seeded
+from ..._settings import check_amounts, check_counts
 from .conditions import Condition, ConditionEncoder, Conditions, KnownLevels, strata
 
 RowValues = Callable[[Tensor, Condition], Tensor]  # one number for each row of a batch

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..._data.label import read_label
-from ..._errors import UnspurError
-from ..._seeds import Seed
-from .._inputs import as_type
-from .._loop import Schedule
-from .._settings import check_amounts, check_counts, check_flag
+from ...._data.label import read_label
+from ...._errors import UnspurError
+from ...._seeds import Seed
+from ..._inputs import as_type
+from ..._loop import Schedule
+from ..._settings import check_amounts, check_counts, check_flag
 from .autoencoder import ImageCoder, shrink
 from .base import ConditionedRows, Generator, ImageForm, StageTrainer, weights_if_any
 from .conditions import Condition, ConditionEncoder, ConditionVector

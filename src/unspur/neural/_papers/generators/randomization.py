@@ -10,21 +10,21 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from ..._data.encoder import FeatureEncoder
-from ..._data.images import full_scale
-from ..._data.label import Label, read_label
-from ..._data.table import as_table, take_rows
-from ..._errors import UnspurError, warn
-from ..._learners.base import Candidates, Learner, WeightedRows
-from ..._nuisance.encoding import as_rows
-from ..._nuisance.weights import with_shares
-from ..._nurd.rows import Rows
-from ..._seeds import draw_seed
-from ...datasets import Sample
-from .._device import choose_device
-from .._inputs import Examples, InputLayout, as_examples, as_type, read_examples
-from .._randomness import Sampler
-from .._settings import hand_on
+from ...._data.encoder import FeatureEncoder
+from ...._data.images import full_scale
+from ...._data.label import Label, read_label
+from ...._data.table import as_table, take_rows
+from ...._errors import UnspurError, warn
+from ...._learners.base import Candidates, Learner, WeightedRows
+from ...._nuisance.encoding import as_rows
+from ...._nuisance.weights import with_shares
+from ...._nurd.rows import Rows
+from ...._seeds import draw_seed
+from ....datasets import Sample
+from ..._device import choose_device
+from ..._inputs import Examples, InputLayout, as_examples, as_type, read_examples
+from ..._randomness import Sampler
+from ..._settings import hand_on
 from .base import Generator, fit_on_fold
 from .conditions import KnownLevels
 from .gaussian import GaussianGenerator

@@ -13,10 +13,10 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..._errors import warn
-from ..._learners.base import WeightedRows
-from ..._learners.sampling import at_most
-from .._inputs import Examples, as_floats
+from ...._errors import warn
+from ...._learners.base import WeightedRows
+from ...._learners.sampling import at_most
+from ..._inputs import Examples, as_floats
 
 _MOST_ROWS, _MOST_VALUES = 2000, 1024  # that the probe reads, of each
 _PENALTIES = np.logspace(0, 5, 6)
