@@ -92,7 +92,7 @@ def test_a_pseudonym_does_not_follow_the_order_of_the_numbers():
     who = pd.Series(np.arange(N) // 20, name="patient")
     y = np.random.default_rng(0).random(N) < who / 24
     X = pd.DataFrame({"marker": y + np.sin(np.arange(N))})
-    rows = NuRDClassifier("linear", strength=0, random_state=0).fit(X, y, nuisance=who)._result.fit.held_out
+    rows = NuRDClassifier("linear", strength=0, random_state=0).fit(X, y, nuisance=who).result_.fit.held_out
     assert list(rows.bins.names) == sorted(rows.bins.names)
     assert abs(np.corrcoef(rows.bins.codes, who)[0, 1]) < 0.6
 

@@ -178,7 +178,7 @@ def compute(**settings: Any) -> Figures:
 def _reweighted_accuracy(model: Any, task: tasks.Task) -> float:
     rows = task.validation
     right = model.predict(task.X[rows]) == task.y[rows]
-    return float(np.average(right, weights=np.asarray(model._result.weights)[rows]))
+    return float(np.average(right, weights=np.asarray(model.result_.weights)[rows]))
 
 
 def _generated_accuracy(model: Any, task: tasks.Task, seed: int) -> float:

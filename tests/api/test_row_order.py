@@ -54,7 +54,7 @@ def test_no_array_follows_the_rows_or_sorts_them_back(kind, tmp_path):
 def test_the_file_is_the_same_for_any_order_of_the_held_out_rows():
     """So no seed can lead back to the order."""
     X, ill, north = visits()
-    fit = NuRDClassifier("linear", random_state=0).fit(X, ill, nuisance=north)._result.fit
+    fit = NuRDClassifier("linear", random_state=0).fit(X, ill, nuisance=north).result_.fit
     rows, order = fit.held_out, np.random.default_rng(1).permutation(N)
     moved = replace(
         rows,

@@ -91,7 +91,7 @@ def test_a_table_of_scans_gives_a_model_and_a_report_that_name_no_patient(fitted
     assert private(fitted, "m", "r.html")["data"]["nuisance"] == "manufacturer"
     assert "Took 'manufacturer' from the DICOM tag Manufacturer" in fitted.err
     assert "Acme" in Path("r.html").read_text(encoding="utf-8")
-    assert unspur.load("m")._files["image_format"].used_bits == 12
+    assert unspur.load("m").training_files_["image_format"].used_bits == 12
     unpacked = repr(read_model("m"))  # Long texts are compressed in the file.
     assert "Acme" in unpacked
     assert not any(secret in unpacked for secret in SECRETS)

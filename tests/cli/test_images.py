@@ -75,7 +75,7 @@ def test_fit_says_what_it_read(fitted):
 
 
 def test_the_model_keeps_no_paths_or_patients(fitted):
-    assert set(unspur.load(fitted.folder / "m")._files["table"].columns) == {"finding", "hospital"}
+    assert set(unspur.load(fitted.folder / "m").training_files_["table"].columns) == {"finding", "hospital"}
 
 
 def test_an_image_gets_the_same_prediction_however_it_is_named(cli, scans):

@@ -41,7 +41,7 @@ def cells(result):
 def levels(name):
     model = unspur.load("m")
     encoded = [key for key, kind in model.feature_kinds_.items() if kind in ("category", "date", "text")]
-    part = model._result.fit.predictor.encoder.parts[encoded.index(name)]
+    part = model.result_.fit.predictor.encoder.parts[encoded.index(name)]
     return {*part.levels, *part.pooled}
 
 

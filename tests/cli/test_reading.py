@@ -48,7 +48,7 @@ def test_a_column_called_file_is_not_replaced(cli, table):
     model = unspur.load("m")
     assert model.nuisance == ["File"]
     assert set(model.feature_kinds_) == {*FEATURES, "ward", "patient"}
-    assert "north" in " ".join(model._result.fit.held_out.bins.names)
+    assert "north" in " ".join(model.result_.fit.held_out.bins.names)
 
 
 def test_one_file_is_no_nuisance(cli):
@@ -158,9 +158,9 @@ def test_the_model_file_holds_no_groups_name(cli, table):
 
 def test_a_refit_forgets_the_files(cli, trained, table):
     model = unspur.load(trained.path)
-    assert model._files["table"] is not None
+    assert model.training_files_["table"] is not None
     model.fit(table()[["signal", "site"]], table()["income"]).save("m")
-    assert unspur.load("m")._files == {}
+    assert unspur.load("m").training_files_ == {}
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(0, 1)])

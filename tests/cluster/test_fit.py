@@ -123,7 +123,7 @@ def test_three_classes_a_numeric_nuisance_and_values_for_every_argument(client):
     accuracy, of_plain = (np.mean(fit.predict(flipped[features]) == flipped["y"]) for fit in (model, plain))
     assert accuracy > of_plain + 0.1
     assert model.nuisance_kinds_ == {"age": "number"}
-    assert set(np.bincount(model._result.fit.held_out.groups)) == {3}
+    assert set(np.bincount(model.result_.fit.held_out.groups)) == {3}
 
 
 def test_a_regressor_is_as_good_as_a_local_one(client):
@@ -238,6 +238,6 @@ def test_the_weights_alone_undo_the_shortcut_and_a_rare_class_keeps_its_prior(cl
     frame, y = clinic(60_000, positive=0.05)
     table = spread(frame.assign(y=y == 1))
     model = classifier(strength=0).fit(table[COLUMNS], table["y"])
-    assert model._result.fit.held_out.label.values.mean() > 0.15
+    assert model.result_.fit.held_out.label.values.mean() > 0.15
     assert model.class_prior_[1] == pytest.approx(y.mean())
     assert model.audit_.worst_case > 0.62

@@ -96,7 +96,7 @@ def test_a_model_that_reads_no_column(refused, mixed, monkeypatch):
     """A fit refuses such a table, but a file from the first release can hold one."""
     frame, value, site = mixed(100)
     model = NuRDRegressor("linear", random_state=0).fit(frame.assign(x=value)[["x"]], value, nuisance=site)
-    fit = model._result.fit
+    fit = model.result_.fit
     monkeypatch.setitem(vars(fit), "columns", replace(fit.columns, kinds=("constant",)))
     refused(model, "reads none")
 

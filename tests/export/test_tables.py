@@ -68,7 +68,7 @@ def test_labels_keep_their_type_and_the_prior_is_inside(exported, mixed, classes
 def test_the_floor_is_inside(exported, mixed):
     frame, value, site = mixed()
     model = fitted(frame, value.clip(0), site)
-    assert model._result.fit.predictor.floor == 0 == model.predict(frame).min()
+    assert model.result_.fit.predictor.floor == 0 == model.predict(frame).min()
     exported(model).assert_matches(model, frame)
 
 

@@ -106,7 +106,7 @@ def test_a_booster_that_stops_early_gets_a_validation_set(clinic, in_a_pipeline)
         learner = make_pipeline(FunctionTransformer(pd.DataFrame.get, kw_args={"key": ["marker"]}), learner)
     model = fitted(learner, frame, y)
     assert np.mean(model.predict(frame) == y) > 0.7
-    boosters = [fold.estimator for fold in model._result.fit.predictor.blends[0].models[0].models]
+    boosters = [fold.estimator for fold in model.result_.fit.predictor.blends[0].models[0].models]
     assert all(1 < (one[-1] if in_a_pipeline else one).best_iteration_ < 200 for one in boosters)
 
 
@@ -176,5 +176,5 @@ def test_early_stopping_keeps_a_group_on_one_side(booster):
     X, y = rng.normal(size=(140, 3))[who], rng.integers(2, size=140)[who]
     model = NuRDClassifier(learner, method="plain", cv=2, random_state=0)
     model.fit(X, y, nuisance=rng.integers(2, size=1400), groups=who)
-    boosters = [fold.estimator for fold in model._result.fit.predictor.blends[0].models[0].models]
+    boosters = [fold.estimator for fold in model.result_.fit.predictor.blends[0].models[0].models]
     assert max(getattr(each, "best_iteration_", None) or each.n_iter_ for each in boosters) < 20

@@ -130,9 +130,9 @@ def test_the_weight_network_learns_the_true_weights():
     model = short(epochs=4, strength=0).fit(X, y, nuisance=z)
     by_table = short(epochs=4, strength=0, weight_network=None).fit(X, y, nuisance=z)
     true = (1 + np.exp(-(2 * y - 1) * z)) / 2
-    assert np.mean(np.abs(np.log(model._result.weights / true))) < 0.1
-    assert np.average(y, weights=model._result.weights) == pytest.approx(y.mean())
-    assert not np.allclose(model._result.weights, by_table._result.weights, rtol=1e-3)
+    assert np.mean(np.abs(np.log(model.result_.weights / true))) < 0.1
+    assert np.average(y, weights=model.result_.weights) == pytest.approx(y.mean())
+    assert not np.allclose(model.result_.weights, by_table.result_.weights, rtol=1e-3)
 
 
 @pytest.mark.parametrize("randomization", ["reweight", "generate"])

@@ -202,7 +202,7 @@ def test_a_fit_that_leaves_everything_to_chance_resumes(tmp_path, interrupted):
         unbroken = by_chance(tmp_path)
     assert (resumed_steps, unbroken_steps, resumed.random_state) == ([0, 7], [10, 10], None)
     for one, other in zip(
-        resumed._result.fit.predictor.members, unbroken._result.fit.predictor.members, strict=True
+        resumed.result_.fit.predictor.members, unbroken.result_.fit.predictor.members, strict=True
     ):
         assert torch.equal(one.body.weight, other.body.weight)
         np.testing.assert_array_equal(one.readout.coef, other.readout.coef)

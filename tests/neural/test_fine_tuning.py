@@ -60,7 +60,7 @@ def pairs(n=200):
 
 
 def weights_of(model):
-    return model._result.fit.predictor.members[0].body.model.state_dict()
+    return model.result_.fit.predictor.members[0].body.model.state_dict()
 
 
 @pytest.fixture(scope="module")

@@ -93,7 +93,7 @@ def test_the_users_pipeline_gets_its_texts_as_they_came_beside_a_built_in_learne
     pipeline = make_pipeline(CountVectorizer(), MultinomialNB(class_prior=[0.5, 0.5]))
     texts, site = FORMS["texts"](frame), pd.factorize(frame["seen"].str[:7])[0]
     model = NuRDClassifier(pipeline, cv=2, strength=0.01, random_state=0).fit(texts, value > 4, nuisance=site)
-    assert {blend.views for blend in model._result.fit.predictor.blends} == {("raw",), ("linear",)}
+    assert {blend.views for blend in model.result_.fit.predictor.blends} == {("raw",), ("linear",)}
     assert np.mean(model.predict(texts) == (value > 4)) > 0.55
 
 
@@ -104,7 +104,7 @@ def test_memory_does_not_grow_with_the_encoded_table():
     model = NuRDRegressor("linear", cv=2, random_state=0).fit(
         frame[:2000], ward[:2000], nuisance=ward[:2000] % 2
     )
-    assert len(model._result.fit.predictor.encoder.linear_sources) == 1 + levels
+    assert len(model.result_.fit.predictor.encoder.linear_sources) == 1 + levels
     tracemalloc.start()
     try:
         model.predict(frame)

@@ -91,7 +91,7 @@ def test_texts_are_read_with_progress_and_only_once_for_both_learners():
 def test_a_small_table_leaves_the_users_estimator_its_rows_for_the_nuisance(clinic):
     frame, y = clinic(200, 0.6)
     model = NuRDClassifier(KNeighborsClassifier(100), nuisance="site", random_state=0).fit(frame, y)
-    assert {len(blend.models[0].models) for blend in model._result.fit.predictor.blends} == {5}
+    assert {len(blend.models[0].models) for blend in model.result_.fit.predictor.blends} == {5}
 
 
 def test_the_one_model_is_stopped_by_groups_that_it_did_not_train_on(clinic, monkeypatch):

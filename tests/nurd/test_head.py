@@ -60,8 +60,8 @@ def test_the_solvers_reach_the_optimum_of_the_stated_objective(n_classes, streng
 def test_a_rows_held_out_score_does_not_depend_on_its_own_label(clinic):
     frame, y = clinic(600)
     model = NuRDClassifier(LogisticRegression(), nuisance="site", random_state=0).fit(frame, y)
-    before = model._result.nested()[0].fit.held_out.scores
-    model._result.head_rows.label.values[7] ^= 1
-    after = model._result.nested()[0].fit.held_out.scores
+    before = model.result_.nested()[0].fit.held_out.scores
+    model.result_.head_rows.label.values[7] ^= 1
+    after = model.result_.nested()[0].fit.held_out.scores
     assert after[7] == before[7]
     assert (after != before).mean() > 0.5

@@ -52,7 +52,7 @@ def test_the_learner_sees_fewer_rows_than_in_one_plain_fit_and_none_that_is_audi
     seen, model = rows_seen(long.X, long.y, nuisance=long.z, groups=groups)
     assert len(seen) == 2
     assert sum(map(len, seen)) < ROWS / 2
-    audited = model._result.fit.held_out.groups
+    audited = model.result_.fit.held_out.groups
     assert len(audited) == pytest.approx(ROWS / 5, rel=0.05)
     assert not np.isin(audited, groups[np.concatenate(seen)]).any()
 
@@ -62,14 +62,14 @@ def test_folds_remain_where_one_hold_out_would_not_do(long, reason):
     y = long.y * (np.arange(ROWS) % 20 == 0) if reason == "rare class" else long.y
     groups = np.arange(ROWS) % 40 if reason == "large groups" else None
     _, model = rows_seen(long.X, y, 5 if reason == "asked" else None, nuisance=long.z, groups=groups)
-    assert len(model._result.fit.held_out.groups) == ROWS
+    assert len(model.result_.fit.held_out.groups) == ROWS
 
 
 @pytest.mark.parametrize(("rows", "group_size"), [(600, 200), (60, 1)])
 def test_a_small_site_is_not_lost_to_the_audit(long, rows, group_size):
     site = np.where(np.arange(ROWS) < rows, 2, long.z)
     _, model = rows_seen(long.X, long.y, nuisance=site, groups=np.arange(ROWS) // group_size)
-    assert np.count_nonzero(model._result.fit.held_out.bins.codes == 2) == rows
+    assert np.count_nonzero(model.result_.fit.held_out.bins.codes == 2) == rows
 
 
 class SpyLearner:
@@ -121,7 +121,7 @@ def test_a_pipeline_that_refuses_unseen_categories_still_learns_the_nuisance(lon
     cv = [(np.flatnonzero(np.arange(ROWS) % 8), np.arange(0, ROWS, 8))]
     pipeline = make_pipeline(OneHotEncoder(), BernoulliNB())
     model = NuRDClassifier(pipeline, cv=cv, random_state=0).fit(X, long.y, nuisance=long.z)
-    assert len(model._result.fit.predictor.blends) == 2
+    assert len(model.result_.fit.predictor.blends) == 2
 
 
 def test_one_hold_out_holds_as_well_as_folds_and_its_audit_is_true(long, tmp_path):
@@ -151,7 +151,7 @@ def test_values_with_a_numeric_nuisance():
 
     (X, y, z), (flipped, truth, _) = draw(0.5, 0), draw(-0.5, 1)
     model = NuRDRegressor("linear", random_state=0).fit(X, y, nuisance=z)
-    assert model._result.fit.held_out.of_rows == len(y)  # one hold-out
+    assert model.result_.fit.held_out.of_rows == len(y)  # one hold-out
     assert np.mean(np.square(model.predict(flipped) - truth)) < 0.52  # 0.5 at best
 
 
@@ -169,7 +169,7 @@ def test_neither_fit_nor_prediction_copies_a_long_table():
     model = NuRDClassifier("linear", random_state=0).fit(X[:1000], y[:1000], nuisance=z[:1000])
     assert peak_bytes(lambda: model.predict(X)) < X.nbytes / 4
     assert peak_bytes(lambda: FeatureEncoder.fit(X)) < X.nbytes * 1.1
-    assert peak_bytes(lambda: model._result.fit.predictor.encoder.trees(X)) < X.nbytes / 4
+    assert peak_bytes(lambda: model.result_.fit.predictor.encoder.trees(X)) < X.nbytes / 4
     assert peak_bytes(lambda: rows_seen(X, y, nuisance=z)) < X.nbytes / 4
 
 

@@ -26,7 +26,7 @@ from .._nurd.rows import Arguments
 from .._progress import reporting_to, track
 from ..metrics._catalogue import choose_metric
 from ..metrics._metric import Metric
-from .estimator import BaseNuRD, opened, reader_of, set_result, settings_of
+from .estimator import BaseNuRD, backend_of, opened, set_result, settings_of
 
 
 def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Arguments, Sites | None]:
@@ -37,7 +37,7 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
     if isinstance(across, list | tuple) and len(across) == 1:
         (across,) = across
     if not isinstance(across, str | int):
-        columns = as_columns(reader_of(model).read(given.X)).items()
+        columns = as_columns(backend_of(model).reader.read(given.X)).items()
         across = next((name for name, column in columns if _is_copy(column, across)), across)
     if isinstance(across, str | int):
         name, table = across, as_table(given.X)
@@ -83,7 +83,7 @@ def score_across(
 ) -> Across:
     """Everything is fitted anew for each fold, the weights and the strength too."""
     settings = settings_of(model)
-    label, X = read_label(given.y, settings.task, settings.pos_label), reader_of(model).read(given.X)
+    label, X = read_label(given.y, settings.task, settings.pos_label), backend_of(model).reader.read(given.X)
     metric = choose_metric(metric_name, label)
     groups = encode_groups(side_values(X, model.groups, given.groups, "groups"), len(label))
     if label.n_classes == 2 and not label.is_positive_in_doubt:

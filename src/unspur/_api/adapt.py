@@ -17,7 +17,7 @@ from .._mixture.head import Head
 from .._mixture.shares import LITTLE_INFORMATION
 from .._nurd.watch import Watch
 from ..metrics._catalogue import metric_for_task
-from .estimator import BaseNuRD, Estimator, backend_of, features_for, label_of, result_of, with_result
+from .estimator import BaseNuRD, Estimator, backend_of, features_for, with_result
 
 _FEWEST_FILLERS = 10
 # An adapted model must be no worse in either. The second of each pair cannot be swayed by one wild label.
@@ -30,7 +30,7 @@ _CHECKED_BY = {
 def watch_of(model: BaseNuRD) -> Watch:
     check_is_fitted(model)
     if "_watch" not in model.__dict__:
-        if (result := result_of(model).complete()).fit.mixture is None:
+        if (result := model.result_.complete()).fit.mixture is None:
             raise UnspurError(
                 "This model was saved by a release that kept nothing of its cells. To monitor it, give labelled rows "
                 "that it never saw as reference=(X, y, nuisance), or --reference. To adapt it, fit it again."
@@ -51,7 +51,7 @@ def is_empty(X: Any) -> bool:
 
 def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]:
     """The rows that have a label, and that label in the model's classes."""
-    trained, values = label_of(model), np.asarray(y, dtype=object)
+    trained, values = model.result_.label, np.asarray(y, dtype=object)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise UnspurError(
             f"y has shape {values.shape}, but X has {n_rows:,} rows. Give one label a row, with None or NaN where it "
@@ -75,7 +75,8 @@ def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]
 def later_labels(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows of a batch that have a label, and those labels. A sentinel such as -999 is no label."""
     rows, label = label_like(model, y, n_rows)
-    marks = [] if label.task.has_classes else sentinels_among(np.append(label_of(model).values, label.values))
+    trained = model.result_.label.values
+    marks = [] if label.task.has_classes else sentinels_among(np.append(trained, label.values))
     is_mark = np.isin(label.values.round(2), marks)
     for mark in np.unique(label.values[is_mark]):
         warn(
@@ -83,7 +84,7 @@ def later_labels(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, np.n
         )
     if not label.task.has_classes and len(np.unique(label.values[~is_mark])) > 1:
         value = pd.Series(label.values[~is_mark]).mode()[0]
-        is_filler, usual = label.values == value, np.mean(label_of(model).values == value)
+        is_filler, usual = label.values == value, np.mean(trained == value)
         if is_filler.sum() > _FEWEST_FILLERS and is_filler.mean() > 0.1 + 5 * usual:
             warn(
                 f"{value:.10g} is {is_filler.mean():.0%} of the labels, but was {usual:.0%} in training. It is taken "
@@ -108,13 +109,13 @@ def placeholder_note(tally: Tally, label: Label) -> str:
 def adapted_to(model: Estimator, parts: Iterable[tuple[Any, Any]]) -> tuple[Estimator, str]:
     """Each part has some of a batch's rows, and perhaps their labels. Also says what was done."""
     watch, tally = watch_of(model), _tally(model, parts)
-    if unused := placeholder_note(tally, label_of(model)):
+    if unused := placeholder_note(tally, model.result_.label):
         tally = replace(tally, labelled=())
     head, finding = watch.shifted_head(tally)
     account, (labels, scored) = _account(watch, finding), tally.labels_and_outputs()
     if not len(labels):
         return with_result(model, watch.with_head(head, tally.rows)), f"{account} {unused}".strip()
-    label, rows = replace(label_of(model), values=labels), f"{len(labels):,} labelled rows"
+    label, rows = replace(model.result_.label, values=labels), f"{len(labels):,} labelled rows"
     tried = [(head, account)]
     if not _is_balanced(model):  # Labels would undo a prior that was chosen to move the threshold.
         alone = f"Following the shortcut would do worse on the {rows}, so only the model's intercept was set by them."

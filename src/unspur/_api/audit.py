@@ -30,7 +30,7 @@ from .._seeds import draw_seed
 from ..metrics._binnings import BinningSearch, nuisance_bins
 from ..metrics._catalogue import choose_metric
 from ..metrics._predictions import class_codes, model_outputs, own_decisions, read_scored, refuse_backwards
-from .estimator import BaseNuRD, features_for, label_of, reader_of, result_of
+from .estimator import BaseNuRD, backend_of, features_for
 from .repeats import with_person_as_nuisance
 
 
@@ -115,7 +115,7 @@ def audit(
         decisions = own_decisions(prediction, label) if model is None else _decisions(model, X, label, values)
     # An estimator of ours knows which columns are its features, and what it was trained on.
     is_ours = isinstance(model, BaseNuRD)
-    reader = reader_of(model) if is_ours else FeatureReader(takes_images=True)
+    reader = backend_of(model).reader if is_ours else FeatureReader(takes_images=True)
     features = features_for(model, X) if is_ours else _features(X)
     title, inferred = None, None
     is_new_source = isinstance(nuisance, Source) and not (is_ours and nuisance is model.nuisance)
@@ -133,11 +133,11 @@ def audit(
     encoded = read_nuisance(nuisance, label, categorical_nuisance, title)
     codes, weights = encode_groups(groups, len(label)), read_sample_weight(sample_weight, len(label))
     comparable = None if is_new_source else encoded  # Other words than training's are no new site.
-    notes = result_of(model).fit.provenance.warnings(reader.hashes(features), comparable) if is_ours else []
-    if is_ours and label.positive != label_of(model).positive:
+    notes = model.result_.fit.provenance.warnings(reader.hashes(features), comparable) if is_ours else []
+    if is_ours and label.positive != model.result_.label.positive:
         notes.append(
-            f"The model's own positive class is {label_of(model).positive_class!r}, so give `unspur predict` the same "
-            "--positive with any --threshold from this report."
+            f"The model's own positive class is {model.result_.label.positive_class!r}, so give `unspur predict` "
+            "the same --positive with any --threshold from this report."
         )
     for note in notes:
         warn(note)
@@ -244,7 +244,7 @@ def with_positive_of(model: Any, label: Label) -> Label:
     final = model[-1] if hasattr(model, "steps") else model
     if not isinstance(final, BaseNuRD):
         return with_positive(label, getattr(final, "pos_label", None) if label.n_classes == 2 else None)
-    own = label_of(final)
+    own = final.result_.label
     return replace(label, positive=own.positive, is_positive_in_doubt=own.is_positive_in_doubt)
 
 

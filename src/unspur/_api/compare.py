@@ -31,7 +31,7 @@ from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
 from ..metrics._catalogue import choose_metric
 from .across import score_across, with_sites
-from .estimator import BaseNuRD, opened, result_of, set_result, settings_of, with_result
+from .estimator import BaseNuRD, opened, set_result, settings_of, with_result
 from .explain import budget_of
 from .nurd import NuRDClassifier, NuRDRegressor
 from .repeats import with_repeats
@@ -181,7 +181,7 @@ class FittedToCompare:
     ) -> Report:
         """Unless `full`, subsampling and the features' part of the report are left out."""
         model, plan, covered = self.model, self.plan, covered_rows(self.plan.folds)
-        held_out, prior, reader = result_of(model).fit.held_out, plan.prior, plan.backend.reader
+        held_out, prior, reader = model.result_.fit.held_out, plan.prior, plan.backend.reader
         metric = model.metric if metric == "auto" else metric
         results = {method: pipeline.fit_baseline(plan, method) for method in ("plain", "reweighted")}
         scores = {method: result.fit.held_out.scores for method, result in results.items()}
@@ -190,7 +190,7 @@ class FittedToCompare:
             scores["subsampled"] = head.scores(subsampled.scores[covered])
         predictors = {
             method: partial(result.scores, backend=plan.backend)
-            for method, result in (results | {"NuRD": result_of(model)}).items()
+            for method, result in (results | {"NuRD": model.result_}).items()
         }
 
         def rivalry(name: str) -> Rivalry:

@@ -1,7 +1,4 @@
-"""What every NuRD estimator is: its settings, a backend made of them, and after `fit` the pipeline's result.
-
-The rest of the package sees into an estimator only through the functions at the end of this file.
-"""
+"""What every NuRD estimator is: its settings, a backend made of them, and after `fit` the pipeline's result."""
 
 import copy
 from collections.abc import Iterator
@@ -19,9 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._audit.assemble import summarise
 from .._audit.evidence import Evidence
 from .._audit.report import Report
-from .._data.encoder import Part
-from .._data.label import Label
-from .._data.schema import Schema, check_same_kind, column_names, feature_count, feature_names, side_values
+from .._data.schema import check_same_kind, column_names, feature_count, feature_names, side_values
 from .._data.table import has_columns, is_dask, warn_of_other_order
 from .._data.task import Classification, Regression, as_scores, log_probabilities
 from .._errors import UnspurError, warn
@@ -34,7 +29,6 @@ from .._nurd.repair import check_base_scores
 from .._nurd.result import Fit, Result
 from .._nurd.rows import (
     Arguments,
-    FeatureReader,
     Rows,
     Settings,
     method_named,
@@ -86,8 +80,9 @@ class BaseNuRD(BaseEstimator):
     method: str
     max_price: float | None
 
-    _result: Result
-    _files: TrainingFiles
+    # What a fit stores. The rest of the package reads these two; they are not part of the documented API.
+    result_: Result
+    training_files_: TrainingFiles
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -123,7 +118,7 @@ class BaseNuRD(BaseEstimator):
         Ordinary accuracy rewards the shortcut, so a search must not choose by it. Without a nuisance, in `X` or
         as values, this warns and scores the rows as they are.
         """
-        if nuisance is None and self._result.fit.reference is not None:
+        if nuisance is None and self.result_.fit.reference is not None:
             nuisance = self.nuisance_source_.transform(features_for(self, X))
         elif nuisance is None and isinstance(self.nuisance, Source):
             nuisance = self._backend().reader.derive(self.nuisance, features_for(self, X))
@@ -136,7 +131,7 @@ class BaseNuRD(BaseEstimator):
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
         scorer = worst_case_scorer(
-            [] if nuisance is None else None, metric=self.metric, pos_label=label_of(self).positive_class
+            [] if nuisance is None else None, metric=self.metric, pos_label=self.result_.label.positive_class
         )
         nuisance = np.zeros(len(np.asarray(y))) if nuisance is None else nuisance
         return scorer(self, X, y, nuisance=nuisance, sample_weight=sample_weight)
@@ -164,9 +159,9 @@ class BaseNuRD(BaseEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
         check_is_fitted(self)
-        settings, fit = self._to_save(self._result.complete())
+        settings, fit = self._to_save(self.result_.complete())
         fit = shareable_fit(fit)
-        files = shareable_files(self._files, fit, {} if fit.columns is None else parts_of(self))
+        files = shareable_files(self.training_files_, fit, {} if fit.columns is None else self.result_.parts)
         write_model(
             path, {"model": self._tag, "settings": saved_settings(settings), "fit": fit, "reading": files}
         )
@@ -175,7 +170,7 @@ class BaseNuRD(BaseEstimator):
     @keeps_warning_filters
     def audit_(self) -> Report:
         if "_audit" not in self.__dict__:
-            fit = shareable_fit(self._result.nested()[0].fit)  # so that a saved model gives the same audit
+            fit = shareable_fit(self.result_.nested()[0].fit)  # so that a saved model gives the same audit
             held_out = fit.held_out
             summary = summarise(
                 held_out.crosstab(),
@@ -191,7 +186,7 @@ class BaseNuRD(BaseEstimator):
     @property
     def nuisance_source_(self) -> Any:
         """The source that made the nuisance, fitted if it is `Inferred`."""
-        reference = self._result.fit.reference
+        reference = self.result_.fit.reference
         if not isinstance(self.nuisance, Source):
             raise AttributeError("The nuisance did not come from a source.")
         source = clone(self.nuisance)
@@ -204,36 +199,36 @@ class BaseNuRD(BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The number of columns, after a fit on a table."""
-        return feature_count(self._result.fit.columns)
+        return feature_count(self.result_.fit.columns)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The columns' names, after a fit on a data frame."""
-        return feature_names(self._result.fit.columns)
+        return feature_names(self.result_.fit.columns)
 
     @property
     def method_(self) -> str:
-        return self._result.fit.method
+        return self.result_.fit.method
 
     @property
     def strength_(self) -> float:
-        return self._result.fit.strength
+        return self.result_.fit.strength
 
     @property
     def effective_sample_size_(self) -> float:
-        return self._result.fit.effective_sample_size
+        return self.result_.fit.effective_sample_size
 
     @property
     def n_duplicates_(self) -> int:
-        return self._result.fit.n_duplicates
+        return self.result_.fit.n_duplicates
 
     @property
     def nuisance_kinds_(self) -> dict[str, str]:
-        return dict(self._result.fit.nuisance_kinds)
+        return dict(self.result_.fit.nuisance_kinds)
 
     @property
     def feature_kinds_(self) -> dict[str, str]:
-        schema, kinds = self._result.fit.columns, self._result.feature_kinds
+        schema, kinds = self.result_.fit.columns, self.result_.feature_kinds
         if schema is None or not schema.ids:
             return kinds
         # A network takes a table of plain numbers without an encoder, and so without kinds.
@@ -242,31 +237,24 @@ class BaseNuRD(BaseEstimator):
 
     @property
     def learner_(self) -> str:
-        return self._result.fit.learner
+        return self.result_.fit.learner
 
     def __getattr__(self, name: str) -> Any:
         # Reached when a property finds no result.
         is_learned = name.endswith("_") and not name.startswith("_")
-        if name == "_result" or (is_learned and "_result" not in self.__dict__):
-            what = "result" if name == "_result" else name
+        if is_learned and "result_" not in self.__dict__:
+            what = name.removesuffix("_") if name == "result_" else name
             raise NotFittedError(f"This {type(self).__name__} has no {what} yet. Call fit first.")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_result" in self.__dict__
+        return "result_" in self.__dict__
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.target_tags.required = True
         return tags
-
-    @keeps_warning_filters
-    def _scores(self, X: Any) -> np.ndarray:
-        features, fit = features_for(self, X), self._result.fit
-        if fit.base_score:
-            check_base_scores(fit.base_score, fit.predictor, features)
-        return self._result.scores(features, self._backend())
 
     def _has_nuisance_columns(self, X: Any) -> bool:
         names = column_names(self.nuisance, "nuisance")
@@ -296,11 +284,11 @@ class PredictsClasses(ClassifierMixin, BaseNuRD):
 
     @property
     def classes_(self) -> np.ndarray:
-        return np.asarray(self._result.fit.classes)
+        return np.asarray(self.result_.fit.classes)
 
     @property
     def class_prior_(self) -> np.ndarray:
-        return np.asarray(self._result.fit.class_prior)
+        return np.asarray(self.result_.fit.class_prior)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class under `class_prior_`."""
@@ -309,12 +297,12 @@ class PredictsClasses(ClassifierMixin, BaseNuRD):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """One probability a class, calibrated for rows in which the nuisance says nothing of the label."""
-        scores = self._scores(X)
+        scores = scores_of(self, X)
         return Classification(len(self.classes_)).predictions(scores, self.class_prior_)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The log-odds of the second class, or with more classes a centred logit for each."""
-        logits = as_scores(log_probabilities(self._scores(X)) + np.log(self.class_prior_))
+        logits = as_scores(log_probabilities(scores_of(self, X)) + np.log(self.class_prior_))
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
 
@@ -324,7 +312,7 @@ class PredictsValues(RegressorMixin, BaseNuRD):
 
     def predict(self, X: Any) -> np.ndarray:
         """The expected label, for rows in which the nuisance says nothing of it."""
-        return Regression().predictions(self._scores(X), None)
+        return Regression().predictions(scores_of(self, X), None)
 
 
 def settings_of(model: BaseNuRD) -> Settings:
@@ -361,77 +349,43 @@ def _has_own_parts(model: BaseNuRD) -> bool:
     return not all(part is None or isinstance(part, str | SavableEncoder) for part in parts)
 
 
-def reader_of(model: BaseNuRD) -> FeatureReader:
-    return model._backend().reader
-
-
 def backend_of(model: BaseNuRD) -> Backend:
     return model._backend()
-
-
-def result_of(model: BaseNuRD) -> Result:
-    return model._result
-
-
-def label_of(model: BaseNuRD) -> Label:
-    """That of the held-out training rows, which knows the model's positive class."""
-    return model._result.fit.held_out.label
-
-
-def scores_of(model: BaseNuRD, X: Any) -> np.ndarray:
-    """Logits under equal classes, or values."""
-    return model._scores(X)
-
-
-def schema_of(model: BaseNuRD) -> Schema:
-    schema = model._result.fit.columns
-    if schema is None:
-        raise UnspurError(
-            "The model was trained in Python on images or a Dataset, so it has no columns to read from a table. "
-            "Use it from Python."
-        )
-    return schema
-
-
-def parts_of(model: BaseNuRD) -> dict[str, Part]:
-    """The encoding of each column of categories, dates or text."""
-    result = model._result
-    encoder, embedded = result.fit.predictor.encoder, _embedded(result)
-    return {} if encoder is None else encoder.parts_by_name(embedded or schema_of(model).labels)
-
-
-def _embedded(result: Result) -> tuple[str, ...] | None:
-    return None if result.frozen_encoder is None else result.fit.predictor.encoded_names
-
-
-def files_of(model: BaseNuRD) -> TrainingFiles:
-    return model._files
 
 
 def set_result(model: Estimator, result: Result, files: TrainingFiles | None = None) -> Estimator:
     """Make the model a fitted one. Nothing else writes to an estimator."""
     for cached in ("_audit", "_watch"):
         model.__dict__.pop(cached, None)
-    model._result, model._files = result, files or {}
+    model.result_, model.training_files_ = result, files or {}
     return model
 
 
 def with_result(model: Estimator, result: Result) -> Estimator:
     """A copy that holds another result for the same settings and files."""
-    return set_result(copy.copy(model), result, model._files)
+    return set_result(copy.copy(model), result, model.training_files_)
 
 
 def features_for(model: BaseNuRD, X: Any) -> Any:
     """New rows as the fitted model takes them: its own columns, in their order."""
     check_is_fitted(model)
-    fit, given = model._result.fit, reader_of(model).read(X)
+    fit, given = model.result_.fit, backend_of(model).reader.read(X)
     check_same_kind(fit.columns, has_columns(given))
     if fit.columns is None:
         return given
-    if model._files:
-        given = as_trained(given, model._files, fit.columns, parts_of(model))
+    if model.training_files_:
+        given = as_trained(given, model.training_files_, fit.columns, model.result_.parts)
     given = without_named_positions(given, settings_of(model).set_aside, fit.columns.n_given)
     return fit.columns.align(given, type(model).__name__)
+
+
+@keeps_warning_filters
+def scores_of(model: BaseNuRD, X: Any) -> np.ndarray:
+    """The model's scores of new rows: logits under equal class shares, or predicted values."""
+    features, fit = features_for(model, X), model.result_.fit
+    if fit.base_score:
+        check_base_scores(fit.base_score, fit.predictor, features)
+    return model.result_.scores(features, model._backend())
 
 
 def check_ours(model: Any, doing: str) -> BaseNuRD:
@@ -456,6 +410,6 @@ def restored(kind: type[Estimator], content: dict[str, Any], result: Result, **o
     model = from_settings(kind, older | restored_settings(content["settings"]) | objects)
     check_known(content["reading"], TrainingFiles.__annotations__, "unspur fit")
     if (schema := result.fit.columns) is not None:
-        schema = schema.upgraded(result.fit.predictor.encoder, _embedded(result))
+        schema = schema.upgraded(result.fit.predictor.encoder, result.embedded_names)
         result = replace(result, fit=replace(result.fit, columns=schema))
     return set_result(model, result, content["reading"])

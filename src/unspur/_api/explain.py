@@ -24,7 +24,7 @@ from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from ..metrics._binnings import nuisance_bins
-from .estimator import BaseNuRD, features_for, opened, result_of, scores_of, set_result, settings_of
+from .estimator import BaseNuRD, features_for, opened, scores_of, set_result, settings_of
 from .nurd import NuRDClassifier, NuRDRegressor
 from .settings import SavableEncoder
 
@@ -84,7 +84,7 @@ def explain(model: Any, X: Any, y: Any, *, nuisance: Any = None, random_state: A
     encoded = None if values is None else read_nuisance(values, label)
     plain = _plain(model, features, y, _groups(model, X, is_whole), seed)
     reliance = measure_reliance(
-        result_of(model).fit.method if is_ours else type(model).__name__,
+        model.method_ if is_ours else type(model).__name__,
         (_predictor(model), _predictor(plain)),
         features,
         label,

@@ -34,16 +34,7 @@ from ..metrics._metric import Metric
 from ..metrics._predictions import class_codes
 from .adapt import batch_for, is_empty, label_like, later_labels, placeholder_note, watch_of
 from .audit import columns_for, predictions_of, with_positive_of
-from .estimator import (
-    BaseNuRD,
-    backend_of,
-    features_for,
-    files_of,
-    label_of,
-    opened,
-    result_of,
-    set_result,
-)
+from .estimator import BaseNuRD, backend_of, features_for, opened, set_result
 from .gate import figure_beside
 from .nurd import NuRDClassifier, NuRDRegressor
 
@@ -180,7 +171,8 @@ def monitor_parts(
 
 def _labels(reader: BaseNuRD, X: Any, y: Any, n_rows: int, is_named: bool) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a label, and those labels."""
-    name, schema = files_of(reader).get("label") or label_of(reader).name, result_of(reader).fit.columns
+    name = reader.training_files_.get("label") or reader.result_.label.name
+    schema = reader.result_.fit.columns
     if y is None and isinstance(X, pd.DataFrame) and schema and name not in (schema.by_name or [name]):
         y = X.get(name)
     try:
@@ -236,7 +228,7 @@ def _is_names(given: Any) -> bool:
 
 
 def _has_cells(model: BaseNuRD) -> bool:
-    return result_of(model).fit.ranges is not None
+    return model.result_.fit.ranges is not None
 
 
 def _batches(values: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
@@ -316,7 +308,7 @@ def _watch_for(model: Any, reference: Any) -> tuple[BaseNuRD, Watch, list[str]]:
 
 def _of_ours(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, Watch, list[str]]:
     """Its own scores of the nuisance serve, so nothing is trained."""
-    result, backend, features = result_of(model), backend_of(model), features_for(model, X)
+    result, backend, features = model.result_, backend_of(model), features_for(model, X)
     known, label = label_like(model, y, features.shape[0])
     if len(known) < features.shape[0] or len(np.unique(label.values)) < (label.n_classes or 2):
         raise UnspurError(

@@ -44,7 +44,7 @@ from ..metrics._predictions import read_scored, refuse_backwards
 from ..metrics._ranking import RowScoring, row_scoring
 from .audit import predictions_of, with_positive_of
 from .compare import are_names, task_of
-from .estimator import BaseNuRD, features_for, reader_of, result_of
+from .estimator import BaseNuRD, backend_of, features_for
 
 _MOST_ROWS, _ROWS_FOR_FEWER_FOLDS = 200_000, 50_000
 _MOST_COLUMNS = 2000
@@ -163,7 +163,8 @@ def scan_for(
         label = label if pos_label is not None else with_positive_of(fitted, label)
     metric, notes = choose_metric(metric_name, label), list[str]()
     if isinstance(fitted, BaseNuRD):
-        notes += result_of(fitted).fit.provenance.warnings(reader_of(fitted).hashes(features_for(fitted, X)))
+        hashes = backend_of(fitted).reader.hashes(features_for(fitted, X))
+        notes += fitted.result_.fit.provenance.warnings(hashes)
     warn_of_survival(table, label)
     frame, named = _candidate_columns(table, candidates, len(label), [*taken, *filter(None, [group_name])])
     if len(label) < _FEWEST_ROWS or len(np.unique(label.values)) < 2:

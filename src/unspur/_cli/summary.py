@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from .._api.estimator import files_of, result_of
 from .._cluster.hold_out import HoldOut
 from .._errors import listing
 from .._files.fit import Request, Trained
@@ -64,7 +63,8 @@ def _nuisance(model: Any, roles: Roles) -> str:
     if isinstance(model.nuisance, Inferred):
         return f"inferred from the features, by a {model.nuisance_source_.reference_name_}"
     if not roles.nuisance:
-        return f"{files_of(model)['nuisance_from']}, made from the {'images' if roles.image else 'text'}"
+        source = model.training_files_["nuisance_from"]
+        return f"{source}, made from the {'images' if roles.image else 'text'}"
     return "\n".join(
         f"{listing(names, 10)}, taken as {_FEATURE_KINDS[kind]}"
         for kind, names in _by_kind(model.nuisance_kinds_).items()
@@ -103,7 +103,7 @@ def _by_kind(kinds: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def _show_model(model: Any, n_rows: int) -> None:
-    size, method = model.effective_sample_size_, result_of(model).fit.method
+    size, method = model.effective_sample_size_, model.method_
     encoder = getattr(model, "encoder", None)
     facts = {"method": method} | ({} if encoder is None else {"encoder": f"{encoder.model}, frozen"})
     facts["learner"] = model.learner_
@@ -117,18 +117,18 @@ def _show_model(model: Any, n_rows: int) -> None:
 
 def _show_comparison(summary: dict[str, Any], model: Any) -> None:
     show()
-    each, saved = summary["comparison"], result_of(model).fit.method
+    each, saved = summary["comparison"], model.method_
     show_report(
         summary | {"as_predicted": each["as_predicted"][saved], "threshold": each["thresholds"][saved]},
         brief=True,
     )
     recommended = summary["comparison"]["recommended"]
-    if recommended != result_of(model).fit.method:
+    if recommended != model.method_:
         show()
         is_open = summary["verdict"]["code"] == "too few rows to tell"
         show_paragraph(
             f"The {recommended} model {'may be' if is_open else 'is'} the better choice here, but the "
-            f"{result_of(model).fit.method} model was saved. To save it instead, run this again with --method "
+            f"{model.method_} model was saved. To save it instead, run this again with --method "
             f"{recommended.lower()}, or --method best."
         )
 
@@ -136,5 +136,5 @@ def _show_comparison(summary: dict[str, Any], model: Any) -> None:
 def _show_next_step(model: Any, output: Path, report: Path | None) -> None:
     if report:
         show(f"\nWrote the report to {report}")
-    show(f"\nSaved {output}. To use this {result_of(model).fit.method} model:")
+    show(f"\nSaved {output}. To use this {model.method_} model:")
     show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 
-from .._api.estimator import BaseNuRD, result_of, with_result
+from .._api.estimator import BaseNuRD, with_result
 from .._data.images import full_scale
 from .._data.numbers import Standardiser
 from .._errors import UnspurError
@@ -122,7 +122,7 @@ def check(path: Path, model: Any, probes: Probes, tolerance: float) -> None:
         # A GPU may round more coarsely than the tolerance.
         model = copy.copy(model).set_params(channel_axis=probes.channel_axis, device="cpu")
     # The probes hold odd numbers on purpose, which the check of a base score would refuse.
-    result = result_of(model) if isinstance(model, BaseNuRD) else None
+    result = model.result_ if isinstance(model, BaseNuRD) else None
     if result is not None and result.fit.base_score:
         model = with_result(model, replace(result, fit=replace(result.fit, base_score=())))
     has_classes = hasattr(model, "classes_")

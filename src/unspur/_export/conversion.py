@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._api.estimator import BaseNuRD, files_of, result_of
+from .._api.estimator import BaseNuRD
 from .._api.nurd import AroundLearner
 from .._api.training_files import TrainingFiles
 from .._data.task import as_scores
@@ -36,9 +36,9 @@ class Conversion:
 
 def convert(model: Any) -> Conversion:
     _check_exportable(model)
-    reading = files_of(model) if isinstance(model, BaseNuRD) else TrainingFiles()
+    reading = model.training_files_ if isinstance(model, BaseNuRD) else TrainingFiles()
     if isinstance(model, AroundLearner):
-        fit = result_of(model).fit
+        fit = model.result_.fit
         columns, predictor, tolerance = fit.columns, fit.predictor, _TOLERANCE
     else:
         from ..neural._onnx import networks_of
@@ -126,7 +126,7 @@ def _check_exportable(model: Any) -> None:
         ):
             raise UnspurError(f"There is no export to ONNX for {type(model).__name__}. Use its save method.")
         return
-    if (frozen := result_of(model).frozen_encoder) is not None:
+    if (frozen := model.result_.frozen_encoder) is not None:
         raise UnspurError(
             f"The model reads its rows through an encoder, {type(frozen).__name__}, which cannot be "
             "exported. Encode the rows yourself, fit on those vectors, and export that model."

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._api.estimator import files_of, result_of, schema_of
 from .._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
 from .._data.numbers import warn_of_sentinels
 from .._errors import UnspurError, listing, warn
@@ -102,11 +101,9 @@ def of_model(model: Any, data: list[Path], options: ReadOptions, asked: Asked) -
     pos_label = scored.positive_class(
         asked.positive, None, np.asarray(getattr(model, "classes_", [])).tolist()
     )
-    trained, named_label = files_of(model), asked.label
+    trained, named_label = model.training_files_, asked.label
     is_optional = not (asked.needs_nuisance or asked.nuisance)
-    asked = replace(
-        asked, label=asked.label or trained.get("label") or result_of(model).fit.held_out.label.name
-    )
+    asked = replace(asked, label=asked.label or trained.get("label") or model.result_.label.name)
     if not asked.nuisance and asked.source is None:
         own_source = model.nuisance if isinstance(model.nuisance, Source) else None
         if isinstance(own_source, Inferred):
@@ -170,7 +167,7 @@ def _names(specification: Any) -> list[str]:
 
 
 def _features(model: Any, table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    schema = schema_of(model)
+    schema = model.result_.schema
     if schema.by_name is None:
         rest = table.drop(columns=roles.drop)
         return rest if rest.shape[1] == schema.count else rest.drop(columns=roles.set_aside)

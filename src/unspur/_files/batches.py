@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from .._api.estimator import files_of, label_of, schema_of
 from .._data.categories import MISSING_MARKS, as_text
 from .._errors import UnspurError, warn
 from .._io.images import read_image_batches
@@ -34,7 +33,7 @@ def batch_parts(
 ) -> Parts:
     """The features as `predict` streams them. Unless a `label` is named and needed, the data may lack one."""
     needed = label if needs_label else None
-    name = label or files_of(model).get("label") or label_of(model).name
+    name = label or model.training_files_.get("label") or model.result_.label.name
     if images.takes_images(model) and images.are_images(data):
         refuse({"--label": None if needed == images.LABEL else needed}, "each image's subfolder is its label")
         listed = images.list_images(data, options, where)
@@ -43,7 +42,7 @@ def batch_parts(
     if images.takes_images(model):
         reading, paths = images.read_image_table(model, data, options, where, [by] if by else [])
         return _split(model, _with_pixels(model, paths, reading.frame), name, bool(needed), by)
-    if schema_of(model).by_name is None:
+    if model.result_.schema.by_name is None:
         batches = batches_for(model, data, options, where, [each for each in (needed, by) if each])
         frames = (
             (X, pd.DataFrame({key: own.to_pandas() for key, own in kept.items()})) for X, kept in batches
@@ -55,13 +54,13 @@ def batch_parts(
     for wanted, role in ((needed, "label"), (by, "column of batches")):
         if wanted:
             find_column(wanted, rows.names, role)
-    is_feature = not label and name in (schema_of(model).by_name or ())
+    is_feature = not label and name in (model.result_.schema.by_name or ())
     return _split(model, ((X, X) for X, _ in rows.batches), "" if is_feature else name, bool(needed), by)
 
 
 def _with_pixels(model: Any, paths: pd.Series, table: pd.DataFrame) -> _Frames:
     start = 0
-    for pixels in read_image_batches(paths.tolist(), files_of(model)["image_format"]):
+    for pixels in read_image_batches(paths.tolist(), model.training_files_["image_format"]):
         yield pixels, table.iloc[start : start + len(pixels)]
         start += len(pixels)
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._api.estimator import files_of
 from .._errors import UnspurError, listing
 from .._io.dicom import is_dicom
 from .._io.images import find_images, looks_like_image_paths, read_images
@@ -244,7 +243,7 @@ def _locate(cell: object, root: Path) -> Path:
 
 
 def takes_images(model: Any) -> bool:
-    return "image_format" in files_of(model)
+    return "image_format" in model.training_files_
 
 
 def check_takes_tables(data: Sequence[Path], images: ImageOptions) -> None:
@@ -265,10 +264,10 @@ def read_image_table(
     keep: Sequence[str] = (),
 ) -> tuple[Reading, pd.Series]:
     """A table for a model of images, and each row's path."""
-    like: TableFormat | None = files_of(model).get("table")
+    like: TableFormat | None = model.training_files_.get("table")
     options = with_missing_of(model, options)
     reading = read_files(data, with_paths_as_text(options, images), roles, like=like, verbatim=keep)
-    column = files_of(model).get("image")
+    column = model.training_files_.get("image")
     if images.column or column not in reading.frame:
         column = find_image_column(reading.frame, data, images, roles)
     if column is None:
@@ -284,4 +283,4 @@ def read_at_own_size(paths: pd.Series) -> np.ndarray:
 
 
 def read_as_trained(model: Any, paths: pd.Series) -> np.ndarray:
-    return read_images(paths.tolist(), like=files_of(model)["image_format"])[0]
+    return read_images(paths.tolist(), like=model.training_files_["image_format"])[0]

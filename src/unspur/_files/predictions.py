@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._api.estimator import BaseNuRD, files_of, label_of
+from .._api.estimator import BaseNuRD
 from .._errors import warn
 from .._io.images import read_image_batches
 from .._tables import ReadOptions, find_column
@@ -49,7 +49,7 @@ def _image_paths(
 
 def _image_batches(model: Any, paths: list[str], kept: Arrays) -> Batches:
     start = 0
-    for pixels in read_image_batches(paths, files_of(model)["image_format"]):
+    for pixels in read_image_batches(paths, model.training_files_["image_format"]):
         yield pixels, {name: column.slice(start, len(pixels)) for name, column in kept.items()}
         start += len(pixels)
 
@@ -58,7 +58,7 @@ class Predictions:
     def __init__(self, model: Any, threshold: float | None, positive: str | None) -> None:
         """The `threshold` is on the probability of the `positive` class, by default the model's own."""
         self._model, self._threshold = model, threshold
-        self._positive = label_of(model).positive if isinstance(model, BaseNuRD) else 1
+        self._positive = model.result_.label.positive if isinstance(model, BaseNuRD) else 1
         if positive is not None:
             classes = model.classes_.tolist()
             self._positive = classes.index(positive_class(positive, None, classes))

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from .._api.estimator import files_of, parts_of, schema_of
 from .._api.training_files import IS_AS_TRAINED, later_format
 from .._errors import UnspurError
 from .._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
@@ -52,11 +51,11 @@ def _with_file_named(reading: Reading, n_files: int) -> Reading:
 
 
 def trained_format(model: Any) -> TableFormat | None:
-    return later_format(files_of(model), schema_of(model), parts_of(model))
+    return later_format(model.training_files_, model.result_.schema, model.result_.parts)
 
 
 def with_missing_of(model: Any, options: ReadOptions) -> ReadOptions:
-    return replace(options, missing=(*options.missing, *files_of(model).get("missing", ())))
+    return replace(options, missing=(*options.missing, *model.training_files_.get("missing", ())))
 
 
 def stream_features(
@@ -66,7 +65,7 @@ def stream_features(
 
     The frames `also` have those columns, if the data does and the features go by name. `file` names each row's file.
     """
-    schema, like, options = schema_of(model), trained_format(model), with_missing_of(model, options)
+    schema, like, options = model.result_.schema, trained_format(model), with_missing_of(model, options)
     names = schema.by_name
     if names and like and like.file_column in names and options.file_column is None:
         options = replace(options, file_column=like.file_column)
@@ -99,7 +98,7 @@ def read_labelled(
     model: Any, data: Sequence[Path], options: ReadOptions, label: str, roles: Collection[str]
 ) -> pd.DataFrame:
     """The model's features, the label, and those columns of the `roles` that there are, typed as in training."""
-    schema, like = schema_of(model), trained_format(model)
+    schema, like = model.result_.schema, trained_format(model)
     types = {label: "label"} | dict(options.types or {})
     options = replace(with_missing_of(model, options), types=types)
     if schema.by_name is None:

@@ -8,9 +8,11 @@ import numpy as np
 from .._audit.cells import Crosstab
 from .._audit.provenance import Provenance
 from .._audit.scores import Prediction
+from .._data.encoder import Part
 from .._data.label import Label
 from .._data.schema import Schema
 from .._data.table import as_table
+from .._errors import UnspurError
 from .._mixture.adaptation import Adaptation
 from .._mixture.cells import Mixture, fit_mixture
 from .._mixture.ranges import FeatureRanges
@@ -142,6 +144,31 @@ class Result:
         path = nested_scores(self.head_rows, tuple(sorted({self.fit.strength, *others})))
         fit = replace(self.fit, held_out=replace(self.fit.held_out, scores=path[self.fit.strength]))
         return replace(self, fit=fit, head_rows=None), path
+
+    @property
+    def label(self) -> Label:
+        """The label of the held-out training rows, which knows the model's positive class."""
+        return self.fit.held_out.label
+
+    @property
+    def schema(self) -> Schema:
+        if self.fit.columns is None:
+            raise UnspurError(
+                "The model was trained in Python on images or a Dataset, so it has no columns to read from a table. "
+                "Use it from Python."
+            )
+        return self.fit.columns
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """The encoding of each column of categories, dates or text."""
+        encoder = self.fit.predictor.encoder
+        return {} if encoder is None else encoder.parts_by_name(self.embedded_names or self.schema.labels)
+
+    @property
+    def embedded_names(self) -> tuple[str, ...] | None:
+        """The names of the frozen encoder's output columns, if there is such an encoder."""
+        return None if self.frozen_encoder is None else self.fit.predictor.encoded_names
 
     @property
     def feature_kinds(self) -> dict[str, str]:

@@ -58,14 +58,14 @@ class AroundNetwork(BaseNuRD):
     @property
     def generator_(self) -> Any:
         """The fitted model of p(x | y, z), which is not saved. Its images have channels first."""
-        if self._result.generator is None:
+        if self.result_.generator is None:
             raise AttributeError("This model has no generator_.")
-        return self._result.generator
+        return self.result_.generator
 
     def embed(self, X: Any) -> np.ndarray:
         """The networks' representations, side by side. Only the final score is freed of the nuisance."""
         features = features_for(self, X)
-        return self._backend().placed(self._result.fit.predictor).embed(features)
+        return self._backend().placed(self.result_.fit.predictor).embed(features)
 
     def _backend(self) -> NetworkBackend:
         # The regressor has no weight_network.

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._api.estimator import result_of
 from .._data.schema import Schema
 from .._errors import UnspurError, require
 from .._process_state import shared_by_threads
@@ -23,7 +22,7 @@ def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
     """The columns, for a table, and what turns them into scores."""
     if isinstance(model, NetworkClassifier):
         return fitted_parts(model)
-    fit = result_of(model).fit
+    fit = model.result_.fit
     if fit.predictor.backbone and fit.predictor.backbone.tokens:
         raise UnspurError(
             "A network that was fine-tuned on texts cannot be exported, since ONNX has no tokenizer. "
