@@ -1,6 +1,5 @@
 import io
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 from tests.dicom_files import make_scan, pydicom, save_scan
 from unspur import UnspurError, UnspurWarning
-from unspur._io import dicom_tags
+from unspur._io import dicom, dicom_tags
 from unspur._io.images import ImageFormat, find_images, read_images
 
 Image = pytest.importorskip("PIL.Image")
@@ -190,7 +189,7 @@ def test_volumes_are_refused(save, tmp_path):
     assert len(find_images(tmp_path / "views")) == len(find_images(tmp_path / "patients")) == 3
 
 
-def test_damaged_and_huge_files_are_refused_quickly(save, tmp_path, monkeypatch):
+def test_damaged_and_huge_files_are_refused_without_reading_them_whole(save, tmp_path, monkeypatch):
     monkeypatch.setattr("unspur._io.dicom._MOST_READS", 3000)
     whole = save(make_scan(RAMP)).read_bytes()
     damaged = {
@@ -202,10 +201,11 @@ def test_damaged_and_huge_files_are_refused_quickly(save, tmp_path, monkeypatch)
     for name, data in damaged.items():
         (tmp_path / f"{name}.dcm").write_bytes(data)
     save(make_scan(RAMP, Rows=60_000, Columns=60_000), "huge.dcm")
-    start = time.process_time()
+    reads, read = [], dicom._FewReads.read
+    monkeypatch.setattr(dicom._FewReads, "read", lambda *given: reads.append(1) or read(*given))
     with pytest.raises(UnspurError, match="5 of 6") as error:
         read_images(sorted(tmp_path.iterdir()))
-    assert time.process_time() - start < 1
+    assert 3000 < len(reads) < 10_000  # Parsing all the zeros would take millions of reads.
     assert all(f"{name}.dcm (damaged" in str(error.value) for name in damaged)
     assert "huge.dcm (60,000 x 60,000, over the limit" in str(error.value)
 
