@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from unspur import UnspurError, load
-from unspur._nuisance.sources import Source, base, parse_source
+from unspur._nuisance.sources import SOURCES, Source, parse_source
 from unspur.sources import Border, HighPass, IntensityFilter, RegionMask, ShuffledNgrams, ShuffledPatches
 
 
@@ -38,8 +38,6 @@ def test_a_mask_is_read_from_a_picture(tmp_path):
 
 
 def test_a_new_source_is_known_to_the_command_line_and_to_model_files(cli, monkeypatch):
-    monkeypatch.setattr(base, "_SOURCE_OF_TAG", dict(base._SOURCE_OF_TAG))
-
     class Above(Source):
         _tag, _name = "above", "high reading"
         _argument = "2", "a reading above 0"
@@ -50,6 +48,7 @@ def test_a_new_source_is_known_to_the_command_line_and_to_model_files(cli, monke
         def transform(self, X):
             return X["scanner"] > self.level
 
+    monkeypatch.setattr("unspur._nuisance.sources.SOURCES", (*SOURCES, Above))
     fit = "fit data.csv --label income --drop site patient --learner linear -o m --nuisance-from"
     assert "must be a reading above 0, as in above:2" in cli(f"{fit} above:high").err
     assert cli(f"{fit} above:2.5").code == 0

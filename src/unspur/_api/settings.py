@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._errors import listing, needs_upgrade
-from .._nuisance.sources.base import Source, source_from_settings, source_settings
+from .._nuisance.sources import Source, source_from_settings
+from .._nuisance.sources.base import source_settings
 
 T = TypeVar("T")
 

@@ -1,6 +1,5 @@
 """What all sources share: the transformer's methods, a name, and settings that a model file can hold."""
 
-from collections.abc import Mapping
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -13,29 +12,21 @@ from ..._data.images import as_images, find_channel_axis
 from ..._errors import UnspurError, listing, no_such_column
 
 _PIXELS_A_BLOCK = 2**22
-_SOURCE_OF_TAG: dict[str, type["Source"]] = {}
 
 
 class Source(TransformerMixin, BaseEstimator):
     """Makes a nuisance from the input. A subclass's `_tag` and argument names are part of the model format.
 
-    A subclass that sets `_tag` is thereby known to model files and to `--nuisance-from`.
+    Model files and `--nuisance-from` know the subclasses that are listed in `SOURCES`.
     """
 
     _tag: ClassVar[str]  # also the command line's word, as in border:4
-    _name: ClassVar[str]  # for messages; by default its tag
+    _name: ClassVar[str] = ""  # for messages; by default its tag
     _argument: ClassVar[tuple[str, str] | None] = None  # after the colon: an example, and what it must be
     _reads: ClassVar[tuple[str, ...]] = ("tables",)  # or "images", or both
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if "_tag" in vars(cls):
-            _SOURCE_OF_TAG[cls._tag] = cls
-        if not hasattr(cls, "_name") and hasattr(cls, "_tag"):
-            cls._name = cls._tag
-
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Nothing is learned: `transform` works without it."""
+        """Learn nothing. `transform` also works without a fit."""
         return self
 
     def transform(self, X: Any) -> Any:
@@ -51,7 +42,7 @@ class Source(TransformerMixin, BaseEstimator):
 
     @staticmethod
     def _accepts(number: float) -> bool:
-        """Whole numbers come as `int`."""
+        """Whether a positive number is a valid argument. Whole numbers arrive as `int`."""
         return True
 
     def _to_settings(self) -> dict[str, Any]:
@@ -102,12 +93,12 @@ class ImageSource(Source):
         raise NotImplementedError
 
 
-def source_tag(source: Source) -> str:
+def source_tag(source: Source | type[Source]) -> str:
     return source._tag
 
 
 def source_name(source: Source) -> str:
-    return source._name
+    return source._name or source._tag
 
 
 def source_reads(source: Source, kind: str) -> bool:
@@ -115,30 +106,26 @@ def source_reads(source: Source, kind: str) -> bool:
     return kind in source._reads
 
 
-def parse_source(text: str) -> Source:
-    """The source that words such as `border:4` name."""
-    word, colon, argument = (part.strip() for part in text.partition(":"))
-    kind = _SOURCE_OF_TAG.get(word.lower())
-    if kind is None:
-        examples = ", ".join(_example(_SOURCE_OF_TAG[tag]) for tag in sorted(_SOURCE_OF_TAG))
-        raise UnspurError(f"{text!r} is not a way to derive a nuisance. Give one of: {examples}.")
+def source_from_text(kind: type[Source], text: str) -> Source:
+    """A source of this kind, with the argument that follows the colon in a text such as `border:4`."""
+    _, colon, argument = (part.strip() for part in text.partition(":"))
     if not colon:
         return kind()
     if kind._argument is None:
         raise UnspurError(f"In {text!r}, nothing may follow the word. Give {kind._tag} alone.")
     if (source := kind._from_argument(argument)) is None:
         raise UnspurError(
-            f"In {text!r}, the part after the colon must be {kind._argument[1]}, as in {_example(kind)}."
+            f"In {text!r}, the part after the colon must be {kind._argument[1]}, as in {source_example(kind)}."
         )
     return source
 
 
-def _example(kind: type[Source]) -> str:
+def source_example(kind: type[Source]) -> str:
     return kind._tag if kind._argument is None else f"{kind._tag}:{kind._argument[0]}"
 
 
 def numbers_in(text: str) -> list[float]:
-    """Those of a list with commas, or none if any part is not a finite number."""
+    """The numbers in a comma-separated list, or an empty list if any part is not a finite number."""
     try:
         numbers = [float(part) for part in text.split(",")]
     except ValueError:
@@ -150,27 +137,12 @@ def source_settings(source: Source) -> dict[str, Any]:
     return source._to_settings()
 
 
-def source_from_settings(settings: Mapping[str, Any]) -> Source:
-    arguments = dict(settings)
-    tag = arguments.pop("tag", None)
-    if not isinstance(tag, str) or tag not in _SOURCE_OF_TAG:
-        raise UnspurError(
-            f"The source {tag!r} is not one of {listing(_SOURCE_OF_TAG, 20)}. It may need a newer unspur."
-        )
-    try:
-        return _SOURCE_OF_TAG[tag](**arguments)
-    except TypeError as error:
-        raise UnspurError(
-            f"The source {tag!r} has unknown settings among {listing(arguments)}. It may need a newer unspur."
-        ) from error
-
-
 def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(float(value)))
 
 
 def in_pixels(length: Any, side: int, setting: str) -> int:
-    """A whole number is pixels, and a fraction is a share of the side."""
+    """A whole number is pixels, and a number below 1 is a fraction of the image's side."""
     if not is_number(length) or length <= 0 or (length > 1 and length % 1):
         raise UnspurError(
             f"{setting} is {length!r}. Give a whole number of pixels, or a share of the side between 0 and 1."
@@ -179,7 +151,7 @@ def in_pixels(length: Any, side: int, setting: str) -> int:
 
 
 def chosen_columns(frame: pd.DataFrame, columns: Any) -> list[Any]:
-    """Those that were named, or else all that hold free text."""
+    """The columns that were named, or by default all that hold free text."""
     if columns is None:
         found = [name for name, column in frame.items() if _holds_text(column)]
         if not found:
