@@ -24,10 +24,10 @@ from unspur.neural import (
     NeuralNuRDRegressor,
     _checkpoint,
     _learner,
-    _networks,
     _ranks,
     nuisance_penalty,
 )
+from unspur.neural._papers.networks import HalfDropout
 
 RANK = int(os.environ.get("RANK", 0))
 rng = np.random.default_rng(0)
@@ -56,7 +56,7 @@ def table():
 def own_network():
     torch.manual_seed(0)
     layers = [nn.Conv2d(1, 4, 5, bias=False), nn.BatchNorm2d(4, momentum=None), nn.Tanh(), nn.Dropout2d(0.2)]
-    return scores(IMAGES, nn.Sequential(*layers, _networks.HalfDropout(), nn.Dropout(0.1)))
+    return scores(IMAGES, nn.Sequential(*layers, HalfDropout(), nn.Dropout(0.1)))
 
 
 def values():

@@ -20,8 +20,8 @@ from unspur.neural import (
     generate_randomized,
 )
 from unspur.neural._learner import NetworkLearner
-from unspur.neural._networks import HalfDropout
 from unspur.neural._papers.critic import CriticNetwork
+from unspur.neural._papers.networks import HalfDropout
 from unspur.sources import Border
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")

@@ -23,9 +23,10 @@ from unspur.neural import (
     SplitVAE,
     _checkpoint,
 )
-from unspur.neural._checkpoint import FitFolder, _fingerprint
+from unspur.neural._checkpoint import FitFolder
 from unspur.neural._randomness import all_seeded, seeded
 from unspur.neural._ranks import Ranks
+from unspur.neural._same_fit import _fingerprint
 from unspur.sources import Inferred
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")

@@ -8,45 +8,39 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import nn
 
 from .._data.hashing import hash_rows
-from .._data.images import is_images
-from .._data.task import Regression, as_scores
-from .._errors import UnspurError, warn
+from .._data.task import Regression
+from .._errors import UnspurError
 from .._learners.base import Learner, WeightedRows, effective_size
-from .._learners.cross_fit import ConstantModel, CrossFit, MeanModel
 from .._learners.folds import Fold, covered_rows, make_folds
 from .._learners.linear import LinearModel
 from .._nuisance.directions import nuisance_directions
-from .._nuisance.encoding import linear_design
 from .._nuisance.sources.inferred import ReferenceModel
-from .._nuisance.weights import Randomization, randomize, with_shares
+from .._nuisance.weights import Randomization
 from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
 from .._nurd.cross_fitter import LEAST_SKILL, skill
 from .._nurd.folds import choose_folds
 from .._nurd.rows import FeatureReader, Rows, Settings
 from ._device import choose_device
 from ._inputs import Examples, NetworkInput, as_type, read_examples, read_features
-from ._learner import FOLDS, Trainer
-from ._networks import NURD_NETWORKS, Architecture, check_network
-from ._papers.critic import Critic, CriticPenalty, check_critic
+from ._learner import FOLDS, Trainer, warn_if_collapsed
+from ._networks import check_network
+from ._papers.critic import Critic, check_critic
 from ._papers.generators.randomization import GeneratorFitter
+from ._papers.networks import NURD_NETWORKS
+from ._papers.nurd import cross_fit_with_critic, network_weights
 from ._papers.vae import SplitVAE
 from ._penalty import CorrelationPenalty
 from ._predictor import NetworkPredictor
-from ._pretrained.body import PretrainedBody
 from ._pretrained.encoder import PretrainedEncoder
 from ._pretrained.fine_tuning import to_fine_tune
 from ._ranks import Ranks
 from ._settings import check_amounts, check_counts, check_randomization, refuse_an_idle_generator
 
 _STRENGTH_IN_TRAINING = 0.5
-_CRITIC_STRENGTH = 1.0
-_LEAST_GAIN = 0.005  # of a constant's loss
 _EFFECTIVE_ROWS_FOR_ONE_NETWORK = 20_000
-_WEIGHT_BATCH_SIZE = 64
 _SOURCE_SIDE = 64
 _VAE_WIDTH = 128
 
@@ -165,9 +159,9 @@ class NetworkBackend(Backend):
         if self._generates:
             generators = GeneratorFitter(self.generator, plan.rows, self.randomization == "both", self.device)
         if self.critic is None:
-            fitted = _with_penalty(self._trainer(plan), plan, generators)
+            fitted = _cross_fit_with_penalty(self._trainer(plan), plan, generators)
         else:
-            fitted = _with_critic(self._trainer(plan), plan, generators, self.critic)
+            fitted = cross_fit_with_critic(self._trainer(plan), plan, generators, self.critic)
         return replace(fitted, generator=generators.fitted[0] if generators else None)
 
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
@@ -176,7 +170,9 @@ class NetworkBackend(Backend):
             trainer.learner(examples, doing), examples, plan.rows.label, weights, sampling=sampling
         )
         return CrossFitted(
-            predictor=_predictor(trainer, plan, fit), scores=fit.scores, learner=_describe(trainer)
+            predictor=trainer.predictor(fit, plan.encoded.encoder),
+            scores=fit.scores,
+            learner=trainer.description,
         )
 
     def with_head(self, predictor: NetworkPredictor, head: LinearModel, floor: float) -> NetworkPredictor:
@@ -203,7 +199,9 @@ class NetworkBackend(Backend):
         return Trainer(network, epochs, batch_size, rate, is_plain_adam, device, plan.folds, plan.seed)
 
 
-def _with_penalty(trainer: Trainer, plan: Plan, generators: GeneratorFitter | None) -> CrossFittedForNuRD:
+def _cross_fit_with_penalty(
+    trainer: Trainer, plan: Plan, generators: GeneratorFitter | None
+) -> CrossFittedForNuRD:
     """Train with the closed-form penalty, and read out the nuisance too, for the head to take out what is left."""
     label, strength, examples = plan.rows.label, plan.strength, plan.encoded.examples
     weighting = Weighting.of(plan)
@@ -215,6 +213,7 @@ def _with_penalty(trainer: Trainer, plan: Plan, generators: GeneratorFitter | No
             weights, weights, nuisance_directions(label, plan.rows.nuisance, association, weights)
         )
     directions = weighting.directions.residuals[:, : 0 if strength == 0 else None]
+    learner: Learner
     if directions.shape[1]:
         weights, in_training = weighting.weights, _STRENGTH_IN_TRAINING if strength is None else strength
         learner = trainer.learner(
@@ -222,120 +221,23 @@ def _with_penalty(trainer: Trainer, plan: Plan, generators: GeneratorFitter | No
         )
     else:
         weights, learner = weighting.loss_weights, trainer.learner(examples)
-    fit = trainer.cross_fit(
-        _on_generated(learner, plan, generators), examples, label, weights, cells=plan.cells
-    )
+    if generators:
+        learner = generators.on_generated_rows(learner, plan.encoded.encoder)
+    fit = trainer.cross_fit(learner, examples, label, weights, cells=plan.cells)
 
     covered, width = covered_rows(plan.folds), label.task.n_outputs
-    _warn_if_collapsed(fit.scores[:, :width], plan, weighting.loss_weights)
+    warn_if_collapsed(fit.scores[:, :width], plan, weighting.loss_weights)
     of_nuisance = WeightedRows(None, directions[covered], weights[covered], Regression())
     is_used = directions.shape[1] and skill(fit.scores[covered, width:], of_nuisance) > LEAST_SKILL
     used = fit.scores.shape[1] if is_used else width
     return CrossFittedForNuRD(
-        predictor=_predictor(trainer, plan, fit),
+        predictor=trainer.predictor(fit, plan.encoded.encoder),
         scores=fit.scores[:, :used],
-        learner=_describe(trainer),
+        learner=trainer.description,
         weighting=weighting,
         ties=(np.eye(used, width),),
         probes=fit.probes[:, :, :used],
     )
-
-
-def _with_critic(
-    trainer: Trainer, plan: Plan, generators: GeneratorFitter | None, critic: Critic
-) -> CrossFittedForNuRD:
-    """The distillation step of Algorithms 1 and 2."""
-    label, weights, examples = plan.rows.label, plan.randomization.weights, plan.encoded.examples
-    strength = _CRITIC_STRENGTH if plan.strength is None else plan.strength
-    if plan.prior is not None:
-        # A known label shift is met by training under the label's new distribution (Appendix A.1).
-        weights = with_shares(weights, label.values, plan.prior)
-    learner = trainer.learner(examples, strength=strength)
-    penalty = partial(
-        CriticPenalty,
-        critic,
-        nuisance_examples(plan.rows),
-        learner.layout,
-        learner.schedule,
-        strength=strength,
-    )
-    learner = replace(learner, new_penalty=penalty)
-    fit = trainer.cross_fit(_on_generated(learner, plan, generators), examples, label, weights)
-
-    _warn_if_collapsed(fit.scores, plan, weights, is_final=True)
-    # Scores are kept as logits under equal classes. Prediction adds the prior back.
-    unchanged = np.eye(label.task.n_outputs)
-    shift = np.zeros(1) if plan.prior is None else -as_scores(np.log(plan.prior)[None])[0]
-    return CrossFittedForNuRD(
-        predictor=_predictor(trainer, plan, fit),
-        scores=fit.scores,
-        learner=_describe(trainer),
-        weighting=Weighting.of(plan),
-        ties=(unchanged,),
-        probes=fit.probes,
-        trained_head=(LinearModel(unchanged, shift), strength),
-    )
-
-
-def _on_generated(learner: Learner, plan: Plan, generators: GeneratorFitter | None) -> Learner:
-    return generators.on_generated_rows(learner, plan.encoded.encoder) if generators else learner
-
-
-def _predictor(trainer: Trainer, plan: Plan, fit: CrossFit) -> NetworkPredictor:
-    unchanged = LinearModel.unchanged(fit.scores.shape[1])
-    return NetworkPredictor(
-        plan.encoded.encoder, Architecture.of(trainer.network), _members(fit), unchanged, -np.inf
-    )
-
-
-def _members(fit: CrossFit) -> Any:
-    return fit.model.models if isinstance(fit.model, MeanModel) else (fit.model,)
-
-
-def _describe(trainer: Trainer) -> str:
-    network = trainer.network
-    name = type(network).__name__ if isinstance(network, nn.Module) else network or "network"
-    name = f"{network.backbone.name}, fine-tuned" if isinstance(network, PretrainedBody) else name
-    return name if len(trainer.folds) == 1 else f"{name}, one for each of {len(trainer.folds)} folds"
-
-
-def _warn_if_collapsed(
-    scores: np.ndarray, plan: Plan, weights: np.ndarray, *, is_final: bool = False
-) -> None:
-    """Final scores get no head to mend their scale, so their loss must beat a constant's too."""
-    label, covered = plan.rows.label, covered_rows(plan.folds)
-    rows = WeightedRows(None, label.values[covered], weights[covered], label.task)
-    constant = ConstantModel.of(rows).scores(covered)
-    own, constants = (
-        rows.weights @ label.task.losses(each, rows.target) for each in (scores[covered], constant)
-    )
-    if skill(scores[covered], rows) < LEAST_SKILL or (is_final and own > (1 - _LEAST_GAIN) * constants):
-        warn(
-            "The network collapsed to a constant, or does no better than one on held-out rows. Try a lower "
-            "strength or learning rate, more epochs, or a pretrained encoder."
-        )
-
-
-def network_weights(network: nn.Module | str, trainer: Trainer, plan: Plan) -> Randomization:
-    """A row is weighed by the network that held it out, or else by one that trained on it, as in the paper."""
-    rows, label = plan.rows, plan.rows.label
-    trainer = replace(trainer, network=network, batch_size=_WEIGHT_BATCH_SIZE, setting="weight_network")
-    examples = nuisance_examples(rows)
-    fit = trainer.cross_fit(trainer.learner(examples, "Weighing rows"), examples, label, rows.sample_weight)
-    scores = fit.scores
-    if len(trained_on := np.flatnonzero(np.isnan(scores[:, 0]))):
-        scores[trained_on] = fit.model.scores(examples[trained_on])
-    probability = np.exp(-label.task.losses(scores, label.values))
-    given = replace(plan.randomization.association, probability=probability)
-    return randomize(label, rows.nuisance, rows.groups, rows.sample_weight, plan.seed, given=given)
-
-
-def nuisance_examples(rows: Rows) -> Examples:
-    """Images as they are. Any other nuisance as standardised numbers and indicators."""
-    if is_images(rows.given_nuisance):
-        return read_examples(rows.given_nuisance, "auto")
-    design = linear_design(rows.nuisance, bends=False)
-    return read_examples((design.toarray() if sparse.issparse(design) else design).astype(np.float32), "auto")
 
 
 def check_schedule(model: Any) -> None:

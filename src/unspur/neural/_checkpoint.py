@@ -1,7 +1,4 @@
-"""Checkpoints on disk, and what makes several runs one and the same fit.
-
-The ranks' fits, or a killed fit and the run that resumes it, must have the same data and settings, the same seed, and
-the same starting weights in the user's networks.
+"""Checkpoints on disk, from which an interrupted fit resumes.
 
 The user's folder has one subfolder for each fit, named after its data and settings. In it, "start" holds the seed and
 the starting weights. Each training has a file, numbered in the order in which the fit runs them. A comparison's
@@ -11,42 +8,29 @@ baselines come after NuRD's, so a fit and a comparison share those files. Rank 0
 # A user's Dataset, splitter or source may draw from NumPy's global generator.
 # ruff: noqa: NPY002
 
-import copy
 import random
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from time import monotonic
 from typing import Any, Protocol
 
-import joblib
 import numpy as np
-import pandas as pd
 import torch
-from scipy import sparse
-from torch import nn
 
-from .. import __version__
-from .._errors import UnspurError, listing, warn
+from .._errors import UnspurError, warn
 from .._io.model_file import read_model, write_model
 from .._io.outputs import check_input
-from .._nurd.rows import Arguments, FeatureReader
-from .._seeds import draw_seed
-from ._randomness import all_seeded
-from ._ranks import Ranks, state_on_cpu
+from ._ranks import Ranks
 
 _SECONDS_BETWEEN = 60.0
 _WORK_PER_WRITING = 20  # so that a slow disk takes at most a twentieth of the time
 _STEPS_BETWEEN_ASKING = 16  # Asking rank 0 whether a checkpoint is due may make the host wait for the GPU.
 
 _active: ContextVar["FitFolder | None"] = ContextVar("unspur_checkpoint", default=None)
-
-_HOLD_NETWORKS = ("network", "weight_network", "critic")
 
 
 class Stateful(Protocol):
@@ -195,79 +179,3 @@ def _rebuilt(value: Any) -> Any:
     if tensor.numel():
         tensor.copy_(torch.from_numpy(value["bytes"]).view(tensor.dtype).view(tensor.shape))
     return tensor
-
-
-@contextmanager
-def same_fit(
-    model: Any, method: str, given: Arguments, reader: FeatureReader, ranks: Ranks
-) -> Iterator[tuple[Any, FitFolder | None]]:
-    """A copy of the model with the shared seed and starting weights, and the folder of its checkpoints."""
-    fingerprints = _fingerprints(model, method, given, reader)
-    ranks.agree(
-        fingerprints,
-        "Give every rank all the rows, in one order, and the same settings: fit shares out the work.",
-    )
-    folder = None
-    if ranks.from_first(lambda: model.checkpoint is not None):
-        folder = FitFolder(ranks.from_first(lambda: model.checkpoint), joblib.hash(fingerprints)[:16], ranks)
-
-    twin = copy.copy(model)
-    for name in _HOLD_NETWORKS:
-        if hasattr(model, name):
-            setattr(twin, name, copy.deepcopy(getattr(model, name)))
-    networks = {name: value for name, value in twin.get_params().items() if isinstance(value, nn.Module)}
-    drawn = draw_seed(model.random_state)  # which also refuses a number that is no seed
-    seed = int(model.random_state) if isinstance(model.random_state, Integral) else drawn
-    fresh = ranks.from_first(lambda: {name: state_on_cpu(network) for name, network in networks.items()})
-    twin.random_state, states = ranks.from_first(lambda: seed), fresh
-    if folder is not None:
-        twin.random_state, states = folder.start((twin.random_state, fresh))
-        if changed := [name for name in fresh if _fingerprint(fresh[name]) != _fingerprint(states[name])]:
-            warn(
-                f"The starting weights of {listing(changed)} differ from those saved in {folder.path}. The fit "
-                "resumes with the saved ones. To start from the new ones, give another folder."
-            )
-    for name, network in networks.items():
-        network.load_state_dict(states[name], strict=False)  # a lazy layer has no weights yet
-    with all_seeded(twin.random_state):
-        yield twin, folder
-
-
-def _fingerprints(model: Any, method: str, given: Arguments, reader: FeatureReader) -> dict[str, str]:
-    with all_seeded(0):  # a Dataset may augment at random
-        features = reader.read(given.X)
-        rows = (reader.hashes(features), features.shape, list(getattr(features, "columns", [])))
-    settings = model.get_params(deep=False) | {"device": None, "checkpoint": None}
-    if not isinstance(model.random_state, Integral):
-        settings["random_state"] = None
-    named = {**vars(given), "X": rows, "the estimator": (type(model).__name__, method, __version__)}
-    named |= {f"the setting {name}": value for name, value in settings.items()}
-    return {name: _fingerprint(value) for name, value in named.items()}
-
-
-def _fingerprint(value: Any) -> str:
-    return joblib.hash(_described(value))
-
-
-def _described(value: Any) -> Any:
-    """A form whose hash depends on neither the process nor the layout in memory."""
-    if isinstance(value, nn.Module):
-        return _described(repr(value)), [parameter.requires_grad for parameter in value.parameters()]
-    if isinstance(value, torch.Tensor):
-        return _described((value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True))
-    if sparse.issparse(value):
-        return _described(sparse.find(value))
-    if isinstance(value, pd.DataFrame):
-        return [(str(name), _described(column)) for name, column in value.items()]
-    if hasattr(value, "__array__"):
-        array = np.asarray(value)
-        return (
-            _described(array.tolist()) if array.dtype == object else joblib.hash(np.ascontiguousarray(array))
-        )
-    if hasattr(value, "get_params") and not isinstance(value, type):
-        return type(value).__name__, _described(value.get_params(deep=False))
-    if isinstance(value, Mapping):
-        return [(str(key), _described(part)) for key, part in value.items()]
-    if isinstance(value, list | tuple | set):
-        return [_described(part) for part in (sorted(value, key=repr) if isinstance(value, set) else value)]
-    return re.sub(r" at 0x\w+", "", repr(value))

@@ -17,38 +17,16 @@ from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
 from .._progress import never_silent
 from ._backend import NetworkBackend
-from ._checkpoint import same_fit
 from ._networks import new_body
 from ._papers.critic import Critic
-from ._papers.generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
+from ._papers.nurd import PRESETS
 from ._predictor import NetworkPredictor
 from ._pretrained import PretrainedEncoder
 from ._pretrained.fine_tuning import columns_read
 from ._ranks import Ranks
+from ._same_fit import same_fit
 from ._saved_settings import restored_parts, saved_parts
-from ._settings import Presets, with_preset
-
-
-def _preset(name: str, generator: Any, strength: float, epochs: int, reinitialize: bool) -> dict[str, Any]:
-    return {
-        "network": name,
-        "weight_network": name,
-        "critic": Critic(network=name, reinitialize=reinitialize),
-        "generator": generator,
-        "strength": strength,
-        "epochs": epochs,
-        "batch_size": 256,
-        "learning_rate": 1e-3,
-    }
-
-
-_PRESETS: Presets = {
-    "nurd-gaussians": lambda: _preset("nurd-gaussians", GaussianGenerator(), 10.0, 100, reinitialize=False),
-    "nurd-mnist": lambda: _preset("nurd-mnist", PixelCNNGenerator(), 1.0, 10, reinitialize=True),
-    "nurd-xray": lambda: _preset(
-        "nurd-xray", VQVAEGenerator(priors_see_nuisance=False), 1.0, 10, reinitialize=True
-    ),
-}
+from ._settings import with_preset
 
 
 class AroundNetwork(BaseNuRD):
@@ -212,7 +190,7 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         `name` is "nurd-gaussians", "nurd-mnist" or "nurd-xray". `settings` overrule the preset's, and may
         reach into its parts, as in `critic__steps=20`.
         """
-        return with_preset(cls, _PRESETS, name, settings)
+        return with_preset(cls, PRESETS, name, settings)
 
 
 class NeuralNuRDRegressor(PredictsValues, AroundNetwork):

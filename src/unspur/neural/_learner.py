@@ -13,20 +13,23 @@ from joblib import parallel_config
 from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 
+from .._data.encoder import FeatureEncoder
 from .._data.label import Label
 from .._data.task import Classification, as_scores
-from .._errors import UnspurError
+from .._errors import UnspurError, warn
 from .._learners.base import Candidates, Learner, WeightedRows, effective_size
-from .._learners.cross_fit import CrossFit, cross_fit
-from .._learners.folds import Fold
+from .._learners.cross_fit import ConstantModel, CrossFit, MeanModel, cross_fit
+from .._learners.folds import Fold, covered_rows
 from .._learners.linear import LinearModel
 from .._learners.sampling import at_most
+from .._nurd.backend import Plan
+from .._nurd.cross_fitter import LEAST_SKILL, skill
 from ._checkpoint import Stateful
 from ._device import mixed_precision, to_device
 from ._inputs import Examples, InputLayout
 from ._loop import Schedule, train
-from ._networks import Network, check_output, new_body
-from ._predictor import NetworkModel, run
+from ._networks import Architecture, Network, check_output, new_body
+from ._predictor import NetworkModel, NetworkPredictor, run
 from ._pretrained.body import PretrainedBody
 from ._randomness import seeded
 from ._ranks import Ranks, Shard
@@ -38,6 +41,7 @@ FOLDS = 3
 # doubles the cost of its steps.
 _STEPS_FOR_IMAGES, _STEPS_FOR_VECTORS = 1.5, 1.0
 _OWN_NETWORK_RATE = 5e-4  # it may be pretrained
+_LEAST_GAIN = 0.005  # of a constant's loss
 
 
 class Targets:
@@ -271,6 +275,20 @@ class Trainer:
         with parallel_config(backend="sequential"):
             return cross_fit(learner, rows, self.folds, seed=self.seed, doing=None, **options)
 
+    def predictor(self, fit: CrossFit, encoder: FeatureEncoder | None) -> NetworkPredictor:
+        """The folds' networks as one predictor, whose head is still the identity."""
+        members: Any = fit.model.models if isinstance(fit.model, MeanModel) else (fit.model,)
+        identity = LinearModel.unchanged(fit.scores.shape[1])
+        return NetworkPredictor(encoder, Architecture.of(self.network), members, identity, -np.inf)
+
+    @property
+    def description(self) -> str:
+        """The learner's name in a report."""
+        network = self.network
+        name = type(network).__name__ if isinstance(network, nn.Module) else network or "network"
+        name = f"{network.backbone.name}, fine-tuned" if isinstance(network, PretrainedBody) else name
+        return name if len(self.folds) == 1 else f"{name}, one for each of {len(self.folds)} folds"
+
     def _schedule(self, n_rows: int, shape: tuple[int, ...]) -> Schedule:
         batch_size = self.batch_size and int(self.batch_size)
         if isinstance(self.network, PretrainedBody):
@@ -290,3 +308,18 @@ class Trainer:
             share = _STEPS_FOR_VECTORS if len(shape) == 1 else _STEPS_FOR_IMAGES
             schedule = replace(schedule, steps=int(schedule.steps * share / min(len(self.folds), FOLDS)))
         return schedule
+
+
+def warn_if_collapsed(scores: np.ndarray, plan: Plan, weights: np.ndarray, *, is_final: bool = False) -> None:
+    """Final scores get no head to mend their scale, so their loss must beat a constant's too."""
+    label, covered = plan.rows.label, covered_rows(plan.folds)
+    rows = WeightedRows(None, label.values[covered], weights[covered], label.task)
+    constant = ConstantModel.of(rows).scores(covered)
+    own, constants = (
+        rows.weights @ label.task.losses(each, rows.target) for each in (scores[covered], constant)
+    )
+    if skill(scores[covered], rows) < LEAST_SKILL or (is_final and own > (1 - _LEAST_GAIN) * constants):
+        warn(
+            "The network collapsed to a constant, or does no better than one on held-out rows. Try a lower "
+            "strength or learning rate, more epochs, or a pretrained encoder."
+        )

@@ -1,4 +1,4 @@
-"""The built-in networks and the NuRD paper's.
+"""The built-in networks, and the choice among them, a paper's and the user's own.
 
 Their layers are part of the model format, so a change needs a new name.
 """
@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import wrap_torch_function
 
 from .._errors import UnspurError, listing, needs_upgrade
 from .._records import record
+from ._papers.networks import NURD_NETWORKS, paper_body
 from ._randomness import seeded
 
 BUILT_IN = "built-in-1"  # what `network=None` trains
@@ -20,8 +20,6 @@ BUILT_IN = "built-in-1"  # what `network=None` trains
 _WIDTH = 64
 _CHANNELS = (16, 32, 64, 64, 64)
 _LAST_SIDE = 4
-
-NURD_NETWORKS = ("nurd-gaussians", "nurd-mnist", "nurd-xray")
 
 
 @record("body")
@@ -90,7 +88,7 @@ def new_body(network: nn.Module | str | None, shape: tuple[int, ...]) -> nn.Modu
     """The built-in network for this input, a paper's by its name, or a copy of the user's."""
     if network is None or network == BUILT_IN:
         return built_in_body(shape)
-    return _paper_body(network, shape) if isinstance(network, str) else copy.deepcopy(network).cpu()
+    return paper_body(network, shape) if isinstance(network, str) else copy.deepcopy(network).cpu()
 
 
 def check_network(network: object, setting: str) -> None:
@@ -155,44 +153,3 @@ class Jitter(nn.Module):
             images = padded[:, :, top : top + height, left : left + width]
         # Pooling and normalisation run several times faster on a CPU with channels last.
         return torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
-
-
-def _paper_body(name: str, shape: tuple[int, ...]) -> nn.Module:
-    """A network of Appendix B. Each ends in one unit: the scalar representation.
-
-    The paper gives channels but no kernels or strides. Here each convolution is 3 × 3 with stride 2.
-    """
-    if (len(shape) == 1) != (name == "nurd-gaussians"):
-        takes, got = ("vectors", "images") if len(shape) > 1 else ("images", "vectors")
-        raise UnspurError(
-            f"The network {name!r} takes {takes}, but is given {got} of shape {shape}. If that is the nuisance, "
-            "set weight_network=None and critic__network=None, and a network to suit it is chosen."
-        )
-    if name == "nurd-gaussians":
-        return nn.Sequential(nn.Linear(shape[0], 16), nn.ReLU(), nn.Linear(16, 1))
-    channels, height, width = shape
-    layers: list[nn.Module] = []
-    for next_channels in (32, 64, 128, 256) if name == "nurd-mnist" else (64, 64, 64):
-        layers.append(nn.Conv2d(channels, next_channels, 3, stride=2, padding=1))
-        if name == "nurd-xray":
-            layers += [nn.BatchNorm2d(next_channels), nn.ReLU(inplace=True), HalfDropout()]
-        else:
-            layers.append(nn.ReLU())
-        channels, height, width = next_channels, (height + 1) // 2, (width + 1) // 2
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * height * width, 1))
-
-
-class HalfDropout(nn.Module):
-    """Dropout at 0.5 that masks eight values with each 64-bit draw. On a CPU, torch's own takes a third of a step."""
-
-    def forward(self, values: Tensor) -> Tensor:
-        return half_dropout(values) if self.training else values
-
-
-@wrap_torch_function(
-    lambda values: (values,)
-)  # so that a rank can intercept it and draw the whole batch's mask
-def half_dropout(values: Tensor) -> Tensor:
-    words = values.new_empty(values.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
-    # One bit of each byte gives 0 or 2, which also scales the values that are kept.
-    return values * (words.view(torch.uint8)[: values.numel()] & 2).view(values.shape)

@@ -19,7 +19,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from .._errors import UnspurError, listing
-from ._networks import half_dropout
+from ._papers.networks import half_dropout
 
 T = TypeVar("T")
 _TORCHRUN_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")

@@ -25,7 +25,7 @@ from ..._records import record
 from ..._seeds import draw_seed
 from .._device import choose_device
 from .._inputs import Examples, InputLayout
-from .._networks import BUILT_IN, NURD_NETWORKS, Architecture, Network, check_network, check_output, new_body
+from .._networks import BUILT_IN, Architecture, Network, check_network, check_output, new_body
 from .._predictor import NetworkPredictor, SavedNetworks
 from .._randomness import seeded
 from .._saved_settings import restored_parts, saved_parts
@@ -52,6 +52,7 @@ from .environments import (
 )
 from .generators.randomization import new_generator
 from .invariance import IRMSchedule, train_invariant
+from .networks import NURD_NETWORKS
 from .vae import SplitVAE
 
 PERCEPTRON = "irm-mnist"  # its layers are part of the model format

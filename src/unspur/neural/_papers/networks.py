@@ -1,0 +1,52 @@
+"""The networks of the NuRD paper's experiments.
+
+Their layers are part of the model format, so a change needs a new name.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
+
+from ..._errors import UnspurError
+
+NURD_NETWORKS = ("nurd-gaussians", "nurd-mnist", "nurd-xray")
+
+
+def paper_body(name: str, shape: tuple[int, ...]) -> nn.Module:
+    """A network of Appendix B. Each ends in one unit: the scalar representation.
+
+    The paper gives channels but no kernels or strides. Here each convolution is 3 × 3 with stride 2.
+    """
+    if (len(shape) == 1) != (name == "nurd-gaussians"):
+        takes, got = ("vectors", "images") if len(shape) > 1 else ("images", "vectors")
+        raise UnspurError(
+            f"The network {name!r} takes {takes}, but is given {got} of shape {shape}. If that is the nuisance, "
+            "set weight_network=None and critic__network=None, and a network to suit it is chosen."
+        )
+    if name == "nurd-gaussians":
+        return nn.Sequential(nn.Linear(shape[0], 16), nn.ReLU(), nn.Linear(16, 1))
+    channels, height, width = shape
+    layers: list[nn.Module] = []
+    for next_channels in (32, 64, 128, 256) if name == "nurd-mnist" else (64, 64, 64):
+        layers.append(nn.Conv2d(channels, next_channels, 3, stride=2, padding=1))
+        if name == "nurd-xray":
+            layers += [nn.BatchNorm2d(next_channels), nn.ReLU(inplace=True), HalfDropout()]
+        else:
+            layers.append(nn.ReLU())
+        channels, height, width = next_channels, (height + 1) // 2, (width + 1) // 2
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * height * width, 1))
+
+
+class HalfDropout(nn.Module):
+    """Dropout at 0.5 that masks eight values with each 64-bit draw. On a CPU, torch's own takes a third of a step."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return half_dropout(values) if self.training else values
+
+
+# The wrapper lets data-parallel training intercept the call, and draw the mask of the global batch.
+@wrap_torch_function(lambda values: (values,))
+def half_dropout(values: Tensor) -> Tensor:
+    words = values.new_empty(values.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+    # One bit of each byte gives 0 or 2, which also scales the values that are kept.
+    return values * (words.view(torch.uint8)[: values.numel()] & 2).view(values.shape)

@@ -1,0 +1,105 @@
+"""Makes several runs one and the same fit: those of the ranks, or a killed fit and the run that resumes it.
+
+They must have the same data and settings, which hashes verify. They are then given the same seed, and the same
+initial weights in the user's networks.
+"""
+
+import copy
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import nn
+
+from .. import __version__
+from .._errors import listing, warn
+from .._nurd.rows import Arguments, FeatureReader
+from .._seeds import draw_seed
+from ._checkpoint import FitFolder
+from ._randomness import all_seeded
+from ._ranks import Ranks, state_on_cpu
+
+_HOLD_NETWORKS = ("network", "weight_network", "critic")
+
+
+@contextmanager
+def same_fit(
+    model: Any, method: str, given: Arguments, reader: FeatureReader, ranks: Ranks
+) -> Iterator[tuple[Any, FitFolder | None]]:
+    """A copy of the model with the shared seed and starting weights, and the folder of its checkpoints."""
+    fingerprints = _fingerprints(model, method, given, reader)
+    ranks.agree(
+        fingerprints,
+        "Give every rank all the rows, in one order, and the same settings: fit shares out the work.",
+    )
+    folder = None
+    if ranks.from_first(lambda: model.checkpoint is not None):
+        folder = FitFolder(ranks.from_first(lambda: model.checkpoint), joblib.hash(fingerprints)[:16], ranks)
+
+    twin = copy.copy(model)
+    for name in _HOLD_NETWORKS:
+        if hasattr(model, name):
+            setattr(twin, name, copy.deepcopy(getattr(model, name)))
+    networks = {name: value for name, value in twin.get_params().items() if isinstance(value, nn.Module)}
+    drawn = draw_seed(model.random_state)  # which also refuses a number that is no seed
+    seed = int(model.random_state) if isinstance(model.random_state, Integral) else drawn
+    fresh = ranks.from_first(lambda: {name: state_on_cpu(network) for name, network in networks.items()})
+    twin.random_state, states = ranks.from_first(lambda: seed), fresh
+    if folder is not None:
+        twin.random_state, states = folder.start((twin.random_state, fresh))
+        if changed := [name for name in fresh if _fingerprint(fresh[name]) != _fingerprint(states[name])]:
+            warn(
+                f"The starting weights of {listing(changed)} differ from those saved in {folder.path}. The fit "
+                "resumes with the saved ones. To start from the new ones, give another folder."
+            )
+    for name, network in networks.items():
+        network.load_state_dict(states[name], strict=False)  # a lazy layer has no weights yet
+    with all_seeded(twin.random_state):
+        yield twin, folder
+
+
+def _fingerprints(model: Any, method: str, given: Arguments, reader: FeatureReader) -> dict[str, str]:
+    with all_seeded(0):  # a Dataset may augment at random
+        features = reader.read(given.X)
+        rows = (reader.hashes(features), features.shape, list(getattr(features, "columns", [])))
+    settings = model.get_params(deep=False) | {"device": None, "checkpoint": None}
+    if not isinstance(model.random_state, Integral):
+        settings["random_state"] = None
+    named = {**vars(given), "X": rows, "the estimator": (type(model).__name__, method, __version__)}
+    named |= {f"the setting {name}": value for name, value in settings.items()}
+    return {name: _fingerprint(value) for name, value in named.items()}
+
+
+def _fingerprint(value: Any) -> str:
+    return joblib.hash(_described(value))
+
+
+def _described(value: Any) -> Any:
+    """A form whose hash depends on neither the process nor the layout in memory."""
+    if isinstance(value, nn.Module):
+        return _described(repr(value)), [parameter.requires_grad for parameter in value.parameters()]
+    if isinstance(value, torch.Tensor):
+        return _described((value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True))
+    if sparse.issparse(value):
+        return _described(sparse.find(value))
+    if isinstance(value, pd.DataFrame):
+        return [(str(name), _described(column)) for name, column in value.items()]
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        return (
+            _described(array.tolist()) if array.dtype == object else joblib.hash(np.ascontiguousarray(array))
+        )
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return type(value).__name__, _described(value.get_params(deep=False))
+    if isinstance(value, Mapping):
+        return [(str(key), _described(part)) for key, part in value.items()]
+    if isinstance(value, list | tuple | set):
+        return [_described(part) for part in (sorted(value, key=repr) if isinstance(value, set) else value)]
+    return re.sub(r" at 0x\w+", "", repr(value))
