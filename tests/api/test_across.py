@@ -148,22 +148,35 @@ def test_a_position_is_not_moved_by_the_column_that_across_takes_out():
 @pytest.mark.parametrize(
     ("name", "values", "unit"),
     [
-        ("year", ["2019", "2020", "2021"], "period"),
-        ("year", pd.Categorical([2019, 2020, 2021]), "period"),
+        ("when", [2019, 2020, 2021], "period"),
+        ("when", ["0000-00-00", "2020-01-01", "2020-01-02", "2020-01-03"], "period"),
+        ("code", pd.Categorical([2019, 2020, 2021]), "site"),
         ("when", pd.Categorical(pd.date_range("2020", periods=3)), "period"),
         ("when", ["2020-01", "2020-02", "2020-03"], "period"),
         ("when", ["2019Q4", "2020Q1", "2020Q2"], "period"),
         ("when", [201912, 202001, 202002], "period"),
         ("when", [20191231, 20200101, 20200102], "period"),
-        ("hospital", [2001, 2002, 2003], "site"),
         ("code", ["2001", "2002", "2003"], "site"),
         ("code", ["2015-16", "2016-17", "2017-18"], "site"),
     ],
 )
 def test_periods_are_told_from_sites(name, values, unit):
-    column = pd.Series(values, name=name).repeat(100).mask(np.arange(300) == 0)
-    sites = Sites.read(column, read_label(np.arange(300) % 2))
+    column = pd.Series(values, name=name).repeat(100).mask(np.arange(100 * len(values)) == 0)
+    sites = Sites.read(column, read_label(np.arange(len(column)) % 2))
     assert (sites.unit, sites.is_scored.sum()) == (unit, 3 if unit == "site" else 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "unit", "warning"),
+    [
+        ("hospital", [2001, 2002, 2003], "period", "If they are codes of sites"),
+        ("year", ["2019", "2020", "2021"], "site", "also train on later rows"),
+    ],
+)
+def test_a_name_that_contradicts_the_values_only_warns(name, values, unit, warning):
+    with pytest.warns(UnspurWarning, match=warning):
+        sites = Sites.read(pd.Series(values, name=name).repeat(100), read_label(np.arange(300) % 2))
+    assert sites.unit == unit
 
 
 def test_a_time_without_an_order_is_pointed_out():

@@ -1,5 +1,6 @@
 """Python and the shell take a table's columns alike."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -107,11 +108,22 @@ def test_a_repeated_id_draws_a_hint_and_a_code_does_not(cli, table):
     assert "add --group" not in cli(f"{FIT} --group patient").err
 
 
-def test_python_keeps_a_count_that_is_not_named_as_an_id(visits):
+def test_python_leaves_out_a_count_under_any_name_unless_it_is_a_quantity(visits):
     rows = visits.rename(columns={"visit_id": "day"}).drop(columns="income")
-    with pytest.warns(UnspurWarning, match="'day' gives each row a number of its own"):
-        model = NuRDRegressor("linear", nuisance="site").fit(rows, rows.day / 10 + rows.share)
+    model, y = NuRDRegressor("linear", nuisance="site"), rows.day / 10 + rows.share
+    with pytest.warns(UnspurWarning, match="Left out 'day' as an ID.*Float64"):
+        assert model.fit(rows, y).feature_kinds_["day"] == "id"
+    model.fit(rows.astype({"day": "Float64"}), y)
     assert np.corrcoef(model.predict(rows), rows.day)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("name", ["order_id", "patient_id"])
+def test_a_nuisance_named_as_an_id_is_fitted_by_its_ranks(visits, name):
+    numbers = pd.Series(np.random.default_rng(0).choice(10**8, 200, replace=False) + 10**8, name=name)
+    with pytest.warns(UnspurWarning, match="named like an ID"):
+        model = NuRDClassifier("linear").fit(visits[["signal"]], visits.income, nuisance=numbers)
+    assert model.nuisance_kinds_ == {name: "number"}
+    assert not re.search(r"e\+08|\d{3},?\d{3},?\d{3}", repr(model.audit_))
 
 
 def test_a_splitter_and_an_inferred_source_still_take_the_table_with_its_id(visits):

@@ -16,9 +16,8 @@ from .._audit.summary import Across
 from .._data.label import Label, read_label
 from .._data.schema import column_names, side_values, without_columns
 from .._data.table import as_columns, as_table, refuse_dask, take_rows
-from .._errors import UnspurError, UnspurWarning, warn
+from .._errors import UnspurError, UnspurWarning
 from .._learners.folds import encode_groups
-from .._nuisance.candidates import names_a_time
 from .._nuisance.encoding import as_frame, as_rows
 from .._nuisance.sources import Source
 from .._nurd import pipeline
@@ -62,13 +61,7 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
             f"{len(label):,} rows."
         )
     column = values.iloc[:, 0].infer_objects()
-    sites = Sites.read(column.rename("across") if column.name == "nuisance" else column, label)
-    if sites.unit == "site" and names_a_time(sites.name, column):
-        warn(
-            f"The values of {sites.name} are held out as sites, in no order, so the models also train on later rows. "
-            "To hold out later periods, give years or dates, such as 2024 or 2024-01-31."
-        )
-    return given, sites
+    return given, Sites.read(column.rename("across") if column.name == "nuisance" else column, label)
 
 
 def _is_copy(column: pd.Series, values: Any) -> bool:

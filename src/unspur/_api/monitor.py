@@ -13,10 +13,10 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
-from .._audit.across import times_in
 from .._audit.monitor import summarise_monitor
 from .._audit.report import Monitoring
 from .._data.ids import without_identifying_keys
+from .._data.kinds import as_times
 from .._data.label import Label, with_positive
 from .._data.schema import side_values
 from .._data.table import as_table, warn_of_other_order
@@ -239,7 +239,7 @@ def _batches(values: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
             f"by has shape {frame.shape}. Name one column, or give a value for each of the {n_rows:,} rows."
         )
     column = frame.iloc[:, 0].infer_objects()
-    times = times_in(column)
+    times = as_times(column, with_periods=True)
     codes, keys = pd.factorize(column if times is None else times.to_period("D"), use_na_sentinel=False)
     return codes, [None if pd.isna(key) else key for key in keys]
 

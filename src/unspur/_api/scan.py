@@ -20,6 +20,7 @@ from .._audit.summary import CONFIDENCE, VERSION, RepeatedMeasures, metric_summa
 from .._data.hashing import hash_rows
 from .._data.ids import without_ids
 from .._data.images import is_images
+from .._data.kinds import column_kind
 from .._data.label import Label, looks_continuous, read_label, several_in_a_cell, warn_of_survival
 from .._data.schema import side_values, without_columns
 from .._data.table import as_columns, as_table, take_rows, warn_of_other_order
@@ -27,7 +28,6 @@ from .._errors import UnspurError, listing
 from .._learners.folds import DEFAULT_FOLDS, encode_groups, join_duplicates, make_folds
 from .._nuisance.candidates import gives_label_away, read_candidates
 from .._nuisance.dependence import groups_that_count
-from .._nuisance.descriptors import is_free_text
 from .._nuisance.encoding import as_frame
 from .._nuisance.repeats import Repeats, find_repeats
 from .._nuisance.weights import with_equal_classes
@@ -279,7 +279,7 @@ def _candidate_columns(
     )
     if candidates is not None and not named:
         frame = as_frame(candidates)
-    elif table is not None and table.ndim == 1 and not named and is_free_text(pd.Series(table)):
+    elif table is not None and table.ndim == 1 and not named and column_kind(pd.Series(table)) == "text":
         frame = pd.DataFrame({"text": table})
     elif table is None or table.ndim == 1 or (sparse.issparse(table) and not named):
         raise UnspurError(

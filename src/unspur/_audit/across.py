@@ -1,8 +1,7 @@
 """Scores at sites, or in later periods, that a model never saw, and the forecast for one more."""
 
-import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t as student
 
-from .._data.dates import ISO_DATE, WRITTEN_PERIOD, read_times
-from .._data.ids import names_a_place, without_identities
+from .._data.categories import level_name
+from .._data.ids import without_identities
+from .._data.kinds import as_times, stored_kind
 from .._data.label import Label
-from .._errors import UnspurError
+from .._data.names import names_a_place, names_a_time
+from .._errors import UnspurError, warn
 from .._learners.base import effective_size
 from .._learners.folds import Fold
-from .._nuisance.candidates import names_a_time
-from .._nuisance.columns import as_times
 from ..metrics._metric import ErrorMetric, Metric
 from .decision import margin_for_a_switch, mildest_within_noise
 from .intervals import TAIL, Z, row_errors
@@ -28,12 +27,6 @@ _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 30, 5  # for a site to get a score
 _FITS, _MOST_SITES_ALONE = 5, 8
 _FIRST_TRAINING = 0.3  # of the rows
 _CALENDAR = ("Y", "Q", "M", "W", "D", "h")
-_YEAR, _MONTH, _DAY = r"(19|20)\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
-_DIGITS = {
-    "%Y": re.compile(_YEAR),
-    "%Y%m": re.compile(_YEAR + _MONTH),
-    "%Y%m%d": re.compile(_YEAR + _MONTH + _DAY),
-}
 
 
 @dataclass(frozen=True)
@@ -53,10 +46,10 @@ class Sites:
 
     @classmethod
     def read(cls, values: pd.Series, label: Label) -> "Sites":
-        name, times = str(values.name), times_in(values)
+        name, times = str(values.name), as_times(values, with_periods=True)
         if times is None:
             values = without_identities(values, label.values)
-            codes, names = pd.factorize(values.map(_site_name, na_action="ignore"), sort=True)
+            codes, names = pd.factorize(values.map(level_name, na_action="ignore"), sort=True)
             found = cls(
                 name, "site", codes, list(names), _site_weights(codes, label), np.zeros(len(codes), bool)
             )
@@ -68,6 +61,7 @@ class Sites:
                 f"Nothing can be held out across {name}: that takes two {found.unit}s or more, and a score takes "
                 f"{_FEWEST_ROWS} rows{classes}. Name a column of sites, or one of dates."
             )
+        _warn_of_name(values, found.unit)
         return found
 
     @classmethod
@@ -125,33 +119,22 @@ class Sites:
             )
 
 
-def _site_name(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
-def times_in(values: pd.Series) -> pd.DatetimeIndex | None:
-    """Also of years and months, and of dates however few they are. A site taken for one would never be held out,
-    and a period taken for a site would train on its future."""
-    name, is_number = str(values.name), values.dtype.kind in "iuf"
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.astype(object).infer_objects()
-    if values.isna().all():
-        return None
-    is_time = names_a_time(name, values)
-    if is_number and names_a_place(name) and not is_time:
-        return None
-    if (times := as_times(values)) is not None:
-        return times
-    texts = values.astype(object).map(_site_name, na_action="ignore")
-    known = texts.dropna().unique()
-    # Digits may as well be a site's code.
-    for form, digits in _DIGITS.items() if is_number or is_time else ():
-        if all(map(digits.fullmatch, known)):
-            return pd.DatetimeIndex(pd.to_datetime(texts, format=form, errors="coerce"))
-    if all(ISO_DATE.fullmatch(text) or WRITTEN_PERIOD.fullmatch(text) for text in known):
-        with suppress(UnspurError):  # 2015-16 is no month.
-            return read_times(texts, None)
-    return None
+def _warn_of_name(values: pd.Series, unit: Literal["site", "period"]) -> None:
+    """Warn if the column's name suggests a site and its values a period, or the reverse."""
+    name = str(values.name)
+    is_named_as_time = names_a_time(name, values)
+    if unit == "site" and is_named_as_time:
+        warn(
+            f"The values of {name} are held out as sites, in no order, so the models also train on later rows. "
+            "To hold out later periods, give dates, or years as numbers, such as 2024-01-31 or 2024."
+        )
+    elif (
+        unit == "period" and stored_kind(values) == "number" and names_a_place(name) and not is_named_as_time
+    ):
+        warn(
+            f"The numbers in {name} look like years or dates, so they are held out as periods, in order of time. "
+            f"If they are codes of sites, store them as text (--type {shlex.quote(f'{name}=text')})."
+        )
 
 
 def _site_weights(codes: np.ndarray, label: Label) -> np.ndarray:

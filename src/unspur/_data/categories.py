@@ -47,6 +47,11 @@ def as_level(cell: Any) -> str:
     return str(TRUTH_VALUES.get(text.lower(), text))
 
 
+def level_name(cell: Any) -> str:
+    """A category as a report shows it: as it was given, but 1 for 1.0."""
+    return str(int(cell)) if isinstance(cell, float | np.floating) and cell.is_integer() else str(cell)
+
+
 def read_levels(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each row's index into an array of levels. Levels may repeat, or be in no row."""
     codes, cells = distinct_cells(column)

@@ -16,7 +16,7 @@ ISO_DATE = re.compile(
 # A month, a quarter or a week, as pandas writes a Period.
 WRITTEN_PERIOD = re.compile(r"\d{4}(?:-\d\d|Q\d|-\d\d-\d\d/\d{4}-\d\d-\d\d)")
 _PERIODS = {"month": 12, "day_of_week": 7, "hour": 24}
-# One wave cannot draw two rush hours, or a weekend.
+# A single sine wave cannot represent two rush hours in a day, or a weekend.
 _HARMONICS = (1, 2, 3)
 
 
@@ -55,8 +55,11 @@ class DateColumn:
         return np.column_stack([_days(times), *(getattr(times, cycle) for cycle in self.cycles)])
 
 
-def read_times(column: pd.Series, zone: str | None) -> pd.DatetimeIndex:
-    """The time on the clock, without a zone. A time that names no zone is taken to be in `zone`."""
+def read_times(column: pd.Series, zone: str | None, strict: bool = True) -> pd.DatetimeIndex:
+    """The time on the clock, without a zone. A time that names no zone is taken to be in `zone`.
+
+    A cell that is not a date raises an error if `strict`, and is missing otherwise.
+    """
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype.kind == "M":
@@ -81,7 +84,7 @@ def read_times(column: pd.Series, zone: str | None) -> pd.DatetimeIndex:
     for failed in np.flatnonzero(np.isnat(times)):
         with suppress(ValueError):  # pandas 2 parses no year outside 1677 to 2262.
             times[failed] = np.datetime64(local[failed], "us")
-        if np.isnat(times[failed]) and texts[failed].lower() not in MISSING_MARKS:
+        if strict and np.isnat(times[failed]) and texts[failed].lower() not in MISSING_MARKS:
             raise unreadable(column, int(np.argmax(codes == failed)), "dates (such as 2024-01-31)")
     return pd.DatetimeIndex(times[codes])
 

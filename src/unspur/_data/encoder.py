@@ -1,6 +1,5 @@
 """One fitted encoding of a table, with a view for linear models and a view for trees."""
 
-import re
 from collections.abc import Sequence
 from itertools import chain
 from typing import Literal, TypeAlias
@@ -11,14 +10,14 @@ from scipy import sparse
 
 from .._errors import UnspurError
 from .._records import record
-from .categories import MISSING_LEVEL, MISSING_MARKS, CategoryColumn, as_text, count_levels, distinct_cells
-from .dates import ISO_DATE, DateColumn
+from .categories import MISSING_LEVEL, CategoryColumn, count_levels
+from .dates import DateColumn
 from .ids import is_no_feature
+from .kinds import NUMERIC_KINDS, ColumnKind, column_kind
 from .numbers import (
     SparseScaler,
     Standardiser,
     Survey,
-    as_number,
     read_numbers,
     sparse_varies,
     without_infinities,
@@ -29,41 +28,16 @@ from .text import TextColumn
 Encoding: TypeAlias = Literal["number", "category", "date", "text", "id", "constant"]
 Part: TypeAlias = CategoryColumn | DateColumn | TextColumn
 
-_NUMERIC_OBJECTS = {"boolean", "decimal", "floating", "integer", "mixed-integer-float", "timedelta"}
-_DIGITS = re.compile(r"\d+")
 _FEWEST_IDS = 20
 _DISTINCT_SHARE_OF_IDS = 0.9
-_MOST_PHRASES_AS_LEVELS = 50
-_WORDS_IN_A_SENTENCE = 6
 
 _MOST_DENSE_LEVELS = 256
 _MOST_ROWS_TO_MEASURE = 50_000
 
 
-def holds_durations(column: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(column) in ("timedelta", "timedelta64")
-
-
-def holds_numbers(column: pd.Series, digits_are_numbers: bool) -> bool:
-    """Strings of digits alone are codes, unless the table had no other way to store a number."""
-    if column.dtype.kind in "biufm":
-        return True
-    if column.dtype.kind == "M" or isinstance(column.dtype, pd.CategoricalDtype):
-        return False
-    if pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS:
-        return True
-    cells = distinct_cells(column)[1]
-    try:
-        present = [cell for cell in cells if not np.isnan(as_number(cell))]
-    except ValueError:
-        return False
-    is_code = (isinstance(cell, str) and _DIGITS.fullmatch(cell.strip()) for cell in present)
-    return bool(present) and (digits_are_numbers or not all(is_code))
-
-
-def fit_part(column: pd.Series) -> tuple[Encoding, Part | None]:
-    """The kind and the encoding of a column that does not hold numbers. None leaves it out."""
-    if _holds_dates(column):
+def _fit_part(column: pd.Series, kind: ColumnKind) -> tuple[Encoding, Part | None]:
+    """How a column that does not hold numbers is encoded, and its fitted part. None leaves it out."""
+    if kind == "date":
         try:
             dates = DateColumn.fit(column)
         except UnspurError:
@@ -74,39 +48,15 @@ def fit_part(column: pd.Series) -> tuple[Encoding, Part | None]:
     if len(counts) < 2:
         return "constant", None
     present = {level: count for level, count in counts.items() if level != MISSING_LEVEL}
-    declared_levels = isinstance(column.dtype, pd.CategoricalDtype)
     rows = sum(present.values())
     if is_no_feature(column.name, present, rows):
         return "id", None
-    if _is_text(present, declared_levels) and (text := TextColumn.fit(column)):
+    if kind in ("phrases", "text") and (text := TextColumn.fit(column)):
         return "text", text
     if rows >= _FEWEST_IDS and len(present) >= _DISTINCT_SHARE_OF_IDS * rows:
         return "id", None
     categories = CategoryColumn.fit(counts)
     return ("category", categories) if categories.linear_width else ("id", None)
-
-
-def _holds_dates(column: pd.Series) -> bool:
-    if column.dtype.kind == "M" or pd.api.types.infer_dtype(column) == "period":
-        return True
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return False
-    found = False
-    for text in map(as_text, distinct_cells(column)[1]):
-        if ISO_DATE.fullmatch(text):
-            found = True
-        elif text.lower() not in MISSING_MARKS:
-            return False
-    return found
-
-
-def _is_text(counts: dict[str, int], declared_levels: bool) -> bool:
-    """Mostly several words, and not just a few short phrases that repeat, such as "Never married"."""
-    rows = np.array(list(counts.values()))
-    words = np.array([len(level.split(maxsplit=_WORDS_IN_A_SENTENCE)) for level in counts])
-    few_that_repeat = len(counts) <= min(_MOST_PHRASES_AS_LEVELS, rows.sum() / 2)
-    enough = _WORDS_IN_A_SENTENCE if declared_levels or few_that_repeat else 2
-    return bool(2 * rows[words >= enough].sum() > rows.sum())
 
 
 @record("feature-encoder")
@@ -130,14 +80,15 @@ class FeatureEncoder:
         kinds: list[Encoding] = ["number"] * count_columns(table)
         parts, durations = [], []
         if not is_numeric(table):
+            # An array of strings has no other way to store a number, so there digits are not codes.
             all_strings = isinstance(table, np.ndarray) and table.dtype.kind in "SUT"
             for position in range(len(kinds)):
-                column = column_at(table, position)
-                if not holds_numbers(column, digits_are_numbers=all_strings):
-                    kinds[position], part = fit_part(column)
-                    parts += [part] if part else []
-                elif holds_durations(column):
+                kind = column_kind(column := column_at(table, position))
+                if kind == "duration":
                     durations.append(position)
+                elif kind not in NUMERIC_KINDS and not (kind == "digits" and all_strings):
+                    kinds[position], part = _fit_part(column, kind)
+                    parts += [part] if part else []
 
         positions = _positions(kinds, "number")
         values = _read_numbers(_sample(table), positions, durations)

@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from .._errors import listing, warn
+from .._errors import warn
 from .categories import as_level
+from .names import name_words, names_a_place
 
 T = TypeVar("T")
 
@@ -53,20 +54,8 @@ _MOST_GAP = 5  # between serial numbers, on average
 _MOST_WORDS_IN_A_NAME = 3
 _MOST_LEVELS_READ = 1000
 _LEAST_PERSONAL_NUMBER = 1000  # Smaller numbers only count the people within one table.
-_PLACE = re.compile(
-    r"hosp\w*|sites?|cent(er|re)|clinic|ward|icu|lab|facility|institution|country|state|region|county|city|district|"
-    r"location|branch|store|school|scanner|device|machine|batch|plate|source|file|folder|cohort|study"
-)
 _THING = re.compile(r"lot|run|shipment|product|sku|model|version|zip|zipcode|postal|postcode|type")
 _PSEUDONYM = "anonymous "
-
-
-def name_words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
-def names_a_place(name: str) -> bool:
-    return any(map(_PLACE.fullmatch, name_words(name)))
 
 
 def is_identifier(name: Any, levels: Collection[str], n_rows: float = np.inf) -> bool:
@@ -79,7 +68,7 @@ def is_identifier(name: Any, levels: Collection[str], n_rows: float = np.inf) ->
     if names_a_place(str(name)) or any(map(_THING.fullmatch, name_words(str(name)))):
         return False
     is_named = _is_named_as_id(str(name)) or _spaced(str(name)) == "name"
-    return _are_mostly(levels, has_long_code) or (is_named and _are_fine(levels, n_rows))
+    return _are_mostly(levels, has_long_code) or (is_named and _have_few_rows_each(levels, n_rows))
 
 
 def is_no_feature(name: Any, levels: Collection[str], n_rows: int) -> bool:
@@ -89,10 +78,14 @@ def is_no_feature(name: Any, levels: Collection[str], n_rows: int) -> bool:
     """
     if _are_mostly(levels, lambda level: len(level.split()) > _MOST_WORDS_IN_A_NAME):
         return False  # Notes may mention a number, and a `subject` may be an e-mail's.
-    return is_identifier(name, levels, n_rows) if _are_fine(levels, n_rows) else _names_people(name, levels)
+    return (
+        is_identifier(name, levels, n_rows)
+        if _have_few_rows_each(levels, n_rows)
+        else _names_people(name, levels)
+    )
 
 
-def _are_fine(levels: Collection[str], n_rows: float) -> bool:
+def _have_few_rows_each(levels: Collection[str], n_rows: float) -> bool:
     return len(levels) >= max(_FEWEST_IDS, n_rows / _MOST_ROWS_AN_ID)
 
 
@@ -158,7 +151,7 @@ def find_ids(frame: pd.DataFrame, candidates: Iterable[str], remedy: str, n_file
 
     `remedy` says how to keep one, with {name} or {typed} for the column.
     """
-    names = [name for name in candidates if _numbers_the_rows(frame[name], n_files)]
+    names = [name for name in candidates if is_row_id(frame[name], n_files)]
     for name in names:
         warn(
             f"Left out {name!r} as an ID: it gives each row a number of its own, which says nothing of new "
@@ -168,28 +161,16 @@ def find_ids(frame: pd.DataFrame, candidates: Iterable[str], remedy: str, n_file
 
 
 def without_ids(features: Any, nuisance: Any) -> tuple[Any, tuple[tuple[str, int], ...]]:
-    """The features of a fit, and the name and position of each ID taken out.
-
-    Only its name proves that a column is an ID: days and doses also count up, and a file's index column, which the
-    command line must expect, is not a column of a data frame.
-    """
+    """The features of a fit, and the name and position of each column of whole numbers that was left out as an ID."""
     if not isinstance(features, pd.DataFrame):
         return features, ()
     kept = nuisance.columns if isinstance(nuisance, pd.DataFrame) else ()
-    counting = [
-        name
-        for name in features.columns
-        if isinstance(name, str) and name not in kept and _numbers_the_rows(features[name], 1)
-    ]
-    if len(counting) == features.shape[1]:
-        return features, ()  # They are all that the model can go by.
-    if unsure := [repr(name) for name in counting if not _is_named_as_id(name)]:
-        warn(
-            f"{listing(unsure)} gives each row a number of its own. It is used as a quantity; if it is an ID, drop it."
-        )
-    names = find_ids(features, filter(_is_named_as_id, counting), _IN_PYTHON)
-    others = [name for name in features.columns if name not in names and name not in kept]
-    people = [name for name in others if isinstance(name, str) and _numbers_people(features[name])]
+    candidates = [name for name in features.columns if isinstance(name, str) and name not in kept]
+    names = [name for name in candidates if is_row_id(features[name])]
+    if len(names) == features.shape[1]:
+        return features, ()  # The model would have no feature left.
+    names = find_ids(features, names, _IN_PYTHON)
+    people = [name for name in candidates if name not in names and _numbers_people(features[name])]
     for name in people if len(names + people) < features.shape[1] else ():
         warn(
             f"Left out {name!r} as an ID: it numbers people, and a model would keep some of their numbers. "
@@ -224,9 +205,14 @@ def _spaced(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
+def _may_be_an_id(column: pd.Series) -> bool:
+    """Whether it holds numbers, in a dtype that does not declare them a quantity."""
+    return column.dtype.kind in "iuf" and not isinstance(column.dtype, pd.Float64Dtype | pd.SparseDtype)
+
+
 def _numbers_people(column: pd.Series) -> bool:
     """Whether a column of numbers is named for people, and holds numbers that could be looked up elsewhere."""
-    if column.dtype.kind not in "iuf" or isinstance(column.dtype, pd.Float64Dtype | pd.SparseDtype):
+    if not _may_be_an_id(column):
         return False
     words = _spaced(str(column.name))
     if not (_PERSONAL_NAME.fullmatch(words) or re.fullmatch(_STUDIED, words)):
@@ -239,7 +225,7 @@ def holds_identifiers(column: pd.Series) -> bool:
     """Whether a column of numbers names people: by its name, or since its long numbers run on one after another."""
     if _numbers_people(column):
         return True
-    if column.dtype.kind not in "iuf" or isinstance(column.dtype, pd.Float64Dtype | pd.SparseDtype):
+    if not _may_be_an_id(column):
         return False
     values = column.dropna().unique().astype(float)
     is_serial = (
@@ -248,11 +234,13 @@ def holds_identifiers(column: pd.Series) -> bool:
     return is_serial and values.min() >= 10**5 and is_identifier(column.name, list(map(as_level, values)))
 
 
-def _numbers_the_rows(column: pd.Series, n_files: int) -> bool:
-    """Distinct values alone prove nothing: incomes and prices are often distinct too."""
-    if column.dtype.kind not in "iuf" or isinstance(column.dtype, pd.Float64Dtype):
-        return False
-    if isinstance(column.dtype, pd.SparseDtype) or _starts_as_no_id(column, n_files):
+def is_row_id(column: pd.Series, n_files: int = 1, by_name: bool = True) -> bool:
+    """Whether a column of whole numbers gives each row a number of its own, and measures nothing.
+
+    Incomes and prices are often distinct too. So the numbers must also count the rows, lie too close together to be
+    distinct by chance, or, if `by_name`, have a name such as `id`.
+    """
+    if not _may_be_an_id(column) or _first_rows_rule_out_an_id(column, n_files):
         return False
     values = column.dropna()
     count = len(values)
@@ -262,11 +250,11 @@ def _numbers_the_rows(column: pd.Series, n_files: int) -> bool:
         # Each file may count its own rows.
         starts = values[values.diff() != 1]
         return len(starts) <= n_files and starts.max() <= 1 and values.nunique() >= _FEWEST_IDS
-    if _is_named_as_id(str(column.name)):
+    if by_name and _is_named_as_id(str(column.name)):
         return True
     is_a_count = (values.diff().iloc[1:] == 1).all()
     if column.dtype.kind == "f" and not column.hasnans and not is_a_count:
-        return False  # IDs turn into floats only through gaps, but ranks always are.
+        return False  # These may be ranks. IDs are stored as floats only when some are missing.
     # The birthday problem: a quantity spread over this span would repeat about this often, or more.
     lowest = float(values.min())
     expected_repeats = count * (count - 1) / (2 * (float(values.max()) - lowest + 1))
@@ -274,8 +262,8 @@ def _numbers_the_rows(column: pd.Series, n_files: int) -> bool:
     return bool(is_implausible) and (lowest in (0, 1) or count >= _FEWEST_FROM_ANY_START)
 
 
-def _starts_as_no_id(column: pd.Series, n_files: int) -> bool:
-    """The first rows rule out most columns, which spares a long table a pass over each."""
+def _first_rows_rule_out_an_id(column: pd.Series, n_files: int) -> bool:
+    """Whether the first rows have a fraction or a repeat. This saves a pass over most columns of a long table."""
     start = column.array[:_FIRST_ROWS].to_numpy(dtype=float, na_value=np.nan)
     start = start[~np.isnan(start)]
     exact = start[np.abs(start) < 2**53]  # Longer IDs may round to the same float.

@@ -12,6 +12,7 @@ from sklearn.utils import column_or_1d
 
 from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError, listing, warn
 from .._records import record
+from .names import name_words
 from .table import refuse_dask
 from .task import Task, task_with
 
@@ -186,10 +187,8 @@ def warn_of_survival(features: Any, label: Label) -> None:
     """Warn if the label and a feature are named as a time and its event. Names prove nothing, so they never refuse."""
     if not isinstance(features, pd.DataFrame):
         return
-    own, words = (
-        _words(label.name),
-        {name: _words(name) for name in features.columns if isinstance(name, str)},
-    )
+    own = " ".join(name_words(label.name))
+    words = {name: " ".join(name_words(name)) for name in features.columns if isinstance(name, str)}
     if label.n_classes == 2 and _EVENT.fullmatch(own):
         if times := [name for name in words if _TIME.fullmatch(words[name])]:
             warn(
@@ -202,10 +201,6 @@ def warn_of_survival(features: Any, label: Label) -> None:
             warn(
                 f"{label.name!r} looks like a survival time, with {events[0]!r} for its censoring. {SURVIVAL}"
             )
-
-
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _one_column(y: Any) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The columns that could be a nuisance: which are plausible, which give the label away, and which are near copies."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -9,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2, rankdata
 
-from .._data.ids import name_words, names_a_place
+from .._data.kinds import column_kind
 from .._data.label import Label
+from .._data.names import names_a_place, names_a_time
 from .._data.task import quantile_bins
 from .._data.text import word_indicators
 from .._errors import UnspurError
 from .bins import Bins, cell_counts, column_bins
 from .columns import MISSING, NuisanceColumn
 from .dependence import crossed
-from .descriptors import is_free_text
 from .encoding import read_nuisance
 from .information import entropy, information
 
@@ -28,9 +27,7 @@ _FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01
 _GIVES_CLASS_AWAY, _GIVES_VALUE_AWAY = 0.97, 0.95
 _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 20, 100
 _NEAR_COPY, _NEAR_CORRELATION, _ROWS_TO_COMPARE = 0.8, 0.9, 5000
-_TIME = re.compile(r"date|year|yr|quarter|season|month|mnth|weekday|day|hour|hr|wave")
 _MOST_WORDS, _FEWEST_TEXTS, _WORD_SIGNIFICANCE = 15, 20, 0.05
-_MOST_HOURS = 25  # with one for the gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +41,7 @@ class Candidate:
 
     @property
     def context(self) -> Literal["place", "time"] | None:
-        """By its name or type, whether it says where or when a row was recorded. Such ties do change."""
+        """Whether its name or type says where or when a row was recorded. Such associations often shift."""
         if self.kind in ("missingness", "word"):
             return None
         if self.kind == "date" or names_a_time(self.column, self.values.values):
@@ -52,21 +49,13 @@ class Candidate:
         return "place" if self.kind == "category" and names_a_place(self.column) else None
 
 
-def names_a_time(name: str, values: np.ndarray | pd.Series) -> bool:
-    """Not a rate such as `cigsPerDay`, an age in years, or an `HR` that is a heart rate."""
-    words = name_words(name)
-    if not words or not _TIME.fullmatch(words[-1]) or {"per", "age"} & set(words):
-        return False
-    return words[-1] != "hr" or pd.Series(values).nunique() <= _MOST_HOURS
-
-
 def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate], dict[str, str]]:
-    """And for each column that gives none, the reason."""
+    """The candidates, and the reason for each column that gives none."""
     found: list[Candidate] = []
     skipped: dict[str, str] = {}
     for position, name in enumerate(map(str, frame.columns)):
         series = frame.iloc[:, position].rename(name)
-        if is_free_text(series):
+        if column_kind(series) == "text":
             found += (own := list(_of_text(name, series, label)))
             skipped |= {} if own else {name: "free text, in which no word goes with the label"}
             continue
@@ -74,7 +63,8 @@ def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate],
             columns = read_nuisance(series, label).columns
         except UnspurError:
             columns = ()
-        if not columns or len(columns[0].levels or ()) > len(label) / _FEWEST_ROWS_A_LEVEL:
+        most_levels = len(label) / _FEWEST_ROWS_A_LEVEL
+        if not columns or columns[0].is_ranked_id or len(columns[0].levels or ()) > most_levels:
             skipped[name] = "an ID"
         elif own := [each for each in _of_column(name, columns, label) if np.ptp(each.bins.codes)]:
             found += own

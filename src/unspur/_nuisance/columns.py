@@ -1,27 +1,26 @@
 """One column of a nuisance: categories, numbers, or a date with its cycles."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 from scipy import sparse
 
-from .._data.dates import ISO_DATE, read_times
-from .._data.ids import holds_identifiers, without_identities
+from .._data.categories import level_name
+from .._data.ids import holds_identifiers, is_row_id, without_identities
+from .._data.kinds import ColumnKind, as_times, stored_kind
 from .._data.label import Label
+from .._data.numbers import read_numbers
 from .._errors import UnspurError
 
 MISSING, RARE = "(missing)", "(rare)"
 _MOST_WHOLE_NUMBER_LEVELS = 30
 _FEWEST_ROWS_A_LEVEL = 5
 _FEWEST_ROWS_FOR_AN_ID = 30
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|nbr|uuid|key|index)$|[a-z](Id|ID)$")
 
 SECONDS_A_YEAR = 31_556_952
+_SECONDS_A_DAY = 86_400
 _MOST_DATES_AS_LEVELS = 30
 _MONTHS = "January February March April May June July August September October November December"
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -40,6 +39,7 @@ class NuisanceColumn:
     describes: str | None = None  # the images or the text of which this is one descriptor
     date: str | None = None  # the column of dates of which this is the trend or a cycle
     lone: tuple[str, ...] = ()  # levels of a single row, which no model file holds
+    is_ranked_id: bool = False  # ranks, in place of numbers that may identify people
 
     @property
     def gaps(self) -> np.ndarray:
@@ -54,7 +54,7 @@ class NuisanceColumn:
         return replace(self, values=codes, levels=tuple(self.levels[code] for code in used))
 
     def with_strays_merged(self) -> "NuisanceColumn":
-        """A pool too small to be a level joins the largest. That serves a bare score, but no table of levels."""
+        """Merge a pool of rare levels that is itself rare into the largest level, for scores that list no levels."""
         is_stray = self.values == len(self.levels or ()) - 1
         if not self.pooled or is_stray.sum() >= _fewest_rows(len(is_stray)):
             return self
@@ -63,31 +63,37 @@ class NuisanceColumn:
 
 
 def read_column(
-    name: str, series: pd.Series, categorical: bool | None, label: Label | None
+    series: pd.Series, kind: ColumnKind, categorical: bool | None, label: Label | None
 ) -> NuisanceColumn:
-    """Without a label nothing is guessed: numbers stay numbers."""
-    if series.dtype == object:
-        series = series.infer_objects()
-    numbers = _as_numbers(series)
-    if numbers is None and categorical is False:
-        parsed = pd.to_numeric(series.astype(object), errors="coerce")
-        if (parsed.isna() & series.notna()).any():
-            # Words have no order, so they stay categories whatever was asked.
-            return _categories(name, series, label, guessed=False)
-        numbers = _as_numbers(parsed)
-    if numbers is None or categorical or (categorical is None and holds_identifiers(series.rename(name))):
-        return _categories(name, series, label, guessed=False)
-    if categorical is None and label is not None:
+    """The column as categories or as numbers. `categorical` is the user's choice, if there is one.
+
+    Without a label, numbers are never guessed to be codes.
+    """
+    name = str(series.name)
+    numeric = ("number", "duration", *(("numerals", "digits") if categorical is False else ()))
+    if categorical or kind not in numeric:
+        return _categories(series, label, guessed=False)
+    numbers = read_numbers(series) / (_SECONDS_A_DAY if kind == "duration" else 1)
+    numbers[np.isinf(numbers)] = np.nan
+    if categorical is False:
+        return NuisanceColumn(name, numbers)
+    is_personal = holds_identifiers(series)
+    if is_personal and not _is_mostly_unique(series.value_counts(dropna=False).to_numpy()):
+        return _categories(series, label, guessed=False)
+    if label is not None:
         distinct = pd.unique(numbers[~np.isnan(numbers)])
-        is_whole = types.is_numeric_dtype(series) and bool((distinct == np.round(distinct)).all())
+        is_whole = kind == "number" and bool((distinct == np.round(distinct)).all())
         if len(distinct) <= 2 or (is_whole and len(distinct) <= _most_levels(len(numbers))):
-            return _categories(name, series, label, guessed=True)
+            return _categories(series, label, guessed=True)
         if is_whole and len(distinct) <= len(numbers) / 2 and _order_means_nothing(numbers, label):
-            return _categories(name, series, label, guessed=True)
-        if is_whole and _numbers_rows(name, distinct, len(numbers)):
+            return _categories(series, label, guessed=True)
+        if len(distinct) >= max(len(numbers), _FEWEST_ROWS_FOR_AN_ID) and is_row_id(series, by_name=False):
             raise _id_error(
                 name, "If it is a quantity, say so with categorical_nuisance (--numeric-nuisance)."
             )
+    if is_personal or (is_row_id(series) and not is_row_id(series, by_name=False)):
+        # Only the name suggests an ID, so the fit goes on. Ranks keep the numbers out of reports and model files.
+        return NuisanceColumn(name, pd.Series(numbers).rank().to_numpy(), is_ranked_id=True)
     return NuisanceColumn(name, numbers)
 
 
@@ -111,30 +117,21 @@ def _most_levels(n_rows: int) -> int:
     return int(np.clip(n_rows // _FEWEST_ROWS_A_LEVEL, 10, _MOST_WHOLE_NUMBER_LEVELS))
 
 
-def _as_numbers(series: pd.Series) -> np.ndarray | None:
-    if types.is_timedelta64_dtype(series):
-        series = series / pd.Timedelta(days=1)
-    if not types.is_numeric_dtype(series) or types.is_bool_dtype(series):
-        return None
-    numbers = series.to_numpy(dtype=float, na_value=np.nan)
-    return np.where(np.isfinite(numbers), numbers, np.nan)
+def _is_mostly_unique(counts: np.ndarray) -> bool:
+    """Whether most rows have a value of their own, given the rows of each value."""
+    return bool(counts.sum() >= _FEWEST_ROWS_FOR_AN_ID and 2 * np.count_nonzero(counts == 1) > counts.sum())
 
 
-def _numbers_rows(name: str, distinct: np.ndarray, n_rows: int) -> bool:
-    if len(distinct) < max(n_rows, _FEWEST_ROWS_FOR_AN_ID):
-        return False
-    return bool(_ID_NAME.search(name) or np.ptp(distinct) < 5 * n_rows or (np.diff(distinct) > 0).all())
-
-
-def _categories(name: str, series: pd.Series, label: Label | None, guessed: bool) -> NuisanceColumn:
+def _categories(series: pd.Series, label: Label | None, guessed: bool) -> NuisanceColumn:
+    name = str(series.name)
     if series.dtype == object:
-        series = series.map(_level_name, na_action="ignore")
-    series = without_identities(series.rename(name), None if label is None else label.values)
+        series = series.map(level_name, na_action="ignore")
+    series = without_identities(series, None if label is None else label.values)
     codes, found = pd.factorize(series, sort=True)
-    levels = [*map(_level_name, found), MISSING]
+    levels = [*map(level_name, found), MISSING]
     codes = np.where(codes < 0, len(found), codes)
     counts = np.bincount(codes, minlength=len(levels))
-    if len(codes) >= _FEWEST_ROWS_FOR_AN_ID and np.count_nonzero(counts == 1) > len(codes) / 2:
+    if _is_mostly_unique(counts):
         raise _id_error(name, "If its rows belong together, pass it as groups (--group).")
 
     is_rare = (counts > 0) & (counts < _fewest_rows(len(codes)))
@@ -152,10 +149,6 @@ def _fewest_rows(n_rows: int) -> int:
     return min(_FEWEST_ROWS_A_LEVEL, n_rows // 20)
 
 
-def _level_name(value: Any) -> str:
-    return str(int(value)) if isinstance(value, float | np.floating) and value % 1 == 0 else str(value)
-
-
 def _id_error(name: str, remedy: str) -> UnspurError:
     return UnspurError(
         f"The nuisance {name!r} looks like an ID: most rows have a value of their own, so no two classes "
@@ -163,31 +156,13 @@ def _id_error(name: str, remedy: str) -> UnspurError:
     )
 
 
-def as_times(series: pd.Series) -> pd.DatetimeIndex | None:
-    """On the column's own clock, if it holds dates. A few dates written as text name cohorts, and stay levels."""
-    if isinstance(series.dtype, pd.PeriodDtype) or types.is_datetime64_any_dtype(series):
-        return read_times(series, None)
-    if types.is_bool_dtype(series) or types.is_timedelta64_dtype(series):
+def nuisance_times(series: pd.Series, categorical: bool | None = None) -> pd.DatetimeIndex | None:
+    """The times, if the nuisance is to be taken as a date. A few dates stored as text or numbers name cohorts."""
+    kind = stored_kind(series)
+    if categorical or (categorical is False and kind == "number") or (times := as_times(series)) is None:
         return None
-    if types.infer_dtype(series) in ("date", "datetime", "period"):
-        return read_times(series, None)
-    cells = series.dropna()
-    if types.is_numeric_dtype(series):
-        if cells.empty or not 19000101 <= cells.min() <= cells.max() <= 21001231 or (cells % 1).any():
-            return None
-        times = pd.DatetimeIndex(
-            pd.to_datetime(series.astype("Int64").astype(str), format="%Y%m%d", errors="coerce")
-        )
-        return (
-            times if times.notna().sum() == len(cells) and cells.nunique() > _MOST_DATES_AS_LEVELS else None
-        )
-    if not all(isinstance(cell, str) and ISO_DATE.fullmatch(cell) for cell in cells):
-        return None
-    # Databases write 0000-00-00 for a date that they lack.
-    is_real = pd.to_datetime(series.astype(object).str[:10], format="%Y-%m-%d", errors="coerce").notna()
-    return (
-        read_times(series.where(is_real), None) if series[is_real].nunique() > _MOST_DATES_AS_LEVELS else None
-    )
+    most_levels = _MOST_DATES_AS_LEVELS if kind != "date" else 0 if categorical is False else 2
+    return times if times.nunique() > most_levels else None
 
 
 def date_columns(name: str, times: pd.DatetimeIndex) -> list[NuisanceColumn]:
@@ -205,7 +180,7 @@ def date_columns(name: str, times: pd.DatetimeIndex) -> list[NuisanceColumn]:
 
 
 def _cycles(times: pd.DatetimeIndex) -> Iterator[tuple[str, np.ndarray, tuple[str, ...]]]:
-    """Those that come round more than once, and that the dates are fine enough to show."""
+    """The cycles that the dates span more than once, at a fine enough resolution."""
     days = np.unique(times.dropna().normalize().to_numpy("datetime64[D]")).astype(int)
     if len(days) < 2:
         return

@@ -15,8 +15,6 @@ _MOST_VALUES_SORTED = 4096
 _INTENSITY_QUANTILES = (0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1)
 _CONTRAST_QUANTILES = (0.25, 0.5, 0.75, 0.9, 0.98)
 _TEXT_COMPONENTS = 100
-_FEWEST_TEXTS, _FEWEST_WORDS = 15, 3
-_FEWEST_SENTENCES, _WORDS_A_SENTENCE, _MOST_ROWS_A_SENTENCE = 50, 6, 10
 
 
 def describe_images(images: np.ndarray) -> np.ndarray:
@@ -89,20 +87,6 @@ def _summary(maps: np.ndarray, where: np.ndarray, quantiles: tuple[float, ...]) 
     values.sort(axis=2)
     ranks = np.rint(np.multiply(quantiles, len(positions) - 1)).astype(int)
     return np.dstack([values.mean(axis=2), values.std(axis=2), values[:, :, ranks]])
-
-
-def is_free_text(column: pd.Series) -> bool:
-    """Several words a row, and too varied for categories. Two words that never repeat are a person's name."""
-    if pd.api.types.infer_dtype(column) != "string":
-        return False
-    present = column.dropna()
-    if (distinct := present.nunique()) >= max(_FEWEST_TEXTS, len(present) / 2):
-        enough = _FEWEST_WORDS
-    elif distinct >= max(_FEWEST_SENTENCES, len(present) / _MOST_ROWS_A_SENTENCE):
-        enough = _WORDS_A_SENTENCE  # A premise comes once for each of its hypotheses.
-    else:
-        return False
-    return bool(np.mean([len(text.split(maxsplit=enough)) >= enough for text in present]) > 0.5)
 
 
 def describe_texts(column: pd.Series) -> np.ndarray:

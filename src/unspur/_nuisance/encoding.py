@@ -1,6 +1,6 @@
 """A nuisance of any shape as columns of categories and numbers, and as matrices for the models that read it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +11,12 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 from sklearn.preprocessing import SplineTransformer
 
+from .._data.kinds import column_kind
 from .._data.label import Label
 from .._data.table import refuse_dask
 from .._errors import UnspurError, listing, no_such_column
-from .columns import NuisanceColumn, as_times, date_columns, read_column
-from .descriptors import describe_images, describe_texts, is_free_text
+from .columns import NuisanceColumn, date_columns, nuisance_times, read_column
+from .descriptors import describe_images, describe_texts
 
 INFERRED = "inferred shortcut"
 
@@ -88,6 +89,12 @@ class Nuisance:
             for column in self.categories
             if column.pooled
         ]
+        notices += [
+            f"The nuisance {column.name!r} is named like an ID, so its ranks were used in place of its values. "
+            "If it is a quantity, say so with categorical_nuisance (--numeric-nuisance)."
+            for column in self.numbers
+            if column.is_ranked_id
+        ]
         return notices
 
 
@@ -112,18 +119,27 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
     is_wide = frame.shape[1] > _MOST_COLUMNS_TO_GUESS
     columns: list[NuisanceColumn] = []
     for (name, series), choice in zip(frame.items(), choices, strict=True):
-        is_as_told = choice or (choice is False and series.dtype.kind in "iuf")
-        times = None if is_as_told else as_times(series)
-        if times is not None and times.nunique() > (0 if choice is False else 2):
-            columns += date_columns(str(name), times)
-        elif not choice and is_free_text(series):
-            columns += _descriptor_columns(str(name), describe_texts(series))
-        else:
-            columns.append(read_column(str(name), series, choice, None if is_wide else label))
+        columns += _read_series(series.rename(str(name)), choice, None if is_wide else label)
     # An audit on inferred sides is circular, and must say so even if they came as a bare array.
     sides = set() if label.classes is None else set(side_names(label.classes))
     columns = [replace(c, name=INFERRED) if c.levels and set(c.levels) <= sides else c for c in columns]
     return Nuisance(tuple(columns), title)
+
+
+def _read_series(
+    series: pd.Series, categorical: bool | None, label: Label | None
+) -> Sequence[NuisanceColumn]:
+    """One column of the table. A date gives its trend and cycles, and a text its descriptors."""
+    if series.dtype == object:
+        series = series.infer_objects()
+    if (times := nuisance_times(series, categorical)) is not None:
+        return date_columns(str(series.name), times)
+    kind = column_kind(series)
+    if kind == "text" and not categorical:
+        return _descriptor_columns(str(series.name), describe_texts(series))
+    if kind == "category" and categorical is False:
+        kind = column_kind(series.astype(object))  # The user's choice overrules a categorical dtype.
+    return [read_column(series, kind, categorical, label)]
 
 
 def as_rows(values: Any) -> Any:

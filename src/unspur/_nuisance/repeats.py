@@ -14,14 +14,13 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from .._data.categories import as_level, distinct_cells
-from .._data.encoder import holds_numbers
 from .._data.ids import is_identifier, pseudonyms
+from .._data.kinds import NUMERIC_KINDS, column_kind
 from .._data.label import Label
 from .._data.numbers import read_numbers
 from .._data.table import as_columns, column_at
-from .columns import NuisanceColumn, as_times
+from .columns import NuisanceColumn, nuisance_times
 from .dependence import groups_that_count, intraclass_correlation
-from .descriptors import is_free_text
 from .encoding import Nuisance
 
 # Sites and occupations in the benchmark tables reach 0.4, and the patients of the diabetes table have 0.2.
@@ -132,7 +131,7 @@ def _without_fractions(start: pd.DataFrame) -> list[int]:
 
 def _column(frame: pd.DataFrame, position: int) -> pd.Series:
     column = column_at(frame, position)
-    is_boxed = column.dtype.kind == "O" and holds_numbers(column, digits_are_numbers=False)
+    is_boxed = column.dtype.kind == "O" and column_kind(column) in NUMERIC_KINDS
     return pd.Series(read_numbers(column), name=column.name) if is_boxed else column
 
 
@@ -152,7 +151,7 @@ def _repeats_often(column: pd.Series, fewest: int) -> bool:
     shares = sizes[sizes > 1] / len(column)
     if len(shares) < fewest or shares.sum() < _LEAST_REPEATED_SHARE or shares.max() > _LARGEST_GROUP_SHARE:
         return False
-    return column.dtype.kind != "m" and not is_free_text(column) and as_times(column) is None
+    return column_kind(column) not in ("duration", "text") and nuisance_times(column) is None
 
 
 def _pairs(groups: np.ndarray) -> np.ndarray:

@@ -12,12 +12,12 @@ from sklearn.base import clone
 from .._data.hashing import hash_rows
 from .._data.ids import without_ids
 from .._data.images import as_images, find_channel_axis, image_array, is_images, is_torch_dataset
+from .._data.kinds import column_kind
 from .._data.label import Label, read_label, read_sample_weight, warn_of_survival
 from .._data.schema import column_names, side_values, without_columns
 from .._data.table import Table, as_columns, as_table, has_columns, is_dask, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing, warn
 from .._learners.folds import encode_groups, join_duplicates
-from .._nuisance.descriptors import is_free_text
 from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
 from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
 from .._nuisance.sources.base import Source, source_name
@@ -268,7 +268,7 @@ def _warn_of_half_a_pair(features: Any, nuisance: Nuisance, settings: Settings) 
     if (
         texts
         and isinstance(features, pd.DataFrame)
-        and any(is_free_text(each) for _, each in features.items())
+        and any(column_kind(each) == "text" for _, each in features.items())
     ):
         warn(
             f"The text {listing(texts)} is the nuisance, so the model does not read it. If the label depends on both "

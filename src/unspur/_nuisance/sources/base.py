@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from ..._data.encoder import fit_part, holds_numbers
+from ..._data.encoder import FeatureEncoder
 from ..._data.images import as_images, find_channel_axis
 from ..._errors import UnspurError, listing, no_such_column
 
@@ -168,10 +168,8 @@ def chosen_columns(frame: pd.DataFrame, columns: Any) -> list[Any]:
 
 
 def _holds_text(column: pd.Series) -> bool:
-    if holds_numbers(column, digits_are_numbers=True):
-        return False
     # One row cannot vary, so it is judged by its words alone.
-    kind = fit_part(column)[0]
+    (kind,) = FeatureEncoder.fit(column.to_frame()).kinds
     return kind == "text" or (len(column) == 1 and len(str(column.iloc[0]).split()) > 1)
 
 
