@@ -245,10 +245,11 @@ def test_a_range_is_judged_by_its_low_end(low, is_met):
         ("", "Neither --prediction nor --model"),
         ("--prediction guess --model data.csv", "Both"),
         ("--prediction gues", "Did you mean 'guess'"),
-        ("--prediction income", "another option"),
+        ("--prediction income", "names the label"),
+        ("--prediction site", "another option"),
         ("--prediction signal", "neither classes nor probabilities"),
         ("--prediction ward", "--metric roc_auc"),
-        ("--prediction guess score", "where numbers are needed"),
+        ("--prediction guess score", "one column of numbers for each class"),
         ("--prediction score signal", "do not say which"),
         ("--prediction score --positive rich", "not one of the classes"),
         ("--prediction score --metric acuracy", "'acuracy'"),
@@ -272,7 +273,7 @@ def test_bad_input_is_explained_and_writes_nothing(cli, scored, options, message
 
 def test_missing_predictions_are_refused(cli, scored):
     scored.assign(score=scored["score"].mask(scored.index < 2)).to_csv("scored.csv", index=False)
-    assert "missing in 2 rows" in cli(f"{AUDIT} --prediction score").err
+    assert "missing or infinite in 2 rows" in cli(f"{AUDIT} --prediction score").err
 
 
 def test_a_model_of_one_class_fails_an_accuracy_gate_that_the_common_class_would_meet(cli):
@@ -283,3 +284,10 @@ def test_a_model_of_one_class_fails_an_accuracy_gate_that_the_common_class_would
     rows.assign(said="well").to_csv("one.csv", index=False)
     done = cli("audit one.csv --label y --nuisance z --prediction said --metric accuracy --fail-under 0.7")
     assert done.code == 1 and "predicts one class" in done.err
+
+
+@pytest.mark.parametrize("command", ["audit --nuisance", "scan --candidates"])
+def test_a_column_named_predict_is_not_taken_for_a_model(cli, scored, command):
+    scored.rename(columns={"score": "predict"}).to_csv("scored.csv", index=False)
+    result = cli(f"{command} site --label income --prediction predict --json scored.csv")
+    assert result.code == 0 and "Took 'predict' as the probability" in result.err

@@ -11,9 +11,9 @@ import pytest
 
 import unspur
 from tests.dicom_files import make_scan, save_scan
-from unspur._files.images import ImageOptions
+from unspur._files.inputs import Files
+from unspur._files.opener import open_files
 from unspur._files.roles import Roles
-from unspur._files.training import read_training_data
 from unspur._io.model_file import read_model
 from unspur._tables import ReadOptions
 
@@ -84,7 +84,8 @@ def private(result, *files):
 
 def training_table(data, nuisance, group=None, across=None, drop=()):
     roles = Roles("finding" if data.endswith(".csv") else "", nuisance, group, list(drop), across=across)
-    return read_training_data([Path(data)], ReadOptions(), ImageOptions(), roles)[:2]
+    opened = open_files(Files([Path(data)], ReadOptions()), roles)
+    return opened.table, opened.roles
 
 
 def test_a_table_of_scans_gives_a_model_and_a_report_that_name_no_patient(fitted, here):

@@ -225,7 +225,7 @@ SCANS = "fit scans/scans.csv --label finding -o x"
         ("fit scans/boston/ill --nuisance-from border -o x", "have no labels"),
         ("fit scans/boston data.csv --nuisance folder -o x", "mixes tables with images"),
         ("predict m data.csv", "The model takes images"),
-        ("audit scans/boston --prediction p --nuisance folder", "Give a table, or --model"),
+        ("audit scans/boston --prediction p --nuisance folder", "Give a table with a column of paths"),
     ],
 )
 def test_refusals(cli, scans, words, message):

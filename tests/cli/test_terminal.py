@@ -18,7 +18,7 @@ def test_version(cli):
 
 
 def test_ctrl_c_is_quiet(cli, monkeypatch):
-    def interrupt(*sources):
+    def interrupt(*sources, **options):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("unspur._files.tables.read", interrupt)

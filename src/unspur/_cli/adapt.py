@@ -39,12 +39,13 @@ def adapt(
     from .. import load
     from .._api.adapt import adapted_to
     from .._api.estimator import check_ours
-    from .._files.batches import batch_parts
-    from .._files.images import ImageOptions
+    from .._files.inputs import Files, ImageOptions
+    from .._files.opener import stream_labelled
 
-    fitted, where = check_ours(load(model), "adapt"), ImageOptions(image, image_root)
+    fitted = check_ours(load(model), "adapt")
+    files = Files(data, read_options, ImageOptions(image, image_root))
     with progress():
-        parts = batch_parts(fitted, data, read_options, where, label)
+        parts = stream_labelled(files, fitted, label)
         adapted, account = adapted_to(fitted, ((X, y) for X, y, _ in parts))
     adapted.save(output)
     show_paragraph(account)

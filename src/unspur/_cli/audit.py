@@ -65,30 +65,23 @@ def audit(
     from .. import audit as run_audit
     from .. import load
     from .._api.gate import check_threshold, judge
-    from .._files.audit import Asked, of_columns, of_model
-    from .._files.images import ImageOptions
-    from .._files.roles import read_source
+    from .._files.audit import AuditOptions, of_columns, of_model
+    from .._files.inputs import Files, ImageOptions
+    from .._files.labels import LabelOptions
+    from .._files.roles import Roles, read_source
     from ..metrics._catalogue import metric_for_task
 
-    asked = Asked(
-        label=label,
-        nuisance=nuisance or [],
+    files = Files(data, read_options, ImageOptions(image, image_root))
+    asked = AuditOptions(
+        roles=Roles(label or "", nuisance or [], group, drop or [], predictions=prediction or []),
+        labels=LabelOptions(task.value, merge_labels, positive),
         source=None if nuisance_from is None else read_source(nuisance_from, seed),
-        images=ImageOptions(image, image_root),
-        group=group,
-        drop=drop or [],
-        task=task.value,
-        positive=positive,
         metric=metric,
-        merge_labels=merge_labels,
         categorical_nuisance=categorical_nuisance,
         numeric_nuisance=numeric_nuisance,
     )
     with progress():
-        if model:
-            arguments = of_model(load(model), data, read_options, asked)
-        else:
-            arguments = of_columns(prediction or [], data, read_options, asked)
+        arguments = of_model(files, load(model), asked) if model else of_columns(files, asked)
     if fail_under is not None:
         own = getattr(arguments["prediction"], "metric", metric) if model and metric == "auto" else metric
         check_threshold(fail_under, metric_for_task(own, arguments["task"]))

@@ -27,12 +27,16 @@ def explain(
 
     from .. import explain as run_explain
     from .. import load
-    from .._files.audit import Asked, of_model
+    from .._files.audit import AuditOptions, of_model
+    from .._files.inputs import Files
+    from .._files.labels import LabelOptions
+    from .._files.roles import Roles
 
+    roles = Roles(label or "", nuisance or [], is_nuisance_optional=not nuisance)
+    asked = AuditOptions(roles, LabelOptions(merge=merge_labels))
     with progress():
         fitted = load(model)
-        asked = Asked(label, nuisance or [], merge_labels=merge_labels, needs_nuisance=False)
-        rows = of_model(fitted, data, read_options, asked)
+        rows = of_model(Files(data, read_options), fitted, asked)
         values = None if getattr(rows["nuisance"], "empty", False) else rows["nuisance"]
         result = run_explain(fitted, rows["X"], rows["y"], nuisance=values, random_state=seed)
     show_result(result, report, as_json)

@@ -155,16 +155,15 @@ def fit(
         refuse({"--strength": strength != "auto"}, f"the {method} model has no penalty")
 
     from .._files.fit import Method, Request, train, train_on_cluster
-    from .._files.images import ImageOptions
+    from .._files.inputs import Files, ImageOptions
+    from .._files.labels import LabelOptions
     from .._files.roles import Roles, read_source
     from .summary import show_summary
 
     request = Request(
-        data=data,
+        files=Files(data, read_options, ImageOptions(image, image_root, image_size)),
         output=output,
         report=report,
-        read_options=read_options,
-        images=ImageOptions(image, image_root, image_size),
         roles=Roles(label or "", nuisance or [], group, drop or [], across=across),
         method=Method(
             learner.value,
@@ -180,8 +179,7 @@ def fit(
         ),
         kept=method and method.value,
         max_price=max_price,
-        task=task.value,
-        merge_labels=merge_labels,
+        labels=LabelOptions(task.value, merge_labels, positive),
         strength=_parse_strength(strength),
         categorical_nuisance=categorical_nuisance,
         numeric_nuisance=numeric_nuisance,
@@ -190,7 +188,6 @@ def fit(
         source=None if nuisance_from is None else read_source(nuisance_from, seed),
         seed=seed,
         metric=metric,
-        positive=positive,
         sensitivity=sensitivity,
         examples=not no_examples,
         needs_comparison=bool(report or as_json or across),

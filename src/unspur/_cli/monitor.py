@@ -58,25 +58,27 @@ def monitor(
     from .._api.estimator import check_ours, settings_of
     from .._api.gate import check_threshold
     from .._api.monitor import MonitorOptions, judge_estimates, monitor_parts
-    from .._files.audit import Asked, of_model
-    from .._files.batches import batch_parts
-    from .._files.images import ImageOptions
-    from .._files.scored import positive_class
+    from .._files.audit import AuditOptions, of_model
+    from .._files.inputs import Files, ImageOptions
+    from .._files.labels import classes_of, positive_class
+    from .._files.opener import stream_labelled
+    from .._files.roles import Roles
     from ..metrics._catalogue import metric_for_task
 
-    fitted, where, known = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
+    fitted, images, known = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
     if fail_under is not None:
         own = fitted.metric if metric == "auto" else metric
         check_threshold(fail_under, metric_for_task(own, settings_of(fitted).task))
-    pos_label = positive_class(
-        positive, None, fitted.classes_.tolist() if hasattr(fitted, "classes_") else ()
-    )
+    pos_label = positive_class(positive, classes_of(fitted))
     asked = MonitorOptions(by, metric, pos_label, is_label_named=label is not None)
     with progress():
         if reference:
-            rows = of_model(fitted, reference, read_options, Asked(label, nuisance or [], images=where))
+            roles = Roles(label or "", nuisance or [])
+            rows = of_model(Files(reference, read_options, images), fitted, AuditOptions(roles))
             known = rows["X"], rows["y"], rows["nuisance"]
-        parts = batch_parts(fitted, data, read_options, where, label, by, needs_label=not reference)
+        parts = stream_labelled(
+            Files(data, read_options, images), fitted, label, by, needs_label=not reference
+        )
         result = monitor_parts(fitted, parts, known, asked)
     show_result(result, report, as_json)
     if fail_under is not None:

@@ -51,8 +51,9 @@ def predict(
         output = None
 
     from .. import load
-    from .._files.images import ImageOptions
-    from .._files.predictions import Predictions, batches_for
+    from .._files.inputs import Files, ImageOptions
+    from .._files.opener import stream_files
+    from .._files.predict import Predictions
     from .._tables.write import check_suffix, write_table
 
     if output:
@@ -62,8 +63,8 @@ def predict(
     if threshold is not None and n_classes != 2:
         predicts = f"{n_classes} classes" if n_classes else "values"
         raise UnspurError(f"--threshold is for two classes, but {model} predicts {predicts}. Leave it out.")
-    predictions, where = Predictions(fitted, threshold, positive), ImageOptions(image, image_root)
-    batches = batches_for(fitted, data, read_options, where, keep or [])
+    predictions = Predictions(fitted, threshold, positive)
+    _, batches = stream_files(Files(data, read_options, ImageOptions(image, image_root)), fitted, keep or [])
     with progress():
         write_table(predictions.tables(batches), output)
     if output:

@@ -55,33 +55,17 @@ def scan(
     if prediction:
         refuse({"--learner": learner != LearnerWord.auto}, "with --prediction no model is fitted")
 
-    from .._api.scan import Shell, scan_for
-    from .._files.images import ImageOptions
+    from .._files.inputs import Files, ImageOptions
+    from .._files.labels import LabelOptions
     from .._files.roles import Roles
-    from .._files.scan import scanned_rows
-    from .._files.tables import as_flags
+    from .._files.scan import scan_files
     from .paths import in_json, on_page, on_terminal, with_paths
 
-    roles = Roles(label or "", candidates or [], group, drop or [])
+    files = Files(data, read_options, ImageOptions(image, image_root))
+    roles = Roles(label or "", candidates or [], group, drop or [], predictions=prediction or [])
+    labels = LabelOptions(task.value, merge_labels, positive)
     estimator = None if learner == LearnerWord.auto else learner.value
-    where = ImageOptions(image, image_root)
-    flags = as_flags(read_options) + ["--task", task.value] * (task != options.TaskWord.auto)
-    flags += ["--image", image] if image else []
-    flags += ["--image-root", str(image_root)] if image_root else []
     with progress():
-        found = scanned_rows(
-            data, read_options, where, roles, prediction or [], positive, task.value, merge_labels, metric
-        )
-        if not found.has_images:
-            flags += ["--learner", estimator] if estimator else []
-        elif not prediction:  # Trees are slow on pixels. The fit to run next trains a network.
-            estimator = estimator or LearnerWord.linear.value
-        flags += [] if merge_labels is None else ["--merge-labels" if merge_labels else "--no-merge-labels"]
-        shell = Shell(
-            [*(["DATA"] if found.has_private_paths else map(str, data)), *flags], found.dropped, found.unused
-        )
-        result = scan_for(
-            shell, **found.arguments, estimator=estimator, metric_name=metric, random_state=seed
-        )
+        result = scan_files(files, roles, labels, estimator, metric, seed)
     shown = with_paths(result, data, in_json if as_json else on_terminal)
     show_result(shown, report, as_json, page=with_paths(result, data, on_page))

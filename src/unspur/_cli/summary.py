@@ -27,7 +27,7 @@ _FEATURE_KINDS = {
 
 
 def show_summary(trained: Trained, request: Request) -> None:
-    _show_data(trained, request.data)
+    _show_data(trained, request.files.paths)
     _show_model(trained.model, trained.n_rows)
     if trained.comparison:
         _show_comparison(trained.comparison.to_dict(), trained.model)

@@ -19,7 +19,7 @@ from .._tables.formats.parquet import SUFFIXES, parquet_files
 from .._tables.sources import damaged
 from .labels import LabelledRows, labelled_rows
 from .messages import counted
-from .roles import Roles
+from .roles import NO_LABEL, Roles
 
 _SECONDS_TO_CONNECT = 5
 _ROWS_TO_FIND_IDS = 2000
@@ -53,7 +53,7 @@ def connected(address: str) -> Iterator[Any]:
 def read_on_cluster(client: Any, data: list[Path], roles: Roles) -> tuple[Any, Roles]:
     """The table without its dropped columns. IDs are among those."""
     if not roles.label:
-        raise UnspurError("Training needs a label. Name its column with --label.")
+        raise UnspurError(NO_LABEL)
     files = [str(file.absolute()) for path in data for file in _files_in(path)]
     with damaged(files[0], "Parquet"):
         schema = pq.read_schema(files[0])

@@ -20,15 +20,14 @@ from .._io.images import read_images
 from .._nuisance.sources import Inferred
 from .._nurd.pipeline import over_the_price
 from .._nurd.rows import Arguments, method_named
-from .._tables import ReadOptions, TableFormat, find_column
+from .._tables import TableFormat, find_column
 from . import cluster
-from .images import ImageOptions
-from .labels import LabelledRows, labelled_rows, parse_class_prior
+from .features import for_training
+from .inputs import Files
+from .labels import LabelledRows, LabelOptions, labelled_rows, parse_class_prior, positive_class
 from .messages import refuse
+from .opener import open_files
 from .roles import Roles, check_source, nuisance_kinds
-from .scored import positive_class
-from .tables import given_flags
-from .training import read_training_data
 
 _ENCODER_IMAGE_SIZE = 224
 
@@ -118,17 +117,14 @@ class Method:
 class Request:
     """The options of `unspur fit`."""
 
-    data: list[Path]
+    files: Files
     output: Path
     report: Path | None
-    read_options: ReadOptions
-    images: ImageOptions
     roles: Roles
     method: Method
     kept: str | None  # the word of --method
     max_price: float | None
-    task: str
-    merge_labels: bool | None
+    labels: LabelOptions
     strength: str | float
     categorical_nuisance: list[str] | None
     numeric_nuisance: list[str] | None
@@ -137,7 +133,6 @@ class Request:
     source: Any
     seed: int
     metric: str
-    positive: str | None  # the word of --positive
     sensitivity: float | None
     examples: bool
     needs_comparison: bool  # whether a run without one has failed
@@ -160,15 +155,15 @@ class Trained:
 
 
 def train(request: Request) -> Trained:
-    table, roles, table_format, unused = read_training_data(
-        request.data, request.read_options, request.images, request.roles
-    )
+    data = for_training(open_files(request.files, request.roles), request.files)
+    roles, dropped = data.roles, data.roles.drop if data.format else []
+    table, unused = data.table.drop(columns=dropped), data.table[dropped]
     request.method.check(has_images=roles.image is not None)
-    rows = labelled_rows(table, roles.label, request.task, request.merge_labels)
+    rows = labelled_rows(table, roles.label, request.labels.task, request.labels.merge)
     encoder = request.method.encoder or request.method.fine_tune
-    size = request.images.size or (_ENCODER_IMAGE_SIZE if encoder and roles.image else None)
+    size = request.files.images.size or (_ENCODER_IMAGE_SIZE if encoder and roles.image else None)
     model = _estimator(request, table.columns, roles, rows, size)
-    reading, given = _reading(request, roles, table_format), Arguments(rows.X, rows.y)
+    reading, given = _reading(request, roles, data.format), Arguments(rows.X, rows.y)
     if roles.image:
         # An encoder takes squares, so a shorter side would only be stretched again.
         shape = (size, size) if encoder and size else size
@@ -194,8 +189,10 @@ def train(request: Request) -> Trained:
 def train_on_cluster(request: Request, scheduler: str) -> Trained:
     _refuse_on_a_cluster(request)
     with cluster.connected(scheduler) as client:
-        table, roles = cluster.read_on_cluster(client, request.data, request.roles)
-        rows = cluster.labelled_on_cluster(client, table, roles.label, request.task, request.merge_labels)
+        table, roles = cluster.read_on_cluster(client, request.files.paths, request.roles)
+        rows = cluster.labelled_on_cluster(
+            client, table, roles.label, request.labels.task, request.labels.merge
+        )
         model = _estimator(request, table.columns, roles, rows.labels, None)
         # Without a format, later files are read by the model's schema.
         with fitted_to_compare(model, Arguments(rows.X, rows.y), _reading(request, roles, None)) as fitted:
@@ -210,8 +207,8 @@ def train_on_cluster(request: Request, scheduler: str) -> Trained:
 
 def _refuse_on_a_cluster(request: Request) -> None:
     method = request.method
-    refuse(given_flags(request.read_options), "a cluster reads Parquet columns as they are stored")
-    request.images.refuse("a cluster trains on tables only")
+    request.files.refuse_read_options("a cluster reads Parquet columns as they are stored")
+    request.files.images.refuse("a cluster trains on tables only")
     refuse(
         {
             f"--learner {method.learner}": method.learner not in ("auto", "trees"),
@@ -247,7 +244,7 @@ def _estimator(
         ),
         "random_state": request.seed,
     }
-    pos_label = positive_class(request.positive, rows.y if rows.are_classes else None)
+    pos_label = positive_class(request.labels.positive, rows.classes)
     if rows.are_classes:
         settings["class_prior"] = parse_class_prior(request.class_prior, rows.y)
         settings["pos_label"] = pos_label
@@ -272,7 +269,7 @@ def _estimator(
 def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -> TrainingFiles:
     return {
         "table": table_format,
-        "missing": tuple(request.read_options.missing),
+        "missing": tuple(request.files.options.missing),
         "label": roles.label,
         "nuisance": roles.nuisance,
         "nuisance_from": request.nuisance_from,

@@ -1,7 +1,7 @@
 """Columns that come from the image files, where a table has none of that name: DICOM tags, size and brightness."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +15,10 @@ from .._io.images import read_each, read_images, upright_size
 from .._tables import find_column
 from .._tables.names import name_key
 from .messages import counted, note_guess
-from .roles import Roles
+from .roles import Roles, lacking
 
 MEASURES = ("width", "height", "brightness")
-PROPOSED = (*dicom_tags.USUAL_TAGS, *MEASURES)  # by `scan`
+PROPOSED = (*dicom_tags.USUAL_TAGS, *MEASURES)  # the candidates of `unspur scan`
 _THUMBNAIL = 16, 16
 _FILES_TO_SAMPLE = 20
 _PATIENT, _BURNED_IN = "PatientID", "BurnedInAnnotation"
@@ -34,14 +34,8 @@ def is_personal(column: str) -> bool:
     return bool(_PERSONAL_COLUMN.fullmatch(re.sub(r"\W", "", name_key(column))))
 
 
-def lacking(words: Iterable[str], columns: Iterable[str]) -> list[str]:
-    """The words that name no column, each once."""
-    known = set(map(name_key, columns))
-    return list({name_key(word): word for word in words if name_key(word) not in known}.values())
-
-
 class ImageColumns:
-    """Those of some files. Each pass over the files is made only if a column needs it."""
+    """The columns that some image files can give. Each pass over the files is made only if a column needs it."""
 
     def __init__(self, paths: pd.Series) -> None:
         self._paths = paths.tolist()
@@ -52,10 +46,6 @@ class ImageColumns:
         """The measure or the tag's keyword that a word means."""
         key = name_key(word)
         return key if key in MEASURES else dicom_tags.tag_named(key) if self.has_dicom else None
-
-    @property
-    def usual(self) -> list[str]:
-        return list(PROPOSED if self.has_dicom else MEASURES)
 
     def names_patients(self, column: pd.Series) -> bool:
         """Whether a table's column, under whatever name, repeats the patients' names or numbers from the files."""
@@ -79,19 +69,21 @@ class ImageColumns:
             found["brightness"] = pd.Series(self.thumbnails().mean(axis=1, dtype=float))
         return found
 
-    def added_to(
-        self, table: pd.DataFrame, roles: Roles, if_there: Sequence[str] = ()
-    ) -> tuple[pd.DataFrame, Roles]:
-        """The table with the columns that the roles need, named as they were typed, and the roles as found in it.
+    def added_to(self, table: pd.DataFrame, roles: Roles, optional: Sequence[str]) -> pd.DataFrame:
+        """The table with the columns that the roles need, named as the user typed them.
 
-        The words `if_there` get a column too, if some file has a value for it.
+        An `optional` column is added too, if some file has a value for it and it is not the group or dropped.
         """
+        spoken_for = {self.source_of(word) for word in [*roles.drop, *filter(None, [roles.group])]}
+        optional = [word for word in optional if self.source_of(word) not in spoken_for]
+        if roles.is_nuisance_optional:
+            optional, roles = [*roles.nuisance, *optional], replace(roles, nuisance=[])
         self._refuse_identities(table, [*roles.nuisance, *filter(None, [roles.across])])
         needed, columns = lacking(roles.set_aside, table.columns), {}
         for word in needed:
             if self.source_of(word) is None:
                 raise self._no_such_column(word, table, roles)
-        words = lacking([*if_there, *needed], table.columns)
+        words = lacking([*optional, *needed], table.columns)
         sources = {word: source for word in words if (source := self.source_of(word))}
         found = self.read([*sources.values(), *([_PATIENT, _BURNED_IN] if self.has_dicom else [])])
         for word, source in sources.items():
@@ -106,13 +98,9 @@ class ImageColumns:
         if taken := [word for word in needed if word in columns]:
             origins = (f"{word!r} from {_origin(sources[word])}" for word in taken)
             note_guess(f"Took {listing(origins)}; a table's column of that name overrules that.")
-        table = table.assign(**columns)
         if self.has_dicom:
-            _warn_of_patients(found, bool(roles.group) or _PATIENT in map(self.source_of, if_there))
-        # What is not made needs no dropping, but `scan` may have advised it.
-        idle = [word for word in lacking(roles.drop, table.columns) if self.source_of(word)]
-        drop = [word for word in roles.drop if name_key(word) not in map(name_key, idle)]
-        return table, replace(roles, drop=drop).found_in(table.columns)
+            _warn_of_patients(found, bool(roles.group) or _PATIENT in map(self.source_of, optional))
+        return table.assign(**columns)
 
     def _refuse_identities(self, table: pd.DataFrame, words: list[str]) -> None:
         """A model file and a report list the levels of a nuisance, and the sites."""
@@ -133,7 +121,8 @@ class ImageColumns:
         role = (
             "nuisance" if word in roles.nuisance else "group" if word == roles.group else "column to hold out"
         )
-        error = no_such_column(word, [*table.columns, *self.usual, *[_PATIENT] * self.has_dicom], role)
+        offered = (*PROPOSED, _PATIENT) if self.has_dicom else MEASURES
+        error = no_such_column(word, [*table.columns, *offered], role)
         if name_key(word) in map(name_key, tags):
             return UnspurError(f"{error} It could be a DICOM tag, but none of the files is DICOM.")
         return error
@@ -158,7 +147,7 @@ def _warn_of_patients(tags: dict[str, pd.Series], is_grouped: bool) -> None:
 
 
 def are_named_for_patients(names: pd.Series, paths: pd.Series) -> bool:
-    """Whether these folders are named as in a scanner's export, which has one a patient. A sample tells."""
+    """Whether these folders are named as in a scanner's export, with one for each patient. Only a sample is opened."""
     step = max(1, len(paths) // _FILES_TO_SAMPLE)
     pairs = [
         (name, path)

@@ -2,20 +2,31 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from pandas.api import types
 
 from .._api.training_files import MISSING_TO_PANDAS
+from .._data.categories import MISSING_MARKS, as_text
 from .._data.label import looks_continuous, several_in_a_cell
 from .._errors import UnspurError, listing, warn
 from .._tables.values.categories import spelling_key
 from .._tables.values.survey import is_date
-from .messages import counted
+from ..metrics._predictions import class_named, plain
+from .messages import counted, quoted
 
 _MOST_CLASSES_AMONG_DATES = 10
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    task: str = "auto"
+    merge: bool | None = None  # --merge-labels
+    positive: str | None = None  # the word of --positive
 
 
 def settle_spellings(
@@ -25,7 +36,7 @@ def settle_spellings(
     owner: str = "",
     role: str = "label",
 ) -> pd.Series:
-    """Merge such labels, keep them apart, or with None stop and ask.
+    """Merge labels that differ only in spelling, keep them apart, or if `merge` is None stop and ask.
 
     A model's `classes` count as spellings too, and win; otherwise the commonest does. A label that is itself
     one of the classes is never changed. `owner` says whose classes they are.
@@ -60,6 +71,14 @@ class LabelledRows:
     y: pd.Series
     are_classes: bool
     unlabelled: int
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.are_classes else "regression"
+
+    @property
+    def classes(self) -> list[Any]:
+        return list(self.y.unique().tolist()) if self.are_classes else []
 
 
 def labelled_rows(
@@ -120,6 +139,73 @@ def _as_values(y: pd.Series) -> pd.Series:
             "--task regression needs numbers. Mend those rows, or use --task classification."
         )
     return values.astype("float64")
+
+
+def classes_of(model: Any) -> list[Any]:
+    """The model's classes. A regressor has none."""
+    return list(model.classes_.tolist()) if hasattr(model, "classes_") else []
+
+
+def trained_label(model: Any) -> str:
+    return model.training_files_.get("label") or model.result_.label.name
+
+
+def positive_class(word: str | None, classes: Iterable[Any]) -> Any:
+    """The class that `--positive` names."""
+    if word is None:
+        return None
+    known = sorted(classes, key=str)
+    if len(known) != 2:
+        raise UnspurError("--positive is for a label with two classes. Leave it out.")
+    if (named := class_named(word, known)) is None:
+        raise UnspurError(
+            f"--positive is {word!r}, which is not one of the classes {quoted(known)}. Give one."
+        )
+    return named
+
+
+def spelled_as(y: pd.Series, classes: Sequence[Any], merge: bool | None) -> pd.Series:
+    """The labels as the `classes` of the model, which must cover them."""
+    y = settle_spellings(matched(y, classes), merge, classes, "the model")
+    if unknown := [label for label in y.unique().tolist() if label not in classes]:
+        raise UnspurError(
+            f"The label {y.name!r} holds {quoted(unknown)} in {counted(int(y.isin(unknown).sum()), 'row')}, "
+            f"but the classes of the model are {quoted(classes)}. Spell them alike, or remove those rows."
+        )
+    return y
+
+
+def matched(values: pd.Series, classes: Sequence[Any]) -> pd.Series:
+    """The values in the types of the `classes`. Columns are typed separately, so 1 may be 1.0, "1" or True."""
+    known = {plain(name): name for name in classes}
+    meant = {
+        value: value if isinstance(value, str) and value in classes else known.get(plain(value), value)
+        for value in values.unique().tolist()
+    }
+    if all(value is other for value, other in meant.items()):
+        return values
+    return values.astype(object).map(meant)
+
+
+def partial_labels(y: pd.Series, classes: Sequence[Any]) -> pd.Series:
+    """Labels that some rows lack, spelled as the model's `classes` if it has any."""
+    # R and many exports write NA for a missing value.
+    marks = MISSING_MARKS - {as_text(name).lower() for name in classes}
+    known = y.astype(object).dropna()
+    known = known[~known.map(lambda cell: as_text(cell).lower() in marks).astype(bool)]
+    if classes and len(known):
+        known = spelled_as(known.infer_objects(), classes, None)
+    return known.astype(object).reindex(y.index)
+
+
+def subfolder_labels(names: pd.Series, classes: Sequence[Any]) -> pd.Series | None:
+    """The labels of new images, or None if their subfolders are named for something else, such as days."""
+    with suppress(UnspurError):
+        if classes:
+            return partial_labels(names, classes)
+    if names.notna().any():
+        warn("The subfolders are not all named for the model's classes, so the images count as unlabelled.")
+    return None
 
 
 def parse_class_prior(words: list[str] | None, y: pd.Series) -> str | dict[object, float] | None:

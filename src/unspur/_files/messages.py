@@ -1,11 +1,11 @@
-"""What reading files has to say. It imports no heavy library, since the command line needs it at once."""
+"""Notes on guesses, and the wording of messages. It imports no heavy library, since `--help` loads it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from .._errors import UnspurError
+from .._errors import UnspurError, listing
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("unspur_guesses", default=None)
 
@@ -27,6 +27,10 @@ def note_guess(message: str) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def quoted(values: Iterable[object]) -> str:
+    return listing((repr(str(value)) for value in values), 6)
 
 
 def refuse(options: dict[str, Any], reason: str) -> None:

@@ -1,13 +1,15 @@
 """What each column is for, and the source that makes the nuisance where no column holds it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 from .._errors import UnspurError, listing
 from .._nuisance.sources import Inferred, Source, parse_source
 from .._nuisance.sources.base import source_reads, source_tag
 from .._tables import find_column
+from .._tables.names import name_key
+
+NO_LABEL = "This command needs a label. Name its column with --label."
 
 
 def read_source(words: str, seed: int) -> Source:
@@ -39,36 +41,50 @@ def check_source(source: Source, has_images: bool, are_classes: bool) -> None:
         raise UnspurError(f"{given} works on text, but the data is images. Use border:4 or infer, say.")
 
 
-def checked_source(source: Source, X: Any, are_classes: bool) -> Source:
-    if X is None:
-        raise UnspurError("No column is left to make the nuisance from. Add the features, or use --nuisance.")
-    check_source(source, X.ndim == 4, are_classes)
-    return source
+def lacking(words: Iterable[str], columns: Iterable[str]) -> list[str]:
+    """The words that name no column, each once."""
+    known = set(map(name_key, columns))
+    return list({name_key(word): word for word in words if name_key(word) not in known}.values())
 
 
 @dataclass(frozen=True)
 class Roles:
-    label: str
+    """The columns that a command's options name."""
+
+    label: str  # empty if --label was not given
     nuisance: list[str]
-    group: str | None
-    drop: list[str]
-    image: str | None = None
+    group: str | None = None
+    drop: list[str] = field(default_factory=list)
+    image: str | None = None  # the column of paths, once the opener has found it
     across: str | None = None
+    predictions: list[str] = field(default_factory=list)
+    is_nuisance_optional: bool = False  # If so, there is no nuisance when the data lacks one of its columns.
 
     @property
     def set_aside(self) -> list[str]:
+        """The columns, other than the label, that are needed but are not features."""
         return [*self.nuisance, *filter(None, [self.group, self.across])]
 
+    @property
+    def named(self) -> list[str]:
+        return [self.label, *self.set_aside, *self.drop, *self.predictions]
+
     def found_in(self, columns: Iterable[str]) -> "Roles":
-        """In the table's own spelling. The label or a dropped column can have no other role."""
+        """The roles in the table's own spelling, after checking that they do not conflict."""
         names = list(columns)
+
+        def find_all(words: list[str], role: str) -> list[str]:
+            return list(dict.fromkeys(find_column(word, names, role) for word in words))
+
+        is_absent = self.is_nuisance_optional and lacking(self.nuisance, names)
         found = Roles(
-            find_column(self.label, names, "label"),
-            list(dict.fromkeys(find_column(name, names, "nuisance") for name in self.nuisance)),
-            find_column(self.group, names, "group") if self.group else None,
-            list(dict.fromkeys(find_column(name, names, "column to drop") for name in self.drop)),
-            self.image,
-            find_column(self.across, names, "column to hold out") if self.across else None,
+            label=find_column(self.label, names, "label"),
+            nuisance=[] if is_absent else find_all(self.nuisance, "nuisance"),
+            group=find_column(self.group, names, "group") if self.group else None,
+            drop=find_all(self.drop, "column to drop"),
+            image=self.image,
+            across=find_column(self.across, names, "column to hold out") if self.across else None,
+            predictions=find_all(self.predictions, "prediction"),
         )
         if found.label in found.set_aside + found.drop:
             raise UnspurError(
@@ -78,6 +94,14 @@ class Roles:
             raise UnspurError(
                 f"--drop names {listing(needed)}, which is needed. Leave it out of --drop: "
                 "a nuisance or a group is kept out of the features anyway."
+            )
+        if found.label in found.predictions:
+            raise UnspurError(
+                f"--prediction names the label, {found.label!r}. Name a model's predictions of it."
+            )
+        if twice := [repr(name) for name in found.predictions if name in found.set_aside]:
+            raise UnspurError(
+                f"--prediction names {listing(twice)}, which another option names too. Keep one."
             )
         return found
 

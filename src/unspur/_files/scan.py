@@ -1,119 +1,92 @@
-"""Turn the files and the options of `unspur scan` into the arguments of `unspur.scan`."""
-
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+"""Run `unspur.scan` on files."""
 
 import pandas as pd
 
-from .._data.ids import IN_THE_SHELL, find_ids, hint_at_groups
+from .._api.scan import Shell, scan_for
+from .._audit.report import Scan
 from .._data.numbers import warn_of_sentinels
-from .._errors import UnspurError, listing
-from .._tables import ReadOptions, find_column
-from .._tables.names import name_key
-from . import image_scan, images, scored
-from .image_columns import ImageColumns, are_named_for_patients
-from .images import ImageOptions
-from .labels import labelled_rows
+from .features import id_columns
+from .image_columns import PROPOSED, ImageColumns, are_named_for_patients, is_personal
+from .images import FOLDER, IMAGE
+from .inputs import Files
+from .labels import LabelOptions, labelled_rows, positive_class
+from .messages import note_guess
+from .opener import UseImages, open_files
 from .roles import Roles
+from .scored import is_output, scored_rows
+from .tables import FILE
 
 
-@dataclass(frozen=True)
-class Scanned:
-    arguments: dict[str, Any]
-    dropped: list[str]  # the columns that a fit must drop too
-    unused: pd.DataFrame  # the columns that are neither features nor candidates
-    has_images: bool
-    has_private_paths: bool  # The data's own paths name patients, so the result may not repeat them.
+def scan_files(
+    files: Files, roles: Roles, labels: LabelOptions, learner: str | None, metric: str, seed: int
+) -> Scan:
+    """`roles.nuisance` are the candidates. Without any, they include each row's file and what images can give."""
+    optional = [] if roles.nuisance else [*PROPOSED, *[FILE] * (len(files.paths) > 1)]
+    data = open_files(files, roles, use_images=UseImages.IF_READABLE, optional=optional)
+    table, roles, images = data.table, data.roles, data.images
+    # Most tags are the same in all files, and a list of those would hide the columns that were passed over.
+    constant = [name for name in data.added if name not in roles.set_aside and table[name].nunique(False) < 2]
+    table = table.drop(columns=constant)
+    are_folders = data.format is None
+    has_private_paths = are_folders and are_named_for_patients(table[FOLDER], table[IMAGE])
+    unlisted = [FOLDER] if has_private_paths or (are_folders and len(files.paths) == 1) else []
+    if images:
+        unlisted += [
+            name for name in table.columns if is_personal(name) or images.names_patients(table[name])
+        ]
+        unlisted.append(str(roles.image))
 
-
-def scanned_rows(
-    data: list[Path],
-    options: ReadOptions,
-    where: ImageOptions,
-    roles: Roles,
-    predictions: list[str],
-    positive: str | None,
-    task: str,
-    merge_labels: bool | None,
-    metric: str,
-) -> Scanned:
-    """`roles.nuisance` are the candidates. Without any, each row's file is one if there are several."""
-    are_folders = images.are_images(data)
-    read = _read_folders if are_folders else _read_table
-    table, roles = read(data, options, where, roles, predictions)
-    files = ImageColumns(table[roles.image]) if roles.image else None
-    is_private = are_folders and are_named_for_patients(table[images.FOLDER], table[images.IMAGE])
-    unlisted = [images.FOLDER] if is_private or (are_folders and len(data) == 1) else []
-    if files:
-        table, roles, personal = image_scan.with_candidates(table, roles, files)
-        unlisted += [*personal, str(roles.image)]
-    names = list(dict.fromkeys(find_column(word, table.columns, "prediction") for word in predictions))
-    if roles.label in names:
-        raise UnspurError(f"--prediction names the label, {roles.label!r}. Name a model's predictions of it.")
-    if twice := [repr(name) for name in names if name in roles.set_aside]:
-        raise UnspurError(f"--prediction names {listing(twice)}, which another option names too. Keep one.")
-    if names:
-        task = scored.task_of(table[roles.label], table[names], task, positive)
-    rows = labelled_rows(table, roles.label, task, False if names else merge_labels)
-
-    outputs = [*names, *filter(scored.is_output, rows.X.columns if names else ())]
-    typed = {*map(name_key, options.types or {}), *map(name_key, roles.set_aside)}
-    aside = [*outputs, *roles.drop, *unlisted]
-    others = [name for name in rows.X if name not in aside and name_key(name) not in typed]
-    ids = find_ids(rows.X, others, IN_THE_SHELL, len(data))
-    if roles.group is None:
-        hint_at_groups(rows.X, [name for name in others if name not in ids])
-    X = rows.X.drop(columns=[name for name in (*aside, *ids) if name not in roles.set_aside])
-    warn_of_sentinels(X, rows.y)
-    arguments = {
-        "X": X,
-        "y": rows.y,
-        "candidates": roles.nuisance or None,
-        "groups": roles.group,
-        "task": "classification" if rows.are_classes else "regression",
-        "prediction": None,
-        "classes": None,
-    }
-    if names:
-        arguments |= scored.read_predictions(rows, names, positive, merge_labels, metric)
+    if roles.predictions:
+        rows, arguments = scored_rows(table, roles, labels, metric)
+        outputs = [*roles.predictions, *filter(is_output, rows.X.columns)]
     else:
-        arguments["pos_label"] = scored.positive_class(positive, rows.y) if rows.are_classes else positive
-    if files:
+        rows, outputs = labelled_rows(table, roles.label, labels.task, labels.merge), []
+        positive = positive_class(labels.positive, rows.classes) if rows.are_classes else labels.positive
+        arguments = {"y": rows.y, "prediction": None, "classes": None, "pos_label": positive}
+
+    left_out = [name for name in (*outputs, *roles.drop, *unlisted) if name not in roles.set_aside]
+    others = [name for name in rows.X.columns if name not in (*left_out, *roles.set_aside)]
+    X = rows.X.drop(columns=[*left_out, *id_columns(rows.X, others, files, roles)])
+    warn_of_sentinels(X, rows.y)
+    arguments |= {"X": X, "candidates": roles.nuisance or None, "groups": roles.group, "task": rows.task}
+    if images:
         groups = [roles.group] if roles.group else []
-        seen = [X[groups]] if groups else []
-        if not names:
-            seen.append(image_scan.thumbnail_features(files)[table[roles.label].notna().to_numpy()])
-        arguments["X"] = pd.concat([part.reset_index(drop=True) for part in seen], axis=1) if seen else None
+        parts = [X[groups]] if groups else []
+        if not roles.predictions:
+            parts.append(_thumbnails(images)[table[roles.label].notna().to_numpy()].reset_index(drop=True))
+        arguments["X"] = pd.concat(parts, axis=1) if parts else None
         arguments["candidates"] = X[roles.nuisance] if roles.nuisance else X.drop(columns=groups)
+
+    # The result suggests the command to run next. For images that trains a network, so it names no learner.
+    paths = ["DATA"] if has_private_paths else map(str, files.paths)
+    words = [*paths, *_flags(files, labels, None if images else learner)]
     dropped = [name for name in dict.fromkeys([*roles.drop, *outputs]) if name not in roles.set_aside]
-    unused = rows.X[[name for name in roles.drop if name in rows.X]]
-    return Scanned(arguments, dropped, unused, files is not None, is_private)
+    if images and not roles.predictions:
+        learner = learner or "linear"  # Trees are slow on pixels.
+    shell = Shell(words, dropped, rows.X[roles.drop])
+    return scan_for(shell, **arguments, estimator=learner, metric_name=metric, random_state=seed)
 
 
-def _read_folders(
-    data: list[Path], options: ReadOptions, where: ImageOptions, roles: Roles, predictions: list[str]
-) -> tuple[pd.DataFrame, Roles]:
-    if predictions:
-        raise UnspurError(
-            "--prediction names a table's column, but the data is images. Give a table of paths."
-        )
-    listed = images.labelled_images(data, options, where, roles.label or None, roles)
-    return listed, replace(roles, label=images.LABEL, image=images.IMAGE)
+def _flags(files: Files, labels: LabelOptions, learner: str | None) -> list[str]:
+    """The options that the next command must repeat."""
+    task = None if labels.task == "auto" else labels.task
+    values = {
+        "--task": task,
+        "--image": files.images.column,
+        "--image-root": files.images.root,
+        "--learner": learner,
+    }
+    flags = files.as_flags() + [
+        word for flag, value in values.items() if value for word in (flag, str(value))
+    ]
+    if labels.merge is not None:
+        flags.append("--merge-labels" if labels.merge else "--no-merge-labels")
+    return flags
 
 
-def _read_table(
-    data: list[Path], options: ReadOptions, where: ImageOptions, roles: Roles, predictions: list[str]
-) -> tuple[pd.DataFrame, Roles]:
-    """With images, the roles are still as they were typed, since the files may add columns."""
-    if not roles.label:
-        raise UnspurError("A scan needs a label. Name its column with --label.")
-    options = images.with_paths_as_text(options, where)
-    wanted = [*roles.set_aside, *["file"] * (len(data) > 1 and not roles.nuisance)]
-    reading = images.read_for_roles(data, options, roles, [roles.label, *predictions], wanted)
-    table, found = reading.frame, images.found_so_far(roles, reading.frame.columns)
-    taken = [found.label, *found.set_aside, *found.drop, reading.format.file_column or ""]
-    paths = image_scan.find_paths(reading, data, options, where, taken)
-    if paths is None:
-        return table, roles.found_in(table.columns)
-    return table.assign(**{str(paths.name): paths}), replace(roles, image=str(paths.name))
+def _thumbnails(images: ImageColumns) -> pd.DataFrame:
+    note_guess(
+        "The plain model sees small thumbnails, so it finds only coarse shortcuts; --prediction with a real "
+        "model's held-out predictions overrules that."
+    )
+    return pd.DataFrame(images.thumbnails()).add_prefix("thumbnail pixel ")

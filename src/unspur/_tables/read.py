@@ -113,12 +113,14 @@ def read(
     like: TableFormat | None = None,
     only: Collection[str] | None = None,
     verbatim: Collection[str] = (),
+    as_text: Collection[str] = (),
 ) -> Reading:
     """Read files, with the names and types of training if `like` is given, and keep `verbatim` columns as written.
 
-    The frame holds those of `only` that the files have; the caller says what a lacking one means.
+    The frame holds those of `only` that the files have; the caller says what a lacking one means. Those of
+    `as_text` that the files have are read as text, unless the options give them a type.
     """
-    return Reader(sources, False, options, like, only, verbatim).whole()
+    return Reader(sources, False, options, like, only, verbatim, as_text).whole()
 
 
 def stream(

@@ -63,6 +63,7 @@ class Reader:
         like: TableFormat | None,
         only: Collection[str] | None,
         verbatim: Collection[str],
+        as_text: Collection[str] = (),
     ) -> None:
         self._notes: list[str] = []
         self._grids, self.format = stacked(sources, is_streamed, options, like, self._notes)
@@ -70,6 +71,7 @@ class Reader:
         wanted = set(names if only is None else respelt(list(only), names))
 
         given = {} if options.file_column is None else {options.file_column: "text"}
+        given |= {name: "text" for name in respelt(list(as_text), names) if name in names}
         given |= {find_column(name, names): kind for name, kind in (options.types or {}).items()}
         known = {name: each.type for name, each in trained.items() if not each.empty}
         known |= {name: kind for name, kind in given.items() if kind != LABEL_TYPE}

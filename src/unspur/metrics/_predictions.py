@@ -29,7 +29,7 @@ _AROUND_A_CLASS = re.compile(
 )
 _NUMBERED = re.compile(r"\D*(\d+)")
 _MOST_STRAYS = 0.2  # of a class's rows; if more of its predictions are no class, they are points
-_SURELY = 3  # standard errors
+_CRITICAL_Z = 3
 
 
 def model_outputs(model: Any, X: Any, metric: str) -> tuple[Any, str, Any]:
@@ -86,21 +86,15 @@ def read_scored(
         rows = np.flatnonzero(missing.reshape(len(values), -1).any(axis=1))
         raise UnspurError(
             f"The prediction is missing or infinite in {len(rows):,} rows, first at position {rows[0]}. "
-            "Predict those rows, or drop them."
+            "Predict those rows, or drop them, which could flatter the model."
         )
-    if task == "auto" and (values.ndim == 2 or classes is not None or pos_label is not None):
-        task = "classification"
-    label = read_label(y, task)
-    has_fractions = values.dtype.kind == "f" and bool((values != np.round(values)).any())
-    if task == "auto" and has_fractions and (label.n_classes or 0) > 2 and np.asarray(y).dtype.kind in "iuf":
-        label = read_label(y, "regression")
+    label = read_label(y, implied_task(y, values, task, classes is not None or pos_label is not None))
     if label.classes is None:
         if values.ndim == 2 or values.dtype.kind not in "biuf":
             raise UnspurError("The label holds values, so the predictions must be one number a row.")
         return with_positive(label, pos_label), values.astype(float)
 
-    is_named_so = values.dtype.kind in "iuf" and lone_name(prediction).startswith(PROBABILITY_OF)
-    are_classes = not (values.ndim == 2 or has_fractions or is_named_so)
+    are_classes = not are_scores(values, lone_name(prediction))
     order = classes if are_classes else column_classes(prediction, label.classes.tolist(), classes)
     if order is not None:
         label = _in_order(
@@ -110,6 +104,32 @@ def read_scored(
     if are_classes and not are_points(values, label, pos_label is not None, metric):
         return label, class_codes(values, label)
     return label, _columns(values, label, 1 if states_its_class(prediction, label) else label.positive)
+
+
+def implied_task(y: Any, prediction: Any, task: str, names_classes: bool) -> str:
+    """What the predictions add to the task "auto". A prediction of 5.6 for grades from 3 to 9 is a value."""
+    if task != "auto":
+        return task
+    values = np.asarray(prediction)
+    if names_classes or values.shape[1:] not in ((), (1,)):
+        return "classification"
+    if not _has_fractions(values) or np.asarray(y).dtype.kind not in "iuf":
+        return task
+    return "regression" if pd.Series(np.ravel(y)).nunique() > 2 else task
+
+
+def are_scores(values: np.ndarray, name: str) -> bool:
+    """Whether predictions cannot be classes: they have several columns, fractions, or the name of a probability."""
+    is_named_so = values.dtype.kind in "iuf" and name.startswith(PROBABILITY_OF)
+    return values.ndim == 2 or _has_fractions(values) or is_named_so
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool(((values != np.round(values)) & ~np.isnan(values)).any())
+
+
+def within_unit_range(values: np.ndarray | pd.Series) -> bool:
+    return bool(values.min() >= -1e-6 and values.max() <= 1 + 1e-6)
 
 
 def are_points(values: np.ndarray, label: Label, has_positive: bool, metric: str) -> bool:
@@ -153,7 +173,9 @@ def refuse_backwards(
         products = products if groups is None else np.bincount(groups, products)
         return float(products.sum() / (np.linalg.norm(products) or 1))
 
-    if association(np.zeros(len(label), int)) < -_SURELY and (bins is None or association(bins) < _SURELY):
+    if association(np.zeros(len(label), int)) < -_CRITICAL_Z and (
+        bins is None or association(bins) < _CRITICAL_Z
+    ):
         own, other = label.positive_class, np.asarray(label.classes).tolist()[1 - label.positive]
         raise UnspurError(
             f"The prediction was taken to be of {own!r}, but it is surely lower in the rows of that class. If it is "
@@ -194,9 +216,11 @@ def class_codes(values: np.ndarray, label: Label) -> np.ndarray:
     assert label.classes is not None
     codes = _positions(label.classes, values)
     if (codes < 0).all():
+        is_binary = label.n_classes == 2 and set(pd.unique(values).tolist()) <= {0, 1}
+        hint = ", or say with pos_label (--positive) which class 1 stands for" if is_binary else ""
         raise UnspurError(
             f"No prediction is one of the label's classes: they hold {listing(map(repr, pd.unique(values).tolist()))}, "
-            f"the label {listing(map(repr, label.classes.tolist()))}. Spell them alike."
+            f"the label {listing(map(repr, label.classes.tolist()))}. Spell them alike{hint}."
         )
     return codes
 
@@ -209,7 +233,12 @@ def _columns(values: np.ndarray, label: Label, lone_class: int) -> np.ndarray:
         raise UnspurError(
             "Several columns of predictions must be probabilities or scores, but these hold text."
         ) from error
-    only_rank = values.min() < -1e-6 or values.max() > 1 + 1e-6
+    if values.ndim == 1 and label.n_classes != 2:
+        raise UnspurError(
+            f"One column of probabilities or scores is for two classes, but the label has {label.n_classes}. "
+            "Give one column a class, or set task (--task) to regression for a quantity."
+        )
+    only_rank = not within_unit_range(values)
     if values.ndim == 1:
         others = -values if only_rank else 1 - values
         values = np.column_stack([others, values] if lone_class else [values, others])
@@ -298,25 +327,33 @@ def column_classes(prediction: Any, labels: list[Any], given: Any) -> Any:
     return given if named is None else named
 
 
+def classes_in_names(names: list[str], classes: list[Any]) -> list[Any] | None:
+    """The class that each column is named for, or None unless each of `classes` has exactly one column.
+
+    Any further column is taken to be for a class that these rows lack.
+    """
+    for words in (names, [class_word(name) for name in names]):
+        found = [class_named(word, classes) for word in words]
+        matched = [name for name in found if name is not None]
+        if len(set(matched)) == len(matched) == len(classes):
+            return [
+                _like(word, classes) if name is None else name
+                for word, name in zip(words, found, strict=True)
+            ]
+    return None
+
+
 def _of_several(names: list[str], classes: list[Any], is_given: bool) -> list[Any] | None:
     are_numbered = _count_up(names)
     if are_numbered and is_given:
         return None
     are_ours = all(name.startswith(PROBABILITY_OF) for name in names)
-    is_partly_named = False
-    for words in (names, [class_word(name) for name in names]):
-        found = [class_named(word, classes) for word in words]
-        matched = [name for name in found if name is not None]
-        # A class that these rows lack has a column too.
-        may_have_more = not is_given and (are_ours or not are_numbered)
-        if len(set(matched)) == len(matched) == len(classes) and (
-            len(matched) == len(names) or may_have_more
-        ):
-            return [
-                _like(word, classes) if name is None else name
-                for word, name in zip(words, found, strict=True)
-            ]
-        is_partly_named |= bool(matched)
+    may_have_more = not is_given and (are_ours or not are_numbered)
+    if (len(names) == len(classes) or may_have_more) and (named := classes_in_names(names, classes)):
+        return named
+    is_partly_named = any(
+        class_named(word, classes) is not None for word in [*names, *map(class_word, names)]
+    )
     if (are_numbered and not are_ours) or (is_given and not is_partly_named):
         return None
     if is_partly_named or (are_ours and not are_numbered):
@@ -347,7 +384,7 @@ def _of_one(name: str, classes: list[Any]) -> list[Any] | None:
 
 
 def _count_up(names: list[str]) -> bool:
-    """Such are the names that libraries make up: 0, 1, 2, or column_1, column_2."""
+    """Whether the names are positions, as libraries make them up: 0, 1, 2, or column_1, column_2."""
     numbers = [int(match[1]) for name in names if (match := _NUMBERED.fullmatch(name))]
     starts = (0,) if names[0].isdigit() else (0, 1)
     return any(numbers == list(range(start, start + len(names))) for start in starts)

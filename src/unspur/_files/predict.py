@@ -1,7 +1,6 @@
-"""The table of predictions, made a batch at a time: the kept columns, then those whose names scripts rely on."""
+"""The table that `unspur predict` writes, a batch at a time: the kept columns, then the model's outputs."""
 
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,49 +8,9 @@ import pyarrow as pa
 
 from .._api.estimator import BaseNuRD
 from .._errors import warn
-from .._io.images import read_image_batches
-from .._tables import ReadOptions, find_column
-from .._tables.reader import Arrays
-from .._tables.stack import valid_text
 from ..metrics._predictions import PREDICTION, PROBABILITY_OF
-from . import images
-from .images import ImageOptions
-from .scored import positive_class
-from .tables import stream_features
-
-Batches = Iterator[tuple[Any, Arrays]]  # What the model predicts from, and the columns to carry along.
-
-
-def batches_for(
-    model: Any, data: list[Path], options: ReadOptions, where: ImageOptions, keep: list[str]
-) -> Batches:
-    if images.takes_images(model):
-        return _image_batches(model, *_image_paths(model, data, options, where, keep))
-    images.check_takes_tables(data, where)
-    return stream_features(model, data, options, keep).batches
-
-
-def _image_paths(
-    model: Any, data: list[Path], options: ReadOptions, where: ImageOptions, keep: list[str]
-) -> tuple[list[str], Arrays]:
-    if not images.are_images(data):
-        reading, paths = images.read_image_table(model, data, options, where, keep=keep)
-        return paths.tolist(), reading.verbatim
-    listed = images.list_images(data, options, where)
-    names = [images.IMAGE, *(find_column(name, listed.columns) for name in keep)]
-    texts = {
-        name: [valid_text(cell) if isinstance(cell, str) else None for cell in listed[name]] for name in names
-    }
-    return listed[images.IMAGE].tolist(), {
-        name: pa.chunked_array([texts[name]], pa.string()) for name in names
-    }
-
-
-def _image_batches(model: Any, paths: list[str], kept: Arrays) -> Batches:
-    start = 0
-    for pixels in read_image_batches(paths, model.training_files_["image_format"]):
-        yield pixels, {name: column.slice(start, len(pixels)) for name, column in kept.items()}
-        start += len(pixels)
+from .labels import classes_of, positive_class
+from .opener import Batch
 
 
 class Predictions:
@@ -60,14 +19,14 @@ class Predictions:
         self._model, self._threshold = model, threshold
         self._positive = model.result_.label.positive if isinstance(model, BaseNuRD) else 1
         if positive is not None:
-            classes = model.classes_.tolist()
-            self._positive = classes.index(positive_class(positive, None, classes))
+            classes = classes_of(model)
+            self._positive = classes.index(positive_class(positive, classes))
         self._chosen: set[int] = set()
         self.count = 0
 
-    def tables(self, batches: Batches) -> Iterator[pa.Table]:
+    def tables(self, batches: Iterable[Batch]) -> Iterator[pa.Table]:
         schema = None
-        for X, kept in batches:
+        for X, _, kept in batches:
             own = self._columns(X)
             schema = schema or pa.schema(
                 [
