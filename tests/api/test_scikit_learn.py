@@ -205,7 +205,7 @@ def test_routing_slices_the_values_with_the_rows(clinic, scoring):
         assert score == pytest.approx(
             worst_case_score(y[rows], fitted.predict(X[rows]), nuisance=z[rows]), abs=0.03
         )
-        assert fitted[-1].result_.nested()[0].fit.held_out.groups.max() < 400
+        assert fitted[-1].result_.fit.held_out.groups.max() < 400
 
 
 def test_score_warns_without_a_nuisance(clinic):
@@ -282,7 +282,7 @@ def test_copies_do_not_leak_through_the_users_folds():
     order = rng.permutation(1000) % 500
     X, y = rng.normal(size=(500, 3))[order], rng.normal(size=500)[order]
     model = NuRDRegressor(KNeighborsRegressor(1), cv=KFold(5), random_state=0).fit(X, y, nuisance=order % 2)
-    assert np.corrcoef(model.result_.nested()[0].fit.held_out.scores[:, 0], y)[0, 1] < 0.2
+    assert np.corrcoef(model.result_.fit.held_out.scores[:, 0], y)[0, 1] < 0.2
 
 
 def test_an_estimator_tied_to_the_number_of_classes(clinic):

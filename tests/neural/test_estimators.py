@@ -59,7 +59,7 @@ def test_the_gaussians_hold_after_the_flip_where_reweighting_fails():
 def test_the_penalty_works_inside_the_network_before_the_last_layer():
     X, y, z = make_gaussian_classes(random_state=0)
     model = NeuralNuRDClassifier(strength=30, random_state=0).fit(X, y, nuisance=z)
-    own = model.result_.head_rows.scores[:, 0]
+    own = model.result_.mixture_rows.scores[:, 0]
     assert max(abs(np.corrcoef(own[y == k], z[y == k])[0, 1]) for k in (0, 1)) < 0.15
 
 

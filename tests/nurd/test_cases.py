@@ -228,7 +228,7 @@ def test_repeated_patients_and_duplicates_stay_in_one_fold(clinic, told):
     model = NuRDClassifier("trees", random_state=0)
     model.fit(X, y[patient], nuisance=frame.site[patient], groups=patient if told else None)
     assert model.n_duplicates_ == (0 if told else 800)
-    assert roc_auc_score(y[patient], model.result_.nested()[0].fit.held_out.scores[:, 0]) < 0.62
+    assert roc_auc_score(y[patient], model.result_.fit.held_out.scores[:, 0]) < 0.62
 
 
 @pytest.mark.parametrize(("n_rows", "association"), [(100, 0.9), (3000, 0.99)])
@@ -270,7 +270,7 @@ def test_noise_features_stay_at_chance(clinic):
     frame, y = clinic(3000, 0.97)
     X = np.random.default_rng(0).normal(size=(6000, 20))
     model = NuRDClassifier(random_state=0).fit(X[:3000], y, nuisance=frame.site)
-    assert roc_auc_score(y, model.result_.nested()[0].fit.held_out.scores[:, 0]) < 0.62
+    assert roc_auc_score(y, model.result_.fit.held_out.scores[:, 0]) < 0.62
     assert np.abs(model.predict_proba(X[3000:])[:, 1] - 0.5).mean() < 0.15
 
 

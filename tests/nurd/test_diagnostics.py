@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from unspur import NuRDClassifier, NuRDRegressor
 from unspur._nurd import diagnostics
@@ -38,6 +41,16 @@ def test_three_classes_in_an_array():
     X = np.column_stack([rng.normal(size=300), y == 1, y == 2])
     [message] = suspicions(NuRDClassifier("linear", random_state=0), X, y, nuisance=rng.integers(2, size=300))
     assert ["column 0" in message, "column 1" in message, "column 2" in message] == [False, True, True]
+
+
+def test_a_column_of_lists_that_only_the_users_pipeline_reads_is_named():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=300)
+    frame = pd.DataFrame({"pair": [[float(each), rng.random()] for each in y], "noise": rng.normal(size=300)})
+    unpack = FunctionTransformer(lambda rows: np.column_stack([rows["pair"].tolist(), rows["noise"]]))
+    model = NuRDClassifier(make_pipeline(unpack, LogisticRegression()), random_state=0)
+    [message] = suspicions(model, frame, y, nuisance=rng.integers(2, size=300))
+    assert "rests mainly on 'pair'" in message
 
 
 def test_an_ordinary_model_is_not_even_probed(clinic, monkeypatch):

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from unspur import NuRDClassifier
 from unspur._data.task import task_with
+from unspur._nurd.head import head_rows
 from unspur._nurd.head_solver import Problem, solve
 
 
@@ -57,11 +58,17 @@ def test_the_solvers_reach_the_optimum_of_the_stated_objective(n_classes, streng
     assert solve(problem, strength, None).coef == pytest.approx(expected, abs=5e-3)
 
 
-def test_a_rows_held_out_score_does_not_depend_on_its_own_label(clinic):
+def test_a_rows_held_out_score_does_not_depend_on_its_own_label(clinic, monkeypatch):
     frame, y = clinic(600)
-    model = NuRDClassifier(LogisticRegression(), nuisance="site", random_state=0).fit(frame, y)
-    before = model.result_.nested()[0].fit.held_out.scores
-    model.result_.head_rows.label.values[7] ^= 1
-    after = model.result_.nested()[0].fit.held_out.scores
+    fit = NuRDClassifier(LogisticRegression(), nuisance="site", strength=3, random_state=0).fit
+    before = fit(frame, y).result_.fit.held_out.scores
+
+    def with_one_label_flipped(plan, fitted):
+        rows = head_rows(plan, fitted)
+        rows.label.values[7] ^= 1
+        return rows
+
+    monkeypatch.setattr("unspur._nurd.pipeline.head_rows", with_one_label_flipped)
+    after = fit(frame, y).result_.fit.held_out.scores
     assert after[7] == before[7]
     assert (after != before).mean() > 0.5

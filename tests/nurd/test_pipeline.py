@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 import unspur
 from unspur import NuRDClassifier, _api
 from unspur._api import estimator
+from unspur._nurd import pipeline, result
 from unspur._nurd.rows import FeatureReader
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -83,13 +84,43 @@ class OneFoldClassifier(PredictsClasses):
 def test_save_changes_nothing_and_writes_the_same_bytes_each_time(clinic, tmp_path):
     frame, y = clinic(600)
     model = NuRDClassifier("linear", nuisance="site", random_state=0).fit(frame, y)
-    before = joblib.hash(model)
+    before = joblib.hash((model.get_params(), model.result_.fit))
     model.save(tmp_path / "first")
-    assert joblib.hash(model) == before
+    assert joblib.hash((model.get_params(), model.result_.fit)) == before
     audit = model.audit_.to_dict()
     model.save(tmp_path / "second")
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
     assert unspur.load(tmp_path / "first").audit_.to_dict() == audit
+
+
+@pytest.mark.parametrize("max_price", [None, 0.5])
+def test_heads_are_fitted_once_in_fit_and_the_mixture_once_on_first_use(
+    clinic, tmp_path, monkeypatch, max_price
+):
+    frame, y = clinic(600)
+    calls = Counter()
+
+    def counted(owner, name):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: calls.update([name]) or function(*given))
+
+    counted(pipeline, "nested_scores")
+    counted(result, "fit_mixture")
+    model = NuRDClassifier("linear", nuisance="site", max_price=max_price, random_state=0).fit(frame, y)
+    assert model.audit_.verdict
+    assert calls == {"nested_scores": 1}
+    model.save(tmp_path / "model")
+    unspur.monitor(model, frame)
+    model.adapt(frame).save(tmp_path / "adapted")
+    assert calls == {"nested_scores": 1, "fit_mixture": 1}
+
+
+def test_folds_that_hold_out_a_single_group_still_give_a_model(clinic, flipped_accuracy):
+    frame, y = clinic(1200)
+    groups = np.arange(1200) // 400
+    folds = [(np.flatnonzero(groups > 0), np.flatnonzero(groups == 0))]
+    model = NuRDClassifier("linear", nuisance="site", cv=folds, strength=100, random_state=0)
+    assert flipped_accuracy(model.fit(frame, y, groups=groups)) > 0.6
 
 
 def test_a_comparison_reads_hashes_and_embeds_its_rows_once(clinic, monkeypatch):

@@ -1,6 +1,5 @@
 """`across=`: fit each model without some sites, or on earlier periods, and score it on the rest."""
 
-import copy
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,12 +19,13 @@ from .._errors import UnspurError, UnspurWarning
 from .._learners.folds import encode_groups
 from .._nuisance.encoding import as_frame, as_rows
 from .._nuisance.sources import Source
-from .._nurd import pipeline
 from .._nurd.rows import Arguments
 from .._progress import reporting_to, track
 from ..metrics._catalogue import choose_metric
 from ..metrics._metric import Metric
-from .estimator import BaseNuRD, backend_of, opened, set_result, settings_of
+from .estimator import BaseNuRD, backend_of, fit_quietly, settings_of
+
+_METHODS = ("plain", "reweighted", "NuRD")
 
 
 def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Arguments, Sites | None]:
@@ -90,12 +90,12 @@ def score_across(
         part = Arguments(take_rows(X, train), y.iloc[train].reset_index(drop=True))
         part = replace(part, **{role: take_rows(side, train) for role, side in sides.items()})
         try:
-            # The fit on all rows has said what there is to say of the data.
+            # The fit on all rows has given the warnings already, and a held-out site's new levels are expected.
             with (
                 warnings.catch_warnings(action="ignore", category=UnspurWarning),
                 reporting_to(lambda *_: None),
             ):
-                for name, fitted in _fit_all(model, part).items():
+                for name, fitted in fit_quietly(_for_part_of_the_rows(model), part, _METHODS).items():
                     values = _prediction(fitted, take_rows(X, held_out), label, metric)
                     empty = np.zeros((len(label), *values.shape[1:]), values.dtype)
                     predictions.setdefault(name, empty)[held_out] = values
@@ -107,20 +107,14 @@ def score_across(
     return summarise_across(sites, label, groups, predictions, metric, len(folds), over_price)
 
 
-def _fit_all(model: BaseNuRD, given: Arguments) -> dict[str, BaseNuRD]:
+def _for_part_of_the_rows(model: BaseNuRD) -> BaseNuRD:
+    """A clone without the settings that refer to the whole table: folds that list rows, and a checkpoint."""
     model = clone(model)
-    # Folds that name rows, and a checkpoint, are of the whole table.
     if not (isinstance(model.cv, Integral) or hasattr(model.cv, "split")):
         model.set_params(cv=None)
     if getattr(model, "checkpoint", None) is not None:
         model.set_params(checkpoint=None)
-    with opened(model, given) as ready:
-        plan = pipeline.randomise(ready.rows, ready.settings, ready.backend)
-        results = [
-            *(pipeline.fit_baseline(plan, name) for name in ("plain", "reweighted")),
-            pipeline.fit_nurd(plan),
-        ]
-    return {result.fit.method: set_result(copy.copy(model), result) for result in results}
+    return model
 
 
 def _prediction(model: Any, X: Any, label: Label, metric: Metric) -> np.ndarray:

@@ -15,28 +15,26 @@ from .._errors import UnspurError, listing, warn
 from .._mixture.batch import Finding, Tally, check_size
 from .._mixture.head import Head
 from .._mixture.shares import LITTLE_INFORMATION
-from .._nurd.watch import Watch
+from .._nurd.monitor import Monitor
 from ..metrics._catalogue import metric_for_task
 from .estimator import BaseNuRD, Estimator, backend_of, features_for, with_result
 
-_FEWEST_FILLERS = 10
-# An adapted model must be no worse in either. The second of each pair cannot be swayed by one wild label.
+_FEWEST_PLACEHOLDERS = 10
+# An adapted model must be no worse in either metric. The second of each pair is robust to one outlying label.
 _CHECKED_BY = {
     "classification": ("neg_log_loss", "accuracy"),
     "regression": ("neg_mean_squared_error", "neg_mean_absolute_error"),
 }
 
 
-def watch_of(model: BaseNuRD) -> Watch:
+def monitor_for(model: BaseNuRD) -> Monitor:
     check_is_fitted(model)
-    if "_watch" not in model.__dict__:
-        if (result := model.result_.complete()).fit.mixture is None:
-            raise UnspurError(
-                "This model was saved by a release that kept nothing of its cells. To monitor it, give labelled rows "
-                "that it never saw as reference=(X, y, nuisance), or --reference. To adapt it, fit it again."
-            )
-        model.__dict__["_watch"] = Watch(result)
-    return model.__dict__["_watch"]
+    if model.result_.mixture is None:
+        raise UnspurError(
+            "This model was saved by a release that kept nothing of its cells. To monitor it, give labelled rows "
+            "that it never saw as reference=(X, y, nuisance), or --reference. To adapt it, fit it again."
+        )
+    return Monitor(model.result_)
 
 
 def batch_for(model: BaseNuRD, X: Any) -> Any:
@@ -84,13 +82,13 @@ def later_labels(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, np.n
         )
     if not label.task.has_classes and len(np.unique(label.values[~is_mark])) > 1:
         value = pd.Series(label.values[~is_mark]).mode()[0]
-        is_filler, usual = label.values == value, np.mean(trained == value)
-        if is_filler.sum() > _FEWEST_FILLERS and is_filler.mean() > 0.1 + 5 * usual:
+        is_placeholder, usual = label.values == value, np.mean(trained == value)
+        if is_placeholder.sum() > _FEWEST_PLACEHOLDERS and is_placeholder.mean() > 0.1 + 5 * usual:
             warn(
-                f"{value:.10g} is {is_filler.mean():.0%} of the labels, but was {usual:.0%} in training. It is taken "
-                "for a placeholder, so those rows count as unlabelled."
+                f"{value:.10g} is {is_placeholder.mean():.0%} of the labels, but was {usual:.0%} in training. "
+                "It is taken for a placeholder, so those rows count as unlabelled."
             )
-            is_mark |= is_filler
+            is_mark |= is_placeholder
     return rows[~is_mark], label.values[~is_mark]
 
 
@@ -107,43 +105,43 @@ def placeholder_note(tally: Tally, label: Label) -> str:
 
 
 def adapted_to(model: Estimator, parts: Iterable[tuple[Any, Any]]) -> tuple[Estimator, str]:
-    """Each part has some of a batch's rows, and perhaps their labels. Also says what was done."""
-    watch, tally = watch_of(model), _tally(model, parts)
+    """The adapted model, and a description of what was done. Each part is some of the batch, as (X, y or None)."""
+    monitor, tally = monitor_for(model), _tally(model, parts)
     if unused := placeholder_note(tally, model.result_.label):
         tally = replace(tally, labelled=())
-    head, finding = watch.shifted_head(tally)
-    account, (labels, scored) = _account(watch, finding), tally.labels_and_outputs()
+    head, finding = monitor.shifted_head(tally)
+    description, (labels, scored) = _description(monitor, finding), tally.labels_and_outputs()
     if not len(labels):
-        return with_result(model, watch.with_head(head, tally.rows)), f"{account} {unused}".strip()
+        return with_result(model, monitor.with_head(head, tally.rows)), f"{description} {unused}".strip()
     label, rows = replace(model.result_.label, values=labels), f"{len(labels):,} labelled rows"
-    tried = [(head, account)]
+    tried = [(head, description)]
     if not _is_balanced(model):  # Labels would undo a prior that was chosen to move the threshold.
         alone = f"Following the shortcut would do worse on the {rows}, so only the model's intercept was set by them."
         tried = [
-            (watch.with_intercept(head, label, scored), f"{account} Its intercept was set by {rows}."),
+            (monitor.with_intercept(head, label, scored), f"{description} Its intercept was set by {rows}."),
             *tried,
-            (watch.with_intercept(watch.trained.head, label, scored), alone),
+            (monitor.with_intercept(monitor.trained.head, label, scored), alone),
         ]
     before = _checked_scores(model, None, label, scored)
-    for head, account in tried:
+    for head, description in tried:
         if (_checked_scores(model, head, label, scored) >= before - 1e-12).all():
-            return with_result(model, watch.with_head(head, tally.rows)), account
-    return with_result(model, watch.result), (
+            return with_result(model, monitor.with_head(head, tally.rows)), description
+    return with_result(model, monitor.result), (
         f"The model was not changed, since adapting it would do worse on the {rows}. If those labels are right, "
         "monitor says how far its score has moved."
     )
 
 
 def _tally(model: BaseNuRD, parts: Iterable[tuple[Any, Any]]) -> Tally:
-    watch, backend, tallies = watch_of(model), backend_of(model), []
+    monitor, backend, tallies = monitor_for(model), backend_of(model), []
     for X, y in parts:
         if (features := batch_for(model, X)) is None:
             continue
-        # A long batch is sampled by position, so its rows are first put in an order of their own.
-        tally = watch.tally(take_rows(features, np.argsort(backend.reader.hashes(features))), backend)
+        # A long batch is sampled by position, so its rows are sorted by hash to make their order irrelevant.
+        tally = monitor.tally(take_rows(features, np.argsort(backend.reader.hashes(features))), backend)
         if y is not None:
             rows, labels = later_labels(model, y, features.shape[0])
-            known = [(labels, watch.all_parts(take_rows(features, rows), backend))] if len(rows) else []
+            known = [(labels, monitor.all_parts(take_rows(features, rows), backend))] if len(rows) else []
             tally = replace(tally, labelled=tuple(known))
         tallies.append(tally)
     check_size(sum(each.rows for each in tallies))
@@ -155,19 +153,19 @@ def _is_balanced(model: BaseNuRD) -> bool:
 
 
 def _checked_scores(model: BaseNuRD, head: Head | None, label: Label, parts: np.ndarray) -> np.ndarray:
-    """Under this head or the model's own, in the metrics that decide whether to adapt."""
-    watch, task = watch_of(model), label.task.name
+    """The scores that decide whether to adapt, under this head or, for None, the model's own."""
+    monitor, task = monitor_for(model), label.task.name
     weights = 1 / np.bincount(label.values)[label.values] if _is_balanced(model) else np.ones(len(label))
     metrics = [metric_for_task(name, task) for name in (*_CHECKED_BY[task], model.metric) if name != "auto"]
-    scores = watch.scores(parts, head)
-    return np.array([metric.value(label, watch.predictions(scores, metric), weights) for metric in metrics])
+    scores = monitor.scores(parts, head)
+    return np.array([metric.value(label, monitor.predictions(scores, metric), weights) for metric in metrics])
 
 
-def _account(watch: Watch, finding: Finding) -> str:
-    held_out, rows = watch.result.fit.held_out, f"{finding.tally.rows:,} rows"
+def _description(monitor: Monitor, finding: Finding) -> str:
+    held_out, rows = monitor.result.fit.held_out, f"{finding.tally.rows:,} rows"
     association = f"how {held_out.label.name} goes with {held_out.nuisance_name}"
     if finding.verdict == "unfamiliar rows":
-        names = [each["name"] for each in watch.departed(finding) if each["is_outside"]]
+        names = [each["name"] for each in monitor.departed(finding) if each["is_outside"]]
         return (
             f"These {rows} are unfamiliar{f', as in {listing(names, 3)}' * bool(names)}: no change in {association} "
             "explains them, and monitor says more. So the new model uses the features as it was trained to."

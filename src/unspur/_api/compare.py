@@ -20,18 +20,18 @@ from .._audit.report import Report
 from .._audit.summary import Reliance
 from .._data.label import read_label
 from .._data.table import has_columns, take_rows
-from .._errors import UnspurError, listing
+from .._errors import UnspurError, listing, warn
 from .._learners.folds import covered_rows
 from .._nuisance.sources import Inferred, Source
 from .._nuisance.weights import gap_notices
 from .._nurd import pipeline
 from .._nurd.backend import Plan
-from .._nurd.diagnostics import warn_of_result
+from .._nurd.diagnostics import result_notices
 from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
 from ..metrics._catalogue import choose_metric
 from .across import score_across, with_sites
-from .estimator import BaseNuRD, opened, set_result, settings_of, with_result
+from .estimator import BaseNuRD, fitted_copies, planned, set_result, settings_of
 from .explain import budget_of
 from .nurd import NuRDClassifier, NuRDRegressor
 from .repeats import with_repeats
@@ -144,9 +144,9 @@ def _overruled(estimator: BaseNuRD, categorical_nuisance: Any, cv: Any, n_jobs: 
     given = {name: value for name, value in {"cv": cv, "n_jobs": n_jobs}.items() if value is not None}
     if not (isinstance(categorical_nuisance, str) and categorical_nuisance == "auto"):
         given["categorical_nuisance"] = categorical_nuisance
-    if idle := given.keys() - estimator.get_params(deep=False).keys():
+    if unknown := given.keys() - estimator.get_params(deep=False).keys():
         kind = type(estimator).__name__
-        raise UnspurError(f"{listing(idle)} is given, but {kind} has no such setting. Leave it out.")
+        raise UnspurError(f"{listing(unknown)} is given, but {kind} has no such setting. Leave it out.")
     return given
 
 
@@ -167,7 +167,6 @@ class FittedToCompare:
     model: BaseNuRD
     given: Arguments
     plan: Plan
-    path: dict[float, np.ndarray]  # its held-out scores at each strength
     unused: pd.DataFrame | None = None  # columns that were left out of X
 
     def compare(
@@ -181,16 +180,17 @@ class FittedToCompare:
     ) -> Report:
         """Unless `full`, subsampling and the features' part of the report are left out."""
         model, plan, covered = self.model, self.plan, covered_rows(self.plan.folds)
-        held_out, prior, reader = model.result_.fit.held_out, plan.prior, plan.backend.reader
+        held_out, path = model.result_.fit.held_out, model.result_.path
+        prior, reader = plan.prior, plan.backend.reader
         metric = model.metric if metric == "auto" else metric
-        results = {method: pipeline.fit_baseline(plan, method) for method in ("plain", "reweighted")}
-        scores = {method: result.fit.held_out.scores for method, result in results.items()}
+        baselines = fitted_copies(model, plan, ("plain", "reweighted"))
+        models = baselines | {"NuRD": model}
+        scores = {method: each.result_.fit.held_out.scores for method, each in baselines.items()}
         if full:
             subsampled, head = pipeline.cross_fit_baseline(plan, "subsampled")
             scores["subsampled"] = head.scores(subsampled.scores[covered])
         predictors = {
-            method: partial(result.scores, backend=plan.backend)
-            for method, result in (results | {"NuRD": model.result_}).items()
+            name: partial(each.result_.scores, backend=plan.backend) for name, each in models.items()
         }
 
         def rivalry(name: str) -> Rivalry:
@@ -200,7 +200,7 @@ class FittedToCompare:
         rivals = Rivals(
             [held_out.prediction(method, each, prior) for method, each in scores.items()],
             model.strength_,
-            {strength: held_out.prediction("NuRD", each, prior) for strength, each in self.path.items()},
+            {strength: held_out.prediction("NuRD", each, prior) for strength, each in path.items()},
             plan.max_price,
             None if sites is None else partial(score_across, model, self.given, sites, metric),
             partial(self._reliance, predictors) if full and has_columns(plan.rows.features) else None,
@@ -208,8 +208,9 @@ class FittedToCompare:
         )
         source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
         features = take_rows(plan.rows.features, covered) if full or source is not None else None
+        alone = baselines["plain"].result_.fit.held_out.alone
         summary = summarise(
-            replace(held_out, alone=results["plain"].fit.held_out.alone | held_out.alone).crosstab(),
+            replace(held_out, alone=alone | held_out.alone).crosstab(),
             held_out.prediction("NuRD", held_out.scores, prior),
             choose_metric(metric, plan.rows.label),
             rivals=rivals,
@@ -219,10 +220,6 @@ class FittedToCompare:
             describes_features=full,
             sensitivity=sensitivity,
         )
-        models = {
-            method: with_result(model, result).set_params(method=method) for method, result in results.items()
-        }
-        models["NuRD"] = model
         return Report(with_repeats(summary, models, plan, self.unused), models)
 
     def _reliance(self, predictors: Mapping[str, Predict], name: str) -> Reliance:
@@ -245,9 +242,8 @@ def fitted_to_compare(
     model: BaseNuRD, given: Arguments, files: TrainingFiles | None = None
 ) -> Iterator[FittedToCompare]:
     """Fit the model as NuRD. A caller can then save it, before a comparison that may fail."""
-    with opened(model, given) as ready:
-        plan = pipeline.randomise(ready.rows, ready.settings, ready.backend)
-        result = pipeline.fit_nurd(plan)
-        warn_of_result(result, plan)
-        result, path = result.nested(with_path=True)
-        yield FittedToCompare(set_result(model, result, files), given, plan, path)
+    with planned(model, given) as plan:
+        result = pipeline.fit_methods(plan, ["NuRD"], with_path=True)["NuRD"]
+        for notice in result_notices(result, plan):
+            warn(notice)
+        yield FittedToCompare(set_result(model, result, files), given, plan)

@@ -1,8 +1,9 @@
 """What every NuRD estimator is: its settings, a backend made of them, and after `fit` the pipeline's result."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, ClassVar, Self, TypeVar
@@ -15,16 +16,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._audit.assemble import summarise
 from .._audit.evidence import Evidence
+from .._audit.removed_signal import warn_if_signal_was_removed
 from .._audit.report import Report
 from .._data.schema import check_same_kind, column_names, feature_count, feature_names, side_values
 from .._data.table import has_columns, is_dask, warn_of_other_order
 from .._data.task import Classification, Regression, as_scores, log_probabilities
-from .._errors import UnspurError, warn
+from .._errors import UnspurError, UnspurWarning, warn
 from .._io.model_file import write_model
 from .._nuisance.sources.base import Source
 from .._nuisance.sources.inferred import Inferred, with_reference
 from .._nurd import pipeline
-from .._nurd.backend import Backend
+from .._nurd.backend import Backend, Plan
 from .._nurd.repair import check_base_scores
 from .._nurd.result import Fit, Result
 from .._nurd.rows import (
@@ -53,8 +55,8 @@ _ESTIMATOR_OF_TAG: dict[str, type["BaseNuRD"]] = {}
 
 
 @dataclass(frozen=True)
-class Opened:
-    """The arguments of `pipeline.fit`."""
+class FitInputs:
+    """The arguments of `pipeline.make_plan`."""
 
     rows: Rows
     settings: Settings
@@ -65,7 +67,7 @@ class BaseNuRD(BaseEstimator):
     _tag: ClassVar[str]  # in model files
     _task: ClassVar[str]
 
-    # Searches hand these over without a set_fit_request or set_score_request call.
+    # scikit-learn's searches route these without a call of set_fit_request or set_score_request.
     __metadata_request__fit: ClassVar = {"nuisance": True, "groups": True}
     __metadata_request__score: ClassVar = {"nuisance": True}
 
@@ -93,7 +95,7 @@ class BaseNuRD(BaseEstimator):
     def fit(
         self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Learn to predict `y` from `X` in a way that holds when the nuisance's tie to `y` changes.
+        """Learn to predict `y` from `X` in a way that holds when the nuisance's association with `y` changes.
 
         Parameters
         ----------
@@ -105,11 +107,18 @@ class BaseNuRD(BaseEstimator):
             Rows of one group, such as a patient, are held out together.
         sample_weight : array-like of shape (n_rows,), optional
         """
-        with opened(self, Arguments(X, y, nuisance, groups, sample_weight)) as ready:
+        with planned(self, Arguments(X, y, nuisance, groups, sample_weight)) as plan:
             has_own_folds = not isinstance(self.cv, int | None)  # They may keep each person whole.
-            if not has_own_folds and (repeats := repeats_in_features(ready.rows, ready.settings.set_aside)):
+            if not has_own_folds and (repeats := repeats_in_features(plan.rows, settings_of(self).set_aside)):
                 warn(repeats.advice())
-            return set_result(self, pipeline.fit(ready.rows, ready.settings, ready.backend))
+            result, notices = pipeline.fit(plan)
+        for notice in notices:
+            warn(notice)
+        if result.fit.method == "NuRD" and result.fit.reference is not None:
+            own = result.fit.held_out
+            path = [*result.path.values()] or [own.scores]
+            warn_if_signal_was_removed(own.label, own.sample_weight, own.bins, path)
+        return set_result(self, result)
 
     @keeps_warning_filters
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, nuisance: Any = None) -> float:
@@ -159,8 +168,8 @@ class BaseNuRD(BaseEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
         check_is_fitted(self)
-        settings, fit = self._to_save(self.result_.complete())
-        fit = shareable_fit(fit)
+        settings, fit = self._to_save(self.result_)
+        fit = shareable_fit(replace(fit, mixture=self.result_.mixture))
         files = shareable_files(self.training_files_, fit, {} if fit.columns is None else self.result_.parts)
         write_model(
             path, {"model": self._tag, "settings": saved_settings(settings), "fit": fit, "reading": files}
@@ -170,7 +179,7 @@ class BaseNuRD(BaseEstimator):
     @keeps_warning_filters
     def audit_(self) -> Report:
         if "_audit" not in self.__dict__:
-            fit = shareable_fit(self.result_.nested()[0].fit)  # so that a saved model gives the same audit
+            fit = shareable_fit(self.result_.fit)  # so that a saved model gives the same audit
             held_out = fit.held_out
             summary = summarise(
                 held_out.crosstab(),
@@ -273,9 +282,9 @@ class BaseNuRD(BaseEstimator):
         return self.get_params(deep=False), result.fit
 
     @contextmanager
-    def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
+    def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[FitInputs]:
         """Read the rows, and hold whatever training on them needs."""
-        yield Opened(read_rows(given, settings, backend.reader), settings, backend)
+        yield FitInputs(read_rows(given, settings, backend.reader), settings, backend)
 
 
 class PredictsClasses(ClassifierMixin, BaseNuRD):
@@ -334,14 +343,31 @@ def settings_of(model: BaseNuRD) -> Settings:
     )
 
 
-def opened(model: BaseNuRD, given: Arguments) -> AbstractContextManager[Opened]:
-    """All that a fit of the model starts from."""
+@contextmanager
+def planned(model: BaseNuRD, given: Arguments) -> Iterator[Plan]:
+    """Check the settings, read the rows and make the plan. Methods can be fitted on it until the context ends."""
     settings, backend = settings_of(model), model._backend()
     # The user's own code may pick columns by name or position, and a cluster's workers read them all.
     settings = replace(settings, leaves_out_ids=not (_has_own_parts(model) or is_dask(given.X)))
     settings.check()
     backend.check(settings)
-    return model._open(given, settings, backend)
+    with model._open(given, settings, backend) as inputs:
+        plan = pipeline.make_plan(inputs.rows, inputs.settings, inputs.backend)
+        for notice in plan.notices:
+            warn(notice)
+        yield plan
+
+
+def fitted_copies(model: Estimator, plan: Plan, methods: Sequence[str]) -> dict[str, Estimator]:
+    """A copy of the model for each method, all fitted on this plan."""
+    results = pipeline.fit_methods(plan, methods)
+    return {method: with_result(model, each).set_params(method=method) for method, each in results.items()}
+
+
+def fit_quietly(model: Estimator, given: Arguments, methods: Sequence[str]) -> dict[str, Estimator]:
+    """`fitted_copies` without warnings, for the auxiliary models that a report needs and the user never sees."""
+    with warnings.catch_warnings(action="ignore", category=UnspurWarning), planned(model, given) as plan:
+        return fitted_copies(model, plan, methods)
 
 
 def _has_own_parts(model: BaseNuRD) -> bool:
@@ -355,15 +381,14 @@ def backend_of(model: BaseNuRD) -> Backend:
 
 def set_result(model: Estimator, result: Result, files: TrainingFiles | None = None) -> Estimator:
     """Make the model a fitted one. Nothing else writes to an estimator."""
-    for cached in ("_audit", "_watch"):
-        model.__dict__.pop(cached, None)
+    model.__dict__.pop("_audit", None)
     model.result_, model.training_files_ = result, files or {}
     return model
 
 
 def with_result(model: Estimator, result: Result) -> Estimator:
     """A copy that holds another result for the same settings and files."""
-    return set_result(copy.copy(model), result, model.training_files_)
+    return set_result(copy.copy(model), result, getattr(model, "training_files_", None))
 
 
 def features_for(model: BaseNuRD, X: Any) -> Any:

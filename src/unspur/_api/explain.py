@@ -1,6 +1,5 @@
 """What a model uses, beside a plain model of the same rows."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -16,15 +15,14 @@ from .._data.label import read_label
 from .._data.schema import column_names, columns_for, side_values
 from .._data.table import as_table, count_columns, has_columns, warn_of_other_order
 from .._data.task import as_scores
-from .._errors import UnspurError, UnspurWarning
+from .._errors import UnspurError
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.sources import Inferred, Source
-from .._nurd import pipeline
 from .._nurd.rows import Arguments
 from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from ..metrics._binnings import nuisance_bins
-from .estimator import BaseNuRD, features_for, opened, scores_of, set_result, settings_of
+from .estimator import BaseNuRD, features_for, fit_quietly, scores_of, settings_of
 from .nurd import NuRDClassifier, NuRDRegressor
 from .settings import SavableEncoder
 
@@ -145,12 +143,7 @@ def _plain(model: Any, features: Any, y: Any, groups: Any, seed: int) -> BaseNuR
     else:
         plain = NuRDClassifier() if is_classifier(model) else NuRDRegressor()
     given = Arguments(features, y, nuisance=np.zeros(features.shape[0]), groups=groups)
-    with (
-        warnings.catch_warnings(action="ignore", category=UnspurWarning),
-        opened(plain.set_params(random_state=seed, method="plain"), given) as ready,
-    ):
-        plan = pipeline.randomise(ready.rows, ready.settings, ready.backend)
-        return set_result(plain, pipeline.fit_baseline(plan, "plain"))
+    return fit_quietly(plain.set_params(random_state=seed, method="plain"), given, ["plain"])["plain"]
 
 
 def _predictor(model: Any) -> Predict:

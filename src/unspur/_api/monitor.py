@@ -1,6 +1,5 @@
 """Has it shifted? A model's score on new rows, from their features alone."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,21 +19,20 @@ from .._data.kinds import as_times
 from .._data.label import Label, with_positive
 from .._data.schema import side_values
 from .._data.table import as_table, warn_of_other_order
-from .._errors import UnspurError, UnspurWarning, warn
+from .._errors import UnspurError, warn
 from .._mixture.batch import FEWEST_ROWS, Tally, check_size
 from .._nuisance.association import find_association
 from .._nuisance.encoding import as_frame, read_nuisance
 from .._nuisance.sources import Source
-from .._nurd import pipeline
+from .._nurd.monitor import Monitor, with_reference_rows
 from .._nurd.rows import Arguments
-from .._nurd.watch import Watch, with_reference_rows
 from .._process_state import keeps_warning_filters
 from ..metrics._catalogue import choose_metric
 from ..metrics._metric import Metric
 from ..metrics._predictions import class_codes
-from .adapt import batch_for, is_empty, label_like, later_labels, placeholder_note, watch_of
+from .adapt import batch_for, is_empty, label_like, later_labels, monitor_for, placeholder_note
 from .audit import columns_for, predictions_of, with_positive_of
-from .estimator import BaseNuRD, backend_of, features_for, opened, set_result
+from .estimator import BaseNuRD, backend_of, features_for, fit_quietly
 from .gate import figure_beside
 from .nurd import NuRDClassifier, NuRDRegressor
 
@@ -100,8 +98,9 @@ def monitor(
         warn_of_other_order(X=X_new, y=y)
     else:
         warn_of_other_order(X=X_new, y=y, by=by)
-    asked = MonitorOptions(None if by is None else str(name), metric, pos_label, is_label_named=y is not None)
-    return monitor_parts(model, [(X_new, y, by)], reference, asked)
+    by_name = None if by is None else str(name)
+    options = MonitorOptions(by_name, metric, pos_label, is_label_named=y is not None)
+    return monitor_parts(model, [(X_new, y, by)], reference, options)
 
 
 @dataclass(frozen=True)
@@ -109,34 +108,34 @@ class MonitorOptions:
     by: str | None
     metric: str
     pos_label: Any
-    is_label_named: bool  # Labels that were only found in the batch are passed over if they cannot be read.
+    is_label_named: bool  # If not, labels that are found in the batch but cannot be read are ignored.
 
 
 def monitor_parts(
-    model: Any, parts: Iterable[tuple[Any, Any, Any]], reference: Any, asked: MonitorOptions
+    model: Any, parts: Iterable[tuple[Any, Any, Any]], reference: Any, options: MonitorOptions
 ) -> Monitoring:
     """Each part has some of the rows, their labels if any, and their values of `by`."""
-    reader, watch, notes = _watch_for(model, reference)
-    label, by, backend = watch.result.fit.held_out.label, asked.by, backend_of(reader)
-    label = with_positive(with_positive_of(model, label), asked.pos_label)
+    reader, model_monitor, notes = _reader_and_monitor(model, reference)
+    label, by, backend = model_monitor.result.label, options.by, backend_of(reader)
+    label = with_positive(with_positive_of(model, label), options.pos_label)
     metric = choose_metric(
-        model.metric if asked.metric == "auto" and model is reader else asked.metric, label
+        model.metric if options.metric == "auto" and model is reader else options.metric, label
     )
     own = None if model is reader else _predictions(model, reference[0], label, metric)
     scores, tallies, picked_by = None, dict[Any, Tally](), list[int]()
     for X, y, values in parts:
         if (features := batch_for(reader, X if model is reader else columns_for(model, X))) is None:
             continue
-        scores = scores or watch.cell_scores(metric, label, own, features, backend)
+        scores = scores or model_monitor.cell_scores(metric, label, own, features, backend)
         codes, keys = np.zeros(features.shape[0], int), [None]
         if by is None:
-            found: Iterator[tuple[int, Tally]] = iter([(0, watch.tally(features, backend))])
+            found: Iterator[tuple[int, Tally]] = iter([(0, model_monitor.tally(features, backend))])
         else:
             codes, keys = _batches(values, features.shape[0])
             _check_count(by, {*tallies, *keys})
-            picked_by = watch.columns_of(str(values.name) if isinstance(values, pd.Series) else by)
-            found = watch.tallies(features, codes, backend)
-        rows, labels = _labels(reader, X, y, len(codes), asked.is_label_named)
+            picked_by = model_monitor.columns_of(str(values.name) if isinstance(values, pd.Series) else by)
+            found = model_monitor.tallies(features, codes, backend)
+        rows, labels = _labels(reader, X, y, len(codes), options.is_label_named)
         blocks = {}
         if len(rows):
             predicted = _predictions(model, X, label, metric)[rows]
@@ -153,14 +152,14 @@ def monitor_parts(
     batches = {} if by is None else without_identifying_keys(by, _in_order(tallies))
     return Monitoring(
         summarise_monitor(
-            watch.examine(reduce(add, tallies.values())),
+            model_monitor.examine(reduce(add, tallies.values())),
             {
-                name: watch.examine(each, picked_by) if each.rows >= FEWEST_ROWS else each.rows
+                name: model_monitor.examine(each, picked_by) if each.rows >= FEWEST_ROWS else each.rows
                 for name, each in batches.items()
             },
             scores,
-            watch.departed,
-            nuisance=watch.result.fit.held_out.nuisance_name,
+            model_monitor.departed,
+            nuisance=model_monitor.result.fit.held_out.nuisance_name,
             by=by,
             can_adapt=model is reader and (reference is None or _has_cells(model)),
             notes=notes + [_BY_A_FEATURE.format(by)] * bool(picked_by) + [unused] * bool(unused),
@@ -186,7 +185,7 @@ def _labels(reader: BaseNuRD, X: Any, y: Any, n_rows: int, is_named: bool) -> tu
 
 
 def _predictions(model: Any, X: Any, label: Label, metric: Metric) -> np.ndarray:
-    """As the metric takes them, in the label's order of classes. One that counts right answers gets `predict`'s."""
+    """Probabilities in the label's order of classes, or the output of `predict` if the metric needs that."""
     if metric.is_share:
         return class_codes(
             np.ravel(model.predict(X if isinstance(model, BaseNuRD) else columns_for(model, X))), label
@@ -222,7 +221,7 @@ def judge_estimates(summary: dict[str, Any], threshold: float) -> tuple[bool, st
 
 
 def _is_names(given: Any) -> bool:
-    """Of one column or a few, and not a value for each row."""
+    """Whether this names one column or a few, rather than giving a value for each row."""
     is_few = isinstance(given, list) and 0 < len(given) < FEWEST_ROWS
     return isinstance(given, str | int) or (is_few and all(isinstance(name, str) for name in given))
 
@@ -232,7 +231,7 @@ def _has_cells(model: BaseNuRD) -> bool:
 
 
 def _batches(values: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
-    """Codes, and their keys: days for dates, and None for a gap."""
+    """Each row's batch code, and each code's key: the day of a date, or None for a missing value."""
     frame = as_frame(values)
     if frame.shape != (n_rows, 1):
         raise UnspurError(
@@ -276,8 +275,8 @@ def _in_order(tallies: dict[Any, Tally]) -> dict[str, Tally]:
     return batches
 
 
-def _watch_for(model: Any, reference: Any) -> tuple[BaseNuRD, Watch, list[str]]:
-    """With the estimator that reads new rows for it, and notes."""
+def _reader_and_monitor(model: Any, reference: Any) -> tuple[BaseNuRD, Monitor, list[str]]:
+    """The estimator that reads new rows for this model, the monitor of those rows, and notes for the report."""
     if not hasattr(model, "predict"):
         raise UnspurError(
             f"monitor needs a fitted model, but got a {type(model).__name__}. Give the model first."
@@ -288,7 +287,7 @@ def _watch_for(model: Any, reference: Any) -> tuple[BaseNuRD, Watch, list[str]]:
                 f"A {type(model).__name__} does not know its own cells. Give labelled rows that it never saw, as "
                 "reference=(X, y, nuisance)."
             )
-        return model, watch_of(model), []
+        return model, monitor_for(model), []
     if not isinstance(reference, tuple | list) or len(reference) != 3:
         raise UnspurError("reference must be (X, y, nuisance): labelled rows that the model never saw.")
     X, y, nuisance = reference
@@ -301,13 +300,12 @@ def _watch_for(model: Any, reference: Any) -> tuple[BaseNuRD, Watch, list[str]]:
         )
     if _is_names(nuisance):
         nuisance = side_values(as_table(X), nuisance, None, "nuisance")
-    return (
-        _of_ours(model, X, y, nuisance) if isinstance(model, BaseNuRD) else _of_another(model, X, y, nuisance)
-    )
+    prepare = _for_nurd_model if isinstance(model, BaseNuRD) else _for_other_model
+    return prepare(model, X, y, nuisance)
 
 
-def _of_ours(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, Watch, list[str]]:
-    """Its own scores of the nuisance serve, so nothing is trained."""
+def _for_nurd_model(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, Monitor, list[str]]:
+    """A NuRD model has its own scores of the nuisance, so nothing is trained."""
     result, backend, features = model.result_, backend_of(model), features_for(model, X)
     known, label = label_like(model, y, features.shape[0])
     if len(known) < features.shape[0] or len(np.unique(label.values)) < (label.n_classes or 2):
@@ -323,19 +321,15 @@ def _of_ours(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, 
         warn(note)
     association = find_association(label, encoded, rows, np.ones(len(label)), 0)
     result = with_reference_rows(result, features, label, encoded, association, backend)
-    return model, Watch(result, has_reference=True), notes
+    return model, Monitor(result, has_reference=True), notes
 
 
-def _of_another(model: Any, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, Watch, list[str]]:
-    """Its score is s. A linear t is cross-fitted to the reference rows, since that extends best to thin cells."""
+def _for_other_model(model: Any, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, Monitor, list[str]]:
+    """Cross-fit a score of the nuisance beside the model's own. A linear one extrapolates best to small cells."""
     is_source, kind = isinstance(nuisance, Source), NuRDClassifier if is_classifier(model) else NuRDRegressor
     reader = kind(
         FrozenEstimator(model), nuisance=nuisance if is_source else None, method="plain", cv=5, random_state=0
     )
-    with (
-        warnings.catch_warnings(action="ignore", category=UnspurWarning),
-        opened(reader, Arguments(columns_for(model, X), y, None if is_source else nuisance)) as ready,
-    ):
-        result = pipeline.fit_baseline(pipeline.randomise(ready.rows, ready.settings, ready.backend), "plain")
-    result = result.complete()
-    return set_result(reader, result), Watch(result, has_reference=True), []
+    given = Arguments(columns_for(model, X), y, None if is_source else nuisance)
+    reader = fit_quietly(reader, given, ["plain"])["plain"]
+    return reader, Monitor(reader.result_, has_reference=True), []

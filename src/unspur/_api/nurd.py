@@ -14,7 +14,7 @@ from .._nurd.backend import Backend
 from .._nurd.local import LocalBackend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
-from .estimator import BaseNuRD, Opened, PredictsClasses, PredictsValues
+from .estimator import BaseNuRD, FitInputs, PredictsClasses, PredictsValues
 from .settings import SavableEncoder, encoder_settings
 
 
@@ -35,13 +35,13 @@ class AroundLearner(BaseNuRD):
         return LocalBackend(self.estimator, self.encoder, self.n_jobs, base_score=base_score)
 
     @contextmanager
-    def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
+    def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[FitInputs]:
         if any(map(is_dask, vars(given).values())):
             rows, on_cluster = read_on_cluster(given, settings, self._backend())
-            yield Opened(rows, settings, on_cluster)
+            yield FitInputs(rows, settings, on_cluster)
         else:
-            with super()._open(given, settings, backend) as ready:
-                yield ready
+            with super()._open(given, settings, backend) as inputs:
+                yield inputs
 
     def _to_save(self, result: Result) -> tuple[dict[str, Any], Fit]:
         is_built_in, frozen = self.estimator is None or isinstance(self.estimator, str), result.frozen_encoder
@@ -56,7 +56,7 @@ class AroundLearner(BaseNuRD):
 
 
 class NuRDClassifier(PredictsClasses, AroundLearner):
-    """A classifier that holds when the tie between the label and a nuisance changes.
+    """A classifier that holds when the association between the label and a nuisance changes.
 
     Rows are weighted so that the label and the nuisance are independent. Cross-fitted copies of the learner
     score each of them, and a small head takes out of the label's score what still follows the nuisance.
@@ -173,7 +173,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
 
 
 class NuRDRegressor(PredictsValues, AroundLearner):
-    """A regressor that holds when the tie between the label and a nuisance changes.
+    """A regressor that holds when the association between the label and a nuisance changes.
 
     It takes the parameters of `NuRDClassifier`, except `pos_label` and `class_prior`, and has its attributes, except
     those about classes. `estimator` is a scikit-learn regressor or pipeline, "linear", "trees" or None.

@@ -54,7 +54,7 @@ def with_person_as_nuisance(summary: Summary, person: Repeats) -> Summary:
 
 
 def _are_split(groups: np.ndarray, plan: Plan) -> bool:
-    """Not if they were given as the groups, or if the user's own folds keep each whole."""
+    """Whether some fold has rows of one group on both sides. The user's groups or folds may prevent that."""
     return any(np.isin(groups[held_out], groups[train]).any() for train, held_out in plan.folds)
 
 

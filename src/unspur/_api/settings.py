@@ -39,13 +39,13 @@ def from_settings(kind: type[T], settings: dict[str, Any]) -> T:
 
 
 def check_known(saved: Iterable[str], known: Collection[str], owner: str) -> None:
-    """A later release's setting may change what the model does, so it is never passed over."""
+    """A later release's setting may change what the model does, so an unknown one is an error."""
     if unknown := [repr(name) for name in saved if name not in known]:
         raise needs_upgrade(f"the setting {listing(unknown)} of {owner}")
 
 
 def _plain(name: str, value: Any) -> Any:
-    # Splitters and generators only steer a fit, so they are let go.
+    # Splitters and generators only affect fitting, so they are not saved.
     if name in ("cv", "random_state") and not isinstance(value, Integral):
         return None
     if isinstance(value, Source):

@@ -21,10 +21,9 @@ class Choice:
     gain: Estimate  # of the challenger over the plain model, in the worst case
     is_coarse: bool  # whether that is the coarse worst case, since the bounded one is only a range
     is_decided: bool
-    is_sure: bool  # by the interval, and not merely by the estimate
-    is_unproven: (
-        bool  # whether the plain model follows the nuisance, and wins only as far as shifts can be scored
-    )
+    is_sure: bool  # whether the gain's interval decides, and not merely its estimate
+    # Whether the plain model follows the nuisance, and wins only under the shifts that can be scored.
+    is_unproven: bool
     beats_constant: bool  # whether any model does, in that worst case
 
 
@@ -39,7 +38,7 @@ def choose(
         [bounded.figure(each) if coarse is None else each.cell_means.worst_case for each in all_stats]
     )
     is_allowed = np.array([each.name not in over_price for each in models])
-    # Drift widens the intervals, but one model must be taken. So the errors are those for these rows' period.
+    # Drift widens the intervals, but one model must be chosen, so these standard errors ignore it.
     steady = [stats.without_drift for stats in all_stats]
 
     def margin(at: int) -> float:
@@ -53,7 +52,7 @@ def choose(
 
     def noise(best: int, milder: int) -> float:
         error = bounded.paired_error(steady[best], steady[milder], errors[best] - errors[milder])
-        # Leaving the plain model takes a sure gain. Once it is left, a likely one chooses between the others.
+        # The gain over the plain model must be significant. Among the others, one standard error is enough.
         return margin_for_a_switch(error if milder else intervals.Z * error, unit)
 
     chosen = mildest_within_noise(np.where(is_allowed, utilities, -np.inf), noise)

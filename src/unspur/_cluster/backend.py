@@ -27,14 +27,14 @@ from .shares import Extension, Recipe, Sides, deal_out
 from .table import joined, partitions_of
 from .workers import Job, check_workers, current_client
 
-_MOST_ROWS_TO_CHOOSE = 50_000
+_MOST_VALIDATION_ROWS = 50_000
 _FEWEST_ROWS_A_WORKER = 300
 _NO_THINNING = 1e-9
 
 
 @dataclass(frozen=True)
 class ClusterBackend(LocalBackend):
-    """A fit's ties to the cluster. Its result keeps none, so that the model pickles like any other."""
+    """Holds a fit's client and partitions. The result refers to neither, so the model pickles like any other."""
 
     client: Any
     partitions: list[Any]
@@ -72,13 +72,11 @@ def read_on_cluster(given: Arguments, settings: Settings, local: LocalBackend) -
 
 def _refuse_what_needs_one_machine(settings: Settings, local: LocalBackend) -> None:
     has_trees = local.estimator is None or (isinstance(local.estimator, str) and local.estimator == "trees")
+    has_encoder, has_source = local.encoder is not None, isinstance(settings.nuisance, Source)
     reasons = {
         f"estimator is {local.estimator!r}, but only the default and 'trees' train on a cluster": not has_trees,
-        "An encoder is given, but it runs on one machine, so its output must be columns of X": local.encoder
-        is not None,
-        "The nuisance is a source, but on a cluster it must be a column": isinstance(
-            settings.nuisance, Source
-        ),
+        "An encoder is given, but it runs on one machine, so its output must be columns of X": has_encoder,
+        "The nuisance is a source, but on a cluster it must be a column": has_source,
         "base_score is given, but a repair runs on one machine": bool(local.base_score),
         "cv is given, but on a cluster one sample is held out": settings.cv is not None,
     }
@@ -95,12 +93,8 @@ class ClusterCrossFitter(CrossFitter):
     def __init__(self, backend: ClusterBackend, plan: Plan, sampling: str | None) -> None:
         super().__init__(backend.estimator, plan.encoded.views, plan.folds, None, plan.seed, None, sampling)
         held, label = backend.held, plan.rows.label
-        self._client, self._partitions, self._held, self._sample = (
-            backend.client,
-            backend.partitions,
-            held,
-            plan.rows,
-        )
+        self._client, self._partitions = backend.client, backend.partitions
+        self._held, self._sample = held, plan.rows
         self._sides = Sides(held.sample[held.split.layout.nuisance], label.values, label.n_classes)
         self._is_alone = held.n_rows > MANY_ROWS
 
@@ -132,7 +126,7 @@ class ClusterCrossFitter(CrossFitter):
 
         def work() -> Model:
             (share,) = deal_out(job, self._partitions, recipe, workers)
-            held_out = self._client.scatter(_to_choose_by(rows), hash=False)
+            held_out = self._client.scatter(_validation_rows(rows), hash=False)
             return job.submit(_fit_linear, share, held_out, self.seed, workers=workers).result()
 
         return job.run(work)
@@ -147,12 +141,12 @@ class ClusterCrossFitter(CrossFitter):
 
         def work() -> Model:
             shares = dict(zip(workers, deal_out(job, self._partitions, recipe, workers), strict=True))
-            return boost(job, shares, learner, settings, _to_choose_by(rows))
+            return boost(job, shares, learner, settings, _validation_rows(rows))
 
         return job.run(work)
 
     def _recipe(self, rows: WeightedRows, view: str, is_label: bool) -> tuple[Recipe, float]:
-        """Also returns about how many training rows it keeps."""
+        """How the workers prepare their training rows, and about how many of those rows are kept."""
         # In the sample, a row's weight also counts the rows of the table that it stands for.
         inflation = self._held.inflation
         weights = rows.weights / inflation
@@ -195,9 +189,9 @@ class ClusterCrossFitter(CrossFitter):
         return workers[: max(1, int(n_rows // _FEWEST_ROWS_A_WORKER))]
 
 
-def _to_choose_by(rows: WeightedRows) -> WeightedRows:
-    """The sample is in random order."""
-    return rows.take(np.arange(min(len(rows.target), _MOST_ROWS_TO_CHOOSE)))
+def _validation_rows(rows: WeightedRows) -> WeightedRows:
+    """The first rows of the held-out sample, which is in random order."""
+    return rows.take(np.arange(min(len(rows.target), _MOST_VALIDATION_ROWS)))
 
 
 def _fit_linear(train: WeightedRows, held_out: WeightedRows, seed: int) -> Model:

@@ -27,20 +27,22 @@ class Plan:
     has_users_folds: bool
     cells: np.ndarray
     seed: int
+    method: str  # the one that the estimator asks for
     strength: float | None  # None to choose it
     prior: np.ndarray | None
     metric: str  # by which the strength is chosen
     max_price: float | None
-    baselines: dict[str, Any] = field(default_factory=dict, init=False)  # their results, once they are fitted
+    notices: tuple[str, ...] = ()  # what the user should be told about the rows and the weights
+    results: dict[str, Any] = field(default_factory=dict, init=False)  # of each method that has been fitted
 
     @cached_property
     def nuisance_score(self) -> Any:
-        """The baselines share it."""
+        """A cheap score of the nuisance, which the baselines share."""
         return self.backend.rough_nuisance_score(self)
 
     @cached_property
     def binning_search(self) -> BinningSearch:
-        """On the rows that the folds hold out."""
+        """The search for harmful binnings of the nuisance, on the rows that the folds hold out."""
         rows, covered, bins = self.rows, covered_rows(self.folds), self.randomization.association.bins
         bins = replace(bins, codes=bins.codes[covered])
         return BinningSearch(rows.label.take(covered), rows.nuisance.take(covered), bins)
@@ -53,7 +55,7 @@ class Weighting:
     weights: np.ndarray  # for the learner and the penalty
     loss_weights: np.ndarray  # for the head's loss
     directions: Directions
-    with_gaps: np.ndarray | None = None  # `weights` before the rows without a nuisance were made light
+    with_gaps: np.ndarray | None = None  # `weights` before rows with a missing nuisance were down-weighted
 
     @classmethod
     def of(cls, plan: Plan) -> "Weighting":
@@ -64,7 +66,7 @@ class Weighting:
         def both(factor: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
             randomised = randomization.weights if factor is None else randomization.weights * factor
             if label.task.has_classes:
-                # Equal classes give a rare one its say in the fit and in the choice of strength.
+                # Classes get equal total weight, so that a rare one counts in the fit and the choice of strength.
                 return (with_equal_classes(randomised, label, rows.groups),) * 2
             # Weights for values have heavy tails, and the constraint holds under any association.
             # So only the head's loss takes them.
@@ -99,7 +101,7 @@ class CrossFittedForNuRD(CrossFitted):
 
 
 class Backend(ABC):
-    """It holds an estimator's own settings, and nothing that is learned."""
+    """Trains the models of a fit. It holds an estimator's own settings, and nothing that is learned."""
 
     @property
     def reader(self) -> FeatureReader:
@@ -125,7 +127,7 @@ class Backend(ABC):
         """The label's score alone, for a baseline. `sampling` and `doing` are as in `cross_fit`, the routine."""
 
     def reweigh(self, plan: Plan) -> Randomization:
-        """A chance to estimate the weights another way, once the folds are known."""
+        """A backend may estimate the weights again by its own method, once the folds are known."""
         return plan.randomization
 
     def inputs(self, plan: Plan) -> Any:
@@ -137,7 +139,7 @@ class Backend(ABC):
         return None
 
     def with_nuisance_score(self, plan: Plan, fitted: CrossFitted) -> CrossFitted:
-        """A baseline with a score of the nuisance beside its own. Without one, a monitor sees less."""
+        """Add a score of the nuisance to a baseline, so that the monitor can see the association shift."""
         return fitted
 
     def with_head(self, predictor: Any, head: LinearModel, floor: float) -> Any:

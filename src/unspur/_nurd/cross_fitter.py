@@ -31,7 +31,7 @@ from .._nuisance.directions import Directions, residuals
 from .predictor import Blend, Views
 
 BUILT_IN = ("linear", "trees")
-LEAST_SKILL = 2.0  # under this `skill`, a score is taken for noise
+LEAST_SKILL = 2.0  # under this `skill`, a score is treated as noise
 _TREE_SHARES = (0.0, 1.0, 0.5, 0.25, 0.75)  # on a tie, the simpler wins
 _ROWS_AN_UNKNOWN = 1000  # more would lower a linear model's log loss by under 0.0005
 _SURE = 2  # standard errors
@@ -166,11 +166,11 @@ class CrossFitter:
             # A LearnerError is of these rows, which differ from those that it got for the label.
             if task == self._task and not isinstance(error, LearnerError):
                 raise
-        # The user's estimator is tied to the label's classes.
+        # The user's estimator can only learn the label's classes.
         return self.built_in()._blend(rows, ROUGH_NUISANCE)
 
     def built_in(self) -> "CrossFitter":
-        """The same with the nearest built-in learner, which takes any kind of target."""
+        """A copy with the most similar built-in learner, which takes any kind of target."""
         if is_built_in(self.estimator):
             return self
         return replace(self, estimator="trees" if is_flexible(self.estimator) else "linear", sampling=None)
@@ -215,7 +215,7 @@ class CrossFitter:
     def _with_one_model(
         self, fit: CrossFit, view: str, rows: WeightedRows, step: Step, fold: Fold
     ) -> CrossFit:
-        """The label's is trained anew on nearly all rows. For the nuisance, any fold's will do."""
+        """Replace the folds' mean by one model: the label's is trained again on nearly all rows."""
         if not isinstance(fit.model, MeanModel):
             return fit
         model = fit.model.models[0]
@@ -306,7 +306,7 @@ def nuisance_scores(
         found = [(fitter.nuisance(_positive(main), weights, Regression()), None)]
         is_complete = directions.count == 1
     else:
-        sides = _sides(label.n_classes, association, directions, weights)
+        sides = _nuisance_classes(label.n_classes, association, directions, weights)
         found = [
             (fitter.nuisance(sides, weights, Classification(sides.max() + 1)), _shortcut_logits(label, sides))
         ]
@@ -331,11 +331,11 @@ def nuisance_scores(
 
 
 def _positive(values: np.ndarray) -> np.ndarray:
-    """Some regressors take nothing else."""
+    """Rescale the values to be positive, since some regressors refuse other targets."""
     return (values - values.min()) / (values.std() or 1) + 1
 
 
-def _sides(
+def _nuisance_classes(
     n_classes: int, association: Association, directions: Directions, weights: np.ndarray
 ) -> np.ndarray:
     """The nuisance as at most as many classes as the label has, so that it costs no more to learn."""

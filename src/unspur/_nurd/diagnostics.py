@@ -1,93 +1,63 @@
 """What a user is told of the rows before a fit, and of the model after it."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._audit.reliance import with_columns_of
+from .._audit.reliance import Predict, with_columns_of
 from .._data.label import Label
-from .._data.numbers import warn_of_training_sentinels
 from .._data.table import Table, take_rows
-from .._errors import listing, warn
+from .._errors import listing
 from .._nuisance.weights import STRAY, class_standing
 from .backend import Plan
-from .result import HeldOut, Result
+from .result import Result
 from .rows import Rows
 
-Predict: TypeAlias = Callable[[Table], np.ndarray]
-
-_FEWEST_ROWS = 100  # on fewer, an honest model is perfect by chance too often
+_FEWEST_ROWS = 100  # On fewer, an honest model is perfect by chance too often.
 _PERFECT_ACCURACY, _PERFECT_R2 = 0.99, 0.98
 _MOST_ROWS, _FEWEST_ROWS_IF_WIDE, _MOST_CELLS = 300, 30, 2_000_000
 _BLOCKS, _MOST_NAMED = 20, 5
 _LEAST_SHARE_OF_TOP_EFFECT = 0.15
 
 
-def warn_of_rows(rows: Rows) -> None:
-    label = rows.label
-    warn_of_training_sentinels(rows.features, label, rows.given_nuisance)
+def row_notices(rows: Rows) -> list[str]:
+    label, notices = rows.label, []
     if label.classes is not None and (is_rare := class_standing(label, rows.groups) < STRAY).any():
         units = "rows" if rows.given_groups is None else "groups"
-        warn(
+        notices.append(
             f"Too few {units} have {label.name}={listing(label.classes[is_rare])} to learn from, so the fit gives "
             "them little say, and will seldom predict that. Check for a typing slip, or merge or drop those rows."
         )
     if rows.n_duplicates > max(1, len(label) // 100):
-        warn(f"{rows.n_duplicates:,} rows repeat an earlier row. Copies are held out together.")
+        notices.append(f"{rows.n_duplicates:,} rows repeat an earlier row. Copies are held out together.")
+    return notices
 
 
-def warn_of_result(result: Result, plan: Plan) -> None:
-    fit, rows = result.fit, plan.rows
+def result_notices(result: Result, plan: Plan) -> list[str]:
+    """For a result that has just been fitted on this plan."""
+    assert result.mixture_rows is not None
+    fit, scores, notices = result.fit, result.mixture_rows.final, list(result.notices)
     if ids := [name for name, kind in result.feature_kinds.items() if kind == "id"]:
-        warn(
+        notices.append(
             f"Left out as IDs, since nearly every row has a value of its own, or they name people: {listing(ids)}."
         )
     if fit.classes is not None:
-        predicted = np.unique(
-            rows.label.task.predictions(fit.held_out.scores, fit.class_prior).argmax(axis=1)
-        )
+        predicted = np.unique(result.label.task.predictions(scores, fit.class_prior).argmax(axis=1))
         if len(predicted) == 1:
-            warn(
+            notices.append(
                 f"The model predicts only one class, {fit.classes[predicted[0]]}, for every held-out row: the "
                 "features never outweigh the prior. Rank rows by their probabilities, or set "
                 "class_prior='balanced' (--class-prior balanced)."
             )
-    if fit.columns is not None:
-        predict = partial(result.scores, backend=plan.backend)
-        warn_if_nearly_perfect(fit.held_out, predict, rows.features, rows.label, plan.seed)
+    if fit.columns is not None and (score := _nearly_perfect_score(result.label, scores)):
+        notices.append(_label_leak_notice(score, result, plan))
+    return notices
 
 
-def warn_if_nearly_perfect(
-    held_out: HeldOut, predict: Predict, features: Table, label: Label, seed: int
-) -> None:
-    """Such a model has usually been handed the answer, so name the features that it rests on.
-
-    `features` and `label` are the training rows. Nothing is predicted unless the warning is due.
-    """
-    figure = _suspicious_figure(held_out.label, held_out.scores)
-    if figure is None:
-        return
-    rng = np.random.default_rng(seed)
-    positions = main_features(predict, take_rows(features, _sample(features, label, rng)), rng)
-    names = [
-        repr(features.columns[position]) if isinstance(features, pd.DataFrame) else f"column {position}"
-        for position in positions
-    ]
-    if 0 < len(names) <= _MOST_NAMED:
-        cause = f"It rests mainly on {listing(names)}"
-    else:
-        cause = "It rests on many features" + (f", led by {listing(names[:3])}" if names else "")
-    warn(
-        f"The model is nearly perfect on held-out rows ({figure}). {cause}. A feature that is worked out "
-        "from the label, or known only after it, will not be there when it counts: leave it out (--drop)."
-    )
-
-
-def _suspicious_figure(label: Label, scores: np.ndarray) -> str | None:
+def _nearly_perfect_score(label: Label, scores: np.ndarray) -> str | None:
+    """The held-out score in words, if it is so high that a feature probably gives the label away."""
     if len(label) < _FEWEST_ROWS:
         return None
     if label.classes is None:
@@ -100,7 +70,25 @@ def _suspicious_figure(label: Label, scores: np.ndarray) -> str | None:
     return f"balanced accuracy {accuracy:.3f}" if accuracy >= _PERFECT_ACCURACY else None
 
 
-def _sample(features: Table, label: Label, rng: np.random.Generator) -> np.ndarray:
+def _label_leak_notice(score: str, result: Result, plan: Plan) -> str:
+    """A nearly perfect model has usually been given the answer, so name the features that it relies on."""
+    features, rng = plan.rows.features, np.random.default_rng(plan.seed)
+    sample = take_rows(features, _balanced_sample(features, plan.rows.label, rng))
+    names = [
+        repr(features.columns[position]) if isinstance(features, pd.DataFrame) else f"column {position}"
+        for position in main_features(partial(result.scores, backend=plan.backend), sample, rng)
+    ]
+    if 0 < len(names) <= _MOST_NAMED:
+        cause = f"It rests mainly on {listing(names)}"
+    else:
+        cause = "It rests on many features" + (f", led by {listing(names[:3])}" if names else "")
+    return (
+        f"The model is nearly perfect on held-out rows ({score}). {cause}. A feature that is worked out "
+        "from the label, or known only after it, will not be there when it counts: leave it out (--drop)."
+    )
+
+
+def _balanced_sample(features: Table, label: Label, rng: np.random.Generator) -> np.ndarray:
     """Classes get equal chances, since a feature that gives away a rare one varies only where it occurs."""
     width = features.shape[1] if features.ndim == 2 and not sparse.issparse(features) else 1
     size = min(len(label), _MOST_ROWS, max(_FEWEST_ROWS_IF_WIDE, _MOST_CELLS // width))
@@ -112,7 +100,8 @@ def main_features(predict: Predict, rows: Table, rng: np.random.Generator) -> li
     """The positions of the columns whose shuffling moves the scores most, the strongest first.
 
     A wide table is shuffled in blocks, and only the strongest are split further, so the number of
-    predictions grows with the logarithm of its width.
+    predictions grows with the logarithm of its width. `measure_reliance` cannot serve here: it edits the cells
+    that it takes for text, and a user's pipeline may keep lists or arrays in them.
     """
     if rows.ndim == 1 or rows.shape[1] == 1:
         return [0]

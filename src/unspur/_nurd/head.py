@@ -22,7 +22,7 @@ from .backend import CrossFittedForNuRD, Plan
 from .head_solver import Problem, solve
 
 _STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-# With many classes the cells are small and each head is dear, so finer steps buy nothing.
+# With many classes the cells are small and each head is slow to fit, so finer steps gain nothing.
 _STRENGTHS_FOR_MANY_CLASSES = (0.0, 1.0, 10.0, 100.0)
 # Each ridge pulls toward r = s as hard as this many rows would. Without it, 100 rows can invert s.
 _RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
@@ -33,7 +33,7 @@ _MOST_INTERCEPT_STEPS = 100
 
 @dataclass(frozen=True)
 class HeadRows:
-    """The rows that some fold held out. No feature is among it."""
+    """The out-of-fold scores and the weights of the rows that some fold held out."""
 
     scores: np.ndarray  # s, then t
     ties: tuple[np.ndarray, ...]  # maps from the scores to r that each get one coefficient; r = s comes first
@@ -42,13 +42,13 @@ class HeadRows:
     weights: np.ndarray  # for the penalty
     loss_weights: np.ndarray
     sample_weight: np.ndarray
-    worth: np.ndarray  # what each row counts for beside an independent one, given its group
+    effective_weights: np.ndarray  # 1 for an independent row, and less for a row in a group
     cells: np.ndarray
     groups: np.ndarray
 
     @property
     def strengths(self) -> tuple[float, ...]:
-        """Those that can be chosen. Without a score of the nuisance, there is nothing to take out."""
+        """The candidate strengths. Without a score of the nuisance, there is nothing to take out."""
         if self.scores.shape[1] == self.label.task.n_outputs:
             return (0.0,)
         return _STRENGTHS if self.label.task.n_outputs == 1 else _STRENGTHS_FOR_MANY_CLASSES
@@ -72,29 +72,34 @@ def head_rows(plan: Plan, fitted: CrossFittedForNuRD) -> HeadRows:
         plan.cells,
         plan.rows.groups,
     ).take(covered_rows(plan.folds))
-    return rows if np.bincount(rows.groups).max() == 1 else _by_errors_in_groups(rows)
+    return rows if np.bincount(rows.groups).max() == 1 else _reweighted_for_groups(rows)
 
 
-def _by_errors_in_groups(rows: HeadRows) -> HeadRows:
-    """Weigh each row by how alike its group's scores have turned out, in place of the worth assumed so far."""
+def _reweighted_for_groups(rows: HeadRows) -> HeadRows:
+    """Replace the assumed effective weights by ones from the observed correlation of errors within groups."""
     label, cells = rows.label, np.unique(rows.cells, return_inverse=True)[1]
     errors = less_cell_means(label.task.margins(rows.scores[:, : label.task.n_outputs], label.values), cells)
     strata = label.strata()[0]
-    worth = within_groups(errors, rows.groups * (strata.max() + 1) + strata).row_shares(len(label))
+    effective = within_groups(errors, rows.groups * (strata.max() + 1) + strata).row_shares(len(label))
     weights, loss_weights = (
-        with_shares(each * worth / rows.worth, cells, np.bincount(cells, each) / each.sum())
+        with_shares(each * effective / rows.effective_weights, cells, np.bincount(cells, each) / each.sum())
         for each in (rows.weights, rows.loss_weights)
     )
     directions = replace(
         rows.directions, residuals=residuals(rows.directions.residuals, label.compact(), weights)
     )
-    return replace(rows, weights=weights, loss_weights=loss_weights, worth=worth, directions=directions)
+    rows = replace(rows, weights=weights, loss_weights=loss_weights, effective_weights=effective)
+    return replace(rows, directions=directions)
 
 
 def nested_scores(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, np.ndarray]:
     """The scores at each strength, with the head cross-fitted too, so that no row is scored by a head that saw it."""
     path = {strength: np.empty((len(rows.label), rows.label.task.n_outputs)) for strength in strengths}
-    for train, held_out in make_folds(rows.cells, rows.groups, DEFAULT_FOLDS, np.random.default_rng(0)):
+    if np.ptp(rows.groups):
+        folds = make_folds(rows.cells, rows.groups, DEFAULT_FOLDS, np.random.default_rng(0))
+    else:  # The user's folds hold out a single group, which cannot be split.
+        folds = [(np.arange(len(rows.label)),) * 2]
+    for train, held_out in folds:
         for strength, head in head_path(rows.take(train), strengths).items():
             path[strength][held_out] = head.scores(rows.scores[held_out])
     return path
@@ -121,15 +126,13 @@ def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, Linea
         own, intercept = _calibrated(problem, rows.ties[0])
         distilled = replace(problem, target=expit(scores @ own + intercept)[:, 0], ties=(own,))
 
-    heads, solution = {}, None
+    heads, solution, rates = {}, None, target_rates(rows.label, rows.sample_weight, rows.groups)
     for strength in strengths:
         solution = solve(distilled, strength, solution)
         coef, intercept = _calibrated(problem, solution.coef)
         coef = coef * scale / units[:, None]
         head = LinearModel(coef, intercept * scale + offset - centre @ coef)
-        heads[strength] = calibrated_in_the_large(
-            head, rows.scores, rows.label, rows.sample_weight, rows.groups
-        )
+        heads[strength] = calibrated_in_the_large(head, rows.scores, rows.label, rows.sample_weight, rates)
     return heads
 
 
@@ -142,24 +145,32 @@ def calibrating_head(scores: np.ndarray, label: Label, weights: np.ndarray) -> L
     return LinearModel(coef, intercept * scale + offset - centre @ coef)
 
 
-def calibrated_in_the_large(
-    head: LinearModel, scores: np.ndarray, label: Label, sample_weight: np.ndarray, groups: np.ndarray
-) -> LinearModel:
-    """Move the intercept until the mean prediction is the rows' observed rate, whatever weights the fit used."""
-    task, own, shares = label.task, head.scores(scores), sample_weight / sample_weight.sum()
+def target_rates(label: Label, sample_weight: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
+    """The mean probability that each class should get, or None for a numeric label.
+
+    That is its observed rate. A class with too few rows to learn, of which the user is warned, gets less.
+    """
     if label.n_classes is None:
+        return None
+    observed = class_shares(label.values, sample_weight / sample_weight.sum(), label.n_classes) + 1e-12
+    standing = class_standing(label, groups)
+    rates = observed * np.where(standing < STRAY, standing, 1) + 1e-12
+    return rates / rates.sum()
+
+
+def calibrated_in_the_large(
+    head: LinearModel, scores: np.ndarray, label: Label, sample_weight: np.ndarray, rates: np.ndarray | None
+) -> LinearModel:
+    """Move the intercept until the mean prediction equals the `target_rates`, or the mean of a numeric label."""
+    task, own, shares = label.task, head.scores(scores), sample_weight / sample_weight.sum()
+    if rates is None:
         return replace(head, intercept=head.intercept + shares @ (label.values - own[:, 0]))
-    observed = class_shares(label.values, shares, label.n_classes) + 1e-12
-    probabilities, factors = task.predictions(own, observed), np.ones(label.n_classes)
-    standing = class_standing(
-        label, groups
-    )  # A stray class, of which the user is warned, stays seldom predicted.
-    wanted = observed * np.where(standing < STRAY, standing, 1) + 1e-12
-    wanted /= wanted.sum()
+    observed = class_shares(label.values, shares, len(rates)) + 1e-12
+    probabilities, factors = task.predictions(own, observed), np.ones(len(rates))
     for _ in range(_MOST_INTERCEPT_STEPS):  # iterative proportional fitting
         predicted = factors * ((shares / (probabilities @ factors)) @ probabilities) + 1e-12
-        factors *= wanted / predicted
-        if np.allclose(predicted, wanted, rtol=1e-4):
+        factors *= rates / predicted
+        if np.allclose(predicted, rates, rtol=1e-4):
             break
     return replace(head, intercept=head.intercept + as_scores(np.log(factors)[None])[0])
 
@@ -167,7 +178,7 @@ def calibrated_in_the_large(
 def sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearModel:
     """Make up for the noise that averaging the folds removes.
 
-    The head was calibrated on one fold's scores at a time, and would be too timid for their mean. A calibrated
+    The head was calibrated on one fold's scores at a time, and would be underconfident for their mean. A calibrated
     logit's scale is inverse to the score's variance within a class, of which the folds' disagreement is part.
     """
     n_folds = len(probes) + 1
@@ -193,6 +204,6 @@ def _calibrated(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np.ndar
     )
     rescaled = solve(free, 0.0, None)
     if rescaled.coef[0, 0] < _LEAST_SCALE:
-        # Held-out scores of useless features run slightly against the label. Never follow that.
+        # Out-of-fold scores of useless features correlate slightly negatively with the label. Keep the sign.
         return _LEAST_SCALE * coef, 0 * rescaled.intercept
     return coef @ rescaled.coef, rescaled.intercept

@@ -61,9 +61,8 @@ def _newton(problem: Problem, penalty: np.ndarray, start: np.ndarray | None) -> 
         )
     else:
         weighted = design.T * problem.shares
-        beta = np.linalg.lstsq(weighted @ design + curvature, weighted @ problem.target + pull, rcond=1e-14)[
-            0
-        ]
+        gram, moments = weighted @ design + curvature, weighted @ problem.target + pull
+        beta = np.linalg.lstsq(gram, moments, rcond=1e-14)[0]
     return Solution(beta[:-1, None], beta[-1:], beta)
 
 

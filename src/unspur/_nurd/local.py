@@ -143,7 +143,7 @@ class LocalBackend(Backend):
         fitter = CrossFitter(
             self._learner, views, plan.folds, cells, plan.seed, self.n_jobs, sampling, groups
         )
-        return _with_savings(fitter, plan)
+        return _with_cheaper_folds(fitter, plan)
 
     @property
     def _is_frozen(self) -> bool:
@@ -193,10 +193,10 @@ def check_learner(estimator: Any, task: str, owner: str) -> None:
         raise UnspurError(f"{owner} needs a {wanted}, but {type(estimator).__name__} is not one.")
 
 
-def _with_savings(fitter: CrossFitter, plan: Plan) -> CrossFitter:
-    """Spare the work that enough rows make needless. Each saving costs up to half a point where it starts."""
+def _with_cheaper_folds(fitter: CrossFitter, plan: Plan) -> CrossFitter:
+    """Train fewer models where rows are many. At its threshold, each saving costs up to half a point."""
     size, n_rows = effective_rows(plan.rows, plan.randomization.weights), len(plan.cells)
-    # The built-in learners are quick to fit roughly, and the user's own cannot be told to.
+    # The built-in learners have a cheap setting for the nuisance, so they need this saving later.
     fewest = _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN if is_built_in(fitter.estimator) else _FEWEST_FOR_TWO_FOLDS
     if size >= fewest:
         fitter = replace(fitter, nuisance_folds=merged_folds(plan.folds, 2, n_rows))

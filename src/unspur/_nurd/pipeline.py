@@ -1,22 +1,23 @@
 """A fit, from top to bottom.
 
-    read_rows ──► randomise ──► backend.cross_fit ──► head_path ──► choose the strength ──► Result
+    read_rows ──► make_plan ──► backend.cross_fit ──► head_path ──► choose the strength ──► Result
       Rows          Plan          CrossFitted
 
 The plain and the reweighted baselines branch off at the plan, so that they get the same rows, folds and learner.
+These stages return their notices for the user, and the estimator issues them as warnings.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from .._audit.decision import is_affordable
 from .._audit.provenance import Provenance
-from .._audit.removed_signal import warn_if_signal_was_removed
+from .._data.numbers import warn_of_training_sentinels
 from .._data.schema import Schema
 from .._data.table import has_columns
-from .._errors import UnspurError, warn
+from .._errors import UnspurError
 from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
@@ -26,7 +27,7 @@ from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
 from ..metrics._catalogue import choose_metric
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan
-from .diagnostics import warn_of_result, warn_of_rows
+from .diagnostics import result_notices, row_notices
 from .head import (
     HeadRows,
     calibrated_in_the_large,
@@ -35,31 +36,42 @@ from .head import (
     head_rows,
     nested_scores,
     sharpened,
+    target_rates,
 )
+from .monitor import ranges_of
 from .predictor import Predictor
 from .result import Fit, HeldOut, MixtureRows, Result
 from .rows import Rows, Settings
 from .strength import SelectionRows
-from .watch import ranges_of
 
-_LEAST_CORRECTION = 0.03  # of a logit; a smaller one is not worth predicting every row for
-
-
-def fit(rows: Rows, settings: Settings, backend: Backend) -> Result:
-    plan = randomise(rows, settings, backend)
-    result = fit_nurd(plan) if settings.method == "NuRD" else fit_baseline(plan, settings.method)
-    if plan.max_price is not None and not _is_affordable(plan, result.nested()[0].fit.held_out.scores):
-        warn(over_the_price(settings.method, plan.max_price))
-        result = fit_baseline(plan, "plain")
-    warn_of_result(result, plan)
-    if result.fit.method == "NuRD" and rows.reference is not None:
-        own, path = result.fit.held_out, result.nested(with_path=True)[1]
-        warn_if_signal_was_removed(own.label, own.sample_weight, own.bins, [*path.values()] or [own.scores])
-    return result
+_LEAST_CORRECTION = 0.03  # of a logit; a smaller one does not justify predicting every training row
 
 
-def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
-    """Find the weights under which the label and the nuisance are independent, and deal the rows into folds."""
+def fit(plan: Plan) -> tuple[Result, list[str]]:
+    """Fit the method that the estimator asks for, or the plain one if that exceeds `max_price`. Also gives notices."""
+    method = plan.method
+    # The check that an inferred nuisance has not removed the signal looks at every strength.
+    result = fit_methods(plan, [method], with_path=plan.rows.reference is not None)[method]
+    if plan.max_price is None or _affordable(plan, {result.fit.strength: result.fit.held_out.scores}):
+        return result, result_notices(result, plan)
+    plain = _plain_result(plan)
+    return plain, [*result.notices, over_the_price(method, plan.max_price), *result_notices(plain, plan)]
+
+
+def fit_methods(plan: Plan, methods: Sequence[str], with_path: bool = False) -> dict[str, Result]:
+    """The result of each of "NuRD", "reweighted" and "plain" that is named. None is fitted twice on one plan.
+
+    `with_path` also gives NuRD's result its held-out scores at the strengths that were not chosen.
+    """
+    for method in methods:
+        if method not in plan.results:
+            result = _fit_nurd(plan, with_path) if method == "NuRD" else _fit_baseline(plan, method)
+            plan.results[method] = result
+    return {method: plan.results[method] for method in methods}
+
+
+def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
+    """Find the weights under which the label and the nuisance are independent, and assign the rows to folds."""
     strength, prior = settings.fixed_strength, rows.label.prior(settings.class_prior, rows.sample_weight)
     seed = draw_seed(settings.random_state)
     person = rows.person
@@ -79,40 +91,48 @@ def randomise(rows: Rows, settings: Settings, backend: Backend) -> Plan:
         raise UnspurError(
             f"No data can tell the label from this nuisance. {person.advice(is_nuisance=True)}"
         ) from error
-    warn_of_rows(rows)
+    warn_of_training_sentinels(rows.features, rows.label, rows.given_nuisance)
     bins = randomization.association.bins
     cells = rows.label.strata()[0] * len(bins.names) + bins.codes
     folds = backend.folds(rows, settings.cv, cells, randomization.weights, seed)
     plan = Plan(
-        rows,
-        backend,
-        None,
-        randomization,
-        folds,
-        settings.cv is not None,
-        cells,
-        seed,
-        strength,
-        prior,
-        settings.metric,
-        settings.max_price,
+        rows=rows,
+        backend=backend,
+        encoded=None,
+        randomization=randomization,
+        folds=folds,
+        has_users_folds=settings.cv is not None,
+        cells=cells,
+        seed=seed,
+        method=settings.method,
+        strength=strength,
+        prior=prior,
+        metric=settings.metric,
+        max_price=settings.max_price,
     )
     randomization = backend.reweigh(plan)
-    for notice in randomization.notices if person is None else [person.advice(is_nuisance=True)]:
-        warn(notice)
-    return replace(plan, randomization=randomization, encoded=backend.encode(rows))
+    of_weights = randomization.notices if person is None else [person.advice(is_nuisance=True)]
+    notices = (*row_notices(rows), *of_weights)
+    return replace(plan, randomization=randomization, encoded=backend.encode(rows), notices=notices)
 
 
-def fit_nurd(plan: Plan) -> Result:
+def _fit_nurd(plan: Plan, with_path: bool) -> Result:
     """Cross-fit scores of the label and of the nuisance, then fit the head that takes the one out of the other."""
     fitted = plan.backend.cross_fit(plan)
     if fitted.trained_head is not None:
         return _result(plan, "NuRD", fitted, *fitted.trained_head)
     rows = head_rows(plan, fitted)
     heads = head_path(rows, rows.strengths if plan.strength is None else (plan.strength,))
-    strength = _choose_strength(plan, rows, heads) if len(heads) > 1 else next(iter(heads))
+    has_choice, path = len(heads) > 1, {}
+    if (with_path and len(rows.strengths) > 1) or (has_choice and plan.max_price is not None):
+        path = nested_scores(rows, tuple(sorted({*rows.strengths, *heads})))
+    strength, notices = _choose_strength(plan, rows, heads, path) if has_choice else (next(iter(heads)), [])
+    path = path or nested_scores(rows, (strength,))
     head = _for_the_mean_of_folds(plan, fitted, rows, heads[strength])
-    return replace(_result(plan, "NuRD", fitted, head, strength), head_rows=rows)
+    result = _result(plan, "NuRD", fitted, head, strength)
+    # The model's own head saw all of these rows, so the audit gets the scores of cross-fitted heads.
+    held_out = replace(result.fit.held_out, scores=path[strength])
+    return replace(result, fit=replace(result.fit, held_out=held_out), path=path, notices=tuple(notices))
 
 
 def _for_the_mean_of_folds(
@@ -125,30 +145,31 @@ def _for_the_mean_of_folds(
     between the present one and that for single folds' scores.
     """
     head = sharpened(head, rows, fitted.probes)
-    on = partial(
-        calibrated_in_the_large, head, label=rows.label, sample_weight=rows.sample_weight, groups=rows.groups
-    )
-    furthest = on(rows.scores).intercept
+    rates = target_rates(rows.label, rows.sample_weight, rows.groups)
+
+    def intercept_for(scores: np.ndarray) -> np.ndarray:
+        return calibrated_in_the_large(head, scores, rows.label, rows.sample_weight, rates).intercept
+
+    furthest = intercept_for(rows.scores)
     if np.abs(furthest - head.intercept).max() < _LEAST_CORRECTION:
         return head
     own = fitted.predictor.parts(plan.backend.inputs(plan))[covered_rows(plan.folds), : len(head.coef)]
     label = rows.label.compact()
     own = rows.scores - residuals(rows.scores - own, label, rows.weights)
-    return replace(head, intercept=np.median([head.intercept, on(own).intercept, furthest], axis=0))
+    return replace(head, intercept=np.median([head.intercept, intercept_for(own), furthest], axis=0))
 
 
-def _choose_strength(plan: Plan, rows: HeadRows, heads: dict[float, LinearModel]) -> float:
-    """By the decision rule, among those within the price. If none is, the mildest."""
-    strengths = list(heads)
-    if plan.max_price is not None:
-        path = nested_scores(rows, rows.strengths)
-        strengths = [each for each in strengths if _is_affordable(plan, path[each])] or strengths[:1]
+def _choose_strength(
+    plan: Plan, rows: HeadRows, heads: Mapping[float, LinearModel], path: Mapping[float, np.ndarray]
+) -> tuple[float, list[str]]:
+    """Apply the decision rule to the strengths within `max_price`, or else take the mildest. Also gives notices."""
+    strengths = list(heads) if plan.max_price is None else _affordable(plan, path) or [min(heads)]
     association = plan.randomization.association.take(covered_rows(plan.folds))
     selection = SelectionRows(
         rows.label,
         association.bins,
         association.statistic if association.bins.kind == "levels" else rows.directions.positions,
-        rows.worth * rows.sample_weight / rows.sample_weight.mean(),
+        rows.effective_weights * rows.sample_weight / rows.sample_weight.mean(),
         rows.weights,
         rows.groups,
         choose_metric(plan.metric, rows.label),
@@ -157,25 +178,30 @@ def _choose_strength(plan: Plan, rows: HeadRows, heads: dict[float, LinearModel]
     chosen, beats_constant = selection.choose(
         [heads[each].scores(rows.scores).astype("f4") for each in strengths]
     )
-    if not beats_constant:
-        warn(
-            f"At no strength does the model clearly beat a constant prediction in the bounded worst case of "
-            f"{plan.rows.nuisance.name}, so the strength was chosen by today's score alone."
-        )
-    return strengths[chosen]
-
-
-def _is_affordable(plan: Plan, scores: np.ndarray) -> bool:
-    """Whether these held-out scores lose no more than `max_price` today, against the plain model's."""
-    plain = fit_baseline(plan, "plain").fit.held_out
-    metric = choose_metric(plan.metric, plain.label)
-    own_today, plain_today = (
-        metric.value(
-            plain.label, plain.prediction("", each, plan.prior).values, plain.sample_weight, plan.prior
-        )
-        for each in (scores, plain.scores)
+    notice = (
+        f"At no strength does the model clearly beat a constant prediction in the bounded worst case of "
+        f"{plan.rows.nuisance.name}, so the strength was chosen by today's score alone."
     )
-    return is_affordable(own_today, plain_today, plan.max_price)
+    return strengths[chosen], [] if beats_constant else [notice]
+
+
+def _affordable(plan: Plan, path: Mapping[float, np.ndarray]) -> list[float]:
+    """The strengths whose held-out scores lose no more than `max_price` today, against the plain model's."""
+    plain = _plain_result(plan).fit.held_out
+    metric = choose_metric(plan.metric, plain.label)
+
+    def today(scores: np.ndarray) -> float:
+        predictions = plain.prediction("", scores, plan.prior).values
+        return metric.value(plain.label, predictions, plain.sample_weight, plan.prior)
+
+    plain_today = today(plain.scores)
+    return [
+        each for each, scores in path.items() if is_affordable(today(scores), plain_today, plan.max_price)
+    ]
+
+
+def _plain_result(plan: Plan) -> Result:
+    return fit_methods(plan, ["plain"])["plain"]
 
 
 def over_the_price(method: str, max_price: float) -> str:
@@ -185,13 +211,11 @@ def over_the_price(method: str, max_price: float) -> str:
     )
 
 
-def fit_baseline(plan: Plan, method: str) -> Result:
-    """The "plain" or the "reweighted" model. Each is fitted once for a plan."""
-    if method not in plan.baselines:
-        fitted, head = cross_fit_baseline(plan, method)
-        fitted = plan.backend.with_nuisance_score(plan, fitted)
-        plan.baselines[method] = _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), 0.0)
-    return plan.baselines[method]
+def _fit_baseline(plan: Plan, method: str) -> Result:
+    """The "plain" or the "reweighted" model."""
+    fitted, head = cross_fit_baseline(plan, method)
+    fitted = plan.backend.with_nuisance_score(plan, fitted)
+    return _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), 0.0)
 
 
 def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearModel]:
@@ -211,9 +235,8 @@ def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearMode
     # Calibration gives logits under equal classes, whatever prior the learner's own scores carry.
     scores, label = fitted.scores[covered], rows.label.take(covered)
     head = calibrating_head(scores, label, balanced[covered])
-    return fitted, calibrated_in_the_large(
-        head, scores, label, rows.sample_weight[covered], rows.groups[covered]
-    )
+    rates = target_rates(label, rows.sample_weight[covered], rows.groups[covered])
+    return fitted, calibrated_in_the_large(head, scores, label, rows.sample_weight[covered], rates)
 
 
 def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, strength: float) -> Result:
@@ -225,16 +248,16 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
     covered, held_out = covered_rows(plan.folds), _held_out(plan, fitted, head)
     label, weights = held_out.label, held_out.sample_weight
     bins = mixture_bins(label, plan.binning_search.nuisance, plan.randomization.association.take(covered))
-    worth = plan.randomization.dependence.row_shares(len(rows.label))[covered]
+    effective_weights = plan.randomization.dependence.row_shares(len(rows.label))[covered]
     # Networks score a batch one at a time, as they did the held-out rows.
     folds = _fold_of_rows(plan)[covered] if isinstance(fitted.predictor, Predictor) else None
-    for_mixture = MixtureRows(
+    mixture_rows = MixtureRows(
         fitted.scores[covered],
         held_out.scores,
         label,
         bins,
         weights,
-        worth,
+        effective_weights,
         folds,
         rows.given_groups is not None,
     )
@@ -253,12 +276,10 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         provenance=provenance,
         reference=rows.reference,
         method=method,
-        ranges=ranges_of(inputs, covered, for_mixture, encoder, plan.backend.reader),
+        ranges=ranges_of(inputs, covered, mixture_rows, encoder, plan.backend.reader),
         base_score=getattr(plan.backend, "base_score", ()),
     )
-    return Result(
-        saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights, None, for_mixture
-    )
+    return Result(saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights, mixture_rows)
 
 
 def _fold_of_rows(plan: Plan) -> np.ndarray:

@@ -81,7 +81,7 @@ class Blend:
 
 @record("predictor")
 class Predictor:
-    """Features to the final score: logits under equal classes, or the value."""
+    """Maps features to the final score: logits under equal class shares, or the predicted value."""
 
     encoder: FeatureEncoder | None
     blends: tuple[Blend, ...]
@@ -94,7 +94,7 @@ class Predictor:
         return np.vstack([self._scores(rows) for rows in self._blocks(table)])
 
     def parts(self, table: Table) -> np.ndarray:
-        """What the head takes: s, then t."""
+        """The head's inputs: the label's score s, then the nuisance's scores t."""
         return np.vstack([self._parts(rows, self.blends) for rows in self._blocks(table)])
 
     @property

@@ -1,6 +1,7 @@
 """The last stage of a fit: all that a model keeps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,23 +23,22 @@ from .._records import record
 from ..metrics._binnings import BinningSearch, count_tried
 from ..metrics._catalogue import choose_metric
 from .backend import Backend
-from .head import HeadRows, nested_scores
 from .strength import smooth_scores
 
 
 @record("held-out")
 class HeldOut:
-    """What a model keeps of its training rows for `audit_`. No feature is among it."""
+    """What a model keeps of its training rows for `audit_`. It holds no features."""
 
     label: Label
-    scores: np.ndarray  # logits under equal classes, or values
+    scores: np.ndarray  # logits under equal class shares, or values, from models that never saw the row
     bins: Bins
     nuisance_name: str
     groups: np.ndarray
     sample_weight: np.ndarray
     alone: dict[str, Bins]  # the most harmful of the nuisance's other binnings
     of_rows: int | None = None  # the rows of the fit, where these are only a part
-    n_tried: int = 0  # binnings of which those were picked
+    n_tried: int = 0  # the number of binnings from which those were picked
     time_ranks: np.ndarray | None = None  # the rows' order in time, if the nuisance is a date
     is_shuffled: bool = False  # whether the rows have lost their order, as in a model file
 
@@ -63,7 +63,7 @@ class HeldOut:
         )
 
     def prediction(self, name: str, scores: np.ndarray, prior: np.ndarray | None) -> Prediction:
-        """Scores for these rows as the audit takes them."""
+        """Turn scores of these rows into the probabilities or values that the audit takes."""
         task = self.label.task
         values = task.predictions(scores.clip(task.floor(self.label.values)), prior)
         return Prediction(name, values, prior, is_ours=task.has_classes)
@@ -86,64 +86,66 @@ class Fit:
     provenance: Provenance
     reference: Reference | None = None  # of an inferred nuisance
     method: str = "NuRD"  # or "plain" or "reweighted"
-    mixture: Mixture | None = None  # A file from the first release has neither it nor the ranges.
-    ranges: FeatureRanges | None = None
+    mixture: Mixture | None = None  # `save` fills it in. To use it, read `Result.mixture`.
+    ranges: FeatureRanges | None = None  # The oldest files have neither these nor the mixture.
     adaptation: Adaptation | None = None
     base_score: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class MixtureRows:
-    """The arguments of `fit_mixture`. Only a model that is saved or monitored needs it, so it waits till then."""
+    """Labelled rows and their scores, to which the monitor's mixture of cells is fitted."""
 
-    scores: np.ndarray
-    final: np.ndarray
+    scores: np.ndarray  # s, then t
+    final: np.ndarray  # the head's output for those scores
     label: Label
     bins: Bins
     weights: np.ndarray
-    worth: np.ndarray
-    folds: np.ndarray | None = None
+    effective_weights: np.ndarray  # 1 for an independent row, and less for a row in a group
+    folds: np.ndarray | None = None  # the fold that held out each row
     has_groups: bool = False
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """Fitted on first use: only `save`, `monitor` and `adapt` need it, and it can add a third to a fit's time."""
+        return fit_mixture(
+            self.scores,
+            self.final,
+            self.label,
+            self.bins,
+            self.weights,
+            self.effective_weights,
+            self.folds,
+            self.has_groups,
+        )
 
 
 @dataclass(frozen=True)
 class Result:
+    """All that a fit gives, or that was read from a model file."""
+
     fit: Fit
     frozen_encoder: Any = None  # a fitted transformer that comes before the predictor
-    # No file holds the rest.
+    # A model file holds none of the fields below.
     generator: Any = None  # a fitted model of p(x | y, z)
     weights: np.ndarray | None = None  # under which the label and the nuisance are independent
-    # While these are kept, the held-out scores are those of a head that saw them. See `nested`.
-    head_rows: HeadRows | None = None
     mixture_rows: MixtureRows | None = None
+    # NuRD's held-out scores at the chosen strength, and at the others if the fit needed them.
+    path: dict[float, np.ndarray] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()  # what the user should be told about the choice of strength
 
     def inputs(self, features: Any) -> Any:
-        """As the predictor takes them."""
+        """The features after the frozen encoder, if there is one."""
         return features if self.frozen_encoder is None else as_table(self.frozen_encoder.transform(features))
 
     def scores(self, features: Any, backend: Backend) -> np.ndarray:
         """Logits under equal classes, or values."""
         return backend.placed(self.fit.predictor).scores(self.inputs(features))
 
-    def complete(self) -> "Result":
-        """A copy with all that a fit leaves for later."""
-        result = self.nested()[0]
-        if self.mixture_rows is None:
-            return result
-        fit = replace(result.fit, mixture=fit_mixture(**vars(self.mixture_rows)))
-        return replace(result, fit=fit, mixture_rows=None)
-
-    def nested(self, with_path: bool = False) -> tuple["Result", dict[float, np.ndarray]]:
-        """A copy whose held-out scores are fit for an audit, and if asked those at each strength.
-
-        That costs five more heads, which a model that only predicts never needs.
-        """
-        if self.head_rows is None:
-            return self, {}
-        others = self.head_rows.strengths if with_path and len(self.head_rows.strengths) > 1 else ()
-        path = nested_scores(self.head_rows, tuple(sorted({self.fit.strength, *others})))
-        fit = replace(self.fit, held_out=replace(self.fit.held_out, scores=path[self.fit.strength]))
-        return replace(self, fit=fit, head_rows=None), path
+    @property
+    def mixture(self) -> Mixture | None:
+        """None only for a file that was saved before models could be monitored."""
+        return self.fit.mixture if self.mixture_rows is None else self.mixture_rows.mixture
 
     @property
     def label(self) -> Label:

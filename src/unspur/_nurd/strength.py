@@ -21,11 +21,11 @@ from .._data.task import as_scores, class_shares, log_probabilities
 from .._nuisance.bins import Bins
 from .._nuisance.directions import residuals
 from .._nuisance.weights import with_shares
-from ..metrics._cells import MOST_GROWTH, deal
+from ..metrics._cells import MOST_GROWTH, Cells, deal
 from ..metrics._metric import ErrorMetric, Metric
 
 # Estimates are shrunk as if by this many more rows; on natural tables, half or twice as many do about as well.
-# Without the cells' effects and spreads, the rule overpays where one level is hard for every class.
+# Without the cells' effects and spreads, the rule picks too high a strength where one level is hard for every class.
 _LEVEL_PRIOR_ROWS, _CELL_PRIOR_ROWS = 20, 50
 # Noise is half a standard error, within limits in the metric's unit. Measured on natural and planted tables: a whole
 # standard error, or no upper limit, gives up more of the worst case and does no less harm. The lower limit covers the
@@ -50,31 +50,39 @@ class SelectionRows:
 
     def choose(self, path: Sequence[np.ndarray]) -> tuple[int, bool]:
         """The position of the chosen scores in `path`, and whether any beats a constant in the worst case."""
-        figures, unit = self._today_and_worst(path, self.weights), self.metric.unit(self.label, self.weights)
+        estimates, unit = (
+            self._today_and_worst(path, self.weights),
+            self.metric.unit(self.label, self.weights),
+        )
 
         @cache
         def replicates(at: int) -> np.ndarray:
-            """A head's figures without each part of the groups in turn. Tiny weights keep every stratum present."""
-            parts = deal(np.unique(self.groups, return_inverse=True)[1]) % _JACKKNIFE_PARTS
+            """Jackknife replicates of a head's estimates. Adding 1e-9 keeps every stratum's weight above zero."""
+            parts = self._cells.parts % _JACKKNIFE_PARTS
             kept = (self.weights * ((parts != part) + 1e-9) for part in range(_JACKKNIFE_PARTS))
             return np.vstack([self._today_and_worst([path[at]], weights) for weights in kept])
 
-        constant = self.metric.baseline(self.label, self._scored(self.weights))
+        constant = self.metric.baseline(self.label, self._metric_weights(self.weights))
         # Noise in the effects can only lower these worst cases, so a lead over a constant needs no further margin.
-        blend = utility_weights(figures[:, 1], constant, unit, lambda _: 0)
+        blend = utility_weights(estimates[:, 1], constant, unit, lambda _: 0)
 
         def noise(best: int, milder: int) -> float:
             least = _LEAST_NOISE * unit * min(1, _ROWS_FOR_LESS_NOISE / self.weights.sum())
-            if not least < (figures[best] - figures[milder]) @ blend <= _MOST_NOISE * unit:
-                return float(least)  # The limits decide, so the jackknife is spared.
+            if not least < (estimates[best] - estimates[milder]) @ blend <= _MOST_NOISE * unit:
+                return float(least)  # The limits alone decide, so the jackknife is not needed.
             error = np.sqrt(_JACKKNIFE_PARTS - 1) * np.std((replicates(best) - replicates(milder)) @ blend)
             return float(max(_STANDARD_ERRORS * error, least))
 
-        return mildest_within_noise(figures @ blend, noise), bool(blend[1])
+        return mildest_within_noise(estimates @ blend, noise), bool(blend[1])
 
     @cached_property
     def _strata(self) -> np.ndarray:
         return self.label.compact().strata()[0]
+
+    @cached_property
+    def _cells(self) -> Cells:
+        parts = deal(np.unique(self.groups, return_inverse=True)[1])
+        return Cells(self._strata, self.bins, self.weights, parts)
 
     @cached_property
     def _sample(self) -> np.ndarray:
@@ -84,18 +92,18 @@ class SelectionRows:
         return order[np.searchsorted(ends, (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * ends[-1])]
 
     def _today_and_worst(self, path: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
-        """A row for each head."""
+        """Today's score and the bounded worst case, with a row for each head."""
         label = self.label.compact()
-        design, scored = residuals(self.covariates, label, weights), self._scored(weights)
+        design, scored = residuals(self.covariates, label, weights), self._metric_weights(weights)
         shrinkage = weights.sum() / (weights.sum() + _LEVEL_PRIOR_ROWS * design.shape[1])
         regression = shrinkage * np.linalg.pinv((design.T * weights) @ design, 1e-10) @ (design.T * weights)
-        figures = []
+        estimates = []
         for scores in path:
             left = residuals(scores, label, weights)
             slopes = regression @ left
             moved = self._at_worst(scores, self.covariates @ slopes, left - design @ slopes, weights)
-            figures.append((self._value(scores, scored), self._value(moved, scored)))
-        return np.array(figures)
+            estimates.append((self._value(scores, scored), self._value(moved, scored)))
+        return np.array(estimates)
 
     def _at_worst(
         self, scores: np.ndarray, linear: np.ndarray, left: np.ndarray, weights: np.ndarray
@@ -120,9 +128,9 @@ class SelectionRows:
             effects, labels = linear[self._sample] + of_cell[stratum, levels], self.label.values[own]
             typical = np.full(len(levels), labels[0] if task.has_classes else labels.mean())
             margins = task.margins(moved[own].mean(axis=0) + effects, typical)
-            merit = margins / spread if task.has_classes else -np.hypot(margins, spread)
+            performance = margins / spread if task.has_classes else -np.hypot(margins, spread)
             draws = np.random.default_rng(0).integers(len(levels) // MOST_GROWTH, size=len(own))
-            places = np.argsort(merit, kind="stable")[draws]
+            places = np.argsort(performance, kind="stable")[draws]
             ratios = spread[places] / spreads[stratum, codes[own]]
             moved[own] += effects[places] + ratios[:, None] * residual[own]
         return moved
@@ -134,20 +142,17 @@ class SelectionRows:
             return means
         # A stratum's far ranges are nearly empty, and their noise would hide the gain of the last strengths: half a
         # point of R² in the paper's regression. So James and Stein's factor removes what chance explains. Among
-        # levels it does harm, since many quiet cells then hide the one that is really hard.
+        # levels it does harm, since many ordinary cells then hide the one that is really hard.
         chi_squared = np.sum(np.square(sums).mean(axis=2) / (counts.clip(1) * variances))
         freedom = max(np.count_nonzero(counts >= 1) - len(counts), 1)
         return max(1 - freedom / (chi_squared + 1e-12), 0) * means
 
     def _cell_sums(self, values: np.ndarray) -> np.ndarray:
-        """By stratum and bin."""
-        shape = self._strata.max() + 1, len(self.bins.names)
-        sums = np.zeros((shape[0] * shape[1], *values.shape[1:]))
-        np.add.at(sums, self._strata * shape[1] + self.bins.codes, values)
-        return sums.reshape(*shape, *values.shape[1:])
+        """A table by stratum and bin, with a third axis if `values` has several columns."""
+        return np.apply_along_axis(self._cells.sums, 0, values)
 
-    def _scored(self, weights: np.ndarray) -> np.ndarray:
-        """With each stratum at the share that it has in the metric."""
+    def _metric_weights(self, weights: np.ndarray) -> np.ndarray:
+        """The weights, rescaled so that each stratum has the share that it has in the metric."""
         strata = self._strata
         if self.prior is None or self.metric.divides_by_prior:
             shares = class_shares(strata, self.independent_weights, strata.max() + 1)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from torch import nn
 
-from .._api.estimator import BaseNuRD, Opened, PredictsClasses, PredictsValues, features_for, restored
+from .._api.estimator import BaseNuRD, FitInputs, PredictsClasses, PredictsValues, features_for, restored
 from .._errors import UnspurError
 from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
@@ -53,7 +53,7 @@ class AroundNetwork(BaseNuRD):
         return NetworkBackend(**settings)
 
     @contextmanager
-    def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
+    def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[FitInputs]:
         if is_tuned := isinstance(self.network, PretrainedEncoder):
             settings = replace(settings, columns_read=partial(columns_read, self.network))
         with (
@@ -63,7 +63,7 @@ class AroundNetwork(BaseNuRD):
             yield ready
 
     @contextmanager
-    def _open_on_ranks(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[Opened]:
+    def _open_on_ranks(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[FitInputs]:
         ranks = Ranks.join()
         if ranks.count == 1 and self.checkpoint is None:
             with super()._open(given, settings, backend) as ready:

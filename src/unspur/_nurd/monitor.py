@@ -1,4 +1,4 @@
-"""After deployment: a model's view of a new batch, and the model adapted to it."""
+"""After deployment: compare a new batch with a model's held-out rows, and adapt the model's head to it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -31,8 +31,8 @@ from .backend import Backend
 from .result import HeldOut, MixtureRows, Result
 from .rows import FeatureReader
 
-# Beyond these, the training rows limit what can be known of a batch, and not its own.
-_ROWS_SCORED, _SHARE_SCORED, _ROWS_ASKED = 3000, 0.1, 1000
+# A larger sample of a batch would gain little, since the training rows then limit the precision.
+_ROWS_SCORED, _SHARE_SCORED, _ROWS_FOR_RANGES = 3000, 0.1, 1000
 _ROWS_A_BLOCK, _IMAGES_A_BLOCK = 20_000, 64
 _ROWS_A_CELL = 50
 _ROWS_COMPARED = 100
@@ -40,18 +40,17 @@ _MOST_FOLD_NOISE = 0.75  # of the variance within a cell
 
 
 @dataclass(frozen=True)
-class Watch:
-    """A result that has its mixture and its ranges."""
+class Monitor:
+    """Compares new rows with a result's mixture of cells and its ranges of features."""
 
     result: Result
-    has_reference: bool = (
-        False  # whether its held-out rows were scored by the whole model, and not by one fold's
-    )
+    # Whether the result's held-out rows were scored by the whole model, and not by one fold's models.
+    has_reference: bool = False
 
     @property
     def mixture(self) -> Mixture:
-        assert self.result.fit.mixture is not None
-        return self.result.fit.mixture
+        assert self.result.mixture is not None
+        return self.result.mixture
 
     @property
     def ranges(self) -> FeatureRanges:
@@ -59,14 +58,14 @@ class Watch:
         return self.result.fit.ranges
 
     def tally(self, features: Any, backend: Backend) -> Tally:
-        """Of a sample, if the rows are many."""
+        """The summary statistics of a batch, from a sample if it has many rows."""
         n_rows = features.shape[0]
         inputs = self.result.inputs(_sample(features, max(_ROWS_SCORED, int(_SHARE_SCORED * n_rows))))
-        answers = self.ranges.answers(self._matrix(_sample(inputs, _ROWS_ASKED), backend))
+        answers = self.ranges.answers(self._matrix(_sample(inputs, _ROWS_FOR_RANGES), backend))
         return Tally.of(self.mixture, self._parts(inputs, backend), answers, n_rows)
 
     def tallies(self, features: Any, batches: np.ndarray, backend: Backend) -> Iterator[tuple[int, Tally]]:
-        """Of each batch among the rows, a block of rows at a time."""
+        """The code and the summary statistics of each batch among the rows, a block of rows at a time."""
         for start in range(0, len(batches), _ROWS_A_BLOCK):
             rows = np.arange(start, min(start + _ROWS_A_BLOCK, len(batches)))
             inputs = self.result.inputs(take_rows(features, rows))
@@ -77,14 +76,14 @@ class Watch:
                 yield code, Tally.of(self.mixture, parts[own], answers[own], len(own))
 
     def examine(self, tally: Tally, picked_by: Sequence[int] = ()) -> Finding:
-        """Rows that were `picked_by` some columns of the ranges are not judged by those."""
+        """`picked_by` lists the columns of the ranges that define the batch, whose departures are ignored."""
         finding = examine(self.mixture, self.ranges, tally)
         return replace(
             finding, departures=[each for each in finding.departures if each.column not in picked_by]
         )
 
     def columns_of(self, name: str) -> list[int]:
-        """Those of the ranges that stand for this feature."""
+        """The columns of the ranges that encode this feature."""
         if (encoder := self._encoder) is None or not (names := self._names):
             return []
         sources = encoder.tree_sources[self.ranges.columns].tolist()
@@ -117,13 +116,13 @@ class Watch:
         )
 
     def predictions(self, scores: np.ndarray, metric: Metric) -> np.ndarray:
-        """As the metric takes them. One that counts right answers gets the classes that `predict` gives."""
-        fit, task = self.result.fit, self.result.fit.held_out.label.task
+        """Probabilities or values, or the predicted classes for a metric that counts right answers."""
+        fit, task = self.result.fit, self.result.label.task
         values = task.predictions(scores.clip(fit.predictor.floor), fit.class_prior)
         return values.argmax(axis=1) if metric.is_share else values
 
     def _fold_scores(self, features: Any, backend: Backend) -> np.ndarray:
-        """Of a few rows, by each fold's models."""
+        """Each fold's scores of a small sample of the rows."""
         predictor = backend.placed(self.result.fit.predictor)
         inputs = self.result.inputs(_sample(features, _ROWS_COMPARED))
         return np.stack([predictor.of_fold(at).scores(inputs) for at in range(predictor.n_folds)])
@@ -147,7 +146,7 @@ class Watch:
         return parts[:, : self.mixture.gaussians.width]
 
     def scores(self, parts: np.ndarray, head: Head | None = None) -> np.ndarray:
-        """By default under the model's own head. A network's also takes idle scores, and ignores them."""
+        """Apply a head, by default the model's own. A network's head has unused inputs, which get zeros."""
         head = head or self.result.fit.predictor.head
         width = len((head if isinstance(head, LinearModel) else head.linear).coef)
         return head.scores(np.pad(parts, ((0, 0), (0, width - parts.shape[1]))))
@@ -159,14 +158,14 @@ class Watch:
         return fit.adaptation or Adaptation(fit.predictor.head, fit.held_out.scores, fit.learner)
 
     def shifted_head(self, tally: Tally) -> tuple[Head, Finding]:
-        """For the association in this batch, or the trained head if its rows are unfamiliar."""
+        """The head for the association in this batch, or the trained head if its rows are unfamiliar."""
         labels, parts = tally.labels_and_outputs()
-        moments = labelled_moments(self.mixture, parts, _strata_like(labels, self.result.fit.held_out.label))
+        moments = labelled_moments(self.mixture, parts, _strata_like(labels, self.result.label))
         finding, head = examine(self.mixture, self.ranges, tally, moments), self.trained.head
         return head if finding.verdict == "unfamiliar rows" else adapted_head(finding.shares, head), finding
 
     def with_intercept(self, head: Head, label: Label, parts: np.ndarray) -> Head:
-        known, prior = self.result.fit.held_out.label, self.result.fit.class_prior
+        known, prior = self.result.label, self.result.fit.class_prior
         variance = offset_variance(self.trained.scores, known, self.mixture.bins.codes, prior)
         return with_offset(head, self.scores(parts, head), label, prior, variance)
 
@@ -178,7 +177,7 @@ class Watch:
             learner, adaptation = f"{learner}, adapted to a batch of {n_rows:,} rows", before
         predictor, held_out = fit.predictor.adapted(head), replace(fit.held_out, scores=scores)
         fit = replace(fit, predictor=predictor, held_out=held_out, learner=learner, adaptation=adaptation)
-        return replace(self.result, fit=fit)
+        return replace(self.result, fit=fit, path={})
 
     @property
     def _encoder(self) -> FeatureEncoder | None:
@@ -186,7 +185,7 @@ class Watch:
 
     @property
     def _names(self) -> Any:
-        """Of the columns that the encoder reads."""
+        """The names of the columns that the encoder reads."""
         fit, encoder = self.result.fit, self._encoder
         if encoder is not None and self.result.frozen_encoder is not None:
             return fit.predictor.encoded_names or [f"encoded {at}" for at in range(len(encoder.kinds))]
@@ -196,11 +195,11 @@ class Watch:
         return _feature_matrix(inputs, self._encoder, backend.reader)
 
     def _parts(self, inputs: Any, backend: Backend) -> np.ndarray:
-        """Each row by one fold's models, as the held-out rows were. Their mean would spread less."""
+        """Score each row by one fold's models, as the held-out rows were. The folds' mean would vary less."""
         predictor = backend.placed(self.result.fit.predictor)
         if self.has_reference or predictor.n_folds == 1:
             return predictor.parts(inputs)[:, : self.mixture.gaussians.width]
-        # By its hash, so that a row's copies get its scores, wherever they stand.
+        # A row's hash picks its fold, so that identical rows get identical scores.
         folds = backend.reader.hashes(inputs) % np.uint64(predictor.n_folds)
         turns = {int(at): np.flatnonzero(folds == at) for at in np.unique(folds)}
         parts = np.vstack([predictor.of_fold(at).parts(take_rows(inputs, own)) for at, own in turns.items()])
@@ -237,7 +236,7 @@ def _as_deployed(
 def ranges_of(
     inputs: Any, rows: np.ndarray, known: MixtureRows, encoder: FeatureEncoder | None, reader: FeatureReader
 ) -> FeatureRanges:
-    """`known` is of these `rows` of the inputs. `encoder` is the predictor's."""
+    """The features' usual ranges in each cell. `known` describes these `rows`, and `encoder` is the predictor's."""
     (strata, names), n_bins = mixture_strata(known.label), len(known.bins.names)
     cells = strata * n_bins + known.bins.codes
     shares = np.bincount(cells, known.weights, len(names) * n_bins).reshape(-1, n_bins) / known.weights.sum()
@@ -267,7 +266,7 @@ def with_reference_rows(
     association: Association,
     backend: Backend,
 ) -> Result:
-    """With these labelled rows in place of the held-out ones."""
+    """The result with these labelled rows in place of the held-out ones."""
     predictor, inputs = backend.placed(result.fit.predictor), result.inputs(features)
     parts, ones, rows = predictor.parts(inputs), np.ones(len(label)), np.arange(len(label))
     final = predictor.head.scores(parts).clip(predictor.floor)
@@ -278,7 +277,7 @@ def with_reference_rows(
         held_out=held_out,
         ranges=ranges_of(inputs, rows, known, predictor.encoder, backend.reader),
     )
-    return replace(result, fit=fit, head_rows=None, mixture_rows=known).complete()
+    return replace(result, fit=fit, mixture_rows=known, path={})
 
 
 def _strata_like(labels: np.ndarray, known: Label) -> np.ndarray:
