@@ -4,6 +4,7 @@ The pages are plain Markdown that also reads well on a Git host, so the navigati
 """
 
 import inspect
+import re
 import textwrap
 import typing
 
@@ -25,17 +26,8 @@ NAVIGATION = {
         "deploy",
         "monitoring",
     ],
-    "Reference": ["api", "command-line", "input", "image-files"],
-    "Background": [
-        "method",
-        "papers",
-        "figures",
-        "figures-decisions",
-        "figures-images-and-text",
-        "figures-speed",
-        "figures-papers",
-        "contributing",
-    ],
+    "Reference": ["api", "command-line", "input"],
+    "Background": ["method", "limits", "results", "papers", "contributing"],
 }
 
 project = html_title = "unspur"
@@ -93,6 +85,11 @@ def add_navigation(app: Sphinx, page: str, source: list[str]) -> None:
             source[0] += "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```\n"])
 
 
+def name_repository_files(app: Sphinx, page: str, source: list[str]) -> None:
+    """The site holds only this folder, so a link to another file of the repository becomes its path."""
+    source[0] = re.sub(r"\[([^]]+)]\(\.\./([^)#]+)[^)]*\)", r"\1 (`\2`)", source[0])
+
+
 def skip_foreign_members(app: Sphinx, owner: str, name: str, member: object, *_: object) -> bool | None:
     """Leaves out what a class inherits from scikit-learn or Python. None lets autodoc decide."""
     defined_in = getattr(getattr(member, "fget", member), "__module__", None) or ""
@@ -102,4 +99,5 @@ def skip_foreign_members(app: Sphinx, owner: str, name: str, member: object, *_:
 def setup(app: Sphinx) -> None:
     app.add_directive("result-of", ResultClass)
     app.connect("source-read", add_navigation)
+    app.connect("source-read", name_repository_files)
     app.connect("autodoc-skip-member", skip_foreign_members)

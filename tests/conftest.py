@@ -22,7 +22,7 @@ providers._get_local_constants = providers.Constants
 def data_dir():
     folder = Path(os.environ.get("UNSPUR_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("needs the public data sets: set UNSPUR_DATA to their folder (see docs/figures.md)")
+        pytest.skip("needs the public data sets: set UNSPUR_DATA to their folder (see benchmarks/README.md)")
     return folder
 
 

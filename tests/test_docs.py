@@ -19,9 +19,11 @@ import typer
 import unspur
 from unspur._cli import app, main
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+BENCHMARKS = ROOT / "benchmarks" / "README.md"
+FIGURES = sorted((ROOT / "benchmarks" / "figures").glob("*.md"))
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 # Commands that read these files are run. The others name the reader's own files.
 WRITTEN_BY_THE_PAGE = {
@@ -139,14 +141,31 @@ def test_a_pages_commands_have_the_options_it_shows(page):
             assert shown - known - {"--help"} == set(), name
 
 
-def test_the_readmes_links_lead_somewhere_and_reach_every_page():
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", README.read_text("utf-8"))
-    assert [target for target in targets if not (ROOT / target).exists()] == []
-    assert set(PAGES) - {ROOT / target for target in targets} == {README}
-    # The site's build checks the anchors of every other page.
-    for target, anchor in re.findall(r"\]\((docs/[^)#]+)#([^)]+)", README.read_text("utf-8")):
-        headings = re.findall(r"^#+ (.*)", (ROOT / target).read_text("utf-8"), re.MULTILINE)
-        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+def links_of(page):
+    """The file and the anchor of each link that stays in the repository."""
+    links = re.findall(r'(?:\]\(|src=")(?!https?:)([^)"#]*)#?([^)"]*)', page.read_text("utf-8"))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", BENCHMARKS, *FIGURES],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
+)
+def test_a_pages_links_lead_somewhere(page):
+    for target, anchor in links_of(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target), target
+
+
+@pytest.mark.parametrize(("index", "listed"), [(README, PAGES), (BENCHMARKS, FIGURES)])
+def test_an_index_reaches_every_page(index, listed):
+    assert set(listed) - {target for target, _ in links_of(index)} <= {index}
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)

@@ -1,20 +1,11 @@
-"""The audit's targets and tables."""
+"""The audit's tables."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..common import flip_tasks
-from ..common.results import (
-    Results,
-    Target,
-    at_most,
-    markdown,
-    mean_and_error,
-    number,
-    targets_table,
-)
-from . import simulations
+from ..common.results import Results, markdown, mean_and_error, number
 from .jobs import IRRELEVANT_ROWS, MODELS, SIMULATIONS, TIMED_CASES
 
 Rows = Sequence[tuple[str, str]]
@@ -22,7 +13,8 @@ Rows = Sequence[tuple[str, str]]
 
 def tables(results: Results) -> dict[str, str]:
     return {
-        "targets": targets_table(_targets(results)),
+        "detection": _detection(results),
+        "time": _times(results),
         "flipped": _flipped(results),
         "coverage": _coverage(results),
     }
@@ -47,10 +39,6 @@ def _percent(results: Results, figure: str, section: str, case: str) -> float:
     return 100 * float(results.seeds(figure, section=section, case=case).mean())
 
 
-def _timed(results: Results, figure: str) -> np.ndarray:
-    return np.array([results.seeds(figure, section="time", case=case).mean() for case in TIMED_CASES])
-
-
 def _noise_runs(results: Results, figure: str) -> np.ndarray:
     return np.concatenate(
         [
@@ -59,41 +47,6 @@ def _noise_runs(results: Results, figure: str) -> np.ndarray:
             for nuisance in flip_tasks.NOISE_KINDS
         ]
     )
-
-
-def _targets(results: Results) -> list[Target]:
-    def over_cases(figure: str, section: str) -> list[float]:
-        return [_percent(results, figure, section, case) for case in SIMULATIONS[section]]
-
-    targets = []
-    for model in MODELS:
-        name = f"Flipped accuracy, {model}"
-        biases = 100 * np.array([_errors(results, model, [row]).mean() for row in flip_tasks.ROWS])
-        targets += [
-            at_most(f"{name}: size of the rows' mean bias, points", abs(biases.mean()), 2, ".1f"),
-            at_most(f"{name}: size of a row's bias, points, highest", np.abs(biases).max(), 2, ".1f"),
-            at_most(f"{name}: error over sampling error", _error_ratio(results, model), 1.25),
-        ]
-    widths = [_percent(results, "width", "coverage", case) for case in simulations.TWO_LEVELS]
-    shares = _timed(results, "seconds") / (3 * _timed(results, "read_seconds") + 5)
-    return [
-        *targets,
-        Target("Intervals: coverage in %, lowest", np.min(over_cases("covered", "coverage")), 85),
-        at_most("Intervals: points wide at 2 levels and 500 rows a cell, highest", np.max(widths), 8, ".1f"),
-        at_most("Leakage: false alarms in %, highest", np.max(over_cases("found", "alarms")), 7, ".1f"),
-        Target(
-            "Leakage: plain model's shortcut found, % of flip runs", 100 * _flip(results, "found").mean(), 100
-        ),
-        Target("Leakage: variance alone found, % of runs, lowest", np.min(over_cases("found", "power")), 95),
-        Target('Verdict: "switch", % of flip runs', 100 * _flip(results, "switch").mean(), 100),
-        Target(
-            'Verdict: not "switch", % of runs with an irrelevant nuisance',
-            100 - 100 * _noise_runs(results, "switch").mean(),
-            90,
-        ),
-        at_most("Time as a share of 3 readings + 5 s, highest", shares.max(), 1),
-        at_most("Peak memory in MB, highest", _timed(results, "megabytes").max(), 1000, ".0f"),
-    ]
 
 
 def _flipped(results: Results) -> str:
@@ -121,3 +74,35 @@ def _coverage(results: Results) -> str:
             for case in SIMULATIONS["coverage"]
         ),
     )
+
+
+def _detection(results: Results) -> str:
+    def over_cases(section: str) -> list[float]:
+        return [_percent(results, "found", section, case) for case in SIMULATIONS[section]]
+
+    percentages = {
+        "leakage found where there is none, highest simulation": np.max(over_cases("alarms")),
+        "leakage through the variance alone found, lowest simulation": np.min(over_cases("power")),
+        "leakage of a plain model found, flip tasks": 100 * _flip(results, "found").mean(),
+        '"switch", flip tasks': 100 * _flip(results, "switch").mean(),
+        '"switch", irrelevant nuisance': 100 * _noise_runs(results, "switch").mean(),
+    }
+    return markdown(
+        ["outcome", "% of runs"], ([name, number(each, ".1f")] for name, each in percentages.items())
+    )
+
+
+def _times(results: Results) -> str:
+    def row(case: str) -> list[str]:
+        reading, auditing, memory = (
+            results.seeds(figure, section="time", case=case).mean()
+            for figure in ("read_seconds", "seconds", "megabytes")
+        )
+        return [
+            case,
+            number(reading, ".1f", " s"),
+            number(auditing, ".1f", " s"),
+            number(memory, ".0f", " MB"),
+        ]
+
+    return markdown(["case", "reading the file", "audit", "peak memory"], map(row, TIMED_CASES))

@@ -116,7 +116,6 @@ _TWENTY_LEVELS = np.full((2, 20), 100)
 _SHORTCUT = np.array([[0.9, 0.5], [0.5, 0.9]])
 _GROUPS = [[90, 30], [30, 90]]
 
-# The width's target is for these.
 TWO_LEVELS: dict[str, Simulation] = {
     **{
         f"2 levels, tied at {accuracy:.0%}": partial(cells, counts=_TWO_LEVELS, accuracy=accuracy)

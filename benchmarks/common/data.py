@@ -42,7 +42,7 @@ def data_file(relative: str) -> Path:
     path = Path(os.environ.get("UNSPUR_DATA", ROOT.parent / "shared" / "data")) / relative
     if not path.is_file():
         raise FileNotFoundError(
-            f"{path} is not there. Set UNSPUR_DATA to the folder that docs/figures.md describes."
+            f"{path} is not there. Set UNSPUR_DATA to the folder that benchmarks/README.md describes."
         )
     return path
 

@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = ROOT / "benchmarks" / ".cache"
 RESULTS = ROOT / "benchmarks" / "results"
-DOCS = ROOT / "docs"
+FIGURES = ROOT / "benchmarks" / "figures"
 
 
 def write_atomically(path: Path, content: bytes) -> None:

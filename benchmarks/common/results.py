@@ -24,6 +24,13 @@ class Results(NamedTuple):
         """A benchmark that has never run has no rows."""
         return cls(**json.loads(path.read_text(encoding="utf-8"))) if path.exists() else cls({}, [])
 
+    def describe_machine(self) -> str:
+        machine = self.machine
+        versions = ", ".join(f"{package} {version}" for package, version in machine["versions"].items())
+        return (
+            f"Last run on {machine['processor']} ({machine['cores']} cores), {machine['system']}. {versions}."
+        )
+
     def settings(self, *sections: str) -> list[dict[str, Any]]:
         """Of each row in these sections."""
         return [row["settings"] for row in self.rows if row["settings"]["section"] in sections]
@@ -34,27 +41,6 @@ class Results(NamedTuple):
         if len(rows) > 1:
             raise ValueError(f"{len(rows)} rows have the settings {settings}. Name more of them.")
         return np.array(rows[0]["figures"].get(figure, [np.nan]) if rows else [np.nan], dtype=float)
-
-
-class Target(NamedTuple):
-    """A figure that must be at least, or at most, a bound."""
-
-    name: str
-    figure: float
-    bound: float
-    at_least: bool = True
-    style: str = ".1f"
-
-    def row(self) -> list[str]:
-        goal = f"{'≥' if self.at_least else '≤'} {self.bound:g}"
-        if np.isnan(self.figure):
-            return [self.name, goal, NOT_RUN, NOT_RUN]
-        met = self.figure >= self.bound if self.at_least else self.figure <= self.bound
-        return [self.name, goal, format(self.figure, self.style), "met" if met else "**missed**"]
-
-
-def at_most(name: str, figure: float, bound: float, style: str = ".2f") -> Target:
-    return Target(name, figure, bound, at_least=False, style=style)
 
 
 def count_seeds(values: np.ndarray) -> str:
@@ -78,32 +64,16 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
 
 
-def targets_table(targets: Iterable[Target]) -> str:
-    return markdown(["measure", "target", "figure", "result"], (target.row() for target in targets))
-
-
-def publish(page: Path, benchmark: str, tables: dict[str, str], folder: Path) -> None:
-    """Put a benchmark's tables in their marked places, and name the machines behind the page's results."""
+def publish(page: Path, tables: dict[str, str]) -> None:
+    """Put each table in the place that the page marks with its name."""
     text = page.read_text(encoding="utf-8")
-    places = {f"{benchmark}.{name}": table for name, table in tables.items()}
-    places["machines"] = _machines(sorted(set(re.findall(r"<!-- table:(\w+)\.", text))), folder)
-    for name, table in places.items():
+    for name, table in tables.items():
         opening = f"<!-- table:{name} -->"
         place = re.search(re.escape(opening) + r"((?:(?!<!-- table:).)*?)<!-- /table -->", text, re.DOTALL)
         if place is None:
             raise ValueError(f"{page} has no place for a table. Add {opening} and <!-- /table --> to it.")
         text = f"{text[: place.start(1)]}\n\n{table}\n\n{text[place.end(1) :]}"
     write_atomically(page, text.encode())
-
-
-def _machines(benchmarks: Iterable[str], folder: Path) -> str:
-    users: dict[str, list[str]] = {}
-    for name in benchmarks:
-        if machine := Results.read(folder / f"{name}.json").machine:
-            versions = ", ".join(f"{package} {version}" for package, version in machine["versions"].items())
-            note = f"{machine['processor']} ({machine['cores']} cores), {machine['system']}. {versions}."
-            users.setdefault(note, []).append(f"`{name}`")
-    return "\n\n".join(f"{', '.join(names)} ran on {note}" for note, names in users.items())
 
 
 def save_picture(figure: Any, path: Path) -> None:

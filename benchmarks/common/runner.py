@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
+import unspur
+
 from .paths import CACHE, RESULTS, write_atomically
 from .results import Results, publish
 
@@ -22,7 +24,7 @@ Figures = dict[str, float]
 # Quick runs guide development, so they stay off the published seeds.
 SEEDS = {"quick": range(100, 101), "small": range(3), "paper": range(10)}
 _PACKAGES = (
-    *("unspur", "numpy", "scipy", "pandas", "scikit-learn", "lightgbm"),
+    *("numpy", "scipy", "pandas", "scikit-learn", "lightgbm"),
     *("fairlearn", "concept-erasure", "torch", "transformers"),
 )
 
@@ -51,9 +53,14 @@ class Benchmark(NamedTuple):
     published: str | None = "paper"  # the scale that rewrites the results file and the page
     # Sections that draw and have no jobs. Each is called with the scale and the folder to draw in.
     pictures: Mapping[str, Callable[[str, Path], None]] = {}
+    outdated: tuple[str, ...] = ()  # tables that are printed, but left off the page until they are run again
     add_flags: Callable[[argparse.ArgumentParser], None] | None = None
     # What to run in this benchmark's place, given those flags. Another name has another journal.
     from_flags: Callable[[argparse.Namespace], "Benchmark"] | None = None
+
+    def page_tables(self, results: Results) -> dict[str, str]:
+        tables = {name: table for name, table in self.tables(results).items() if name not in self.outdated}
+        return tables | {"machine": results.describe_machine()}
 
 
 def _key(settings: dict[str, Any]) -> str:
@@ -174,7 +181,8 @@ def _machine() -> dict[str, Any]:
     with suppress(OSError, StopIteration):
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         processor = next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    versions = {"Python": platform.python_version()}
+    # The metadata of an editable install keeps the version that it was installed at.
+    versions = {"Python": platform.python_version(), "unspur": unspur.__version__}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
@@ -213,10 +221,10 @@ def main(
     path = results / f"{benchmark.name}.json" if is_published else journal.path.with_suffix(".json")
     # Jobs that were left out keep their figures. Another run may have added to the journal meanwhile.
     save_results(path, jobs, _saved_figures(path) | Journal(journal.path).figures)
-    tables = benchmark.tables(Results.read(path))
+    saved = Results.read(path)
     if is_published:
-        publish(benchmark.page, benchmark.name, tables, results)
-    print("\n\n".join(f"## {name}\n\n{table}" for name, table in tables.items()))
+        publish(benchmark.page, benchmark.page_tables(saved))
+    print("\n\n".join(f"## {name}\n\n{table}" for name, table in benchmark.tables(saved).items()))
     for section, draw in benchmark.pictures.items():
         if not options.only or section in options.only:
             draw(
@@ -232,7 +240,7 @@ def parser_of(benchmark: Benchmark) -> argparse.ArgumentParser:
         "--scale",
         choices=benchmark.scales,
         default="quick",
-        help=f"quick by default. Each prints; {benchmark.published} also rewrites the results file and the docs",
+        help=f"quick by default. Each prints; {benchmark.published} also rewrites the results file and the page",
     )
     for flag, setting, purpose in (
         ("--only", "section", "run only these sections"),

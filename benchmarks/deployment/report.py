@@ -1,4 +1,4 @@
-"""The tables of adapted models, estimates, verdicts and repairs, and the targets on them."""
+"""The tables of adapted models, estimates, verdicts and repairs."""
 
 from itertools import product
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..common.flip_tasks import ROWS
-from ..common.results import Results, Target, at_most, markdown, mean_and_error, number, targets_table
+from ..common.results import Results, markdown, mean_and_error, number
 from .jobs import (
     ASSOCIATIONS,
     CALM_NUISANCES,
@@ -23,7 +23,6 @@ from .jobs import (
 )
 
 WHENS = ("today's association", "no association", "flipped")
-_SHIFTS = ("none", "flipped")
 _ESTIMATED = ("error", "covered", "width")
 
 
@@ -80,86 +79,6 @@ def _estimates(results: Results) -> dict[str, list[float]]:
     return rows
 
 
-def _targets(results: Results) -> str:
-    def lead(when: str, other: str) -> np.ndarray:
-        return 100 * (
-            _of_rows(results, f"{when} 1000 adapted") - _of_rows(results, f"{when} 1000 {other}")
-        ).mean(axis=1)
-
-    def at_sites(first: str, second: str) -> float:
-        gaps = [
-            [results.seeds(f"{each} log loss", sites=sites).mean() for each in (first, second)]
-            for sites in SITES
-        ]
-        return float(np.max(np.subtract(*np.transpose(gaps))))
-
-    tell = [task != "bank" for task, _ in ROWS]
-    error = max(_over_whens(results, f"1000 {model} error") for model in ("plain", "NuRD"))
-    alarms = [_of_rows(results, figure).mean() for figure in ("today 1000 alarm", "large alarm")]
-    alarms += [
-        results.seeds(f"{size} alarm", nuisance=z).mean()
-        for size, z in product(("1000", "year"), CALM_NUISANCES)
-    ]
-    repair = _of_rows(results, "repaired worst_case", "repair") - _of_rows(
-        results, "frozen worst_case", "repair"
-    )
-    times = [
-        results.seeds(work, **case).mean() / results.seeds("predict", **case).mean()
-        for work, (learner, rows) in product(("monitor", "adapt"), TIMED)
-        for case in [{"section": "time", "method": learner, "rows": rows}]
-    ]
-    return targets_table(
-        [
-            Target(
-                "adapted, today's association, points over plain",
-                lead("today", "plain").mean(),
-                -1,
-                style="+.2f",
-            ),
-            Target("adapted, flipped, points over NuRD", lead("flipped", "NuRD").mean(), 6, style="+.2f"),
-            Target(
-                "adapted, points over NuRD, lowest of any task and association",
-                np.min([lead(when, "NuRD") for when in ASSOCIATIONS]),
-                -1,
-                style="+.2f",
-            ),
-            Target(
-                "adapted, Gaussians, flipped, %",
-                100 * results.seeds("flipped adapted", label="classes").mean(),
-                67,
-            ),
-            at_most("error of the estimate, points", error, 4),
-            at_most(
-                "the same, as a share of confidence's",
-                error / _over_whens(results, "1000 confidence error"),
-                0.5,
-            ),
-            Target(
-                "intervals that cover, lowest of any kind of model, %",
-                np.min([covered for _, covered, _ in _estimates(results).values()]),
-                85,
-            ),
-            Target(
-                "shifts found, without bank, %",
-                100 * np.min([_of_rows(results, f"{when} 1000 shifted")[tell].mean() for when in _SHIFTS]),
-                95,
-            ),
-            at_most("false alarms, highest of any kind of batch, %", 100 * np.max(alarms), 5, ".1f"),
-            at_most(
-                "new sites, log loss of adapting less not adapting", at_sites("adapted", "NuRD"), 0, "+.4f"
-            ),
-            at_most(f"the same with {LABELS} labels", at_sites("labelled", "NuRD"), 0, "+.4f"),
-            Target(
-                "repair, points of the worst case over the frozen model",
-                100 * repair.mean(),
-                20,
-                style="+.1f",
-            ),
-            at_most("time of `monitor` or `adapt` in predictions, highest", np.max(times), 2),
-        ]
-    )
-
-
 def tables(results: Results) -> dict[str, str]:
     def mean(figure: str, section: str = "flip") -> str:
         return mean_and_error(_of_rows(results, figure, section).mean(axis=0))
@@ -171,7 +90,6 @@ def tables(results: Results) -> dict[str, str]:
     estimates.append(["*flip tasks: plain, by its confidence*", confidence, "", ""])
     of_gaussians = ("plain", "NuRD", "adapted", "trained there", "plain error")
     return {
-        "targets": _targets(results),
         "adapted": markdown(
             ["model", *WHENS],
             ([name, *(mean(f"{when} {own}") for when in ASSOCIATIONS)] for name, own in models.items()),

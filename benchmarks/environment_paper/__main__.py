@@ -8,7 +8,7 @@ from pathlib import Path
 
 from unspur import UnspurError
 
-from ..common.paths import DOCS, RESULTS
+from ..common.paths import FIGURES, RESULTS
 from ..common.results import Results
 from ..common.runner import SEEDS, Benchmark, main
 from . import jobs, pictures, report, tasks
@@ -50,7 +50,7 @@ BENCHMARK = Benchmark(
     "environment_paper",
     jobs.jobs,
     report.tables,
-    DOCS / "figures-papers.md",
+    FIGURES / "environment_paper.md",
     scales=tuple(SEEDS),
     published="small",
     pictures={"draw-epochs": _draw_epochs, "draw-latent": pictures.draw_latent},

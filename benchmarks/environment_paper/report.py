@@ -1,22 +1,14 @@
-"""The targets and tables, with the paper's figures beside ours."""
+"""The tables, with the paper's figures beside ours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ..common.colored_mnist import title
-from ..common.results import (
-    Results,
-    Target,
-    count_seeds,
-    markdown,
-    mean_and_error,
-    number,
-    targets_table,
-)
-from .jobs import BETAS, FIRST, SECOND, SECTIONS
+from ..common.results import Results, count_seeds, markdown, mean_and_error
+from .jobs import BETAS, SECTIONS
 from .tasks import TEST_AGREEMENTS
 
 NAMES = {
@@ -33,7 +25,6 @@ _REFERENCE = {"s2": "S2 of the reference", "s3": "S3 of the reference"}
 
 def tables(results: Results) -> dict[str, str]:
     return {
-        "targets": targets_table(targets(results)),
         "published": _methods(results, ["published"], _ACCURACY),
         "reduced": _methods(results, ["mnist1", "mnist2"], _ACCURACY | _REFERENCE),
         "table-s1": _table_s1(results),
@@ -46,17 +37,6 @@ def tables(results: Results) -> dict[str, str]:
 
 def own_tables(results: Results) -> dict[str, str]:
     return {"features": _methods(results, ["features"], {"accuracy": "accuracy", "worst_cell": "worst cell"})}
-
-
-def targets(results: Results) -> Iterator[Target]:
-    def flipped(section: str, method: str) -> float:
-        return 100 * results.seeds("flipped", section=section, method=method).mean()
-
-    for method, bound in (("irm", 64), ("vae", 66)):
-        name = f"{NAMES[method]}, Colored MNIST {title(FIRST[-1])}, flipped accuracy in %"
-        yield Target(name, flipped("published", method), bound)
-    lead = flipped("mnist2", "vae") - flipped("mnist2", "eiil")
-    yield Target(f"Algorithm 1, Colored MNIST {title(SECOND)}, points over EIIL", lead, 0, style="+.1f")
 
 
 def _cell(results: Results, figure: str, **job: Any) -> str:
@@ -77,11 +57,11 @@ def _methods(results: Results, sections: Sequence[str], figures: dict[str, str])
             {"features": "features", "celeba": "CelebA"}.get(task) or title(task),
             NAMES[method] + (f" ({refused:.0f} refused)" if refused > 0 else ""),
             *(_cell(results, figure, **job) for figure in figures),
-            *(number(seconds.mean(), ".1f"), count_seeds(seconds)),
+            count_seeds(seconds),
         ]
 
     rows = (row(section, *job) for section in sections for job in product(*SECTIONS[section]))
-    return markdown(["task", "method", *figures.values(), "seconds", "seeds"], rows)
+    return markdown(["task", "method", *figures.values(), "seeds"], rows)
 
 
 def _table_s1(results: Results) -> str:

@@ -1,11 +1,11 @@
 """`Inferred()` against plain training, EIIL, JTT and XRM, and where its assumption is false."""
 
-from ..common.paths import DOCS
+from ..common.paths import FIGURES
 from ..common.runner import SEEDS, Benchmark, main
 from . import jobs, report
 
 BENCHMARK = Benchmark(
-    "inferred", jobs.jobs, report.tables, DOCS / "figures.md", scales=tuple(SEEDS), published="small"
+    "inferred", jobs.jobs, report.tables, FIGURES / "inferred.md", scales=tuple(SEEDS), published="small"
 )
 
 if __name__ == "__main__":

@@ -14,15 +14,14 @@ from ..common.runner import SEEDS, Figures, Job
 TASKS = {
     "original reviews": "original reviews",
     "small grey 0.1": "grey digits",
+    # Of the coloured digits, these have the weakest real signal, so they are the likeliest to be kept by mistake.
     "small first 0.25": "coloured digits",
 }
-# Of the coloured digits, these have the weakest real signal, so they are the likeliest to be kept by mistake.
-WITH_A_SHORTCUT = "small first 0.25"
 ROWS = 3000
 
 
 def jobs(scale: str) -> Iterator[Job]:
-    """The target counts runs in ten, so the small scale has ten seeds too."""
+    """The table gives a proportion of runs, so the small scale has ten seeds too."""
     for seed, task in product(SEEDS["quick" if scale == "quick" else "paper"], TASKS):
         yield Job.of(compute, section="keep", task=task, method="inferred", seed=seed)
 

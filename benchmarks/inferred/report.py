@@ -1,22 +1,11 @@
-"""The targets and tables of an inferred nuisance."""
-
-from collections.abc import Iterator
+"""The tables of an inferred nuisance."""
 
 import numpy as np
 
 from ..common.colored_mnist import title
-from ..common.paths import RESULTS
-from ..common.results import (
-    Results,
-    Target,
-    at_most,
-    markdown,
-    mean_and_error,
-    number,
-    targets_table,
-)
+from ..common.results import Results, markdown, mean_and_error, number
 from . import keep
-from .jobs import PEERS, SECTIONS
+from .jobs import SECTIONS
 from .tasks import LEARNERS
 
 NAMES = {
@@ -39,38 +28,7 @@ MAIN = SECTIONS["digits"][0]
 
 
 def tables(results: Results) -> dict[str, str]:
-    published = Results.read(RESULTS / "environment_paper.json")
-    return {
-        "targets": targets_table(targets(results, published)),
-        "peers": _peers(results),
-        "tasks": _tasks(results),
-        "keep": _keep(results),
-        "keep-targets": targets_table(keep_targets(results)),
-    }
-
-
-def targets(results: Results, published: Results) -> Iterator[Target]:
-    for task, bound in zip((*MAIN, "xray"), (94, 84, 70, 82, 60), strict=True):
-        held = 100 * results.seeds("held", task=task, method="inferred").mean()
-        yield Target(f"{_title(task)}, held accuracy in %", held, bound)
-    best_peer = np.max([_mean_of_main(results, "held", peer) for peer in PEERS])
-    lead = 100 * (_mean_of_main(results, "held", "inferred") - best_peer)
-    yield Target("mean of the four digit tasks, points over the best peer", lead, 0, style="+.1f")
-    seconds = results.seeds("seconds", task="first 0.25", method="inferred").mean()
-    share = seconds / published.seeds("seconds", section="published", method="eiil").mean()
-    name = f"{_title('first 0.25')}, time as a share of EIIL's at its published settings"
-    yield at_most(name, share, 0.2, ".3f")
-
-
-def keep_targets(results: Results) -> Iterator[Target]:
-    for task, name in keep.TASKS.items():
-        runs = 10 * results.seeds("keep", section="keep", task=task).mean()
-        name = f'{name}: runs in 10 that say "keep"'
-        yield (
-            at_most(name, runs, 0, ".0f")
-            if task == keep.WITH_A_SHORTCUT
-            else Target(name, runs, 9, style=".0f")
-        )
+    return {"peers": _peers(results), "tasks": _tasks(results), "keep": _keep(results)}
 
 
 def _keep(results: Results) -> str:
@@ -78,7 +36,8 @@ def _keep(results: Results) -> str:
         plain, nurd = (results.seeds(name, section="keep", task=task) for name in ("plain", "nurd"))
         kept = 100 * (nurd - 0.5) / (plain - 0.5)
         shares = (number(share, "z.0f") for share in (kept.min(), kept.mean(), kept.max()))
-        return [keep.TASKS[task], mean_and_error(plain), mean_and_error(nurd), *shares]
+        verdicts = number(100 * results.seeds("keep", section="keep", task=task).mean(), ".0f")
+        return [keep.TASKS[task], mean_and_error(plain), mean_and_error(nurd), *shares, verdicts]
 
     header = [
         "task",
@@ -87,6 +46,7 @@ def _keep(results: Results) -> str:
         "% of the margin kept: lowest",
         "mean",
         "highest",
+        '"keep the plain model", % of runs',
     ]
     return markdown(header, map(row, keep.TASKS))
 
@@ -105,11 +65,10 @@ def _peers(results: Results) -> str:
             name,
             *(mean_and_error(results.seeds("held", task=task, method=method)) for task in MAIN),
             number(100 * _mean_of_main(results, "held", method), ".1f"),
-            number(_mean_of_main(results, "seconds", method), ".1f"),
         ]
         for method, name in NAMES.items()
     )
-    return markdown(["method", *map(_title, MAIN), "mean", "seconds"], rows)
+    return markdown(["method", *map(_title, MAIN), "mean"], rows)
 
 
 def _tasks(results: Results) -> str:

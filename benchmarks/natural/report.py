@@ -1,17 +1,8 @@
-"""The targets and tables of natural data."""
-
-from collections.abc import Iterator
+"""The tables of natural data."""
 
 import numpy as np
 
-from ..common.results import (
-    Results,
-    Target,
-    markdown,
-    mean_and_error,
-    number,
-    targets_table,
-)
+from ..common.results import Results, markdown, mean_and_error, number
 from . import simulations
 from .jobs import OURS
 from .peers import PEERS
@@ -22,8 +13,8 @@ METHODS = (*PEERS, *OURS)
 
 def tables(results: Results) -> dict[str, str]:
     return {
-        "targets": targets_table(_targets(results)),
         **{figure: _by_task(results, figure) for figure in ("bounded", "today")},
+        "verdicts": _verdicts(results),
         "hours": _hours(results),
         "coverage": _coverage(results),
         "broken": _broken(results),
@@ -40,38 +31,6 @@ def _over_tasks(results: Results, figure: str, method: str) -> np.ndarray:
     )
 
 
-def _targets(results: Results) -> Iterator[Target]:
-    def points(figure: str, method: str) -> np.ndarray:
-        return np.array([100 * _seeds(results, figure, task, method).mean() for task in CLASS_TASKS])
-
-    ours, peers = points("bounded", "NuRD"), {peer: points("bounded", peer) for peer in PEERS}
-    lead = {peer: (ours - figures).mean() for peer, figures in peers.items()}
-    signed = {"style": "+.2f"}
-    yield Target(
-        "Bounded worst case, mean of six tasks, points over reweighted", lead["reweighted"], 2.5, **signed
-    )
-    yield Target("The same, over the best peer", np.min(list(lead.values())), 0, **signed)
-    behind = (ours - np.max(list(peers.values()), axis=0)).min()
-    yield Target("Points over a task's best peer, lowest", behind, -1.5, **signed)
-    over_zero = [points(figure, "NuRD") - points(figure, "strength 0") for figure in ("bounded", "today")]
-    name = "Points over strength 0, today or in the bounded worst case, whichever is more; lowest task"
-    yield Target(name, np.max(over_zero, axis=0).min(), -1, **signed)
-    yield Target("Verdicts that decide, in %, lowest task", points("decided", "NuRD").min(), 100, style=".0f")
-    name = "Points by which the recommended model trails the best of the three, highest task"
-    yield Target(name, points("regret", "NuRD").max(), 1.5, at_least=False, style=".2f")
-    covered = [
-        100 * results.seeds("covered", section="coverage", case=case).mean() for case in simulations.KNOWN
-    ]
-    yield Target("90% intervals that cover, in %, lowest simulation", np.min(covered), 87)
-    holds = [
-        100 * results.seeds("holds", section="broken", nuisance=nuisance, cell=cell).mean()
-        for nuisance in simulations.BROKEN_NUISANCES
-        for cell in simulations.BROKEN_ACCURACIES
-        if cell != "sound"
-    ]
-    yield Target('Broken models that "hold", in %, highest simulation', np.max(holds), 0, at_least=False)
-
-
 def _heading(method: str) -> str:
     return f"**{method}**" if method == "NuRD" else method
 
@@ -83,6 +42,15 @@ def _by_task(results: Results, figure: str) -> str:
     ]
     rows.append(["**mean**", *(mean_and_error(_over_tasks(results, figure, method)) for method in METHODS)])
     return markdown(["task", *map(_heading, METHODS)], rows)
+
+
+def _verdicts(results: Results) -> str:
+    def row(task: str) -> list[str]:
+        decided, regret = (_seeds(results, figure, task, "NuRD") for figure in ("decided", "regret"))
+        return [task, number(100 * decided.mean(), ".0f"), mean_and_error(regret)]
+
+    header = ["task", "verdicts that decide, %", "points behind the best of the three"]
+    return markdown(header, map(row, CLASS_TASKS))
 
 
 def _hours(results: Results) -> str:

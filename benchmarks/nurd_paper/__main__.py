@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unspur import UnspurError
 
-from ..common.paths import DOCS
+from ..common.paths import FIGURES
 from ..common.runner import SEEDS, Benchmark, main
 from . import jobs, landscape, report, samples, tasks
 
@@ -44,7 +44,7 @@ BENCHMARK = Benchmark(
     "nurd_paper",
     jobs.jobs,
     report.tables,
-    DOCS / "figures-papers.md",
+    FIGURES / "nurd_paper.md",
     scales=tuple(SEEDS),
     published="small",
     pictures={

@@ -1,4 +1,4 @@
-"""The targets and tables, with the paper's figures beside ours."""
+"""The tables, with the paper's figures beside ours."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,12 +7,10 @@ import numpy as np
 from ..common.results import (
     NOT_RUN,
     Results,
-    Target,
     count_seeds,
     markdown,
     mean_and_error,
     number,
-    targets_table,
 )
 from . import landscape
 from .jobs import METHODS, SECTIONS, TASKS
@@ -61,7 +59,6 @@ _PAPER_MAXIMA = {landscape.conditional_objective: ("v = u", "v = −u")}  # glob
 
 def tables(results: Results) -> dict[str, str]:
     return {
-        "targets": targets_table(targets(results)),
         "methods": _methods(results, SECTIONS),
         "generators": _generators(results, ("table1", "table2", "table3", "marked")),
         "figure2": _maxima(),
@@ -75,34 +72,6 @@ def own_tables(results: Results) -> dict[str, str]:
         "generators": _generators(results, ["table3"]),
         "reduced": _reduced(results),
     }
-
-
-def targets(results: Results) -> Iterator[Target]:
-    def mean(figure: str, section: str, method: str) -> float:
-        return results.seeds(figure, section=section, method=method).mean()
-
-    def lowest(section: str, method: str) -> float:
-        return 100 * results.seeds("flipped", section=section, method=method).min()
-
-    # Tables 1 and 2 may be three points under the paper's figure.
-    for method, bound in (("generative", 56), ("reweighting", 57)):
-        yield Target(
-            f"Table 1, {method}, the lowest seed, in %", lowest("table1", method), bound, style=".2f"
-        )
-    for section, method, bound in (
-        *(("settings", method, 57) for method in SECTIONS["settings"]),
-        *(("table2", "generative", 69), ("table2", "reweighting", 72)),
-        *(("table3", "reweighting", 59), ("table3", "generative", 48)),
-        *(("marked", "generative", 48), ("table3", "generative-nuisance-priors", 60)),
-    ):
-        name = f"{_SECTION_NAMES[section]}, {_NAMES.get(method, method)}, in %"
-        yield Target(name, 100 * mean("flipped", section, method), bound, style=".2f")
-    worst = np.min([lowest("settings", method) for method in SECTIONS["settings"]])
-    yield Target("Section 6.1, the lowest seed of any row, points over chance", worst - 50, 2, style="+.2f")
-    margin = mean("flipped", "table1", "default") - mean("flipped", "table1", "reweighting")
-    yield Target("Table 1, our default network, points over reweighting", 100 * margin, 0, style="+.2f")
-    ratio = mean("seconds", "table1", "reweighting") / mean("seconds", "table1", "default")
-    yield Target("Table 1, our default network, times faster than reweighting", ratio, 100)
 
 
 def _methods(results: Results, sections: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
-"""Photographs with their natural ties, on a pretrained network that is frozen or fine-tuned."""
+"""Photographs with their natural associations, on a pretrained network that is frozen or fine-tuned."""
 
-from ..common.paths import DOCS
+from ..common.paths import FIGURES
 from ..common.runner import Benchmark, main
 from . import jobs, report
 
@@ -8,7 +8,7 @@ BENCHMARK = Benchmark(
     "photographs",
     jobs.jobs,
     report.tables,
-    DOCS / "figures-images-and-text.md",
+    FIGURES / "photographs.md",
     ("quick", "small", "paper"),
     "small",
 )

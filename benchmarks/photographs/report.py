@@ -1,8 +1,8 @@
-"""The tables of CelebA and BAR, and the targets on them."""
+"""The tables of CelebA and BAR."""
 
 import numpy as np
 
-from ..common.results import Results, Target, at_most, markdown, mean_and_error, number, targets_table
+from ..common.results import Results, markdown, mean_and_error, number
 from .jobs import LABELS, NAMED, UNNAMED, WAYS
 
 
@@ -16,27 +16,10 @@ def tables(results: Results) -> dict[str, str]:
     def bar(way: str, name: str) -> np.ndarray:
         return results.seeds(f"{name} today", method=way, section="BAR")
 
-    def lead(figures: dict[str, np.ndarray], others: tuple[str, ...]) -> float:
-        return 100 * (figures["NuRD"].mean() - np.max([figures[name].mean() for name in others]))
-
     def times(name: str) -> float:
         return celeba("fine-tuned", f"{name} seconds").sum() / celeba("fine-tuned", "plain seconds").sum()
 
-    targets = []
-    for way in WAYS:
-        worst, actions = (
-            {name: celeba(way, f"{name} worst") for name in NAMED},
-            {name: bar(way, name) for name in UNNAMED},
-        )
-        targets += [
-            Target(f"CelebA, {way}, points over the best peer", lead(worst, NAMED[:-1]), 0, style="+.1f"),
-            Target(f"BAR, {way}, points over plain", lead(actions, ("plain",)), 3, style="+.1f"),
-            Target(f"BAR, {way}, points over the best peer", lead(actions, UNNAMED[:-1]), 0, style="+.1f"),
-        ]
     return {
-        "targets": targets_table(
-            [*targets, at_most("time on CelebA, in plain fine-tunings", times("NuRD"), 2)]
-        ),
         "celeba": markdown(
             ["network", "method", *(f"`{label}`" for label in LABELS), "mean", "mean today", "time"],
             (

@@ -1,16 +1,13 @@
-"""The tables of scans, intervals and forecasts, and the targets on them."""
+"""The tables of scans, intervals and forecasts."""
 
 import numpy as np
 
 from ..common.results import (
     NOT_RUN,
     Results,
-    Target,
-    at_most,
     markdown,
     mean_and_error,
     number,
-    targets_table,
 )
 from .jobs import FILES, FORECAST_SEEDS, NEXT
 from .simulations import METRICS, SCAN_CASES, WORLDS
@@ -35,35 +32,6 @@ def tables(results: Results) -> dict[str, str]:
         return results.seeds(work, section="time").mean()
 
     later = {name: results.seeds(name, section="later") for name in (*MODELS, "logistic", "recommended")}
-    targets = [
-        Target(
-            "a planted shortcut is ranked first, in the hardest case, %",
-            np.min([planted("first", c) for c in SCAN_CASES]),
-            95,
-        ),
-        at_most(
-            "any alarm with none planted, at most, %",
-            np.max([planted("any_alarm", c) for c in SCAN_CASES]),
-            10,
-            ".1f",
-        ),
-        at_most(
-            "time of a scan, in cross-fitted plain models", seconds("same_learner") / seconds("plain"), 3
-        ),
-        Target(
-            "lowest coverage of any metric's interval, %",
-            np.min([covered(f, m) for f in FIGURES for m in METRICS]),
-            87,
-        ),
-        Target("lowest coverage of a forecast, %", np.min([*map(forecasts, FORECAST_SEEDS)]), 85),
-        at_most("highest coverage of a forecast, %", np.max([*map(forecasts, FORECAST_SEEDS)]), 95, ".1f"),
-        at_most(
-            "later years: the best model's AUC less the recommended one's",
-            np.max([each.mean() for each in later.values()]) - later["recommended"].mean(),
-            0.005,
-            ".4f",
-        ),
-    ]
     works = {
         "plain": "LightGBM, cross-fitted",
         "same_learner": "`scan` around it",
@@ -71,7 +39,6 @@ def tables(results: Results) -> dict[str, str]:
         "given": "`scan` of given predictions",
     }
     return {
-        "targets": targets_table(targets),
         "planted": markdown(
             ["case", "ranked first", "found", "any alarm, with none planted"],
             (

@@ -1,29 +1,19 @@
-"""The targets and tables of large data."""
+"""The tables of large data."""
 
-from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from ..common.results import (
-    Results,
-    Target,
-    at_most,
-    markdown,
-    mean_and_error,
-    number,
-    targets_table,
-)
-from .jobs import LEARNERS, METHODS
+from ..common.results import Results, markdown, mean_and_error, number
+from .jobs import LEARNERS
 
 _CASES = (("bent", 0.9), ("bent", 0.6), ("straight", 0.9))
 
 
 def tables(results: Results) -> dict[str, str]:
     return {
-        "cases": _cases(results),
-        "targets": targets_table(_growth_targets(results)),
+        "million": _million_rows(results),
         "fits": _fits(results),
         "shapes": _shapes(results),
         "stream": _streams(results),
@@ -31,41 +21,19 @@ def tables(results: Results) -> dict[str, str]:
     }
 
 
-def case_targets(results: Results, learner: str, family: str, association: float) -> list[Target]:
-    case = {"section": "fit", "learner": learner, "family": family, "association": association}
-    plain, ours, folds = (_means(results, **case, method=method) for method in METHODS)
-    return [
-        at_most("fit time, in plain fits", ours["seconds"] / plain["seconds"], 2),
-        at_most("peak memory, in plain fits", ours["megabytes"] / plain["megabytes"], 2),
-        at_most("points below five folds", 100 * (folds["worst_case"] - ours["worst_case"]), 0.5),
-        at_most(
-            "prediction time, in plain ones", ours["prediction_seconds"] / plain["prediction_seconds"], 3
-        ),
-    ]
-
-
-def _cases(results: Results) -> str:
-    rows = []
-    for learner, (family, association) in product(LEARNERS, _CASES):
-        names, goals, figures, verdicts = zip(
-            *map(Target.row, case_targets(results, learner, family, association)), strict=True
+def _million_rows(results: Results) -> str:
+    def row(learner: str, family: str, association: float) -> list[str]:
+        case = {"section": "fit", "learner": learner, "family": family, "association": association}
+        plain, ours = (_means(results, **case, method=method) for method in ("plain", "unspur"))
+        costs = (
+            f"{number(ours[figure], ',.0f', unit)} ({number(ours[figure] / plain[figure], '.2f', '×')})"
+            for figure, unit in (("seconds", " s"), ("megabytes", " MB"), ("prediction_seconds", " s"))
         )
-        cells = (f"{figure}, {verdict}" for figure, verdict in zip(figures, verdicts, strict=True))
-        rows.append([learner, f"{family}, {association:.0%}", *cells])
-    return markdown(["learner", "data", *map(" ".join, zip(names, goals, strict=True))], rows)
+        scores = (number(100 * each["worst_case"], ".1f") for each in (plain, ours))
+        return [learner, f"{family}, {association:.0%}", *costs, *scores]
 
-
-def _growth_targets(results: Results) -> Iterator[Target]:
-    sizes = sorted({settings["rows"] for settings in results.settings("fit", "growth")})
-    for learner in LEARNERS:
-        case = {"learner": learner, "method": "unspur", "family": "bent", "association": 0.9, "threads": 1}
-        for small in (size for size in sizes if 10 * size in sizes):
-            before, after = (_means(results, **case, rows=rows) for rows in (small, 10 * small))
-            for word, figure in (("time", "seconds"), ("memory", "megabytes")):
-                name = f"{learner}: growth of {word}, {small:,} to {10 * small:,} rows"
-                yield at_most(name, after[figure] / before[figure], 12)
-    ratios = [results.seeds("ratio", **settings).mean() for settings in results.settings("step")]
-    yield at_most("a step with the penalty, in plain steps, at worst", max(ratios, default=np.nan), 1.15)
+    header = ["learner", "data", "fit", "peak memory", "prediction", "worst case: plain", "unspur"]
+    return markdown(header, (row(learner, *case) for learner, case in product(LEARNERS, _CASES)))
 
 
 def _means(results: Results, **settings: Any) -> dict[str, np.floating]:

@@ -1,6 +1,6 @@
-"""The forum's table, and the target on it."""
+"""The forum's table."""
 
-from ..common.results import Results, Target, markdown, mean_and_error, targets_table
+from ..common.results import Results, markdown, mean_and_error
 from .jobs import METHODS, NUISANCES
 
 _TITLES = {"plain": "plain", "identity_term": "NuRD, `identity_term` named"} | {
@@ -16,17 +16,7 @@ _COLUMNS = {
 
 
 def tables(results: Results) -> dict[str, str]:
-    bounded = {name: 100 * results.seeds("bounded", method=name).mean() for name in METHODS}
     return {
-        "targets": targets_table(
-            Target(
-                f"`Words`, {name}, points over `identity_term`",
-                bounded[name] - bounded["identity_term"],
-                -1,
-                style="+.1f",
-            )
-            for name in NUISANCES
-        ),
         "forum": markdown(
             ["model", *_COLUMNS.values()],
             (

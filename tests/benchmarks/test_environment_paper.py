@@ -31,10 +31,9 @@ def test_tables_show_how_many_seeds_finished():
         return {"section": "published", "task": "first 0.25", "method": method}, same | rest
 
     made = report.tables(results(row("irm", [0.64, 0.68]), row("vae", [0.65])))
-    assert "| IRM, true environments | 66.0 ± 2.0 | 66.0 ± 2.0 | 600.0 | 2 |" in made["published"]
-    assert "| Algorithm 1 | 65.0 | 65.0 | 600.0 | 1 |" in made["published"]
-    assert "| EIIL | not run | not run | not run | 0 |" in made["published"]
-    assert "| ≥ 66 | 65.0 | **missed** |" in made["targets"]
+    assert "| IRM, true environments | 66.0 ± 2.0 | 66.0 ± 2.0 | 2 |" in made["published"]
+    assert "| Algorithm 1 | 65.0 | 65.0 | 1 |" in made["published"]
+    assert "| EIIL | not run | not run | 0 |" in made["published"]
 
 
 def test_the_published_section_is_never_reduced_and_runs_seed_by_seed():

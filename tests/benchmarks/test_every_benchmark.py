@@ -25,11 +25,11 @@ def test_every_results_file_has_its_benchmark():
 
 
 def test_the_page_shows_what_the_results_file_holds(benchmark, results, tmp_path):
-    page, tables = shutil.copy(benchmark.page, tmp_path / "page.md"), benchmark.tables(results)
-    publish(page, benchmark.name, tables, RESULTS)
+    page, tables = shutil.copy(benchmark.page, tmp_path / "page.md"), benchmark.page_tables(results)
+    publish(page, tables)
     text = benchmark.page.read_text(encoding="utf-8")
     assert page.read_text(encoding="utf-8") == text
-    assert set(re.findall(rf"<!-- table:{benchmark.name}\.(\S+) -->", text)) == set(tables)
+    assert set(re.findall(r"<!-- table:(\S+) -->", text)) == set(tables)
 
 
 def test_every_stored_figure_belongs_to_a_job(benchmark, results):

@@ -69,18 +69,6 @@ def test_a_refusal_is_a_figure_with_the_plain_fit_s_accuracy(monkeypatch):
     assert "(1 refused) | not run | not run | 90.0 ± 0.0 | 40.0 ± 10.0 |  | – | 50.0 |" in made["tasks"]
 
 
-def test_the_targets_compare_with_the_best_peer_and_the_published_eiil():
-    held = {"plain": 0.5, "eiil": 0.6, "jtt": 0.7, "xrm": 0.65, "inferred": 0.68, "known": 0.9}
-    rows = [
-        {"settings": {"task": task, "method": method}, "figures": {"held": [value], "seconds": [30]}}
-        for task in report.MAIN
-        for method, value in held.items()
-    ]
-    eiil = {"settings": {"section": "published", "method": "eiil"}, "figures": {"seconds": [1200]}}
-    *_, lead, time = report.targets(Results({}, rows), Results({}, [eiil]))
-    assert (lead.figure, time.figure) == pytest.approx((-2, 0.025))
-
-
 def test_a_change_of_nurd_s_settings_reruns_only_its_jobs(monkeypatch):
     before = {job.key for job in jobs.jobs("small")}
     monkeypatch.setitem(jobs.NURD, "width", jobs.NURD["width"] + 1)

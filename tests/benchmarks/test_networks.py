@@ -2,19 +2,8 @@ from benchmarks.common.results import Results
 from benchmarks.networks import report
 
 
-def test_targets_are_judged_from_the_figures():
-    figures = {
-        ("gaussians", "nurd"): {"held": [0.66, 0.59], "seconds": [7, 7]},
-        ("gaussians", "plain"): {"seconds": [2, 2]},
-        ("xray", "nurd"): {"worst_case": [0.61]},
-        ("xray", "groupdro"): {"worst_case": [0.62]},
-        ("xray", "dfr"): {"worst_case": [0.55]},
-    }
-    rows = [{"settings": {"section": s, "method": m}, "figures": f} for (s, m), f in figures.items()]
-    verdict = {target.name: target.row()[-1] for target in report.targets(Results({}, rows))}
-    assert verdict["Gaussians, held accuracy in %"] == "met"
-    assert verdict["Gaussians, lowest seed"] == "**missed**"
-    assert verdict["Time in plain trainings, Gaussians"] == "**missed**"
-    assert verdict["X-rays, hospital, worst case, points over GroupDRO"] == "**missed**"
-    assert verdict["X-rays, hospital, worst case, points over DFR"] == "met"
-    assert verdict["Colored MNIST, held accuracy in %"] == "not run"
+def test_the_table_shows_each_methods_seeds_and_what_was_not_run():
+    row = {"settings": {"section": "gaussians", "method": "nurd"}, "figures": {"held": [0.66, 0.60]}}
+    table = report.tables(Results({}, [row]))["methods"]
+    assert "| Gaussians | **NuRD** | not run | not run | 63.0 ± 3.0 |  | 2 |" in table
+    assert "| X-rays | DFR | not run | not run | not run | not run | 0 |" in table

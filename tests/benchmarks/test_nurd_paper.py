@@ -54,7 +54,6 @@ def test_sections_that_were_not_run_say_so():
     row = {"settings": {"section": "table1", "method": "reweighting", "reduced": {}}, "figures": figures}
     made = report.tables(Results({}, [row]))
     assert "| reweighting | 61.0 | 60 ± 2 | 62.0 | 60 ± 1 | 56.0 | 60 ± 1 | 9.0 | 1 |" in made["methods"]
-    assert "| ≥ 57 | 56.00 | **missed** |" in made["targets"]
     assert "| Table 2 | reweighting | not run |" in made["methods"]
 
 

@@ -13,15 +13,14 @@ def test_waiting_shows_by_the_clock_and_not_on_the_processor():
     assert 0 < figures["reference_seconds"] < 0.01
 
 
-@pytest.mark.parametrize(("seconds", "judged"), [(6, "3.00 | met"), (6.1, "3.05 | **missed**")])
-def test_the_target_is_on_processor_time(seconds, judged):
-    times = {"seconds": seconds, "reference_seconds": 2, "wall_seconds": 20, "reference_wall_seconds": 2}
+def test_the_ratio_is_of_processor_time():
+    times = {"seconds": 6, "reference_seconds": 2, "wall_seconds": 20, "reference_wall_seconds": 2}
     row = {
         "settings": {"section": "default-learner", "method": "default", "rows": 2000},
         "figures": {name: [value] for name, value in times.items()} | {"linear_won": [0]},
     }
     table = report.tables(Results({}, [row]))["times"]
-    assert table.endswith(f"where the linear learner lost | {seconds} | 2 | 10.00 | ≤ 3 | {judged} |")
+    assert table.endswith("where the linear learner lost | 6 | 2 | 3.00 | 10.00 |")
 
 
 def test_the_reviews_have_enough_distinct_sentences(data_dir):

@@ -82,7 +82,7 @@ def test_the_linear_models_worker_gets_no_more_rows_than_a_sample(client, monkey
 def test_the_manuals_figures(client, n_rows, name, n_classes, needs_trees):
     scores = np.mean([reversed_scores(n_rows, n_classes, needs_trees, seed) for seed in range(3)], axis=0)
     print(f"\n{name}, {n_rows:,} rows: {scores[0]:.1f} on a cluster, {scores[1]:.1f} locally")
-    page = (Path(__file__).parents[2] / "docs" / "scale.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "benchmarks" / "figures" / "cluster.md").read_text(encoding="utf-8")
     (line,) = [line for line in page.splitlines() if line.startswith(f"| {name} |")]
     stated = [float(cell) for cell in line.split("|")[2:-1]]
     assert scores == pytest.approx(stated[:2] if n_rows == 9000 else stated[2:], abs=0.5)

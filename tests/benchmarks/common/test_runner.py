@@ -6,9 +6,7 @@ import pytest
 from benchmarks.common import runner
 from benchmarks.common.results import mean_and_error
 
-PAGE = (
-    "before\n<!-- table:toy.score -->\nstale\n<!-- /table -->\nafter\n<!-- table:machines --><!-- /table -->"
-)
+PAGE = "before\n<!-- table:score -->\nstale\n<!-- /table -->\nafter\n<!-- table:machine --><!-- /table -->"
 
 
 class Toy:
@@ -55,7 +53,7 @@ def test_an_interrupted_run_resumes_even_after_a_torn_write(toy):
     assert toy.run() == [("b", 0), ("b", 1)]
     assert toy.run() == []
     assert toy.page.read_text().startswith(
-        "before\n<!-- table:toy.score -->\n\n0.5 ± 0.5, 0.5 ± 0.5\n\n<!-- /table -->\nafter\n"
+        "before\n<!-- table:score -->\n\n0.5 ± 0.5, 0.5 ± 0.5\n\n<!-- /table -->\nafter\n"
     )
 
 
@@ -140,3 +138,9 @@ def test_workers_record_every_job_but_the_one_that_fails(tmp_path, monkeypatch):
     figures = runner.Journal(tmp_path / "journal").figures
     assert [figures.get(job.key, {}).get("inverse") for job in jobs] == [0.25, None, 0.5, 1]
     assert all(each["threads"] == 1 and each["process"] != os.getpid() % 10_000 for each in figures.values())
+
+
+def test_an_outdated_table_is_printed_but_not_published(toy, capsys):
+    toy.run(outdated=("score",))
+    assert "0.5 ± 0.5" in capsys.readouterr().out
+    assert "stale" in toy.page.read_text()
