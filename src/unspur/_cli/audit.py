@@ -1,16 +1,15 @@
 """unspur audit"""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from .._errors import UnspurError
 from . import options
-from .command import UNDER_THRESHOLD
+from .command import end_with_gate
 from .options import Data, reads_tables
-from .terminal import notices_held, progress, show_result, tell
+from .terminal import notices_held, progress, show_result
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
@@ -95,8 +94,4 @@ def audit(
             shown_later.update(summary["notes"])
     show_result(result, report, as_json)
     if fail_under is not None:
-        is_met, line = judge(summary, fail_under)
-        sys.stdout.flush()  # In a log of both streams, this line comes last.
-        tell(line)
-        if not is_met:
-            raise Exit(UNDER_THRESHOLD)
+        end_with_gate(*judge(summary, fail_under))

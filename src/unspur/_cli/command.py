@@ -68,6 +68,14 @@ def explained_endings() -> Iterator[None]:
         )
 
 
+def end_with_gate(is_met: bool, line: str) -> None:
+    """Say whether --fail-under was met, and exit with its own code if not."""
+    sys.stdout.flush()  # In a log of both streams, this line comes last.
+    tell(line)
+    if not is_met:
+        raise typer.Exit(UNDER_THRESHOLD)
+
+
 def _end(code: int, message: str) -> NoReturn:
     with suppress(OSError):  # After a hang-up there is no terminal to tell.
         tell(message)
@@ -75,7 +83,7 @@ def _end(code: int, message: str) -> NoReturn:
 
 
 def _shortage_behind(error: BaseException | None) -> str | None:
-    """The words of the first cause that is a lack of memory. Our own messages may quote any cell."""
+    """The message of the first cause that is a lack of memory. Ours are not searched, as they may quote a cell."""
     while error is not None:
         is_native = not isinstance(error, ValueError | KeyError)
         if isinstance(error, MemoryError) or (is_native and _NO_MEMORY.search(str(error))):
@@ -86,7 +94,7 @@ def _shortage_behind(error: BaseException | None) -> str | None:
 
 @contextmanager
 def _stopping_by_exception() -> Iterator[None]:
-    """By default these signals end the process at once, and leave its drafts on the disk."""
+    """By default these signals end the process at once, and leave its temporary files on the disk."""
 
     def stop(number: int, frame: object) -> None:
         if not isinstance(sys.exception(), _Stopped):  # A second signal must not cut the clearing up short.
@@ -151,7 +159,7 @@ class Command(TyperCommand):
 
 
 def _names_several_labels(args: list[str]) -> bool:
-    """The last of two would win in silence, and a second word would be taken for a file."""
+    """Otherwise a second --label would silently replace the first, and a second word would be taken for a file."""
     given = [args[at + 1 : at + 3] for at, word in enumerate(args[:-1]) if word == "--label"]
     seconds = [words[1] for words in given if words[1:] and re.fullmatch(r"\w[\w -]*", words[1])]
     return len({words[0].strip().casefold() for words in given}) > 1 or not all(map(os.path.exists, seconds))

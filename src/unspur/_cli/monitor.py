@@ -1,16 +1,15 @@
 """unspur monitor"""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from .._files.messages import refuse
 from . import options
-from .command import UNDER_THRESHOLD
+from .command import end_with_gate
 from .options import Data, reads_tables
-from .terminal import progress, show_result, tell
+from .terminal import progress, show_result
 
 if TYPE_CHECKING:
     from .._tables import ReadOptions
@@ -82,8 +81,4 @@ def monitor(
         result = monitor_parts(fitted, parts, known, asked)
     show_result(result, report, as_json)
     if fail_under is not None:
-        is_met, line = judge_estimates(result.to_dict(), fail_under)
-        sys.stdout.flush()  # In a log of both streams, this line comes last.
-        tell(line)
-        if not is_met:
-            raise Exit(UNDER_THRESHOLD)
+        end_with_gate(*judge_estimates(result.to_dict(), fail_under))

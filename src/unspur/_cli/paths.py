@@ -1,4 +1,4 @@
-"""The paths in the command that a scan proposes. Its page and its JSON get passed on, so they say less of them."""
+"""The paths in the command that a scan proposes. The page and the JSON get shared, so they reveal less of them."""
 
 import shlex
 from collections.abc import Callable, Collection

@@ -35,13 +35,8 @@ def show_summary(trained: Trained, request: Request) -> None:
 
 
 def _show_data(trained: Trained, paths: list[Path]) -> None:
-    model, rows, roles, held, n_rows = (
-        trained.model,
-        trained.rows,
-        trained.roles,
-        trained.held,
-        trained.n_rows,
-    )
+    model, rows, roles = trained.model, trained.rows, trained.roles
+    held, n_rows = trained.held, trained.n_rows
     facts = {
         "rows": f"{n_rows:,}" + (f" ({rows.unlabelled:,} more had no label)" if rows.unlabelled else ""),
         "label": _label(rows, held),

@@ -149,8 +149,8 @@ def show_report(summary: dict[str, Any], brief: bool = False) -> None:
 
 
 def show_result(result: Any, report: Path | None, as_json: bool, page: Any = None) -> None:
-    """A report, a scan or the like. `page` stands for it in the file, where that differs."""
-    if report:  # First, so that a closed pipe cannot cost the page.
+    """Show a report or a scan, and write its page. `page` replaces it in the file, if given."""
+    if report:  # It is written first, in case standard output is a closed pipe.
         (page or result).to_html(report)
     if as_json:
         show_json(result.to_dict())

@@ -99,7 +99,7 @@ def _with_trained_nuisance(options: AuditOptions, model: Any) -> AuditOptions:
 
 
 def _names(specification: Any) -> list[str]:
-    """A model fitted in Python may have had positions or values, which name no column of a file."""
+    """The column names in a parameter. After a fit in Python it may hold positions or values instead."""
     given = specification if isinstance(specification, list | tuple) else [specification]
     return [name for name in given if isinstance(name, str)]
 

@@ -83,7 +83,7 @@ def labelled_on_cluster(
 
     tallies = [delayed(_tally)(part) for part in table[label].to_delayed()]
     counts, unlabelled, n_rows = computed(client, delayed(_sum_of)(*tallies), "reading the labels")
-    # The commonest spelling of a label wins, so each appears about in proportion.
+    # Labels are merged into their commonest spelling, so each is repeated in rough proportion to its count.
     written = counts.index.repeat(np.ceil(100 * counts / counts.max()).astype(int)).infer_objects()
     labels = labelled_rows(pd.DataFrame({label: written}), label, task, merge_labels)
     if unlabelled:
@@ -109,7 +109,7 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _tally(labels: pd.Series) -> tuple[pd.Series, int, int]:
-    """Rows for each of the commonest labels, rows without a label, and all rows."""
+    """The counts of the commonest labels, the number of rows without a label, and the number of rows."""
     counts = labels.value_counts().astype(int).head(MOST_CLASSES + 1)
     return (
         counts.set_axis(counts.index.astype(object))[counts.to_numpy() > 0],

@@ -1,4 +1,4 @@
-"""Training on files, on this machine or on a cluster: which estimator serves which data, and what is saved."""
+"""Train on files, on this machine or on a cluster, and save the model that was asked for."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,7 +7,6 @@ from typing import Any
 
 from .._api.across import with_sites
 from .._api.compare import FittedToCompare, fitted_to_compare
-from .._api.nurd import NuRDClassifier, NuRDRegressor
 from .._api.training_files import TrainingFiles
 from .._audit.across import Sites
 from .._audit.calibration import check_sensitivity
@@ -26,91 +25,11 @@ from .features import for_training
 from .inputs import Files
 from .labels import LabelledRows, LabelOptions, labelled_rows, parse_class_prior, positive_class
 from .messages import refuse
+from .method import Method
 from .opener import open_files
 from .roles import Roles, check_source, nuisance_kinds
 
 _ENCODER_IMAGE_SIZE = 224
-
-
-@dataclass(frozen=True)
-class Method:
-    """The options that choose the estimator."""
-
-    learner: str
-    encoder: str | None
-    epochs: int | None
-    device: str | None
-    jobs: int | None
-    keep_nuisance: bool
-    base_score: list[str]
-    fine_tune: str | None
-    last_blocks: int | None
-    checkpoint: Path | None
-
-    def is_network(self, has_images: bool) -> bool:
-        return self.learner == "network" or bool(self.fine_tune) or (has_images and self.encoder is None)
-
-    def check(self, has_images: bool) -> None:
-        """Refuse the options that the estimator would ignore."""
-        if self.fine_tune:
-            refuse(
-                {"--encoder": self.encoder, f"--learner {self.learner}": self.learner in ("linear", "trees")},
-                "--fine-tune trains that network itself",
-            )
-        else:
-            refuse({"--last-blocks": self.last_blocks}, "nothing is fine-tuned without --fine-tune")
-        if self.learner == "network" and self.encoder:
-            raise UnspurError(
-                "--encoder is frozen, and feeds a linear model or trees; --learner network trains a network of "
-                "its own. Keep one."
-            )
-        if self.encoder or self.is_network(has_images):
-            refuse(
-                {"--base-score": self.base_score},
-                "it is repaired from a table's columns, by the built-in learners",
-            )
-        if has_images:
-            refuse({"--keep-nuisance": self.keep_nuisance}, "a model of images takes no other features")
-        if not self.is_network(has_images):
-            refuse(
-                {"--epochs": self.epochs, "--checkpoint": self.checkpoint},
-                "no network is trained here, as --learner network would",
-            )
-            if not self.encoder:
-                refuse({"--device": self.device}, "only networks and encoders use one")
-        elif self.learner in ("linear", "trees"):
-            raise UnspurError(
-                f"--learner {self.learner} needs columns, but the data is images. Add --encoder to make columns "
-                "of them, or leave it out to train a network."
-            )
-        else:
-            refuse({"--jobs": self.jobs}, "networks are trained one at a time")
-
-    def estimator(self, are_classes: bool, has_images: bool, image_size: int | None, **settings: Any) -> Any:
-        placed: dict[str, Any] = {"device": self.device or "auto"} | (
-            {"channel_axis": -1} if has_images else {}
-        )
-        settings["keep_nuisance"] = self.keep_nuisance
-        if self.is_network(has_images):
-            from ..neural import NeuralNuRDClassifier, NeuralNuRDRegressor, PretrainedEncoder
-
-            kind, network = NeuralNuRDClassifier if are_classes else NeuralNuRDRegressor, None
-            if self.fine_tune:
-                network = PretrainedEncoder(
-                    self.fine_tune, image_size=image_size, last_blocks=self.last_blocks
-                )
-            return kind(
-                network, epochs=self.epochs or "auto", checkpoint=self.checkpoint, **placed, **settings
-            )
-
-        if self.encoder:
-            from ..neural import PretrainedEncoder
-
-            settings["encoder"] = PretrainedEncoder(
-                self.encoder, image_size=image_size, as_pair=True, **placed
-            )
-        learner = None if self.learner == "auto" else self.learner
-        return (NuRDClassifier if are_classes else NuRDRegressor)(learner, n_jobs=self.jobs, **settings)
 
 
 @dataclass(frozen=True)
@@ -135,7 +54,7 @@ class Request:
     metric: str
     sensitivity: float | None
     examples: bool
-    needs_comparison: bool  # whether a run without one has failed
+    needs_comparison: bool  # If so, a comparison that fails is an error, not a warning.
 
 
 @dataclass(frozen=True)
@@ -156,14 +75,15 @@ class Trained:
 
 def train(request: Request) -> Trained:
     data = for_training(open_files(request.files, request.roles), request.files)
-    roles, dropped = data.roles, data.roles.drop if data.format else []
+    roles = data.roles
+    dropped = roles.drop if data.format else []  # Folders of images have no columns of their own.
     table, unused = data.table.drop(columns=dropped), data.table[dropped]
     request.method.check(has_images=roles.image is not None)
     rows = labelled_rows(table, roles.label, request.labels.task, request.labels.merge)
     encoder = request.method.encoder or request.method.fine_tune
     size = request.files.images.size or (_ENCODER_IMAGE_SIZE if encoder and roles.image else None)
     model = _estimator(request, table.columns, roles, rows, size)
-    reading, given = _reading(request, roles, data.format), Arguments(rows.X, rows.y)
+    reading, given = _training_files(request, roles, data.format), Arguments(rows.X, rows.y)
     if roles.image:
         # An encoder takes squares, so a shorter side would only be stretched again.
         shape = (size, size) if encoder and size else size
@@ -177,7 +97,8 @@ def train(request: Request) -> Trained:
             pixels, image_format = read_images(paths, size=shape)
         reading["image"], reading["image_format"] = roles.image, image_format
         # Images have no columns to name, so their nuisance and groups go as values.
-        given = Arguments(pixels, rows.y, **{role: rows.X[names] for role, names in _sides(roles).items()})
+        values = {role: rows.X[names] for role, names in _nuisance_and_groups(roles).items()}
+        given = Arguments(pixels, rows.y, **values)
     given, sites = with_sites(
         model, given, roles.across and (rows.X[roles.across] if roles.image else roles.across)
     )
@@ -195,7 +116,8 @@ def train_on_cluster(request: Request, scheduler: str) -> Trained:
         )
         model = _estimator(request, table.columns, roles, rows.labels, None)
         # Without a format, later files are read by the model's schema.
-        with fitted_to_compare(model, Arguments(rows.X, rows.y), _reading(request, roles, None)) as fitted:
+        reading = _training_files(request, roles, None)
+        with fitted_to_compare(model, Arguments(rows.X, rows.y), reading) as fitted:
             model, comparison = _save(request, fitted)
     backend = fitted.plan.backend
     assert isinstance(backend, ClusterBackend)
@@ -227,7 +149,7 @@ def _refuse_on_a_cluster(request: Request) -> None:
     )
 
 
-def _sides(roles: Roles) -> dict[str, Any]:
+def _nuisance_and_groups(roles: Roles) -> dict[str, Any]:
     return {role: names for role, names in [("nuisance", roles.nuisance), ("groups", roles.group)] if names}
 
 
@@ -255,7 +177,7 @@ def _estimator(
             f"--class-prior is for classes, but the label {roles.label!r} was taken as values. "
             "Leave it out, or add --task classification."
         )
-    settings |= {} if roles.image else _sides(roles)
+    settings |= {} if roles.image else _nuisance_and_groups(roles)
     if request.source is not None:
         check_source(request.source, roles.image is not None, rows.are_classes)
         settings["nuisance"] = request.source
@@ -266,7 +188,7 @@ def _estimator(
     return request.method.estimator(rows.are_classes, roles.image is not None, image_size, **settings)
 
 
-def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -> TrainingFiles:
+def _training_files(request: Request, roles: Roles, table_format: TableFormat | None) -> TrainingFiles:
     return {
         "table": table_format,
         "missing": tuple(request.files.options.missing),
@@ -278,14 +200,14 @@ def _reading(request: Request, roles: Roles, table_format: TableFormat | None) -
 
 
 def _save(request: Request, fitted: FittedToCompare, sites: Sites | None = None) -> tuple[Any, Report | None]:
-    """Save the model that was asked for. Only a report takes every baseline."""
+    """Save the model that was asked for. The subsampling baseline is fitted only for a report."""
     nurd, is_nurd = fitted.model, request.kept in (None, "nurd")
     # Only the comparison can tell whether NuRD is over the price, or has lost the signal to an inferred nuisance.
     may_change = request.max_price is not None or (
         request.kept is None and isinstance(request.source, Inferred)
     )
     if is_saved := is_nurd and not may_change:
-        nurd.save(request.output)  # First, so that a comparison that fails cannot cost it.
+        nurd.save(request.output)  # It is saved first, in case the comparison fails.
     try:
         comparison = fitted.compare(
             full=request.report is not None,

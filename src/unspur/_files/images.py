@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from .._api.estimator import BaseNuRD
 from .._errors import UnspurError, listing
 from .._io.dicom import is_dicom
 from .._io.images import find_images, looks_like_image_paths
@@ -138,7 +138,7 @@ def _names_dicom_files(column: pd.Series, root: Path) -> bool:
     if column.dtype.kind != "O":
         return False
     cells = [cell for cell in column.iloc[:_CELLS_TO_OPEN] if isinstance(cell, str)]
-    # On Windows, looking for a cell such as //host/share would call that host.
+    # On Windows, looking for a cell such as //host/share would connect to that host.
     return any(
         is_dicom(_locate(cell, root)) for cell in cells if not cell.replace("\\", "/").startswith("//")
     )
@@ -185,12 +185,12 @@ def _table_folders(reading: Reading, data: Sequence[Path], options: ReadOptions)
 
 
 def _locate(cell: object, root: Path) -> Path:
-    """A backslash is Windows' separator, unless a file has it in its name."""
+    """The path that a cell names. A backslash is taken as a separator, unless a file has it in its name."""
     path = root.expanduser() / str(cell)
     if "\\" not in str(cell) or os.path.isfile(path):  # noqa: PTH113
         return path
     return root.expanduser() / str(cell).replace("\\", "/")
 
 
-def takes_images(model: Any) -> bool:
+def takes_images(model: BaseNuRD) -> bool:
     return "image_format" in model.training_files_

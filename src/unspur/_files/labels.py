@@ -1,4 +1,4 @@
-"""A file's label: whether it holds classes or values, and which spellings are one class."""
+"""A file's label: whether it holds classes or values, and which of its spellings mean which class."""
 
 import re
 import shlex
@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from pandas.api import types
 
+from .._api.estimator import BaseNuRD
 from .._api.training_files import MISSING_TO_PANDAS
 from .._data.categories import MISSING_MARKS, as_text
 from .._data.label import looks_continuous, several_in_a_cell
@@ -108,7 +109,7 @@ def labelled_rows(
 
 
 def _is_dates_as_written(y: pd.Series) -> bool:
-    """A few dates may name classes, as cohorts do."""
+    """Whether the labels are many dates as text. A few dates may name classes, such as cohorts."""
     values = y.unique()
     return len(values) > _MOST_CLASSES_AMONG_DATES and all(isinstance(v, str) and is_date(v) for v in values)
 
@@ -141,12 +142,12 @@ def _as_values(y: pd.Series) -> pd.Series:
     return values.astype("float64")
 
 
-def classes_of(model: Any) -> list[Any]:
+def classes_of(model: BaseNuRD) -> list[Any]:
     """The model's classes. A regressor has none."""
     return list(model.classes_.tolist()) if hasattr(model, "classes_") else []
 
 
-def trained_label(model: Any) -> str:
+def trained_label(model: BaseNuRD) -> str:
     return model.training_files_.get("label") or model.result_.label.name
 
 

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .._api.estimator import BaseNuRD
 from .._errors import UnspurError, listing, require, warn
 from .._io.dicom import is_dicom
 from .._io.images import read_image_batches
@@ -67,7 +68,7 @@ class Batch(NamedTuple):
 def open_files(
     files: Files,
     roles: Roles,
-    model: Any = None,
+    model: BaseNuRD | None = None,
     *,
     use_images: UseImages = UseImages.IF_FOUND,
     optional: Sequence[str] = (),
@@ -105,7 +106,7 @@ def open_files(
 
 
 def stream_files(
-    files: Files, model: Any, keep: Sequence[str] = (), columns: Sequence[str] = ()
+    files: Files, model: BaseNuRD, keep: Sequence[str] = (), columns: Sequence[str] = ()
 ) -> tuple[Sequence[str], Iterator[Batch]]:
     """The names of all the data's columns, and its rows in batches. Errors in a table come before any batch.
 
@@ -128,7 +129,7 @@ def stream_files(
 
 
 def stream_labelled(
-    files: Files, model: Any, label: str | None, by: str | None = None, needs_label: bool = True
+    files: Files, model: BaseNuRD, label: str | None, by: str | None = None, needs_label: bool = True
 ) -> Iterator[tuple[pd.DataFrame | np.ndarray, pd.Series | None, pd.Series | None]]:
     """Batches of features, labels and values of `by`. Unless a `label` is named and needed, it may be absent."""
     needed, name = label if needs_label else None, label or trained_label(model)
@@ -153,7 +154,7 @@ def stream_labelled(
     )
 
 
-def _check_model_takes(files: Files, model: Any) -> None:
+def _check_model_takes(files: Files, model: BaseNuRD | None) -> None:
     if model is None or takes_images(model):
         return
     if are_images(files.paths):
@@ -187,7 +188,7 @@ def _find_paths(reading: Reading, files: Files, roles: Roles, use: UseImages) ->
     return paths
 
 
-def _paths_for_model(reading: Reading, files: Files, model: Any, taken: Sequence[str]) -> pd.Series:
+def _paths_for_model(reading: Reading, files: Files, model: BaseNuRD, taken: Sequence[str]) -> pd.Series:
     """Each row's image, from the column of training unless --image names another or the table lacks it."""
     column = model.training_files_.get("image")
     if files.images.column or column not in reading.frame:
@@ -205,7 +206,7 @@ def _as_written(cells: pd.Series) -> pa.ChunkedArray:
     return pa.chunked_array([texts], pa.string())
 
 
-def _image_batches(model: Any, paths: pd.Series, table: pd.DataFrame, kept: Arrays) -> Iterator[Batch]:
+def _image_batches(model: BaseNuRD, paths: pd.Series, table: pd.DataFrame, kept: Arrays) -> Iterator[Batch]:
     start = 0
     for pixels in read_image_batches(paths.tolist(), model.training_files_["image_format"]):
         rows = slice(start, start + len(pixels))
@@ -213,7 +214,7 @@ def _image_batches(model: Any, paths: pd.Series, table: pd.DataFrame, kept: Arra
         start = rows.stop
 
 
-def _labels_in(table: pd.DataFrame, name: str, model: Any, is_needed: bool) -> pd.Series | None:
+def _labels_in(table: pd.DataFrame, name: str, model: BaseNuRD, is_needed: bool) -> pd.Series | None:
     if not is_needed and lacking([name], table.columns):
         return None
     y = table[find_column(name, table.columns, "label")]

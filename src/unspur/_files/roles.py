@@ -17,7 +17,7 @@ def read_source(words: str, seed: int) -> Source:
     settings = source.get_params(deep=False)
     if "random_state" in settings and settings["random_state"] is None:
         source.set_params(random_state=seed)
-    # The reader puts channels last, which the shape of a tiny image would not tell.
+    # The reader puts channels last. The source could not infer that from the shape of a tiny image.
     return source.set_params(channel_axis=-1) if "channel_axis" in settings else source
 
 

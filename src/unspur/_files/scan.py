@@ -31,10 +31,8 @@ def scan_files(
     has_private_paths = are_folders and are_named_for_patients(table[FOLDER], table[IMAGE])
     unlisted = [FOLDER] if has_private_paths or (are_folders and len(files.paths) == 1) else []
     if images:
-        unlisted += [
-            name for name in table.columns if is_personal(name) or images.names_patients(table[name])
-        ]
-        unlisted.append(str(roles.image))
+        personal = [name for name in table.columns if is_personal(name) or images.names_patients(table[name])]
+        unlisted += [*personal, str(roles.image)]
 
     if roles.predictions:
         rows, arguments = scored_rows(table, roles, labels, metric)
@@ -57,7 +55,7 @@ def scan_files(
         arguments["X"] = pd.concat(parts, axis=1) if parts else None
         arguments["candidates"] = X[roles.nuisance] if roles.nuisance else X.drop(columns=groups)
 
-    # The result suggests the command to run next. For images that trains a network, so it names no learner.
+    # The result suggests the command to run next. On images, that command trains a network, not a learner.
     paths = ["DATA"] if has_private_paths else map(str, files.paths)
     words = [*paths, *_flags(files, labels, None if images else learner)]
     dropped = [name for name in dict.fromkeys([*roles.drop, *outputs]) if name not in roles.set_aside]
@@ -69,16 +67,10 @@ def scan_files(
 
 def _flags(files: Files, labels: LabelOptions, learner: str | None) -> list[str]:
     """The options that the next command must repeat."""
+    flags, images = files.as_flags(), files.images
     task = None if labels.task == "auto" else labels.task
-    values = {
-        "--task": task,
-        "--image": files.images.column,
-        "--image-root": files.images.root,
-        "--learner": learner,
-    }
-    flags = files.as_flags() + [
-        word for flag, value in values.items() if value for word in (flag, str(value))
-    ]
+    values = {"--task": task, "--image": images.column, "--image-root": images.root, "--learner": learner}
+    flags += [word for flag, value in values.items() if value for word in (flag, str(value))]
     if labels.merge is not None:
         flags.append("--merge-labels" if labels.merge else "--no-merge-labels")
     return flags

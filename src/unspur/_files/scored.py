@@ -47,9 +47,8 @@ def scored_rows(
     known: list[Any] = []
     if rows.are_classes:
         if y.dtype.kind == "O":  # `predict --keep` protects the label from spreadsheets with an apostrophe.
-            y = y.map(
-                {name: without_apostrophe(name) if isinstance(name, str) else name for name in y.unique()}
-            )
+            bare = {name: without_apostrophe(name) if isinstance(name, str) else name for name in y.unique()}
+            y = y.map(bare)
         y = settle_spellings(y, labels.merge)
         known = y.unique().tolist()
         if isinstance(prediction, pd.DataFrame):
@@ -101,14 +100,11 @@ def _lone_column(y: pd.Series, column: pd.Series, labels: LabelOptions, metric: 
         as_classes, label = matched(column, classes), read_label(y, "classification")
         if as_classes.isin(classes).all() or not are_points(column.to_numpy(), label, has_positive, metric):
             return settle_spellings(as_classes, labels.merge, classes, "the label", role="prediction")
-    if (
-        name.startswith(PROBABILITY_OF)
-        and len(classes) == 2
-        and class_named(class_word(name), classes) is None
-    ):
+    word = class_word(name)
+    if name.startswith(PROBABILITY_OF) and len(classes) == 2 and class_named(word, classes) is None:
         if not has_positive:
             raise UnspurError(
-                f"{class_word(name)!r} is not one of the classes {quoted(sorted(classes))}. Say with --positive which "
+                f"{word!r} is not one of the classes {quoted(sorted(classes))}. Say with --positive which "
                 f"of them {name!r} is the probability of."
             )
         return column.rename(None)

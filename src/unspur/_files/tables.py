@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
+from .._api.estimator import BaseNuRD
 from .._api.training_files import IS_AS_TRAINED, later_format
 from .._errors import UnspurError
 from .._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
@@ -21,7 +21,7 @@ _PROVISIONAL_FILE = "<file>"
 
 def read_whole(
     files: Files,
-    model: Any = None,
+    model: BaseNuRD | None = None,
     columns: Collection[str] = (),
     *,
     types: Mapping[str, str] | None = None,
@@ -52,7 +52,7 @@ def read_whole(
     return replace(reading, frame=_marked(reading.frame.reindex(columns=list(reading.format.names))))
 
 
-def read_in_batches(files: Files, model: Any, columns: Collection[str], keep: Sequence[str]) -> Stream:
+def read_in_batches(files: Files, model: BaseNuRD, columns: Collection[str], keep: Sequence[str]) -> Stream:
     """Stream the model's features and those of `columns` that exist, with the columns to `keep` as written."""
     options, like, features = _as_in_training(files.options, model, columns)
     if FILE in columns and len(files.paths) > 1 and FILE not in (features or ()):
@@ -68,14 +68,14 @@ def read_in_batches(files: Files, model: Any, columns: Collection[str], keep: Se
     return replace(rows, batches=(Batch(_marked(frame), kept) for frame, kept in rows.batches))
 
 
-def trained_format(model: Any) -> TableFormat | None:
+def trained_format(model: BaseNuRD) -> TableFormat | None:
     if takes_images(model):
         return model.training_files_.get("table")
     return later_format(model.training_files_, model.result_.schema, model.result_.parts)
 
 
 def _as_in_training(
-    options: ReadOptions, model: Any, columns: Collection[str]
+    options: ReadOptions, model: BaseNuRD | None, columns: Collection[str]
 ) -> tuple[ReadOptions, TableFormat | None, Sequence[str] | None]:
     """The options with what training adds, the format of training, and the features if they go by name."""
     if model is None:
@@ -113,6 +113,6 @@ def _marked(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _by_position(batch: Batch, count: int) -> Batch:
-    """Where features go by position, a kept column is one of them only if it is needed."""
+    """Where features go by position, remove the kept columns if that leaves the right number of features."""
     rest = batch.frame.drop(columns=list(batch.verbatim))
     return Batch(rest, batch.verbatim) if rest.shape[1] == count else batch

@@ -1,4 +1,4 @@
-"""Reading the predictions of any model: classes, probabilities, scores that only rank, or values."""
+"""The reader of any model's predictions, for Python and the commands: classes, probabilities, scores or values."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ _AROUND_A_CLASS = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _NUMBERED = re.compile(r"\D*(\d+)")
-_MOST_STRAYS = 0.2  # of a class's rows; if more of its predictions are no class, they are points
+_MOST_STRAYS = 0.2  # If a larger share of any class's predictions name no class, they are integer scores.
 _CRITICAL_Z = 3
 
 
@@ -168,7 +168,7 @@ def refuse_backwards(
     ranks, is_positive = rankdata(values[:, label.positive]), 1.0 * (label.values == label.positive)
 
     def association(strata: np.ndarray) -> float:
-        """Of the ranks with the label within the strata, in cluster-robust standard errors."""
+        """The z statistic of the covariance of ranks and label within the strata, with cluster-robust errors."""
         products = less_cell_means(ranks, strata) * less_cell_means(is_positive, strata)
         products = products if groups is None else np.bincount(groups, products)
         return float(products.sum() / (np.linalg.norm(products) or 1))
@@ -196,7 +196,7 @@ def _positions(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _in_order(label: Label, order: Any, is_last_positive: bool, is_given: bool) -> Label:
-    """The positive class keeps its name, unless it is to be the last, or the user gave an order that is not sorted."""
+    """Reorder the classes. The positive one is kept, unless it is to be the last or a given order is not sorted."""
     assert label.classes is not None
     classes = np.asarray(order, object if len({isinstance(name, str) for name in order}) > 1 else None)
     positions = _positions(classes, label.classes)
@@ -271,7 +271,7 @@ def _as_pandas(prediction: Any) -> Any:
 
 
 def with_pandas_names(prediction: Any) -> Any:
-    """Another library's frame as one of pandas. Of all that `unspur predict` writes, the probabilities."""
+    """Convert another library's frame to pandas. Of a table that `unspur predict` wrote, keep the probabilities."""
     prediction = _as_pandas(prediction)
     if isinstance(prediction, pd.DataFrame) and PREDICTION in prediction.columns:
         are_ours = [str(name).startswith(PROBABILITY_OF) for name in prediction.columns]
