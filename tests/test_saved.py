@@ -127,6 +127,10 @@ def test_the_parameters_describe_a_loaded_model(stem, settings):
     assert load(SAVED / f"{stem}.unspur").get_params().items() >= settings.items()
 
 
+def test_an_old_file_still_knows_that_its_nuisance_was_inferred():
+    assert load(SAVED / "inferred-classifier-v1.unspur").audit_.to_dict()["inferred"] is not None
+
+
 def test_an_old_file_is_cleaned_when_it_is_saved_again(tmp_path):
     old = load(path := SAVED / "patients-classifier-v1.unspur")
     old.save(tmp_path / "new")

@@ -10,6 +10,7 @@ from ._api.estimator import estimator_with_tag, restored
 from ._api.settings import restored_settings
 from ._errors import UnspurError
 from ._io.model_file import read_model
+from ._io.old_formats import upgraded
 from ._nurd.result import Result
 
 _IRM = "irm-classifier"
@@ -29,13 +30,14 @@ def load(path: str | PathLike[str], *, network: Any = None) -> Any:
         from .neural._estimators import restore_network
         from .neural._papers.irm import restore_irm
 
-        return (restore_irm if tag == _IRM else restore_network)(content, network)
+        return (restore_irm if tag == _IRM else restore_network)(upgraded(content), network)
     if (kind := estimator_with_tag(tag)) is None:
         raise UnspurError(
             f"{path} holds a kind of model, {tag!r}, that this release does not know. Upgrade unspur."
         )
     if network is not None:
         raise UnspurError(f"network is given, but {path} holds no network. Leave it out.")
+    content = upgraded(content)
     encoder = restored_settings(content["settings"]).get("encoder")
     if not encoder:
         return restored(kind, content, Result(content["fit"]))

@@ -86,6 +86,13 @@ def test_sides_beside_a_recorded_column_are_conditional_too():
     assert audit(y, y, nuisance=both).verdict == "holds if this is the only shortcut"
 
 
+def test_sides_are_conditional_among_many_columns_and_a_like_name_is_not():
+    rng, y, _, sides = draw()
+    wards = {name: rng.choice(["a", "b"], len(y)) for name in "pqrs"}
+    assert audit(y, y, nuisance=wards | {"last": sides}).to_dict()["verdict"]["is_conditional"]
+    assert audit(y, y, nuisance={f"no {INFERRED}": wards["p"]}).verdict == "holds"
+
+
 @pytest.mark.parametrize("code", ["switch", "holds", "keep the plain model", "leans on the nuisance"])
 def test_no_decisive_verdict_stays_unqualified(code):
     verdict = conditional({"code": code, "headline": code, "reason": ""})

@@ -170,7 +170,7 @@ class BaseNuRD(BaseEstimator):
         check_is_fitted(self)
         settings, fit = self._to_save(self.result_)
         fit = shareable_fit(replace(fit, mixture=self.result_.mixture))
-        files = shareable_files(self.training_files_, fit, {} if fit.columns is None else self.result_.parts)
+        files = shareable_files(self.training_files_, fit)
         write_model(
             path, {"model": self._tag, "settings": saved_settings(settings), "fit": fit, "reading": files}
         )
@@ -399,7 +399,7 @@ def features_for(model: BaseNuRD, X: Any) -> Any:
     if fit.columns is None:
         return given
     if model.training_files_:
-        given = as_trained(given, model.training_files_, fit.columns, model.result_.parts)
+        given = as_trained(given, model.training_files_, fit.columns)
     given = without_named_positions(given, settings_of(model).set_aside, fit.columns.n_given)
     return fit.columns.align(given, type(model).__name__)
 
@@ -428,13 +428,6 @@ def estimator_with_tag(tag: Any) -> type[BaseNuRD] | None:
 
 def restored(kind: type[Estimator], content: dict[str, Any], result: Result, **objects: Any) -> Estimator:
     """The model in a file's `content`. `objects` are the settings that a file can only describe."""
-    # Files of version 0.1 hold these two in the fit alone.
-    older = {"method": result.fit.method} | (
-        {"base_score": list(result.fit.base_score)} if result.fit.base_score else {}
-    )
-    model = from_settings(kind, older | restored_settings(content["settings"]) | objects)
+    model = from_settings(kind, restored_settings(content["settings"]) | objects)
     check_known(content["reading"], TrainingFiles.__annotations__, "unspur fit")
-    if (schema := result.fit.columns) is not None:
-        schema = schema.upgraded(result.fit.predictor.encoder, result.embedded_names)
-        result = replace(result, fit=replace(result.fit, columns=schema))
     return set_result(model, result, content["reading"])

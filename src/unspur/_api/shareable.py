@@ -4,13 +4,11 @@ A fit already gives identifiers pseudonyms. They are looked for again here, for 
 """
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from .._data.categories import MISSING_MARKS, CategoryColumn, as_level
-from .._data.encoder import Part
+from .._data.categories import MISSING_MARKS, as_level
 from .._data.ids import is_identifier, pseudonyms
 from .._nuisance.bins import Bins
 from .._nuisance.columns import MISSING, RARE
@@ -72,13 +70,12 @@ def _count_levels(bins: Bins) -> Counter[str]:
     return counts
 
 
-def shareable_files(files: TrainingFiles, fit: Fit, parts: Mapping[str, Part]) -> TrainingFiles:
-    """The reader lists every category of the training file. It keeps those that the model holds anyway."""
+def shareable_files(files: TrainingFiles, fit: Fit) -> TrainingFiles:
+    """The reader lists every category of the training file. Keep only those that the model holds anyway."""
     if (table := files.get("table")) is None:
         return files
-    held = {
-        name: set(part.code_of_level()) for name, part in parts.items() if isinstance(part, CategoryColumn)
-    }
+    categories = {} if fit.columns is None else fit.columns.categories
+    held = {name: set(part.code_of_level()) for name, part in categories.items()}
     for name, levels in fit.provenance.levels.items():
         held.setdefault(name, set()).update(map(as_level, levels))
 

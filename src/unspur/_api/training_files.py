@@ -1,6 +1,6 @@
 """How a model that `unspur fit` trained on files reads later rows the same way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
 
@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._data.categories import MISSING_LEVEL, CategoryColumn, as_level
-from .._data.dates import DateColumn
-from .._data.encoder import Part as EncodedPart
+from .._data.categories import MISSING_LEVEL, as_level
 from .._data.schema import Schema
 from .._errors import listing, warn
 from .._io.images import ImageFormat
@@ -39,15 +37,13 @@ class TrainingFiles(TypedDict, total=False):
     image_format: ImageFormat
 
 
-def later_format(
-    files: TrainingFiles, schema: Schema, parts: Mapping[str, EncodedPart]
-) -> TableFormat | None:
+def later_format(files: TrainingFiles, schema: Schema) -> TableFormat | None:
     """How to read a later file: as the training files were written, with every category that the model knows."""
-    table = files.get("table") or _implied_format(schema, parts)
+    table = files.get("table") or _implied_format(schema)
     if table is None:
         return None
     columns = dict(table.columns)
-    for name, levels in _levels(parts).items():
+    for name, levels in _levels(schema).items():
         if name in columns and columns[name].type == "text":
             # The file's own spellings come first. It lists none where there are very many.
             spelt = columns[name].levels or tuple(level for level in levels if level != MISSING_LEVEL)
@@ -63,18 +59,18 @@ def blank_level(levels: Sequence[str]) -> str:
     return gaps[0] if gaps and MISSING_LEVEL not in levels else MISSING_LEVEL
 
 
-def _implied_format(schema: Schema, parts: Mapping[str, EncodedPart]) -> TableFormat | None:
+def _implied_format(schema: Schema) -> TableFormat | None:
     """How to read a file for a model that was fitted on a frame. Columns left without a type are guessed."""
     if schema.names is None:
         return None
-    levels, formats = _levels(parts), {}
+    levels, formats = _levels(schema), {}
     for name, kind in zip(schema.names, schema.kinds or (), strict=False):
         if kind in ("number", "boolean"):
             formats[name] = ColumnFormat("number", binary=kind == "boolean")
         elif kind == "category":
             formats[name] = _format_of_levels(levels[name])
-        elif isinstance(dates := parts.get(name), DateColumn):
-            formats[name] = ColumnFormat("date", zone=dates.zone or "")
+        elif kind == "date":
+            formats[name] = ColumnFormat("date", zone=schema.zones[name] or "")
         elif kind != "duration":
             formats[name] = ColumnFormat("text")
     return TableFormat(tuple(schema.given_names), True, formats)
@@ -91,11 +87,11 @@ def _format_of_levels(levels: tuple[str, ...]) -> ColumnFormat:
     return ColumnFormat("text", levels=present)
 
 
-def as_trained(table: Any, reading: TrainingFiles, schema: Schema, parts: Mapping[str, EncodedPart]) -> Any:
-    """Anything but a frame, and anything for a model that was fitted in Python, stays as it is."""
+def as_trained(table: Any, reading: TrainingFiles, schema: Schema) -> Any:
+    """Convert a frame's cells as the training files' were. Other input, or a model fitted in Python, needs none."""
     if not reading.get("table") or not isinstance(table, pd.DataFrame) or table.attrs.get(IS_AS_TRAINED):
         return table
-    trained = later_format(reading, schema, parts)
+    trained = later_format(reading, schema)
     assert trained is not None
     names, missing = schema.names or (), tuple(reading.get("missing", ()))
     if not all(isinstance(name, str) for name in table.columns):
@@ -108,7 +104,7 @@ def as_trained(table: Any, reading: TrainingFiles, schema: Schema, parts: Mappin
     formats = {name: known for name, known in formats.items() if _needs_reading(frame[name], known, missing)}
     if not formats:
         return frame
-    levels, cells = _levels(parts), []
+    levels, cells = _levels(schema), []
     for name, known in formats.items():
         is_doubtful = isinstance(known, CategoryFormat) and not is_from_our_reader
         cells.append(_as_arrow(_with_lost_word(frame[name], levels[name]) if is_doubtful else frame[name]))
@@ -141,15 +137,13 @@ def _warn_of_lost_thousands(frame: pd.DataFrame, formats: dict[str, ColumnFormat
                 )
 
 
-def _levels(parts: Mapping[str, EncodedPart]) -> dict[str, tuple[str, ...]]:
-    """Of each column that the model takes as categories, the commonest first."""
-    return {
-        name: (*part.levels, *part.pooled) for name, part in parts.items() if isinstance(part, CategoryColumn)
-    }
+def _levels(schema: Schema) -> dict[str, tuple[str, ...]]:
+    """The levels of each column that the model takes as categories, the commonest first."""
+    return {name: (*part.levels, *part.pooled) for name, part in schema.categories.items()}
 
 
 def _with_lost_word(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:
-    """pandas reads a category such as `None` or `NA` as a gap."""
+    """Restore a category such as `None` or `NA`, which pandas reads as missing."""
     words = [level for level in levels if level in MISSING_TO_PANDAS]
     if not words or not column.hasnans or column.isin(words).any():
         return column

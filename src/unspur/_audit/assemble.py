@@ -10,7 +10,6 @@ from .. import __version__
 from .._data.task import class_shares
 from .._errors import listing
 from .._nuisance.association import empty_cells
-from .._nuisance.encoding import INFERRED
 from ..metrics._cells import FEWEST_ROWS_A_CELL
 from ..metrics._metric import Metric, are_probabilities, implied_prior
 from . import bounded, intervals
@@ -136,7 +135,7 @@ def summarise(
         price = None if comparison is None else comparison["gain_today"]
         inferred = describe_shortcut(whole, sides, evidence, price, rng)
     # An inferred nuisance may be one of several columns.
-    if (sides is not None or INFERRED in whole.nuisance_name) and not verdict["is_conditional"]:
+    if whole.inferred_name is not None and not verdict["is_conditional"]:
         verdict = conditional(verdict)
     shown, leaks = predictions[used], leakage(used)["is_found"] or judge.falls(scores[used])
     notes += [*_cell_notes(crosstab, exposed), *_prediction_notes(crosstab, shown, metric)]
@@ -167,7 +166,7 @@ def summarise(
 
 def _removed_signal(whole: Crosstab, *plain_and_nurd: Prediction) -> Removal | None:
     """None if enough is left, or if a named column may have caused the loss."""
-    if whole.nuisance_name != INFERRED or not whole.label.task.has_classes:
+    if not whole.is_inferred or not whole.label.task.has_classes:
         return None
     plain, *path = ((each.values / each.prior).argmax(axis=1) for each in plain_and_nurd)
     removal = Removal.of(whole.label, whole.weights, whole.bins, plain, path)
@@ -303,7 +302,7 @@ def _prediction_notes(crosstab: Crosstab, model: Prediction, metric: Metric) -> 
 
 def _not_covered(crosstab: Crosstab, across: Across | None) -> list[str]:
     name = crosstab.nuisance_name
-    if name == INFERRED:
+    if crosstab.is_inferred:
         return [
             "Whether what was inferred is a shortcut. Only knowledge of the subject, or shifted rows, can tell.",
             "A shortcut that is harder to learn than the real signal, or a second one behind the first.",

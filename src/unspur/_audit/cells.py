@@ -39,6 +39,7 @@ class Crosstab:
     alone: dict[str, Bins]  # binnings of single nuisance columns, which may hurt more than `bins`
     n_tried: int = 1  # binnings, of which those are the most harmful
     times: np.ndarray | None = None  # without them, the rows' own order stands for time
+    inferred_name: str | None = None  # the nuisance's column that was inferred, if any
 
     @classmethod
     def of(
@@ -51,9 +52,15 @@ class Crosstab:
         alone: dict[str, Bins],
         n_tried: int = 1,
         times: np.ndarray | None = None,
+        inferred_name: str | None = None,
     ) -> "Crosstab":
         given = np.unique(groups, return_inverse=True)[1] if np.bincount(groups).max() > 1 else None
-        return cls(label, nuisance_name, compact(bins), given, weights, alone, n_tried, times)
+        return cls(label, nuisance_name, compact(bins), given, weights, alone, n_tried, times, inferred_name)
+
+    @property
+    def is_inferred(self) -> bool:
+        """Whether the bins are the inferred groups alone."""
+        return self.nuisance_name == self.inferred_name
 
     @cached_property
     def groups(self) -> np.ndarray | None:

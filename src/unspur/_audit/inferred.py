@@ -13,7 +13,6 @@ from .._data.table import Table, column_at, count_columns, take_rows
 from .._data.text import MOST_TREE_TERMS
 from .._nuisance.bins import Bins
 from .._nuisance.columns import MISSING
-from .._nuisance.encoding import INFERRED
 from .cells import Crosstab
 from .evidence import Evidence, Images, picture_of
 from .leakage import Feature, column_name, telling_features
@@ -34,7 +33,9 @@ _MOST_NAMED, _LONGEST_VALUE = 8, 40
 
 def inferred_sides(crosstab: Crosstab) -> Bins | None:
     """None unless the nuisance was inferred, or a column that has bins of its own."""
-    return crosstab.bins if crosstab.nuisance_name == INFERRED else crosstab.alone.get(INFERRED)
+    if crosstab.inferred_name is None:
+        return None
+    return crosstab.bins if crosstab.is_inferred else crosstab.alone.get(crosstab.inferred_name)
 
 
 def describe_shortcut(

@@ -1,8 +1,8 @@
 """A table's columns: those that a model was trained on, and those named as the nuisance or the groups."""
 
 import re
-from dataclasses import replace
-from itertools import compress
+from collections.abc import Collection
+from dataclasses import field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,11 +11,12 @@ from scipy import sparse
 
 from .._errors import UnspurError, listing, no_such_column
 from .._records import record
-from .encoder import FeatureEncoder, zero_or_one
-from .numbers import Standardiser
+from .categories import CategoryColumn
+from .dates import DateColumn
+from .encoder import Encoding, FeatureEncoder, zero_or_one
 from .table import Table, count_columns
 
-Kind: TypeAlias = Literal["number", "boolean", "duration", "category", "date", "text", "id", "constant"]
+Kind: TypeAlias = Encoding | Literal["boolean", "duration"]
 NUMBERS = ("number", "boolean", "duration")  # the kinds that the encoder takes alike
 
 
@@ -30,6 +31,8 @@ class Schema:
     kinds: tuple[Kind, ...] | None = None  # None where only the user's own estimator reads the cells.
     # The whole-number IDs that were left out, with their positions in X. `names` and `count` are without them.
     ids: tuple[tuple[str, int], ...] = ()
+    categories: dict[str, CategoryColumn] = field(default_factory=dict)  # by the column's label
+    zones: dict[str, str | None] = field(default_factory=dict)  # the time zone of each column of dates
 
     @classmethod
     def of(cls, table: Table, ids: tuple[tuple[str, int], ...] = ()) -> "Schema":
@@ -40,40 +43,39 @@ class Schema:
     def with_kinds(
         self, encoder: FeatureEncoder | None, embedded: tuple[str, ...] | None, table: Table
     ) -> "Schema":
-        """As the encoder took the training table. `embedded` names the output of a frozen encoder before it."""
+        """The full schema of a training table, once the encoder is fitted to it."""
         if encoder is None:
             return self
-        kinds = self._encoded_kinds(encoder, embedded)
-        numbers = np.flatnonzero([kind == "number" for kind in kinds])
-        for position in zero_or_one(table, numbers) if self.names is not None else ():
-            kinds[position] = "boolean"
-        return replace(self, kinds=tuple(kinds))
+        schema = self.with_encoding(encoder, embedded)
+        if self.names is None:
+            return schema
+        numbers = np.flatnonzero([kind == "number" for kind in schema.kinds or ()])
+        return schema.with_booleans({self.names[position] for position in zero_or_one(table, numbers)})
 
-    def upgraded(self, encoder: FeatureEncoder | None, embedded: tuple[str, ...] | None = None) -> "Schema":
-        """With the kinds that an older file lacks. Only its scaler tells which numbers may have been booleans."""
-        if encoder is None or self.kinds is not None:
-            return self
-        kinds, scaler = self._encoded_kinds(encoder, embedded), encoder.scaler
-        if isinstance(scaler, Standardiser) and self.names is not None:
-            seen = zip(self.labels if embedded is None else embedded, encoder.kinds, strict=False)
-            numbers = [name for name, kind in seen if kind == "number"]
-            # The mean and the spread of zeros and ones cannot exceed these.
-            may_be = (scaler.centre >= 0) & (scaler.centre <= 1) & (scaler.scale < 0.51)
-            booleans = set(compress(numbers, may_be))
-            for position, name in enumerate(self.labels):
-                if name in booleans and kinds[position] == "number":
-                    kinds[position] = "boolean"
-        return replace(self, kinds=tuple(kinds))
-
-    def _encoded_kinds(self, encoder: FeatureEncoder, embedded: tuple[str, ...] | None) -> list[Kind]:
+    def with_encoding(self, encoder: FeatureEncoder, embedded: tuple[str, ...] | None) -> "Schema":
+        """Add what the encoder learnt of each column. `embedded` names the output of a frozen encoder before it."""
         kinds: list[Kind] = list(encoder.kinds)
         for position in encoder.durations:
             kinds[position] = "duration"
-        if embedded is None:
-            return kinds
-        # A column that the learners did not get is one that was embedded.
-        passed_on = dict(zip(embedded, kinds, strict=False))
-        return [passed_on.get(name, "text") for name in self.labels]
+        if embedded is not None:
+            # A column that the learners did not get is one that was embedded.
+            passed_on = dict(zip(embedded, kinds, strict=False))
+            kinds = [passed_on.get(name, "text") for name in self.labels]
+        parts = encoder.parts_by_name(embedded or self.labels).items()
+        return replace(
+            self,
+            kinds=tuple(kinds),
+            categories={name: part for name, part in parts if isinstance(part, CategoryColumn)},
+            zones={name: part.zone for name, part in parts if isinstance(part, DateColumn)},
+        )
+
+    def with_booleans(self, names: Collection[str]) -> "Schema":
+        """Mark these number columns as booleans, so that a later file may write them as yes and no."""
+        kinds = zip(self.labels, self.kinds or (), strict=True)
+        return replace(
+            self,
+            kinds=tuple("boolean" if kind == "number" and name in names else kind for name, kind in kinds),
+        )
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -99,7 +101,7 @@ class Schema:
 
     @property
     def feature_kinds(self) -> dict[str, str]:
-        """In the manual's words, and without the IDs that were left out."""
+        """The kinds that users see, where booleans and durations are numbers. The `ids` are not among them."""
         kinds = zip(self.labels, self.kinds or (), strict=False)
         return {name: "number" if kind in NUMBERS else kind for name, kind in kinds}
 

@@ -57,7 +57,6 @@ class TableInputs:
     @classmethod
     def of(cls, columns: Schema, encoder: FeatureEncoder | None, reading: TrainingFiles) -> "TableInputs":
         """`reading` says how the command line read the training files, if it did."""
-        columns = columns.upgraded(encoder)
         kinds, labels = _kinds(columns), columns.labels
         _check_kinds(dict(zip(labels, kinds, strict=True)))
         is_named = columns.by_name is not None
@@ -65,7 +64,6 @@ class TableInputs:
             return cls(columns, encoder, (), ())
 
         names = labels if is_named else tuple(f"x{label}" for label in labels)
-        parts = encoder.parts_by_name(names) if encoder else {}
         formats = table.columns if (table := reading.get("table")) else {}
         marks = (MISSING_LEVEL, *MISSING_AMONG_WORDS, *reading.get("missing", ())) if formats else ()
         inputs, ignored = [], [name for name, _ in columns.ids]
@@ -75,8 +73,7 @@ class TableInputs:
                 continue
             name = _free_name(label, names)
             if kind == "category":
-                levels = parts[label]
-                assert isinstance(levels, CategoryColumn)
+                levels = columns.categories[labels[position]]
                 meaning = "A category; the empty string if missing."
                 declared = formats[label].missing_codes if label in formats else ()
                 unknown = sorted(MISSING_TO_PANDAS - levels.code_of_level().keys()) if formats else ()

@@ -71,7 +71,7 @@ def read_in_batches(files: Files, model: BaseNuRD, columns: Collection[str], kee
 def trained_format(model: BaseNuRD) -> TableFormat | None:
     if takes_images(model):
         return model.training_files_.get("table")
-    return later_format(model.training_files_, model.result_.schema, model.result_.parts)
+    return later_format(model.training_files_, model.result_.schema)
 
 
 def _as_in_training(

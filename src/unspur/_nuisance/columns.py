@@ -40,6 +40,7 @@ class NuisanceColumn:
     date: str | None = None  # the column of dates of which this is the trend or a cycle
     lone: tuple[str, ...] = ()  # levels of a single row, which no model file holds
     is_ranked_id: bool = False  # ranks, in place of numbers that may identify people
+    is_inferred: bool = False  # the groups that `Inferred` found, and not something that was recorded
 
     @property
     def gaps(self) -> np.ndarray:

@@ -48,6 +48,11 @@ class Nuisance:
         return self.title or listing(dict.fromkeys(c.describes or c.date or c.name for c in self.columns), 3)
 
     @property
+    def inferred_name(self) -> str | None:
+        """The name of the column that was inferred, if one was."""
+        return next((column.name for column in self.columns if column.is_inferred), None)
+
+    @property
     def is_described(self) -> bool:
         """Whether it was images or text. Those tend to hold some of the real signal as well."""
         return all(column.describes for column in self.columns)
@@ -120,10 +125,17 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
     columns: list[NuisanceColumn] = []
     for (name, series), choice in zip(frame.items(), choices, strict=True):
         columns += _read_series(series.rename(str(name)), choice, None if is_wide else label)
-    # An audit on inferred sides is circular, and must say so even if they came as a bare array.
+    return Nuisance(tuple(_marked_if_inferred(column, label) for column in columns), title)
+
+
+def _marked_if_inferred(column: NuisanceColumn, label: Label) -> NuisanceColumn:
+    """An audit on inferred groups is circular, and must say so even if they were passed as plain values.
+
+    Such values are known by the name or the levels that `Inferred.transform` gave them. Later code reads the flag.
+    """
     sides = set() if label.classes is None else set(side_names(label.classes))
-    columns = [replace(c, name=INFERRED) if c.levels and set(c.levels) <= sides else c for c in columns]
-    return Nuisance(tuple(columns), title)
+    is_inferred = column.name == INFERRED or (column.levels is not None and set(column.levels) <= sides)
+    return replace(column, name=INFERRED, is_inferred=True) if is_inferred else column
 
 
 def _read_series(

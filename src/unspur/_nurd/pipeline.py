@@ -303,6 +303,7 @@ def _held_out(plan: Plan, fitted: CrossFitted, head: LinearModel) -> HeldOut:
         scores=scores,
         bins=search.bins,
         nuisance_name=rows.nuisance.name,
+        inferred_name=rows.nuisance.inferred_name,
         groups=rows.groups[covered],
         sample_weight=rows.sample_weight[covered],
         alone={},

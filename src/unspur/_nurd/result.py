@@ -9,7 +9,6 @@ import numpy as np
 from .._audit.cells import Crosstab
 from .._audit.provenance import Provenance
 from .._audit.scores import Prediction
-from .._data.encoder import Part
 from .._data.label import Label
 from .._data.schema import Schema
 from .._data.table import as_table
@@ -41,6 +40,7 @@ class HeldOut:
     n_tried: int = 0  # the number of binnings from which those were picked
     time_ranks: np.ndarray | None = None  # the rows' order in time, if the nuisance is a date
     is_shuffled: bool = False  # whether the rows have lost their order, as in a model file
+    inferred_name: str | None = None  # the nuisance's column that was inferred, if any
 
     def scored(self, scores: np.ndarray, search: BinningSearch) -> "HeldOut":
         """With these scores, and the binnings of these rows' nuisance that hurt them most."""
@@ -60,6 +60,7 @@ class HeldOut:
             self.alone,
             n_tried=1 + max(self.n_tried, count_tried(self.alone)),
             times=self.time_ranks,
+            inferred_name=self.inferred_name,
         )
 
     def prediction(self, name: str, scores: np.ndarray, prior: np.ndarray | None) -> Prediction:
@@ -160,17 +161,6 @@ class Result:
                 "Use it from Python."
             )
         return self.fit.columns
-
-    @property
-    def parts(self) -> dict[str, Part]:
-        """The encoding of each column of categories, dates or text."""
-        encoder = self.fit.predictor.encoder
-        return {} if encoder is None else encoder.parts_by_name(self.embedded_names or self.schema.labels)
-
-    @property
-    def embedded_names(self) -> tuple[str, ...] | None:
-        """The names of the frozen encoder's output columns, if there is such an encoder."""
-        return None if self.frozen_encoder is None else self.fit.predictor.encoded_names
 
     @property
     def feature_kinds(self) -> dict[str, str]:

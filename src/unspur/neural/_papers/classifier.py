@@ -77,7 +77,6 @@ class LabelledExamples:
     @classmethod
     def read(cls, X: Any, y: Any, channel_axis: int | str) -> "LabelledExamples":
         features = read_features(X, channel_axis)
-        columns = None if isinstance(features, Examples) else Schema.of(features)
         encoded, label = NetworkInput.fit(features, keeps_numbers=True), read_label(y, "classification")
         if len(label) != (n_rows := len(encoded.examples)):
             raise UnspurError(f"X has {n_rows:,} rows and y has {len(label):,}. Give one label for each row.")
@@ -86,6 +85,9 @@ class LabelledExamples:
             raise UnspurError(
                 "The label has only one class, so there is nothing to learn. Give rows of others."
             )
+        columns = None
+        if not isinstance(features, Examples):
+            columns = Schema.of(features).with_kinds(encoded.encoder, None, features)
         return cls(features, columns, encoded.encoder, encoded.examples, label, label.classes)
 
     @property

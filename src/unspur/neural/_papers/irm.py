@@ -13,12 +13,10 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import nn
 
 from ..._api.settings import from_settings, restored_settings, saved_settings
-from ..._data.encoder import FeatureEncoder
 from ..._data.schema import Schema
 from ..._data.task import Classification
 from ..._errors import UnspurError
 from ..._io.model_file import write_model
-from ..._learners.linear import LinearModel
 from ..._nuisance.encoding import as_rows
 from ..._process_state import keeps_warning_filters
 from ..._records import record
@@ -360,35 +358,9 @@ class SavedIRM:
     predictor: SavedNetworks
 
 
-@record("reader")
-class _OlderInput:
-    columns: Schema | None
-    encoder: FeatureEncoder | None
-    layout: InputLayout
-
-
-@record("irm")
-class _OlderSavedIRM:
-    """What older files hold in place of `SavedIRM`. It is read, and never written."""
-
-    reader: _OlderInput
-    classes: np.ndarray
-    environment: np.ndarray | None
-    body: Architecture
-    state: dict[str, np.ndarray]
-
-    def upgraded(self) -> SavedIRM:
-        given, unchanged = self.reader, LinearModel.unchanged(Classification(len(self.classes)).n_outputs)
-        networks = SavedNetworks(
-            given.encoder, given.layout, self.body, (self.state,), (unchanged,), unchanged, -np.inf
-        )
-        return SavedIRM(given.columns, self.classes, self.environment, networks)
-
-
 def restore_irm(content: dict[str, Any], network: nn.Module | None) -> IRMClassifier:
     """The model in a file's `content`. `network` is a module like the user's own, if it was fitted with one."""
     settings, fit = content["settings"], content["fit"]
-    fit = fit.upgraded() if isinstance(fit, _OlderSavedIRM) else fit
     body = fit.predictor.body.to_build(network, BODIES)
     model = from_settings(IRMClassifier, restored_settings(settings) | restored_parts(settings, network))
     shape, n_outputs = fit.predictor.layout.shape, Classification(len(fit.classes)).n_outputs
