@@ -163,17 +163,8 @@ def audit(
     def crosstab_of(nuisance: Nuisance) -> Crosstab:
         bins = nuisance_bins(label, nuisance, codes)
         harmful, n_tried = BinningSearch(label, nuisance, bins).harmful(scores, chosen, weights)
-        return Crosstab.of(
-            label,
-            nuisance.name,
-            bins,
-            codes,
-            weights,
-            harmful,
-            1 + n_tried,
-            nuisance.times,
-            nuisance.inferred_name,
-        )
+        times, inferred = nuisance.times, nuisance.inferred_name
+        return Crosstab.of(label, nuisance.name, bins, codes, weights, harmful, 1 + n_tried, times, inferred)
 
     crosstab = crosstab_of(encoded)
     refuse_backwards(prediction, label, values, crosstab.bins.codes, codes)

@@ -31,7 +31,7 @@ _CALENDAR = ("Y", "Q", "M", "W", "D", "h")
 
 @dataclass(frozen=True)
 class Sites:
-    """Periods are in order of time."""
+    """The sites, or the periods in order of time, that are held out in turn."""
 
     name: str
     unit: Literal["site", "period"]
@@ -66,7 +66,7 @@ class Sites:
 
     @classmethod
     def _of_times(cls, name: str, times: pd.DatetimeIndex, label: Label) -> "Sites":
-        """By the longest unit of the calendar that gives enough periods for a forecast, or else the most."""
+        """Use the longest calendar unit that gives enough periods for a forecast, or else the one that gives most."""
         options = []
         for unit in _CALENDAR:
             codes, periods = pd.factorize(times.tz_localize(None).to_period(unit), sort=True)
@@ -82,7 +82,7 @@ class Sites:
         return max(options, key=lambda option: option.is_scored.sum())
 
     def rows(self) -> dict[int, np.ndarray]:
-        """Those of each site that counts."""
+        """The rows of each site that has a positive weight."""
         of_site = pd.Series(self.codes).groupby(self.codes).indices
         return {int(site): of_site[site] for site in np.flatnonzero(self.weights)}
 
@@ -151,7 +151,7 @@ def _site_weights(codes: np.ndarray, label: Label) -> np.ndarray:
 def _site_scores(
     label: Label, values: np.ndarray, sites: Iterable[np.ndarray], metric: Metric
 ) -> tuple[list[float], np.ndarray]:
-    """Each site's score, and each row's part in its error. R² is against the variance of all the labels."""
+    """Each site's score, and each row's contribution to its error. R² uses the variance of all the labels."""
     scores, errors, ones = [], np.zeros(len(label)), np.ones(len(label))
     of_values = (
         metric.ceiling - metric.losses(label, values, ones) if isinstance(metric, ErrorMetric) else None
@@ -195,7 +195,7 @@ def summarise_across(
     errors *= sites.weights[sites.codes] / weights.sum()
 
     def margin(model: int, other: int) -> float:
-        """Of the difference in their means. A few sites can agree by chance, so the rows' error is the least."""
+        """The margin of error of the difference in means: the larger of that between sites and that between rows."""
         of_rows = Z * np.linalg.norm(np.bincount(groups, errors[model] - errors[other]))
         if count < 2:
             return float(of_rows)

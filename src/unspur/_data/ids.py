@@ -1,4 +1,4 @@
-"""Columns that name rows or people, and measure nothing.
+"""Identifiers: columns that label rows or people, and measure nothing.
 
 No report or model file shows the values of a column that `is_identifier` finds: its levels get pseudonyms.
 """
@@ -23,10 +23,10 @@ _IN_PYTHON = "store it as one, with X[{name}] = X[{name}].astype('Float64')"
 IN_THE_SHELL = "add --type {typed}"
 
 _FEWEST_IDS = 20
-_FEWEST_FROM_ANY_START = 200  # a shorter run may be years or ages
-_IMPLAUSIBLE_REPEATS = 14  # where this many repeats are expected, none has a chance under one in a million
+_FEWEST_FROM_ANY_START = 200  # A shorter run of consecutive numbers may be years or ages.
+_IMPLAUSIBLE_REPEATS = 14  # If this many repeats are expected, the probability of none is below 1e-6.
 _FIRST_ROWS = 100
-_MOST_ROWS_AN_ID = 20  # beyond this it is a code, such as admission_type_id
+_MOST_ROWS_AN_ID = 20  # With more rows a value, the column is a code, such as admission_type_id.
 
 _WHO = "patient|subject|participant|person|customer|client|user|member|student|employee|household"
 _WHAT = f"{_WHO}|account|case|encounter|invoice|order|record|row|sample|serial|visit"
@@ -72,12 +72,12 @@ def is_identifier(name: Any, levels: Collection[str], n_rows: float = np.inf) ->
 
 
 def is_no_feature(name: Any, levels: Collection[str], n_rows: int) -> bool:
-    """Whether a model must leave out these categories, since it would have to hold them.
+    """Whether a model must leave out these categories, since its file would hold identifiers.
 
-    That can cost accuracy, so a long code too counts only if each level has few rows.
+    Leaving a feature out can cost accuracy, so here a long code counts only if each level has few rows.
     """
     if _are_mostly(levels, lambda level: len(level.split()) > _MOST_WORDS_IN_A_NAME):
-        return False  # Notes may mention a number, and a `subject` may be an e-mail's.
+        return False  # Free text, such as notes that mention a number, or the `subject` of e-mails.
     return (
         is_identifier(name, levels, n_rows)
         if _have_few_rows_each(levels, n_rows)
@@ -90,9 +90,9 @@ def _have_few_rows_each(levels: Collection[str], n_rows: float) -> bool:
 
 
 def _names_people(name: Any, levels: Collection[str]) -> bool:
-    """A bare noun proves less: `student` may be yes or no, `subject` a school's, and `household` its size."""
+    """A bare noun needs more evidence: `student` may be yes or no, and `household` may be a household's size."""
     words = _spaced(str(name))
-    if _PERSONAL_NAME.fullmatch(words) and len(levels) > 2:  # Two values may say whether there is one.
+    if _PERSONAL_NAME.fullmatch(words) and len(levels) > 2:  # Two values may only be a flag.
         return True
     if re.fullmatch(_PERSON, words) and len(levels) >= _FEWEST_IDS:
         return True
@@ -127,7 +127,7 @@ def is_pseudonym(level: str) -> bool:
 
 
 def without_identities(column: pd.Series, labels: np.ndarray | None = None) -> pd.Series:
-    """The column itself, or if it is an identifier its pseudonyms. The rows' labels make their order a secret."""
+    """The column, with pseudonyms if it is an identifier. A hash of the rows and their labels sets their order."""
     codes, found = pd.factorize(column)
     levels = [as_level(cell) for cell in found]
     if not is_identifier(column.name, levels, len(column)) or all(map(is_pseudonym, levels)):
@@ -139,7 +139,7 @@ def without_identities(column: pd.Series, labels: np.ndarray | None = None) -> p
 
 
 def without_identifying_keys(name: str, by_level: dict[str, T]) -> dict[str, T]:
-    """What was found for each level of a column, under pseudonyms and in their order if it is an identifier."""
+    """The mapping, with its keys replaced by pseudonyms and sorted by them if the column is an identifier."""
     if not is_identifier(name, by_level):
         return by_level
     names = pseudonyms(by_level, repr(list(by_level.values())).encode())
@@ -222,7 +222,7 @@ def _numbers_people(column: pd.Series) -> bool:
 
 
 def holds_identifiers(column: pd.Series) -> bool:
-    """Whether a column of numbers names people: by its name, or since its long numbers run on one after another."""
+    """Whether a column of numbers names people: by its name, or since they are long serial numbers."""
     if _numbers_people(column):
         return True
     if not _may_be_an_id(column):

@@ -71,11 +71,9 @@ class Schema:
 
     def with_booleans(self, names: Collection[str]) -> "Schema":
         """Mark these number columns as booleans, so that a later file may write them as yes and no."""
-        kinds = zip(self.labels, self.kinds or (), strict=True)
-        return replace(
-            self,
-            kinds=tuple("boolean" if kind == "number" and name in names else kind for name, kind in kinds),
-        )
+        named = zip(self.labels, self.kinds or (), strict=True)
+        kinds = tuple("boolean" if kind == "number" and name in names else kind for name, kind in named)
+        return replace(self, kinds=kinds)
 
     @property
     def labels(self) -> tuple[str, ...]:

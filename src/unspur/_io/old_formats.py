@@ -27,11 +27,8 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
         fit = _as_irm_fit(fit)
     if TAG_OF_CLASS[type(fit)] == "fit":
         # Version 0.1 kept these two settings in the fit alone.
-        settings = (
-            {"method": fit.method}
-            | ({"base_score": list(fit.base_score)} if fit.base_score else {})
-            | settings
-        )
+        base_score = {"base_score": list(fit.base_score)} if fit.base_score else {}
+        settings = {"method": fit.method} | base_score | settings
         fit = replace(fit, held_out=_with_inferred_name(fit.held_out))
     if fit.columns is not None and fit.predictor.encoder is not None:
         embedded = fit.predictor.encoded_names if settings.get("encoder") else None

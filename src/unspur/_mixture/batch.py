@@ -1,4 +1,4 @@
-"""A batch of rows as a few sums, which add up as a file streams by, and what they show."""
+"""The sufficient statistics of a batch of rows, which are summed as a file is streamed, and their verdict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,10 +22,10 @@ _LARGEST_REPEAT = 0.1  # of the rows
 
 @dataclass(frozen=True)
 class Sums:
-    """Over some rows, of which a sample may stand for all."""
+    """Column totals over some rows, scaled up if they come from a sample."""
 
     totals: np.ndarray
-    squares: float  # of the rows' weights
+    squares: float  # the sum of the rows' squared weights
 
     @classmethod
     def of(cls, values: np.ndarray, n_rows: int) -> "Sums":
@@ -47,7 +47,8 @@ class Tally:
 
     @classmethod
     def of(cls, mixture: Mixture, parts: np.ndarray, answers: np.ndarray, n_rows: int) -> "Tally":
-        # A large pile of equal rows is a fault, such as a failed join. As one row, it would hide itself and all else.
+        # Many identical rows are a fault, such as a failed join. They are not counted as ties, since that would shrink
+        # the effective sample size until no shift could be found.
         pairs = tied_pairs(parts, _LARGEST_REPEAT * len(parts))
         return cls(n_rows, Sums.of(mixture.moments_of(parts), n_rows), Sums.of(answers, n_rows), pairs)
 
@@ -60,7 +61,7 @@ class Tally:
         return np.concatenate(labels), np.concatenate(outputs)
 
     def size(self, sums: Sums, mixture: Mixture) -> float:
-        """In independent rows. Rows that repeat more than training's did say no more than one of them."""
+        """The effective sample size. Rows that repeat more often than in training count as one."""
         repeats = max(self.pairs[0] / max(self.pairs[1], 1) - _TIES_BY_CHANCE * mixture.tie_rate, 0)
         return float(1 / (sums.squares / self.rows**2 + (1 / mixture.row_worth - 1) / self.rows + repeats))
 

@@ -88,7 +88,7 @@ def _of_column(name: str, columns: tuple[NuisanceColumn, ...], label: Label) -> 
 
 
 def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
-    """The words that go most with the label. The test allows for their being picked from all the words."""
+    """The words most associated with the label. The threshold is Bonferroni-corrected over all the words."""
     try:
         has_word, words = word_indicators(texts.astype(object).fillna(""), min_df=_FEWEST_TEXTS, max_df=0.9)
     except ValueError:  # No word is common enough.
@@ -108,8 +108,8 @@ def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
 
 
 def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> bool:
-    """Whether the other groups' rows of its level, or of a narrow range, nearly always tell a row's label."""
-    if candidate.word:  # The text is there when it counts.
+    """Whether a row's level or narrow range predicts its label almost perfectly, with its own group left out."""
+    if candidate.word:  # A word is available at prediction, so it is no leak.
         return False
     codes = values = candidate.values.values
     if candidate.values.levels is None:
@@ -132,7 +132,7 @@ def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> 
 
 
 def are_near_copies(one: Candidate, other: Candidate) -> bool:
-    """Two numbers that rise together, or levels of which one nearly settles the other, as a hospital does a country."""
+    """Two highly correlated numbers, or levels that nearly determine the others, as a hospital does its country."""
     rows = np.arange(0, len(one.bins.codes), len(one.bins.codes) // _ROWS_TO_COMPARE + 1)
     # Gaps are candidates of their own.
     rows = rows[~(one.values.take(rows).gaps | other.values.take(rows).gaps)]
