@@ -139,7 +139,7 @@ def resumed(folder):
             raise KeyboardInterrupt
 
     network = nn.Sequential(nn.Linear(3, 4), nn.Dropout())
-    with mock.patch.multiple(_checkpoint, _SECONDS_BETWEEN=0, _WORK_PER_WRITING=0):
+    with mock.patch.multiple(_checkpoint, _SECONDS_BETWEEN_SAVES=0, _TRAIN_TO_WRITE_RATIO=0):
         with suppress(KeyboardInterrupt), reporting_to(stop):
             scores(TABLE, network, **settings, checkpoint=folder / f"checkpoints-{RANK}")
         with reporting_to(lambda doing, done, total: done or "fold" not in doing or steps.append(total)):

@@ -49,7 +49,7 @@ def wait(doing, done, total):
         print("now", flush=True)
         sys.stdin.read()
 
-_checkpoint._SECONDS_BETWEEN = _checkpoint._WORK_PER_WRITING = 0
+_checkpoint._SECONDS_BETWEEN_SAVES = _checkpoint._TRAIN_TO_WRITE_RATIO = 0
 data = np.load("data.npz")
 with reporting_to(wait):
     NeuralNuRDClassifier(**{QUICK}, checkpoint="saved").fit(data["X"], data["y"], nuisance=data["site"])
@@ -82,8 +82,8 @@ def interrupted(monkeypatch):
                 raise KeyboardInterrupt
 
         with monkeypatch.context() as patch, reporting_to(stop), pytest.raises(KeyboardInterrupt):
-            patch.setattr(_checkpoint, "_SECONDS_BETWEEN", 0)
-            patch.setattr(_checkpoint, "_WORK_PER_WRITING", 0)
+            patch.setattr(_checkpoint, "_SECONDS_BETWEEN_SAVES", 0)
+            patch.setattr(_checkpoint, "_TRAIN_TO_WRITE_RATIO", 0)
             work()
 
     return run

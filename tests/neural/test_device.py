@@ -98,7 +98,7 @@ def test_a_step_never_waits(steps_on_meta, case):
 
 def test_a_ranks_step_never_waits(steps_on_meta, monkeypatch):
     objective, steps = steps_on_meta((1, 14, 14), 2)
-    objective.shard, steps.is_split, sent = _ranks.Shard.of(8, Ranks(0, 2)), True, []
+    objective.shard, steps.is_sharded, sent = _ranks.Shard.of(8, Ranks(0, 2)), True, []
     monkeypatch.setattr(_ranks.dist, "all_reduce", lambda tensor, group=None: sent.append(tensor))
     monkeypatch.setattr(_ranks.dist, "get_rank", lambda: 0)
     monkeypatch.setattr(_ranks.dist, "get_world_size", lambda: 2)

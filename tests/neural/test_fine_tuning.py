@@ -106,7 +106,7 @@ def test_the_body_starts_from_the_frozen_encoders_vectors(models):
 
     encoder = PretrainedEncoder(models / "bert", columns=list(frame), as_pair=True)
     given = to_fine_tune(encoder, frame)
-    found = given.body.eval()(torch.tensor(given.examples.everything()))
+    found = given.body.eval()(torch.tensor(given.examples.fetch_all()))
     assert_allclose(found.detach(), encoder.transform(frame).filter(regex=r"\+second_\d"), atol=1e-3)
 
 
@@ -142,8 +142,8 @@ def test_a_fit_resumes(models, tmp_path, monkeypatch):
         )
 
     (X, y, site), steps = photographs(150), []
-    monkeypatch.setattr(_checkpoint, "_SECONDS_BETWEEN", 0)
-    monkeypatch.setattr(_checkpoint, "_WORK_PER_WRITING", 0)
+    monkeypatch.setattr(_checkpoint, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(_checkpoint, "_TRAIN_TO_WRITE_RATIO", 0)
     with reporting_to(stop), pytest.raises(KeyboardInterrupt):
         fitted(checkpoint=tmp_path / "kept")
     with reporting_to(
@@ -207,7 +207,7 @@ def test_the_command_gives_the_same_model_from_streamed_files(models, tmp_path, 
         return unspur.load("m").decision_function(X)
 
     held, sizes, read = fitted(), [], _image_files.read_images
-    monkeypatch.setattr(_image_files, "_MOST_BYTES_HELD", 0)
+    monkeypatch.setattr(_image_files, "_MAX_BYTES_HELD", 0)
     monkeypatch.setattr(_image_files, "_FILES_FOR_THE_FORMAT", 10)
     monkeypatch.setattr(
         _image_files, "read_images", lambda paths, **given: sizes.append(paths) or read(paths, **given)

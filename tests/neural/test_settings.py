@@ -9,7 +9,7 @@ from unspur.neural import Critic, GaussianGenerator, NeuralNuRDClassifier, Neura
 from unspur.neural._backend import check_schedule
 from unspur.neural._device import choose_device
 from unspur.neural._saved_settings import restored_parts, saved_parts
-from unspur.neural._settings import hand_on
+from unspur.neural._settings import inherit_settings
 
 
 @pytest.mark.parametrize("kind", [NeuralNuRDClassifier, NeuralNuRDRegressor])
@@ -37,7 +37,7 @@ def test_only_a_preset_may_leave_its_generator_unused():
 
 def test_a_part_takes_only_the_settings_that_it_left_unset():
     vae = SplitVAE(random_state=0)
-    hand_on(vae, random_state=5, device="cpu")
+    inherit_settings(vae, random_state=5, device="cpu")
     assert (vae.random_state, vae.device) == (0, "cpu")
 
 

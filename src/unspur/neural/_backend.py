@@ -23,11 +23,12 @@ from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weig
 from .._nurd.cross_fitter import LEAST_SKILL, skill
 from .._nurd.folds import choose_folds
 from .._nurd.rows import FeatureReader, Rows, Settings
-from ._device import choose_device
+from ._device import Device, choose_device
 from ._inputs import Examples, NetworkInput, as_type, read_examples, read_features
 from ._learner import FOLDS, Trainer, warn_if_collapsed
 from ._networks import check_network
 from ._papers.critic import Critic, check_critic
+from ._papers.generators.base import GeneratorLike
 from ._papers.generators.randomization import GeneratorFitter
 from ._papers.networks import NURD_NETWORKS
 from ._papers.nurd import cross_fit_with_critic, network_weights
@@ -37,7 +38,7 @@ from ._predictor import NetworkPredictor
 from ._pretrained.encoder import PretrainedEncoder
 from ._pretrained.fine_tuning import to_fine_tune
 from ._ranks import Ranks
-from ._settings import check_amounts, check_counts, check_randomization, refuse_an_idle_generator
+from ._settings import check_generator_is_used, check_integers, check_numbers, check_randomization
 
 _STRENGTH_IN_TRAINING = 0.5
 _EFFECTIVE_ROWS_FOR_ONE_NETWORK = 20_000
@@ -49,7 +50,7 @@ _VAE_WIDTH = 128
 class NetworkReader(FeatureReader):
     """A table, or images in an array or a Dataset, which are fetched a block at a time."""
 
-    device: Any = "auto"
+    device: Device = "auto"
 
     def read(self, X: Any) -> Any:
         return read_features(X, self.channel_axis)
@@ -72,7 +73,8 @@ class NetworkReader(FeatureReader):
             return super().derive(source, features, y)
         source = copy.copy(source)
         source.channel_axis = 1
-        # A block at a time and shrunk, so that the nuisance fits in memory when the images do not.
+        # Transform and downsample a block at a time, so that the nuisance fits in memory even if the images
+        # do not.
         side = [min(length, _SOURCE_SIDE) for length in features.item_shape[1:]]
 
         def shrunk(rows: np.ndarray) -> np.ndarray:
@@ -91,13 +93,13 @@ class NetworkBackend(Backend):
     network: nn.Module | PretrainedEncoder | str | None
     weight_network: nn.Module | str | None
     randomization: str
-    generator: Any
+    generator: GeneratorLike | None
     critic: Critic | None
     epochs: Any
     batch_size: Any
     learning_rate: Any
     channel_axis: int | str
-    device: Any
+    device: Device
     checkpoint: str | PathLike[str] | None
 
     @property
@@ -126,7 +128,8 @@ class NetworkBackend(Backend):
         if cv is None and effective_size(weights) >= _EFFECTIVE_ROWS_FOR_ONE_NETWORK:
             return make_folds(cells, rows.groups, 8, np.random.default_rng(seed))[:1]
         if cv is None and (self.critic is not None or self._generates):
-            # The paper's share. Each further fold would cost a generator, or a critic's training.
+            # Hold out one fifth, as the paper does. Each further fold would train another generator or
+            # critic.
             return make_folds(cells, rows.groups, 5, np.random.default_rng(seed))[:1]
         folds = choose_folds(FOLDS if cv is None else cv, rows, cells, None, seed)
         if any(np.ptp(rows.label.values[train]) == 0 for train, _ in folds):
@@ -176,10 +179,10 @@ class NetworkBackend(Backend):
         )
 
     def with_head(self, predictor: NetworkPredictor, head: LinearModel, floor: float) -> NetworkPredictor:
-        # Scores of the nuisance that showed no skill were kept from the head, so they get zero coefficients.
+        # Nuisance scores without skill were left out of the head's fit, so give them zero coefficients.
         head, members = head.widened(len(predictor.members[0].readout.intercept)), predictor.members
-        # Each rank fitted the linear maps itself, and machines round differently, so all take rank 0's.
-        head, readouts = Ranks.join().from_first(lambda: (head, [member.readout for member in members]))
+        # Each rank fitted its own linear maps. Rounding can differ between machines, so all use rank 0's.
+        head, readouts = Ranks.connect().on_rank_zero(lambda: (head, [member.readout for member in members]))
         members = tuple(replace(member, readout=each) for member, each in zip(members, readouts, strict=True))
         return replace(predictor, members=members, head=head, floor=floor)
 
@@ -202,12 +205,12 @@ class NetworkBackend(Backend):
 def _cross_fit_with_penalty(
     trainer: Trainer, plan: Plan, generators: GeneratorFitter | None
 ) -> CrossFittedForNuRD:
-    """Train with the closed-form penalty, and read out the nuisance too, for the head to take out what is left."""
+    """Train with the correlation penalty. Also predict the nuisance, so that the head can remove the rest."""
     label, strength, examples = plan.rows.label, plan.strength, plan.encoded.examples
     weighting = Weighting.of(plan)
     if generators and not label.task.has_classes:
-        # Values usually train unweighted. But in generated rows the label and the nuisance are independent, so
-        # real rows and the nuisance's directions must be weighted to match.
+        # A numeric label is usually trained without weights. But the label and the nuisance are independent
+        # in generated rows, so the real rows and the nuisance's directions must be weighted to match.
         weights, association = weighting.loss_weights, plan.randomization.association
         weighting = Weighting(
             weights, weights, nuisance_directions(label, plan.rows.nuisance, association, weights)
@@ -241,11 +244,12 @@ def _cross_fit_with_penalty(
 
 
 def check_schedule(model: Any) -> None:
-    check_amounts(model, "epochs", "learning_rate", words=("auto",))
-    check_counts(model, "batch_size", words=("auto",))
+    check_numbers(model, "epochs", "learning_rate", choices=("auto",))
+    check_integers(model, "batch_size", choices=("auto",))
     if model.batch_size == 1:
         raise UnspurError("batch_size is 1, but a penalty needs several rows. Try 64.")
-    # A preset brings the paper's generator, so that `randomization` alone switches between its algorithms.
+    # A preset includes the paper's generator even when it reweights, so an unused generator is no error
+    # there.
     networks = model.network, model.weight_network, getattr(model.critic, "network", None)
     if not any(network in NURD_NETWORKS for network in networks):
-        refuse_an_idle_generator(model)
+        check_generator_is_used(model)

@@ -26,9 +26,10 @@ from .._io.model_file import read_model, write_model
 from .._io.outputs import check_input
 from ._ranks import Ranks
 
-_SECONDS_BETWEEN = 60.0
-_WORK_PER_WRITING = 20  # so that a slow disk takes at most a twentieth of the time
-_STEPS_BETWEEN_ASKING = 16  # Asking rank 0 whether a checkpoint is due may make the host wait for the GPU.
+_SECONDS_BETWEEN_SAVES = 60.0
+_TRAIN_TO_WRITE_RATIO = 20  # Writing takes at most a twentieth of the time, even on a slow disk.
+# Asking rank 0 whether a checkpoint is due may synchronise with the GPU, so ask rarely.
+_STEPS_BETWEEN_POLLS = 16
 
 _active: ContextVar["FitFolder | None"] = ContextVar("unspur_checkpoint", default=None)
 
@@ -43,10 +44,10 @@ class FitFolder:
     def __init__(self, folder: str | PathLike[str], key: str, ranks: Ranks) -> None:
         self.path, self.ranks, self.numbers = Path(folder).expanduser() / f"fit-{key}", ranks, count(1)
         check_input(self.path)
-        ranks.from_first(self._create)
+        ranks.on_rank_zero(self._create)
 
     def start(self, fresh: Any) -> Any:
-        """What the first run of this fit started from."""
+        """Return the initial state that the first run saved. If this is the first run, save `fresh`."""
         saved = self.read("start")
         if saved is None:
             self.write("start", fresh)
@@ -64,14 +65,14 @@ class FitFolder:
         return self.path / f"{name}.safetensors"
 
     def read(self, name: str) -> Any:
-        return self.ranks.from_first(lambda: self._read(self.file(name)))
+        return self.ranks.on_rank_zero(lambda: self._read(self.file(name)))
 
     def write(self, name: str, content: Any) -> None:
-        self.ranks.from_first(lambda: write_model(self.file(name), {"checkpoint": _plain(content)}))
+        self.ranks.on_rank_zero(lambda: write_model(self.file(name), {"checkpoint": _encode_state(content)}))
 
     def _read(self, path: Path) -> Any:
         try:
-            return _rebuilt(read_model(path)["checkpoint"]) if path.exists() else None
+            return _decode_state(read_model(path)["checkpoint"]) if path.exists() else None
         except (UnspurError, KeyError, TypeError) as error:
             raise UnspurError(
                 f"The checkpoint {path} is damaged or cannot be read, so the fit cannot go on from it. Put back a "
@@ -93,23 +94,19 @@ class FitFolder:
 
 
 class Checkpoint:
-    """The file of the fit's next training. Does nothing where the fit has no folder."""
+    """The checkpoint of the fit's next training. It does nothing if the fit has no checkpoint folder."""
 
     def __init__(
         self, identity: str, results: Sequence[Stateful], while_training: Sequence[Stateful]
     ) -> None:
         """The parts in `while_training`, such as the optimiser, are left out of a finished training's file."""
-        self.folder, self.identity, self.results, self.while_training = (
-            _active.get(),
-            identity,
-            results,
-            while_training,
-        )
+        self.folder, self.identity = _active.get(), identity
+        self.results, self.while_training = results, while_training
         self.name = f"training-{next(self.folder.numbers)}" if self.folder else ""
-        self.due = monotonic() + _SECONDS_BETWEEN
+        self.due = monotonic() + _SECONDS_BETWEEN_SAVES
 
     def resume(self) -> int:
-        """Put back what was saved, and give the number of steps that are done."""
+        """Load the saved state, if there is one, and return the number of completed steps."""
         if self.folder is None or (saved := self.folder.read(self.name)) is None:
             return 0
         if saved["identity"] != self.identity:
@@ -127,15 +124,15 @@ class Checkpoint:
         began, parts = monotonic(), self.results if is_last else [*self.results, *self.while_training]
         states = [part.state_dict() for part in parts]
         self.folder.write(self.name, {"identity": self.identity, "step": step, "states": states})
-        self.due = monotonic() + max(_SECONDS_BETWEEN, _WORK_PER_WRITING * (monotonic() - began))
+        self.due = monotonic() + max(_SECONDS_BETWEEN_SAVES, _TRAIN_TO_WRITE_RATIO * (monotonic() - began))
 
     def _is_due(self, step: int, ranks: Ranks) -> bool:
-        may_ask = ranks.count == 1 or step % _STEPS_BETWEEN_ASKING == 0
-        return may_ask and ranks.from_first(lambda: monotonic() >= self.due)
+        may_poll = ranks.count == 1 or step % _STEPS_BETWEEN_POLLS == 0
+        return may_poll and ranks.on_rank_zero(lambda: monotonic() >= self.due)
 
 
-class GlobalGenerators:
-    """The random state of each rank. They differ, since ranks read, and may augment, different rows."""
+class RandomStates:
+    """The global random state of each rank. The states differ, since each rank augments its own rows."""
 
     def __init__(self, ranks: Ranks, device: torch.device) -> None:
         self.ranks, self.device = ranks, device
@@ -144,7 +141,7 @@ class GlobalGenerators:
         own = {"torch": torch.get_rng_state(), "numpy": np.random.get_state(), "python": random.getstate()}
         if self.device.type != "cpu":
             own[self.device.type] = torch.get_device_module(self.device).get_rng_state(self.device)
-        return self.ranks.each(own)
+        return self.ranks.all_gather(own)
 
     def load_state_dict(self, state: Any) -> None:
         own = state[self.ranks.rank % len(state)]
@@ -155,26 +152,30 @@ class GlobalGenerators:
             torch.get_device_module(self.device).set_rng_state(own[self.device.type], self.device)
 
 
-def _plain(value: Any) -> Any:
-    """A state in the types of a model file, which has no bfloat16 and only strings as keys."""
+def _encode_state(value: Any) -> Any:
+    """Convert a state to the types that a model file holds, which exclude bfloat16 and integer keys.
+
+    `safetensors.torch` would not replace this: it takes only a flat dictionary of contiguous tensors, and has
+    no checksum.
+    """
     if isinstance(value, torch.Tensor):
         return {
             "bytes": value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy(),
             "dtype": str(value.dtype).removeprefix("torch."),
             "shape": tuple(value.shape),
-            # A fused optimiser takes for granted that its moments are laid out as the parameters are.
+            # A fused optimiser assumes that its moments have the same strides as the parameters.
             "stride": torch.empty_like(value, device="meta").stride(),
         }
     if isinstance(value, Mapping):
-        return {"pairs": [[key, _plain(part)] for key, part in value.items()]}
-    return type(value)(map(_plain, value)) if isinstance(value, list | tuple) else value
+        return {"pairs": [[key, _encode_state(part)] for key, part in value.items()]}
+    return type(value)(map(_encode_state, value)) if isinstance(value, list | tuple) else value
 
 
-def _rebuilt(value: Any) -> Any:
+def _decode_state(value: Any) -> Any:
     if not isinstance(value, dict):
-        return type(value)(map(_rebuilt, value)) if isinstance(value, list | tuple) else value
+        return type(value)(map(_decode_state, value)) if isinstance(value, list | tuple) else value
     if "pairs" in value:
-        return {key: _rebuilt(part) for key, part in value["pairs"]}
+        return {key: _decode_state(part) for key, part in value["pairs"]}
     tensor = torch.empty_strided(value["shape"], value["stride"], dtype=getattr(torch, value["dtype"]))
     if tensor.numel():
         tensor.copy_(torch.from_numpy(value["bytes"]).view(tensor.dtype).view(tensor.shape))

@@ -1,9 +1,8 @@
-"""Feeding a GPU without waiting for it, and the precision that it computes in."""
+"""Choosing a device, copying to it asynchronously, and mixed precision."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +10,13 @@ from torch import Tensor
 
 from .._errors import UnspurError
 
+Device = str | torch.device  # Parameters also accept "auto".
 
-def to_device(values: np.ndarray, device: torch.device | str) -> Tensor:
+
+def to_device(values: np.ndarray, device: Device) -> Tensor:
     tensor = torch.from_numpy(np.ascontiguousarray(values))
-    # Only a copy from pinned memory lets the host run ahead. On Apple's GPU, one that did would outlive the array.
+    # A copy to CUDA is asynchronous only from pinned memory. On Apple's GPU it must block, or the array could
+    # be freed before the copy ends.
     kind = _kind(device)
     return (tensor.pin_memory() if kind == "cuda" else tensor).to(device, non_blocking=kind != "mps")
 
@@ -24,21 +26,17 @@ def mixed_precision(device: str) -> AbstractContextManager[object]:
     return torch.autocast(_kind(device), torch.bfloat16) if _is_faster_in_bfloat16(device) else nullcontext()
 
 
-def matrix_units(device: torch.device) -> AbstractContextManager[object]:
-    """bfloat16 on a processor that has units for it, where a large network trains two to three times as fast."""
-    return (
-        torch.autocast("cpu", torch.bfloat16)
-        if device.type == "cpu" and _has_matrix_units()
-        else nullcontext()
-    )
+def cpu_mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Use bfloat16 on a CPU with AMX, where a large network then trains two to three times as fast."""
+    return torch.autocast("cpu", torch.bfloat16) if device.type == "cpu" and _has_amx() else nullcontext()
 
 
 @cache
-def _has_matrix_units() -> bool:
+def _has_amx() -> bool:
     return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
-def full_precision(device: torch.device | str) -> AbstractContextManager[object]:
+def full_precision(device: Device) -> AbstractContextManager[object]:
     """Suspends a caller's autocast."""
     kind = _kind(device)
     return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()
@@ -49,16 +47,16 @@ def _is_faster_in_bfloat16(device: str) -> bool:
     return _kind(device) == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def _kind(device: torch.device | str) -> str:
+def _kind(device: Device) -> str:
     return torch.device(device).type
 
 
-def choose_device(device: Any, *, trains: bool = True) -> str:
-    """For "auto", Apple's GPU is taken only to run a frozen network: training is untested on it."""
-    take_own_gpu(device)
+def choose_device(device: Device, *, trains: bool = True) -> str:
+    """Resolve and check `device`. "auto" picks Apple's GPU only for inference: training on it is untested."""
+    select_local_gpu(device)
     if device == "auto":
         if torch.cuda.is_available():
-            torch.cuda.init()  # `seeded` leaves a GPU alone until it has been started.
+            torch.cuda.init()  # `seeded` seeds a GPU only after CUDA has been initialised.
             return "cuda"
         return "mps" if not trains and torch.backends.mps.is_available() else "cpu"
     try:
@@ -67,7 +65,7 @@ def choose_device(device: Any, *, trains: bool = True) -> str:
         raise UnspurError(f"The device {device!r} cannot be used here. Give 'auto' or 'cpu'.") from error
 
 
-def take_own_gpu(device: object) -> None:
+def select_local_gpu(device: object) -> None:
     """Make "cuda" mean this process's own GPU."""
     if "LOCAL_RANK" in os.environ and str(device) in ("auto", "cuda") and torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())

@@ -16,9 +16,13 @@ from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
 from .._progress import never_silent
+from .._seeds import Seed
 from ._backend import NetworkBackend
+from ._device import Device
+from ._inputs import InputLike
 from ._networks import new_body
 from ._papers.critic import Critic
+from ._papers.generators.base import GeneratorLike
 from ._papers.nurd import PRESETS
 from ._predictor import NetworkPredictor
 from ._pretrained import PretrainedEncoder
@@ -29,7 +33,7 @@ from ._saved_settings import restored_parts, saved_parts
 from ._settings import with_preset
 
 
-class AroundNetwork(BaseNuRD):
+class BaseNeuralNuRD(BaseNuRD):
     network: Any
     checkpoint: str | PathLike[str] | None = None
 
@@ -40,7 +44,7 @@ class AroundNetwork(BaseNuRD):
             raise AttributeError("This model has no generator_.")
         return self.result_.generator
 
-    def embed(self, X: Any) -> np.ndarray:
+    def embed(self, X: InputLike) -> np.ndarray:
         """The networks' representations, side by side. Only the final score is freed of the nuisance."""
         features = features_for(self, X)
         return self._backend().placed(self.result_.fit.predictor).embed(features)
@@ -64,15 +68,15 @@ class AroundNetwork(BaseNuRD):
 
     @contextmanager
     def _open_on_ranks(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[FitInputs]:
-        ranks = Ranks.join()
+        ranks = Ranks.connect()
         if ranks.count == 1 and self.checkpoint is None:
             with super()._open(given, settings, backend) as ready:
                 yield ready
             return
-        with same_fit(self, settings.method, given, backend.reader, ranks) as (twin, folder):
-            settings = replace(settings, random_state=twin.random_state)
+        with same_fit(self, settings.method, given, backend.reader, ranks) as (synced, folder):
+            settings = replace(settings, random_state=synced.random_state)
             with (
-                super()._open(given, settings, twin._backend()) as ready,
+                super()._open(given, settings, synced._backend()) as ready,
                 nullcontext() if folder is None else folder.in_use(),
             ):
                 yield ready
@@ -83,11 +87,11 @@ class AroundNetwork(BaseNuRD):
         return saved_parts(settings), replace(result.fit, predictor=result.fit.predictor.saved())
 
 
-class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
-    """A network that holds when the tie between the label and a nuisance changes.
+class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
+    """A neural classifier that stays accurate when the label's association with a nuisance changes.
 
-    Batches are drawn so that the label and the nuisance are independent, and `nuisance_penalty` keeps the logits
-    from following the nuisance. A last linear layer, fitted on held-out rows, takes out what remains.
+    Batches are drawn so that the label and the nuisance are independent, and `nuisance_penalty` penalises the
+    logits' correlation with the nuisance. A last linear layer, fitted on held-out rows, removes what remains.
 
     X is images of shape (n, h, w) or with channels, a table, or a torch Dataset whose items are inputs or tuples
     that start with one. Under `torchrun`, every rank calls `fit` with all the rows, and they share each batch.
@@ -148,16 +152,16 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
         randomization: str = "reweight",
-        generator: Any = None,
+        generator: GeneratorLike | None = None,
         critic: Critic | None = None,
         cv: Any = None,
         epochs: float | str = "auto",
         batch_size: int | str = "auto",
         learning_rate: float | str = "auto",
         channel_axis: int | str = "auto",
-        device: Any = "auto",
+        device: Device = "auto",
         checkpoint: str | PathLike[str] | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.network = network
         self.nuisance = nuisance
@@ -193,8 +197,8 @@ class NeuralNuRDClassifier(PredictsClasses, AroundNetwork):
         return with_preset(cls, PRESETS, name, settings)
 
 
-class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
-    """A network for values that holds when the tie between the label and a nuisance changes.
+class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
+    """A neural regressor that stays accurate when the label's association with a nuisance changes.
 
     It takes the same X as `NeuralNuRDClassifier`, and trains the same way.
 
@@ -227,16 +231,16 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
         categorical_nuisance: Any = "auto",
         keep_nuisance: bool = False,
         randomization: str = "reweight",
-        generator: Any = None,
+        generator: GeneratorLike | None = None,
         critic: Critic | None = None,
         cv: Any = None,
         epochs: float | str = "auto",
         batch_size: int | str = "auto",
         learning_rate: float | str = "auto",
         channel_axis: int | str = "auto",
-        device: Any = "auto",
+        device: Device = "auto",
         checkpoint: str | PathLike[str] | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.network = network
         self.nuisance = nuisance
@@ -261,7 +265,7 @@ class NeuralNuRDRegressor(PredictsValues, AroundNetwork):
 
 
 def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseNuRD:
-    """The model in a file's `content`. `network` is a module like the user's own, if it was fitted with one."""
+    """Rebuild a saved model. If it was fitted with the user's own module, `network` is one like it."""
     saved = content["fit"].predictor
     if saved.backbone is None:
         body = saved.body.to_build(network)

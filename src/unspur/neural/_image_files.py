@@ -11,7 +11,7 @@ from .._io.images import ImageFormat, read_image_batches, read_images
 from .._progress import reporting_to
 
 _FILES_FOR_THE_FORMAT = 256
-_MOST_BYTES_HELD = 2**28  # Up to here they are decoded once, which is quicker.
+_MAX_BYTES_HELD = 2**28  # Images up to this total size are decoded once and kept in memory, which is faster.
 
 
 class ImageFiles(torch.utils.data.Dataset):
@@ -26,19 +26,22 @@ class ImageFiles(torch.utils.data.Dataset):
         return self.__getitems__([row])[0]
 
     def __getitems__(self, rows: list[int]) -> list[np.ndarray]:
-        # Whatever there is to say of the files was said when they were checked.
+        # Any warnings about the files were given when they were first checked.
         with warnings.catch_warnings(action="ignore", category=UnspurWarning), reporting_to(lambda *_: None):
             return list(read_images([self.paths[row] for row in rows], like=self.form)[0])
 
 
 def images_for_training(paths: list[Any], size: Any) -> tuple[np.ndarray | ImageFiles, ImageFormat]:
-    """Every file is read once first, so that a damaged one cannot end a training of hours."""
+    """Load the images, or wrap them in a Dataset if they are too large to keep in memory.
+
+    Every file is read once first, so that a damaged one cannot interrupt a long training.
+    """
     if len(paths) <= _FILES_FOR_THE_FORMAT:
         return read_images(paths, size=size)
     some = np.random.default_rng(0).choice(len(paths), _FILES_FOR_THE_FORMAT, replace=False)
     with warnings.catch_warnings(action="ignore", category=UnspurWarning):
         sample, form = read_images([paths[row] for row in np.sort(some)], size=size)
-    if sample[0].nbytes * len(paths) <= _MOST_BYTES_HELD:
+    if sample[0].nbytes * len(paths) <= _MAX_BYTES_HELD:
         return read_images(paths, size=size)
     for _ in read_image_batches(paths, form):
         pass

@@ -1,12 +1,13 @@
-"""From images, a Dataset or a table to a network's batches, the same way in a fit and after it."""
+"""Converts images, a Dataset or a table to a network's batches, in the same way for fit and predict."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._data.encoder import FeatureEncoder
@@ -24,16 +25,19 @@ from .._errors import UnspurError
 from .._records import record
 from ._device import to_device
 
+# What the public methods accept as X or as a nuisance: images, a table or a Dataset.
+InputLike: TypeAlias = ArrayLike | pd.DataFrame | sparse.spmatrix | sparse.sparray | torch.utils.data.Dataset
+
 _BLOCK_VALUES = 500_000
 _SAMPLE_ROWS = 1000
 
 
 @record("pixels")
 class Pixels:
-    """The form in which the user gave images. An exported model takes the same."""
+    """The dtype and channel axis of the user's images. An exported model expects the same."""
 
     dtype: str = "float32"
-    channel_axis: int | None = 1  # None for grey images without one
+    channel_axis: int | None = 1  # It is None for greyscale images without a channel axis.
 
     @classmethod
     def of(cls, images: np.ndarray, channel_axis: int | str) -> "Pixels":
@@ -45,13 +49,14 @@ class Pixels:
 
 @dataclass(frozen=True)
 class Examples:
-    """Some rows of a source. Taking rows copies nothing, and only `fetch` reads them."""
+    """A lazy selection of rows from a source. Indexing copies no data, and only `fetch` reads it."""
 
-    source: Any  # images (n, c, h, w), a matrix, or a Dataset
+    source: Any  # Images of shape (n, c, h, w), a matrix, or a Dataset.
     index: np.ndarray
     item_shape: tuple[int, ...]
     channel_axis: int | str
-    origin: np.ndarray | None = None  # each row's number among the fit's rows, at which its nuisance is found
+    # Each row's position among the rows of the fit, which is used to look up its nuisance.
+    origin: np.ndarray | None = None
     pixels: Pixels | None = None
 
     @property
@@ -71,21 +76,22 @@ class Examples:
         if not is_dataset(self.source):
             values = self.source[index]
             return values.toarray() if sparse.issparse(values) else values
-        at_once = getattr(self.source, "__getitems__", None)  # as torch's own loader asks
+        # Torch's DataLoader uses this batched method too.
+        at_once = getattr(self.source, "__getitems__", None)
         batch = _stacked(at_once(index.tolist()) if at_once else [self.source[at] for at in index.tolist()])
         return batch if batch.ndim == 2 else as_images(batch, self.channel_axis)
 
-    def everything(self) -> np.ndarray:
+    def fetch_all(self) -> np.ndarray:
         return self.fetch(np.arange(len(self)))
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """All row numbers, in runs that fit in memory."""
+        """All row numbers, in consecutive blocks that fit in memory."""
         size = int(np.clip(_BLOCK_VALUES // np.prod(self.item_shape), 16, 8192))
         return iter(np.split(np.arange(len(self)), range(size, len(self), size)))
 
 
 def read_features(X: Any, channel_axis: int | str) -> Table | Examples:
-    """A table, or images or a Dataset, which are examples already."""
+    """Read images or a Dataset as `Examples`, and anything else as a table."""
     if isinstance(X, Examples):
         return X
     if is_dataset(X) or is_images(X):
@@ -95,15 +101,15 @@ def read_features(X: Any, channel_axis: int | str) -> Table | Examples:
 
 @dataclass(frozen=True)
 class NetworkInput:
-    """The training rows as examples, and the encoder that made them of a table."""
+    """The training rows as examples, and their encoder if they came from a table."""
 
     examples: Examples
     encoder: FeatureEncoder | None
-    body: Any = None  # a pretrained one, made for these rows
+    body: torch.nn.Module | None = None  # The pretrained body to fine-tune on these rows, if there is one.
 
     @classmethod
     def fit(cls, features: Table | Examples, *, keeps_numbers: bool = False) -> "NetworkInput":
-        """With `keeps_numbers`, a dense table of finite numbers goes in as it is."""
+        """With `keeps_numbers`, a dense table of finite numbers is not encoded."""
         if isinstance(features, Examples) or (keeps_numbers and _is_plain(features)):
             return cls(as_examples(features, None), None)
         encoder = FeatureEncoder.fit(features)
@@ -129,7 +135,7 @@ def _is_plain(table: Any) -> bool:
 
 
 def is_dataset(X: Any) -> bool:
-    """A Dataset, or the list of its tuples into which scikit-learn's splitters turn it."""
+    """Whether X is a Dataset, or the list of tuples that scikit-learn's splitters make of one."""
     first = X[0] if isinstance(X, list) and X else None
     is_pair = isinstance(first, tuple) and bool(first) and getattr(first[0], "ndim", 0) > 0
     return is_pair or is_torch_dataset(X)
@@ -165,12 +171,12 @@ def _stacked(items: list[Any]) -> np.ndarray:
 
 @record("layout")
 class InputLayout:
-    """The input's shape, and the scaling of each channel or column, in units where white is 1."""
+    """The input's shape, and the scaling of each channel or column. Pixels are first scaled to [0, 1]."""
 
     shape: tuple[int, ...]
     centre: np.ndarray
     spread: np.ndarray
-    peak: float  # the largest pixel of a sample
+    peak: float  # The largest absolute value in a sample of the training rows.
     pixels: Pixels | None = None
 
     @classmethod
@@ -201,7 +207,7 @@ class InputLayout:
 
 
 def as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The nearest values that the type can hold."""
+    """Cast to `dtype`, with rounding and clipping if it is an integer or boolean type."""
     if values.dtype.kind == "f" and dtype.kind in "biu":
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         values = np.rint(values).clip(low, high)

@@ -1,4 +1,4 @@
-"""A network as a learner for the cross-fitting routine: it gives the label's score and the nuisance's."""
+"""A network as a learner for cross-fitting. It gives the label's score and the nuisance's."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -34,18 +34,18 @@ from ._pretrained.body import PretrainedBody
 from ._randomness import seeded
 from ._ranks import Ranks, Shard
 
-_MOST_PROBE_ROWS, _MOST_PROBE_VALUES, _ROWS_TO_CHECK = 5000, 30_000_000, 64
+_MAX_PROBE_ROWS, _MAX_PROBE_VALUES, _VALIDATION_ROWS = 5000, 30_000_000, 64
 
 FOLDS = 3
-# The steps of all folds together, as a multiple of one plain training's. A perceptron gets fewer, since the penalty
-# doubles the cost of its steps.
+# The total steps of all folds, as a multiple of those of one ordinary training. A perceptron gets fewer,
+# since the penalty doubles the cost of its steps.
 _STEPS_FOR_IMAGES, _STEPS_FOR_VECTORS = 1.5, 1.0
-_OWN_NETWORK_RATE = 5e-4  # it may be pretrained
-_LEAST_GAIN = 0.005  # of a constant's loss
+_OWN_NETWORK_RATE = 5e-4  # The user's network may be pretrained, so its rate is lower.
+_MIN_GAIN = 0.005  # The relative reduction in loss by which a network must beat a constant.
 
 
 class Targets:
-    """The labels of some rows as tensors. `centre` and `spread` standardise a label of values."""
+    """The labels of some rows as tensors. `centre` and `spread` standardise a numeric label."""
 
     def __init__(self, rows: WeightedRows, device: str, centre: float = 0.0, spread: float = 1.0) -> None:
         self.rows, self.device = rows, device
@@ -66,20 +66,20 @@ class Targets:
 
 
 class Penalty(Protocol):
-    """What is added to the loss: `CorrelationPenalty` or `CriticPenalty`."""
+    """A term that is added to the loss: `CorrelationPenalty` or `CriticPenalty`."""
 
-    can_be_split: bool  # over ranks
-    learned: Sequence[Stateful]  # what it changes from step to step
+    can_be_sharded: bool  # Whether the ranks may each take a shard of the batch.
+    learned: Sequence[Stateful]  # The state that it updates at each step, which checkpoints must hold.
 
     def before_step(self, progress: float) -> float:
-        """Get ready for a step, and give the share of the strength that holds at this point of training."""
+        """Prepare for a step, and return the fraction of the strength that applies at this point."""
         ...
 
     def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor: ...
 
 
 def log_losses(logits: Tensor, codes: Tensor) -> Tensor:
-    """Two classes have one logit."""
+    """The cross-entropy of each row. Two classes have one logit."""
     if logits.shape[1] == 1:
         return nn.functional.binary_cross_entropy_with_logits(
             logits[:, 0], codes.to(logits), reduction="none"
@@ -92,12 +92,12 @@ def _squared_errors(outputs: Tensor, values: Tensor) -> Tensor:
 
 
 def centred(outputs: Tensor) -> Tensor:
-    """Without the part that all of a row's logits share, which changes no prediction."""
+    """Subtract each row's mean logit, which does not affect the prediction."""
     return outputs if outputs.shape[1] == 1 else outputs - outputs.mean(dim=1, keepdim=True)
 
 
 def label_basis(values: Tensor) -> Tensor:
-    """What a numeric label may explain of a score: a line and a bend."""
+    """The basis for conditioning on a numeric label: a constant, a linear term and a bounded quadratic."""
     standard = (values - values.mean()) / values.std(correction=0).clamp(min=1e-6)
     return torch.stack([torch.ones_like(standard), standard, torch.tanh(standard) ** 2], dim=1)
 
@@ -110,18 +110,19 @@ class NetworkLearner:
     device: str
     new_penalty: Callable[[Network, Targets], Penalty] | None
     strength: float
-    directions: np.ndarray | None  # of the nuisance, for each row of the fit, if they are to be read out too
-    stages: Iterator[str]  # what to call each fold's training
+    # The whitened nuisance of each row of the fit. If given, the readout predicts it too.
+    directions: np.ndarray | None
+    stages: Iterator[str]  # The progress message for each fold.
     is_pretrained: bool = False
 
     def fit(self, train_rows: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
-        if self.is_pretrained:  # Its one check only looks for divergence.
+        if self.is_pretrained:  # Validation only detects divergence here, so a few rows suffice.
             held_out = held_out.take(
-                at_most(np.arange(len(held_out.target)), _ROWS_TO_CHECK, np.random.default_rng(seed))
+                at_most(np.arange(len(held_out.target)), _VALIDATION_ROWS, np.random.default_rng(seed))
             )
         objective = NetworkObjective(self, train_rows, held_out, seed)
         network, penalty = objective.network, objective.penalty
-        checks = train(
+        history = train(
             network,
             objective.batch_loss,
             objective.held_out_loss,
@@ -130,23 +131,23 @@ class NetworkLearner:
             seed,
             next(self.stages),
             keeps_all=True,
-            is_split=objective.ranks.count > 1,
-            also_saved=() if penalty is None else penalty.learned,
+            is_sharded=objective.ranks.count > 1,
+            extra_state=() if penalty is None else penalty.learned,
         )
 
         def model_at(index: int) -> NetworkModel:
-            network.load_state_dict(checks.states[index])
+            network.load_state_dict(history.states[index])
             readout = self._readout(network, objective.head(), train_rows, seed)
             return NetworkModel(copy.deepcopy(network.body).cpu(), readout, self.layout, self.device)
 
-        return Candidates(np.array(checks.losses), model_at)
+        return Candidates(np.array(history.losses), model_at)
 
     def _readout(self, network: Network, head: LinearModel, rows: WeightedRows, seed: int) -> LinearModel:
-        """The network's own head, beside a ridge regression for what it still holds of the nuisance."""
+        """The network's head, joined with a ridge regression of the nuisance on the representation."""
         if self.directions is None:
             return head
-        most = min(_MOST_PROBE_ROWS, max(200, _MOST_PROBE_VALUES // len(head.coef)))
-        most = min(most, max(len(rows.target) // 3, _ROWS_TO_CHECK)) if self.is_pretrained else most
+        most = min(_MAX_PROBE_ROWS, max(200, _MAX_PROBE_VALUES // len(head.coef)))
+        most = min(most, max(len(rows.target) // 3, _VALIDATION_ROWS)) if self.is_pretrained else most
         rows = rows.take(at_most(np.arange(len(rows.target)), most, np.random.default_rng(seed)))
         embedded = run(network.body, self.layout, rows.features, self.device).astype(float)
         shares = rows.weights / rows.weights.sum()
@@ -178,7 +179,7 @@ class NetworkObjective:
                 if learner.new_penalty and self.strength
                 else None
             )
-        self.ranks = Ranks.join() if self.penalty is None or self.penalty.can_be_split else Ranks()
+        self.ranks = Ranks.connect() if self.penalty is None or self.penalty.can_be_sharded else Ranks()
         if batch_size < self.ranks.count:
             raise UnspurError(
                 f"A batch of {batch_size} rows cannot be shared among {self.ranks.count} ranks. batch_size counts "
@@ -189,10 +190,10 @@ class NetworkObjective:
     def batch_loss(self, rows: np.ndarray, progress: float) -> Tensor:
         ramp = 0.0 if self.penalty is None else self.penalty.before_step(progress)
         inputs = self.layout.batch(self.train_targets.rows.features, rows[self.shard.rows], self.device)
-        # bfloat16 holds about a pixel's 8 bits, but would round a table's values.
-        with self.shard.as_whole(), mixed_precision(self.device) if inputs.ndim == 4 else nullcontext():
+        # bfloat16 has enough precision for 8-bit pixels, but not for the values of a table.
+        with self.shard.global_batch(), mixed_precision(self.device) if inputs.ndim == 4 else nullcontext():
             embedded = self.network.embed(inputs)
-        outputs = self.shard.join(self.network.head(embedded.float()))
+        outputs = self.shard.gather(self.network.head(embedded.float()))
         loss, penalty = self._terms(
             outputs, self.train_targets, to_device(rows, self.device), self.equal_shares
         )
@@ -202,15 +203,15 @@ class NetworkObjective:
         held, n_rows = self.held_out_targets, len(self.held_out_targets.values)
         shard = Shard.of(n_rows, self.ranks if n_rows >= self.ranks.count else Ranks())
         examples = held.rows.features[np.arange(n_rows)[shard.rows]]
-        outputs = shard.join(held.tensor(run(self.network, self.layout, examples, self.device)))
+        outputs = shard.gather(held.tensor(run(self.network, self.layout, examples, self.device)))
         total = held.rows.weights.sum()
         shares = held.tensor(held.rows.weights / total)
         loss, penalty = map(float, self._terms(outputs, held, slice(None), shares))
-        # Dependence is never negative. An estimate that is shows noise or a wrong critic, which must earn nothing.
+        # The true dependence is non-negative. A negative estimate is noise or a poor critic, so clip it at 0.
         return total * (loss + self.strength * max(penalty, 0))
 
     def head(self) -> LinearModel:
-        """The network's last layer as it is now, giving scores in the label's own units."""
+        """The current last layer as a linear model, with scores in the label's original units."""
         layer = self.network.head
         coef, intercept = (
             part.detach().cpu().double().numpy() for part in (layer.weight.T, layer.bias[None])
@@ -238,7 +239,7 @@ class Trainer:
     device: str
     folds: list[Fold]
     seed: int
-    setting: str = "network"  # for messages
+    setting: str = "network"  # The parameter's name, for error messages.
 
     def learner(
         self,
@@ -249,7 +250,7 @@ class Trainer:
         directions: np.ndarray | None = None,
     ) -> NetworkLearner:
         shape, n_folds = examples.item_shape, len(self.folds)
-        # The user's network may expect its own scaling, and a table's encoding is standardised already.
+        # The user's network may expect its own scaling, and an encoded table is already standardised.
         is_scaled = isinstance(self.network, nn.Module) or getattr(examples.source, "ndim", 0) == 2
         layout = InputLayout.fit(examples, standardise=not is_scaled)
         check_output(self.network, layout.batch(examples, np.array([0, 1]), "cpu"), self.setting)
@@ -271,7 +272,7 @@ class Trainer:
         rows = WeightedRows(
             replace(examples, origin=np.arange(len(examples))), label.values, weights, label.task
         )
-        # Networks share torch's global generator and their checkpoints, so they train one by one in this process.
+        # The folds share torch's random state and the checkpoint folder, so they train in sequence.
         with parallel_config(backend="sequential"):
             return cross_fit(learner, rows, self.folds, seed=self.seed, doing=None, **options)
 
@@ -304,21 +305,24 @@ class Trainer:
         rate = self.learning_rate or (_OWN_NETWORK_RATE if isinstance(self.network, nn.Module) else None)
         schedule = Schedule.default(n_rows, shape, self.epochs, batch_size, rate)
         if self.epochs is None and len(self.folds) > 1:
-            # The folds' mean makes up for shorter runs, so each stops well short of a plain training.
+            # Averaging the folds' networks compensates for shorter runs, so each fold takes fewer steps.
             share = _STEPS_FOR_VECTORS if len(shape) == 1 else _STEPS_FOR_IMAGES
             schedule = replace(schedule, steps=int(schedule.steps * share / min(len(self.folds), FOLDS)))
         return schedule
 
 
 def warn_if_collapsed(scores: np.ndarray, plan: Plan, weights: np.ndarray, *, is_final: bool = False) -> None:
-    """Final scores get no head to mend their scale, so their loss must beat a constant's too."""
+    """Warn if the held-out scores have no skill.
+
+    With `is_final`, no head will rescale the scores, so their loss must also be below that of a constant.
+    """
     label, covered = plan.rows.label, covered_rows(plan.folds)
     rows = WeightedRows(None, label.values[covered], weights[covered], label.task)
     constant = ConstantModel.of(rows).scores(covered)
     own, constants = (
         rows.weights @ label.task.losses(each, rows.target) for each in (scores[covered], constant)
     )
-    if skill(scores[covered], rows) < LEAST_SKILL or (is_final and own > (1 - _LEAST_GAIN) * constants):
+    if skill(scores[covered], rows) < LEAST_SKILL or (is_final and own > (1 - _MIN_GAIN) * constants):
         warn(
             "The network collapsed to a constant, or does no better than one on held-out rows. Try a lower "
             "strength or learning rate, more epochs, or a pretrained encoder."

@@ -5,7 +5,6 @@ Their layers are part of the model format, so a change needs a new name.
 
 import copy
 from collections.abc import Collection
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +14,7 @@ from .._records import record
 from ._papers.networks import NURD_NETWORKS, paper_body
 from ._randomness import seeded
 
-BUILT_IN = "built-in-1"  # what `network=None` trains
+BUILT_IN = "built-in-1"  # The network that `network=None` trains.
 
 _WIDTH = 64
 _CHANNELS = (16, 32, 64, 64, 64)
@@ -24,9 +23,9 @@ _LAST_SIDE = 4
 
 @record("body")
 class Architecture:
-    """Which layers a fit trained. The settings cannot tell: they may be changed after it."""
+    """The architecture that was trained. It is stored because the settings can be changed after a fit."""
 
-    name: str  # of a built-in body or a preset's, or of the user's class
+    name: str  # The name of a built-in network, of a preset, or of the user's class.
     is_own: bool = False
 
     @classmethod
@@ -35,8 +34,8 @@ class Architecture:
             return cls(type(network).__name__, is_own=True)
         return cls(network or BUILT_IN)
 
-    def to_build(self, given: Any, known: Collection[str] = (BUILT_IN, *NURD_NETWORKS)) -> nn.Module | str:
-        """What to build the saved weights' network from. `given` is the argument of `load`."""
+    def to_build(self, given: object, known: Collection[str] = (BUILT_IN, *NURD_NETWORKS)) -> nn.Module | str:
+        """The module or the name into which the saved weights load. `given` is `load`'s `network`."""
         if self.is_own:
             if not isinstance(given, nn.Module):
                 raise UnspurError(
@@ -63,13 +62,13 @@ class Network(nn.Module):
             width = self.embed(torch.zeros(2, *input_shape)).shape[1]
         self.head = nn.Linear(width, n_outputs)
         if width == n_outputs == 1:
-            # The head is then a mere scale. One drawn near 0 would stall a short training.
+            # The head is then a single scale factor. An initial value near 0 would stall a short training.
             nn.init.ones_(self.head.weight)
             nn.init.zeros_(self.head.bias)
         self.train()
 
     def train(self, mode: bool = True) -> "Network":
-        """A frozen part stays frozen: its normalisation keeps its statistics."""
+        """Keep frozen modules in evaluation mode, so that their normalisation statistics do not change."""
         super().train(mode)
         for part in self.body.modules():
             parameters = list(part.parameters())
@@ -78,7 +77,8 @@ class Network(nn.Module):
         return self
 
     def embed(self, inputs: Tensor) -> Tensor:
-        return self.body(inputs).reshape(inputs.shape[0], -1)  # len() would fix an export's batch size
+        # With len(), an export would have a fixed batch size.
+        return self.body(inputs).reshape(inputs.shape[0], -1)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.embed(inputs))
@@ -143,7 +143,7 @@ def _convolutional(channels: int, height: int, width: int) -> nn.Module:
 
 
 class Jitter(nn.Module):
-    """Shifts each training batch by a few pixels, so that rare rows are harder to learn by heart."""
+    """Shifts each training batch by a few pixels, so that rare rows are harder to memorise."""
 
     def forward(self, images: Tensor) -> Tensor:
         height, width = images.shape[2:]

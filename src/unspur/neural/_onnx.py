@@ -1,4 +1,4 @@
-"""What the export to ONNX needs of torch: one view of every fitted network, and their bodies as a graph."""
+"""The part of the ONNX export that needs torch: converting the fitted networks' bodies to a graph."""
 
 import copy
 import io
@@ -19,7 +19,7 @@ from ._predictor import NetworkPredictor
 
 
 def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
-    """The columns, for a table, and what turns them into scores."""
+    """The model's schema, if it was fitted on a table, and its predictor."""
     if isinstance(model, NetworkClassifier):
         return fitted_parts(model)
     fit = model.result_.fit
@@ -34,11 +34,12 @@ def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
 def export_bodies(predictor: NetworkPredictor, opset: int) -> bytes:
     """An ONNX model from a scaled batch of any size to the bodies' representations, side by side."""
     require("onnxscript", "onnx")
-    bodies = _SideBySide([copy.deepcopy(member.body) for member in predictor.members]).cpu().eval()
+    bodies = _Concatenated([copy.deepcopy(member.body) for member in predictor.members]).cpu().eval()
     batch = torch.zeros(3, *predictor.layout.shape)
     try:
         with _quietly(), warnings.catch_warnings(action="ignore"):
-            # Apart from the ONNX exporter, which would fall back on a fixed batch size in silence.
+            # Export in a separate step, because the ONNX exporter would silently fall back to a fixed batch
+            # size.
             program = torch.export.export(
                 bodies, (batch,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=False
             )
@@ -56,7 +57,7 @@ def export_bodies(predictor: NetworkPredictor, opset: int) -> bytes:
     return exported.model_proto.SerializeToString()
 
 
-class _SideBySide(nn.Module):
+class _Concatenated(nn.Module):
     def __init__(self, bodies: list[nn.Module]) -> None:
         super().__init__()
         self.bodies = nn.ModuleList(bodies)
@@ -68,7 +69,7 @@ class _SideBySide(nn.Module):
 @shared_by_threads
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter logs, warns and prints about its own insides."""
+    """Silence the exporter's logs and prints, which concern only its internals."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:

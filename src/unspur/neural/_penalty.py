@@ -1,7 +1,6 @@
 """The closed-form penalty: how much a representation correlates with the nuisance, given the label."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,12 +13,13 @@ from ._device import full_precision
 from ._learner import Targets, centred, label_basis
 from ._ranks import Ranks, Shard
 
-_TINY = 1e-6
-_LEAST_VARIANCE = 1e-4  # of a direction of the standardised nuisance. Those with less fade out.
-_MOST_ROWS_TO_PAD = (
-    2048  # Above this, padded indicators cost more than waiting for the GPU to count the levels.
-)
-_RAMP = 0.5  # of training. At full strength from the start, some seeds collapse to a constant.
+_EPSILON = 1e-6
+# A ridge term: directions of the standardised nuisance with less variance than this are shrunk.
+_MIN_VARIANCE = 1e-4
+# Above this, padded indicators cost more than reading the number of levels from the GPU.
+_MAX_ROWS_TO_PAD = 2048
+# The strength rises over this fraction of training. Without that, some seeds collapse to a constant.
+_RAMP = 0.5
 
 
 def nuisance_penalty(
@@ -28,7 +28,7 @@ def nuisance_penalty(
     *,
     nuisance: Tensor,
     sample_weight: Tensor | None = None,
-    process_group: Any = None,
+    process_group: "dist.ProcessGroup | None" = None,
 ) -> Tensor:
     """The squared correlation between a batch's representation and its nuisance, given the label.
 
@@ -73,84 +73,91 @@ def nuisance_penalty(
     nuisance, y = (part.float() if part.is_floating_point() else part.long() for part in (nuisance, y))
     batch = (scores, nuisance.detach().reshape(n_rows, -1), y, shares)
     with full_precision(scores.device):
-        return _of_batch(*(batch if process_group is None else _of_all_ranks(batch, process_group)))
+        return _batch_penalty(*(batch if process_group is None else _gather_batch(batch, process_group)))
 
 
-def _of_all_ranks(batch: Sequence[Tensor], process_group: Any) -> list[Tensor]:
+def _gather_batch(batch: Sequence[Tensor], process_group: "dist.ProcessGroup") -> list[Tensor]:
     ranks, scores = Ranks(dist.get_rank(process_group), dist.get_world_size(process_group)), batch[0]
-    if scores.is_cpu:  # On a GPU, this check would make the host wait.
-        sizes = Shard.of(ranks.count, ranks, process_group).join(torch.tensor([len(scores)]))
+    if scores.is_cpu:  # On a GPU, this check would force a synchronisation.
+        sizes = Shard.of(ranks.count, ranks, process_group).gather(torch.tensor([len(scores)]))
         if (sizes != len(scores)).any():
             raise UnspurError(
                 f"The ranks' batches have {listing(sizes.tolist())} rows, but must be of one size to be joined. "
                 "Draw them with a DistributedSampler, or drop the last."
             )
-    # DistributedDataParallel divides gradients by the number of ranks, so multiply them by it. The values stay.
+    # DistributedDataParallel averages the gradients, but their sum is needed. This scales the gradient by the
+    # number of ranks, and leaves the values unchanged.
     scores = scores.detach() + ranks.count * (scores - scores.detach())
     shard = Shard.of(ranks.count * len(scores), ranks, process_group)
-    return [shard.join(part) for part in (scores, *batch[1:])]
+    return [shard.gather(part) for part in (scores, *batch[1:])]
 
 
-def _of_batch(scores: Tensor, nuisance: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+def _batch_penalty(scores: Tensor, nuisance: Tensor, y: Tensor, shares: Tensor) -> Tensor:
     shares = shares / shares.sum()
     basis = label_basis(y) if y.is_floating_point() else _indicators(y)
     features = nuisance if nuisance.is_floating_point() else torch.cat([*map(_indicators, nuisance.T)], dim=1)
     spread, centre = torch.std_mean(features, dim=0, correction=0)
-    unexplained = _residuals((features - centre) / spread.clamp(min=_TINY), basis, shares)
+    unexplained = _residuals((features - centre) / spread.clamp(min=_EPSILON), basis, shares)
     return squared_correlation(scores, _whitened(unexplained, shares), basis, shares)
 
 
 class CorrelationPenalty:
     """`nuisance_penalty` with the nuisance whitened once, over all the rows."""
 
-    can_be_split = True
+    can_be_sharded = True
     learned: Sequence[Stateful] = ()
 
     def __init__(self, directions: np.ndarray, network: nn.Module, targets: Targets) -> None:
-        self.white = targets.tensor(directions)
+        self.whitened = targets.tensor(directions)
 
     def before_step(self, progress: float) -> float:
         return min(1, progress / _RAMP)
 
     def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor:
         return squared_correlation(
-            centred(outputs), self.white[targets.origin[at]], targets.basis[at], shares
+            centred(outputs), self.whitened[targets.origin[at]], targets.basis[at], shares
         )
 
 
-def squared_correlation(scores: Tensor, white: Tensor, basis: Tensor, shares: Tensor) -> Tensor:
-    """`white` is the nuisance less its mean given the label, whitened; `basis` spans the functions of the label."""
+def squared_correlation(scores: Tensor, whitened: Tensor, basis: Tensor, shares: Tensor) -> Tensor:
+    """An estimate of the squared partial correlation of the scores and the nuisance, given the label.
+
+    `whitened` is the nuisance minus its conditional mean given the label, whitened. `basis` spans the functions
+    of the label. Each row's product with itself is left out, which removes the bias under independence.
+    """
     unexplained = _residuals(scores, basis, shares)
     weighted = shares[:, None] * unexplained
-    variance = (weighted * unexplained).sum() + _TINY
-    with_itself = (weighted.square().sum(dim=1) * white.square().sum(dim=1)).sum()
-    return ((weighted.T @ white).square().sum() - with_itself) / variance
+    variance = (weighted * unexplained).sum() + _EPSILON
+    diagonal = (weighted.square().sum(dim=1) * whitened.square().sum(dim=1)).sum()
+    return ((weighted.T @ whitened).square().sum() - diagonal) / variance
 
 
 def _residuals(values: Tensor, basis: Tensor, shares: Tensor) -> Tensor:
     weighted = basis.T * shares
-    gram = weighted @ basis + _TINY * torch.eye(basis.shape[1], device=basis.device)
+    gram = weighted @ basis + _EPSILON * torch.eye(basis.shape[1], device=basis.device)
     return values - basis @ (torch.linalg.solve_ex(gram, weighted)[0] @ values)
 
 
 def _whitened(values: Tensor, shares: Tensor) -> Tensor:
-    """By Cholesky's factor, since an eigendecomposition would wait for a GPU."""
+    """Whiten with a Cholesky factor, since an eigendecomposition would synchronise with the GPU."""
     covariance = values.T * shares @ values
-    # The second term outweighs rounding, however many columns there are.
-    ridge = _LEAST_VARIANCE + _TINY * covariance.diagonal().sum()
-    factor = torch.linalg.cholesky_ex(covariance + ridge * torch.eye(len(covariance), device=values.device))[
-        0
-    ]
+    # The second term grows with the trace, so the ridge exceeds the rounding error for any number of columns.
+    ridge = _MIN_VARIANCE + _EPSILON * covariance.diagonal().sum()
+    identity = torch.eye(len(covariance), device=values.device)
+    factor, _ = torch.linalg.cholesky_ex(covariance + ridge * identity)
     return torch.linalg.solve_triangular(factor, values.T, upper=False).T
 
 
 def _indicators(codes: Tensor) -> Tensor:
-    if codes.is_cpu or len(codes) > _MOST_ROWS_TO_PAD:
+    if codes.is_cpu or len(codes) > _MAX_ROWS_TO_PAD:
         return (codes[:, None] == codes.unique()).float()
     return _padded_indicators(codes)
 
 
 def _padded_indicators(codes: Tensor) -> Tensor:
-    """A column for each row, all zero but for the first row of each level, so the host need not count levels."""
+    """One-hot codes in a square matrix, so that the number of levels need not be read from the GPU.
+
+    A level's indicator is in the column of its first row. The other columns are zero.
+    """
     same = codes[:, None] == codes
     return (same & ~same.triu(1).any(dim=0)).float()

@@ -39,7 +39,7 @@ def run(
 
 @dataclass(frozen=True, eq=False)
 class NetworkModel:
-    """A trained body, and one linear map from its representation to the scores: the label's, then the nuisance's."""
+    """A trained body, and a linear map from its representation to the scores of the label and the nuisance."""
 
     body: nn.Module
     readout: LinearModel
@@ -50,10 +50,10 @@ class NetworkModel:
         return run(self.body, self.layout, examples, self.device, self.readout.scores)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The body stays where it last ran, but a pickle must open without that device."""
-        is_away = any(each.device.type != "cpu" for each in self.body.state_dict().values())
+        """Pickle a copy on the CPU, so that it can be loaded on a machine without the GPU."""
+        is_on_gpu = any(each.device.type != "cpu" for each in self.body.state_dict().values())
         return vars(self) | {
-            "body": copy.deepcopy(self.body).cpu() if is_away else self.body,
+            "body": copy.deepcopy(self.body).cpu() if is_on_gpu else self.body,
             "device": "cpu",
         }
 
@@ -67,14 +67,14 @@ class SavedNetworks:
     readouts: tuple[LinearModel, ...]
     head: Head
     floor: float
-    backbone: Backbone | None = None  # of a fine-tuned network
+    backbone: Backbone | None = None  # Only a fine-tuned network has one.
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkPredictor:
-    encoder: FeatureEncoder | None  # for tables
+    encoder: FeatureEncoder | None  # Only a model of a table has one.
     body: Architecture
-    members: tuple[NetworkModel, ...]  # one for each fold
+    members: tuple[NetworkModel, ...]  # There is one for each fold.
     head: Head
     floor: float
 
@@ -87,7 +87,7 @@ class NetworkPredictor:
         encoder: FeatureEncoder | None,
         layout: InputLayout,
     ) -> "NetworkPredictor":
-        """For a network whose own outputs are the scores, so that the readout and the head change nothing."""
+        """Wrap a network whose outputs are already the scores. The readout and the head are the identity."""
         unchanged = LinearModel.unchanged(n_outputs)
         return cls(encoder, body, (NetworkModel(network, unchanged, layout, "cpu"),), unchanged, -np.inf)
 
@@ -127,7 +127,7 @@ class NetworkPredictor:
         )
 
     def examples(self, features: Table | Examples) -> Examples:
-        """Encoded as in training, and checked against its shape and scale."""
+        """Encode the features as in training, and check their shape and scale."""
         backbone = self.backbone
         if backbone is not None and backbone.tokens is not None:
             return read_examples(backbone.tokens.ids(features), "auto")
@@ -144,7 +144,7 @@ class NetworkPredictor:
 
     @classmethod
     def restored(cls, saved: SavedNetworks, new_body: Callable[[], nn.Module]) -> "NetworkPredictor":
-        with seeded(0):  # Building draws weights, which must not move the caller's generator.
+        with seeded(0):  # Initialising the weights must not advance the caller's random state.
             members = tuple(
                 NetworkModel(_with_state(new_body, state), readout, saved.layout, "cpu")
                 for state, readout in zip(saved.states, saved.readouts, strict=True)
@@ -157,7 +157,7 @@ def _state_of(network: nn.Module) -> dict[str, np.ndarray]:
 
 
 def _with_state(build: Callable[[], nn.Module], state: dict[str, np.ndarray]) -> nn.Module:
-    """A network that is built anew and given saved weights."""
+    """Build a network, and load the saved weights into it."""
     try:
         network = build()
         network.load_state_dict({name: torch.tensor(value) for name, value in state.items()})

@@ -1,7 +1,10 @@
-"""Training on several processes: the ranks that `torchrun` started, and each one's shard of a batch.
+"""Data-parallel training on the processes (ranks) that `torchrun` started.
 
-Each rank runs the network on its rows. The outputs are joined, so that all compute the same loss, and each
-follows its gradient back through its own rows. The parameters' gradients then add up to the whole batch's.
+Each rank runs the network on its shard of the batch. The outputs are gathered, so all ranks compute the loss
+of the global batch, and each backpropagates through its own rows. The gradients are then summed.
+
+DistributedDataParallel could replace only that sum. It has no global penalty, its dropout masks differ from
+those of one process, and its SyncBatchNorm does not run on a CPU.
 """
 
 import atexit
@@ -35,30 +38,30 @@ _DROPOUTS = (
 
 @dataclass(frozen=True)
 class Ranks:
-    """Every rank must make the same calls, in the same order. One process alone sends nothing."""
+    """Collective operations, which every rank must call in the same order. With one rank they are local."""
 
     rank: int = 0
     count: int = 1
 
     @classmethod
-    def join(cls) -> "Ranks":
-        """The user's process group, or one started from torchrun's variables."""
+    def connect(cls) -> "Ranks":
+        """Use the user's process group if there is one, or else start one from torchrun's variables."""
         if not dist.is_available():
             return cls()
-        if not dist.is_initialized() and _is_one_of_several():
+        if not dist.is_initialized() and _is_torchrun_rank():
             has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
             dist.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
-            atexit.register(_leave)
+            atexit.register(_destroy_process_group)
         return cls(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls()
 
-    def each(self, value: T) -> list[T]:
+    def all_gather(self, value: T) -> list[T]:
         values = [value] * self.count
         if self.count > 1:
             dist.all_gather_object(values, value)
         return values
 
-    def from_first(self, work: Callable[[], T]) -> T:
-        """Rank 0 does the work. All get its result, or its error."""
+    def on_rank_zero(self, work: Callable[[], T]) -> T:
+        """Call `work` on rank 0, and broadcast its result or its `UnspurError` to every rank."""
         if self.count == 1:
             return work()
         outcome: list[Any] = [None, None]
@@ -72,12 +75,12 @@ class Ranks:
             raise UnspurError(outcome[1])
         return outcome[0]
 
-    def copy_first(self, network: nn.Module) -> None:
+    def broadcast_weights(self, network: nn.Module) -> None:
         if self.count > 1:
-            network.load_state_dict(self.from_first(lambda: state_on_cpu(network)))
+            network.load_state_dict(self.on_rank_zero(lambda: cpu_state_dict(network)))
 
-    def agree(self, values: dict[str, Any], advice: str) -> None:
-        first, *others = self.each(values)
+    def check_equal(self, values: dict[str, Any], advice: str) -> None:
+        first, *others = self.all_gather(values)
         for rank, other in enumerate(others, start=1):
             if differing := [name for name in first if first[name] != other.get(name)]:
                 raise UnspurError(
@@ -86,7 +89,7 @@ class Ranks:
                 )
 
 
-def state_on_cpu(network: nn.Module) -> dict[str, torch.Tensor]:
+def cpu_state_dict(network: nn.Module) -> dict[str, torch.Tensor]:
     return {
         name: value.to("cpu", copy=True)
         for name, value in network.state_dict().items()
@@ -94,35 +97,35 @@ def state_on_cpu(network: nn.Module) -> dict[str, torch.Tensor]:
     }
 
 
-def _is_one_of_several() -> bool:
+def _is_torchrun_rank() -> bool:
     # The worker processes of a parameter search inherit torchrun's variables, but are not ranks.
     is_launched = all(map(os.environ.get, _TORCHRUN_VARIABLES)) and multiprocessing.parent_process() is None
     return is_launched and int(os.environ["WORLD_SIZE"]) > 1
 
 
-def _leave() -> None:
+def _destroy_process_group() -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
 
 
 @dataclass(frozen=True)
 class Shard:
-    """One rank's rows of a batch of `total`."""
+    """The rows that one rank handles, of a global batch of `total` rows."""
 
     rows: slice
     total: int
-    process_group: Any = None
+    process_group: "dist.ProcessGroup | None" = None
 
     @classmethod
-    def of(cls, total: int, ranks: Ranks, process_group: Any = None) -> "Shard":
+    def of(cls, total: int, ranks: Ranks, process_group: "dist.ProcessGroup | None" = None) -> "Shard":
         start, stop = (total * rank // ranks.count for rank in (ranks.rank, ranks.rank + 1))
         return cls(slice(start, stop), total, process_group)
 
     def __len__(self) -> int:
         return self.rows.stop - self.rows.start
 
-    def join(self, own: Tensor) -> Tensor:
-        """All ranks' rows. Gradients reach only this rank's."""
+    def gather(self, own: Tensor) -> Tensor:
+        """Concatenate the rows of all ranks. Gradients flow only into this rank's rows."""
         if len(self) == self.total:
             return own
         whole = own.new_zeros(self.total, *own.shape[1:])
@@ -131,16 +134,16 @@ class Shard:
         return torch.cat([whole[: self.rows.start], own, whole[self.rows.stop :]])
 
     @contextmanager
-    def as_whole(self) -> Iterator[None]:
-        """In this block, batch normalisation and dropout act as they would on the whole batch."""
+    def global_batch(self) -> Iterator[None]:
+        """In this block, batch normalisation and dropout act as they would on the global batch."""
         if len(self) == self.total:
             yield
         else:
-            with _WholeBatch(self):
+            with _GlobalBatchMode(self):
                 yield
 
 
-def add_up_gradients(parameters: Sequence[Tensor]) -> None:
+def sum_gradients(parameters: Sequence[Tensor]) -> None:
     gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
     flat = torch.cat([gradient.flatten() for gradient in gradients])
     dist.all_reduce(flat)
@@ -149,8 +152,8 @@ def add_up_gradients(parameters: Sequence[Tensor]) -> None:
         parameter.grad = gradient.copy_(total.view(gradient.shape))
 
 
-class _WholeBatch(TorchFunctionMode):
-    """Catches the functions, not the modules, so the user's network needs no change."""
+class _GlobalBatchMode(TorchFunctionMode):
+    """Intercepts batch normalisation and dropout as functions, so the user's modules need no change."""
 
     def __init__(self, shard: Shard) -> None:
         super().__init__()
@@ -168,12 +171,12 @@ class _WholeBatch(TorchFunctionMode):
     def _mask(self, values: Tensor, drop: Callable[[Tensor], Tensor]) -> Tensor:
         # Dropout draws one random number for each value, in memory order. So the mask equals that of a single
         # process only if it has the same memory format as the values.
-        is_last = values.ndim == 4 and values.is_contiguous(memory_format=torch.channels_last)
+        is_channels_last = values.ndim == 4 and values.is_contiguous(memory_format=torch.channels_last)
         ones = torch.empty(
             (self.shard.total, *values.shape[1:]),
             dtype=values.dtype,
             device=values.device,
-            memory_format=torch.channels_last if is_last else torch.contiguous_format,
+            memory_format=torch.channels_last if is_channels_last else torch.contiguous_format,
         )
         return drop(ones.fill_(1))[self.shard.rows].clone()
 
@@ -189,15 +192,15 @@ def _batch_norm(
     momentum: float,
     eps: float,
 ) -> Tensor:
-    """torch's SyncBatchNorm runs only on a GPU, and waits for it at every layer."""
+    """Batch normalisation with the statistics of the global batch. Unlike SyncBatchNorm, it runs on a CPU."""
     floats, axes = values.float(), (0, *range(2, values.ndim))
     channels = (1, -1, *[1] * (values.ndim - 2))
-    # Each rank sends its count, mean and variance. Sending sums of squares instead would lose digits.
+    # Each rank sends its count, mean and variance. Sums of squares would lose precision by cancellation.
     own_variance, own_mean = torch.var_mean(floats, axes, correction=0)
     own_count = torch.full_like(own_mean, values.numel() // values.shape[1])
     rank, last = dist.get_rank(), dist.get_world_size() - 1
     own = functional.pad(torch.stack([own_count, own_mean, own_variance])[:, None], (0, 0, rank, last - rank))
-    counts, means, variances = _Sum.apply(own)
+    counts, means, variances = _AllReduce.apply(own)
     count = counts.sum(0)
     mean = (counts * means).sum(0) / count
     variance = (counts * (variances + (means - mean).square())).sum(0) / count
@@ -210,8 +213,8 @@ def _batch_norm(
     return (normalised if bias is None else normalised + bias.view(channels)).to(values.dtype)
 
 
-class _Sum(torch.autograd.Function):
-    """Over the ranks. Every rank's rows depend on the sum, so its gradients are summed too."""
+class _AllReduce(torch.autograd.Function):
+    """A differentiable sum over ranks. Torch's own, in `torch.distributed.nn`, is deprecated."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor) -> Tensor:

@@ -24,49 +24,51 @@ from .._nurd.rows import Arguments, FeatureReader
 from .._seeds import draw_seed
 from ._checkpoint import FitFolder
 from ._randomness import all_seeded
-from ._ranks import Ranks, state_on_cpu
+from ._ranks import Ranks, cpu_state_dict
 
-_HOLD_NETWORKS = ("network", "weight_network", "critic")
+_NETWORK_SETTINGS = ("network", "weight_network", "critic")
 
 
 @contextmanager
 def same_fit(
     model: Any, method: str, given: Arguments, reader: FeatureReader, ranks: Ranks
 ) -> Iterator[tuple[Any, FitFolder | None]]:
-    """A copy of the model with the shared seed and starting weights, and the folder of its checkpoints."""
+    """Yield a copy of the model with the common seed and initial weights, and its checkpoint folder."""
     fingerprints = _fingerprints(model, method, given, reader)
-    ranks.agree(
+    ranks.check_equal(
         fingerprints,
         "Give every rank all the rows, in one order, and the same settings: fit shares out the work.",
     )
     folder = None
-    if ranks.from_first(lambda: model.checkpoint is not None):
-        folder = FitFolder(ranks.from_first(lambda: model.checkpoint), joblib.hash(fingerprints)[:16], ranks)
+    if ranks.on_rank_zero(lambda: model.checkpoint is not None):
+        folder = FitFolder(
+            ranks.on_rank_zero(lambda: model.checkpoint), joblib.hash(fingerprints)[:16], ranks
+        )
 
-    twin = copy.copy(model)
-    for name in _HOLD_NETWORKS:
+    synced = copy.copy(model)
+    for name in _NETWORK_SETTINGS:
         if hasattr(model, name):
-            setattr(twin, name, copy.deepcopy(getattr(model, name)))
-    networks = {name: value for name, value in twin.get_params().items() if isinstance(value, nn.Module)}
-    drawn = draw_seed(model.random_state)  # which also refuses a number that is no seed
+            setattr(synced, name, copy.deepcopy(getattr(model, name)))
+    networks = {name: value for name, value in synced.get_params().items() if isinstance(value, nn.Module)}
+    drawn = draw_seed(model.random_state)  # This also rejects an invalid seed.
     seed = int(model.random_state) if isinstance(model.random_state, Integral) else drawn
-    fresh = ranks.from_first(lambda: {name: state_on_cpu(network) for name, network in networks.items()})
-    twin.random_state, states = ranks.from_first(lambda: seed), fresh
+    fresh = ranks.on_rank_zero(lambda: {name: cpu_state_dict(network) for name, network in networks.items()})
+    synced.random_state, states = ranks.on_rank_zero(lambda: seed), fresh
     if folder is not None:
-        twin.random_state, states = folder.start((twin.random_state, fresh))
+        synced.random_state, states = folder.start((synced.random_state, fresh))
         if changed := [name for name in fresh if _fingerprint(fresh[name]) != _fingerprint(states[name])]:
             warn(
                 f"The starting weights of {listing(changed)} differ from those saved in {folder.path}. The fit "
                 "resumes with the saved ones. To start from the new ones, give another folder."
             )
     for name, network in networks.items():
-        network.load_state_dict(states[name], strict=False)  # a lazy layer has no weights yet
-    with all_seeded(twin.random_state):
-        yield twin, folder
+        network.load_state_dict(states[name], strict=False)  # A lazy layer has no weights yet.
+    with all_seeded(synced.random_state):
+        yield synced, folder
 
 
 def _fingerprints(model: Any, method: str, given: Arguments, reader: FeatureReader) -> dict[str, str]:
-    with all_seeded(0):  # a Dataset may augment at random
+    with all_seeded(0):  # A Dataset may augment its items at random.
         features = reader.read(given.X)
         rows = (reader.hashes(features), features.shape, list(getattr(features, "columns", [])))
     settings = model.get_params(deep=False) | {"device": None, "checkpoint": None}
@@ -77,29 +79,29 @@ def _fingerprints(model: Any, method: str, given: Arguments, reader: FeatureRead
     return {name: _fingerprint(value) for name, value in named.items()}
 
 
-def _fingerprint(value: Any) -> str:
-    return joblib.hash(_described(value))
+def _fingerprint(value: object) -> str:
+    return joblib.hash(_canonical(value))
 
 
-def _described(value: Any) -> Any:
-    """A form whose hash depends on neither the process nor the layout in memory."""
+def _canonical(value: Any) -> Any:
+    """A canonical form of the value, whose hash depends on neither the process nor the memory layout."""
     if isinstance(value, nn.Module):
-        return _described(repr(value)), [parameter.requires_grad for parameter in value.parameters()]
+        return _canonical(repr(value)), [parameter.requires_grad for parameter in value.parameters()]
     if isinstance(value, torch.Tensor):
-        return _described((value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True))
+        return _canonical((value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True))
     if sparse.issparse(value):
-        return _described(sparse.find(value))
+        return _canonical(sparse.find(value))
     if isinstance(value, pd.DataFrame):
-        return [(str(name), _described(column)) for name, column in value.items()]
+        return [(str(name), _canonical(column)) for name, column in value.items()]
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         return (
-            _described(array.tolist()) if array.dtype == object else joblib.hash(np.ascontiguousarray(array))
+            _canonical(array.tolist()) if array.dtype == object else joblib.hash(np.ascontiguousarray(array))
         )
     if hasattr(value, "get_params") and not isinstance(value, type):
-        return type(value).__name__, _described(value.get_params(deep=False))
+        return type(value).__name__, _canonical(value.get_params(deep=False))
     if isinstance(value, Mapping):
-        return [(str(key), _described(part)) for key, part in value.items()]
+        return [(str(key), _canonical(part)) for key, part in value.items()]
     if isinstance(value, list | tuple | set):
-        return [_described(part) for part in (sorted(value, key=repr) if isinstance(value, set) else value)]
+        return [_canonical(part) for part in (sorted(value, key=repr) if isinstance(value, set) else value)]
     return re.sub(r" at 0x\w+", "", repr(value))

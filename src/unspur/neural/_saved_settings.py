@@ -13,7 +13,7 @@ from ._papers.generators import GaussianGenerator, PixelCNNGenerator, VQVAEGener
 from ._papers.vae import SplitVAE
 from ._pretrained import PretrainedEncoder
 
-_PARTS = ("critic", "generator", "reference", "network")  # the settings that can have settings of their own
+_PARTS = ("critic", "generator", "reference", "network")  # These parameters can be estimators themselves.
 _KIND_OF_TAG: dict[str, Any] = {
     "critic": Critic,
     "pretrained": PretrainedEncoder,
@@ -25,12 +25,12 @@ _KIND_OF_TAG: dict[str, Any] = {
 
 
 def saved_parts(settings: dict[str, Any]) -> dict[str, Any]:
-    """Built-in parts become their settings, and the user's own objects None. The fit names its own network."""
+    """Replace unspur's nested estimators by their parameters, and the user's own objects by None."""
     return {name: _described(name, value) for name, value in settings.items()}
 
 
 def restored_parts(saved: dict[str, Any], network: nn.Module | None) -> dict[str, Any]:
-    """The settings that `saved_parts` could only describe, and the user's network if there is one."""
+    """Rebuild the nested estimators that `saved_parts` described, and add the user's network if given."""
     parts = {
         name: _rebuilt(name, **value)
         for name, value in restored_settings(saved).items()
@@ -48,7 +48,7 @@ def _described(name: str, value: Any) -> Any:
         return "auto"
     if name == "cache":
         return bool(value)
-    if isinstance(value, PathLike):  # of an encoder's folder
+    if isinstance(value, PathLike):  # This is the folder of a pretrained encoder.
         return str(value)
     if name in _PARTS:
         return value if isinstance(value, str) else None

@@ -1,4 +1,4 @@
-"""The estimators' settings: checking them, handing them on to parts, and presets."""
+"""Validation of the estimators' parameters, passing them to nested estimators, and presets."""
 
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
@@ -8,48 +8,48 @@ import numpy as np
 
 from .._errors import UnspurError, listing
 
-Words = Sequence[str | None]  # what may stand in for a number
+Choices = Sequence[str | None]  # The strings, or None, that a parameter accepts.
 
-_UNSET = {"random_state": None, "device": "auto", "channel_axis": "auto"}
+_DEFAULTS = {"random_state": None, "device": "auto", "channel_axis": "auto"}
 T = TypeVar("T")
 Presets = dict[str, Callable[[], dict[str, Any]]]
 _RANDOMIZATIONS = ("reweight", "generate", "both", "none")
 
 
-def check_counts(model: Any, *names: str, least: int = 1, words: Words = ()) -> None:
+def check_integers(model: object, *names: str, minimum: int = 1, choices: Choices = ()) -> None:
     for name in names:
         value = getattr(model, name)
-        if not (_is_word(value, words) or (isinstance(value, Integral) and int(value) >= least)):
-            raise _refusal(name, value, words, f"a whole number from {least} up")
+        if not (_is_choice(value, choices) or (isinstance(value, Integral) and int(value) >= minimum)):
+            raise _invalid(name, value, choices, f"a whole number from {minimum} up")
 
 
-def check_amounts(model: Any, *names: str, may_be_zero: bool = False, words: Words = ()) -> None:
+def check_numbers(model: object, *names: str, may_be_zero: bool = False, choices: Choices = ()) -> None:
     for name in names:
         value = getattr(model, name)
-        is_amount = isinstance(value, Real) and (0 < float(value) < np.inf or (may_be_zero and value == 0))
-        if not (is_amount or _is_word(value, words)):
-            raise _refusal(name, value, words, "a number from 0 up" if may_be_zero else "a positive number")
+        is_valid = isinstance(value, Real) and (0 < float(value) < np.inf or (may_be_zero and value == 0))
+        if not (is_valid or _is_choice(value, choices)):
+            raise _invalid(name, value, choices, "a number from 0 up" if may_be_zero else "a positive number")
 
 
-def check_flag(model: Any, name: str) -> None:
+def check_flag(model: object, name: str) -> None:
     if not isinstance(value := getattr(model, name), bool | np.bool_):
         raise UnspurError(f"{name} is {value!r}. Give True or False.")
 
 
-def check_word(name: str, value: Any, words: Words) -> None:
-    if not _is_word(value, words):
-        raise UnspurError(f"{name} is {value!r}. Give one of {listing(map(repr, words))}.")
+def check_choice(name: str, value: object, choices: Choices) -> None:
+    if not _is_choice(value, choices):
+        raise UnspurError(f"{name} is {value!r}. Give one of {listing(map(repr, choices))}.")
 
 
-def _is_word(value: Any, words: Words) -> bool:
-    return (value is None or isinstance(value, str)) and value in words
+def _is_choice(value: object, choices: Choices) -> bool:
+    return (value is None or isinstance(value, str)) and value in choices
 
 
-def _refusal(name: str, value: Any, words: Words, number: str) -> UnspurError:
-    return UnspurError(f"{name} is {value!r}. Give {' or '.join([*map(repr, words), number])}.")
+def _invalid(name: str, value: object, choices: Choices, number: str) -> UnspurError:
+    return UnspurError(f"{name} is {value!r}. Give {' or '.join([*map(repr, choices), number])}.")
 
 
-def refuse_an_idle_generator(model: Any) -> None:
+def check_generator_is_used(model: Any) -> None:
     if model.generator is not None and model.randomization not in ("generate", "both"):
         raise UnspurError(
             f"A generator is given, but randomization is {model.randomization!r}, so it would never be used. "
@@ -57,11 +57,11 @@ def refuse_an_idle_generator(model: Any) -> None:
         )
 
 
-def hand_on(part: Any, **settings: Any) -> None:
-    """Give a part its estimator's seed, device or channel axis, where it has the setting and left it unset."""
+def inherit_settings(part: Any, **settings: Any) -> None:
+    """Pass the seed, device or channel axis to a nested estimator that has left it at the default."""
     own = part.get_params() if hasattr(part, "get_params") else {}
     for name, value in settings.items():
-        if name in own and own[name] == _UNSET[name]:
+        if name in own and own[name] == _DEFAULTS[name]:
             part.set_params(**{name: value})
 
 
@@ -72,8 +72,8 @@ def with_preset(build: Callable[..., T], presets: Presets, name: str, settings: 
     return model.set_params(**settings)
 
 
-def check_randomization(randomization: Any, generator: Any) -> None:
-    check_word("randomization", randomization, _RANDOMIZATIONS)
+def check_randomization(randomization: object, generator: object) -> None:
+    check_choice("randomization", randomization, _RANDOMIZATIONS)
     is_usable = hasattr(generator, "fit") and hasattr(generator, "sample") and not isinstance(generator, type)
     if generator is not None and not is_usable:
         raise UnspurError(

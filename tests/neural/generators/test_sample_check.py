@@ -7,7 +7,7 @@ from unspur import UnspurWarning
 from unspur.neural import IRMClassifier, NeuralNuRDClassifier, NeuralNuRDRegressor
 
 
-class Sampler:
+class WeightedSampler:
     """The second column shows the nuisance. A leaky generator takes it from the label, as it was in training."""
 
     def __init__(self, is_leaky):
@@ -36,9 +36,9 @@ def test_only_a_generator_that_keeps_the_shortcut_is_warned_of(kind, short, is_l
     y = rng.integers(2, size=1500)
     z = y ^ (rng.random(1500) < 0.15)
     y = y + rng.normal(size=1500) / 10 if kind is NeuralNuRDRegressor else y
-    model = kind(randomization="generate", generator=Sampler(is_leaky), random_state=0, **short)
+    model = kind(randomization="generate", generator=WeightedSampler(is_leaky), random_state=0, **short)
     with warnings.catch_warnings(record=True, action="always") as said:
-        model.fit(Sampler(False).sample(y, z, 7), y, nuisance=z)
+        model.fit(WeightedSampler(False).sample(y, z, 7), y, nuisance=z)
     assert sum("has not randomised" in str(each.message) for each in said) == is_leaky
 
 
@@ -49,6 +49,6 @@ def test_neither_a_rare_class_nor_a_perfect_tie_passes_in_silence(against, messa
     rng = np.random.default_rng(0)
     y = (rng.random(2000) < 0.05).astype(int)
     z = y ^ (rng.random(2000) < against)
-    model = IRMClassifier(randomization="generate", generator=Sampler(True), steps=3, random_state=0)
+    model = IRMClassifier(randomization="generate", generator=WeightedSampler(True), steps=3, random_state=0)
     with pytest.warns(UnspurWarning, match=message):
-        model.fit(Sampler(False).sample(y, z, 7), y, nuisance=z)
+        model.fit(WeightedSampler(False).sample(y, z, 7), y, nuisance=z)

@@ -98,7 +98,7 @@ def _has_images(X: Any) -> bool:
 
 
 def _table(X: Any) -> Any:
-    return as_table(X.everything() if hasattr(X, "fetch") else X)
+    return as_table(X.fetch_all() if hasattr(X, "fetch") else X)
 
 
 def _blocks(X: Any, channel_axis: int | str) -> Iterator[np.ndarray]:

@@ -1,9 +1,9 @@
-"""What the classifiers that are one network share: `IRMClassifier` and `SplitVAE`."""
+"""The base class of the classifiers that consist of one network: `IRMClassifier` and `SplitVAE`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
@@ -13,29 +13,29 @@ from ..._data.label import Label, read_label
 from ..._data.schema import Schema, check_same_kind, feature_count, feature_names
 from ..._data.table import Table
 from ..._errors import UnspurError
-from .._device import choose_device
-from .._inputs import Examples, InputLayout, NetworkInput, read_features
+from .._device import Device, choose_device
+from .._inputs import Examples, InputLayout, InputLike, NetworkInput, read_features
 from .._predictor import NetworkPredictor
 
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator):
     channel_axis: int | str
-    device: Any
+    device: Device
 
     classes_: np.ndarray
-    _columns: Schema | None  # for a table
+    _columns: Schema | None  # Only a model of a table has a schema.
     _predictor: NetworkPredictor
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: InputLike) -> np.ndarray:
         """One logit a class, or for two classes the log-odds of the second."""
         logits = self._logits(X)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: InputLike) -> np.ndarray:
         """Each row's probabilities, in the order of `classes_`."""
         return softmax(self._logits(X), axis=1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: InputLike) -> np.ndarray:
         """Each row's most probable class."""
         best = self._logits(X).argmax(axis=1)
         return self.classes_[best]
@@ -52,12 +52,12 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return feature_names(self._columns)
 
-    def _features(self, X: Any) -> Table | Examples:
+    def _features(self, X: InputLike) -> Table | Examples:
         check_is_fitted(self)
         return aligned(read_features(X, self.channel_axis), self._columns, type(self).__name__)
 
-    def _logits(self, X: Any) -> np.ndarray:
-        """One a class, also where the network gives only the log-odds."""
+    def _logits(self, X: InputLike) -> np.ndarray:
+        """One logit for each class, even if the network outputs only the log-odds of two classes."""
         features = self._features(X)
         logits = self._predictor.on(choose_device(self.device)).scores(features)
         return np.hstack([np.zeros_like(logits), logits]) if logits.shape[1] == 1 else logits
@@ -75,7 +75,7 @@ class LabelledExamples:
     classes: np.ndarray
 
     @classmethod
-    def read(cls, X: Any, y: Any, channel_axis: int | str) -> "LabelledExamples":
+    def read(cls, X: InputLike, y: ArrayLike, channel_axis: int | str) -> "LabelledExamples":
         features = read_features(X, channel_axis)
         encoded, label = NetworkInput.fit(features, keeps_numbers=True), read_label(y, "classification")
         if len(label) != (n_rows := len(encoded.examples)):
@@ -95,12 +95,12 @@ class LabelledExamples:
         return self.classes[self.label.values]
 
     def layout(self, standardise: bool) -> InputLayout:
-        """An encoder's columns are standardised already."""
+        """The input's scaling. Encoded columns are not standardised a second time."""
         return InputLayout.fit(self.examples, standardise and self.encoder is None)
 
 
 def aligned(features: Table | Examples, columns: Schema | None, owner: str) -> Table | Examples:
-    """New rows of the kind that training saw: for a table, its columns in their order."""
+    """Check that new rows are of the same kind as in training, and put a table's columns in order."""
     check_same_kind(columns, not isinstance(features, Examples))
     return features if columns is None or isinstance(features, Examples) else columns.align(features, owner)
 

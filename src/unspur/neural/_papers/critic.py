@@ -18,12 +18,12 @@ from .._inputs import Examples, InputLayout
 from .._learner import Targets, centred
 from .._loop import Schedule
 from .._networks import Network, check_network, check_output, new_body
-from .._randomness import Sampler
+from .._randomness import WeightedSampler
 
 _WIDTH = 16
-_GAIN = 20  # how many times faster than other weights a score's scale and offset move
-_WARM_UP = 0.3  # of the steps, over which a strength λ above 1 grows from 1 / λ
-_PARTNERS = 8  # shuffled nuisances for each row, in an estimate
+_GAIN = 20  # The scale and offset of the scores are learned this many times faster than other weights.
+_WARM_UP = 0.3  # Over this fraction of the steps, a strength λ above 1 grows from 1 / λ to λ.
+_N_SHUFFLES = 8  # An estimate pairs each row with this many shuffled nuisances.
 
 
 class Critic(BaseEstimator):
@@ -39,7 +39,7 @@ class Critic(BaseEstimator):
     steps : "epoch" or int
         The critic's steps for each of the predictor's.
     reinitialize : bool
-        Start the critic afresh for each step of the predictor, so that it cannot learn the rows by heart.
+        Start the critic afresh for each step of the predictor, so that it cannot memorise the rows.
     anneal : float
         The share of training over which the strength rises from 0. Without it, a strength λ above 1 grows from 1 / λ
         over the first 30%.
@@ -69,7 +69,7 @@ class Critic(BaseEstimator):
         self.network = network
 
 
-def check_critic(critic: Any) -> None:
+def check_critic(critic: object) -> None:
     if critic is None:
         return
     if not isinstance(critic, Critic):
@@ -106,19 +106,19 @@ class CriticNetwork(nn.Module):
         return torch.cat([joint, self.marginal(torch.cat([scores, summary], dim=1))], dim=1)
 
     def loss(self, label: Tensor, scores: Tensor, summary: Tensor) -> Tensor:
-        """Rows are drawn independently, so the next row's nuisance is an independent copy."""
+        """The logistic loss of real against shuffled pairs. Rows are i.i.d., so a roll serves as a shuffle."""
         real, shuffled = self._real_and_shuffled(label, scores, summary, summary.roll(1, 0))
         return nn.functional.softplus(torch.cat([-real, shuffled])).mean()
 
     def information(
         self, label: Tensor, scores: Tensor, summary: Tensor, shares: Tensor, normalized: bool
     ) -> Tensor:
-        # Held-out rows come in the user's order, which may be sorted.
-        partners = torch.cat([torch.randperm(len(shares), device=shares.device) for _ in range(_PARTNERS)])
+        # Held-out rows may be sorted, so they need a random permutation.
+        partners = torch.cat([torch.randperm(len(shares), device=shares.device) for _ in range(_N_SHUFFLES)])
         real, shuffled = self._real_and_shuffled(label, scores, summary, summary[partners])
         estimates = shares @ real
-        if normalized:  # the bound of Donsker and Varadhan
-            pairs = shares.repeat(_PARTNERS) * shares[partners]
+        if normalized:  # This gives the Donsker-Varadhan bound.
+            pairs = shares.repeat(_N_SHUFFLES) * shares[partners]
             estimates = estimates - (shuffled + (pairs / pairs.sum()).log()[:, None]).logsumexp(dim=0)
         return estimates[0] if self.marginal is None else estimates[0] - estimates[1]
 
@@ -130,8 +130,11 @@ class CriticNetwork(nn.Module):
         return ratios.split([len(summary), len(others)])
 
 
-class _Quickened(nn.Module):
-    """Gives the last layer's weights a common scale, or its bias an offset, which only the likelihood pulls on."""
+class _FastScaleOrOffset(nn.Module):
+    """Adds a fast-learning scale to the last layer's weights, or a fast-learning offset to its bias.
+
+    The critic sees standardised scores, so only the likelihood has a gradient in these parameters.
+    """
 
     def __init__(self, start: Tensor) -> None:
         super().__init__()
@@ -144,7 +147,7 @@ class _Quickened(nn.Module):
 class CriticPenalty:
     """The inner loop of Algorithms 1 and 2, for one training of one network."""
 
-    can_be_split = False
+    can_be_sharded = False
 
     def __init__(
         self,
@@ -159,11 +162,13 @@ class CriticPenalty:
         self.strength = strength
         self.settings, self.layout, self.network, self.targets = settings, layout, network, targets
         for name in ("weight", "bias"):
-            register_parametrization(network.head, name, _Quickened(getattr(network.head, name)), unsafe=True)
+            register_parametrization(
+                network.head, name, _FastScaleOrOffset(getattr(network.head, name)), unsafe=True
+            )
         self.batch_size = schedule.batch_size
         per_epoch = int(np.ceil(len(targets.values) / schedule.batch_size))
         self.steps = per_epoch if settings.steps == "epoch" else int(settings.steps)
-        self.draw = Sampler(targets.rows.weights, int(torch.randint(2**31 - 1, ())))
+        self.draw = WeightedSampler(targets.rows.weights, int(torch.randint(2**31 - 1, ())))
 
         shape, everything = nuisance.item_shape, np.arange(len(nuisance))
         inputs = InputLayout.fit(nuisance, not isinstance(settings.network, nn.Module)).batch(
@@ -183,7 +188,7 @@ class CriticPenalty:
         _, firsts, codes = np.unique(
             hash_rows(inputs.reshape(len(inputs), -1).numpy()), return_index=True, return_inverse=True
         )
-        has_few = len(firsts) < schedule.batch_size and _treats_rows_alone(self.critic)
+        has_few = len(firsts) < schedule.batch_size and _is_row_wise(self.critic)
         self.nuisance = (inputs[firsts] if has_few else inputs).to(targets.device)
         self.codes = torch.as_tensor(codes, device=targets.device) if has_few else None
 
@@ -203,7 +208,8 @@ class CriticPenalty:
         self.critic.eval()
         if self.settings.anneal:
             return min(1.0, progress / self.settings.anneal)
-        # At full strength from the start, a network can fold into a shape that says nothing of z or y, and stay so.
+        # At full strength from the start, a network can get stuck with outputs that are independent of both z
+        # and y.
         return max(self.strength, 1.0) ** (2 * min(progress / _WARM_UP - 1, 0.0))
 
     def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor:
@@ -229,12 +235,12 @@ class CriticPenalty:
 
     @torch.no_grad()
     def _scores(self, rows: np.ndarray) -> Tensor:
-        """The predictor stands still while the critic trains, so a row drawn twice need not be scored twice."""
+        """Score the drawn rows. The predictor is fixed while the critic trains, so repeats are scored once."""
         distinct, places = np.unique(rows, return_inverse=True)
-        if not _treats_rows_alone(self.network.body):
+        if not _is_row_wise(self.network.body):
             distinct, places = rows, np.arange(len(rows))
         examples: Any = self.targets.rows.features[distinct]
-        # Even blocks, since normalising a last block of one row would fail.
+        # Use blocks of equal size, since batch normalisation would fail on a last block of one row.
         blocks = np.array_split(np.arange(len(distinct)), len(list(examples.blocks())))
         outputs = [self.network(self.layout.batch(examples, block, self.targets.device)) for block in blocks]
         drawn = torch.cat(outputs)[to_device(places, self.targets.device)]
@@ -242,13 +248,14 @@ class CriticPenalty:
 
 
 def _standardised(outputs: Tensor, shares: Tensor) -> Tensor:
-    """Information does not depend on a score's scale or offset, so the critic must not either.
+    """Standardise the scores, since mutual information does not depend on their scale or offset.
 
-    Otherwise its errors, times the strength, drown the likelihood's pull on them, and can hold even the sign wrong.
+    Otherwise the critic's errors, multiplied by the strength, would dominate the likelihood's gradient in the
+    scale and offset, and could even give the scores the wrong sign.
     """
     deviations = centred(outputs) - shares @ centred(outputs)
     variance = (shares @ deviations.square()).mean()
-    # A network that starts as a constant would get a huge gradient, which stalls Adam for long.
+    # A network with constant outputs would get a huge gradient, which stalls Adam for many steps.
     return deviations * (variance > 1e-12) * variance.clamp(min=1e-12).rsqrt()
 
 
@@ -262,7 +269,7 @@ def _perceptron(n_inputs: int) -> nn.Module:
     )
 
 
-def _treats_rows_alone(network: nn.Module) -> bool:
-    """Whether a row's output surely depends neither on its batch nor on chance."""
+def _is_row_wise(network: nn.Module) -> bool:
+    """Whether each row's output is known to be deterministic, and independent of the rest of its batch."""
     plain = (nn.Linear, nn.Conv2d, nn.ReLU, nn.SiLU, nn.Flatten, nn.Sequential, Network, CriticNetwork)
     return all(type(part) in plain for part in network.modules())

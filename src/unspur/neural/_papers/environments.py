@@ -1,14 +1,14 @@
 """The environments that IRM compares: known, made from a nuisance, or inferred from a reference model (eq. 2).
 
-Equations are numbered as in `_irm.py`.
+Equations are numbered as in `irm.py`.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..._data.label import Label
@@ -18,9 +18,9 @@ from ..._learners.base import WeightedRows
 from ..._nuisance.encoding import as_rows
 from ..._nuisance.weights import nuisance_weights
 from ..._progress import track
-from .._inputs import Examples, InputLayout, as_examples, read_features
+from .._inputs import Examples, InputLayout, InputLike, as_examples, read_features
 from .classifier import LabelledExamples, aligned
-from .generators.base import weights_if_any
+from .generators.base import GeneratorLike, independence_weights
 from .generators.randomization import generate_randomized
 from .generators.sample_check import warn_unless_randomized
 
@@ -30,13 +30,13 @@ _SPLIT_LEARNING_RATE = 1e-3
 
 @dataclass(frozen=True)
 class Environments:
-    """Weighted sets of rows, as a list of members: each is a row, an environment, and its share of that one."""
+    """Weighted sets of rows. Each member is a row, an environment, and the row's weight in it."""
 
-    parts: tuple[Examples, ...]  # rows are numbered through the real ones, then any generated ones
-    labels: np.ndarray  # of each row
-    rows: np.ndarray  # of each member
-    codes: np.ndarray  # of each member's environment
-    shares: np.ndarray  # of each member; they add up to 1 in each environment
+    parts: tuple[Examples, ...]  # The real rows are numbered first, and then any generated ones.
+    labels: np.ndarray  # The class of each row.
+    rows: np.ndarray  # The row of each member.
+    codes: np.ndarray  # The environment of each member.
+    shares: np.ndarray  # The weight of each member. The weights sum to 1 in each environment.
 
     @property
     def count(self) -> int:
@@ -53,7 +53,7 @@ class Environments:
         return inputs
 
 
-def read_environment(environment: Any, label: Label) -> np.ndarray:
+def read_environment(environment: ArrayLike, label: Label) -> np.ndarray:
     values, n_rows = np.asarray(environment), len(label)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise UnspurError(f"environment has shape {values.shape}. Give one for each of the {n_rows:,} rows.")
@@ -83,7 +83,9 @@ def partition(data: LabelledExamples, codes: np.ndarray) -> Environments:
     return Environments((data.examples,), data.label.values, np.arange(len(codes)), codes, shares)
 
 
-def reweighted(data: LabelledExamples, nuisance: Any, groups: Any, seed: int) -> Environments:
+def reweighted(
+    data: LabelledExamples, nuisance: InputLike, groups: ArrayLike | None, seed: int
+) -> Environments:
     """The rows as they are, and the same rows weighted so that label and nuisance are independent."""
     n_rows = len(data.label)
     weights = nuisance_weights(data.y, nuisance, groups=groups, task="classification", random_state=seed)
@@ -93,11 +95,16 @@ def reweighted(data: LabelledExamples, nuisance: Any, groups: Any, seed: int) ->
 
 
 def generated(
-    data: LabelledExamples, layout: InputLayout, generator: Any, nuisance: Any, groups: Any, seed: int
+    data: LabelledExamples,
+    layout: InputLayout,
+    generator: GeneratorLike,
+    nuisance: InputLike,
+    groups: ArrayLike | None,
+    seed: int,
 ) -> Environments:
     """The real rows, and as many generated ones in which label and nuisance are independent."""
 
-    def read(X: Any, count: int) -> Examples:
+    def read(X: InputLike, count: int) -> Examples:
         drawn = as_examples(aligned(read_features(X, 1), data.columns, "IRMClassifier"), data.encoder)
         layout.check(drawn)
         if len(drawn) != count:
@@ -106,21 +113,21 @@ def generated(
             )
         return drawn
 
-    def twins_of(rows: np.ndarray) -> Examples:
+    def matched_samples(rows: np.ndarray) -> Examples:
         given = data.classes[data.label.values[rows]], take_rows(as_rows(nuisance), rows)
         return read(generator.sample(*given, random_state=seed + 1), len(rows))
 
     n_rows, sample = len(data.label), generate_randomized(generator, data.y, nuisance, random_state=seed)
     ones, task = np.ones(n_rows), data.label.task
     drawn = WeightedRows(read(sample.X, n_rows), np.searchsorted(data.classes, sample.y), ones, task)
-    weights = weights_if_any(data.label, nuisance, groups, ones)
+    weights = independence_weights(data.label, nuisance, groups, ones)
     if weights is None:
         warn(
             "Too few rows go against the pattern to check the generator's samples, which may keep the shortcut."
         )
     else:
         real = WeightedRows(data.examples, data.label.values, weights, task)
-        warn_unless_randomized(drawn, real, ones, twins_of, seed)
+        warn_unless_randomized(drawn, real, ones, matched_samples, seed)
     labels, rows = np.concatenate([data.label.values, drawn.target]), np.arange(2 * n_rows)
     parts = data.examples, drawn.features
     return Environments(parts, labels, rows, rows // n_rows, np.full(2 * n_rows, 1 / n_rows))
@@ -134,13 +141,13 @@ def scale_gradients(logits: Tensor, codes: Tensor) -> Tensor:
 
 
 def infer_environment(logits: np.ndarray, codes: np.ndarray, split: str, steps: int, seed: int) -> np.ndarray:
-    """1 for the side that goes against the reference, and 0 for the other."""
+    """Return 1 for the rows that the reference model tends to get wrong, and 0 for the others."""
     scores = torch.tensor(logits.reshape(len(codes), -1), dtype=torch.float64)
     gradients = scale_gradients(scores, torch.tensor(codes).long()).numpy()
-    side = closed_form_split(gradients)
-    if side.all() or not side.any():
+    group = closed_form_split(gradients)
+    if group.all() or not group.any():
         raise UnspurError(
-            f"The reference model is {'wrong' if side.all() else 'right or undecided'} on every row, so one "
+            f"The reference model is {'wrong' if group.all() else 'right or undecided'} on every row, so one "
             "environment would be empty. It has learned all the labels, or no row goes against the shortcut. "
             "Change reference_epochs, or give environment= or nuisance=."
         )
@@ -152,23 +159,23 @@ def infer_environment(logits: np.ndarray, codes: np.ndarray, split: str, steps: 
         )
     if split == "gradient":
         rng = np.random.default_rng(seed)
-        side = rng.random(len(codes)) < soft_split(gradients, steps, rng.normal(size=len(codes)))
-        if side.all() or not side.any():
+        group = rng.random(len(codes)) < soft_split(gradients, steps, rng.normal(size=len(codes)))
+        if group.all() or not group.any():
             raise UnspurError(
                 "Every row was drawn into one environment, so the other is empty. Give more rows, or "
                 "split='closed-form'."
             )
-        side ^= gradients[side].mean() < gradients[~side].mean()
-    return side.astype(int)
+        group ^= gradients[group].mean() < gradients[~group].mean()
+    return group.astype(int)
 
 
 def closed_form_split(gradients: np.ndarray) -> np.ndarray:
-    """Eq. 2 is convex in one side's total gradient, which is at its extreme when the sides go by sign."""
+    """Maximise eq. 2 exactly. It is convex in one group's total gradient, so the best split is by sign."""
     return gradients > 0
 
 
 def soft_split(gradients: np.ndarray, steps: int, start: np.ndarray) -> np.ndarray:
-    """Adam up eq. 2, on the log-odds of q. The reference is fixed, so a step is only vector arithmetic."""
+    """Maximise eq. 2 over the log-odds of q with Adam. The gradient is written out, to avoid autograd."""
     shares = torch.tensor(gradients / len(gradients), dtype=torch.float32)
     log_odds, total = torch.tensor(start, dtype=torch.float32), shares.sum()
     log_odds.grad = slope = torch.empty_like(log_odds)

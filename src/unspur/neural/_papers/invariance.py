@@ -13,7 +13,8 @@ from .._learner import log_losses
 from .._loop import Schedule, train
 from .environments import Environments, scale_gradients
 
-Terms = Callable[[np.ndarray], tuple[Tensor, Tensor]]  # risk and penalty, from the members drawn
+# Takes the drawn members, and returns the risk and the penalty.
+Terms = Callable[[np.ndarray], tuple[Tensor, Tensor]]
 
 
 def exact_terms(
@@ -27,9 +28,10 @@ def exact_terms(
 def sampled_terms(
     losses: Tensor, gradients: Tensor, environment: Tensor, count: int
 ) -> tuple[Tensor, Tensor]:
-    """The same from independent draws, with every environment as likely as any other.
+    """Estimate the risk and the penalty from a batch in which all environments are equally likely.
 
-    The square of a batch's slope would add its variance. The product of two halves' slopes does not.
+    Squaring a batch's mean gradient would add its variance as a bias. The product of two halves' means is
+    unbiased.
     """
     half = 2 * environment + torch.arange(len(losses), device=losses.device) % 2
     sizes = torch.bincount(half, minlength=2 * count).view(count, 2)
@@ -47,11 +49,11 @@ class IRMSchedule:
     warm_up: int
     l2: float
     steps: int
-    batch_size: int | None  # None for all rows
+    batch_size: int | None  # None means that every step uses all rows.
     learning_rate: float
 
     def loss(self, risk: Tensor, penalty: Tensor, squares: Tensor, step: int) -> Tensor:
-        """Eq. 1, at a step from 1 up. The division keeps the gradient's size in bounds when the strength jumps."""
+        """Eq. 1, with steps counted from 1. Dividing by the strength bounds the gradient after the warm-up."""
         strength = self.strength if step > self.warm_up else min(self.strength, 1)
         return (risk + self.l2 * squares + strength * penalty) / max(strength, 1)
 
@@ -64,7 +66,7 @@ def train_invariant(
     device: str,
     seed: int,
 ) -> None:
-    """The last state is kept: held-out rows of the same environments would favour the shortcut."""
+    """Train and keep the last state. Validating on the same environments would favour the shortcut."""
     network.to(device)
     terms = (_all_rows if schedule.batch_size is None else _drawn_rows)(network, environments, layout, device)
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -84,7 +86,7 @@ def train_invariant(
         is_constant=True,
     )
     with _without_denormals():
-        # No rows are held out, so the one check only finds out whether the weights have diverged.
+        # No rows are held out, so the single validation only detects weights that have diverged.
         train(network, batch_loss, lambda: float(squares()), environments.shares, adam, seed)
     network.zero_grad()
     network.cpu()
@@ -123,7 +125,7 @@ def _drawn_rows(network: nn.Module, environments: Environments, layout: InputLay
 
 @contextmanager
 def _without_denormals() -> Iterator[None]:
-    """L2 drives unused weights towards 0, into a range where a CPU multiplies many times slower."""
+    """Flush denormal floats to zero. L2 drives unused weights into that range, where a CPU is very slow."""
     was_flushing = bool(torch.tensor(1e-30) * 1e-10 == 0)
     torch.set_flush_denormal(True)
     try:

@@ -5,9 +5,10 @@ Representations for Environment Inference in Out-of-distribution Generalization"
 """
 
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import nn
@@ -20,22 +21,22 @@ from ..._io.model_file import write_model
 from ..._nuisance.encoding import as_rows
 from ..._process_state import keeps_warning_filters
 from ..._records import record
-from ..._seeds import draw_seed
-from .._device import choose_device
-from .._inputs import Examples, InputLayout
+from ..._seeds import Seed, draw_seed
+from .._device import Device, choose_device
+from .._inputs import Examples, InputLayout, InputLike
 from .._networks import BUILT_IN, Architecture, Network, check_network, check_output, new_body
 from .._predictor import NetworkPredictor, SavedNetworks
 from .._randomness import seeded
 from .._saved_settings import restored_parts, saved_parts
 from .._settings import (
     Presets,
-    check_amounts,
-    check_counts,
+    check_choice,
     check_flag,
+    check_generator_is_used,
+    check_integers,
+    check_numbers,
     check_randomization,
-    check_word,
-    hand_on,
-    refuse_an_idle_generator,
+    inherit_settings,
     with_preset,
 )
 from .classifier import LabelledExamples, NetworkClassifier, set_fitted
@@ -48,16 +49,17 @@ from .environments import (
     read_environment,
     reweighted,
 )
+from .generators.base import GeneratorLike
 from .generators.randomization import new_generator
 from .invariance import IRMSchedule, train_invariant
 from .networks import NURD_NETWORKS
 from .vae import SplitVAE
 
-PERCEPTRON = "irm-mnist"  # its layers are part of the model format
-_FLAT = "built-in-flat-1"  # the built-in perceptron, on all the input's values in a row
+PERCEPTRON = "irm-mnist"  # Its layers are part of the model format.
+_FLAT = "built-in-flat-1"  # This is the built-in perceptron on the flattened input.
 BODIES = (BUILT_IN, _FLAT, PERCEPTRON, *NURD_NETWORKS)
 _WIDTH = 390
-_MOST_FLAT_VALUES = 3 * 32 * 32
+_MAX_FLAT_VALUES = 3 * 32 * 32
 
 _IRM: dict[str, Any] = {
     "network": PERCEPTRON,
@@ -75,7 +77,7 @@ PRESETS: Presets = {
     "irm-mnist": lambda: dict(_IRM),
     "eiil-mnist": lambda: _INFERRED | {"reference": "plain", "reference_epochs": None},
     "vae-mnist-1": lambda: _INFERRED | {"reference": SplitVAE()},
-    # In few and large steps, the VAE is slower to learn the rare rows that go against their colour.
+    # With few large steps, the VAE is slower to memorise the rare rows whose colour contradicts their label.
     "vae-mnist-2": lambda: (
         _INFERRED | {"reference": SplitVAE(batch_size=512, learning_rate=2e-3), "split_steps": 30_000}
     ),
@@ -84,16 +86,16 @@ PRESETS: Presets = {
     ),
 }
 
-_MOST_VALUES_A_BATCH, _MOST_ROWS_A_BATCH, _FEWEST_ROWS_A_BATCH = 400_000, 8192, 256
-_WARM_UP = 0.4  # of the steps
-_EARLY_STEPS = 20  # for a plain reference
+_MAX_VALUES_PER_BATCH, _MAX_ROWS_PER_BATCH, _MIN_ROWS_PER_BATCH = 400_000, 8192, 256
+_WARM_UP = 0.4  # The default warm-up is this fraction of the steps.
+_EARLY_STEPS = 20  # A plain reference model stops after this many steps by default.
 
 
 def choose_body(network: nn.Module | str | None, shape: tuple[int, ...]) -> Architecture:
     # The penalty needs large batches, which convolutions make slow on a CPU.
     return (
         Architecture(_FLAT)
-        if network is None and np.prod(shape) <= _MOST_FLAT_VALUES
+        if network is None and np.prod(shape) <= _MAX_FLAT_VALUES
         else Architecture.of(network)
     )
 
@@ -113,21 +115,21 @@ def new_network(network: nn.Module | str, shape: tuple[int, ...], n_outputs: int
     return built
 
 
-def check_settings(model: Any) -> None:
+def check_settings(model: "IRMClassifier") -> None:
     if model.network != PERCEPTRON:
         check_network(model.network, "network")
     if not (isinstance(model.reference, SplitVAE) or model.reference in (None, "plain", "vae")):
         raise UnspurError(f"reference is {model.reference!r}. Give None, 'plain', 'vae' or a SplitVAE(...).")
-    check_word("split", model.split, SPLITS)
-    check_word("randomization", model.randomization, ("reweight", "generate"))
+    check_choice("split", model.split, SPLITS)
+    check_choice("randomization", model.randomization, ("reweight", "generate"))
     check_randomization(model.randomization, model.generator)
-    refuse_an_idle_generator(model)
-    check_amounts(model, "strength", "l2", may_be_zero=True)
-    check_amounts(model, "learning_rate")
-    check_amounts(model, "reference_epochs", words=("auto", None))
-    check_counts(model, "steps", "split_steps")
-    check_counts(model, "warm_up", least=0, words=("auto",))
-    check_counts(model, "batch_size", least=4, words=("auto", None))
+    check_generator_is_used(model)
+    check_numbers(model, "strength", "l2", may_be_zero=True)
+    check_numbers(model, "learning_rate")
+    check_numbers(model, "reference_epochs", choices=("auto", None))
+    check_integers(model, "steps", "split_steps")
+    check_integers(model, "warm_up", minimum=0, choices=("auto",))
+    check_integers(model, "batch_size", minimum=4, choices=("auto", None))
     check_flag(model, "standardize")
     if model.strength > 1 and model.warm_up != "auto" and model.warm_up >= model.steps:
         raise UnspurError(
@@ -135,10 +137,10 @@ def check_settings(model: Any) -> None:
         )
 
 
-def choose_schedule(model: Any, n_rows: int, shape: tuple[int, ...]) -> IRMSchedule:
+def choose_schedule(model: "IRMClassifier", n_rows: int, shape: tuple[int, ...]) -> IRMSchedule:
     batch_size = model.batch_size
     if batch_size == "auto":
-        most = int(np.clip(_MOST_VALUES_A_BATCH // np.prod(shape), _FEWEST_ROWS_A_BATCH, _MOST_ROWS_A_BATCH))
+        most = int(np.clip(_MAX_VALUES_PER_BATCH // np.prod(shape), _MIN_ROWS_PER_BATCH, _MAX_ROWS_PER_BATCH))
         batch_size = None if n_rows <= most else most
     warm_up = int(_WARM_UP * model.steps) if model.warm_up == "auto" else model.warm_up
     return IRMSchedule(model.strength, warm_up, model.l2, model.steps, batch_size, model.learning_rate)
@@ -205,22 +207,22 @@ class IRMClassifier(NetworkClassifier):
         self,
         network: nn.Module | str | None = None,
         *,
-        reference: Any = None,
-        reference_epochs: Any = "auto",
+        reference: SplitVAE | str | None = None,
+        reference_epochs: float | Literal["auto"] | None = "auto",
         split: str = "closed-form",
         split_steps: int = 10_000,
         randomization: str = "reweight",
-        generator: Any = None,
+        generator: GeneratorLike | None = None,
         strength: float = 10_000.0,
-        warm_up: Any = "auto",
+        warm_up: int | Literal["auto"] = "auto",
         l2: float = 1e-3,
         steps: int = 500,
-        batch_size: Any = "auto",
+        batch_size: int | Literal["auto"] | None = "auto",
         learning_rate: float = 1e-3,
         standardize: bool = True,
         channel_axis: int | str = "auto",
-        device: Any = "auto",
-        random_state: Any = None,
+        device: Device = "auto",
+        random_state: Seed = None,
     ) -> None:
         self.network = network
         self.reference = reference
@@ -251,7 +253,13 @@ class IRMClassifier(NetworkClassifier):
 
     @keeps_warning_filters
     def fit(
-        self, X: Any, y: Any, *, environment: Any = None, nuisance: Any = None, groups: Any = None
+        self,
+        X: InputLike,
+        y: ArrayLike,
+        *,
+        environment: ArrayLike | None = None,
+        nuisance: InputLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Train on environments that are given, made from a nuisance, or inferred by the `reference`.
 
@@ -298,7 +306,7 @@ class IRMClassifier(NetworkClassifier):
         fit = SavedIRM(self._columns, self.classes_, None, self._predictor.saved())
         write_model(path, {"model": self._tag, "settings": settings, "fit": fit})
 
-    def _check_one_source(self, environment: Any, nuisance: Any) -> None:
+    def _check_one_source(self, environment: ArrayLike | None, nuisance: InputLike | None) -> None:
         sources = {"environment": environment, "nuisance": nuisance, "reference": self.reference}
         given = [name for name, value in sources.items() if value is not None]
         if not given:
@@ -314,18 +322,22 @@ class IRMClassifier(NetworkClassifier):
                 "Pass fit(X, y, nuisance=site) instead, or leave randomization out."
             )
 
-    def _fit_generator(self, data: LabelledExamples, nuisance: Any, groups: Any, seed: int) -> Any:
-        X = data.features.everything() if isinstance(data.features, Examples) else data.features
+    def _fit_generator(
+        self, data: LabelledExamples, nuisance: InputLike, groups: ArrayLike | None, seed: int
+    ) -> Any:
+        X = data.features.fetch_all() if isinstance(data.features, Examples) else data.features
         generator = new_generator(self.generator, X, seed, self.device)
         extras = {"groups": groups} if groups is not None and has_fit_parameter(generator, "groups") else {}
         generator.fit(X, data.y, as_rows(nuisance), **extras)
         return generator
 
-    def _fit_reference(self, X: Any, y: Any, data: LabelledExamples, layout: InputLayout, seed: int) -> Any:
+    def _fit_reference(
+        self, X: InputLike, y: ArrayLike, data: LabelledExamples, layout: InputLayout, seed: int
+    ) -> Any:
         epochs, n_rows = self.reference_epochs, len(data.label)
         if self.reference != "plain":
             vae = SplitVAE() if self.reference == "vae" else clone(self.reference)
-            hand_on(vae, random_state=seed, channel_axis=self.channel_axis, device=self.device)
+            inherit_settings(vae, random_state=seed, channel_axis=self.channel_axis, device=self.device)
             return vae.set_params(epochs=vae.epochs if epochs in ("auto", None) else epochs).fit(X, y)
         if epochs in ("auto", None):
             steps = self.steps if epochs is None else _EARLY_STEPS
@@ -359,7 +371,7 @@ class SavedIRM:
 
 
 def restore_irm(content: dict[str, Any], network: nn.Module | None) -> IRMClassifier:
-    """The model in a file's `content`. `network` is a module like the user's own, if it was fitted with one."""
+    """Rebuild a saved model. If it was fitted with the user's own module, `network` is one like it."""
     settings, fit = content["settings"], content["fit"]
     body = fit.predictor.body.to_build(network, BODIES)
     model = from_settings(IRMClassifier, restored_settings(settings) | restored_parts(settings, network))

@@ -13,7 +13,7 @@ NURD_NETWORKS = ("nurd-gaussians", "nurd-mnist", "nurd-xray")
 
 
 def paper_body(name: str, shape: tuple[int, ...]) -> nn.Module:
-    """A network of Appendix B. Each ends in one unit: the scalar representation.
+    """A network of Appendix B. Its output is one unit, which is the scalar representation.
 
     The paper gives channels but no kernels or strides. Here each convolution is 3 × 3 with stride 2.
     """

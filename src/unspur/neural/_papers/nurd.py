@@ -59,7 +59,7 @@ def cross_fit_with_critic(
     label, weights, examples = plan.rows.label, plan.randomization.weights, plan.encoded.examples
     strength = _CRITIC_STRENGTH if plan.strength is None else plan.strength
     if plan.prior is not None:
-        # A known label shift is met by training under the label's new distribution (Appendix A.1).
+        # Handle a known label shift by training under the label's new distribution (Appendix A.1).
         weights = with_shares(weights, label.values, plan.prior)
     base = trainer.learner(examples, strength=strength)
     penalty = partial(
@@ -71,7 +71,7 @@ def cross_fit_with_critic(
     fit = trainer.cross_fit(learner, examples, label, weights)
 
     warn_if_collapsed(fit.scores, plan, weights, is_final=True)
-    # Scores are kept as logits under equal classes. Prediction adds the prior back.
+    # Scores are stored as logits under a uniform class prior. Prediction adds the prior back.
     unchanged = np.eye(label.task.n_outputs)
     shift = np.zeros(1) if plan.prior is None else -as_scores(np.log(plan.prior)[None])[0]
     return CrossFittedForNuRD(
@@ -86,7 +86,11 @@ def cross_fit_with_critic(
 
 
 def network_weights(network: nn.Module | str, trainer: Trainer, plan: Plan) -> Randomization:
-    """A row is weighed by the network that held it out, or else by one that trained on it, as in the paper."""
+    """Estimate the weights with a network for p(y | z).
+
+    A row's probability comes from the fold that held it out. If no fold did, it comes from a network that
+    trained on the row, as in the paper.
+    """
     rows, label = plan.rows, plan.rows.label
     trainer = replace(trainer, network=network, batch_size=_WEIGHT_BATCH_SIZE, setting="weight_network")
     examples = nuisance_examples(rows)
@@ -100,7 +104,7 @@ def network_weights(network: nn.Module | str, trainer: Trainer, plan: Plan) -> R
 
 
 def nuisance_examples(rows: Rows) -> Examples:
-    """Images as they are. Any other nuisance as standardised numbers and indicators."""
+    """The nuisance as a network's input: images unchanged, or else standardised numbers and indicators."""
     if is_images(rows.given_nuisance):
         return read_examples(rows.given_nuisance, "auto")
     design = linear_design(rows.nuisance, bends=False)

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
@@ -16,20 +17,21 @@ from ..._errors import UnspurError
 from ..._learners.base import Candidates, WeightedRows
 from ..._learners.reference import Perceptron, by_clarity, centre_and_spread
 from ..._nuisance.sources.inferred import ReferenceModel
-from ..._seeds import draw_seed
-from .._device import choose_device
-from .._inputs import Examples, is_dataset
+from ..._seeds import Seed, draw_seed
+from .._device import Device, choose_device
+from .._inputs import Examples, InputLike, is_dataset
 from .._loop import Schedule, train
 from .._networks import Architecture
 from .._predictor import NetworkPredictor, run
 from .._randomness import seeded
-from .._settings import check_amounts, check_counts, check_word
+from .._settings import check_choice, check_integers, check_numbers
 from .classifier import LabelledExamples, NetworkClassifier, set_fitted
 
 _LIKELIHOODS = ("auto", "bernoulli", "gaussian")
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _BATCH_SIZE = 3, 600, 2000, 128
-_MOST_CLASSES_TO_WEIGH = 10  # Nothing is known of a heavier classifier.
-_REFERENCE_STATES = 6  # among which `Inferred` chooses
+_EPOCHS, _MIN_STEPS, _MAX_STEPS, _BATCH_SIZE = 3, 600, 2000, 128
+# The classifier's weight stops growing here, because larger weights are untested.
+_MAX_CLASSES_TO_WEIGH = 10
+_REFERENCE_STATES = 6  # `Inferred` chooses among this many states from the course of training.
 
 
 def reconstruction_loss(decoded: Tensor, x: Tensor, is_bernoulli: bool) -> Tensor:
@@ -40,7 +42,7 @@ def reconstruction_loss(decoded: Tensor, x: Tensor, is_bernoulli: bool) -> Tenso
 
 
 def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
-    """Of the encoder's Gaussian from the standard one, summed over rows and units."""
+    """The KL divergence of the encoder's Gaussian from N(0, I), summed over rows and units."""
     return (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
 
 
@@ -61,11 +63,10 @@ class SplitNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.n_spurious, self.is_bernoulli = n_spurious, is_bernoulli
-        # Each pair of classes gets the weight that two classes alone get. With less, many classes stay unlearned.
-        self.beta, self.classifier_weight = (
-            beta,
-            classifier_weight * math.comb(min(n_classes, _MOST_CLASSES_TO_WEIGH), 2),
-        )
+        # Scale the weight by the number of pairs of classes. With less weight, many classes are never
+        # learned.
+        self.classifier_weight = classifier_weight * math.comb(min(n_classes, _MAX_CLASSES_TO_WEIGH), 2)
+        self.beta = beta
         self.encoder = nn.Sequential(*_hidden_layers(n_inputs, width))
         self.mean, self.log_variance = nn.Linear(width, latent), nn.Linear(width, latent)
         self.decoder = nn.Sequential(*_hidden_layers(latent, width), nn.Linear(width, n_inputs))
@@ -92,13 +93,13 @@ def _hidden_layers(n_inputs: int, width: int) -> list[nn.Module]:
     return [layer for size in sizes for layer in (nn.Linear(size, width), nn.ReLU(inplace=True))]
 
 
-def takes_bernoulli(likelihood: str, is_in_range: bool) -> bool:
-    """`is_in_range` says whether all inputs lie from 0 to 1."""
-    if likelihood == "bernoulli" and not is_in_range:
+def uses_bernoulli(likelihood: str, is_in_unit_range: bool) -> bool:
+    """`is_in_unit_range` says whether all inputs lie from 0 to 1."""
+    if likelihood == "bernoulli" and not is_in_unit_range:
         raise UnspurError(
             "A Bernoulli likelihood needs inputs from 0 to 1, but some are not. Scale them, or give 'gaussian'."
         )
-    return is_in_range and likelihood != "gaussian"
+    return is_in_unit_range and likelihood != "gaussian"
 
 
 class SplitVAE(ReferenceModel, NetworkClassifier):
@@ -151,12 +152,12 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         classifier_weight: float = 1.0,
         width: int = 256,
         likelihood: str = "auto",
-        epochs: Any = "auto",
+        epochs: float | Literal["auto"] = "auto",
         batch_size: int = 128,
         learning_rate: float = 1e-3,
         channel_axis: int | str = "auto",
-        device: Any = "auto",
-        random_state: Any = None,
+        device: Device = "auto",
+        random_state: Seed = None,
     ) -> None:
         self.latent = latent
         self.spurious_share = spurious_share
@@ -171,13 +172,13 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: InputLike, y: ArrayLike) -> Self:
         """Train on `X`, which is images, a table or a torch Dataset, and on a class for each row."""
         self._check_settings()
         device, seed = choose_device(self.device), draw_seed(self.random_state)
         data = LabelledExamples.read(X, y, self.channel_axis)
         examples, n_classes = data.examples, len(data.classes)
-        is_bernoulli = takes_bernoulli(self.likelihood, _is_in_range(examples))
+        is_bernoulli = uses_bernoulli(self.likelihood, _is_in_unit_range(examples))
         layout = data.layout(standardise=not is_bernoulli)
         with seeded(seed):
             network = self._new_network(int(np.prod(examples.item_shape)), n_classes, is_bernoulli)
@@ -204,7 +205,7 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         self._network, self.steps_ = network, schedule.steps
         return self
 
-    def encode(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, X: InputLike) -> tuple[np.ndarray, np.ndarray]:
         """The means of the latent's spurious part and of its core part, as two matrices."""
         features = self._features(X)
         encoder = nn.Sequential(nn.Flatten(), self._network.encoder, self._network.mean)
@@ -213,7 +214,7 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         )
         return means[:, : self._network.n_spurious], means[:, self._network.n_spurious :]
 
-    def decode(self, spurious: Any, core: Any) -> np.ndarray:
+    def decode(self, spurious: np.ndarray, core: np.ndarray) -> np.ndarray:
         """The expected input, laid out as in `fit`, where white is 1.
 
         A table that holds more than finite numbers comes back in its encoded columns.
@@ -234,7 +235,7 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         return values[:, 0] if self._axis is None else np.moveaxis(values, 1, self._axis)
 
     def _as_reference(self) -> "VAEReference":
-        """For `Inferred`."""
+        """The learner with which `Inferred` fits this model."""
         return VAEReference(self)
 
     def _new_network(self, n_inputs: int, n_classes: int, is_bernoulli: bool) -> SplitNetwork:
@@ -253,17 +254,17 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         schedule = Schedule.adam(
             n_rows, _EPOCHS if self.epochs == "auto" else self.epochs, self.batch_size, self.learning_rate
         )
-        fewest = _FEWEST_STEPS * min(1, math.sqrt(_BATCH_SIZE / self.batch_size))
-        steps = np.clip(schedule.steps, fewest, _MOST_STEPS) if self.epochs == "auto" else schedule.steps
+        fewest = _MIN_STEPS * min(1, math.sqrt(_BATCH_SIZE / self.batch_size))
+        steps = np.clip(schedule.steps, fewest, _MAX_STEPS) if self.epochs == "auto" else schedule.steps
         return replace(schedule, steps=int(steps), checks=1)
 
     def _check_settings(self) -> None:
-        check_counts(self, "latent", least=3)
-        check_counts(self, "width", "batch_size")
-        check_amounts(self, "beta", "classifier_weight", may_be_zero=True)
-        check_amounts(self, "learning_rate")
-        check_amounts(self, "epochs", words=("auto",))
-        check_word("likelihood", self.likelihood, _LIKELIHOODS)
+        check_integers(self, "latent", minimum=3)
+        check_integers(self, "width", "batch_size")
+        check_numbers(self, "beta", "classifier_weight", may_be_zero=True)
+        check_numbers(self, "learning_rate")
+        check_numbers(self, "epochs", choices=("auto",))
+        check_choice("likelihood", self.likelihood, _LIKELIHOODS)
         if not (isinstance(self.spurious_share, Real) and 0 < self.spurious_share < 0.5):
             raise UnspurError(
                 f"spurious_share is {self.spurious_share!r}, but the spurious part must be the smaller one. "
@@ -271,7 +272,7 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
             )
 
 
-def _is_in_range(examples: Examples) -> bool:
+def _is_in_unit_range(examples: Examples) -> bool:
     return all(
         block.min() >= 0 and block.max() <= (full_scale(block.dtype) if block.ndim == 4 else 1)
         for block in map(examples.fetch, examples.blocks())
@@ -289,7 +290,7 @@ class VAEReference:
         settings._check_settings()
         assert rows.n_classes is not None
         device = choose_device(settings.device)
-        is_bernoulli = takes_bernoulli(
+        is_bernoulli = uses_bernoulli(
             settings.likelihood, bool(features.min() >= 0 and features.max() <= 1 + 1e-5)
         )
         centre, spread = (

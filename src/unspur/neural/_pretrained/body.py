@@ -1,4 +1,4 @@
-"""A pretrained network as the body of ours, and all that a model file needs to build it again without the hub."""
+"""A pretrained network as a body to fine-tune, and what a model file stores to rebuild it offline."""
 
 import json
 from contextlib import nullcontext
@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from ..._data.table import column_at, has_columns
 from ..._errors import UnspurError, require
 from ..._records import record
-from .._device import matrix_units
+from .._device import cpu_mixed_precision
 from .encoder import read_texts
 from .pooling import Preparation, pooled_patches, pooled_tokens
 
-# The least share of a side that a crop keeps. Grey images are often scans, whose left and right differ.
+# The smallest fraction of each side that a random crop keeps. Greyscale images are often medical scans.
 _CROP_OF_PHOTOGRAPHS, _CROP_OF_SCANS = 0.7, 0.9
 _RATE_OF_CONVOLUTIONS, _RATE_OF_TRANSFORMERS = 3e-4, 4e-5
 _TEXTS_AT_ONCE = 32
@@ -25,11 +25,14 @@ _TEXTS_AT_ONCE = 32
 
 @record("tokens")
 class Tokens:
-    """From one column of texts, or a pair, to a sparse row of numbers: 1 + the token, negated in a second segment."""
+    """Tokenises one column of texts, or a pair of columns, into a sparse matrix.
 
-    tokenizer: str  # in the JSON of the tokenizers library
+    An entry is the token's ID plus 1, so that 0 means padding. It is negated in the second text of a pair.
+    """
+
+    tokenizer: str  # It is serialised in the JSON format of the tokenizers library.
     most: int
-    positions: tuple[int, ...]  # of the columns
+    positions: tuple[int, ...]  # The positions of the text columns in the table.
     prefix: str
     poolings: tuple[str, ...]
     padding: int
@@ -62,7 +65,7 @@ class Tokens:
 @record("backbone")
 class Backbone:
     name: str
-    config: str  # in the JSON of transformers
+    config: str  # It is serialised in the JSON format of transformers.
     width: int
     preparation: Preparation | None  # for images
     tokens: Tokens | None  # for texts
@@ -80,7 +83,7 @@ class Backbone:
 
 
 def plain_config(settings: dict[str, Any]) -> dict[str, Any]:
-    """Without a folder's name, and without the settings that could make transformers fetch code."""
+    """Drop local paths, and the settings that could make transformers download code."""
     return {
         name: plain_config(value) if isinstance(value, dict) else value
         for name, value in settings.items()
@@ -91,12 +94,12 @@ def plain_config(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 class PretrainedBody(nn.Module):
-    """Takes images in which white is 1, or `Tokens.ids`."""
+    """Takes images scaled to [0, 1], or the output of `Tokens.ids`."""
 
     def __init__(self, model: Any, backbone: Backbone) -> None:
         super().__init__()
         self.model, self.backbone = model, backbone
-        # On one scale, any model's features suit one rate for the head.
+        # Standardising the features lets one learning rate for the head suit every model.
         self.standardise = nn.BatchNorm1d(backbone.width, affine=False)
 
     @property
@@ -109,12 +112,12 @@ class PretrainedBody(nn.Module):
         if preparation is not None:
             images = preparation.resized(inputs)
             inputs = preparation.normalised(augmented(images) if self.training else images)
-        with matrix_units(inputs.device) if self.training else nullcontext():
-            pooled = self._of_tokens(inputs) if preparation is None else pooled_patches(self.model, inputs)
+        with cpu_mixed_precision(inputs.device) if self.training else nullcontext():
+            pooled = self._embed_tokens(inputs) if preparation is None else pooled_patches(self.model, inputs)
         return self.standardise(pooled.float())
 
-    def _of_tokens(self, ids: Tensor) -> Tensor:
-        """Texts of like length go together, so that little is padding."""
+    def _embed_tokens(self, ids: Tensor) -> Tensor:
+        """Embed texts in batches of similar length, to minimise padding."""
         tokens, lengths = self.backbone.tokens, (ids != 0).sum(dim=1).clamp(min=1)
         assert tokens is not None
         order, parts = lengths.argsort(stable=True), []
@@ -132,7 +135,7 @@ class PretrainedBody(nn.Module):
 
 
 def augmented(images: Tensor) -> Tensor:
-    """A random crop of each. One in colour is also mirrored half of the time."""
+    """Crop each image at random. Colour images are also mirrored, with probability one half."""
     count, is_photograph = images.shape[0], images.shape[1] == 3
     least = _CROP_OF_PHOTOGRAPHS if is_photograph else _CROP_OF_SCANS
     draws = torch.rand(count, 5, device=images.device)

@@ -1,4 +1,4 @@
-"""Embeddings on disk, one a row. Whatever goes wrong here costs time, and never a result."""
+"""A cache of embeddings on disk. If it fails, they are computed again, so results never change."""
 
 import os
 import sqlite3
@@ -95,9 +95,10 @@ def _transact(path: Path, work: Callable[[sqlite3.Connection], object]) -> None:
 
 
 def _make_private(path: Path) -> None:
-    """Embeddings reveal what they were made from, so only their owner may read them. SQLite's journal follows the file.
+    """Make the cache readable by its owner only, since embeddings reveal the data that they came from.
 
-    An earlier release left its files readable by all. A folder that also serves another purpose keeps its mode.
+    This also tightens the permissions of existing cache files. A folder that holds other files keeps its
+    mode. SQLite gives its journal the mode of the database.
     """
     folder = path.parent
     folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from ..._api.settings import SavableEncoder, check_known
@@ -15,12 +16,14 @@ from ..._data.images import as_images, full_scale
 from ..._data.table import as_table
 from ..._errors import UnspurError, listing, no_such_column, warn
 from ..._progress import track
-from .._device import choose_device
-from .._settings import check_counts
+from .._device import Device, choose_device
+from .._inputs import InputLike
+from .._settings import check_integers
 from .cache import RowCache, cache_folder
 from .networks import ModelFiles, load_network, locate
 
-_EMBEDDING_VERSION = 2  # In the cache's key. Raise it whenever the same row would get another embedding.
+# This is part of the cache's key. Raise it whenever the same row would get a different embedding.
+_EMBEDDING_VERSION = 2
 
 _ROUNDING = 1e-3  # Resizing and filters leave floats just outside their range.
 
@@ -61,7 +64,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         The model's commit on the hub, or a digest of its folder.
     """
 
-    # A model that was trained on the first release's embeddings must go on getting those.
+    # A model that was trained on the embeddings of the first release must keep getting the same embeddings.
     _as_first_released = False
 
     def __init__(
@@ -72,7 +75,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         channel_axis: int | str = "auto",
         columns: str | Sequence[str] | None = None,
         batch_size: int = 32,
-        device: Any = "auto",
+        device: Device = "auto",
         cache: bool | str | os.PathLike[str] = True,
         as_pair: bool = False,
         last_blocks: int | None = None,
@@ -87,7 +90,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         self.as_pair = as_pair
         self.last_blocks = last_blocks
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: InputLike, y: ArrayLike | None = None) -> Self:
         """Note the model's revision and a frame's text columns. Nothing is learnt."""
         self._check_settings()
         files = locate(self.model)
@@ -96,7 +99,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         self.revision_ = files.revision
         return self
 
-    def transform(self, X: Any) -> np.ndarray | pd.DataFrame:
+    def transform(self, X: InputLike) -> np.ndarray | pd.DataFrame:
         """Embed each image or text. No fit is needed.
 
         Returns
@@ -116,7 +119,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         return self._embed_frame(rows, files) if isinstance(rows, pd.DataFrame) else self._embed(rows, files)
 
     def _to_settings(self) -> dict[str, Any]:
-        """Plain values for a model file. The device and the cache's place belong to a computer, and are left out."""
+        """Plain values for a model file. The device and the cache's folder are left out, being local."""
         self._check_settings()
         files = locate(self.model, getattr(self, "revision_", None))
         return {
@@ -142,8 +145,8 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         return tags
 
     def _check_settings(self) -> None:
-        check_counts(self, "batch_size")
-        check_counts(self, "image_size", "last_blocks", words=(None,))
+        check_integers(self, "batch_size")
+        check_integers(self, "image_size", "last_blocks", choices=(None,))
         cache_folder(self.cache)
 
     def _read(self, X: Any, files: ModelFiles) -> np.ndarray | pd.DataFrame:
@@ -186,7 +189,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         vectors = cache.read(list(row_of))
         pending = [row for key, row in row_of.items() if key not in vectors]
         if pending:
-            if is_text:  # Texts of like length share a batch, so that little of it is padding.
+            if is_text:  # Batch texts of similar length together, to minimise padding.
                 pending.sort(key=lambda row: sum(map(len, np.atleast_1d(rows[row]))))
             network = load_network(files, choose_device(self.device, trains=False))
             starts = range(0, len(pending), self.batch_size)
@@ -278,7 +281,7 @@ def texts_of(frame: pd.DataFrame, columns: Sequence[str], model: str) -> np.ndar
     )
 
 
-def text_columns(frame: pd.DataFrame, columns: Any) -> list[str]:
+def text_columns(frame: pd.DataFrame, columns: str | Sequence[str] | None) -> list[str]:
     """The names, as strings, of the columns asked for, or else of those that hold free text."""
     as_table(frame)
     names = [str(label) for label in frame.columns]

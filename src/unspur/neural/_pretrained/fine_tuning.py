@@ -1,4 +1,4 @@
-"""From a `PretrainedEncoder` and the training rows to the body that is fine-tuned, and its examples."""
+"""Prepares a `PretrainedEncoder` and the training rows for fine-tuning."""
 
 import copy
 import json
@@ -13,14 +13,14 @@ from ..._data.encoder import FeatureEncoder
 from ..._data.table import count_columns
 from ..._errors import UnspurError, listing, warn
 from .._inputs import Examples, NetworkInput, read_examples
-from .._settings import check_counts
+from .._settings import check_integers
 from .body import Backbone, PretrainedBody, Tokens, plain_config
 from .encoder import PretrainedEncoder, read_images, text_columns
 from .networks import ImageNetwork, TextNetwork, load_network, locate
 
 
 def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
-    check_counts(encoder, "image_size", "last_blocks", words=(None,))
+    check_integers(encoder, "image_size", "last_blocks", choices=(None,))
     files = locate(encoder.model)
     if files.takes_text == isinstance(features, Examples):
         takes, other = ("text", "microsoft/resnet-18") if files.takes_text else ("images", "a text model")
@@ -33,7 +33,8 @@ def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
     if isinstance(network, TextNetwork):
         tokens = _tokens(network, _text_positions(encoder, features), files.name)
         width = len(tokens.poolings) * network.model.config.hidden_size
-        # The table's own encoding is not trained on. A monitor watches its words.
+        # The network does not use the `FeatureEncoder`. It is kept so that `monitor` can detect drift in the
+        # words.
         given = NetworkInput(read_examples(tokens.ids(features), "auto"), FeatureEncoder.fit(features))
         backbone = replace(backbone, width=width, tokens=tokens)
     else:
@@ -51,7 +52,7 @@ def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
 
 
 def columns_read(encoder: PretrainedEncoder, table: pd.DataFrame) -> pd.DataFrame:
-    """Only these are features, so that no other column is asked of new rows, or watched in them."""
+    """The columns that the network reads. Other columns are neither required nor monitored in new rows."""
     takes_text = locate(encoder.model).takes_text
     return table.iloc[:, sorted(_text_positions(encoder, table))] if takes_text else table
 
@@ -62,7 +63,7 @@ def _text_positions(encoder: PretrainedEncoder, table: Any) -> tuple[int, ...]:
     else:
         names = list(map(str, table.columns))
         if len(names) <= 2 and encoder.columns is None and all(each.kind == "O" for each in table.dtypes):
-            # A short answer looks like a category, and is half of a pair. An ID or a date is not.
+            # Short texts can look like categories, so accept those too. IDs and dates are left out.
             kinds = zip(names, FeatureEncoder.fit(table).kinds, strict=True)
             chosen = [name for name, kind in kinds if kind in ("text", "category")] or names
         else:
@@ -96,7 +97,7 @@ def _tokens(network: TextNetwork, positions: tuple[int, ...], name: str) -> Toke
 
 
 def _freeze_all_but(model: nn.Module, count: int, name: str) -> None:
-    """The blocks are the list of modules that holds the most weights. What follows them trains too."""
+    """Freeze all parameters before the last `count` blocks. The blocks are the largest `ModuleList`."""
     lists = [each for each in model.modules() if isinstance(each, nn.ModuleList)]
     blocks = max(
         lists, key=lambda each: sum(own.numel() for own in each.parameters()), default=nn.ModuleList()

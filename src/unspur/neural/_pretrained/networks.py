@@ -23,7 +23,7 @@ _WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
 _FILES = ["*.json", "*.txt", "*.model", "*.codes", _WEIGHTS, "model-*.safetensors"]
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
-_BILINEAR = 2  # Pillow's code, as processors store it.
+_BILINEAR = 2  # Image processors store Pillow's code for the resampling filter.
 _TOKENS_IF_UNSTATED = 512
 
 
@@ -57,7 +57,7 @@ class ModelFiles:
         )
 
     def fetch(self) -> None:
-        """Have every file on disk, and refuse weights that would have to be unpickled."""
+        """Download any missing files, and refuse weights that would have to be unpickled."""
         if self.on_hub:
             hub = require("huggingface_hub", "pretrained")
             try:
@@ -70,7 +70,7 @@ class ModelFiles:
             except Exception as error:  # The client lets its HTTP library's own errors through.
                 if not self._has_weights():
                     raise _hub_error(self.name, error) from error
-        # Each of these can send transformers to a file of another format.
+        # Each of these settings can make transformers load a file that is not safetensors.
         named = [self.read("config.json").get("transformers_weights") or _WEIGHTS]
         named += self.read(_SHARD_INDEX).get("weight_map", {}).values()
         redirected = (self.folder / "adapter_config.json").exists()
@@ -84,7 +84,7 @@ class ModelFiles:
         return (self.folder / _WEIGHTS).is_file() or (self.folder / _SHARD_INDEX).is_file()
 
 
-def locate(model: Any, revision: str | None = None) -> ModelFiles:
+def locate(model: object, revision: str | None = None) -> ModelFiles:
     """A hub model at `revision` if that can be had, else the copy already downloaded, else the latest."""
     if not isinstance(model, str | os.PathLike) or not os.fspath(model):
         raise UnspurError(f"model is {model!r}. Give a name on the Hugging Face hub, or a folder.")
@@ -145,12 +145,13 @@ def _digest_folder(folder: Path) -> str:
 
 @lru_cache(maxsize=256)
 def _digest_file(path: Path, stamp: tuple[int, ...]) -> str:
-    """Read again only when the stamp changes."""
+    """Hash a file. `stamp` is part of the cache's key, so a changed file is hashed again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@lru_cache(maxsize=2)  # Held here, so that clones share the weights and pickles hold none.
+# The cache is global, so that clones of an encoder share the weights and pickles do not contain them.
+@lru_cache(maxsize=2)
 def load_network(files: ModelFiles, device: str) -> "TextNetwork | ImageNetwork":
     with _quiet():
         files.fetch()
@@ -195,7 +196,7 @@ class TextNetwork:
             return_tensors="pt",
         ).to(self.model.device)
         mask = tokens["attention_mask"].clone()
-        if not mask.numel():  # Empty texts, and a tokenizer that adds no marks.
+        if not mask.numel():  # All texts are empty, and the tokenizer adds no special tokens.
             return np.zeros((len(texts), len(poolings) * self.model.config.hidden_size), dtype=np.float32)
         if prefix and not self.pools_prefix:
             mask[:, : len(self.tokenizer(prefix)["input_ids"]) - 1] = 0
@@ -208,7 +209,7 @@ class ImageNetwork:
     def __init__(self, files: ModelFiles, device: str) -> None:
         self.name = files.name
         self.model = _load_model(files, device)
-        # Read, not run: the processor itself would crop, and round the pixels to 8 bits.
+        # Only the processor's settings are used. Running it would crop the images and round them to 8 bits.
         self.processor = files.read("preprocessor_config.json")
         if self.processor.get("do_normalize", True) and not {"image_mean", "image_std"} <= set(
             self.processor
@@ -254,7 +255,7 @@ class ImageNetwork:
 
 def _load_model(files: ModelFiles, device: str) -> Any:
     transformers = require("transformers", "pretrained")
-    # Loading draws random numbers for unused layers, which must not move the user's own stream.
+    # Loading initialises unused layers at random, which must not advance the user's random state.
     with _loading(files), torch.random.fork_rng(devices=[]):
         model, found = transformers.AutoModel.from_pretrained(
             files.folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_LOCAL

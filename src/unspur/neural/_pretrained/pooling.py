@@ -1,4 +1,4 @@
-"""What goes into a pretrained network, and how its states become one vector a row. Frozen or not, it is the same."""
+"""Image preprocessing, and pooling of hidden states, for both frozen and fine-tuned networks."""
 
 import inspect
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..._errors import UnspurError, listing
 from ..._records import record
 
-# The names of sentence-transformers, in the order in which it joins them.
+# The pooling modes of sentence-transformers, in the order in which it concatenates them.
 _POOLING_OF_FLAG = {
     "pooling_mode_cls_token": "cls",
     "pooling_mode_max_tokens": "max",
@@ -24,7 +24,7 @@ _POOLING_OF_FLAG = {
 
 @record("preparation")
 class Preparation:
-    """From images with channels first, in which white is 1, to a model's pixels."""
+    """Resizes and normalises images for a model. They come with channels first, scaled to [0, 1]."""
 
     size: tuple[int, int]
     mode: str
@@ -33,7 +33,7 @@ class Preparation:
     std: np.ndarray
 
     def resized(self, images: Tensor) -> Tensor:
-        """Whole, since a crop would hide the border. Alpha is dropped."""
+        """Resize without cropping, since the border may be the nuisance. An alpha channel is dropped."""
         images = images[:, :3] if images.shape[1] >= 3 else images[:, :1]
         if tuple(images.shape[2:]) == self.size:
             return images
@@ -46,12 +46,12 @@ class Preparation:
 
 
 def pooled_patches(model: Any, pixels: Tensor, as_first_released: bool = False) -> Tensor:
-    """The model's own pooling, its class token, or else the mean."""
+    """One vector per image: the model's pooled output, or else its class token, or else the mean patch."""
     is_flexible = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
     output = model(pixel_values=pixels, **({"interpolate_pos_encoding": True} if is_flexible else {}))
     pooler = getattr(model, "pooler", None)
     layers = list(pooler.modules()) if isinstance(pooler, nn.Module) else []
-    # A pooler with a linear layer is a head, which many checkpoints leave untrained. One that only normalises is not.
+    # A pooler with a linear layer is a task head, which many checkpoints leave untrained, so it is not used.
     is_head = any(
         isinstance(each, nn.Linear | nn.LayerNorm if as_first_released else nn.Linear) for each in layers
     )
@@ -65,7 +65,7 @@ def pooled_patches(model: Any, pixels: Tensor, as_first_released: bool = False) 
 
 
 def poolings_in(settings: dict[str, Any], model: str) -> tuple[str, ...]:
-    """Those that a sentence-transformers model's files ask for. The mean, if there are none."""
+    """The pooling modes that a sentence-transformers model specifies. The default is the mean."""
     named = settings.get("pooling_mode") or [
         name for flag, name in _POOLING_OF_FLAG.items() if settings.get(flag)
     ]

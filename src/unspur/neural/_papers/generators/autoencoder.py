@@ -9,18 +9,18 @@ from torch.nn import functional
 
 from .conditions import Condition, ConditionEncoder, ConditionVector
 
-STRIDE = 4  # pixels on a side of one code's square
+STRIDE = 4  # Each code covers a square with this many pixels on a side.
 CODE_SIZE = 64
 
 _DECAY = 0.95
-_DEAD_SHARE = 0.03  # of an even share of the vectors
+_DEAD_FRACTION = 0.03  # A code is dead if its usage is below this fraction of uniform usage.
 _DROPOUT = 0.1
 
 _COMMITMENT = 0.25
 
 
 class Quantised(NamedTuple):
-    vectors: Tensor  # the codes' vectors, which pass their gradient straight to the input
+    vectors: Tensor  # The codes' vectors, with a straight-through gradient to the input.
     codes: Tensor
     commitment: Tensor
 
@@ -51,12 +51,13 @@ class Quantiser(nn.Module):
         return self.codebook[codes].movedim(-1, 1)
 
     def _restart_dead_codes(self, flat: Tensor) -> None:
-        """All codes start dead, so the first batch gives the first codebook."""
-        floor = _DEAD_SHARE * len(flat) / len(self.codebook)
+        """Move unused codes to random inputs. All start unused, so the first batch sets the codebook."""
+        floor = _DEAD_FRACTION * len(flat) / len(self.codebook)
         dead = self.usage < floor
         drawn = flat[torch.randint(len(flat), (len(self.codebook),), device=flat.device)]
         self.codebook.copy_(torch.where(dead[:, None], drawn, self.codebook))
-        self.usage.masked_fill_(dead, 2 * floor)  # some steps of grace in which to win a vector
+        # A restarted code gets some steps before it can be dead again.
+        self.usage.masked_fill_(dead, 2 * floor)
 
     def _move_codes(self, flat: Tensor, nearest: Tensor) -> None:
         counts = torch.bincount(nearest, minlength=len(self.codebook)).to(flat.dtype)
@@ -157,7 +158,7 @@ class ImageCoder(nn.Module):
     centre: Tensor
     spread: Tensor
     generated: Tensor
-    variance: Tensor  # of the held-out errors
+    variance: Tensor  # The variance of the held-out reconstruction errors.
 
     def __init__(
         self, shape: tuple[int, ...], channels: int, n_codes: int, conditions: ConditionEncoder
@@ -180,7 +181,7 @@ class ImageCoder(nn.Module):
 
     @torch.no_grad()
     def codes(self, images: Tensor) -> Tensor:
-        """(n, 2, h, w), with the top first."""
+        """The codes, of shape (n, 2, h, w), with the top level first."""
         return torch.stack([level.codes for level in self.autoencoder.encode(self._visible(images))], 1)
 
     def images(self, top: Tensor, bottom: Tensor, condition: Condition) -> Tensor:
@@ -195,7 +196,7 @@ class ImageCoder(nn.Module):
         return self._reconstruct(images, condition)[0]
 
     def log_density(self, images: Tensor, condition: Condition) -> Tensor:
-        """Of the generated pixels given their codes, in the images' own units."""
+        """The log-density of the generated pixels given their codes, in the images' original units."""
         normaliser = (self.generated * (2 * torch.pi * self.variance * self.spread**2).log()).sum()
         return (
             -(self.squared_error(images, condition) * self.generated.sum() / self.variance + normaliser) / 2

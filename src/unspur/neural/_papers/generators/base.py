@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
@@ -19,18 +20,18 @@ from ...._learners.folds import encode_groups, make_folds
 from ...._nuisance.encoding import read_nuisance
 from ...._nuisance.weights import randomize
 from ...._seeds import Seed, draw_seed, generator
-from ..._device import choose_device
-from ..._inputs import Pixels, as_type
+from ..._device import Device, choose_device
+from ..._inputs import InputLike, Pixels, as_type
 from ..._loop import Schedule, train
 from ..._randomness import seeded
-from ..._settings import check_amounts, check_counts
+from ..._settings import check_integers, check_numbers
 from .conditions import Condition, ConditionEncoder, Conditions, KnownLevels, strata
 
-RowValues = Callable[[Tensor, Condition], Tensor]  # one number for each row of a batch
+RowValues = Callable[[Tensor, Condition], Tensor]  # Returns one number for each row of a batch.
 
-_FOLDS = 5  # one is held out
-_BLOCK_VALUES = 1_000_000  # of x, in a batch that needs no gradient
-_SAMPLED_ROWS = 1024  # sampling goes position by position, so it pays to take many rows at once
+_FOLDS = 5  # One of these is held out.
+_BLOCK_VALUES = 1_000_000  # A batch without gradients holds about this many values, activations included.
+_SAMPLED_ROWS = 1024  # Sampling is sequential over positions, so large batches are much faster.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class StageTrainer:
     rows: ConditionedRows
     kept: np.ndarray
     held_out: np.ndarray
-    weights: np.ndarray  # of all the rows
+    weights: np.ndarray  # These cover both the training and the held-out rows.
     rng: np.random.Generator
 
     def minimise(
@@ -93,7 +94,7 @@ class ImageForm:
     dtype: np.dtype
 
     @classmethod
-    def of(cls, X: Any, channel_axis: int | str) -> "ImageForm":
+    def of(cls, X: InputLike, channel_axis: int | str) -> "ImageForm":
         if not is_images(X):
             raise UnspurError(
                 "This generator models images, but X is not. For a table, use GaussianGenerator."
@@ -102,8 +103,8 @@ class ImageForm:
         shape = as_images(given, channel_axis).shape[1:]
         return cls(shape, Pixels.of(given, channel_axis).channel_axis, given.dtype)
 
-    def read(self, X: Any) -> np.ndarray:
-        """With channels first."""
+    def read(self, X: InputLike) -> np.ndarray:
+        """Check the images, and return them with channels first."""
         images = as_images(X, self.channel_axis or 1)
         if images.shape[1:] != self.shape:
             raise UnspurError(
@@ -119,6 +120,14 @@ class ImageForm:
         return np.ascontiguousarray(as_type(arranged, self.dtype))
 
 
+class GeneratorLike(Protocol):
+    """What the estimators accept as `generator`: a `Generator`, or any object with these two methods."""
+
+    def fit(self, X: Any, y: Any, nuisance: Any, /) -> object: ...
+
+    def sample(self, y: Any, nuisance: Any, /, *, random_state: int) -> Any: ...
+
+
 class Generator(BaseEstimator, ABC):
     """A model of p(x | y, z), from which x can be drawn for any pairing of label and nuisance."""
 
@@ -126,12 +135,20 @@ class Generator(BaseEstimator, ABC):
     batch_size: int
     learning_rate: float
     channel_axis: int | str
-    device: Any
+    device: Device
     random_state: Seed
 
     _is_fitted = False
 
-    def fit(self, X: Any, y: Any, nuisance: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: InputLike,
+        y: ArrayLike,
+        nuisance: InputLike,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Train on four fifths of the rows, and keep the epoch that did best on the rest.
 
         Parameters
@@ -150,12 +167,18 @@ class Generator(BaseEstimator, ABC):
         return self._fit(X, y, nuisance, groups, sample_weight, None)
 
     def _fit(
-        self, X: Any, y: Any, nuisance: Any, groups: Any, sample_weight: Any, known: KnownLevels | None
+        self,
+        X: InputLike,
+        y: ArrayLike,
+        nuisance: InputLike,
+        groups: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        known: KnownLevels | None,
     ) -> Self:
         self._is_fitted = False  # A fit that fails leaves no half-trained model in use.
         self._check_settings()
         rng, device = generator(self.random_state), choose_device(self.device)
-        self._measure(X)
+        self._fit_format(X)
         self._conditions = ConditionEncoder.fit(y, nuisance, self.channel_axis, known)
         rows = self._rows(X, y, nuisance, device)
         weights = self._weights(y, nuisance, groups, read_sample_weight(sample_weight, len(rows.targets)))
@@ -168,7 +191,7 @@ class Generator(BaseEstimator, ABC):
         self._is_fitted = True
         return self
 
-    def sample(self, y: Any, nuisance: Any, *, random_state: Seed = None) -> Any:
+    def sample(self, y: ArrayLike, nuisance: InputLike, *, random_state: Seed = None) -> Any:
         """Draw one x for each pair of label and nuisance, in the layout and type of the X that `fit` saw."""
         device = self._place_network()
         conditions = self._conditions.encode(y, nuisance)
@@ -177,7 +200,7 @@ class Generator(BaseEstimator, ABC):
             drawn = [self._draw(conditions.batch(block, device)).cpu() for block in blocks]
         return self._write(torch.cat(drawn))
 
-    def score(self, X: Any, y: Any, nuisance: Any) -> float:
+    def score(self, X: InputLike, y: ArrayLike, nuisance: InputLike) -> float:
         """The mean log-likelihood of a row, or the model's nearest objective. Higher is better."""
         device = self._place_network()
         rows = self._rows(X, y, nuisance, device)
@@ -187,11 +210,11 @@ class Generator(BaseEstimator, ABC):
         return self._is_fitted
 
     @abstractmethod
-    def _measure(self, X: Any) -> None:
+    def _fit_format(self, X: InputLike) -> None:
         """Check the training X, and note what `_read` and `_write` need."""
 
     @abstractmethod
-    def _read(self, X: Any) -> Tensor:
+    def _read(self, X: InputLike) -> Tensor:
         """All rows, as the targets of `_log_likelihood`."""
 
     @abstractmethod
@@ -210,8 +233,10 @@ class Generator(BaseEstimator, ABC):
     def _draw(self, condition: Condition) -> Tensor:
         """Targets for a batch, drawn with torch's own random numbers, which are seeded."""
 
-    def _weights(self, y: Any, nuisance: Any, groups: Any, sample_weight: np.ndarray) -> np.ndarray:
-        """For training. A factor that goes by y and z alone leaves p(x | y, z) as it is."""
+    def _weights(
+        self, y: ArrayLike, nuisance: InputLike, groups: ArrayLike | None, sample_weight: np.ndarray
+    ) -> np.ndarray:
+        """The training weights. A factor that depends only on y and z does not change p(x | y, z)."""
         return sample_weight
 
     def _train(self, trainer: StageTrainer) -> None:
@@ -221,7 +246,7 @@ class Generator(BaseEstimator, ABC):
     def _schedule(self, n_rows: int) -> Schedule:
         return Schedule.adam(n_rows, self.epochs, self.batch_size, self.learning_rate)
 
-    def _rows(self, X: Any, y: Any, nuisance: Any, device: str) -> ConditionedRows:
+    def _rows(self, X: InputLike, y: ArrayLike, nuisance: InputLike, device: str) -> ConditionedRows:
         targets, conditions = self._read(X), self._conditions.encode(y, nuisance)
         if len(targets) != len(conditions):
             raise UnspurError(
@@ -230,8 +255,8 @@ class Generator(BaseEstimator, ABC):
         return ConditionedRows(targets, conditions, device)
 
     def _check_settings(self) -> None:
-        check_counts(self, "batch_size")
-        check_amounts(self, "epochs", "learning_rate")
+        check_integers(self, "batch_size")
+        check_numbers(self, "epochs", "learning_rate")
 
     def _place_network(self) -> str:
         """Move the fitted network to the device that the settings now ask for, and name it."""
@@ -245,14 +270,26 @@ class Generator(BaseEstimator, ABC):
 
 
 def fit_on_fold(
-    model: Generator, X: Any, y: Any, nuisance: Any, *, groups: Any, sample_weight: Any, known: KnownLevels
+    model: Generator,
+    X: InputLike,
+    y: ArrayLike,
+    nuisance: InputLike,
+    *,
+    groups: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    known: KnownLevels,
 ) -> None:
     """As `fit`, but the generator will also accept the classes and levels that only other folds have."""
     model._fit(X, y, nuisance, groups, sample_weight, known)
 
 
-def weights_if_any(label: Label, nuisance: Any, groups: Any, sample_weight: np.ndarray) -> np.ndarray | None:
-    """Those that break the association. Where none can, a generator may still extrapolate, so that is no error."""
+def independence_weights(
+    label: Label, nuisance: InputLike, groups: ArrayLike | None, sample_weight: np.ndarray
+) -> np.ndarray | None:
+    """Weights that make the label and the nuisance independent, or None if no weights can.
+
+    That is not an error here, because a generator may still extrapolate to the missing cells.
+    """
     with suppress(UnspurError):
         read = read_nuisance(nuisance, label, "auto")
         return randomize(label, read, encode_groups(groups, len(label)), sample_weight, draw_seed(0)).weights

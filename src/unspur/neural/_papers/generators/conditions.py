@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from scipy import sparse
 from torch import Tensor, nn
 
@@ -16,18 +17,18 @@ from ...._data.label import Label, read_label
 from ...._data.schema import Schema
 from ...._data.table import Matrix, as_table, column_at
 from ...._errors import UnspurError, listing
-from ..._inputs import Examples, InputLayout, read_examples
+from ..._inputs import Examples, InputLayout, InputLike, read_examples
 
-_MOST_WHOLE_NUMBERS = 20
-_MOST_LEVELS = 256  # Beyond it, the feature encoder pools rare levels or reads the column as text.
+_MAX_WHOLE_NUMBERS = 20
+_MAX_LEVELS = 256  # Beyond it, the feature encoder pools rare levels or reads the column as text.
 _IMAGE_FEATURES = 16
 
 
 class KnownLevels(NamedTuple):
-    """The label and the nuisance of held-out rows too, whose classes and levels must be accepted later."""
+    """The labels and nuisances of all rows, so that levels seen only in held-out rows are accepted."""
 
     label: Label
-    nuisance: Any
+    nuisance: InputLike
 
 
 class Condition(NamedTuple):
@@ -79,7 +80,7 @@ class _TableEncoder:
 @dataclass(frozen=True)
 class ConditionEncoder:
     classes: np.ndarray | None
-    centre: float  # of a continuous label
+    centre: float  # `centre` and `spread` standardise a numeric label.
     spread: float
     table: _TableEncoder | None  # None for images
     layout: InputLayout
@@ -87,7 +88,11 @@ class ConditionEncoder:
 
     @classmethod
     def fit(
-        cls, y: Any, nuisance: Any, channel_axis: int | str = "auto", known: KnownLevels | None = None
+        cls,
+        y: ArrayLike,
+        nuisance: InputLike,
+        channel_axis: int | str = "auto",
+        known: KnownLevels | None = None,
     ) -> "ConditionEncoder":
         label, everything = known or (_read_label(y), nuisance)
         table = None if is_images(nuisance) else _TableEncoder.fit(_as_frame(nuisance), _as_frame(everything))
@@ -104,7 +109,7 @@ class ConditionEncoder:
         """(columns,), or (channels, height, width)."""
         return self.layout.shape
 
-    def encode(self, y: Any, nuisance: Any) -> Conditions:
+    def encode(self, y: ArrayLike, nuisance: InputLike) -> Conditions:
         if is_images(nuisance) != (self.table is None):
             form = "images" if self.table is None else "a column or a table"
             raise UnspurError(f"In training the nuisance was {form}. Give it in that form.")
@@ -116,7 +121,7 @@ class ConditionEncoder:
         self.layout.check(examples)
         return Conditions(torch.tensor(label, dtype=torch.float32), examples, self.layout)
 
-    def _label(self, y: Any) -> np.ndarray:
+    def _label(self, y: ArrayLike) -> np.ndarray:
         if self.classes is None:
             return (read_label(y, "regression").values[:, None] - self.centre) / self.spread
         given = read_label(y, "classification")
@@ -148,7 +153,7 @@ class ConditionVector(nn.Module):
         return torch.cat([condition.label, self.nuisance(condition.nuisance)], dim=1)
 
 
-def strata(y: Any) -> np.ndarray:
+def strata(y: ArrayLike) -> np.ndarray:
     """The classes or ranges that held-out rows should cover evenly."""
     return _read_label(y).strata()[0]
 
@@ -166,7 +171,7 @@ def _image_encoder(channels: int) -> nn.Module:
     )
 
 
-def _read_label(y: Any) -> Label:
+def _read_label(y: ArrayLike) -> Label:
     return read_label(y, "auto" if np.asarray(y).dtype.kind == "f" else "classification")
 
 
@@ -184,11 +189,11 @@ def _as_frame(nuisance: Any) -> pd.DataFrame:
         raise UnspurError(f"The nuisance is not a column, a table or images. Read as X: {error}") from error
 
 
-def _examples(nuisance: Any, table: _TableEncoder | None, channel_axis: int | str) -> Examples:
+def _examples(nuisance: InputLike, table: _TableEncoder | None, channel_axis: int | str) -> Examples:
     if table is not None:
         matrix = table.encode(_as_frame(nuisance)).astype(np.float32)
-        return read_examples(matrix.toarray() if matrix.shape[1] <= _MOST_LEVELS else matrix, "auto")
-    try:  # The nuisance need not share the layout of X, so the setting only breaks a tie.
+        return read_examples(matrix.toarray() if matrix.shape[1] <= _MAX_LEVELS else matrix, "auto")
+    try:  # The nuisance may have another layout than X, so the setting is used only if its own is ambiguous.
         images = as_images(nuisance, "auto")
     except UnspurError:
         images = as_images(nuisance, channel_axis)
@@ -201,10 +206,10 @@ def _levels(column: pd.Series) -> pd.Index | None:
         return None
     if column.dtype.kind in "iuf":
         distinct = column.dropna().unique()
-        if len(distinct) > _MOST_WHOLE_NUMBERS or (distinct != np.round(distinct)).any():
+        if len(distinct) > _MAX_WHOLE_NUMBERS or (distinct != np.round(distinct)).any():
             return None
     levels = pd.Index(list(count_levels(column)))
-    return levels if len(levels) <= _MOST_LEVELS else None
+    return levels if len(levels) <= _MAX_LEVELS else None
 
 
 def _one_hot(column: pd.Series, known: pd.Index) -> Matrix:

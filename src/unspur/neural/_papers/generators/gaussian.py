@@ -14,12 +14,14 @@ from ...._data.schema import Schema
 from ...._data.table import Table, as_table
 from ...._errors import UnspurError, listing
 from ...._seeds import Seed
-from ..._inputs import as_type
-from ..._settings import check_counts
+from ..._device import Device
+from ..._inputs import InputLike, as_type
+from ..._settings import check_integers
 from .base import Generator
 from .conditions import Condition, ConditionVector
 
-_LOG_VARIANCE_LIMIT = 16.0  # A column that y and z fix would otherwise have no best variance.
+# Without a limit, a column that y and z determine would have an unbounded likelihood.
+_LOG_VARIANCE_LIMIT = 16.0
 
 
 class GaussianGenerator(Generator):
@@ -54,7 +56,7 @@ class GaussianGenerator(Generator):
         batch_size: int = 64,
         learning_rate: float = 1e-3,
         channel_axis: int | str = "auto",
-        device: Any = "auto",
+        device: Device = "auto",
         random_state: Seed = None,
     ) -> None:
         self.width = width
@@ -67,9 +69,9 @@ class GaussianGenerator(Generator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_counts(self, "width")
+        check_integers(self, "width")
 
-    def _measure(self, X: Any) -> None:
+    def _fit_format(self, X: InputLike) -> None:
         table = _as_dense_table(X)
         values = _as_numbers(table)
         self._columns, self._no_rows = Schema.of(table), table[:0].copy()
@@ -79,7 +81,7 @@ class GaussianGenerator(Generator):
         if not self._varies.any():
             raise UnspurError("Every row of X is the same, so there is nothing to model. Check the columns.")
 
-    def _read(self, X: Any) -> Tensor:
+    def _read(self, X: InputLike) -> Tensor:
         values = _as_numbers(self._columns.align(_as_dense_table(X), "the generator"))
         return torch.tensor((values - self._centre)[:, self._varies] / self._spread, dtype=torch.float32)
 
@@ -117,7 +119,7 @@ class GaussianGenerator(Generator):
         return mean + torch.exp(log_variance / 2) * torch.randn_like(mean)
 
 
-def _as_dense_table(X: Any) -> Table:
+def _as_dense_table(X: InputLike) -> Table:
     if is_images(X):
         raise UnspurError(
             "GaussianGenerator models a table of numbers, but X is images. Use PixelCNNGenerator for pixels "

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,18 +10,21 @@ from torch.nn import functional
 
 from ...._errors import UnspurError
 from ...._seeds import Seed
+from ..._device import Device
+from ..._inputs import InputLike
 from ..._loop import Schedule
-from ..._settings import check_counts, check_flag
+from ..._settings import check_flag, check_integers
 from .base import Generator, ImageForm
 from .conditions import Condition, ConditionEncoder, ConditionVector
 
-# Adam moves all weights at about one pace, so scaling a part's output sets how fast that part is learned.
+# Adam updates all weights at a similar rate, so scaling a part's output sets how fast that part is learned.
 _OWN_GAIN, _PALETTE_GAIN = 0.1, 2.0
 
-Draw = Callable[[Tensor, int, int], Tensor]  # from a position's outputs, row and column, to its input
+# Takes a position's outputs, row and column, and returns its input.
+Draw = Callable[[Tensor, int, int], Tensor]
 
 _FIRST_REACH = 3  # a 7×7 kernel
-_DILATIONS = (1, 2, 4, 8)  # taken in turn, so that a few layers see across a small image
+_DILATIONS = (1, 2, 4, 8)  # Layers cycle through these, so that a few of them cover a small image.
 _USUAL_SIZE = (16, 16)
 
 
@@ -64,7 +66,7 @@ class PixelCNNGenerator(Generator):
         learning_rate: float = 1e-3,
         anneal_learning_rate: bool = False,
         channel_axis: int | str = "auto",
-        device: Any = "auto",
+        device: Device = "auto",
         random_state: Seed = None,
     ) -> None:
         self.n_layers = n_layers
@@ -79,16 +81,16 @@ class PixelCNNGenerator(Generator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_counts(self, "n_layers", "channels")
+        check_integers(self, "n_layers", "channels")
         check_flag(self, "anneal_learning_rate")
 
-    def _measure(self, X: Any) -> None:
+    def _fit_format(self, X: InputLike) -> None:
         self._form = ImageForm.of(X, self.channel_axis)
         images = self._form.read(X)
         self._values = np.array([images.min(), images.max()])
         self._share_on = (np.count_nonzero(images == self._values[1]) + 1) / (images.size + 2)
 
-    def _read(self, X: Any) -> Tensor:
+    def _read(self, X: InputLike) -> Tensor:
         images, (off, on) = self._form.read(X), self._values
         is_on = images == on
         if not (is_known := is_on | (images == off)).all():
@@ -117,10 +119,10 @@ class PixelCNNGenerator(Generator):
 
 
 class _PixelCNN(nn.Module):
-    """The colours share one view of the shape and one logit for it, and each adds a smaller part of its own.
+    """All colour channels share one input and one logit for the shape, plus a small term for each channel.
 
-    Without that, each colour learns its shapes from its own rows alone. If colour is the nuisance, samples
-    then keep its tie to the label.
+    Without sharing, each colour would learn shapes only from its own rows. If colour is the nuisance, the
+    samples would then keep its association with the label.
     """
 
     def __init__(
@@ -136,7 +138,7 @@ class _PixelCNN(nn.Module):
         self.vector = ConditionVector(conditions)
         self.stack = CausalStack(1 + colours, channels, n_layers, 1 + colours, self.vector.width, self.size)
         self.palette = nn.Linear(self.vector.width, colours)
-        # Training starts from the share that is on.
+        # The initial logit is that of the proportion of pixels that are on.
         self.base_logit = float(np.log(share_on / (1 - share_on)))
 
     def forward(self, pixels: Tensor, condition: Condition) -> Tensor:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
@@ -13,19 +14,19 @@ from sklearn.utils.validation import has_fit_parameter
 from ...._data.encoder import FeatureEncoder
 from ...._data.images import full_scale
 from ...._data.label import Label, read_label
-from ...._data.table import as_table, take_rows
+from ...._data.table import Table, as_table, take_rows
 from ...._errors import UnspurError, warn
 from ...._learners.base import Candidates, Learner, WeightedRows
 from ...._nuisance.encoding import as_rows
 from ...._nuisance.weights import with_shares
 from ...._nurd.rows import Rows
-from ...._seeds import draw_seed
+from ...._seeds import Seed, draw_seed
 from ....datasets import Sample
-from ..._device import choose_device
-from ..._inputs import Examples, InputLayout, as_examples, as_type, read_examples
-from ..._randomness import Sampler
-from ..._settings import hand_on
-from .base import Generator, fit_on_fold
+from ..._device import Device, choose_device
+from ..._inputs import Examples, InputLayout, InputLike, as_examples, as_type, read_examples
+from ..._randomness import WeightedSampler
+from ..._settings import inherit_settings
+from .base import Generator, GeneratorLike, fit_on_fold
 from .conditions import KnownLevels
 from .gaussian import GaussianGenerator
 from .pixelcnn import PixelCNNGenerator
@@ -34,13 +35,13 @@ from .vqvae import VQVAEGenerator
 
 
 def generate_randomized(
-    generator: Any,
-    y: Any,
-    nuisance: Any,
+    generator: GeneratorLike,
+    y: ArrayLike,
+    nuisance: InputLike,
     *,
     n_samples: int | None = None,
     class_prior: Any = None,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Sample:
     """Draw rows in which the label and the nuisance are independent, to train any model on.
 
@@ -77,33 +78,33 @@ def generate_randomized(
     if class_prior is not None and (prior := label.prior(class_prior, weights)) is not None:
         weights = with_shares(weights, label.values, prior)
     seed = draw_seed(random_state)
-    of_label, of_nuisance = independent_rows(weights, np.ones(len(label)), n_samples or len(label), seed)
-    labels, nuisances = np.asarray(y).ravel()[of_label], take_rows(nuisance, of_nuisance)
+    label_rows, nuisance_rows = independent_rows(weights, np.ones(len(label)), n_samples or len(label), seed)
+    labels, nuisances = np.asarray(y).ravel()[label_rows], take_rows(nuisance, nuisance_rows)
     return Sample(generator.sample(labels, nuisances, random_state=seed), labels, nuisances)
 
 
 def independent_rows(
     label_weights: np.ndarray, nuisance_weights: np.ndarray, n_rows: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that give their labels, and those that give their nuisances."""
+    """Draw row numbers for the labels and, independently, row numbers for the nuisances."""
     shares = nuisance_weights / nuisance_weights.sum() if np.ptp(nuisance_weights) else None
-    of_nuisance = np.random.default_rng([seed, 1]).choice(len(nuisance_weights), n_rows, p=shares)
-    return Sampler(label_weights, seed)(n_rows), of_nuisance
+    nuisance_rows = np.random.default_rng([seed, 1]).choice(len(nuisance_weights), n_rows, p=shares)
+    return WeightedSampler(label_weights, seed)(n_rows), nuisance_rows
 
 
-def default_generator(X: Any) -> Generator:
+def default_generator(X: Table) -> Generator:
     if X.ndim <= 2:
         return GaussianGenerator()
     return PixelCNNGenerator() if np.isin(X, (X.min(), X.max())).all() else VQVAEGenerator()
 
 
-def new_generator(given: Any, X: Any, seed: int, device: Any) -> Any:
-    """A copy of the user's, or the default for X, set up for an estimator's seed, device and layout."""
+def new_generator(given: GeneratorLike | None, X: Table, seed: int, device: Device) -> Any:
+    """Clone the user's generator, or choose one for X. Pass it the seed, the device and the layout."""
     generator = default_generator(X) if given is None else clone(given, safe=False)
     if given is None and X.ndim > 2 and choose_device(device) == "cpu":
         name = type(generator).__name__
         warn(f"{name} has the paper's size, which can take hours on a CPU. Pass a smaller one as generator.")
-    hand_on(generator, random_state=seed, device=device)
+    inherit_settings(generator, random_state=seed, device=device)
     if hasattr(generator, "get_params") and "channel_axis" in generator.get_params():
         generator.set_params(channel_axis=1)
     return generator
@@ -113,11 +114,11 @@ def new_generator(given: Any, X: Any, seed: int, device: Any) -> Any:
 class GeneratorFitter:
     """Fits a generator on each fold's training rows, so that held-out rows stay unseen."""
 
-    generator: Any
+    generator: GeneratorLike | None
     inputs: Rows
-    is_pooled: bool  # with the reweighted real rows
-    device: Any
-    fitted: list[Any] = field(default_factory=list)
+    is_pooled: bool  # Whether generated rows are pooled with the reweighted real rows.
+    device: Device
+    fitted: list[GeneratorLike] = field(default_factory=list)
 
     def on_generated_rows(self, learner: Learner, encoder: FeatureEncoder | None) -> Learner:
         return _OnGeneratedRows(self, learner, encoder)
@@ -126,18 +127,15 @@ class GeneratorFitter:
     def _nuisance(self) -> Any:
         return as_rows(self.inputs.given_nuisance)
 
-    def fit_generator(self, rows: np.ndarray, seed: int) -> Any:
+    def fit_generator(self, rows: np.ndarray, seed: int) -> GeneratorLike:
         X = take_rows(self.inputs.features, rows)
-        X = X.everything() if isinstance(X, Examples) else X
+        X = X.fetch_all() if isinstance(X, Examples) else X
         generator = new_generator(self.generator, X, seed, self.device)
         inputs = self.inputs
-        given = X, _as_given(inputs.label, rows), take_rows(self._nuisance, rows)
+        given = X, _original_labels(inputs.label, rows), take_rows(self._nuisance, rows)
         extras = {"groups": inputs.groups[rows], "sample_weight": inputs.sample_weight[rows]}
-        if type(generator) in (
-            GaussianGenerator,
-            PixelCNNGenerator,
-            VQVAEGenerator,
-        ):  # A subclass may override fit.
+        # Compare exact types, because a user's subclass may override fit.
+        if type(generator) in (GaussianGenerator, PixelCNNGenerator, VQVAEGenerator):
             fit_on_fold(generator, *given, known=KnownLevels(inputs.label, self._nuisance), **extras)
         else:
             generator.fit(
@@ -148,18 +146,18 @@ class GeneratorFitter:
         return generator
 
     def draw(
-        self, generator: Any, real: WeightedRows, encoder: FeatureEncoder | None, seed: int
+        self, generator: GeneratorLike, real: WeightedRows, encoder: FeatureEncoder | None, seed: int
     ) -> WeightedRows:
         n_rows, origin = len(real.target), real.features.origin
-        of_label, of_nuisance = independent_rows(
+        label_rows, nuisance_rows = independent_rows(
             real.weights, self.inputs.sample_weight[origin], n_rows, seed
         )
-        examples = self._sample(generator, real, of_label, of_nuisance, encoder, seed)
-        return WeightedRows(examples, real.target[of_label], np.ones(n_rows), real.task)
+        examples = self._sample(generator, real, label_rows, nuisance_rows, encoder, seed)
+        return WeightedRows(examples, real.target[label_rows], np.ones(n_rows), real.task)
 
     def check(
         self,
-        generator: Any,
+        generator: GeneratorLike,
         drawn: WeightedRows,
         real: WeightedRows,
         encoder: FeatureEncoder | None,
@@ -175,27 +173,27 @@ class GeneratorFitter:
 
     def _sample(
         self,
-        generator: Any,
+        generator: GeneratorLike,
         real: WeightedRows,
-        of_label: np.ndarray,
-        of_nuisance: np.ndarray,
+        label_rows: np.ndarray,
+        nuisance_rows: np.ndarray,
         encoder: FeatureEncoder | None,
         seed: int,
     ) -> Examples:
         origin = real.features.origin
         drawn = generator.sample(
-            _as_given(self.inputs.label, origin[of_label]),
-            take_rows(self._nuisance, origin[of_nuisance]),
+            _original_labels(self.inputs.label, origin[label_rows]),
+            take_rows(self._nuisance, origin[nuisance_rows]),
             random_state=seed,
         )
         examples = read_examples(drawn, 1) if encoder is None else as_examples(as_table(drawn), encoder)
-        if examples.shape != (wanted := (len(of_label), *real.features.item_shape)):
+        if examples.shape != (wanted := (len(label_rows), *real.features.item_shape)):
             raise UnspurError(
                 f"The generator gave samples of shape {examples.shape}, where {wanted} were asked for. "
                 "Its sample method must give one row for each label, shaped like the rows that fit got."
             )
         InputLayout.fit(real.features).check(examples)
-        return replace(examples, origin=origin[of_nuisance], pixels=real.features.pixels)
+        return replace(examples, origin=origin[nuisance_rows], pixels=real.features.pixels)
 
 
 @dataclass(frozen=True)
@@ -206,24 +204,24 @@ class _OnGeneratedRows:
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         generator = self.fitter.fit_generator(train.features.origin, seed)
-        drawn, to_choose = (
+        drawn, validation = (
             self.fitter.draw(generator, real, self.encoder, own)
             for real, own in ((train, seed), (held_out, seed + 1))
         )
-        if len(self.fitter.fitted) == 1:  # One fold speaks for all.
+        if len(self.fitter.fitted) == 1:  # Checking the first fold's generator is enough.
             self.fitter.check(generator, drawn, train, self.encoder, seed + 2)
         if self.fitter.is_pooled:
-            drawn, to_choose = _pooled(train, drawn), _pooled(held_out, to_choose)
-        return self.learner.fit(drawn, to_choose, seed)
+            drawn, validation = _pooled(train, drawn), _pooled(held_out, validation)
+        return self.learner.fit(drawn, validation, seed)
 
 
-def _as_given(label: Label, rows: np.ndarray) -> np.ndarray:
+def _original_labels(label: Label, rows: np.ndarray) -> np.ndarray:
     return label.values[rows] if label.classes is None else label.classes[label.values[rows]]
 
 
 def _pooled(real: WeightedRows, generated: WeightedRows) -> WeightedRows:
-    """Each half gets half of the weight."""
-    kept = real.features.everything()
+    """Concatenate real and generated rows, with equal total weight for each set."""
+    kept = real.features.fetch_all()
     drawn = generated.features.source
     drawn = drawn.toarray() if sparse.issparse(drawn) else drawn
     if kept.ndim == 4 and drawn.dtype != kept.dtype:

@@ -5,21 +5,23 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ...._data.label import read_label
 from ...._errors import UnspurError
 from ...._seeds import Seed
-from ..._inputs import as_type
+from ..._device import Device
+from ..._inputs import InputLike, as_type
 from ..._loop import Schedule
-from ..._settings import check_amounts, check_counts, check_flag
+from ..._settings import check_flag, check_integers, check_numbers
 from .autoencoder import ImageCoder, shrink
-from .base import ConditionedRows, Generator, ImageForm, StageTrainer, weights_if_any
+from .base import ConditionedRows, Generator, ImageForm, StageTrainer, independence_weights
 from .conditions import Condition, ConditionEncoder, ConditionVector
 from .pixelcnn import CausalStack, Draw
 
-_LEAST_VARIANCE = 1e-6
+_MIN_VARIANCE = 1e-6
 
 _EMBEDDING = 16
 _MAP_CHANNELS = 16
@@ -58,8 +60,8 @@ class VQVAEGenerator(Generator):
         The rows in a step.
     priors_see_nuisance : bool
         If False, as in the paper, codes are drawn given the label alone. What they hold of the nuisance then
-        stays tied to the label, as it was in training. If True, training also weighs the rows so that the label
-        says nothing of the nuisance.
+        stays associated with the label, as it was in training. If True, training also reweights the rows so that the
+        label and the nuisance are independent.
     channel_axis : "auto", 1 or -1
         Where images have their channels.
     device : "auto", str or torch.device
@@ -84,7 +86,7 @@ class VQVAEGenerator(Generator):
         batch_size: int = 256,
         priors_see_nuisance: bool = True,
         channel_axis: int | str = "auto",
-        device: Any = "auto",
+        device: Device = "auto",
         random_state: Seed = None,
     ) -> None:
         self.channels = channels
@@ -101,10 +103,10 @@ class VQVAEGenerator(Generator):
         self.device = device
         self.random_state = random_state
 
-    def sample(self, y: Any, nuisance: Any, *, random_state: Seed = None) -> Any:
+    def sample(self, y: ArrayLike, nuisance: InputLike, *, random_state: Seed = None) -> Any:
         """Draw one image for each row, in the layout and type of the X that `fit` saw."""
         images = super().sample(y, nuisance, random_state=random_state)
-        if self._copied.any():  # from the values as given, which standardising would round
+        if self._copied.any():  # Copy from the original values, since standardising would round them.
             given = self._conditions.encode(y, nuisance).nuisance
             pixels = self._form.read(images)
             np.copyto(pixels, as_type(given.fetch(np.arange(len(given))), pixels.dtype), where=self._copied)
@@ -112,16 +114,16 @@ class VQVAEGenerator(Generator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_counts(self, "channels", "n_codes", "prior_layers", "prior_channels")
-        check_amounts(self, "prior_epochs", "prior_learning_rate")
+        check_integers(self, "channels", "n_codes", "prior_layers", "prior_channels")
+        check_numbers(self, "prior_epochs", "prior_learning_rate")
         check_flag(self, "priors_see_nuisance")
 
-    def _measure(self, X: Any) -> None:
+    def _fit_format(self, X: InputLike) -> None:
         self._form = ImageForm.of(X, self.channel_axis)
         images = self._form.read(X)
         self._range = (float(images.min()), float(images.max()))
 
-    def _read(self, X: Any) -> Tensor:
+    def _read(self, X: InputLike) -> Tensor:
         return torch.from_numpy(self._form.read(X).astype(np.float32, order="C"))
 
     def _write(self, targets: Tensor) -> np.ndarray:
@@ -130,12 +132,14 @@ class VQVAEGenerator(Generator):
     def _build(self) -> nn.Module:
         return _VQVAE(self, self._form.shape, self._conditions)
 
-    def _weights(self, y: Any, nuisance: Any, groups: Any, sample_weight: np.ndarray) -> np.ndarray:
-        """Unweighted, a prior can take the nuisance's look from the label, and does so for the rare pairings too."""
+    def _weights(
+        self, y: ArrayLike, nuisance: InputLike, groups: Any, sample_weight: np.ndarray
+    ) -> np.ndarray:
+        """Reweight, or a prior could learn the nuisance's appearance from the label instead of from z."""
         if not self.priors_see_nuisance:
             return sample_weight
         label = read_label(y, "regression" if self._conditions.classes is None else "classification")
-        weights = weights_if_any(label, nuisance, groups, sample_weight)
+        weights = independence_weights(label, nuisance, groups, sample_weight)
         return sample_weight if weights is None else weights
 
     def _train(self, trainer: StageTrainer) -> None:
@@ -153,7 +157,7 @@ class VQVAEGenerator(Generator):
         coder.measure(trainer.rows.targets, self._copied)
         schedule = self._stage_schedule(trainer, self.epochs, self.learning_rate)
         trainer.minimise(coder, coder.loss, schedule, "Training the autoencoder", coder.squared_error)
-        coder.variance.fill_(max(trainer.rows.mean(coder.squared_error, trainer.held_out), _LEAST_VARIANCE))
+        coder.variance.fill_(max(trainer.rows.mean(coder.squared_error, trainer.held_out), _MIN_VARIANCE))
 
     def _train_priors(self, trainer: StageTrainer) -> None:
         rows, coder, top, bottom = trainer.rows, self._network.coder, self._network.top, self._network.bottom
@@ -246,7 +250,7 @@ class PixelSNAIL(nn.Module):
 
     def forward(self, inputs: Tensor, condition: Tensor) -> Tensor:
         features = self.convolutions(inputs, condition).flatten(2).mT
-        memory = self._remember(features, inputs.flatten(2).mT)
+        memory = self._keys_and_values(features, inputs.flatten(2).mT)
         earlier = functional.pad(memory, (0, 0, 1, -1))
         return self._attend(features, earlier, is_causal=True).mT.unflatten(2, inputs.shape[2:])
 
@@ -259,12 +263,12 @@ class PixelSNAIL(nn.Module):
             filled = row * size[1] + column + 1
             outputs = self._attend(features[:, None], memory[:, :, :filled], is_causal=False)
             drawn = draw(outputs[:, 0], row, column)
-            memory[:, :, filled : filled + 1] = self._remember(features[:, None], drawn[:, None])
+            memory[:, :, filled : filled + 1] = self._keys_and_values(features[:, None], drawn[:, None])
             return drawn
 
         return self.convolutions.sample(condition, size, attend_and_draw)
 
-    def _remember(self, features: Tensor, inputs: Tensor) -> Tensor:
+    def _keys_and_values(self, features: Tensor, inputs: Tensor) -> Tensor:
         return _by_head(self.key_and_value(torch.cat([features, inputs], 2)))
 
     def _attend(self, features: Tensor, memory: Tensor, is_causal: bool) -> Tensor:
@@ -307,7 +311,7 @@ class CodePrior(nn.Module):
 
     @torch.no_grad()
     def start_from(self, codebook: Tensor, codebook_above: Tensor | None = None) -> None:
-        """Start codes that look alike with embeddings that are alike, which spares learning that."""
+        """Initialise the embeddings with a random projection of the codebook, so similar codes start close."""
         for embedding, vectors in ((self.embed, codebook), (self.embed_above, codebook_above)):
             if embedding is not None and vectors is not None:
                 projected = (vectors - vectors.mean(0)) @ torch.randn(vectors.shape[1], _EMBEDDING).to(
@@ -331,8 +335,8 @@ class CodePrior(nn.Module):
 
     def _context(self, condition: Condition, above: Tensor | None) -> Tensor:
         label, nuisance = condition
-        louder = Condition(_GAIN * label, _GAIN * nuisance if nuisance.ndim == 2 else nuisance)
-        vector, maps = self.vector(louder), []
+        scaled = Condition(_GAIN * label, _GAIN * nuisance if nuisance.ndim == 2 else nuisance)
+        vector, maps = self.vector(scaled), []
         if self.read_border is not None:
             maps.append(self.read_border(condition.nuisance))
         if self.read_above is not None and self.embed_above is not None:
