@@ -1,11 +1,9 @@
 """Opening a model file. Stable tags, never import paths, say which class it holds."""
 
-import pkgutil
-from importlib import import_module
 from os import PathLike
 from typing import Any
 
-from . import _api
+from ._api import nurd  # noqa: F401  (importing an estimator's module registers its tag)
 from ._api.estimator import estimator_with_tag, restored
 from ._api.settings import restored_settings
 from ._errors import UnspurError
@@ -48,8 +46,6 @@ def load(path: str | PathLike[str], *, network: Any = None) -> Any:
 
 
 def _import_for(header: str) -> None:
-    """An estimator and its records are known once their module is imported. Only a network's needs torch."""
-    for module in pkgutil.iter_modules(_api.__path__):
-        import_module(f".{module.name}", _api.__name__)
+    """A network's records are registered when `neural` is imported. That needs torch, so other models skip it."""
     if any(f'"{tag}\\"' in header for tag in _NEURAL):
         from . import neural  # noqa: F401

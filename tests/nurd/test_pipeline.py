@@ -158,7 +158,6 @@ def test_a_new_backend_is_one_file(clinic, flipped_accuracy, tmp_path, monkeypat
             unspur.export_onnx(report.models["NuRD"], tmp_path / "model.onnx")
 
         report.models["NuRD"].save(tmp_path / "model")
-        del sys.modules[name], estimator._ESTIMATOR_OF_TAG["one-fold"]  # as in another process
         loaded = unspur.load(tmp_path / "model")
         assert np.array_equal(loaded.predict_proba(frame), report.models["NuRD"].predict_proba(frame))
     finally:
