@@ -145,7 +145,7 @@ def scan_for(
             "a fitted model as prediction=."
         )
     fitted = prediction
-    if hasattr(prediction, "predict"):
+    if callable(getattr(prediction, "predict", None)):
         prior, (prediction, task, classes) = (
             getattr(prediction, "class_prior_", None),
             predictions_of(prediction, X, metric_name),
