@@ -26,7 +26,7 @@ NAVIGATION = {
         "deploy",
         "monitoring",
     ],
-    "Reference": ["api", "command-line", "input"],
+    "Reference": ["api", "command-line", "input", "image-files"],
     "Background": ["method", "limits", "results", "papers", "contributing"],
 }
 

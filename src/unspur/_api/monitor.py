@@ -66,7 +66,7 @@ def monitor(
         The new rows, as `predict` takes them. At least 20, and better a few hundred.
     reference : (X, y, nuisance), optional
         Labelled rows like the training ones, which the model never saw. The nuisance may be columns' names. Ours
-        need none, unless they were saved by the first release.
+        need none, unless they were saved by version 0.1.0.
     y : array-like of shape (n_rows,), optional
         The labels that are known, with None or NaN for the others. They correct the estimate, and should be a random
         sample. By default, the column of `X_new` that has the name of the model's label, if there is one.

@@ -64,7 +64,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         The model's commit on the hub, or a digest of its folder.
     """
 
-    # A model that was trained on the embeddings of the first release must keep getting the same embeddings.
+    # A model that was trained on the embeddings of version 0.1.0 must keep getting the same embeddings.
     _as_first_released = False
 
     def __init__(
