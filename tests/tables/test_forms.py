@@ -78,6 +78,11 @@ def test_windows_code_pages(table_of, encoding, text, rows):
         ("1,5;2,5\n3,5;4,25\n", {}, {"column_1": [1.5, 3.5], "column_2": [2.5, 4.25]}),
         ('t,n\n"a,b\n""c""",1\n', {}, {"t": ['a,b\n"c"'], "n": [1]}),
         ('t,n\n"say \\"hi\\", ok",1\n', {}, {"t": ['say "hi", ok'], "n": [1]}),
+        (
+            't,n\n"a \\"b\\", c",1\nC:\\data,2\n"x\\\\y",3\n',
+            {},
+            {"t": ['a "b", c', "C:\\data", "x\\y"], "n": [1, 2, 3]},
+        ),
         ('t\tn\n"open\t1\n"Up" is fun\t2\n', {}, {"t": ['"open', '"Up" is fun'], "n": [1, 2]}),
         ('t,n\n"a",1\n', {"quotes": False}, {"t": ['"a"'], "n": [1]}),
         ("note\nred, old\nblue\ntan\n", {}, {"note": ["red, old", "blue", "tan"]}),

@@ -33,6 +33,10 @@ class Dialect(NamedTuple):
     ) -> Iterator[tuple[int, list[str]]]:
         """The rows of blocks of lines, each after the number of its first line. Use it within `long_cells`."""
         lines = (line for data in blocks for line in io.StringIO(data.decode(), newline=""))
+        if self.escape:
+            # The csv module drops every backslash, so one that escapes nothing, as in a path, is doubled first.
+            backslash = re.compile(rf'(\\[\\"\r\n{re.escape(self.separator)}])|\\')
+            lines = (backslash.sub(lambda found: found[1] or "\\\\", line) for line in lines)
         reader = csv.reader(
             (line.strip(" \r\n") + "\n" for line in lines) if self.separator == " " else lines,
             delimiter=self.separator,
