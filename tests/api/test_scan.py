@@ -130,6 +130,16 @@ def test_a_fitted_model_and_a_column_of_predictions_give_one_scan(visits):
     pd.testing.assert_frame_equal(direct, scan(table, y, candidates=["country"], prediction=model).to_frame())
 
 
+def test_a_table_of_predictions_with_a_column_named_predict_is_not_taken_for_a_model(visits):
+    table, y = visits
+    p = expit(table["marker"])
+    found = [
+        scan(table, y, candidates=["country"], prediction=p.to_frame(name)).to_frame()
+        for name in ("predict", "p")
+    ]
+    pd.testing.assert_frame_equal(*found)
+
+
 def test_texts_are_scanned_by_candidates_of_their_own(visits):
     table, y = visits
     texts = [

@@ -48,6 +48,14 @@ def test_batches_go_by_a_date_as_it_is_written_or_by_file(cli, trained, flipped,
         assert all(each["name"].startswith(name) for each, name in zip(batches, names, strict=True))
 
 
+def test_a_column_named_file_comes_before_the_names_of_the_files(cli, trained, flipped):
+    rows = flipped[FEATURES].assign(File=np.resize(["inbox", "archive"], len(flipped)))
+    for name in ("february", "april"):
+        rows.to_csv(f"{name}.csv", index=False)
+    batches = found(cli(f"monitor {trained.model} february.csv april.csv --by file --json"))["batches"]
+    assert sorted(each["name"] for each in batches) == ["archive", "inbox"]
+
+
 def test_a_scheduled_job_fails_on_a_low_estimate_or_unfamiliar_rows(cli, trained, flipped):
     flipped.assign(signal=flipped.signal + 50).to_csv("odd.csv", index=False)
     for words, code, said in [

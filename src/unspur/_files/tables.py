@@ -55,12 +55,18 @@ def read_whole(
 def read_in_batches(files: Files, model: BaseNuRD, columns: Collection[str], keep: Sequence[str]) -> Stream:
     """Stream the model's features and those of `columns` that exist, with the columns to `keep` as written."""
     options, like, features = _as_in_training(files.options, model, columns)
-    if FILE in columns and len(files.paths) > 1 and FILE not in (features or ()):
-        options = replace(options, file_column=options.file_column or FILE)
-    only = None if features is None else {*features, *columns}
+    wants_file = options.file_column is None and FILE in map(name_key, columns) and len(files.paths) > 1
+    if wants_file:
+        options = replace(options, file_column=_PROVISIONAL_FILE)
+    only = None if features is None else {*features, *columns, _PROVISIONAL_FILE}
     rows, schema = stream(files.paths, options, like=like, only=only, verbatim=keep), model.result_.schema
     for guess in rows.guesses:
         note_guess(guess)
+    if wants_file and FILE not in map(name_key, rows.names):
+        batches = (
+            Batch(frame.rename(columns={_PROVISIONAL_FILE: FILE}), kept) for frame, kept in rows.batches
+        )
+        rows = replace(rows, names=(*rows.names[:-1], FILE), batches=batches)
     if features is None:
         return replace(rows, batches=(_by_position(batch, schema.count) for batch in rows.batches))
     # All of the file's names are checked, so that a missing feature gets the nearest one.
