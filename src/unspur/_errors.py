@@ -49,6 +49,10 @@ def needs_upgrade(what: str) -> UnspurError:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def listing(items: Iterable[object], most: int = 6) -> str:
     """Join items for a message, counting those that would make it too long."""
     words = [str(item) for item in items]

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .._errors import UnspurError, listing, warn
-from .._files.messages import counted
+from .._errors import UnspurError, counted, listing, warn
 from .terminal import tell
 
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from .._errors import UnspurError
-from .._files.messages import counted, refuse
+from .._errors import UnspurError, counted
+from .._files.messages import refuse
 from . import options
 from .options import Data, reads_tables
 from .terminal import progress, tell

@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 
 from .._cluster.hold_out import HoldOut
-from .._errors import listing
+from .._errors import counted, listing
 from .._files.fit import Request, Trained
 from .._files.labels import LabelledRows
-from .._files.messages import counted
 from .._files.roles import Roles
 from .._nuisance.sources import Inferred
 from .terminal import show, show_facts, show_paragraph, show_report

@@ -69,9 +69,8 @@ def column_kind(column: pd.Series) -> ColumnKind:
     are_varied = n_distinct >= max(_FEWEST_TEXTS, n_rows / 2) and most_rows_have(_WORDS_IN_A_TEXT)
     # Sentences may repeat more, as a premise does with each of its hypotheses.
     are_many = n_distinct >= max(_FEWEST_SENTENCES, n_rows / _MOST_ROWS_A_SENTENCE)
-    if (are_varied or (are_many and most_rows_have(_WORDS_IN_A_SENTENCE))) and infer_dtype(
-        column
-    ) == "string":
+    are_sentences = are_many and most_rows_have(_WORDS_IN_A_SENTENCE)
+    if (are_varied or are_sentences) and infer_dtype(column) == "string":
         return "text"
     are_levels = is_categorical or n_distinct <= min(_MOST_PHRASES_AS_CATEGORIES, n_rows / 2)
     return "phrases" if most_rows_have(_WORDS_IN_A_SENTENCE if are_levels else 2) else "category"

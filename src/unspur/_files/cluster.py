@@ -14,11 +14,10 @@ import pyarrow.parquet as pq
 from .._cluster.hold_out import MOST_CLASSES
 from .._cluster.workers import check_workers, computed
 from .._data.ids import find_ids, hint_at_groups
-from .._errors import UnspurError, listing, require, warn
+from .._errors import UnspurError, counted, listing, require, warn
 from .._tables.formats.parquet import SUFFIXES, parquet_files
 from .._tables.sources import damaged
 from .labels import LabelledRows, labelled_rows
-from .messages import counted
 from .roles import NO_LABEL, Roles
 
 _SECONDS_TO_CONNECT = 5

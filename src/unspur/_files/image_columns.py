@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from .._data.images import full_scale
-from .._errors import UnspurError, listing, no_such_column, warn
+from .._errors import UnspurError, counted, listing, no_such_column, warn
 from .._io import dicom_tags
 from .._io.dicom import is_dicom
 from .._io.images import read_each, read_images, upright_size
 from .._tables import find_column
 from .._tables.names import name_key
-from .messages import counted, note_guess
+from .messages import note_guess
 from .roles import Roles, lacking
 
 MEASURES = ("width", "height", "brightness")

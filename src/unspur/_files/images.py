@@ -9,17 +9,17 @@ from pathlib import Path
 import pandas as pd
 
 from .._api.estimator import BaseNuRD
-from .._errors import UnspurError, listing
+from .._errors import UnspurError, counted, listing
 from .._io.dicom import is_dicom
 from .._io.images import find_images, looks_like_image_paths
 from .._tables import Reading, ReadOptions, find_column, read
 from .._tables.formats.parquet import parquet_files
 from .._tables.names import name_key, respelt
 from .._tables.stack import file_labels
-from .image_columns import MEASURES, ImageColumns, are_named_for_patients, lacking
+from .image_columns import MEASURES, ImageColumns, are_named_for_patients
 from .inputs import Files
-from .messages import counted, note_guess, refuse
-from .roles import Roles
+from .messages import note_guess, refuse
+from .roles import Roles, lacking
 
 IMAGE, LABEL, FOLDER = "image", "label", "folder"
 _CELLS_TO_OPEN = 3

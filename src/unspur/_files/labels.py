@@ -14,11 +14,11 @@ from .._api.estimator import BaseNuRD
 from .._api.training_files import MISSING_TO_PANDAS
 from .._data.categories import MISSING_MARKS, as_text
 from .._data.label import looks_continuous, several_in_a_cell
-from .._errors import UnspurError, listing, warn
+from .._errors import UnspurError, counted, listing, warn
 from .._tables.values.categories import spelling_key
 from .._tables.values.survey import is_date
 from ..metrics._predictions import class_named, plain
-from .messages import counted, quoted
+from .messages import quoted
 
 _MOST_CLASSES_AMONG_DATES = 10
 

@@ -25,10 +25,6 @@ def note_guess(message: str) -> None:
         listener(message)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def quoted(values: Iterable[object]) -> str:
     return listing((repr(str(value)) for value in values), 6)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._data.label import Label, read_label
-from .._errors import UnspurError, warn
+from .._errors import UnspurError, counted, warn
 from .._io.safe_text import without_apostrophe
 from ..metrics._predictions import (
     PREDICTION,
@@ -27,7 +27,7 @@ from ..metrics._predictions import (
     within_unit_range,
 )
 from .labels import LabelledRows, LabelOptions, labelled_rows, matched, positive_class, settle_spellings
-from .messages import counted, note_guess, quoted
+from .messages import note_guess, quoted
 from .roles import Roles
 
 

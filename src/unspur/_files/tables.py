@@ -36,15 +36,12 @@ def read_whole(
     options, like, features = _as_in_training(files.options, model, columns)
     types = {**({files.images.column: "text"} if files.images.column else {}), **(types or {})}
     options = replace(options, types={**types, **(options.types or {})})
-    wants_file = options.file_column is None and FILE in map(name_key, columns)
-    if wants_file:
-        # Standard input can be read only once, so the column is made before its name is known to be free.
-        options = replace(options, file_column=_PROVISIONAL_FILE)
+    options = _with_provisional_file(options, columns)
     only = None if features is None else {*features, *columns, *types, _PROVISIONAL_FILE}
     reading = read(files.paths, options, like=like, only=only, verbatim=keep, as_text=dropped)
     for guess in reading.guesses:
         note_guess(guess)
-    if wants_file:
+    if options.file_column == _PROVISIONAL_FILE:
         reading = _with_file_named(reading, len(files.paths))
     if features is None:
         return reading
@@ -55,14 +52,13 @@ def read_whole(
 def read_in_batches(files: Files, model: BaseNuRD, columns: Collection[str], keep: Sequence[str]) -> Stream:
     """Stream the model's features and those of `columns` that exist, with the columns to `keep` as written."""
     options, like, features = _as_in_training(files.options, model, columns)
-    wants_file = options.file_column is None and FILE in map(name_key, columns) and len(files.paths) > 1
-    if wants_file:
-        options = replace(options, file_column=_PROVISIONAL_FILE)
+    if len(files.paths) > 1:
+        options = _with_provisional_file(options, columns)
     only = None if features is None else {*features, *columns, _PROVISIONAL_FILE}
     rows, schema = stream(files.paths, options, like=like, only=only, verbatim=keep), model.result_.schema
     for guess in rows.guesses:
         note_guess(guess)
-    if wants_file and FILE not in map(name_key, rows.names):
+    if options.file_column == _PROVISIONAL_FILE and FILE not in map(name_key, rows.names):
         batches = (
             Batch(frame.rename(columns={_PROVISIONAL_FILE: FILE}), kept) for frame, kept in rows.batches
         )
@@ -92,6 +88,12 @@ def _as_in_training(
     if like and features and like.file_column in {*features, *(set(columns) - {FILE})}:
         options = replace(options, file_column=options.file_column or like.file_column)
     return options, like, features
+
+
+def _with_provisional_file(options: ReadOptions, columns: Collection[str]) -> ReadOptions:
+    """Standard input can be read only once, so a column `file` is made before that name is known to be free."""
+    is_wanted = options.file_column is None and FILE in map(name_key, columns)
+    return replace(options, file_column=_PROVISIONAL_FILE) if is_wanted else options
 
 
 def _with_file_named(reading: Reading, n_files: int) -> Reading:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from .._errors import UnspurError, listing
+from .._errors import UnspurError, counted, listing
 from .grid import SPACES, Place
 from .names import name_key
 from .options import ReadOptions, option
@@ -92,7 +92,7 @@ def shown(row: Row) -> str:
 
 
 def left_out(what: str, count: int, place: str, remedy: str = "") -> str:
-    rows, where = ("1 row", "at") if count == 1 else (f"{count:,} rows", "from")
+    rows, where = counted(count, "row"), "at" if count == 1 else "from"
     return f"Left out {rows} {what} {where} {place}" + (f"; {remedy}." if remedy else ".")
 
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._errors import UnspurError, listing, warn
+from .._errors import UnspurError, counted, listing, warn
 from .._io.atomic import atomic_path
 from .._io.safe_text import without_controls, without_formula
 from .formats.parquet import SUFFIXES as PARQUET
@@ -119,7 +119,7 @@ class _Guard:
 
     def report(self) -> None:
         if self._count:
-            cells = "1 cell" if self._count == 1 else f"{self._count:,} cells"
+            cells = counted(self._count, "cell")
             warn(self._note.format(f"{cells} ({listing(repr(text[:40]) for text in self._examples)})"))
 
 

@@ -7,12 +7,12 @@ markers keep their size.
 import math
 from dataclasses import dataclass, field
 
+from ..._errors import counted
 from ..monitor import MonitorSummary
 from ..summary import BOUNDED, Across, Calibration, ModelScores, Summary
 from .wording import (
     NO_FEATURES,
     ScoreFormat,
-    counted,
     leading_case,
     models_of,
     shortened,

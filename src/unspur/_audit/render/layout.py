@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, chop_cells
 
+from ..._errors import counted
 from ..._io.safe_text import printable
-from .wording import counted, shortened
+from .wording import shortened
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+from ..._errors import counted
 from ..monitor import BatchSummary, CellShare, Departed, MonitorSummary
 from .charts import DotPlot, Strip, batches_chart
 from .layout import NARROWEST, paragraphs, table_or_lines, template, under_headings, wrap
-from .wording import ScoreFormat, counted, shortened
+from .wording import ScoreFormat, shortened
 
 _CELLS_IN_TEXT, _CELLS_ON_PAGE, _BATCHES_IN_TEXT = 8, 20, 40
 _TOO_FEW, _DROP = "too few rows", "the labels show a drop"

@@ -3,11 +3,11 @@
 import sys
 from typing import Any
 
-from ..._errors import listing
+from ..._errors import counted, listing
 from ..summary import FeatureUse, Reliance
 from .charts import DotPlot, Strip
 from .layout import NARROWEST, paragraphs, table_or_lines, template, wrap
-from .wording import counted, shortened
+from .wording import shortened
 
 MEANING = (
     "How far the score moves when a feature is shuffled, as a share of shuffling them all. A model can also use a "

@@ -2,11 +2,12 @@
 
 from collections import Counter
 
+from ..._errors import counted
 from ..._io.safe_text import printable
 from ..scan import CandidateSummary, ScanSummary
 from .charts import DotPlot, Strip
 from .layout import NARROWEST, paragraphs, table_or_lines, template, under_headings, wrap
-from .wording import ScoreFormat, counted, shortened
+from .wording import ScoreFormat, shortened
 
 CAVEAT = (
     "Data cannot tell a shortcut from a cause: a model leans on a patient's age too, and rightly. Only you know "

@@ -5,10 +5,11 @@ from typing import Literal
 
 from rich.cells import cell_len
 
+from ..._errors import counted
 from ..summary import Summary
 from . import reliance, wording
 from .layout import GAP, NARROWEST, aligned, fitted, paragraphs, table_or_lines, under_headings, wrap
-from .wording import ScoreFormat, counted, shortened
+from .wording import ScoreFormat, shortened
 
 _CELLS = 4
 _CARRIERS = 3

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context
 
+from ..._errors import counted
 from ..summary import (
     BOUNDED,
     COARSE,
@@ -54,10 +55,6 @@ def number(value: float) -> str:
         return f"{value:.1e}"
     decimals = 0 if size >= 100 else 1 if size >= 10 else 3 if 1e-9 < size < 0.1 else 2
     return f"{value:z,.{decimals}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shortened(name: str, most: int = 60) -> str:
