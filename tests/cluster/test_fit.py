@@ -1,3 +1,4 @@
+import operator
 import pickle
 
 import numpy as np
@@ -241,3 +242,24 @@ def test_the_weights_alone_undo_the_shortcut_and_a_rare_class_keeps_its_prior(cl
     assert model.result_.fit.held_out.label.values.mean() > 0.15
     assert model.class_prior_[1] == pytest.approx(y.mean())
     assert model.audit_.worst_case > 0.62
+
+
+def test_an_open_socket_is_never_asked_to_leave_its_worker(client, clinic, monkeypatch):
+    """Dask may run a task that names no worker on any of them, and then waits for ever for the socket."""
+    submit, unpacked_on = client.submit, []
+
+    def recording(function, *args, **options):
+        if isinstance(function, operator.itemgetter):
+            unpacked_on.append((options.get("workers"), client.who_has([args[0]])))
+        return submit(function, *args, **options)
+
+    monkeypatch.setattr(client, "submit", recording)
+    frame, y = clinic(3000)
+    table = dd.from_pandas(frame.assign(y=y), npartitions=2)
+    NuRDClassifier("trees", nuisance="site", method="plain", random_state=0).fit(
+        table[list(frame)], table["y"]
+    )
+    assert unpacked_on
+    for workers, holders in unpacked_on:
+        assert workers is not None and len(workers) == 1
+        assert all(set(held) <= set(workers) for held in holders.values())

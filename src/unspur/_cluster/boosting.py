@@ -51,6 +51,7 @@ class _Pinned:
 
     def __init__(self, job: Job, workers: list[str]) -> None:
         self._job, self._workers = job, workers
+        self._workers_of_task: dict[Any, list[str]] = {}
 
     def compute(self, shares: list[Any]) -> list[Any]:
         return [
@@ -63,7 +64,16 @@ class _Pinned:
         return {share.key: [worker] for share, worker in zip(shares, self._workers, strict=True)}
 
     def submit(self, function: Any, *args: Any, **options: Any) -> Any:
-        return self._job.submit(function, *args, is_joint="machines" in options, **options)
+        """A task that names no worker runs where its argument is.
+
+        LightGBM reserves a port on each worker, and leaves it to Dask where the open socket is then unpacked. A
+        socket cannot be sent to another worker, and Dask would try for ever.
+        """
+        if "workers" not in options:
+            options["workers"] = self._workers_of_task[args[0].key]
+        future = self._job.submit(function, *args, is_joint="machines" in options, **options)
+        self._workers_of_task[future.key] = options["workers"]
+        return future
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._job.client, name)
