@@ -28,6 +28,7 @@ PUBLIC = {
         "PretrainedEncoder SplitVAE VQVAEGenerator generate_randomized nuisance_penalty"
     ),
     "unspur.sources": "Border HighPass Inferred IntensityFilter RegionMask ShuffledNgrams ShuffledPatches Words",
+    "unspur.typing": "ArrayLike ColumnNames Explanation Features Monitoring Report Scan Seed Source TableLike",
 }
 # Top first. The package's own __init__ hands out the public names, so only the commands are above it.
 LAYERS = [
@@ -36,24 +37,26 @@ LAYERS = [
     ["_files"],
     ["__init__"],
     ["_load", "_export"],
-    ["neural", "sources"],
-    ["_api"],
-    ["_cluster"],
+    ["neural", "sources", "typing"],
+    ["_monitor"],
+    ["_questions"],
+    ["_estimators"],
+    ["_render", "_cluster"],
     ["_nurd"],
-    ["_audit"],
     ["_mixture"],
     ["metrics"],
     ["_nuisance"],
+    ["_shift"],
     ["_learners"],
     ["_tables"],
     ["_io"],
     ["_data", "datasets"],
-    ["_seeds"],
+    ["_seeds", "_types"],
     ["_errors", "_records", "_process_state", "_progress", "__version__"],
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
-# `adapt` is a method of the estimator, but its code builds on the estimator, so it is imported late.
-LATE_IMPORTS = {"unspur._api.estimator": {"unspur._api.adapt"}}
+# `audit_` and `adapt` belong to the estimator, but their code builds on the estimator, so it is imported late.
+LATE_IMPORTS = {"unspur._estimators.base": {"unspur._monitor.adapt", "unspur._questions.audit.api"}}
 DOCUMENTED = {"_asdict", "_getframe", "_replace"}  # by Python, in spite of their underscore
 
 
@@ -72,6 +75,8 @@ def forbidden_imports(path, code):
     for name in imported_names(code, ".".join(["unspur", *Path(path).parent.parts])):
         top, part, *_ = [*name.split("."), ""]
         part = part if part in DEPTH else "__init__"
+        if name.rpartition(".")[0] in LATE_IMPORTS.get(module_name(path), ()):
+            continue
         if (top == "torch" and home != "neural") or (
             top == "unspur" and part != home and DEPTH[part] <= DEPTH[home]
         ):
@@ -129,7 +134,7 @@ def sources():
 def test_public_names_are_pinned_and_exist(name):
     module = importlib.import_module(name)
     assert sorted(module.__all__) == PUBLIC[name].split()
-    assert all(callable(getattr(module, public)) for public in module.__all__)
+    assert [public for public in module.__all__ if not hasattr(module, public)] == []
 
 
 def test_every_other_module_is_private():

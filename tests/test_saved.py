@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 from unspur import UnspurError, load, monitor
-from unspur._api.training_files import TrainingFiles
 from unspur._cli import main
+from unspur._estimators.training_files import TrainingFiles
 from unspur._io import model_file
 from unspur._io.model_file import read_model, write_model
 from unspur._records import CLASS_OF_TAG

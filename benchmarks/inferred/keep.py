@@ -29,8 +29,8 @@ def jobs(scale: str) -> Iterator[Job]:
 def compute(section: str, task: str, method: str, seed: int) -> Figures:
     """The comparison that `unspur fit` prints. A conditional "keep" counts too."""
     from unspur import NuRDClassifier
-    from unspur._api.compare import fitted_to_compare
     from unspur._nurd.rows import Arguments
+    from unspur._questions.compare.api import fitted_to_compare
     from unspur.sources import Inferred
 
     rows = _reviews() if task == "original reviews" else _digits(task.removeprefix("small "), seed)

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 from ._errors import UnspurError, UnspurWarning
 
 if TYPE_CHECKING:
-    from ._api.audit import audit
-    from ._api.compare import compare
-    from ._api.explain import explain
-    from ._api.monitor import monitor
-    from ._api.nurd import NuRDClassifier, NuRDRegressor
-    from ._api.scan import scan
+    from ._estimators.nurd import NuRDClassifier, NuRDRegressor
     from ._export.api import export_onnx
     from ._load import load
+    from ._monitor.api import monitor
     from ._nuisance.weights import nuisance_weights
+    from ._questions.audit.api import audit
+    from ._questions.compare.api import compare
+    from ._questions.explain.api import explain
+    from ._questions.scan.api import scan
     from ._tables import read_table
 
 __version__ = "0.2.0"
@@ -36,19 +36,19 @@ __all__ = [
 
 # Names are imported on first use, so that `unspur --help` need not wait for scikit-learn.
 _HOMES = {
-    "NuRDClassifier": "._api.nurd",
-    "NuRDRegressor": "._api.nurd",
-    "audit": "._api.audit",
-    "compare": "._api.compare",
-    "explain": "._api.explain",
+    "NuRDClassifier": "._estimators.nurd",
+    "NuRDRegressor": "._estimators.nurd",
+    "audit": "._questions.audit.api",
+    "compare": "._questions.compare.api",
+    "explain": "._questions.explain.api",
     "export_onnx": "._export.api",
     "load": "._load",
-    "monitor": "._api.monitor",
+    "monitor": "._monitor.api",
     "nuisance_weights": "._nuisance.weights",
     "read_table": "._tables",
-    "scan": "._api.scan",
+    "scan": "._questions.scan.api",
 }
-_SUBMODULES = ("datasets", "metrics", "neural", "sources")
+_SUBMODULES = ("datasets", "metrics", "neural", "sources", "typing")
 
 
 def __getattr__(name: str) -> Any:

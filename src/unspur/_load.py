@@ -3,10 +3,10 @@
 from os import PathLike
 from typing import Any
 
-from ._api import nurd  # noqa: F401  (importing an estimator's module registers its tag)
-from ._api.estimator import estimator_with_tag, restored
-from ._api.settings import restored_settings
 from ._errors import UnspurError
+from ._estimators import nurd  # noqa: F401  (importing an estimator's module registers its tag)
+from ._estimators.base import estimator_with_tag, restored
+from ._estimators.settings import restored_settings
 from ._io.model_file import read_model
 from ._io.old_formats import upgraded
 from ._nurd.result import Result

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import unspur
-from unspur._api.gate import judge
+from unspur._questions.gate import judge
 
 AUDIT = "audit scored.csv --label income --nuisance site"
 

@@ -8,10 +8,10 @@ from lightgbm import LGBMClassifier
 
 import unspur
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError
-from unspur._api.compare import fitted_to_compare
 from unspur._cluster import backend, hold_out
 from unspur._data.task import Classification, Regression
 from unspur._nurd.rows import Arguments
+from unspur._questions.compare.api import fitted_to_compare
 from unspur.datasets import make_gaussian_regression
 from unspur.sources import Inferred
 

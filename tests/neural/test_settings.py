@@ -4,7 +4,7 @@ import torch
 from sklearn.base import clone
 
 from unspur import UnspurError, compare, neural
-from unspur._api.settings import saved_settings
+from unspur._estimators.settings import saved_settings
 from unspur.neural import Critic, GaussianGenerator, NeuralNuRDClassifier, NeuralNuRDRegressor, SplitVAE
 from unspur.neural._backend import check_schedule
 from unspur.neural._device import choose_device

@@ -10,8 +10,8 @@ import pytest
 from sklearn.decomposition import PCA
 
 import unspur
-from unspur import NuRDClassifier, _api
-from unspur._api import estimator
+from unspur import NuRDClassifier, _estimators
+from unspur._estimators import base as estimator
 from unspur._nurd import pipeline, result
 from unspur._nurd.rows import FeatureReader
 
@@ -28,7 +28,7 @@ from .._learners.linear import LinearLearner, LinearModel
 from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Weighting
 from .._nurd.folds import choose_folds
 from .._nurd.predictor import Blend, Predictor
-from .estimator import PredictsClasses
+from .base import PredictsClasses
 
 
 class OneFoldBackend(Backend):
@@ -143,9 +143,9 @@ def test_a_comparison_reads_hashes_and_embeds_its_rows_once(clinic, monkeypatch)
 
 def test_a_new_backend_is_one_file(clinic, flipped_accuracy, tmp_path, monkeypatch):
     (tmp_path / "one_fold.py").write_text(NEW_BACKEND)
-    monkeypatch.setattr(_api, "__path__", [*_api.__path__, str(tmp_path)])
+    monkeypatch.setattr(_estimators, "__path__", [*_estimators.__path__, str(tmp_path)])
     monkeypatch.setattr(estimator, "_ESTIMATOR_OF_TAG", dict(estimator._ESTIMATOR_OF_TAG))
-    name = "unspur._api.one_fold"
+    name = "unspur._estimators.one_fold"
     try:
         frame, y = clinic(4000)
         model = importlib.import_module(name).OneFoldClassifier("site")

@@ -8,9 +8,9 @@ from benchmarks.common.measures import bounded_worst_case
 from benchmarks.common.random_problems import RandomProblem
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, compare
 from unspur._data.label import Label
-from unspur._nuisance.bins import Bins
 from unspur._nurd.strength import SelectionRows
-from unspur.metrics._catalogue import choose_metric
+from unspur._shift.bins import Bins
+from unspur._shift.catalogue import choose_metric
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 

@@ -37,10 +37,10 @@ def adapt(
         raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")
 
     from .. import load
-    from .._api.adapt import adapted_to
-    from .._api.estimator import check_ours
+    from .._estimators.base import check_ours
     from .._files.inputs import Files, ImageOptions
     from .._files.opener import stream_labelled
+    from .._monitor.adapt import adapted_to
 
     fitted = check_ours(load(model), "adapt")
     files = Files(data, read_options, ImageOptions(image, image_root))

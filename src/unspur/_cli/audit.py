@@ -63,12 +63,12 @@ def audit(
 
     from .. import audit as run_audit
     from .. import load
-    from .._api.gate import check_threshold, judge
     from .._files.audit import AuditOptions, of_columns, of_model
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import LabelOptions
     from .._files.roles import Roles, read_source
-    from ..metrics._catalogue import metric_for_task
+    from .._questions.gate import check_threshold, judge
+    from .._shift.catalogue import metric_for_task
 
     files = Files(data, read_options, ImageOptions(image, image_root))
     asked = AuditOptions(

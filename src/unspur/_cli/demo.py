@@ -26,8 +26,8 @@ def demo(
     from sklearn.linear_model import LogisticRegression
 
     from .. import NuRDClassifier
-    from .._api.compare import fitted_to_compare
     from .._nurd.rows import Arguments
+    from .._questions.compare.api import fitted_to_compare
     from ..datasets import make_colored_digits
 
     X, y, colour = make_colored_digits(

@@ -54,15 +54,15 @@ def monitor(
         refuse({"--nuisance": nuisance}, "only the rows of --reference have one")
 
     from .. import load
-    from .._api.estimator import check_ours, settings_of
-    from .._api.gate import check_threshold
-    from .._api.monitor import MonitorOptions, judge_estimates, monitor_parts
+    from .._estimators.base import check_ours, settings_of
     from .._files.audit import AuditOptions, of_model
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import classes_of, positive_class
     from .._files.opener import stream_labelled
     from .._files.roles import Roles
-    from ..metrics._catalogue import metric_for_task
+    from .._monitor.api import MonitorOptions, judge_estimates, monitor_parts
+    from .._questions.gate import check_threshold
+    from .._shift.catalogue import metric_for_task
 
     fitted, images, known = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
     if fail_under is not None:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from .._audit.report import Scan
+from .._render.report import Scan
 
 
 def on_terminal(path: Path) -> str | None:

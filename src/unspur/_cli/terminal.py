@@ -142,8 +142,8 @@ def _sentence(words: str) -> str:
 
 
 def show_report(summary: dict[str, Any], brief: bool = False) -> None:
-    from .._audit.render import as_text
-    from .._audit.summary import Summary
+    from .._render import as_text
+    from .._render.summary import Summary
 
     show(as_text(cast(Summary, summary), line_width(), brief=brief).rstrip("\n"))
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -216,3 +216,20 @@ def warn_of_other_order(**arguments: Any) -> None:
 def has_columns(features: Any) -> bool:
     """Not so for images, or for a Dataset."""
     return getattr(features, "ndim", 3) <= 2
+
+
+Predict = Callable[[Any], np.ndarray]  # from rows to a matrix of logits or values
+
+
+def with_columns_of(rows: Table, donors: Table, positions: np.ndarray) -> Table:
+    """The rows, with these columns taken from the donors."""
+    if isinstance(rows, pd.DataFrame):
+        mixed = rows.copy(deep=False)
+        for at in positions.tolist():
+            mixed.isetitem(at, pd.DataFrame(donors).iloc[:, at].array)
+        return mixed
+    is_taken = np.isin(np.arange(count_columns(rows)), positions)
+    if isinstance(rows, np.ndarray):
+        return np.where(is_taken, donors, rows)
+    both = sparse.hstack([rows, donors], format="csr")
+    return both[:, np.arange(len(is_taken)) + len(is_taken) * is_taken].sorted_indices()

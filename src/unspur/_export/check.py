@@ -10,10 +10,10 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 
-from .._api.estimator import BaseNuRD, with_result
 from .._data.images import full_scale
 from .._data.numbers import Standardiser
 from .._errors import UnspurError
+from .._estimators.base import BaseNuRD, with_result
 from .networks import ArrayInput
 from .tables import MATRIX, Input, TableInputs
 

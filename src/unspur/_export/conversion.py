@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._api.estimator import BaseNuRD
-from .._api.nurd import AroundLearner
-from .._api.training_files import TrainingFiles
 from .._data.task import as_scores
 from .._errors import UnspurError
+from .._estimators.base import BaseNuRD
+from .._estimators.nurd import AroundLearner
+from .._estimators.training_files import TrainingFiles
 from .._learners.linear import LinearModel
 from .._mixture.head import MixtureHead
 from .check import Probes, array_probes, class_labels, table_probes

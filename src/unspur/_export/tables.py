@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._api.training_files import MISSING_TO_PANDAS, TrainingFiles, blank_level
 from .._data.categories import MISSING_LEVEL, TRUTH_VALUES, CategoryColumn
 from .._data.encoder import FeatureEncoder
 from .._data.numbers import FENCE, LARGEST, SparseScaler, Standardiser
 from .._data.schema import NUMBERS, Schema
 from .._errors import UnspurError, listing, warn
+from .._estimators.training_files import MISSING_TO_PANDAS, TrainingFiles, blank_level
 from .._tables.values.words import BOOLEAN_WORDS, MISSING_AMONG_WORDS
 from .graph import ML, Graph, integers
 

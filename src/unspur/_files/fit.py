@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .._api.across import with_sites
-from .._api.compare import FittedToCompare, fitted_to_compare
-from .._api.training_files import TrainingFiles
-from .._audit.across import Sites
-from .._audit.calibration import check_sensitivity
-from .._audit.report import Report
 from .._cluster.backend import ClusterBackend
 from .._cluster.hold_out import HoldOut
 from .._data.label import read_label
 from .._errors import UnspurError, listing, warn
+from .._estimators.training_files import TrainingFiles
 from .._io.images import read_images
 from .._nuisance.sources import Inferred
 from .._nurd.pipeline import over_the_price
 from .._nurd.rows import Arguments, method_named
+from .._questions.across.api import with_sites
+from .._questions.across.sites import Sites
+from .._questions.audit.calibration import check_sensitivity
+from .._questions.compare.api import FittedToCompare, fitted_to_compare
+from .._render.report import Report
 from .._tables import TableFormat, find_column
 from . import cluster
 from .features import for_training

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._api.estimator import BaseNuRD
 from .._errors import UnspurError, counted, listing
+from .._estimators.base import BaseNuRD
 from .._io.dicom import is_dicom
 from .._io.images import find_images, looks_like_image_paths
 from .._tables import Reading, ReadOptions, find_column, read

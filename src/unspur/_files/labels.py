@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 from pandas.api import types
 
-from .._api.estimator import BaseNuRD
-from .._api.training_files import MISSING_TO_PANDAS
 from .._data.categories import MISSING_MARKS, as_text
 from .._data.label import looks_continuous, several_in_a_cell
 from .._errors import UnspurError, counted, listing, warn
+from .._estimators.base import BaseNuRD
+from .._estimators.training_files import MISSING_TO_PANDAS
 from .._tables.values.categories import spelling_key
 from .._tables.values.survey import is_date
 from ..metrics._predictions import class_named, plain

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._api.nurd import NuRDClassifier, NuRDRegressor
 from .._errors import UnspurError
+from .._estimators.nurd import NuRDClassifier, NuRDRegressor
 from .messages import refuse
 
 

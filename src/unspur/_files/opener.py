@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._api.estimator import BaseNuRD
 from .._errors import UnspurError, listing, require, warn
+from .._estimators.base import BaseNuRD
 from .._io.dicom import is_dicom
 from .._io.images import read_image_batches
 from .._tables import Reading, TableFormat, find_column

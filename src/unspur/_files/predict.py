@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._api.estimator import BaseNuRD
 from .._errors import warn
+from .._estimators.base import BaseNuRD
 from ..metrics._predictions import PREDICTION, PROBABILITY_OF
 from .labels import classes_of, positive_class
 from .opener import Batch

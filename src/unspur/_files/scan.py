@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from .._api.scan import Shell, scan_for
-from .._audit.report import Scan
 from .._data.numbers import warn_of_sentinels
+from .._questions.scan.api import Shell, scan_for
+from .._render.report import Scan
 from .features import id_columns
 from .image_columns import PROPOSED, ImageColumns, are_named_for_patients, is_personal
 from .images import FOLDER, IMAGE

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from .._api.estimator import BaseNuRD
-from .._api.training_files import IS_AS_TRAINED, later_format
 from .._errors import UnspurError
+from .._estimators.base import BaseNuRD
+from .._estimators.training_files import IS_AS_TRAINED, later_format
 from .._tables import Batch, Reading, ReadOptions, Stream, TableFormat, read, stream
 from .._tables.names import name_key
 from .images import takes_images

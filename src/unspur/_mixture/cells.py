@@ -17,9 +17,9 @@ from .._data.label import Label
 from .._data.task import quantile_bins
 from .._learners.linear import LinearModel
 from .._nuisance.association import Association
-from .._nuisance.bins import Bins
 from .._nuisance.encoding import Nuisance
 from .._records import record
+from .._shift.bins import Bins
 from .head import fit_blend
 
 _MOST_CELLS, _ROWS_A_LEVEL_AND_STRATUM, _MOST_POOLS = 200, 15, 5

@@ -14,7 +14,8 @@ from .._learners.folds import DEFAULT_FOLDS, make_folds
 from .._learners.linear import LinearLearner, calibrate
 from .._learners.sampling import at_most
 from .._learners.trees import TreeLearner
-from .bins import Bins, cell_counts, column_bins, levels_of, statistic_bins
+from .._shift.bins import Bins, cell_counts
+from .bins import column_bins, levels_of, statistic_bins
 from .encoding import Nuisance, linear_design, tree_design
 
 _MOST_UNSMOOTHED_LEVELS = 30

@@ -1,26 +1,16 @@
 """The nuisance's side of the cells: its levels where they are few, and ranges where they are not."""
 
-from typing import Literal
-
 import numpy as np
 import pandas as pd
 
 from .._data.task import quantile_bins
-from .._records import record
-from .columns import MISSING, SECONDS_A_YEAR, NuisanceColumn
+from .._shift.bins import MISSING, Bins, joint_bins
+from .columns import SECONDS_A_YEAR, NuisanceColumn
 from .encoding import Nuisance
 
 _FEWEST_ROWS_A_JOINT_CELL = 20
 _ROWS_A_BIN_AND_CLASS = 150
 _MOST_BINS = 5
-
-
-@record("bins")
-class Bins:
-    codes: np.ndarray
-    names: tuple[str, ...]
-    # Ranges are of one number, or of the statistic. Finer ones serve only to find a cell that is bad.
-    kind: Literal["levels", "ranges", "statistic", "pairs", "finer"]
 
 
 def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:
@@ -33,13 +23,6 @@ def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:
         if len((bins := joint_bins(bins, other, "levels")).names) > most:
             return None
     return bins
-
-
-def joint_bins(one: Bins, other: Bins, kind: Literal["levels", "pairs"]) -> Bins:
-    """The combinations that occur."""
-    used, codes = np.unique(one.codes.astype(int) * len(other.names) + other.codes, return_inverse=True)
-    pairs = zip(*np.divmod(used, len(other.names)), strict=True)
-    return Bins(codes, tuple(f"{one.names[a]} / {other.names[b]}" for a, b in pairs), kind)
 
 
 def column_bins(column: NuisanceColumn, n_strata: int, n_ranges: int | None = None) -> Bins:
@@ -75,12 +58,6 @@ def statistic_bins(statistic: np.ndarray, strata_names: list[str], is_class: boo
     middle[5] = [middle[4][0], "between", middle[4][1]]
     names = [f"typical of {low}", *middle.get(len(ranges), []), f"typical of {high}"]
     return Bins(codes, tuple(names[: len(ranges)]), "statistic")
-
-
-def cell_counts(strata: np.ndarray, bins: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """A table with a row for each stratum of the label and a column for each bin."""
-    shape = (strata.max() + 1, bins.max() + 1)
-    return np.bincount(strata * shape[1] + bins, weights, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def _n_bins(n_rows: int, n_strata: int) -> int:

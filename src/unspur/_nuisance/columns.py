@@ -13,8 +13,9 @@ from .._data.kinds import ColumnKind, as_times, stored_kind
 from .._data.label import Label
 from .._data.numbers import read_numbers
 from .._errors import UnspurError
+from .._shift.bins import MISSING
 
-MISSING, RARE = "(missing)", "(rare)"
+RARE = "(rare)"
 _MOST_WHOLE_NUMBER_LEVELS = 30
 _FEWEST_ROWS_A_LEVEL = 5
 _FEWEST_ROWS_FOR_AN_ID = 30

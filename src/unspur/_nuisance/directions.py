@@ -7,8 +7,8 @@ import numpy as np
 from .._data.label import Label
 from .._data.task import log_probabilities
 from .._learners.sampling import MANY_ROWS
+from .._shift.bins import Bins
 from .association import Association
-from .bins import Bins
 from .encoding import Nuisance, one_hot, splines, standardised_numbers
 
 _MOST_DIRECTIONS = 32

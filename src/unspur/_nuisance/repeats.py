@@ -19,8 +19,8 @@ from .._data.kinds import NUMERIC_KINDS, column_kind
 from .._data.label import Label
 from .._data.numbers import read_numbers
 from .._data.table import as_columns, column_at
+from .._shift.dependence import groups_that_count, intraclass_correlation
 from .columns import NuisanceColumn, nuisance_times
-from .dependence import groups_that_count, intraclass_correlation
 from .encoding import Nuisance
 
 # Sites and occupations in the benchmark tables reach 0.4, and the patients of the diabetes table have 0.2.

@@ -17,10 +17,11 @@ from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
 from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
+from .._shift.bins import cell_counts
+from .._shift.dependence import Dependence, groups_in_cells, within_groups
 from .association import Association, check_overlap, find_association
-from .bins import cell_counts, column_bins
+from .bins import column_bins
 from .columns import NuisanceColumn
-from .dependence import Dependence, groups_in_cells, within_groups
 from .encoding import Nuisance, normal_scores, one_hot, read_nuisance
 
 _FEW_EFFECTIVE_ROWS_A_CLASS = 25

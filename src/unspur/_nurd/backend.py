@@ -9,9 +9,9 @@ import numpy as np
 
 from .._learners.folds import Fold, covered_rows
 from .._learners.linear import LinearModel
+from .._nuisance.binnings import BinningSearch
 from .._nuisance.directions import Directions, nuisance_directions
 from .._nuisance.weights import Randomization, gap_shares, with_equal_classes
-from ..metrics._binnings import BinningSearch
 from .rows import FeatureReader, Rows, Settings
 
 

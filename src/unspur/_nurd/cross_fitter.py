@@ -26,8 +26,8 @@ from .._learners.wrapped import (
     takes_sparse,
 )
 from .._nuisance.association import Association
-from .._nuisance.bins import cell_counts
 from .._nuisance.directions import Directions, residuals
+from .._shift.bins import cell_counts
 from .predictor import Blend, Views
 
 BUILT_IN = ("linear", "trees")

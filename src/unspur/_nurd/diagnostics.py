@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._audit.reliance import Predict, with_columns_of
 from .._data.label import Label
-from .._data.table import Table, take_rows
+from .._data.table import Predict, Table, take_rows, with_columns_of
 from .._errors import listing
 from .._nuisance.weights import STRAY, class_standing
 from .backend import Plan

@@ -10,9 +10,9 @@ from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, Fold, make_folds, one_hold_out, users_folds
 from .._learners.sampling import MANY_ROWS
-from .._nuisance.dependence import groups_in_cells
 from .._nuisance.weights import with_equal_classes
-from ..metrics._cells import FEWEST_ROWS_A_CELL
+from .._shift.cells import FEWEST_ROWS_A_CELL
+from .._shift.dependence import groups_in_cells
 from .rows import Rows
 
 _MOST_ROWS_FOR_MORE_FOLDS = 3000

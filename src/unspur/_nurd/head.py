@@ -15,9 +15,9 @@ from .._data.task import as_scores, class_shares
 from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, covered_rows, make_folds
 from .._learners.linear import LinearModel
-from .._nuisance.dependence import less_cell_means, within_groups
 from .._nuisance.directions import Directions, residuals
 from .._nuisance.weights import STRAY, class_standing, with_shares
+from .._shift.dependence import less_cell_means, within_groups
 from .backend import CrossFittedForNuRD, Plan
 from .head_solver import Problem, solve
 

@@ -12,8 +12,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._audit.decision import is_affordable
-from .._audit.provenance import Provenance
 from .._data.numbers import warn_of_training_sentinels
 from .._data.schema import Schema
 from .._data.table import has_columns
@@ -25,9 +23,11 @@ from .._mixture.cells import mixture_bins
 from .._nuisance.directions import residuals
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
-from ..metrics._catalogue import choose_metric
+from .._shift.catalogue import choose_metric
+from .._shift.decision import is_affordable
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan
 from .diagnostics import result_notices, row_notices
+from .feature_ranges import ranges_of
 from .head import (
     HeadRows,
     calibrated_in_the_large,
@@ -38,8 +38,8 @@ from .head import (
     sharpened,
     target_rates,
 )
-from .monitor import ranges_of
 from .predictor import Predictor
+from .provenance import Provenance
 from .result import Fit, HeldOut, MixtureRows, Result
 from .rows import Rows, Settings
 from .strength import SelectionRows

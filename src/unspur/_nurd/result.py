@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._audit.cells import Crosstab
-from .._audit.provenance import Provenance
-from .._audit.scores import Prediction
 from .._data.label import Label
 from .._data.schema import Schema
 from .._data.table import as_table
@@ -16,12 +13,15 @@ from .._errors import UnspurError
 from .._mixture.adaptation import Adaptation
 from .._mixture.cells import Mixture, fit_mixture
 from .._mixture.ranges import FeatureRanges
-from .._nuisance.bins import Bins
+from .._nuisance.binnings import BinningSearch, count_tried
 from .._nuisance.sources.inferred import Reference
 from .._records import record
-from ..metrics._binnings import BinningSearch, count_tried
-from ..metrics._catalogue import choose_metric
+from .._shift.bins import Bins
+from .._shift.catalogue import choose_metric
+from .._shift.cell_scores import Crosstab
+from .._shift.metric import Prediction
 from .backend import Backend
+from .provenance import Provenance
 from .strength import smooth_scores
 
 

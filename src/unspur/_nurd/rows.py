@@ -23,7 +23,7 @@ from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
 from .._seeds import draw_seed
-from ..metrics._catalogue import choose_metric, metric_for_task
+from .._shift.catalogue import choose_metric, metric_for_task
 
 NO_IDS: tuple[tuple[str, int], ...] = ()
 

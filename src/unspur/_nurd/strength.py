@@ -15,14 +15,14 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from .._audit.decision import mildest_within_noise, utility_weights
 from .._data.label import Label
 from .._data.task import as_scores, class_shares, log_probabilities
-from .._nuisance.bins import Bins
 from .._nuisance.directions import residuals
 from .._nuisance.weights import with_shares
-from ..metrics._cells import MOST_GROWTH, Cells, deal
-from ..metrics._metric import ErrorMetric, Metric
+from .._shift.bins import Bins
+from .._shift.cells import MOST_GROWTH, Cells, deal
+from .._shift.decision import mildest_within_noise, utility_weights
+from .._shift.metric import ErrorMetric, Metric
 
 # Estimates are shrunk as if by this many more rows; on natural tables, half or twice as many do about as well.
 # Without the cells' effects and spreads, the rule picks too high a strength where one level is hard for every class.

@@ -15,10 +15,10 @@ from .._data.label import Label, read_label, with_default_positive, with_positiv
 from .._data.table import refuse_dask
 from .._errors import UnspurError, listing, warn
 from .._io.safe_text import written_key
-from .._nuisance.dependence import less_cell_means
+from .._shift.catalogue import metric_for_task
+from .._shift.dependence import less_cell_means
+from .._shift.ranking import RankingMetric
 from .._tables.values.categories import spelling_key
-from ._catalogue import metric_for_task
-from ._ranking import RankingMetric
 
 # The columns that `unspur predict` writes. The second is followed by a class.
 PREDICTION, PROBABILITY_OF = "prediction", "probability_"

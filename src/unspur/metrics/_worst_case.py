@@ -15,13 +15,14 @@ from .._data.schema import side_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, listing, warn
 from .._nuisance.association import empty_cells
+from .._nuisance.binnings import BinningSearch, least_favourable, nuisance_bins
 from .._nuisance.encoding import read_nuisance
 from .._process_state import keeps_warning_filters
-from ._binnings import BinningSearch, compact, least_favourable, nuisance_bins
-from ._catalogue import choose_metric, metric_for_task
-from ._cells import Cells, deal
+from .._shift.bins import compact
+from .._shift.catalogue import choose_metric, metric_for_task
+from .._shift.cells import Cells, deal
+from .._shift.ranking import row_scoring
 from ._predictions import model_outputs, read_scored, refuse_backwards
-from ._ranking import row_scoring
 
 
 def worst_case_score(

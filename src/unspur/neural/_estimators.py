@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from torch import nn
 
-from .._api.estimator import BaseNuRD, FitInputs, PredictsClasses, PredictsValues, features_for, restored
 from .._errors import UnspurError
+from .._estimators.base import BaseNuRD, FitInputs, PredictsClasses, PredictsValues, features_for, restored
 from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from .._api.settings import from_settings, restored_settings
 from .._errors import needs_upgrade
+from .._estimators.settings import from_settings, restored_settings
 from ._papers.critic import Critic
 from ._papers.generators import GaussianGenerator, PixelCNNGenerator, VQVAEGenerator
 from ._papers.vae import SplitVAE

@@ -13,10 +13,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import nn
 
-from ..._api.settings import from_settings, restored_settings, saved_settings
 from ..._data.schema import Schema
 from ..._data.task import Classification
 from ..._errors import UnspurError
+from ..._estimators.settings import from_settings, restored_settings, saved_settings
 from ..._io.model_file import write_model
 from ..._nuisance.encoding import as_rows
 from ..._process_state import keeps_warning_filters

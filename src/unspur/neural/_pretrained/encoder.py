@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from ..._api.settings import SavableEncoder, check_known
 from ..._data.encoder import FeatureEncoder
 from ..._data.images import as_images, full_scale
 from ..._data.table import as_table
 from ..._errors import UnspurError, listing, no_such_column, warn
+from ..._estimators.settings import SavableEncoder, check_known
 from ..._progress import track
 from .._device import Device, choose_device
 from .._inputs import InputLike

@@ -1,0 +1,74 @@
+"""Whether `Inferred()` took the real signal for the shortcut, so that removing it leaves little above chance.
+
+The measure is balanced accuracy, whatever the report's metric, since chance is then known and one threshold serves.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.label import Label
+from .._data.task import log_probabilities
+from .._errors import warn
+from .._nuisance.encoding import side_names
+from .._shift.bins import Bins
+from .._shift.catalogue import choose_metric
+from .._shift.cells import Cells, deal
+
+# Of the margin above chance. Without a shortcut a fifth or less is usual, and with one a third or more.
+_LEAST_SHARE_KEPT = 0.25
+_LEAST_MARGIN = 0.05  # A share of less is mostly noise.
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Balanced accuracies on held-out rows like today's, with what was inferred and without it."""
+
+    before: float
+    after: float
+    chance: float
+
+    @classmethod
+    def of(
+        cls, label: Label, weights: np.ndarray, sides: Bins, before: np.ndarray, path: Iterable[np.ndarray]
+    ) -> "Removal":
+        """From the class codes of a model that uses what was inferred, and of NuRD at each strength.
+
+        The strength with the best worst case is judged, since the chosen one may keep much of what was inferred.
+        """
+        cells = Cells(label.compact().values, sides, weights, deal(np.arange(len(label))))
+        plain, *others = (
+            cells.cell_means(1.0 * (codes == label.values), choose_metric("auto", label))
+            for codes in (before, *path)
+        )
+        return cls(plain.today, max(others, key=lambda each: each.worst_case).today, 1 / len(plain.shares))
+
+    @property
+    def leaves_little(self) -> bool:
+        margin = self.before - self.chance
+        return margin >= _LEAST_MARGIN and self.after - self.chance < _LEAST_SHARE_KEPT * margin
+
+    @property
+    def finding(self) -> str:
+        return (
+            f"What was inferred is probably the real signal: removing all of it takes balanced accuracy from "
+            f"{self.before:.0%} to {self.after:.0%} on data like today's, where chance is {self.chance:.0%}."
+        )
+
+
+def warn_if_signal_was_removed(
+    label: Label, weights: np.ndarray, sides: Bins, path: Iterable[np.ndarray]
+) -> None:
+    """For a lone fit, from NuRD's held-out logits. The reference's sides stand in for a plain model, at no cost."""
+    assert label.classes is not None
+    code_of = {name: code for code, name in enumerate(side_names(label.classes))}
+    reference = np.array([code_of.get(name, -1) for name in sides.names])[sides.codes]
+    removal = Removal.of(
+        label, weights, sides, reference, (log_probabilities(each).argmax(axis=1) for each in path)
+    )
+    if removal.leaves_little:
+        warn(
+            f"{removal.finding} Use a plain model, or name the nuisance. "
+            "unspur.compare(X, y, nuisance=Inferred()) shows what was removed."
+        )

@@ -1,0 +1,147 @@
+"""Whether a model's numbers can be taken at face value, overall and at each site, and where to cut them."""
+
+from bisect import bisect_left
+from numbers import Real
+
+import numpy as np
+from scipy.stats import beta, norm
+
+from ..._data.task import class_shares, ranges_of_size
+from ..._errors import UnspurError
+from ..._render.summary import Calibration, CalibrationBin, Rates, SiteCalibration, Threshold
+from ..._shift.cell_scores import Crosstab
+from ..._shift.cells import fill
+from ..._shift.dependence import less_cell_means, within_groups
+from ..._shift.intervals import TAIL, Z
+from ..._shift.metric import Prediction, are_probabilities
+
+USUAL_SENSITIVITY = 0.9
+_ROWS_A_BIN, _MOST_BINS = 100, 10
+_LEAST_GAP = 0.02  # of the outcome's standard deviation, twice over
+_PSEUDO_ROWS = 3
+_MOST_THRESHOLDS = 256
+
+
+def calibration(crosstab: Crosstab, model: Prediction) -> Calibration | None:
+    if (pairs := _predicted_and_observed(crosstab, model.values)) is None:
+        return None
+    label, (of, predicted, observed) = crosstab.label, pairs
+    codes = ranges_of_size(predicted, _ROWS_A_BIN, _MOST_BINS)
+
+    def binned(weights: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if prior is not None:
+            weights = (
+                weights * (prior / class_shares(label.values, weights, len(prior)).clip(1e-300))[label.values]
+            )
+        totals = np.bincount(codes, weights)
+        means = [np.bincount(codes, weights * values) / totals for values in (predicted, observed)]
+        return means[0], means[1], totals / totals.sum()
+
+    independent, today = binned(crosstab.independent_weights, model.prior), binned(crosstab.weights, None)
+    return {
+        "of": of,
+        "error": float(np.abs(independent[0] - independent[1]) @ independent[2]),
+        "error_today": float(np.abs(today[0] - today[1]) @ today[2]),
+        "bins": [
+            CalibrationBin(predicted=float(mean), observed=float(truth), share=float(share))
+            for mean, truth, share in zip(*independent, strict=True)
+        ],
+        "sites": _at_sites(crosstab, predicted, observed),
+    }
+
+
+def _predicted_and_observed(
+    crosstab: Crosstab, values: np.ndarray
+) -> tuple[str, np.ndarray, np.ndarray] | None:
+    label = crosstab.label
+    if label.classes is None:
+        return f"value of {label.name}", values, label.values
+    if not are_probabilities(values):
+        return None
+    if values.shape[1] == 2:
+        of, taken = label.positive_class, np.full(len(label), label.positive)
+    else:
+        of, taken = "the likeliest class", values.argmax(axis=1)
+    return f"probability of {of}", values[np.arange(len(label)), taken], 1 * (label.values == taken)
+
+
+def _at_sites(crosstab: Crosstab, predicted: np.ndarray, observed: np.ndarray) -> list[SiteCalibration]:
+    codes, weights = crosstab.bins.codes, crosstab.weights
+    shares, rows = weights / np.bincount(codes, weights)[codes], np.bincount(codes)
+    expected, found = (np.bincount(codes, shares * each) for each in (predicted, observed))
+    gaps = observed - predicted - (found - expected)[codes]
+    sizes = within_groups(gaps, crosstab.groups, codes).cell_sizes(weights, codes)
+    spread = (sizes * np.bincount(codes, shares * gaps**2) + _PSEUDO_ROWS * gaps.var()) / (
+        sizes + _PSEUDO_ROWS - 1
+    )
+    errors = np.sqrt(spread / sizes)
+    least = np.maximum(norm.isf(TAIL / len(rows)) * errors, 2 * _LEAST_GAP * observed.std())
+    limits = (0, 1) if crosstab.label.task.has_classes else (-np.inf, np.inf)
+    low, high = ((found + side * Z * errors).clip(*limits) for side in (-1, 1))
+    return [
+        SiteCalibration(
+            nuisance=name,
+            rows=int(rows[at]),
+            predicted=float(expected[at]),
+            observed={"value": float(found[at]), "low": float(low[at]), "high": float(high[at])},
+            is_off=bool(abs(found[at] - expected[at]) > least[at]),
+        )
+        for at, name in enumerate(crosstab.bins.names)
+    ]
+
+
+def check_sensitivity(sensitivity: object, n_classes: int | None, has_probabilities: bool = True) -> None:
+    if sensitivity is None:
+        return
+    if not (isinstance(sensitivity, Real) and 0 < float(sensitivity) < 1):
+        raise UnspurError(f"The sensitivity is {sensitivity!r}. Give a share between 0 and 1, such as 0.9.")
+    if n_classes != 2 or not has_probabilities:
+        raise UnspurError(
+            "A threshold for a sensitivity needs probabilities of two classes, or scores. Give those, or leave out "
+            "sensitivity= (--sensitivity)."
+        )
+
+
+def threshold(crosstab: Crosstab, model: Prediction, sensitivity: float | None) -> Threshold | None:
+    """The lower end of the interval must keep the sensitivity, since a threshold that is fitted to the estimate
+    would miss it half of the time."""
+    label, cells, wanted = crosstab.label, crosstab.cells, float(sensitivity or USUAL_SENSITIVITY)
+    if label.classes is None or model.values.shape[1:] != (2,):
+        return None
+    if sensitivity is not None:
+        label.check_positive("threshold for a sensitivity")
+    positive, halves = label.positive, np.full(2, 0.5)
+    scores, is_positive = model.values[:, positive], label.values == positive
+    dependence = within_groups(less_cell_means(scores, cells.places), crosstab.groups, cells.places)
+    sizes, is_filled = crosstab.sizes(dependence)[positive], cells.totals[positive] > 0
+
+    def is_right(cut: float) -> np.ndarray:
+        return 1.0 * ((scores >= cut) == is_positive)
+
+    def may_fall_short(cut: float) -> bool:
+        found, size = cells.means(is_right(cut))[positive, is_filled], sizes[is_filled]
+        if not cells.is_bound_idle:
+            # Ranked on their own rows, the cells look worse than they are. That is the safe side here.
+            mix = fill(found, cells.caps[is_filled] / min(cells.caps[is_filled].sum(), 1))
+            found, size = mix @ found, 1 / (mix**2 @ (1 / size))
+        return bool(np.min(beta.ppf(TAIL, size * found + 1e-9, size * (1 - found).clip(0) + 1)) < wanted)
+
+    def rates(weights: np.ndarray, cut: float) -> Rates:
+        right = np.bincount(label.values, weights * is_right(cut)) / np.bincount(label.values, weights)
+        return {"sensitivity": float(right[positive]), "specificity": float(right[1 - positive])}
+
+    # Only the lowest scores of the positives can be left out.
+    levels = np.linspace(0, 1 - wanted, _MOST_THRESHOLDS)
+    cuts = np.unique(np.quantile(scores[is_positive], levels, method="lower")).tolist()
+    n_safe = bisect_left(cuts, True, key=may_fall_short)
+    cut = cuts[n_safe - 1] if n_safe else None
+    return {
+        "model": model.name,
+        "positive": str(label.positive_class),
+        "sensitivity": wanted,
+        "value": cut,
+        "today": None if cut is None else rates(crosstab.weights, cut),
+        "bounded_worst_case": None
+        if cut is None
+        else rates(cells.worst_shift(is_right(cut), halves).row_weights, cut),
+    }

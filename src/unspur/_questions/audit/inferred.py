@@ -1,0 +1,205 @@
+"""What was taken for the shortcut when nobody named one, so that a person can judge it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..._data.categories import MISSING_LEVEL, as_text, distinct_cells, read_levels
+from ..._data.label import Label
+from ..._data.numbers import read_numbers
+from ..._data.table import Table, column_at, count_columns, take_rows
+from ..._data.text import MOST_TREE_TERMS
+from ..._render.summary import Contrast, Example, InferredSide, Shortcut
+from ..._shift.bins import MISSING, Bins
+from ..._shift.cell_scores import Crosstab
+from ..._shift.estimate import Estimate
+from .evidence import Evidence, Images, picture_of
+from .leakage import Feature, column_name, telling_features
+
+ASSUMPTION = (
+    "What a model learns first was taken for the shortcut. The data cannot show whether it is one. If it is "
+    "real signal, a model trained against it has had that signal removed."
+)
+
+_MOST_ROWS, _MOST_IMAGES, _IMAGES_A_BLOCK = 5000, 1000, 64
+_FEWEST_ROWS_A_SIDE, _MOST_SIDES_SHOWN = 50, 20
+_DIMMEST_MEAN = 0.26  # A thumbnail would stretch a dimmer picture on its own.
+_TYPICAL, _CONTRARY, _MOST_SHOWN_COLUMNS, _LONGEST_TEXT = 4, 3, 4, 160
+
+_MOST_NAMED, _LONGEST_VALUE = 8, 40
+
+
+def inferred_sides(crosstab: Crosstab) -> Bins | None:
+    """None unless the nuisance was inferred, or a column that has bins of its own."""
+    if crosstab.inferred_name is None:
+        return None
+    return crosstab.bins if crosstab.is_inferred else crosstab.alone.get(crosstab.inferred_name)
+
+
+def describe_shortcut(
+    crosstab: Crosstab, bins: Bins, evidence: Evidence, price: Estimate | None, rng: np.random.Generator
+) -> Shortcut:
+    used, codes = np.unique(bins.codes, return_inverse=True)
+    names = [bins.names[code] for code in used]
+    strata, labels = crosstab.strata
+    is_contrary = np.array(names)[codes] != np.array([f"like {label}" for label in labels])[strata]
+    counts = np.bincount(codes)
+    sides = [
+        InferredSide(
+            name=name,
+            rows=int(counts[side]),
+            share=float(counts[side] / len(codes)),
+            contrary_share=float(is_contrary[codes == side].mean()),
+            typical=[],
+            contrary=[],
+            mean_image=None,
+        )
+        for side, name in enumerate(names)
+    ]
+    source = evidence.source
+    shortcut = Shortcut(
+        reference=getattr(source, "reference_name_", None),
+        clarity=None if source is None else float(source.clarity_),
+        assumption=ASSUMPTION,
+        price=price,
+        sides=sides,
+        contrasts=None,
+        columns=[],
+        examples_by=None,
+    )
+    features, images = evidence.features, evidence.images
+    if features is None and images is None:
+        return shortcut
+
+    rows = _sample(codes, is_contrary, _MOST_ROWS if images is None else _MOST_IMAGES, rng)
+    positions: list[int] = []
+    if features is not None:
+        shortcut["contrasts"], positions = find_contrasts(take_rows(features, rows), codes[rows], len(sides))
+    if not evidence.shows_rows:
+        return shortcut
+    if features is not None:
+        positions = (positions or list(range(count_columns(features))))[:_MOST_SHOWN_COLUMNS]
+        shortcut["columns"] = [column_name(features, position) for position in positions]
+
+    def examples(chosen: np.ndarray) -> list[Example]:
+        shown = [Example(label=labels[stratum]) for stratum in strata[chosen]]
+        if shown and images is not None:
+            for example, image in zip(shown, images(chosen), strict=True):
+                example["image"] = picture_of(image)
+        elif shown and features is not None:
+            table = take_rows(features, chosen)
+            columns = [written_cells(dense_column(table, at), _LONGEST_TEXT) for at in positions]
+            for example, *values in zip(shown, *columns, strict=True):
+                example["values"] = values
+        return shown
+
+    shortcut["examples_by"] = "chance" if evidence.logits is None else "sureness"
+    ranked = rng.permutation(rows) if evidence.logits is None else _surest_first(rows, codes, names, evidence)
+    largest = np.argsort(-counts, kind="stable")[:_MOST_SIDES_SHOWN]
+    for side in largest:
+        own = ranked[codes[ranked] == side]
+        sides[side]["typical"] = examples(own[~is_contrary[own]][:_TYPICAL])
+        sides[side]["contrary"] = examples(own[is_contrary[own]][:_CONTRARY])
+    if images is not None:
+        means = [_mean_image(images, rows[codes[rows] == side]) for side in largest]
+        for side, mean in zip(largest, _on_one_scale(np.array(means)), strict=True):
+            sides[side]["mean_image"] = picture_of(mean)
+    return shortcut
+
+
+def _sample(codes: np.ndarray, is_contrary: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Even, but for a few more rows of small sides, and of those that go against their label."""
+    order = rng.permutation(len(codes))
+    chosen = [order[:most]]
+    for side in range(codes.max() + 1):
+        own = order[codes[order] == side]
+        chosen += [own[:_FEWEST_ROWS_A_SIDE], own[is_contrary[own]][:_CONTRARY]]
+    return np.unique(np.concatenate(chosen))
+
+
+def _surest_first(rows: np.ndarray, codes: np.ndarray, names: list[str], evidence: Evidence) -> np.ndarray:
+    """By how far the logit of a row's own side is ahead of the next."""
+    assert evidence.logits is not None
+    logits = np.asarray(evidence.logits(rows), dtype=float)
+    places = {f"like {name}": place for place, name in enumerate(evidence.source.classes_)}
+    own = np.array([places.get(name, -1) for name in names])[codes[rows]]
+    is_own = np.arange(logits.shape[1]) == np.where(own < 0, logits.argmax(axis=1), own)[:, None]
+    margins = logits[is_own] - np.where(is_own, -np.inf, logits).max(axis=1)
+    return rows[np.argsort(-margins, kind="stable")]
+
+
+def _mean_image(images: Images, rows: np.ndarray) -> np.ndarray:
+    blocks = np.array_split(rows, -(-len(rows) // _IMAGES_A_BLOCK))
+    return np.sum([np.nansum(images(block), axis=0, dtype=float) for block in blocks], axis=0) / len(rows)
+
+
+def _on_one_scale(means: np.ndarray) -> np.ndarray:
+    """Means are faint. They are stretched together, since brightness may be what tells the sides apart."""
+    means = np.nan_to_num(means, posinf=0, neginf=0)
+    shares = (means - means.min()) / (np.ptp(means) or 1)
+    dimmest = shares.reshape(len(shares), -1).max(axis=1).min()
+    black = 0 if dimmest >= _DIMMEST_MEAN else (_DIMMEST_MEAN - dimmest) / (1 - dimmest)
+    return np.rint(255 * (black + (1 - black) * shares)).astype(np.uint8)
+
+
+def find_contrasts(table: Table, sides: np.ndarray, n_sides: int) -> tuple[list[Contrast], list[int]]:
+    """Strongest first, and the positions of their columns. They are the carriers under a label that is constant."""
+    constant, best = Label(np.zeros(len(sides), int), np.zeros(1)), dict[Any, tuple[float, Feature]]()
+    for dependence, one in telling_features(table, sides, constant, MOST_TREE_TERMS):
+        best.setdefault((one.position, one.through, one.word), (dependence, one))  # A date has several parts.
+    named, contrasts = list(best.values())[:_MOST_NAMED], []
+    for dependence, one in named:
+        measure, typical = _typical(one, table, [sides == side for side in range(n_sides)])
+        name = column_name(table, one.position)
+        contrasts.append(
+            Contrast(feature=name, word=one.word, dependence=dependence, measure=measure, typical=typical)
+        )
+    return contrasts, list(dict.fromkeys(one.position for _, one in named))
+
+
+def dense_column(table: Any, position: int) -> pd.Series:
+    if sparse.issparse(table):
+        return pd.Series(table[:, [position]].toarray()[:, 0])
+    return column_at(table, position)
+
+
+def written(value: Any, longest: int = _LONGEST_VALUE) -> str:
+    """One cell, on one line and cut to length."""
+    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        return MISSING
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e15 else f"{value:z.4g}"
+    text = " ".join(as_text(value).split()) or MISSING
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def written_cells(column: pd.Series, longest: int) -> list[str]:
+    codes, cells = distinct_cells(column)
+    return [written(cells[code], longest) for code in codes]
+
+
+def _typical(one: Feature, table: Table, masks: list[np.ndarray]) -> tuple[str, list[str]]:
+    if one.through != "values":
+        measure = "rows with it" if one.through == "words" else "rows where it is missing"
+        return measure, [f"{one.codes[mask].mean():.0%}" for mask in masks]
+    column = dense_column(table, one.position)
+    (codes, levels), known = read_levels(column), one.codes >= 0
+    if one.kind == "date":  # ISO dates sort as text.
+        dates = [np.sort(levels[codes[mask & known]]) for mask in masks]
+        return "median", [written(own[len(own) // 2] if len(own) else None) for own in dates]
+    if one.kind == "category":
+        return "most telling value", [_telling_level(levels[codes[mask]], levels[codes]) for mask in masks]
+    groups = [read_numbers(column)[mask & known] for mask in masks]
+    medians = [written(np.median(group) if len(group) else None) for group in groups]
+    if len(set(medians)) > 1:
+        return "median", medians
+    return "mean", [written(group.mean() if len(group) else None) for group in groups]
+
+
+def _telling_level(group: np.ndarray, everywhere: np.ndarray) -> str:
+    """The level whose share most exceeds its share of all rows. The commonest may be the same on every side."""
+    shares = pd.Series(group).value_counts(normalize=True)
+    level = (shares - pd.Series(everywhere).value_counts(normalize=True)[shares.index]).idxmax()
+    return f"{MISSING if level == MISSING_LEVEL else written(level)} ({shares[level]:.0%})"

@@ -1,0 +1,249 @@
+"""NuRD beside the plain fit and the simple remedies, on the same folds and with the same learner."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from ..._data.label import read_label
+from ..._data.table import Predict, has_columns, take_rows
+from ..._errors import UnspurError, listing, warn
+from ..._estimators.base import BaseNuRD, fitted_copies, planned, set_result, settings_of
+from ..._estimators.nurd import NuRDClassifier, NuRDRegressor
+from ..._estimators.training_files import TrainingFiles
+from ..._learners.folds import covered_rows
+from ..._nuisance.sources import Inferred, Source
+from ..._nuisance.weights import gap_notices
+from ..._nurd import pipeline
+from ..._nurd.backend import Plan
+from ..._nurd.diagnostics import result_notices
+from ..._nurd.rows import Arguments
+from ..._process_state import keeps_warning_filters
+from ..._render.report import Report
+from ..._render.summary import Reliance
+from ..._shift.catalogue import choose_metric
+from ..across.api import score_across, with_sites
+from ..across.sites import Sites
+from ..audit.assemble import Rivals, summarise
+from ..audit.calibration import check_sensitivity
+from ..audit.evidence import Evidence
+from ..explain.api import budget_of
+from ..explain.reliance import measure_reliance
+from ..repeats import with_repeats
+from .examples import Rivalry
+
+
+@keeps_warning_filters
+def compare(
+    X: Any,
+    y: Any,
+    *,
+    nuisance: Any = None,
+    groups: Any = None,
+    across: Any = None,
+    estimator: Any = None,
+    metric: str = "auto",
+    pos_label: Any = None,
+    max_price: float | None = None,
+    sensitivity: float | None = None,
+    task: str = "auto",
+    categorical_nuisance: Any = "auto",
+    cv: Any = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    examples: bool = True,
+) -> Report:
+    """Should you switch? Cross-fit plain, reweighted, subsampled and NuRD models, and score them under shifts.
+
+    Parameters
+    ----------
+    X, y
+        The training data. Rows are scored by models that never saw them: all, or a part of a long table.
+    nuisance, groups
+        Column names of X, or values for each row. The nuisance may be a source, and is by default `across`.
+    across : column name, or a value for each row, optional
+        Sites, dates or years, which are no feature. Whole sites, or later periods, are held out in turn, and the
+        mildest model within noise of the best there is recommended. That takes five to eight more fits.
+    estimator, categorical_nuisance, cv, random_state, n_jobs
+        As in `NuRDClassifier`. All four methods use this learner. `estimator` may also be a NuRD
+        estimator, such as a neural one, which then brings its own settings. Those given here overrule
+        them, except that `random_state` only serves where it has none.
+    metric, pos_label, task
+        As in `unspur.metrics.worst_case_score`. The metric also chooses NuRD's strength. An estimator settles
+        the task.
+    max_price : float, optional
+        The most that a model may lose today against the plain one, in the metric's units: 0.01 is one point. It
+        limits NuRD's strength, and a model that costs more is not recommended.
+    sensitivity
+        As in `audit`, for the recommended model.
+    examples : bool
+        False leaves every image, text and row out of the report, for private data.
+
+    Returns
+    -------
+    Report
+        Its `verdict` is "switch", "keep the plain model" or "too few rows to tell". `models` holds the fitted
+        "plain", "reweighted" and "NuRD" models, and `recommended` names the one to use. `to_frame()` has a row
+        for each method. The page shows the recommended model, and `worst_case` is NuRD's. With an inferred nuisance
+        the verdict is conditional, as in "switch if this is a shortcut", or "keep the plain model" if removing it
+        leaves little above chance.
+    """
+    pos_label = getattr(estimator, "pos_label", None) if pos_label is None else pos_label
+    label = read_label(y, task_of(estimator, task), pos_label)
+    choose_metric(metric, label)
+    check_sensitivity(sensitivity, label.n_classes)
+    if sensitivity is not None:
+        label.check_positive("threshold for a sensitivity")
+    if nuisance is None and getattr(estimator, "nuisance", None) is None:
+        if across is None:
+            raise UnspurError(
+                "compare needs a nuisance, or sites to hold out as across=. unspur.scan can propose one."
+            )
+        nuisance = across
+    sides = {
+        role: side for role, side in {"nuisance": nuisance, "groups": groups}.items() if side is not None
+    }
+    names = {role: side for role, side in sides.items() if are_names(side, len(label))}
+    values = {role: side for role, side in sides.items() if role not in names}
+    if isinstance(estimator, BaseNuRD):
+        model = clone(estimator).set_params(
+            **names, **_overruled(estimator, categorical_nuisance, cv, n_jobs)
+        )
+        if model.random_state is None:
+            model.set_params(random_state=random_state)
+    else:
+        model = (NuRDClassifier if label.task.has_classes else NuRDRegressor)(
+            estimator,
+            categorical_nuisance=categorical_nuisance,
+            cv=cv,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            **names,
+        )
+    chosen = {"metric": None if metric == "auto" else metric, "pos_label": pos_label, "max_price": max_price}
+    model.set_params(method="NuRD", **{name: value for name, value in chosen.items() if value is not None})
+    given, sites = with_sites(model, Arguments(X, y, **values), across)
+    with fitted_to_compare(model, given) as fitted:
+        return fitted.compare(metric=metric, sites=sites, sensitivity=sensitivity, examples=examples)
+
+
+def task_of(estimator: Any, task: str) -> str:
+    if task == "auto" and hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
+        kinds = {"classifier": "classification", "regressor": "regression"}
+        return kinds.get(estimator.__sklearn_tags__().estimator_type, task)
+    return task
+
+
+def _overruled(estimator: BaseNuRD, categorical_nuisance: Any, cv: Any, n_jobs: int | None) -> dict[str, Any]:
+    """The arguments that were not left at their defaults."""
+    given = {name: value for name, value in {"cv": cv, "n_jobs": n_jobs}.items() if value is not None}
+    if not (isinstance(categorical_nuisance, str) and categorical_nuisance == "auto"):
+        given["categorical_nuisance"] = categorical_nuisance
+    if unknown := given.keys() - estimator.get_params(deep=False).keys():
+        kind = type(estimator).__name__
+        raise UnspurError(f"{listing(unknown)} is given, but {kind} has no such setting. Leave it out.")
+    return given
+
+
+def are_names(side: Any, n_rows: int) -> bool:
+    """A short list without repeats names columns; values have one for each row."""
+    return isinstance(side, str | int | Source) or (
+        isinstance(side, list | tuple)
+        and len(side) != n_rows
+        and len(side) < 1000
+        and len(set(map(str, side))) == len(side)
+    )
+
+
+@dataclass(frozen=True)
+class FittedToCompare:
+    """A NuRD model that has just been fitted, with the plan on which its baselines can still be."""
+
+    model: BaseNuRD
+    given: Arguments
+    plan: Plan
+    unused: pd.DataFrame | None = None  # columns that were left out of X
+
+    def compare(
+        self,
+        *,
+        full: bool = True,
+        metric: str = "auto",
+        sites: Sites | None = None,
+        sensitivity: float | None = None,
+        examples: bool = True,
+    ) -> Report:
+        """Unless `full`, subsampling and the features' part of the report are left out."""
+        model, plan, covered = self.model, self.plan, covered_rows(self.plan.folds)
+        held_out, path = model.result_.fit.held_out, model.result_.path
+        prior, reader = plan.prior, plan.backend.reader
+        metric = model.metric if metric == "auto" else metric
+        baselines = fitted_copies(model, plan, ("plain", "reweighted"))
+        models = baselines | {"NuRD": model}
+        scores = {method: each.result_.fit.held_out.scores for method, each in baselines.items()}
+        if full:
+            subsampled, head = pipeline.cross_fit_baseline(plan, "subsampled")
+            scores["subsampled"] = head.scores(subsampled.scores[covered])
+        predictors = {
+            name: partial(each.result_.scores, backend=plan.backend) for name, each in models.items()
+        }
+
+        def rivalry(name: str) -> Rivalry:
+            as_features = partial(reader.like, plan.rows.features)
+            return Rivalry((predictors["plain"], predictors[name]), as_features, **budget_of(model))
+
+        rivals = Rivals(
+            [held_out.prediction(method, each, prior) for method, each in scores.items()],
+            model.strength_,
+            {strength: held_out.prediction("NuRD", each, prior) for strength, each in path.items()},
+            plan.max_price,
+            None if sites is None else partial(score_across, model, self.given, sites, metric),
+            partial(self._reliance, predictors) if full and has_columns(plan.rows.features) else None,
+            rivalry if full else None,
+        )
+        source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
+        features = take_rows(plan.rows.features, covered) if full or source is not None else None
+        alone = baselines["plain"].result_.fit.held_out.alone
+        summary = summarise(
+            replace(held_out, alone=alone | held_out.alone).crosstab(),
+            held_out.prediction("NuRD", held_out.scores, prior),
+            choose_metric(metric, plan.rows.label),
+            rivals=rivals,
+            notes=gap_notices(plan.rows.nuisance),
+            of_rows=held_out.of_rows,
+            evidence=Evidence.of(source, features, reader.images, examples),
+            describes_features=full,
+            sensitivity=sensitivity,
+        )
+        return Report(with_repeats(summary, models, plan, self.unused), models)
+
+    def _reliance(self, predictors: Mapping[str, Predict], name: str) -> Reliance:
+        plan, rows = self.plan, self.plan.rows
+        bins, rng = plan.randomization.association.bins.codes, np.random.default_rng(plan.seed)
+        return measure_reliance(
+            name,
+            (predictors[name], predictors["plain"]),
+            rows.features,
+            rows.label,
+            bins,
+            rng,
+            set_aside=settings_of(self.model).set_aside,
+            **budget_of(self.model),
+        )
+
+
+@contextmanager
+def fitted_to_compare(
+    model: BaseNuRD, given: Arguments, files: TrainingFiles | None = None
+) -> Iterator[FittedToCompare]:
+    """Fit the model as NuRD. A caller can then save it, before a comparison that may fail."""
+    with planned(model, given) as plan:
+        result = pipeline.fit_methods(plan, ["NuRD"], with_path=True)["NuRD"]
+        for notice in result_notices(result, plan):
+            warn(notice)
+        yield FittedToCompare(set_result(model, result, files), given, plan)

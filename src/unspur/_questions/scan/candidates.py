@@ -1,0 +1,148 @@
+"""The columns that could be a nuisance: which are plausible, which give the label away, and which are near copies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2, rankdata
+
+from ..._data.kinds import column_kind
+from ..._data.label import Label
+from ..._data.names import names_a_place, names_a_time
+from ..._data.task import quantile_bins
+from ..._data.text import word_indicators
+from ..._errors import UnspurError
+from ..._nuisance.bins import column_bins
+from ..._nuisance.columns import NuisanceColumn
+from ..._nuisance.encoding import read_nuisance
+from ..._render.scan_summary import Kind
+from ..._shift.bins import MISSING, Bins, cell_counts
+from ..._shift.dependence import crossed
+from ..._shift.independence import entropy, information
+
+_FEWEST_ROWS_A_LEVEL = 4  # on average
+_FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01
+_GIVES_CLASS_AWAY, _GIVES_VALUE_AWAY = 0.97, 0.95
+_ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 20, 100
+_NEAR_COPY, _NEAR_CORRELATION, _ROWS_TO_COMPARE = 0.8, 0.9, 5000
+_MOST_WORDS, _FEWEST_TEXTS, _WORD_SIGNIFICANCE = 15, 20, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    name: str
+    column: str  # of which it is the values, a cycle or the gaps
+    kind: Kind
+    bins: Bins
+    values: NuisanceColumn
+    word: str | None = None  # of a column of text
+
+    @property
+    def context(self) -> Literal["place", "time"] | None:
+        """Whether its name or type says where or when a row was recorded. Such associations often shift."""
+        if self.kind in ("missingness", "word"):
+            return None
+        if self.kind == "date" or names_a_time(self.column, self.values.values):
+            return "time"
+        return "place" if self.kind == "category" and names_a_place(self.column) else None
+
+
+def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate], dict[str, str]]:
+    """The candidates, and the reason for each column that gives none."""
+    found: list[Candidate] = []
+    skipped: dict[str, str] = {}
+    for position, name in enumerate(map(str, frame.columns)):
+        series = frame.iloc[:, position].rename(name)
+        if column_kind(series) == "text":
+            found += (own := list(_of_text(name, series, label)))
+            skipped |= {} if own else {name: "free text, in which no word goes with the label"}
+            continue
+        try:
+            columns = read_nuisance(series, label).columns
+        except UnspurError:
+            columns = ()
+        most_levels = len(label) / _FEWEST_ROWS_A_LEVEL
+        if not columns or columns[0].is_ranked_id or len(columns[0].levels or ()) > most_levels:
+            skipped[name] = "an ID"
+        elif own := [each for each in _of_column(name, columns, label) if np.ptp(each.bins.codes)]:
+            found += own
+        else:
+            skipped[name] = "constant"
+    return found, skipped
+
+
+def _of_column(name: str, columns: tuple[NuisanceColumn, ...], label: Label) -> Iterator[Candidate]:
+    n_strata, gaps = len(label.strata()[1]), columns[0].gaps
+    for column in columns:
+        kind: Kind = "date" if column.date else "number" if column.levels is None else "category"
+        own = name if len(columns) == 1 else column.name
+        yield Candidate(own, name, kind, column_bins(column, n_strata), column)
+    is_more_than_gaps = len(columns[0].levels or "any") > 2
+    if is_more_than_gaps and min(gaps.sum(), (~gaps).sum()) >= max(
+        _FEWEST_GAPS, _LEAST_GAP_SHARE * len(gaps)
+    ):
+        column = NuisanceColumn(f"{name} {MISSING}", gaps.astype(int), ("recorded", "missing"))
+        yield Candidate(column.name, name, "missingness", column_bins(column, n_strata), column)
+
+
+def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
+    """The words most associated with the label. The threshold is Bonferroni-corrected over all the words."""
+    try:
+        has_word, words = word_indicators(texts.astype(object).fillna(""), min_df=_FEWEST_TEXTS, max_df=0.9)
+    except ValueError:  # No word is common enough.
+        return
+    strata = label.compact().strata()[0]
+    sizes = np.bincount(strata)
+    observed = np.column_stack([has_word[strata == at].getnnz(axis=0) for at in range(len(sizes))])
+    statistics = 2 * information(np.stack([observed, sizes - observed], axis=1))
+    least = chi2.isf(_WORD_SIGNIFICANCE / len(words), len(sizes) - 1)
+    for at in np.argsort(-statistics, kind="stable")[:_MOST_WORDS]:
+        if statistics[at] > least:
+            codes = has_word[:, [at]].toarray()[:, 0].astype(int)
+            column = NuisanceColumn(f'"{words[at]}" in {name}', codes, ("without it", "with it"))
+            yield Candidate(
+                column.name, name, "word", column_bins(column, len(sizes)), column, str(words[at])
+            )
+
+
+def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> bool:
+    """Whether a row's level or narrow range predicts its label almost perfectly, with its own group left out."""
+    if candidate.word:  # A word is available at prediction, so it is no leak.
+        return False
+    codes = values = candidate.values.values
+    if candidate.values.levels is None:
+        n_ranges = int(np.clip(len(label) // _ROWS_A_FINE_RANGE, 2, _MOST_FINE_RANGES))
+        codes, known = np.full(len(label), n_ranges), ~np.isnan(values)
+        codes[known] = quantile_bins(values[known], n_ranges)[0]
+    own = crossed(groups, codes)
+    if not label.task.has_classes:
+        ranks = rankdata(label.values) - (len(label) + 1) / 2
+        sums, sizes = (
+            np.bincount(codes, each)[codes] - np.bincount(own, each)[own] for each in (ranks, None)
+        )
+        return bool(np.mean(np.square(ranks - sums / sizes.clip(1))) < (1 - _GIVES_VALUE_AWAY) * ranks.var())
+    classes = label.compact().values
+    counts, totals = cell_counts(classes, codes), np.bincount(classes)
+    alike = crossed(own, classes)
+    others = counts[classes, codes] - np.bincount(alike)[alike]
+    is_told = others / totals[classes] > np.sort(counts / totals[:, None], axis=0)[-2, codes]
+    return bool(np.mean(np.bincount(classes, is_told) / totals) >= _GIVES_CLASS_AWAY)
+
+
+def are_near_copies(one: Candidate, other: Candidate) -> bool:
+    """Two highly correlated numbers, or levels that nearly determine the others, as a hospital does its country."""
+    rows = np.arange(0, len(one.bins.codes), len(one.bins.codes) // _ROWS_TO_COMPARE + 1)
+    # Gaps are candidates of their own.
+    rows = rows[~(one.values.take(rows).gaps | other.values.take(rows).gaps)]
+    a, b = (pd.factorize(each.bins.codes[rows])[0] for each in (one, other))
+    if not (least := min(entropy(np.bincount(each)) for each in (a, b))):
+        return False
+    if one.values.levels is None and other.values.levels is None:
+        ranks = [rankdata(each.values.values[rows]) for each in (one, other)]
+        return bool(abs(np.corrcoef(ranks)[0, 1]) >= _NEAR_CORRELATION)
+    shared, by_chance = (
+        information(cell_counts(a, each)) for each in (b, np.random.default_rng(0).permutation(b))
+    )
+    return bool(shared - by_chance > _NEAR_COPY * max(least - by_chance, least / 2))

@@ -1,0 +1,212 @@
+"""Which column could be a shortcut: what one model's score would lose if each candidate's tie to the label changed.
+
+A shortcut goes with the label, and the model's score follows it within a class. Both are tested, and the drop is
+that from today's score to the bounded worst case. Every test and interval allows for the number of candidates.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from scipy.stats import chi2, norm, rankdata
+
+from ..._data.label import Label
+from ..._errors import listing
+from ..._render.scan_summary import CandidateSummary
+from ..._shift.bins import MISSING, compact
+from ..._shift.cells import Cells, deal
+from ..._shift.dependence import Dependence, groups_that_count, less_cell_means, of_errors, within_groups
+from ..._shift.intervals import TAIL
+from ..._shift.ranking import RowScoring
+from .candidates import Candidate, are_near_copies
+
+LevelTest = Callable[[np.ndarray, bool], float]  # from levels, and whether groups count, to a p-value
+
+_SIGNIFICANCE = 0.05
+_WORTH_A_WORD, _SURELY_SMALL = 0.01, 0.05  # in the metric's unit
+_FOR_THE_RANKING = 1.2  # on the variance, as in the audit
+_FEWEST_ROWS_TO_TEST, _MOST_CLASSES_TESTED = 5, 20
+_MOST_COMPARED = 40
+_LEAST_SHARE_TO_QUOTE, _FEWEST_ROWS_TO_QUOTE = 0.01, 30
+
+
+def _differs_by_level(values: np.ndarray, strata: np.ndarray, groups: np.ndarray | None) -> LevelTest:
+    """A χ² test of whether the mean of the values differs between levels, within strata."""
+    errors, n_strata = less_cell_means(values, strata), strata.max() + 1
+    variances = np.bincount(strata, errors**2) / np.bincount(strata)
+    dependence = within_groups(errors, groups, strata)
+
+    def p_value(codes: np.ndarray, has_groups: bool) -> float:
+        cells = codes.astype(np.int64) * n_strata + strata
+        counts = np.bincount(cells)
+        sizes = dependence.cell_sizes(np.ones(len(cells)), cells) if has_groups else counts
+        own = variances[np.arange(len(counts)) % n_strata]
+        tested = (counts >= _FEWEST_ROWS_TO_TEST) & (own > 1e-20)
+        statistic = np.square(np.bincount(cells, errors)[tested] / counts[tested]) @ (
+            sizes[tested] / own[tested]
+        )
+        return float(chi2.sf(statistic, max(tested.sum() - np.count_nonzero(variances > 1e-20), 1)))
+
+    return p_value
+
+
+def _outcomes(label: Label) -> dict[str, np.ndarray]:
+    """The label as numbers: itself, or for the commonest classes whether a row has each."""
+    if label.classes is None:
+        return {f"the mean {label.name}": label.values}
+    commonest = np.argsort(-np.bincount(label.values))[:_MOST_CLASSES_TESTED]
+    tested = [label.positive] if len(label.classes) == 2 else commonest
+    return {f"{label.name}={label.classes[k]}": 1.0 * (label.values == k) for k in tested}
+
+
+class Scanner:
+    """One set of held-out predictions serves every candidate. The `groups` are numbered from 0."""
+
+    def __init__(self, scoring: RowScoring, groups: np.ndarray | None, n_candidates: int) -> None:
+        self.scoring, self.groups, self.n_candidates = scoring, groups, n_candidates
+        self._label = label = scoring.label.compact()
+        self._strata = strata = label.strata()[0]
+        self._unit = scoring.metric.unit(label, scoring.weights)
+        self._shares = scoring.metric.stratum_shares(np.bincount(strata))
+        self._weights_today = (self._shares / np.bincount(strata))[strata]
+        self._errors_today = self._weights_today * less_cell_means(scoring.today, strata)
+        self.today = float(self._weights_today @ scoring.today)
+        self._alone = deal(np.arange(len(label))), Dependence()
+        dependence = of_errors(scoring.today, strata, strata, groups, None)
+        self._in_groups = self._alone if groups is None else (deal(groups), dependence)
+        self._follows, self._outcomes = _differs_by_level(scoring.today, strata, groups), _outcomes(label)
+        self._ties = [
+            _differs_by_level(rankdata(each), 0 * strata, groups) for each in self._outcomes.values()
+        ]
+
+    def measure(self, candidate: Candidate, gives_away: bool) -> CandidateSummary:
+        codes = candidate.bins.codes
+        has_groups = self.groups is not None and groups_that_count(self.groups, codes) is not None
+        p_values = [test(codes, has_groups) for test in self._ties]
+        found: CandidateSummary = {
+            "name": candidate.name,
+            "column": candidate.column,
+            "kind": candidate.kind,
+            "word": candidate.word,
+            "context": candidate.context,
+            "levels": len(candidate.bins.names),
+            "drop": None,
+            "low": None,
+            "high": None,
+            "verdict": "gives the label away",
+            "like": None,
+            "tie": self._tie(candidate, int(np.argmin(p_values))),
+        }
+        if gives_away:
+            return found
+        drop, error = self._drop(candidate, has_groups)
+        margin, allowed = float(norm.isf(TAIL / self.n_candidates)) * error, _SIGNIFICANCE / self.n_candidates
+        # Where the cells tie, the worst of them lies below today by chance more often than the margin allows.
+        low = max(drop - margin, 0.0) if self._follows(codes, has_groups) < allowed else 0.0
+        high = min(drop + margin, self.today - self.scoring.metric.floor)
+        found["drop"], found["low"], found["high"] = drop, low, high
+        if min(p_values) * len(p_values) >= allowed:
+            found["verdict"] = "no tie found"
+        elif low > 0 and drop >= _WORTH_A_WORD * self._unit:
+            found["verdict"] = "leans"
+        else:
+            found["verdict"] = "holds" if high < _SURELY_SMALL * self._unit else "too few rows to tell"
+        return found
+
+    def _drop(self, candidate: Candidate, has_groups: bool) -> tuple[float, float]:
+        """With its standard error. Cells are always ranked on other rows, or many levels would win by chance."""
+        parts, dependence = self._in_groups if has_groups else self._alone
+        cells = Cells(self._strata, compact(candidate.bins), self.scoring.weights, parts)
+        choose = partial(cells.held_out_shift, shares=self._shares)
+        shift = choose(self.scoring.at_shift(choose))
+        effect = dependence.design_effect(shift.row_weights - self._weights_today + 1e-12)
+        variance = dependence.variance(shift.errors - self._errors_today, effect)
+        return max(self.today - shift.value, 0.0), float(np.sqrt(_FOR_THE_RANKING * variance))
+
+    def _tie(self, candidate: Candidate, outcome: int) -> str:
+        what, values = list(self._outcomes.items())[outcome]
+        codes, names = candidate.bins.codes, candidate.bins.names
+        counts = np.bincount(codes)
+        fewest = min(max(_FEWEST_ROWS_TO_QUOTE, _LEAST_SHARE_TO_QUOTE * len(codes)), np.sort(counts)[-2])
+        means = np.where(counts >= fewest, np.bincount(codes, values) / counts.clip(1), np.nan)
+        style = ".0%" if self._label.task.has_classes else ".4g"
+        low, high = (
+            f"{means[at]:{style}} ({names[at].replace(MISSING, 'missing')})"
+            for at in (np.nanargmin(means), np.nanargmax(means))
+        )
+        return f"{what} runs from {low} to {high}"
+
+
+def ranked(candidates: Sequence[Candidate], found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+    """Worst first, with each near copy among the first few pointing to the highest of its kind."""
+    order = sorted(
+        range(len(found)), key=lambda at: -np.inf if (drop := found[at]["drop"]) is None else -drop
+    )
+    leaders: list[Candidate] = []
+    for at in [at for at in order if found[at]["verdict"] not in ("gives the label away", "no tie found")][
+        :_MOST_COMPARED
+    ]:
+        if leader := next((each for each in leaders if are_near_copies(each, candidates[at])), None):
+            found[at]["like"] = leader.name
+        else:
+            leaders.append(candidates[at])
+    return [found[at] for at in order]
+
+
+def _in_context(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+    """The places that the model leans on, and then the times. Their ties change more than a measurement's do."""
+    leaned_on = [each for each in found if each["verdict"] == "leans"]
+    return [each for context in ("place", "time") for each in leaned_on if each["context"] == context]
+
+
+def headline(found: Sequence[CandidateSummary]) -> str:
+    if answers := list(dict.fromkeys(each["column"] for each in found if each["drop"] is None)):
+        return f"{listing(answers, 3)} give{'s' * (len(answers) == 1)} the label away"
+    leaned_on = [each for each in found if each["verdict"] == "leans" and each["like"] is None]
+    # A place may itself be the near copy, of a feature that is ranked higher.
+    if in_context := _in_context(found):
+        more = f", and on {len(leaned_on) - 1} more" * (len(leaned_on) > 1)
+        return f"The model leans on {in_context[0]['name']}, a {in_context[0]['context']}{more}"
+    if leaned_on:
+        return f"The model leans on {listing((each['name'] for each in leaned_on), 3)}"
+    is_open = any(each["verdict"] == "too few rows to tell" for each in found)
+    return (
+        "No shortcut is shown, but the rows are too few to clear all" if is_open else "No shortcut is found"
+    )
+
+
+def suggestion(found: Sequence[CandidateSummary]) -> tuple[CandidateSummary, list[str], str] | None:
+    """The candidate to try as the nuisance, the columns to drop beside it, and why."""
+    answers = [each["column"] for each in found if each["drop"] is None]
+    usable = [each for each in found if each["column"] not in answers]
+    if not usable:
+        return None
+    leaned_on = [each for each in usable if each["verdict"] == "leans"]
+    in_context = _in_context(usable)
+    tied = [each for each in usable if each["verdict"] != "no tie found"]
+    # The words that tell most are usually the meaning itself.
+    columns = [each for each in leaned_on if each["word"] is None]
+    first = (in_context or columns or leaned_on or tied or usable)[0]
+    family = [
+        each for each in in_context if (each["like"] or each["name"]) == (first["like"] or first["name"])
+    ]
+    chosen = min(family or [first], key=lambda each: each["levels"])  # Fewer levels have larger cells.
+    if in_context:
+        when = "where" if chosen["context"] == "place" else "when"
+        why = f"{chosen['column']} seems to say {when} a row was recorded, and such ties do change. If this one may:"
+    elif chosen["word"]:
+        why = (
+            "A word that carries the meaning is no shortcut, and naming it only costs accuracy. List those that should "
+            f"not tell the label alone, such as topics or names. If {chosen['word']!r} is one:"
+        )
+    elif leaned_on:
+        why = (
+            "None of these looks like a place or a time, and naming a real cause only costs accuracy. "
+            f"If the tie of {chosen['column']} may change:"
+        )
+    else:
+        why = (
+            f"A plain model will probably do. To make sure of {chosen['column']}, and save the better model:"
+        )
+    copies = [each["column"] for each in family if each["column"] != chosen["column"]]
+    return chosen, list(dict.fromkeys([*answers, *copies])), why

@@ -1,0 +1,336 @@
+"""Where the marks of each chart go.
+
+Across, places are in % of the plot; down, in pixels. So a chart stretches to any width while its text and
+markers keep their size.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from .._errors import counted
+from .monitor_summary import MonitorSummary
+from .summary import BOUNDED, Across, Calibration, ModelScores, Summary
+from .wording import (
+    NO_FEATURES,
+    ScoreFormat,
+    leading_case,
+    models_of,
+    shortened,
+    shown_sites,
+    sites_by_gap,
+    trade_off,
+)
+
+Point = tuple[float, float]
+
+_CURVE_END = 66.0
+_WORST_CASE = 93.0
+_DODGE = 3.5
+_LABEL_HEIGHT = 32
+_MOST_STRIPS = 20
+_RIVALS = ("plain", "reweighted", "subsampled")  # each has a style of its name
+
+
+@dataclass
+class Trace:
+    name: str
+    style: str
+    line: list[Point]
+    markers: list[Point] = field(default_factory=list)
+    band: list[Point] = field(default_factory=list)
+    link: list[Point] = field(default_factory=list)  # from the end of the curve to the worst case
+    whisker: tuple[float, float, float] | None = None  # x, top, bottom
+    is_range: bool = False
+    figure: str = ""
+    label_y: float = 0.0
+
+
+@dataclass(frozen=True)
+class Chart:
+    description: str
+    height: int
+    x_ticks: list[tuple[float, list[str]]]
+    y_ticks: list[tuple[float, str]]
+    series: list[Trace]
+    highlight: tuple[float, float] | None = None  # x and width
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A range that ends on round numbers."""
+
+    low: float
+    high: float
+    step: float
+    height: int
+
+    @classmethod
+    def over(cls, values: list[float], height: int, least_span: float = 0.0, steps: int = 5) -> "Axis":
+        high = max(values)
+        low = min(*values, high - least_span) if min(values) < 0 else min(*values, max(high - least_span, 0))
+        if math.isclose(low, high, abs_tol=1e-12):
+            high = low + max(abs(low) / 10, least_span, 0.01)
+        unit = 10.0 ** math.floor(math.log10((high - low) / steps))
+        step = next(unit * times for times in (1, 2, 5, 10) if (high - low) / (unit * times) <= steps + 1e-9)
+        return cls(math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step, step, height)
+
+    def share(self, value: float) -> float:
+        return min(max((value - self.low) / (self.high - self.low), 0.0), 1.0)
+
+    def y(self, value: float) -> float:
+        return round(self.height * (1 - self.share(value)), 1)
+
+    def y_range(self, low: float | None, high: float | None) -> tuple[float, float]:
+        """Top and bottom. An open side runs to the edge."""
+        return self.y(self.high if high is None else high), self.y(self.low if low is None else low)
+
+    def ticks(self, is_share: bool) -> list[tuple[float, str]]:
+        values = [self.low + at * self.step for at in range(round((self.high - self.low) / self.step) + 1)]
+        return [(value, _tick(value, self.step, is_share)) for value in values]
+
+    def y_ticks(self, is_share: bool) -> list[tuple[float, str]]:
+        return [(self.y(value), text) for value, text in self.ticks(is_share)]
+
+
+def _tick(value: float, step: float, is_share: bool) -> str:
+    value = round(value / step) * step
+    if is_share:
+        return f"{100 * value:z.4g}%"
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1000 * size and step >= size / 100:
+            return f"{value / size:.4g}{suffix}"
+    return f"{value:z.6g}"
+
+
+def style_of(model: ModelScores, summary: Summary) -> str:
+    return model["name"] if summary["comparison"] and model["name"] in _RIVALS else "ours"
+
+
+def shift_chart(summary: Summary) -> Chart:
+    figures, models = ScoreFormat.of(summary["metric"]), models_of(summary)
+    axis = _shift_axis(summary)
+    y = axis.y(summary["constant_worst_case"])
+    constant = figures.score(summary["constant_worst_case"])
+    series = [Trace(NO_FEATURES, "reference", [(0, y), (100, y)], figure=constant, label_y=y)]
+    for place, model in enumerate(models):
+        x = _WORST_CASE + _DODGE * (place - (len(models) - 1) / 2)
+        series.append(_shift_series(model, style_of(model, summary), x, axis, figures))
+    _spread_labels(series, axis.height)
+    x_ticks = [
+        (0.0, ["Today"]),
+        (_CURVE_END / 2, ["No", "association"]),
+        (_CURVE_END, ["Reversed"]),
+        (_WORST_CASE, ["Bounded", "worst case"] if leading_case(summary) == BOUNDED else ["Worst", "case"]),
+    ]
+    description = f"Shift curve: {summary['metric']['words']}, from today's association to the reversed one"
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(figures.is_share), series, (86.0, 14.0))
+
+
+def _shift_axis(summary: Summary) -> Axis:
+    """The curves set the scale. A worst case or an interval far below them must not flatten them."""
+    models, is_share = models_of(summary), summary["metric"]["is_share"]
+    values = [
+        summary["constant_worst_case"],
+        *(point["value"] for model in models for point in model["curve"]),
+    ]
+    low, high = min(values), max(values)
+    reach = 1.0 if is_share else high - low
+    estimates = [estimate for model in models for estimate in (*model["curve"], model["bounded_worst_case"])]
+    ends = [end for estimate in estimates for end in (estimate["low"], estimate["high"]) if end is not None]
+    worst = [each["value"] for model in models if (each := model["bounded_worst_case"])["is_figure"]]
+    values += [min(max(end, low - reach), high + reach / 4) for end in ends]
+    values += [max(value, low - 3 * reach) for value in worst]
+    return Axis.over(
+        values, 280, least_span=0.2 if is_share else 0.0 if summary["metric"]["is_mean"] else 0.1
+    )
+
+
+def _shift_series(model: ModelScores, style: str, x: float, axis: Axis, figures: ScoreFormat) -> Trace:
+    curve, worst = model["curve"], model["bounded_worst_case"]
+    xs = [round(_CURVE_END * (1 - point["relative_association"]) / 2, 2) for point in curve]
+    line = [(at, axis.y(point["value"])) for at, point in zip(xs, curve, strict=True)]
+    tops, bottoms = zip(*(axis.y_range(point["low"], point["high"]) for point in curve), strict=True)
+    top, bottom = axis.y_range(worst["low"], worst["high"])
+    markers = [point for point in line if point[0] in (0, _CURVE_END / 2, _CURVE_END)]
+    figure = figures.stated(worst)[0]
+    if worst["is_figure"]:
+        y = axis.y(worst["value"])
+        markers.append((x, y))
+        figure += " ↓" * (worst["value"] < axis.low)
+    else:
+        y = min(max(line[-1][1], top), bottom)
+        figure = figure if len(figure) <= 14 else "a range"
+    is_bounded = all(point["low"] is not None and point["high"] is not None for point in curve)
+    band = [*zip(xs, tops, strict=True), *reversed(list(zip(xs, bottoms, strict=True)))]
+    return Trace(
+        name=shortened(model["name"], 12),
+        style=style,
+        line=line,
+        markers=markers,
+        band=band if is_bounded else [],
+        link=[line[-1], (x, y)],
+        whisker=(x, top, bottom),
+        is_range=not worst["is_figure"],
+        figure=figure,
+        label_y=y,
+    )
+
+
+def trade_off_chart(summary: Summary, figures: ScoreFormat) -> Chart | None:
+    """Strengths are evenly spaced, as they run from 0 over several orders of magnitude."""
+    comparison, lines = summary["comparison"], trade_off(summary)
+    if comparison is None or not lines:
+        return None
+    points = comparison["trade_off"]
+    xs = [round(4 + 92 * place / (len(points) - 1), 2) for place in range(len(points))]
+    values = [value for line in lines.values() for value in line]
+    axis = Axis.over(values, 150, least_span=0.1 if figures.is_share else 0.0, steps=4)
+    series = []
+    for (name, scores), style in zip(lines.items(), ("today", "ours"), strict=True):
+        line = [(x, axis.y(score)) for x, score in zip(xs, scores, strict=True)]
+        series.append(Trace(name.replace(" worst case", ""), style, line, markers=line, label_y=line[-1][1]))
+    _spread_labels(series, axis.height, 18)
+    every = math.ceil(len(points) / 8)
+    x_ticks = [(x, [f"{point['strength']:g}"]) for x, point in zip(xs, points, strict=True)][::every]
+    taken = [x for x, point in zip(xs, points, strict=True) if point["strength"] == comparison["strength"]]
+    highlight = (taken[0] - 4, 8.0) if taken else None
+    description = "The score today and in the worst case, at each strength"
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(figures.is_share), series, highlight)
+
+
+def calibration_chart(calibration: Calibration, is_share: bool) -> Chart | None:
+    bins = calibration["bins"]
+    if not bins:
+        return None
+    values = [value for part in bins for value in (part["predicted"], part["observed"])]
+    axis = Axis.over([0.0, 1.0] if is_share else values, 170, steps=5 if is_share else 4)
+    line = [(round(100 * axis.share(part["predicted"]), 2), axis.y(part["observed"])) for part in bins]
+    series = [
+        Trace("ideal", "reference", [(0, axis.height), (100, 0)]),
+        Trace("observed", "ours", line, markers=line, label_y=line[-1][1]),
+    ]
+    _spread_labels(series, axis.height, 18)
+    x_ticks = [(100 * axis.share(value), [text]) for value, text in axis.ticks(is_share)]
+    description = f"What was observed, against the {calibration['of']}"
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(is_share), series)
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One line of a dot plot, in the values' own scale."""
+
+    name: str
+    note: str  # in small print
+    marks: list[tuple[str, float]]  # a style, and its value
+    figure: str
+    span: tuple[str, float, float] | None = None  # a style, and an interval
+    is_set_apart: bool = False
+
+
+@dataclass(frozen=True)
+class DotPlot:
+    strips: list[Strip]
+    axis: Axis
+    ticks: list[tuple[float, str]]
+    legend: list[tuple[str, str]]  # a style, and its name
+
+    @classmethod
+    def of(
+        cls, strips: list[Strip], is_share: bool, legend: list[tuple[str, str]], *held: float
+    ) -> "DotPlot":
+        """`held` are values that the axis must reach."""
+        values = [*held, *(value for strip in strips for _, value in strip.marks)]
+        values += [end for strip in strips if strip.span for end in strip.span[1:]]
+        axis = Axis.over(values, 0, steps=4)
+        return cls(strips, axis, axis.ticks(is_share), legend)
+
+    def x(self, value: float) -> float:
+        return round(100 * self.axis.share(value), 2)
+
+
+def across_chart(across: Across, figures: ScoreFormat) -> DotPlot:
+    models = [(model["name"] if model["name"] in _RIVALS else "ours", model) for model in across["models"]]
+    best = [model["name"] for _, model in models].index(across["recommended"])
+    strips = [
+        Strip(
+            model["name"],
+            f"mean, and the next {across['unit']}" if ends else "mean",
+            [(style, model["mean"])],
+            figures.finer(model["mean"]),
+            ends and (style, ends["low"], ends["high"]),
+        )
+        for style, model in models
+        for ends in [model["forecast"]]
+    ]
+    for place, site in enumerate(shown_sites(across, _MOST_STRIPS)):
+        marks = [(style, each["score"] or 0) for (style, _), each in zip(models, site, strict=True)]
+        name, rows = site[0]["name"], counted(site[0]["rows"], "row")
+        strips.append(Strip(name, rows, marks, figures.finer(marks[best][1]), is_set_apart=place == 0))
+    return DotPlot.of(strips, figures.is_share, [(style, model["name"]) for style, model in models])
+
+
+def sites_chart(calibration: Calibration, is_share: bool) -> DotPlot:
+    figures = ScoreFormat(is_share)
+    strips = [
+        Strip(
+            site["nuisance"],
+            counted(site["rows"], "row") + ", off" * site["is_off"],
+            [("today", seen["value"]), ("ours", site["predicted"])],
+            figures.gain({**seen, "value": site["predicted"] - seen["value"]})[0].split()[0],
+            ("today", seen["low"] or 0, seen["high"] or 0),
+        )
+        for site in sites_by_gap(calibration)[: _MOST_STRIPS // 2]
+        for seen in [site["observed"]]
+    ]
+    return DotPlot.of(strips, is_share, [("ours", "predicted"), ("today", "observed")])
+
+
+def batches_chart(summary: MonitorSummary) -> Chart | None:
+    batches, is_share = summary["batches"], summary["metric"]["is_share"]
+    xs = [round(3 + 94 * (place + 0.5) / len(batches), 2) for place in range(len(batches))]
+    known = [(x, found) for x, each in zip(xs, batches, strict=True) if (found := each["estimate"])]
+    if not known:
+        return None
+    ends = [end or 0 for _, found in known for end in (found["low"], found["high"])]
+    axis = Axis.over([summary["today"], *ends], 220, least_span=0.1 if is_share else 0.0)
+    line, y = [(x, axis.y(found["value"])) for x, found in known], axis.y(summary["today"])
+    band = [(x, axis.y(found["high"] or 0)) for x, found in known]
+    band += [(x, axis.y(found["low"] or 0)) for x, found in reversed(known)]
+    verdicts, heights = {x: each["verdict"] for x, each in zip(xs, batches, strict=True)}, dict(line)
+
+    def marks(verdict: str) -> list[Point]:
+        return [(x, heights.get(x, axis.height)) for x in xs if verdicts[x] == verdict]
+
+    series = [
+        Trace("training", "reference", [(0, y), (100, y)], label_y=y),
+        Trace("estimate", "ours", line, marks("no shift found"), band, label_y=line[-1][1]),
+    ]
+    for name, style, verdict in (
+        ("shifted", "plain", "the association has shifted"),
+        ("drop", "subsampled", "the labels show a drop"),
+        ("unfamiliar", "subsampled", "unfamiliar rows"),
+    ):
+        if points := marks(verdict):
+            series.append(Trace(name, style, [], points, label_y=points[-1][1]))
+    _spread_labels(series, axis.height, 18)
+    x_ticks = [(x, [shortened(each["name"], 10)]) for x, each in zip(xs, batches, strict=True)]
+    description = f"The estimated {summary['metric']['words']} of each batch"
+    return Chart(description, axis.height, x_ticks[:: math.ceil(len(xs) / 5)], axis.y_ticks(is_share), series)
+
+
+def _spread_labels(series: list[Trace], height: int, gap: int = _LABEL_HEIGHT) -> None:
+    """Move labels apart, in their order, each crowd staying centred on its lines."""
+    crowds: list[list[Trace]] = []
+
+    def top(crowd: list[Trace]) -> float:
+        span = gap * (len(crowd) - 1)
+        return min(max(sum(one.label_y for one in crowd) / len(crowd) - span / 2, 0), height - span)
+
+    for one in sorted(series, key=lambda one: one.label_y):
+        crowds.append([one])
+        while len(crowds) > 1 and top(crowds[-2]) + gap * len(crowds[-2]) > top(crowds[-1]):
+            crowds[-2:] = [crowds[-2] + crowds[-1]]
+    for crowd in crowds:
+        start = top(crowd)
+        for place, one in enumerate(crowd):
+            one.label_y = round(start + gap * place, 1)

@@ -1,0 +1,50 @@
+"""The summary of a scan, as `to_dict` gives it."""
+
+from typing import Literal, TypedDict
+
+from .summary import MetricSummary, RepeatedMeasures
+
+Kind = Literal["category", "number", "date", "missingness", "word"]
+
+
+Finding = Literal["gives the label away", "leans", "holds", "no tie found", "too few rows to tell"]
+
+
+class CandidateSummary(TypedDict):
+    name: str
+    column: str
+    kind: Kind
+    word: str | None
+    context: Literal["place", "time"] | None
+    levels: int
+    drop: float | None  # None where it gives the label away
+    low: float | None
+    high: float | None
+    verdict: Finding
+    like: str | None  # the higher candidate of which it is a near copy
+    tie: str  # how the label varies with it, in words
+
+
+class NextStep(TypedDict):
+    nuisance: str  # a column, or a candidate's name if it is a word
+    drop: list[str]  # its near copies, and columns that give the label away
+    across: str | None
+    why: str
+    command: str
+    python: str
+
+
+class ScanSummary(TypedDict):
+    version: int
+    unspur: str
+    confidence: float  # of all the intervals at once
+    headline: str
+    metric: MetricSummary
+    label: str
+    rows: int
+    model: str  # in words
+    today: float
+    repeats: RepeatedMeasures | None
+    candidates: list[CandidateSummary]  # worst first
+    next: NextStep | None
+    notes: list[str]

@@ -1,0 +1,383 @@
+"""The one summary that every renderer reads, and that `to_dict` gives. It holds only JSON values.
+
+Scores are on their own scale (0.74, not 74), and higher is always better. The keys that docs/audit.md lists are
+never removed within a version, or given another meaning.
+"""
+
+from typing import Literal, NotRequired, TypedDict
+
+from .._shift.estimate import Estimate, WorstCase
+from .._shift.metric import Metric
+
+VERSION = 1
+
+
+class CurvePoint(Estimate):
+    relative_association: float  # 1 is today's, 0 none, -1 reversed
+
+
+class CellSummary(TypedDict):
+    label: str
+    nuisance: str
+    rows: int
+    score: Estimate | None  # None in an empty cell
+    is_worst: bool  # the lowest of its class
+    bounded_share: float  # of its class, in the bounded worst case
+    examples: NotRequired[list[str]]  # a few of its images, as data URIs
+
+
+class ModelScores(TypedDict):
+    """One model under shifts."""
+
+    name: str
+    today: Estimate
+    independent: Estimate
+    reversed: Estimate
+    bounded_worst_case: WorstCase  # no level grows past five times its share
+    worst_case: WorstCase
+    # Given where the worst case is only a range: each class at its usual nuisance values, or at all the others.
+    coarse_worst_case: WorstCase | None
+    curve: list[CurvePoint]  # from a relative association of 1 down to -1
+    cells: list[CellSummary]  # each label in turn, with each nuisance bin in turn
+
+
+BOUNDED, UNBOUNDED, COARSE = "bounded worst case", "worst case", "coarse worst case"
+
+
+def deciding(model: ModelScores) -> tuple[str, WorstCase]:
+    """The worst case that leads a report, with its name: the bounded one, unless that is only a range."""
+    bounded, coarse = model["bounded_worst_case"], model["coarse_worst_case"]
+    if not bounded["is_figure"] and coarse is not None and coarse["is_figure"]:
+        return COARSE, coarse
+    return UNBOUNDED if bounded == model["worst_case"] else BOUNDED, bounded
+
+
+class DataSummary(TypedDict):
+    rows: int
+    of_rows: int | None  # the rows of the fit, where only a part was held out
+    groups: int | None
+    task: Literal["classification", "regression"]
+    label: str
+    labels: list[str]  # classes, or ranges of the values
+    nuisance: str
+    nuisance_bins: list[str]
+    binning: Literal["levels", "ranges", "statistic", "pairs", "finer"]
+    effective_sample_size: float
+    design_effect: float  # by which rows that err together have lowered it
+    empty_cells: int
+    smallest_cell: int  # of those that have rows
+
+
+class CalibrationBin(TypedDict):
+    predicted: float
+    observed: float
+    share: float
+
+
+class SiteCalibration(TypedDict):
+    """Today's mean prediction at one level of the nuisance, and what was observed there."""
+
+    nuisance: str
+    rows: int
+    predicted: float
+    observed: Estimate
+    is_off: bool  # surely, allowing for the number of levels
+
+
+class Calibration(TypedDict):
+    """With the nuisance independent of the label. The error is the mean gap over the bins."""
+
+    of: str  # what `predicted` is, such as "probability of yes"
+    error: float
+    error_today: float
+    bins: list[CalibrationBin]
+    sites: list[SiteCalibration]
+
+
+class Threshold(TypedDict):
+    """The highest at which the sensitivity is surely kept in the bounded worst case."""
+
+    model: str
+    positive: str  # the class that it finds
+    sensitivity: float
+    value: (
+        float | None
+    )  # of the positive class's probability; None if these rows are too few to be sure of any
+    today: "Rates | None"
+    bounded_worst_case: "Rates | None"
+
+
+class Rates(TypedDict):
+    sensitivity: float
+    specificity: float
+
+
+class SiteScore(TypedDict):
+    name: str
+    rows: int
+    score: float | None  # None where the rows are too few
+
+
+class Forecast(TypedDict):
+    low: float
+    high: float
+
+
+class AcrossModel(TypedDict):
+    name: str
+    mean: float  # of the scores within sites, in which a small site counts for less
+    pooled: SiteScore | None  # that mean over the sites that are too small to be shown alone
+    forecast: Forecast | None  # of the score at one more site; None with under five
+    gain: Estimate  # in the mean, over the plain model
+    sites: list[SiteScore]
+
+
+class Across(TypedDict):
+    """Each model's score at sites, or in later periods, that it never saw."""
+
+    of: str
+    unit: Literal["site", "period"]
+    scored: int  # sites that have a score
+    fits: int
+    models: list[AcrossModel]
+    recommended: str
+    at_known_sites: "Verdict | None"  # that of the comparison alone
+
+
+class FeatureUse(TypedDict):
+    name: str
+    column: str
+    is_word: bool
+    importance: float  # how far shuffling it moves the model's score, as a share of shuffling everything
+    plain: float  # the same for the plain model
+    dependence: float | None  # the share of the nuisance that it explains, given the label
+
+
+class Reliance(TypedDict):
+    model: str
+    rows: int
+    features: list[FeatureUse]  # the most used first
+    given_up: list[str]
+    taken_up: list[str]
+    unmeasured: int  # columns of a wide table that hardly go with either score
+
+
+class Carrier(TypedDict):
+    """A feature that tells the nuisance, given the label."""
+
+    feature: str
+    through: Literal["values", "missingness", "words"]
+    dependence: float  # for a text, that of its first word
+    words: NotRequired[list[str]]  # of a text, strongest first
+
+
+class Leakage(TypedDict):
+    dependence: float  # the share of the nuisance's entropy, given the label, that the prediction explains
+    p_value: float
+    is_found: bool  # at 5%
+    permutations: int
+    units: int  # rows or groups that were permuted
+    carriers: list[Carrier] | None  # strongest first; None without features
+
+
+class LikelihoodBound(TypedDict):
+    """Proposition 2: with the association reversed, the log-likelihood gains at least kappa · information."""
+
+    applies: bool
+    why_not: str | None
+    information: float  # nats a row over the prior, with the nuisance independent of the label
+    kappa: float
+    least_gain: float
+
+
+class StrengthPoint(TypedDict):
+    strength: float
+    today: float
+    bounded_worst_case: float
+    worst_case: float
+
+
+class Gains(TypedDict):
+    """A model's scores less the plain model's."""
+
+    today: Estimate
+    bounded_worst_case: Estimate
+    worst_case: Estimate
+
+
+class TradeOff(TypedDict):
+    """What is gained over the plain model, and paid."""
+
+    gain_today: Estimate  # NuRD less plain
+    gain_bounded_worst_case: Estimate
+    gain_worst_case: Estimate
+    gains: dict[str, Gains]  # the same for NuRD and for the recommended model
+    is_coarse: bool  # whether each `worst_case` here is the coarse one
+    strength: float  # that NuRD took
+    trade_off: list[StrengthPoint]
+
+
+class Comparison(TradeOff):
+    models: list[ModelScores]  # "plain", "reweighted", perhaps "subsampled", and "NuRD"
+    recommended: str  # "plain", "reweighted" or "NuRD"
+    over_price: list[str]  # the models that `max_price` rules out
+    leakage: dict[str, Leakage]  # of NuRD, the plain and the recommended model
+    as_predicted: "dict[str, AsPredicted | None]"  # of each model
+    thresholds: "dict[str, Threshold | None]"  # of each that can be saved
+
+
+class AsPredicted(TypedDict):
+    """The balanced accuracy of the most probable classes, which are not those that the other scores take."""
+
+    model: str
+    is_ours: bool  # whether they are what an unspur model's `predict` gives
+    today: float
+    bounded_worst_case: float
+    label: str  # the class of which they find the smallest share
+    found: int
+    rows: int
+
+
+class Example(TypedDict):
+    label: str
+    image: NotRequired[str]  # a data URI
+    values: NotRequired[list[str]]  # of the shortcut's columns, as text and cut to length
+
+
+class Correction(TypedDict):
+    """A row that the recommended model puts right. Each pair is the plain model's, then that model's."""
+
+    label: str
+    answers: list[str]
+    image: NotRequired[str]  # a data URI
+    maps: NotRequired[list[list[list[float]]]]  # how far each square moves the model toward the label
+    texts: NotRequired[list[str]]  # cut to length
+    words: NotRequired[list[list[str]]]  # that most move the model to its own answer
+
+
+class CorrectedCell(TypedDict):
+    label: str
+    nuisance: str
+    rows: int
+    fixed: int  # rows that only the recommended model gets right; for values, on which it has under half the error
+    broken: int  # the reverse
+    examples: list[Correction]
+
+
+class InferredSide(TypedDict):
+    """The rows that the reference takes for one class."""
+
+    name: str
+    rows: int
+    share: float
+    contrary_share: float  # of its rows, those with another label
+    typical: list[Example]  # empty without features
+    contrary: list[Example]
+    mean_image: str | None  # a data URI, on one scale for all sides
+
+
+class Contrast(TypedDict):
+    """A feature, or a word of a text, that tells the sides apart."""
+
+    feature: str
+    word: str | None
+    dependence: float  # the share of the sides' entropy that it explains alone
+    measure: str  # what `typical` holds, such as "median"
+    typical: list[str]  # one a side
+
+
+class Shortcut(TypedDict):
+    """What was taken for the shortcut."""
+
+    reference: str | None  # the source's `reference_name_`; None if only the sides were given
+    clarity: float | None  # from 0 to 1: how sure the reference is when it is wrong
+    assumption: str
+    price: Estimate | None  # NuRD less plain on data like today's; None outside a comparison
+    sides: list[InferredSide]
+    contrasts: list[Contrast] | None  # strongest first; None without a table or text
+    columns: list[str]  # that the examples show
+    examples_by: Literal["sureness", "chance"] | None  # None without features
+
+
+Code = Literal[
+    "leans on the nuisance",  # from an audit
+    "holds",
+    "no better than guessing",
+    "switch",  # from a comparison
+    "keep the plain model",
+    "too few rows to tell",  # from either
+    "leans if this is a shortcut",  # in place of leans, holds, switch and keep, if the nuisance was inferred
+    "holds if this is the only shortcut",
+    "switch if this is a shortcut",
+    "keep the plain model if this is the only shortcut",
+]
+
+
+class Verdict(TypedDict):
+    code: Code
+    is_conditional: bool  # whether the nuisance was inferred
+    headline: str  # a few words
+    reason: str  # a sentence or two, with the figures
+
+
+class RepeatedMeasures(TypedDict):
+    """A column that says which rows are of one person or device, and that was not given as the groups."""
+
+    column: str
+    groups: int
+    known: float  # today's score, with rows of one group on both sides of a fold
+    new: float | None  # with whole groups held out; None if the model cannot be fitted again
+
+
+class MetricSummary(TypedDict):
+    name: str
+    words: str
+    is_share: bool  # show it in %, and differences in points
+    decimals: int
+    is_mean: bool  # otherwise a cell's score is its rows' ROC AUC against the other classes
+
+
+def metric_summary(metric: Metric) -> MetricSummary:
+    return {
+        "name": metric.name,
+        "words": metric.words,
+        "is_share": metric.is_share,
+        "decimals": metric.decimals,
+        "is_mean": metric.is_mean,
+    }
+
+
+class AlsoScored(TypedDict):
+    """The worst case of a model's own classes where the report is of its probabilities, or the reverse."""
+
+    of: str
+    worst_case: WorstCase
+
+
+class Summary(TypedDict):
+    version: int
+    unspur: str
+    confidence: float  # of every interval
+    verdict: Verdict
+    metric: MetricSummary
+    data: DataSummary
+    model: ModelScores  # the audited one; in a comparison, NuRD
+    as_predicted: AsPredicted | None  # of the audited or the recommended model, where it differs
+    predicts_one_class: NotRequired[bool]  # in an audit of accuracy, where the model's own classes are known
+    also_scored: NotRequired[AlsoScored]  # in an audit, where the two differ
+    strays_merged: NotRequired[list[WorstCase]]  # for the gate, with a few stray rows in the largest level
+    constant_worst_case: float  # the worst case of the best constant prediction
+    calibration: Calibration | None  # of that model too; None for bare classes
+    leakage: Leakage  # of `model`
+    bound: LikelihoodBound | None  # of the audited or the recommended model; None without probabilities
+    threshold: Threshold | None  # None unless there are probabilities of two classes
+    comparison: Comparison | None
+    across: Across | None
+    repeats: RepeatedMeasures | None  # in a comparison without groups
+    reliance: (
+        Reliance | None
+    )  # of the recommended and the plain model, in a comparison with the features at hand
+    corrected: list[CorrectedCell] | None  # in a comparison on images or texts, the most improved first
+    inferred: Shortcut | None  # None unless the nuisance was inferred
+    notes: list[str]  # warnings about this data or model
+    not_covered: list[str]

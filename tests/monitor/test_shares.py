@@ -1,0 +1,100 @@
+"""The mixture's maths, on Gaussian scores whose answers are known."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logit, logsumexp
+from scipy.stats import norm
+
+from unspur._data.label import read_label
+from unspur._learners.linear import LinearModel
+from unspur._mixture.adaptation import adapted_head, likely_parts, offset_variance, with_offset
+from unspur._mixture.cells import fit_mixture
+from unspur._mixture.shares import Moments, Prior, estimate_shares
+from unspur._shift.bins import Bins
+
+ROBUST = LinearModel(np.array([[1.5], [0.0]]), np.array([-1.125]))  # the Bayes logit of s alone
+
+
+def draw(n_rows, in_bin, rng):
+    """`in_bin` is p(z = 1 | y) for each class. s shows the label, and t the bin."""
+    y = rng.integers(2, size=n_rows)
+    z = (rng.random(n_rows) < np.take(in_bin, y)).astype(int)
+    return np.column_stack([1.5 * y, 2.5 * z]) + rng.normal(size=(n_rows, 2)), y, z
+
+
+@pytest.fixture(scope="module")
+def known():
+    parts, y, z = draw(20_000, (0.2, 0.8), np.random.default_rng(0))
+    ones = np.ones(len(y))
+    return (
+        fit_mixture(
+            parts, ROBUST.scores(parts), read_label(y), Bins(z, ("a", "b"), "levels"), ones, ones, None, False
+        ),
+        parts,
+        y,
+    )
+
+
+def shares_of(mixture, parts):
+    return estimate_shares(mixture, Moments(mixture.moments_of(parts).mean(axis=0), len(parts)))
+
+
+@given(first=st.floats(0.05, 0.95), second=st.floats(0.05, 0.95))
+def test_any_shares_are_recovered(known, first, second):
+    parts, y, z = draw(20_000, (first, second), np.random.default_rng(1))
+    found = shares_of(known[0], parts)
+    assert found.fits and found.grown_stratum is None
+    np.testing.assert_allclose(found.value.ravel(), np.bincount(2 * y + z) / len(y), atol=0.025)
+
+
+def test_the_stated_error_of_the_association_is_its_real_one(known):
+    rng, agrees, errors = np.random.default_rng(2), np.array([[1.0, 0, 0, 1]]), []
+    for _ in range(150):
+        parts, y, z = draw(500, (0.6, 0.4), rng)
+        found = shares_of(known[0], parts)
+        errors.append(
+            (agrees[0] @ found.value.ravel() - np.mean(y == z)) / np.sqrt(found.variances(agrees)[0])
+        )
+    assert 0.75 < np.sqrt(np.mean(np.square(errors))) < 1.25
+
+
+def test_the_slopes_are_the_derivatives_of_the_shares(known):
+    prior, rng = Prior(known[0], 0.7 * np.eye(2)), np.random.default_rng(3)
+    point, step = rng.normal(size=(2, prior.width)) * [[1], [1e-6]]
+    change = prior.shares(point + step) - prior.shares(point)
+    np.testing.assert_allclose(prior.slopes(prior.shares(point)) @ step, change.ravel(), rtol=1e-4)
+
+
+def test_the_adapted_head_is_bayes_rule(known):
+    parts = draw(20_000, (0.9, 0.3), np.random.default_rng(4))[0]
+    in_bins = norm.logpdf(parts[:, 1:], [0, 2.5])
+    tie = logsumexp(in_bins + np.log([0.7, 0.3]), axis=1) - logsumexp(in_bins + np.log([0.1, 0.9]), axis=1)
+    found = adapted_head(shares_of(known[0], parts), ROBUST).scores(parts)[:, 0]
+    assert np.abs(found - ROBUST.scores(parts)[:, 0] - tie).mean() < 0.12 * np.abs(tie).mean()
+
+
+def test_drawn_parts_give_the_stored_scores_and_keep_their_cells_means(known):
+    mixture, parts, y = known
+    drawn = likely_parts(mixture, ROBUST, ROBUST.scores(parts), read_label(y))
+    np.testing.assert_allclose(ROBUST.scores(drawn), ROBUST.scores(parts), atol=1e-9)
+    assert drawn[mixture.bins.codes == 1, 1].mean() == pytest.approx(2.5, abs=0.05)
+
+
+def test_an_intercept_is_shrunk_by_the_spread_of_the_sites():
+    rng, nothing, halves = (
+        np.random.default_rng(5),
+        LinearModel(np.zeros((1, 1)), np.zeros(1)),
+        np.full(2, 0.5),
+    )
+    sites = np.repeat(np.arange(200), 300)
+    values = read_label(0.5 * rng.normal(size=200)[sites] + rng.normal(size=len(sites)))
+    assert offset_variance(np.zeros((len(sites), 1)), values, sites, None) == pytest.approx(
+        0.25 / 1.25, rel=0.2
+    )
+
+    label, zeros = read_label(np.arange(40) < 30), np.zeros((40, 1))
+    wide, narrow = (with_offset(nothing, zeros, label, halves, each).intercept[0] for each in (1e6, 0.01))
+    assert wide == pytest.approx(logit(0.75), abs=1e-3)
+    assert narrow == pytest.approx(10 / (10 + 100), abs=1e-3)  # One Newton step is nearly exact here.
