@@ -26,10 +26,17 @@ def joint_bins(one: Bins, other: Bins, kind: Literal["levels", "pairs"]) -> Bins
     return Bins(codes, tuple(f"{one.names[a]} / {other.names[b]}" for a, b in pairs), kind)
 
 
+def cell_codes(strata: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
+    """Each row's position in the flattened table of strata by bins."""
+    return strata * n_bins + bins
+
+
 def cell_counts(strata: np.ndarray, bins: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """A table with a row for each stratum of the label and a column for each bin."""
     shape = (strata.max() + 1, bins.max() + 1)
-    return np.bincount(strata * shape[1] + bins, weights, minlength=shape[0] * shape[1]).reshape(shape)
+    return np.bincount(cell_codes(strata, bins, shape[1]), weights, minlength=shape[0] * shape[1]).reshape(
+        shape
+    )
 
 
 def compact(bins: Bins) -> Bins:
