@@ -57,6 +57,9 @@ LAYERS = [
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
 # `audit_` and `adapt` belong to the estimator, but their code builds on the estimator, so it is imported late.
 LATE_IMPORTS = {"unspur._estimators.base": {"unspur._monitor.adapt", "unspur._questions.audit.api"}}
+# The papers' methods are kept out of the default network fit. Only these modules may import from them.
+PAPERS = "unspur.neural._papers"
+MAY_IMPORT_PAPERS = {"unspur.neural", "unspur.neural._paper_options", "unspur._load"}
 DOCUMENTED = {"_asdict", "_getframe", "_replace"}  # by Python, in spite of their underscore
 
 
@@ -81,6 +84,14 @@ def forbidden_imports(path, code):
             top == "unspur" and part != home and DEPTH[part] <= DEPTH[home]
         ):
             yield name
+
+
+def imports_of_papers(path, code):
+    """The imports from the papers' code that the module at `path` may not have."""
+    if module_name(path) in MAY_IMPORT_PAPERS or f"{module_name(path)}.".startswith(f"{PAPERS}."):
+        return []
+    names = imported_names(code, ".".join(["unspur", *Path(path).parent.parts]))
+    return [name for name in names if f"{name}.".startswith(f"{PAPERS}.")]
 
 
 def module_name(path):
@@ -167,6 +178,24 @@ def test_modules_import_only_from_below_and_only_neural_imports_torch(sources):
 )
 def test_the_layer_check_tells_good_imports_from_bad(path, code, allowed):
     assert (list(forbidden_imports(path, code)) == []) is allowed
+
+
+def test_the_default_network_fit_imports_nothing_from_the_papers(sources):
+    assert {path: names for path, code in sources.items() if (names := imports_of_papers(path, code))} == {}
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "allowed"),
+    [
+        ("neural/_paper_options.py", "from ._papers.critic import Critic", True),
+        ("neural/_papers/generators/base.py", "from ..settings import Presets", True),
+        ("neural/_backend.py", "from ._papers.critic import Critic", False),
+        ("neural/_pretrained/body.py", "def late():\n    from .. import _papers", False),
+        ("_export/networks.py", "import unspur.neural._papers.irm", False),
+    ],
+)
+def test_the_check_of_the_papers_tells_good_imports_from_bad(path, code, allowed):
+    assert (imports_of_papers(path, code) == []) is allowed
 
 
 def test_no_imports_go_in_a_circle(sources):

@@ -29,7 +29,7 @@ def step_times(seed: int, size: int, batch: int) -> dict[str, float]:
     rows = WeightedRows(examples, rng.integers(2, size=ROWS), np.ones(ROWS), Classification(2))
     penalty = partial(CorrelationPenalty, rng.choice([-1.0, 1.0], size=(ROWS, 1)))
     epochs = (WARM_UP + STEPS) * batch / ROWS
-    trainer = Trainer(None, epochs, batch, None, is_plain_adam=False, device="cpu", folds=[], seed=seed)
+    trainer = Trainer(None, epochs, batch, None, device="cpu", folds=[], seed=seed)
 
     steps = {}
     for name, strength in (("plain", 0.0), ("penalised", 0.5)):

@@ -77,7 +77,7 @@ def steps_on_meta(monkeypatch):
             WeightedRows(examples, np.arange(40) % (n_classes or 9), np.ones(40), task_with(n_classes)),
             rng.random((40, 2)),
         )
-        learner = Trainer(None, 1, 8, None, False, "meta", [], 0).learner(examples, strength=1.0)
+        learner = Trainer(None, 1, 8, None, "meta", [], 0).learner(examples, strength=1.0)
         critic = partial(
             CriticPenalty, Critic(steps=2), read_examples(nuisance, 1), learner.layout, learner.schedule
         )

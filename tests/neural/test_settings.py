@@ -5,11 +5,11 @@ from sklearn.base import clone
 
 from unspur import UnspurError, compare, neural
 from unspur._estimators.settings import saved_settings
+from unspur.datasets import make_gaussian_classes
 from unspur.neural import Critic, GaussianGenerator, NeuralNuRDClassifier, NeuralNuRDRegressor, SplitVAE
-from unspur.neural._backend import check_schedule
 from unspur.neural._device import choose_device
-from unspur.neural._saved_settings import restored_parts, saved_parts
-from unspur.neural._settings import inherit_settings
+from unspur.neural._papers.settings import inherit_settings
+from unspur.neural._saved_settings import nested_from_saved, nested_to_saved
 
 
 @pytest.mark.parametrize("kind", [NeuralNuRDClassifier, NeuralNuRDRegressor])
@@ -28,11 +28,13 @@ def test_a_setting_that_cannot_work_is_refused(kind, settings, message):
         kind(**settings).fit(np.eye(8), [0, 1] * 4, nuisance=[0, 0, 1, 1] * 2)
 
 
+@pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 def test_only_a_preset_may_leave_its_generator_unused():
-    model = clone(NeuralNuRDClassifier.from_preset("nurd-gaussians", network=torch.nn.Identity()))
-    check_schedule(model)
+    X, y, z = make_gaussian_classes(100, random_state=0)
+    model = clone(NeuralNuRDClassifier.from_preset("nurd-gaussians", network=torch.nn.Identity(), epochs=1))
+    assert not hasattr(model.fit(X, y, nuisance=z), "generator_")
     with pytest.raises(UnspurError, match="never be used"):
-        check_schedule(model.set_params(critic=None, weight_network=None))
+        model.set_params(critic=None, weight_network=None).fit(X, y, nuisance=z)
 
 
 def test_a_part_takes_only_the_settings_that_it_left_unset():
@@ -46,9 +48,9 @@ def test_built_in_parts_are_saved_and_the_users_own_are_let_go():
         pass
 
     settings = {"network": None, "critic": Mine(), "reference": SplitVAE(width=8, device="cpu")}
-    saved = saved_settings(saved_parts(settings))
+    saved = saved_settings(nested_to_saved(settings))
     assert saved["critic"] is None
-    assert restored_parts(saved, None)["reference"].get_params() == SplitVAE(width=8).get_params()
+    assert nested_from_saved(saved, None)["reference"].get_params() == SplitVAE(width=8).get_params()
 
 
 def test_apples_gpu_is_chosen_only_for_frozen_networks(monkeypatch):

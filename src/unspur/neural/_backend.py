@@ -1,10 +1,11 @@
-"""The backend of the neural estimators: the closed-form penalty with a fitted head, or the paper's critic."""
+"""The backend of the neural estimators: weighted batches, the closed-form penalty, and a fitted head."""
 
 import copy
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -16,7 +17,6 @@ from .._errors import UnspurError
 from .._learners.base import Learner, WeightedRows, effective_size
 from .._learners.folds import Fold, covered_rows, make_folds
 from .._learners.linear import LinearModel
-from .._nuisance.directions import nuisance_directions
 from .._nuisance.sources.inferred import ReferenceModel
 from .._nuisance.weights import Randomization
 from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
@@ -26,31 +26,25 @@ from .._nurd.rows import FeatureReader, Rows, Settings
 from ._device import Device, choose_device
 from ._inputs import Examples, NetworkInput, as_type, read_examples, read_features
 from ._learner import FOLDS, Trainer, warn_if_collapsed
-from ._networks import check_network
-from ._papers.critic import Critic, check_critic
-from ._papers.generators.base import GeneratorLike
-from ._papers.generators.randomization import GeneratorFitter
-from ._papers.networks import NURD_NETWORKS
-from ._papers.nurd import cross_fit_with_critic, network_weights
-from ._papers.vae import SplitVAE
 from ._penalty import CorrelationPenalty
 from ._predictor import NetworkPredictor
 from ._pretrained.encoder import PretrainedEncoder
 from ._pretrained.fine_tuning import to_fine_tune
 from ._ranks import Ranks
-from ._settings import check_generator_is_used, check_integers, check_numbers, check_randomization
+from ._settings import check_integers, check_numbers
 
-_STRENGTH_IN_TRAINING = 0.5
-_EFFECTIVE_ROWS_FOR_ONE_NETWORK = 20_000
-_SOURCE_SIDE = 64
-_VAE_WIDTH = 128
+_STRENGTH_IN_TRAINING = 0.5  # The penalty's weight when `strength` is "auto".
+_EFFECTIVE_ROWS_FOR_ONE_NETWORK = (
+    20_000  # From this size on, one eighth is held out instead of cross-fitting.
+)
+_SOURCE_SIDE = 64  # A nuisance that is derived from images is downsampled to this many pixels a side.
 
 
 @dataclass(frozen=True)
 class NetworkReader(FeatureReader):
     """A table, or images in an array or a Dataset, which are fetched a block at a time."""
 
-    device: Device = "auto"
+    new_reference: Callable[[], ReferenceModel] = field(kw_only=True)
 
     def read(self, X: Any) -> Any:
         return read_features(X, self.channel_axis)
@@ -85,39 +79,30 @@ class NetworkReader(FeatureReader):
         return np.concatenate([shrunk(rows) for rows in features.blocks()])
 
     def second_reference(self) -> ReferenceModel:
-        return SplitVAE(width=_VAE_WIDTH, device=self.device)
+        return self.new_reference()
 
 
 @dataclass(frozen=True)
 class NetworkBackend(Backend):
-    network: nn.Module | PretrainedEncoder | str | None
-    weight_network: nn.Module | str | None
-    randomization: str
-    generator: GeneratorLike | None
-    critic: Critic | None
-    epochs: Any
-    batch_size: Any
-    learning_rate: Any
+    network: nn.Module | PretrainedEncoder | str | None  # Only a subclass takes a name.
+    randomization: str  # "reweight" or "none". A subclass adds others.
+    epochs: float | Literal["auto"]
+    batch_size: int | Literal["auto"]
+    learning_rate: float | Literal["auto"]
     channel_axis: int | str
     device: Device
     checkpoint: str | PathLike[str] | None
+    new_reference: Callable[[], ReferenceModel]  # The model that `Inferred` tries if its first one fails.
 
     @property
     def reader(self) -> NetworkReader:
-        return NetworkReader(True, self.channel_axis, self.device)
+        return NetworkReader(True, self.channel_axis, new_reference=self.new_reference)
 
     def check(self, settings: Settings) -> None:
-        if not isinstance(self.network, PretrainedEncoder):
-            check_network(self.network, "network")
-        elif self.critic is not None or self._generates:
-            raise UnspurError(
-                "A pretrained network is fine-tuned with weights and the closed-form penalty. Leave out the critic "
-                "and the generator."
-            )
-        check_network(self.weight_network, "weight_network")
-        check_randomization(self.randomization, self.generator)
-        check_critic(self.critic)
-        check_schedule(self)
+        check_numbers(self, "epochs", "learning_rate", choices=("auto",))
+        check_integers(self, "batch_size", choices=("auto",))
+        if self.batch_size == 1:
+            raise UnspurError("batch_size is 1, but a penalty needs several rows. Try 64.")
         if self.checkpoint is not None and not (
             isinstance(self.checkpoint, str | PathLike) and self.checkpoint
         ):
@@ -125,12 +110,8 @@ class NetworkBackend(Backend):
         choose_device(self.device)
 
     def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
-        if cv is None and effective_size(weights) >= _EFFECTIVE_ROWS_FOR_ONE_NETWORK:
-            return make_folds(cells, rows.groups, 8, np.random.default_rng(seed))[:1]
-        if cv is None and (self.critic is not None or self._generates):
-            # Hold out one fifth, as the paper does. Each further fold would train another generator or
-            # critic.
-            return make_folds(cells, rows.groups, 5, np.random.default_rng(seed))[:1]
+        if cv is None and (n_parts := self._single_split(weights)):
+            return make_folds(cells, rows.groups, n_parts, np.random.default_rng(seed))[:1]
         folds = choose_folds(FOLDS if cv is None else cv, rows, cells, None, seed)
         if any(np.ptp(rows.label.values[train]) == 0 for train, _ in folds):
             raise UnspurError(
@@ -141,9 +122,7 @@ class NetworkBackend(Backend):
     def reweigh(self, plan: Plan) -> Randomization:
         if self.randomization == "none":
             return replace(plan.randomization, notices=[])
-        if self.weight_network is None or self.randomization == "generate":
-            return plan.randomization
-        return network_weights(self.weight_network, self._trainer(plan), plan)
+        return plan.randomization
 
     def encode(self, rows: Rows) -> NetworkInput:
         if isinstance(self.network, PretrainedEncoder):
@@ -158,14 +137,7 @@ class NetworkBackend(Backend):
     def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
         if self.randomization == "none":
             plan = replace(plan, randomization=replace(plan.randomization, weights=plan.rows.sample_weight))
-        generators = None
-        if self._generates:
-            generators = GeneratorFitter(self.generator, plan.rows, self.randomization == "both", self.device)
-        if self.critic is None:
-            fitted = _cross_fit_with_penalty(self._trainer(plan), plan, generators)
-        else:
-            fitted = cross_fit_with_critic(self._trainer(plan), plan, generators, self.critic)
-        return replace(fitted, generator=generators.fitted[0] if generators else None)
+        return self._cross_fit(plan)
 
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
         trainer, examples = self._trainer(plan), plan.encoded.examples
@@ -189,34 +161,32 @@ class NetworkBackend(Backend):
     def placed(self, predictor: NetworkPredictor) -> NetworkPredictor:
         return predictor.on(choose_device(self.device))
 
-    @property
-    def _generates(self) -> bool:
-        return self.randomization in ("generate", "both")
+    def _single_split(self, weights: np.ndarray) -> int | None:
+        """Return k to train one network with a k-th of the rows held out, or None to cross-fit."""
+        return 8 if effective_size(weights) >= _EFFECTIVE_ROWS_FOR_ONE_NETWORK else None
+
+    def _cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
+        return cross_fit_with_penalty(self._trainer(plan), plan, Weighting.of(plan))
 
     def _trainer(self, plan: Plan) -> Trainer:
-        epochs, batch_size, rate = (
-            None if value == "auto" else value for value in (self.epochs, self.batch_size, self.learning_rate)
-        )
-        device, is_plain_adam = choose_device(self.device), self.critic is not None
+        schedule: list[Any] = [self.epochs, self.batch_size, self.learning_rate]
+        epochs, batch_size, rate = (None if value == "auto" else value for value in schedule)
         network: Any = plan.encoded.body if plan.encoded and plan.encoded.body else self.network
-        return Trainer(network, epochs, batch_size, rate, is_plain_adam, device, plan.folds, plan.seed)
+        return Trainer(network, epochs, batch_size, rate, choose_device(self.device), plan.folds, plan.seed)
 
 
-def _cross_fit_with_penalty(
-    trainer: Trainer, plan: Plan, generators: GeneratorFitter | None
+def cross_fit_with_penalty(
+    trainer: Trainer,
+    plan: Plan,
+    weighting: Weighting,
+    wrap: Callable[[Learner], Learner] = lambda learner: learner,
 ) -> CrossFittedForNuRD:
-    """Train with the correlation penalty. Also predict the nuisance, so that the head can remove the rest."""
+    """Train with the correlation penalty. Also predict the nuisance, so that the head can remove the rest.
+
+    `wrap` may replace the learner by one that changes each fold's training rows first.
+    """
     label, strength, examples = plan.rows.label, plan.strength, plan.encoded.examples
-    weighting = Weighting.of(plan)
-    if generators and not label.task.has_classes:
-        # A numeric label is usually trained without weights. But the label and the nuisance are independent
-        # in generated rows, so the real rows and the nuisance's directions must be weighted to match.
-        weights, association = weighting.loss_weights, plan.randomization.association
-        weighting = Weighting(
-            weights, weights, nuisance_directions(label, plan.rows.nuisance, association, weights)
-        )
     directions = weighting.directions.residuals[:, : 0 if strength == 0 else None]
-    learner: Learner
     if directions.shape[1]:
         weights, in_training = weighting.weights, _STRENGTH_IN_TRAINING if strength is None else strength
         learner = trainer.learner(
@@ -224,9 +194,7 @@ def _cross_fit_with_penalty(
         )
     else:
         weights, learner = weighting.loss_weights, trainer.learner(examples)
-    if generators:
-        learner = generators.on_generated_rows(learner, plan.encoded.encoder)
-    fit = trainer.cross_fit(learner, examples, label, weights, cells=plan.cells)
+    fit = trainer.cross_fit(wrap(learner), examples, label, weights, cells=plan.cells)
 
     covered, width = covered_rows(plan.folds), label.task.n_outputs
     warn_if_collapsed(fit.scores[:, :width], plan, weighting.loss_weights)
@@ -241,15 +209,3 @@ def _cross_fit_with_penalty(
         ties=(np.eye(used, width),),
         probes=fit.probes[:, :, :used],
     )
-
-
-def check_schedule(model: Any) -> None:
-    check_numbers(model, "epochs", "learning_rate", choices=("auto",))
-    check_integers(model, "batch_size", choices=("auto",))
-    if model.batch_size == 1:
-        raise UnspurError("batch_size is 1, but a penalty needs several rows. Try 64.")
-    # A preset includes the paper's generator even when it reweights, so an unused generator is no error
-    # there.
-    networks = model.network, model.weight_network, getattr(model.critic, "network", None)
-    if not any(network in NURD_NETWORKS for network in networks):
-        check_generator_is_used(model)

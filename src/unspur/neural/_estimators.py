@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, Self
@@ -21,16 +21,13 @@ from ._backend import NetworkBackend
 from ._device import Device
 from ._inputs import InputLike
 from ._networks import new_body
-from ._papers.critic import Critic
-from ._papers.generators.base import GeneratorLike
-from ._papers.nurd import PRESETS
+from ._paper_options import NURD_NETWORKS, Critic, GeneratorLike, choose_backend, from_nurd_preset
 from ._predictor import NetworkPredictor
 from ._pretrained import PretrainedEncoder
 from ._pretrained.fine_tuning import columns_read
 from ._ranks import Ranks
 from ._same_fit import same_fit
-from ._saved_settings import restored_parts, saved_parts
-from ._settings import with_preset
+from ._saved_settings import nested_from_saved, nested_to_saved
 
 
 class BaseNeuralNuRD(BaseNuRD):
@@ -50,11 +47,7 @@ class BaseNeuralNuRD(BaseNuRD):
         return self._backend().placed(self.result_.fit.predictor).embed(features)
 
     def _backend(self) -> NetworkBackend:
-        # The regressor has no weight_network.
-        settings: dict[str, Any] = {
-            field.name: getattr(self, field.name, None) for field in fields(NetworkBackend)
-        }
-        return NetworkBackend(**settings)
+        return choose_backend(self)
 
     @contextmanager
     def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[FitInputs]:
@@ -84,7 +77,7 @@ class BaseNeuralNuRD(BaseNuRD):
     def _to_save(self, result: Result) -> tuple[dict[str, Any], Fit]:
         settings = self.get_params(deep=False)
         del settings["checkpoint"]
-        return saved_parts(settings), replace(result.fit, predictor=result.fit.predictor.saved())
+        return nested_to_saved(settings), replace(result.fit, predictor=result.fit.predictor.saved())
 
 
 class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
@@ -194,7 +187,7 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         `name` is "nurd-gaussians", "nurd-mnist" or "nurd-xray". `settings` overrule the preset's, and may
         reach into its parts, as in `critic__steps=20`.
         """
-        return with_preset(cls, PRESETS, name, settings)
+        return from_nurd_preset(cls, name, settings)
 
 
 class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
@@ -268,7 +261,7 @@ def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseN
     """Rebuild a saved model. If it was fitted with the user's own module, `network` is one like it."""
     saved = content["fit"].predictor
     if saved.backbone is None:
-        body = saved.body.to_build(network)
+        body = saved.body.resolve(network, NURD_NETWORKS.values())
         predictor = NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
     elif network is None:
         predictor = NetworkPredictor.restored(saved, saved.backbone.untrained)
@@ -276,4 +269,4 @@ def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseN
         raise UnspurError(f"network is given, but the file holds all of {saved.backbone.name}. Leave it out.")
     kind = NeuralNuRDRegressor if content["fit"].classes is None else NeuralNuRDClassifier
     result = Result(replace(content["fit"], predictor=predictor))
-    return restored(kind, content, result, **restored_parts(content["settings"], network))
+    return restored(kind, content, result, **nested_from_saved(content["settings"], network))

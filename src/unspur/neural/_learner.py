@@ -28,7 +28,7 @@ from ._checkpoint import Stateful
 from ._device import mixed_precision, to_device
 from ._inputs import Examples, InputLayout
 from ._loop import Schedule, train
-from ._networks import Architecture, Network, check_output, new_body
+from ._networks import Architecture, Body, Network, check_output, new_body
 from ._predictor import NetworkModel, NetworkPredictor, run
 from ._pretrained.body import PretrainedBody
 from ._randomness import seeded
@@ -231,11 +231,10 @@ class NetworkObjective:
 class Trainer:
     """An estimator's training settings, applied to its folds. None stands for "auto"."""
 
-    network: nn.Module | str | None
+    network: Body
     epochs: float | None
     batch_size: int | None
     learning_rate: float | None
-    is_plain_adam: bool
     device: str
     folds: list[Fold]
     seed: int
@@ -286,7 +285,7 @@ class Trainer:
     def description(self) -> str:
         """The learner's name in a report."""
         network = self.network
-        name = type(network).__name__ if isinstance(network, nn.Module) else network or "network"
+        name = "network" if network is None else Architecture.of(network).name
         name = f"{network.backbone.name}, fine-tuned" if isinstance(network, PretrainedBody) else name
         return name if len(self.folds) == 1 else f"{name}, one for each of {len(self.folds)} folds"
 
@@ -298,10 +297,6 @@ class Trainer:
             )
             # The folds share the epochs, so that they cost one fine-tuning together.
             return replace(schedule, steps=-(-schedule.steps // min(len(self.folds), FOLDS)))
-        if self.is_plain_adam:
-            return Schedule.adam(
-                len(self.folds[0][0]), self.epochs or 10, batch_size or 256, self.learning_rate or 1e-3
-            )
         rate = self.learning_rate or (_OWN_NETWORK_RATE if isinstance(self.network, nn.Module) else None)
         schedule = Schedule.default(n_rows, shape, self.epochs, batch_size, rate)
         if self.epochs is None and len(self.folds) > 1:

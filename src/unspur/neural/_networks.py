@@ -1,41 +1,50 @@
-"""The built-in networks, and the choice among them, a paper's and the user's own.
+"""The built-in networks, and how a network is built from a name or copied from the user's module.
 
 Their layers are part of the model format, so a change needs a new name.
 """
 
 import copy
-from collections.abc import Collection
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from .._errors import UnspurError, listing, needs_upgrade
+from .._errors import UnspurError, needs_upgrade
 from .._records import record
-from ._papers.networks import NURD_NETWORKS, paper_body
 from ._randomness import seeded
-
-BUILT_IN = "built-in-1"  # The network that `network=None` trains.
 
 _WIDTH = 64
 _CHANNELS = (16, 32, 64, 64, 64)
 _LAST_SIDE = 4
 
 
+@dataclass(frozen=True)
+class NamedBody:
+    """An architecture that unspur defines. A model file stores its name, and no code."""
+
+    name: str
+    build: Callable[[tuple[int, ...]], nn.Module]  # Takes the shape of one input.
+
+
+Body = nn.Module | NamedBody | None  # None stands for the built-in network.
+
+
 @record("body")
 class Architecture:
     """The architecture that was trained. It is stored because the settings can be changed after a fit."""
 
-    name: str  # The name of a built-in network, of a preset, or of the user's class.
+    name: str  # The name of a `NamedBody`, or of the user's class.
     is_own: bool = False
 
     @classmethod
-    def of(cls, network: nn.Module | str | None) -> "Architecture":
-        if isinstance(network, nn.Module):
-            return cls(type(network).__name__, is_own=True)
-        return cls(network or BUILT_IN)
+    def of(cls, body: Body) -> "Architecture":
+        if isinstance(body, nn.Module):
+            return cls(type(body).__name__, is_own=True)
+        return cls((body or BUILT_IN).name)
 
-    def to_build(self, given: object, known: Collection[str] = (BUILT_IN, *NURD_NETWORKS)) -> nn.Module | str:
-        """The module or the name into which the saved weights load. `given` is `load`'s `network`."""
+    def resolve(self, given: object, known: Iterable[NamedBody]) -> Body:
+        """The body into which the saved weights load. `given` is the `network` argument of `load`."""
         if self.is_own:
             if not isinstance(given, nn.Module):
                 raise UnspurError(
@@ -43,13 +52,14 @@ class Architecture:
                     f"Build one, and call unspur.load(path, network={self.name}(...))."
                 )
             return given
-        if self.name not in known:
+        bodies = {body.name: body for body in (BUILT_IN, *known)}
+        if self.name not in bodies:
             raise needs_upgrade(f"the network {self.name!r}")
         if given is not None:
             raise UnspurError(
                 f"network is given, but the file holds unspur's own {self.name!r}. Leave it out."
             )
-        return self.name
+        return bodies[self.name]
 
 
 class Network(nn.Module):
@@ -84,26 +94,13 @@ class Network(nn.Module):
         return self.head(self.embed(inputs))
 
 
-def new_body(network: nn.Module | str | None, shape: tuple[int, ...]) -> nn.Module:
-    """The built-in network for this input, a paper's by its name, or a copy of the user's."""
-    if network is None or network == BUILT_IN:
-        return built_in_body(shape)
-    return paper_body(network, shape) if isinstance(network, str) else copy.deepcopy(network).cpu()
+def new_body(body: Body, shape: tuple[int, ...]) -> nn.Module:
+    """An untrained body for inputs of this shape, or a copy of the user's module."""
+    return copy.deepcopy(body).cpu() if isinstance(body, nn.Module) else (body or BUILT_IN).build(shape)
 
 
-def check_network(network: object, setting: str) -> None:
-    if not (
-        network is None
-        or isinstance(network, nn.Module)
-        or (isinstance(network, str) and network in NURD_NETWORKS)
-    ):
-        raise UnspurError(
-            f"{setting} is {network!r}. Give None, an instance of a torch.nn.Module, or one of "
-            f"{listing(NURD_NETWORKS)}."
-        )
-
-
-def check_output(network: nn.Module | str | None, batch: Tensor, setting: str) -> None:
+def check_output(network: Body, batch: Tensor, setting: str) -> None:
+    """Run the user's module on a small batch, so that a mismatch of shapes is reported before training."""
     if not isinstance(network, nn.Module):
         return
     try:
@@ -118,6 +115,9 @@ def check_output(network: nn.Module | str | None, batch: Tensor, setting: str) -
 
 def built_in_body(shape: tuple[int, ...]) -> nn.Module:
     return _perceptron(shape[0]) if len(shape) == 1 else _convolutional(*shape)
+
+
+BUILT_IN = NamedBody("built-in-1", built_in_body)
 
 
 def _perceptron(n_columns: int) -> nn.Module:

@@ -6,6 +6,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
+from functools import singledispatch
 from typing import Any
 
 import torch
@@ -14,14 +15,15 @@ from torch import Tensor, nn
 from .._data.schema import Schema
 from .._errors import UnspurError, require
 from .._process_state import shared_by_threads
-from ._papers.classifier import NetworkClassifier, fitted_parts
 from ._predictor import NetworkPredictor
 
 
+@singledispatch
 def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
-    """The model's schema, if it was fitted on a table, and its predictor."""
-    if isinstance(model, NetworkClassifier):
-        return fitted_parts(model)
+    """The model's schema, if it was fitted on a table, and its predictor.
+
+    An estimator that has no `result_` registers its own implementation.
+    """
     fit = model.result_.fit
     if fit.predictor.backbone and fit.predictor.backbone.tokens:
         raise UnspurError(

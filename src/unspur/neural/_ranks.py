@@ -19,21 +19,25 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, wrap_torch_function
 
 from .._errors import UnspurError, listing
-from ._papers.networks import half_dropout
 
 T = TypeVar("T")
 _TORCHRUN_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
-
-_DROPOUTS = (
+_DROPOUTS: set[Callable[..., Tensor]] = {
     functional.dropout,
     functional.dropout1d,
     functional.dropout2d,
     functional.dropout3d,
-    half_dropout,
-)
+}
+
+
+def custom_dropout(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Register a dropout function, so that ranks draw its mask for the global batch, as for torch's own."""
+    interceptable = wrap_torch_function(lambda values: (values,))(function)
+    _DROPOUTS.add(interceptable)
+    return interceptable
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,13 @@
-"""Validation of the estimators' parameters, passing them to nested estimators, and presets."""
+"""Validation of the estimators' parameters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any, TypeVar
 
 import numpy as np
 
 from .._errors import UnspurError, listing
 
 Choices = Sequence[str | None]  # The strings, or None, that a parameter accepts.
-
-_DEFAULTS = {"random_state": None, "device": "auto", "channel_axis": "auto"}
-T = TypeVar("T")
-Presets = dict[str, Callable[[], dict[str, Any]]]
-_RANDOMIZATIONS = ("reweight", "generate", "both", "none")
 
 
 def check_integers(model: object, *names: str, minimum: int = 1, choices: Choices = ()) -> None:
@@ -47,36 +41,3 @@ def _is_choice(value: object, choices: Choices) -> bool:
 
 def _invalid(name: str, value: object, choices: Choices, number: str) -> UnspurError:
     return UnspurError(f"{name} is {value!r}. Give {' or '.join([*map(repr, choices), number])}.")
-
-
-def check_generator_is_used(model: Any) -> None:
-    if model.generator is not None and model.randomization not in ("generate", "both"):
-        raise UnspurError(
-            f"A generator is given, but randomization is {model.randomization!r}, so it would never be used. "
-            "Give randomization='generate', or generator=None."
-        )
-
-
-def inherit_settings(part: Any, **settings: Any) -> None:
-    """Pass the seed, device or channel axis to a nested estimator that has left it at the default."""
-    own = part.get_params() if hasattr(part, "get_params") else {}
-    for name, value in settings.items():
-        if name in own and own[name] == _DEFAULTS[name]:
-            part.set_params(**{name: value})
-
-
-def with_preset(build: Callable[..., T], presets: Presets, name: str, settings: dict[str, Any]) -> T:
-    if not isinstance(name, str) or name not in presets:
-        raise UnspurError(f"There is no preset {name!r}. Give one of {listing(presets)}.")
-    model: Any = build(**presets[name]())
-    return model.set_params(**settings)
-
-
-def check_randomization(randomization: object, generator: object) -> None:
-    check_choice("randomization", randomization, _RANDOMIZATIONS)
-    is_usable = hasattr(generator, "fit") and hasattr(generator, "sample") and not isinstance(generator, type)
-    if generator is not None and not is_usable:
-        raise UnspurError(
-            f"generator is {generator!r}. Give an object with fit(X, y, nuisance) and "
-            "sample(y, nuisance, random_state=), such as unspur.neural.GaussianGenerator()."
-        )

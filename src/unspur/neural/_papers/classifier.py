@@ -15,6 +15,7 @@ from ..._data.table import Table
 from ..._errors import UnspurError
 from .._device import Device, choose_device
 from .._inputs import Examples, InputLayout, InputLike, NetworkInput, read_features
+from .._onnx import networks_of
 from .._predictor import NetworkPredictor
 
 
@@ -111,5 +112,6 @@ def set_fitted(
     model._columns, model._predictor, model.classes_ = columns, predictor, classes
 
 
-def fitted_parts(model: NetworkClassifier) -> tuple[Schema | None, NetworkPredictor]:
+@networks_of.register
+def _networks_of_classifier(model: NetworkClassifier) -> tuple[Schema | None, NetworkPredictor]:
     return model._columns, model._predictor

@@ -17,8 +17,10 @@ from .._device import to_device
 from .._inputs import Examples, InputLayout
 from .._learner import Targets, centred
 from .._loop import Schedule
-from .._networks import Network, check_network, check_output, new_body
+from .._networks import Network, check_output, new_body
 from .._randomness import WeightedSampler
+from .._saved_settings import saved_as
+from .networks import read_network
 
 _WIDTH = 16
 _GAIN = 20  # The scale and offset of the scores are learned this many times faster than other weights.
@@ -26,6 +28,7 @@ _WARM_UP = 0.3  # Over this fraction of the steps, a strength λ above 1 grows f
 _N_SHUFFLES = 8  # An estimate pairs each row with this many shuffled nuisances.
 
 
+@saved_as("critic")
 class Critic(BaseEstimator):
     """Settings of the NuRD paper's critic, for the `critic` argument of the neural estimators.
 
@@ -86,7 +89,7 @@ def check_critic(critic: object) -> None:
         )
     if not (isinstance(critic.anneal, Real) and 0 <= float(critic.anneal) <= 1):
         raise UnspurError(f"anneal is {critic.anneal!r}. Give a share of training, from 0 to 1.")
-    check_network(critic.network, "The critic's network")
+    read_network(critic.network, "The critic's network")
 
 
 class CriticNetwork(nn.Module):
@@ -174,9 +177,10 @@ class CriticPenalty:
         inputs = InputLayout.fit(nuisance, not isinstance(settings.network, nn.Module)).batch(
             nuisance, everything, "cpu"
         )
-        check_output(settings.network, inputs[:2], "critic's network")
+        body = read_network(settings.network)
+        check_output(body, inputs[:2], "critic's network")
         self.critic = CriticNetwork(
-            Network(new_body(settings.network, shape), shape, 1),
+            Network(new_body(body, shape), shape, 1),
             _label(targets, slice(None)).shape[1],
             network.head.out_features,
             settings.penalty == "conditional",

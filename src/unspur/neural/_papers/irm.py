@@ -24,21 +24,11 @@ from ..._records import record
 from ..._seeds import Seed, draw_seed
 from .._device import Device, choose_device
 from .._inputs import Examples, InputLayout, InputLike
-from .._networks import BUILT_IN, Architecture, Network, check_network, check_output, new_body
+from .._networks import Architecture, Body, NamedBody, Network, built_in_body, check_output, new_body
 from .._predictor import NetworkPredictor, SavedNetworks
 from .._randomness import seeded
-from .._saved_settings import restored_parts, saved_parts
-from .._settings import (
-    Presets,
-    check_choice,
-    check_flag,
-    check_generator_is_used,
-    check_integers,
-    check_numbers,
-    check_randomization,
-    inherit_settings,
-    with_preset,
-)
+from .._saved_settings import nested_from_saved, nested_to_saved
+from .._settings import check_choice, check_flag, check_integers, check_numbers
 from .classifier import LabelledExamples, NetworkClassifier, set_fitted
 from .environments import (
     SPLITS,
@@ -52,17 +42,15 @@ from .environments import (
 from .generators.base import GeneratorLike
 from .generators.randomization import new_generator
 from .invariance import IRMSchedule, train_invariant
-from .networks import NURD_NETWORKS
+from .networks import NURD_NETWORKS, read_network
+from .settings import Presets, check_generator, inherit_settings, with_preset
 from .vae import SplitVAE
 
-PERCEPTRON = "irm-mnist"  # Its layers are part of the model format.
-_FLAT = "built-in-flat-1"  # This is the built-in perceptron on the flattened input.
-BODIES = (BUILT_IN, _FLAT, PERCEPTRON, *NURD_NETWORKS)
 _WIDTH = 390
 _MAX_FLAT_VALUES = 3 * 32 * 32
 
 _IRM: dict[str, Any] = {
-    "network": PERCEPTRON,
+    "network": "irm-mnist",
     "strength": 91_257.0,
     "warm_up": 190,
     "l2": 1.1e-3,
@@ -91,39 +79,40 @@ _WARM_UP = 0.4  # The default warm-up is this fraction of the steps.
 _EARLY_STEPS = 20  # A plain reference model stops after this many steps by default.
 
 
-def choose_body(network: nn.Module | str | None, shape: tuple[int, ...]) -> Architecture:
-    # The penalty needs large batches, which convolutions make slow on a CPU.
-    return (
-        Architecture(_FLAT)
-        if network is None and np.prod(shape) <= _MAX_FLAT_VALUES
-        else Architecture.of(network)
-    )
+def _flat_built_in(shape: tuple[int, ...]) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), built_in_body((int(np.prod(shape)),)))
 
 
-def new_network(network: nn.Module | str, shape: tuple[int, ...], n_outputs: int) -> Network:
-    if network == _FLAT:
-        flat = new_body(BUILT_IN, (int(np.prod(shape)),))
-        return Network(nn.Sequential(nn.Flatten(), flat), shape, n_outputs)
-    if network != PERCEPTRON:
-        return Network(new_body(network, shape), shape, n_outputs)
+def _irm_perceptron(shape: tuple[int, ...]) -> nn.Module:
     first, second = nn.Linear(int(np.prod(shape)), _WIDTH), nn.Linear(_WIDTH, _WIDTH)
-    body = nn.Sequential(nn.Flatten(), first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
-    built = Network(body, shape, n_outputs)
-    for layer in (first, second, built.head):
-        nn.init.xavier_uniform_(layer.weight)
-        nn.init.zeros_(layer.bias)
-    return built
+    return nn.Sequential(nn.Flatten(), first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
 
 
-def check_settings(model: "IRMClassifier") -> None:
-    if model.network != PERCEPTRON:
-        check_network(model.network, "network")
+# Their layers are part of the model format, so a change needs a new name.
+_FLAT, _PERCEPTRON = NamedBody("built-in-flat-1", _flat_built_in), NamedBody("irm-mnist", _irm_perceptron)
+
+
+def _read_body(network: object) -> Body:
+    return _PERCEPTRON if network == _PERCEPTRON.name else read_network(network)
+
+
+def _new_network(body: Body, shape: tuple[int, ...], n_outputs: int) -> Network:
+    network = Network(new_body(body, shape), shape, n_outputs)
+    if body is _PERCEPTRON:
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear):
+                nn.init.xavier_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)
+    return network
+
+
+def _check_settings(model: "IRMClassifier") -> None:
+    _read_body(model.network)
     if not (isinstance(model.reference, SplitVAE) or model.reference in (None, "plain", "vae")):
         raise UnspurError(f"reference is {model.reference!r}. Give None, 'plain', 'vae' or a SplitVAE(...).")
     check_choice("split", model.split, SPLITS)
     check_choice("randomization", model.randomization, ("reweight", "generate"))
-    check_randomization(model.randomization, model.generator)
-    check_generator_is_used(model)
+    check_generator(model.generator, model.randomization)
     check_numbers(model, "strength", "l2", may_be_zero=True)
     check_numbers(model, "learning_rate")
     check_numbers(model, "reference_epochs", choices=("auto", None))
@@ -137,7 +126,7 @@ def check_settings(model: "IRMClassifier") -> None:
         )
 
 
-def choose_schedule(model: "IRMClassifier", n_rows: int, shape: tuple[int, ...]) -> IRMSchedule:
+def _choose_schedule(model: "IRMClassifier", n_rows: int, shape: tuple[int, ...]) -> IRMSchedule:
     batch_size = model.batch_size
     if batch_size == "auto":
         most = int(np.clip(_MAX_VALUES_PER_BATCH // np.prod(shape), _MIN_ROWS_PER_BATCH, _MAX_ROWS_PER_BATCH))
@@ -276,12 +265,12 @@ class IRMClassifier(NetworkClassifier):
         groups : array-like of shape (n_rows,), optional
             Rows of one group are held out together while the nuisance's weights or generator are fitted.
         """
-        check_settings(self)
+        _check_settings(self)
         self._check_one_source(environment, nuisance)
         seed = draw_seed(self.random_state)
         data = LabelledExamples.read(X, y, self.channel_axis)
         layout, reference = data.layout(self.standardize), None
-        check_output(self.network, layout.batch(data.examples, np.arange(2), "cpu"), "network")
+        check_output(_read_body(self.network), layout.batch(data.examples, np.arange(2), "cpu"), "network")
         if self.reference is not None:
             reference = self._fit_reference(X, y, data, layout, seed + 1)
             logits = reference.decision_function(X)
@@ -302,7 +291,7 @@ class IRMClassifier(NetworkClassifier):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, with its preprocessing, to one file without pickle. `unspur.load` reads it."""
         check_is_fitted(self)
-        settings = saved_settings(saved_parts(self.get_params(deep=False)))
+        settings = saved_settings(nested_to_saved(self.get_params(deep=False)))
         fit = SavedIRM(self._columns, self.classes_, None, self._predictor.saved())
         write_model(path, {"model": self._tag, "settings": settings, "fit": fit})
 
@@ -342,7 +331,7 @@ class IRMClassifier(NetworkClassifier):
         if epochs in ("auto", None):
             steps = self.steps if epochs is None else _EARLY_STEPS
         else:
-            batch_size = choose_schedule(self, n_rows, layout.shape).batch_size or n_rows
+            batch_size = _choose_schedule(self, n_rows, layout.shape).batch_size or n_rows
             steps = int(np.ceil(epochs * n_rows / batch_size))
         plain = clone(self).set_params(reference=None, strength=0.0, steps=steps)
         plain._train(data, layout, partition(data, np.zeros(n_rows, dtype=int)), seed)
@@ -352,13 +341,14 @@ class IRMClassifier(NetworkClassifier):
     def _train(
         self, data: LabelledExamples, layout: InputLayout, environments: Environments, seed: int
     ) -> None:
-        body, n_outputs = choose_body(self.network, layout.shape), data.label.task.n_outputs
-        chosen = self.network if isinstance(self.network, nn.Module) else body.name
+        body, n_outputs = _read_body(self.network), data.label.task.n_outputs
+        if body is None and np.prod(layout.shape) <= _MAX_FLAT_VALUES:
+            body = _FLAT  # The penalty needs large batches, which convolutions make slow on a CPU.
         with seeded(seed):
-            network = new_network(chosen, layout.shape, n_outputs)
-        schedule = choose_schedule(self, len(environments.labels), layout.shape)
+            network = _new_network(body, layout.shape, n_outputs)
+        schedule = _choose_schedule(self, len(environments.labels), layout.shape)
         train_invariant(network, environments, layout, schedule, choose_device(self.device), seed)
-        predictor = NetworkPredictor.of_one(network, n_outputs, body, data.encoder, layout)
+        predictor = NetworkPredictor.of_one(network, n_outputs, Architecture.of(body), data.encoder, layout)
         set_fitted(self, data.columns, predictor, data.classes)
 
 
@@ -373,10 +363,10 @@ class SavedIRM:
 def restore_irm(content: dict[str, Any], network: nn.Module | None) -> IRMClassifier:
     """Rebuild a saved model. If it was fitted with the user's own module, `network` is one like it."""
     settings, fit = content["settings"], content["fit"]
-    body = fit.predictor.body.to_build(network, BODIES)
-    model = from_settings(IRMClassifier, restored_settings(settings) | restored_parts(settings, network))
+    body = fit.predictor.body.resolve(network, (_FLAT, _PERCEPTRON, *NURD_NETWORKS.values()))
+    model = from_settings(IRMClassifier, restored_settings(settings) | nested_from_saved(settings, network))
     shape, n_outputs = fit.predictor.layout.shape, Classification(len(fit.classes)).n_outputs
-    predictor = NetworkPredictor.restored(fit.predictor, lambda: new_network(body, shape, n_outputs))
+    predictor = NetworkPredictor.restored(fit.predictor, lambda: _new_network(body, shape, n_outputs))
     set_fitted(model, fit.columns, predictor, fit.classes)
     model.environment_, model.reference_ = fit.environment, None
     return model

@@ -3,16 +3,17 @@
 Their layers are part of the model format, so a change needs a new name.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
-from torch.overrides import wrap_torch_function
 
-from ..._errors import UnspurError
+from ..._errors import UnspurError, listing
+from .._networks import Body, NamedBody
+from .._ranks import custom_dropout
 
-NURD_NETWORKS = ("nurd-gaussians", "nurd-mnist", "nurd-xray")
 
-
-def paper_body(name: str, shape: tuple[int, ...]) -> nn.Module:
+def _nurd_body(name: str, shape: tuple[int, ...]) -> nn.Module:
     """A network of Appendix B. Its output is one unit, which is the scalar representation.
 
     The paper gives channels but no kernels or strides. Here each convolution is 3 × 3 with stride 2.
@@ -37,6 +38,23 @@ def paper_body(name: str, shape: tuple[int, ...]) -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * height * width, 1))
 
 
+NURD_NETWORKS = {
+    name: NamedBody(name, partial(_nurd_body, name)) for name in ("nurd-gaussians", "nurd-mnist", "nurd-xray")
+}
+
+
+def read_network(network: object, setting: str = "network") -> Body:
+    """The body that the parameter named `setting` asks for: None, a module, or a paper's network by name."""
+    if network is None or isinstance(network, nn.Module):
+        return network
+    if isinstance(network, str) and network in NURD_NETWORKS:
+        return NURD_NETWORKS[network]
+    raise UnspurError(
+        f"{setting} is {network!r}. Give None, an instance of a torch.nn.Module, or one of "
+        f"{listing(NURD_NETWORKS)}."
+    )
+
+
 class HalfDropout(nn.Module):
     """Dropout at 0.5 that masks eight values with each 64-bit draw. On a CPU, torch's own takes a third of a step."""
 
@@ -44,8 +62,7 @@ class HalfDropout(nn.Module):
         return half_dropout(values) if self.training else values
 
 
-# The wrapper lets data-parallel training intercept the call, and draw the mask of the global batch.
-@wrap_torch_function(lambda values: (values,))
+@custom_dropout
 def half_dropout(values: Tensor) -> Tensor:
     words = values.new_empty(values.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
     # One bit of each byte gives 0 or 2, which also scales the values that are kept.

@@ -24,6 +24,7 @@ from .._loop import Schedule, train
 from .._networks import Architecture
 from .._predictor import NetworkPredictor, run
 from .._randomness import seeded
+from .._saved_settings import saved_as
 from .._settings import check_choice, check_integers, check_numbers
 from .classifier import LabelledExamples, NetworkClassifier, set_fitted
 
@@ -102,6 +103,7 @@ def uses_bernoulli(likelihood: str, is_in_unit_range: bool) -> bool:
     return is_in_unit_range and likelihood != "gaussian"
 
 
+@saved_as("reference")
 class SplitVAE(ReferenceModel, NetworkClassifier):
     """A β-VAE with a classifier on a small part of its latent, meant to learn the shortcut and nothing else.
 

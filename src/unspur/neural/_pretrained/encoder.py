@@ -18,6 +18,7 @@ from ..._estimators.settings import SavableEncoder, check_known
 from ..._progress import track
 from .._device import Device, choose_device
 from .._inputs import InputLike
+from .._saved_settings import saved_as
 from .._settings import check_integers
 from .cache import RowCache, cache_folder
 from .networks import ModelFiles, load_network, locate
@@ -28,6 +29,7 @@ _EMBEDDING_VERSION = 2
 _ROUNDING = 1e-3  # Resizing and filters leave floats just outside their range.
 
 
+@saved_as("pretrained")
 class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
     """A pretrained network for images or texts. Only safetensors are read, and no remote code is run.
 

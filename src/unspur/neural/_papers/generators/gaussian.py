@@ -16,6 +16,7 @@ from ...._errors import UnspurError, listing
 from ...._seeds import Seed
 from ..._device import Device
 from ..._inputs import InputLike, as_type
+from ..._saved_settings import saved_as
 from ..._settings import check_integers
 from .base import Generator
 from .conditions import Condition, ConditionVector
@@ -24,6 +25,7 @@ from .conditions import Condition, ConditionVector
 _LOG_VARIANCE_LIMIT = 16.0
 
 
+@saved_as("gaussian")
 class GaussianGenerator(Generator):
     """A Gaussian with independent columns, whose means and variances depend on the label and the nuisance.
 

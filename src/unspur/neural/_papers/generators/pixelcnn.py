@@ -13,6 +13,7 @@ from ...._seeds import Seed
 from ..._device import Device
 from ..._inputs import InputLike
 from ..._loop import Schedule
+from ..._saved_settings import saved_as
 from ..._settings import check_flag, check_integers
 from .base import Generator, ImageForm
 from .conditions import Condition, ConditionEncoder, ConditionVector
@@ -28,6 +29,7 @@ _DILATIONS = (1, 2, 4, 8)  # Layers cycle through these, so that a few of them c
 _USUAL_SIZE = (16, 16)
 
 
+@saved_as("pixelcnn")
 class PixelCNNGenerator(Generator):
     """Draws pixels in reading order, each colour on or off given the label, the nuisance and earlier pixels.
 

@@ -25,7 +25,7 @@ from ....datasets import Sample
 from ..._device import Device, choose_device
 from ..._inputs import Examples, InputLayout, InputLike, as_examples, as_type, read_examples
 from ..._randomness import WeightedSampler
-from ..._settings import inherit_settings
+from ..settings import inherit_settings
 from .base import Generator, GeneratorLike, fit_on_fold
 from .conditions import KnownLevels
 from .gaussian import GaussianGenerator

@@ -15,6 +15,7 @@ from ...._seeds import Seed
 from ..._device import Device
 from ..._inputs import InputLike, as_type
 from ..._loop import Schedule
+from ..._saved_settings import saved_as
 from ..._settings import check_flag, check_integers, check_numbers
 from .autoencoder import ImageCoder, shrink
 from .base import ConditionedRows, Generator, ImageForm, StageTrainer, independence_weights
@@ -29,6 +30,7 @@ _HEADS = 4
 _GAIN = 4  # Scales the label and a table's nuisance, which are learned slowly beside the many image features.
 
 
+@saved_as("vqvae")
 class VQVAEGenerator(Generator):
     """Draw images given the label and the nuisance, with a VQ-VAE-2.
 
