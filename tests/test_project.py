@@ -43,7 +43,7 @@ LAYERS = [
     ["_estimators"],
     ["_render", "_cluster"],
     ["_nurd"],
-    ["_mixture"],
+    ["_monitor.stored"],  # the part of the monitor that a fit makes and a model file holds
     ["metrics"],
     ["_nuisance"],
     ["_shift"],
@@ -72,12 +72,18 @@ def imported_names(code, package):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
+def part_of(name):
+    """The innermost entry of LAYERS that holds this dotted name."""
+    return max(
+        (part for part in DEPTH if f"{name}.".startswith(f"unspur.{part}.")), key=len, default="__init__"
+    )
+
+
 def forbidden_imports(path, code):
     """The imports that the module at `path`, relative to the package, may not have."""
-    home = Path(path).parts[0].removesuffix(".py")
+    home = part_of(module_name(path))
     for name in imported_names(code, ".".join(["unspur", *Path(path).parent.parts])):
-        top, part, *_ = [*name.split("."), ""]
-        part = part if part in DEPTH else "__init__"
+        top, part = name.partition(".")[0], part_of(name)
         if name.rpartition(".")[0] in LATE_IMPORTS.get(module_name(path), ()):
             continue
         if (top == "torch" and home != "neural") or (

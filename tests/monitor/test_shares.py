@@ -9,9 +9,9 @@ from scipy.stats import norm
 
 from unspur._data.label import read_label
 from unspur._learners.linear import LinearModel
-from unspur._mixture.adaptation import adapted_head, likely_parts, offset_variance, with_offset
-from unspur._mixture.cells import fit_mixture
-from unspur._mixture.shares import Moments, Prior, estimate_shares
+from unspur._monitor.adaptation import adapted_head, likely_parts, offset_variance, with_offset
+from unspur._monitor.shares import Moments, Prior, estimate_shares
+from unspur._monitor.stored.mixture import fit_mixture
 from unspur._shift.bins import Bins
 
 ROBUST = LinearModel(np.array([[1.5], [0.0]]), np.array([-1.125]))  # the Bayes logit of s alone

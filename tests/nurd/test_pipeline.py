@@ -12,7 +12,8 @@ from sklearn.decomposition import PCA
 import unspur
 from unspur import NuRDClassifier, _estimators
 from unspur._estimators import base as estimator
-from unspur._nurd import pipeline, result
+from unspur._monitor.stored import mixture
+from unspur._nurd import pipeline
 from unspur._nurd.rows import FeatureReader
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -105,7 +106,7 @@ def test_heads_are_fitted_once_in_fit_and_the_mixture_once_on_first_use(
         monkeypatch.setattr(owner, name, lambda *given: calls.update([name]) or function(*given))
 
     counted(pipeline, "nested_scores")
-    counted(result, "fit_mixture")
+    counted(mixture, "fit_mixture")
     model = NuRDClassifier("linear", nuisance="site", max_price=max_price, random_state=0).fit(frame, y)
     assert model.audit_.verdict
     assert calls == {"nested_scores": 1}

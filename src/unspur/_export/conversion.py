@@ -15,7 +15,7 @@ from .._estimators.base import BaseNuRD
 from .._estimators.nurd import AroundLearner
 from .._estimators.training_files import TrainingFiles
 from .._learners.linear import LinearModel
-from .._mixture.head import MixtureHead
+from .._monitor.stored.head import MixtureHead
 from .check import Probes, array_probes, class_labels, table_probes
 from .graph import Graph, integers
 from .learners import add_learners

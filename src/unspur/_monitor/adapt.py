@@ -13,11 +13,11 @@ from .._data.numbers import sentinels_among
 from .._data.table import take_rows
 from .._errors import UnspurError, listing, warn
 from .._estimators.base import BaseNuRD, Estimator, backend_of, features_for, with_result
-from .._mixture.batch import Finding, Tally, check_size
-from .._mixture.head import Head
-from .._mixture.shares import LITTLE_INFORMATION
 from .._shift.catalogue import metric_for_task
+from .batch import Finding, Tally, check_size
 from .monitor import Monitor
+from .shares import LITTLE_INFORMATION
+from .stored.head import Head
 
 _FEWEST_PLACEHOLDERS = 10
 # An adapted model must be no worse in either metric. The second of each pair is robust to one outlying label.

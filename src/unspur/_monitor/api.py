@@ -20,7 +20,6 @@ from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, backend_of, features_for, fit_quietly
 from .._estimators.nurd import NuRDClassifier, NuRDRegressor
-from .._mixture.batch import FEWEST_ROWS, Tally, check_size
 from .._nuisance.association import find_association
 from .._nuisance.encoding import as_frame, read_nuisance
 from .._nuisance.sources import Source
@@ -33,6 +32,7 @@ from .._shift.catalogue import choose_metric
 from .._shift.metric import Metric
 from ..metrics._predictions import class_codes
 from .adapt import batch_for, is_empty, label_like, later_labels, monitor_for, placeholder_note
+from .batch import FEWEST_ROWS, Tally, check_size
 from .estimates import summarise_monitor
 from .monitor import Monitor, with_reference_rows
 

@@ -11,9 +11,6 @@ from scipy.special import expit, logit, ndtri
 
 from .. import __version__
 from .._data.label import Label
-from .._mixture.batch import FEWEST_ROWS, Finding
-from .._mixture.cells import Mixture
-from .._mixture.shares import LITTLE_INFORMATION, SIGNIFICANCE, Shares
 from .._render.monitor_summary import (
     BatchSummary,
     CellShare,
@@ -28,6 +25,9 @@ from .._shift.estimate import CONFIDENCE, Estimate
 from .._shift.intervals import Z
 from .._shift.metric import ErrorMetric, Metric
 from .._shift.ranking import row_scoring
+from .batch import FEWEST_ROWS, Finding
+from .shares import LITTLE_INFORMATION, SIGNIFICANCE, Shares
+from .stored.mixture import Mixture
 
 _PSEUDO_ROWS = 2  # for a cell's variance
 _MOST_FEATURES, _MOST_IF_INSIDE = 10, 3

@@ -11,26 +11,24 @@ from .._data.encoder import FeatureEncoder
 from .._data.label import Label
 from .._data.table import Matrix, take_rows
 from .._learners.linear import LinearModel
-from .._mixture.adaptation import (
-    Adaptation,
+from .._nuisance.association import Association
+from .._nuisance.encoding import Nuisance
+from .._nurd.backend import Backend
+from .._nurd.result import HeldOut, Result
+from .._render.monitor_summary import Departed
+from .._shift.metric import Metric
+from .adaptation import (
     adapted_head,
     labelled_moments,
     likely_parts,
     offset_variance,
     with_offset,
 )
-from .._mixture.batch import Finding, Tally, examine
-from .._mixture.cells import Mixture, cell_means, mixture_bins, mixture_strata, pooled_covariance
-from .._mixture.head import Head
-from .._mixture.ranges import FeatureRanges
-from .._nuisance.association import Association
-from .._nuisance.encoding import Nuisance
-from .._nurd.backend import Backend
-from .._nurd.feature_ranges import feature_matrix, ranges_of
-from .._nurd.result import HeldOut, MixtureRows, Result
-from .._render.monitor_summary import Departed
-from .._shift.metric import Metric
+from .batch import Finding, Tally, examine
 from .estimates import CellScores, Scored
+from .stored.head import Adaptation, Head
+from .stored.mixture import Mixture, MixtureRows, cell_means, mixture_bins, mixture_strata, pooled_covariance
+from .stored.ranges import FeatureRanges, feature_matrix, ranges_of
 
 # A larger sample of a batch would gain little, since the training rows then limit the precision.
 _ROWS_SCORED, _SHARE_SCORED, _ROWS_FOR_RANGES = 3000, 0.1, 1000
@@ -193,7 +191,7 @@ class Monitor:
         return () if encoder is None or fit.columns is None else fit.columns.labels
 
     def _matrix(self, inputs: Any, backend: Backend) -> Matrix:
-        return feature_matrix(inputs, self._encoder, backend.reader)
+        return feature_matrix(inputs, self._encoder, backend.reader.images)
 
     def _parts(self, inputs: Any, backend: Backend) -> np.ndarray:
         """Score each row by one fold's models, as the held-out rows were. The folds' mean would vary less."""
@@ -251,7 +249,7 @@ def with_reference_rows(
     fit = replace(
         result.fit,
         held_out=held_out,
-        ranges=ranges_of(inputs, rows, known, predictor.encoder, backend.reader),
+        ranges=ranges_of(inputs, rows, known, predictor.encoder, backend.reader.images),
     )
     return replace(result, fit=fit, mixture_rows=known, path={})
 

@@ -19,7 +19,8 @@ from .._errors import UnspurError
 from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
-from .._mixture.cells import mixture_bins
+from .._monitor.stored.mixture import MixtureRows, mixture_bins
+from .._monitor.stored.ranges import ranges_of
 from .._nuisance.directions import residuals
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
@@ -27,7 +28,6 @@ from .._shift.catalogue import choose_metric
 from .._shift.decision import is_affordable
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan
 from .diagnostics import result_notices, row_notices
-from .feature_ranges import ranges_of
 from .head import (
     HeadRows,
     calibrated_in_the_large,
@@ -40,7 +40,7 @@ from .head import (
 )
 from .predictor import Predictor
 from .provenance import Provenance
-from .result import Fit, HeldOut, MixtureRows, Result
+from .result import Fit, HeldOut, Result
 from .rows import Rows, Settings
 from .strength import SelectionRows
 
@@ -276,7 +276,7 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         provenance=provenance,
         reference=rows.reference,
         method=method,
-        ranges=ranges_of(inputs, covered, mixture_rows, encoder, plan.backend.reader),
+        ranges=ranges_of(inputs, covered, mixture_rows, encoder, plan.backend.reader.images),
         base_score=getattr(plan.backend, "base_score", ()),
     )
     return Result(saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights, mixture_rows)

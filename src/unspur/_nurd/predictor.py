@@ -14,7 +14,7 @@ from .._learners.base import Model
 from .._learners.cross_fit import MeanModel
 from .._learners.linear import LinearModel
 from .._learners.sampling import MANY_ROWS
-from .._mixture.head import Head
+from .._monitor.stored.head import Head
 from .._records import record
 
 

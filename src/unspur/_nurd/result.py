@@ -1,7 +1,6 @@
 """The last stage of a fit: all that a model keeps."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ from .._data.label import Label
 from .._data.schema import Schema
 from .._data.table import as_table
 from .._errors import UnspurError
-from .._mixture.adaptation import Adaptation
-from .._mixture.cells import Mixture, fit_mixture
-from .._mixture.ranges import FeatureRanges
+from .._monitor.stored.head import Adaptation
+from .._monitor.stored.mixture import Mixture, MixtureRows
+from .._monitor.stored.ranges import FeatureRanges
 from .._nuisance.binnings import BinningSearch, count_tried
 from .._nuisance.sources.inferred import Reference
 from .._records import record
@@ -91,34 +90,6 @@ class Fit:
     ranges: FeatureRanges | None = None  # The oldest files have neither these nor the mixture.
     adaptation: Adaptation | None = None
     base_score: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class MixtureRows:
-    """Labelled rows and their scores, to which the monitor's mixture of cells is fitted."""
-
-    scores: np.ndarray  # s, then t
-    final: np.ndarray  # the head's output for those scores
-    label: Label
-    bins: Bins
-    weights: np.ndarray
-    effective_weights: np.ndarray  # 1 for an independent row, and less for a row in a group
-    folds: np.ndarray | None = None  # the fold that held out each row
-    has_groups: bool = False
-
-    @cached_property
-    def mixture(self) -> Mixture:
-        """Fitted on first use: only `save`, `monitor` and `adapt` need it, and it can add a third to a fit's time."""
-        return fit_mixture(
-            self.scores,
-            self.final,
-            self.label,
-            self.bins,
-            self.weights,
-            self.effective_weights,
-            self.folds,
-            self.has_groups,
-        )
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """The summary of a monitor, as `to_dict` gives it."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
-from .._mixture.batch import Verdict
 from .._shift.estimate import Estimate
 from .summary import MetricSummary
+
+Verdict = Literal[
+    "no shift found", "the association has shifted", "unfamiliar rows", "the labels show a drop"
+]
 
 
 class Departed(TypedDict):

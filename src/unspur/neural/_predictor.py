@@ -13,7 +13,7 @@ from .._data.encoder import FeatureEncoder
 from .._data.table import Table
 from .._errors import UnspurError
 from .._learners.linear import LinearModel
-from .._mixture.head import Head
+from .._monitor.stored.head import Head
 from .._records import record
 from ._inputs import Examples, InputLayout, as_examples, read_examples
 from ._networks import Architecture

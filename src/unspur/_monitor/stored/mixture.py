@@ -5,7 +5,7 @@ See "Beyond Invariance: Test-Time Label-Shift Adaptation". Only means and covari
 of a narrow table would give its rows away.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,13 +13,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, ndtr, ndtri
 
-from .._data.label import Label
-from .._data.task import quantile_bins
-from .._learners.linear import LinearModel
-from .._nuisance.association import Association
-from .._nuisance.encoding import Nuisance
-from .._records import record
-from .._shift.bins import Bins
+from ..._data.label import Label
+from ..._data.task import quantile_bins
+from ..._learners.linear import LinearModel
+from ..._nuisance.association import Association
+from ..._nuisance.encoding import Nuisance
+from ..._records import record
+from ..._shift.bins import Bins
 from .head import fit_blend
 
 _MOST_CELLS, _ROWS_A_LEVEL_AND_STRATUM, _MOST_POOLS = 200, 15, 5
@@ -115,6 +115,34 @@ class Mixture:
     def cells_of(self, label: Label) -> np.ndarray:
         """Of the held-out rows."""
         return mixture_strata(label)[0] * len(self.bins.names) + self.bins.codes
+
+
+@dataclass(frozen=True)
+class MixtureRows:
+    """Labelled rows and their scores, to which the monitor's mixture of cells is fitted."""
+
+    scores: np.ndarray  # s, then t
+    final: np.ndarray  # the head's output for those scores
+    label: Label
+    bins: Bins
+    weights: np.ndarray
+    effective_weights: np.ndarray  # 1 for an independent row, and less for a row in a group
+    folds: np.ndarray | None = None  # the fold that held out each row
+    has_groups: bool = False
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """Fitted on first use: only `save`, `monitor` and `adapt` need it, and it can add a third to a fit's time."""
+        return fit_mixture(
+            self.scores,
+            self.final,
+            self.label,
+            self.bins,
+            self.weights,
+            self.effective_weights,
+            self.folds,
+            self.has_groups,
+        )
 
 
 def mixture_strata(label: Label) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -8,10 +8,9 @@ from .._data.label import Label
 from .._data.table import row_blocks
 from .._learners.lbfgs import minimise
 from .._learners.linear import LinearModel
-from .._records import record
-from .cells import Mixture
-from .head import Head, MixtureHead, log_within
 from .shares import Moments, Shares
+from .stored.head import Head, MixtureHead, log_within
+from .stored.mixture import Mixture
 
 _ENOUGH_INFORMATION = 0.8  # from which nothing is held back, since the shares have been shrunk already
 _DOUBT = 0.5
@@ -19,15 +18,6 @@ _LEAST_OFFSET, _LEAST_OFFSET_OF_VALUES = (
     0.3,
     0.15,
 )  # standard deviations: of logits, and in those of the errors
-
-
-@record("adaptation")
-class Adaptation:
-    """What an adapted model was before, from which it is adapted the next time."""
-
-    head: LinearModel
-    scores: np.ndarray  # of the held-out rows
-    learner: str
 
 
 def adapted_head(shares: Shares, head: LinearModel) -> Head:

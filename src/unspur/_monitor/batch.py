@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from .._errors import UnspurError
-from .cells import Mixture, tied_pairs
-from .ranges import Departure, FeatureRanges
+from .._render.monitor_summary import Verdict
 from .shares import Moments, Shares, estimate_shares
-
-Verdict = Literal[
-    "no shift found", "the association has shifted", "unfamiliar rows", "the labels show a drop"
-]
+from .stored.mixture import Mixture, tied_pairs
+from .stored.ranges import Departure, FeatureRanges
 
 FEWEST_ROWS = 20
 _TIES_BY_CHANCE = 10  # times those of the held-out scores, which come from up to so many models

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._data.task import as_scores, log_probabilities
-from .._learners.lbfgs import minimise
-from .._learners.linear import LinearModel
-from .._records import record
+from ..._data.task import as_scores, log_probabilities
+from ..._learners.lbfgs import minimise
+from ..._learners.linear import LinearModel
+from ..._records import record
 
 _TRIED = (1.0, 0.0, -1.0)  # multiples of today's association
 _MOST_ROWS = 6000
@@ -29,6 +29,15 @@ class MixtureHead:
 
 
 Head = LinearModel | MixtureHead
+
+
+@record("adaptation")
+class Adaptation:
+    """What an adapted model was before, from which it is adapted the next time."""
+
+    head: LinearModel
+    scores: np.ndarray  # of the held-out rows
+    learner: str
 
 
 def mixed_logits(likelihoods: np.ndarray, log_shares: np.ndarray) -> np.ndarray:

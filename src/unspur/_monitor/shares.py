@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, chndtr, ndtri
 
-from .cells import Mixture
-from .head import association_of
+from .stored.head import association_of
+from .stored.mixture import Mixture
 
 # Standard deviations of the prior. A reversal of today's association is half of the first, so it is hardly shrunk.
 _OF_ASSOCIATION, _OF_BINS = 2.0, 1.0  # the second in log shares, as are the next

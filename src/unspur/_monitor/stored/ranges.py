@@ -4,7 +4,8 @@ Each feature answers a few questions of yes or no. Under any shift, the share th
 the lowest cell and that of the highest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -14,14 +15,14 @@ from scipy import sparse
 from scipy.special import ndtri
 from sklearn.feature_selection import r_regression
 
-from .._data.categories import MISSING_LEVEL, CategoryColumn
-from .._data.encoder import FeatureEncoder
-from .._data.hashing import hash_rows
-from .._data.images import full_scale
-from .._data.table import Matrix, Table
-from .._data.text import TextColumn
-from .._records import record
-from .cells import cell_means, cell_sums
+from ..._data.categories import MISSING_LEVEL, CategoryColumn
+from ..._data.encoder import FeatureEncoder
+from ..._data.hashing import hash_rows
+from ..._data.images import full_scale
+from ..._data.table import Matrix, Table, has_columns, take_rows
+from ..._data.text import TextColumn
+from ..._records import record
+from .mixture import MixtureRows, cell_means, cell_sums, even_sample, mixture_strata
 
 _LEVELS = (0.02, 0.25, 0.5, 0.75, 0.98)
 _MOST_COLUMNS, _MOST_WORDS = 200, 30
@@ -107,6 +108,35 @@ class FeatureRanges:
                 f"with {part.vocabulary[column - int(np.argmax(encoder.tree_sources == position))]!r}",
             )
         return name, f"above {cut:.6g}"
+
+
+ImageReader = Callable[[Any, np.ndarray], np.ndarray]
+_ROWS_A_CELL, _IMAGES_A_BLOCK = 50, 64
+
+
+def ranges_of(
+    inputs: Any, rows: np.ndarray, known: MixtureRows, encoder: FeatureEncoder | None, images: ImageReader
+) -> FeatureRanges:
+    """The features' usual ranges in each cell. `known` describes these `rows`, and `encoder` is the predictor's."""
+    (strata, names), n_bins = mixture_strata(known.label), len(known.bins.names)
+    cells = strata * n_bins + known.bins.codes
+    shares = np.bincount(cells, known.weights, len(names) * n_bins).reshape(-1, n_bins) / known.weights.sum()
+    some = even_sample(cells, max(MOST_ROWS // shares.size, _ROWS_A_CELL))
+    sample = take_rows(inputs, rows[some])
+    own = FeatureEncoder.fit(sample) if encoder is None and has_columns(sample) else None
+    matrix = feature_matrix(sample, encoder or own, images)
+    columns, scores = watched_columns(encoder or own, sample, known.scores[some]), known.final[some]
+    ranges = fit_ranges(
+        matrix, encoder or own, columns, cells[some], shares, None if known.has_groups else scores
+    )
+    return replace(ranges, encoder=own)
+
+
+def feature_matrix(inputs: Any, encoder: FeatureEncoder | None, images: ImageReader) -> Matrix:
+    if encoder is not None:
+        return encoder.trees(inputs)
+    blocks = np.array_split(np.arange(inputs.shape[0]), -(-inputs.shape[0] // _IMAGES_A_BLOCK))
+    return np.vstack([image_measures(images(inputs, rows)) for rows in blocks])
 
 
 def fit_ranges(
