@@ -92,7 +92,7 @@ def xrm(
     """GroupDRO on class × environment, from the twins that flipped the most labels and lost no class."""
     rows = _Rows(X, y, seed)
     schedules = (
-        Schedule(twin_steps, twin_batch_size, rate, checks=1, is_constant=True) for rate in twin_rates
+        Schedule(twin_steps, twin_batch_size, rate, n_validations=1, is_constant=True) for rate in twin_rates
     )
     runs = (_train_twins(rows, training["width"], schedule) for schedule in schedules)
     usable = [(twins, labels) for twins, labels in runs if len(labels.unique()) == rows.n_classes]

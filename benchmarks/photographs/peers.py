@@ -38,7 +38,7 @@ class Peers:
         self.body = nn.Identity() if encoder is None else to_fine_tune(encoder, self.examples).body
         self.schedule = Schedule.default(len(y), self.layout.shape)
         if encoder is not None:
-            self.schedule = Schedule.fine_tuning(len(y), epochs, None, self.body.rate)
+            self.schedule = Schedule.fine_tuning(len(y), epochs, None, self.body.learning_rate)
 
     def plain(self, share: float = 1.0) -> Model:
         """With equal classes, for this share of the steps."""
@@ -91,7 +91,7 @@ class Peers:
             weights = 1 / torch.bincount(own, minlength=n_classes).clamp(min=1)
             return nn.functional.cross_entropy(torch.where(mask, first, second), own, weight=weights)
 
-        schedule = Schedule(_TWIN_STEPS, 512, rate, checks=1, is_constant=True)
+        schedule = Schedule(_TWIN_STEPS, 512, rate, n_validations=1, is_constant=True)
         train(twins, batch_loss, lambda: 0.0, np.ones(len(y)), schedule, self.seed)
         wrong = torch.stack([twin(inputs).argmax(dim=1) != y for twin in twins]).any(dim=0).numpy()
         return int((labels != y).sum()) if len(labels.unique()) == n_classes else -1, wrong
@@ -121,8 +121,9 @@ class Peers:
         def held_out_loss() -> float:
             return float(selection(model.outputs(model.network, self.X[held]), y[held], cells[held]))
 
-        steps, checks = max(int(share * self.schedule.steps), 1), max(self.schedule.checks, checks)
-        schedule, weights = replace(self.schedule, steps=steps, checks=checks), equal_totals(drawn_by[kept])
+        steps, checks = max(int(share * self.schedule.steps), 1), max(self.schedule.n_validations, checks)
+        schedule = replace(self.schedule, steps=steps, n_validations=checks)
+        weights = equal_totals(drawn_by[kept])
         train(model.network, batch_loss, held_out_loss, weights, schedule, self.seed).restore_best(
             model.network
         )

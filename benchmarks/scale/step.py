@@ -10,7 +10,7 @@ from unspur._data.task import Classification
 from unspur._learners.base import WeightedRows
 from unspur.neural._inputs import read_examples
 from unspur.neural._learner import NetworkObjective, Trainer
-from unspur.neural._loop import Steps
+from unspur.neural._loop import OptimiserSteps
 from unspur.neural._penalty import CorrelationPenalty
 from unspur.neural._randomness import seeded
 
@@ -35,7 +35,9 @@ def step_times(seed: int, size: int, batch: int) -> dict[str, float]:
     for name, strength in (("plain", 0.0), ("penalised", 0.5)):
         learner = trainer.learner(examples, new_penalty=penalty, strength=strength)
         objective = NetworkObjective(learner, rows, rows, seed)
-        steps[name] = Steps(objective.network, objective.batch_loss, rows.weights, learner.schedule, seed)
+        steps[name] = OptimiserSteps(
+            objective.network, objective.batch_loss, rows.weights, learner.schedule, seed
+        )
 
     seconds: dict[str, list[float]] = {name: [] for name in steps}
     with seeded(seed):

@@ -23,10 +23,10 @@ from unspur.neural import (
     SplitVAE,
     _checkpoint,
 )
-from unspur.neural._checkpoint import FitFolder
+from unspur.neural._checkpoint import CheckpointFolder
 from unspur.neural._randomness import all_seeded, seeded
 from unspur.neural._ranks import Ranks
-from unspur.neural._same_fit import _fingerprint
+from unspur.neural._synchronise import _fingerprint
 from unspur.sources import Inferred
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -259,7 +259,7 @@ def test_a_bad_folder_is_named(tmp_path):
 def test_writing_waits_for_the_clock(tmp_path, monkeypatch):
     ticks, written = iter(range(0, 10**6, 13)), []
     monkeypatch.setattr(_checkpoint, "monotonic", lambda: next(ticks))
-    monkeypatch.setattr(FitFolder, "write", lambda _, name, content: written.append(content))
+    monkeypatch.setattr(CheckpointFolder, "write", lambda _, name, content: written.append(content))
     fit(checkpoint=tmp_path)
     # A minute has passed by the fifth step. Writing took 13 s, which earns more than the five steps left.
     assert [content["step"] for content in written[1:]] == [5, 10, 5, 10]
@@ -268,7 +268,7 @@ def test_writing_waits_for_the_clock(tmp_path, monkeypatch):
 def test_tensors_come_back_with_their_type_and_layout(tmp_path):
     turned = torch.arange(24.0).reshape(1, 2, 3, 4).contiguous(memory_format=torch.channels_last)
     state = dict(enumerate([turned, torch.tensor(1.5).bfloat16(), torch.zeros(0, 2), torch.tensor([True])]))
-    folder = FitFolder(tmp_path, "key", Ranks())
+    folder = CheckpointFolder(tmp_path, "key", Ranks())
     folder.write("state", state)
     torch.testing.assert_close(folder.read("state"), state, check_stride=True, rtol=0, atol=0)
 

@@ -15,7 +15,7 @@ from unspur._learners.base import WeightedRows
 from unspur.neural import Critic, NeuralNuRDClassifier, _device, _penalty, _ranks, nuisance_penalty
 from unspur.neural._inputs import read_examples
 from unspur.neural._learner import NetworkObjective, Trainer
-from unspur.neural._loop import Steps
+from unspur.neural._loop import OptimiserSteps
 from unspur.neural._papers.critic import CriticPenalty
 from unspur.neural._randomness import seeded
 from unspur.neural._ranks import Ranks
@@ -83,7 +83,9 @@ def steps_on_meta(monkeypatch):
         )
         penalty = critic if is_critic else partial(_penalty.CorrelationPenalty, nuisance)
         objective = NetworkObjective(replace(learner, new_penalty=penalty), rows, rows, 0)
-        return objective, Steps(objective.network, objective.batch_loss, rows.weights, learner.schedule, 0)
+        return objective, OptimiserSteps(
+            objective.network, objective.batch_loss, rows.weights, learner.schedule, 0
+        )
 
     return build
 

@@ -207,8 +207,8 @@ def test_the_command_gives_the_same_model_from_streamed_files(models, tmp_path, 
         return unspur.load("m").decision_function(X)
 
     held, sizes, read = fitted(), [], _image_files.read_images
-    monkeypatch.setattr(_image_files, "_MAX_BYTES_HELD", 0)
-    monkeypatch.setattr(_image_files, "_FILES_FOR_THE_FORMAT", 10)
+    monkeypatch.setattr(_image_files, "_MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(_image_files, "_FORMAT_SAMPLE_SIZE", 10)
     monkeypatch.setattr(
         _image_files, "read_images", lambda paths, **given: sizes.append(paths) or read(paths, **given)
     )

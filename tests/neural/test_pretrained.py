@@ -20,10 +20,11 @@ import huggingface_hub  # noqa: E402
 from PIL import Image  # noqa: E402
 
 from tests.neural.conftest import TINY, WORDS  # noqa: E402
-from unspur import NuRDClassifier  # noqa: E402
+from unspur import NuRDClassifier, load  # noqa: E402
 from unspur._cli import main  # noqa: E402
 from unspur._errors import UnspurError, UnspurWarning  # noqa: E402
 from unspur._files.tables import trained_format  # noqa: E402
+from unspur._io.model_file import read_model, write_model  # noqa: E402
 from unspur._progress import reporting_to  # noqa: E402
 from unspur.neural._pretrained import PretrainedEncoder, networks  # noqa: E402
 from unspur.neural._pretrained.encoder import encoder_from_settings  # noqa: E402
@@ -359,12 +360,19 @@ def test_texts_are_pooled_and_prefixed_as_the_models_files_say(bert, flag, pool)
     assert_allclose(PretrainedEncoder(folder).transform(TEXTS), expected, atol=1e-5)
 
 
-def test_an_encoder_from_a_released_file_keeps_the_mean(bert):
-    encoder = PretrainedEncoder(with_steps(bert, {"pooling_mode_cls_token": True})).fit(TEXTS)
-    encoder.transform(TEXTS)  # Its own embeddings must not be served from the cache.
-    settings = {name: value for name, value in encoder._to_settings().items() if not name.startswith("as_")}
+@pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
+def test_an_encoder_from_a_released_file_keeps_the_mean(bert, tmp_path):
+    encoder = PretrainedEncoder(with_steps(bert, {"pooling_mode_cls_token": True}), columns="text")
+    frame, row = pd.DataFrame({"text": TEXTS * 16}), np.arange(80)
+    # The fit also fills the cache, which must not serve the older encoder.
+    model = NuRDClassifier("linear", encoder=encoder, cv=2, random_state=0)
+    model.fit(frame, row % 5 < 2, nuisance=row % 2).save(path := tmp_path / "model")
+    content = read_model(path)
+    saved = content["settings"]["encoder"]
+    saved["pairs"] = [pair for pair in saved["pairs"] if not pair[0].startswith("as_")]
+    write_model(path, content)
     expected = [states_of(bert, text).mean(axis=0) for text in TEXTS]
-    assert_allclose(encoder_from_settings(settings).transform(TEXTS), expected, atol=1e-5)
+    assert_allclose(load(path).encoder.transform(frame[:5]), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("family", ["IJepa", "Beit"])

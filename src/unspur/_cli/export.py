@@ -28,6 +28,6 @@ def export(
             f"The model does not read {listing(map(repr, conversion.ignored))}, so the graph has no such input."
         )
     tell(
-        f"Wrote {output}, with {counted(len(conversion.probes.feed), 'input')}. "
-        f"In onnxruntime it matches the model on {counted(len(conversion.probes), 'trial row')}."
+        f"Wrote {output}, with {counted(len(conversion.trial_rows.feed), 'input')}. "
+        f"In onnxruntime it matches the model on {counted(len(conversion.trial_rows), 'trial row')}."
     )

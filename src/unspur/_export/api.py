@@ -1,7 +1,9 @@
-"""Build the graph, check it against the model, and only then write it."""
+"""`export_onnx` builds the graph, checks it against the model, and only then writes the file."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from sklearn.base import BaseEstimator
 
 from .._errors import UnspurError, require
 from .._io.atomic import atomic_path
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @keeps_warning_filters
-def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
+def export_onnx(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, with its preprocessing, as one ONNX file. Needs the `onnx` extra.
 
     The graph has an input of shape (n, 1) for each named column that the model reads, or one input for an array
@@ -24,16 +26,19 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     export(model, path)
 
 
-def export(model: Any, path: str | os.PathLike[str]) -> "Conversion":
+def export(model: BaseEstimator, path: str | os.PathLike[str]) -> "Conversion":
+    """As `export_onnx`, but return what was written, for the command line to report."""
     require("onnx", "onnx")
     require("onnxruntime", "onnx")
     from .check import check
     from .conversion import convert
 
     if os.fspath(path).endswith(".unspur"):
-        raise UnspurError(f"{path} is named like a saved model, which could be lost. End the name in .onnx.")
+        raise UnspurError(
+            f"{path} is named like a saved model, and could overwrite one. End the name in .onnx."
+        )
     with atomic_path(path) as temporary:
         conversion = convert(model)
         temporary.write_bytes(conversion.content)
-        check(temporary, model, conversion.probes, conversion.tolerance)
+        check(temporary, model, conversion.trial_rows, conversion.tolerance)
     return conversion

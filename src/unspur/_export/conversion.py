@@ -1,4 +1,4 @@
-"""From an estimator to the bytes of a file, and to the rows on which to check them."""
+"""Converts an estimator to the bytes of an ONNX file, and makes the rows on which to check it."""
 
 import json
 import sys
@@ -16,22 +16,22 @@ from .._estimators.nurd import AroundLearner
 from .._estimators.training_files import TrainingFiles
 from .._learners.linear import LinearModel
 from .._monitor.stored.head import MixtureHead
-from .check import Probes, array_probes, class_labels, table_probes
+from .check import TrialRows, class_labels, trial_arrays, trial_table
 from .graph import Graph, integers
 from .learners import add_learners
 from .networks import ArrayInput, add_networks
 from .tables import OUTPUTS, Features, TableInputs
 
-# Of a log-probability, or of the values' spread. Networks compute in single precision.
+# The error allowed in a log-probability, or relative to the spread of predicted values. Networks use float32.
 _TOLERANCE, _NETWORK_TOLERANCE = 1e-5, 1e-3
 
 
 @dataclass(frozen=True)
 class Conversion:
     content: bytes
-    probes: Probes
+    trial_rows: TrialRows
     tolerance: float
-    ignored: tuple[str, ...]  # the columns that have no input
+    ignored: tuple[str, ...]  # The columns that have no input in the graph.
 
 
 def convert(model: Any) -> Conversion:
@@ -48,15 +48,15 @@ def convert(model: Any) -> Conversion:
     ignored: tuple[str, ...] = ()
     head = predictor.head
     if isinstance(head, MixtureHead):
-        # Its two linear maps fold into the learners as any head does.
+        # An adapted head has two linear maps. Stack them, so that they are exported as an ordinary head.
         both = head.linear, head.likelihoods
         stacked = LinearModel(
             np.hstack([each.coef for each in both]), np.hstack([each.intercept for each in both])
         )
         predictor = predictor.adapted(stacked)
     if columns is None:
-        array = ArrayInput.of(predictor.members[0].layout)
-        graph, probes = Graph([array.name]), array_probes(array)
+        array = ArrayInput.of(predictor.layout)
+        graph, trial_rows = Graph([array.name]), trial_arrays(array)
         scores = add_networks(graph, array.add_to(graph), predictor)
     else:
         table = TableInputs.of(columns, predictor.encoder, reading)
@@ -64,27 +64,28 @@ def convert(model: Any) -> Conversion:
         features = Features(graph, table)
         if isinstance(model, AroundLearner):
             scores, thresholds = add_learners(graph, features, predictor)
-            probes = table_probes(table, thresholds)
+            trial_rows = trial_table(table, thresholds)
         else:
             values = features.numbers if predictor.encoder is None else features.linear
             scores = add_networks(graph, graph.cast(values, np.float32), predictor)
-            probes = table_probes(table, {}, predictor.members[0].layout)
+            trial_rows = trial_table(table, {}, predictor.layout)
 
     if isinstance(head, MixtureHead):
         scores = _add_mixture(graph, scores, head)
     if predictor.floor > -np.inf:
         scores = graph("Where", graph("Less", scores, predictor.floor), predictor.floor, scores)
-    metadata = {"inputs": json.dumps(graph.meanings), "ignored_columns": json.dumps(ignored)}
+    metadata = {"inputs": json.dumps(graph.descriptions), "ignored_columns": json.dumps(ignored)}
     if hasattr(model, "classes_"):
         metadata["classes"] = json.dumps(class_labels(model).tolist())
         _add_classes(graph, scores, class_labels(model), getattr(model, "class_prior_", None))
     else:
         values = graph("Squeeze", scores, integers(1))
         graph.output(OUTPUTS[0], values, np.float64, [], "The expected label.")
-    return Conversion(graph.serialised(metadata), probes, tolerance, ignored)
+    return Conversion(graph.serialised(metadata), trial_rows, tolerance, ignored)
 
 
 def _add_mixture(graph: Graph, stacked: str, head: MixtureHead) -> str:
+    """The non-linear part of an adapted head, which mixes the cells' likelihoods by their proportions."""
     width, (_, n_classes, n_bins) = len(head.linear.intercept), head.log_shares.shape
     terms = [graph("Gather", stacked, np.arange(width), axis=1)]
     cells = graph("Gather", stacked, width + np.arange(n_classes * n_bins).reshape(n_classes, n_bins), axis=1)
@@ -106,26 +107,28 @@ def _add_classes(graph: Graph, scores: str, classes: np.ndarray, prior: np.ndarr
     )
 
 
+def _is_network(model: object) -> bool:
+    # If the model is a network, the module is loaded already. Importing it for other models would need torch.
+    neural = sys.modules.get("unspur.neural")
+    return neural is not None and isinstance(
+        model, neural.NeuralNuRDClassifier | neural.NeuralNuRDRegressor | neural.IRMClassifier
+    )
+
+
 def _check_exportable(model: Any) -> None:
-    neural = sys.modules.get("unspur.neural")  # Loaded if the model is a network; no other needs torch.
-    if not (isinstance(model, BaseNuRD) or (neural and isinstance(model, neural.IRMClassifier))):
+    if not (isinstance(model, BaseNuRD) or _is_network(model)):
         raise UnspurError(
             f"export_onnx takes one of unspur's fitted estimators, but got a {type(model).__name__}. Open a saved "
-            "model with unspur.load first; take a search's best_estimator_."
+            "model with unspur.load first. For a parameter search, pass its best_estimator_."
         )
     try:
         check_is_fitted(model)
     except NotFittedError:
-        raise UnspurError(f"This {type(model).__name__} has learned nothing yet. Call fit first.") from None
-    if not isinstance(model, AroundLearner):
-        if not (
-            neural
-            and isinstance(
-                model, neural.NeuralNuRDClassifier | neural.NeuralNuRDRegressor | neural.IRMClassifier
-            )
-        ):
-            raise UnspurError(f"There is no export to ONNX for {type(model).__name__}. Use its save method.")
+        raise UnspurError(f"This {type(model).__name__} is not fitted yet. Call fit first.") from None
+    if _is_network(model):
         return
+    if not isinstance(model, AroundLearner):
+        raise UnspurError(f"There is no export to ONNX for {type(model).__name__}. Use its save method.")
     if (frozen := model.result_.frozen_encoder) is not None:
         raise UnspurError(
             f"The model reads its rows through an encoder, {type(frozen).__name__}, which cannot be "

@@ -1,9 +1,10 @@
-"""The built-in learners' predictor in a graph.
+"""Converts the predictor of the built-in linear and tree learners to ONNX.
 
-LightGBM's trees become a TreeEnsembleRegressor with double thresholds, in which every node asks `x <= t`.
-onnxmltools rounds thresholds to single precision, which sends rows near one the wrong way.
+LightGBM's trees become a TreeEnsembleRegressor with float64 thresholds, in which every node tests `x <= t`.
+onnxmltools is not used because it rounds thresholds to float32, which sends nearby rows down the wrong branch.
 
-Means over folds, blends and the head are all linear, so they fold into one matrix behind each model.
+The mean over folds, the blend of learners and the head are all linear, so they are merged into one matrix that
+multiplies each model's output.
 """
 
 from collections import defaultdict
@@ -25,7 +26,7 @@ from .graph import ML, Graph
 from .tables import Features
 
 _ZERO = float(np.float32(1e-35))  # In a dense row, LightGBM reads anything this small as 0.
-_DUMPED_INFINITY = 1e300  # the threshold of a split that asks only whether a value is missing
+_DUMPED_INFINITY = 1e300  # LightGBM dumps this threshold for a split that only tests for NaN.
 
 
 class _Node(NamedTuple):
@@ -34,29 +35,29 @@ class _Node(NamedTuple):
     if_true: int = 0
     if_false: int = 0
     nan_is_true: bool = False
-    value: float | None = None  # of a leaf
+    value: float | None = None  # Only a leaf has one.
 
 
 class Ensemble:
-    """The raw scores are the operator's output plus `offset`."""
+    """A LightGBM model as ONNX nodes. Its raw scores are the operator's output plus `offset`."""
 
     def __init__(self, model: TreeModel, is_dense: bool) -> None:
         dump = model.booster.dump_model()
         self._is_dense = is_dense
-        self.thresholds: defaultdict[int, set[float]] = defaultdict(set)  # LightGBM's own, for each feature
+        self.thresholds: defaultdict[int, set[float]] = defaultdict(set)  # The splits of each feature.
         self._trees = [self._flattened(tree["tree_structure"]) for tree in dump["tree_info"]]
-        # The operator's output is in single precision, so it should not have to hold a label's large mean.
+        # The operator's output is float32. Centre each tree's leaves, so that a large mean costs no precision.
         self._centres = [np.mean([n.value for n in tree if n.value is not None]) for tree in self._trees]
         self.offset = (
             np.reshape(self._centres, (-1, dump["num_tree_per_iteration"])).sum(axis=0) + model.offset
         )
 
     def add_to(self, graph: Graph, features: str) -> str:
-        places = [(tree, index) for tree, nodes in enumerate(self._trees) for index in range(len(nodes))]
+        ids = [(tree, index) for tree, nodes in enumerate(self._trees) for index in range(len(nodes))]
         nodes = [node for nodes in self._trees for node in nodes]
         leaves = [
             (tree, index, node.value - self._centres[tree])
-            for (tree, index), node in zip(places, nodes, strict=True)
+            for (tree, index), node in zip(ids, nodes, strict=True)
             if node.value is not None
         ]
         scores = graph(
@@ -64,8 +65,8 @@ class Ensemble:
             features,
             domain=ML,
             n_targets=len(self.offset),
-            nodes_treeids=[tree for tree, _ in places],
-            nodes_nodeids=[index for _, index in places],
+            nodes_treeids=[tree for tree, _ in ids],
+            nodes_nodeids=[index for _, index in ids],
             nodes_modes=["BRANCH_LEQ" if node.value is None else "LEAF" for node in nodes],
             nodes_featureids=[node.feature for node in nodes],
             nodes_values_as_tensor=numpy_helper.from_array(np.array([node.threshold for node in nodes])),
@@ -99,18 +100,19 @@ class Ensemble:
         return nodes
 
     def _tests(self, split: dict[str, Any]) -> list[tuple[float, bool, bool]]:
-        """Thresholds to try in turn, each with whether a row under it goes left, and whether NaN is under it.
+        """Express a split as a chain of tests `x <= threshold`: (threshold, goes left, NaN passes).
 
-        A row that is under none goes right.
+        The first test that a row passes decides its branch. A row that passes none goes right.
         """
         if split["decision_type"] == "==":
-            # Two tests for each run of codes. They share the subtrees, which onnxruntime's set tests would copy.
+            # A categorical split takes two tests for each run of consecutive codes. The tests share the subtrees,
+            # which onnxruntime's set-membership test would copy.
             left = {int(code) for code in str(split["threshold"]).split("||")}
             ends = sorted(left ^ {code - 1 for code in left if code})
             return [(code + 0.5, code in left, False) for code in ends]
         threshold = float(split["threshold"]) if split["threshold"] < _DUMPED_INFINITY else np.inf
         self.thresholds[split["split_feature"]].add(threshold)
-        # Where training had no gaps, LightGBM reads NaN as 0.
+        # If training had no missing values, LightGBM reads NaN as 0.
         nan_goes_left = split["default_left"] if split["missing_type"] == "NaN" else threshold >= 0
         if self._is_dense and abs(threshold) <= _ZERO:
             threshold = _ZERO if threshold >= 0 else float(np.nextafter(-_ZERO, -1))
@@ -118,7 +120,10 @@ class Ensemble:
 
 
 def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tuple[str, dict[int, set[float]]]:
-    """The score before its floor, and the thresholds at which the trees split each number column."""
+    """Add the nodes that compute the scores, before clipping at the floor.
+
+    Also return the thresholds at which the trees split each numeric column.
+    """
     assert predictor.encoder is not None and isinstance(predictor.head, LinearModel)
     encoder, intercept = predictor.encoder, predictor.head.intercept.copy()
     coef = np.zeros((len(encoder.linear_sources), len(intercept)))
@@ -155,6 +160,7 @@ def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tupl
 
 
 def _add_columns(graph: Graph, features: str, model: ColumnScores) -> str:
+    """Read an existing model's scores from their columns, as logits, with missing values imputed."""
     given = values = graph("Gather", features, model.columns.astype(np.int64), axis=1)
     if model.are_probabilities:
         clipped = graph("Clip", given, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
@@ -165,6 +171,7 @@ def _add_columns(graph: Graph, features: str, model: ColumnScores) -> str:
 
 
 def _members(models: tuple[Any, ...], shares: tuple[float, ...]) -> Iterator[tuple[Any, float]]:
+    """Flatten nested means into the single models, each with its weight."""
     for model, share in zip(models, shares, strict=True):
         if isinstance(model, MeanModel):
             yield from _members(model.models, (share / len(model.models),) * len(model.models))
@@ -172,6 +179,6 @@ def _members(models: tuple[Any, ...], shares: tuple[float, ...]) -> Iterator[tup
             yield model, share
         else:
             raise UnspurError(
-                f"The model holds a {type(model).__name__}, which has no form in ONNX. "
+                f"The model holds a {type(model).__name__}, which cannot be converted to ONNX. "
                 "Fit with the built-in learners."
             )

@@ -1,4 +1,4 @@
-"""Networks in a graph: the input's scaling, the bodies that torch exports, and the linear maps after them."""
+"""Converts networks to ONNX: the input's scaling, the bodies that torch exports, and the linear layers."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -25,7 +25,7 @@ class ArrayInput:
 
     layout: "InputLayout"
     dtype: np.dtype
-    channel_axis: int | None  # None if there is none
+    channel_axis: int | None  # It is None for greyscale images without a channel axis.
 
     @classmethod
     def of(cls, layout: "InputLayout") -> "ArrayInput":
@@ -43,7 +43,7 @@ class ArrayInput:
         return {1: shape, 3: (*shape[1:], shape[0]), None: shape[1:]}[self.channel_axis]
 
     @property
-    def meaning(self) -> str:
+    def description(self) -> str:
         if self.name == MATRIX:
             return "The vectors, as in training."
         axes = _AXES[self.channel_axis]
@@ -54,8 +54,8 @@ class ArrayInput:
         )
 
     def add_to(self, graph: Graph) -> str:
-        """Floats with channels first, in units where white is 1."""
-        values = graph.input(self.name, self.dtype, self.shape, self.meaning)
+        """Declare the input, and convert it to floats with channels first. Integer pixels are scaled to [0, 1]."""
+        values = graph.input(self.name, self.dtype, self.shape, self.description)
         if self.dtype.kind == "u":
             values = graph("Div", graph.cast(values, np.float32), np.float32(full_scale(self.dtype)))
         if self.channel_axis is None:
@@ -64,20 +64,22 @@ class ArrayInput:
 
 
 def add_networks(graph: Graph, values: str, predictor: "NetworkPredictor") -> str:
-    """The score before its floor, from the examples as floats."""
+    """Add the nodes that compute the scores, before clipping at the floor. `values` is the input as floats."""
     from ..neural._onnx import export_bodies
 
-    members, head, layout = predictor.members, predictor.head, predictor.members[0].layout
+    members, head, layout = predictor.members, predictor.head, predictor.layout
     assert isinstance(head, LinearModel)
     scaled = graph("Div", graph("Sub", values, layout.centre), layout.spread)
     bodies = _standard_graph(onnx.load_from_string(export_bodies(predictor, OPSET)))
     embedded = graph.cast(graph.insert(bodies, scaled), np.float64)
+    # The readouts, the mean over folds and the head are all linear, so they are merged into one matrix.
     coef = np.vstack([member.readout.coef for member in members]) @ head.coef / len(members)
     intercept = head.scores(np.mean([member.readout.intercept for member in members], axis=0))
     scores = graph("Add", graph("MatMul", embedded, coef), intercept)
     if predictor.encoder is not None:
         return scores
-    # The model refuses a gap or an infinity. A graph cannot raise, and a ReLU may hide one, so it gives NaN.
+    # The model rejects NaN and infinite inputs. A graph cannot raise, so it returns NaN. A ReLU could hide such an
+    # input, so add x − x, which is NaN for them and 0 otherwise.
     zeros = graph("Flatten", graph("Sub", scaled, scaled))
     return graph("Add", scores, graph.cast(graph("ReduceSum", zeros, integers(1)), np.float64))
 
@@ -90,16 +92,16 @@ def _standard_graph(model: onnx.ModelProto) -> onnx.GraphProto:
             f"torch exports the network with {listing(sorted(foreign)) or 'operators'} from outside ONNX's "
             f"opset {OPSET}. Upgrade torch and onnxscript, or build the network from standard layers."
         )
-    _drop_notes(model.graph)
+    _strip_metadata(model.graph)
     return model.graph
 
 
-def _drop_notes(graph: onnx.GraphProto) -> None:
-    """torch notes stack traces, which name the user's files."""
+def _strip_metadata(graph: onnx.GraphProto) -> None:
+    """Remove the stack traces that torch attaches, since they hold the paths of the user's files."""
     for part in (graph, *graph.node, *graph.initializer, *graph.value_info):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     for node in graph.node:
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                _drop_notes(attribute.g)
+                _strip_metadata(attribute.g)

@@ -1,4 +1,4 @@
-"""A table in a graph: which inputs it has, what each accepts, and the views that `FeatureEncoder` makes of them."""
+"""Converts a table's preprocessing to ONNX: an input for each column, and the matrices of `FeatureEncoder`."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from .graph import ML, Graph, integers
 
 MATRIX = "features"
 OUTPUTS = ("prediction", "probabilities")
-_REMEDIES = {
+_UNSUPPORTED_KINDS = {
     "date": ("dates", "make numbers of them, such as the year and the month"),
     "text": ("free text", "make categories or numbers of it"),
 }
@@ -26,32 +26,33 @@ _REMEDIES = {
 
 @dataclass(frozen=True)
 class Input:
-    """One column as an input of the graph: numbers, unless it has `levels` or `answers`."""
+    """One column as an input of the graph. It takes numbers, unless it has `levels` or `boolean_words`."""
 
     name: str
     position: int
-    meaning: str
+    description: str
     levels: CategoryColumn | None = None
-    missing_marks: tuple[str, ...] = ()  # which the training file had in place of a category
-    answers: Mapping[str, float] = field(default_factory=dict)  # where the file had words for 0 and 1
+    missing_marks: tuple[str, ...] = ()  # The strings that stand for a missing category.
+    boolean_words: Mapping[str, float] = field(default_factory=dict)  # For example, "yes" maps to 1.
 
     @property
     def takes_text(self) -> bool:
-        return self.levels is not None or bool(self.answers)
+        return self.levels is not None or bool(self.boolean_words)
 
     def codes(self) -> dict[str, int]:
-        """The code of each spelling that the graph knows. Any other has the code after the last."""
+        """The category code of each known string. Any other string gets the code after the last."""
         assert self.levels is not None
-        own = self.levels.code_of_level()
-        marks = dict.fromkeys(self.missing_marks, own.get(blank_level(list(own)), self.levels.linear_width))
-        return {text: code for level, code in own.items() for text in _spellings(level)} | marks
+        known = self.levels.code_of_level()
+        missing_code = known.get(blank_level(list(known)), self.levels.linear_width)
+        marks = dict.fromkeys(self.missing_marks, missing_code)
+        return {text: code for level, code in known.items() for text in _spellings(level)} | marks
 
 
 @dataclass(frozen=True)
 class TableInputs:
     columns: Schema
-    encoder: FeatureEncoder | None  # None where a network takes the numbers as they are
-    inputs: tuple[Input, ...]  # none if the table is one matrix
+    encoder: FeatureEncoder | None  # It is None if a network takes the numbers unencoded.
+    inputs: tuple[Input, ...]  # It is empty if the table is given as one matrix.
     ignored: tuple[str, ...]
 
     @classmethod
@@ -71,20 +72,20 @@ class TableInputs:
             if kind not in (*NUMBERS, "category"):
                 ignored.append(label)
                 continue
-            name = _free_name(label, names)
+            name = _input_name(label, names)
             if kind == "category":
                 levels = columns.categories[labels[position]]
-                meaning = "A category; the empty string if missing."
+                description = "A category; the empty string if missing."
                 declared = formats[label].missing_codes if label in formats else ()
                 unknown = sorted(MISSING_TO_PANDAS - levels.code_of_level().keys()) if formats else ()
-                inputs.append(Input(name, position, meaning, levels, (*marks, *declared, *unknown)))
+                inputs.append(Input(name, position, description, levels, (*marks, *declared, *unknown)))
             elif label in formats and formats[label].type == "boolean":
-                meaning = "yes or no, true or false, 1 or 0; anything else is missing."
-                inputs.append(Input(name, position, meaning, answers=_answers()))
+                description = "yes or no, true or false, 1 or 0; anything else is missing."
+                inputs.append(Input(name, position, description, boolean_words=_boolean_words()))
             else:
-                gaps = "NaN if missing" if encoder else "it may not be missing"
+                if_missing = "NaN if missing" if encoder else "it may not be missing"
                 inputs.append(
-                    Input(name, position, f"{'Seconds' if kind == 'duration' else 'A number'}; {gaps}.")
+                    Input(name, position, f"{'Seconds' if kind == 'duration' else 'A number'}; {if_missing}.")
                 )
         return cls(columns, encoder, tuple(inputs), tuple(ignored))
 
@@ -101,7 +102,7 @@ def _kinds(schema: Schema) -> tuple[str, ...]:
 def _check_kinds(kinds: Mapping[str, str]) -> None:
     problems = [
         f"{listing(map(repr, found))} hold{'s' * (len(found) == 1)} {content}: {remedy}."
-        for kind, (content, remedy) in _REMEDIES.items()
+        for kind, (content, remedy) in _UNSUPPORTED_KINDS.items()
         if (found := [name for name in kinds if kinds[name] == kind])
     ]
     if problems:
@@ -116,7 +117,8 @@ def _check_kinds(kinds: Mapping[str, str]) -> None:
         )
 
 
-def _free_name(label: str, taken: tuple[str, ...]) -> str:
+def _input_name(label: str, taken: tuple[str, ...]) -> str:
+    """The column's name, with a prefix if it is empty or the name of an output."""
     if label and label not in OUTPUTS:
         return label
     name = f"input_{label}"
@@ -127,14 +129,14 @@ def _free_name(label: str, taken: tuple[str, ...]) -> str:
 
 
 def _spellings(level: str) -> list[str]:
-    """How programs print the values that the model takes as this level."""
+    """The strings that stand for this level. For example, 1 may be written as 1.0 or True."""
     if not re.fullmatch(r"-?\d+", level):
         return [level]
     words = [word for word, value in TRUTH_VALUES.items() if str(value) == level]
     return [level, f"{level}.0", f"{level}.00", *(text for word in words for text in _cases(word))]
 
 
-def _answers() -> dict[str, float]:
+def _boolean_words() -> dict[str, float]:
     digits = {text: float(digit) for digit in "01" for text in _spellings(digit)}
     return digits | {text: float(truth) for word, truth in BOOLEAN_WORDS.items() for text in _cases(word)}
 
@@ -144,18 +146,18 @@ def _cases(word: str) -> tuple[str, ...]:
 
 
 class Features:
-    """Declares the inputs. Each view is added when it is first asked for. All values are doubles."""
+    """Declares a table's inputs. Each feature matrix is added to the graph on first use, as float64."""
 
     def __init__(self, graph: Graph, table: TableInputs) -> None:
         self._graph, self._table = graph, table
         self._numbers: list[str] = []
-        self._categories: list[tuple[str, int]] = []  # each column's codes, and how many it has
+        self._categories: list[tuple[str, int]] = []  # Each column's codes, and its number of levels.
         for column in table.inputs:
-            self._read(column)
+            self._add_input(column)
         if not table.inputs:
             width, positions = table.columns.count, table.number_positions
-            gaps = "NaN if missing" if table.encoder else "none may be missing"
-            matrix = graph.input(MATRIX, np.float64, [width], f"The columns in training order; {gaps}.")
+            if_missing = "NaN if missing" if table.encoder else "none may be missing"
+            matrix = graph.input(MATRIX, np.float64, [width], f"The columns in training order; {if_missing}.")
             used = (
                 matrix if len(positions) == width else graph("Gather", matrix, integers(*positions), axis=1)
             )
@@ -163,37 +165,37 @@ class Features:
 
     @cached_property
     def numbers(self) -> str:
-        return self._graph.side_by_side(self._numbers)
+        return self._graph.hstack(self._numbers)
 
     @cached_property
     def trees(self) -> str:
-        """An unseen level has a code that no split holds, and so goes where LightGBM sends NaN."""
+        """The trees' input. An unseen level has a code that is in no split, so it takes the branch of NaN."""
         graph, blocks = self._graph, []
         if self._numbers:
-            # Min and Max need not keep a NaN.
+            # Clip with Where, since Min and Max are not guaranteed to propagate NaN.
             below = graph("Where", graph("Greater", self.numbers, LARGEST), LARGEST, self.numbers)
             blocks.append(graph("Where", graph("Less", below, -LARGEST), -LARGEST, below))
-        return graph.side_by_side(
-            [*blocks, *(graph.cast(codes, np.float64) for codes, _ in self._categories)]
-        )
+        return graph.hstack([*blocks, *(graph.cast(codes, np.float64) for codes, _ in self._categories)])
 
     @cached_property
     def linear(self) -> str:
-        graph = self._graph
-        blocks = [graph("Div", self._centred, self._scaler.scale), *self._flags] if self._numbers else []
+        """The standardised numbers, the indicators of missing values, and the one-hot categories."""
+        graph, blocks = self._graph, []
+        if self._numbers:
+            blocks = [graph("Div", self._centred, self._scaler.scale), *self._missing_indicators]
         for codes, width in self._categories:
             blocks.append(graph.cast(graph("Equal", codes, integers(*range(width))), np.float64))
-        return graph.side_by_side(blocks)
+        return graph.hstack(blocks)
 
     def linear_times(self, coef: np.ndarray) -> list[str]:
-        """Terms that sum to `linear @ coef`. Levels are looked up, since their one-hot matrix can be vast."""
+        """Terms that sum to `linear @ coef`. Levels are looked up, since their one-hot matrix can be huge."""
         graph, scaler = self._graph, self._scaler
         widths = [len(scaler.scale), len(scaler.flagged), *(width for _, width in self._categories)]
         of_numbers, of_flags, *of_levels = np.split(coef, np.cumsum(widths)[:-1])
         terms = []
         if self._numbers:
             terms.append(graph("MatMul", self._centred, of_numbers / scaler.scale[:, None]))
-            terms += [graph("MatMul", flags, of_flags) for flags in self._flags]
+            terms += [graph("MatMul", flags, of_flags) for flags in self._missing_indicators]
         for (codes, _), rows in zip(self._categories, of_levels, strict=True):
             with_unseen = np.vstack([rows, np.zeros(coef.shape[1])])
             terms.append(graph("Gather", with_unseen, graph("Squeeze", codes, integers(1))))
@@ -205,6 +207,7 @@ class Features:
         scaler = self._table.encoder.scaler
         if not isinstance(scaler, SparseScaler):
             return scaler
+        # Sparse columns are clipped and scaled, but not centred.
         fence = FENCE * scaler.scale
         return Standardiser(-fence, fence, np.zeros_like(fence), scaler.scale, integers())
 
@@ -219,25 +222,26 @@ class Features:
         return graph("Sub", graph("Min", graph("Max", filled, scaler.low), scaler.high), scaler.centre)
 
     @cached_property
-    def _flags(self) -> list[str]:
+    def _missing_indicators(self) -> list[str]:
         if not len(self._scaler.flagged):
             return []
         flags = self._graph("Gather", self._missing, integers(*self._scaler.flagged), axis=1)
         return [self._graph.cast(flags, np.float64)]
 
-    def _read(self, column: Input) -> None:
+    def _add_input(self, column: Input) -> None:
         graph = self._graph
-        cells = graph.input(column.name, object if column.takes_text else np.float64, [1], column.meaning)
+        cells = graph.input(column.name, object if column.takes_text else np.float64, [1], column.description)
         if column.levels is not None:
             width = column.levels.linear_width
-            self._categories.append((self._looked_up(cells, column.codes(), width), width))
-        elif column.answers:
-            codes = self._looked_up(cells, {text: int(truth) for text, truth in column.answers.items()}, 2)
+            self._categories.append((self._look_up(cells, column.codes(), width), width))
+        elif column.boolean_words:
+            truths = {text: int(truth) for text, truth in column.boolean_words.items()}
+            codes = self._look_up(cells, truths, 2)
             self._numbers.append(graph("Gather", np.array([0, 1, np.nan]), codes))
         else:
             self._numbers.append(cells)
 
-    def _looked_up(self, texts: str, codes: Mapping[str, int], otherwise: int) -> str:
+    def _look_up(self, texts: str, codes: Mapping[str, int], otherwise: int) -> str:
         # Bytes that were not valid in the training file cannot be in a graph, or be fed to one.
         codes = {text: code for text, code in codes.items() if text == text.encode(errors="ignore").decode()}
         return self._graph(
@@ -250,8 +254,11 @@ class Features:
         )
 
     def _trimmed(self, texts: str) -> str:
-        """ONNX has no trim, but a split into one piece drops the spaces at both ends. Blanks give no piece."""
+        """Strip spaces. ONNX has no such operator, but StringSplit with maxsplit=0 does it.
+
+        It returns nothing for a blank string, so an empty string is appended as a fallback.
+        """
         graph = self._graph
         pieces = graph("StringSplit", graph("Squeeze", texts, integers(1)), maxsplit=0, n_outputs=2)
         blanks = graph("Expand", np.array([""], dtype=object), graph("Shape", texts))
-        return graph("Slice", graph.side_by_side([pieces, blanks]), integers(0), integers(1), integers(1))
+        return graph("Slice", graph.hstack([pieces, blanks]), integers(0), integers(1), integers(1))

@@ -30,10 +30,19 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
         base_score = {"base_score": list(fit.base_score)} if fit.base_score else {}
         settings = {"method": fit.method} | base_score | settings
         fit = replace(fit, held_out=_with_inferred_name(fit.held_out))
+    if settings.get("encoder"):
+        settings = settings | {"encoder": _with_pooling_flags(settings["encoder"])}
     if fit.columns is not None and fit.predictor.encoder is not None:
         embedded = fit.predictor.encoded_names if settings.get("encoder") else None
         fit = replace(fit, columns=_full_schema(fit.columns, fit.predictor.encoder, embedded))
     return content | {"fit": fit, "settings": settings}
+
+
+def _with_pooling_flags(encoder: dict[str, Any]) -> dict[str, Any]:
+    """A pretrained encoder of version 0.1 embedded no pairs of texts, and pooled as that version did."""
+    saved, flags = dict(encoder.get("pairs", ())), {"as_pair": False, "as_first_released": True}
+    missing = [(name, value) for name, value in flags.items() if name not in saved]
+    return encoder | {"pairs": [*saved.items(), *missing]} if missing else encoder
 
 
 def _full_schema(schema: Schema, encoder: FeatureEncoder, embedded: tuple[str, ...] | None) -> Schema:

@@ -37,12 +37,12 @@ _STRENGTH_IN_TRAINING = 0.5  # The penalty's weight when `strength` is "auto".
 _EFFECTIVE_ROWS_FOR_ONE_NETWORK = (
     20_000  # From this size on, one eighth is held out instead of cross-fitting.
 )
-_SOURCE_SIDE = 64  # A nuisance that is derived from images is downsampled to this many pixels a side.
+_MAX_NUISANCE_SIDE = 64  # In pixels. A nuisance that is derived from larger images is downsampled.
 
 
 @dataclass(frozen=True)
 class NetworkReader(FeatureReader):
-    """A table, or images in an array or a Dataset, which are fetched a block at a time."""
+    """Reads X as a table or as images. Images, in an array or a Dataset, are fetched a block at a time."""
 
     new_reference: Callable[[], ReferenceModel] = field(kw_only=True)
 
@@ -69,14 +69,14 @@ class NetworkReader(FeatureReader):
         source.channel_axis = 1
         # Transform and downsample a block at a time, so that the nuisance fits in memory even if the images
         # do not.
-        side = [min(length, _SOURCE_SIDE) for length in features.item_shape[1:]]
+        height, width = (min(length, _MAX_NUISANCE_SIDE) for length in features.item_shape[1:])
 
-        def shrunk(rows: np.ndarray) -> np.ndarray:
+        def downsampled(rows: np.ndarray) -> np.ndarray:
             block = np.asarray(source.transform(features.fetch(rows)))
             pixels = torch.tensor(block.astype(np.float32))
-            return as_type(nn.functional.adaptive_avg_pool2d(pixels, (side[0], side[1])).numpy(), block.dtype)
+            return as_type(nn.functional.adaptive_avg_pool2d(pixels, (height, width)).numpy(), block.dtype)
 
-        return np.concatenate([shrunk(rows) for rows in features.blocks()])
+        return np.concatenate([downsampled(rows) for rows in features.blocks()])
 
     def second_reference(self) -> ReferenceModel:
         return self.new_reference()
@@ -92,7 +92,7 @@ class NetworkBackend(Backend):
     channel_axis: int | str
     device: Device
     checkpoint: str | PathLike[str] | None
-    new_reference: Callable[[], ReferenceModel]  # The model that `Inferred` tries if its first one fails.
+    new_reference: Callable[[], ReferenceModel]  # Builds the extra reference model that `Inferred` tries.
 
     @property
     def reader(self) -> NetworkReader:
@@ -102,7 +102,9 @@ class NetworkBackend(Backend):
         check_numbers(self, "epochs", "learning_rate", choices=("auto",))
         check_integers(self, "batch_size", choices=("auto",))
         if self.batch_size == 1:
-            raise UnspurError("batch_size is 1, but a penalty needs several rows. Try 64.")
+            raise UnspurError(
+                "batch_size is 1, but the penalty is a correlation, and needs several rows. Try 64."
+            )
         if self.checkpoint is not None and not (
             isinstance(self.checkpoint, str | PathLike) and self.checkpoint
         ):
@@ -187,20 +189,21 @@ def cross_fit_with_penalty(
     """
     label, strength, examples = plan.rows.label, plan.strength, plan.encoded.examples
     directions = weighting.directions.residuals[:, : 0 if strength == 0 else None]
-    if directions.shape[1]:
-        weights, in_training = weighting.weights, _STRENGTH_IN_TRAINING if strength is None else strength
-        learner = trainer.learner(
-            examples, "Training", partial(CorrelationPenalty, directions), in_training, directions
-        )
+    has_penalty = directions.shape[1] > 0
+    if has_penalty:
+        weights, penalty = weighting.weights, partial(CorrelationPenalty, directions)
+        strength = _STRENGTH_IN_TRAINING if strength is None else strength
+        learner = trainer.learner(examples, "Training", penalty, strength, directions)
     else:
         weights, learner = weighting.loss_weights, trainer.learner(examples)
     fit = trainer.cross_fit(wrap(learner), examples, label, weights, cells=plan.cells)
 
+    # The first `width` scores are the label's. The others are the nuisance's, and are kept if they have skill.
     covered, width = covered_rows(plan.folds), label.task.n_outputs
     warn_if_collapsed(fit.scores[:, :width], plan, weighting.loss_weights)
-    of_nuisance = WeightedRows(None, directions[covered], weights[covered], Regression())
-    is_used = directions.shape[1] and skill(fit.scores[covered, width:], of_nuisance) > LEAST_SKILL
-    used = fit.scores.shape[1] if is_used else width
+    nuisance_rows = WeightedRows(None, directions[covered], weights[covered], Regression())
+    predicts_nuisance = has_penalty and skill(fit.scores[covered, width:], nuisance_rows) > LEAST_SKILL
+    used = fit.scores.shape[1] if predicts_nuisance else width
     return CrossFittedForNuRD(
         predictor=trainer.predictor(fit, plan.encoded.encoder),
         scores=fit.scores[:, :used],

@@ -1,8 +1,8 @@
 """Checkpoints on disk, from which an interrupted fit resumes.
 
-The user's folder has one subfolder for each fit, named after its data and settings. In it, "start" holds the seed and
-the starting weights. Each training has a file, numbered in the order in which the fit runs them. A comparison's
-baselines come after NuRD's, so a fit and a comparison share those files. Rank 0 alone reads and writes.
+The user's folder has one subfolder for each fit, named by a hash of its data and settings. In it, "start" holds the
+seed and the initial weights. Each call of `train` has a file, numbered in the order of the calls. A comparison trains
+its baselines after NuRD, so it shares the first files with a fit. Only rank 0 reads and writes.
 """
 
 # A user's Dataset, splitter or source may draw from NumPy's global generator.
@@ -31,7 +31,7 @@ _TRAIN_TO_WRITE_RATIO = 20  # Writing takes at most a twentieth of the time, eve
 # Asking rank 0 whether a checkpoint is due may synchronise with the GPU, so ask rarely.
 _STEPS_BETWEEN_POLLS = 16
 
-_active: ContextVar["FitFolder | None"] = ContextVar("unspur_checkpoint", default=None)
+_active_folder: ContextVar["CheckpointFolder | None"] = ContextVar("unspur_checkpoint", default=None)
 
 
 class Stateful(Protocol):
@@ -40,26 +40,26 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Any, /) -> Any: ...
 
 
-class FitFolder:
+class CheckpointFolder:
     def __init__(self, folder: str | PathLike[str], key: str, ranks: Ranks) -> None:
         self.path, self.ranks, self.numbers = Path(folder).expanduser() / f"fit-{key}", ranks, count(1)
         check_input(self.path)
         ranks.on_rank_zero(self._create)
 
-    def start(self, fresh: Any) -> Any:
-        """Return the initial state that the first run saved. If this is the first run, save `fresh`."""
+    def start(self, initial: Any) -> Any:
+        """Return the initial state that the first run saved. If this is the first run, save `initial`."""
         saved = self.read("start")
         if saved is None:
-            self.write("start", fresh)
-        return fresh if saved is None else saved
+            self.write("start", initial)
+        return initial if saved is None else saved
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        token = _active.set(self)
+        token = _active_folder.set(self)
         try:
             yield
         finally:
-            _active.reset(token)
+            _active_folder.reset(token)
 
     def file(self, name: str) -> Path:
         return self.path / f"{name}.safetensors"
@@ -75,7 +75,7 @@ class FitFolder:
             return _decode_state(read_model(path)["checkpoint"]) if path.exists() else None
         except (UnspurError, KeyError, TypeError) as error:
             raise UnspurError(
-                f"The checkpoint {path} is damaged or cannot be read, so the fit cannot go on from it. Put back a "
+                f"The checkpoint {path} is damaged or cannot be read, so the fit cannot resume. Restore a "
                 f"copy, or delete {self.path} to start this fit afresh."
             ) from error
 
@@ -94,16 +94,16 @@ class FitFolder:
 
 
 class Checkpoint:
-    """The checkpoint of the fit's next training. It does nothing if the fit has no checkpoint folder."""
+    """The checkpoint of one call of `train`. It does nothing if the fit has no checkpoint folder."""
 
     def __init__(
         self, identity: str, results: Sequence[Stateful], while_training: Sequence[Stateful]
     ) -> None:
-        """The parts in `while_training`, such as the optimiser, are left out of a finished training's file."""
-        self.folder, self.identity = _active.get(), identity
+        """The parts in `while_training`, such as the optimiser, are not saved after the last step."""
+        self.folder, self.identity = _active_folder.get(), identity
         self.results, self.while_training = results, while_training
         self.name = f"training-{next(self.folder.numbers)}" if self.folder else ""
-        self.due = monotonic() + _SECONDS_BETWEEN_SAVES
+        self.next_save = monotonic() + _SECONDS_BETWEEN_SAVES
 
     def resume(self) -> int:
         """Load the saved state, if there is one, and return the number of completed steps."""
@@ -111,24 +111,25 @@ class Checkpoint:
             return 0
         if saved["identity"] != self.identity:
             raise UnspurError(
-                f"The checkpoint {self.folder.file(self.name)} is of another training than the one that this fit "
-                f"has come to, so it cannot go on from it. Delete {self.folder.path} to start this fit afresh."
+                f"The checkpoint {self.folder.file(self.name)} is of another training run than the one that this fit "
+                f"starts next, so the fit cannot resume. Delete {self.folder.path} to start this fit afresh."
             )
         for part, state in zip([*self.results, *self.while_training], saved["states"], strict=False):
             part.load_state_dict(state)
         return saved["step"]
 
-    def after(self, step: int, is_last: bool) -> None:
+    def save_if_due(self, step: int, is_last: bool) -> None:
         if self.folder is None or not (is_last or self._is_due(step, self.folder.ranks)):
             return
-        began, parts = monotonic(), self.results if is_last else [*self.results, *self.while_training]
+        started, parts = monotonic(), self.results if is_last else [*self.results, *self.while_training]
         states = [part.state_dict() for part in parts]
         self.folder.write(self.name, {"identity": self.identity, "step": step, "states": states})
-        self.due = monotonic() + max(_SECONDS_BETWEEN_SAVES, _TRAIN_TO_WRITE_RATIO * (monotonic() - began))
+        pause = max(_SECONDS_BETWEEN_SAVES, _TRAIN_TO_WRITE_RATIO * (monotonic() - started))
+        self.next_save = monotonic() + pause
 
     def _is_due(self, step: int, ranks: Ranks) -> bool:
         may_poll = ranks.count == 1 or step % _STEPS_BETWEEN_POLLS == 0
-        return may_poll and ranks.on_rank_zero(lambda: monotonic() >= self.due)
+        return may_poll and ranks.on_rank_zero(lambda: monotonic() >= self.next_save)
 
 
 class RandomStates:
@@ -138,18 +139,18 @@ class RandomStates:
         self.ranks, self.device = ranks, device
 
     def state_dict(self) -> Any:
-        own = {"torch": torch.get_rng_state(), "numpy": np.random.get_state(), "python": random.getstate()}
+        local = {"torch": torch.get_rng_state(), "numpy": np.random.get_state(), "python": random.getstate()}
         if self.device.type != "cpu":
-            own[self.device.type] = torch.get_device_module(self.device).get_rng_state(self.device)
-        return self.ranks.all_gather(own)
+            local[self.device.type] = torch.get_device_module(self.device).get_rng_state(self.device)
+        return self.ranks.all_gather(local)
 
     def load_state_dict(self, state: Any) -> None:
-        own = state[self.ranks.rank % len(state)]
-        torch.set_rng_state(own["torch"])
-        np.random.set_state(own["numpy"])
-        random.setstate(own["python"])
-        if self.device.type in own:
-            torch.get_device_module(self.device).set_rng_state(own[self.device.type], self.device)
+        local = state[self.ranks.rank % len(state)]
+        torch.set_rng_state(local["torch"])
+        np.random.set_state(local["numpy"])
+        random.setstate(local["python"])
+        if self.device.type in local:
+            torch.get_device_module(self.device).set_rng_state(local[self.device.type], self.device)
 
 
 def _encode_state(value: Any) -> Any:

@@ -17,13 +17,16 @@ def to_device(values: np.ndarray, device: Device) -> Tensor:
     tensor = torch.from_numpy(np.ascontiguousarray(values))
     # A copy to CUDA is asynchronous only from pinned memory. On Apple's GPU it must block, or the array could
     # be freed before the copy ends.
-    kind = _kind(device)
-    return (tensor.pin_memory() if kind == "cuda" else tensor).to(device, non_blocking=kind != "mps")
+    device_type = _device_type(device)
+    tensor = tensor.pin_memory() if device_type == "cuda" else tensor
+    return tensor.to(device, non_blocking=device_type != "mps")
 
 
 def mixed_precision(device: str) -> AbstractContextManager[object]:
     """bfloat16 has float32's range, so it needs no loss scaling. Older GPUs, and CPUs, stay in float32."""
-    return torch.autocast(_kind(device), torch.bfloat16) if _is_faster_in_bfloat16(device) else nullcontext()
+    if not _is_faster_in_bfloat16(device):
+        return nullcontext()
+    return torch.autocast(_device_type(device), torch.bfloat16)
 
 
 def cpu_mixed_precision(device: torch.device) -> AbstractContextManager[object]:
@@ -37,17 +40,19 @@ def _has_amx() -> bool:
 
 
 def full_precision(device: Device) -> AbstractContextManager[object]:
-    """Suspends a caller's autocast."""
-    kind = _kind(device)
-    return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()
+    """Suspend the caller's autocast."""
+    device_type = _device_type(device)
+    if not torch.amp.is_autocast_available(device_type):
+        return nullcontext()
+    return torch.autocast(device_type, enabled=False)
 
 
 @cache
 def _is_faster_in_bfloat16(device: str) -> bool:
-    return _kind(device) == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return _device_type(device) == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def _kind(device: Device) -> str:
+def _device_type(device: Device) -> str:
     return torch.device(device).type
 
 

@@ -1,33 +1,35 @@
-"""NuRD with networks, for classes and for values."""
+"""The NuRD classifier and regressor that train neural networks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from torch import nn
 
 from .._errors import UnspurError
 from .._estimators.base import BaseNuRD, FitInputs, PredictsClasses, PredictsValues, features_for, restored
+from .._nuisance.sources import Source
 from .._nurd.backend import Backend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
 from .._progress import never_silent
 from .._seeds import Seed
+from .._types import CategoricalChoice, ClassLabel, ColumnNames, Features
 from ._backend import NetworkBackend
 from ._device import Device
-from ._inputs import InputLike
+from ._inputs import ChannelAxis
 from ._networks import new_body
 from ._paper_options import NURD_NETWORKS, Critic, GeneratorLike, choose_backend, from_nurd_preset
 from ._predictor import NetworkPredictor
 from ._pretrained import PretrainedEncoder
 from ._pretrained.fine_tuning import columns_read
 from ._ranks import Ranks
-from ._same_fit import same_fit
 from ._saved_settings import nested_from_saved, nested_to_saved
+from ._synchronise import synchronised_fit
 
 
 class BaseNeuralNuRD(BaseNuRD):
@@ -35,14 +37,14 @@ class BaseNeuralNuRD(BaseNuRD):
     checkpoint: str | PathLike[str] | None = None
 
     @property
-    def generator_(self) -> Any:
-        """The fitted model of p(x | y, z), which is not saved. Its images have channels first."""
+    def generator_(self) -> GeneratorLike:
+        """The fitted model of p(x | y, z), which takes images with channels first. It is not saved."""
         if self.result_.generator is None:
             raise AttributeError("This model has no generator_.")
         return self.result_.generator
 
-    def embed(self, X: InputLike) -> np.ndarray:
-        """The networks' representations, side by side. Only the final score is freed of the nuisance."""
+    def embed(self, X: Features) -> np.ndarray:
+        """Concatenate the representations of the folds' networks. Unlike the scores, they can hold the nuisance."""
         features = features_for(self, X)
         return self._backend().placed(self.result_.fit.predictor).embed(features)
 
@@ -51,28 +53,28 @@ class BaseNeuralNuRD(BaseNuRD):
 
     @contextmanager
     def _open(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[FitInputs]:
-        if is_tuned := isinstance(self.network, PretrainedEncoder):
+        if is_fine_tuned := isinstance(self.network, PretrainedEncoder):
             settings = replace(settings, columns_read=partial(columns_read, self.network))
         with (
-            never_silent() if is_tuned else nullcontext(),
-            self._open_on_ranks(given, settings, backend) as ready,
+            never_silent() if is_fine_tuned else nullcontext(),
+            self._open_on_ranks(given, settings, backend) as inputs,
         ):
-            yield ready
+            yield inputs
 
     @contextmanager
     def _open_on_ranks(self, given: Arguments, settings: Settings, backend: Backend) -> Iterator[FitInputs]:
         ranks = Ranks.connect()
         if ranks.count == 1 and self.checkpoint is None:
-            with super()._open(given, settings, backend) as ready:
-                yield ready
+            with super()._open(given, settings, backend) as inputs:
+                yield inputs
             return
-        with same_fit(self, settings.method, given, backend.reader, ranks) as (synced, folder):
+        with synchronised_fit(self, settings.method, given, backend.reader, ranks) as (synced, folder):
             settings = replace(settings, random_state=synced.random_state)
             with (
-                super()._open(given, settings, synced._backend()) as ready,
+                super()._open(given, settings, synced._backend()) as inputs,
                 nullcontext() if folder is None else folder.in_use(),
             ):
-                yield ready
+                yield inputs
 
     def _to_save(self, result: Result) -> tuple[dict[str, Any], Fit]:
         settings = self.get_params(deep=False)
@@ -83,48 +85,52 @@ class BaseNeuralNuRD(BaseNuRD):
 class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
     """A neural classifier that stays accurate when the label's association with a nuisance changes.
 
-    Batches are drawn so that the label and the nuisance are independent, and `nuisance_penalty` penalises the
-    logits' correlation with the nuisance. A last linear layer, fitted on held-out rows, removes what remains.
+    Batches are sampled so that the label and the nuisance are independent, and `nuisance_penalty` penalises the
+    correlation of the logits with the nuisance. A final linear layer, fitted on held-out rows, removes the
+    dependence that remains.
 
-    X is images of shape (n, h, w) or with channels, a table, or a torch Dataset whose items are inputs or tuples
-    that start with one. Under `torchrun`, every rank calls `fit` with all the rows, and they share each batch.
+    X can be images of shape (n, h, w) with or without a channel axis, a table, or a torch Dataset whose items are
+    inputs or tuples that start with one. Under `torchrun`, every rank calls `fit` with all the rows, and each batch
+    is split among the ranks.
 
     Parameters
     ----------
     network : torch.nn.Module, PretrainedEncoder or the name of a preset, optional
-        A `PretrainedEncoder` is fine-tuned, on images or texts. Your own module
-        turns a batch, with channels first, into representations or logits; a linear layer is added. It is copied,
-        not changed. It gets 8- and 16-bit pixels scaled to [0, 1], and other pixels as they are. By default, a small
-        convolutional network for images and a perceptron for tables.
+        By default, a small convolutional network for images and a multilayer perceptron for tables. A
+        `PretrainedEncoder` is fine-tuned, on images or texts. Your own module maps a batch, with channels first, to
+        representations or logits. It is copied, and a linear layer is added. It gets 8- and 16-bit pixels scaled to
+        [0, 1], and other pixels unchanged.
     nuisance : source, or column names of a table, optional
-        Such as `unspur.sources.Border()`. Values for each row, which may be images, go to `fit` instead.
+        For example `unspur.sources.Border()`. To give the nuisance of each row, which may be an image, pass it to
+        `fit` instead.
     strength : "auto" or float
-        A number weighs the penalty in training and in the last layer. "auto" trains with a mild one, and chooses the
-        last layer's by the worst case on held-out rows. 0 only reweights.
+        The weight of the penalty, both in training and in the final layer. "auto" trains with 0.5, and chooses the
+        final layer's weight by the worst case on held-out rows. 0 only reweights.
     randomization : "reweight", "generate", "both" or "none"
-        How the label and the nuisance are made independent: by weights, by rows drawn from a model of
-        p(x | y, z), or by both pooled. "none" with `strength=0` is a plain fit.
+        How the label and the nuisance are made independent: by weights, by rows sampled from a model of
+        p(x | y, z), or by pooling the two. "none" with `strength=0` is ordinary training.
     generator : object with `fit(X, y, nuisance)` and `sample(y, nuisance, random_state=)`, optional
-        For "generate" and "both". By default `GaussianGenerator` for tables, `PixelCNNGenerator` for images with
-        two pixel values, and `VQVAEGenerator` for other images. It gets images with channels first. The fitted
-        copy is `generator_`.
+        The model of p(x | y, z) for "generate" and "both". The default is `GaussianGenerator` for tables,
+        `PixelCNNGenerator` for binary images, and `VQVAEGenerator` for other images. It gets images with channels
+        first. The fitted copy is `generator_`.
     critic : Critic, optional
-        Train as the paper does, with the critic's estimate of mutual information as the penalty. There is then
-        no last layer to fit, "auto" is a strength of 1, and the optimiser is plain Adam.
+        Train as the paper does, with the critic's estimate of mutual information as the penalty. No final layer is
+        then fitted, `strength="auto"` means 1, and the optimiser is Adam at a constant learning rate.
     weight_network : torch.nn.Module or the name of a preset, optional
-        The model of p(y | z). By default counts or a cross-fitted table model give the weights.
+        The model of p(y | z) that gives the weights. By default they come from counts or a cross-fitted table model.
     cv : int, splitter or list of index pairs, optional
-        By default three folds, each with its own network, or one held-out eighth when rows are plenty. With a
-        critic or a generator, one held-out fifth.
+        By default there are three folds, each with its own network. From an effective sample size of 20,000, one
+        network is trained and an eighth of the rows is held out. Below that, a critic or a generator holds out a fifth.
     epochs, batch_size, learning_rate : "auto" or number
-        For each network. The state that is kept is chosen by the held-out loss plus the penalty.
+        These apply to each network. The weights with the lowest held-out loss plus penalty are kept.
     channel_axis : "auto", 1 or -1
+        The axis of the images' channels.
     device : "auto", str or torch.device
-        "auto" takes CUDA if there is one, and under `torchrun` the rank's own GPU.
+        "auto" uses CUDA if it is available, and under `torchrun` the rank's own GPU.
     checkpoint : folder, optional
-        Where training is saved about once a minute. The same fit, run again, goes on from there.
+        Training is saved here about once a minute. Running the same fit again resumes it.
     groups, method, max_price, metric, pos_label, class_prior, categorical_nuisance, keep_nuisance, random_state
-        As in `NuRDClassifier`, whose attributes it has too.
+        As in `NuRDClassifier`. The fitted attributes are the same too.
     """
 
     _tag = "neural-nurd-classifier"
@@ -133,25 +139,25 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         self,
         network: nn.Module | PretrainedEncoder | str | None = None,
         *,
-        nuisance: Any = None,
-        groups: Any = None,
+        nuisance: Source | ColumnNames | None = None,
+        groups: ColumnNames | None = None,
         method: str = "NuRD",
-        strength: float | str = "auto",
+        strength: float | Literal["auto"] = "auto",
         max_price: float | None = None,
         metric: str = "auto",
-        pos_label: Any = None,
+        pos_label: ClassLabel | None = None,
         class_prior: Any = None,
         weight_network: nn.Module | str | None = None,
-        categorical_nuisance: Any = "auto",
+        categorical_nuisance: CategoricalChoice = "auto",
         keep_nuisance: bool = False,
-        randomization: str = "reweight",
+        randomization: Literal["reweight", "generate", "both", "none"] = "reweight",
         generator: GeneratorLike | None = None,
         critic: Critic | None = None,
         cv: Any = None,
-        epochs: float | str = "auto",
-        batch_size: int | str = "auto",
-        learning_rate: float | str = "auto",
-        channel_axis: int | str = "auto",
+        epochs: float | Literal["auto"] = "auto",
+        batch_size: int | Literal["auto"] = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
+        channel_axis: ChannelAxis = "auto",
         device: Device = "auto",
         checkpoint: str | PathLike[str] | None = None,
         random_state: Seed = None,
@@ -184,8 +190,8 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
     def from_preset(cls, name: str, **settings: Any) -> Self:
         """A classifier with the networks and settings of an experiment in the NuRD paper.
 
-        `name` is "nurd-gaussians", "nurd-mnist" or "nurd-xray". `settings` overrule the preset's, and may
-        reach into its parts, as in `critic__steps=20`.
+        `name` is "nurd-gaussians", "nurd-mnist" or "nurd-xray". `settings` override the preset's, including
+        nested ones such as `critic__steps=20`.
         """
         return from_nurd_preset(cls, name, settings)
 
@@ -198,15 +204,15 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
     Parameters
     ----------
     network : torch.nn.Module, PretrainedEncoder or the name of a preset, optional
-        A `PretrainedEncoder` is fine-tuned. Your own module
-        turns a batch, with channels first, into representations or values; a linear layer is added. By default, a
-        small convolutional network for images and a perceptron for tables.
+        By default, a small convolutional network for images and a multilayer perceptron for tables. A
+        `PretrainedEncoder` is fine-tuned. Your own module maps a batch, with channels first, to representations or
+        predictions, and a linear layer is added.
     nuisance, strength, randomization, generator, critic, cv
         As in `NeuralNuRDClassifier`.
     epochs, batch_size, learning_rate, channel_axis, device, checkpoint
         As in `NeuralNuRDClassifier`.
     groups, method, max_price, metric, categorical_nuisance, keep_nuisance, random_state
-        As in `NuRDRegressor`, whose attributes it has too.
+        As in `NuRDRegressor`. The fitted attributes are the same too.
     """
 
     _tag = "neural-nurd-regressor"
@@ -215,22 +221,22 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
         self,
         network: nn.Module | PretrainedEncoder | str | None = None,
         *,
-        nuisance: Any = None,
-        groups: Any = None,
+        nuisance: Source | ColumnNames | None = None,
+        groups: ColumnNames | None = None,
         method: str = "NuRD",
-        strength: float | str = "auto",
+        strength: float | Literal["auto"] = "auto",
         max_price: float | None = None,
         metric: str = "auto",
-        categorical_nuisance: Any = "auto",
+        categorical_nuisance: CategoricalChoice = "auto",
         keep_nuisance: bool = False,
-        randomization: str = "reweight",
+        randomization: Literal["reweight", "generate", "both", "none"] = "reweight",
         generator: GeneratorLike | None = None,
         critic: Critic | None = None,
         cv: Any = None,
-        epochs: float | str = "auto",
-        batch_size: int | str = "auto",
-        learning_rate: float | str = "auto",
-        channel_axis: int | str = "auto",
+        epochs: float | Literal["auto"] = "auto",
+        batch_size: int | Literal["auto"] = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
+        channel_axis: ChannelAxis = "auto",
         device: Device = "auto",
         checkpoint: str | PathLike[str] | None = None,
         random_state: Seed = None,
@@ -258,7 +264,7 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
 
 
 def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseNuRD:
-    """Rebuild a saved model. If it was fitted with the user's own module, `network` is one like it."""
+    """Rebuild a saved model. If it was fitted with the user's own module, `network` has the same architecture."""
     saved = content["fit"].predictor
     if saved.backbone is None:
         body = saved.body.resolve(network, NURD_NETWORKS.values())
@@ -266,7 +272,7 @@ def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseN
     elif network is None:
         predictor = NetworkPredictor.restored(saved, saved.backbone.untrained)
     else:
-        raise UnspurError(f"network is given, but the file holds all of {saved.backbone.name}. Leave it out.")
-    kind = NeuralNuRDRegressor if content["fit"].classes is None else NeuralNuRDClassifier
+        raise UnspurError(f"network is given, but the file holds {saved.backbone.name} itself. Leave it out.")
+    cls = NeuralNuRDRegressor if content["fit"].classes is None else NeuralNuRDClassifier
     result = Result(replace(content["fit"], predictor=predictor))
-    return restored(kind, content, result, **nested_from_saved(content["settings"], network))
+    return restored(cls, content, result, **nested_from_saved(content["settings"], network))

@@ -10,8 +10,8 @@ from .._errors import UnspurWarning
 from .._io.images import ImageFormat, read_image_batches, read_images
 from .._progress import reporting_to
 
-_FILES_FOR_THE_FORMAT = 256
-_MAX_BYTES_HELD = 2**28  # Images up to this total size are decoded once and kept in memory, which is faster.
+_FORMAT_SAMPLE_SIZE = 256  # This many files decide the size and the channels at which all are read.
+_MAX_BYTES_IN_MEMORY = 2**28  # Up to this total size, images are decoded once and kept, which is faster.
 
 
 class ImageFiles(torch.utils.data.Dataset):
@@ -36,12 +36,12 @@ def images_for_training(paths: list[Any], size: Any) -> tuple[np.ndarray | Image
 
     Every file is read once first, so that a damaged one cannot interrupt a long training.
     """
-    if len(paths) <= _FILES_FOR_THE_FORMAT:
+    if len(paths) <= _FORMAT_SAMPLE_SIZE:
         return read_images(paths, size=size)
-    some = np.random.default_rng(0).choice(len(paths), _FILES_FOR_THE_FORMAT, replace=False)
+    sampled_rows = np.random.default_rng(0).choice(len(paths), _FORMAT_SAMPLE_SIZE, replace=False)
     with warnings.catch_warnings(action="ignore", category=UnspurWarning):
-        sample, form = read_images([paths[row] for row in np.sort(some)], size=size)
-    if sample[0].nbytes * len(paths) <= _MAX_BYTES_HELD:
+        sample, form = read_images([paths[row] for row in np.sort(sampled_rows)], size=size)
+    if sample[0].nbytes * len(paths) <= _MAX_BYTES_IN_MEMORY:
         return read_images(paths, size=size)
     for _ in read_image_batches(paths, form):
         pass

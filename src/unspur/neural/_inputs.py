@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._data.encoder import FeatureEncoder
@@ -25,11 +24,10 @@ from .._errors import UnspurError
 from .._records import record
 from ._device import to_device
 
-# What the public methods accept as X or as a nuisance: images, a table or a Dataset.
-InputLike: TypeAlias = ArrayLike | pd.DataFrame | sparse.spmatrix | sparse.sparray | torch.utils.data.Dataset
+ChannelAxis: TypeAlias = Literal["auto"] | int
 
-_BLOCK_VALUES = 500_000
-_SAMPLE_ROWS = 1000
+_BLOCK_VALUES = 500_000  # Rows are fetched in blocks of about this many values.
+_SAMPLE_ROWS = 1000  # The input's mean and standard deviation are estimated from at most this many rows.
 
 
 @record("pixels")
@@ -77,8 +75,9 @@ class Examples:
             values = self.source[index]
             return values.toarray() if sparse.issparse(values) else values
         # Torch's DataLoader uses this batched method too.
-        at_once = getattr(self.source, "__getitems__", None)
-        batch = _stacked(at_once(index.tolist()) if at_once else [self.source[at] for at in index.tolist()])
+        get_batch = getattr(self.source, "__getitems__", None)
+        items = get_batch(index.tolist()) if get_batch else [self.source[row] for row in index.tolist()]
+        batch = _stacked(items)
         return batch if batch.ndim == 2 else as_images(batch, self.channel_axis)
 
     def fetch_all(self) -> np.ndarray:
@@ -110,7 +109,7 @@ class NetworkInput:
     @classmethod
     def fit(cls, features: Table | Examples, *, keeps_numbers: bool = False) -> "NetworkInput":
         """With `keeps_numbers`, a dense table of finite numbers is not encoded."""
-        if isinstance(features, Examples) or (keeps_numbers and _is_plain(features)):
+        if isinstance(features, Examples) or (keeps_numbers and _is_finite_numeric(features)):
             return cls(as_examples(features, None), None)
         encoder = FeatureEncoder.fit(features)
         return cls(as_examples(features, encoder), encoder)
@@ -129,7 +128,7 @@ def as_examples(features: Table | Examples, encoder: FeatureEncoder | None) -> E
         ) from error
 
 
-def _is_plain(table: Any) -> bool:
+def _is_finite_numeric(table: Any) -> bool:
     is_dense = isinstance(table, np.ndarray | pd.DataFrame) and table.ndim == 2
     return is_dense and is_numeric(table) and bool(np.isfinite(table).all(axis=None))
 
@@ -146,7 +145,7 @@ def read_examples(X: Any, channel_axis: int | str) -> Examples:
     if is_dataset(X):
         if not hasattr(X, "__len__") or isinstance(X, torch.utils.data.IterableDataset) or not len(X):
             raise UnspurError(
-                "Batches are drawn by weight, so the Dataset needs a length and items by number."
+                "Batches are drawn by weight, so the Dataset must be map-style, with a length above 0."
             )
         first = read_examples(_stacked([X[0]]), channel_axis)
         return replace(first, source=X, index=np.arange(len(X)))

@@ -1,4 +1,4 @@
-"""A network as a learner for cross-fitting. It gives the label's score and the nuisance's."""
+"""A network as a learner for cross-fitting. Each fold's model scores both the label and the nuisance."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -29,18 +29,20 @@ from ._device import mixed_precision, to_device
 from ._inputs import Examples, InputLayout
 from ._loop import Schedule, train
 from ._networks import Architecture, Body, Network, check_output, new_body
-from ._predictor import NetworkModel, NetworkPredictor, run
+from ._predictor import NetworkModel, NetworkPredictor, run_in_blocks
 from ._pretrained.body import PretrainedBody
 from ._randomness import seeded
 from ._ranks import Ranks, Shard
 
-_MAX_PROBE_ROWS, _MAX_PROBE_VALUES, _VALIDATION_ROWS = 5000, 30_000_000, 64
+# The linear probe of the nuisance embeds at most this many rows, and this many values in all.
+_MAX_PROBE_ROWS, _MAX_PROBE_VALUES = 5000, 30_000_000
+_VALIDATION_ROWS = 64  # A fine-tuned network is validated only to detect divergence, so few rows suffice.
 
 FOLDS = 3
-# The total steps of all folds, as a multiple of those of one ordinary training. A perceptron gets fewer,
-# since the penalty doubles the cost of its steps.
+# The folds together take this multiple of the steps of a single network. A perceptron gets fewer, since the
+# penalty doubles the cost of its steps.
 _STEPS_FOR_IMAGES, _STEPS_FOR_VECTORS = 1.5, 1.0
-_OWN_NETWORK_RATE = 5e-4  # The user's network may be pretrained, so its rate is lower.
+_USER_LEARNING_RATE = 5e-4  # The user's network may be pretrained, so its learning rate is lower.
 _MIN_GAIN = 0.005  # The relative reduction in loss by which a network must beat a constant.
 
 
@@ -50,6 +52,7 @@ class Targets:
     def __init__(self, rows: WeightedRows, device: str, centre: float = 0.0, spread: float = 1.0) -> None:
         self.rows, self.device = rows, device
         self.values = self.tensor((rows.target - centre) / spread)
+        # Each row's position among the rows of the whole fit, where its nuisance is looked up.
         self.origin = torch.as_tensor(rows.features.origin, device=device)
         self._loss: Callable[[Tensor, Tensor], Tensor]
         # The basis spans the functions of the label that the penalty conditions on.
@@ -61,21 +64,23 @@ class Targets:
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
-    def losses(self, outputs: Tensor, at: Tensor | slice) -> Tensor:
-        return self._loss(outputs, self.values[at])
+    def losses(self, outputs: Tensor, rows: Tensor | slice) -> Tensor:
+        return self._loss(outputs, self.values[rows])
 
 
 class Penalty(Protocol):
     """A term that is added to the loss: `CorrelationPenalty` or `CriticPenalty`."""
 
     can_be_sharded: bool  # Whether the ranks may each take a shard of the batch.
-    learned: Sequence[Stateful]  # The state that it updates at each step, which checkpoints must hold.
+    state: Sequence[Stateful]  # The state that it updates at each step, which checkpoints must hold.
 
     def before_step(self, progress: float) -> float:
         """Prepare for a step, and return the fraction of the strength that applies at this point."""
         ...
 
-    def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor: ...
+    def __call__(self, outputs: Tensor, targets: Targets, rows: Tensor | slice, weights: Tensor) -> Tensor:
+        """The penalty of the `outputs` for these `rows` of the targets. The `weights` sum to 1."""
+        ...
 
 
 def log_losses(logits: Tensor, codes: Tensor) -> Tensor:
@@ -104,6 +109,8 @@ def label_basis(values: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class NetworkLearner:
+    """Trains one fold's network. The candidate models are its weights at each validation."""
+
     new_body: Callable[[], nn.Module]
     layout: InputLayout
     schedule: Schedule
@@ -112,11 +119,11 @@ class NetworkLearner:
     strength: float
     # The whitened nuisance of each row of the fit. If given, the readout predicts it too.
     directions: np.ndarray | None
-    stages: Iterator[str]  # The progress message for each fold.
+    descriptions: Iterator[str]  # The progress message for each fold.
     is_pretrained: bool = False
 
     def fit(self, train_rows: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
-        if self.is_pretrained:  # Validation only detects divergence here, so a few rows suffice.
+        if self.is_pretrained:
             held_out = held_out.take(
                 at_most(np.arange(len(held_out.target)), _VALIDATION_ROWS, np.random.default_rng(seed))
             )
@@ -129,37 +136,39 @@ class NetworkLearner:
             train_rows.weights,
             self.schedule,
             seed,
-            next(self.stages),
+            next(self.descriptions),
             keeps_all=True,
             is_sharded=objective.ranks.count > 1,
-            extra_state=() if penalty is None else penalty.learned,
+            extra_state=() if penalty is None else penalty.state,
         )
 
         def model_at(index: int) -> NetworkModel:
             network.load_state_dict(history.states[index])
-            readout = self._readout(network, objective.head(), train_rows, seed)
+            readout = self._fit_readout(network, objective.head(), train_rows, seed)
             return NetworkModel(copy.deepcopy(network.body).cpu(), readout, self.layout, self.device)
 
         return Candidates(np.array(history.losses), model_at)
 
-    def _readout(self, network: Network, head: LinearModel, rows: WeightedRows, seed: int) -> LinearModel:
+    def _fit_readout(self, network: Network, head: LinearModel, rows: WeightedRows, seed: int) -> LinearModel:
         """The network's head, joined with a ridge regression of the nuisance on the representation."""
         if self.directions is None:
             return head
-        most = min(_MAX_PROBE_ROWS, max(200, _MAX_PROBE_VALUES // len(head.coef)))
-        most = min(most, max(len(rows.target) // 3, _VALIDATION_ROWS)) if self.is_pretrained else most
-        rows = rows.take(at_most(np.arange(len(rows.target)), most, np.random.default_rng(seed)))
-        embedded = run(network.body, self.layout, rows.features, self.device).astype(float)
-        shares = rows.weights / rows.weights.sum()
-        centre = shares @ embedded
-        scaled, target = (embedded - centre) * np.sqrt(shares)[:, None], self.directions[rows.features.origin]
-        ridge = Ridge(np.square(scaled).sum() / effective_size(shares) + 1e-12, fit_intercept=False)
-        slopes = ridge.fit(scaled, target * np.sqrt(shares)[:, None]).coef_.reshape(target.shape[1], -1).T
+        n_rows = min(_MAX_PROBE_ROWS, max(200, _MAX_PROBE_VALUES // len(head.coef)))
+        n_rows = min(n_rows, max(len(rows.target) // 3, _VALIDATION_ROWS)) if self.is_pretrained else n_rows
+        rows = rows.take(at_most(np.arange(len(rows.target)), n_rows, np.random.default_rng(seed)))
+        embedded = run_in_blocks(network.body, self.layout, rows.features, self.device).astype(float)
+        weights = rows.weights / rows.weights.sum()
+        centre = weights @ embedded
+        scaled = (embedded - centre) * np.sqrt(weights)[:, None]
+        target = self.directions[rows.features.origin]
+        # The ridge penalty is the total variance of the representation, divided by the effective sample size.
+        ridge = Ridge(np.square(scaled).sum() / effective_size(weights) + 1e-12, fit_intercept=False)
+        slopes = ridge.fit(scaled, target * np.sqrt(weights)[:, None]).coef_.reshape(target.shape[1], -1).T
         return LinearModel(np.hstack([head.coef, slopes]), np.append(head.intercept, -centre @ slopes))
 
 
 class NetworkObjective:
-    """A new network, and its loss with the penalty: on a batch, and on the held-out rows."""
+    """Builds a network, and computes its penalised loss on a batch or on the held-out rows."""
 
     def __init__(
         self, learner: NetworkLearner, train_rows: WeightedRows, held_out: WeightedRows, seed: int
@@ -170,7 +179,7 @@ class NetworkObjective:
         self.train_targets, self.held_out_targets = (
             Targets(rows, self.device, self.centre, self.spread) for rows in (train_rows, held_out)
         )
-        self.equal_shares = torch.full((batch_size,), 1 / batch_size, device=self.device)
+        self.batch_weights = torch.full((batch_size,), 1 / batch_size, device=self.device)
         with seeded(seed):
             self.network = Network(learner.new_body(), self.layout.shape, task.n_outputs)
             self.network.to(self.device)
@@ -182,7 +191,7 @@ class NetworkObjective:
         self.ranks = Ranks.connect() if self.penalty is None or self.penalty.can_be_sharded else Ranks()
         if batch_size < self.ranks.count:
             raise UnspurError(
-                f"A batch of {batch_size} rows cannot be shared among {self.ranks.count} ranks. batch_size counts "
+                f"A batch of {batch_size} rows cannot be split among {self.ranks.count} ranks. batch_size counts "
                 "the rows of all ranks together, so raise it."
             )
         self.shard = Shard.of(batch_size, self.ranks)
@@ -195,18 +204,19 @@ class NetworkObjective:
             embedded = self.network.embed(inputs)
         outputs = self.shard.gather(self.network.head(embedded.float()))
         loss, penalty = self._terms(
-            outputs, self.train_targets, to_device(rows, self.device), self.equal_shares
+            outputs, self.train_targets, to_device(rows, self.device), self.batch_weights
         )
         return loss + ramp * self.strength * penalty
 
     def held_out_loss(self) -> float:
-        held, n_rows = self.held_out_targets, len(self.held_out_targets.values)
+        targets, n_rows = self.held_out_targets, len(self.held_out_targets.values)
         shard = Shard.of(n_rows, self.ranks if n_rows >= self.ranks.count else Ranks())
-        examples = held.rows.features[np.arange(n_rows)[shard.rows]]
-        outputs = shard.gather(held.tensor(run(self.network, self.layout, examples, self.device)))
-        total = held.rows.weights.sum()
-        shares = held.tensor(held.rows.weights / total)
-        loss, penalty = map(float, self._terms(outputs, held, slice(None), shares))
+        examples = targets.rows.features[np.arange(n_rows)[shard.rows]]
+        local = run_in_blocks(self.network, self.layout, examples, self.device)
+        outputs = shard.gather(targets.tensor(local))
+        total = targets.rows.weights.sum()
+        weights = targets.tensor(targets.rows.weights / total)
+        loss, penalty = map(float, self._terms(outputs, targets, slice(None), weights))
         # The true dependence is non-negative. A negative estimate is noise or a poor critic, so clip it at 0.
         return total * (loss + self.strength * max(penalty, 0))
 
@@ -221,15 +231,15 @@ class NetworkObjective:
         return LinearModel(coef * self.spread, intercept[0] * self.spread + self.centre)
 
     def _terms(
-        self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor
+        self, outputs: Tensor, targets: Targets, rows: Tensor | slice, weights: Tensor
     ) -> tuple[Tensor, Tensor | float]:
-        loss = shares @ targets.losses(outputs, at)
-        return loss, 0.0 if self.penalty is None else self.penalty(outputs, targets, at, shares)
+        loss = weights @ targets.losses(outputs, rows)
+        return loss, 0.0 if self.penalty is None else self.penalty(outputs, targets, rows, weights)
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """An estimator's training settings, applied to its folds. None stands for "auto"."""
+    """Trains one network for each fold, with an estimator's settings. None stands for "auto"."""
 
     network: Body
     epochs: float | None
@@ -293,16 +303,16 @@ class Trainer:
         batch_size = self.batch_size and int(self.batch_size)
         if isinstance(self.network, PretrainedBody):
             schedule = Schedule.fine_tuning(
-                n_rows, self.epochs, batch_size, self.learning_rate or self.network.rate
+                n_rows, self.epochs, batch_size, self.learning_rate or self.network.learning_rate
             )
-            # The folds share the epochs, so that they cost one fine-tuning together.
+            # Divide the steps among the folds, so that together they cost as much as one fine-tuning.
             return replace(schedule, steps=-(-schedule.steps // min(len(self.folds), FOLDS)))
-        rate = self.learning_rate or (_OWN_NETWORK_RATE if isinstance(self.network, nn.Module) else None)
+        rate = self.learning_rate or (_USER_LEARNING_RATE if isinstance(self.network, nn.Module) else None)
         schedule = Schedule.default(n_rows, shape, self.epochs, batch_size, rate)
         if self.epochs is None and len(self.folds) > 1:
             # Averaging the folds' networks compensates for shorter runs, so each fold takes fewer steps.
-            share = _STEPS_FOR_VECTORS if len(shape) == 1 else _STEPS_FOR_IMAGES
-            schedule = replace(schedule, steps=int(schedule.steps * share / min(len(self.folds), FOLDS)))
+            multiple = _STEPS_FOR_VECTORS if len(shape) == 1 else _STEPS_FOR_IMAGES
+            schedule = replace(schedule, steps=int(schedule.steps * multiple / min(len(self.folds), FOLDS)))
         return schedule
 
 
@@ -314,10 +324,8 @@ def warn_if_collapsed(scores: np.ndarray, plan: Plan, weights: np.ndarray, *, is
     label, covered = plan.rows.label, covered_rows(plan.folds)
     rows = WeightedRows(None, label.values[covered], weights[covered], label.task)
     constant = ConstantModel.of(rows).scores(covered)
-    own, constants = (
-        rows.weights @ label.task.losses(each, rows.target) for each in (scores[covered], constant)
-    )
-    if skill(scores[covered], rows) < LEAST_SKILL or (is_final and own > (1 - _MIN_GAIN) * constants):
+    loss, constant_loss = rows.loss(scores[covered]), rows.loss(constant)
+    if skill(scores[covered], rows) < LEAST_SKILL or (is_final and loss > (1 - _MIN_GAIN) * constant_loss):
         warn(
             "The network collapsed to a constant, or does no better than one on held-out rows. Try a lower "
             "strength or learning rate, more epochs, or a pretrained encoder."

@@ -17,10 +17,11 @@ from ._ranks import Ranks, cpu_state_dict, sum_gradients
 # Takes the batch's row numbers, and the fraction of training that is complete.
 BatchLoss = Callable[[np.ndarray, float], Tensor]
 
+# By default, training takes `_EPOCHS` epochs, but the number of steps is kept within these limits.
 _EPOCHS, _MIN_EPOCHS = 20, 3
 _MIN_STEPS, _MAX_STEPS = 400, 20_000
-_TUNING_EPOCHS, _MIN_TUNING_STEPS, _HEAD_RATE = 6, 300, 2e-3
-_WARM_UP = 0.1
+_TUNING_EPOCHS, _MIN_TUNING_STEPS, _HEAD_LEARNING_RATE = 6, 300, 2e-3
+_WARM_UP_FRACTION = 0.1
 _SAME_ON_EVERY_RANK = (
     "Give every rank all the rows, the same settings, and the same whole number as random_state."
 )
@@ -32,9 +33,9 @@ class Schedule:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.05
-    checks: int = 8  # The number of validations, which are evenly spaced.
+    n_validations: int = 8  # They are evenly spaced, and the last follows the last step.
     is_constant: bool = False  # Whether the learning rate stays constant.
-    head_factor: float = 1.0  # Multiplies the learning rate of the network's `head`.
+    head_rate_factor: float = 1.0  # Multiplies the learning rate of the network's `head`.
 
     @classmethod
     def adam(cls, n_rows: int, epochs: float, batch_size: int, learning_rate: float) -> "Schedule":
@@ -51,6 +52,7 @@ class Schedule:
         batch_size: int | None = None,
         learning_rate: float | None = None,
     ) -> "Schedule":
+        """The schedule for a network that is trained from scratch."""
         batch_size = batch_size or (256 if len(shape) == 1 and n_rows >= 2000 else 64)
         per_epoch = n_rows / batch_size
         steps = np.clip(_EPOCHS * per_epoch, _MIN_STEPS, max(_MAX_STEPS, _MIN_EPOCHS * per_epoch))
@@ -62,19 +64,21 @@ class Schedule:
     def fine_tuning(
         cls, n_rows: int, epochs: float | None, batch_size: int | None, learning_rate: float
     ) -> "Schedule":
-        """A few epochs. The new head learns faster than the body, to limit how far it distorts the body."""
+        """A few epochs. The new head gets a higher learning rate, so that it distorts the body less."""
         batch_size = batch_size or 32
         per_epoch = n_rows / batch_size
         steps = np.clip(_TUNING_EPOCHS * per_epoch, _MIN_TUNING_STEPS, max(_MAX_STEPS, per_epoch))
         steps = int(np.ceil(steps if epochs is None else epochs * per_epoch))
         # A run this short is best at its end, so only the last state is validated.
-        return cls(steps, batch_size, learning_rate, checks=1, head_factor=max(_HEAD_RATE / learning_rate, 1))
+        factor = max(_HEAD_LEARNING_RATE / learning_rate, 1)
+        return cls(steps, batch_size, learning_rate, n_validations=1, head_rate_factor=factor)
 
     def rate(self, progress: float) -> float:
         """The learning rate: a linear warm-up, then cosine decay."""
         if self.is_constant:
             return self.learning_rate
-        return self.learning_rate * min(progress / _WARM_UP, (1 + float(np.cos(np.pi * progress))) / 2 + 0.01)
+        warm_up, decay = progress / _WARM_UP_FRACTION, (1 + float(np.cos(np.pi * progress))) / 2 + 0.01
+        return self.learning_rate * min(warm_up, decay)
 
 
 @dataclass
@@ -102,7 +106,7 @@ class ValidationHistory:
         self.losses, self.states = state
 
 
-class Steps:
+class OptimiserSteps:
     """Takes optimiser steps on weighted random batches, without synchronising with the GPU."""
 
     def __init__(
@@ -115,18 +119,19 @@ class Steps:
         is_sharded: bool = False,
     ) -> None:
         self.batch_loss, self.schedule, self.is_sharded = batch_loss, schedule, is_sharded
-        self.draw = WeightedSampler(weights, seed)
+        self.sampler = WeightedSampler(weights, seed)
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        head = [] if schedule.head_factor == 1 else list(network.get_submodule("head").parameters())
-        body = [each for each in self.parameters if not any(each is own for own in head)]
-        groups = [{"params": own} for own in (body, head) if own]
+        head = [] if schedule.head_rate_factor == 1 else list(network.get_submodule("head").parameters())
+        body = [parameter for parameter in self.parameters if id(parameter) not in map(id, head)]
+        groups = [{"params": group} for group in (body, head) if group]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
 
     def take(self, step: int) -> Tensor:
         progress = step / self.schedule.steps
-        for group, factor in zip(self.optimiser.param_groups, (1, self.schedule.head_factor), strict=False):
+        factors = 1, self.schedule.head_rate_factor
+        for group, factor in zip(self.optimiser.param_groups, factors, strict=False):
             group["lr"] = self.schedule.rate(progress) * factor
-        rows = self.draw(self.schedule.batch_size)
+        rows = self.sampler(self.schedule.batch_size)
         self.optimiser.zero_grad()
         loss = self.batch_loss(rows, progress)
         loss.backward()
@@ -160,14 +165,15 @@ def train(
     ranks, identity = Ranks.connect(), {"seed": seed, "rows": len(weights), "schedule": schedule}
     ranks.check_equal(identity, _SAME_ON_EVERY_RANK)
     ranks.broadcast_weights(network)
-    steps = Steps(network, batch_loss, weights, schedule, seed, is_sharded)
+    steps = OptimiserSteps(network, batch_loss, weights, schedule, seed, is_sharded)
     history = ValidationHistory(keeps_all)
     checkpoint = Checkpoint(
         f"{doing}: {seed}, {len(weights)}, {schedule.steps}",
         [network, history, RandomStates(ranks, steps.parameters[0].device)],
-        [steps.optimiser, steps.draw, *extra_state],
+        [steps.optimiser, steps.sampler, *extra_state],
     )
-    validate_at = set(np.ceil(np.linspace(0, schedule.steps, schedule.checks + 1)[1:]).astype(int).tolist())
+    marks = np.linspace(0, schedule.steps, schedule.n_validations + 1)[1:]
+    validate_at = set(np.ceil(marks).astype(int).tolist())
     network.train()
     with seeded(seed), torch.enable_grad():
         remaining = range(checkpoint.resume() + 1, schedule.steps + 1)
@@ -177,7 +183,7 @@ def train(
                 _compare_first_losses(ranks.all_gather(float(loss)))
             if step in validate_at and not _validate(network, held_out_loss, history, step, ranks):
                 break
-            checkpoint.after(step, is_last=step == schedule.steps)
+            checkpoint.save_if_due(step, is_last=step == schedule.steps)
     network.eval()
     return history
 

@@ -16,7 +16,7 @@ from ._randomness import seeded
 
 _WIDTH = 64
 _CHANNELS = (16, 32, 64, 64, 64)
-_LAST_SIDE = 4
+_LAST_SIDE = 4  # The last feature map has at most this many positions a side.
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _perceptron(n_columns: int) -> nn.Module:
 
 
 def _convolutional(channels: int, height: int, width: int) -> nn.Module:
-    layers: list[nn.Module] = [Jitter()]
+    layers: list[nn.Module] = [RandomShift()]
     for depth, next_channels in enumerate(_CHANNELS):
         can_halve = min(height, width) >= 2 * _LAST_SIDE - 1
         if depth >= 2 and not can_halve:
@@ -142,14 +142,14 @@ def _convolutional(channels: int, height: int, width: int) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-class Jitter(nn.Module):
+class RandomShift(nn.Module):
     """Shifts each training batch by a few pixels, so that rare rows are harder to memorise."""
 
     def forward(self, images: Tensor) -> Tensor:
         height, width = images.shape[2:]
-        if self.training and (reach := min(height, width) // 14):
-            top, left = torch.randint(2 * reach + 1, (2,)).tolist()
-            padded = nn.functional.pad(images, (reach,) * 4, mode="replicate")
+        if self.training and (max_shift := min(height, width) // 14):
+            top, left = torch.randint(2 * max_shift + 1, (2,)).tolist()
+            padded = nn.functional.pad(images, (max_shift,) * 4, mode="replicate")
             images = padded[:, :, top : top + height, left : left + width]
         # Pooling and normalisation run several times faster on a CPU with channels last.
         return torch.empty_like(images, memory_format=torch.channels_last).copy_(images)

@@ -34,14 +34,13 @@ def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
 
 
 def export_bodies(predictor: NetworkPredictor, opset: int) -> bytes:
-    """An ONNX model from a scaled batch of any size to the bodies' representations, side by side."""
+    """An ONNX model that maps a scaled batch of any size to the concatenated outputs of the bodies."""
     require("onnxscript", "onnx")
     bodies = _Concatenated([copy.deepcopy(member.body) for member in predictor.members]).cpu().eval()
     batch = torch.zeros(3, *predictor.layout.shape)
     try:
-        with _quietly(), warnings.catch_warnings(action="ignore"):
-            # Export in a separate step, because the ONNX exporter would silently fall back to a fixed batch
-            # size.
+        with _silenced(), warnings.catch_warnings(action="ignore"):
+            # This is a separate step, because the ONNX exporter would silently fall back to a fixed batch size.
             program = torch.export.export(
                 bodies, (batch,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=False
             )
@@ -51,9 +50,9 @@ def export_bodies(predictor: NetworkPredictor, opset: int) -> bytes:
     except Exception as error:  # A user's module can fail in any way.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UnspurError(
-            f"torch cannot export the network, {predictor.body.name}: {cause} Its forward "
-            "must not branch on a tensor's values, leave torch, or fix the batch's size: write x.shape[0] for "
-            "len(x). Mend that, or use the built-in network."
+            f"torch cannot export the network, {predictor.body.name}: {cause} Its forward method must not branch on "
+            "a tensor's values, convert them to NumPy, or fix the batch size: write x.shape[0] for len(x). Change "
+            "that, or use the built-in network."
         ) from error
     assert exported is not None
     return exported.model_proto.SerializeToString()
@@ -70,7 +69,7 @@ class _Concatenated(nn.Module):
 
 @shared_by_threads
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     """Silence the exporter's logs and prints, which concern only its internals."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)

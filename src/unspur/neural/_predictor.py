@@ -21,20 +21,20 @@ from ._pretrained.body import Backbone, PretrainedBody
 from ._randomness import seeded
 
 
-def run(
+def run_in_blocks(
     module: nn.Module,
     layout: InputLayout,
     examples: Examples,
     device: str,
-    then: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    transform: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> np.ndarray:
-    """The module's outputs, a block of rows at a time. `then` is applied to each block."""
+    """The module's outputs, a block of rows at a time. `transform` is applied to each block."""
     module.to(device)
     with torch.no_grad():
         outputs = (
             module(layout.batch(examples, rows, device)).reshape(len(rows), -1) for rows in examples.blocks()
         )
-        return np.concatenate([then(output.float().cpu().numpy()) for output in outputs])
+        return np.concatenate([transform(output.float().cpu().numpy()) for output in outputs])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class NetworkModel:
     device: str
 
     def scores(self, examples: Examples) -> np.ndarray:
-        return run(self.body, self.layout, examples, self.device, self.readout.scores)
+        return run_in_blocks(self.body, self.layout, examples, self.device, self.readout.scores)
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle a copy on the CPU, so that it can be loaded on a machine without the GPU."""
@@ -72,6 +72,8 @@ class SavedNetworks:
 
 @dataclass(frozen=True, eq=False)
 class NetworkPredictor:
+    """Averages the scores of the folds' networks, applies the head, and clips the result below at `floor`."""
+
     encoder: FeatureEncoder | None  # Only a model of a table has one.
     body: Architecture
     members: tuple[NetworkModel, ...]  # There is one for each fold.
@@ -88,8 +90,8 @@ class NetworkPredictor:
         layout: InputLayout,
     ) -> "NetworkPredictor":
         """Wrap a network whose outputs are already the scores. The readout and the head are the identity."""
-        unchanged = LinearModel.unchanged(n_outputs)
-        return cls(encoder, body, (NetworkModel(network, unchanged, layout, "cpu"),), unchanged, -np.inf)
+        identity = LinearModel.unchanged(n_outputs)
+        return cls(encoder, body, (NetworkModel(network, identity, layout, "cpu"),), identity, -np.inf)
 
     @property
     def layout(self) -> InputLayout:
@@ -123,7 +125,7 @@ class NetworkPredictor:
     def embed(self, features: Table | Examples) -> np.ndarray:
         examples = self.examples(features)
         return np.hstack(
-            [run(member.body, member.layout, examples, member.device) for member in self.members]
+            [run_in_blocks(member.body, member.layout, examples, member.device) for member in self.members]
         )
 
     def examples(self, features: Table | Examples) -> Examples:
@@ -162,5 +164,7 @@ def _with_state(build: Callable[[], nn.Module], state: dict[str, np.ndarray]) ->
         network = build()
         network.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
     except RuntimeError as error:
-        raise UnspurError(f"The network given is not built like the one that was saved. {error}") from error
+        raise UnspurError(
+            f"The network given is not built like the one that was saved, so its weights do not load. {error}"
+        ) from error
     return network.eval()

@@ -64,14 +64,14 @@ class Ranks:
             dist.all_gather_object(values, value)
         return values
 
-    def on_rank_zero(self, work: Callable[[], T]) -> T:
-        """Call `work` on rank 0, and broadcast its result or its `UnspurError` to every rank."""
+    def on_rank_zero(self, function: Callable[[], T]) -> T:
+        """Call `function` on rank 0, and broadcast its result or its `UnspurError` to every rank."""
         if self.count == 1:
-            return work()
+            return function()
         outcome: list[Any] = [None, None]
         if self.rank == 0:
             try:
-                outcome[0] = work()
+                outcome[0] = function()
             except UnspurError as error:
                 outcome[1] = str(error)
         dist.broadcast_object_list(outcome, src=0)
@@ -128,14 +128,14 @@ class Shard:
     def __len__(self) -> int:
         return self.rows.stop - self.rows.start
 
-    def gather(self, own: Tensor) -> Tensor:
+    def gather(self, local: Tensor) -> Tensor:
         """Concatenate the rows of all ranks. Gradients flow only into this rank's rows."""
         if len(self) == self.total:
-            return own
-        whole = own.new_zeros(self.total, *own.shape[1:])
-        whole[self.rows] = own.detach()
-        dist.all_reduce(whole, group=self.process_group)
-        return torch.cat([whole[: self.rows.start], own, whole[self.rows.stop :]])
+            return local
+        gathered = local.new_zeros(self.total, *local.shape[1:])
+        gathered[self.rows] = local.detach()
+        dist.all_reduce(gathered, group=self.process_group)
+        return torch.cat([gathered[: self.rows.start], local, gathered[self.rows.stop :]])
 
     @contextmanager
     def global_batch(self) -> Iterator[None]:
@@ -200,11 +200,14 @@ def _batch_norm(
     floats, axes = values.float(), (0, *range(2, values.ndim))
     channels = (1, -1, *[1] * (values.ndim - 2))
     # Each rank sends its count, mean and variance. Sums of squares would lose precision by cancellation.
-    own_variance, own_mean = torch.var_mean(floats, axes, correction=0)
-    own_count = torch.full_like(own_mean, values.numel() // values.shape[1])
+    local_variance, local_mean = torch.var_mean(floats, axes, correction=0)
+    local_count = torch.full_like(local_mean, values.numel() // values.shape[1])
     rank, last = dist.get_rank(), dist.get_world_size() - 1
-    own = functional.pad(torch.stack([own_count, own_mean, own_variance])[:, None], (0, 0, rank, last - rank))
-    counts, means, variances = _AllReduce.apply(own)
+    # Zero padding puts each rank's statistics in its own slot, so that the sum over ranks gathers them.
+    local = functional.pad(
+        torch.stack([local_count, local_mean, local_variance])[:, None], (0, 0, rank, last - rank)
+    )
+    counts, means, variances = _AllReduce.apply(local)
     count = counts.sum(0)
     mean = (counts * means).sum(0) / count
     variance = (counts * (variances + (means - mean).square())).sum(0) / count

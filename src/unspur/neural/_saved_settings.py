@@ -46,6 +46,7 @@ def _saved_value(name: str, value: Any) -> Any:
         if type(value) is cls:
             parameters = value.get_params(deep=False)
             return {"tag": tag} | {key: _saved_value(key, part) for key, part in parameters.items()}
+    # The device and the cache's folder depend on the machine, so they are not saved.
     if name == "device":
         return "auto"
     if name == "cache":

@@ -87,7 +87,7 @@ def test_groups_are_held_out_whole():
 
     class Watched(GaussianGenerator):
         def _train(self, training):
-            self.sides = set(groups[training.kept]), set(groups[training.held_out])
+            self.sides = set(groups[training.train_rows]), set(groups[training.held_out])
 
     kept, held_out = Watched().fit(X, y, z, groups=groups).sides
     assert (len(kept), len(held_out), kept & held_out) == (48, 12, set())

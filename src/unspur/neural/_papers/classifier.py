@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
@@ -13,8 +12,9 @@ from ..._data.label import Label, read_label
 from ..._data.schema import Schema, check_same_kind, feature_count, feature_names
 from ..._data.table import Table
 from ..._errors import UnspurError
+from ..._types import ArrayLike, Features
 from .._device import Device, choose_device
-from .._inputs import Examples, InputLayout, InputLike, NetworkInput, read_features
+from .._inputs import Examples, InputLayout, NetworkInput, read_features
 from .._onnx import networks_of
 from .._predictor import NetworkPredictor
 
@@ -27,16 +27,16 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     _columns: Schema | None  # Only a model of a table has a schema.
     _predictor: NetworkPredictor
 
-    def decision_function(self, X: InputLike) -> np.ndarray:
-        """One logit a class, or for two classes the log-odds of the second."""
+    def decision_function(self, X: Features) -> np.ndarray:
+        """One logit for each class. With two classes, only the log-odds of the second."""
         logits = self._logits(X)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
-    def predict_proba(self, X: InputLike) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         """Each row's probabilities, in the order of `classes_`."""
         return softmax(self._logits(X), axis=1)
 
-    def predict(self, X: InputLike) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """Each row's most probable class."""
         best = self._logits(X).argmax(axis=1)
         return self.classes_[best]
@@ -53,11 +53,11 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return feature_names(self._columns)
 
-    def _features(self, X: InputLike) -> Table | Examples:
+    def _features(self, X: Features) -> Table | Examples:
         check_is_fitted(self)
         return aligned(read_features(X, self.channel_axis), self._columns, type(self).__name__)
 
-    def _logits(self, X: InputLike) -> np.ndarray:
+    def _logits(self, X: Features) -> np.ndarray:
         """One logit for each class, even if the network outputs only the log-odds of two classes."""
         features = self._features(X)
         logits = self._predictor.on(choose_device(self.device)).scores(features)
@@ -76,7 +76,7 @@ class LabelledExamples:
     classes: np.ndarray
 
     @classmethod
-    def read(cls, X: InputLike, y: ArrayLike, channel_axis: int | str) -> "LabelledExamples":
+    def read(cls, X: Features, y: ArrayLike, channel_axis: int | str) -> "LabelledExamples":
         features = read_features(X, channel_axis)
         encoded, label = NetworkInput.fit(features, keeps_numbers=True), read_label(y, "classification")
         if len(label) != (n_rows := len(encoded.examples)):

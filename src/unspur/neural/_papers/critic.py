@@ -1,8 +1,12 @@
-"""The paper's critic: a classifier of real against shuffled nuisances, whose logit estimates mutual information."""
+"""The critic of "Predictive Modeling in the Presence of Nuisance-Induced Spurious Correlations".
+
+It classifies real triples (y, r, z) against triples whose nuisance z is shuffled. Its optimal logit is the log
+density ratio log p(y, r, z) / (p(y, r) p(z)), whose mean over real triples is the mutual information I([y, r]; z).
+"""
 
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -23,8 +27,8 @@ from .._saved_settings import saved_as
 from .networks import read_network
 
 _WIDTH = 16
-_GAIN = 20  # The scale and offset of the scores are learned this many times faster than other weights.
-_WARM_UP = 0.3  # Over this fraction of the steps, a strength λ above 1 grows from 1 / λ to λ.
+_SCALE_AND_OFFSET_GAIN = 20  # The scores' scale and offset learn this many times faster than other weights.
+_WARM_UP_FRACTION = 0.3  # Over this part of training, a strength λ above 1 grows from 1 / λ to λ.
 _N_SHUFFLES = 8  # An estimate pairs each row with this many shuffled nuisances.
 
 
@@ -32,36 +36,38 @@ _N_SHUFFLES = 8  # An estimate pairs each row with this many shuffled nuisances.
 class Critic(BaseEstimator):
     """Settings of the NuRD paper's critic, for the `critic` argument of the neural estimators.
 
-    Before each step of the predictor, the critic learns to tell rows with their own nuisance from rows with
-    another's. Its mean logit on real rows then estimates the mutual information that is penalised.
+    Before each step of the predictor, the critic is trained to tell rows with their own nuisance from rows with a
+    shuffled one. Its mean logit on real rows then estimates the mutual information that is penalised.
 
     Parameters
     ----------
     penalty : "joint" or "conditional"
-        I([y, r]; z) of the paper's eq. 7, or I(y; z | r) of its eq. 6, which has bad local optima.
+        With r the representation, "joint" is I([y, r]; z) of the paper's eq. 7. "conditional" is I(y; z | r) of its
+        eq. 6, which has bad local optima.
     steps : "epoch" or int
-        The critic's steps for each of the predictor's.
+        The number of the critic's steps before each step of the predictor.
     reinitialize : bool
-        Start the critic afresh for each step of the predictor, so that it cannot memorise the rows.
+        Reset the critic's weights before each step of the predictor, so that it cannot memorise the rows.
     anneal : float
-        The share of training over which the strength rises from 0. Without it, a strength λ above 1 grows from 1 / λ
-        over the first 30%.
+        The fraction of training over which the strength rises linearly from 0. If it is 0, a strength λ above 1
+        grows from 1 / λ to λ over the first 30% of training.
     estimate : "normalized", "logit" or "absolute"
         "logit" is the paper's formula: the mean logit on real rows. "normalized" subtracts the logarithm of the
-        mean odds on shuffled rows. That is 0 for a perfect critic, and cancels most of an imperfect one's error.
-        "absolute" is the absolute value of "logit", as in the authors' later code.
+        mean odds on shuffled rows, which gives the Donsker-Varadhan bound. That term is 0 for a perfect critic, and
+        cancels most of an imperfect one's error. "absolute" is the absolute value of "logit", as in the authors'
+        later code.
     network : torch.nn.Module or the name of a preset, optional
-        Reads the nuisance. A linear layer turns its output into one number.
+        The encoder of the nuisance. A linear layer reduces its output to one number.
     """
 
     def __init__(
         self,
-        penalty: str = "joint",
+        penalty: Literal["joint", "conditional"] = "joint",
         *,
-        steps: int | str = "epoch",
+        steps: int | Literal["epoch"] = "epoch",
         reinitialize: bool = False,
         anneal: float = 0.0,
-        estimate: str = "normalized",
+        estimate: Literal["normalized", "logit", "absolute"] = "normalized",
         network: nn.Module | str | None = None,
     ) -> None:
         self.penalty = penalty
@@ -93,7 +99,10 @@ def check_critic(critic: object) -> None:
 
 
 class CriticNetwork(nn.Module):
-    """p(ℓ | y, s(z), r). For eq. 6 a second head leaves y out: I(y; z | r) = I([y, r]; z) − I(r; z)."""
+    """The logit that (y, r, s(z)) is real, where `summary` is s and encodes the nuisance as one number.
+
+    For eq. 6 a second head leaves y out, since I(y; z | r) = I([y, r]; z) − I(r; z).
+    """
 
     def __init__(self, summary: nn.Module, n_labels: int, n_scores: int, is_conditional: bool) -> None:
         super().__init__()
@@ -114,14 +123,15 @@ class CriticNetwork(nn.Module):
         return nn.functional.softplus(torch.cat([-real, shuffled])).mean()
 
     def information(
-        self, label: Tensor, scores: Tensor, summary: Tensor, shares: Tensor, normalized: bool
+        self, label: Tensor, scores: Tensor, summary: Tensor, weights: Tensor, normalized: bool
     ) -> Tensor:
         # Held-out rows may be sorted, so they need a random permutation.
-        partners = torch.cat([torch.randperm(len(shares), device=shares.device) for _ in range(_N_SHUFFLES)])
+        permutations = [torch.randperm(len(weights), device=weights.device) for _ in range(_N_SHUFFLES)]
+        partners = torch.cat(permutations)
         real, shuffled = self._real_and_shuffled(label, scores, summary, summary[partners])
-        estimates = shares @ real
+        estimates = weights @ real
         if normalized:  # This gives the Donsker-Varadhan bound.
-            pairs = shares.repeat(_N_SHUFFLES) * shares[partners]
+            pairs = weights.repeat(_N_SHUFFLES) * weights[partners]
             estimates = estimates - (shuffled + (pairs / pairs.sum()).log()[:, None]).logsumexp(dim=0)
         return estimates[0] if self.marginal is None else estimates[0] - estimates[1]
 
@@ -144,11 +154,11 @@ class _FastScaleOrOffset(nn.Module):
         self.change = nn.Parameter(start.new_zeros(start.shape if start.ndim == 1 else ()))
 
     def forward(self, values: Tensor) -> Tensor:
-        return values + _GAIN * self.change * (1 if values.ndim == 1 else values)
+        return values + _SCALE_AND_OFFSET_GAIN * self.change * (1 if values.ndim == 1 else values)
 
 
 class CriticPenalty:
-    """The inner loop of Algorithms 1 and 2, for one training of one network."""
+    """Trains the critic before each step of one network. This is the inner loop of Algorithms 1 and 2."""
 
     can_be_sharded = False
 
@@ -171,12 +181,11 @@ class CriticPenalty:
         self.batch_size = schedule.batch_size
         per_epoch = int(np.ceil(len(targets.values) / schedule.batch_size))
         self.steps = per_epoch if settings.steps == "epoch" else int(settings.steps)
-        self.draw = WeightedSampler(targets.rows.weights, int(torch.randint(2**31 - 1, ())))
+        self.sampler = WeightedSampler(targets.rows.weights, int(torch.randint(2**31 - 1, ())))
 
-        shape, everything = nuisance.item_shape, np.arange(len(nuisance))
-        inputs = InputLayout.fit(nuisance, not isinstance(settings.network, nn.Module)).batch(
-            nuisance, everything, "cpu"
-        )
+        shape = nuisance.item_shape
+        nuisance_layout = InputLayout.fit(nuisance, standardise=not isinstance(settings.network, nn.Module))
+        inputs = nuisance_layout.batch(nuisance, np.arange(len(nuisance)), "cpu")
         body = read_network(settings.network)
         check_output(body, inputs[:2], "critic's network")
         self.critic = CriticNetwork(
@@ -186,42 +195,42 @@ class CriticPenalty:
             settings.penalty == "conditional",
         ).to(targets.device)
         self.optimiser = torch.optim.Adam(self.critic.parameters(), schedule.learning_rate, fused=True)
-        self.learned: Sequence[Stateful] = (self.critic, self.optimiser, self.draw)
+        self.state: Sequence[Stateful] = (self.critic, self.optimiser, self.sampler)
 
-        # A nuisance may have few distinct values, such as two colours. Each is then summarised once a step.
-        _, firsts, codes = np.unique(
+        # A nuisance may have few distinct values, such as two colours. Each is then encoded once a step.
+        _, first_rows, codes = np.unique(
             hash_rows(inputs.reshape(len(inputs), -1).numpy()), return_index=True, return_inverse=True
         )
-        has_few = len(firsts) < schedule.batch_size and _is_row_wise(self.critic)
-        self.nuisance = (inputs[firsts] if has_few else inputs).to(targets.device)
-        self.codes = torch.as_tensor(codes, device=targets.device) if has_few else None
+        deduplicates = len(first_rows) < schedule.batch_size and _is_row_wise(self.critic)
+        self.nuisance = (inputs[first_rows] if deduplicates else inputs).to(targets.device)
+        self.codes = torch.as_tensor(codes, device=targets.device) if deduplicates else None
 
     def before_step(self, progress: float) -> float:
         if self.settings.reinitialize:
             self.reinitialize()
-        rows = self.draw(self.steps * self.batch_size)
-        scores = self._scores(rows).split(self.batch_size)
-        batches = to_device(rows, self.targets.device).split(self.batch_size)
+        sampled = self.sampler(self.steps * self.batch_size)
+        batches = to_device(sampled, self.targets.device).split(self.batch_size)
+        all_scores = self._scores(sampled).split(self.batch_size)
         self.critic.train()
-        for at, of_batch in zip(batches, scores, strict=True):
+        for rows, scores in zip(batches, all_scores, strict=True):
             self.optimiser.zero_grad()
-            self.critic.loss(
-                _label(self.targets, at), of_batch, self._summary(self.targets.origin[at])
-            ).backward()
+            summary = self._summary(self.targets.origin[rows])
+            self.critic.loss(_label(self.targets, rows), scores, summary).backward()
             self.optimiser.step()
         self.critic.eval()
         if self.settings.anneal:
             return min(1.0, progress / self.settings.anneal)
         # At full strength from the start, a network can get stuck with outputs that are independent of both z
         # and y.
-        return max(self.strength, 1.0) ** (2 * min(progress / _WARM_UP - 1, 0.0))
+        return max(self.strength, 1.0) ** (2 * min(progress / _WARM_UP_FRACTION - 1, 0.0))
 
-    def __call__(self, outputs: Tensor, targets: Targets, at: Tensor | slice, shares: Tensor) -> Tensor:
+    def __call__(self, outputs: Tensor, targets: Targets, rows: Tensor | slice, weights: Tensor) -> Tensor:
         with torch.no_grad():
-            summary = torch.cat([self._summary(rows) for rows in targets.origin[at].split(self.batch_size)])
+            blocks = targets.origin[rows].split(self.batch_size)
+            summary = torch.cat([self._summary(block) for block in blocks])
         kind = self.settings.estimate
         estimate = self.critic.information(
-            _label(targets, at), _standardised(outputs, shares), summary, shares, kind == "normalized"
+            _label(targets, rows), _standardised(outputs, weights), summary, weights, kind == "normalized"
         )
         return estimate.abs() if kind == "absolute" else estimate
 
@@ -240,31 +249,31 @@ class CriticPenalty:
     @torch.no_grad()
     def _scores(self, rows: np.ndarray) -> Tensor:
         """Score the drawn rows. The predictor is fixed while the critic trains, so repeats are scored once."""
-        distinct, places = np.unique(rows, return_inverse=True)
+        distinct, inverse = np.unique(rows, return_inverse=True)
         if not _is_row_wise(self.network.body):
-            distinct, places = rows, np.arange(len(rows))
+            distinct, inverse = rows, np.arange(len(rows))
         examples: Any = self.targets.rows.features[distinct]
         # Use blocks of equal size, since batch normalisation would fail on a last block of one row.
         blocks = np.array_split(np.arange(len(distinct)), len(list(examples.blocks())))
         outputs = [self.network(self.layout.batch(examples, block, self.targets.device)) for block in blocks]
-        drawn = torch.cat(outputs)[to_device(places, self.targets.device)]
+        drawn = torch.cat(outputs)[to_device(inverse, self.targets.device)]
         return _standardised(drawn, drawn.new_full((len(drawn),), 1 / len(drawn)))
 
 
-def _standardised(outputs: Tensor, shares: Tensor) -> Tensor:
+def _standardised(outputs: Tensor, weights: Tensor) -> Tensor:
     """Standardise the scores, since mutual information does not depend on their scale or offset.
 
     Otherwise the critic's errors, multiplied by the strength, would dominate the likelihood's gradient in the
     scale and offset, and could even give the scores the wrong sign.
     """
-    deviations = centred(outputs) - shares @ centred(outputs)
-    variance = (shares @ deviations.square()).mean()
+    deviations = centred(outputs) - weights @ centred(outputs)
+    variance = (weights @ deviations.square()).mean()
     # A network with constant outputs would get a huge gradient, which stalls Adam for many steps.
     return deviations * (variance > 1e-12) * variance.clamp(min=1e-12).rsqrt()
 
 
-def _label(targets: Targets, at: Tensor | slice) -> Tensor:
-    return targets.basis[at] if targets.rows.task.n_outputs > 1 else targets.values[at, None]
+def _label(targets: Targets, rows: Tensor | slice) -> Tensor:
+    return targets.basis[rows] if targets.rows.task.n_outputs > 1 else targets.values[rows, None]
 
 
 def _perceptron(n_inputs: int) -> nn.Module:
@@ -275,5 +284,5 @@ def _perceptron(n_inputs: int) -> nn.Module:
 
 def _is_row_wise(network: nn.Module) -> bool:
     """Whether each row's output is known to be deterministic, and independent of the rest of its batch."""
-    plain = (nn.Linear, nn.Conv2d, nn.ReLU, nn.SiLU, nn.Flatten, nn.Sequential, Network, CriticNetwork)
-    return all(type(part) in plain for part in network.modules())
+    known = (nn.Linear, nn.Conv2d, nn.ReLU, nn.SiLU, nn.Flatten, nn.Sequential, Network, CriticNetwork)
+    return all(type(part) in known for part in network.modules())

@@ -1,6 +1,8 @@
-"""The environments that IRM compares: known, made from a nuisance, or inferred from a reference model (eq. 2).
+"""The environments that IRM compares: given, made from a nuisance, or inferred from a reference model.
 
-Equations are numbered as in `irm.py`.
+Inference follows eq. 2 of "Learning Disentangled Representations for Environment Inference in Out-of-distribution
+Generalization". With gᵢ the gradient of row i's loss in a scale on the reference's logits, it finds the assignment
+q to two environments that maximises the IRMv1 penalty, (Σᵢ qᵢ gᵢ)² + (Σᵢ (1 − qᵢ) gᵢ)².
 """
 
 from dataclasses import dataclass
@@ -8,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..._data.label import Label
@@ -18,7 +19,9 @@ from ..._learners.base import WeightedRows
 from ..._nuisance.encoding import as_rows
 from ..._nuisance.weights import nuisance_weights
 from ..._progress import track
-from .._inputs import Examples, InputLayout, InputLike, as_examples, read_features
+from ..._shift.bins import cell_counts
+from ..._types import ArrayLike, Features
+from .._inputs import Examples, InputLayout, as_examples, read_features
 from .classifier import LabelledExamples, aligned
 from .generators.base import GeneratorLike, independence_weights
 from .generators.randomization import generate_randomized
@@ -30,16 +33,19 @@ _SPLIT_LEARNING_RATE = 1e-3
 
 @dataclass(frozen=True)
 class Environments:
-    """Weighted sets of rows. Each member is a row, an environment, and the row's weight in it."""
+    """Which rows are in which environment, and with what weight. A row can be in several.
+
+    `rows`, `codes` and `weights` have one entry for each pair of a row and an environment that holds it.
+    """
 
     parts: tuple[Examples, ...]  # The real rows are numbered first, and then any generated ones.
     labels: np.ndarray  # The class of each row.
-    rows: np.ndarray  # The row of each member.
-    codes: np.ndarray  # The environment of each member.
-    shares: np.ndarray  # The weight of each member. The weights sum to 1 in each environment.
+    rows: np.ndarray
+    codes: np.ndarray  # The environments.
+    weights: np.ndarray  # They sum to 1 in each environment.
 
     @property
-    def count(self) -> int:
+    def n_environments(self) -> int:
         return int(self.codes.max()) + 1
 
     def inputs(self, layout: InputLayout, rows: np.ndarray, device: str) -> torch.Tensor:
@@ -70,7 +76,7 @@ def read_environment(environment: ArrayLike, label: Label) -> np.ndarray:
             f"There are {len(names):,} environments in {n_rows:,} rows, too many to estimate a risk in each. "
             "Merge them, or pass a numeric value as nuisance=."
         )
-    if len(np.unique(codes * n_rows + label.values)) == len(names):
+    if np.count_nonzero(cell_counts(label.values, codes)) == len(names):
         raise UnspurError(
             "Each environment holds one class, so they only repeat the label. Give ones that mix classes."
         )
@@ -78,33 +84,33 @@ def read_environment(environment: ArrayLike, label: Label) -> np.ndarray:
 
 
 def partition(data: LabelledExamples, codes: np.ndarray) -> Environments:
-    """Each row is in the one environment that its code names."""
-    shares = 1 / np.bincount(codes)[codes]
-    return Environments((data.examples,), data.label.values, np.arange(len(codes)), codes, shares)
+    """Put each row in the one environment that its code names."""
+    weights = 1 / np.bincount(codes)[codes]
+    return Environments((data.examples,), data.label.values, np.arange(len(codes)), codes, weights)
 
 
 def reweighted(
-    data: LabelledExamples, nuisance: InputLike, groups: ArrayLike | None, seed: int
+    data: LabelledExamples, nuisance: Features, groups: ArrayLike | None, seed: int
 ) -> Environments:
-    """The rows as they are, and the same rows weighted so that label and nuisance are independent."""
+    """Two environments: the unweighted rows, and the rows weighted to make label and nuisance independent."""
     n_rows = len(data.label)
     weights = nuisance_weights(data.y, nuisance, groups=groups, task="classification", random_state=seed)
-    shares = np.concatenate([np.full(n_rows, 1 / n_rows), weights / weights.sum()])
+    weights = np.concatenate([np.full(n_rows, 1 / n_rows), weights / weights.sum()])
     codes, rows = np.divmod(np.arange(2 * n_rows), n_rows)
-    return Environments((data.examples,), data.label.values, rows, codes, shares)
+    return Environments((data.examples,), data.label.values, rows, codes, weights)
 
 
 def generated(
     data: LabelledExamples,
     layout: InputLayout,
     generator: GeneratorLike,
-    nuisance: InputLike,
+    nuisance: Features,
     groups: ArrayLike | None,
     seed: int,
 ) -> Environments:
-    """The real rows, and as many generated ones in which label and nuisance are independent."""
+    """Two environments: the real rows, and generated rows in which label and nuisance are independent."""
 
-    def read(X: InputLike, count: int) -> Examples:
+    def read(X: Features, count: int) -> Examples:
         drawn = as_examples(aligned(read_features(X, 1), data.columns, "IRMClassifier"), data.encoder)
         layout.check(drawn)
         if len(drawn) != count:
@@ -123,7 +129,7 @@ def generated(
     weights = independence_weights(data.label, nuisance, groups, ones)
     if weights is None:
         warn(
-            "Too few rows go against the pattern to check the generator's samples, which may keep the shortcut."
+            "Too few rows go against the association to check the generator's samples, which may keep the shortcut."
         )
     else:
         real = WeightedRows(data.examples, data.label.values, weights, task)
@@ -144,10 +150,10 @@ def infer_environment(logits: np.ndarray, codes: np.ndarray, split: str, steps: 
     """Return 1 for the rows that the reference model tends to get wrong, and 0 for the others."""
     scores = torch.tensor(logits.reshape(len(codes), -1), dtype=torch.float64)
     gradients = scale_gradients(scores, torch.tensor(codes).long()).numpy()
-    group = closed_form_split(gradients)
-    if group.all() or not group.any():
+    in_second = closed_form_split(gradients)
+    if in_second.all() or not in_second.any():
         raise UnspurError(
-            f"The reference model is {'wrong' if group.all() else 'right or undecided'} on every row, so one "
+            f"The reference model is {'wrong' if in_second.all() else 'right or undecided'} on every row, so one "
             "environment would be empty. It has learned all the labels, or no row goes against the shortcut. "
             "Change reference_epochs, or give environment= or nuisance=."
         )
@@ -159,29 +165,30 @@ def infer_environment(logits: np.ndarray, codes: np.ndarray, split: str, steps: 
         )
     if split == "gradient":
         rng = np.random.default_rng(seed)
-        group = rng.random(len(codes)) < soft_split(gradients, steps, rng.normal(size=len(codes)))
-        if group.all() or not group.any():
+        in_second = rng.random(len(codes)) < soft_split(gradients, steps, rng.normal(size=len(codes)))
+        if in_second.all() or not in_second.any():
             raise UnspurError(
                 "Every row was drawn into one environment, so the other is empty. Give more rows, or "
                 "split='closed-form'."
             )
-        group ^= gradients[group].mean() < gradients[~group].mean()
-    return group.astype(int)
+        # Swap the two if needed, so that the second has the rows with the larger gradients.
+        in_second ^= gradients[in_second].mean() < gradients[~in_second].mean()
+    return in_second.astype(int)
 
 
 def closed_form_split(gradients: np.ndarray) -> np.ndarray:
-    """Maximise eq. 2 exactly. It is convex in one group's total gradient, so the best split is by sign."""
+    """Maximise eq. 2 exactly. It is convex in one environment's total gradient, so the best split is by sign."""
     return gradients > 0
 
 
 def soft_split(gradients: np.ndarray, steps: int, start: np.ndarray) -> np.ndarray:
     """Maximise eq. 2 over the log-odds of q with Adam. The gradient is written out, to avoid autograd."""
-    shares = torch.tensor(gradients / len(gradients), dtype=torch.float32)
-    log_odds, total = torch.tensor(start, dtype=torch.float32), shares.sum()
-    log_odds.grad = slope = torch.empty_like(log_odds)
+    scaled = torch.tensor(gradients / len(gradients), dtype=torch.float32)
+    log_odds, total = torch.tensor(start, dtype=torch.float32), scaled.sum()
+    log_odds.grad = gradient = torch.empty_like(log_odds)
     optimiser = torch.optim.Adam([log_odds], lr=_SPLIT_LEARNING_RATE, fused=True)
     for _ in track(range(steps), "Inferring environments", steps):
         q = log_odds.sigmoid()
-        torch.addcmul(q, q, q, value=-1, out=slope).mul_(shares).mul_(total - 2 * (q @ shares))
+        torch.addcmul(q, q, q, value=-1, out=gradient).mul_(scaled).mul_(total - 2 * (q @ scaled))
         optimiser.step()
     return log_odds.sigmoid().numpy()

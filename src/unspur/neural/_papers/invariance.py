@@ -1,4 +1,7 @@
-"""The IRMv1 objective of "Invariant Risk Minimization", on all rows or on batches, and its training."""
+"""The IRMv1 objective of "Invariant Risk Minimization", on all rows or on batches, and its training.
+
+With Rₑ the risk in environment e and f the logits, it is the mean over e of Rₑ(f) + λ (dRₑ(w f) / dw at w = 1)².
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,20 +16,20 @@ from .._learner import log_losses
 from .._loop import Schedule, train
 from .environments import Environments, scale_gradients
 
-# Takes the drawn members, and returns the risk and the penalty.
+# Takes a batch of positions in the arrays of `Environments`, and returns the risk and the penalty.
 Terms = Callable[[np.ndarray], tuple[Tensor, Tensor]]
 
 
 def exact_terms(
-    losses: Tensor, gradients: Tensor, environment: Tensor, shares: Tensor, count: int
+    losses: Tensor, gradients: Tensor, environment: Tensor, weights: Tensor, n_environments: int
 ) -> tuple[Tensor, Tensor]:
-    """Risk and penalty, averaged over environments. `shares` add up to 1 in each."""
-    slopes = _totals(gradients * shares, environment, count)
-    return losses @ shares / count, slopes.square().mean()
+    """The risk and the penalty, averaged over environments. The `weights` sum to 1 in each environment."""
+    mean_gradients = _sum_by_code(gradients * weights, environment, n_environments)
+    return losses @ weights / n_environments, mean_gradients.square().mean()
 
 
 def sampled_terms(
-    losses: Tensor, gradients: Tensor, environment: Tensor, count: int
+    losses: Tensor, gradients: Tensor, environment: Tensor, n_environments: int
 ) -> tuple[Tensor, Tensor]:
     """Estimate the risk and the penalty from a batch in which all environments are equally likely.
 
@@ -34,13 +37,14 @@ def sampled_terms(
     unbiased.
     """
     half = 2 * environment + torch.arange(len(losses), device=losses.device) % 2
-    sizes = torch.bincount(half, minlength=2 * count).view(count, 2)
-    slopes = _totals(gradients, half, 2 * count).view(count, 2) / sizes.clamp(min=1)
-    return losses.mean(), (slopes[:, 0] * slopes[:, 1]).sum() / (sizes > 0).all(dim=1).sum().clamp(min=1)
+    sizes = torch.bincount(half, minlength=2 * n_environments).view(n_environments, 2)
+    means = _sum_by_code(gradients, half, 2 * n_environments).view(n_environments, 2) / sizes.clamp(min=1)
+    n_with_both_halves = (sizes > 0).all(dim=1).sum().clamp(min=1)
+    return losses.mean(), (means[:, 0] * means[:, 1]).sum() / n_with_both_halves
 
 
-def _totals(values: Tensor, codes: Tensor, count: int) -> Tensor:
-    return values.new_zeros(count).index_add(0, codes, values)
+def _sum_by_code(values: Tensor, codes: Tensor, n_codes: int) -> Tensor:
+    return values.new_zeros(n_codes).index_add(0, codes, values)
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,10 @@ class IRMSchedule:
     batch_size: int | None  # None means that every step uses all rows.
     learning_rate: float
 
-    def loss(self, risk: Tensor, penalty: Tensor, squares: Tensor, step: int) -> Tensor:
-        """Eq. 1, with steps counted from 1. Dividing by the strength bounds the gradient after the warm-up."""
+    def loss(self, risk: Tensor, penalty: Tensor, squared_norm: Tensor, step: int) -> Tensor:
+        """The objective, with steps counted from 1. Dividing by the strength bounds the gradient after the warm-up."""
         strength = self.strength if step > self.warm_up else min(self.strength, 1)
-        return (risk + self.l2 * squares + strength * penalty) / max(strength, 1)
+        return (risk + self.l2 * squared_norm + strength * penalty) / max(strength, 1)
 
 
 def train_invariant(
@@ -68,57 +72,64 @@ def train_invariant(
 ) -> None:
     """Train and keep the last state. Validating on the same environments would favour the shortcut."""
     network.to(device)
-    terms = (_all_rows if schedule.batch_size is None else _drawn_rows)(network, environments, layout, device)
+    new_terms = _full_batch_terms if schedule.batch_size is None else _minibatch_terms
+    terms = new_terms(network, environments, layout, device)
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
 
-    def squares() -> Tensor:
+    def squared_norm() -> Tensor:
         return torch.stack([parameter.square().sum() for parameter in parameters]).sum()
 
-    def batch_loss(members: np.ndarray, progress: float) -> Tensor:
-        return schedule.loss(*terms(members), squares(), round(progress * schedule.steps))
+    def batch_loss(batch: np.ndarray, progress: float) -> Tensor:
+        return schedule.loss(*terms(batch), squared_norm(), round(progress * schedule.steps))
 
     adam = Schedule(
         schedule.steps,
         schedule.batch_size or 0,
         schedule.learning_rate,
         weight_decay=0.0,
-        checks=1,
+        n_validations=1,
         is_constant=True,
     )
     with _without_denormals():
         # No rows are held out, so the single validation only detects weights that have diverged.
-        train(network, batch_loss, lambda: float(squares()), environments.shares, adam, seed)
+        train(network, batch_loss, lambda: float(squared_norm()), environments.weights, adam, seed)
     network.zero_grad()
     network.cpu()
 
 
-def _all_rows(network: nn.Module, environments: Environments, layout: InputLayout, device: str) -> Terms:
+def _full_batch_terms(
+    network: nn.Module, environments: Environments, layout: InputLayout, device: str
+) -> Terms:
     inputs = environments.inputs(layout, np.arange(len(environments.labels)), device)
     labels, rows, codes = (
         torch.tensor(values, device=device).long()
         for values in (environments.labels, environments.rows, environments.codes)
     )
-    shares, count = torch.tensor(environments.shares, dtype=torch.float32, device=device), environments.count
+    weights = torch.tensor(environments.weights, dtype=torch.float32, device=device)
+    n_environments = environments.n_environments
 
-    def terms(members: np.ndarray) -> tuple[Tensor, Tensor]:
+    def terms(batch: np.ndarray) -> tuple[Tensor, Tensor]:
         logits = network(inputs)
         losses, gradients = log_losses(logits, labels), scale_gradients(logits, labels)
         return exact_terms(
-            losses.index_select(0, rows), gradients.index_select(0, rows), codes, shares, count
+            losses.index_select(0, rows), gradients.index_select(0, rows), codes, weights, n_environments
         )
 
     return terms
 
 
-def _drawn_rows(network: nn.Module, environments: Environments, layout: InputLayout, device: str) -> Terms:
-    count = environments.count
+def _minibatch_terms(
+    network: nn.Module, environments: Environments, layout: InputLayout, device: str
+) -> Terms:
+    n_environments = environments.n_environments
 
-    def terms(members: np.ndarray) -> tuple[Tensor, Tensor]:
-        rows = environments.rows[members]
+    def terms(batch: np.ndarray) -> tuple[Tensor, Tensor]:
+        rows = environments.rows[batch]
         logits = network(environments.inputs(layout, rows, device))
         labels = torch.tensor(environments.labels[rows], device=device).long()
-        codes = torch.tensor(environments.codes[members], device=device).long()
-        return sampled_terms(log_losses(logits, labels), scale_gradients(logits, labels), codes, count)
+        codes = torch.tensor(environments.codes[batch], device=device).long()
+        losses, gradients = log_losses(logits, labels), scale_gradients(logits, labels)
+        return sampled_terms(losses, gradients, codes, n_environments)
 
     return terms
 

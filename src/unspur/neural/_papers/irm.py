@@ -1,14 +1,13 @@
 """Invariant risk minimisation, with environments that are known, inferred, or made from a nuisance.
 
-This is the estimator, with its presets and its file. Equations are numbered as in "Learning Disentangled
-Representations for Environment Inference in Out-of-distribution Generalization".
+This module holds the estimator, its presets and its saved form. `environments.py` builds the environments, and
+`invariance.py` has the objective.
 """
 
 from os import PathLike
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import nn
@@ -22,8 +21,9 @@ from ..._nuisance.encoding import as_rows
 from ..._process_state import keeps_warning_filters
 from ..._records import record
 from ..._seeds import Seed, draw_seed
+from ..._types import ArrayLike, Features
 from .._device import Device, choose_device
-from .._inputs import Examples, InputLayout, InputLike
+from .._inputs import ChannelAxis, Examples, InputLayout
 from .._networks import Architecture, Body, NamedBody, Network, built_in_body, check_output, new_body
 from .._predictor import NetworkPredictor, SavedNetworks
 from .._randomness import seeded
@@ -47,7 +47,7 @@ from .settings import Presets, check_generator, inherit_settings, with_preset
 from .vae import SplitVAE
 
 _WIDTH = 390
-_MAX_FLAT_VALUES = 3 * 32 * 32
+_MAX_FLAT_VALUES = 3 * 32 * 32  # By default, inputs up to this size are flattened for a perceptron.
 
 _IRM: dict[str, Any] = {
     "network": "irm-mnist",
@@ -75,8 +75,8 @@ PRESETS: Presets = {
 }
 
 _MAX_VALUES_PER_BATCH, _MAX_ROWS_PER_BATCH, _MIN_ROWS_PER_BATCH = 400_000, 8192, 256
-_WARM_UP = 0.4  # The default warm-up is this fraction of the steps.
-_EARLY_STEPS = 20  # A plain reference model stops after this many steps by default.
+_WARM_UP_FRACTION = 0.4  # The default warm-up takes this part of the steps.
+_REFERENCE_STEPS = 20  # A plain reference model stops after this many steps by default.
 
 
 def _flat_built_in(shape: tuple[int, ...]) -> nn.Module:
@@ -129,62 +129,68 @@ def _check_settings(model: "IRMClassifier") -> None:
 def _choose_schedule(model: "IRMClassifier", n_rows: int, shape: tuple[int, ...]) -> IRMSchedule:
     batch_size = model.batch_size
     if batch_size == "auto":
-        most = int(np.clip(_MAX_VALUES_PER_BATCH // np.prod(shape), _MIN_ROWS_PER_BATCH, _MAX_ROWS_PER_BATCH))
-        batch_size = None if n_rows <= most else most
-    warm_up = int(_WARM_UP * model.steps) if model.warm_up == "auto" else model.warm_up
+        max_rows = _MAX_VALUES_PER_BATCH // int(np.prod(shape))
+        max_rows = int(np.clip(max_rows, _MIN_ROWS_PER_BATCH, _MAX_ROWS_PER_BATCH))
+        batch_size = None if n_rows <= max_rows else max_rows
+    warm_up = int(_WARM_UP_FRACTION * model.steps) if model.warm_up == "auto" else model.warm_up
     return IRMSchedule(model.strength, warm_up, model.l2, model.steps, batch_size, model.learning_rate)
 
 
 class IRMClassifier(NetworkClassifier):
     """A network trained with the IRMv1 penalty of "Invariant Risk Minimization", on images or a table.
 
-    Its `score` is plain accuracy, unlike that of the NuRD estimators, and so rewards the shortcut. In a search, score
-    with `unspur.metrics.worst_case_scorer`.
+    The loss is the mean over environments e of Rₑ(f) + strength · (dRₑ(w f) / dw at w = 1)², plus an L2 penalty.
+    Rₑ is the cross-entropy in environment e, and f the logits.
+
+    Unlike the NuRD estimators' `score`, this one is ordinary accuracy, which rewards the shortcut. In a parameter
+    search, score with `unspur.metrics.worst_case_scorer`.
 
     Parameters
     ----------
     network : torch.nn.Module or "irm-mnist", optional
-        The body, which is copied and given a linear head. By default one is built to suit the input.
+        The body, which is copied and given a linear head. By default one is chosen for the input's shape.
     reference : "plain", "vae" or SplitVAE, optional
-        The model from which two environments are inferred. "plain" is this network without the penalty.
+        The model from whose errors two environments are inferred. "plain" is this network without the penalty.
     reference_epochs : "auto", None or float
-        "auto" stops a plain reference after 20 steps, and None trains it for `steps`. Both leave a VAE as it is.
+        How long to train the reference. For "plain", "auto" means 20 steps and None means `steps`. For a VAE, both
+        keep its own setting.
     split : "closed-form" or "gradient"
-        How the reference's rows are split: the best split in one pass, or a Bernoulli draw from a soft one.
+        How the environments are inferred. "closed-form" computes the optimal assignment of rows. "gradient"
+        optimises each row's probability of assignment, and then samples from it.
     split_steps : int
-        Of Adam on the soft split.
+        The number of Adam steps for `split="gradient"`.
     randomization : "reweight" or "generate"
         How a nuisance gives the second environment, in which it is independent of the label.
     generator : object with `fit(X, y, nuisance)` and `sample(y, nuisance, random_state=)`, optional
-        For "generate". The default is that of `NeuralNuRDClassifier`.
+        The model of p(x | y, z) for "generate". The default is as in `NeuralNuRDClassifier`.
     strength : float
-        The penalty's weight.
+        The weight of the IRMv1 penalty.
     warm_up : "auto" or int
-        The first steps, in which the strength is at most 1. "auto" is 40% of them.
+        The number of initial steps in which the strength is at most 1. "auto" is 40% of `steps`.
     l2 : float
-        The weight on the sum of squared parameters.
+        The weight of the sum of squared parameters.
     steps : int
-        How long to train. The last state is kept.
+        The number of training steps. The weights after the last step are kept.
     batch_size : "auto", None or int
-        None takes all rows at each step, as "auto" does on small data.
+        None uses all rows in each step, as "auto" does on small data.
     learning_rate : float
-        Of Adam.
+        The learning rate of Adam.
     standardize : bool
-        Scale each channel or column. Otherwise numbers go in as they are, and white is 1.
+        Standardise each channel or column. If False, numbers are left unchanged and pixels are scaled to [0, 1].
     channel_axis : "auto", 1 or -1
-        Where images have their channels.
+        The axis of the images' channels.
     device : "auto", str or torch.device
-        "auto" takes CUDA if there is one.
+        "auto" uses CUDA if it is available.
     random_state : int, NumPy generator or None
-        Seeds the fit.
+        The seed of all random choices in `fit`.
 
     Attributes
     ----------
     classes_ : array
         The label's classes, sorted.
     environment_ : array of shape (n_rows,) or None
-        As given, or as inferred: 1 for the rows that go against the reference, and 0 for the rest. None after a
-        fit on a nuisance. It is not saved.
+        The environments that were given or inferred. If inferred, it is 1 for the rows that the reference tends to
+        get wrong, and 0 for the others. It is None after a fit on a nuisance, and is not saved.
     reference_ : SplitVAE, IRMClassifier or None
         The fitted reference. It is not saved.
     """
@@ -196,11 +202,11 @@ class IRMClassifier(NetworkClassifier):
         self,
         network: nn.Module | str | None = None,
         *,
-        reference: SplitVAE | str | None = None,
+        reference: SplitVAE | Literal["plain", "vae"] | None = None,
         reference_epochs: float | Literal["auto"] | None = "auto",
-        split: str = "closed-form",
+        split: Literal["closed-form", "gradient"] = "closed-form",
         split_steps: int = 10_000,
-        randomization: str = "reweight",
+        randomization: Literal["reweight", "generate"] = "reweight",
         generator: GeneratorLike | None = None,
         strength: float = 10_000.0,
         warm_up: int | Literal["auto"] = "auto",
@@ -209,7 +215,7 @@ class IRMClassifier(NetworkClassifier):
         batch_size: int | Literal["auto"] | None = "auto",
         learning_rate: float = 1e-3,
         standardize: bool = True,
-        channel_axis: int | str = "auto",
+        channel_axis: ChannelAxis = "auto",
         device: Device = "auto",
         random_state: Seed = None,
     ) -> None:
@@ -235,19 +241,19 @@ class IRMClassifier(NetworkClassifier):
     def from_preset(cls, name: str, **settings: Any) -> Self:
         """A classifier with the settings of a published experiment.
 
-        `name` is "irm-mnist", "eiil-mnist", "vae-mnist-1", "vae-mnist-2" or "vae-celeba". `settings` overrule the
-        preset's, and may reach into its parts, as in `reference__width=64`.
+        `name` is "irm-mnist", "eiil-mnist", "vae-mnist-1", "vae-mnist-2" or "vae-celeba". `settings` override the
+        preset's, including nested ones such as `reference__width=64`.
         """
         return with_preset(cls, PRESETS, name, settings)
 
     @keeps_warning_filters
     def fit(
         self,
-        X: InputLike,
+        X: Features,
         y: ArrayLike,
         *,
         environment: ArrayLike | None = None,
-        nuisance: InputLike | None = None,
+        nuisance: Features | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Train on environments that are given, made from a nuisance, or inferred by the `reference`.
@@ -295,7 +301,7 @@ class IRMClassifier(NetworkClassifier):
         fit = SavedIRM(self._columns, self.classes_, None, self._predictor.saved())
         write_model(path, {"model": self._tag, "settings": settings, "fit": fit})
 
-    def _check_one_source(self, environment: ArrayLike | None, nuisance: InputLike | None) -> None:
+    def _check_one_source(self, environment: ArrayLike | None, nuisance: Features | None) -> None:
         sources = {"environment": environment, "nuisance": nuisance, "reference": self.reference}
         given = [name for name, value in sources.items() if value is not None]
         if not given:
@@ -312,8 +318,8 @@ class IRMClassifier(NetworkClassifier):
             )
 
     def _fit_generator(
-        self, data: LabelledExamples, nuisance: InputLike, groups: ArrayLike | None, seed: int
-    ) -> Any:
+        self, data: LabelledExamples, nuisance: Features, groups: ArrayLike | None, seed: int
+    ) -> GeneratorLike:
         X = data.features.fetch_all() if isinstance(data.features, Examples) else data.features
         generator = new_generator(self.generator, X, seed, self.device)
         extras = {"groups": groups} if groups is not None and has_fit_parameter(generator, "groups") else {}
@@ -321,15 +327,15 @@ class IRMClassifier(NetworkClassifier):
         return generator
 
     def _fit_reference(
-        self, X: InputLike, y: ArrayLike, data: LabelledExamples, layout: InputLayout, seed: int
-    ) -> Any:
+        self, X: Features, y: ArrayLike, data: LabelledExamples, layout: InputLayout, seed: int
+    ) -> NetworkClassifier:
         epochs, n_rows = self.reference_epochs, len(data.label)
         if self.reference != "plain":
             vae = SplitVAE() if self.reference == "vae" else clone(self.reference)
             inherit_settings(vae, random_state=seed, channel_axis=self.channel_axis, device=self.device)
             return vae.set_params(epochs=vae.epochs if epochs in ("auto", None) else epochs).fit(X, y)
         if epochs in ("auto", None):
-            steps = self.steps if epochs is None else _EARLY_STEPS
+            steps = self.steps if epochs is None else _REFERENCE_STEPS
         else:
             batch_size = _choose_schedule(self, n_rows, layout.shape).batch_size or n_rows
             steps = int(np.ceil(epochs * n_rows / batch_size))
@@ -356,12 +362,12 @@ class IRMClassifier(NetworkClassifier):
 class SavedIRM:
     columns: Schema | None
     classes: np.ndarray
-    environment: np.ndarray | None  # Only version 0.1 saved it. It lists the training rows in their order.
+    environment: np.ndarray | None  # Each training row's environment. New files hold None, for privacy.
     predictor: SavedNetworks
 
 
 def restore_irm(content: dict[str, Any], network: nn.Module | None) -> IRMClassifier:
-    """Rebuild a saved model. If it was fitted with the user's own module, `network` is one like it."""
+    """Rebuild a saved model. If it was fitted with the user's own module, `network` has the same architecture."""
     settings, fit = content["settings"], content["fit"]
     body = fit.predictor.body.resolve(network, (_FLAT, _PERCEPTRON, *NURD_NETWORKS.values()))
     model = from_settings(IRMClassifier, restored_settings(settings) | nested_from_saved(settings, network))

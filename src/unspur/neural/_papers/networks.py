@@ -1,4 +1,4 @@
-"""The networks of the NuRD paper's experiments.
+"""The networks of "Predictive Modeling in the Presence of Nuisance-Induced Spurious Correlations".
 
 Their layers are part of the model format, so a change needs a new name.
 """
@@ -22,7 +22,7 @@ def _nurd_body(name: str, shape: tuple[int, ...]) -> nn.Module:
         takes, got = ("vectors", "images") if len(shape) > 1 else ("images", "vectors")
         raise UnspurError(
             f"The network {name!r} takes {takes}, but is given {got} of shape {shape}. If that is the nuisance, "
-            "set weight_network=None and critic__network=None, and a network to suit it is chosen."
+            "set weight_network=None and critic__network=None, so that a suitable network is chosen."
         )
     if name == "nurd-gaussians":
         return nn.Sequential(nn.Linear(shape[0], 16), nn.ReLU(), nn.Linear(16, 1))
@@ -56,7 +56,10 @@ def read_network(network: object, setting: str = "network") -> Body:
 
 
 class HalfDropout(nn.Module):
-    """Dropout at 0.5 that masks eight values with each 64-bit draw. On a CPU, torch's own takes a third of a step."""
+    """Dropout with p = 0.5, which masks eight values with each 64-bit random number.
+
+    On a CPU, torch's own dropout takes a third of a training step.
+    """
 
     def forward(self, values: Tensor) -> Tensor:
         return half_dropout(values) if self.training else values

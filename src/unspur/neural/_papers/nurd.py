@@ -37,9 +37,6 @@ from .generators.randomization import GeneratorFitter
 from .networks import NURD_NETWORKS, read_network
 from .settings import Presets, check_generator
 
-_CRITIC_STRENGTH = 1.0
-_WEIGHT_BATCH_SIZE = 64
-
 
 def _preset(
     name: str, generator: Generator, strength: float, epochs: int, reinitialize: bool
@@ -143,9 +140,9 @@ class _AdamTrainer(Trainer):
 def _cross_fit_with_critic(
     trainer: Trainer, plan: Plan, critic: Critic, wrap: Callable[[Learner], Learner]
 ) -> CrossFittedForNuRD:
-    """The distillation step of Algorithms 1 and 2."""
+    """The distillation step of Algorithms 1 and 2: maximise E[log p(y | r)] − λ I([y, r]; z) over r = r(x)."""
     label, weights, examples = plan.rows.label, plan.randomization.weights, plan.encoded.examples
-    strength = _CRITIC_STRENGTH if plan.strength is None else plan.strength
+    strength = 1.0 if plan.strength is None else plan.strength
     if plan.prior is not None:
         # Handle a known label shift by training under the label's new distribution (Appendix A.1).
         weights = with_shares(weights, label.values, plan.prior)
@@ -157,27 +154,27 @@ def _cross_fit_with_critic(
 
     warn_if_collapsed(fit.scores, plan, weights, is_final=True)
     # Scores are stored as logits under a uniform class prior. Prediction adds the prior back.
-    unchanged = np.eye(label.task.n_outputs)
+    identity = np.eye(label.task.n_outputs)
     shift = np.zeros(1) if plan.prior is None else -as_scores(np.log(plan.prior)[None])[0]
     return CrossFittedForNuRD(
         predictor=trainer.predictor(fit, plan.encoded.encoder),
         scores=fit.scores,
         learner=trainer.description,
         weighting=Weighting.of(plan),
-        ties=(unchanged,),
+        ties=(identity,),
         probes=fit.probes,
-        trained_head=(LinearModel(unchanged, shift), strength),
+        trained_head=(LinearModel(identity, shift), strength),
     )
 
 
 def _network_weights(network: Body, trainer: Trainer, plan: Plan) -> Randomization:
-    """Estimate the weights with a network for p(y | z).
+    """Estimate the weights p(y) / p(y | z), with a network for p(y | z).
 
     A row's probability comes from the fold that held it out. If no fold did, it comes from a network that
     trained on the row, as in the paper.
     """
     rows, label = plan.rows, plan.rows.label
-    trainer = replace(trainer, network=network, batch_size=_WEIGHT_BATCH_SIZE, setting="weight_network")
+    trainer = replace(trainer, network=network, batch_size=64, setting="weight_network")
     examples = _nuisance_examples(rows)
     fit = trainer.cross_fit(trainer.learner(examples, "Weighing rows"), examples, label, rows.sample_weight)
     scores = fit.scores

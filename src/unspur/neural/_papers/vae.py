@@ -7,7 +7,6 @@ from typing import Literal, Self
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
@@ -18,11 +17,12 @@ from ..._learners.base import Candidates, WeightedRows
 from ..._learners.reference import Perceptron, by_clarity, centre_and_spread
 from ..._nuisance.sources.inferred import ReferenceModel
 from ..._seeds import Seed, draw_seed
+from ..._types import ArrayLike, Features
 from .._device import Device, choose_device
-from .._inputs import Examples, InputLike, is_dataset
+from .._inputs import ChannelAxis, Examples, is_dataset
 from .._loop import Schedule, train
 from .._networks import Architecture
-from .._predictor import NetworkPredictor, run
+from .._predictor import NetworkPredictor, run_in_blocks
 from .._randomness import seeded
 from .._saved_settings import saved_as
 from .._settings import check_choice, check_integers, check_numbers
@@ -30,9 +30,9 @@ from .classifier import LabelledExamples, NetworkClassifier, set_fitted
 
 _LIKELIHOODS = ("auto", "bernoulli", "gaussian")
 _EPOCHS, _MIN_STEPS, _MAX_STEPS, _BATCH_SIZE = 3, 600, 2000, 128
-# The classifier's weight stops growing here, because larger weights are untested.
+# The classifier's weight stops growing at this many classes, because larger weights are untested.
 _MAX_CLASSES_TO_WEIGH = 10
-_REFERENCE_STATES = 6  # `Inferred` chooses among this many states from the course of training.
+_REFERENCE_STATES = 6  # `Inferred` chooses among this many snapshots of the weights during training.
 
 
 def reconstruction_loss(decoded: Tensor, x: Tensor, is_bernoulli: bool) -> Tensor:
@@ -48,7 +48,7 @@ def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
 
 
 class SplitNetwork(nn.Module):
-    """Takes a flat matrix. The first `n_spurious` units of the latent are its spurious part."""
+    """The VAE and its classifier, on flattened inputs. The first `n_spurious` units are the spurious part."""
 
     def __init__(
         self,
@@ -74,19 +74,19 @@ class SplitNetwork(nn.Module):
         self.classifier = nn.Linear(n_spurious, n_classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        """One logit a class, from the mean of the spurious part."""
+        """One logit for each class, from the mean of the spurious part."""
         return self.classifier(self.mean(self.encoder(x))[:, : self.n_spurious])
 
     def loss(self, x: Tensor, codes: Tensor) -> Tensor:
         """Eq. 4: reconstruction summed over the inputs, β times the divergence, λ times the cross-entropy."""
         hidden = self.encoder(x)
         mean, log_variance = self.mean(hidden), self.log_variance(hidden).clamp(-20, 10)
-        drawn = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-        decoded = self.decoder(drawn)
+        sampled = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        decoded = self.decoder(sampled)
         reconstruction = reconstruction_loss(decoded, x, self.is_bernoulli)
         divergence = kl_divergence(mean, log_variance)
-        errors = nn.functional.cross_entropy(self.classifier(drawn[:, : self.n_spurious]), codes)
-        return (reconstruction + self.beta * divergence) / len(x) + self.classifier_weight * errors
+        cross_entropy = nn.functional.cross_entropy(self.classifier(sampled[:, : self.n_spurious]), codes)
+        return (reconstruction + self.beta * divergence) / len(x) + self.classifier_weight * cross_entropy
 
 
 def _hidden_layers(n_inputs: int, width: int) -> list[nn.Module]:
@@ -107,42 +107,46 @@ def uses_bernoulli(likelihood: str, is_in_unit_range: bool) -> bool:
 class SplitVAE(ReferenceModel, NetworkClassifier):
     """A β-VAE with a classifier on a small part of its latent, meant to learn the shortcut and nothing else.
 
-    It is a `reference` for `IRMClassifier` and for `Inferred`. From "Learning Disentangled Representations for
-    Environment Inference in Out-of-distribution Generalization".
+    From "Learning Disentangled Representations for Environment Inference in Out-of-distribution Generalization".
+    The latent vector h is split into a spurious part hₛ and a core part, and the loss is the paper's eq. 4:
+
+        −log p(x | h) + β KL(q(h | x) ‖ N(0, I)) − λ log p(y | hₛ)
+
+    Use it as the `reference` of `IRMClassifier` or of `Inferred`.
 
     Parameters
     ----------
     latent : int
-        The units of the latent, in both parts together.
+        The dimension of the latent vector, with both parts.
     spurious_share : float
-        The paper's p: the share of the latent that the classifier sees, above 0 and below 0.5.
+        The paper's p: the fraction of the latent vector that the classifier sees, above 0 and below 0.5.
     beta, classifier_weight : float
-        The paper's β and λ, which weigh the divergence and the classifier's loss. That loss counts once for each
-        pair of classes, up to 45 times.
+        The paper's β and λ. λ is multiplied by the number of pairs of classes, up to 45.
     width : int
-        Of the three hidden layers of the encoder, and of the decoder.
+        The width of the three hidden layers of the encoder, and of the decoder.
     likelihood : "auto", "bernoulli" or "gaussian"
-        "auto" takes inputs from 0 to 1, where white is 1, for Bernoulli pixels. Others are standardised, and
-        Gaussian with variance 1.
+        "auto" is Bernoulli if all inputs lie in [0, 1], with 8- and 16-bit pixels scaled to that range. Otherwise
+        the inputs are standardised, and the likelihood is Gaussian with variance 1.
     epochs : "auto" or float
-        "auto" is three, but from 600 to 2,000 steps. In batches over 128 rows, fewer steps will do.
+        "auto" is three epochs, but at least 600 steps and at most 2,000. The minimum is lower for batches of over
+        128 rows.
     batch_size : int
-        The rows in a step.
+        The number of rows in each training step.
     learning_rate : float
-        Of Adam.
+        The learning rate of Adam.
     channel_axis : "auto", 1 or -1
-        Where images have their channels.
+        The axis of the images' channels.
     device : "auto", str or torch.device
-        "auto" takes CUDA if there is one.
+        "auto" uses CUDA if it is available.
     random_state : int, NumPy generator or None
-        Seeds the fit.
+        The seed of all random choices in `fit`.
 
     Attributes
     ----------
     classes_ : array
         The label's classes, sorted.
     steps_ : int
-        How long it trained.
+        The number of training steps.
     """
 
     def __init__(
@@ -153,11 +157,11 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         beta: float = 0.5,
         classifier_weight: float = 1.0,
         width: int = 256,
-        likelihood: str = "auto",
+        likelihood: Literal["auto", "bernoulli", "gaussian"] = "auto",
         epochs: float | Literal["auto"] = "auto",
         batch_size: int = 128,
         learning_rate: float = 1e-3,
-        channel_axis: int | str = "auto",
+        channel_axis: ChannelAxis = "auto",
         device: Device = "auto",
         random_state: Seed = None,
     ) -> None:
@@ -174,7 +178,7 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: InputLike, y: ArrayLike) -> Self:
+    def fit(self, X: Features, y: ArrayLike) -> Self:
         """Train on `X`, which is images, a table or a torch Dataset, and on a class for each row."""
         self._check_settings()
         device, seed = choose_device(self.device), draw_seed(self.random_state)
@@ -203,23 +207,23 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         flat = nn.Sequential(nn.Flatten(), network.cpu())
         predictor = NetworkPredictor.of_one(flat, n_classes, Architecture.of(network), data.encoder, layout)
         set_fitted(self, data.columns, predictor, data.classes)
-        self._axis = examples.pixels.channel_axis if examples.pixels and not is_dataset(X) else 1
+        self._channel_axis = examples.pixels.channel_axis if examples.pixels and not is_dataset(X) else 1
         self._network, self.steps_ = network, schedule.steps
         return self
 
-    def encode(self, X: InputLike) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, X: Features) -> tuple[np.ndarray, np.ndarray]:
         """The means of the latent's spurious part and of its core part, as two matrices."""
         features = self._features(X)
         encoder = nn.Sequential(nn.Flatten(), self._network.encoder, self._network.mean)
-        means = run(
+        means = run_in_blocks(
             encoder, self._predictor.layout, self._predictor.examples(features), choose_device(self.device)
         )
         return means[:, : self._network.n_spurious], means[:, self._network.n_spurious :]
 
     def decode(self, spurious: np.ndarray, core: np.ndarray) -> np.ndarray:
-        """The expected input, laid out as in `fit`, where white is 1.
+        """The decoder's mean. Images have the layout that `fit` saw, with 8- and 16-bit pixels scaled to [0, 1].
 
-        A table that holds more than finite numbers comes back in its encoded columns.
+        A table with categories or missing values is returned in its encoded columns.
         """
         check_is_fitted(self)
         network, layout = self._network.cpu(), self._predictor.layout
@@ -234,7 +238,7 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
             decoded = network.decoder(torch.tensor(np.hstack([spurious, core]), dtype=torch.float32))
         values = (decoded.sigmoid() if network.is_bernoulli else decoded).numpy().reshape(-1, *layout.shape)
         values = values * layout.spread + layout.centre
-        return values[:, 0] if self._axis is None else np.moveaxis(values, 1, self._axis)
+        return values[:, 0] if self._channel_axis is None else np.moveaxis(values, 1, self._channel_axis)
 
     def _as_reference(self) -> "VAEReference":
         """The learner with which `Inferred` fits this model."""
@@ -256,9 +260,9 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         schedule = Schedule.adam(
             n_rows, _EPOCHS if self.epochs == "auto" else self.epochs, self.batch_size, self.learning_rate
         )
-        fewest = _MIN_STEPS * min(1, math.sqrt(_BATCH_SIZE / self.batch_size))
-        steps = np.clip(schedule.steps, fewest, _MAX_STEPS) if self.epochs == "auto" else schedule.steps
-        return replace(schedule, steps=int(steps), checks=1)
+        min_steps = _MIN_STEPS * min(1, math.sqrt(_BATCH_SIZE / self.batch_size))
+        steps = np.clip(schedule.steps, min_steps, _MAX_STEPS) if self.epochs == "auto" else schedule.steps
+        return replace(schedule, steps=int(steps), n_validations=1)
 
     def _check_settings(self) -> None:
         check_integers(self, "latent", minimum=3)
@@ -301,7 +305,7 @@ class VAEReference:
         with seeded(seed):
             network = settings._new_network(features.shape[1], rows.n_classes, is_bernoulli).to(device)
         codes = torch.as_tensor(rows.target, device=device)
-        schedule = replace(settings._schedule(len(codes)), checks=_REFERENCE_STATES)
+        schedule = replace(settings._schedule(len(codes)), n_validations=_REFERENCE_STATES)
         states: list[Perceptron] = []
 
         def loss(index: np.ndarray, progress: float) -> Tensor:
@@ -311,11 +315,8 @@ class VAEReference:
             )
 
         def keep_state() -> float:
-            states.append(
-                as_perceptron(network, schedule.steps * (len(states) + 1) // _REFERENCE_STATES).on_raw(
-                    centre, spread
-                )
-            )
+            step = schedule.steps * (len(states) + 1) // _REFERENCE_STATES
+            states.append(as_perceptron(network, step).on_raw(centre, spread))
             return float(loss(np.arange(min(len(codes), settings.batch_size)), 1))
 
         validations = train(network, loss, keep_state, rows.weights, schedule, seed, "Training the VAE")
@@ -324,6 +325,7 @@ class VAEReference:
 
 @torch.no_grad()
 def as_perceptron(network: SplitNetwork, steps: int) -> Perceptron:
+    """The path from the input to the logits, without torch. Its last two linear layers are merged."""
     layers = [(layer.weight, layer.bias) for layer in network.encoder if isinstance(layer, nn.Linear)]
     spurious, classifier = slice(network.n_spurious), network.classifier
     weight = classifier.weight @ network.mean.weight[spurious]

@@ -18,9 +18,9 @@ from .encoder import read_texts
 from .pooling import Preparation, pooled_patches, pooled_tokens
 
 # The smallest fraction of each side that a random crop keeps. Greyscale images are often medical scans.
-_CROP_OF_PHOTOGRAPHS, _CROP_OF_SCANS = 0.7, 0.9
-_RATE_OF_CONVOLUTIONS, _RATE_OF_TRANSFORMERS = 3e-4, 4e-5
-_TEXTS_AT_ONCE = 32
+_MIN_COLOUR_CROP, _MIN_GREY_CROP = 0.7, 0.9
+_CONVOLUTION_RATE, _TRANSFORMER_RATE = 3e-4, 4e-5  # The default learning rates.
+_TEXT_BATCH_SIZE = 32
 
 
 @record("tokens")
@@ -31,11 +31,11 @@ class Tokens:
     """
 
     tokenizer: str  # It is serialised in the JSON format of the tokenizers library.
-    most: int
+    most: int  # Texts are truncated to this many tokens.
     positions: tuple[int, ...]  # The positions of the text columns in the table.
     prefix: str
     poolings: tuple[str, ...]
-    padding: int
+    padding: int  # The ID of the padding token.
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -53,27 +53,27 @@ class Tokens:
             np.add(each.ids, 1) * (1 - 2 * np.minimum(each.type_ids, 1))
             for each in self._tokenizer.encode_batch(rows)
         ]
-        places, ends = (
-            np.concatenate([np.arange(len(each)) for each in values]),
-            np.cumsum([0, *map(len, values)]),
-        )
+        columns = np.concatenate([np.arange(len(each)) for each in values])
+        ends = np.cumsum([0, *map(len, values)])
         return sparse.csr_matrix(
-            (np.concatenate(values).astype(np.float32), places, ends), (len(rows), self.most)
+            (np.concatenate(values).astype(np.float32), columns, ends), (len(rows), self.most)
         )
 
 
 @record("backbone")
 class Backbone:
+    """All that is needed to rebuild a pretrained network offline, except for its weights."""
+
     name: str
     config: str  # It is serialised in the JSON format of transformers.
     width: int
-    preparation: Preparation | None  # for images
-    tokens: Tokens | None  # for texts
+    preparation: Preparation | None  # Only a model of images has one.
+    tokens: Tokens | None  # Only a model of texts has one.
 
     def untrained(self) -> "PretrainedBody":
         transformers = require("transformers", "pretrained")
         try:
-            config = transformers.AutoConfig.for_model(**plain_config(json.loads(self.config)))
+            config = transformers.AutoConfig.for_model(**portable_config(json.loads(self.config)))
             model = transformers.AutoModel.from_config(config, trust_remote_code=False)
         except (ValueError, TypeError) as error:
             raise UnspurError(
@@ -82,10 +82,10 @@ class Backbone:
         return PretrainedBody(model.float(), self)
 
 
-def plain_config(settings: dict[str, Any]) -> dict[str, Any]:
+def portable_config(settings: dict[str, Any]) -> dict[str, Any]:
     """Drop local paths, and the settings that could make transformers download code."""
     return {
-        name: plain_config(value) if isinstance(value, dict) else value
+        name: portable_config(value) if isinstance(value, dict) else value
         for name, value in settings.items()
         if not name.startswith("_")
         and not name.endswith("_implementation")
@@ -103,9 +103,9 @@ class PretrainedBody(nn.Module):
         self.standardise = nn.BatchNorm1d(backbone.width, affine=False)
 
     @property
-    def rate(self) -> float:
+    def learning_rate(self) -> float:
         has_attention = any("attention" in name for name, _ in self.model.named_modules())
-        return _RATE_OF_TRANSFORMERS if has_attention or self.backbone.tokens else _RATE_OF_CONVOLUTIONS
+        return _TRANSFORMER_RATE if has_attention or self.backbone.tokens else _CONVOLUTION_RATE
 
     def forward(self, inputs: Tensor) -> Tensor:
         preparation = self.backbone.preparation
@@ -121,14 +121,14 @@ class PretrainedBody(nn.Module):
         tokens, lengths = self.backbone.tokens, (ids != 0).sum(dim=1).clamp(min=1)
         assert tokens is not None
         order, parts = lengths.argsort(stable=True), []
-        for rows in order.split(_TEXTS_AT_ONCE // 2 if self.training else _TEXTS_AT_ONCE):
-            own = ids[rows, : int(lengths[rows].max())].long()
+        for rows in order.split(_TEXT_BATCH_SIZE // 2 if self.training else _TEXT_BATCH_SIZE):
+            batch = ids[rows, : int(lengths[rows].max())].long()
             given = {
-                "input_ids": torch.where(own == 0, tokens.padding, own.abs() - 1),
-                "attention_mask": (own != 0).long(),
+                "input_ids": torch.where(batch == 0, tokens.padding, batch.abs() - 1),
+                "attention_mask": (batch != 0).long(),
             }
             if getattr(self.model.config, "type_vocab_size", 0) > 1:
-                given["token_type_ids"] = (own < 0).long()
+                given["token_type_ids"] = (batch < 0).long()
             states = self.model(**given).last_hidden_state
             parts.append(pooled_tokens(states, given["attention_mask"], tokens.poolings))
         return torch.cat(parts)[order.argsort()]
@@ -136,13 +136,13 @@ class PretrainedBody(nn.Module):
 
 def augmented(images: Tensor) -> Tensor:
     """Crop each image at random. Colour images are also mirrored, with probability one half."""
-    count, is_photograph = images.shape[0], images.shape[1] == 3
-    least = _CROP_OF_PHOTOGRAPHS if is_photograph else _CROP_OF_SCANS
+    count, is_colour = images.shape[0], images.shape[1] == 3
+    min_crop = _MIN_COLOUR_CROP if is_colour else _MIN_GREY_CROP
     draws = torch.rand(count, 5, device=images.device)
-    sides = least + (1 - least) * draws[:, :2]
+    sides = min_crop + (1 - min_crop) * draws[:, :2]
     centres = (2 * draws[:, 2:4] - 1) * (1 - sides)
-    if is_photograph:
+    if is_colour:
         sides[:, 0] *= torch.where(draws[:, 4] < 0.5, -1, 1)
-    moves = torch.cat([torch.diag_embed(sides), centres[..., None]], dim=2)
-    grid = nn.functional.affine_grid(moves, list(images.shape), align_corners=False)
+    transforms = torch.cat([torch.diag_embed(sides), centres[..., None]], dim=2)
+    grid = nn.functional.affine_grid(transforms, list(images.shape), align_corners=False)
     return nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)

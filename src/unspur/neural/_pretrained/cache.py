@@ -14,8 +14,8 @@ import numpy as np
 from ..._errors import UnspurError, warn
 from ..._io.atomic import atomic_path
 
-_SECONDS_TO_WAIT = 30
-_KEYS_IN_A_QUERY = 500
+_LOCK_TIMEOUT_SECONDS = 30
+_MAX_KEYS_PER_QUERY = 500
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -45,25 +45,27 @@ class RowCache:
         found = {}
 
         def select(database: sqlite3.Connection) -> None:
-            for start in range(0, len(keys), _KEYS_IN_A_QUERY):
-                some = keys[start : start + _KEYS_IN_A_QUERY]
+            for start in range(0, len(keys), _MAX_KEYS_PER_QUERY):
+                batch = keys[start : start + _MAX_KEYS_PER_QUERY]
                 query = (
-                    f"SELECT key, vector, checksum FROM vectors WHERE key IN ({','.join('?' * len(some))})"
+                    f"SELECT key, vector, checksum FROM vectors WHERE key IN ({','.join('?' * len(batch))})"
                 )
-                for key, vector, checksum in database.execute(query, some):
+                for key, vector, checksum in database.execute(query, batch):
                     # SQLite checks its own structure, but not the content.
                     if isinstance(vector, bytes) and zlib.crc32(key + vector) == checksum:
                         found[key] = np.frombuffer(vector, dtype="<f4")
 
-        self._attempt(select)
+        self._run_or_disable(select)
         return found
 
     def write(self, vectors: dict[bytes, np.ndarray]) -> None:
         blobs = {key: vector.astype("<f4").tobytes() for key, vector in vectors.items()}
         rows = [(key, blob, zlib.crc32(key + blob)) for key, blob in blobs.items()]
-        self._attempt(lambda database: database.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows))
+        query = "REPLACE INTO vectors VALUES (?, ?, ?)"
+        self._run_or_disable(lambda database: database.executemany(query, rows))
 
-    def _attempt(self, work: Callable[[sqlite3.Connection], object]) -> None:
+    def _run_or_disable(self, work: Callable[[sqlite3.Connection], object]) -> None:
+        """Run a transaction. A damaged database is emptied first, and any other failure turns the cache off."""
         if self.path is None:
             return
         try:
@@ -87,7 +89,7 @@ class RowCache:
 
 
 def _transact(path: Path, work: Callable[[sqlite3.Connection], object]) -> None:
-    with closing(sqlite3.connect(path, timeout=_SECONDS_TO_WAIT)) as database, database:
+    with closing(sqlite3.connect(path, timeout=_LOCK_TIMEOUT_SECONDS)) as database, database:
         database.execute(
             "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INT)"
         )
@@ -104,8 +106,8 @@ def _make_private(path: Path) -> None:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with suppress(FileExistsError):
         path.touch(0o600, exist_ok=False)
-    ours = list(folder.glob("embeddings-*.sqlite*"))
-    is_shared = folder.stat().st_mode & stat.S_ISVTX or len(ours) < sum(1 for _ in folder.iterdir())
-    for each in ours if is_shared else [folder, *ours]:
-        with suppress(OSError):  # It is another user's, or a journal that has gone.
+    cache_files = list(folder.glob("embeddings-*.sqlite*"))
+    is_shared = folder.stat().st_mode & stat.S_ISVTX or len(cache_files) < sum(1 for _ in folder.iterdir())
+    for each in cache_files if is_shared else [folder, *cache_files]:
+        with suppress(OSError):  # The file belongs to another user, or is a journal that was just deleted.
             each.chmod(each.stat().st_mode & stat.S_IRWXU)

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from ..._data.encoder import FeatureEncoder
@@ -16,8 +15,9 @@ from ..._data.table import as_table
 from ..._errors import UnspurError, listing, no_such_column, warn
 from ..._estimators.settings import SavableEncoder, check_known
 from ..._progress import track
+from ..._types import ArrayLike, Features
 from .._device import Device, choose_device
-from .._inputs import InputLike
+from .._inputs import ChannelAxis
 from .._saved_settings import saved_as
 from .._settings import check_integers
 from .cache import RowCache, cache_folder
@@ -26,7 +26,7 @@ from .networks import ModelFiles, load_network, locate
 # This is part of the cache's key. Raise it whenever the same row would get a different embedding.
 _EMBEDDING_VERSION = 2
 
-_ROUNDING = 1e-3  # Resizing and filters leave floats just outside their range.
+_RANGE_TOLERANCE = 1e-3  # Resizing and filters leave floats just outside their range.
 
 
 @saved_as("pretrained")
@@ -41,40 +41,41 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
     model : str or path
         A name on the Hugging Face hub, or a folder written by `save_pretrained`.
     image_size : int, optional
-        Each image is resized whole to a square of this side. By default, to the model's own size.
+        Images are resized to a square of this side, without cropping. By default, to the model's own size.
     channel_axis : "auto", 1 or -1
-        Where an array of images has its channels.
+        The axis of the images' channels.
     columns : str or list of str, optional
         The columns of a data frame to embed. By default, those that hold free text at `fit`.
     batch_size : int
-        The rows that go through the network at once.
+        The number of rows in each forward pass.
     device : "auto", str or torch.device
-        "auto" takes CUDA or Apple's GPU if there is one.
+        "auto" uses CUDA or Apple's GPU if one is available.
     cache : bool or path
-        Where embeddings are kept. True is UNSPUR_CACHE if set, else the user's cache folder.
+        The folder in which embeddings are cached. True means UNSPUR_CACHE if it is set, or else the user's cache
+        folder.
     as_pair : bool
-        If there are two text columns, also embed them together, as a premise and its hypothesis. A network that
-        is fine-tuned always reads them so.
+        If there are two text columns, also embed them as a sentence pair, such as a premise and its hypothesis. A
+        fine-tuned network always reads two columns as a pair.
     last_blocks : int, optional
-        Fine-tune only so many of the last layers or stages. By default, the whole network.
+        Fine-tune only this many of the last layers or stages. By default, the whole network is fine-tuned.
 
     Attributes
     ----------
     columns_ : list of str or None
         The text columns, if `fit` was given a data frame.
     revision_ : str
-        The model's commit on the hub, or a digest of its folder.
+        The model's commit on the hub, or a hash of its folder.
     """
 
-    # A model that was trained on the embeddings of version 0.1.0 must keep getting the same embeddings.
-    _as_first_released = False
+    # Version 0.1.0 pooled hidden states differently. A model that was trained on its embeddings needs the same.
+    _legacy_pooling = False
 
     def __init__(
         self,
         model: str | os.PathLike[str],
         *,
         image_size: int | None = None,
-        channel_axis: int | str = "auto",
+        channel_axis: ChannelAxis = "auto",
         columns: str | Sequence[str] | None = None,
         batch_size: int = 32,
         device: Device = "auto",
@@ -92,8 +93,8 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         self.as_pair = as_pair
         self.last_blocks = last_blocks
 
-    def fit(self, X: InputLike, y: ArrayLike | None = None) -> Self:
-        """Note the model's revision and a frame's text columns. Nothing is learnt."""
+    def fit(self, X: Features, y: ArrayLike | None = None) -> Self:
+        """Record the model's revision and a frame's text columns. No weights are trained."""
         self._check_settings()
         files = locate(self.model)
         rows = self._read(X, files)
@@ -101,7 +102,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         self.revision_ = files.revision
         return self
 
-    def transform(self, X: InputLike) -> np.ndarray | pd.DataFrame:
+    def transform(self, X: Features) -> np.ndarray | pd.DataFrame:
         """Embed each image or text. No fit is needed.
 
         Returns
@@ -115,28 +116,26 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         if fitted not in (None, files.revision):
             warn(
                 f"{files.name} is at revision {files.revision[:12]}, but the encoder was fitted at {fitted!s:.12}. "
-                "Its embeddings, and predictions made from them, may be off. Restore that revision, or fit again."
+                "Its embeddings, and predictions made from them, may be wrong. Restore that revision, or fit again."
             )
         rows = self._read(X, files)
         return self._embed_frame(rows, files) if isinstance(rows, pd.DataFrame) else self._embed(rows, files)
 
     def _to_settings(self) -> dict[str, Any]:
-        """Plain values for a model file. The device and the cache's folder are left out, being local."""
+        """Plain values for a model file. The device and the cache's folder depend on the machine, and are left out."""
         self._check_settings()
-        files = locate(self.model, getattr(self, "revision_", None))
+        files, axis = locate(self.model, getattr(self, "revision_", None)), self.channel_axis
         return {
             "model": files.name if files.on_hub else str(files.folder),
             "image_size": None if self.image_size is None else int(self.image_size),
-            "channel_axis": self.channel_axis
-            if isinstance(self.channel_axis, str)
-            else int(self.channel_axis),
-            "columns": None if self.columns is None else column_names(self.columns),
+            "channel_axis": axis if isinstance(axis, str) else int(axis),
+            "columns": None if self.columns is None else _column_names(self.columns),
             "batch_size": int(self.batch_size),
             "cache": bool(self.cache),
             "fitted_columns": getattr(self, "columns_", None),
             "revision": getattr(self, "revision_", files.revision),
             "as_pair": bool(self.as_pair),
-            "as_first_released": self._as_first_released,
+            "as_first_released": self._legacy_pooling,
         }
 
     def __sklearn_tags__(self) -> Any:
@@ -167,12 +166,11 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
                 block = pd.DataFrame(vectors).add_prefix(f"{name}_")
             blocks.append(block)
         if self.as_pair and len(chosen) == 2:
-            pairs = texts_of(frame, chosen, files.name)
+            pairs = _read_text_columns(frame, chosen, files.name)
             first, second = (self._embed(texts, files) for texts in pairs.T)
-            likeness = (first * second).sum(axis=1) / np.sqrt(
-                np.square(first).sum(axis=1) * np.square(second).sum(axis=1)
-            ).clip(1e-12)
-            together = pd.DataFrame(self._embed(pairs, files)).assign(likeness=likeness)
+            norms = np.sqrt(np.square(first).sum(axis=1) * np.square(second).sum(axis=1))
+            cosine = (first * second).sum(axis=1) / norms.clip(1e-12)
+            together = pd.DataFrame(self._embed(pairs, files)).assign(likeness=cosine)
             blocks.append(together.add_prefix(f"{'+'.join(chosen)}_"))
         embedded = pd.concat(blocks, axis="columns").set_axis(frame.index)
         if embedded.columns.has_duplicates:
@@ -183,10 +181,10 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         return embedded
 
     def _embed(self, rows: np.ndarray, files: ModelFiles) -> np.ndarray:
-        is_text, version = rows.ndim <= 2, 1 if self._as_first_released else _EMBEDDING_VERSION
+        is_text, version = rows.ndim <= 2, 1 if self._legacy_pooling else _EMBEDDING_VERSION
         size: Any = None if is_text or self.image_size is None else int(self.image_size)
-        cache = RowCache(cache_folder(self.cache), row_key(f"{version} {files.revision} {size}").hex()[:32])
-        keys = [row_key(row) for row in rows]
+        cache = RowCache(cache_folder(self.cache), _row_key(f"{version} {files.revision} {size}").hex()[:32])
+        keys = [_row_key(row) for row in rows]
         row_of = {key: row for row, key in enumerate(keys)}
         vectors = cache.read(list(row_of))
         pending = [row for key, row in row_of.items() if key not in vectors]
@@ -197,8 +195,8 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
             starts = range(0, len(pending), self.batch_size)
             for start in track(starts, "Encoding texts" if is_text else "Encoding images", len(starts)):
                 batch = pending[start : start + self.batch_size]
-                # A copy, since a view would keep the states of every patch alive.
-                embedded = network.embed(rows[batch], size, self._as_first_released).copy()
+                # Copy, since a view would keep the hidden states of every patch in memory.
+                embedded = network.embed(rows[batch], size, self._legacy_pooling).copy()
                 computed = {keys[row]: vector for row, vector in zip(batch, embedded, strict=True)}
                 cache.write(computed)
                 vectors.update(computed)
@@ -206,7 +204,7 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
 
 
 def encoder_from_settings(settings: Mapping[str, Any]) -> PretrainedEncoder:
-    """The encoder that `_to_settings` described. The model is not looked for until it is needed."""
+    """The encoder that `_to_settings` described. The model's files are not opened until they are needed."""
     names = ("model", "image_size", "channel_axis", "columns", "batch_size")
     check_known(
         settings,
@@ -216,10 +214,10 @@ def encoder_from_settings(settings: Mapping[str, Any]) -> PretrainedEncoder:
     try:
         encoder = PretrainedEncoder(**{name: settings[name] for name in names}, cache=bool(settings["cache"]))
         columns = settings["fitted_columns"]
-        encoder.columns_ = None if columns is None else column_names(columns)
+        encoder.columns_ = None if columns is None else _column_names(columns)
         encoder.revision_ = str(settings["revision"])
-        encoder.as_pair = bool(settings.get("as_pair"))
-        encoder._as_first_released = bool(settings.get("as_first_released", True))
+        encoder.as_pair = bool(settings["as_pair"])
+        encoder._legacy_pooling = bool(settings["as_first_released"])
     except (KeyError, TypeError) as error:
         raise UnspurError(f"The encoder's settings are incomplete ({error}). Save it again.") from error
     encoder._check_settings()
@@ -242,9 +240,9 @@ def read_images(X: Any, channel_axis: int | str, model: str) -> np.ndarray:
     if not np.isfinite([low, high]).all():
         raise UnspurError("Some pixels are NaN or infinite, and cannot be encoded. Fill them in first.")
     # Guessing the range from the values would make a row's embedding depend on the other rows.
-    if low < -_ROUNDING or high > full_scale(images.dtype) + _ROUNDING:
+    if low < -_RANGE_TOLERANCE or high > full_scale(images.dtype) + _RANGE_TOLERANCE:
         raise UnspurError(
-            f"The pixels are {images.dtype} from {low:g} to {high:g}, so the value of white is unknown. "
+            f"The pixels are {images.dtype} from {low:g} to {high:g}, so their full scale is unknown. "
             "Scale them to run from 0 to 1, or give uint8 or uint16."
         )
     return images
@@ -276,7 +274,7 @@ def read_texts(X: Any, model: str, what: str = "X") -> np.ndarray:
     return cells
 
 
-def texts_of(frame: pd.DataFrame, columns: Sequence[str], model: str) -> np.ndarray:
+def _read_text_columns(frame: pd.DataFrame, columns: Sequence[str], model: str) -> np.ndarray:
     names = list(map(str, frame.columns))
     return np.column_stack(
         [read_texts(frame.iloc[:, [names.index(name)]], model, f"column {name!r}") for name in columns]
@@ -292,7 +290,7 @@ def text_columns(frame: pd.DataFrame, columns: str | Sequence[str] | None) -> li
             name for name, kind in zip(names, FeatureEncoder.fit(frame).kinds, strict=True) if kind == "text"
         ]
     else:
-        chosen = column_names(columns)
+        chosen = _column_names(columns)
     if not chosen:
         raise UnspurError(
             "No column of X was taken as free text, so there is nothing to encode. Give columns=[...]."
@@ -303,12 +301,12 @@ def text_columns(frame: pd.DataFrame, columns: str | Sequence[str] | None) -> li
     return chosen
 
 
-def column_names(columns: Any) -> list[str]:
+def _column_names(columns: Any) -> list[str]:
     return [str(name) for name in (columns if pd.api.types.is_list_like(columns) else [columns])]
 
 
-def row_key(row: str | np.ndarray) -> bytes:
-    if not isinstance(row, str) and row.dtype == object:  # a pair of texts
-        return hashlib.sha256(b"".join(map(row_key, row))).digest()
+def _row_key(row: str | np.ndarray) -> bytes:
+    if not isinstance(row, str) and row.dtype == object:  # This is a pair of texts.
+        return hashlib.sha256(b"".join(map(_row_key, row))).digest()
     content = row.encode() if isinstance(row, str) else f"{row.dtype.str}{row.shape}".encode() + row.tobytes()
     return hashlib.sha256(content).digest()

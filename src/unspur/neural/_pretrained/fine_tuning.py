@@ -14,12 +14,13 @@ from ..._data.table import count_columns
 from ..._errors import UnspurError, listing, warn
 from .._inputs import Examples, NetworkInput, read_examples
 from .._settings import check_integers
-from .body import Backbone, PretrainedBody, Tokens, plain_config
+from .body import Backbone, PretrainedBody, Tokens, portable_config
 from .encoder import PretrainedEncoder, read_images, text_columns
 from .networks import ImageNetwork, TextNetwork, load_network, locate
 
 
 def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
+    """The training rows as the network's inputs, with a trainable copy of the pretrained model."""
     check_integers(encoder, "image_size", "last_blocks", choices=(None,))
     files = locate(encoder.model)
     if files.takes_text == isinstance(features, Examples):
@@ -28,7 +29,7 @@ def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
             f"{files.name} encodes {takes}, which X does not hold. Give {takes}, or choose {other}."
         )
     network = load_network(files, "cpu")
-    config = json.dumps(plain_config(json.loads(network.model.config.to_json_string(use_diff=False))))
+    config = json.dumps(portable_config(json.loads(network.model.config.to_json_string(use_diff=False))))
     backbone = Backbone(files.name if files.on_hub else files.folder.name, config, 0, None, None)
     if isinstance(network, TextNetwork):
         tokens = _tokens(network, _text_positions(encoder, features), files.name)
@@ -70,8 +71,8 @@ def _text_positions(encoder: PretrainedEncoder, table: Any) -> tuple[int, ...]:
             chosen = text_columns(table, encoder.columns)
     if len(chosen) > 2:
         raise UnspurError(
-            f"A network is fine-tuned on one text or a pair, but X has {listing(chosen)}. Join some, drop some, or "
-            "name one or two as the encoder's columns."
+            f"A network is fine-tuned on one text or a pair, but X has {listing(chosen)}. Join or drop columns, or "
+            "name one or two in the encoder's `columns`."
         )
     if others := [name for name in names if name not in chosen]:
         warn(
@@ -85,10 +86,10 @@ def _tokens(network: TextNetwork, positions: tuple[int, ...], name: str) -> Toke
     tokenizer = network.tokenizer
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise UnspurError(f"The tokenizer of {name} cannot be saved in a model file. Choose another model.")
-    described = tokenizer.backend_tokenizer.to_str()
+    serialised = tokenizer.backend_tokenizer.to_str()
     return Tokens(
-        described,
-        network.most_tokens,
+        serialised,
+        network.max_tokens,
         positions,
         network.prefix,
         network.poolings,
@@ -100,7 +101,9 @@ def _freeze_all_but(model: nn.Module, count: int, name: str) -> None:
     """Freeze all parameters before the last `count` blocks. The blocks are the largest `ModuleList`."""
     lists = [each for each in model.modules() if isinstance(each, nn.ModuleList)]
     blocks = max(
-        lists, key=lambda each: sum(own.numel() for own in each.parameters()), default=nn.ModuleList()
+        lists,
+        key=lambda each: sum(parameter.numel() for parameter in each.parameters()),
+        default=nn.ModuleList(),
     )
     if count > len(blocks):
         raise UnspurError(

@@ -17,14 +17,14 @@ from ..._data.images import full_scale
 from ..._errors import UnspurError, listing, require
 from ..._io.outputs import check_input
 from ..._process_state import shared_by_threads
-from .pooling import Preparation, pooled_patches, pooled_tokens, poolings_in
+from .pooling import Preparation, pooled_patches, pooled_tokens, read_poolings
 
 _WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
-_FILES = ["*.json", "*.txt", "*.model", "*.codes", _WEIGHTS, "model-*.safetensors"]
+_FILE_PATTERNS = ["*.json", "*.txt", "*.model", "*.codes", _WEIGHTS, "model-*.safetensors"]
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 _BILINEAR = 2  # Image processors store Pillow's code for the resampling filter.
-_TOKENS_IF_UNSTATED = 512
+_DEFAULT_MAX_TOKENS = 512
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class ModelFiles:
             hub = require("huggingface_hub", "pretrained")
             try:
                 hub.snapshot_download(
-                    self.name, revision=self.revision, allow_patterns=_FILES, ignore_patterns=["*/*"]
+                    self.name, revision=self.revision, allow_patterns=_FILE_PATTERNS, ignore_patterns=["*/*"]
                 )
                 for step in self.read("modules.json"):
                     if step["type"].endswith("Pooling"):
@@ -85,7 +85,7 @@ class ModelFiles:
 
 
 def locate(model: object, revision: str | None = None) -> ModelFiles:
-    """A hub model at `revision` if that can be had, else the copy already downloaded, else the latest."""
+    """Find a model's files. For a hub model, try `revision`, then the downloaded copy, then the latest."""
     if not isinstance(model, str | os.PathLike) or not os.fspath(model):
         raise UnspurError(f"model is {model!r}. Give a name on the Hugging Face hub, or a folder.")
     name = os.fspath(model)
@@ -120,7 +120,7 @@ def _hub_error(name: str, error: Exception) -> UnspurError:
     invalid = require("huggingface_hub.errors", "pretrained").HFValidationError
     if statuses & {401, 403, 404} or isinstance(error, invalid):
         return UnspurError(
-            f"{name!r} is neither a folder nor a model that the Hugging Face hub will give you. "
+            f"{name!r} is neither a folder nor a model that you can access on the Hugging Face hub. "
             "Check the spelling; for a private or gated model, run: hf auth login"
         )
     return UnspurError(
@@ -133,7 +133,7 @@ def _digest_folder(folder: Path) -> str:
     digests = []
     try:
         for path in sorted(folder.iterdir()):
-            if path.is_file() and any(map(path.match, [*_FILES, "*.safetensors"])):
+            if path.is_file() and any(map(path.match, [*_FILE_PATTERNS, "*.safetensors"])):
                 stat = path.stat()
                 digests.append(
                     (path.name, _digest_file(path, (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)))
@@ -153,7 +153,7 @@ def _digest_file(path: Path, stamp: tuple[int, ...]) -> str:
 # The cache is global, so that clones of an encoder share the weights and pickles do not contain them.
 @lru_cache(maxsize=2)
 def load_network(files: ModelFiles, device: str) -> "TextNetwork | ImageNetwork":
-    with _quiet():
+    with _silenced():
         files.fetch()
         return (TextNetwork if files.takes_text else ImageNetwork)(files, device)
 
@@ -161,7 +161,7 @@ def load_network(files: ModelFiles, device: str) -> "TextNetwork | ImageNetwork"
 class TextNetwork:
     def __init__(self, files: ModelFiles, device: str) -> None:
         self.model = _load_model(files, device)
-        with _loading(files):
+        with _explaining_errors(files):
             tokenizers = require("transformers", "pretrained").AutoTokenizer
             self.tokenizer = tokenizers.from_pretrained(files.folder, padding_side="right", **_LOCAL)
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
@@ -169,36 +169,35 @@ class TextNetwork:
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
         positions = getattr(self.model.config, "max_position_embeddings", 0)
-        self.most_tokens = min(
+        self.max_tokens = min(
             files.read("sentence_bert_config.json").get("max_seq_length") or self.tokenizer.model_max_length,
-            positions if positions > 0 else _TOKENS_IF_UNSTATED,
+            positions if positions > 0 else _DEFAULT_MAX_TOKENS,
         )
+        # A sentence-transformers model lists its pooling and normalisation in modules.json.
         steps = {step["type"].rpartition(".")[2]: step.get("path", "") for step in files.read("modules.json")}
         self.unit_length = "Normalize" in steps
         pooling = files.read(f"{Path(steps['Pooling']).name}/config.json") if "Pooling" in steps else {}
-        self.poolings, self.pools_prefix = (
-            poolings_in(pooling, files.name),
-            pooling.get("include_prompt", True),
-        )
+        self.poolings = read_poolings(pooling, files.name)
+        self.pools_over_prefix = pooling.get("include_prompt", True)
         prompts = files.read("config_sentence_transformers.json")
         self.prefix = (prompts.get("prompts") or {}).get(prompts.get("default_prompt_name"), "")
 
-    def embed(self, texts: np.ndarray, image_size: None, as_first_released: bool = False) -> np.ndarray:
+    def embed(self, texts: np.ndarray, image_size: None, legacy_pooling: bool = False) -> np.ndarray:
         """`texts` may have two columns, for pairs."""
-        prefix, poolings = ("", ("mean",)) if as_first_released else (self.prefix, self.poolings)
+        prefix, poolings = ("", ("mean",)) if legacy_pooling else (self.prefix, self.poolings)
         first, *second = texts.reshape(len(texts), -1).T
         tokens = self.tokenizer(
             [prefix + text for text in first],
             *map(list, second),
             padding=True,
             truncation=True,
-            max_length=self.most_tokens,
+            max_length=self.max_tokens,
             return_tensors="pt",
         ).to(self.model.device)
         mask = tokens["attention_mask"].clone()
         if not mask.numel():  # All texts are empty, and the tokenizer adds no special tokens.
             return np.zeros((len(texts), len(poolings) * self.model.config.hidden_size), dtype=np.float32)
-        if prefix and not self.pools_prefix:
+        if prefix and not self.pools_over_prefix:
             mask[:, : len(self.tokenizer(prefix)["input_ids"]) - 1] = 0
         with torch.inference_mode():
             pooled = pooled_tokens(self.model(**tokens).last_hidden_state, mask, poolings)
@@ -220,32 +219,32 @@ class ImageNetwork:
             )
 
     def preparation(self, image_size: int | None) -> Preparation:
-        processor, size = self.processor, (image_size, image_size) if image_size else self._own_size()
-        white = 255 * (processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1)
+        processor, size = self.processor, (image_size, image_size) if image_size else self._default_size()
+        # The processor rescales 8-bit pixels to [0, max_value], but these pixels are in [0, 1].
+        rescale = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+        max_value = 255 * rescale
         mean, std = (
             np.ravel(processor[key]) if processor.get("do_normalize", True) else np.full(1, unchanged)
             for key, unchanged in (("image_mean", 0.0), ("image_std", 1.0))
         )
         mode = "bilinear" if processor.get("resample") == _BILINEAR else "bicubic"
         channels = 1 if getattr(self.model.config, "num_channels", 3) == 1 else 3
-        return Preparation(size, mode, channels, mean / white, std / white)
+        return Preparation(size, mode, channels, mean / max_value, std / max_value)
 
-    def embed(
-        self, images: np.ndarray, image_size: int | None, as_first_released: bool = False
-    ) -> np.ndarray:
+    def embed(self, images: np.ndarray, image_size: int | None, legacy_pooling: bool = False) -> np.ndarray:
         preparation = self.preparation(image_size)
         scaled = torch.from_numpy(np.ascontiguousarray(images, dtype=np.float32) / full_scale(images.dtype))
         with torch.inference_mode():
             try:
                 pixels = preparation.normalised(preparation.resized(scaled)).to(self.model.device)
-                return pooled_patches(self.model, pixels, as_first_released).cpu().numpy()
+                return pooled_patches(self.model, pixels, legacy_pooling).cpu().numpy()
             except (RuntimeError, ValueError) as error:
                 raise UnspurError(
                     f"{self.name} failed on images of {preparation.size[0]} by {preparation.size[1]} pixels: {error} "
                     "Try another image_size, or a smaller batch_size."
                 ) from error
 
-    def _own_size(self) -> tuple[int, int]:
+    def _default_size(self) -> tuple[int, int]:
         cropped = self.processor.get("do_center_crop") and self.processor.get("crop_size")
         size = cropped or self.processor.get("size") or getattr(self.model.config, "image_size", 224)
         if isinstance(size, dict):
@@ -256,11 +255,13 @@ class ImageNetwork:
 def _load_model(files: ModelFiles, device: str) -> Any:
     transformers = require("transformers", "pretrained")
     # Loading initialises unused layers at random, which must not advance the user's random state.
-    with _loading(files), torch.random.fork_rng(devices=[]):
-        model, found = transformers.AutoModel.from_pretrained(
+    with _explaining_errors(files), torch.random.fork_rng(devices=[]):
+        model, loading_info = transformers.AutoModel.from_pretrained(
             files.folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_LOCAL
         )
-    missing = sorted(key for key in found["missing_keys"] if "pooler." not in key and "mask_token" not in key)
+    missing = sorted(
+        key for key in loading_info["missing_keys"] if "pooler." not in key and "mask_token" not in key
+    )
     if missing:
         raise UnspurError(
             f"{files.name} has no weights for {listing(missing, 3)}, so its embeddings would be partly random. "
@@ -275,20 +276,20 @@ def _load_model(files: ModelFiles, device: str) -> Any:
 
 
 @contextmanager
-def _loading(files: ModelFiles) -> Iterator[None]:
+def _explaining_errors(files: ModelFiles) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # transformers, tokenizers and safetensors share no narrower class.
         reason = str(error).strip().partition("\n")[0]
         raise UnspurError(
-            f"Cannot load {files.name}: {reason} It must be whole, and of an architecture built into "
+            f"Cannot load {files.name}: {reason} Its files must be complete, and of an architecture built into "
             "transformers, since code that comes with a model is never run."
         ) from error
 
 
 @shared_by_threads
 @contextmanager
-def _quiet() -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     """Silence transformers and the hub's progress bars, and then put them back as they were."""
     logging = require("transformers", "pretrained").logging
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

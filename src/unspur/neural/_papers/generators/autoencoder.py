@@ -12,11 +12,10 @@ from .conditions import Condition, ConditionEncoder, ConditionVector
 STRIDE = 4  # Each code covers a square with this many pixels on a side.
 CODE_SIZE = 64
 
-_DECAY = 0.95
+_DECAY = 0.95  # The decay of the codebook's exponential moving averages.
 _DEAD_FRACTION = 0.03  # A code is dead if its usage is below this fraction of uniform usage.
 _DROPOUT = 0.1
-
-_COMMITMENT = 0.25
+_COMMITMENT = 0.25  # The weight β of the commitment loss.
 
 
 class Quantised(NamedTuple):
@@ -26,7 +25,7 @@ class Quantised(NamedTuple):
 
 
 class Quantiser(nn.Module):
-    """Replaces each position's vector by the nearest of a codebook that follows moving averages."""
+    """Vector quantisation: replaces each vector by the nearest code. Codes are updated by moving averages."""
 
     codebook: Tensor
     usage: Tensor
@@ -44,7 +43,7 @@ class Quantiser(nn.Module):
         codes = nearest.view(len(inputs), *inputs.shape[2:])
         vectors = self.look_up(codes)
         if self.training:
-            self._move_codes(flat, nearest)
+            self._update_codes(flat, nearest)
         return Quantised(inputs + (vectors - inputs).detach(), codes, functional.mse_loss(inputs, vectors))
 
     def look_up(self, codes: Tensor) -> Tensor:
@@ -56,10 +55,10 @@ class Quantiser(nn.Module):
         dead = self.usage < floor
         drawn = flat[torch.randint(len(flat), (len(self.codebook),), device=flat.device)]
         self.codebook.copy_(torch.where(dead[:, None], drawn, self.codebook))
-        # A restarted code gets some steps before it can be dead again.
+        # Give a restarted code some usage, so that it is not restarted again at once.
         self.usage.masked_fill_(dead, 2 * floor)
 
-    def _move_codes(self, flat: Tensor, nearest: Tensor) -> None:
+    def _update_codes(self, flat: Tensor, nearest: Tensor) -> None:
         counts = torch.bincount(nearest, minlength=len(self.codebook)).to(flat.dtype)
         sums = torch.zeros_like(self.codebook).index_add_(0, nearest, flat)
         totals = (self.usage[:, None] * self.codebook).lerp(sums, 1 - _DECAY)
@@ -68,9 +67,9 @@ class Quantiser(nn.Module):
 
 
 class Autoencoder(nn.Module):
-    """Images to a top and a bottom grid of codes, and back with the help of the nuisance.
+    """Encodes images as a top and a bottom grid of codes. The decoder is conditioned on the nuisance.
 
-    The decoder takes the nuisance as an image of `border_channels`, or in a vector of `condition_channels`.
+    It takes the nuisance as an image with `nuisance_channels`, or else in a vector of `condition_channels`.
     """
 
     def __init__(
@@ -78,21 +77,21 @@ class Autoencoder(nn.Module):
         shape: tuple[int, ...],
         channels: int,
         n_codes: int,
-        border_channels: int,
+        nuisance_channels: int,
         condition_channels: int,
     ) -> None:
         super().__init__()
         self.size = shape[1:]
         self.grid = (-(-shape[1] // STRIDE), -(-shape[2] // STRIDE))
         half = max(channels // 2, 1)
-        self.encode_bottom = nn.Sequential(shrink(shape[0], channels), _residuals(channels))
+        self.encode_bottom = nn.Sequential(downsampler(shape[0], channels), _residuals(channels))
         self.encode_top = nn.Sequential(_residuals(channels), nn.Conv2d(channels, CODE_SIZE, 1))
         self.join = nn.Conv2d(channels + CODE_SIZE, CODE_SIZE, 1)
         self.top, self.bottom = Quantiser(n_codes, CODE_SIZE), Quantiser(n_codes, CODE_SIZE)
-        self.read_codes = nn.Conv2d(2 * CODE_SIZE, channels, 1)
-        self.read_border = shrink(border_channels, channels) if border_channels else None
-        self.read_condition = nn.Linear(condition_channels, channels) if condition_channels else None
-        self.draw = nn.Sequential(
+        self.project_codes = nn.Conv2d(2 * CODE_SIZE, channels, 1)
+        self.project_nuisance = downsampler(nuisance_channels, channels) if nuisance_channels else None
+        self.project_condition = nn.Linear(condition_channels, channels) if condition_channels else None
+        self.decoder = nn.Sequential(
             _residuals(channels),
             nn.ConvTranspose2d(channels, half, 4, stride=2, padding=1),
             nn.ReLU(),
@@ -106,14 +105,16 @@ class Autoencoder(nn.Module):
         top = self.top(self.encode_top(features))
         return top, self.bottom(self.join(torch.cat([features, top.vectors], 1)))
 
-    def decode(self, top: Tensor, bottom: Tensor, border: Tensor | None, condition: Tensor | None) -> Tensor:
+    def decode(
+        self, top: Tensor, bottom: Tensor, nuisance: Tensor | None, condition: Tensor | None
+    ) -> Tensor:
         """Images from the vectors of both codes."""
-        features = self.read_codes(torch.cat([top, bottom], 1))
-        if self.read_border is not None:
-            features = features + self.read_border(border)
-        if self.read_condition is not None:
-            features = features + self.read_condition(condition)[:, :, None, None]
-        return self.draw(features)[:, :, : self.size[0], : self.size[1]]
+        features = self.project_codes(torch.cat([top, bottom], 1))
+        if self.project_nuisance is not None:
+            features = features + self.project_nuisance(nuisance)
+        if self.project_condition is not None:
+            features = features + self.project_condition(condition)[:, :, None, None]
+        return self.decoder(features)[:, :, : self.size[0], : self.size[1]]
 
 
 class _Residual(nn.Sequential):
@@ -135,8 +136,8 @@ def _residuals(channels: int) -> nn.Module:
     return nn.Sequential(_Residual(channels), _Residual(channels), nn.ReLU())
 
 
-def shrink(in_channels: int, channels: int) -> nn.Module:
-    """From images of any size to features on the grid of codes."""
+def downsampler(in_channels: int, channels: int) -> nn.Module:
+    """Two strided convolutions, which map images of any size to features on the grid of codes."""
     half = max(channels // 2, 1)
     return nn.Sequential(
         _PadToGrid(),
@@ -153,27 +154,27 @@ class _PadToGrid(nn.Module):
 
 
 class ImageCoder(nn.Module):
-    """The autoencoder, on the pixels that are not copied, with each channel standardised."""
+    """Wraps the autoencoder: standardises each channel, and masks the pixels that the nuisance supplies."""
 
     centre: Tensor
     spread: Tensor
-    generated: Tensor
+    generated: Tensor  # A mask that is 0 for the pixels that are copied from the nuisance.
     variance: Tensor  # The variance of the held-out reconstruction errors.
 
     def __init__(
         self, shape: tuple[int, ...], channels: int, n_codes: int, conditions: ConditionEncoder
     ) -> None:
         super().__init__()
-        self.border_channels = shape[0] if conditions.nuisance_shape == shape else 0
-        self.vector = None if self.border_channels else ConditionVector(conditions)
+        self.nuisance_channels = shape[0] if conditions.nuisance_shape == shape else 0
+        self.vector = None if self.nuisance_channels else ConditionVector(conditions)
         width = 0 if self.vector is None else self.vector.width
-        self.autoencoder = Autoencoder(shape, channels, n_codes, self.border_channels, width)
+        self.autoencoder = Autoencoder(shape, channels, n_codes, self.nuisance_channels, width)
         self.register_buffer("centre", torch.zeros(shape[0], 1, 1))
         self.register_buffer("spread", torch.ones(shape[0], 1, 1))
         self.register_buffer("generated", torch.ones(shape))
         self.register_buffer("variance", torch.ones(()))
 
-    def measure(self, images: Tensor, copied: np.ndarray) -> None:
+    def fit_scaling(self, images: Tensor, copied: np.ndarray) -> None:
         spread, centre = torch.std_mean(images, (0, 2, 3), keepdim=True)
         self.centre.copy_(centre[0])
         self.spread.copy_(spread[0].where(spread[0] > 0, 1))
@@ -182,13 +183,14 @@ class ImageCoder(nn.Module):
     @torch.no_grad()
     def codes(self, images: Tensor) -> Tensor:
         """The codes, of shape (n, 2, h, w), with the top level first."""
-        return torch.stack([level.codes for level in self.autoencoder.encode(self._visible(images))], 1)
+        return torch.stack([level.codes for level in self.autoencoder.encode(self._masked(images))], 1)
 
     def images(self, top: Tensor, bottom: Tensor, condition: Condition) -> Tensor:
         vectors = self.autoencoder.top.look_up(top), self.autoencoder.bottom.look_up(bottom)
         return self._decode(*vectors, condition) * self.spread + self.centre
 
     def loss(self, images: Tensor, condition: Condition) -> Tensor:
+        """The mean squared error plus β ‖e − stop_gradient(code)‖² for the encoding e at each level."""
         error, top, bottom = self._reconstruct(images, condition)
         return error + _COMMITMENT * (top.commitment + bottom.commitment)
 
@@ -203,12 +205,12 @@ class ImageCoder(nn.Module):
         )
 
     def _reconstruct(self, images: Tensor, condition: Condition) -> tuple[Tensor, Quantised, Quantised]:
-        visible = self._visible(images)
-        top, bottom = self.autoencoder.encode(visible)
-        errors = self._decode(top.vectors, bottom.vectors, condition) * self.generated - visible
+        masked = self._masked(images)
+        top, bottom = self.autoencoder.encode(masked)
+        errors = self._decode(top.vectors, bottom.vectors, condition) * self.generated - masked
         return errors.square().sum((1, 2, 3)) / self.generated.sum(), top, bottom
 
-    def _visible(self, images: Tensor) -> Tensor:
+    def _masked(self, images: Tensor) -> Tensor:
         return (images - self.centre) / self.spread * self.generated
 
     def _decode(self, top: Tensor, bottom: Tensor, condition: Condition) -> Tensor:

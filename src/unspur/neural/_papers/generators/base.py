@@ -1,4 +1,4 @@
-"""What all models of p(x | y, z) share: the checks, the held-out rows, the seeds and the batches."""
+"""The base class of the models of p(x | y, z), with their validation split, seeding and batching."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
+import pandas as pd
 import torch
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
@@ -20,8 +20,9 @@ from ...._learners.folds import encode_groups, make_folds
 from ...._nuisance.encoding import read_nuisance
 from ...._nuisance.weights import randomize
 from ...._seeds import Seed, draw_seed, generator
+from ...._types import ArrayLike, Features
 from ..._device import Device, choose_device
-from ..._inputs import InputLike, Pixels, as_type
+from ..._inputs import Pixels, as_type
 from ..._loop import Schedule, train
 from ..._randomness import seeded
 from ..._settings import check_integers, check_numbers
@@ -51,16 +52,16 @@ class ConditionedRows:
 
     @torch.no_grad()
     def mean(self, values: RowValues, rows: np.ndarray, weights: np.ndarray | None = None) -> float:
-        each = torch.cat([values(*self.batch(block)).cpu() for block in self.blocks(rows)])
-        return float(np.average(each.double().numpy(), weights=weights if np.any(weights) else None))
+        per_row = torch.cat([values(*self.batch(block)).cpu() for block in self.blocks(rows)])
+        return float(np.average(per_row.double().numpy(), weights=weights if np.any(weights) else None))
 
 
 @dataclass(frozen=True)
 class StageTrainer:
-    """One fit's rows. A model that is trained in stages calls `minimise` for each."""
+    """The training and held-out rows of one fit. A model calls `minimise` once for each stage of training."""
 
     rows: ConditionedRows
-    kept: np.ndarray
+    train_rows: np.ndarray
     held_out: np.ndarray
     weights: np.ndarray  # These cover both the training and the held-out rows.
     rng: np.random.Generator
@@ -76,9 +77,9 @@ class StageTrainer:
         """Leave the network in the state that did best on the held-out rows."""
         train(
             network,
-            lambda rows, _: loss(*self.rows.batch(self.kept[rows])).mean(),
+            lambda rows, _: loss(*self.rows.batch(self.train_rows[rows])).mean(),
             lambda: self.rows.mean(held_out_loss or loss, self.held_out, self.weights[self.held_out]),
-            self.weights[self.kept],
+            self.weights[self.train_rows],
             schedule,
             _draw_seed(self.rng),
             doing,
@@ -86,15 +87,15 @@ class StageTrainer:
 
 
 @dataclass(frozen=True)
-class ImageForm:
-    """The layout and type of the user's images, so that samples can be given in the same."""
+class ImageLayout:
+    """The layout and type of the user's images, so that samples are returned in the same form."""
 
     shape: tuple[int, ...]  # channels, height, width
     channel_axis: int | None
     dtype: np.dtype
 
     @classmethod
-    def of(cls, X: InputLike, channel_axis: int | str) -> "ImageForm":
+    def of(cls, X: Features, channel_axis: int | str) -> "ImageLayout":
         if not is_images(X):
             raise UnspurError(
                 "This generator models images, but X is not. For a table, use GaussianGenerator."
@@ -103,7 +104,7 @@ class ImageForm:
         shape = as_images(given, channel_axis).shape[1:]
         return cls(shape, Pixels.of(given, channel_axis).channel_axis, given.dtype)
 
-    def read(self, X: InputLike) -> np.ndarray:
+    def read(self, X: Features) -> np.ndarray:
         """Check the images, and return them with channels first."""
         images = as_images(X, self.channel_axis or 1)
         if images.shape[1:] != self.shape:
@@ -142,9 +143,9 @@ class Generator(BaseEstimator, ABC):
 
     def fit(
         self,
-        X: InputLike,
+        X: Features,
         y: ArrayLike,
-        nuisance: InputLike,
+        nuisance: Features,
         *,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
@@ -156,9 +157,9 @@ class Generator(BaseEstimator, ABC):
         X : table or images
             The features, of the kind that this generator models.
         y : array-like of shape (n_rows,)
-            Classes, or values: floats with a fraction, or over 20 different ones.
+            Classes, or a regression target. Floats are a target if any is fractional or over 20 are distinct.
         nuisance : array-like, data frame or images
-            One for each row.
+            Each row's nuisance.
         groups : array-like of shape (n_rows,), optional
             Rows of one group are held out together.
         sample_weight : array-like of shape (n_rows,), optional
@@ -168,9 +169,9 @@ class Generator(BaseEstimator, ABC):
 
     def _fit(
         self,
-        X: InputLike,
+        X: Features,
         y: ArrayLike,
-        nuisance: InputLike,
+        nuisance: Features,
         groups: ArrayLike | None,
         sample_weight: ArrayLike | None,
         known: KnownLevels | None,
@@ -183,15 +184,18 @@ class Generator(BaseEstimator, ABC):
         rows = self._rows(X, y, nuisance, device)
         weights = self._weights(y, nuisance, groups, read_sample_weight(sample_weight, len(rows.targets)))
         folds = make_folds(strata(y), encode_groups(groups, len(rows.targets)), _FOLDS, rng)
-        kept, held_out = max(folds, key=lambda fold: -abs(_FOLDS * len(fold[1]) - len(rows.targets)))
+        # Groups make the folds unequal, so take the one that is closest to the wanted size.
+        train_rows, held_out = min(folds, key=lambda fold: abs(_FOLDS * len(fold[1]) - len(rows.targets)))
         with seeded(_draw_seed(rng)):
             self._network = self._build().to(device)
-            self._train(StageTrainer(rows, kept, held_out, weights, rng))
+            self._train(StageTrainer(rows, train_rows, held_out, weights, rng))
         self._network.eval()
         self._is_fitted = True
         return self
 
-    def sample(self, y: ArrayLike, nuisance: InputLike, *, random_state: Seed = None) -> Any:
+    def sample(
+        self, y: ArrayLike, nuisance: Features, *, random_state: Seed = None
+    ) -> np.ndarray | pd.DataFrame:
         """Draw one x for each pair of label and nuisance, in the layout and type of the X that `fit` saw."""
         device = self._place_network()
         conditions = self._conditions.encode(y, nuisance)
@@ -200,8 +204,8 @@ class Generator(BaseEstimator, ABC):
             drawn = [self._draw(conditions.batch(block, device)).cpu() for block in blocks]
         return self._write(torch.cat(drawn))
 
-    def score(self, X: InputLike, y: ArrayLike, nuisance: InputLike) -> float:
-        """The mean log-likelihood of a row, or the model's nearest objective. Higher is better."""
+    def score(self, X: Features, y: ArrayLike, nuisance: Features) -> float:
+        """The mean log-likelihood of a row, or a lower bound on it. Higher is better."""
         device = self._place_network()
         rows = self._rows(X, y, nuisance, device)
         return rows.mean(self._log_likelihood, np.arange(len(rows.targets)))
@@ -210,15 +214,15 @@ class Generator(BaseEstimator, ABC):
         return self._is_fitted
 
     @abstractmethod
-    def _fit_format(self, X: InputLike) -> None:
-        """Check the training X, and note what `_read` and `_write` need."""
+    def _fit_format(self, X: Features) -> None:
+        """Check the training X, and store what `_read` and `_write` need."""
 
     @abstractmethod
-    def _read(self, X: InputLike) -> Tensor:
-        """All rows, as the targets of `_log_likelihood`."""
+    def _read(self, X: Features) -> Tensor:
+        """Convert X to the targets of `_log_likelihood`."""
 
     @abstractmethod
-    def _write(self, targets: Tensor) -> Any:
+    def _write(self, targets: Tensor) -> np.ndarray | pd.DataFrame:
         """The inverse of `_read`."""
 
     @abstractmethod
@@ -227,26 +231,26 @@ class Generator(BaseEstimator, ABC):
 
     @abstractmethod
     def _log_likelihood(self, targets: Tensor, condition: Condition) -> Tensor:
-        """One number for each row."""
+        """log p(x | y, z) for each row."""
 
     @abstractmethod
     def _draw(self, condition: Condition) -> Tensor:
-        """Targets for a batch, drawn with torch's own random numbers, which are seeded."""
+        """Sample targets for a batch. Use torch's global random state, which the caller has seeded."""
 
     def _weights(
-        self, y: ArrayLike, nuisance: InputLike, groups: ArrayLike | None, sample_weight: np.ndarray
+        self, y: ArrayLike, nuisance: Features, groups: ArrayLike | None, sample_weight: np.ndarray
     ) -> np.ndarray:
         """The training weights. A factor that depends only on y and z does not change p(x | y, z)."""
         return sample_weight
 
     def _train(self, trainer: StageTrainer) -> None:
-        schedule = self._schedule(len(trainer.kept))
+        schedule = self._schedule(len(trainer.train_rows))
         trainer.minimise(self._network, lambda *batch: -self._log_likelihood(*batch), schedule)
 
     def _schedule(self, n_rows: int) -> Schedule:
         return Schedule.adam(n_rows, self.epochs, self.batch_size, self.learning_rate)
 
-    def _rows(self, X: InputLike, y: ArrayLike, nuisance: InputLike, device: str) -> ConditionedRows:
+    def _rows(self, X: Features, y: ArrayLike, nuisance: Features, device: str) -> ConditionedRows:
         targets, conditions = self._read(X), self._conditions.encode(y, nuisance)
         if len(targets) != len(conditions):
             raise UnspurError(
@@ -259,7 +263,7 @@ class Generator(BaseEstimator, ABC):
         check_numbers(self, "epochs", "learning_rate")
 
     def _place_network(self) -> str:
-        """Move the fitted network to the device that the settings now ask for, and name it."""
+        """Move the fitted network to the device that the `device` parameter now names, and return that."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit(X, y, nuisance) first."
@@ -271,9 +275,9 @@ class Generator(BaseEstimator, ABC):
 
 def fit_on_fold(
     model: Generator,
-    X: InputLike,
+    X: Features,
     y: ArrayLike,
-    nuisance: InputLike,
+    nuisance: Features,
     *,
     groups: ArrayLike | None,
     sample_weight: ArrayLike | None,
@@ -284,7 +288,7 @@ def fit_on_fold(
 
 
 def independence_weights(
-    label: Label, nuisance: InputLike, groups: ArrayLike | None, sample_weight: np.ndarray
+    label: Label, nuisance: Features, groups: ArrayLike | None, sample_weight: np.ndarray
 ) -> np.ndarray | None:
     """Weights that make the label and the nuisance independent, or None if no weights can.
 
@@ -297,5 +301,5 @@ def independence_weights(
 
 
 def _draw_seed(rng: np.random.Generator) -> int:
-    """Not `_seeds.draw_seed`, whose range is one narrower: that would change every seeded generator."""
+    """`_seeds.draw_seed` has a range that is smaller by one, so using it would change seeded results."""
     return int(rng.integers(2**31))

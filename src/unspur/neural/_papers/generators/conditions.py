@@ -1,4 +1,4 @@
-"""The label and the nuisance, as a generator's networks see them."""
+"""Encodes the label and the nuisance as the conditioning inputs of a generator's networks."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import ArrayLike
 from scipy import sparse
 from torch import Tensor, nn
 
@@ -17,9 +16,10 @@ from ...._data.label import Label, read_label
 from ...._data.schema import Schema
 from ...._data.table import Matrix, as_table, column_at
 from ...._errors import UnspurError, listing
-from ..._inputs import Examples, InputLayout, InputLike, read_examples
+from ...._types import ArrayLike, Features
+from ..._inputs import Examples, InputLayout, read_examples
 
-_MAX_WHOLE_NUMBERS = 20
+_MAX_WHOLE_NUMBERS = 20  # A column with at most this many distinct integers is one-hot encoded.
 _MAX_LEVELS = 256  # Beyond it, the feature encoder pools rare levels or reads the column as text.
 _IMAGE_FEATURES = 16
 
@@ -28,7 +28,7 @@ class KnownLevels(NamedTuple):
     """The labels and nuisances of all rows, so that levels seen only in held-out rows are accepted."""
 
     label: Label
-    nuisance: InputLike
+    nuisance: Features
 
 
 class Condition(NamedTuple):
@@ -38,7 +38,7 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class Conditions:
-    """Many rows' conditions. Images become floats only batch by batch."""
+    """The conditions of all rows. Images are converted to floats one batch at a time, to save memory."""
 
     label: Tensor
     nuisance: Examples
@@ -53,13 +53,15 @@ class Conditions:
 
 @dataclass(frozen=True)
 class _TableEncoder:
+    """One-hot encodes the categorical columns of a nuisance, and leaves the others to a `FeatureEncoder`."""
+
     columns: Schema
-    levels: dict[int, pd.Index]  # by the column's position
+    levels: dict[int, pd.Index]  # The keys are column positions.
     others: FeatureEncoder | None
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, everything: pd.DataFrame) -> "_TableEncoder":
-        found = {position: _levels(column_at(everything, position)) for position in range(frame.shape[1])}
+    def fit(cls, frame: pd.DataFrame, all_rows: pd.DataFrame) -> "_TableEncoder":
+        found = {position: _levels(column_at(all_rows, position)) for position in range(frame.shape[1])}
         levels = {position: index for position, index in found.items() if index is not None}
         rest = frame.drop(columns=frame.columns[list(levels)])
         return cls(Schema.of(frame), levels, FeatureEncoder.fit(rest) if rest.shape[1] else None)
@@ -82,7 +84,7 @@ class ConditionEncoder:
     classes: np.ndarray | None
     centre: float  # `centre` and `spread` standardise a numeric label.
     spread: float
-    table: _TableEncoder | None  # None for images
+    table: _TableEncoder | None  # It is None if the nuisance is images.
     layout: InputLayout
     channel_axis: int | str
 
@@ -90,12 +92,12 @@ class ConditionEncoder:
     def fit(
         cls,
         y: ArrayLike,
-        nuisance: InputLike,
+        nuisance: Features,
         channel_axis: int | str = "auto",
         known: KnownLevels | None = None,
     ) -> "ConditionEncoder":
-        label, everything = known or (_read_label(y), nuisance)
-        table = None if is_images(nuisance) else _TableEncoder.fit(_as_frame(nuisance), _as_frame(everything))
+        label, all_rows = known or (_read_label(y), nuisance)
+        table = None if is_images(nuisance) else _TableEncoder.fit(_as_frame(nuisance), _as_frame(all_rows))
         layout = InputLayout.fit(_examples(nuisance, table, channel_axis), standardise=table is None)
         centre, spread = float(label.values.mean()), float(label.values.std()) or 1.0
         return cls(label.classes, centre, spread, table, layout, channel_axis)
@@ -109,7 +111,7 @@ class ConditionEncoder:
         """(columns,), or (channels, height, width)."""
         return self.layout.shape
 
-    def encode(self, y: ArrayLike, nuisance: InputLike) -> Conditions:
+    def encode(self, y: ArrayLike, nuisance: Features) -> Conditions:
         if is_images(nuisance) != (self.table is None):
             form = "images" if self.table is None else "a column or a table"
             raise UnspurError(f"In training the nuisance was {form}. Give it in that form.")
@@ -136,7 +138,7 @@ class ConditionEncoder:
 
 
 class ConditionVector(nn.Module):
-    """The label and the nuisance side by side, in `width` numbers. Images go through a tiny encoder."""
+    """Concatenates the label and the nuisance into `width` numbers. Images go through a small encoder first."""
 
     def __init__(self, encoder: ConditionEncoder, sees_nuisance: bool = True) -> None:
         super().__init__()
@@ -154,7 +156,7 @@ class ConditionVector(nn.Module):
 
 
 def strata(y: ArrayLike) -> np.ndarray:
-    """The classes or ranges that held-out rows should cover evenly."""
+    """The classes or ranges by which the held-out split is stratified."""
     return _read_label(y).strata()[0]
 
 
@@ -177,7 +179,7 @@ def _read_label(y: ArrayLike) -> Label:
 
 def _as_frame(nuisance: Any) -> pd.DataFrame:
     if nuisance is None:
-        raise UnspurError("The nuisance is None, but a generator draws x given it. Give one for each row.")
+        raise UnspurError("The nuisance is None, but a generator conditions on it. Give one for each row.")
     if sparse.issparse(nuisance):
         nuisance = nuisance.toarray()
     try:
@@ -186,10 +188,12 @@ def _as_frame(nuisance: Any) -> pd.DataFrame:
             nuisance = image_array(nuisance)
         return pd.DataFrame(as_table(pd.DataFrame(nuisance) if is_column else nuisance)).infer_objects()
     except ValueError as error:
-        raise UnspurError(f"The nuisance is not a column, a table or images. Read as X: {error}") from error
+        raise UnspurError(
+            f"The nuisance is not a column, a table or images. Reading it as a table failed: {error}"
+        ) from error
 
 
-def _examples(nuisance: InputLike, table: _TableEncoder | None, channel_axis: int | str) -> Examples:
+def _examples(nuisance: Features, table: _TableEncoder | None, channel_axis: int | str) -> Examples:
     if table is not None:
         matrix = table.encode(_as_frame(nuisance)).astype(np.float32)
         return read_examples(matrix.toarray() if matrix.shape[1] <= _MAX_LEVELS else matrix, "auto")

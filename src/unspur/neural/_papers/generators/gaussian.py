@@ -1,7 +1,6 @@
 """The conditional Gaussian, for tables of numbers."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,9 @@ from ...._data.schema import Schema
 from ...._data.table import Table, as_table
 from ...._errors import UnspurError, listing
 from ...._seeds import Seed
+from ...._types import Features
 from ..._device import Device
-from ..._inputs import InputLike, as_type
+from ..._inputs import ChannelAxis, as_type
 from ..._saved_settings import saved_as
 from ..._settings import check_integers
 from .base import Generator
@@ -29,25 +29,27 @@ _LOG_VARIANCE_LIMIT = 16.0
 class GaussianGenerator(Generator):
     """A Gaussian with independent columns, whose means and variances depend on the label and the nuisance.
 
+    The model is p(x | y, z) = N(μ(y, z), diag σ²(y, z)), where a perceptron gives μ and log σ².
+
     The defaults are those of "Predictive Modeling in the Presence of Nuisance-Induced Spurious
     Correlations". Columns of whole numbers are rounded when sampled.
 
     Parameters
     ----------
     width : int
-        ReLU units in the one hidden layer.
+        The number of ReLU units in the single hidden layer.
     epochs : float
-        The one with the best held-out likelihood is kept.
+        The number of epochs. The weights with the best held-out likelihood are kept.
     batch_size : int
-        The rows in a step.
+        The number of rows in each training step.
     learning_rate : float
-        Of Adam.
+        The learning rate of Adam.
     channel_axis : "auto", 1 or -1
-        Where the channels are, if the nuisance is images.
+        The axis of the channels, if the nuisance is images.
     device : "auto", str or torch.device
-        "auto" takes CUDA if there is one.
+        "auto" uses CUDA if it is available.
     random_state : int, NumPy generator or None
-        Seeds the fit.
+        The seed of all random choices in `fit`.
     """
 
     def __init__(
@@ -57,7 +59,7 @@ class GaussianGenerator(Generator):
         epochs: float = 100,
         batch_size: int = 64,
         learning_rate: float = 1e-3,
-        channel_axis: int | str = "auto",
+        channel_axis: ChannelAxis = "auto",
         device: Device = "auto",
         random_state: Seed = None,
     ) -> None:
@@ -73,30 +75,30 @@ class GaussianGenerator(Generator):
         super()._check_settings()
         check_integers(self, "width")
 
-    def _fit_format(self, X: InputLike) -> None:
+    def _fit_format(self, X: Features) -> None:
         table = _as_dense_table(X)
         values = _as_numbers(table)
-        self._columns, self._no_rows = Schema.of(table), table[:0].copy()
+        self._columns, self._empty_table = Schema.of(table), table[:0].copy()
         self._centre, self._varies = values.mean(axis=0), np.ptp(values, axis=0) > 0
         self._spread = values.std(axis=0)[self._varies]
         self._centre[~self._varies] = values[0, ~self._varies]
         if not self._varies.any():
             raise UnspurError("Every row of X is the same, so there is nothing to model. Check the columns.")
 
-    def _read(self, X: InputLike) -> Tensor:
+    def _read(self, X: Features) -> Tensor:
         values = _as_numbers(self._columns.align(_as_dense_table(X), "the generator"))
         return torch.tensor((values - self._centre)[:, self._varies] / self._spread, dtype=torch.float32)
 
-    def _write(self, targets: Tensor) -> Any:
+    def _write(self, targets: Tensor) -> np.ndarray | pd.DataFrame:
         values = np.tile(self._centre, (len(targets), 1))
         values[:, self._varies] += targets.numpy() * self._spread
-        if not isinstance(self._no_rows, pd.DataFrame):
-            return as_type(values, self._no_rows.dtype)
+        if not isinstance(self._empty_table, pd.DataFrame):
+            return as_type(values, self._empty_table.dtype)
         columns = [
             pd.Series(as_type(column, getattr(dtype, "numpy_dtype", dtype))).astype(dtype)
-            for column, dtype in zip(values.T, self._no_rows.dtypes, strict=True)
+            for column, dtype in zip(values.T, self._empty_table.dtypes, strict=True)
         ]
-        return pd.concat(columns, axis="columns").set_axis(self._no_rows.columns, axis="columns")
+        return pd.concat(columns, axis="columns").set_axis(self._empty_table.columns, axis="columns")
 
     def _build(self) -> nn.Module:
         vector = ConditionVector(self._conditions)
@@ -114,14 +116,15 @@ class GaussianGenerator(Generator):
     def _log_likelihood(self, targets: Tensor, condition: Condition) -> Tensor:
         mean, log_variance = self._moments(condition)
         terms = (targets - mean) ** 2 * torch.exp(-log_variance) + log_variance + math.log(2 * math.pi)
-        return -terms.sum(dim=1) / 2 - float(np.log(self._spread).sum())  # in the units of X
+        # The last term is the log-Jacobian of standardising, so that the density is in the units of X.
+        return -terms.sum(dim=1) / 2 - float(np.log(self._spread).sum())
 
     def _draw(self, condition: Condition) -> Tensor:
         mean, log_variance = self._moments(condition)
         return mean + torch.exp(log_variance / 2) * torch.randn_like(mean)
 
 
-def _as_dense_table(X: InputLike) -> Table:
+def _as_dense_table(X: Features) -> Table:
     if is_images(X):
         raise UnspurError(
             "GaussianGenerator models a table of numbers, but X is images. Use PixelCNNGenerator for pixels "

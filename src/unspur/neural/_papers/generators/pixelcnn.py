@@ -1,4 +1,4 @@
-"""The conditional PixelCNN of "Conditional Image Generation with PixelCNN Decoders", for two-valued pixels."""
+"""The conditional PixelCNN of "Conditional Image Generation with PixelCNN Decoders", for binary images."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,28 +10,33 @@ from torch.nn import functional
 
 from ...._errors import UnspurError
 from ...._seeds import Seed
+from ...._types import Features
 from ..._device import Device
-from ..._inputs import InputLike
+from ..._inputs import ChannelAxis
 from ..._loop import Schedule
 from ..._saved_settings import saved_as
 from ..._settings import check_flag, check_integers
-from .base import Generator, ImageForm
+from .base import Generator, ImageLayout
 from .conditions import Condition, ConditionEncoder, ConditionVector
 
-# Adam updates all weights at a similar rate, so scaling a part's output sets how fast that part is learned.
-_OWN_GAIN, _PALETTE_GAIN = 0.1, 2.0
+# Adam updates all weights at a similar rate, so a gain on a term acts as its relative learning rate. These
+# are the gains of each colour channel's own input and logit, and of its bias given the label and the nuisance.
+_CHANNEL_GAIN, _COLOUR_BIAS_GAIN = 0.1, 2.0
 
-# Takes a position's outputs, row and column, and returns its input.
+# Takes the network's outputs at one position, its row and its column, and samples the value there.
 Draw = Callable[[Tensor, int, int], Tensor]
 
-_FIRST_REACH = 3  # a 7×7 kernel
+_FIRST_RADIUS = 3  # The first layer has a 7 × 7 kernel.
 _DILATIONS = (1, 2, 4, 8)  # Layers cycle through these, so that a few of them cover a small image.
-_USUAL_SIZE = (16, 16)
+_DEFAULT_SIZE = (16, 16)  # The dilations are chosen for this size if none is given.
 
 
 @saved_as("pixelcnn")
 class PixelCNNGenerator(Generator):
-    """Draws pixels in reading order, each colour on or off given the label, the nuisance and earlier pixels.
+    """A conditional PixelCNN for images whose pixels take two values.
+
+    As in "Conditional Image Generation with PixelCNN Decoders", p(x | y, z) = ∏ᵢ p(xᵢ | x₁, …, xᵢ₋₁, y, z), with the
+    pixels in raster order. Each colour channel of a pixel is a Bernoulli variable.
 
     The defaults are those of "Predictive Modeling in the Presence of Nuisance-Induced Spurious
     Correlations". Sampling caches activations, so it costs about one forward pass.
@@ -41,19 +46,19 @@ class PixelCNNGenerator(Generator):
     n_layers, channels : int
         The number of masked convolutions, and the filters in each.
     epochs : float
-        The one with the best held-out likelihood is kept.
+        The number of epochs. The weights with the best held-out likelihood are kept.
     batch_size : int
-        The rows in a step.
+        The number of rows in each training step.
     learning_rate : float
-        Of Adam.
+        The learning rate of Adam.
     anneal_learning_rate : bool
-        Warm the rate up and then let it fall, instead of holding it. Short runs give far cleaner samples so.
+        Use a warm-up and cosine decay instead of a constant learning rate. Short runs then give cleaner samples.
     channel_axis : "auto", 1 or -1
-        Where images have their channels.
+        The axis of the images' channels.
     device : "auto", str or torch.device
-        "auto" takes CUDA if there is one.
+        "auto" uses CUDA if it is available.
     random_state : int, NumPy generator or None
-        Seeds the fit.
+        The seed of all random choices in `fit`.
     """
 
     _network: "_PixelCNN"
@@ -67,7 +72,7 @@ class PixelCNNGenerator(Generator):
         batch_size: int = 128,
         learning_rate: float = 1e-3,
         anneal_learning_rate: bool = False,
-        channel_axis: int | str = "auto",
+        channel_axis: ChannelAxis = "auto",
         device: Device = "auto",
         random_state: Seed = None,
     ) -> None:
@@ -86,14 +91,14 @@ class PixelCNNGenerator(Generator):
         check_integers(self, "n_layers", "channels")
         check_flag(self, "anneal_learning_rate")
 
-    def _fit_format(self, X: InputLike) -> None:
-        self._form = ImageForm.of(X, self.channel_axis)
-        images = self._form.read(X)
+    def _fit_format(self, X: Features) -> None:
+        self._layout = ImageLayout.of(X, self.channel_axis)
+        images = self._layout.read(X)
         self._values = np.array([images.min(), images.max()])
-        self._share_on = (np.count_nonzero(images == self._values[1]) + 1) / (images.size + 2)
+        self._fraction_on = (np.count_nonzero(images == self._values[1]) + 1) / (images.size + 2)
 
-    def _read(self, X: InputLike) -> Tensor:
-        images, (off, on) = self._form.read(X), self._values
+    def _read(self, X: Features) -> Tensor:
+        images, (off, on) = self._layout.read(X), self._values
         is_on = images == on
         if not (is_known := is_on | (images == off)).all():
             raise UnspurError(
@@ -103,10 +108,12 @@ class PixelCNNGenerator(Generator):
         return torch.from_numpy(is_on)
 
     def _write(self, targets: Tensor) -> np.ndarray:
-        return self._form.write(np.where(targets.numpy(), self._values[1], self._values[0]))
+        return self._layout.write(np.where(targets.numpy(), self._values[1], self._values[0]))
 
     def _build(self) -> nn.Module:
-        return _PixelCNN(self._conditions, self._form.shape, self.channels, self.n_layers, self._share_on)
+        return _PixelCNN(
+            self._conditions, self._layout.shape, self.channels, self.n_layers, self._fraction_on
+        )
 
     def _schedule(self, n_rows: int) -> Schedule:
         return replace(super()._schedule(n_rows), is_constant=not self.anneal_learning_rate)
@@ -133,15 +140,15 @@ class _PixelCNN(nn.Module):
         shape: tuple[int, ...],
         channels: int,
         n_layers: int,
-        share_on: float,
+        fraction_on: float,
     ) -> None:
         super().__init__()
         colours, self.size = shape[0], (shape[1], shape[2])
         self.vector = ConditionVector(conditions)
         self.stack = CausalStack(1 + colours, channels, n_layers, 1 + colours, self.vector.width, self.size)
-        self.palette = nn.Linear(self.vector.width, colours)
+        self.colour_bias = nn.Linear(self.vector.width, colours)
         # The initial logit is that of the proportion of pixels that are on.
-        self.base_logit = float(np.log(share_on / (1 - share_on)))
+        self.base_logit = float(np.log(fraction_on / (1 - fraction_on)))
 
     def forward(self, pixels: Tensor, condition: Condition) -> Tensor:
         vector = self.vector(condition)
@@ -156,62 +163,64 @@ class _PixelCNN(nn.Module):
         return inputs[:, 1:] > 0
 
     def _offsets(self, vector: Tensor) -> Tensor:
-        return self.base_logit + _PALETTE_GAIN * self.palette(vector)
+        return self.base_logit + _COLOUR_BIAS_GAIN * self.colour_bias(vector)
 
 
 def _inputs(pixels: Tensor) -> Tensor:
-    return torch.cat([pixels.amax(dim=1, keepdim=True), _OWN_GAIN * pixels], dim=1)
+    return torch.cat([pixels.amax(dim=1, keepdim=True), _CHANNEL_GAIN * pixels], dim=1)
 
 
 def _logits(outputs: Tensor, offsets: Tensor) -> Tensor:
-    return outputs[:, :1] + _OWN_GAIN * outputs[:, 1:] + offsets
+    return outputs[:, :1] + _CHANNEL_GAIN * outputs[:, 1:] + offsets
 
 
 class MaskedConvolution(nn.Conv2d):
-    """Sees the rows above and the positions to the left (mask A), and its own too if `sees_itself` (mask B).
+    """Reads the rows above and the positions to the left (mask A), and with `has_centre` its own too (mask B).
 
-    The rows below would be wholly masked, so the kernel has none.
+    The rows below would be entirely masked, so the kernel leaves them out.
     """
 
     mask: Tensor
 
-    def __init__(self, n_inputs: int, n_outputs: int, reach: int, step: int, sees_itself: bool) -> None:
-        super().__init__(n_inputs, n_outputs, (reach + 1, 2 * reach + 1), dilation=step)
-        self.margin = reach * step
+    def __init__(self, n_inputs: int, n_outputs: int, radius: int, dilation: int, has_centre: bool) -> None:
+        super().__init__(n_inputs, n_outputs, (radius + 1, 2 * radius + 1), dilation=dilation)
+        self.pad = radius * dilation
         mask = torch.ones(self.kernel_size)
-        mask[-1, reach + sees_itself :] = 0
+        mask[-1, radius + has_centre :] = 0
         self.register_buffer("mask", mask, persistent=False)
 
     def forward(self, inputs: Tensor) -> Tensor:
         weight = (self.weight * self.mask).contiguous(memory_format=torch.channels_last)
-        padded = functional.pad(inputs, (self.margin, self.margin, self.margin, 0))
+        padded = functional.pad(inputs, (self.pad, self.pad, self.pad, 0))
         return functional.conv2d(padded, weight, self.bias, dilation=self.dilation)
 
 
-class _Cache:
-    """The last rows of a masked convolution's input, in a ring, and its output at one position."""
+class _ActivationCache:
+    """Holds a masked convolution's latest input rows in a ring buffer, to compute one output at a time."""
 
     def __init__(self, layer: MaskedConvolution, n_rows: int, width: int) -> None:
         rows, columns = layer.mask.nonzero(as_tuple=True)
-        self.margin, self.bias, step = layer.margin, layer.bias, layer.dilation[0]
-        self.taps = list(zip((rows * step - self.margin).tolist(), (columns * step).tolist(), strict=True))
+        self.pad, self.bias, dilation = layer.pad, layer.bias, layer.dilation[0]
+        # The taps are the offsets of the inputs that the mask lets through.
+        downs, rights = (rows * dilation - self.pad).tolist(), (columns * dilation).tolist()
+        self.taps = list(zip(downs, rights, strict=True))
         self.weight = layer.weight[:, :, rows, columns].transpose(1, 2).flatten(1)
-        self.ring = self.weight.new_zeros(self.margin + 1, width + 2 * self.margin, n_rows, layer.in_channels)
+        self.buffer = self.weight.new_zeros(self.pad + 1, width + 2 * self.pad, n_rows, layer.in_channels)
 
     def put(self, values: Tensor, row: int, column: int) -> None:
-        self.ring[row % len(self.ring), column + self.margin] = values
+        self.buffer[row % len(self.buffer), column + self.pad] = values
 
     def output(self, row: int, column: int) -> Tensor:
-        # A row above the grid falls on a part of the ring that is still zero, as padding is.
-        seen = [self.ring[(row + down) % len(self.ring), column + right] for down, right in self.taps]
+        # A row above the image maps to a part of the buffer that is still zero, which serves as padding.
+        seen = [self.buffer[(row + down) % len(self.buffer), column + right] for down, right in self.taps]
         return functional.linear(torch.cat(seen, dim=1), self.weight, self.bias)
 
 
 class CausalStack(nn.Module):
-    """Each position's outputs, from the condition and the inputs before it in reading order.
+    """Residual masked convolutions. An output depends on the condition and on earlier inputs in raster order.
 
-    Convolutions cannot tell where they are, so a stack that is given its grid's `size` learns a bias for
-    each position.
+    Convolutions are translation invariant, so a stack that is given its grid's `size` also learns a positional
+    embedding.
     """
 
     def __init__(
@@ -224,13 +233,15 @@ class CausalStack(nn.Module):
         size: tuple[int, int] | None = None,
     ) -> None:
         super().__init__()
-        steps = [step for step in _DILATIONS if 2 * step < max(size or _USUAL_SIZE)] or [1]
-        self.first = MaskedConvolution(in_channels, channels, _FIRST_REACH, 1, sees_itself=False)
+        dilations = [dilation for dilation in _DILATIONS if 2 * dilation < max(size or _DEFAULT_SIZE)] or [1]
+        self.first = MaskedConvolution(in_channels, channels, _FIRST_RADIUS, 1, has_centre=False)
         self.later = nn.ModuleList(
-            MaskedConvolution(channels, channels, 1, steps[depth % len(steps)], sees_itself=True)
+            MaskedConvolution(channels, channels, 1, dilations[depth % len(dilations)], has_centre=True)
             for depth in range(n_layers - 1)
         )
-        self.shifts = nn.ModuleList(nn.Linear(condition_channels, channels) for _ in range(n_layers))
+        self.condition_biases = nn.ModuleList(
+            nn.Linear(condition_channels, channels) for _ in range(n_layers)
+        )
         self.position = nn.Parameter(torch.zeros(*(size or (1, 1)), channels))
         self.head = nn.Sequential(
             nn.Linear(channels, channels), nn.ReLU(inplace=True), nn.Linear(channels, n_outputs)
@@ -239,32 +250,32 @@ class CausalStack(nn.Module):
     def forward(self, inputs: Tensor, condition: Tensor) -> Tensor:
         """From (n, c, h, w), and a condition (n, k) or (n, k, h, w), to (n, n_outputs, h, w)."""
         condition = condition[:, None, None] if condition.ndim == 2 else condition.movedim(1, 3)
-        shifts = [shift(condition) for shift in self.shifts]
+        condition_biases = [bias(condition) for bias in self.condition_biases]
         hidden = (
             self.first(inputs.contiguous(memory_format=torch.channels_last)).movedim(1, 3) + self.position
         )
-        for layer, shift in zip(self.later, shifts, strict=False):
-            hidden = hidden + layer((hidden + shift).relu_().movedim(3, 1)).movedim(1, 3)
-        return self.head((hidden + shifts[-1]).relu_()).movedim(3, 1)
+        for layer, bias in zip(self.later, condition_biases, strict=False):
+            hidden = hidden + layer((hidden + bias).relu_().movedim(3, 1)).movedim(1, 3)
+        return self.head((hidden + condition_biases[-1]).relu_()).movedim(3, 1)
 
     @torch.no_grad()
     def sample(self, condition: Tensor, size: tuple[int, int], draw: Draw) -> Tensor:
-        """The inputs (n, c, h, w) that `draw` chose. Each activation is computed once."""
+        """Sample an (n, c, h, w) tensor, one position at a time with `draw`. Activations are cached."""
         (height, width), n_rows = size, len(condition)
         layers = [layer for layer in self.modules() if isinstance(layer, MaskedConvolution)]
-        first, *later = (_Cache(layer, n_rows, width) for layer in layers)
+        first, *later = (_ActivationCache(layer, n_rows, width) for layer in layers)
         position = self.position.expand(height, width, -1)
         inputs = position.new_empty(height, width, n_rows, self.first.in_channels)
-        shifts = [shift(condition) for shift in self.shifts] if condition.ndim == 2 else []
+        condition_biases = [bias(condition) for bias in self.condition_biases] if condition.ndim == 2 else []
         for row in range(height):
             for column in range(width):
                 if condition.ndim == 4:
                     here = condition[:, :, row, column].contiguous()
-                    shifts = [shift(here) for shift in self.shifts]
+                    condition_biases = [bias(here) for bias in self.condition_biases]
                 hidden = first.output(row, column) + position[row, column]
-                for cache, shift in zip(later, shifts, strict=False):
-                    cache.put((hidden + shift).relu_(), row, column)
+                for cache, bias in zip(later, condition_biases, strict=False):
+                    cache.put((hidden + bias).relu_(), row, column)
                     hidden += cache.output(row, column)
-                inputs[row, column] = draw(self.head((hidden + shifts[-1]).relu_()), row, column)
+                inputs[row, column] = draw(self.head((hidden + condition_biases[-1]).relu_()), row, column)
                 first.put(inputs[row, column], row, column)
         return inputs.permute(2, 3, 0, 1)

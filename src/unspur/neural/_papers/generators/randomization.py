@@ -1,4 +1,8 @@
-"""Nuisance randomisation by generating, the first step of the NuRD paper's Algorithm 2."""
+"""Generative nuisance randomisation: sampling rows from p(y) p(z) p(x | y, z).
+
+This is the first step of Algorithm 2 in "Predictive Modeling in the Presence of Nuisance-Induced Spurious
+Correlations".
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -6,7 +10,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
@@ -21,9 +24,10 @@ from ...._nuisance.encoding import as_rows
 from ...._nuisance.weights import with_shares
 from ...._nurd.rows import Rows
 from ...._seeds import Seed, draw_seed
+from ...._types import ArrayLike, Features
 from ....datasets import Sample
 from ..._device import Device, choose_device
-from ..._inputs import Examples, InputLayout, InputLike, as_examples, as_type, read_examples
+from ..._inputs import Examples, InputLayout, as_examples, as_type, read_examples
 from ..._randomness import WeightedSampler
 from ..settings import inherit_settings
 from .base import Generator, GeneratorLike, fit_on_fold
@@ -37,7 +41,7 @@ from .vqvae import VQVAEGenerator
 def generate_randomized(
     generator: GeneratorLike,
     y: ArrayLike,
-    nuisance: InputLike,
+    nuisance: Features,
     *,
     n_samples: int | None = None,
     class_prior: Any = None,
@@ -60,7 +64,7 @@ def generate_randomized(
     class_prior : "balanced", or a share for each class, optional
         By default the label keeps its distribution.
     random_state : int, NumPy generator or None
-        Seeds the draw.
+        The seed of the sampling.
 
     Returns
     -------
@@ -70,7 +74,7 @@ def generate_randomized(
     label, nuisance = read_label(y, "auto" if class_prior is None else "classification"), as_rows(nuisance)
     if len(nuisance) != len(label):
         raise UnspurError(
-            f"There are {len(label):,} labels and {len(nuisance):,} nuisances. Give one of each a row."
+            f"There are {len(label):,} labels and {len(nuisance):,} nuisances. Give one of each for every row."
         )
     if n_samples is not None and not (isinstance(n_samples, Integral) and n_samples > 0):
         raise UnspurError(f"n_samples is {n_samples!r}. Give a whole number from 1 up.")
@@ -198,6 +202,8 @@ class GeneratorFitter:
 
 @dataclass(frozen=True)
 class _OnGeneratedRows:
+    """Wraps a learner, so that it trains and validates on generated rows."""
+
     fitter: GeneratorFitter
     learner: Learner
     encoder: FeatureEncoder | None
@@ -205,8 +211,8 @@ class _OnGeneratedRows:
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         generator = self.fitter.fit_generator(train.features.origin, seed)
         drawn, validation = (
-            self.fitter.draw(generator, real, self.encoder, own)
-            for real, own in ((train, seed), (held_out, seed + 1))
+            self.fitter.draw(generator, real, self.encoder, its_seed)
+            for real, its_seed in ((train, seed), (held_out, seed + 1))
         )
         if len(self.fitter.fitted) == 1:  # Checking the first fold's generator is enough.
             self.fitter.check(generator, drawn, train, self.encoder, seed + 2)
@@ -221,13 +227,13 @@ def _original_labels(label: Label, rows: np.ndarray) -> np.ndarray:
 
 def _pooled(real: WeightedRows, generated: WeightedRows) -> WeightedRows:
     """Concatenate real and generated rows, with equal total weight for each set."""
-    kept = real.features.fetch_all()
+    real_values = real.features.fetch_all()
     drawn = generated.features.source
     drawn = drawn.toarray() if sparse.issparse(drawn) else drawn
-    if kept.ndim == 4 and drawn.dtype != kept.dtype:
-        drawn = as_type(drawn * (full_scale(kept.dtype) / full_scale(drawn.dtype)), kept.dtype)
+    if real_values.ndim == 4 and drawn.dtype != real_values.dtype:
+        drawn = as_type(drawn * (full_scale(real_values.dtype) / full_scale(drawn.dtype)), real_values.dtype)
     examples = replace(
-        read_examples(np.concatenate([kept, drawn]), 1),
+        read_examples(np.concatenate([real_values, drawn]), 1),
         origin=np.concatenate([real.features.origin, generated.features.origin]),
         pixels=real.features.pixels,
     )

@@ -19,7 +19,8 @@ from ...._learners.sampling import at_most
 from ..._inputs import Examples, as_floats
 
 _MAX_ROWS, _MAX_VALUES = 2000, 1024  # The probe reads at most this many rows, and this many values of each.
-_PENALTIES = np.logspace(0, 5, 6)
+_RIDGE_PENALTIES = np.logspace(0, 5, 6)
+# The warning needs a difference in score of at least this size, and of this many standard errors.
 _MIN_EXCESS, _STANDARD_ERRORS = 0.1, 2.5
 
 
@@ -45,7 +46,7 @@ def warn_unless_randomized(
         return weights / weights.mean()
 
     labels, truth = samples.target[sample_rows], real.target[rows]
-    probe = make_pipeline(StandardScaler(), RidgeCV(_PENALTIES)).fit(
+    probe = make_pipeline(StandardScaler(), RidgeCV(_RIDGE_PENALTIES)).fit(
         flat(samples.features[sample_rows]),
         np.eye(real.n_classes or 1)[labels] if has_classes else labels,
         ridgecv__sample_weight=balanced(labels, np.ones(len(labels))),
@@ -58,14 +59,14 @@ def warn_unless_randomized(
             return (predicted.argmax(axis=1) == truth).astype(float)
         return -np.square(predicted - truth) / truth.var()
 
+    # `contrast @ scores` is the mean score with the association, minus the mean score without it.
     contrast = (balanced(truth, original_weights[rows]) - balanced(truth, real.weights[rows])) / len(rows)
-    gaps = row_scores(real.features[rows]) - row_scores(matched_samples(rows))
-    excess, error = contrast @ gaps, np.linalg.norm(contrast * (gaps - gaps.mean()))
+    differences = row_scores(real.features[rows]) - row_scores(matched_samples(rows))
+    excess, error = contrast @ differences, np.linalg.norm(contrast * (differences - differences.mean()))
     if excess > max(_MIN_EXCESS, _STANDARD_ERRORS * error):
+        metric = "balanced accuracy" if has_classes else "R²"
         warn(
-            "The generator has not randomised the nuisance, so do not trust a model trained on its samples. A linear "
-            f"one owes {100 * excess:.0f} points more of its {'balanced accuracy' if has_classes else 'R²'} to the "
-            "shortcut on "
-            "real rows than the samples show. Take randomization='reweight', or a generator that is larger, and sees "
-            "the nuisance throughout."
+            "The generator has not randomised the nuisance, so do not trust a model trained on its samples. For a "
+            f"linear model, the shortcut adds {100 * excess:.0f} points more {metric} on real rows than on samples. "
+            "Use randomization='reweight', or a larger generator that is conditioned on the nuisance throughout."
         )

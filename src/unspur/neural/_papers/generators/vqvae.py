@@ -1,24 +1,23 @@
-"""Images from discrete codes, drawn by autoregressive priors: the NuRD paper's generator for chest X-rays."""
+"""The NuRD paper's generator for chest X-rays: a VQ-VAE-2 with autoregressive priors over its codes."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ...._data.label import read_label
 from ...._errors import UnspurError
 from ...._seeds import Seed
+from ...._types import ArrayLike, Features
 from ..._device import Device
-from ..._inputs import InputLike, as_type
+from ..._inputs import ChannelAxis, as_type
 from ..._loop import Schedule
 from ..._saved_settings import saved_as
 from ..._settings import check_flag, check_integers, check_numbers
-from .autoencoder import ImageCoder, shrink
-from .base import ConditionedRows, Generator, ImageForm, StageTrainer, independence_weights
+from .autoencoder import ImageCoder, downsampler
+from .base import ConditionedRows, Generator, ImageLayout, StageTrainer, independence_weights
 from .conditions import Condition, ConditionEncoder, ConditionVector
 from .pixelcnn import CausalStack, Draw
 
@@ -27,7 +26,8 @@ _MIN_VARIANCE = 1e-6
 _EMBEDDING = 16
 _MAP_CHANNELS = 16
 _HEADS = 4
-_GAIN = 4  # Scales the label and a table's nuisance, which are learned slowly beside the many image features.
+# Scales up the label and a tabular nuisance, whose effect is otherwise learned slowly beside the image features.
+_CONDITION_GAIN = 4
 
 
 @saved_as("vqvae")
@@ -35,12 +35,12 @@ class VQVAEGenerator(Generator):
     """Draw images given the label and the nuisance, with a VQ-VAE-2.
 
     An autoencoder turns each image into a top and a bottom grid of codes, with one code for every 4 × 4
-    pixels. A PixelSNAIL then learns to draw the top codes, and a PixelCNN the bottom ones given the top. See
-    "Generating Diverse High-Fidelity Images with VQ-VAE-2". The defaults, but for `priors_see_nuisance`, are
-    the NuRD paper's for its X-rays, and call for a GPU.
+    pixels. A PixelSNAIL then models p(top | y, z), and a PixelCNN p(bottom | top, y, z). See "Generating
+    Diverse High-Fidelity Images with VQ-VAE-2". Apart from `priors_see_nuisance`, the defaults are those of the
+    NuRD paper's X-ray experiment, and need a GPU.
 
-    If the nuisance is images of the shape of X, the decoder sees them. The pixels that they copy from X in
-    every training row, such as a border, are hidden from the encoder and pasted into samples. With any other
+    If the nuisance is images of the shape of X, the decoder is conditioned on them. Pixels that equal those of X
+    in every training row, such as a border, are masked from the encoder and pasted into samples. With any other
     nuisance the whole image is generated.
 
     `score` is a lower bound on the log-density of the generated pixels: the log-probability of an image's
@@ -55,21 +55,21 @@ class VQVAEGenerator(Generator):
     prior_layers, prior_channels : int
         The depth and the width of each prior.
     epochs, learning_rate : float
-        For the autoencoder. The state with the least held-out squared error is kept.
+        These apply to the autoencoder. The weights with the lowest held-out squared error are kept.
     prior_epochs, prior_learning_rate : float
-        For each prior.
+        These apply to each prior.
     batch_size : int
-        The rows in a step.
+        The number of rows in each training step.
     priors_see_nuisance : bool
-        If False, as in the paper, codes are drawn given the label alone. What they hold of the nuisance then
-        stays associated with the label, as it was in training. If True, training also reweights the rows so that the
-        label and the nuisance are independent.
+        If False, as in the paper, codes are drawn given the label alone. Any information about the nuisance in the
+        codes then stays associated with the label. If True, the priors are conditioned on the nuisance too, and
+        training reweights the rows so that the label and the nuisance are independent.
     channel_axis : "auto", 1 or -1
-        Where images have their channels.
+        The axis of the images' channels.
     device : "auto", str or torch.device
-        "auto" takes CUDA if there is one.
+        "auto" uses CUDA if it is available.
     random_state : int, NumPy generator or None
-        Seeds the fit.
+        The seed of all random choices in `fit`.
     """
 
     _network: "_VQVAE"
@@ -87,7 +87,7 @@ class VQVAEGenerator(Generator):
         prior_learning_rate: float = 5e-5,
         batch_size: int = 256,
         priors_see_nuisance: bool = True,
-        channel_axis: int | str = "auto",
+        channel_axis: ChannelAxis = "auto",
         device: Device = "auto",
         random_state: Seed = None,
     ) -> None:
@@ -105,12 +105,12 @@ class VQVAEGenerator(Generator):
         self.device = device
         self.random_state = random_state
 
-    def sample(self, y: ArrayLike, nuisance: InputLike, *, random_state: Seed = None) -> Any:
+    def sample(self, y: ArrayLike, nuisance: Features, *, random_state: Seed = None) -> np.ndarray:
         """Draw one image for each row, in the layout and type of the X that `fit` saw."""
         images = super().sample(y, nuisance, random_state=random_state)
         if self._copied.any():  # Copy from the original values, since standardising would round them.
             given = self._conditions.encode(y, nuisance).nuisance
-            pixels = self._form.read(images)
+            pixels = self._layout.read(images)
             np.copyto(pixels, as_type(given.fetch(np.arange(len(given))), pixels.dtype), where=self._copied)
         return images
 
@@ -120,22 +120,22 @@ class VQVAEGenerator(Generator):
         check_numbers(self, "prior_epochs", "prior_learning_rate")
         check_flag(self, "priors_see_nuisance")
 
-    def _fit_format(self, X: InputLike) -> None:
-        self._form = ImageForm.of(X, self.channel_axis)
-        images = self._form.read(X)
+    def _fit_format(self, X: Features) -> None:
+        self._layout = ImageLayout.of(X, self.channel_axis)
+        images = self._layout.read(X)
         self._range = (float(images.min()), float(images.max()))
 
-    def _read(self, X: InputLike) -> Tensor:
-        return torch.from_numpy(self._form.read(X).astype(np.float32, order="C"))
+    def _read(self, X: Features) -> Tensor:
+        return torch.from_numpy(self._layout.read(X).astype(np.float32, order="C"))
 
     def _write(self, targets: Tensor) -> np.ndarray:
-        return self._form.write(targets.numpy().clip(*self._range))
+        return self._layout.write(targets.numpy().clip(*self._range))
 
     def _build(self) -> nn.Module:
-        return _VQVAE(self, self._form.shape, self._conditions)
+        return _VQVAE(self, self._layout.shape, self._conditions)
 
     def _weights(
-        self, y: ArrayLike, nuisance: InputLike, groups: Any, sample_weight: np.ndarray
+        self, y: ArrayLike, nuisance: Features, groups: ArrayLike | None, sample_weight: np.ndarray
     ) -> np.ndarray:
         """Reweight, or a prior could learn the nuisance's appearance from the label instead of from z."""
         if not self.priors_see_nuisance:
@@ -156,7 +156,7 @@ class VQVAEGenerator(Generator):
 
     def _train_coder(self, trainer: StageTrainer) -> None:
         coder = self._network.coder
-        coder.measure(trainer.rows.targets, self._copied)
+        coder.fit_scaling(trainer.rows.targets, self._copied)
         schedule = self._stage_schedule(trainer, self.epochs, self.learning_rate)
         trainer.minimise(coder, coder.loss, schedule, "Training the autoencoder", coder.squared_error)
         coder.variance.fill_(max(trainer.rows.mean(coder.squared_error, trainer.held_out), _MIN_VARIANCE))
@@ -166,8 +166,8 @@ class VQVAEGenerator(Generator):
         blocks = rows.blocks(np.arange(len(rows.targets)))
         codes = torch.cat([coder.codes(rows.targets[block].to(rows.device)).cpu() for block in blocks])
         on_codes = replace(trainer, rows=replace(rows, targets=codes))
-        top.start_from(coder.autoencoder.top.codebook)
-        bottom.start_from(coder.autoencoder.bottom.codebook, coder.autoencoder.top.codebook)
+        top.initialise_from(coder.autoencoder.top.codebook)
+        bottom.initialise_from(coder.autoencoder.bottom.codebook, coder.autoencoder.top.codebook)
 
         def top_loss(codes: Tensor, condition: Condition) -> Tensor:
             return -top.log_likelihood(codes[:, 0], condition)
@@ -180,7 +180,7 @@ class VQVAEGenerator(Generator):
         on_codes.minimise(bottom, bottom_loss, schedule, "Training the bottom prior")
 
     def _stage_schedule(self, trainer: StageTrainer, epochs: float, learning_rate: float) -> Schedule:
-        return Schedule.adam(len(trainer.kept), epochs, self.batch_size, learning_rate)
+        return Schedule.adam(len(trainer.train_rows), epochs, self.batch_size, learning_rate)
 
     def _log_likelihood(self, targets: Tensor, condition: Condition) -> Tensor:
         network = self._network
@@ -197,6 +197,7 @@ class VQVAEGenerator(Generator):
 
 
 def _copied_pixels(rows: ConditionedRows) -> np.ndarray:
+    """A mask of the pixels at which the nuisance equals the image in every row."""
     images, nuisance = rows.targets.numpy(), rows.conditions.nuisance
     copied = np.full(images.shape[1:], nuisance.shape == images.shape)
     if copied.any():
@@ -214,7 +215,7 @@ class _VQVAE(nn.Module):
         self.top, self.bottom = (
             CodePrior(
                 ConditionVector(conditions, settings.priors_see_nuisance),
-                self.coder.border_channels if settings.priors_see_nuisance else 0,
+                self.coder.nuisance_channels if settings.priors_see_nuisance else 0,
                 self.coder.autoencoder.grid,
                 settings.n_codes,
                 settings.prior_channels,
@@ -226,7 +227,7 @@ class _VQVAE(nn.Module):
 
 
 class PixelSNAIL(nn.Module):
-    """A block of "PixelSNAIL: An Improved Autoregressive Generative Model", used as a `CausalStack` is.
+    """A block of "PixelSNAIL: An Improved Autoregressive Generative Model", with the interface of `CausalStack`.
 
     Causal convolutions give each position its features, with which it attends to all positions before it.
     The first slot of the keys and values is zero, so that the first position has something to attend to.
@@ -258,7 +259,7 @@ class PixelSNAIL(nn.Module):
 
     @torch.no_grad()
     def sample(self, condition: Tensor, size: tuple[int, int], draw: Draw) -> Tensor:
-        """The inputs (n, c, h, w) that `draw` chose. Each activation, key and value is computed once."""
+        """Sample an (n, c, h, w) tensor, one position at a time. Activations, keys and values are cached."""
         memory = condition.new_zeros(len(condition), _HEADS, size[0] * size[1] + 1, 2 * self.head_size)
 
         def attend_and_draw(features: Tensor, row: int, column: int) -> Tensor:
@@ -276,8 +277,8 @@ class PixelSNAIL(nn.Module):
     def _attend(self, features: Tensor, memory: Tensor, is_causal: bool) -> Tensor:
         keys, values = memory.chunk(2, dim=3)
         queries = _by_head(self.query(features))
-        found = functional.scaled_dot_product_attention(queries, keys, values, is_causal=is_causal)
-        return self.head(features + self.merge(found.transpose(1, 2).flatten(2)))
+        attended = functional.scaled_dot_product_attention(queries, keys, values, is_causal=is_causal)
+        return self.head(features + self.merge(attended.transpose(1, 2).flatten(2)))
 
 
 def _by_head(values: Tensor) -> Tensor:
@@ -285,15 +286,15 @@ def _by_head(values: Tensor) -> Tensor:
 
 
 class CodePrior(nn.Module):
-    """p(codes | condition) by a PixelSNAIL, or p(codes | condition, the codes above) by a PixelCNN.
+    """p(codes | condition) by a PixelSNAIL, or p(codes | condition, top codes) by a PixelCNN.
 
-    A nuisance image of `border_channels` is also read place by place, so that a sample can continue it.
+    A nuisance image with `nuisance_channels` is also given as a feature map, so that a sample can continue it.
     """
 
     def __init__(
         self,
         vector: ConditionVector,
-        border_channels: int,
+        nuisance_channels: int,
         grid: tuple[int, int],
         n_codes: int,
         channels: int,
@@ -304,43 +305,42 @@ class CodePrior(nn.Module):
         super().__init__()
         self.vector, self.grid = vector, grid
         self.embed = nn.Embedding(n_codes, _EMBEDDING)
-        self.embed_above = None if is_top else nn.Embedding(n_codes, _EMBEDDING)
-        self.read_above = None if is_top else nn.Conv2d(_EMBEDDING, _MAP_CHANNELS, 3, padding=1)
-        self.read_border = shrink(border_channels, _MAP_CHANNELS) if border_channels else None
-        width = vector.width + _MAP_CHANNELS * (bool(border_channels) + (not is_top))
+        self.embed_top = None if is_top else nn.Embedding(n_codes, _EMBEDDING)
+        self.project_top = None if is_top else nn.Conv2d(_EMBEDDING, _MAP_CHANNELS, 3, padding=1)
+        self.project_nuisance = downsampler(nuisance_channels, _MAP_CHANNELS) if nuisance_channels else None
+        width = vector.width + _MAP_CHANNELS * (bool(nuisance_channels) + (not is_top))
         stack = PixelSNAIL if is_top else CausalStack
         self.stack: PixelSNAIL | CausalStack = stack(_EMBEDDING, channels, n_layers, n_codes, width, grid)
 
     @torch.no_grad()
-    def start_from(self, codebook: Tensor, codebook_above: Tensor | None = None) -> None:
+    def initialise_from(self, codebook: Tensor, top_codebook: Tensor | None = None) -> None:
         """Initialise the embeddings with a random projection of the codebook, so similar codes start close."""
-        for embedding, vectors in ((self.embed, codebook), (self.embed_above, codebook_above)):
+        for embedding, vectors in ((self.embed, codebook), (self.embed_top, top_codebook)):
             if embedding is not None and vectors is not None:
-                projected = (vectors - vectors.mean(0)) @ torch.randn(vectors.shape[1], _EMBEDDING).to(
-                    vectors
-                )
+                projection = torch.randn(vectors.shape[1], _EMBEDDING).to(vectors)
+                projected = (vectors - vectors.mean(0)) @ projection
                 embedding.weight.copy_(projected / projected.std().clamp(min=1e-12))
 
-    def log_likelihood(self, codes: Tensor, condition: Condition, above: Tensor | None = None) -> Tensor:
-        logits = self.stack(self.embed(codes).movedim(3, 1), self._context(condition, above))
+    def log_likelihood(self, codes: Tensor, condition: Condition, top_codes: Tensor | None = None) -> Tensor:
+        logits = self.stack(self.embed(codes).movedim(3, 1), self._context(condition, top_codes))
         return -functional.cross_entropy(logits, codes, reduction="none").sum((1, 2))
 
-    def sample(self, condition: Condition, above: Tensor | None = None) -> Tensor:
+    def sample(self, condition: Condition, top_codes: Tensor | None = None) -> Tensor:
         codes = condition.label.new_empty((len(condition.label), *self.grid), dtype=torch.long)
 
         def draw(logits: Tensor, row: int, column: int) -> Tensor:
             codes[:, row, column] = torch.multinomial(logits.softmax(1), 1)[:, 0]
             return self.embed(codes[:, row, column])
 
-        self.stack.sample(self._context(condition, above), self.grid, draw)
+        self.stack.sample(self._context(condition, top_codes), self.grid, draw)
         return codes
 
-    def _context(self, condition: Condition, above: Tensor | None) -> Tensor:
+    def _context(self, condition: Condition, top_codes: Tensor | None) -> Tensor:
         label, nuisance = condition
-        scaled = Condition(_GAIN * label, _GAIN * nuisance if nuisance.ndim == 2 else nuisance)
-        vector, maps = self.vector(scaled), []
-        if self.read_border is not None:
-            maps.append(self.read_border(condition.nuisance))
-        if self.read_above is not None and self.embed_above is not None:
-            maps.append(self.read_above(self.embed_above(above).movedim(3, 1)))
+        nuisance = _CONDITION_GAIN * nuisance if nuisance.ndim == 2 else nuisance
+        vector, maps = self.vector(Condition(_CONDITION_GAIN * label, nuisance)), []
+        if self.project_nuisance is not None:
+            maps.append(self.project_nuisance(condition.nuisance))
+        if self.project_top is not None and self.embed_top is not None:
+            maps.append(self.project_top(self.embed_top(top_codes).movedim(3, 1)))
         return torch.cat([vector[:, :, None, None].expand(-1, -1, *self.grid), *maps], 1) if maps else vector

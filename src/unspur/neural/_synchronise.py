@@ -1,6 +1,6 @@
-"""Makes several runs one and the same fit: those of the ranks, or a killed fit and the run that resumes it.
+"""Keeps several runs of one fit identical: the ranks under `torchrun`, or a killed fit and its resumption.
 
-They must have the same data and settings, which hashes verify. They are then given the same seed, and the same
+Hashes verify that the runs have the same data and settings. They are then given the same seed, and the same
 initial weights in the user's networks.
 """
 
@@ -22,7 +22,7 @@ from .. import __version__
 from .._errors import listing, warn
 from .._nurd.rows import Arguments, FeatureReader
 from .._seeds import draw_seed
-from ._checkpoint import FitFolder
+from ._checkpoint import CheckpointFolder
 from ._randomness import all_seeded
 from ._ranks import Ranks, cpu_state_dict
 
@@ -30,18 +30,18 @@ _NETWORK_SETTINGS = ("network", "weight_network", "critic")
 
 
 @contextmanager
-def same_fit(
+def synchronised_fit(
     model: Any, method: str, given: Arguments, reader: FeatureReader, ranks: Ranks
-) -> Iterator[tuple[Any, FitFolder | None]]:
+) -> Iterator[tuple[Any, CheckpointFolder | None]]:
     """Yield a copy of the model with the common seed and initial weights, and its checkpoint folder."""
     fingerprints = _fingerprints(model, method, given, reader)
     ranks.check_equal(
         fingerprints,
-        "Give every rank all the rows, in one order, and the same settings: fit shares out the work.",
+        "Give every rank all the rows, in one order, and the same settings. fit splits the batches itself.",
     )
     folder = None
     if ranks.on_rank_zero(lambda: model.checkpoint is not None):
-        folder = FitFolder(
+        folder = CheckpointFolder(
             ranks.on_rank_zero(lambda: model.checkpoint), joblib.hash(fingerprints)[:16], ranks
         )
 
@@ -52,11 +52,11 @@ def same_fit(
     networks = {name: value for name, value in synced.get_params().items() if isinstance(value, nn.Module)}
     drawn = draw_seed(model.random_state)  # This also rejects an invalid seed.
     seed = int(model.random_state) if isinstance(model.random_state, Integral) else drawn
-    fresh = ranks.on_rank_zero(lambda: {name: cpu_state_dict(network) for name, network in networks.items()})
-    synced.random_state, states = ranks.on_rank_zero(lambda: seed), fresh
+    current = ranks.on_rank_zero(lambda: {name: cpu_state_dict(each) for name, each in networks.items()})
+    synced.random_state, states = ranks.on_rank_zero(lambda: seed), current
     if folder is not None:
-        synced.random_state, states = folder.start((synced.random_state, fresh))
-        if changed := [name for name in fresh if _fingerprint(fresh[name]) != _fingerprint(states[name])]:
+        synced.random_state, states = folder.start((synced.random_state, current))
+        if changed := [name for name in current if _fingerprint(current[name]) != _fingerprint(states[name])]:
             warn(
                 f"The starting weights of {listing(changed)} differ from those saved in {folder.path}. The fit "
                 "resumes with the saved ones. To start from the new ones, give another folder."
