@@ -2,16 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.stats import chi2, chi2_contingency
 
 from unspur import audit
 from unspur._data.label import Label
-from unspur._questions.audit.leakage import contingency_tables, ranks_within
-from unspur._shift.independence import GTest
+from unspur._questions.audit.leakage import ranks_within
 
 
 @given(st.integers(0, 10_000), st.integers(1, 1500), st.sampled_from([1, 3, 12, 10_000]))
@@ -22,14 +19,6 @@ def test_bins_from_sorted_edges_are_those_of_mean_ranks(seed, n_rows, n_values):
     ranks = pd.DataFrame(values).groupby(strata).rank().to_numpy() - 0.5
     expected = (ranks / sizes * np.sqrt(sizes / 8).astype(int).clip(2, 8)).astype(int)
     np.testing.assert_array_equal(ranks_within(strata, values, Label(strata, np.arange(3))), expected)
-
-
-def test_the_g_test_is_the_sum_of_each_stratums_without_the_gaps():
-    strata, bins, codes = np.random.default_rng(0).integers([[4], [12], [6]], size=(3, 150))
-    tables = contingency_tables(*(each[codes > 0] for each in (strata, bins, codes)))
-    tests = [chi2_contingency(table, False, "log-likelihood") for table in tables]
-    expected = chi2.sf(sum(test.statistic for test in tests), sum(test.dof for test in tests))
-    assert GTest(strata, bins)(codes - 1)[1] == pytest.approx(expected)
 
 
 def test_a_features_gaps_do_not_make_its_values_a_carrier():

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import chi2, f_oneway
 
 from .._data.label import Label
 from .._data.task import as_scores, log_probabilities
@@ -15,6 +14,7 @@ from .._learners.linear import LinearLearner, calibrate
 from .._learners.sampling import at_most
 from .._learners.trees import TreeLearner
 from .._shift.bins import Bins, cell_counts
+from .._shift.independence import independence_test
 from .bins import column_bins, levels_of, statistic_bins
 from .encoding import Nuisance, linear_design, tree_design
 
@@ -24,7 +24,6 @@ _PSEUDO_COUNTS = (0.5, 2.0, 8.0, 32.0, 128.0, 1e6)
 _FEWEST_ROWS_FOR_TREES = 300
 _ROWS_FOR_FEWER_FOLDS = 3000
 _MOST_TRAINING_ROWS = 50_000
-_SIGNIFICANCE = 0.01
 
 _MOST_EXPLAINED_VARIANCE = 0.99
 _FEWEST_ROWS_TO_JUDGE = 30
@@ -56,9 +55,13 @@ def find_association(
     """`worth` is that of the average row, in independent ones."""
     strata, names = label.strata()
     if levels := levels_of(nuisance, len(names)):
+        is_found = independence_test(
+            label.values, levels.codes, weights=weights, groups=groups
+        ).is_significant()
         if label.classes is None:
-            return _from_means(label, levels, weights)
-        return _from_counts(label, levels, weights * worth / weights.mean())
+            means = np.bincount(levels.codes, weights * label.values) / np.bincount(levels.codes, weights)
+            return Association(means[levels.codes, None], None, levels, is_found)
+        return Association(*_from_counts(label, levels, weights * worth / weights.mean()), levels, is_found)
 
     statistic, is_found = _best_held_out_scores(label, nuisance, groups, weights, seed)
     if len(nuisance.columns) == 1:
@@ -70,7 +73,8 @@ def find_association(
     return Association(statistic, np.exp(-label.task.losses(statistic, strata)), bins, is_found)
 
 
-def _from_counts(label: Label, levels: Bins, weights: np.ndarray) -> Association:
+def _from_counts(label: Label, levels: Bins, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's scores and p(y | z). Many levels are shrunk towards the prior, by empirical Bayes."""
     counts = cell_counts(label.values, levels.codes, weights)
     prior = counts.sum(axis=1, keepdims=True) / counts.sum()
     pseudo_count = 0.0
@@ -79,25 +83,12 @@ def _from_counts(label: Label, levels: Bins, weights: np.ndarray) -> Association
     shares = (counts + pseudo_count * prior) / (counts.sum(axis=0) + pseudo_count)
     # An empty cell needs a finite score.
     statistic = as_scores(np.log(counts + max(pseudo_count, len(counts)) * prior).T)
-
-    expected = prior * counts.sum(axis=0)
-    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-    is_found = (
-        freedom > 0 and chi2.sf((np.square(counts - expected) / expected).sum(), freedom) < _SIGNIFICANCE
-    )
-    return Association(statistic[levels.codes], shares[label.values, levels.codes], levels, bool(is_found))
+    return statistic[levels.codes], shares[label.values, levels.codes]
 
 
 def _leave_one_out_likelihood(counts: np.ndarray, prior: np.ndarray, pseudo_count: float) -> float:
     others = (counts - 1).clip(0) + pseudo_count * prior
     return float((counts * np.log(others / ((counts.sum(axis=0) - 1).clip(0) + pseudo_count))).sum())
-
-
-def _from_means(label: Label, levels: Bins, weights: np.ndarray) -> Association:
-    means = np.bincount(levels.codes, weights * label.values) / np.bincount(levels.codes, weights)
-    samples = np.split(label.values[np.argsort(levels.codes)], np.cumsum(np.bincount(levels.codes))[:-1])
-    is_found = 1 < len(samples) < len(label) and f_oneway(*samples).pvalue < _SIGNIFICANCE
-    return Association(means[levels.codes, None], None, levels, bool(is_found))
 
 
 def _best_held_out_scores(

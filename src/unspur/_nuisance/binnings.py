@@ -9,7 +9,8 @@ import numpy as np
 from .._data.label import Label
 from .._shift.bins import FINER, Bins, cell_counts, compact, joint_bins
 from .._shift.cells import FEWEST_ROWS_A_CELL, Cells, deal
-from .._shift.dependence import crossed, less_cell_means
+from .._shift.dependence import crossed
+from .._shift.independence import independence_test
 from .._shift.metric import Metric
 from .association import find_association
 from .bins import column_bins, levels_of
@@ -93,15 +94,12 @@ class BinningSearch:
         ]
         if len(pairs) > _MOST_PAIRS:
             rows = slice(None, None, len(strata) // _MOST_ROWS_TO_SCREEN + 1)
-            errors = less_cell_means(scores, strata)[rows]
 
-            def variation(pair: tuple[str, str]) -> float:
-                """Between the pair's cells, in standard errors of what chance would give."""
-                cells = crossed(*(single[name].codes[rows] for name in pair), strata[rows])
-                counts = np.bincount(cells)
-                between = np.square(np.bincount(cells, errors)) @ (1 / counts.clip(1))
-                freedom = np.count_nonzero(counts)
-                return float((between - freedom * errors.var()) / np.sqrt(freedom))
+            def variation(pair: tuple[str, str]) -> tuple[float, float]:
+                """The evidence that the scores differ between the pair's cells. The effect breaks ties at p = 0."""
+                cells = crossed(*(single[name].codes[rows] for name in pair))
+                test = independence_test(scores[rows].astype(float), cells, strata[rows])
+                return -test.p_value, test.effect
 
             pairs = sorted(pairs, key=variation)[-_MOST_PAIRS:]
         return {f"{a} / {b}": compact(joint_bins(single[a], single[b], "pairs")) for a, b in pairs}

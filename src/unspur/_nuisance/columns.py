@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from .._data.categories import level_name
 from .._data.ids import holds_identifiers, is_row_id, without_identities
@@ -14,8 +13,12 @@ from .._data.label import Label
 from .._data.numbers import read_numbers
 from .._errors import UnspurError
 from .._shift.bins import MISSING
+from .._shift.independence import independence_test
 
 RARE = "(rare)"
+MOST_COLUMNS_TO_GUESS = (
+    30  # A wider nuisance is pixels or measurements, even where a column takes few values.
+)
 _MOST_WHOLE_NUMBER_LEVELS = 30
 _FEWEST_ROWS_A_LEVEL = 5
 _FEWEST_ROWS_FOR_AN_ID = 30
@@ -100,19 +103,15 @@ def read_column(
 
 
 def _order_means_nothing(numbers: np.ndarray, label: Label) -> bool:
-    """Whether the label jumps between neighbouring values as much as between any, as it does for site codes."""
+    """Whether the label differs between neighbouring values about as much as between any, as it does for site codes."""
     known = ~np.isnan(numbers)
-    strata = label.strata()[0][known]
-    levels = np.unique(numbers[known], return_inverse=True)[1]
-    counts = sparse.coo_array((np.ones(len(levels)), (levels, strata))).toarray()
-    counts = counts[:, counts.any(axis=0)]
-    sizes, prior = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
-    shares, freedom = counts / sizes[:, None], max(1, len(prior) - 1)
-    # Chi-squared statistics over their degrees of freedom: 1 where the level says nothing of the label.
-    spread = np.mean(sizes * (np.square(shares - prior) / prior).sum(axis=1)) / freedom
-    steps = (np.square(np.diff(shares, axis=0)) / prior).sum(axis=1) / (1 / sizes[1:] + 1 / sizes[:-1])
-    roughness = steps.mean() / freedom
-    return bool(roughness - 1 > max((spread - 1) / 3, 4 * np.sqrt(3 / (len(steps) * freedom))))
+    strata, levels = label.strata()[0][known], np.unique(numbers[known], return_inverse=True)[1]
+    between_all = independence_test(strata, levels)
+    # There are two ways to pair neighbouring values. A single step in the label shows in only one of them.
+    in_pairs = [independence_test(strata, levels % 2, strata=(levels + shift) // 2) for shift in (0, 1)]
+    # Pairs hold half the effect of codes in a random order, and almost none of the effect of a trend.
+    is_rough = all(test.effect > between_all.effect / 6 for test in in_pairs)
+    return is_rough and any(test.is_significant(MOST_COLUMNS_TO_GUESS) for test in in_pairs)
 
 
 def _most_levels(n_rows: int) -> int:

@@ -15,12 +15,10 @@ from .._data.kinds import column_kind
 from .._data.label import Label
 from .._data.table import refuse_dask
 from .._errors import UnspurError, listing, no_such_column
-from .columns import NuisanceColumn, date_columns, nuisance_times, read_column
+from .columns import MOST_COLUMNS_TO_GUESS, NuisanceColumn, date_columns, nuisance_times, read_column
 from .descriptors import describe_images, describe_texts
 
 INFERRED = "inferred shortcut"
-
-_MOST_COLUMNS_TO_GUESS = 30
 
 _MOST_DENSE_LEVELS = 100
 
@@ -120,8 +118,7 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
         title = title or "nuisance image"
         return Nuisance(_descriptor_columns(title, describe_images(images)), title)
     choices = _choices(categorical, list(frame.columns))
-    # Hundreds of numeric columns are pixels or measurements, even where one takes few values.
-    is_wide = frame.shape[1] > _MOST_COLUMNS_TO_GUESS
+    is_wide = frame.shape[1] > MOST_COLUMNS_TO_GUESS
     columns: list[NuisanceColumn] = []
     for (name, series), choice in zip(frame.items(), choices, strict=True):
         columns += _read_series(series.rename(str(name)), choice, None if is_wide else label)

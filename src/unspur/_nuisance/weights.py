@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import chi2_contingency
 
 from .._data.label import Label, read_label
 from .._data.table import warn_of_other_order
@@ -17,8 +16,8 @@ from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
 from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
-from .._shift.bins import cell_counts
 from .._shift.dependence import Dependence, groups_in_cells, within_groups
+from .._shift.independence import independence_test
 from .association import Association, check_overlap, find_association
 from .bins import column_bins
 from .columns import NuisanceColumn
@@ -35,7 +34,6 @@ _MOST_STANDARD_ERRORS_IF_DESCRIBED = 0.08
 
 _MANY_GAPS = 0.25
 _FEWEST_KNOWN_ROWS = 30
-_SIGNIFICANCE = 0.01
 _SHARE_OF_GAPS = 0.1
 
 
@@ -325,5 +323,5 @@ def _goes_with(label: Label, column: NuisanceColumn) -> bool:
     if len(known) < _FEWEST_KNOWN_ROWS:
         return False
     strata, names = label.take(known).compact().strata()
-    table = cell_counts(strata, column_bins(column.take(known), len(names)).codes)
-    return column.date is not None or chi2_contingency(table).pvalue < _SIGNIFICANCE
+    bins = column_bins(column.take(known), len(names))
+    return column.date is not None or independence_test(strata, bins.codes).is_significant()

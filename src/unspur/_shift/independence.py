@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from .bins import cell_codes, cell_counts
+from .bins import cell_codes
 from .dependence import Dependence, groups_that_count, less_cell_means, within_groups
 
 SIGNIFICANCE = 0.01
@@ -79,7 +79,9 @@ def _compare_shares(
     g = 2 * observed @ np.log(ratios)
     # With n − 1 for n, Pearson's statistic has the degrees of freedom as its exact mean, however small the strata.
     pearson = (observed * (ratios - 1)) @ (1 - 1 / sizes[stratum])
-    effect = explained_share(entropy(by_category).sum(), g / 2, freedom / 2)
+    # By chance G is about its degrees of freedom. In a very sparse table Jensen's inequality gives a lower figure.
+    by_chance = min(freedom / 2, sizes.sum() * np.log1p(freedom / sizes.sum()))
+    effect = explained_share(entropy(by_category).sum(), g / 2, by_chance)
     return IndependenceResult(effect, float(chdtrc(freedom, max(min(g, pearson), 0))))
 
 
@@ -132,23 +134,3 @@ def explained_share(whole: float, observed: float, by_chance: float) -> float:
     """The share of the entropy `whole` that the `observed` information explains, beyond chance."""
     room = whole - by_chance
     return float(np.clip((observed - by_chance) / room, 0, 1)) if room > 1e-9 else 0.0
-
-
-class GTest:
-    """Tests one set of codes after another against the same bins, within strata."""
-
-    def __init__(self, strata: np.ndarray, bins: np.ndarray) -> None:
-        n_bins = int(bins.max()) + 1
-        filled, self._cells = np.unique(strata * n_bins + bins, return_inverse=True)
-        self._starts = np.unique(filled // n_bins, return_index=True)[1]  # The cells are in order of stratum.
-        self.entropy = float(entropy(cell_counts(strata, bins)).sum())  # of the bins, given the stratum
-
-    def __call__(self, codes: np.ndarray) -> tuple[float, float]:
-        """The share of the bins' entropy that the codes explain, and the p-value. A code of -1 leaves a row out."""
-        in_cells = cell_counts(self._cells, codes.astype(int) + 1)[:, 1:]
-        in_strata = np.add.reduceat(in_cells, self._starts)
-        observed = float(entropy(in_strata).sum() - entropy(in_cells).sum())
-        n_bins, n_codes = np.add.reduceat(in_cells.any(axis=1), self._starts), (in_strata > 0).sum(axis=1)
-        if not (freedom := (n_bins - 1).clip(0) @ (n_codes - 1)):
-            return 0.0, 1.0
-        return explained_share(self.entropy, observed, freedom / 2), float(chdtrc(freedom, 2 * abs(observed)))

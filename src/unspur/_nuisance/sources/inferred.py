@@ -23,6 +23,7 @@ from ..._learners.folds import encode_groups, join_duplicates, make_folds
 from ..._learners.reference import PlainReference, clarity
 from ..._records import record
 from ..._seeds import draw_seed
+from ..._shift.independence import independence_test
 from ..descriptors import image_statistics, shrunk
 from ..encoding import INFERRED, side_names
 from .base import Source
@@ -30,7 +31,7 @@ from .base import Source
 _MOST_SIDE, _PIXELS_A_BLOCK = 32, 2**20
 
 _FOLDS = 3
-_FEWEST_ERRORS, _LEAST_STANDARD_ERRORS = 10, 3
+_FEWEST_ERRORS = 10
 _ROWS_FOR_A_FULL_SHARE, _NO_WEIGHT = 100, 1e-12
 _REMEDY = "Name the nuisance, or derive it with another source."
 
@@ -282,7 +283,7 @@ def infer(
         tried.append((Reference(name, fit.model, np.asarray(label.classes), score, view), fit.scores))
     reference, scores = max(tried, key=lambda pair: pair[0].clarity)
     logits = log_probabilities(scores)
-    _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights)
+    _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights, len(tried))
     return reference, _sides(logits, reference.classes, X)
 
 
@@ -323,12 +324,16 @@ def _class_weights(label: Label, weights: np.ndarray) -> np.ndarray:
     return (weights * (weights.sum() * masses / totals.clip(1e-300))[label.values]).clip(_NO_WEIGHT)
 
 
-def _refuse_a_degenerate_split(predicted: np.ndarray, label: Label, weights: np.ndarray) -> None:
+def _refuse_a_degenerate_split(
+    predicted: np.ndarray, label: Label, weights: np.ndarray, n_tried: int
+) -> None:
     is_counted = weights > _NO_WEIGHT
     shares, is_right = weights / weights.sum(), predicted == label.values
     chance = class_shares(label.values, weights, label.values.max() + 1).max()
-    accuracy, error = shares @ is_right, np.sqrt(chance * (1 - chance) * shares @ shares)
-    if accuracy < chance + _LEAST_STANDARD_ERRORS * error:
+    accuracy = shares @ is_right
+    if accuracy <= chance or not independence_test(label.values, predicted, weights=weights).is_significant(
+        n_tried
+    ):
         raise UnspurError(
             f"No shortcut could be inferred: the reference model learned nothing that is sure to hold. It gets "
             f"{accuracy:.0%} of {is_counted.sum():,} held-out rows right, which could be luck where a constant gets "

@@ -21,7 +21,13 @@ from ..._nuisance.directions import residuals
 from ..._render.summary import Carrier, Leakage
 from ..._shift.bins import cell_counts
 from ..._shift.cell_scores import Crosstab
-from ..._shift.independence import GTest, entropy, explained_share, information
+from ..._shift.independence import (
+    IndependenceResult,
+    entropy,
+    explained_share,
+    independence_test,
+    information,
+)
 
 _PERMUTATIONS, _FEWER_PERMUTATIONS, _MOST_CELLS_FOR_ALL = 999, 199, 2000
 _LEAK_SIGNIFICANCE = 0.05
@@ -33,7 +39,7 @@ _MOST_ROWS, _MOST_VALUES = 20_000, 10_000_000
 _MOST_COLUMNS, _MOST_WORDS, _MOST_LEVELS, _MOST_CARRIERS = 1000, 400, 30, 8
 _MOST_WORDS_NAMED = 6
 _MOST_VALUES_AS_LEVELS, _ROWS_A_GLANCE = 10, 200
-_LEAST_DEPENDENCE, _FEATURE_SIGNIFICANCE = 0.01, 0.01
+_LEAST_DEPENDENCE = 0.01
 
 
 class Feature(NamedTuple):
@@ -170,22 +176,32 @@ def find_carriers(crosstab: Crosstab, features: Table, rng: np.random.Generator)
 def telling_features(
     table: Table, bins: np.ndarray, label: Label, most_words: int = _MOST_WORDS
 ) -> list[tuple[float, Feature]]:
-    """Those that surely tell the bins given the label, strongest first, each with the share of entropy it explains."""
-    test = GTest(fine_strata(label), bins)
-    tested = [(*test(each.codes), each) for each in _coded(table, label, most_words)]
+    """The features that are associated with the bins given the label, strongest first, each with its effect size."""
+    tested = sorted(_tested(table, bins, label, most_words), key=lambda pair: -pair[0].effect)
     return [
-        (dependence, each)
-        for dependence, p_value, each in sorted(tested, key=lambda found: -found[0])
-        if dependence >= _LEAST_DEPENDENCE and p_value * len(tested) < _FEATURE_SIGNIFICANCE
+        (test.effect, feature)
+        for test, feature in tested
+        if test.effect >= _LEAST_DEPENDENCE and test.is_significant(len(tested))
     ]
 
 
 def dependence_of_features(label: Label, bins: np.ndarray, table: pd.DataFrame) -> list[float]:
     """For each column, the share of the bins' entropy that it explains, given the label."""
-    test, found = GTest(fine_strata(label), bins), [0.0] * table.shape[1]
-    for each in _coded(table, label, _MOST_WORDS):
-        found[each.position] = max(found[each.position], test(each.codes)[0])
-    return found
+    effects = [0.0] * table.shape[1]
+    for test, feature in _tested(table, bins, label, _MOST_WORDS):
+        effects[feature.position] = max(effects[feature.position], test.effect)
+    return effects
+
+
+def _tested(
+    table: Table, bins: np.ndarray, label: Label, most_words: int
+) -> Iterator[tuple[IndependenceResult, Feature]]:
+    """A feature is tested in the rows that have it. In the others it explains nothing, which lowers its effect."""
+    strata = fine_strata(label)
+    for feature in _coded(table, label, most_words):
+        known = feature.codes >= 0
+        test = independence_test(bins[known], feature.codes[known], strata[known])
+        yield test._replace(effect=test.effect * float(known.mean())), feature
 
 
 def column_name(table: Table, position: int) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2, rankdata
+from scipy.stats import rankdata
 
 from ..._data.kinds import column_kind
 from ..._data.label import Label
@@ -20,14 +20,14 @@ from ..._nuisance.encoding import read_nuisance
 from ..._render.scan_summary import Kind
 from ..._shift.bins import MISSING, Bins, cell_counts
 from ..._shift.dependence import crossed
-from ..._shift.independence import entropy, information
+from ..._shift.independence import independence_test, information
 
 _FEWEST_ROWS_A_LEVEL = 4  # on average
 _FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01
 _GIVES_CLASS_AWAY, _GIVES_VALUE_AWAY = 0.97, 0.95
 _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 20, 100
-_NEAR_COPY, _NEAR_CORRELATION, _ROWS_TO_COMPARE = 0.8, 0.9, 5000
-_MOST_WORDS, _FEWEST_TEXTS, _WORD_SIGNIFICANCE = 15, 20, 0.05
+_NEAR_COPY, _ROWS_TO_COMPARE = 0.8, 5000
+_MOST_WORDS, _FEWEST_TEXTS = 15, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +96,10 @@ def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
     strata = label.compact().strata()[0]
     sizes = np.bincount(strata)
     observed = np.column_stack([has_word[strata == at].getnnz(axis=0) for at in range(len(sizes))])
-    statistics = 2 * information(np.stack([observed, sizes - observed], axis=1))
-    least = chi2.isf(_WORD_SIGNIFICANCE / len(words), len(sizes) - 1)
-    for at in np.argsort(-statistics, kind="stable")[:_MOST_WORDS]:
-        if statistics[at] > least:
-            codes = has_word[:, [at]].toarray()[:, 0].astype(int)
+    informations = information(np.stack([observed, sizes - observed], axis=1))
+    for at in np.argsort(-informations, kind="stable")[:_MOST_WORDS]:
+        codes = has_word[:, [at]].toarray()[:, 0].astype(int)
+        if independence_test(strata, codes).is_significant(len(words)):
             column = NuisanceColumn(f'"{words[at]}" in {name}', codes, ("without it", "with it"))
             yield Candidate(
                 column.name, name, "word", column_bins(column, len(sizes)), column, str(words[at])
@@ -132,17 +131,11 @@ def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> 
 
 
 def are_near_copies(one: Candidate, other: Candidate) -> bool:
-    """Two highly correlated numbers, or levels that nearly determine the others, as a hospital does its country."""
+    """Whether either explains most of the other, as a hospital does its country. Two numbers are compared by rank."""
     rows = np.arange(0, len(one.bins.codes), len(one.bins.codes) // _ROWS_TO_COMPARE + 1)
-    # Gaps are candidates of their own.
+    # Missing values are candidates of their own.
     rows = rows[~(one.values.take(rows).gaps | other.values.take(rows).gaps)]
     a, b = (pd.factorize(each.bins.codes[rows])[0] for each in (one, other))
-    if not (least := min(entropy(np.bincount(each)) for each in (a, b))):
-        return False
     if one.values.levels is None and other.values.levels is None:
-        ranks = [rankdata(each.values.values[rows]) for each in (one, other)]
-        return bool(abs(np.corrcoef(ranks)[0, 1]) >= _NEAR_CORRELATION)
-    shared, by_chance = (
-        information(cell_counts(a, each)) for each in (b, np.random.default_rng(0).permutation(b))
-    )
-    return bool(shared - by_chance > _NEAR_COPY * max(least - by_chance, least / 2))
+        return independence_test(rankdata(one.values.values[rows]), b).effect > _NEAR_COPY
+    return max(independence_test(a, b).effect, independence_test(b, a).effect) > _NEAR_COPY

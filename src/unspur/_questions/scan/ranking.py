@@ -4,59 +4,27 @@ A shortcut goes with the label, and the model's score follows it within a class.
 that from today's score to the bounded worst case. Every test and interval allows for the number of candidates.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from scipy.stats import chi2, norm, rankdata
+from scipy.stats import norm, rankdata
 
 from ..._data.label import Label
 from ..._errors import listing
 from ..._render.scan_summary import CandidateSummary
-from ..._shift.bins import MISSING, compact
+from ..._shift.bins import MISSING, Bins, cell_counts, compact
 from ..._shift.cells import Cells, deal
-from ..._shift.dependence import Dependence, groups_that_count, less_cell_means, of_errors, within_groups
+from ..._shift.dependence import Dependence, groups_that_count, less_cell_means, of_errors
+from ..._shift.independence import independence_test, information
 from ..._shift.intervals import TAIL
 from ..._shift.ranking import RowScoring
 from .candidates import Candidate, are_near_copies
 
-LevelTest = Callable[[np.ndarray, bool], float]  # from levels, and whether groups count, to a p-value
-
-_SIGNIFICANCE = 0.05
 _WORTH_A_WORD, _SURELY_SMALL = 0.01, 0.05  # in the metric's unit
 _FOR_THE_RANKING = 1.2  # on the variance, as in the audit
-_FEWEST_ROWS_TO_TEST, _MOST_CLASSES_TESTED = 5, 20
 _MOST_COMPARED = 40
 _LEAST_SHARE_TO_QUOTE, _FEWEST_ROWS_TO_QUOTE = 0.01, 30
-
-
-def _differs_by_level(values: np.ndarray, strata: np.ndarray, groups: np.ndarray | None) -> LevelTest:
-    """A χ² test of whether the mean of the values differs between levels, within strata."""
-    errors, n_strata = less_cell_means(values, strata), strata.max() + 1
-    variances = np.bincount(strata, errors**2) / np.bincount(strata)
-    dependence = within_groups(errors, groups, strata)
-
-    def p_value(codes: np.ndarray, has_groups: bool) -> float:
-        cells = codes.astype(np.int64) * n_strata + strata
-        counts = np.bincount(cells)
-        sizes = dependence.cell_sizes(np.ones(len(cells)), cells) if has_groups else counts
-        own = variances[np.arange(len(counts)) % n_strata]
-        tested = (counts >= _FEWEST_ROWS_TO_TEST) & (own > 1e-20)
-        statistic = np.square(np.bincount(cells, errors)[tested] / counts[tested]) @ (
-            sizes[tested] / own[tested]
-        )
-        return float(chi2.sf(statistic, max(tested.sum() - np.count_nonzero(variances > 1e-20), 1)))
-
-    return p_value
-
-
-def _outcomes(label: Label) -> dict[str, np.ndarray]:
-    """The label as numbers: itself, or for the commonest classes whether a row has each."""
-    if label.classes is None:
-        return {f"the mean {label.name}": label.values}
-    commonest = np.argsort(-np.bincount(label.values))[:_MOST_CLASSES_TESTED]
-    tested = [label.positive] if len(label.classes) == 2 else commonest
-    return {f"{label.name}={label.classes[k]}": 1.0 * (label.values == k) for k in tested}
 
 
 class Scanner:
@@ -74,15 +42,11 @@ class Scanner:
         self._alone = deal(np.arange(len(label))), Dependence()
         dependence = of_errors(scoring.today, strata, strata, groups, None)
         self._in_groups = self._alone if groups is None else (deal(groups), dependence)
-        self._follows, self._outcomes = _differs_by_level(scoring.today, strata, groups), _outcomes(label)
-        self._ties = [
-            _differs_by_level(rankdata(each), 0 * strata, groups) for each in self._outcomes.values()
-        ]
+        self._outcome = strata if label.task.has_classes else rankdata(label.values)
 
     def measure(self, candidate: Candidate, gives_away: bool) -> CandidateSummary:
         codes = candidate.bins.codes
         has_groups = self.groups is not None and groups_that_count(self.groups, codes) is not None
-        p_values = [test(codes, has_groups) for test in self._ties]
         found: CandidateSummary = {
             "name": candidate.name,
             "column": candidate.column,
@@ -95,17 +59,21 @@ class Scanner:
             "high": None,
             "verdict": "gives the label away",
             "like": None,
-            "tie": self._tie(candidate, int(np.argmin(p_values))),
+            "tie": _association_in_words(self._label, candidate.bins),
         }
         if gives_away:
             return found
         drop, error = self._drop(candidate, has_groups)
-        margin, allowed = float(norm.isf(TAIL / self.n_candidates)) * error, _SIGNIFICANCE / self.n_candidates
-        # Where the cells tie, the worst of them lies below today by chance more often than the margin allows.
-        low = max(drop - margin, 0.0) if self._follows(codes, has_groups) < allowed else 0.0
+        margin = float(norm.isf(TAIL / self.n_candidates)) * error
+        with_label = independence_test(self._outcome, codes, groups=self.groups)
+        with_score = independence_test(
+            self.scoring.today.astype(float), codes, self._strata, groups=self.groups
+        )
+        # If all cells have the same true score, the worst lies below today by chance more often than the margin allows.
+        low = max(drop - margin, 0.0) if with_score.is_significant(self.n_candidates) else 0.0
         high = min(drop + margin, self.today - self.scoring.metric.floor)
         found["drop"], found["low"], found["high"] = drop, low, high
-        if min(p_values) * len(p_values) >= allowed:
+        if not with_label.is_significant(self.n_candidates):
             found["verdict"] = "no tie found"
         elif low > 0 and drop >= _WORTH_A_WORD * self._unit:
             found["verdict"] = "leans"
@@ -123,18 +91,27 @@ class Scanner:
         variance = dependence.variance(shift.errors - self._errors_today, effect)
         return max(self.today - shift.value, 0.0), float(np.sqrt(_FOR_THE_RANKING * variance))
 
-    def _tie(self, candidate: Candidate, outcome: int) -> str:
-        what, values = list(self._outcomes.items())[outcome]
-        codes, names = candidate.bins.codes, candidate.bins.names
-        counts = np.bincount(codes)
-        fewest = min(max(_FEWEST_ROWS_TO_QUOTE, _LEAST_SHARE_TO_QUOTE * len(codes)), np.sort(counts)[-2])
-        means = np.where(counts >= fewest, np.bincount(codes, values) / counts.clip(1), np.nan)
-        style = ".0%" if self._label.task.has_classes else ".4g"
-        low, high = (
-            f"{means[at]:{style}} ({names[at].replace(MISSING, 'missing')})"
-            for at in (np.nanargmin(means), np.nanargmax(means))
-        )
-        return f"{what} runs from {low} to {high}"
+
+def _association_in_words(label: Label, bins: Bins) -> str:
+    """The lowest and the highest mean of the label, among the bins that are large enough to quote."""
+    counts = np.bincount(bins.codes)
+    if label.classes is None:
+        what, values, style = f"the mean {label.name}", label.values, ".4g"
+    else:
+        k = label.positive if len(label.classes) == 2 else _most_associated_class(label, bins)
+        what, values, style = f"{label.name}={label.classes[k]}", label.values == k, ".0%"
+    fewest = min(max(_FEWEST_ROWS_TO_QUOTE, _LEAST_SHARE_TO_QUOTE * len(label)), np.sort(counts)[-2])
+    means = np.where(counts >= fewest, np.bincount(bins.codes, values) / counts.clip(1), np.nan)
+    low, high = (
+        f"{means[at]:{style}} ({bins.names[at].replace(MISSING, 'missing')})"
+        for at in (np.nanargmin(means), np.nanargmax(means))
+    )
+    return f"{what} runs from {low} to {high}"
+
+
+def _most_associated_class(label: Label, bins: Bins) -> int:
+    counts = cell_counts(label.values, bins.codes)
+    return int(information(np.stack([counts, counts.sum(axis=0) - counts], axis=1)).argmax())
 
 
 def ranked(candidates: Sequence[Candidate], found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
