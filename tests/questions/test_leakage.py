@@ -1,24 +1,23 @@
-"""The quick ways to bin and to test a wide table's features, against the plain ones."""
+"""Leakage, and the features that carry it."""
 
 import numpy as np
-import pandas as pd
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 from scipy import sparse
 
 from unspur import audit
-from unspur._data.label import Label
-from unspur._questions.audit.leakage import ranks_within
 
 
-@given(st.integers(0, 10_000), st.integers(1, 1500), st.sampled_from([1, 3, 12, 10_000]))
-def test_bins_from_sorted_edges_are_those_of_mean_ranks(seed, n_rows, n_values):
-    rng = np.random.default_rng(seed)
-    strata, values = 2 * rng.integers(2, size=n_rows), rng.integers(n_values, size=(n_rows, 3)).astype(float)
-    sizes = np.bincount(strata)[strata, None]
-    ranks = pd.DataFrame(values).groupby(strata).rank().to_numpy() - 0.5
-    expected = (ranks / sizes * np.sqrt(sizes / 8).astype(int).clip(2, 8)).astype(int)
-    np.testing.assert_array_equal(ranks_within(strata, values, Label(strata, np.arange(3))), expected)
+@pytest.mark.parametrize("leak", [0, 0.3])
+def test_what_only_follows_a_numeric_label_is_no_leak(leak):
+    rng = np.random.default_rng(0)
+    y, own = rng.normal(size=(2, 400))
+    site = np.where(y + 0.5 * own > 0, "north", "south")
+    X = y[:, None] + 0.2 * rng.normal(size=(400, 3))
+    X[:, 0] += leak * (site == "north")
+    X[rng.random(400) < 0.2, 1] = np.nan
+    leakage = audit(y, X[:, 0], nuisance=site, X=X).to_dict()["leakage"]
+    assert leakage["is_found"] == bool(leak)
+    assert [each["feature"] for each in leakage["carriers"]] == ["column 0"] * bool(leak)
 
 
 def test_a_features_gaps_do_not_make_its_values_a_carrier():

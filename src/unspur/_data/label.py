@@ -14,7 +14,7 @@ from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError, listing, warn
 from .._records import record
 from .names import name_words
 from .table import refuse_dask
-from .task import Task, task_with
+from .task import Task, quantile_bins, task_with
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
 _CLEARLY_COMMON = 2 / 3  # of the rows: twice as many as the other class has
@@ -81,9 +81,11 @@ class Label:
         used, codes = np.unique(self.values, return_inverse=True)
         return replace(self, values=codes, classes=self.classes[used])
 
-    def strata(self) -> tuple[np.ndarray, list[str]]:
-        """The classes, or ranges of the values, with their names."""
-        return self.task.strata(self.values, self.classes)
+    def strata(self, rows_a_stratum: int = 100, most: int = 5) -> tuple[np.ndarray, list[str]]:
+        """Each row's stratum, and the strata's names: the classes, or at most `most` ranges of the values."""
+        if self.classes is None:
+            return quantile_bins(self.values, most, rows_a_bin=rows_a_stratum)
+        return self.values, [str(name) for name in self.classes]
 
     def prior(self, wanted: Any, weights: np.ndarray) -> np.ndarray | None:
         """The classes' shares that `class_prior` asks for: by default, those of these rows."""

@@ -1,4 +1,4 @@
-"""Classes or values: the task owns the loss, the strata, the link and the prior.
+"""Classes or values: the task owns the loss, the link and the prior.
 
 A model's scores are always a matrix: one logit for two classes, centred log-probabilities for more, and the values
 themselves for regression. A target holds class codes, or values.
@@ -14,8 +14,6 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from .._errors import UnspurError, listing
-
-_FEWEST_ROWS_A_STRATUM, _MOST_STRATA = 100, 5
 
 
 class Task(ABC):
@@ -38,10 +36,6 @@ class Task(ABC):
     @abstractmethod
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The best scores for a model that sees no features."""
-
-    @abstractmethod
-    def strata(self, target: np.ndarray, classes: Any) -> tuple[np.ndarray, list[str]]:
-        """The label's side of the cells: a code for each row, and a name for each code."""
 
     @abstractmethod
     def prior(self, wanted: Any, classes: Any, target: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
@@ -87,9 +81,6 @@ class Classification(Task):
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return as_scores(np.log(class_shares(target, weights, self.n_classes) + 1e-6)[None])[0]
 
-    def strata(self, target: np.ndarray, classes: Any) -> tuple[np.ndarray, list[str]]:
-        return target, [str(name) for name in classes]
-
     def prior(self, wanted: Any, classes: Any, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _read_class_prior(wanted, classes, class_shares(target, weights, self.n_classes))
 
@@ -124,9 +115,6 @@ class Regression(Task):
 
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.atleast_1d(np.average(target, axis=0, weights=weights))
-
-    def strata(self, target: np.ndarray, classes: Any) -> tuple[np.ndarray, list[str]]:
-        return quantile_bins(target, int(np.clip(len(target) // _FEWEST_ROWS_A_STRATUM, 2, _MOST_STRATA)))
 
     def prior(self, wanted: Any, classes: Any, target: np.ndarray, weights: np.ndarray) -> None:
         if wanted is not None:
@@ -166,8 +154,15 @@ def class_shares(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.n
     return np.bincount(codes, weights, minlength=n_classes) / weights.sum()
 
 
-def quantile_bins(values: np.ndarray, n_bins: int) -> tuple[np.ndarray, list[str]]:
-    """Up to `n_bins` ranges with about equal counts, none empty. Equal values share a bin."""
+def quantile_bins(
+    values: np.ndarray, most: int, *, rows_a_bin: int = 1, fewest: int = 2
+) -> tuple[np.ndarray, list[str]]:
+    """Cut numbers into ranges with about equal counts. Returns each row's code, and each range's name.
+
+    There are as many ranges as can have `rows_a_bin` rows, within the limits `fewest` and `most`. Equal values share
+    a range, which can leave fewer. None is empty.
+    """
+    n_bins = min(max(len(values) // rows_a_bin, fewest), most)
     ordered = np.sort(values)
     cuts = np.unique(np.quantile(ordered, np.arange(1, n_bins) / n_bins, method="lower"))
     if len(cuts) and cuts[-1] == ordered[-1]:
@@ -179,11 +174,6 @@ def quantile_bins(values: np.ndarray, n_bins: int) -> tuple[np.ndarray, list[str
     return codes, [
         _number(low) if low == high else f"{_number(low)} to {_number(high)}" for low, high in ranges
     ]
-
-
-def ranges_of_size(values: np.ndarray, n_rows: int, most: int, fewest: int = 2) -> np.ndarray:
-    """The codes of quantile bins with about `n_rows` rows each, and between `fewest` and `most` in number."""
-    return quantile_bins(values, int(np.clip(len(values) // n_rows, fewest, most)))[0]
 
 
 def _number(value: float) -> str:

@@ -9,9 +9,9 @@ from .._data.task import as_scores, log_probabilities
 from .._errors import UnspurError, listing
 from .._learners.base import Learner, WeightedRows
 from .._learners.cross_fit import ConstantModel, cross_fit
-from .._learners.folds import DEFAULT_FOLDS, make_folds
+from .._learners.folds import make_folds
 from .._learners.linear import LinearLearner, calibrate
-from .._learners.sampling import at_most
+from .._learners.sampling import MANY_ROWS, at_most
 from .._learners.trees import TreeLearner
 from .._shift.bins import Bins, cell_counts
 from .._shift.independence import independence_test
@@ -21,9 +21,7 @@ from .encoding import Nuisance, linear_design, tree_design
 _MOST_UNSMOOTHED_LEVELS = 30
 _MOST_SPLINE_COLUMNS = 12
 _PSEUDO_COUNTS = (0.5, 2.0, 8.0, 32.0, 128.0, 1e6)
-_FEWEST_ROWS_FOR_TREES = 300
-_ROWS_FOR_FEWER_FOLDS = 3000
-_MOST_TRAINING_ROWS = 50_000
+N_FOLDS = 3
 
 _MOST_EXPLAINED_VARIANCE = 0.99
 _FEWEST_ROWS_TO_JUDGE = 30
@@ -67,7 +65,7 @@ def find_association(
     if len(nuisance.columns) == 1:
         bins = column_bins(nuisance.columns[0], len(names))
     else:
-        bins = statistic_bins(statistic, names, label.classes is not None)
+        bins = statistic_bins(statistic, label)
     if label.classes is None:
         return Association(statistic, None, bins, is_found)
     return Association(statistic, np.exp(-label.task.losses(statistic, strata)), bins, is_found)
@@ -104,14 +102,13 @@ def _best_held_out_scores(
             linear_design(nuisance, len(nuisance.numbers) <= _MOST_SPLINE_COLUMNS),
         )
     ]
-    if len(nuisance.columns) > 1 and len(label) >= _FEWEST_ROWS_FOR_TREES:
+    if len(nuisance.columns) > 1:
         matrix, categoricals = tree_design(nuisance)
         options.append((TreeLearner(categoricals, most_rounds=100, learning_rate=0.25, patience=5), matrix))
-    n_folds = DEFAULT_FOLDS if len(label) < _ROWS_FOR_FEWER_FOLDS else 3
     rng = np.random.default_rng(seed)
-    folds = make_folds(label.strata()[0], groups, n_folds, rng)
+    folds = make_folds(label.strata()[0], groups, N_FOLDS, rng)
     # A few columns are learned from far fewer rows than a large table has.
-    folds = [(at_most(train, _MOST_TRAINING_ROWS, rng), held_out) for train, held_out in folds]
+    folds = [(at_most(train, MANY_ROWS, rng), held_out) for train, held_out in folds]
     fits = [
         cross_fit(
             learner,

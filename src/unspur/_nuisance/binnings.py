@@ -73,7 +73,9 @@ class BinningSearch:
         n_rows, n_strata = len(self.label), self._strata.max() + 1
         n_ranges = 20 if n_rows >= _ROWS_A_TWENTIETH * 20 * n_strata else 10
         return {
-            column.name + FINER: replace(compact(column_bins(column, n_strata, n_ranges)), kind="finer")
+            column.name + FINER: replace(
+                compact(column_bins(column, n_strata, fewest=n_ranges, most=n_ranges)), kind="finer"
+            )
             for column in _named(self.nuisance)
             if column.levels is None and n_rows >= n_ranges * FEWEST_ROWS_A_CELL * n_strata
         }

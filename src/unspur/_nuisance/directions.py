@@ -82,11 +82,8 @@ def residuals(values: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarr
         np.add.at(means, label.values, weights[:, None] * values)
         totals = np.bincount(label.values, weights, minlength=len(means))
         return values - means[label.values] / totals[label.values, None]
-    basis = np.column_stack(
-        [np.ones(len(label)), (label.values - label.values.mean()) / (label.values.std() or 1)]
-    )
-    if len(label) >= 200:
-        basis = np.hstack([basis, splines(label.values, n_knots=4)])
+    standardised = (label.values - label.values.mean()) / (label.values.std() or 1)
+    basis = np.column_stack([np.ones(len(label)), standardised, splines(label.values, n_knots=4)])
     weighted = basis * weights[:, None]
     return values - basis @ np.linalg.lstsq(weighted.T @ basis, weighted.T @ values, rcond=1e-10)[0]
 

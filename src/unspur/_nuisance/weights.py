@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.label import Label, read_label
 from .._data.table import warn_of_other_order
-from .._data.task import Classification, class_shares, ranges_of_size
+from .._data.task import Classification, class_shares
 from .._errors import UnspurError, warn
 from .._learners.base import WeightedRows, effective_size
 from .._learners.cross_fit import cross_fit
@@ -18,7 +18,7 @@ from .._process_state import keeps_warning_filters
 from .._seeds import draw_seed
 from .._shift.dependence import Dependence, groups_in_cells, within_groups
 from .._shift.independence import independence_test
-from .association import Association, check_overlap, find_association
+from .association import N_FOLDS, Association, check_overlap, find_association
 from .bins import column_bins
 from .columns import NuisanceColumn
 from .encoding import Nuisance, normal_scores, one_hot, read_nuisance
@@ -131,11 +131,11 @@ def randomize(
         if penalised and nuisance.is_described
         else _MOST_STANDARD_ERRORS_A_ROW
     )
+    strata = label.strata()[0]
     if association.probability is None:
         ratio = _ratio_from_pairs(label, nuisance, association, groups, before, seed)
-        strata = ranges_of_size(label.values, 200, 10, fewest=1)
     else:
-        strata, are_counted = label.values, association.bins.kind == "levels" and given is None
+        are_counted = association.bins.kind == "levels" and given is None
         ratio = class_shares(strata, before, strata.max() + 1)[strata] / association.probability.clip(1e-9)
         most = np.inf if are_counted else most
     ratio, n_clipped = clip_heavy_weights(ratio, most)
@@ -224,7 +224,7 @@ def _ratio_from_pairs(
     of_label = _line_and_square(label.values)
 
     # Partners come from the same fold, so that a held-out pair shares nothing with the training pairs.
-    folds = make_folds(label.strata()[0], groups, 3, rng)
+    folds = make_folds(label.strata()[0], groups, N_FOLDS, rng)
     partner = np.arange(n_rows)
     for _, held_out in folds:
         partner[held_out] = rng.permutation(held_out)

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._data.label import Label
-from .._data.task import class_shares, quantile_bins
+from .._data.task import class_shares
 from .._errors import UnspurError
 
 _PULL, _SAME_PRIOR = 0.002, 0.7  # the second in log odds: a factor of two
@@ -140,7 +140,7 @@ def at_fixed_label(errors: np.ndarray, label: Label, weights: np.ndarray) -> np.
     if n_ranges < 10:
         return errors
     coarse = label.strata()[0]
-    fine = coarse * n_ranges + quantile_bins(label.values, n_ranges)[0]
+    fine = coarse * n_ranges + label.strata(_ROWS_A_FINE_RANGE, _MOST_FINE_RANGES)[0]
 
     def means(codes: np.ndarray) -> np.ndarray:
         return (np.bincount(codes, weights * errors) / np.bincount(codes, weights).clip(1e-300))[codes]

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from scipy.stats import beta, norm
 
-from ..._data.task import class_shares, ranges_of_size
+from ..._data.task import class_shares, quantile_bins
 from ..._errors import UnspurError
 from ..._render.summary import Calibration, CalibrationBin, Rates, SiteCalibration, Threshold
 from ..._shift.cell_scores import Crosstab
@@ -26,7 +26,7 @@ def calibration(crosstab: Crosstab, model: Prediction) -> Calibration | None:
     if (pairs := _predicted_and_observed(crosstab, model.values)) is None:
         return None
     label, (of, predicted, observed) = crosstab.label, pairs
-    codes = ranges_of_size(predicted, _ROWS_A_BIN, _MOST_BINS)
+    codes = quantile_bins(predicted, _MOST_BINS, rows_a_bin=_ROWS_A_BIN)[0]
 
     def binned(weights: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if prior is not None:

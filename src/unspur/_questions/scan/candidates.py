@@ -11,7 +11,6 @@ from scipy.stats import rankdata
 from ..._data.kinds import column_kind
 from ..._data.label import Label
 from ..._data.names import names_a_place, names_a_time
-from ..._data.task import quantile_bins
 from ..._data.text import word_indicators
 from ..._errors import UnspurError
 from ..._nuisance.bins import column_bins
@@ -110,11 +109,7 @@ def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> 
     """Whether a row's level or narrow range predicts its label almost perfectly, with its own group left out."""
     if candidate.word:  # A word is available at prediction, so it is no leak.
         return False
-    codes = values = candidate.values.values
-    if candidate.values.levels is None:
-        n_ranges = int(np.clip(len(label) // _ROWS_A_FINE_RANGE, 2, _MOST_FINE_RANGES))
-        codes, known = np.full(len(label), n_ranges), ~np.isnan(values)
-        codes[known] = quantile_bins(values[known], n_ranges)[0]
+    codes = column_bins(candidate.values, 1, rows_a_cell=_ROWS_A_FINE_RANGE, most=_MOST_FINE_RANGES).codes
     own = crossed(groups, codes)
     if not label.task.has_classes:
         ranks = rankdata(label.values) - (len(label) + 1) / 2
