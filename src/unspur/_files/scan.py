@@ -3,7 +3,9 @@
 import pandas as pd
 
 from .._data.numbers import warn_of_sentinels
-from .._questions.scan.api import Shell, scan_for
+from .._questions.scan.advice import Shell
+from .._questions.scan.api import run_scan
+from .._questions.scan.rows import ScanArguments
 from .._render.report import Scan
 from .features import id_columns
 from .image_columns import PROPOSED, ImageColumns, are_named_for_patients, is_personal
@@ -62,7 +64,7 @@ def scan_files(
     if images and not roles.predictions:
         learner = learner or "linear"  # Trees are slow on pixels.
     shell = Shell(words, dropped, rows.X[roles.drop])
-    return scan_for(shell, **arguments, estimator=learner, metric_name=metric, random_state=seed)
+    return run_scan(ScanArguments(**arguments, estimator=learner, metric=metric, random_state=seed), shell)
 
 
 def _flags(files: Files, labels: LabelOptions, learner: str | None) -> list[str]:

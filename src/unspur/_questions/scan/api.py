@@ -1,28 +1,22 @@
 """Which column could be a shortcut?"""
 
-import re
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from ... import __version__
 from ..._data.hashing import hash_rows
 from ..._data.ids import without_ids
-from ..._data.images import is_images
-from ..._data.kinds import column_kind
-from ..._data.label import Label, looks_continuous, read_label, several_in_a_cell, warn_of_survival
-from ..._data.schema import side_values, without_columns
-from ..._data.table import as_columns, as_table, take_rows, warn_of_other_order
+from ..._data.schema import without_columns
+from ..._data.table import Table, as_columns
 from ..._errors import UnspurError, listing
 from ..._estimators.base import BaseNuRD, backend_of, features_for
-from ..._learners.folds import DEFAULT_FOLDS, encode_groups, join_duplicates, make_folds
-from ..._nuisance.encoding import as_frame
+from ..._learners.folds import DEFAULT_FOLDS, join_duplicates, make_folds
+from ..._learners.sampling import MANY_ROWS, at_most
 from ..._nuisance.repeats import Repeats, find_repeats
 from ..._nuisance.weights import with_equal_classes
 from ..._nurd.cross_fitter import CrossFitter
@@ -33,54 +27,44 @@ from ..._process_state import keeps_warning_filters
 from ..._progress import track
 from ..._render.repeats import scores_of_repeats
 from ..._render.report import Scan
-from ..._render.scan_summary import CandidateSummary, NextStep
 from ..._render.summary import VERSION, RepeatedMeasures, metric_summary
-from ..._seeds import draw_seed
+from ..._seeds import Seed, draw_seed
 from ..._shift.catalogue import choose_metric
 from ..._shift.dependence import groups_that_count
 from ..._shift.estimate import CONFIDENCE
 from ..._shift.metric import Metric
 from ..._shift.ranking import RowScoring, row_scoring
-from ...metrics._predictions import read_scored, refuse_backwards
-from ..across.sites import Sites
-from ..audit.api import predictions_of, with_positive_of
-from ..compare.api import are_names, task_of
-from .candidates import gives_label_away, read_candidates
-from .ranking import Scanner, headline, ranked, suggestion
+from ..._types import ArrayLike, ClassLabel, ColumnNames, Features, TableLike, TaskName
+from .advice import Shell, headline, next_step
+from .candidates import Candidate, gives_label_away, read_candidates
+from .ranking import Scanner, ranked
+from .rows import ScanArguments, ScanRows, read_scan_rows
 
-_MOST_ROWS, _ROWS_FOR_FEWER_FOLDS = 200_000, 50_000
-_MOST_COLUMNS = 2000
-_FEWEST_ROWS = 30
-_NO_SKILL, _NEARLY_PERFECT = 0.02, 0.01  # in the metric's unit
-
-
-@dataclass(frozen=True)
-class Shell:
-    """How the user's own command named the data, for the one to run next."""
-
-    words: Sequence[str] = ("DATA",)
-    dropped: Sequence[str] = ()
-    unused: pd.DataFrame | None = None  # columns that were left out, of which one may name the person
+_MOST_ROWS = 2 * MANY_ROWS
+_NO_SKILL, _NEARLY_PERFECT = (
+    0.02,
+    0.01,
+)  # distances from guessing and from a perfect score, in the metric's unit
 
 
 @keeps_warning_filters
 def scan(
-    X: Any,
-    y: Any,
+    X: Features | None,
+    y: ArrayLike,
     *,
-    candidates: Any = None,
-    prediction: Any = None,
-    groups: Any = None,
-    estimator: Any = None,
+    candidates: ColumnNames | TableLike | None = None,
+    prediction: TableLike | str | BaseEstimator | None = None,
+    groups: ArrayLike | str | None = None,
+    estimator: BaseEstimator | str | None = None,
     metric: str = "auto",
-    pos_label: Any = None,
-    task: str = "auto",
-    classes: Any = None,
-    random_state: Any = 0,
+    pos_label: ClassLabel | None = None,
+    task: TaskName = "auto",
+    classes: ArrayLike | None = None,
+    random_state: Seed = 0,
 ) -> Scan:
-    """Which column? Rank candidates by what the score would lose if their tie to the label changed.
+    """Which column? Rank candidates by what the score would lose if their association with the label changed.
 
-    Data cannot tell a shortcut from a cause. Only you know whether a tie may change.
+    Data cannot tell a shortcut from a cause. Only you know whether an association may change.
 
     Parameters
     ----------
@@ -117,133 +101,60 @@ def scan(
     >>> scan(table, y, candidates=["site", "shift"], estimator="linear").to_frame()["verdict"].to_dict()
     {'site': 'leans', 'shift': 'no tie found'}
     """
-    options = estimator, metric, task, classes, random_state, pos_label
-    return scan_for(Shell(), X, y, candidates, prediction, groups, *options)
+    given = ScanArguments(
+        X=X,
+        y=y,
+        candidates=candidates,
+        prediction=prediction,
+        groups=groups,
+        estimator=estimator,
+        metric=metric,
+        pos_label=pos_label,
+        task=task,
+        classes=classes,
+        random_state=random_state,
+    )
+    return run_scan(given, Shell())
 
 
-def scan_for(
-    shell: Shell,
-    X: Any,
-    y: Any,
-    candidates: Any,
-    prediction: Any,
-    groups: Any,
-    estimator: Any,
-    metric_name: str,
-    task: str,
-    classes: Any,
-    random_state: Any,
-    pos_label: Any,
-) -> Scan:
-    warn_of_other_order(X=X, y=y, candidates=candidates, prediction=prediction, groups=groups)
-    rng, prior, group_name = np.random.default_rng(draw_seed(random_state)), None, None
-    if prediction is not None and estimator is not None:
-        raise UnspurError(
-            "Both prediction and estimator are given, but predictions need no learner. Keep one."
-        )
-    if isinstance(estimator, BaseNuRD):
-        raise UnspurError(
-            f"A scan fits a plain model, so estimator cannot be a {type(estimator).__name__}. Give its learner, or "
-            "a fitted model as prediction=."
-        )
-    fitted = prediction
-    if callable(getattr(prediction, "predict", None)):
-        prior, (prediction, task, classes) = (
-            getattr(prediction, "class_prior_", None),
-            predictions_of(prediction, X, metric_name),
-        )
-    table: Any = None if X is None or is_images(X) else as_table(X)
-    label, taken = read_label(y, task_of(estimator, task), pos_label) if prediction is None else None, []
-    if isinstance(prediction, str):
-        prediction, taken = side_values(table, prediction, None, "prediction"), [prediction]
-    if isinstance(groups, str):
-        groups, group_name = side_values(table, groups, None, "groups"), groups
-    values = None
-    if label is None:
-        label, values = read_scored(y, prediction, task, classes, pos_label, metric_name)
-        refuse_backwards(prediction, label, values, groups=encode_groups(groups, len(label)))
-        label = label if pos_label is not None else with_positive_of(fitted, label)
-    metric, notes = choose_metric(metric_name, label), list[str]()
-    if isinstance(fitted, BaseNuRD):
-        hashes = backend_of(fitted).reader.hashes(features_for(fitted, X))
-        notes += fitted.result_.fit.provenance.warnings(hashes)
-    warn_of_survival(table, label)
-    frame, named = _candidate_columns(table, candidates, len(label), [*taken, *filter(None, [group_name])])
-    if len(label) < _FEWEST_ROWS or len(np.unique(label.values)) < 2:
-        raise UnspurError(
-            f"A scan needs {_FEWEST_ROWS} rows or more, and a label that varies. Give more rows."
-        )
-    codes, unused = encode_groups(groups, len(label)), shell.unused
-    if len(label) > _MOST_ROWS:
-        notes.append(f"These are {_MOST_ROWS:,} of the {len(label):,} rows, drawn at random.")
-        rows = np.sort(rng.permutation(len(label))[:_MOST_ROWS])
-        label, frame, codes = label.take(rows), frame.iloc[rows], codes[rows]
-        table, values, unused = (
-            None if each is None else take_rows(each, rows) for each in (table, values, unused)
-        )
+def run_scan(given: ScanArguments, shell: Shell) -> Scan:
+    rng = np.random.default_rng(draw_seed(given.random_state))
+    rows = read_scan_rows(given, shell.unused)
+    metric, notes = choose_metric(given.metric, rows.label), _training_row_notes(given)
+    if len(rows.label) > _MOST_ROWS:
+        notes.append(f"These are {_MOST_ROWS:,} of the {len(rows.label):,} rows, drawn at random.")
+        rows = rows.take(at_most(np.arange(len(rows.label)), _MOST_ROWS, rng))
 
-    in_X = _shared_columns(table, frame, candidates is None or bool(named))
-    given = group_name or groups, estimator, metric_name, pos_label
-    asked, repeats = _Asked(X, candidates, frame, in_X, taken, label, *given), None
-    if groups is None:
-        asked, repeats = _with_repeats(asked, table, unused, notes)
-    # The model is not made to hold out groups that were only found, but their rows are dependent all the same.
-    clusters, person = codes if repeats is None else repeats.groups, asked.person
-    found, skipped = read_candidates(asked.frame.loc[:, asked.frame.columns.astype(str) != person], label)
-    if repeats is not None:  # A trait with a level for each person is that person under another name.
-        found = [each for each in found if groups_that_count(clusters, each.bins.codes) is not None] or found
-        skipped[str(person)] = "repeated measures"
-    if skipped:
-        notes.append(f"Passed over: {listing((f'{name} ({why})' for name, why in skipped.items()), 10)}.")
-    if not found:
-        raise UnspurError(
-            f"No column can be a nuisance. {notes[-1]} Add a site, a date or the like, as candidates."
-            + (f" {repeats.advice()}" if repeats else "")
+    # Groups that the scan finds make the rows dependent, but the model holds out only those that the user gave.
+    repeats = _find_repeats(given, rows) if given.groups is None else None
+    groups = rows.groups if repeats is None else repeats.groups
+    if repeats is not None and (wider := _with_features_as_candidates(given, rows, repeats)):
+        rows = wider
+        notes.append(
+            f"{repeats.column} is a group and no nuisance, so the features were scanned in its place."
         )
-    are_answers = [gives_label_away(each, label, clusters) for each in found]
-    answers = {each.column for each, is_answer in zip(found, are_answers, strict=True) if is_answer}
-    weights, new_score = np.ones(len(label)), None
-    if values is None:
-        aside = [*filter(None, [group_name]), *(asked.in_X[name] for name in asked.in_X if name in answers)]
-        # Words that are named as a nuisance stay in their text.
-        texts = {asked.in_X.get(each.column) for each in found if each.word}
-        named = [name for name in named if name not in texts]
-        scoring, model = _cross_fitted(_features(table, aside, named), label, codes, estimator, metric, rng)
-        if repeats is not None:
-            aside += [repeats.column] * (repeats.column in as_columns(table))
-            # A user's pipeline may need the column, or a class may lie in one group.
-            with suppress(ValueError, KeyError):
-                new = _cross_fitted(_features(table, aside, named), label, clusters, estimator, metric, rng)[
-                    0
-                ]
-                new_score = Scanner(new, None, 0).today
+    candidates, skipped = _usable_candidates(rows, repeats)
+    gives_away = [gives_label_away(each, rows.label, groups) for each in candidates]
+    leaks = sorted({each.column for each, is_leak in zip(candidates, gives_away, strict=True) if is_leak})
+
+    if rows.predictions is None:
+        scoring, model, on_new_groups = _plain_model(given, rows, candidates, leaks, repeats, metric, rng)
     else:
-        scoring, model = row_scoring(metric, label, values, weights, prior), "the given predictions"
+        scoring = row_scoring(metric, rows.label, rows.predictions, np.ones(len(rows.label)), rows.prior)
+        model, on_new_groups = "the given predictions", None
 
-    grouped = np.unique(clusters, return_inverse=True)[1] if np.bincount(clusters).max() > 1 else None
-    scanner = Scanner(scoring, grouped, len(found))
-    pairs = track(zip(found, are_answers, strict=True), "Scanning", len(found))
-    measured = ranked(found, [scanner.measure(*pair) for pair in pairs])
-    unit = metric.unit(label, weights)
-    if answers:
-        notes.append(
-            f"The label can be read off {listing(sorted(answers))}. A column that is worked out from the label, or "
-            "known only after it, will not be there when it counts."
-            + " It was left out of the model."
-            * (prediction is None)
-        )
-    if scanner.today < metric.baseline(label, weights) + _NO_SKILL * unit:
-        notes.append(
-            "The model is no better than guessing, so it has little to lose. Improve it, then scan again."
-        )
-    elif scanner.today > metric.ceiling - _NEARLY_PERFECT * unit:
-        notes.append(
-            "The model is nearly perfect, which can hide a shortcut. Some feature may hold the answer."
-        )
-    title, repeated = headline(measured), None
+    has_groups = np.bincount(groups).max() > 1
+    scanner = Scanner(
+        scoring, np.unique(groups, return_inverse=True)[1] if has_groups else None, len(candidates)
+    )
+    pairs = track(zip(candidates, gives_away, strict=True), "Scanning", len(candidates))
+    found = ranked(candidates, [scanner.measure(*pair) for pair in pairs])
+
+    notes += skipped + _leak_notes(leaks, rows) + _score_notes(scanner.today, scoring)
+    title, repeated = headline(found), None
     if repeats is not None:
         repeated = RepeatedMeasures(
-            column=str(person), groups=repeats.count, known=scanner.today, new=new_score
+            column=str(repeats.column), groups=repeats.count, known=scanner.today, new=on_new_groups
         )
         title = f"{scores_of_repeats(repeated, metric_summary(metric))}. {title}"
         notes.insert(0, repeats.advice())
@@ -254,222 +165,149 @@ def scan_for(
             "confidence": CONFIDENCE,
             "headline": title,
             "metric": metric_summary(metric),
-            "label": label.name,
-            "rows": len(label),
+            "label": rows.label.name,
+            "rows": len(rows.label),
             "model": model,
             "today": scanner.today,
             "repeats": repeated,
-            "candidates": measured,
-            "next": _next_step(measured, shell, asked),
+            "candidates": found,
+            "next": next_step(found, given, rows, repeats, shell),
             "notes": notes,
         }
     )
 
 
-def _candidate_columns(
-    table: Any, candidates: Any, n_rows: int, taken: list[str]
-) -> tuple[pd.DataFrame, list[Any]]:
-    """And their names in the table, if the user named them."""
-    if table is not None and table.shape[0] != n_rows:
-        raise UnspurError(f"X has {table.shape[0]:,} rows, but y has {n_rows:,}. Give the same rows.")
-    if isinstance(candidates, pd.Index | set) and len(candidates) != n_rows:
-        candidates = list(candidates)
-    named = (
-        ([candidates] if isinstance(candidates, str | int) else list(candidates))
-        if are_names(candidates, n_rows)
-        else []
-    )
-    if candidates is not None and not named:
-        frame = as_frame(candidates)
-    elif table is not None and table.ndim == 1 and not named and column_kind(pd.Series(table)) == "text":
-        frame = pd.DataFrame({"text": table})
-    elif table is None or table.ndim == 1 or (sparse.issparse(table) and not named):
-        raise UnspurError(
-            "X has no columns that could be a nuisance. Give candidates, as a data frame of their values."
-        )
-    else:
-        frame = (
-            side_values(table, named, None, "candidate")
-            if named
-            else pd.DataFrame(without_columns(table, taken))
-        )
-    if len(frame) != n_rows:
-        raise UnspurError(
-            f"The candidates have {len(frame):,} rows, but y has {n_rows:,}. Give the same rows."
-        )
-    if frame.shape[1] > _MOST_COLUMNS:
-        raise UnspurError(
-            f"There are {frame.shape[1]:,} columns, and a scan takes at most {_MOST_COLUMNS:,}. Name those that say "
-            "where, when or how a row was recorded, with candidates= (--candidates)."
-        )
-    return frame, named
-
-
-def _shared_columns(table: Any, frame: pd.DataFrame, are_its_own: bool) -> dict[str, Any]:
-    """The candidates that are columns of the table, with their labels there."""
-
-    def is_shared(name: Any) -> bool:
-        own = getattr(table, "columns", ())
-        return name in own and table[name].set_axis(frame.index).equals(frame[name])
-
-    return {str(name): name for name in frame.columns.tolist() if are_its_own or is_shared(name)}
-
-
-def _with_repeats(
-    asked: "_Asked", table: Any, unused: pd.DataFrame | None, notes: list[str]
-) -> tuple["_Asked", Repeats | None]:
+def _find_repeats(given: ScanArguments, rows: ScanRows) -> Repeats | None:
     """Look for repeated measures among the features, the candidates and the columns that were left out."""
-    own, label = as_columns(table).drop(columns=asked.predictions), asked.label
-    parts = [part.reset_index(drop=True) for part in (own, asked.frame, unused) if part is not None]
-    columns, rows = pd.concat(parts, axis=1), np.arange(len(label))
-    copies = None if table is None else join_duplicates(rows, hash_rows(table), label.values)[0]
-    repeats = find_repeats(columns.loc[:, ~columns.columns.duplicated()], label, copies)
-    if repeats is None:
-        return asked, None
-    person, in_X = str(repeats.column), dict(asked.in_X)
-    if repeats.column not in asked.frame:
-        in_X[person] = repeats.column
-    elif asked.frame.shape[1] == 1 and not own.empty:
-        notes.append(f"{person} is a group and no nuisance, so the features were scanned in its place.")
-        in_X = {str(name): name for name in own.columns.tolist()}
-        return replace(
-            asked, frame=own, in_X=in_X, person=person, person_in_python=asked.in_python(person)
-        ), repeats
-    asked = replace(asked, in_X=in_X, person=person)
-    return replace(asked, person_in_python=asked.in_python(person)), repeats
+    parts = [as_columns(rows.table).drop(columns=given.prediction_columns), rows.candidates, rows.unused]
+    columns = pd.concat([part.reset_index(drop=True) for part in parts if part is not None], axis=1)
+    copies = None
+    if rows.table is not None:
+        copies = join_duplicates(np.arange(len(rows.label)), hash_rows(rows.table), rows.label.values)[0]
+    return find_repeats(columns.loc[:, ~columns.columns.duplicated()], rows.label, copies)
 
 
-def _features(table: Any, aside: list[Any], named: list[Any]) -> Any:
+def _with_features_as_candidates(given: ScanArguments, rows: ScanRows, repeats: Repeats) -> ScanRows | None:
+    """None unless the only candidate turned out to be the group, and X has columns to scan instead."""
+    if rows.candidates.columns.tolist() != [repeats.column]:
+        return None
+    features = as_columns(rows.table).drop(
+        columns=[*given.prediction_columns, repeats.column], errors="ignore"
+    )
+    if features.empty:
+        return None
+    return replace(
+        rows,
+        candidates=pd.concat([rows.candidates, features.set_axis(rows.candidates.index)], axis=1),
+        in_table=rows.in_table | {str(key): key for key in features.columns.tolist()},
+    )
+
+
+def _usable_candidates(rows: ScanRows, repeats: Repeats | None) -> tuple[list[Candidate], list[str]]:
+    """The candidates, and a note of the columns that gave none."""
+    person = None if repeats is None else str(repeats.column)
+    found, skipped = read_candidates(
+        rows.candidates.loc[:, rows.candidates.columns.astype(str) != person], rows.label
+    )
+    if repeats is not None:
+        skipped[str(repeats.column)] = "repeated measures"
+        # A column whose every level belongs to one person is that person under another name.
+        found = [
+            each for each in found if groups_that_count(repeats.groups, each.bins.codes) is not None
+        ] or found
+    note = f"Passed over: {listing((f'{name} ({why})' for name, why in skipped.items()), 10)}."
+    notes = [note] if skipped else []
+    if not found:
+        remedies = [
+            "Add a site, a date or the like, as candidates.",
+            *([repeats.advice()] if repeats else []),
+        ]
+        raise UnspurError(" ".join(["No column can be a nuisance.", *notes, *remedies]))
+    return found, notes
+
+
+def _plain_model(
+    given: ScanArguments,
+    rows: ScanRows,
+    candidates: list[Candidate],
+    leaks: list[str],
+    repeats: Repeats | None,
+    metric: Metric,
+    rng: np.random.Generator,
+) -> tuple[RowScoring, str, float | None]:
+    """A plain model's held-out scores, its description, and its score on new people if there are repeated measures."""
+    left_out = [*given.group_columns, *(key for name, key in rows.in_table.items() if name in leaks)]
+    # A text stays a feature even if it is named, as it does when its words are the nuisance.
+    texts = {rows.in_table.get(each.column) for each in candidates if each.word}
+    named = [key for key in rows.named if key not in texts]
+    scoring, learner = _cross_fit(given, rows, _features(rows.table, left_out, named), metric, rng)
+    on_new_groups = None
+    if repeats is not None:
+        if repeats.column in as_columns(rows.table):
+            left_out.append(repeats.column)
+        with suppress(
+            ValueError, KeyError
+        ):  # A user's pipeline may need the column, or a class lie in one group.
+            features, grouped = _features(rows.table, left_out, named), replace(rows, groups=repeats.groups)
+            on_new_groups = Scanner(_cross_fit(given, grouped, features, metric, rng)[0], None, 0).today
+    return scoring, f"a cross-fitted plain model ({learner})", on_new_groups
+
+
+def _features(table: Table | None, left_out: list[Hashable], named: list[Hashable]) -> Table:
+    """The named candidates are left out too, unless the model would then have no features."""
     if table is None:
         raise UnspurError(
             "scan fits no model to images. Give a model's held-out predictions, as prediction=."
         )
-    # Where every column is named, the model has nothing else to go by.
-    both = list(dict.fromkeys([*aside, *named]))
-    return without_ids(
-        without_columns(table, both if table.ndim == 1 or len(both) < table.shape[1] else aside), None
-    )[0]
+    both = list(dict.fromkeys([*left_out, *named]))
+    features = without_columns(table, both if table.ndim == 1 or len(both) < table.shape[1] else left_out)
+    return without_ids(features, None)[0]
 
 
-def _cross_fitted(
-    features: Any, label: Label, groups: np.ndarray, estimator: Any, metric: Metric, rng: np.random.Generator
+def _cross_fit(
+    given: ScanArguments, rows: ScanRows, features: Table, metric: Metric, rng: np.random.Generator
 ) -> tuple[RowScoring, str]:
-    """The scores of a plain model on held-out rows, and that model in words."""
-    check_learner(estimator, label.task.name, "scan")
-    groups, ones = join_duplicates(groups, hash_rows(features), label.values)[0], np.ones(len(label))
-    folds = make_folds(
-        label.strata()[0], groups, DEFAULT_FOLDS if len(label) < _ROWS_FOR_FEWER_FOLDS else 3, rng
+    """The held-out scores of the calibrated learner, and its description."""
+    label, ones = rows.label, np.ones(len(rows.label))
+    check_learner(given.estimator, label.task.name, "scan")
+    groups = join_duplicates(rows.groups, hash_rows(features), label.values)[0]
+    folds = make_folds(label.strata()[0], groups, DEFAULT_FOLDS if len(label) < MANY_ROWS else 3, rng)
+    fitter = CrossFitter(
+        given.estimator, Views(features), folds, None, draw_seed(rng), None, "none", groups=groups
     )
-    fitter = CrossFitter(estimator, Views(features), folds, None, draw_seed(rng), None, "none", groups=groups)
     scores = fitter.label(label.values, ones, label.task, "Fitting a plain model").held_out
-    head, prior = (
-        calibrating_head(scores, label, with_equal_classes(ones, label, groups)),
-        label.prior(None, ones),
-    )
-    values = label.task.predictions(head.scores(scores), prior)
-    return row_scoring(
-        metric, label, values, ones, prior
-    ), f"a cross-fitted plain model ({fitter.describe()})"
+    head = calibrating_head(scores, label, with_equal_classes(ones, label, groups))
+    prior = label.prior(None, ones)
+    predictions = label.task.predictions(head.scores(scores), prior)
+    return row_scoring(metric, label, predictions, ones, prior), fitter.describe()
 
 
-@dataclass(frozen=True)
-class _Asked:
-    """What the call to run next must repeat of the user's own."""
-
-    X: Any
-    candidates: Any
-    frame: pd.DataFrame  # of the candidates
-    in_X: dict[str, Any]  # the labels of those that are columns of X too
-    predictions: list[str]  # columns of X
-    label: Label
-    groups: Any
-    estimator: Any
-    metric: str
-    pos_label: Any
-    person: str | None = None  # the column of repeated measures, if the scan found one
-    person_in_python: str | None = None
-
-    @property
-    def task(self) -> str | None:
-        """Unless the label alone gives it."""
-        classes = self.label.classes
-        if classes is None:
-            return None if looks_continuous(self.label.values) else "regression"
-        return "classification" if looks_continuous(classes) or several_in_a_cell(classes.tolist()) else None
-
-    def position(self, column: str) -> int:
-        return list(map(str, self.frame.columns)).index(column)
-
-    def can_hold_out(self, column: str) -> bool:
-        try:
-            Sites.read(self.frame.iloc[:, self.position(column)], self.label)
-        except UnspurError:
-            return False
-        return True
-
-    def command(self, shell: Shell, nuisance: list[str], drop: list[str], across: str | None) -> str:
-        words = ["unspur", "fit", *shell.words, "--label", self.label.name, *nuisance]
-        dropped = [name for name in [*shell.dropped, *self.predictions, *drop] if name != self.person]
-        for place, name in enumerate(dropped):
-            # Later in a list, a name with a dash or a dot could be taken for an option or a file.
-            words += [name] if place and re.fullmatch(r"\w[^./\\]*", name) else ["--drop", name]
-        given = {
-            "--group": self.groups if isinstance(self.groups, str) else self.person,
-            "--across": across,
-            "--task": None if "--task" in shell.words else self.task,
-            "--metric": None if self.metric == "auto" else self.metric,
-            "--positive": None if self.pos_label is None else str(self.pos_label),
-        }
-        words += [word for flag, value in given.items() if value for word in (flag, value)]
-        return shlex.join([*words, "--method", "best", "-o", "model.unspur", "--report", "report.html"])
-
-    def call(self, nuisance: str, drop: list[str], across: str | None) -> str:
-        X = "X"
-        if dropped := [*self.predictions, *(self.in_X[name] for name in drop if name in self.in_X)]:
-            # As a frame, an array keeps its positions.
-            X = f"{X if isinstance(self.X, pd.DataFrame) else 'pd.DataFrame(X)'}.drop(columns={dropped})"
-        groups = repr(self.groups) if isinstance(self.groups, str) else self.groups is not None and "groups"
-        given = {
-            "nuisance": nuisance,
-            "groups": self.person_in_python or groups,
-            "across": across and nuisance,
-            "estimator": isinstance(self.estimator, str) and repr(self.estimator),
-            "task": self.task and repr(self.task),
-            "metric": self.metric != "auto" and repr(self.metric),
-            "pos_label": self.pos_label is not None and repr(self.label.positive_class),
-        }
-        return f"unspur.compare({X}, y, {', '.join(f'{name}={value}' for name, value in given.items() if value)})"
-
-    def words_in_python(self, word: str, column: str) -> str:
-        """In the column where the scan found it, which may be one of a pair, or no part of X."""
-        if column not in self.in_X:
-            return f"unspur.sources.Words([{word!r}]).transform({self.in_python(column)})"
-        has_others = getattr(self.X, "shape", ())[1:] > (1,)
-        return f"unspur.sources.Words([{word!r}]{f', columns={self.in_python(column)}' * has_others})"
-
-    def in_python(self, column: str) -> str:
-        if column in self.in_X:
-            return repr(self.in_X[column])
-        if isinstance(self.candidates, Mapping) or hasattr(self.candidates, "columns"):
-            return f"candidates[{self.frame.columns.tolist()[self.position(column)]!r}]"
-        return "candidates" if self.frame.shape[1] == 1 else f"candidates[:, {self.position(column)}]"
+def _training_row_notes(given: ScanArguments) -> list[str]:
+    """A model of ours can tell whether it was trained on these rows."""
+    model = given.prediction
+    if not isinstance(model, BaseNuRD):
+        return []
+    hashes = backend_of(model).reader.hashes(features_for(model, given.X))
+    return model.result_.fit.provenance.warnings(hashes)
 
 
-def _next_step(found: list[CandidateSummary], shell: Shell, asked: _Asked) -> NextStep | None:
-    if (suggested := suggestion(found)) is None:
-        return None
-    chosen, drop, why = suggested
-    column = chosen["column"]
-    are_sites = chosen["context"] == "place" and chosen["levels"] > 2
-    across = column if are_sites and asked.can_hold_out(column) else None
-    flags, nuisance = ["--nuisance", column], asked.in_python(column)
-    if word := chosen["word"]:
-        flags, nuisance = ["--nuisance-from", f"words:{word}"], asked.words_in_python(word, column)
-    return NextStep(
-        nuisance=chosen["name"] if word else column,
-        drop=drop,
-        across=across,
-        why=why,
-        command=asked.command(shell, flags, drop, across),
-        python=asked.call(nuisance, drop, across),
-    )
+def _leak_notes(leaks: list[str], rows: ScanRows) -> list[str]:
+    if not leaks:
+        return []
+    left_out = " It was left out of the model." if rows.predictions is None else ""
+    return [
+        f"The label can be read off {listing(leaks)}. A column that is worked out from the label, or "
+        f"known only after it, will not be there when it counts.{left_out}"
+    ]
+
+
+def _score_notes(today: float, scoring: RowScoring) -> list[str]:
+    metric, label, weights = scoring.metric, scoring.label, scoring.weights
+    unit = metric.unit(label, weights)
+    if today < metric.baseline(label, weights) + _NO_SKILL * unit:
+        return [
+            "The model is no better than guessing, so it has little to lose. Improve it, then scan again."
+        ]
+    if today > metric.ceiling - _NEARLY_PERFECT * unit:
+        return ["The model is nearly perfect, which can hide a shortcut. Some feature may hold the answer."]
+    return []

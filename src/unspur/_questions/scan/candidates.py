@@ -21,18 +21,23 @@ from ..._shift.bins import MISSING, Bins, cell_counts
 from ..._shift.dependence import crossed
 from ..._shift.independence import independence_test, information
 
-_FEWEST_ROWS_A_LEVEL = 4  # on average
-_FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01
-_GIVES_CLASS_AWAY, _GIVES_VALUE_AWAY = 0.97, 0.95
+_FEWEST_ROWS_A_LEVEL = 4  # on average; a column with more levels is taken for an ID
+_FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01  # for missingness to be a candidate
+_MOST_WORDS, _FEWEST_TEXTS = (
+    15,
+    20,
+)  # the candidates from one column of text, and the texts that each must be in
+
+# A column gives the label away if it alone reaches this balanced accuracy, or this R² of the label's ranks.
+_LEAKING_ACCURACY, _LEAKING_R2 = 0.97, 0.95
 _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 20, 100
-_NEAR_COPY, _ROWS_TO_COMPARE = 0.8, 5000
-_MOST_WORDS, _FEWEST_TEXTS = 15, 20
+_NEAR_COPY_EFFECT, _ROWS_TO_COMPARE = 0.8, 5000
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     name: str
-    column: str  # of which it is the values, a cycle or the gaps
+    column: str  # the column whose values, cycle, missingness or word it is
     kind: Kind
     bins: Bins
     values: NuisanceColumn
@@ -40,7 +45,10 @@ class Candidate:
 
     @property
     def context(self) -> Literal["place", "time"] | None:
-        """Whether its name or type says where or when a row was recorded. Such associations often shift."""
+        """Whether its name or type says where or when a row was recorded.
+
+        Such associations often shift, so this orders the advice. It changes no estimate and no verdict.
+        """
         if self.kind in ("missingness", "word"):
             return None
         if self.kind == "date" or names_a_time(self.column, self.values.values):
@@ -55,8 +63,10 @@ def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate],
     for position, name in enumerate(map(str, frame.columns)):
         series = frame.iloc[:, position].rename(name)
         if column_kind(series) == "text":
-            found += (own := list(_of_text(name, series, label)))
-            skipped |= {} if own else {name: "free text, in which no word goes with the label"}
+            words = list(_of_text(name, series, label))
+            found += words
+            if not words:
+                skipped[name] = "free text, in which no word goes with the label"
             continue
         try:
             columns = read_nuisance(series, label).columns
@@ -78,10 +88,10 @@ def _of_column(name: str, columns: tuple[NuisanceColumn, ...], label: Label) -> 
         kind: Kind = "date" if column.date else "number" if column.levels is None else "category"
         own = name if len(columns) == 1 else column.name
         yield Candidate(own, name, kind, column_bins(column, n_strata), column)
-    is_more_than_gaps = len(columns[0].levels or "any") > 2
-    if is_more_than_gaps and min(gaps.sum(), (~gaps).sum()) >= max(
-        _FEWEST_GAPS, _LEAST_GAP_SHARE * len(gaps)
-    ):
+    # With one level beside the missing values, the column is its own missingness.
+    is_its_missingness = columns[0].levels is not None and len(columns[0].levels) <= 2
+    n_rarer = min(gaps.sum(), (~gaps).sum())
+    if not is_its_missingness and n_rarer >= max(_FEWEST_GAPS, _LEAST_GAP_SHARE * len(gaps)):
         column = NuisanceColumn(f"{name} {MISSING}", gaps.astype(int), ("recorded", "missing"))
         yield Candidate(column.name, name, "missingness", column_bins(column, n_strata), column)
 
@@ -110,19 +120,27 @@ def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> 
     if candidate.word:  # A word is available at prediction, so it is no leak.
         return False
     codes = column_bins(candidate.values, 1, rows_a_cell=_ROWS_A_FINE_RANGE, most=_MOST_FINE_RANGES).codes
-    own = crossed(groups, codes)
-    if not label.task.has_classes:
-        ranks = rankdata(label.values) - (len(label) + 1) / 2
-        sums, sizes = (
-            np.bincount(codes, each)[codes] - np.bincount(own, each)[own] for each in (ranks, None)
-        )
-        return bool(np.mean(np.square(ranks - sums / sizes.clip(1))) < (1 - _GIVES_VALUE_AWAY) * ranks.var())
-    classes = label.compact().values
+    if label.classes is None:
+        return _held_out_r2(rankdata(label.values), codes, groups) > _LEAKING_R2
+    return _held_out_balanced_accuracy(label.compact().values, codes, groups) >= _LEAKING_ACCURACY
+
+
+def _held_out_r2(values: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> float:
+    """Each row is predicted by the mean of the other groups' rows at its level."""
+    values, own = values - values.mean(), crossed(groups, codes)
+    sums = np.bincount(codes, values)[codes] - np.bincount(own, values)[own]
+    counts = np.bincount(codes)[codes] - np.bincount(own)[own]
+    return float(1 - np.mean(np.square(values - sums / counts.clip(1))) / values.var())
+
+
+def _held_out_balanced_accuracy(classes: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> float:
+    """A row is right if, without its own group, its level is still likelier in its class than in the runner-up."""
     counts, totals = cell_counts(classes, codes), np.bincount(classes)
-    alike = crossed(own, classes)
-    others = counts[classes, codes] - np.bincount(alike)[alike]
-    is_told = others / totals[classes] > np.sort(counts / totals[:, None], axis=0)[-2, codes]
-    return bool(np.mean(np.bincount(classes, is_told) / totals) >= _GIVES_CLASS_AWAY)
+    own = crossed(crossed(groups, codes), classes)
+    in_other_groups = counts[classes, codes] - np.bincount(own)[own]
+    runner_up = np.sort(counts / totals[:, None], axis=0)[-2]
+    is_right = in_other_groups / totals[classes] > runner_up[codes]
+    return float(np.mean(np.bincount(classes, is_right) / totals))
 
 
 def are_near_copies(one: Candidate, other: Candidate) -> bool:
@@ -132,5 +150,5 @@ def are_near_copies(one: Candidate, other: Candidate) -> bool:
     rows = rows[~(one.values.take(rows).gaps | other.values.take(rows).gaps)]
     a, b = (pd.factorize(each.bins.codes[rows])[0] for each in (one, other))
     if one.values.levels is None and other.values.levels is None:
-        return independence_test(rankdata(one.values.values[rows]), b).effect > _NEAR_COPY
-    return max(independence_test(a, b).effect, independence_test(b, a).effect) > _NEAR_COPY
+        return independence_test(rankdata(one.values.values[rows]), b).effect > _NEAR_COPY_EFFECT
+    return max(independence_test(a, b).effect, independence_test(b, a).effect) > _NEAR_COPY_EFFECT

@@ -1,7 +1,8 @@
-"""Which column could be a shortcut: what one model's score would lose if each candidate's tie to the label changed.
+"""What one model's score would lose if each candidate's association with the label changed.
 
-A shortcut goes with the label, and the model's score follows it within a class. Both are tested, and the drop is
-that from today's score to the bounded worst case. Every test and interval allows for the number of candidates.
+A shortcut is associated with the label, and the model's score depends on it within a class. Both are tested, and the
+drop is that from today's score to the bounded worst case. Tests and intervals have Bonferroni's correction for the
+number of candidates.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,6 @@ import numpy as np
 from scipy.stats import norm, rankdata
 
 from ..._data.label import Label
-from ..._errors import listing
 from ..._render.scan_summary import CandidateSummary
 from ..._shift.bins import MISSING, Bins, cell_counts, compact
 from ..._shift.cells import Cells, deal
@@ -115,75 +115,15 @@ def _most_associated_class(label: Label, bins: Bins) -> int:
 
 
 def ranked(candidates: Sequence[Candidate], found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
-    """Worst first, with each near copy among the first few pointing to the highest of its kind."""
+    """Sort by the drop, the largest first, and mark each near copy of a higher candidate with that one's name."""
     order = sorted(
         range(len(found)), key=lambda at: -np.inf if (drop := found[at]["drop"]) is None else -drop
     )
-    leaders: list[Candidate] = []
-    for at in [at for at in order if found[at]["verdict"] not in ("gives the label away", "no tie found")][
-        :_MOST_COMPARED
-    ]:
-        if leader := next((each for each in leaders if are_near_copies(each, candidates[at])), None):
-            found[at]["like"] = leader.name
+    associated = [at for at in order if found[at]["verdict"] not in ("gives the label away", "no tie found")]
+    originals: list[Candidate] = []
+    for at in associated[:_MOST_COMPARED]:
+        if original := next((each for each in originals if are_near_copies(each, candidates[at])), None):
+            found[at]["like"] = original.name
         else:
-            leaders.append(candidates[at])
+            originals.append(candidates[at])
     return [found[at] for at in order]
-
-
-def _in_context(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
-    """The places that the model leans on, and then the times. Their ties change more than a measurement's do."""
-    leaned_on = [each for each in found if each["verdict"] == "leans"]
-    return [each for context in ("place", "time") for each in leaned_on if each["context"] == context]
-
-
-def headline(found: Sequence[CandidateSummary]) -> str:
-    if answers := list(dict.fromkeys(each["column"] for each in found if each["drop"] is None)):
-        return f"{listing(answers, 3)} give{'s' * (len(answers) == 1)} the label away"
-    leaned_on = [each for each in found if each["verdict"] == "leans" and each["like"] is None]
-    # A place may itself be the near copy, of a feature that is ranked higher.
-    if in_context := _in_context(found):
-        more = f", and on {len(leaned_on) - 1} more" * (len(leaned_on) > 1)
-        return f"The model leans on {in_context[0]['name']}, a {in_context[0]['context']}{more}"
-    if leaned_on:
-        return f"The model leans on {listing((each['name'] for each in leaned_on), 3)}"
-    is_open = any(each["verdict"] == "too few rows to tell" for each in found)
-    return (
-        "No shortcut is shown, but the rows are too few to clear all" if is_open else "No shortcut is found"
-    )
-
-
-def suggestion(found: Sequence[CandidateSummary]) -> tuple[CandidateSummary, list[str], str] | None:
-    """The candidate to try as the nuisance, the columns to drop beside it, and why."""
-    answers = [each["column"] for each in found if each["drop"] is None]
-    usable = [each for each in found if each["column"] not in answers]
-    if not usable:
-        return None
-    leaned_on = [each for each in usable if each["verdict"] == "leans"]
-    in_context = _in_context(usable)
-    tied = [each for each in usable if each["verdict"] != "no tie found"]
-    # The words that tell most are usually the meaning itself.
-    columns = [each for each in leaned_on if each["word"] is None]
-    first = (in_context or columns or leaned_on or tied or usable)[0]
-    family = [
-        each for each in in_context if (each["like"] or each["name"]) == (first["like"] or first["name"])
-    ]
-    chosen = min(family or [first], key=lambda each: each["levels"])  # Fewer levels have larger cells.
-    if in_context:
-        when = "where" if chosen["context"] == "place" else "when"
-        why = f"{chosen['column']} seems to say {when} a row was recorded, and such ties do change. If this one may:"
-    elif chosen["word"]:
-        why = (
-            "A word that carries the meaning is no shortcut, and naming it only costs accuracy. List those that should "
-            f"not tell the label alone, such as topics or names. If {chosen['word']!r} is one:"
-        )
-    elif leaned_on:
-        why = (
-            "None of these looks like a place or a time, and naming a real cause only costs accuracy. "
-            f"If the tie of {chosen['column']} may change:"
-        )
-    else:
-        why = (
-            f"A plain model will probably do. To make sure of {chosen['column']}, and save the better model:"
-        )
-    copies = [each["column"] for each in family if each["column"] != chosen["column"]]
-    return chosen, list(dict.fromkeys([*answers, *copies])), why

@@ -1,0 +1,211 @@
+"""What a scan concludes: its headline, the candidate to try as the nuisance, and the command and call that try it."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ..._data.label import Label, looks_continuous, several_in_a_cell
+from ..._errors import UnspurError, listing
+from ..._nuisance.repeats import Repeats
+from ..._render.scan_summary import CandidateSummary, NextStep
+from ..across.sites import Sites
+from .rows import ScanArguments, ScanRows
+
+
+@dataclass(frozen=True)
+class Shell:
+    """What the suggested command repeats of the user's own."""
+
+    words: Sequence[str] = ("DATA",)  # the files, and the options that say how to read them
+    dropped: Sequence[str] = ()
+    unused: pd.DataFrame | None = None  # the values of the dropped columns
+
+
+def _leaks(found: Sequence[CandidateSummary]) -> list[str]:
+    """The columns that give the label away."""
+    return list(dict.fromkeys(each["column"] for each in found if each["verdict"] == "gives the label away"))
+
+
+def headline(found: Sequence[CandidateSummary]) -> str:
+    if leaks := _leaks(found):
+        return f"{listing(leaks, 3)} give{'s' * (len(leaks) == 1)} the label away"
+    leaned_on = [each for each in found if each["verdict"] == "leans" and each["like"] is None]
+    # A place is named even if it is the near copy of a feature that ranks higher.
+    if likely := _places_and_times(found):
+        more = f", and on {len(leaned_on) - 1} more" if len(leaned_on) > 1 else ""
+        return f"The model leans on {likely[0]['name']}, a {likely[0]['context']}{more}"
+    if leaned_on:
+        return f"The model leans on {listing((each['name'] for each in leaned_on), 3)}"
+    if any(each["verdict"] == "too few rows to tell" for each in found):
+        return "No shortcut is shown, but the rows are too few to clear all"
+    return "No shortcut is found"
+
+
+def _places_and_times(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+    """Those that the model leans on, places first. Their associations change more often than a measurement's."""
+    leaned_on = [each for each in found if each["verdict"] == "leans"]
+    return [each for context in ("place", "time") for each in leaned_on if each["context"] == context]
+
+
+def next_step(
+    found: Sequence[CandidateSummary],
+    given: ScanArguments,
+    rows: ScanRows,
+    repeats: Repeats | None,
+    shell: Shell,
+) -> NextStep | None:
+    leaks = _leaks(found)
+    usable = [each for each in found if each["column"] not in leaks]
+    if not usable:
+        return None
+    chosen, copies = _choose_nuisance(usable)
+    column, drop = chosen["column"], list(dict.fromkeys([*leaks, *copies]))
+    across = (
+        column if chosen["context"] == "place" and chosen["levels"] > 2 and _are_sites(rows, column) else None
+    )
+    fit = _NextFit(given, rows, repeats, column, chosen["word"], drop, across)
+    return NextStep(
+        nuisance=chosen["name"] if chosen["word"] else column,
+        drop=drop,
+        across=across,
+        why=_reason(chosen),
+        command=fit.command(shell),
+        python=fit.call(),
+    )
+
+
+def _choose_nuisance(found: list[CandidateSummary]) -> tuple[CandidateSummary, list[str]]:
+    """The candidate to try, and the columns that are near copies of it."""
+    if likely := _places_and_times(found):
+        original = likely[0]["like"] or likely[0]["name"]
+        copies = [each for each in likely if (each["like"] or each["name"]) == original]
+        chosen = min(copies, key=lambda each: each["levels"])  # Fewer levels have larger cells.
+        return chosen, [each["column"] for each in copies if each["column"] != chosen["column"]]
+    leaned_on = [each for each in found if each["verdict"] == "leans"]
+    # A column comes before a word, since the most predictive words are usually the meaning itself.
+    columns = [each for each in leaned_on if each["word"] is None]
+    associated = [each for each in found if each["verdict"] != "no tie found"]
+    return (columns or leaned_on or associated or found)[0], []
+
+
+def _reason(chosen: CandidateSummary) -> str:
+    column, leans = chosen["column"], chosen["verdict"] == "leans"
+    if leans and chosen["context"]:
+        what = "where" if chosen["context"] == "place" else "when"
+        return f"{column} seems to say {what} a row was recorded, and such ties do change. If this one may:"
+    if chosen["word"]:
+        return (
+            "A word that carries the meaning is no shortcut, and naming it only costs accuracy. List those that should "
+            f"not tell the label alone, such as topics or names. If {chosen['word']!r} is one:"
+        )
+    if leans:
+        return (
+            "None of these looks like a place or a time, and naming a real cause only costs accuracy. "
+            f"If the tie of {column} may change:"
+        )
+    return f"A plain model will probably do. To make sure of {column}, and save the better model:"
+
+
+def _position(rows: ScanRows, column: str) -> int:
+    return list(map(str, rows.candidates.columns)).index(column)
+
+
+def _are_sites(rows: ScanRows, column: str) -> bool:
+    """Whether `across` would accept the column."""
+    try:
+        Sites.read(rows.candidates.iloc[:, _position(rows, column)], rows.label)
+    except UnspurError:
+        return False
+    return True
+
+
+def _task_to_state(label: Label) -> str | None:
+    """None if the task would be guessed correctly from the label."""
+    if label.classes is None:
+        return None if looks_continuous(label.values) else "regression"
+    is_ambiguous = looks_continuous(label.classes) or several_in_a_cell(label.classes.tolist())
+    return "classification" if is_ambiguous else None
+
+
+@dataclass(frozen=True)
+class _NextFit:
+    """The suggested fit, which can be written for the shell or for Python."""
+
+    given: ScanArguments
+    rows: ScanRows
+    repeats: Repeats | None
+    column: str
+    word: str | None  # if the nuisance is a word of that column
+    drop: list[str]
+    across: str | None
+
+    def command(self, shell: Shell) -> str:
+        given, label = self.given, self.rows.label
+        person = None if self.repeats is None else str(self.repeats.column)
+        words = ["unspur", "fit", *shell.words, "--label", label.name]
+        words += ["--nuisance-from", f"words:{self.word}"] if self.word else ["--nuisance", self.column]
+        dropped = [name for name in (*shell.dropped, *given.prediction_columns, *self.drop) if name != person]
+        for place, name in enumerate(dropped):
+            # Later in a list, a name with a dash or a dot could be taken for an option or a file.
+            words += [name] if place and re.fullmatch(r"\w[^./\\]*", name) else ["--drop", name]
+        options = {
+            "--group": given.groups if given.group_columns else person,
+            "--across": self.across,
+            "--task": None if "--task" in shell.words else _task_to_state(label),
+            "--metric": None if given.metric == "auto" else given.metric,
+            "--positive": None if given.pos_label is None else str(given.pos_label),
+        }
+        words += [word for flag, value in options.items() if value for word in (flag, value)]
+        return shlex.join([*words, "--method", "best", "-o", "model.unspur", "--report", "report.html"])
+
+    def call(self) -> str:
+        given, label, in_table = self.given, self.rows.label, self.rows.in_table
+        X = "X"
+        if dropped := [
+            *given.prediction_columns,
+            *(in_table[name] for name in self.drop if name in in_table),
+        ]:
+            # An array is made a frame, so that its other columns keep their positions as names.
+            X = f"{'X' if isinstance(given.X, pd.DataFrame) else 'pd.DataFrame(X)'}.drop(columns={dropped})"
+        nuisance, task = self._nuisance_expression(), _task_to_state(label)
+        options = {
+            "nuisance": nuisance,
+            "groups": self._groups_expression(),
+            "across": self.across and nuisance,
+            "estimator": isinstance(given.estimator, str) and repr(given.estimator),
+            "task": task and repr(task),
+            "metric": given.metric != "auto" and repr(given.metric),
+            "pos_label": given.pos_label is not None and repr(label.positive_class),
+        }
+        keywords = ", ".join(f"{name}={value}" for name, value in options.items() if value)
+        return f"unspur.compare({X}, y, {keywords})"
+
+    def _nuisance_expression(self) -> str:
+        column = self._column_expression(self.column)
+        if self.word is None:
+            return column
+        if self.column not in self.rows.in_table:
+            return f"unspur.sources.Words([{self.word!r}]).transform({column})"
+        has_other_columns = getattr(self.given.X, "shape", ())[1:] > (1,)
+        return f"unspur.sources.Words([{self.word!r}]{f', columns={column}' if has_other_columns else ''})"
+
+    def _groups_expression(self) -> str | None:
+        if self.repeats is None:
+            if self.given.groups is None:
+                return None
+            return repr(self.given.groups) if self.given.group_columns else "groups"
+        key = self.repeats.column
+        return self._column_expression(str(key)) if key in self.rows.candidates else repr(key)
+
+    def _column_expression(self, column: str) -> str:
+        """A candidate's key in X, or else its place in the user's `candidates`."""
+        keys, in_table = self.rows.candidates.columns.tolist(), self.rows.in_table
+        if column in in_table:
+            return repr(in_table[column])
+        position = _position(self.rows, column)
+        if isinstance(self.given.candidates, Mapping) or hasattr(self.given.candidates, "columns"):
+            return f"candidates[{keys[position]!r}]"
+        return "candidates" if len(keys) - len(in_table) == 1 else f"candidates[:, {position}]"

@@ -1,0 +1,179 @@
+"""The arguments of a scan, read and checked once."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..._data.images import is_images
+from ..._data.kinds import column_kind
+from ..._data.label import Label, read_label, warn_of_survival
+from ..._data.schema import side_values, without_columns
+from ..._data.table import Table, as_table, take_rows, warn_of_other_order
+from ..._errors import UnspurError
+from ..._estimators.base import BaseNuRD
+from ..._learners.folds import encode_groups
+from ..._nuisance.encoding import as_frame
+from ..._seeds import Seed
+from ..._types import ClassLabel
+from ...metrics._predictions import read_scored, refuse_backwards
+from ..audit.api import predictions_of, with_positive_of
+from ..compare.api import are_names, task_of
+
+_FEWEST_ROWS, _MOST_COLUMNS = 30, 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanArguments:
+    """As the user gave them to `scan`."""
+
+    X: Any
+    y: Any
+    candidates: Any
+    prediction: Any
+    groups: Any
+    estimator: Any
+    metric: str
+    pos_label: ClassLabel | None
+    task: str
+    classes: Any
+    random_state: Seed
+
+    @property
+    def prediction_columns(self) -> list[str]:
+        return [self.prediction] if isinstance(self.prediction, str) else []
+
+    @property
+    def group_columns(self) -> list[str]:
+        return [self.groups] if isinstance(self.groups, str) else []
+
+
+@dataclass(frozen=True)
+class ScanRows:
+    label: Label
+    table: Table | None  # X, unless it is absent or holds images
+    candidates: pd.DataFrame
+    groups: np.ndarray  # Without groups, each row is its own.
+    predictions: np.ndarray | None  # if the user gave them, or a model
+    prior: np.ndarray | None  # the classes' shares that such a model assumes
+    named: list[Hashable]  # the columns of X that the user named as candidates
+    in_table: dict[str, Hashable]  # the candidates that are columns of X, with their keys there
+    unused: pd.DataFrame | None  # columns that the command line left out, of which one may identify people
+
+    def take(self, index: np.ndarray) -> "ScanRows":
+        return replace(
+            self,
+            label=self.label.take(index),
+            table=None if self.table is None else take_rows(self.table, index),
+            candidates=self.candidates.iloc[index],
+            groups=self.groups[index],
+            predictions=None if self.predictions is None else self.predictions[index],
+            unused=None if self.unused is None else self.unused.iloc[index],
+        )
+
+
+def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRows:
+    warn_of_other_order(
+        X=given.X, y=given.y, candidates=given.candidates, prediction=given.prediction, groups=given.groups
+    )
+    _check_estimator(given)
+    table: Any = None if given.X is None or is_images(given.X) else as_table(given.X)
+    groups = side_values(table, given.groups, None, "groups") if given.group_columns else given.groups
+    if given.prediction is None:
+        label = read_label(given.y, task_of(given.estimator, given.task), given.pos_label)
+        predictions = prior = None
+    else:
+        label, predictions, prior = _read_predictions(given, table, groups)
+    warn_of_survival(table, label)
+    if table is not None and table.shape[0] != len(label):
+        raise UnspurError(f"X has {table.shape[0]:,} rows, but y has {len(label):,}. Give the same rows.")
+
+    named = _named_columns(given.candidates, len(label))
+    candidates = _candidate_frame(given, table, named)
+    _check_sizes(candidates, label)
+    are_of_table = given.candidates is None or bool(named)
+    in_table = {
+        str(key): key for key in candidates.columns.tolist() if are_of_table or _is_in(table, candidates, key)
+    }
+    groups = encode_groups(groups, len(label))
+    return ScanRows(label, table, candidates, groups, predictions, prior, named, in_table, unused)
+
+
+def _check_estimator(given: ScanArguments) -> None:
+    if given.prediction is not None and given.estimator is not None:
+        raise UnspurError(
+            "Both prediction and estimator are given, but predictions need no learner. Keep one."
+        )
+    if isinstance(given.estimator, BaseNuRD):
+        raise UnspurError(
+            f"A scan fits a plain model, so estimator cannot be a {type(given.estimator).__name__}. Give its "
+            "learner, or a fitted model as prediction=."
+        )
+
+
+def _read_predictions(
+    given: ScanArguments, table: Any, groups: Any
+) -> tuple[Label, np.ndarray, np.ndarray | None]:
+    """The label, the predictions, and the prior of the model that made them if it has one."""
+    outputs, task, classes, prior = given.prediction, given.task, given.classes, None
+    if given.prediction_columns:
+        outputs = side_values(table, given.prediction, None, "prediction")
+    elif callable(getattr(given.prediction, "predict", None)):
+        outputs, task, classes = predictions_of(given.prediction, given.X, given.metric)
+        prior = getattr(given.prediction, "class_prior_", None)
+    label, predictions = read_scored(given.y, outputs, task, classes, given.pos_label, given.metric)
+    refuse_backwards(outputs, label, predictions, groups=encode_groups(groups, len(label)))
+    if given.pos_label is None:
+        label = with_positive_of(given.prediction, label)
+    return label, predictions, prior
+
+
+def _named_columns(candidates: Any, n_rows: int) -> list[Hashable]:
+    """Empty unless the candidates are names of columns."""
+    if isinstance(candidates, pd.Index | set) and len(candidates) != n_rows:
+        candidates = list(candidates)
+    if not are_names(candidates, n_rows):
+        return []
+    return [candidates] if isinstance(candidates, str | int) else list(candidates)
+
+
+def _candidate_frame(given: ScanArguments, table: Any, named: list[Hashable]) -> pd.DataFrame:
+    if given.candidates is not None and not named:
+        return as_frame(given.candidates)
+    if table is not None:
+        if table.ndim == 2 and named:
+            return side_values(table, named, None, "candidate")
+        if table.ndim == 2 and not sparse.issparse(table):
+            return pd.DataFrame(without_columns(table, given.prediction_columns + given.group_columns))
+        if table.ndim == 1 and not named and column_kind(pd.Series(table)) == "text":
+            return pd.DataFrame({"text": table})
+    raise UnspurError(
+        "X has no columns that could be a nuisance. Give candidates, as a data frame of their values."
+    )
+
+
+def _check_sizes(candidates: pd.DataFrame, label: Label) -> None:
+    n_rows, n_columns = candidates.shape
+    if n_rows != len(label):
+        raise UnspurError(
+            f"The candidates have {n_rows:,} rows, but y has {len(label):,}. Give the same rows."
+        )
+    if n_columns > _MOST_COLUMNS:
+        raise UnspurError(
+            f"There are {n_columns:,} columns, and a scan takes at most {_MOST_COLUMNS:,}. Name those that say "
+            "where, when or how a row was recorded, with candidates= (--candidates)."
+        )
+    if n_rows < _FEWEST_ROWS or len(np.unique(label.values)) < 2:
+        raise UnspurError(
+            f"A scan needs {_FEWEST_ROWS} rows or more, and a label that varies. Give more rows."
+        )
+
+
+def _is_in(table: Any, candidates: pd.DataFrame, key: Hashable) -> bool:
+    """Whether X has a column with this candidate's name and values."""
+    return key in getattr(table, "columns", ()) and table[key].set_axis(candidates.index).equals(
+        candidates[key]
+    )
