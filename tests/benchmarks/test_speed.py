@@ -1,4 +1,4 @@
-import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,10 +7,19 @@ from benchmarks.common.results import Results
 from benchmarks.speed import jobs, report
 
 
-def test_waiting_shows_by_the_clock_and_not_on_the_processor():
-    figures = jobs.side_by_side(lambda: time.sleep(0.05), lambda: sum(range(1000)), repeats=1)
-    assert figures["wall_seconds"] >= 0.05 > figures["seconds"]
-    assert 0 < figures["reference_seconds"] < 0.01
+def test_waiting_shows_by_the_clock_and_not_on_the_processor(monkeypatch):
+    clock = SimpleNamespace(wall=0.0, processor=0.0)
+    monkeypatch.setattr(jobs, "time", SimpleNamespace(perf_counter=lambda: clock.wall))
+    monkeypatch.setattr(jobs, "_processor_time", lambda: clock.processor)
+
+    def spend(wall, processor):
+        clock.wall += wall
+        clock.processor += processor
+
+    found = jobs.side_by_side(lambda: spend(3, 1), lambda: spend(0.06, 0.05), repeats=1)
+    assert found == pytest.approx(
+        {"seconds": 1, "wall_seconds": 3, "reference_seconds": 0.05, "reference_wall_seconds": 0.06}
+    )
 
 
 def test_the_ratio_is_of_processor_time():

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import unspur
-from unspur._files.labels import settle_spellings
+from unspur._files.labels import merge_spellings
 
 FIT = "fit data.csv --label income --nuisance site --learner linear --strength 0 -o m"
 
@@ -23,13 +23,13 @@ def test_near_spellings_stop_the_fit_until_an_option_settles_them(cli, table):
 def test_a_models_classes_set_the_spelling():
     labels = pd.Series(["Yes.", "Yes.", "no", "maybe"], name="y")
     with pytest.raises(unspur.UnspurError, match=r"'Yes\.' and 'yes'"):
-        settle_spellings(labels, None, ["no", "yes"])
+        merge_spellings(labels, None, ["no", "yes"])
     with pytest.warns(unspur.UnspurWarning, match="Merged"):
-        assert settle_spellings(labels, True, ["no", "yes"]).tolist() == ["yes", "yes", "no", "maybe"]
+        assert merge_spellings(labels, True, ["no", "yes"]).tolist() == ["yes", "yes", "no", "maybe"]
 
 
 def test_classes_that_a_model_keeps_apart_stay_apart():
-    assert settle_spellings(pd.Series(["a", "A"]), None, ["A", "a"]).tolist() == ["a", "A"]
+    assert merge_spellings(pd.Series(["a", "A"]), None, ["A", "a"]).tolist() == ["a", "A"]
 
 
 def test_a_class_that_may_mean_missing_is_pointed_out_with_the_option_that_drops_it(cli, table):

@@ -13,7 +13,7 @@ from scipy import sparse
 from unspur import NuRDClassifier, UnspurWarning, audit, compare, load
 from unspur._nuisance.encoding import INFERRED
 from unspur._questions.audit.verdict import conditional
-from unspur._render import as_text
+from unspur._render.text import as_text
 from unspur.sources import Inferred
 
 MARKUP = "<script>alert(1)</script>\x1b[2J"

@@ -11,7 +11,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from unspur import audit, compare, explain, scan
-from unspur._render import as_html, as_notebook
+from unspur._render.layout import in_a_frame
+from unspur._render.page import as_html
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 MARKUP = '<i class="mine">a</i> & {{ 1 }}'
@@ -125,7 +126,7 @@ def test_it_prints_on_a_few_pages(page):
 
 def test_no_style_crosses_between_the_page_and_a_notebook(page):
     notebook = "<style>h1 { font-style: italic !important; font-size: 9px }</style><h1>Mine</h1>"
-    page.set_content(notebook + as_notebook(summary_of("markup")))
+    page.set_content(notebook + in_a_frame(as_html(summary_of("markup"))))
     style = "one => [getComputedStyle(one).fontStyle, getComputedStyle(one).letterSpacing]"
     assert page.locator("h1").evaluate(style) == ["italic", "normal"]
     slant, spacing = page.frame_locator("iframe").locator("h1").evaluate(style)

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unspur import audit
-from unspur._render import as_html, as_notebook
 from unspur._render.charts import Axis, Trace, _spread_labels, shift_chart
+from unspur._render.layout import in_a_frame
+from unspur._render.page import as_html
 
 
 def summary_of(classes=2, levels=2, rows=60, missing=()):
@@ -117,4 +118,5 @@ def test_a_cell_shows_its_example_images():
 
 def test_a_notebook_gets_the_same_page():
     summary = summary_of()
-    assert html.unescape(re.search(r'srcdoc="(.*?)"', as_notebook(summary), re.DOTALL)[1]) == as_html(summary)
+    page = as_html(summary)
+    assert html.unescape(re.search(r'srcdoc="(.*?)"', in_a_frame(page), re.DOTALL)[1]) == page

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from unspur import audit
-from unspur._render import as_text
+from unspur._render.text import as_text
 from unspur._render.wording import ScoreFormat, number
 
 

@@ -26,8 +26,8 @@ for _command in (demo, scan, audit, fit, explain, predict, monitor, adapt, expor
     )
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(is_given: bool) -> None:
+    if is_given:
         print(f"unspur {__version__}")
         raise typer.Exit
 

@@ -53,7 +53,7 @@ def audit(
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """See whether a model leans on the nuisance, and how it would do if that shifted."""
+    """See whether a model relies on the nuisance, and estimate its score if their association shifts."""
     if bool(prediction) == bool(model):
         raise UnspurError(
             f"{'Both --prediction and --model are' if model else 'Neither --prediction nor --model is'} "
@@ -71,27 +71,32 @@ def audit(
     from .._shift.catalogue import metric_for_task
 
     files = Files(data, read_options, ImageOptions(image, image_root))
-    asked = AuditOptions(
-        roles=Roles(label or "", nuisance or [], group, drop or [], predictions=prediction or []),
-        labels=LabelOptions(task.value, merge_labels, positive),
-        source=None if nuisance_from is None else read_source(nuisance_from, seed),
-        metric=metric,
-        categorical_nuisance=categorical_nuisance,
-        numeric_nuisance=numeric_nuisance,
+    roles = Roles(
+        label or "",
+        nuisance or [],
+        group,
+        drop or [],
+        predictions=prediction or [],
+        source=read_source(nuisance_from, seed),
+        categorical=categorical_nuisance or [],
+        numeric=numeric_nuisance or [],
     )
+    settings = AuditOptions(roles, LabelOptions(task.value, merge_labels, positive), metric)
     with progress():
-        arguments = of_model(files, load(model), asked) if model else of_columns(files, asked)
+        arguments = of_model(files, load(model), settings) if model else of_columns(files, settings)
     if fail_under is not None:
-        own = getattr(arguments["prediction"], "metric", metric) if model and metric == "auto" else metric
-        check_threshold(fail_under, metric_for_task(own, arguments["task"]))
+        metric_name = (
+            getattr(arguments["prediction"], "metric", metric) if model and metric == "auto" else metric
+        )
+        check_threshold(fail_under, metric_for_task(metric_name, arguments["task"]))
 
-    with progress(), notices_held() as shown_later:
+    with progress(), notices_held() as in_the_report:
         result = run_audit(
             **arguments, metric=metric, sensitivity=sensitivity, random_state=seed, examples=not no_examples
         )
         summary = result.to_dict()
         if not as_json:
-            shown_later.update(summary["notes"])
+            in_the_report.update(summary["notes"])
     show_result(result, report, as_json)
     if fail_under is not None:
         end_with_gate(*judge(summary, fail_under))

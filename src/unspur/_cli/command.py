@@ -1,6 +1,6 @@
-"""What every command shares: options that take several words, and how a run that does not finish ends.
+"""What every command shares: options that take several values, and the handling of errors and signals.
 
-Each ending has a message, and an exit code that no script takes for a failed gate.
+Each kind of failure has a message, and an exit code that differs from that of --fail-under.
 """
 
 import io
@@ -26,7 +26,7 @@ BAD_INPUT, OUT_OF_MEMORY, CRASHED = 2, 3, 4
 _BY_SIGNAL = 128  # plus its number, as the shell reports a program that a signal ended
 CLOSED_PIPE = 141
 _STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-# How torch, LightGBM, Arrow, the loader and threads say it, none of them with a MemoryError.
+# How torch, LightGBM, Arrow, the dynamic loader and threads report a lack of memory, without a MemoryError.
 _NO_MEMORY = re.compile(
     r"out of memory|(cannot|can't) allocate memory|bad.alloc|failed to map segment|"
     r"can't start new thread|failed to launch worker thread",
@@ -35,13 +35,14 @@ _NO_MEMORY = re.compile(
 
 
 class _Stopped(BaseException):
-    """Not a KeyboardInterrupt, which some of scikit-learn's estimators catch and go on from."""
+    """Raised on SIGTERM or SIGHUP. It is no KeyboardInterrupt, which some scikit-learn estimators catch and ignore."""
 
 
 @contextmanager
-def explained_endings() -> Iterator[None]:
+def _errors_as_exit_codes() -> Iterator[None]:
+    """Turn each way in which a command can fail into a message and an exit code."""
     try:
-        with _stopping_by_exception():
+        with _signals_as_exceptions():
             yield
     except typer.Exit:
         raise
@@ -51,20 +52,20 @@ def explained_endings() -> Iterator[None]:
         raise typer.Exit(CLOSED_PIPE) from None
     except _Stopped as stop:
         sent = signal.Signals(stop.args[0])
-        _end(_BY_SIGNAL + sent, f"Stopped by {sent.name}. No unfinished file was kept.")
+        _exit(_BY_SIGNAL + sent, f"Stopped by {sent.name}. No unfinished file was kept.")
     except Exception as error:
-        if shortage := _shortage_behind(error):
-            _end(
+        if shortage := _memory_error_in(error):
+            _exit(
                 OUT_OF_MEMORY,
                 f"Error: There is too little memory to go on ({shortage}). Give the command more, or give it fewer "
                 "rows or columns, smaller images or fewer --jobs.",
             )
         if isinstance(error, UnspurError | OSError):
-            _end(BAD_INPUT, f"Error: {error}")
-        _end(
+            _exit(BAD_INPUT, f"Error: {error}")
+        _exit(
             CRASHED,
-            f"{traceback.format_exc()}Error: unspur failed in a way that it does not expect, which is a fault of its "
-            "own or of its installation. The lines above belong in a report of it.",
+            f"{traceback.format_exc()}Error: unspur failed in a way that it does not expect, which is a bug in unspur "
+            "or in its installation. Include the lines above if you report it.",
         )
 
 
@@ -76,14 +77,17 @@ def end_with_gate(is_met: bool, line: str) -> None:
         raise typer.Exit(UNDER_THRESHOLD)
 
 
-def _end(code: int, message: str) -> NoReturn:
-    with suppress(OSError):  # After a hang-up there is no terminal to tell.
+def _exit(code: int, message: str) -> NoReturn:
+    with suppress(OSError):  # After a hang-up there is no terminal to write to.
         tell(message)
     raise typer.Exit(code) from None
 
 
-def _shortage_behind(error: BaseException | None) -> str | None:
-    """The message of the first cause that is a lack of memory. Ours are not searched, as they may quote a cell."""
+def _memory_error_in(error: BaseException | None) -> str | None:
+    """The message of the first error in the chain that is a lack of memory, or None.
+
+    The text of a ValueError or a KeyError is not searched, since it may quote a cell of the table.
+    """
     while error is not None:
         is_native = not isinstance(error, ValueError | KeyError)
         if isinstance(error, MemoryError) or (is_native and _NO_MEMORY.search(str(error))):
@@ -93,11 +97,11 @@ def _shortage_behind(error: BaseException | None) -> str | None:
 
 
 @contextmanager
-def _stopping_by_exception() -> Iterator[None]:
-    """By default these signals end the process at once, and leave its temporary files on the disk."""
+def _signals_as_exceptions() -> Iterator[None]:
+    """Turn SIGTERM and SIGHUP into an exception. By default they end the process and leave its temporary files."""
 
     def stop(number: int, frame: object) -> None:
-        if not isinstance(sys.exception(), _Stopped):  # A second signal must not cut the clearing up short.
+        if not isinstance(sys.exception(), _Stopped):  # A second signal must not interrupt the clean-up.
             raise _Stopped(number)
 
     # Only the main thread may set handlers, and under nohup a hang-up must stay ignored.
@@ -115,13 +119,13 @@ def _stopping_by_exception() -> Iterator[None]:
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if _names_several_labels(args):
-            _end(BAD_INPUT, f"Error: --label takes one column. {SEVERAL_LABELS} {SURVIVAL}")
+            _exit(BAD_INPUT, f"Error: --label takes one column. {SEVERAL_LABELS} {SURVIVAL}")
         return super().parse_args(ctx, self._with_flags_repeated(args))
 
     def invoke(self, ctx: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        with explained_endings():
+        with _errors_as_exit_codes():
             with notices(), guesses_to(tell):
                 super().invoke(ctx)
             sys.stdout.flush()
@@ -139,7 +143,7 @@ class Command(TyperCommand):
             if not getattr(option, "is_flag", False)
         }
         spelled_out: list[str] = []
-        listing_for, expects_value = None, False
+        list_flag, expects_value = None, False
         arguments_lacking = len(self.params) - len(options)
         for place, word in enumerate(args):
             if expects_value:
@@ -148,27 +152,30 @@ class Command(TyperCommand):
                 return spelled_out + args[place:]
             elif word.startswith("-") and word != "-" and not _is_negative_number(word):
                 flag = word.partition("=")[0]
-                listing_for = flag if takes_several.get(flag) else None
+                list_flag = flag if takes_several.get(flag) else None
                 expects_value = word in takes_several
-            elif listing_for and not _is_input(word, is_expected=arguments_lacking > 0):
-                spelled_out.append(listing_for)
+            elif list_flag and not _is_input(word, is_expected=arguments_lacking > 0):
+                spelled_out.append(list_flag)
             else:
-                listing_for, arguments_lacking = None, arguments_lacking - 1
+                list_flag, arguments_lacking = None, arguments_lacking - 1
             spelled_out.append(word)
         return spelled_out
 
 
 def _names_several_labels(args: list[str]) -> bool:
-    """Otherwise a second --label would silently replace the first, and a second word would be taken for a file."""
+    """Whether --label is given several columns. Typer would keep only the last, or take the second for a file."""
     given = [args[at + 1 : at + 3] for at, word in enumerate(args[:-1]) if word == "--label"]
     seconds = [words[1] for words in given if words[1:] and re.fullmatch(r"\w[\w -]*", words[1])]
     return len({words[0].strip().casefold() for words in given}) > 1 or not all(map(os.path.exists, seconds))
 
 
 def _is_input(word: str, is_expected: bool) -> bool:
-    """Once the command has its files, a column may share its name with one, unless that has a suffix."""
+    """Whether a word after an option's values is an input path, and not one more value.
+
+    `is_expected` says that the command still lacks an argument. If it does not, only a file with a suffix counts.
+    """
     if os.path.isdir(word):  # noqa: PTH112
-        return "/" in word or os.sep in word  # A bare `images` is as likely a column.
+        return "/" in word or os.sep in word  # A bare `images` may be a column.
     is_file = os.path.exists(word)  # noqa: PTH110
     return (is_file or word == "-") and (is_expected or "." in word)
 

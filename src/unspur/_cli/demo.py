@@ -1,13 +1,16 @@
 """unspur demo"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from .._errors import UnspurError, warn
 from .options import check_report
 from .terminal import show, show_paragraph, show_table
+
+if TYPE_CHECKING:
+    from .._render.report import Report
 
 _IN_TRAINING = 0.9
 # The share of each class that has its own colour.
@@ -80,7 +83,7 @@ def demo(
     show("  unspur predict model.unspur new.csv -o predictions.csv")
 
 
-def _write_page(comparison: Any, report: Path) -> None:
+def _write_page(comparison: "Report", report: Path) -> None:
     try:
         check_report(report)
         comparison.to_html(report)

@@ -23,7 +23,7 @@ def explain(
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """See which features or words a model uses, beside a plain model of the same labelled rows."""
+    """See which features or words a model uses, compared with a plain model of the same labelled rows."""
 
     from .. import explain as run_explain
     from .. import load
@@ -33,10 +33,10 @@ def explain(
     from .._files.roles import Roles
 
     roles = Roles(label or "", nuisance or [], is_nuisance_optional=not nuisance)
-    asked = AuditOptions(roles, LabelOptions(merge=merge_labels))
+    settings = AuditOptions(roles, LabelOptions(merge=merge_labels))
     with progress():
         fitted = load(model)
-        rows = of_model(Files(data, read_options), fitted, asked)
+        rows = of_model(Files(data, read_options), fitted, settings)
         values = None if getattr(rows["nuisance"], "empty", False) else rows["nuisance"]
         result = run_explain(fitted, rows["X"], rows["y"], nuisance=values, random_state=seed)
     show_result(result, report, as_json)

@@ -23,14 +23,14 @@ class LearnerWord(StrEnum):
     network = "network"
 
 
-class Kept(StrEnum):
+class MethodWord(StrEnum):
     nurd = "nurd"
     reweighted = "reweighted"
     plain = "plain"
     best = "best"
 
 
-def _method(meaning: str, *flags: str, **settings: Any) -> Any:
+def _method_option(meaning: str, *flags: str, **settings: Any) -> Any:
     return Option(*flags, help=meaning, rich_help_panel="Method", **settings)
 
 
@@ -65,66 +65,74 @@ def fit(
     image_root: options.ImageRoot = None,
     image_size: options.ImageSize = None,
     method: Annotated[
-        Kept | None,
-        _method(
+        MethodWord | None,
+        _method_option(
             "The model to save: nurd (the default), reweighted, plain, or best for the one that is recommended.",
             metavar="NAME",
         ),
     ] = None,
     max_price: Annotated[
         float | None,
-        _method("The most that the model may lose today against a plain one; 0.01 is a point.", metavar="X"),
+        _method_option("The largest drop in today's score against a plain model, such as 0.01.", metavar="X"),
     ] = None,
     keep_nuisance: Annotated[
-        bool, _method("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
+        bool, _method_option("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
     ] = False,
     base_score: Annotated[
         list[str] | None,
-        _method(
+        _method_option(
             "Repair another model, whose scores are in these columns.", metavar="COL...", show_default=False
         ),
     ] = None,
     learner: Annotated[
         LearnerWord,
-        _method(
+        _method_option(
             "linear, trees or network. auto chooses on held-out rows; images get a network.", metavar="KIND"
         ),
     ] = LearnerWord.auto,
     encoder: Annotated[
         str | None,
-        _method("Embed the images or the text with this pretrained model, frozen.", metavar="NAME|FOLDER"),
+        _method_option(
+            "Embed the images or the text with this pretrained model, frozen.", metavar="NAME|FOLDER"
+        ),
     ] = None,
     fine_tune: Annotated[
         str | None,
-        _method("Fine-tune this pretrained model on the images or the text.", metavar="NAME|FOLDER"),
+        _method_option("Fine-tune this pretrained model on the images or the text.", metavar="NAME|FOLDER"),
     ] = None,
     last_blocks: Annotated[
-        int | None, _method("Fine-tune only so many of its last layers or stages.", min=1, metavar="N")
+        int | None, _method_option("Fine-tune only its last N layers or stages.", min=1, metavar="N")
     ] = None,
     checkpoint: Annotated[
         Path | None,
-        _method("Keep a network's training here, so that the same command resumes it.", metavar="DIR"),
+        _method_option("Keep a network's training here, so that the same command resumes it.", metavar="DIR"),
     ] = None,
     epochs: Annotated[
-        int | None, _method("Passes of a network over the rows; else chosen for you.", min=1, metavar="N")
+        int | None,
+        _method_option("Passes of a network over the rows; else chosen for you.", min=1, metavar="N"),
     ] = None,
     device: Annotated[
-        str | None, _method("Where a network or an encoder runs, such as cpu or cuda.", metavar="NAME")
+        str | None, _method_option("Where a network or an encoder runs, such as cpu or cuda.", metavar="NAME")
     ] = None,
     strength: Annotated[
-        str, _method("0 only reweights; more presses harder on the shortcut.", metavar="auto|NUMBER")
+        str,
+        _method_option("The weight of the penalty on the nuisance; 0 only reweights.", metavar="auto|NUMBER"),
     ] = "auto",
     class_prior: Annotated[
         list[str] | None,
-        _method("The classes' shares where the model will be used, or 'balanced'.", metavar="LABEL=SHARE..."),
+        _method_option(
+            "The class proportions where the model will be used, or 'balanced'.", metavar="LABEL=SHARE..."
+        ),
     ] = None,
     seed: Annotated[
-        int, _method("The same seed gives the same model.", min=0, max=2**32 - 1, metavar="N")
+        int, _method_option("The same seed gives the same model.", min=0, max=2**32 - 1, metavar="N")
     ] = 0,
-    jobs: Annotated[int | None, _method("How many fits run at once; -1 for one a core.", metavar="N")] = None,
+    jobs: Annotated[
+        int | None, _method_option("How many fits run at once; -1 for one a core.", metavar="N")
+    ] = None,
     scheduler: Annotated[
         str | None,
-        _method("Train on this Dask cluster, from Parquet files that stay there.", metavar="ADDRESS"),
+        _method_option("Train on this Dask cluster, from Parquet files that stay there.", metavar="ADDRESS"),
     ] = None,
     metric: options.Metric = "auto",
     sensitivity: options.Sensitivity = None,
@@ -135,7 +143,7 @@ def fit(
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """Train a model that holds when the nuisance stops going with the label."""
+    """Train a model that stays accurate when the nuisance's association with the label changes."""
     if str(output) == "-":
         raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")
     if jobs == 0:
@@ -151,41 +159,48 @@ def fit(
     options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
     if nuisance_from is not None:
         refuse({"--keep-nuisance": keep_nuisance}, "--nuisance-from takes no column away")
-    if method in (Kept.plain, Kept.reweighted):
+    if method in (MethodWord.plain, MethodWord.reweighted):
         refuse({"--strength": strength != "auto"}, f"the {method} model has no penalty")
 
-    from .._files.fit import Method, Request, train, train_on_cluster
+    from .._files.fit import FitOptions, train, train_on_cluster
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import LabelOptions
+    from .._files.method import Method
     from .._files.roles import Roles, read_source
     from .summary import show_summary
 
-    request = Request(
+    settings = FitOptions(
         files=Files(data, read_options, ImageOptions(image, image_root, image_size)),
         output=output,
         report=report,
-        roles=Roles(label or "", nuisance or [], group, drop or [], across=across),
-        method=Method(
-            learner.value,
-            encoder,
-            epochs,
-            device,
-            jobs,
-            keep_nuisance,
-            base_score or [],
-            fine_tune,
-            last_blocks,
-            checkpoint,
+        roles=Roles(
+            label or "",
+            nuisance or [],
+            group,
+            drop or [],
+            across=across,
+            source=read_source(nuisance_from, seed),
+            categorical=categorical_nuisance or [],
+            numeric=numeric_nuisance or [],
         ),
-        kept=method and method.value,
+        method=Method(
+            learner=learner.value,
+            encoder=encoder,
+            epochs=epochs,
+            device=device,
+            jobs=jobs,
+            keep_nuisance=keep_nuisance,
+            base_score=base_score or [],
+            fine_tune=fine_tune,
+            last_blocks=last_blocks,
+            checkpoint=checkpoint,
+        ),
+        saved_method=method and method.value,
         max_price=max_price,
         labels=LabelOptions(task.value, merge_labels, positive),
         strength=_parse_strength(strength),
-        categorical_nuisance=categorical_nuisance,
-        numeric_nuisance=numeric_nuisance,
         class_prior=class_prior,
         nuisance_from=nuisance_from,
-        source=None if nuisance_from is None else read_source(nuisance_from, seed),
         seed=seed,
         metric=metric,
         sensitivity=sensitivity,
@@ -193,11 +208,11 @@ def fit(
         needs_comparison=bool(report or as_json or across),
     )
     with progress():
-        trained = train(request) if scheduler is None else train_on_cluster(request, scheduler)
+        trained = train(settings) if scheduler is None else train_on_cluster(settings, scheduler)
     if as_json and trained.comparison:
         show_json(trained.comparison.to_dict())
     else:
-        show_summary(trained, request)
+        show_summary(trained, settings)
 
 
 def _parse_strength(word: str) -> str | float:

@@ -29,7 +29,7 @@ Data = Annotated[
 
 _TYPES = ("number", "text", "date", "boolean")
 _OUTPUTS = {"output": "-o", "report": "--report"}
-# Outputs may lie in these folders. The images and the checkpoints in them are guarded by themselves.
+# An output may lie in these input folders. The images and checkpoints in them have checks of their own.
 _PARTLY_READ = ("image_root", "checkpoint")
 
 
@@ -63,22 +63,22 @@ Label = Annotated[
 Nuisance = Annotated[
     list[str] | None,
     _nuisance_option(
-        "What goes with the label today, but may not tomorrow; `file` or `folder` for where each row came from. "
+        "Columns whose association with the label may change; `file` or `folder` for where each row came from. "
         "For images also width, height, brightness or a DICOM tag, such as manufacturer."
     ),
 ]
 NuisanceFrom = Annotated[
     str | None,
     _nuisance_option(
-        "Make the nuisance from the images or the text, as border:4 or words:horror,romance do. infer takes what "
-        "a model learns first for the shortcut, in any features; infer:plain does so without the VAE.",
+        "Make the nuisance from the images or the text, as border:4 or words:horror,romance do. infer assumes "
+        "that the shortcut is what a model learns first, in any features; infer:plain does so without the VAE.",
         "SPEC",
     ),
 ]
 Group = Annotated[
     str | None,
     _column_option(
-        "Rows that share this stay together: a patient, say, or the DICOM tag PatientID.", metavar="COL"
+        "Rows with the same value stay together, as for a patient or the DICOM tag PatientID.", metavar="COL"
     ),
 ]
 Drop = Annotated[list[str] | None, _column_option("Leave these out of the features.")]
@@ -115,7 +115,7 @@ Prediction = Annotated[
 Positive = Annotated[
     str | None,
     _column_option(
-        "Of two classes, the one to find, which a lone probability or score is of; else the second.",
+        "The positive one of two classes, to which a single probability or score refers; else the second.",
         metavar="LABEL",
     ),
 ]
@@ -129,7 +129,7 @@ Metric = Annotated[
 Sensitivity = Annotated[
     float | None,
     result_option(
-        "Give the threshold that finds this share of the positives in the worst case; else 0.9.", metavar="X"
+        "Report the threshold that keeps this sensitivity in the worst case; else 0.9.", metavar="X"
     ),
 ]
 Report = Annotated[Path | None, result_option("Also write the result as one page.", metavar="HTML")]
@@ -241,10 +241,10 @@ def _parse_types(words: list[str]) -> dict[str, str]:
     return types
 
 
-def _as_typed(value: Any) -> Any:
-    """Under an ASCII locale, Python hands over each byte of a word such as `größe` as an escape."""
+def _decoded(value: Any) -> Any:
+    """Decode an argument as UTF-8. Under an ASCII locale, Python escapes each byte of a word such as `größe`."""
     if isinstance(value, list):
-        return [_as_typed(word) for word in value]
+        return [_decoded(word) for word in value]
     if type(value) is str:
         return value.encode(errors="surrogateescape").decode(errors="replace")
     return value
@@ -260,7 +260,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        values = {name: _as_typed(value) for name, value in values.items()}
+        values = {name: _decoded(value) for name, value in values.items()}
         options = _read_options(**{name: values.pop(name) for name in shared})
         command(**values, read_options=options)
 
@@ -295,10 +295,10 @@ def guards_inputs(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def check_report(report: Path, model: Path | None = None) -> None:
-    """`model` is another output of the same command, which may not exist yet."""
+    """Stop if the report is no web page, or would overwrite `model`, which the same command writes."""
     if model and os.path.realpath(report.expanduser()) == os.path.realpath(model.expanduser()):
         raise UnspurError(f"--report and -o both name {report}, so the model would be lost. Change one.")
-    # Or `--report a.csv b.csv`, with the page's name forgotten, would replace a table.
+    # Otherwise `--report a.csv b.csv`, with the page's name forgotten, would overwrite a table.
     if report.suffix.lower() not in (".html", ".htm"):
         raise UnspurError(
             f"--report is {report}, but the report is a web page. Give a name that ends in .html."

@@ -3,23 +3,26 @@
 import shlex
 from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import cast
 
 from .._render.report import Scan
+from .._render.scan_summary import ScanSummary
 
 
 def on_terminal(path: Path) -> str | None:
-    """From the working folder if it is inside, and otherwise as typed, so that the command runs when pasted."""
+    """The path relative to the working folder if it lies inside, and otherwise as typed."""
     whole, here = path.expanduser(), Path.cwd()
     return str(whole.relative_to(here) if whole.is_relative_to(here) else path)
 
 
 def in_json(path: Path) -> str | None:
+    """The path as on the terminal, or None if that is absolute."""
     shown = on_terminal(path)
     return None if Path(str(shown)).expanduser().is_absolute() else shown
 
 
 def on_page(path: Path) -> str | None:
-    """Only the name of a file in the working folder."""
+    """The name of a file that lies directly in the working folder, or None for any other path."""
     shown = Path(str(on_terminal(path)))
     return str(shown) if len(shown.parts) == 1 and not shown.is_dir() else None
 
@@ -36,4 +39,4 @@ def with_paths(scan: Scan, data: Collection[Path], shown: Callable[[Path], str |
         for word in given:
             words.append(shown(Path(word)) or "DIR" if words[-1] == "--image-root" else word)
         step["command"] = shlex.join(words)
-    return Scan(summary)
+    return Scan(cast(ScanSummary, summary))

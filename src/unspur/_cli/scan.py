@@ -36,7 +36,7 @@ def scan(
     prediction: options.Prediction = None,
     positive: options.Positive = None,
     learner: Annotated[
-        LearnerWord, Option(metavar="KIND", help="Of the plain model that is scanned: linear or trees.")
+        LearnerWord, Option(metavar="KIND", help="The plain model to scan: linear or trees.")
     ] = LearnerWord.auto,
     group: options.Group = None,
     drop: options.Drop = None,
@@ -51,7 +51,7 @@ def scan(
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """Find the columns that could be a shortcut, and what the score would lose by each."""
+    """Find the columns that could be a shortcut, and estimate the score's drop if each one shifts."""
     if prediction:
         refuse({"--learner": learner != LearnerWord.auto}, "with --prediction no model is fitted")
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._cluster.hold_out import HoldOut
 from .._errors import counted, listing
-from .._files.fit import Request, Trained
+from .._files.fit import FitOptions, Trained
 from .._files.labels import LabelledRows
 from .._files.roles import Roles
 from .._nuisance.sources import Inferred
@@ -25,28 +25,30 @@ _FEATURE_KINDS = {
 }
 
 
-def show_summary(trained: Trained, request: Request) -> None:
-    _show_data(trained, request.files.paths)
+def show_summary(trained: Trained, options: FitOptions) -> None:
+    _show_data(trained, options.files.paths)
     _show_model(trained.model, trained.n_rows)
     if trained.comparison:
         _show_comparison(trained.comparison.to_dict(), trained.model)
-    _show_next_step(trained.model, request.output, request.report)
+    _show_next_step(trained.model, options.output, options.report)
 
 
 def _show_data(trained: Trained, paths: list[Path]) -> None:
     model, rows, roles = trained.model, trained.rows, trained.roles
-    held, n_rows = trained.held, trained.n_rows
+    hold_out, n_rows = trained.hold_out, trained.n_rows
     facts = {
         "rows": f"{n_rows:,}" + (f" ({rows.unlabelled:,} more had no label)" if rows.unlabelled else ""),
-        "label": _label(rows, held),
+        "label": _label(rows, hold_out),
         "nuisance": _nuisance(model, roles),
         "features": _images(trained.shape) if roles.image else _features(model),
     }
-    if held:
-        facts["held out"] = f"{n_rows - held.n_training:,} rows; all scores are from {len(rows.y):,} of them"
+    if hold_out:
+        facts["held out"] = (
+            f"{n_rows - hold_out.n_training:,} rows; all scores are from {len(rows.y):,} of them"
+        )
     if roles.group:
         n_groups = counted(rows.X[roles.group].nunique(), "group")
-        facts["group"] = f"{roles.group} ({n_groups}{' held out' if held else ''})"
+        facts["group"] = f"{roles.group} ({n_groups}{' hold_out out' if hold_out else ''})"
     if roles.drop:
         facts["dropped"] = listing(roles.drop, 10)
     show(f"Read {listing('standard input' if str(path) == '-' else path for path in paths)}")
@@ -78,13 +80,17 @@ def _images(shape: tuple[int, ...]) -> str:
     return f"{counted(count, 'image')}, read at {width} x {height} pixels, {colours} ({counted(channels, 'channel')})"
 
 
-def _label(rows: LabelledRows, held: HoldOut | None) -> str:
+def _label(rows: LabelledRows, hold_out: HoldOut | None) -> str:
     y = rows.y
     if not rows.are_classes:
         return f"{y.name}, taken as values: from {y.min():g} to {y.max():g}, mean {y.mean():g}" + (
-            " in the held-out rows" if held else ""
+            " in the held-out rows" if hold_out else ""
         )
-    counts = pd.Series(held.class_rows, held.split.classes).nlargest(len(y)) if held else y.value_counts()
+    counts = (
+        pd.Series(hold_out.class_rows, hold_out.split.classes).nlargest(len(y))
+        if hold_out
+        else y.value_counts()
+    )
     shares = [f"{label} {count / counts.sum():.1%}" for label, count in counts.items() if count]
     return f"{y.name}, taken as {len(shares)} classes: {listing(shares, 10)}"
 
@@ -111,17 +117,18 @@ def _show_model(model: Any, n_rows: int) -> None:
 
 def _show_comparison(summary: dict[str, Any], model: Any) -> None:
     show()
-    each, saved = summary["comparison"], model.method_
+    comparison, saved = summary["comparison"], model.method_
     show_report(
-        summary | {"as_predicted": each["as_predicted"][saved], "threshold": each["thresholds"][saved]},
+        summary
+        | {"as_predicted": comparison["as_predicted"][saved], "threshold": comparison["thresholds"][saved]},
         brief=True,
     )
     recommended = summary["comparison"]["recommended"]
     if recommended != model.method_:
         show()
-        is_open = summary["verdict"]["code"] == "too few rows to tell"
+        is_undecided = summary["verdict"]["code"] == "too few rows to tell"
         show_paragraph(
-            f"The {recommended} model {'may be' if is_open else 'is'} the better choice here, but the "
+            f"The {recommended} model {'may be' if is_undecided else 'is'} the better choice here, but the "
             f"{model.method_} model was saved. To save it instead, run this again with --method "
             f"{recommended.lower()}, or --method best."
         )

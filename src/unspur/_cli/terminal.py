@@ -8,13 +8,16 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.cells import cell_len
 
 from .._errors import UnspurWarning
 from .._io.safe_text import printable
 from .._progress import Lines, Listener, reporting_to
+
+if TYPE_CHECKING:
+    from .._render.report import Renderable
 
 _WIDEST = 100
 _SECONDS_BETWEEN_LINES = 10
@@ -26,10 +29,12 @@ def _printable(text: str) -> str:
 
 
 def tell(message: str) -> None:
+    """Print a line to standard error."""
     print(_printable(message), file=sys.stderr)
 
 
 def show(line: str = "") -> None:
+    """Print a line to standard output."""
     print(_printable(line))
 
 
@@ -38,7 +43,7 @@ def line_width() -> int:
 
 
 def show_paragraph(text: str, heading: str = "") -> None:
-    """Wrap text to the terminal, with its later lines clear of the heading."""
+    """Wrap text to the terminal, with a hanging indent as wide as the heading."""
     lines = textwrap.wrap(
         text, max(line_width() - len(heading), 20), break_long_words=False, break_on_hyphens=False
     )
@@ -53,10 +58,10 @@ def show_facts(facts: Mapping[str, str]) -> None:
 
 
 def show_table(rows: Sequence[Sequence[str]]) -> None:
-    """Names on the left, figures aligned on the right."""
+    """Print rows with the name on the left and the numbers aligned on the right."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for name, *figures in rows:
-        aligned = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
+    for name, *numbers in rows:
+        aligned = (number.rjust(width) for number, width in zip(numbers, widths[1:], strict=True))
         show("  " + "    ".join([name.ljust(widths[0]), *aligned]))
 
 
@@ -81,7 +86,7 @@ def notices() -> Iterator[None]:
 
 @contextmanager
 def notices_held() -> Iterator[set[str]]:
-    """Hold warnings back until the block ends, then give all but those added to the set."""
+    """Delay warnings until the block ends. Then show them, except those whose text was added to the yielded set."""
     withheld: set[str] = set()
     caught: list[warnings.WarningMessage] = []
     try:
@@ -96,12 +101,8 @@ def notices_held() -> Iterator[set[str]]:
 @contextmanager
 def progress() -> Iterator[None]:
     """Follow the library's long work: a bar on a terminal, a few plain lines in a log."""
-    with (
-        _bar()
-        if sys.stderr.isatty()
-        else nullcontext(Lines(tell, _SECONDS_BETWEEN_LINES, greets=True)) as listener,
-        reporting_to(listener),
-    ):
+    lines = Lines(tell, _SECONDS_BETWEEN_LINES, greets=True)
+    with _bar() if sys.stderr.isatty() else nullcontext(lines) as listener, reporting_to(listener):
         yield
 
 
@@ -142,13 +143,15 @@ def _sentence(words: str) -> str:
 
 
 def show_report(summary: dict[str, Any], brief: bool = False) -> None:
-    from .._render import as_text
     from .._render.summary import Summary
+    from .._render.text import as_text
 
     show(as_text(cast(Summary, summary), line_width(), brief=brief).rstrip("\n"))
 
 
-def show_result(result: Any, report: Path | None, as_json: bool, page: Any = None) -> None:
+def show_result(
+    result: "Renderable", report: Path | None, as_json: bool, page: "Renderable | None" = None
+) -> None:
     """Show a report or a scan, and write its page. `page` replaces it in the file, if given."""
     if report:  # It is written first, in case standard output is a closed pipe.
         (page or result).to_html(report)

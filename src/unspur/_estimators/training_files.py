@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._data.categories import MISSING_LEVEL, as_level
+from .._data.categories import MISSING_LEVEL, CategoryColumn, as_level
 from .._data.schema import Schema
 from .._errors import listing, warn
 from .._io.images import ImageFormat
@@ -39,12 +40,18 @@ class TrainingFiles(TypedDict, total=False):
 
 def later_format(files: TrainingFiles, schema: Schema) -> TableFormat | None:
     """How to read a later file: as the training files were written, with every category that the model knows."""
-    table = files.get("table") or _implied_format(schema)
+    return _later_format(files.get("table"), schema)
+
+
+@lru_cache(maxsize=16)  # Every predict needs it. Records are frozen, and are hashed by identity.
+def _later_format(trained: TableFormat | None, schema: Schema) -> TableFormat | None:
+    table = trained or _implied_format(schema)
     if table is None:
         return None
     columns = dict(table.columns)
-    for name, levels in _levels(schema).items():
+    for name, categories in schema.categories.items():
         if name in columns and columns[name].type == "text":
+            levels = _levels(categories)
             # The file's own spellings come first. It lists none where there are very many.
             spelt = columns[name].levels or tuple(level for level in levels if level != MISSING_LEVEL)
             columns[name] = CategoryFormat(
@@ -63,12 +70,12 @@ def _implied_format(schema: Schema) -> TableFormat | None:
     """How to read a file for a model that was fitted on a frame. Columns left without a type are guessed."""
     if schema.names is None:
         return None
-    levels, formats = _levels(schema), {}
+    formats = {}
     for name, kind in zip(schema.names, schema.kinds or (), strict=False):
         if kind in ("number", "boolean"):
             formats[name] = ColumnFormat("number", binary=kind == "boolean")
         elif kind == "category":
-            formats[name] = _format_of_levels(levels[name])
+            formats[name] = _format_of_levels(_levels(schema.categories[name]))
         elif kind == "date":
             formats[name] = ColumnFormat("date", zone=schema.zones[name] or "")
         elif kind != "duration":
@@ -104,10 +111,12 @@ def as_trained(table: Any, reading: TrainingFiles, schema: Schema) -> Any:
     formats = {name: known for name, known in formats.items() if _needs_reading(frame[name], known, missing)}
     if not formats:
         return frame
-    levels, cells = _levels(schema), []
+    cells = []
     for name, known in formats.items():
-        is_doubtful = isinstance(known, CategoryFormat) and not is_from_our_reader
-        cells.append(_as_arrow(_with_lost_word(frame[name], levels[name]) if is_doubtful else frame[name]))
+        column = frame[name]
+        if isinstance(known, CategoryFormat) and not is_from_our_reader:
+            column = _with_lost_word(column, _levels(schema.categories[name]))
+        cells.append(_as_arrow(column))
     block = Block(np.arange(len(frame)), cells)
     grid = Grid(
         "the table", list(formats), len(cells), lambda: [block], lambda row: f"row {table.index[row]}", ","
@@ -137,9 +146,9 @@ def _warn_of_lost_thousands(frame: pd.DataFrame, formats: dict[str, ColumnFormat
                 )
 
 
-def _levels(schema: Schema) -> dict[str, tuple[str, ...]]:
-    """The levels of each column that the model takes as categories, the commonest first."""
-    return {name: (*part.levels, *part.pooled) for name, part in schema.categories.items()}
+def _levels(categories: CategoryColumn) -> tuple[str, ...]:
+    """All the levels that the model knows, the commonest first."""
+    return (*categories.levels, *categories.pooled)
 
 
 def _with_lost_word(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:

@@ -16,9 +16,9 @@ from .._nuisance.sources import Inferred, Source
 from .._tables.options import LABEL_TYPE
 from .features import id_columns
 from .inputs import Files
-from .labels import LabelledRows, LabelOptions, classes_of, labelled_rows, positive_class, spelled_as
+from .labels import LabelledRows, LabelOptions, as_model_classes, classes_of, labelled_rows, positive_class
 from .opener import UseImages, open_files
-from .roles import Roles, check_source, needs_images, nuisance_kinds
+from .roles import Roles, check_source, needs_images
 from .scored import is_output, scored_rows, with_decisions
 
 
@@ -26,16 +26,13 @@ from .scored import is_output, scored_rows, with_decisions
 class AuditOptions:
     roles: Roles
     labels: LabelOptions = field(default_factory=LabelOptions)
-    source: Source | None = None
     metric: str = "auto"
-    categorical_nuisance: list[str] | None = None
-    numeric_nuisance: list[str] | None = None
 
 
 def of_columns(files: Files, options: AuditOptions) -> dict[str, Any]:
     """The arguments for predictions that are columns of the table. Its other columns are the features."""
-    _check_has_nuisance(options)
-    use_images = UseImages.ALWAYS if needs_images(options.source) else UseImages.IF_NEEDED
+    _check_has_nuisance(options.roles)
+    use_images = UseImages.ALWAYS if needs_images(options.roles.source) else UseImages.IF_NEEDED
     data = open_files(files, options.roles, use_images=use_images)
     table, roles = data.table, data.roles
     rows, predictions = scored_rows(table, roles, options.labels, options.metric)
@@ -49,25 +46,25 @@ def of_columns(files: Files, options: AuditOptions) -> dict[str, Any]:
         ids = id_columns(table, others, files, roles)
         features = [name for name in others if name not in ids]
         X = rows.X[features] if features else None
-    return _other_arguments(rows, roles, options, X) | with_decisions(predictions, rows.X)
+    return _other_arguments(rows, roles, X) | with_decisions(predictions, rows.X)
 
 
 def of_model(files: Files, model: Any, options: AuditOptions) -> dict[str, Any]:
-    """The arguments for a saved model, whose own label, nuisance and group stand in for those not named."""
-    classes, labels = classes_of(model), options.labels
+    """The arguments for a saved model. The label, nuisance and group default to those of its training."""
+    classes, labels, roles = classes_of(model), options.labels, options.roles
     task = "classification" if classes else "regression"
     if labels.task not in ("auto", task):
         raise UnspurError(f"--task is {labels.task}, but the model is for {task}. Leave it out.")
     pos_label = positive_class(labels.positive, classes)
-    if not options.roles.nuisance and options.source is None:
-        options = _with_trained_nuisance(options, model)
-    _check_has_nuisance(options)
+    if not roles.nuisance and roles.source is None:
+        roles = _with_trained_nuisance(roles, model)
+    _check_has_nuisance(roles)
 
-    own_groups = [] if options.roles.group else _names(model.training_files_.get("group", model.groups))
-    # Under the label's own type, the reader would give the cells the spellings of training.
+    own_groups = [] if roles.group else _names(model.training_files_.get("group", model.groups))
+    # With --no-merge-labels, read the label as text. The reader would otherwise respell it as in training.
     is_as_written = labels.merge is False and classes and isinstance(classes[0], str)
     label_type = "text" if is_as_written else LABEL_TYPE
-    data = open_files(files, options.roles, model, optional=own_groups, label_type=label_type)
+    data = open_files(files, roles, model, optional=own_groups, label_type=label_type)
     roles = data.roles
     if len(own_groups) == 1 and own_groups[0] in data.table:
         roles = replace(roles, group=own_groups[0])
@@ -79,32 +76,33 @@ def of_model(files: Files, model: Any, options: AuditOptions) -> dict[str, Any]:
 
     rows = labelled_rows(data.table, roles.label, task, merge_labels=False)
     if classes:
-        rows = replace(rows, y=spelled_as(rows.y, classes, labels.merge))
-    arguments = _other_arguments(rows, roles, options, _features(model, rows.X, roles), model.nuisance_kinds_)
+        rows = replace(rows, y=as_model_classes(rows.y, classes, labels.merge))
+    arguments = _other_arguments(rows, roles, _features(model, rows.X, roles), model.nuisance_kinds_)
     return arguments | {"prediction": model, "pos_label": pos_label}
 
 
-def _check_has_nuisance(options: AuditOptions) -> None:
-    if not (options.roles.nuisance or options.roles.is_nuisance_optional) and options.source is None:
+def _check_has_nuisance(roles: Roles) -> None:
+    if not roles.nuisance and not roles.is_nuisance_optional and roles.source is None:
         raise UnspurError(
             "An audit needs the possible shortcut. Name its column with --nuisance, make it from images "
             "or text with --nuisance-from, or have it inferred with --nuisance-from infer."
         )
 
 
-def _with_trained_nuisance(options: AuditOptions, model: Any) -> AuditOptions:
+def _with_trained_nuisance(roles: Roles, model: Any) -> Roles:
     source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else model.nuisance
-    roles = replace(options.roles, nuisance=_names(model.training_files_.get("nuisance", model.nuisance)))
-    return replace(options, roles=roles, source=source if isinstance(source, Source) else None)
+    names = _names(model.training_files_.get("nuisance", model.nuisance))
+    return replace(roles, nuisance=names, source=source if isinstance(source, Source) else None)
 
 
-def _names(specification: Any) -> list[str]:
+def _names(specification: object) -> list[str]:
     """The column names in a parameter. After a fit in Python it may hold positions or values instead."""
     given = specification if isinstance(specification, list | tuple) else [specification]
     return [name for name in given if isinstance(name, str)]
 
 
 def _features(model: Any, table: pd.DataFrame, roles: Roles) -> pd.DataFrame | np.ndarray:
+    """The model's input: the images, or the columns that it was trained on."""
     if roles.image:
         return read_images(table[roles.image].tolist(), like=model.training_files_["image_format"])[0]
     schema = model.result_.schema
@@ -119,28 +117,24 @@ def _features(model: Any, table: pd.DataFrame, roles: Roles) -> pd.DataFrame | n
 def _other_arguments(
     rows: LabelledRows,
     roles: Roles,
-    options: AuditOptions,
     X: pd.DataFrame | np.ndarray | None,
     trained: dict[str, str] | None = None,
 ) -> dict[str, Any]:
     """The arguments other than the predictions. `trained` has the kind of each nuisance in training."""
     kinds = {name: kind == "category" for name, kind in (trained or {}).items() if name in roles.nuisance}
-    given = nuisance_kinds(
-        list(rows.X.columns), roles.nuisance, options.categorical_nuisance, options.numeric_nuisance
-    )
-    kinds |= given if isinstance(given, dict) else {}
+    kinds |= roles.nuisance_kinds(rows.X.columns)
     warn_of_sentinels(X, rows.y, rows.X[roles.nuisance])
-    if options.source is not None:
+    if roles.source is not None:
         if X is None:
             raise UnspurError(
                 "No column is left to make the nuisance from. Add the features, or use --nuisance."
             )
-        check_source(options.source, X.ndim == 4, rows.are_classes)
+        check_source(roles.source, X.ndim == 4, rows.are_classes)
     return {
         "y": rows.y,
         "task": rows.task,
         "X": X,
-        "nuisance": rows.X[roles.nuisance] if options.source is None else options.source,
+        "nuisance": rows.X[roles.nuisance] if roles.source is None else roles.source,
         "groups": rows.X[roles.group] if roles.group else None,
         "categorical_nuisance": kinds or "auto",
     }

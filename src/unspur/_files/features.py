@@ -10,17 +10,17 @@ from .._data.ids import IN_THE_SHELL, as_quantity, find_ids, hint_at_groups
 from .._errors import listing, warn
 from .._nurd.local import no_feature_left
 from .._tables import find_column
-from .._tables.formats.parquet import parquet_files
 from .inputs import Files
 from .opener import Dataset
-from .roles import Roles, lacking
+from .roles import Roles, absent_columns
 
 
-def id_columns(table: pd.DataFrame, candidates: Iterable[str], files: Files, roles: Roles) -> list[str]:
+def id_columns(
+    table: pd.DataFrame, candidates: Iterable[str], files: Files, roles: Roles, remedy: str = IN_THE_SHELL
+) -> list[str]:
     """The candidates that number the rows, each with a warning. A column that --type names is never one."""
-    guessed = [name for name in candidates if lacking([name], files.options.types or {})]
-    n_files = sum(len(parquet_files(path)) or 1 for path in files.paths)
-    ids = find_ids(table, guessed, IN_THE_SHELL, n_files)
+    guessed = [name for name in candidates if absent_columns([name], files.options.types or {})]
+    ids = find_ids(table, guessed, remedy, files.count)
     if roles.group is None:
         hint_at_groups(table, [name for name in guessed if name not in ids])
     return ids
@@ -28,10 +28,14 @@ def id_columns(table: pd.DataFrame, candidates: Iterable[str], files: Files, rol
 
 def for_training(data: Dataset, files: Files) -> Dataset:
     """The data with every column that cannot be a feature added to `roles.drop`."""
-    if data.format is None:
-        return data
     table, roles = data.table, data.roles
     others = [name for name in table.columns if name not in (*roles.named, roles.image)]
+    if data.on_cluster is not None:
+        remedy = "fit from Python on a Dask data frame, which keeps it"
+        ids = id_columns(table, others, files, roles, remedy)
+        return replace(data, roles=replace(roles, drop=roles.drop + ids))
+    if data.format is None:
+        return data
     if roles.image:
         if others:
             warn(

@@ -15,7 +15,7 @@ from .._io.images import read_each, read_images, upright_size
 from .._tables import find_column
 from .._tables.names import name_key
 from .messages import note_guess
-from .roles import Roles, lacking
+from .roles import Roles, absent_columns
 
 MEASURES = ("width", "height", "brightness")
 PROPOSED = (*dicom_tags.USUAL_TAGS, *MEASURES)  # the candidates of `unspur scan`
@@ -52,13 +52,14 @@ class ImageColumns:
         return self.has_dicom and are_named_for_patients(column.map(str), pd.Series(self._paths))
 
     def thumbnails(self) -> np.ndarray:
-        """A row of pixels an image, in units where white is 1."""
+        """One row of pixels for each image, scaled so that white is 1."""
         if self._thumbnails is None:
             pixels = read_images(self._paths, size=_THUMBNAIL)[0]
             self._thumbnails = pixels.reshape(len(pixels), -1) / np.float32(full_scale(pixels.dtype))
         return self._thumbnails
 
     def read(self, sources: Collection[str]) -> dict[str, pd.Series]:
+        """The values of these measures and tags, with one row for each file."""
         found: dict[str, pd.Series] = {}
         if keywords := [source for source in sources if source not in MEASURES]:
             found |= dict(dicom_tags.read_tags(self._paths, keywords))
@@ -74,16 +75,16 @@ class ImageColumns:
 
         An `optional` column is added too, if some file has a value for it and it is not the group or dropped.
         """
-        spoken_for = {self.source_of(word) for word in [*roles.drop, *filter(None, [roles.group])]}
-        optional = [word for word in optional if self.source_of(word) not in spoken_for]
+        already_used = {self.source_of(word) for word in [*roles.drop, *filter(None, [roles.group])]}
+        optional = [word for word in optional if self.source_of(word) not in already_used]
         if roles.is_nuisance_optional:
             optional, roles = [*roles.nuisance, *optional], replace(roles, nuisance=[])
-        self._refuse_identities(table, [*roles.nuisance, *filter(None, [roles.across])])
-        needed, columns = lacking(roles.set_aside, table.columns), {}
+        self._refuse_identifiers(table, [*roles.nuisance, *filter(None, [roles.across])])
+        needed, columns = absent_columns(roles.set_aside, table.columns), {}
         for word in needed:
             if self.source_of(word) is None:
                 raise self._no_such_column(word, table, roles)
-        words = lacking([*optional, *needed], table.columns)
+        words = absent_columns([*optional, *needed], table.columns)
         sources = {word: source for word in words if (source := self.source_of(word))}
         found = self.read([*sources.values(), *([_PATIENT, _BURNED_IN] if self.has_dicom else [])])
         for word, source in sources.items():
@@ -102,11 +103,11 @@ class ImageColumns:
             _warn_of_patients(found, bool(roles.group) or _PATIENT in map(self.source_of, optional))
         return table.assign(**columns)
 
-    def _refuse_identities(self, table: pd.DataFrame, words: list[str]) -> None:
-        """A model file and a report list the levels of a nuisance, and the sites."""
+    def _refuse_identifiers(self, table: pd.DataFrame, words: list[str]) -> None:
+        """Stop if a nuisance or a site column identifies patients, since model files and reports list their levels."""
         for word in words if self.has_dicom else ():
             source = self.source_of(word)
-            if lacking([word], table.columns):
+            if absent_columns([word], table.columns):
                 is_refused = source not in (None, *MEASURES) and dicom_tags.is_identifying(str(source))
             else:
                 is_refused = is_personal(find_column(word, table.columns))
@@ -147,7 +148,10 @@ def _warn_of_patients(tags: dict[str, pd.Series], is_grouped: bool) -> None:
 
 
 def are_named_for_patients(names: pd.Series, paths: pd.Series) -> bool:
-    """Whether these folders are named as in a scanner's export, with one for each patient. Only a sample is opened."""
+    """Whether most of these names contain the patient's name or ID from the DICOM file at the same row.
+
+    Scanners export one such folder for each patient. Only a sample of the files is opened.
+    """
     step = max(1, len(paths) // _FILES_TO_SAMPLE)
     pairs = [
         (name, path)

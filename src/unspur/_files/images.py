@@ -12,33 +12,16 @@ from .._errors import UnspurError, counted, listing
 from .._estimators.base import BaseNuRD
 from .._io.dicom import is_dicom
 from .._io.images import find_images, looks_like_image_paths
-from .._tables import Reading, ReadOptions, find_column, read
-from .._tables.formats.parquet import parquet_files
+from .._tables import Reading, find_column, read
 from .._tables.names import name_key, respelt
 from .._tables.stack import file_labels
 from .image_columns import MEASURES, ImageColumns, are_named_for_patients
 from .inputs import Files
 from .messages import note_guess, refuse
-from .roles import Roles, lacking
+from .roles import Roles, absent_columns
 
 IMAGE, LABEL, FOLDER = "image", "label", "folder"
 _CELLS_TO_OPEN = 3
-
-
-def are_images(data: Sequence[Path]) -> bool:
-    """Whether the data is image files or folders of them, and not tables."""
-    kinds = {
-        not parquet_files(path)
-        if path.expanduser().is_dir()
-        else looks_like_image_paths(pd.Series([path])) or is_dicom(path)
-        for path in data
-    }
-    if len(kinds) > 1:
-        raise UnspurError(
-            "The data mixes tables with images or folders. Give one kind. If a table's paths start in that "
-            "folder, give the folder to --image-root."
-        )
-    return kinds == {True}
 
 
 def list_images(files: Files) -> pd.DataFrame:
@@ -56,6 +39,7 @@ def list_images(files: Files) -> pd.DataFrame:
 
 
 def refuse_label_column(label: str | None) -> None:
+    """Stop if --label names a column, although the data is folders of images."""
     refuse({"--label": label not in (None, "", LABEL)}, "each image's subfolder is its label")
 
 
@@ -78,7 +62,7 @@ def labelled_images(files: Files, roles: Roles) -> pd.DataFrame:
             "and the report. Put each class in a subfolder, or give a table of paths and labels."
         )
     columns, named = ImageColumns(listed[IMAGE]), [*roles.set_aside, *roles.drop]
-    if other := [repr(word) for word in lacking(named, [FOLDER]) if not columns.source_of(word)]:
+    if other := [repr(word) for word in absent_columns(named, [FOLDER]) if not columns.source_of(word)]:
         tags = "a DICOM tag by its keyword, such as Manufacturer, or " * columns.has_dicom
         raise UnspurError(
             f"Folders of images have no column {listing(other)}. Name {tags}one of {listing(MEASURES)}; or give "
@@ -100,6 +84,7 @@ def labelled_images(files: Files, roles: Roles) -> pd.DataFrame:
 
 
 def _folder_names(data: Sequence[Path]) -> list[str]:
+    """The value of the column `folder` for each path: its folder's name, or more of the path if names repeat."""
     paths = [Path(os.path.abspath(path.expanduser())) for path in data]  # noqa: PTH100
     folders = [path if path.is_dir() else path.parent for path in paths]
     if len({folder.name for folder in folders}) == len(set(folders)):
@@ -134,7 +119,7 @@ def find_image_column(reading: Reading, files: Files, taken: Sequence[str], can_
 
 
 def _names_dicom_files(column: pd.Series, root: Path) -> bool:
-    """DICOM files often have no suffix, so a few of them are opened."""
+    """Whether the cells are paths of DICOM files. Those often have no suffix, so a few are opened."""
     if column.dtype.kind != "O":
         return False
     cells = [cell for cell in column.iloc[:_CELLS_TO_OPEN] if isinstance(cell, str)]
@@ -156,7 +141,7 @@ def image_paths(reading: Reading, column: str, files: Files) -> pd.Series:
         raise UnspurError(
             f"--image-root is {images.root}, which is no folder. Give the one where the paths start."
         )
-    roots = [images.root] * len(cells) if images.root else _table_folders(reading, files.paths, files.options)
+    roots = [images.root] * len(cells) if images.root else _table_folders(reading, files)
     paths = [_locate(cell, root) for cell, root in zip(cells, roots, strict=True)]
     if not any(map(os.path.isfile, paths)):
         if os.path.isdir(paths[0]):  # noqa: PTH112
@@ -171,17 +156,20 @@ def image_paths(reading: Reading, column: str, files: Files) -> pd.Series:
     return pd.Series(list(map(str, paths)), index=cells.index, dtype=object, name=column)
 
 
-def _table_folders(reading: Reading, data: Sequence[Path], options: ReadOptions) -> list[Path]:
+def _table_folders(reading: Reading, files: Files) -> list[Path]:
     """For each row, the folder of the table that it came from."""
-    n_rows = len(reading.frame)
-    if len({path.parent for path in data}) == 1:
-        return [data[0].parent] * n_rows
-    plain = replace(options, types=None, file_column=None)
+    paths, n_rows = files.paths, len(reading.frame)
+    if len({path.parent for path in paths}) == 1:
+        return [paths[0].parent] * n_rows
+    # Each table is read again to count its rows. Standard input cannot be, and has the rows that are left.
+    options = replace(files.options, types=None, file_column=None)
     counts = {
-        path: len(read(path, plain, like=reading.format, only=()).frame) for path in data if str(path) != "-"
+        path: len(read([source], options, like=reading.format, only=()).frame)
+        for path, source in zip(paths, files.sources, strict=True)
+        if str(path) != "-"
     }
-    piped = n_rows - sum(counts.get(path, 0) for path in data)
-    return [path.parent for path in data for _ in range(counts.get(path, piped))]
+    n_piped = n_rows - sum(counts.get(path, 0) for path in paths)
+    return [path.parent for path in paths for _ in range(counts.get(path, n_piped))]
 
 
 def _locate(cell: object, root: Path) -> Path:

@@ -27,10 +27,10 @@ _MOST_CLASSES_AMONG_DATES = 10
 class LabelOptions:
     task: str = "auto"
     merge: bool | None = None  # --merge-labels
-    positive: str | None = None  # the word of --positive
+    positive: str | None = None  # the value of --positive
 
 
-def settle_spellings(
+def merge_spellings(
     labels: pd.Series,
     merge: bool | None,
     classes: Iterable[object] = (),
@@ -39,8 +39,8 @@ def settle_spellings(
 ) -> pd.Series:
     """Merge labels that differ only in spelling, keep them apart, or if `merge` is None stop and ask.
 
-    A model's `classes` count as spellings too, and win; otherwise the commonest does. A label that is itself
-    one of the classes is never changed. `owner` says whose classes they are.
+    Each set of spellings becomes the one among `classes`, or else its commonest. A label that is already one of the
+    classes is never changed. `owner` names whose classes they are, for the error message.
     """
     if merge is False or labels.dtype.kind in "biufmM":
         return labels
@@ -85,12 +85,13 @@ class LabelledRows:
 def labelled_rows(
     table: pd.DataFrame, label: str, task: str, merge_labels: bool | None = None
 ) -> LabelledRows:
+    """Drop the rows without a label, and split the label off as classes or as values."""
     known = table[table[label].notna()].reset_index(drop=True)
     unlabelled = len(table) - len(known)
     if known.empty:
         raise UnspurError(f"The label {label!r} is missing in every row, so no row can be used.")
     if unlabelled:
-        warn(f"Dropped {counted(unlabelled, 'row')} of {len(table):,} where the label {label!r} is missing.")
+        warn_of_unlabelled(label, unlabelled, len(table))
     y = known[label]
     if types.is_datetime64_any_dtype(y) or (task != "classification" and _is_dates_as_written(y)):
         raise UnspurError(
@@ -99,13 +100,17 @@ def labelled_rows(
     are_classes = _look_like_classes(y) if task == "auto" else task == "classification"
     if are_classes and task == "auto" and (reason := several_in_a_cell(y.unique().tolist())):
         raise UnspurError(f"{reason} If each is a class of its own, add --task classification.")
-    y = settle_spellings(_as_classes(y), merge_labels) if are_classes else _as_values(y)
+    y = merge_spellings(_as_classes(y), merge_labels) if are_classes else _as_values(y)
     if are_classes and (marks := [name for name in y.unique() if name in MISSING_TO_PANDAS]):
         warn(
             f"The label {label!r} has the class {listing(marks)}, which may stand for a missing value. If it does, add "
             f"--missing {shlex.quote(marks[0])}, which drops those rows."
         )
     return LabelledRows(known.drop(columns=label), y, are_classes, unlabelled)
+
+
+def warn_of_unlabelled(label: str, count: int, n_rows: int) -> None:
+    warn(f"Dropped {counted(count, 'row')} of {n_rows:,} where the label {label!r} is missing.")
 
 
 def _is_dates_as_written(y: pd.Series) -> bool:
@@ -165,9 +170,9 @@ def positive_class(word: str | None, classes: Iterable[Any]) -> Any:
     return named
 
 
-def spelled_as(y: pd.Series, classes: Sequence[Any], merge: bool | None) -> pd.Series:
-    """The labels as the `classes` of the model, which must cover them."""
-    y = settle_spellings(matched(y, classes), merge, classes, "the model")
+def as_model_classes(y: pd.Series, classes: Sequence[Any], merge: bool | None) -> pd.Series:
+    """The labels in the spelling and type of the model's `classes`. A label that is none of them is an error."""
+    y = merge_spellings(in_class_types(y, classes), merge, classes, "the model")
     if unknown := [label for label in y.unique().tolist() if label not in classes]:
         raise UnspurError(
             f"The label {y.name!r} holds {quoted(unknown)} in {counted(int(y.isin(unknown).sum()), 'row')}, "
@@ -176,8 +181,11 @@ def spelled_as(y: pd.Series, classes: Sequence[Any], merge: bool | None) -> pd.S
     return y
 
 
-def matched(values: pd.Series, classes: Sequence[Any]) -> pd.Series:
-    """The values in the types of the `classes`. Columns are typed separately, so 1 may be 1.0, "1" or True."""
+def in_class_types(values: pd.Series, classes: Sequence[Any]) -> pd.Series:
+    """The values converted to the types of the `classes`.
+
+    Each column of a file is typed separately, so the class 1 may have been read as 1.0, "1" or True.
+    """
     known = {plain(name): name for name in classes}
     meant = {
         value: value if isinstance(value, str) and value in classes else known.get(plain(value), value)
@@ -195,7 +203,7 @@ def partial_labels(y: pd.Series, classes: Sequence[Any]) -> pd.Series:
     known = y.astype(object).dropna()
     known = known[~known.map(lambda cell: as_text(cell).lower() in marks).astype(bool)]
     if classes and len(known):
-        known = spelled_as(known.infer_objects(), classes, None)
+        known = as_model_classes(known.infer_objects(), classes, None)
     return known.astype(object).reindex(y.index)
 
 
@@ -210,6 +218,7 @@ def subfolder_labels(names: pd.Series, classes: Sequence[Any]) -> pd.Series | No
 
 
 def parse_class_prior(words: list[str] | None, y: pd.Series) -> str | dict[object, float] | None:
+    """The estimator's `class_prior`, from the words of --class-prior."""
     if not words:
         return None
     if words == ["balanced"]:

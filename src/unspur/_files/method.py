@@ -62,9 +62,10 @@ class Method:
             refuse({"--jobs": self.jobs}, "networks are trained one at a time")
 
     def estimator(self, are_classes: bool, has_images: bool, image_size: int | None, **settings: Any) -> Any:
-        placed: dict[str, Any] = {"device": self.device or "auto"}
+        """The unfitted estimator. `settings` are the parameters that all estimators share."""
+        network_settings: dict[str, Any] = {"device": self.device or "auto"}
         if has_images:
-            placed["channel_axis"] = -1
+            network_settings["channel_axis"] = -1
         settings["keep_nuisance"] = self.keep_nuisance
         if self.is_network(has_images):
             from ..neural import NeuralNuRDClassifier, NeuralNuRDRegressor, PretrainedEncoder
@@ -75,14 +76,18 @@ class Method:
                     self.fine_tune, image_size=image_size, last_blocks=self.last_blocks
                 )
             return kind(
-                network, epochs=self.epochs or "auto", checkpoint=self.checkpoint, **placed, **settings
+                network,
+                epochs=self.epochs or "auto",
+                checkpoint=self.checkpoint,
+                **network_settings,
+                **settings,
             )
 
         if self.encoder:
             from ..neural import PretrainedEncoder
 
             settings["encoder"] = PretrainedEncoder(
-                self.encoder, image_size=image_size, as_pair=True, **placed
+                self.encoder, image_size=image_size, as_pair=True, **network_settings
             )
         learner = None if self.learner == "auto" else self.learner
         return (NuRDClassifier if are_classes else NuRDRegressor)(learner, n_jobs=self.jobs, **settings)

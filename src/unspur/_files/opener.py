@@ -1,4 +1,4 @@
-"""Open a command's files: tables or images, with or without a model.
+"""Open a command's files: tables or images, with or without a model, on this machine or on a cluster.
 
 `open_files` gives all the rows at once, and `stream_files` gives a model's inputs a batch at a time.
 """
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,11 @@ from .._tables import Reading, TableFormat, find_column
 from .._tables.options import LABEL_TYPE
 from .._tables.reader import Arrays
 from .._tables.stack import valid_text
+from .cluster import read_on_cluster
 from .image_columns import ImageColumns
 from .images import (
     IMAGE,
     LABEL,
-    are_images,
     find_image_column,
     image_paths,
     labelled_images,
@@ -35,7 +35,7 @@ from .images import (
 )
 from .inputs import Files, ImageOptions
 from .labels import classes_of, partial_labels, subfolder_labels, trained_label
-from .roles import NO_LABEL, Roles, lacking
+from .roles import Roles, absent_columns
 from .tables import read_in_batches, read_whole
 
 
@@ -54,9 +54,10 @@ class Dataset:
 
     table: pd.DataFrame  # For images, the column `roles.image` holds paths that can be opened from here.
     roles: Roles  # in the table's own spelling
-    format: TableFormat | None  # None for folders of images
+    format: TableFormat | None  # None for folders of images, and on a cluster
     images: ImageColumns | None = None
     added: Sequence[str] = ()  # the columns that were made from the image files
+    on_cluster: Any = None  # a Dask data frame, of which `table` then has only the first rows
 
 
 class Batch(NamedTuple):
@@ -73,20 +74,25 @@ def open_files(
     use_images: UseImages = UseImages.IF_FOUND,
     optional: Sequence[str] = (),
     label_type: str = LABEL_TYPE,
+    client: Any = None,
 ) -> Dataset:
     """Read the files, find the images if there are any, and find the column for each role.
 
-    The `optional` columns are read, or made from the images, if the data has them.
+    The `optional` columns are read, or made from the images, if the data has them. With a Dask `client`, the
+    rows stay on its cluster.
     """
-    _check_model_takes(files, model)
-    if are_images(files.paths):
+    _check_suits_model(files, model)
+    if not roles.label and (client is not None or not files.are_images):
+        if model is None:
+            raise UnspurError("This command needs a label. Name its column with --label.")
+        roles = replace(roles, label=trained_label(model))
+    if client is not None:
+        frame, first_rows, roles = read_on_cluster(client, files, roles)
+        return Dataset(first_rows, roles, None, on_cluster=frame)
+    if files.are_images:
         table = labelled_images(files, roles)
         roles, table_format, paths = replace(roles, label=LABEL), None, table[IMAGE]
     else:
-        if not roles.label:
-            if model is None:
-                raise UnspurError(NO_LABEL)
-            roles = replace(roles, label=trained_label(model))
         types = dict.fromkeys([roles.label, *roles.predictions], label_type)
         reading = read_whole(files, model, [*roles.set_aside, *optional], types=types, dropped=roles.drop)
         table, table_format = reading.frame, reading.format
@@ -100,7 +106,9 @@ def open_files(
     images, name = ImageColumns(paths), str(paths.name)
     whole = images.added_to(table.assign(**{name: paths}), roles, optional)
     # `scan` may advise dropping a DICOM tag. One that was not made into a column needs no dropping.
-    drop = [word for word in roles.drop if not (lacking([word], whole.columns) and images.source_of(word))]
+    drop = [
+        word for word in roles.drop if not (absent_columns([word], whole.columns) and images.source_of(word))
+    ]
     roles = replace(roles, image=name, drop=drop).found_in(whole.columns)
     return Dataset(whole, roles, table_format, images, list(whole.columns[table.shape[1] :]))
 
@@ -112,11 +120,11 @@ def stream_files(
 
     Each batch has those of `columns` that exist, and the columns to `keep` as written.
     """
-    _check_model_takes(files, model)
+    _check_suits_model(files, model)
     if not takes_images(model):
         rows = read_in_batches(files, model, columns, keep)
         return rows.names, (Batch(frame, frame, kept) for frame, kept in rows.batches)
-    if are_images(files.paths):
+    if files.are_images:
         table = list_images(files)
         names = [IMAGE, *(find_column(word, table.columns) for word in keep)]
         paths, kept = table[IMAGE], {name: _as_written(table[name]) for name in names}
@@ -131,16 +139,19 @@ def stream_files(
 def stream_labelled(
     files: Files, model: BaseNuRD, label: str | None, by: str | None = None, needs_label: bool = True
 ) -> Iterator[tuple[pd.DataFrame | np.ndarray, pd.Series | None, pd.Series | None]]:
-    """Batches of features, labels and values of `by`. Unless a `label` is named and needed, it may be absent."""
+    """Batches of features, labels and values of the column `by`.
+
+    A missing label column is an error only if `label` names it and `needs_label` is set. Otherwise the labels are None.
+    """
     needed, name = label if needs_label else None, label or trained_label(model)
     features = () if takes_images(model) else model.result_.schema.by_name
-    if takes_images(model) and are_images(files.paths):
+    if takes_images(model) and files.are_images:
         refuse_label_column(needed)
         needed, name = None, LABEL
     elif not label and name in (features or ()):
         name = ""
     if features is None:
-        # Features that go by position must be the only columns, so the others are taken out as written.
+        # A model without feature names needs exactly its own columns, so the others are read apart, as text.
         names, batches = stream_files(files, model, keep=list(filter(None, [needed, by])))
         batches = (batch._replace(table=pa.table(batch.kept).to_pandas()) for batch in batches)
     else:
@@ -154,10 +165,10 @@ def stream_labelled(
     )
 
 
-def _check_model_takes(files: Files, model: BaseNuRD | None) -> None:
+def _check_suits_model(files: Files, model: BaseNuRD | None) -> None:
     if model is None or takes_images(model):
         return
-    if are_images(files.paths):
+    if files.are_images:
         raise UnspurError(
             "The data is images, but `unspur fit` did not train this model on images. Give it a table, or a "
             "folder of Parquet files. A model fitted in Python on arrays of images is used from Python."
@@ -167,8 +178,12 @@ def _check_model_takes(files: Files, model: BaseNuRD | None) -> None:
 
 def _find_paths(reading: Reading, files: Files, roles: Roles, use: UseImages) -> pd.Series | None:
     """Each row's image, or None if the table is used alone."""
-    is_asked = files.images != ImageOptions()
-    if use is UseImages.IF_NEEDED and not is_asked and not lacking(roles.set_aside, reading.frame.columns):
+    has_image_options = files.images != ImageOptions()
+    if (
+        use is UseImages.IF_NEEDED
+        and not has_image_options
+        and not absent_columns(roles.set_aside, reading.frame.columns)
+    ):
         return None
     column = find_image_column(reading, files, roles.named, can_drop=use is not UseImages.ALWAYS)
     if column is None:
@@ -181,7 +196,7 @@ def _find_paths(reading: Reading, files: Files, roles: Roles, use: UseImages) ->
         if use is UseImages.IF_READABLE:
             require("pydicom", "dicom") if is_dicom(paths.iloc[0]) else require("PIL.Image", "neural")
     except UnspurError as error:
-        if is_asked or use is not UseImages.IF_READABLE:
+        if has_image_options or use is not UseImages.IF_READABLE:
             raise
         warn(f"The images are left out, and only the table is scanned. {error}")
         return None
@@ -215,10 +230,10 @@ def _image_batches(model: BaseNuRD, paths: pd.Series, table: pd.DataFrame, kept:
 
 
 def _labels_in(table: pd.DataFrame, name: str, model: BaseNuRD, is_needed: bool) -> pd.Series | None:
-    if not is_needed and lacking([name], table.columns):
+    if not is_needed and absent_columns([name], table.columns):
         return None
     y = table[find_column(name, table.columns, "label")]
-    # Labels that the user did not name are passed on as they are, for the command to refuse or ignore.
+    # If the user did not name the label, unknown classes are no error here. The command refuses or ignores them.
     with suppress(*() if is_needed else (UnspurError,)):
         y = partial_labels(y, classes_of(model))
     return y

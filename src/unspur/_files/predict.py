@@ -21,7 +21,7 @@ class Predictions:
         if positive is not None:
             classes = classes_of(model)
             self._positive = classes.index(positive_class(positive, classes))
-        self._chosen: set[int] = set()
+        self._predicted: set[int] = set()
         self.count = 0
 
     def tables(self, batches: Iterable[Batch]) -> Iterator[pa.Table]:
@@ -36,11 +36,11 @@ class Predictions:
             )
             self.count += len(own[PREDICTION])
             yield pa.Table.from_arrays([*kept.values(), *own.values()], schema=schema)
-        if self.count > 1 and len(self._chosen) == 1:
+        if self.count > 1 and len(self._predicted) == 1:
             classes = self._model.classes_
             remedy = ", or move --threshold" if len(classes) == 2 else ""
             warn(
-                f"All {self.count:,} rows are predicted as {str(classes[min(self._chosen)])!r}, so that column "
+                f"All {self.count:,} rows are predicted as {str(classes[min(self._predicted)])!r}, so that column "
                 f"does not tell them apart. Rank the rows by their probabilities{remedy}."
             )
 
@@ -52,7 +52,7 @@ class Predictions:
         chosen = probabilities.argmax(axis=1)
         if threshold is not None:
             chosen = np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
-        self._chosen.update(np.unique(chosen).tolist())
+        self._predicted.update(np.unique(chosen).tolist())
         columns = {
             f"{PROBABILITY_OF}{label}": pa.array(probabilities[:, at]) for at, label in enumerate(classes)
         }
@@ -60,6 +60,7 @@ class Predictions:
 
 
 def _free_names(kept: Collection[str], taken: Collection[str]) -> list[str]:
+    """Names for the kept columns that differ from the output's own, by the prefix `input_`."""
     names: list[str] = []
     for name in kept:
         free = name

@@ -1,7 +1,7 @@
 """What each column is for, and the source that makes the nuisance where no column holds it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._errors import UnspurError, listing
 from .._nuisance.sources import Inferred, Source, parse_source
@@ -9,10 +9,11 @@ from .._nuisance.sources.base import source_reads, source_tag
 from .._tables import find_column
 from .._tables.names import name_key
 
-NO_LABEL = "This command needs a label. Name its column with --label."
 
-
-def read_source(words: str, seed: int) -> Source:
+def read_source(words: str | None, seed: int) -> Source | None:
+    """The source that --nuisance-from names, if it is given."""
+    if words is None:
+        return None
     source = parse_source(words)
     settings = source.get_params(deep=False)
     if "random_state" in settings and settings["random_state"] is None:
@@ -26,6 +27,7 @@ def needs_images(source: Source | None) -> bool:
 
 
 def check_source(source: Source, has_images: bool, are_classes: bool) -> None:
+    """Stop if the source cannot make a nuisance from this kind of data."""
     if isinstance(source, Inferred) and not are_classes:
         raise UnspurError(
             "--nuisance-from infer is for classes, but the label was taken as values. Add "
@@ -38,10 +40,10 @@ def check_source(source: Source, has_images: bool, are_classes: bool) -> None:
             "column of paths with --image, or use words:a,b or ngrams:2 for text or infer for any features."
         )
     if has_images and not source_reads(source, "images"):
-        raise UnspurError(f"{given} works on text, but the data is images. Use border:4 or infer, say.")
+        raise UnspurError(f"{given} works on text, but the data is images. Use another, such as border:4.")
 
 
-def lacking(words: Iterable[str], columns: Iterable[str]) -> list[str]:
+def absent_columns(words: Iterable[str], columns: Iterable[str]) -> list[str]:
     """The words that name no column, each once."""
     known = set(map(name_key, columns))
     return list({name_key(word): word for word in words if name_key(word) not in known}.values())
@@ -59,6 +61,9 @@ class Roles:
     across: str | None = None
     predictions: list[str] = field(default_factory=list)
     is_nuisance_optional: bool = False  # If so, there is no nuisance when the data lacks one of its columns.
+    source: Source | None = None  # makes the nuisance, in place of columns
+    categorical: list[str] = field(default_factory=list)  # nuisance columns to take as categories
+    numeric: list[str] = field(default_factory=list)  # nuisance columns to take as numbers
 
     @property
     def set_aside(self) -> list[str]:
@@ -76,13 +81,14 @@ class Roles:
         def find_all(words: list[str], role: str) -> list[str]:
             return list(dict.fromkeys(find_column(word, names, role) for word in words))
 
-        is_absent = self.is_nuisance_optional and lacking(self.nuisance, names)
-        found = Roles(
+        is_absent = self.is_nuisance_optional and absent_columns(self.nuisance, names)
+        found = replace(
+            self,
             label=find_column(self.label, names, "label"),
             nuisance=[] if is_absent else find_all(self.nuisance, "nuisance"),
             group=find_column(self.group, names, "group") if self.group else None,
             drop=find_all(self.drop, "column to drop"),
-            image=self.image,
+            is_nuisance_optional=False,
             across=find_column(self.across, names, "column to hold out") if self.across else None,
             predictions=find_all(self.predictions, "prediction"),
         )
@@ -105,21 +111,18 @@ class Roles:
             )
         return found
 
-
-def nuisance_kinds(
-    columns: list[str], nuisance: list[str], categorical: list[str] | None, numeric: list[str] | None
-) -> str | dict[str, bool]:
-    """The estimators' `categorical_nuisance`, which overrules only the columns that are named."""
-    kinds: dict[str, bool] = {}
-    for words, is_category in ((categorical, True), (numeric, False)):
-        for name in (find_column(word, columns, "nuisance") for word in words or []):
-            if name not in nuisance:
-                raise UnspurError(
-                    f"A kind is set for {name!r}, but the nuisance is {listing(map(repr, nuisance))}. "
-                    "Add it to --nuisance as well."
-                )
-            if kinds.setdefault(name, is_category) != is_category:
-                raise UnspurError(
-                    f"{name!r} is given to --categorical-nuisance and --numeric-nuisance. Keep one."
-                )
-    return kinds or "auto"
+    def nuisance_kinds(self, columns: Iterable[str]) -> dict[str, bool]:
+        """For each nuisance column whose kind an option sets, whether it is categorical."""
+        names, kinds = list(columns), dict[str, bool]()
+        for words, is_category in ((self.categorical, True), (self.numeric, False)):
+            for name in (find_column(word, names, "nuisance") for word in words):
+                if name not in self.nuisance:
+                    raise UnspurError(
+                        f"A kind is set for {name!r}, but the nuisance is {listing(map(repr, self.nuisance))}. "
+                        "Add it to --nuisance as well."
+                    )
+                if kinds.setdefault(name, is_category) != is_category:
+                    raise UnspurError(
+                        f"{name!r} is given to --categorical-nuisance and --numeric-nuisance. Keep one."
+                    )
+        return kinds

@@ -26,7 +26,7 @@ def scan_files(
     optional = [] if roles.nuisance else [*PROPOSED, *[FILE] * (len(files.paths) > 1)]
     data = open_files(files, roles, use_images=UseImages.IF_READABLE, optional=optional)
     table, roles, images = data.table, data.roles, data.images
-    # Most tags are the same in all files, and a list of those would hide the columns that were passed over.
+    # Most tags are constant. Drop them here, so that they do not flood the scan's list of skipped columns.
     constant = [name for name in data.added if name not in roles.set_aside and table[name].nunique(False) < 2]
     table = table.drop(columns=constant)
     are_folders = data.format is None

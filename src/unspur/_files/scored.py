@@ -26,7 +26,7 @@ from ..metrics._predictions import (
     states_its_class,
     within_unit_range,
 )
-from .labels import LabelledRows, LabelOptions, labelled_rows, matched, positive_class, settle_spellings
+from .labels import LabelledRows, LabelOptions, in_class_types, labelled_rows, merge_spellings, positive_class
 from .messages import note_guess, quoted
 from .roles import Roles
 
@@ -49,31 +49,33 @@ def scored_rows(
         if y.dtype.kind == "O":  # `predict --keep` protects the label from spreadsheets with an apostrophe.
             bare = {name: without_apostrophe(name) if isinstance(name, str) else name for name in y.unique()}
             y = y.map(bare)
-        y = settle_spellings(y, labels.merge)
+        y = merge_spellings(y, labels.merge)
         known = y.unique().tolist()
         if isinstance(prediction, pd.DataFrame):
             known = _class_of_each(list(columns), known)
             classes = np.array(known, object if len(set(map(type, known))) > 1 else None)
         else:
-            prediction = _lone_column(y, prediction, labels, metric)
+            prediction = _single_column(y, prediction, labels, metric)
     pos_label = positive_class(labels.positive, known)
     label, values = read_scored(y, prediction, rows.task, classes, pos_label, metric)
     if isinstance(prediction, pd.Series):
-        _report(prediction, label, values, has_positive=pos_label is not None)
+        _note_interpretation(prediction, label, values, has_positive=pos_label is not None)
     return rows, {"y": y, "prediction": prediction, "classes": classes, "pos_label": pos_label}
 
 
 def with_decisions(arguments: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
-    """Add to the probabilities that `unspur predict` wrote the classes that it wrote beside them."""
+    """If the probabilities came from `unspur predict`, add the predicted classes that it wrote beside them."""
     columns, classes = pd.DataFrame(arguments["prediction"]), arguments["classes"]
     if PREDICTION not in table or not all(str(name).startswith(PROBABILITY_OF) for name in columns):
         return arguments
     known = (arguments["y"].unique() if classes is None else classes).tolist()
-    return arguments | {"prediction": columns.assign(**{PREDICTION: matched(table[PREDICTION], known)})}
+    return arguments | {
+        "prediction": columns.assign(**{PREDICTION: in_class_types(table[PREDICTION], known)})
+    }
 
 
 def _task(y: pd.Series, columns: pd.DataFrame, labels: LabelOptions) -> str:
-    """The task that the predictions imply. A lone column of probabilities is not taken for predicted values."""
+    """The task that the predictions imply. A single column of probabilities is not taken for predicted values."""
     task = implied_task(y.dropna(), columns, labels.task, names_classes=labels.positive is not None)
     if labels.task == "auto" and task == "regression":
         column = columns.iloc[:, 0]
@@ -91,15 +93,15 @@ def _class_of_each(names: list[str], classes: list[Any]) -> list[Any]:
     return found
 
 
-def _lone_column(y: pd.Series, column: pd.Series, labels: LabelOptions, metric: str) -> pd.Series:
+def _single_column(y: pd.Series, column: pd.Series, labels: LabelOptions, metric: str) -> pd.Series:
     """Predicted classes in the label's spelling, or scores as they are."""
     name, classes, has_positive = str(column.name), y.unique().tolist(), labels.positive is not None
     if column.hasnans:
         return column  # `read_scored` refuses it.
     if not are_scores(column.to_numpy(), name):
-        as_classes, label = matched(column, classes), read_label(y, "classification")
+        as_classes, label = in_class_types(column, classes), read_label(y, "classification")
         if as_classes.isin(classes).all() or not are_points(column.to_numpy(), label, has_positive, metric):
-            return settle_spellings(as_classes, labels.merge, classes, "the label", role="prediction")
+            return merge_spellings(as_classes, labels.merge, classes, "the label", role="prediction")
     word = class_word(name)
     if name.startswith(PROBABILITY_OF) and len(classes) == 2 and class_named(word, classes) is None:
         if not has_positive:
@@ -111,13 +113,13 @@ def _lone_column(y: pd.Series, column: pd.Series, labels: LabelOptions, metric: 
     return column
 
 
-def _report(column: pd.Series, label: Label, values: np.ndarray, has_positive: bool) -> None:
-    """Say how `read_scored` took a lone column."""
+def _note_interpretation(column: pd.Series, label: Label, values: np.ndarray, has_positive: bool) -> None:
+    """Tell the user whether a single column was taken as values, classes, a probability or a score."""
     if label.classes is None:
         note_guess(f"Took {column.name!r} as predicted values of {label.name!r}; --task overrules that.")
-    elif values.ndim == 1 and (is_foreign := values < 0).any():
+    elif values.ndim == 1 and (is_unknown := values < 0).any():
         warn(
-            f"{column.name!r} holds {quoted(column[is_foreign].unique())} in {counted(int(is_foreign.sum()), 'row')}, "
+            f"{column.name!r} holds {quoted(column[is_unknown].unique())} in {counted(int(is_unknown.sum()), 'row')}, "
             f"but the label's classes are {quoted(label.classes)}. Those rows count as wrong."
         )
     elif values.ndim == 2 and not has_positive:

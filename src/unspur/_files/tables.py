@@ -16,7 +16,7 @@ from .messages import note_guess
 
 # As a column's name, this word stands for the name of each row's file, unless the table has such a column.
 FILE = "file"
-_PROVISIONAL_FILE = "<file>"
+_FILE_PLACEHOLDER = "<file>"
 
 
 def read_whole(
@@ -35,39 +35,38 @@ def read_whole(
     """
     options, like, features = _as_in_training(files.options, model, columns)
     types = {**({files.images.column: "text"} if files.images.column else {}), **(types or {})}
-    options = replace(options, types={**types, **(options.types or {})})
-    options = _with_provisional_file(options, columns)
-    only = None if features is None else {*features, *columns, *types, _PROVISIONAL_FILE}
-    reading = read(files.paths, options, like=like, only=only, verbatim=keep, as_text=dropped)
-    for guess in reading.guesses:
-        note_guess(guess)
-    if options.file_column == _PROVISIONAL_FILE:
+    options = _with_file_placeholder(replace(options, types={**types, **(options.types or {})}), columns)
+    only = None if features is None else {*features, *columns, *types, _FILE_PLACEHOLDER}
+    reading = read(files.sources, options, like=like, only=only, verbatim=keep, as_text=dropped)
+    note_guess(*reading.guesses)
+    if options.file_column == _FILE_PLACEHOLDER:
         reading = _with_file_named(reading, len(files.paths))
     if features is None:
         return reading
-    # The columns that were not read stay as blanks, so that a misspelt name gets the nearest one.
-    return replace(reading, frame=_marked(reading.frame.reindex(columns=list(reading.format.names))))
+    # Unread columns are kept as empty ones, so that an error can suggest the nearest name.
+    return replace(
+        reading, frame=_marked_as_converted(reading.frame.reindex(columns=list(reading.format.names)))
+    )
 
 
 def read_in_batches(files: Files, model: BaseNuRD, columns: Collection[str], keep: Sequence[str]) -> Stream:
     """Stream the model's features and those of `columns` that exist, with the columns to `keep` as written."""
     options, like, features = _as_in_training(files.options, model, columns)
     if len(files.paths) > 1:
-        options = _with_provisional_file(options, columns)
-    only = None if features is None else {*features, *columns, _PROVISIONAL_FILE}
-    rows, schema = stream(files.paths, options, like=like, only=only, verbatim=keep), model.result_.schema
-    for guess in rows.guesses:
-        note_guess(guess)
-    if options.file_column == _PROVISIONAL_FILE and FILE not in map(name_key, rows.names):
+        options = _with_file_placeholder(options, columns)
+    only = None if features is None else {*features, *columns, _FILE_PLACEHOLDER}
+    rows, schema = stream(files.sources, options, like=like, only=only, verbatim=keep), model.result_.schema
+    note_guess(*rows.guesses)
+    if options.file_column == _FILE_PLACEHOLDER and FILE not in map(name_key, rows.names):
         batches = (
-            Batch(frame.rename(columns={_PROVISIONAL_FILE: FILE}), kept) for frame, kept in rows.batches
+            Batch(frame.rename(columns={_FILE_PLACEHOLDER: FILE}), kept) for frame, kept in rows.batches
         )
         rows = replace(rows, names=(*rows.names[:-1], FILE), batches=batches)
     if features is None:
         return replace(rows, batches=(_by_position(batch, schema.count) for batch in rows.batches))
-    # All of the file's names are checked, so that a missing feature gets the nearest one.
+    # Check against all the file's names, so that an error can suggest the nearest one.
     schema.align(pd.DataFrame(columns=list(rows.names)))
-    return replace(rows, batches=(Batch(_marked(frame), kept) for frame, kept in rows.batches))
+    return replace(rows, batches=(Batch(_marked_as_converted(frame), kept) for frame, kept in rows.batches))
 
 
 def trained_format(model: BaseNuRD) -> TableFormat | None:
@@ -79,27 +78,32 @@ def trained_format(model: BaseNuRD) -> TableFormat | None:
 def _as_in_training(
     options: ReadOptions, model: BaseNuRD | None, columns: Collection[str]
 ) -> tuple[ReadOptions, TableFormat | None, Sequence[str] | None]:
-    """The options with what training adds, the format of training, and the features if they go by name."""
+    """The options completed from training, the training files' format, and the features' names if they have any."""
     if model is None:
         return options, None, None
     options = replace(options, missing=(*options.missing, *model.training_files_.get("missing", ())))
     like, features = trained_format(model), None if takes_images(model) else model.result_.schema.by_name
-    # Unless it is a feature, `file` is not taken from training, since it then needs several files.
+    # Reuse training's column of file names if it is needed. `file` is reused only as a feature, since otherwise it
+    # should need several files.
     if like and features and like.file_column in {*features, *(set(columns) - {FILE})}:
         options = replace(options, file_column=options.file_column or like.file_column)
     return options, like, features
 
 
-def _with_provisional_file(options: ReadOptions, columns: Collection[str]) -> ReadOptions:
-    """Standard input can be read only once, so a column `file` is made before that name is known to be free."""
+def _with_file_placeholder(options: ReadOptions, columns: Collection[str]) -> ReadOptions:
+    """Ask for the file names under a placeholder name, if a column `file` is wanted.
+
+    The table may have its own `file`, but standard input cannot be read a second time to find out.
+    """
     is_wanted = options.file_column is None and FILE in map(name_key, columns)
-    return replace(options, file_column=_PROVISIONAL_FILE) if is_wanted else options
+    return replace(options, file_column=_FILE_PLACEHOLDER) if is_wanted else options
 
 
 def _with_file_named(reading: Reading, n_files: int) -> Reading:
+    """Rename the placeholder column to `file`, or drop it if the table has such a column."""
     frame, found = reading.frame, reading.format
     names, columns = found.names[:-1], dict(found.columns)
-    files, of_files = frame.pop(_PROVISIONAL_FILE), columns.pop(_PROVISIONAL_FILE)
+    files, of_files = frame.pop(_FILE_PLACEHOLDER), columns.pop(_FILE_PLACEHOLDER)
     if FILE in map(name_key, names):
         return replace(reading, format=replace(found, names=names, columns=columns, file_column=None))
     if n_files < 2:
@@ -114,8 +118,8 @@ def _with_file_named(reading: Reading, n_files: int) -> Reading:
     )
 
 
-def _marked(frame: pd.DataFrame) -> pd.DataFrame:
-    """Mark the frame as typed for the model, so that the model does not read its cells again."""
+def _marked_as_converted(frame: pd.DataFrame) -> pd.DataFrame:
+    """Mark the frame, so that the model does not convert its cells a second time."""
     frame.attrs[IS_AS_TRAINED] = True
     return frame
 

@@ -1,6 +1,1 @@
-"""The audit's summary, for a terminal, a browser and a notebook."""
-
-from .page import as_html, as_notebook
-from .text import as_text
-
-__all__ = ["as_html", "as_notebook", "as_text"]
+"""The summaries that the questions return, rendered for a terminal, a browser and a notebook."""

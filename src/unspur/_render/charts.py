@@ -1,7 +1,7 @@
 """Where the marks of each chart go.
 
-Across, places are in % of the plot; down, in pixels. So a chart stretches to any width while its text and
-markers keep their size.
+Horizontal positions are percentages of the plot, and vertical ones are pixels. A chart can then stretch to any width
+while its text and markers keep their size.
 """
 
 import math
@@ -23,16 +23,18 @@ from .wording import (
 
 Point = tuple[float, float]
 
-_CURVE_END = 66.0
-_WORST_CASE = 93.0
+_CURVE_END_X = 66.0
+_WORST_CASE_X = 93.0
 _DODGE = 3.5
 _LABEL_HEIGHT = 32
 _MOST_STRIPS = 20
-_RIVALS = ("plain", "reweighted", "subsampled")  # each has a style of its name
+_BASELINES = ("plain", "reweighted", "subsampled")  # Each has a CSS class of the same name.
 
 
 @dataclass
 class Trace:
+    """One line of a chart, in the chart's coordinates. `style` is a CSS class."""
+
     name: str
     style: str
     line: list[Point]
@@ -41,7 +43,7 @@ class Trace:
     link: list[Point] = field(default_factory=list)  # from the end of the curve to the worst case
     whisker: tuple[float, float, float] | None = None  # x, top, bottom
     is_range: bool = False
-    figure: str = ""
+    value_text: str = ""
     label_y: float = 0.0
 
 
@@ -81,7 +83,7 @@ class Axis:
         return round(self.height * (1 - self.share(value)), 1)
 
     def y_range(self, low: float | None, high: float | None) -> tuple[float, float]:
-        """Top and bottom. An open side runs to the edge."""
+        """The top and bottom of an interval, in pixels. An unbounded end runs to the edge."""
         return self.y(self.high if high is None else high), self.y(self.low if low is None else low)
 
     def ticks(self, is_share: bool) -> list[tuple[float, str]]:
@@ -103,27 +105,27 @@ def _tick(value: float, step: float, is_share: bool) -> str:
 
 
 def style_of(model: ModelScores, summary: Summary) -> str:
-    return model["name"] if summary["comparison"] and model["name"] in _RIVALS else "ours"
+    return model["name"] if summary["comparison"] and model["name"] in _BASELINES else "ours"
 
 
 def shift_chart(summary: Summary) -> Chart:
-    figures, models = ScoreFormat.of(summary["metric"]), models_of(summary)
+    fmt, models = ScoreFormat.of(summary["metric"]), models_of(summary)
     axis = _shift_axis(summary)
     y = axis.y(summary["constant_worst_case"])
-    constant = figures.score(summary["constant_worst_case"])
-    series = [Trace(NO_FEATURES, "reference", [(0, y), (100, y)], figure=constant, label_y=y)]
+    constant = fmt.score(summary["constant_worst_case"])
+    series = [Trace(NO_FEATURES, "reference", [(0, y), (100, y)], value_text=constant, label_y=y)]
     for place, model in enumerate(models):
-        x = _WORST_CASE + _DODGE * (place - (len(models) - 1) / 2)
-        series.append(_shift_series(model, style_of(model, summary), x, axis, figures))
+        x = _WORST_CASE_X + _DODGE * (place - (len(models) - 1) / 2)
+        series.append(_shift_series(model, style_of(model, summary), x, axis, fmt))
     _spread_labels(series, axis.height)
     x_ticks = [
         (0.0, ["Today"]),
-        (_CURVE_END / 2, ["No", "association"]),
-        (_CURVE_END, ["Reversed"]),
-        (_WORST_CASE, ["Bounded", "worst case"] if leading_case(summary) == BOUNDED else ["Worst", "case"]),
+        (_CURVE_END_X / 2, ["No", "association"]),
+        (_CURVE_END_X, ["Reversed"]),
+        (_WORST_CASE_X, ["Bounded", "worst case"] if leading_case(summary) == BOUNDED else ["Worst", "case"]),
     ]
     description = f"Shift curve: {summary['metric']['words']}, from today's association to the reversed one"
-    return Chart(description, axis.height, x_ticks, axis.y_ticks(figures.is_share), series, (86.0, 14.0))
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(fmt.is_share), series, (86.0, 14.0))
 
 
 def _shift_axis(summary: Summary) -> Axis:
@@ -134,32 +136,32 @@ def _shift_axis(summary: Summary) -> Axis:
         *(point["value"] for model in models for point in model["curve"]),
     ]
     low, high = min(values), max(values)
-    reach = 1.0 if is_share else high - low
+    margin = 1.0 if is_share else high - low
     estimates = [estimate for model in models for estimate in (*model["curve"], model["bounded_worst_case"])]
     ends = [end for estimate in estimates for end in (estimate["low"], estimate["high"]) if end is not None]
     worst = [each["value"] for model in models if (each := model["bounded_worst_case"])["is_figure"]]
-    values += [min(max(end, low - reach), high + reach / 4) for end in ends]
-    values += [max(value, low - 3 * reach) for value in worst]
+    values += [min(max(end, low - margin), high + margin / 4) for end in ends]
+    values += [max(value, low - 3 * margin) for value in worst]
     return Axis.over(
         values, 280, least_span=0.2 if is_share else 0.0 if summary["metric"]["is_mean"] else 0.1
     )
 
 
-def _shift_series(model: ModelScores, style: str, x: float, axis: Axis, figures: ScoreFormat) -> Trace:
+def _shift_series(model: ModelScores, style: str, x: float, axis: Axis, fmt: ScoreFormat) -> Trace:
     curve, worst = model["curve"], model["bounded_worst_case"]
-    xs = [round(_CURVE_END * (1 - point["relative_association"]) / 2, 2) for point in curve]
+    xs = [round(_CURVE_END_X * (1 - point["relative_association"]) / 2, 2) for point in curve]
     line = [(at, axis.y(point["value"])) for at, point in zip(xs, curve, strict=True)]
     tops, bottoms = zip(*(axis.y_range(point["low"], point["high"]) for point in curve), strict=True)
     top, bottom = axis.y_range(worst["low"], worst["high"])
-    markers = [point for point in line if point[0] in (0, _CURVE_END / 2, _CURVE_END)]
-    figure = figures.stated(worst)[0]
+    markers = [point for point in line if point[0] in (0, _CURVE_END_X / 2, _CURVE_END_X)]
+    value_text = fmt.stated(worst)[0]
     if worst["is_figure"]:
         y = axis.y(worst["value"])
         markers.append((x, y))
-        figure += " ↓" * (worst["value"] < axis.low)
+        value_text += " ↓" * (worst["value"] < axis.low)
     else:
         y = min(max(line[-1][1], top), bottom)
-        figure = figure if len(figure) <= 14 else "a range"
+        value_text = value_text if len(value_text) <= 14 else "a range"
     is_bounded = all(point["low"] is not None and point["high"] is not None for point in curve)
     band = [*zip(xs, tops, strict=True), *reversed(list(zip(xs, bottoms, strict=True)))]
     return Trace(
@@ -171,12 +173,12 @@ def _shift_series(model: ModelScores, style: str, x: float, axis: Axis, figures:
         link=[line[-1], (x, y)],
         whisker=(x, top, bottom),
         is_range=not worst["is_figure"],
-        figure=figure,
+        value_text=value_text,
         label_y=y,
     )
 
 
-def trade_off_chart(summary: Summary, figures: ScoreFormat) -> Chart | None:
+def trade_off_chart(summary: Summary, fmt: ScoreFormat) -> Chart | None:
     """Strengths are evenly spaced, as they run from 0 over several orders of magnitude."""
     comparison, lines = summary["comparison"], trade_off(summary)
     if comparison is None or not lines:
@@ -184,7 +186,7 @@ def trade_off_chart(summary: Summary, figures: ScoreFormat) -> Chart | None:
     points = comparison["trade_off"]
     xs = [round(4 + 92 * place / (len(points) - 1), 2) for place in range(len(points))]
     values = [value for line in lines.values() for value in line]
-    axis = Axis.over(values, 150, least_span=0.1 if figures.is_share else 0.0, steps=4)
+    axis = Axis.over(values, 150, least_span=0.1 if fmt.is_share else 0.0, steps=4)
     series = []
     for (name, scores), style in zip(lines.items(), ("today", "ours"), strict=True):
         line = [(x, axis.y(score)) for x, score in zip(xs, scores, strict=True)]
@@ -192,10 +194,10 @@ def trade_off_chart(summary: Summary, figures: ScoreFormat) -> Chart | None:
     _spread_labels(series, axis.height, 18)
     every = math.ceil(len(points) / 8)
     x_ticks = [(x, [f"{point['strength']:g}"]) for x, point in zip(xs, points, strict=True)][::every]
-    taken = [x for x, point in zip(xs, points, strict=True) if point["strength"] == comparison["strength"]]
-    highlight = (taken[0] - 4, 8.0) if taken else None
+    chosen = [x for x, point in zip(xs, points, strict=True) if point["strength"] == comparison["strength"]]
+    highlight = (chosen[0] - 4, 8.0) if chosen else None
     description = "The score today and in the worst case, at each strength"
-    return Chart(description, axis.height, x_ticks, axis.y_ticks(figures.is_share), series, highlight)
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(fmt.is_share), series, highlight)
 
 
 def calibration_chart(calibration: Calibration, is_share: bool) -> Chart | None:
@@ -221,9 +223,9 @@ class Strip:
 
     name: str
     note: str  # in small print
-    marks: list[tuple[str, float]]  # a style, and its value
-    figure: str
-    span: tuple[str, float, float] | None = None  # a style, and an interval
+    marks: list[tuple[str, float]]  # each a CSS class and a value
+    value_text: str
+    span: tuple[str, float, float] | None = None  # a CSS class and an interval
     is_set_apart: bool = False
 
 
@@ -232,14 +234,14 @@ class DotPlot:
     strips: list[Strip]
     axis: Axis
     ticks: list[tuple[float, str]]
-    legend: list[tuple[str, str]]  # a style, and its name
+    legend: list[tuple[str, str]]  # each a CSS class and its name
 
     @classmethod
     def of(
-        cls, strips: list[Strip], is_share: bool, legend: list[tuple[str, str]], *held: float
+        cls, strips: list[Strip], is_share: bool, legend: list[tuple[str, str]], *included: float
     ) -> "DotPlot":
-        """`held` are values that the axis must reach."""
-        values = [*held, *(value for strip in strips for _, value in strip.marks)]
+        """`included` are further values that the axis must cover."""
+        values = [*included, *(value for strip in strips for _, value in strip.marks)]
         values += [end for strip in strips if strip.span for end in strip.span[1:]]
         axis = Axis.over(values, 0, steps=4)
         return cls(strips, axis, axis.ticks(is_share), legend)
@@ -248,15 +250,15 @@ class DotPlot:
         return round(100 * self.axis.share(value), 2)
 
 
-def across_chart(across: Across, figures: ScoreFormat) -> DotPlot:
-    models = [(model["name"] if model["name"] in _RIVALS else "ours", model) for model in across["models"]]
+def across_chart(across: Across, fmt: ScoreFormat) -> DotPlot:
+    models = [(model["name"] if model["name"] in _BASELINES else "ours", model) for model in across["models"]]
     best = [model["name"] for _, model in models].index(across["recommended"])
     strips = [
         Strip(
             model["name"],
             f"mean, and the next {across['unit']}" if ends else "mean",
             [(style, model["mean"])],
-            figures.finer(model["mean"]),
+            fmt.precise(model["mean"]),
             ends and (style, ends["low"], ends["high"]),
         )
         for style, model in models
@@ -265,18 +267,18 @@ def across_chart(across: Across, figures: ScoreFormat) -> DotPlot:
     for place, site in enumerate(shown_sites(across, _MOST_STRIPS)):
         marks = [(style, each["score"] or 0) for (style, _), each in zip(models, site, strict=True)]
         name, rows = site[0]["name"], counted(site[0]["rows"], "row")
-        strips.append(Strip(name, rows, marks, figures.finer(marks[best][1]), is_set_apart=place == 0))
-    return DotPlot.of(strips, figures.is_share, [(style, model["name"]) for style, model in models])
+        strips.append(Strip(name, rows, marks, fmt.precise(marks[best][1]), is_set_apart=place == 0))
+    return DotPlot.of(strips, fmt.is_share, [(style, model["name"]) for style, model in models])
 
 
 def sites_chart(calibration: Calibration, is_share: bool) -> DotPlot:
-    figures = ScoreFormat(is_share)
+    fmt = ScoreFormat(is_share)
     strips = [
         Strip(
             site["nuisance"],
             counted(site["rows"], "row") + ", off" * site["is_off"],
             [("today", seen["value"]), ("ours", site["predicted"])],
-            figures.gain({**seen, "value": site["predicted"] - seen["value"]})[0].split()[0],
+            fmt.gain({**seen, "value": site["predicted"] - seen["value"]})[0].split()[0],
             ("today", seen["low"] or 0, seen["high"] or 0),
         )
         for site in sites_by_gap(calibration)[: _MOST_STRIPS // 2]
@@ -319,18 +321,18 @@ def batches_chart(summary: MonitorSummary) -> Chart | None:
 
 
 def _spread_labels(series: list[Trace], height: int, gap: int = _LABEL_HEIGHT) -> None:
-    """Move labels apart, in their order, each crowd staying centred on its lines."""
-    crowds: list[list[Trace]] = []
+    """Move overlapping labels apart, in order. Each cluster of labels stays centred on its lines."""
+    clusters: list[list[Trace]] = []
 
-    def top(crowd: list[Trace]) -> float:
-        span = gap * (len(crowd) - 1)
-        return min(max(sum(one.label_y for one in crowd) / len(crowd) - span / 2, 0), height - span)
+    def top(cluster: list[Trace]) -> float:
+        span = gap * (len(cluster) - 1)
+        return min(max(sum(one.label_y for one in cluster) / len(cluster) - span / 2, 0), height - span)
 
     for one in sorted(series, key=lambda one: one.label_y):
-        crowds.append([one])
-        while len(crowds) > 1 and top(crowds[-2]) + gap * len(crowds[-2]) > top(crowds[-1]):
-            crowds[-2:] = [crowds[-2] + crowds[-1]]
-    for crowd in crowds:
-        start = top(crowd)
-        for place, one in enumerate(crowd):
+        clusters.append([one])
+        while len(clusters) > 1 and top(clusters[-2]) + gap * len(clusters[-2]) > top(clusters[-1]):
+            clusters[-2:] = [clusters[-2] + clusters[-1]]
+    for cluster in clusters:
+        start = top(cluster)
+        for place, one in enumerate(cluster):
             one.label_y = round(start + gap * place, 1)

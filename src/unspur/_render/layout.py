@@ -24,12 +24,14 @@ def paragraphs(blocks: Iterable[Iterable[str]]) -> str:
 
 
 def under_headings(findings: dict[str, list[str]], width: int) -> Iterator[str]:
+    """Wrapped paragraphs, with each heading in the margin of its first one."""
     for heading, paragraphs in findings.items():
         for place, paragraph in enumerate(paragraphs):
             yield from wrap(paragraph, width, ("" if place else heading).ljust(_HEADING))
 
 
-def fitted(name: str, room: int) -> str:
+def truncated(name: str, room: int) -> str:
+    """The name, shortened to at most `room` columns of the screen."""
     name, most = printable(name), room
     while cell_len(shortened(name, most)) > room:
         most -= 1
@@ -63,7 +65,7 @@ def table_or_lines(rows: Sequence[Sequence[str]], width: int) -> list[str]:
     header, *body = rows
     room = width - max(map(cell_len, aligned([["", *row[1:]] for row in rows])))
     if room >= min(12, max(cell_len(row[0]) for row in rows)):
-        return aligned([[fitted(row[0], max(room, 8)), *row[1:]] for row in rows])
+        return aligned([[truncated(row[0], max(room, 8)), *row[1:]] for row in rows])
     pairs = ((row[0], zip(header[1:], row[1:], strict=True)) for row in body)
     lines = (
         f"{shortened(name)}: " + "; ".join(f"{key} {entry}" for key, entry in own if entry)
@@ -97,5 +99,5 @@ def template(name: str) -> "Template":
 
 
 def in_a_frame(page: str) -> str:
-    """For a notebook. The frame keeps its styles and the page's apart."""
+    """The page in an iframe, which keeps its styles apart from a notebook's."""
     return template("notebook.html").render(page=page)

@@ -3,21 +3,25 @@
 from dataclasses import dataclass
 
 from . import charts, reliance, wording
-from .layout import in_a_frame, template
+from .layout import template
 from .summary import CellSummary, Summary
-from .wording import ScoreFormat, featured, low_rank, models_of
+from .wording import ScoreFormat, cell_rank, featured, models_of
 
-MOST_COLUMNS = 5  # that a phone can hold
+MOST_COLUMNS = 5  # A phone's screen holds no more.
 MOST_ROWS = 10
-_ROWS_FOR_EMPTY = 3
-_SMALL_ROW = 0.2  # of the average row's size; an empty cell in a smaller one is not worth a place
-_FLAGGED_SHARE = 0.1  # of its label, in the bounded worst case
-_LEAST_SPAN = 0.5  # of the shading, so that cells that nearly tie look alike
+_MAX_ROWS_WITH_EMPTY_CELLS = 3
+# A grid row is shown for its empty cell only if it has this share of the average row's data.
+_MIN_ROW_SIZE_FOR_EMPTY = 0.2
+_FLAGGED_SHARE = 0.1  # A cell is flagged if the bounded worst case gives it this share of its class.
+_MIN_SHADING_SPAN = 0.5  # Cells with nearly equal scores then get nearly equal shades.
 
 
 @dataclass(frozen=True)
 class CellGrid:
-    """The shorter of the two sides runs across. Cells are given by place, which all models share."""
+    """The label by the nuisance, with whichever has fewer levels as the columns.
+
+    Each row has its name and the indices of its cells, which are the same for all models.
+    """
 
     across: str
     down: str
@@ -27,7 +31,7 @@ class CellGrid:
 
 
 def grid_of(summary: Summary) -> CellGrid | None:
-    """The grid, cut to its worst rows if it is long. None if both of its sides are long."""
+    """The grid, cut to its worst rows if it is long. None if the label and the nuisance both have many levels."""
     data, cells = summary["data"], featured(summary)["cells"]
     labels, bins = data["labels"], data["nuisance_bins"]
     if min(len(labels), len(bins)) > MOST_COLUMNS:
@@ -44,10 +48,10 @@ def grid_of(summary: Summary) -> CellGrid | None:
 
 
 def _worst_rows(rows: list[list[CellSummary]]) -> list[int]:
-    """Those that the worst case moves most rows onto, and then the most surely low."""
+    """The indices of the rows to show: those with most weight in the worst case, then those with the lowest scores."""
 
     def rank(at: int) -> tuple[float, tuple[float, float, int]]:
-        lowest = min((low_rank(cell) for cell in rows[at] if cell["score"]), default=(float("inf"), 0, 0))
+        lowest = min((cell_rank(cell) for cell in rows[at] if cell["score"]), default=(float("inf"), 0, 0))
         return -max(cell["bounded_share"] * is_flagged(cell) for cell in rows[at]), lowest
 
     ranked = sorted(range(len(rows)), key=rank)
@@ -56,9 +60,9 @@ def _worst_rows(rows: list[list[CellSummary]]) -> list[int]:
         at
         for at in ranked
         if not all(cell["score"] for cell in rows[at])
-        and sum(cell["rows"] for cell in rows[at]) * len(rows) >= _SMALL_ROW * all_rows
+        and sum(cell["rows"] for cell in rows[at]) * len(rows) >= _MIN_ROW_SIZE_FOR_EMPTY * all_rows
     ]
-    return sorted(list(dict.fromkeys(with_empty[:_ROWS_FOR_EMPTY] + ranked))[:MOST_ROWS])
+    return sorted(list(dict.fromkeys(with_empty[:_MAX_ROWS_WITH_EMPTY_CELLS] + ranked))[:MOST_ROWS])
 
 
 def is_flagged(cell: CellSummary) -> bool:
@@ -75,7 +79,7 @@ class Shading:
     @classmethod
     def of(cls, cells: list[CellSummary]) -> "Shading":
         scores = sorted(cell["score"]["value"] for cell in cells if cell["score"]) or [0.0]
-        return cls(scores[-1], max(scores[-1] - scores[0], _LEAST_SPAN))
+        return cls(scores[-1], max(scores[-1] - scores[0], _MIN_SHADING_SPAN))
 
     def __call__(self, score: float) -> float:
         return (self.best - score) / self.span
@@ -83,7 +87,7 @@ class Shading:
 
 def as_html(summary: Summary) -> str:
     """A whole HTML document."""
-    figures = ScoreFormat.of(summary["metric"])
+    fmt = ScoreFormat.of(summary["metric"])
     model, first, calibration = featured(summary), models_of(summary)[0], summary["calibration"]
     is_classification = summary["data"]["task"] == "classification"
     models_with_cells = [model] if model is first else [first, model]
@@ -95,25 +99,21 @@ def as_html(summary: Summary) -> str:
         leakage=wording.featured_leakage(summary),
         style_of=charts.style_of,
         wording=wording,
-        figures=figures,
+        fmt=fmt,
         table=wording.score_table(summary),
         styles=[charts.style_of(model, summary) for model in models_of(summary)] + ["reference"],
         shift_chart=charts.shift_chart(summary),
-        trade_off_chart=charts.trade_off_chart(summary, figures),
+        trade_off_chart=charts.trade_off_chart(summary, fmt),
         trade_off=wording.trade_off(summary),
         leading=wording.leading_case(summary),
         is_coarse=wording.is_coarse(summary),
         is_flagged=is_flagged,
         calibration_chart=calibration and charts.calibration_chart(calibration, is_classification),
-        across_chart=summary["across"] and charts.across_chart(summary["across"], figures),
+        across_chart=summary["across"] and charts.across_chart(summary["across"], fmt),
         sites_chart=calibration and charts.sites_chart(calibration, is_classification),
-        uses=reliance,
+        importance=summary["reliance"] and reliance.section(summary["reliance"]),
         grid=grid_of(summary),
         most_rows=MOST_ROWS,
         models_with_cells=models_with_cells,
         shading=Shading.of([cell for model in models_with_cells for cell in model["cells"]]),
     )
-
-
-def as_notebook(summary: Summary) -> str:
-    return in_a_frame(as_html(summary))

@@ -2,67 +2,73 @@
 
 import copy
 import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from importlib import import_module
 from os import PathLike
-from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, Generic, TypeVar
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from .._io.atomic import atomic_path
-from .summary import Summary
+from . import monitor, page, reliance, scan, text
+from .layout import in_a_frame
+from .monitor_summary import MonitorSummary
+from .scan_summary import ScanSummary
+from .summary import ExplanationSummary, Summary
+
+SummaryT = TypeVar("SummaryT", bound=Mapping[str, Any])
 
 
-class Shown:
-    """Print it, show it in a notebook, or write it as a page."""
+class Renderable(ABC, Generic[SummaryT]):
+    """A summary that can be printed, shown in a notebook, or written as a page."""
 
-    _kind: ClassVar[str]  # the module of `render` that has its `as_text` and `as_html`
-
-    def __init__(self, summary: Any) -> None:
+    def __init__(self, summary: SummaryT) -> None:
         self._summary = summary
 
+    @abstractmethod
+    def _as_text(self, width: int) -> str: ...
+
+    @abstractmethod
+    def _as_html(self) -> str: ...
+
     def to_dict(self) -> dict[str, Any]:
-        """Everything, as JSON values under a `version`. The manual lists the keys that stay."""
+        """The whole result as JSON values, with a `version`. The manual lists the keys that are stable."""
         return dict(copy.deepcopy(self._summary))
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """One self-contained page that works offline. With a path, it is also written there."""
-        page: str = self._renderer().as_html(self._summary)
+        html = self._as_html()
         if path is not None:
             with atomic_path(path) as draft:
-                draft.write_text(page, encoding="utf-8", errors="backslashreplace")
-        return page
-
-    def _renderer(self) -> ModuleType:
-        return import_module(self._kind or ".", __package__)
+                draft.write_text(html, encoding="utf-8", errors="backslashreplace")
+        return html
 
     def __repr__(self) -> str:
-        return str(
-            self._renderer().as_text(self._summary, min(shutil.get_terminal_size((100, 0)).columns, 100))
-        )
+        return self._as_text(min(shutil.get_terminal_size((100, 0)).columns, 100))
 
     def _repr_html_(self) -> str:
-        from .layout import in_a_frame
-
         return in_a_frame(self.to_html())
 
 
-class Report(Shown):
+class Report(Renderable[Summary]):
     """How a model does when the association between the label and the nuisance shifts.
 
     Print it, show it in a notebook, or write it as a page. It comes from `unspur.audit`, `unspur.compare` or a
     fitted estimator's `audit_`.
     """
 
-    _kind = ""
-    _summary: Summary
-
-    def __init__(self, summary: Summary, models: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, summary: Summary, models: Mapping[str, BaseEstimator] | None = None) -> None:
         self._summary, self._models = summary, dict(models or {})
 
+    def _as_text(self, width: int) -> str:
+        return text.as_text(self._summary, width)
+
+    def _as_html(self) -> str:
+        return page.as_html(self._summary)
+
     @property
-    def models(self) -> dict[str, Any]:
+    def models(self) -> dict[str, BaseEstimator]:
         """From a comparison, the fitted "plain", "reweighted" and "NuRD" models. Each predicts, saves, audits and
         exports like any other. Empty for an audit."""
         return dict(self._models)
@@ -84,13 +90,15 @@ class Report(Shown):
 
     @property
     def metric(self) -> str:
-        """The name of the score that the figures are in, such as "balanced_accuracy". Higher is always better."""
+        """The name of the metric of all the scores, such as "balanced_accuracy". Higher is always better."""
         return self._summary["metric"]["name"]
 
     @property
     def worst_case(self) -> float:
-        """Unbounded, over the cells that have rows. With an empty or a tiny cell, go by `interval`, or by the
-        bounded worst case in `to_frame()`."""
+        """The unbounded worst-case score, over the cells that have rows.
+
+        If a cell is empty or tiny, use `interval`, or the bounded worst case in `to_frame()`.
+        """
         return self._summary["model"]["worst_case"]["value"]
 
     @property
@@ -101,8 +109,10 @@ class Report(Shown):
 
     @property
     def threshold(self) -> float | None:
-        """The highest probability of the positive class at which calling a row positive surely keeps the stated
-        `sensitivity` in the bounded worst case. None without such probabilities, or if the rows are too few."""
+        """The highest probability threshold that keeps the stated `sensitivity` in the bounded worst case.
+
+        It allows for sampling error. It is None without probabilities of two classes, or if there are too few rows.
+        """
         return None if (found := self._summary["threshold"]) is None else found["value"]
 
     def to_frame(self) -> pd.DataFrame:
@@ -123,10 +133,14 @@ class Report(Shown):
         return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("model")
 
 
-class Scan(Shown):
+class Scan(Renderable[ScanSummary]):
     """Candidates for the nuisance, the worst first. It comes from `unspur.scan`."""
 
-    _kind = ".scan"
+    def _as_text(self, width: int) -> str:
+        return scan.as_text(self._summary, width)
+
+    def _as_html(self) -> str:
+        return scan.as_html(self._summary)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each candidate: `drop`, `low`, `high`, `verdict`, `like` and `kind`."""
@@ -134,27 +148,38 @@ class Scan(Shown):
         return frame[["drop", "low", "high"]].astype(float).assign(**frame[["verdict", "like", "kind"]])
 
 
-class Explanation(Shown):
+class Explanation(Renderable[ExplanationSummary]):
     """The features or words that a model uses, beside the plain model's. It comes from `unspur.explain`."""
 
-    _kind = ".reliance"
+    def _as_text(self, width: int) -> str:
+        return reliance.as_text(self._summary, width)
+
+    def _as_html(self) -> str:
+        return reliance.as_html(self._summary)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each, the most used first: `importance`, the same for the `plain` model, their difference as
-        `change`, and as `dependence` the share of the nuisance that it explains, given the label."""
+        """A row for each feature or word, the most important first.
+
+        The columns are its `importance`, its importance to the `plain` model, their difference as `change`, and as
+        `dependence` the share of the nuisance that it explains, given the label.
+        """
         columns = ["name", "importance", "plain", "dependence"]
         frame = pd.DataFrame(self._summary["features"], columns=columns).set_index("name").astype(float)
         frame.insert(2, "change", frame["importance"] - frame["plain"])
         return frame.rename_axis("feature")
 
 
-class Monitoring(Shown):
+class Monitoring(Renderable[MonitorSummary]):
     """What new rows show of a shift. It comes from `unspur.monitor`."""
 
-    _kind = ".monitor"
-
-    def __init__(self, summary: Any, bounds: tuple[float, float]) -> None:
+    def __init__(self, summary: MonitorSummary, bounds: tuple[float, float]) -> None:
         self._summary, self._bounds = summary, bounds
+
+    def _as_text(self, width: int) -> str:
+        return monitor.as_text(self._summary, width)
+
+    def _as_html(self) -> str:
+        return monitor.as_html(self._summary)
 
     @property
     def verdict(self) -> str:
@@ -169,13 +194,16 @@ class Monitoring(Shown):
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 90% interval of that. Without an estimate, the metric's whole range."""
-        return self._bounds if (found := self._summary["estimate"]) is None else (found["low"], found["high"])
+        """The 90% interval for `estimate`. Without an estimate, it is the metric's whole range."""
+        estimate = self._summary["estimate"]
+        if estimate is None or estimate["low"] is None or estimate["high"] is None:
+            return self._bounds
+        return estimate["low"], estimate["high"]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each batch of `by`, or one for all: `rows`, `verdict`, `estimate`, `low`, `high`, and as `moved`
         the share of rows whose nuisance has changed."""
-        batches = self._summary["batches"] or [self._summary | {"name": "all"}]
+        batches: list[Any] = self._summary["batches"] or [{**self._summary, "name": "all"}]
         estimates = pd.DataFrame(
             [each["estimate"] or {} for each in batches], columns=["value", "low", "high"]
         )

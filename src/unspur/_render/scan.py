@@ -11,17 +11,17 @@ from .wording import ScoreFormat, shortened
 
 CAVEAT = (
     "Data cannot tell a shortcut from a cause: a model leans on a patient's age too, and rightly. Only you know "
-    "whether a tie to the label may change."
+    "whether an association with the label may change."
 )
-_IN_TEXT, _ON_PAGE, _TIES_IN_TEXT = 12, 25, 3
+_CANDIDATES_IN_TEXT, _CANDIDATES_ON_PAGE, _ASSOCIATIONS_IN_TEXT = 12, 25, 3
 
 
 def _shown(summary: ScanSummary, most: int) -> list[CandidateSummary]:
-    """The worst, without near copies. A place or a time that is leaned on is shown however far down it is."""
-    own = [each for each in summary["candidates"] if each["like"] is None]
-    tied = [each for each in own if each["verdict"] != "no tie found"] or own
+    """The worst candidates, without near copies. A flagged place or time is shown whatever its rank."""
+    distinct = [each for each in summary["candidates"] if each["like"] is None]
+    associated = [each for each in distinct if each["verdict"] != "no tie found"] or distinct
     in_context = {each["like"] or each["name"] for each in _flagged(summary) if each["context"]}
-    return [each for place, each in enumerate(tied) if place < most or each["name"] in in_context]
+    return [each for place, each in enumerate(associated) if place < most or each["name"] in in_context]
 
 
 def _flagged(summary: ScanSummary) -> list[CandidateSummary]:
@@ -29,6 +29,7 @@ def _flagged(summary: ScanSummary) -> list[CandidateSummary]:
 
 
 def _remark(candidate: CandidateSummary, summary: ScanSummary) -> str:
+    """A note such as "a place, like region +2": the candidate's context and its near copies."""
     copies = [each for each in summary["candidates"] if each["like"] == candidate["name"]]
     context = next((f"a {each['context']}" for each in (candidate, *copies) if each["context"]), "")
     alike = copies and f"like {shortened(copies[0]['name'], 20)}" + f" +{len(copies) - 1}" * (len(copies) > 1)
@@ -39,7 +40,7 @@ def _method(summary: ScanSummary) -> str:
     today = ScoreFormat.of(summary["metric"]).score(summary["today"])
     return (
         f"The {summary['metric']['words']} of {summary['model']} is {today} on {counted(summary['rows'], 'row')}. "
-        "A drop is what it would lose if that candidate's tie to the label changed for the worse. The "
+        "A drop is what it would lose if that candidate's association with the label changed for the worse. The "
         f"{summary['confidence']:.0%} intervals hold for all {len(summary['candidates']):,} candidates at once."
     )
 
@@ -58,23 +59,25 @@ def _others(summary: ScanSummary, shown: list[CandidateSummary]) -> str:
 
 def as_text(summary: ScanSummary, width: int = 100) -> str:
     width = max(width, NARROWEST)
-    figures, shown = ScoreFormat.of(summary["metric"]), _shown(summary, _IN_TEXT)
+    fmt, shown = ScoreFormat.of(summary["metric"]), _shown(summary, _CANDIDATES_IN_TEXT)
     rows = [["", "drop", "verdict", ""]]
     for each in shown:
-        drop, ends = each["drop"], figures.interval({"value": 0, "low": each["low"], "high": each["high"]})
-        stated = "" if drop is None else f"{figures.score(drop)} ({ends})"
+        drop, ends = each["drop"], fmt.interval({"value": 0, "low": each["low"], "high": each["high"]})
+        stated = "" if drop is None else f"{fmt.score(drop)} ({ends})"
         rows.append([each["name"], stated, each["verdict"], _remark(each, summary)])
     step, flagged = summary["next"], _flagged(summary)
     suggested = [each for each in flagged if step and step["nuisance"] in (each["column"], each["name"])]
-    told = [each for place, each in enumerate(flagged) if place < _TIES_IN_TEXT or each in suggested]
-    ties = [f"By {shortened(each['name'])}, {each['tie']}." for each in told]
+    described = [
+        each for place, each in enumerate(flagged) if place < _ASSOCIATIONS_IN_TEXT or each in suggested
+    ]
+    associations = [f"By {shortened(each['name'])}, {each['tie']}." for each in described]
     return paragraphs(
         [
             [*wrap(summary["headline"], width), *wrap(_method(summary), width)],
             [*table_or_lines(rows, width), *wrap(_others(summary, shown), width, "  ")],
-            under_headings({"Ties today": ties, "Notes": summary["notes"]}, width),
+            under_headings({"Association": associations, "Notes": summary["notes"]}, width),
             wrap(CAVEAT, width),
-            # Whole, so that they can be pasted.
+            # The commands are not wrapped, so that they can be pasted.
             [*wrap(step["why"], width), *(f"  {printable(step[way])}" for way in ("python", "command"))]
             if step
             else [],
@@ -83,13 +86,13 @@ def as_text(summary: ScanSummary, width: int = 100) -> str:
 
 
 def as_html(summary: ScanSummary) -> str:
-    figures, shown = ScoreFormat.of(summary["metric"]), _shown(summary, _ON_PAGE)
+    fmt, shown = ScoreFormat.of(summary["metric"]), _shown(summary, _CANDIDATES_ON_PAGE)
     strips = [
         Strip(
             each["name"],
             ", ".join(filter(None, [each["verdict"], _remark(each, summary)])),
             [(style, drop)],
-            figures.score(drop),
+            fmt.score(drop),
             (style, each["low"] or 0, each["high"] or 0),
         )
         for each in shown
@@ -103,5 +106,5 @@ def as_html(summary: ScanSummary) -> str:
         method=_method(summary),
         others=_others(summary, shown),
         flagged=[each for each in _flagged(summary) if each["name"] in names or each["context"]],
-        chart=strips and DotPlot.of(strips, figures.is_share, [], 0),
+        chart=strips and DotPlot.of(strips, fmt.is_share, [], 0),
     )

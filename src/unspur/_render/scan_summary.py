@@ -21,8 +21,8 @@ class CandidateSummary(TypedDict):
     low: float | None
     high: float | None
     verdict: Finding
-    like: str | None  # the higher candidate of which it is a near copy
-    tie: str  # how the label varies with it, in words
+    like: str | None  # the higher-ranked candidate of which it is a near copy
+    tie: str  # its association with the label, in words
 
 
 class NextStep(TypedDict):

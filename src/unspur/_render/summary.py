@@ -35,7 +35,8 @@ class ModelScores(TypedDict):
     reversed: Estimate
     bounded_worst_case: WorstCase  # no level grows past five times its share
     worst_case: WorstCase
-    # Given where the worst case is only a range: each class at its usual nuisance values, or at all the others.
+    # Given if the worst case has no point estimate. It uses two cells for each class: its usual nuisance values, and
+    # all the others.
     coarse_worst_case: WorstCase | None
     curve: list[CurvePoint]  # from a relative association of 1 down to -1
     cells: list[CellSummary]  # each label in turn, with each nuisance bin in turn
@@ -45,7 +46,10 @@ BOUNDED, UNBOUNDED, COARSE = "bounded worst case", "worst case", "coarse worst c
 
 
 def deciding(model: ModelScores) -> tuple[str, WorstCase]:
-    """The worst case that leads a report, with its name: the bounded one, unless that is only a range."""
+    """The name and value of the worst case that the verdict uses.
+
+    It is the bounded one, unless only the coarse one has a point estimate.
+    """
     bounded, coarse = model["bounded_worst_case"], model["coarse_worst_case"]
     if not bounded["is_figure"] and coarse is not None and coarse["is_figure"]:
         return COARSE, coarse
@@ -63,7 +67,7 @@ class DataSummary(TypedDict):
     nuisance_bins: list[str]
     binning: Literal["levels", "ranges", "statistic", "pairs", "finer"]
     effective_sample_size: float
-    design_effect: float  # by which rows that err together have lowered it
+    design_effect: float  # the factor by which correlated errors have lowered the effective sample size
     empty_cells: int
     smallest_cell: int  # of those that have rows
 
@@ -81,11 +85,11 @@ class SiteCalibration(TypedDict):
     rows: int
     predicted: float
     observed: Estimate
-    is_off: bool  # surely, allowing for the number of levels
+    is_off: bool  # whether the gap is significant, after correcting for the number of levels
 
 
 class Calibration(TypedDict):
-    """With the nuisance independent of the label. The error is the mean gap over the bins."""
+    """Calibration when the nuisance is independent of the label. The error is the mean gap over the bins."""
 
     of: str  # what `predicted` is, such as "probability of yes"
     error: float
@@ -95,14 +99,12 @@ class Calibration(TypedDict):
 
 
 class Threshold(TypedDict):
-    """The highest at which the sensitivity is surely kept in the bounded worst case."""
+    """The highest threshold that keeps the sensitivity in the bounded worst case, allowing for sampling error."""
 
     model: str
     positive: str  # the class that it finds
     sensitivity: float
-    value: (
-        float | None
-    )  # of the positive class's probability; None if these rows are too few to be sure of any
+    value: float | None  # a probability of the positive class; None if there are too few rows
     today: "Rates | None"
     bounded_worst_case: "Rates | None"
 
@@ -125,9 +127,9 @@ class Forecast(TypedDict):
 
 class AcrossModel(TypedDict):
     name: str
-    mean: float  # of the scores within sites, in which a small site counts for less
+    mean: float  # of the scores within sites, with less weight for small sites
     pooled: SiteScore | None  # that mean over the sites that are too small to be shown alone
-    forecast: Forecast | None  # of the score at one more site; None with under five
+    forecast: Forecast | None  # the prediction interval for a new site; None with under five sites
     gain: Estimate  # in the mean, over the plain model
     sites: list[SiteScore]
 
@@ -141,7 +143,7 @@ class Across(TypedDict):
     fits: int
     models: list[AcrossModel]
     recommended: str
-    at_known_sites: "Verdict | None"  # that of the comparison alone
+    at_known_sites: "Verdict | None"  # the verdict of the comparison alone
 
 
 class FeatureUse(TypedDict):
@@ -159,11 +161,19 @@ class Reliance(TypedDict):
     features: list[FeatureUse]  # the most used first
     given_up: list[str]
     taken_up: list[str]
-    unmeasured: int  # columns of a wide table that hardly go with either score
+    # The number of columns of a wide table that were skipped as nearly uncorrelated with both outputs.
+    unmeasured: int
+
+
+class ExplanationSummary(Reliance):
+    version: int
+    unspur: str
+    label: str
+    nuisance: str | None
 
 
 class Carrier(TypedDict):
-    """A feature that tells the nuisance, given the label."""
+    """A feature that is associated with the nuisance, given the label."""
 
     feature: str
     through: Literal["values", "missingness", "words"]
@@ -198,7 +208,7 @@ class StrengthPoint(TypedDict):
 
 
 class Gains(TypedDict):
-    """A model's scores less the plain model's."""
+    """A model's scores minus the plain model's."""
 
     today: Estimate
     bounded_worst_case: Estimate
@@ -206,14 +216,14 @@ class Gains(TypedDict):
 
 
 class TradeOff(TypedDict):
-    """What is gained over the plain model, and paid."""
+    """NuRD's gains and losses against the plain model."""
 
-    gain_today: Estimate  # NuRD less plain
+    gain_today: Estimate  # NuRD minus plain
     gain_bounded_worst_case: Estimate
     gain_worst_case: Estimate
     gains: dict[str, Gains]  # the same for NuRD and for the recommended model
     is_coarse: bool  # whether each `worst_case` here is the coarse one
-    strength: float  # that NuRD took
+    strength: float  # the one that NuRD uses
     trade_off: list[StrengthPoint]
 
 
@@ -227,13 +237,13 @@ class Comparison(TradeOff):
 
 
 class AsPredicted(TypedDict):
-    """The balanced accuracy of the most probable classes, which are not those that the other scores take."""
+    """The balanced accuracy of the most probable class. The other scores weight the classes equally before choosing."""
 
     model: str
     is_ours: bool  # whether they are what an unspur model's `predict` gives
     today: float
     bounded_worst_case: float
-    label: str  # the class of which they find the smallest share
+    label: str  # the class with the lowest recall
     found: int
     rows: int
 
@@ -245,7 +255,7 @@ class Example(TypedDict):
 
 
 class Correction(TypedDict):
-    """A row that the recommended model puts right. Each pair is the plain model's, then that model's."""
+    """A row that only the recommended model gets right. Each pair holds the plain model's item, then that model's."""
 
     label: str
     answers: list[str]
@@ -265,7 +275,7 @@ class CorrectedCell(TypedDict):
 
 
 class InferredSide(TypedDict):
-    """The rows that the reference takes for one class."""
+    """An inferred group: the rows that the reference model assigns to one class."""
 
     name: str
     rows: int
@@ -273,26 +283,26 @@ class InferredSide(TypedDict):
     contrary_share: float  # of its rows, those with another label
     typical: list[Example]  # empty without features
     contrary: list[Example]
-    mean_image: str | None  # a data URI, on one scale for all sides
+    mean_image: str | None  # a data URI, on one scale for all inferred groups
 
 
 class Contrast(TypedDict):
-    """A feature, or a word of a text, that tells the sides apart."""
+    """A feature, or a word of a text, that separates the inferred groups."""
 
     feature: str
     word: str | None
-    dependence: float  # the share of the sides' entropy that it explains alone
+    dependence: float  # the share of the inferred groups' entropy that it explains alone
     measure: str  # what `typical` holds, such as "median"
-    typical: list[str]  # one a side
+    typical: list[str]  # one for each inferred group
 
 
 class Shortcut(TypedDict):
-    """What was taken for the shortcut."""
+    """The inferred nuisance. Its groups are under the key `sides`."""
 
-    reference: str | None  # the source's `reference_name_`; None if only the sides were given
-    clarity: float | None  # from 0 to 1: how sure the reference is when it is wrong
+    reference: str | None  # the source's `reference_name_`; None if only its output was given
+    clarity: float | None  # from 0 to 1: the reference model's confidence when it is wrong
     assumption: str
-    price: Estimate | None  # NuRD less plain on data like today's; None outside a comparison
+    price: Estimate | None  # NuRD's score minus the plain model's today; None outside a comparison
     sides: list[InferredSide]
     contrasts: list[Contrast] | None  # strongest first; None without a table or text
     columns: list[str]  # that the examples show
@@ -317,7 +327,7 @@ class Verdict(TypedDict):
     code: Code
     is_conditional: bool  # whether the nuisance was inferred
     headline: str  # a few words
-    reason: str  # a sentence or two, with the figures
+    reason: str  # a sentence or two, with the estimates
 
 
 class RepeatedMeasures(TypedDict):
@@ -325,7 +335,7 @@ class RepeatedMeasures(TypedDict):
 
     column: str
     groups: int
-    known: float  # today's score, with rows of one group on both sides of a fold
+    known: float  # today's score, when a group's rows can be in both the training and the test folds
     new: float | None  # with whole groups held out; None if the model cannot be fitted again
 
 
@@ -374,9 +384,7 @@ class Summary(TypedDict):
     comparison: Comparison | None
     across: Across | None
     repeats: RepeatedMeasures | None  # in a comparison without groups
-    reliance: (
-        Reliance | None
-    )  # of the recommended and the plain model, in a comparison with the features at hand
+    reliance: Reliance | None  # of the recommended and the plain model, if a comparison has the features
     corrected: list[CorrectedCell] | None  # in a comparison on images or texts, the most improved first
     inferred: Shortcut | None  # None unless the nuisance was inferred
     notes: list[str]  # warnings about this data or model

@@ -7,13 +7,14 @@ from rich.cells import cell_len
 
 from .._errors import counted
 from . import reliance, wording
-from .layout import GAP, NARROWEST, aligned, fitted, paragraphs, table_or_lines, under_headings, wrap
+from .layout import GAP, NARROWEST, aligned, paragraphs, table_or_lines, truncated, under_headings, wrap
 from .summary import Summary
 from .wording import ScoreFormat, shortened
 
+# How many of each are shown.
 _CELLS = 4
 _CARRIERS = 3
-_SIDES, _SIDES_WITH_ROWS = 10, 3
+_GROUPS, _GROUPS_WITH_EXAMPLES = 10, 3
 _SITES = 6
 
 
@@ -39,35 +40,35 @@ def _inferred(summary: Summary, width: int) -> Iterator[str]:
     shortcut = summary["inferred"]
     if shortcut is None:
         return
-    sides = wording.largest_sides(shortcut, _SIDES)
-    more = len(shortcut["sides"]) - len(sides)
+    groups = wording.largest_groups(shortcut, _GROUPS)
+    more = len(shortcut["sides"]) - len(groups)
     contrasts = [
         f"{wording.contrast_name(contrast)} explains {wording.share(contrast['dependence'])} of the split. "
         f"{contrast['measure'].capitalize()}: "
-        + "; ".join(f"{contrast['typical'][at]} for {shortened(side['name'], 30)}" for at, side in sides)
+        + "; ".join(f"{contrast['typical'][at]} for {shortened(group['name'], 30)}" for at, group in groups)
         for contrast in (shortcut["contrasts"] or [])[:_CARRIERS]
     ]
 
     def rows(kind: Literal["typical", "contrary"]) -> list[str]:
         return [
-            f"{shortened(side['name'], 30)}, labelled {shortened(example['label'], 30)}: "
+            f"{shortened(group['name'], 30)}, labelled {shortened(example['label'], 30)}: "
             + wording.example_row(example, shortcut["columns"])
-            for _, side in wording.largest_sides(shortcut, _SIDES_WITH_ROWS)
-            for example in side[kind][:1]
+            for _, group in wording.largest_groups(shortcut, _GROUPS_WITH_EXAMPLES)
+            for example in group[kind][:1]
             if "values" in example
         ]
 
-    has_images = any(side["mean_image"] for _, side in sides)
+    has_images = any(group["mean_image"] for _, group in groups)
     yield from wrap(wording.SHORTCUT_TITLE, width)
     yield from under_headings(
         {
-            "Found by": [wording.finder(shortcut)],
-            "Sides": [f"{shortened(side['name'], 30)}: {wording.side_size(side)}" for _, side in sides]
+            "Found by": [wording.how_inferred(shortcut)],
+            "Groups": [f"{shortened(group['name'], 30)}: {wording.group_size(group)}" for _, group in groups]
             + [f"and {more:,} smaller"] * bool(more),
-            "Features": contrasts or ["No single one tells the sides apart."] * (shortcut["contrasts"] == []),
+            "Features": contrasts or ["No single one separates the groups."] * (shortcut["contrasts"] == []),
             "Typical": rows("typical"),
-            "Contrary": rows("contrary"),
-            "Images": ["The page (to_html, or --report) shows each side's mean and typical images."]
+            "Mismatched": rows("contrary"),
+            "Images": ["The page (to_html, or --report) shows the mean and typical images of each group."]
             * has_images,
             "Rows": [wording.choice_of_examples(shortcut)] * (shortcut["examples_by"] != "sureness"),
             "Assumption": [shortcut["assumption"]],
@@ -80,18 +81,16 @@ def _inferred(summary: Summary, width: int) -> Iterator[str]:
 def _across(summary: Summary, width: int) -> Iterator[str]:
     if (across := summary["across"]) is None:
         return
-    figures, models = ScoreFormat.of(summary["metric"]), across["models"]
+    fmt, models = ScoreFormat.of(summary["metric"]), across["models"]
     yield from wrap(wording.across_method(across), width)
     rows = [[across["of"], "rows", *(model["name"] for model in models)]]
     for site in wording.shown_sites(across, _SITES):
         rows.append(
-            [site[0]["name"], f"{site[0]['rows']:,}", *(figures.finer(each["score"] or 0) for each in site)]
+            [site[0]["name"], f"{site[0]['rows']:,}", *(fmt.precise(each["score"] or 0) for each in site)]
         )
-    rows.append(["mean", "", *(figures.finer(model["mean"]) for model in models)])
+    rows.append(["mean", "", *(fmt.precise(model["mean"]) for model in models)])
     if models[0]["forecast"]:
-        rows.append(
-            [f"next {across['unit']}", "", *(figures.forecast(model["forecast"]) for model in models)]
-        )
+        rows.append([f"next {across['unit']}", "", *(fmt.forecast(model["forecast"]) for model in models)])
     yield from table_or_lines(rows, width)
     if known := across["at_known_sites"]:
         yield ""
@@ -99,6 +98,7 @@ def _across(summary: Summary, width: int) -> Iterator[str]:
 
 
 def _scores(summary: Summary, width: int) -> Iterator[str]:
+    """The table of scores, in the first layout that fits: intervals beside the estimates, below them, or a list."""
     table, data = wording.score_table(summary), summary["data"]
     words = summary["metric"]["words"]
     yield from wrap(
@@ -107,21 +107,21 @@ def _scores(summary: Summary, width: int) -> Iterator[str]:
         width,
     )
     header = ["", *table.columns]
-    beside = [[name, *(_with_interval(*entry) for entry in entries)] for name, entries in table.rows]
-    below = []
+    one_line = [[name, *(_with_interval(*entry) for entry in entries)] for name, entries in table.rows]
+    two_lines = []
     for name, entries in table.rows:
-        below.append([name, *(figure for figure, _ in entries)])
-        below.append(["", *(small for _, small in entries)])
-    for rows in (beside, below):
+        two_lines.append([name, *(estimate for estimate, _ in entries)])
+        two_lines.append(["", *(interval for _, interval in entries)])
+    for rows in (one_line, two_lines):
         lines = aligned([header, *filter(any, rows)])
         if max(map(cell_len, lines)) <= width:
             yield from lines
             break
     else:
-        for name, *stated in beside:
+        for name, *stated in one_line:
             yield from wrap(name, width, "  ")
-            for column, figure in zip(table.columns, stated, strict=True):
-                yield from wrap(figure, width, f"    {column}: ")
+            for column, estimate in zip(table.columns, stated, strict=True):
+                yield from wrap(estimate, width, f"    {column}: ")
     for explanation in table.explanations:
         yield from wrap(explanation, width, "  ")
 
@@ -130,32 +130,32 @@ def _trade_off(summary: Summary, width: int) -> Iterator[str]:
     comparison, lines = summary["comparison"], wording.trade_off(summary)
     if comparison is None or not lines:
         return
-    figures, taken = ScoreFormat.of(summary["metric"]), comparison["strength"]
-    yield from wrap(f"NuRD at each strength. It took {taken:g}; --strength picks another.", width)
+    fmt, chosen = ScoreFormat.of(summary["metric"]), comparison["strength"]
+    yield from wrap(f"NuRD at each strength. It uses {chosen:g}; --strength picks another.", width)
     strengths = [point["strength"] for point in comparison["trade_off"]]
-    rows = [["strength", *(f"[{at:g}]" if at == taken else f"{at:g}" for at in strengths)]]
-    rows += [[name, *map(figures.finer, scores)] for name, scores in lines.items()]
+    rows = [["strength", *(f"[{at:g}]" if at == chosen else f"{at:g}" for at in strengths)]]
+    rows += [[name, *map(fmt.precise, scores)] for name, scores in lines.items()]
     across = aligned(rows)
     yield from across if max(map(cell_len, across)) <= width else aligned(list(zip(*rows, strict=True)))
 
 
-def _with_interval(figure: str, small: str) -> str:
-    return f"{figure} ({small})" if small else figure
+def _with_interval(estimate: str, interval: str) -> str:
+    return f"{estimate} ({interval})" if interval else estimate
 
 
 def _cells(summary: Summary, width: int) -> Iterator[str]:
-    figures, data, model = ScoreFormat.of(summary["metric"]), summary["data"], wording.featured(summary)
+    fmt, data, model = ScoreFormat.of(summary["metric"]), summary["data"], wording.featured(summary)
     cells = wording.lowest_cells(model["cells"])[:_CELLS]
     total = len(model["cells"])
     title = "Cells" if len(cells) == total else f"The worst {len(cells)} of {counted(total, 'cell')}"
     yield from wrap(title + (f", for {model['name']}" if summary["comparison"] else ""), width)
     rows = [[data["label"], data["nuisance"], "rows", "score"]] + [
-        [cell["label"], cell["nuisance"], f"{cell['rows']:,}", _with_interval(*figures.stated(cell["score"]))]
+        [cell["label"], cell["nuisance"], f"{cell['rows']:,}", _with_interval(*fmt.stated(cell["score"]))]
         for cell in cells
     ]
     room = (width - max(len(row[2]) for row in rows) - max(len(row[3]) for row in rows) - 4 * len(GAP)) // 2
     if room >= 8:
-        yield from aligned([[fitted(row[0], room), fitted(row[1], room), *row[2:]] for row in rows])
+        yield from aligned([[truncated(row[0], room), truncated(row[1], room), *row[2:]] for row in rows])
     else:
         for (label, nuisance, _, score), cell in zip(rows[1:], cells, strict=True):
             line = f"{shortened(label)} with {shortened(nuisance)}: {score}, {counted(cell['rows'], 'row')}"

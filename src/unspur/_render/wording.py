@@ -33,13 +33,13 @@ from .summary import (
 NO_FEATURES = "no features"
 _EXPLANATIONS = {
     BOUNDED: "In the bounded worst case, no value of the nuisance grows past five times its share of the rows. The "
-    "worst case has no such limit, so it rests on the smallest cells.",
-    COARSE: "Some cells are empty or tiny, so the worst case is only a range. The coarse worst case asks less: "
-    "each label at its usual nuisance values, or at all the others together.",
+    "worst case has no such limit, so it depends on the smallest cells.",
+    COARSE: "Some cells are empty or tiny, so the worst case is only a range. The coarse worst case uses "
+    "two cells for each label: its usual nuisance values, and all the others together.",
 }
 
-SHORTCUT_TITLE = "What was taken for the shortcut"
-MOST_SIDES = 20
+SHORTCUT_TITLE = "The inferred shortcut"
+_MOST_GROUPS = 20
 _REFERENCES = {
     "plain model": "A plain model, stopped early,",
     "plain model of colour and contrast": "A plain model that saw only colour and contrast",
@@ -48,7 +48,7 @@ _REFERENCES = {
 
 
 def number(value: float) -> str:
-    """About three digits, at any scale."""
+    """A number with about three significant digits, at any scale."""
     size = abs(value)
     if size >= 1e6 or 1e-9 < size < 0.001:
         return f"{value:.1e}"
@@ -79,7 +79,7 @@ class ScoreFormat:
     def _number(self, value: float) -> str:
         return number(value) if self.decimals == 2 else f"{value:z.{self.decimals}f}"
 
-    def finer(self, value: float) -> str:
+    def precise(self, value: float) -> str:
         """For scores that differ by less than a point."""
         return f"{value:z.1%}" if self.is_share else f"{value:z.3f}" if abs(value) < 10 else number(value)
 
@@ -97,7 +97,7 @@ class ScoreFormat:
         return "" if forecast is None else self.interval({"value": 0, **forecast})
 
     def stated(self, estimate: Estimate | WorstCase | None) -> tuple[str, str]:
-        """What to show, and its small print. A worst case that is no figure never shows its value."""
+        """The estimate and its interval as text. A worst case without a point estimate shows only its interval."""
         if estimate is None:
             return "", ""
         if not estimate.get("is_figure", True):
@@ -126,7 +126,7 @@ class ScoreFormat:
 @dataclass(frozen=True)
 class ScoreTable:
     columns: list[str]
-    rows: list[tuple[str, list[tuple[str, str]]]]  # a name, then each column's figure and small print
+    rows: list[tuple[str, list[tuple[str, str]]]]  # a name, then each column's estimate and interval
     explanations: list[str]
 
 
@@ -146,7 +146,7 @@ def featured_leakage(summary: Summary) -> Leakage:
 
 
 def leading_case(summary: Summary) -> str:
-    """The name of the bounded worst case in this report. Where the bound changes nothing, it goes unsaid."""
+    """The name of the bounded worst case in this report. It is just "worst case" if the bound changes nothing."""
     differs = any(model["bounded_worst_case"] != model["worst_case"] for model in models_of(summary))
     return BOUNDED if differs else UNBOUNDED
 
@@ -156,8 +156,8 @@ def is_coarse(summary: Summary) -> bool:
 
 
 def score_table(summary: Summary) -> ScoreTable:
-    figures, leading = ScoreFormat.of(summary["metric"]), leading_case(summary)
-    # Beside a coarse worst case, a second range would say nothing more.
+    fmt, leading = ScoreFormat.of(summary["metric"]), leading_case(summary)
+    # If there is a coarse worst case, the unbounded one is only a range, and is left out.
     cases = list(dict.fromkeys([leading, COARSE if is_coarse(summary) else UNBOUNDED]))
     rows = []
     for model in models_of(summary):
@@ -167,9 +167,9 @@ def score_table(summary: Summary) -> ScoreTable:
             COARSE: model["coarse_worst_case"],
         }
         estimates = [model["today"], model["independent"], model["reversed"], *map(worst.get, cases)]
-        rows.append((model["name"], [figures.stated(estimate) for estimate in estimates]))
+        rows.append((model["name"], [fmt.stated(estimate) for estimate in estimates]))
     columns = ["today", "no association", "reversed", *cases]
-    constant = (figures.score(summary["constant_worst_case"]), "")
+    constant = (fmt.score(summary["constant_worst_case"]), "")
     rows.append((NO_FEATURES, [constant if column == leading else ("", "") for column in columns]))
     return ScoreTable(columns, rows, [_EXPLANATIONS[case] for case in cases if case in _EXPLANATIONS])
 
@@ -186,34 +186,34 @@ def trade_off(summary: Summary) -> dict[str, list[float]]:
 
 
 def as_predicted_finding(summary: Summary) -> str:
-    taken = summary["as_predicted"]
-    if taken is None:
+    result = summary["as_predicted"]
+    if result is None:
         return ""
-    figures = ScoreFormat.of(summary["metric"])
+    fmt = ScoreFormat.of(summary["metric"])
     scores = (
-        f"{figures.score(taken['today'])} today and {figures.score(taken['bounded_worst_case'])} in the "
-        f"{leading_case(summary)}, and finds {taken['found']:,} of the {taken['rows']:,} rows with "
-        f"{shortened(summary['data']['label'])}={shortened(taken['label'])}"
+        f"{fmt.score(result['today'])} today and {fmt.score(result['bounded_worst_case'])} in the "
+        f"{leading_case(summary)}, and finds {result['found']:,} of the {result['rows']:,} rows with "
+        f"{shortened(summary['data']['label'])}={shortened(result['label'])}"
     )
-    if not taken["is_ours"]:
+    if not result["is_ours"]:
         return (
-            "These scores weigh the classes alike, by taking the one with the largest p(y | x) / p(y). Taking the "
+            "These scores weight the classes equally, by taking the largest p(y | x) / p(y). Taking the "
             f"most probable class scores {scores}. To score the decisions that you deploy, audit those."
         )
-    whose = f"the {taken['model']} model's " if summary["comparison"] else ""
+    whose = f"the {result['model']} model's " if summary["comparison"] else ""
     return (
-        f"These scores weigh the classes alike, but {whose}predict gives the most probable class. That scores "
+        f"These scores weight the classes equally, but {whose}predict gives the most probable class. That scores "
         f"{scores}. To get the decisions scored here, fit with --class-prior balanced (class_prior='balanced')."
     )
 
 
 def lowest_cells(cells: list[CellSummary]) -> list[CellSummary]:
-    """The cells that have rows, the most surely low first, so that one unlucky row does not lead the list."""
-    scored = [(low_rank(cell), at) for at, cell in enumerate(cells) if cell["score"]]
+    """The non-empty cells, lowest first by the upper end of their intervals, so that a tiny cell does not lead."""
+    scored = [(cell_rank(cell), at) for at, cell in enumerate(cells) if cell["score"]]
     return [cells[at] for _, at in sorted(scored)]
 
 
-def low_rank(cell: CellSummary) -> tuple[float, float, int]:
+def cell_rank(cell: CellSummary) -> tuple[float, float, int]:
     score = cell["score"]
     assert score is not None and score["high"] is not None
     return score["high"], score["value"], -cell["rows"]
@@ -237,11 +237,11 @@ def size(data: DataSummary) -> str:
 
 
 def sample_size(data: DataSummary) -> str:
-    together = " and allowing for rows that err together" * (data["design_effect"] > 1.05)
+    correlated = " and allowing for correlated errors" * (data["design_effect"] > 1.05)
     return (
-        f"With the association removed{together}, the {counted(data['rows'], 'row')} count as "
-        f"{data['effective_sample_size']:,.0f}. The smallest cell has {counted(data['smallest_cell'], 'row')}"
-        + (", leaving aside the empty." if data["empty_cells"] else ".")
+        f"With the association removed{correlated}, the effective sample size is "
+        f"{data['effective_sample_size']:,.0f} of {counted(data['rows'], 'row')}. The smallest "
+        f"{'non-empty ' * bool(data['empty_cells'])}cell has {counted(data['smallest_cell'], 'row')}."
     )
 
 
@@ -273,7 +273,7 @@ def calibration_finding(calibration: Calibration) -> str:
 
 
 def sites_by_gap(calibration: Calibration) -> list[SiteCalibration]:
-    """Those that are surely off first, the furthest leading, and then the largest."""
+    """The levels that are significantly miscalibrated, largest gap first, and then the others by size."""
 
     def rank(site: SiteCalibration) -> tuple[float, int]:
         return site["is_off"] * abs(site["observed"]["value"] - site["predicted"]), site["rows"]
@@ -287,7 +287,7 @@ def sites_finding(summary: Summary) -> str:
     whose = f"The {featured(summary)['name']} model's" if summary["comparison"] else "Its"
     sites = sites_by_gap(calibration)
     if not (n_off := sum(site["is_off"] for site in sites)):
-        return f"{whose} mean is not surely off at any value of {name}."
+        return f"{whose} mean is not significantly off at any value of {name}."
     return (
         f"{whose} mean is off at {n_off:,} of {counted(len(sites), 'value')} of {name}, most at "
         f"{shortened(sites[0]['nuisance'], 30)}: {number(sites[0]['predicted'])} predicted, "
@@ -317,7 +317,7 @@ def across_method(across: Across) -> str:
     trained = "on the other sites" if unit == "site" else "on earlier periods"
     n_small = len(model["sites"]) - across["scored"]
     small = f" {counted(n_small, unit)} had too few rows for a score of their own" * bool(n_small)
-    small += ", and count for less in the mean." if model["pooled"] else "." * bool(n_small)
+    small += ", and have less weight in the mean." if model["pooled"] else "." * bool(n_small)
     return f"Each {unit} is scored by models trained {trained} alone, in {counted(across['fits'], 'fit')}.{small}"
 
 
@@ -337,7 +337,7 @@ def shown_sites(across: Across, most: int) -> list[list[SiteScore]]:
 def at_known_sites(summary: Summary, verdict: Verdict) -> str:
     headline = verdict["headline"][:1].lower() + verdict["headline"][1:]
     name = shortened(summary["data"]["nuisance"])
-    return f"If instead the tie to {name} shifts among rows like these: {headline}. {verdict['reason']}"
+    return f"If instead the association with {name} shifts among rows like these: {headline}. {verdict['reason']}"
 
 
 def bound_finding(bound: LikelihoodBound) -> str:
@@ -351,15 +351,16 @@ def bound_finding(bound: LikelihoodBound) -> str:
     )
 
 
-def largest_sides(shortcut: Shortcut, most: int = MOST_SIDES) -> list[tuple[int, InferredSide]]:
-    """With their places, in their own order."""
-    sides = list(enumerate(shortcut["sides"]))
-    return sorted(sorted(sides, key=lambda pair: -pair[1]["rows"])[:most], key=lambda pair: pair[0])
+def largest_groups(shortcut: Shortcut, most: int = _MOST_GROUPS) -> list[tuple[int, InferredSide]]:
+    """The largest inferred groups with their indices, in their original order."""
+    groups = list(enumerate(shortcut["sides"]))
+    return sorted(sorted(groups, key=lambda pair: -pair[1]["rows"])[:most], key=lambda pair: pair[0])
 
 
-def finder(shortcut: Shortcut) -> str:
+def how_inferred(shortcut: Shortcut) -> str:
     who = _REFERENCES.get(shortcut["reference"] or "", "A reference model")
-    return f"{who} sorted the rows into {len(shortcut['sides']):,} sides, by the class that each looks like."
+    n_groups = len(shortcut["sides"])
+    return f"{who} sorted the rows into {n_groups:,} inferred groups, by the class that each row looks like."
 
 
 def price(summary: Summary) -> str:
@@ -370,19 +371,19 @@ def price(summary: Summary) -> str:
             "Not measured here. To see what removing it costs on data like today's, run "
             "unspur.compare(X, y, nuisance=Inferred()), or unspur fit --nuisance-from infer."
         )
-    figure, interval = ScoreFormat.of(summary["metric"]).gain(gain)
+    difference, interval = ScoreFormat.of(summary["metric"]).gain(gain)
     return (
-        f"On data like today's, NuRD's {summary['metric']['words']} against the plain model's is {figure} "
+        f"On data like today's, NuRD's {summary['metric']['words']} against the plain model's is {difference} "
         f"({interval}). You pay that whether or not this is a shortcut."
         if gain["value"] < 0
         else f"None is seen: on data like today's, NuRD's {summary['metric']['words']} against the plain "
-        f"model's is {figure} ({interval})."
+        f"model's is {difference} ({interval})."
     )
 
 
-def side_size(side: InferredSide) -> str:
-    contrary = share(side["contrary_share"]) if side["contrary_share"] else "none"
-    return f"{share(side['share'])} of rows; {contrary} of them have another label"
+def group_size(group: InferredSide) -> str:
+    contrary = share(group["contrary_share"]) if group["contrary_share"] else "none"
+    return f"{share(group['share'])} of rows; {contrary} of them have another label"
 
 
 def contrast_name(contrast: Contrast) -> str:
@@ -403,5 +404,7 @@ def choice_of_examples(shortcut: Shortcut) -> str:
             "No rows are shown. compare shows them, and so does audit with X, unless examples are left out."
         )
     if shortcut["examples_by"] == "chance":
-        return "Examples are drawn at random. Give the fitted source as the nuisance to see its surest ones."
-    return "Examples are those of which the reference is surest."
+        return (
+            "Examples are drawn at random. Give the fitted source as the nuisance to see the clearest ones."
+        )
+    return "The examples are those on which the reference model is most confident."

@@ -11,6 +11,7 @@ from .._process_state import keeps_warning_filters
 from .options import LABEL_TYPE, TYPES, ReadOptions
 from .reader import Batch, Reader, Reading
 from .sources import Source
+from .stack import Sources
 from .table_format import TableFormat
 
 _GUESS_ALL = ReadOptions()
@@ -107,7 +108,7 @@ def read_table(
 
 
 def read(
-    sources: Source | Iterable[Source],
+    sources: Sources,
     options: ReadOptions = _GUESS_ALL,
     *,
     like: TableFormat | None = None,
@@ -124,7 +125,7 @@ def read(
 
 
 def stream(
-    sources: Source | Iterable[Source],
+    sources: Sources,
     options: ReadOptions,
     *,
     like: TableFormat | None = None,

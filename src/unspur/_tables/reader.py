@@ -20,8 +20,7 @@ from . import limits
 from .grid import Block, Coding, Grid, as_texts, holds_strings
 from .names import find_column, respelt
 from .options import LABEL_TYPE, ReadOptions
-from .sources import Source
-from .stack import merged_notes, stacked
+from .stack import Sources, merged_notes, stacked
 from .table_format import ColumnFormat, TableFormat
 from .value_labels import ValueLabels
 from .values.cells import Cells
@@ -57,7 +56,7 @@ class _Rows(NamedTuple):
 class Reader:
     def __init__(
         self,
-        sources: Source | Iterable[Source],
+        sources: Sources,
         is_streamed: bool,
         options: ReadOptions,
         like: TableFormat | None,

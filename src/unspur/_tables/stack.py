@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._errors import UnspurError, listing
 from .formats import read_grid
-from .formats.parquet import parquet_files, read_folder
+from .formats.parquet import ParquetFolder, parquet_folder, read_folder
 from .grid import Grid
 from .header import Expected
 from .names import name_key, numbered, respelt, tidy
@@ -20,9 +20,11 @@ from .options import ReadOptions, option
 from .sources import Source, load
 from .table_format import TableFormat
 
+Sources = Source | Iterable[Source | ParquetFolder]
+
 
 def stacked(
-    sources: Source | Iterable[Source],
+    sources: Sources,
     is_streamed: bool,
     options: ReadOptions,
     like: TableFormat | None,
@@ -49,7 +51,7 @@ def stacked(
 
 
 def _open_grids(
-    sources: Source | Iterable[Source],
+    sources: Sources,
     is_streamed: bool,
     options: ReadOptions,
     like: TableFormat | None,
@@ -64,7 +66,9 @@ def _open_grids(
     header = not options.names and (like is None or like.header)
     grids: list[Grid] = []
     for source in several:
-        if isinstance(source, str | os.PathLike) and parquet_files(source):
+        if isinstance(source, str | os.PathLike):
+            source = parquet_folder(source) or source
+        if isinstance(source, ParquetFolder):
             if options.transpose:
                 raise UnspurError(
                     f"{source} is a folder, which {option('transpose')} cannot turn. Give one file."

@@ -91,8 +91,10 @@ def explain(model: Any, X: Any, y: Any, *, nuisance: Any = None, random_state: A
         set_aside=set_aside if is_whole else (),
         **budget_of(model),
     )
-    about = {"label": label.name, "nuisance": encoded and encoded.name}
-    return Explanation({"version": VERSION, "unspur": __version__, **about, **reliance})
+    name = None if encoded is None else encoded.name
+    return Explanation(
+        {"version": VERSION, "unspur": __version__, "label": label.name, "nuisance": name, **reliance}
+    )
 
 
 def budget_of(model: Any) -> dict[str, int]:

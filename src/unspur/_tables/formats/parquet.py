@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -120,24 +121,30 @@ def _flattened(name: str, column: pa.Array) -> Iterator[Named]:
         yield name, column.cast(pa.string()) if pa.types.is_string_view(kind) else column
 
 
-def parquet_files(folder: str | os.PathLike[str]) -> list[Path]:
-    """The files, with part 2 before part 10. Empty unless the path is a folder, and its files are mostly Parquet."""
-    return _sorted_out(folder)[0]
+@dataclass(frozen=True)
+class ParquetFolder:
+    """The listing of a folder that holds one table. The reader takes it in place of the path, and lists no more."""
+
+    path: str | os.PathLike[str]
+    files: list[Path]  # with part 2 before part 10
+    others: list[Path]  # the files that are not Parquet
+
+    def __str__(self) -> str:
+        return os.fspath(self.path)
 
 
-def read_folder(folder: str | os.PathLike[str], is_streamed: bool, notes: list[str]) -> list[Grid]:
-    """A grid for each of the `parquet_files` that has rows."""
-    paths, others = _sorted_out(folder)
-    if others:
-        notes.append(f"Left out {listing(sorted(others), 3)}: only a folder's Parquet files are read.")
-    files = {path: load(path, is_streamed) for path in paths}
+def read_folder(folder: ParquetFolder, is_streamed: bool, notes: list[str]) -> list[Grid]:
+    """A grid for each file that has rows."""
+    if folder.others:
+        notes.append(f"Left out {listing(sorted(folder.others), 3)}: only a folder's Parquet files are read.")
+    files = {path: load(path, is_streamed) for path in folder.files}
     grids = [
-        _with_partitions(read_parquet(file), path, folder)
+        _with_partitions(read_parquet(file), path, folder.path)
         for path, file in files.items()
         if _count_rows(file)
     ]
     if not grids:
-        raise no_rows(os.fspath(folder))
+        raise no_rows(str(folder))
     return grids
 
 
@@ -150,13 +157,13 @@ def _with_partitions(grid: Grid, path: Path, folder: str | os.PathLike[str]) -> 
     )
 
 
-def _sorted_out(folder: str | os.PathLike[str]) -> tuple[list[Path], list[Path]]:
-    """The Parquet files, and the others."""
+def parquet_folder(folder: str | os.PathLike[str]) -> ParquetFolder | None:
+    """List the folder. None unless the path is a folder and most of its files are Parquet."""
     is_folder = os.fspath(folder) not in ("", "-") and os.path.isdir(expanded(folder))  # noqa: PTH112
     found = list(_visible_files(expanded(folder))) if is_folder else []
     paths = [path for path in found if path.suffix.lower() in SUFFIXES]
     if not paths or 2 * len(paths) < len(found) - sum(path.parent.name == "metadata" for path in found):
-        return [], found
+        return None
     folders = {path.parent.resolve() for path in paths}
     for parent in folders.union(*(each.parents for each in folders)):
         for pattern, system in _LOGS.items():
@@ -165,7 +172,8 @@ def _sorted_out(folder: str | os.PathLike[str]) -> tuple[list[Path], list[Path]]
                     f"{folder} holds files of a {system} table, which include rows that were deleted or replaced. "
                     f"Export the current rows as plain Parquet, with a tool that reads {system}."
                 )
-    return sorted(paths, key=_natural_key), [path for path in found if path.suffix.lower() not in SUFFIXES]
+    others = [path for path in found if path.suffix.lower() not in SUFFIXES]
+    return ParquetFolder(folder, sorted(paths, key=_natural_key), others)
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

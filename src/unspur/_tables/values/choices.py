@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from ..._data.names import name_words
 from ..._errors import UnspurError, warn
 from ..options import AS_NUMBER, AS_TEXT, DATE_ORDERS, option
 from .numbers import MARKS, is_currency, is_known_unit
@@ -132,7 +133,7 @@ def only(formats: Collection[str | None]) -> str | None:
 
 def warn_of_numbered_dates(name: str, values: Values) -> None:
     """Only the column's name tells 45365 or 20240314 from another number, so it is not converted unasked."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = name_words(name)
     # "Sales to date" and "miles since date" are amounts.
     names_a_date = not _DATE_WORDS.isdisjoint(words) and "since" not in words and "to" not in words[1:]
     if names_a_date and values and all(map(_NUMBERED_DATE.fullmatch, examples(values))):
