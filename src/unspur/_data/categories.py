@@ -26,19 +26,19 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
         codes, values = pd.factorize(column)
     except (TypeError, NotImplementedError):  # Lists and dictionaries have no hash.
         codes, values = pd.factorize(column.astype(object).map(str, na_action="ignore"))
-    # As numpy scalars, narrow floats still print as they were written.
+    # Floats stay NumPy scalars, so that a float32 still prints as 0.1 and not as 0.10000000149.
     cells = list(np.asarray(values)) if np.asarray(values[:0]).dtype.kind == "f" else values.tolist()
     return codes, [*cells, None]
 
 
-def as_text(cell: Any) -> str:
+def as_text(cell: object) -> str:
     if cell is None:
         return ""
     return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
 
 
-def as_level(cell: Any) -> str:
-    """The one spelling of a category."""
+def as_level(cell: object) -> str:
+    """The canonical name of a category, so that 1, 1.0, "1" and True are the same level."""
     if isinstance(cell, float | np.floating) and cell.is_integer():
         return str(int(cell))
     text = as_text(cell)
@@ -47,13 +47,13 @@ def as_level(cell: Any) -> str:
     return str(TRUTH_VALUES.get(text.lower(), text))
 
 
-def level_name(cell: Any) -> str:
+def level_name(cell: object) -> str:
     """A category as a report shows it: as it was given, but 1 for 1.0."""
     return str(int(cell)) if isinstance(cell, float | np.floating) and cell.is_integer() else str(cell)
 
 
 def read_levels(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's index into an array of levels. Levels may repeat, or be in no row."""
+    """Each row's index into an array of level names. The array may have repeats, and names that no row uses."""
     codes, cells = distinct_cells(column)
     return codes, np.array([as_level(cell) for cell in cells], dtype=object)
 
@@ -71,7 +71,10 @@ def unreadable(column: pd.Series, position: int, expected: str) -> UnspurError:
 
 
 def count_levels(column: pd.Series) -> dict[str, int]:
-    """Rows for each level, in an order that depends neither on the rows' order nor on the dtype."""
+    """The number of rows of each level, commonest first.
+
+    The order depends neither on the rows' order nor on the dtype.
+    """
     codes, levels = read_levels(column)
     counts: dict[str, int] = {}
     for level, count in zip(levels, np.bincount(codes % len(levels)).tolist(), strict=False):
@@ -86,18 +89,21 @@ class CategoryColumn:
 
     @classmethod
     def fit(cls, counts: dict[str, int]) -> "CategoryColumn":
-        """A level of a single row would point to that row. It is not kept, and so counts as unseen."""
+        """Give each common level its own code, and pool the rare ones.
+
+        A level with a single row could identify that row, so it is not stored, and is treated as unseen.
+        """
         fewest_rows = min(5, 1 + sum(counts.values()) // 100)
         counts = {level: count for level, count in counts.items() if count > 1 or level == MISSING_LEVEL}
-        own = {
+        has_own_code = {
             level: rank < MOST_LEVELS and count >= fewest_rows
             for rank, (level, count) in enumerate(counts.items())
         }
-        if MISSING_LEVEL in own:
-            own[MISSING_LEVEL] = True
+        if MISSING_LEVEL in has_own_code:
+            has_own_code[MISSING_LEVEL] = True
         return cls(
-            levels=tuple(level for level in own if own[level]),
-            pooled=tuple(level for level in own if not own[level]),
+            levels=tuple(level for level in has_own_code if has_own_code[level]),
+            pooled=tuple(level for level in has_own_code if not has_own_code[level]),
         )
 
     @property

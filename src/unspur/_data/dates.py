@@ -22,7 +22,7 @@ _HARMONICS = (1, 2, 3)
 
 @record("date-column")
 class DateColumn:
-    zone: str | None  # Times are read on this zone's clock; with None, as they are written.
+    zone: str | None  # Times are converted to this zone. With None, they are taken as written.
     cycles: tuple[str, ...]
     trend: Standardiser
 
@@ -56,14 +56,14 @@ class DateColumn:
 
 
 def read_times(column: pd.Series, zone: str | None, strict: bool = True) -> pd.DatetimeIndex:
-    """The time on the clock, without a zone. A time that names no zone is taken to be in `zone`.
+    """The local times in `zone`, as naive timestamps. A time without an offset is taken to be in `zone` already.
 
     A cell that is not a date raises an error if `strict`, and is missing otherwise.
     """
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype.kind == "M":
-        return _on_clock(pd.DatetimeIndex(column), zone)
+        return _as_local(pd.DatetimeIndex(column), zone)
 
     codes, cells = distinct_cells(column)
     texts = [as_text(cell.start_time if isinstance(cell, pd.Period) else cell) for cell in cells]
@@ -78,8 +78,8 @@ def read_times(column: pd.Series, zone: str | None, strict: bool = True) -> pd.D
         elif WRITTEN_PERIOD.fullmatch(text):
             with suppress(ValueError):
                 local[code] = pd.Period(text.partition("/")[0]).start_time.isoformat()
-    as_written = _on_clock(pd.to_datetime(local, format="ISO8601", errors="coerce"), None)
-    converted = _on_clock(pd.to_datetime(zoned, format="ISO8601", errors="coerce", utc=True), zone)
+    as_written = _as_local(pd.to_datetime(local, format="ISO8601", errors="coerce"), None)
+    converted = _as_local(pd.to_datetime(zoned, format="ISO8601", errors="coerce", utc=True), zone)
     times = as_written.where(as_written.notna(), converted).to_numpy(copy=True)
     for failed in np.flatnonzero(np.isnat(times)):
         with suppress(ValueError):  # pandas 2 parses no year outside 1677 to 2262.
@@ -89,7 +89,7 @@ def read_times(column: pd.Series, zone: str | None, strict: bool = True) -> pd.D
     return pd.DatetimeIndex(times[codes])
 
 
-def _on_clock(times: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
+def _as_local(times: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
     if times.tz is not None and zone is not None:
         times = times.tz_convert(zone)
     return times.tz_localize(None).as_unit("us")
@@ -100,13 +100,14 @@ def _days(times: pd.DatetimeIndex) -> np.ndarray:
 
 
 def _zone_of(column: pd.Series) -> str | None:
+    """The name of the column's time zone, "UTC" for text with offsets, or None if the times are naive."""
     if column.dtype == object:
         column = column.infer_objects()
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         name = str(column.dtype.tz)
         try:
             pd.Timestamp(0, tz=name)
-        except (KeyError, ValueError):  # Not every kind of zone prints a name that finds it again.
+        except (KeyError, ValueError):  # The printed name of some zones cannot be parsed again.
             return "UTC"
         return name
     if column.dtype.kind == "M":

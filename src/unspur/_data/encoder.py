@@ -12,12 +12,12 @@ from .._errors import UnspurError
 from .._records import record
 from .categories import MISSING_LEVEL, CategoryColumn, count_levels
 from .dates import DateColumn
-from .ids import is_no_feature
+from .ids import must_not_be_stored
 from .kinds import NUMERIC_KINDS, ColumnKind, column_kind
 from .numbers import (
+    ColumnRanges,
     SparseScaler,
     Standardiser,
-    Survey,
     read_numbers,
     sparse_varies,
     without_infinities,
@@ -28,6 +28,7 @@ from .text import TextColumn
 Encoding: TypeAlias = Literal["number", "category", "date", "text", "id", "constant"]
 Part: TypeAlias = CategoryColumn | DateColumn | TextColumn
 
+# A column of categories is an ID if it has this many rows, and this share of them are distinct.
 _FEWEST_IDS = 20
 _DISTINCT_SHARE_OF_IDS = 0.9
 
@@ -41,7 +42,7 @@ def _fit_part(column: pd.Series, kind: ColumnKind) -> tuple[Encoding, Part | Non
         try:
             dates = DateColumn.fit(column)
         except UnspurError:
-            pass  # Shaped like dates, but not on the calendar: they are codes.
+            pass  # They look like dates but are not valid ones, so they are treated as codes.
         else:
             return ("date", dates) if dates else ("constant", None)
     counts = count_levels(column)
@@ -49,7 +50,7 @@ def _fit_part(column: pd.Series, kind: ColumnKind) -> tuple[Encoding, Part | Non
         return "constant", None
     present = {level: count for level, count in counts.items() if level != MISSING_LEVEL}
     rows = sum(present.values())
-    if is_no_feature(column.name, present, rows):
+    if must_not_be_stored(column.name, present, rows):
         return "id", None
     if kind in ("phrases", "text") and (text := TextColumn.fit(column)):
         return "text", text
@@ -61,10 +62,10 @@ def _fit_part(column: pd.Series, kind: ColumnKind) -> tuple[Encoding, Part | Non
 
 @record("feature-encoder")
 class FeatureEncoder:
-    """Learnt without the label. A row's encoding never depends on the rows beside it.
+    """Encodes a table's columns as numbers. It is fitted without the label, and encodes each row independently.
 
-    Both views start with the number columns, and then take the others in the table's order. A view may
-    share memory with the table, so treat it as read-only.
+    `linear` and `trees` each give a view of the table. Both start with the number columns, followed by the others in
+    the table's order. A view may share memory with the table, so treat it as read-only.
     """
 
     kinds: tuple[Encoding, ...]
@@ -80,7 +81,7 @@ class FeatureEncoder:
         kinds: list[Encoding] = ["number"] * count_columns(table)
         parts, durations = [], []
         if not is_numeric(table):
-            # An array of strings has no other way to store a number, so there digits are not codes.
+            # An array of strings can only store numbers as digits, so there digits are numbers and not codes.
             all_strings = isinstance(table, np.ndarray) and table.dtype.kind in "SUT"
             for position in range(len(kinds)):
                 kind = column_kind(column := column_at(table, position))
@@ -93,16 +94,18 @@ class FeatureEncoder:
         positions = _positions(kinds, "number")
         values = _read_numbers(_sample(table), positions, durations)
         if len(values) == table.shape[0]:
-            survey = Survey.of([values])
+            ranges = ColumnRanges.of([values])
         else:
-            survey = Survey.of(_read_numbers(rows, positions, durations) for rows in row_blocks(table))
+            ranges = ColumnRanges.of(_read_numbers(rows, positions, durations) for rows in row_blocks(table))
             # A sample can miss all the values of a column that is nearly always 0.
-            values = np.vstack([values, survey.extremes])
-        is_plain = len(positions) == len(kinds) and _stores_numbers(table) and survey.is_finite
-        varying = survey.varies
+            values = np.vstack([values, ranges.extremes])
+        is_plain = len(positions) == len(kinds) and _stores_numbers(table) and ranges.is_finite
+        varying = ranges.varies
         for position in positions[~varying]:
             kinds[position] = "constant"
-        scaler = Standardiser.fit(values if varying.all() else values[:, varying], survey.has_gaps[varying])
+        scaler = Standardiser.fit(
+            values if varying.all() else values[:, varying], ranges.has_missing[varying]
+        )
         return cls(tuple(kinds), bool(is_plain), scaler, tuple(parts), tuple(durations))
 
     @classmethod
@@ -114,15 +117,15 @@ class FeatureEncoder:
     def linear(self, table: Table) -> Matrix:
         """Finite columns on a common scale."""
         table = self._checked(table)
-        blocks = [part.linear(column_at(table, position)) for position, part in self._placed_parts()]
+        blocks = [part.linear(column_at(table, position)) for position, part in self._parts_with_positions()]
         levels = sum(part.linear_width for part in self.parts if isinstance(part, CategoryColumn))
         wide = levels > max(_MOST_DENSE_LEVELS, len(self.scaler.sources))
-        return _side_by_side([self.scaler.transform(self._numbers(table)), *blocks], wide or self._is_sparse)
+        return _hstack([self.scaler.transform(self._numbers(table)), *blocks], wide or self._is_sparse)
 
     def trees(self, table: Table, linear: Matrix | None = None) -> Matrix:
         """Numbers as they are and categories as codes, with NaN for a missing number or a new level.
 
-        The table's `linear` view, if it is at hand, spares reading its texts again.
+        Pass the table's `linear` view, if it is already computed, to avoid tokenising its texts again.
         """
         table = self._checked(table)
         numbers = self._numbers(table)
@@ -134,9 +137,9 @@ class FeatureEncoder:
             linear[:, np.flatnonzero(self.linear_sources == position)[: part.tree_width]]
             if linear is not None and isinstance(part, TextColumn)
             else part.trees(column_at(table, position))
-            for position, part in self._placed_parts()
+            for position, part in self._parts_with_positions()
         ]
-        return _side_by_side([numbers, *blocks], self._is_sparse)
+        return _hstack([numbers, *blocks], self._is_sparse)
 
     @property
     def linear_sources(self) -> np.ndarray:
@@ -171,7 +174,7 @@ class FeatureEncoder:
     def _is_sparse(self) -> bool:
         return any(isinstance(part, SparseScaler | TextColumn) for part in (self.scaler, *self.parts))
 
-    def _placed_parts(self) -> list[tuple[int, Part]]:
+    def _parts_with_positions(self) -> list[tuple[int, Part]]:
         positions = _positions(self.kinds, "category", "date", "text").tolist() if self.parts else []
         return list(zip(positions, self.parts, strict=True))
 
@@ -200,7 +203,7 @@ class FeatureEncoder:
 
 
 def zero_or_one(table: Table, positions: np.ndarray) -> np.ndarray:
-    """Those of these number columns that hold nothing else, gaps aside. The first rows rule out most."""
+    """The `positions` of the columns that hold only 0, 1 and missing values. The first 100 rows rule out most."""
     for rows in chain([take_rows(table, slice(100))], row_blocks(table)):
         if not len(positions):
             break
@@ -231,14 +234,14 @@ def _read_numbers(table: Table, positions: np.ndarray, durations: Sequence[int])
 
 
 def _stores_numbers(table: Table) -> bool:
-    """False where numbers had to be read from strings or durations, which other estimators cannot do."""
+    """Whether all cells are stored as numbers or booleans, so that any estimator could take the table as it is."""
     if is_numeric(table):
         return True
     stored = {pd.api.types.infer_dtype(column_at(table, i)) for i in range(count_columns(table))}
     return stored <= {"boolean", "floating", "integer", "mixed-integer-float"}
 
 
-def _side_by_side(blocks: list[Matrix], as_sparse: bool) -> Matrix:
+def _hstack(blocks: list[Matrix], as_sparse: bool) -> Matrix:
     blocks = [block for block in blocks if block.shape[1]] or [np.zeros((blocks[0].shape[0], 1))]
     if as_sparse:
         blocks = [sparse.csr_matrix(block) for block in blocks]

@@ -12,7 +12,7 @@ _EXACT_IN_A_FLOAT = 2**53
 
 
 def hash_rows(table: Table) -> np.ndarray:
-    """Equal rows get equal hashes, wherever they stand. NaN equals NaN, and -0.0 equals 0.0.
+    """Equal rows get equal hashes, whatever their position. NaN equals NaN, and -0.0 equals 0.0.
 
     A row's hash is the sum of its cells' hashes. A zero adds nothing, so a sparse table stays sparse.
     """

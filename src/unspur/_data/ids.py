@@ -1,4 +1,4 @@
-"""Identifiers: columns that label rows or people, and measure nothing.
+"""Identifiers: columns that name rows or people, and measure nothing.
 
 No report or model file shows the values of a column that `is_identifier` finds: its levels get pseudonyms.
 """
@@ -6,7 +6,7 @@ No report or model file shows the values of a column that `is_identifier` finds:
 import hashlib
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -23,19 +23,19 @@ _IN_PYTHON = "store it as one, with X[{name}] = X[{name}].astype('Float64')"
 IN_THE_SHELL = "add --type {typed}"
 
 _FEWEST_IDS = 20
-_FEWEST_FROM_ANY_START = 200  # A shorter run of consecutive numbers may be years or ages.
+_FEWEST_IDS_FROM_ANY_START = 200  # A shorter run of consecutive numbers may be years or ages.
 _IMPLAUSIBLE_REPEATS = 14  # If this many repeats are expected, the probability of none is below 1e-6.
 _FIRST_ROWS = 100
-_MOST_ROWS_AN_ID = 20  # With more rows a value, the column is a code, such as admission_type_id.
+_MOST_ROWS_PER_ID = 20  # With more rows for each value, the column is a category, such as admission_type_id.
 
-_WHO = "patient|subject|participant|person|customer|client|user|member|student|employee|household"
-_WHAT = f"{_WHO}|account|case|encounter|invoice|order|record|row|sample|serial|visit"
+_PEOPLE = "patient|subject|participant|person|customer|client|user|member|student|employee|household"
+_RECORDS = f"{_PEOPLE}|account|case|encounter|invoice|order|record|row|sample|serial|visit"
 _ID_NAME = re.compile(
-    rf"(.* )?(id|uid|uuid|mrn|nbr)|id .*|(.* )?({_WHAT}) ?(id|no|nr|num|number|key)|{_WHO}|index|unnamed 0"
+    rf"(.* )?(id|uid|uuid|mrn|nbr)|id .*|(.* )?({_RECORDS}) ?(id|no|nr|num|number|key)|{_PEOPLE}|index|unnamed 0"
 )
 
-_STUDIED = "patient|subject|subj|participant|donor|respondent|speaker"
-_PERSON = f"{_WHO}|{_STUDIED}"
+_STUDY_SUBJECTS = "patient|subject|subj|participant|donor|respondent|speaker"
+_PERSON = f"{_PEOPLE}|{_STUDY_SUBJECTS}"
 _PERSONAL_NAME = re.compile(
     rf"(.* )?(({_PERSON}|pat|pt|account|accession|encounter|nhs|medical record) ?"
     r"(u?id|identifier|no|nr|nbr|num|number|key|code|ref|name)"
@@ -50,53 +50,59 @@ _PERSONAL_VALUE = re.compile(
 # Six digits, or five after a letter. Fractions, round amounts, and dates such as 202401 or 20240131 are no codes.
 _LONG_CODE = re.compile(r"(?<![\d.])\d{6,}(?!\.?\d)|[A-Za-z][_-]?\d{5}|[\da-f]{8}-[\da-f]{4}-")
 _AMOUNT_OR_DATE = re.compile(r"\D*(\d+000|(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?)\D*")
-_MOST_GAP = 5  # between serial numbers, on average
+_MOST_MEAN_GAP = 5  # the largest mean gap between serial numbers
 _MOST_WORDS_IN_A_NAME = 3
 _MOST_LEVELS_READ = 1000
-_LEAST_PERSONAL_NUMBER = 1000  # Smaller numbers only count the people within one table.
-_THING = re.compile(r"lot|run|shipment|product|sku|model|version|zip|zipcode|postal|postcode|type")
+# Smaller numbers are a running index within one table, and identify nobody elsewhere.
+_LEAST_PERSONAL_NUMBER = 1000
+_IMPERSONAL_NAME = re.compile(r"lot|run|shipment|product|sku|model|version|zip|zipcode|postal|postcode|type")
 _PSEUDONYM = "anonymous "
 
 
-def is_identifier(name: Any, levels: Collection[str], n_rows: float = np.inf) -> bool:
+def is_identifier(name: Hashable, levels: Collection[str], n_rows: float = np.inf) -> bool:
     """Whether a column's distinct values could single out a person, by the column's name or by their own form.
 
-    A name such as `talker_id` counts only if each level has few rows, as `discharge_id` with twenty codes has not.
+    A generic name such as `talker_id` counts only if each level has few rows. So a `discharge_id` with twenty common
+    codes is no identifier.
     """
-    if _names_people(name, levels):
+    if _identifies_people(name, levels):
         return True
-    if names_a_place(str(name)) or any(map(_THING.fullmatch, name_words(str(name)))):
+    if names_a_place(str(name)) or any(map(_IMPERSONAL_NAME.fullmatch, name_words(str(name)))):
         return False
     is_named = _is_named_as_id(str(name)) or _spaced(str(name)) == "name"
     return _are_mostly(levels, has_long_code) or (is_named and _have_few_rows_each(levels, n_rows))
 
 
-def is_no_feature(name: Any, levels: Collection[str], n_rows: int) -> bool:
+def must_not_be_stored(name: Hashable, levels: Collection[str], n_rows: int) -> bool:
     """Whether a model must leave out these categories, since its file would hold identifiers.
 
-    Leaving a feature out can cost accuracy, so here a long code counts only if each level has few rows.
+    This is stricter than `is_identifier`, because dropping a feature can cost accuracy: a long code counts only if each
+    level has few rows.
     """
     if _are_mostly(levels, lambda level: len(level.split()) > _MOST_WORDS_IN_A_NAME):
         return False  # Free text, such as notes that mention a number, or the `subject` of e-mails.
     return (
         is_identifier(name, levels, n_rows)
         if _have_few_rows_each(levels, n_rows)
-        else _names_people(name, levels)
+        else _identifies_people(name, levels)
     )
 
 
 def _have_few_rows_each(levels: Collection[str], n_rows: float) -> bool:
-    return len(levels) >= max(_FEWEST_IDS, n_rows / _MOST_ROWS_AN_ID)
+    return len(levels) >= max(_FEWEST_IDS, n_rows / _MOST_ROWS_PER_ID)
 
 
-def _names_people(name: Any, levels: Collection[str]) -> bool:
-    """A bare noun needs more evidence: `student` may be yes or no, and `household` may be a household's size."""
+def _identifies_people(name: Hashable, levels: Collection[str]) -> bool:
+    """Whether the column's name or its values identify people.
+
+    A bare noun as the name needs many levels too: `student` may be yes or no, and `household` may be a size.
+    """
     words = _spaced(str(name))
     if _PERSONAL_NAME.fullmatch(words) and len(levels) > 2:  # Two values may only be a flag.
         return True
     if re.fullmatch(_PERSON, words) and len(levels) >= _FEWEST_IDS:
         return True
-    pattern = r"\d" if re.fullmatch(_STUDIED, words) and len(levels) > 2 else _PERSONAL_VALUE
+    pattern = r"\d" if re.fullmatch(_STUDY_SUBJECTS, words) and len(levels) > 2 else _PERSONAL_VALUE
     return _are_mostly(levels, re.compile(pattern).search)
 
 
@@ -105,13 +111,14 @@ def has_long_code(text: str) -> bool:
     return bool(_LONG_CODE.search(text)) and not _AMOUNT_OR_DATE.fullmatch(text)
 
 
-def _are_mostly(levels: Collection[str], holds: Callable[[str], object]) -> bool:
+def _are_mostly(levels: Collection[str], condition: Callable[[str], object]) -> bool:
+    """Whether over half of the levels meet the condition, judged on an even sample of them."""
     some = list(islice(levels, 0, None, len(levels) // _MOST_LEVELS_READ + 1))
-    return 2 * sum(bool(holds(level)) for level in some) > len(some)
+    return 2 * sum(bool(condition(level)) for level in some) > len(some)
 
 
 def pseudonyms(levels: Iterable[str], secret: bytes) -> dict[str, str]:
-    """A name such as "anonymous C" for each. Without the secret, their order says nothing of the levels' own."""
+    """A pseudonym such as "anonymous C" for each level. Their order is a keyed hash, so it reveals nothing."""
     ordered = sorted(set(levels), key=lambda level: hashlib.sha256(secret + repr(level).encode()).digest())
     width = 1
     while 26**width < len(ordered):
@@ -147,7 +154,7 @@ def without_identifying_keys(name: str, by_level: dict[str, T]) -> dict[str, T]:
 
 
 def find_ids(frame: pd.DataFrame, candidates: Iterable[str], remedy: str, n_files: int = 1) -> list[str]:
-    """The columns of whole numbers that number the rows, each with a warning. The encoder finds IDs in text.
+    """The candidates that are row numbers, each with a warning. IDs in text are found by the encoder instead.
 
     `remedy` says how to keep one, with {name} or {typed} for the column.
     """
@@ -161,7 +168,7 @@ def find_ids(frame: pd.DataFrame, candidates: Iterable[str], remedy: str, n_file
 
 
 def without_ids(features: Any, nuisance: Any) -> tuple[Any, tuple[tuple[str, int], ...]]:
-    """The features of a fit, and the name and position of each column of whole numbers that was left out as an ID."""
+    """The features without their integer ID columns, and the name and position of each column that was removed."""
     if not isinstance(features, pd.DataFrame):
         return features, ()
     kept = nuisance.columns if isinstance(nuisance, pd.DataFrame) else ()
@@ -170,7 +177,7 @@ def without_ids(features: Any, nuisance: Any) -> tuple[Any, tuple[tuple[str, int
     if len(names) == features.shape[1]:
         return features, ()  # The model would have no feature left.
     names = find_ids(features, names, _IN_PYTHON)
-    people = [name for name in candidates if name not in names and _numbers_people(features[name])]
+    people = [name for name in candidates if name not in names and _holds_personal_numbers(features[name])]
     for name in people if len(names + people) < features.shape[1] else ():
         warn(
             f"Left out {name!r} as an ID: it numbers people, and a model would keep some of their numbers. "
@@ -183,14 +190,15 @@ def without_ids(features: Any, nuisance: Any) -> tuple[Any, tuple[tuple[str, int
 
 
 def as_quantity(column: pd.Series) -> pd.Series:
-    """The same numbers, in the one type that is never taken for an ID."""
+    """The numbers as pandas' nullable Float64, the dtype that is never taken for an ID."""
     return column.astype("Float64") if column.dtype.kind in "iuf" else column
 
 
 def hint_at_groups(table: pd.DataFrame, candidates: Iterable[str]) -> None:
+    """Warn of each candidate that is named like an ID and repeats, since it should probably be the group."""
     for name in filter(_is_named_as_id, candidates):
         n_ids, n_rows = table[name].nunique(), table[name].count()
-        if max(_FEWEST_IDS, n_rows / _MOST_ROWS_AN_ID) <= n_ids < n_rows:
+        if max(_FEWEST_IDS, n_rows / _MOST_ROWS_PER_ID) <= n_ids < n_rows:
             warn(
                 f"{name!r} looks like an ID that repeats ({n_ids:,} values in {n_rows:,} rows). Scores and "
                 f"intervals are too good if its rows count as separate: add --group {shlex.quote(name)}."
@@ -202,20 +210,21 @@ def _is_named_as_id(name: str) -> bool:
 
 
 def _spaced(name: str) -> str:
+    """The name's words and numbers in lower case, with single spaces between them."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _may_be_an_id(column: pd.Series) -> bool:
-    """Whether it holds numbers, in a dtype that does not declare them a quantity."""
+    """Whether the column is numeric, and not marked as a quantity by `as_quantity`."""
     return column.dtype.kind in "iuf" and not isinstance(column.dtype, pd.Float64Dtype | pd.SparseDtype)
 
 
-def _numbers_people(column: pd.Series) -> bool:
+def _holds_personal_numbers(column: pd.Series) -> bool:
     """Whether a column of numbers is named for people, and holds numbers that could be looked up elsewhere."""
     if not _may_be_an_id(column):
         return False
     words = _spaced(str(column.name))
-    if not (_PERSONAL_NAME.fullmatch(words) or re.fullmatch(_STUDIED, words)):
+    if not (_PERSONAL_NAME.fullmatch(words) or re.fullmatch(_STUDY_SUBJECTS, words)):
         return False
     values = column.dropna().to_numpy(dtype=float)
     return _are_whole(values) and values.max(initial=0) >= _LEAST_PERSONAL_NUMBER and np.ptp(values) > 0
@@ -223,13 +232,13 @@ def _numbers_people(column: pd.Series) -> bool:
 
 def holds_identifiers(column: pd.Series) -> bool:
     """Whether a column of numbers names people: by its name, or since they are long serial numbers."""
-    if _numbers_people(column):
+    if _holds_personal_numbers(column):
         return True
     if not _may_be_an_id(column):
         return False
     values = column.dropna().unique().astype(float)
     is_serial = (
-        0 < len(values) < len(column) and _are_whole(values) and np.ptp(values) < _MOST_GAP * len(values)
+        0 < len(values) < len(column) and _are_whole(values) and np.ptp(values) < _MOST_MEAN_GAP * len(values)
     )
     return is_serial and values.min() >= 10**5 and is_identifier(column.name, list(map(as_level, values)))
 
@@ -237,8 +246,8 @@ def holds_identifiers(column: pd.Series) -> bool:
 def is_row_id(column: pd.Series, n_files: int = 1, by_name: bool = True) -> bool:
     """Whether a column of whole numbers gives each row a number of its own, and measures nothing.
 
-    Incomes and prices are often distinct too. So the numbers must also count the rows, lie too close together to be
-    distinct by chance, or, if `by_name`, have a name such as `id`.
+    Incomes and prices are often distinct too. So the numbers must also be consecutive, or too dense to be distinct by
+    chance, or, if `by_name`, have a name such as `id`.
     """
     if not _may_be_an_id(column) or _first_rows_rule_out_an_id(column, n_files):
         return False
@@ -247,7 +256,7 @@ def is_row_id(column: pd.Series, n_files: int = 1, by_name: bool = True) -> bool
     if count < _FEWEST_IDS or not _are_whole(values.to_numpy(dtype=float)):
         return False
     if not values.is_unique:
-        # Each file may count its own rows.
+        # Repeats are allowed if the numbering restarts in each file.
         starts = values[values.diff() != 1]
         return len(starts) <= n_files and starts.max() <= 1 and values.nunique() >= _FEWEST_IDS
     if by_name and _is_named_as_id(str(column.name)):
@@ -259,7 +268,7 @@ def is_row_id(column: pd.Series, n_files: int = 1, by_name: bool = True) -> bool
     lowest = float(values.min())
     expected_repeats = count * (count - 1) / (2 * (float(values.max()) - lowest + 1))
     is_implausible = expected_repeats >= _IMPLAUSIBLE_REPEATS or is_a_count
-    return bool(is_implausible) and (lowest in (0, 1) or count >= _FEWEST_FROM_ANY_START)
+    return bool(is_implausible) and (lowest in (0, 1) or count >= _FEWEST_IDS_FROM_ANY_START)
 
 
 def _first_rows_rule_out_an_id(column: pd.Series, n_files: int) -> bool:

@@ -22,7 +22,7 @@ def is_images(X: Any) -> bool:
 
 
 def image_array(X: Any) -> np.ndarray:
-    """One array, in the layout given."""
+    """The images as one NumPy array, with their axes unchanged."""
     refuse_dask(X, "X")
     try:
         return np.asarray(
@@ -46,7 +46,7 @@ def as_images(X: Any, channel_axis: int | str = "auto") -> np.ndarray:
 
 
 def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str) -> int:
-    """1 or 3, for a batch of images with four axes."""
+    """The channel axis, 1 or 3, of a batch of images with four axes."""
     if channel_axis in (1, -3, 3, -1):
         return int(channel_axis) % 4
     if channel_axis != "auto":
@@ -67,7 +67,7 @@ def full_scale(dtype: np.dtype) -> float:
 
 
 def check_pixel_scale(peak: float, in_training: float) -> None:
-    """Both are the largest pixel, in units where white is 1."""
+    """Stop if new images are on another scale than training's. Both arguments are maximum pixels, with white as 1."""
     if 0 < peak < in_training / _MOST_SCALE_CHANGE or peak > in_training * _MOST_SCALE_CHANGE:
         raise UnspurError(
             f"These pixels reach {peak:.3g}, and those of training {in_training:.3g}, where white is 1 for "
@@ -76,5 +76,5 @@ def check_pixel_scale(peak: float, in_training: float) -> None:
 
 
 def is_torch_dataset(X: Any) -> bool:
-    """Without importing torch."""
+    """Whether X is a torch `Dataset`, found without importing torch."""
     return any(kind.__name__ == "Dataset" and kind.__module__.startswith("torch") for kind in type(X).__mro__)

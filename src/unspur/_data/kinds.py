@@ -43,7 +43,7 @@ _DIGITS = re.compile(r"\d+")
 
 _MOST_PHRASES_AS_CATEGORIES = 50
 _FEWEST_TEXTS, _WORDS_IN_A_TEXT = 15, 3  # Two words that never repeat are usually a person's name.
-_FEWEST_SENTENCES, _WORDS_IN_A_SENTENCE, _MOST_ROWS_A_SENTENCE = 50, 6, 10
+_FEWEST_SENTENCES, _WORDS_IN_A_SENTENCE, _MOST_ROWS_PER_SENTENCE = 50, 6, 10
 
 # The lowest and the highest number that each format can stand for.
 _DAYS_AS_NUMBERS = {"%Y%m%d": (19000101, 21001231)}
@@ -67,8 +67,8 @@ def column_kind(column: pd.Series) -> ColumnKind:
         return bool(2 * counts[words >= n_words].sum() > n_rows)
 
     are_varied = n_distinct >= max(_FEWEST_TEXTS, n_rows / 2) and most_rows_have(_WORDS_IN_A_TEXT)
-    # Sentences may repeat more, as a premise does with each of its hypotheses.
-    are_many = n_distinct >= max(_FEWEST_SENTENCES, n_rows / _MOST_ROWS_A_SENTENCE)
+    # Long sentences count as text even if they repeat, as a premise does for each of its hypotheses.
+    are_many = n_distinct >= max(_FEWEST_SENTENCES, n_rows / _MOST_ROWS_PER_SENTENCE)
     are_sentences = are_many and most_rows_have(_WORDS_IN_A_SENTENCE)
     if (are_varied or are_sentences) and infer_dtype(column) == "string":
         return "text"
@@ -77,12 +77,12 @@ def column_kind(column: pd.Series) -> ColumnKind:
 
 
 def stored_kind(column: pd.Series) -> ColumnKind | None:
-    """The kind that the column's type settles. None for strings, categoricals and mixed objects."""
+    """The kind that follows from the column's dtype alone. None for strings, categoricals and mixed objects."""
     return _KIND_OF_TYPE.get(column.dtype.kind) or _KIND_OF_TYPE.get(infer_dtype(column))
 
 
 def _written_kind(cells: list[Any]) -> ColumnKind | None:
-    """The kind that all these distinct cells spell, missing marks aside. None if they are words."""
+    """The kind that all these distinct cells parse as, ignoring missing values. None if they are words."""
     present = {text: cell for cell in cells if (text := as_text(cell)).lower() not in MISSING_MARKS}
     if not present:
         return None
@@ -101,7 +101,7 @@ def _written_kind(cells: list[Any]) -> ColumnKind | None:
 
 
 def as_times(column: pd.Series, with_periods: bool = False) -> pd.DatetimeIndex | None:
-    """The times on the column's own clock, if it holds dates or numbers such as 20240131.
+    """The column's local times, if it holds dates or numbers such as 20240131. Otherwise None.
 
     `with_periods` also reads years, months and quarters: the numbers 2024 and 202401, and "2024-01" or "2024Q1".
     """
@@ -111,7 +111,7 @@ def as_times(column: pd.Series, with_periods: bool = False) -> pd.DatetimeIndex 
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if column_kind(column) == "date":
-        # Databases write 0000-00-00 for a missing date. If most values are off the calendar, they are codes.
+        # Databases write 0000-00-00 for a missing date. If most values are invalid dates, they are codes.
         times = read_times(column, None, strict=False)
         return times if 2 * times.nunique() >= max(column.nunique(), 1) else None
     texts = map(as_text, distinct_cells(column)[1][:-1])

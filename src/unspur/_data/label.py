@@ -17,13 +17,13 @@ from .table import refuse_dask
 from .task import Task, quantile_bins, task_with
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
-_CLEARLY_COMMON = 2 / 3  # of the rows: twice as many as the other class has
+_CLEAR_MAJORITY = 2 / 3  # A class with this share of the rows is twice as common as the other.
 
 # The key of a frame's `attrs` under which the reader gives, for each column with two value labels, that of the higher
 # code. It holds JSON text, since pandas makes a deep copy of `attrs` whenever a column is taken.
 HIGHER_CODES = "higher_codes"
 
-_CENSORED = re.compile(r"\d+(\.\d+)? ?\+")  # as R prints it
+_CENSORED = re.compile(r"\d+(\.\d+)? ?\+")  # a censored time, as R prints it
 _MOST_GRADES = 4  # Stains and dipsticks are graded 1+ to 4+.
 _TIME = re.compile(
     r"(fu|surv(ival)?|follow ?up|os|pfs|dfs|event)? ?(time|days|weeks?|months|years|duration)"
@@ -42,7 +42,7 @@ class Label:
     classes: np.ndarray | None
     name: str = "label"
     positive: int = 1  # Of two classes, the code of the one that precision and sensitivity are about.
-    is_positive_in_doubt: bool = False  # Nobody chose it, and it is a word that most rows have.
+    is_positive_in_doubt: bool = False  # The positive class is a default, and is the clear majority.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -63,7 +63,10 @@ class Label:
         )
 
     def check_positive(self, needed_by: str) -> None:
-        """The order of two words says nothing of which is the event, and the event is seldom the common one."""
+        """Stop if the default positive class is doubtful.
+
+        The default is the second in alphabetical order, but the event of interest is seldom the majority class.
+        """
         if self.is_positive_in_doubt and self.classes is not None and self.n_classes == 2:
             raise UnspurError(
                 f"The {needed_by} depends on which class is positive. By default that would be "
@@ -75,7 +78,7 @@ class Label:
         return replace(self, values=self.values[index])
 
     def compact(self) -> "Label":
-        """Without the classes that no row has."""
+        """The same label without the classes that no row has."""
         if self.classes is None:
             return self
         used, codes = np.unique(self.values, return_inverse=True)
@@ -88,7 +91,7 @@ class Label:
         return self.values, [str(name) for name in self.classes]
 
     def prior(self, wanted: Any, weights: np.ndarray) -> np.ndarray | None:
-        """The classes' shares that `class_prior` asks for: by default, those of these rows."""
+        """The class proportions that `class_prior` asks for. By default they are those of these rows."""
         return self.task.prior(wanted, self.classes, self.values, weights)
 
 
@@ -102,7 +105,7 @@ def read_label(y: Any, task: str = "auto", pos_label: Any = None) -> Label:
 
 
 def _higher_code(y: Any) -> Any:
-    """Of a column with two value labels, as the reader gave it, the label of the higher code."""
+    """The value label of the higher code, if the table reader found exactly two for this column."""
     return json.loads(y.attrs.get(HIGHER_CODES, "{}")).get(y.name) if isinstance(y, pd.Series) else None
 
 
@@ -112,7 +115,7 @@ def with_default_positive(label: Label, code: int) -> Label:
     name = label.positive_class
     is_word = isinstance(name, str) and any(map(str.isalpha, name)) and name.lower() != "true"
     return replace(
-        label, is_positive_in_doubt=is_word and bool(np.mean(label.values == code) > _CLEARLY_COMMON)
+        label, is_positive_in_doubt=is_word and bool(np.mean(label.values == code) > _CLEAR_MAJORITY)
     )
 
 
@@ -141,7 +144,7 @@ def _read_label(y: Any, task: str) -> Label:
         )
     refuse_dask(y, "y")
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "label"
-    _refuse_several_a_row(y)
+    _refuse_multilabel(y)
     values = _one_column(y)
     if task == "regression" or (task == "auto" and looks_continuous(values)):
         return Label(_as_numbers(values), None, name)
@@ -163,7 +166,7 @@ def _read_label(y: Any, task: str) -> Label:
     return Label(codes, classes, name)
 
 
-def _refuse_several_a_row(y: Any) -> None:
+def _refuse_multilabel(y: Any) -> None:
     if isinstance(y, list | tuple) and y and isinstance(y[0], list | tuple) and len(set(map(np.size, y))) > 1:
         raise UnspurError(f"Each label is a collection, such as {y[0]!r}. {SEVERAL_LABELS}")
     if sparse.issparse(y):
@@ -173,7 +176,7 @@ def _refuse_several_a_row(y: Any) -> None:
 
 
 def several_in_a_cell(classes: list[Any]) -> str | None:
-    """Why these classes look like lists of labels, or like censored times, if they do."""
+    """A message if these classes look like lists of labels or like censored times, and otherwise None."""
     texts = [name.strip() for name in classes if isinstance(name, str)]
     if sum(bool(_CENSORED.fullmatch(text)) for text in texts) > _MOST_GRADES:
         return f"The label has times such as {next(filter(_CENSORED.fullmatch, texts))!r}. {SURVIVAL}"
@@ -219,7 +222,9 @@ def _one_column(y: Any) -> np.ndarray:
     if values.dtype.kind == "c":
         raise UnspurError("Complex data not supported. Give a label of real numbers or classes.")
     if values.ndim == 2:
-        column_or_1d(np.zeros((1, 1)), warn=True)
+        column_or_1d(
+            np.zeros((1, 1)), warn=True
+        )  # This gives scikit-learn's own warning about a column vector.
     values = values.ravel()
     # NumPy turns a NaN in a list of words into the word "nan".
     missing = pd.isna(np.asarray(y, dtype=object).ravel() if isinstance(y, list | tuple) else values)

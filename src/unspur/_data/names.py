@@ -10,7 +10,7 @@ _PLACE = re.compile(
     r"location|branch|store|school|scanner|device|machine|batch|plate|source|file|folder|cohort|study"
 )
 _TIME = re.compile(r"date|year|yr|quarter|season|month|mnth|weekday|day|hour|hr|wave")
-_MOST_HOURS = 25  # The hours of a day, and one code for missing values.
+_MOST_HOURS = 25  # A column `hr` is an hour only with at most 24 values, and one code for missing.
 
 
 def name_words(name: str) -> list[str]:

@@ -13,19 +13,22 @@ from .._errors import listing, warn
 from .._records import record
 from .categories import MISSING_MARKS, TRUTH_VALUES, as_text, distinct_cells, unreadable
 
-LARGEST = 1e100  # Far beyond any measurement, yet its square is finite.
-# The fences stand this many times the central 98% beyond it: at 16 standard deviations of a Gaussian.
-_FENCE_WIDTHS = 3.0
-# Unit variance would put the few non-zero rows of a rare column hundreds of units out.
+LARGEST = 1e100  # Infinities are clipped to this. It exceeds any measurement, and its square is finite.
+# Values are clipped this many widths beyond their central 98%. For a Gaussian that is 16 standard deviations.
+_CLIP_WIDTHS = 3.0
+# The scale is at least the range divided by this. At unit variance, the few non-zero values of a rare column would be
+# in the hundreds.
 _WIDEST_RANGE = 20.0
 _CELLS_AT_ONCE = 2**22
 
-FENCE = 50.0
+FENCE = 50.0  # Scaled sparse values are clipped to plus or minus this.
 
 _NINES = [10.0**digits - 1 for digits in range(3, 10)] + [999.9, 9999.9, 99999.9, 999.99, 9999.99]
-# 99 is too often an age, a price or a percentage. The last is the lowest 16-bit integer.
+# Numbers that commonly stand for a missing value. 99 is left out, since it is often a real age or price. -32768 is the
+# lowest 16-bit integer.
 _SENTINELS = np.array([*_NINES, *np.negative(_NINES), -99, -99.9, -99.99, -32768])
-_LEAST_GAP = 2  # in ranges of the other values. A cap such as "99999 or more" lies nearer to them.
+# A sentinel lies this many ranges away from the other values. A cap such as "99999 or more" lies nearer.
+_MIN_SENTINEL_GAP = 2
 
 
 def as_number(cell: Any, duration: bool = False) -> float:
@@ -68,23 +71,23 @@ def read_numbers(column: pd.Series, duration: bool = False) -> np.ndarray:
     return numbers[codes]
 
 
-class Survey(NamedTuple):
-    """What only a look at every row can tell of each column."""
+class ColumnRanges(NamedTuple):
+    """Facts about each number column that need a pass over all rows, and cannot come from a sample."""
 
-    varies: np.ndarray  # A gap counts as a value.
-    has_gaps: np.ndarray
+    varies: np.ndarray  # A missing value counts as a distinct value.
+    has_missing: np.ndarray
     is_finite: bool
     extremes: np.ndarray  # a row of the lowest values, and one of the highest
 
     @classmethod
-    def of(cls, blocks: Iterable[np.ndarray]) -> "Survey":
+    def of(cls, blocks: Iterable[np.ndarray]) -> "ColumnRanges":
         parts = [
             (np.fmin.reduce(block), np.fmax.reduce(block), np.isnan(block).any(axis=0)) for block in blocks
         ]
         lows, highs, gaps = zip(*parts, strict=True)
-        extremes, has_gaps = np.array([np.fmin.reduce(lows), np.fmax.reduce(highs)]), np.any(gaps, axis=0)
-        varies = (extremes[0] < extremes[1]) | (has_gaps & ~np.isnan(extremes[0]))
-        return cls(varies, has_gaps, bool(np.isfinite(extremes).all() and not has_gaps.any()), extremes)
+        extremes, has_missing = np.array([np.fmin.reduce(lows), np.fmax.reduce(highs)]), np.any(gaps, axis=0)
+        varies = (extremes[0] < extremes[1]) | (has_missing & ~np.isnan(extremes[0]))
+        return cls(varies, has_missing, bool(np.isfinite(extremes).all() and not has_missing.any()), extremes)
 
 
 def without_infinities(values: np.ndarray) -> np.ndarray:
@@ -94,7 +97,7 @@ def without_infinities(values: np.ndarray) -> np.ndarray:
 
 @record("standardiser")
 class Standardiser:
-    """Affine between two distant fences and flat beyond them, with a flag for missing values."""
+    """Clips extreme outliers, standardises, imputes the mean, and adds an indicator for missing values."""
 
     low: np.ndarray
     high: np.ndarray
@@ -103,13 +106,15 @@ class Standardiser:
     flagged: np.ndarray  # The columns that had missing values in training.
 
     @classmethod
-    def fit(cls, values: np.ndarray, has_gaps: np.ndarray | None = None) -> "Standardiser":
-        """`has_gaps` speaks for all the rows, where `values` are a sample."""
-        has_gaps = np.isnan(values).any(axis=0) if has_gaps is None else has_gaps
+    def fit(cls, values: np.ndarray, has_missing: np.ndarray | None = None) -> "Standardiser":
+        """If `values` are a sample, `has_missing` says which columns have missing values in the whole table."""
+        has_missing = np.isnan(values).any(axis=0) if has_missing is None else has_missing
         step = max(1, _CELLS_AT_ONCE // len(values))
-        blocks = [_measure(values[:, start : start + step]) for start in range(0, values.shape[1], step)]
+        blocks = [
+            _limits_and_scale(values[:, start : start + step]) for start in range(0, values.shape[1], step)
+        ]
         low, high, centre, scale = np.hstack(blocks) if blocks else np.empty((4, 0))
-        return cls(low, high, centre, scale, np.flatnonzero(has_gaps))
+        return cls(low, high, centre, scale, np.flatnonzero(has_missing))
 
     @property
     def sources(self) -> np.ndarray:
@@ -124,8 +129,8 @@ class Standardiser:
         return np.hstack([standard, missing[:, self.flagged]]) if len(self.flagged) else standard
 
 
-def _measure(values: np.ndarray) -> np.ndarray:
-    """The low fence, high fence, centre and scale of each column, from its finite values."""
+def _limits_and_scale(values: np.ndarray) -> np.ndarray:
+    """The lower and upper clipping limits, the centre and the scale of each column, from its finite values."""
     ordered = np.array(values.T, order="C")
     ordered[~(np.abs(ordered) < LARGEST)] = np.nan
     ordered.sort(axis=1)
@@ -142,7 +147,7 @@ def _measure(values: np.ndarray) -> np.ndarray:
     mostly_one_value = bottom == top
     bottom, top = np.where(mostly_one_value, least, bottom), np.where(mostly_one_value, most, top)
     width = np.where(top > bottom, top - bottom, np.maximum(np.abs(top), 1.0))
-    low, high = bottom - _FENCE_WIDTHS * width, top + _FENCE_WIDTHS * width
+    low, high = bottom - _CLIP_WIDTHS * width, top + _CLIP_WIDTHS * width
 
     np.clip(ordered, low[:, None], high[:, None], out=ordered)
     least, most = central_range(0)
@@ -187,7 +192,10 @@ class SparseScaler:
 
 
 def warn_of_sentinels(*tables: Any) -> None:
-    """Takes frames, series and arrays, and passes over whatever else it is given."""
+    """Warn of numbers such as -999 that may stand for missing values.
+
+    Arguments other than frames, series and arrays are ignored.
+    """
     places: defaultdict[float, dict[str, None]] = defaultdict(dict)
     for table in tables:
         for name, values in _suspect_columns(table):
@@ -201,14 +209,14 @@ def warn_of_sentinels(*tables: Any) -> None:
 
 
 def warn_of_training_sentinels(features: Any, label: Any, nuisance: Any) -> None:
-    """`label` is a `Label`. Among a few whole numbers, a sentinel would be a class of its own."""
+    """`warn_of_sentinels` for a fit. The classes of the `Label` are checked too, since -999 could be one of them."""
     labels = pd.Series(label.values if label.classes is None else label.classes, name=label.name)
     is_flat = isinstance(nuisance, np.ndarray | list) and np.ndim(nuisance) == 1
     warn_of_sentinels(features, labels, pd.Series(nuisance, name="nuisance") if is_flat else nuisance)
 
 
 def _suspect_columns(table: Any) -> Iterator[tuple[str, np.ndarray]]:
-    """Only a column's lowest or highest value can be one, which spares nearly all of them a closer look."""
+    """The name and values of each column whose minimum or maximum is a sentinel or infinite."""
     is_array = isinstance(table, np.ndarray) and table.ndim in (1, 2) and table.dtype.kind in "if"
     if not (is_array or isinstance(table, pd.DataFrame | pd.Series)) or not len(table):
         return
@@ -225,12 +233,13 @@ def _suspect_columns(table: Any) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _as_sentinels(values: np.ndarray) -> np.ndarray:
-    """The sentinel that each value is, in single precision too, or 0."""
+    """For each value, the sentinel that it equals after rounding away float32 error, or else 0."""
     rounded = values.clip(-1e12, 1e12).round(2)
     return np.where(np.isin(rounded, _SENTINELS), rounded, 0)
 
 
 def sentinels_among(values: np.ndarray) -> list[float]:
+    """The sentinels that occur in the values and lie far from all the others."""
     others, marks = values if (is_finite := np.isfinite(values)).all() else values[is_finite], list[float]()
     # Only the lowest and the highest values can lie far from the others.
     while len(others) and (found := _as_sentinels(ends := np.array([others.min(), others.max()]))).any():
@@ -238,7 +247,7 @@ def sentinels_among(values: np.ndarray) -> list[float]:
     low, high = float(others.min(initial=np.inf)), float(others.max(initial=-np.inf))
     if low >= high:
         return []
-    reach = _LEAST_GAP * (high - low)
-    # Among amounts that are never negative, a negative one stands out however wide they range.
+    reach = _MIN_SENTINEL_GAP * (high - low)
+    # If the other values are never negative, any negative sentinel counts, however wide their range.
     floor = 0 if low >= 0 else low - reach
     return [float(mark) for mark in np.unique(marks) if mark < floor or mark > high + reach]

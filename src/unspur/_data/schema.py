@@ -17,12 +17,16 @@ from .encoder import Encoding, FeatureEncoder, zero_or_one
 from .table import Table, count_columns
 
 Kind: TypeAlias = Encoding | Literal["boolean", "duration"]
-NUMBERS = ("number", "boolean", "duration")  # the kinds that the encoder takes alike
+NUMBERS = ("number", "boolean", "duration")  # the kinds that are all encoded as numbers
 
 
 @record("columns")
 class Schema:
-    """The columns that a model reads, and what each is. Python, the command line and the export all go by it."""
+    """The columns that a model takes, and the kind of each. Python, the command line and the export all use it.
+
+    It describes the user's table. A `FeatureEncoder` describes its own input, which differs if a frozen network first
+    replaces the texts with their embeddings.
+    """
 
     names: tuple[str, ...] | None
     count: int
@@ -53,12 +57,15 @@ class Schema:
         return schema.with_booleans({self.names[position] for position in zero_or_one(table, numbers)})
 
     def with_encoding(self, encoder: FeatureEncoder, embedded: tuple[str, ...] | None) -> "Schema":
-        """Add what the encoder learnt of each column. `embedded` names the output of a frozen encoder before it."""
+        """Add each column's kind, categories and time zone, from the fitted encoder.
+
+        If a frozen network comes before the encoder, `embedded` names the columns of that network's output.
+        """
         kinds: list[Kind] = list(encoder.kinds)
         for position in encoder.durations:
             kinds[position] = "duration"
         if embedded is not None:
-            # A column that the learners did not get is one that was embedded.
+            # A column that is missing from the network's output is a text that it embedded.
             passed_on = dict(zip(embedded, kinds, strict=False))
             kinds = [passed_on.get(name, "text") for name in self.labels]
         parts = encoder.parts_by_name(embedded or self.labels).items()
@@ -104,7 +111,7 @@ class Schema:
         return {name: "number" if kind in NUMBERS else kind for name, kind in kinds}
 
     def align(self, table: Table, who: str = "model") -> Table:
-        """The training columns in training order, and in the form that training saw unless sparse."""
+        """The training columns in training order. A dense table also gets training's container: a frame or an array."""
         if self.names is not None and isinstance(table, pd.DataFrame):
             position_of = {str(label): position for position, label in enumerate(table.columns)}
             missing = [name for name in self.names if name not in position_of]
@@ -127,7 +134,7 @@ class Schema:
         return self._in_training_form(table)
 
     def _goes_by_position(self, frame: pd.DataFrame) -> bool:
-        """Labels 0, 1, 2, ... on just one side are positions, and cannot be matched with names."""
+        """Whether just one of the two tables has the default labels 0, 1, 2, ..., so that names cannot be matched."""
         if self.numbered == _is_numbered(frame):
             return False
         labels = self.names if self.numbered else tuple(map(str, frame.columns))
@@ -162,6 +169,7 @@ def _missing_error(missing: list[str], spare: list[str]) -> UnspurError:
 
 
 def column_names(specification: Any, role: str) -> list[Any]:
+    """The names or positions in a constructor's parameter, as a list. `role` is that parameter's name."""
     if specification is None:
         return []
     names = [specification] if isinstance(specification, str | int | np.integer) else specification
@@ -231,7 +239,7 @@ def without_columns(table: Table, names: list[Any]) -> Table:
 
 
 def columns_for(model: Any, table: Any) -> Any:
-    """Of a frame that also holds a nuisance or the like, the columns that a user's model was fitted on, in order.
+    """The columns of the frame that a user's model was fitted on, in that order.
 
     LightGBM stores a space in a name as an underscore, CatBoost has an attribute of its own, and neither checks the
     names at prediction. Both make up names for the columns of an array; those match none here, and go by position.
@@ -256,7 +264,7 @@ def columns_for(model: Any, table: Any) -> Any:
 
 
 def _picks_columns(model: Any) -> bool:
-    """A ColumnTransformer needs only the columns that it reads, and says which it lacks."""
+    """Whether the model has a ColumnTransformer, which selects its own columns and reports missing ones itself."""
     parts = [model, getattr(model, "estimator", None)]
     return any(key.endswith("transformers") for part in parts for key in getattr(part, "get_params", dict)())
 
@@ -276,6 +284,7 @@ def feature_names(columns: Schema | None) -> np.ndarray:
 
 
 def check_same_kind(trained_on: Schema | None, is_table: bool) -> None:
+    """Stop if a model of tables is given images, or the reverse."""
     if (trained_on is not None) != is_table:
         kind = "a table" if trained_on else "images or a Dataset"
         raise UnspurError(f"The model was trained on {kind}. Give it the same kind of input.")

@@ -16,9 +16,9 @@ from .._errors import UnspurError, listing, warn
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 Table: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_matrix
 
-_CELLS_A_BLOCK = 2**20
-# Counted in rows, since one cell of a category or a text becomes many, and each column is read apart.
-_MIXED_ROWS_A_BLOCK = 2**15
+_CELLS_PER_BLOCK = 2**20
+# Tables with categories or texts are split by rows, since such a cell is encoded as many columns.
+_MIXED_ROWS_PER_BLOCK = 2**15
 
 
 def is_dask(value: Any) -> bool:
@@ -66,10 +66,10 @@ def take_rows(table: Table, indices: ArrayLike | slice) -> Table:
 def row_blocks(table: Table) -> Iterator[Table]:
     """The table in parts that are cheap to copy and to encode.
 
-    An array that holds more than numbers comes as frames, whose index gives an error about a cell its true row.
+    A non-numeric array is yielded as data frames, whose index lets an error name a cell's row in the whole table.
     """
     n_rows, is_mixed = table.shape[0], not is_numeric(table)
-    step = _MIXED_ROWS_A_BLOCK if is_mixed else max(1, _CELLS_A_BLOCK * n_rows // max(1, table.size))
+    step = _MIXED_ROWS_PER_BLOCK if is_mixed else max(1, _CELLS_PER_BLOCK * n_rows // max(1, table.size))
     for start in range(0, n_rows, step):
         block = take_rows(table, slice(start, start + step))
         if is_mixed and isinstance(block, np.ndarray):
@@ -102,7 +102,7 @@ def column_at(table: Table, position: int) -> pd.Series:
 
 
 def _cell_type(values: np.ndarray) -> type | None:
-    """Keeps pandas from guessing a type for strings and objects."""
+    """The dtype that keeps pandas from inferring one for strings and objects."""
     return object if values.dtype.kind in "OSUT" else None
 
 
@@ -214,7 +214,7 @@ def warn_of_other_order(**arguments: Any) -> None:
 
 
 def has_columns(features: Any) -> bool:
-    """Not so for images, or for a Dataset."""
+    """Whether the features are a table, and not images or a Dataset."""
     return getattr(features, "ndim", 3) <= 2
 
 

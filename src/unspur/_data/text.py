@@ -19,21 +19,23 @@ MOST_TERMS = 30_000
 MOST_TREE_TERMS = 2_000  # A tree cannot split on a term that is in fewer rows than a leaf needs.
 _MOST_ROWS_READ = 100_000
 _WORD = re.compile(r"\w+")
-_ROWS_A_REPORT = 5000  # of progress
+_ROWS_PER_BLOCK = 5000  # rows between two reports of progress
 
 
 @record("text-column")
 class TextColumn:
     vocabulary: tuple[str, ...]  # The most common terms come first.
     idf: np.ndarray
-    is_composed: bool = False  # Older model files cut a word at a combining accent, and must go on doing so.
+    # Whether texts are normalised to NFC first. Version 0.1 did not do so, and its vocabularies only match texts that
+    # are split in the same way.
+    is_composed: bool = False
 
     @classmethod
     def fit(cls, column: pd.Series) -> "TextColumn | None":
-        """None if no term is worth keeping."""
+        """None if no term occurs in two rows."""
         texts = _read_texts(column.iloc[:: -(-len(column) // _MOST_ROWS_READ)], is_composed=True)
-        counter = _term_counter().set_params(min_df=2)  # A word of one row would point to that row.
-        blocks = np.array_split(texts, -(-len(texts) // _ROWS_A_REPORT))
+        counter = _term_counter().set_params(min_df=2)  # A word of a single row could identify it.
+        blocks = np.array_split(texts, -(-len(texts) // _ROWS_PER_BLOCK))
         read = track(blocks, "Reading the texts", len(blocks)) if len(blocks) > 1 else blocks
         try:
             rows_with_term = np.bincount(counter.fit_transform(chain.from_iterable(read)).indices)
@@ -66,7 +68,7 @@ class TextColumn:
 
 
 def composed(text: str) -> str:
-    """In Unicode's form NFC. macOS and PDF files often write an accent as a character of its own."""
+    """The text in Unicode's form NFC. macOS and PDF files often write an accent as a separate character."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -87,7 +89,7 @@ def word_indicators(texts: Iterable[str], **limits: float) -> tuple[sparse.csc_m
 
 
 def _are_impersonal(terms: np.ndarray) -> np.ndarray:
-    """A patient's number recurs in that patient's notes, and must reach no model file or report."""
+    """A mask of the terms that hold no long code. A patient's number must not reach a model file or a report."""
     return np.array([not any(map(has_long_code, term.split())) for term in terms], bool)
 
 

@@ -52,7 +52,7 @@ def _later_format(trained: TableFormat | None, schema: Schema) -> TableFormat | 
     for name, categories in schema.categories.items():
         if name in columns and columns[name].type == "text":
             levels = _levels(categories)
-            # The file's own spellings come first. It lists none where there are very many.
+            # Prefer the training file's own spellings. Its format lists none if there were very many.
             spelt = columns[name].levels or tuple(level for level in levels if level != MISSING_LEVEL)
             columns[name] = CategoryFormat(
                 **vars(replace(columns[name], levels=spelt)), blank_level=blank_level(levels)

@@ -26,12 +26,13 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = _target(path)
     temporary = _create_beside(target, path)
     try:
-        mode = temporary.stat().st_mode  # As the umask left it; some writers make their own file, private.
+        # The default mode under the umask. Some writers replace the file with a private one.
+        mode = temporary.stat().st_mode
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         if target.exists():
-            mode = _take_over(temporary, target.stat())
+            mode = _copy_ownership(temporary, target.stat())
         if temporary.stat().st_mode != mode:
             temporary.chmod(mode)
         temporary.replace(target)
@@ -44,7 +45,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def _target(path: str | os.PathLike[str]) -> Path:
-    # Through any link, as a plain write would go.
+    # Follow symbolic links, as a plain write would.
     target = Path(os.path.realpath(Path(path).expanduser()))
     try:
         if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
@@ -61,7 +62,7 @@ def _target(path: str | os.PathLike[str]) -> Path:
 
 
 def _create_beside(target: Path, path: str | os.PathLike[str]) -> Path:
-    # Only the end of the name, since the whole may already be as long as the system allows.
+    # Use only the end of the name, since the whole may already be as long as the system allows.
     temporary = target.with_name(f".{secrets.token_hex(6)}-{target.name[-40:]}")
     try:
         temporary.touch(0o600 if target.exists() else 0o666, exist_ok=False)
@@ -70,7 +71,7 @@ def _create_beside(target: Path, path: str | os.PathLike[str]) -> Path:
     return temporary
 
 
-def _take_over(temporary: Path, old: os.stat_result) -> int:
+def _copy_ownership(temporary: Path, old: os.stat_result) -> int:
     """Give the file the old one's group and owner, where that is allowed, and return the mode that it may have."""
     if sys.platform != "win32":
         with suppress(OSError):
@@ -78,7 +79,7 @@ def _take_over(temporary: Path, old: os.stat_result) -> int:
             os.chown(temporary, old.st_uid, -1)
     if temporary.stat().st_gid == old.st_gid:
         return old.st_mode
-    # Another group gets no more than everyone else had.
+    # The group could not be kept, so the new group gets only the permissions that others had.
     return old.st_mode & (~stat.S_IRWXG | (old.st_mode & stat.S_IRWXO) << 3)
 
 

@@ -1,6 +1,6 @@
 """One DICOM file, through pydicom: its header, and its pixels as a viewer shows them.
 
-pydicom's errors may quote a patient's data, so their words are never passed on.
+pydicom's errors may quote a patient's data, so their messages are never passed on.
 """
 
 import io
@@ -20,7 +20,7 @@ from .pictures import Picture, Unreadable
 
 SUFFIXES = (".dcm", ".dicom")
 _PREAMBLE_BYTES = 128
-_MARK = b"DICM\x02\x00"  # with the group of the first element, so that no text is taken for it
+_MAGIC = b"DICM\x02\x00"  # The magic bytes and the first tag's group, so that no text file matches.
 _MOST_BYTES = 2**29
 _MOST_READS = 300_000
 _AFTER_THE_HEADER = 0x5000_0000  # From this tag on come curves, the frames' own tags, overlays and pixels.
@@ -29,22 +29,22 @@ _DAMAGED = "damaged or cut short, or not a DICOM image"
 
 
 def is_dicom(path: Any) -> bool:
-    """By its suffix, or else by its mark: scanners name their files IM0001, or by a UID."""
+    """Whether the file is DICOM, by its suffix or else its magic bytes. Scanners often write no suffix."""
     if not isinstance(path, str | os.PathLike):
         return False
     if (name := str(path).lower()).endswith((*SUFFIXES, *pictures.SUFFIXES)):
         return name.endswith(SUFFIXES)
     try:
         with pictures.existing_file(path).open("rb", buffering=0) as stream:
-            start = stream.read(_PREAMBLE_BYTES + len(_MARK))
+            start = stream.read(_PREAMBLE_BYTES + len(_MAGIC))
             stream.seek(0)  # On macOS, /dev/stdin shares its position with the table reader's.
     except (Unreadable, OSError, RuntimeError, ValueError):
         return False
-    return start[_PREAMBLE_BYTES:] == _MARK
+    return start[_PREAMBLE_BYTES:] == _MAGIC
 
 
-class _FewReads(io.BufferedReader):
-    """pydicom would take minutes over the zeros of a broken download, which it reads as empty elements."""
+class _LimitedReader(io.BufferedReader):
+    """Limits the number of reads. pydicom would take minutes to parse the zeros of a broken download."""
 
     count = 0
 
@@ -56,10 +56,10 @@ class _FewReads(io.BufferedReader):
 
 
 @contextmanager
-def _opened(path: Any) -> Iterator[_FewReads]:
+def _opened(path: Any) -> Iterator[_LimitedReader]:
     require("pydicom", "dicom")
     try:
-        with _FewReads(io.FileIO(pictures.existing_file(path))) as stream:
+        with _LimitedReader(io.FileIO(pictures.existing_file(path))) as stream:
             _check_inflated_size(stream)
             yield stream
     except (Unreadable, MemoryError):
@@ -68,8 +68,8 @@ def _opened(path: Any) -> Iterator[_FewReads]:
         raise Unreadable(getattr(error, "strerror", None) or _DAMAGED) from None
 
 
-def _check_inflated_size(stream: _FewReads) -> None:
-    """pydicom inflates a deflated file whole, even for its header."""
+def _check_inflated_size(stream: _LimitedReader) -> None:
+    """Stop if the file decompresses beyond the limit. pydicom decompresses it whole, even to read the header."""
     from pydicom import filereader, uid
 
     filereader.read_preamble(stream, force=True)
@@ -87,10 +87,10 @@ def _check_bytes(count: int) -> None:
         raise Unreadable(f"over the limit of {_MOST_BYTES // 2**20} MiB")
 
 
-def _header(stream: _FewReads) -> Any:
+def _header(stream: _LimitedReader) -> Any:
     from pydicom.filereader import read_partial
 
-    # Old files lack the preamble and the mark.
+    # `force` accepts old files, which lack the preamble and the magic bytes.
     return read_partial(stream, lambda tag, *_: tag >= _AFTER_THE_HEADER, force=True)
 
 
@@ -166,7 +166,7 @@ def decode(path: Any, height: int, width: int) -> Picture:
 
 
 def _stored_values(scan: Any) -> np.ndarray:
-    """Colour comes as RGB."""
+    """The decoded pixels, before any lookup table. Colour is converted to RGB."""
     from pydicom import pixels, uid
 
     if not scan.file_meta.get("TransferSyntaxUID"):
@@ -187,7 +187,7 @@ def _stored_values(scan: Any) -> np.ndarray:
         )
     try:
         return pixels.pixel_array(scan, index=0)
-    except RuntimeError:  # Every decoder at hand has failed.
+    except RuntimeError:  # Every installed decoder has failed.
         if syntax == uid.RLELossless:
             raise
         raise Unreadable(
@@ -215,15 +215,15 @@ def _colours(stored: np.ndarray, scan: Any) -> np.ndarray:
 
 
 def _grey(stored: np.ndarray, scan: Any, height: int, width: int) -> Picture:
-    """The standard's order: rescale, then the VOI LUT or the window, then the inversion."""
+    """Grey pixels for display, in the standard's order: rescale, apply the VOI LUT or the window, then invert."""
     from pydicom.pixels import apply_modality_lut
 
-    # A radiograph states one inversion in both tags.
+    # A radiograph may set both tags, which together mean a single inversion.
     is_negative = (
         scan.PhotometricInterpretation == "MONOCHROME1" or scan.get("PresentationLUTShape") == "INVERSE"
     )
     values = apply_modality_lut(stored, scan)
-    if shown := _through_voi(values, scan):
+    if shown := _apply_voi(values, scan):
         values, (black, white) = shown
     elif ends := _known_range(stored, scan):
         black, white = ends
@@ -234,14 +234,17 @@ def _grey(stored: np.ndarray, scan: Any, height: int, width: int) -> Picture:
     else:
         values = pictures.as_floats(values)
         black, white = float(values.min()), float(values.max())
-    shares = ((pictures.as_floats(values) - black) / (white - black or 1)).clip(0, 1)
-    shares = pictures.resized(1 - shares if is_negative else shares, height, width)
+    scaled = ((pictures.as_floats(values) - black) / (white - black or 1)).clip(0, 1)
+    scaled = pictures.resized(1 - scaled if is_negative else scaled, height, width)
     dtype = np.uint8 if stored.itemsize == 1 else np.uint16
-    return Picture(np.rint(shares * np.iinfo(dtype).max).astype(dtype))
+    return Picture(np.rint(scaled * np.iinfo(dtype).max).astype(dtype))
 
 
-def _through_voi(values: np.ndarray, scan: Any) -> tuple[np.ndarray, tuple[float, float]] | None:
-    """The values after the file's first VOI LUT or window, and those of black and white among them."""
+def _apply_voi(values: np.ndarray, scan: Any) -> tuple[np.ndarray, tuple[float, float]] | None:
+    """The values after the file's first VOI LUT or window, and the values of black and white.
+
+    None if it has neither.
+    """
     from pydicom.pixels import apply_voi, apply_windowing
 
     if (tables := scan.get("VOILUTSequence")) and tables[0].get("LUTData"):
@@ -259,12 +262,15 @@ def _through_voi(values: np.ndarray, scan: Any) -> tuple[np.ndarray, tuple[float
         black, white = apply_windowing(np.array([-np.inf, np.inf]), scan).tolist()
     except ValueError:  # Such as a width of 0, which some scanners write for no window.
         return None
-    with np.errstate(over="ignore"):  # far from the centre of a sigmoid
+    with np.errstate(over="ignore"):  # A sigmoid window overflows far from its centre.
         return apply_windowing(values, scan), (black, white)
 
 
 def _known_range(stored: np.ndarray, scan: Any) -> tuple[float, float] | None:
-    """Black and white after rescaling. A header that claims 16 bits or more tells nothing, as most use fewer."""
+    """The values of black and white after rescaling, or None if they are unknown.
+
+    A header that claims 16 bits or more is not trusted, since most such files use fewer.
+    """
     from pydicom.pixels import apply_modality_lut
 
     if scan.get("Modality") == "CT" and "RescaleIntercept" in scan and stored.itemsize > 1:

@@ -1,4 +1,4 @@
-"""DICOM tags as columns: which a word means, which identify a patient, and their values."""
+"""DICOM tags as columns: finding a tag by name, knowing which identify a patient, and reading their values."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ SHORT_WORDS = {
     "view": "ViewPosition",
     "institution": "InstitutionName",
 }
-# They say where, how and of whom an image was taken, and single nobody out.
+# Tags on the site, the equipment and demographics. None identifies a person.
 USUAL_TAGS = (
     *SHORT_WORDS.values(),
     "StationName",
@@ -46,7 +46,7 @@ _IDENTIFYING = re.compile(r"Accession|IDs?$|Identifier|OrderNumber|Address|Telep
 _IDENTIFYING_TYPES = ("PN", "UI", "LT", "ST", "UT", "UR")  # people's names, UIDs, free text and links
 _NUMBER_TYPES = ("DS", "IS", "US", "SS", "UL", "SL", "UV", "SV", "FL", "FD")
 _TEXT_TYPES = ("AE", "AS", "CS", "DA", "DT", "LO", "SH", "TM", "UC", *_IDENTIFYING_TYPES)
-_TYPED_BY_HAND = ("Description", "ProtocolName")
+_FREE_TEXT_SUFFIXES = ("Description", "ProtocolName")
 _YEARS_IN = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1}
 _NAME_TAGS = ("PatientName", "OtherPatientNames", "PatientBirthName")
 _PATIENT_NUMBER_TAGS = ("PatientID", "OtherPatientIDs", "PatientBirthDate", "AccessionNumber")
@@ -75,7 +75,7 @@ def is_identifying(keyword: str) -> bool:
 
 
 def read_tags(paths: Sequence[Any], keywords: Sequence[str]) -> pd.DataFrame:
-    """A column a tag, with gaps where a file lacks it or is no DICOM. Identifying tags come as numbers from 0."""
+    """A column for each tag, missing where a file lacks it or is not DICOM. Identifying tags become codes from 0."""
     types = {keyword: _type_of(keyword) for keyword in keywords}
     if unusable := [keyword for keyword, kind in types.items() if kind not in _NUMBER_TYPES + _TEXT_TYPES]:
         raise UnspurError(
@@ -98,7 +98,7 @@ def _text(header: Any, keyword: str) -> str | None:
         element = (header if keyword in header else header.file_meta)[keyword]
         parts = element.value if element.VM > 1 else [element.value] * element.VM
         text = "\\".join(str(part).strip() for part in parts)
-        if not (keyword.endswith(_TYPED_BY_HAND) and _names_its_patient(text, header)):
+        if not (keyword.endswith(_FREE_TEXT_SUFFIXES) and _names_its_patient(text, header)):
             return text or None
     return None
 
@@ -106,7 +106,7 @@ def _text(header: Any, keyword: str) -> str | None:
 def _typed(texts: pd.Series, keyword: str, kind: str) -> pd.Series:
     if is_identifying(keyword):
         return pd.Series(pd.factorize(texts)[0]).where(texts.notna())
-    if kind in _NUMBER_TYPES:  # Of several, as in PixelSpacing, the first.
+    if kind in _NUMBER_TYPES:  # Of several numbers, as in PixelSpacing, take the first.
         return pd.to_numeric(texts.str.split("\\").str[0], errors="coerce")
     if kind in ("DA", "DT"):
         return pd.to_datetime(texts.str.replace(".", "").str[:8], format="%Y%m%d", errors="coerce")
@@ -136,7 +136,7 @@ def _names_its_patient(text: str, header: Any) -> bool:
 
 
 def _words(text: str) -> str:
-    """Runs of letters and runs of digits, so that MRN0771230 holds 771230, and AnnaSmith holds Anna."""
+    """The runs of letters and of digits, between spaces, so that MRN0771230 contains 771230 and AnnaSmith Anna."""
     words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
     unpadded = (re.sub(r"^0+(?=\d{3})", "", word) for word in words)
     return f" {' '.join(unpadded)} "

@@ -25,7 +25,7 @@ from .pictures import MOST_PIXELS, Picture, Unreadable
 _SUFFIXES = (*pictures.SUFFIXES, *dicom.SUFFIXES)
 _SYSTEM_NAMES = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir")
 _MOST_CELLS_READ = 1000
-_FEWEST_SLICES = 3  # Two views of one patient may each have a position too.
+_FEWEST_SLICES = 3  # A series with this many positions is a volume. Two may be just two views.
 
 T = TypeVar("T")
 
@@ -34,7 +34,8 @@ _MOST_THREADS = 8
 _FILES_AHEAD = 256
 BATCH_VALUES = 2**22
 _FEWEST_USED_BITS = 8
-_DIM_BY_BITS = 4  # Such a picture reaches a sixteenth of white at most.
+# An image that uses this many bits fewer than training reaches a sixteenth of white at most.
+_DIM_BY_BITS = 4
 _GREY_TOLERANCE = 3  # Compression leaves the channels of a grey picture this far apart.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _DTYPE_OF_DEPTH: dict[int, np.dtype] = {
@@ -70,12 +71,12 @@ def find_images(folder: str | os.PathLike[str]) -> pd.DataFrame:
 
 
 def _dicom_images(files: list[Path], folder: str | os.PathLike[str]) -> set[Path]:
-    """Without reports and the like. Damaged files stay, to be refused with the others when they are read."""
+    """The DICOM files that are images, and not reports or plans. Damaged ones are kept, and reported when read."""
     if not files:
         return set()
     images = set(files)
     series: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
-    for file, entry in _each(dicom.read_entry, files, {}, "Listing DICOM files"):
+    for file, entry in _read_in_threads(dicom.read_entry, files, {}, "Listing DICOM files"):
         if not entry.is_image:
             images.remove(file)
         elif entry.series and entry.position:
@@ -91,7 +92,7 @@ def _dicom_images(files: list[Path], folder: str | os.PathLike[str]) -> set[Path
 
 
 def _visible_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Links are followed, as data sets are often made of them, but never in a circle."""
+    """The files below a folder, except hidden ones. Symbolic links are followed, but not in a cycle."""
     target = folder.resolve()
     if target in above:
         return
@@ -133,7 +134,8 @@ class ImageFormat:
     width: int
     channels: int  # 1 or 3
     bit_depth: int  # 8 or 16 for unsigned pixels, 32 for floats on the files' own scale
-    used_bits: int = 16  # of 16-bit files that do not say which value is white: 12 makes it 4,095
+    # For 16-bit files that do not state their white, the bits in use: with 12, white is 4,095.
+    used_bits: int = 16
 
 
 def read_images(
@@ -152,9 +154,11 @@ def read_images(
     elif isinstance(size, tuple | list):
         height, width = map(int, size)
     else:
-        sizes = [found for _, found in _each(upright_size, files, problems, "Measuring images")]
+        sizes = [found for _, found in _read_in_threads(upright_size, files, problems, "Measuring images")]
         height, width = _common_size(sizes or [(1, 1)], size)
-    decoded = list(_each(lambda path: _decode(path, height, width), files, problems, "Reading images"))
+    decoded = list(
+        _read_in_threads(lambda path: _decode(path, height, width), files, problems, "Reading images")
+    )
     if problems:
         raise _unreadable_error(files, problems)
     form = like or _common_format([picture for _, picture in decoded], height, width)
@@ -165,6 +169,7 @@ def read_images(
 
 
 def _common_format(found: list[Picture], height: int, width: int) -> ImageFormat:
+    """The format that holds all these images without loss of colour or depth."""
     depths = {picture.bit_depth for picture in found}
     peaks = [picture.peak for picture in found if picture.peak is not None]
     return ImageFormat(
@@ -177,10 +182,10 @@ def _common_format(found: list[Picture], height: int, width: int) -> ImageFormat
 
 
 def read_each(read: Callable[[Any], T], paths: Iterable[Any], doing: str) -> list[T]:
-    """Something of every file, such as its size. One error covers all that are `Unreadable`."""
+    """Apply `read` to every file, in threads. One error lists all the files that are `Unreadable`."""
     files = _listed(paths)
     problems: dict[int, str] = {}
-    found = [each for _, each in _each(read, files, problems, doing)]
+    found = [each for _, each in _read_in_threads(read, files, problems, doing)]
     if problems:
         raise _unreadable_error(files, problems)
     return found
@@ -190,7 +195,9 @@ def read_image_batches(paths: Iterable[Any], like: ImageFormat) -> Iterator[np.n
     """`read_images`, a batch at a time. Its notices, and its error, come at the end and cover all files."""
     files, notices = _listed(paths), _Notices()
     problems: dict[int, str] = {}
-    decoded = _each(lambda path: _decode(path, like.height, like.width), files, problems, "Reading images")
+    decoded = _read_in_threads(
+        lambda path: _decode(path, like.height, like.width), files, problems, "Reading images"
+    )
     size = max(1, min(BATCH_VALUES // (like.height * like.width * like.channels), 1024))
     while batch := list(islice(decoded, size)):
         if not problems:
@@ -201,6 +208,8 @@ def read_image_batches(paths: Iterable[Any], like: ImageFormat) -> Iterator[np.n
 
 
 class _Notices:
+    """The files that had each kind of problem, for one warning of each kind."""
+
     def __init__(self) -> None:
         self.paged: list[Any] = []
         self.coloured: list[Any] = []
@@ -258,7 +267,7 @@ def _stacked(decoded: list[tuple[Any, Picture]], form: ImageFormat, notices: _No
     return images
 
 
-def _each(
+def _read_in_threads(
     read: Callable[[Any], T], files: list[Any], problems: dict[int, str], doing: str
 ) -> Iterator[tuple[Any, T]]:
     """Each file that can be read, with its result. The others are added to `problems`."""
@@ -285,7 +294,7 @@ def _each(
 def _pool() -> Iterator[ThreadPoolExecutor]:
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
     with warning_filters_kept(), warnings.catch_warnings():
-        # Their warnings name no file, and what matters in them is reported here. pydicom's may quote a patient.
+        # Silence Pillow and pydicom. Their warnings name no file, and pydicom's may quote a patient's data.
         warnings.filterwarnings("ignore", module=r"PIL\.|pydicom\.")
         try:
             yield pool
@@ -319,23 +328,26 @@ def _has_colour(picture: np.ndarray) -> bool:
 
 
 def _scale_is_guessed(picture: np.ndarray, form: ImageFormat) -> bool:
-    """Floats from 0 to 1 run from black to white. Any others have no white in common with whole numbers."""
+    """Whether converting the image to the format needs a guess at its white.
+
+    Floats from 0 to 1 run from black to white. Other floats have no known scale relative to integer pixels.
+    """
     if picture.dtype.kind != "f":
         return form.bit_depth == 32
     return form.bit_depth != 32 and bool(picture.min() < -1e-3 or picture.max() > 1 + 1e-3)
 
 
 def _converted(picture: np.ndarray, form: ImageFormat) -> np.ndarray:
-    """One channel is left for the caller to broadcast to three."""
+    """The image in the format's dtype and channels. A grey image keeps one channel, for the caller to broadcast."""
     dtype = _DTYPE_OF_DEPTH[form.bit_depth]
     if picture.dtype == dtype and picture.shape[2] <= form.channels:
         return picture
-    shares = picture / full_scale(picture.dtype)
+    scaled = picture / full_scale(picture.dtype)
     if picture.dtype.kind == "f" and _scale_is_guessed(picture, form):
-        shares = (shares - shares.min()) / (np.ptp(shares) or 1)
+        scaled = (scaled - scaled.min()) / (np.ptp(scaled) or 1)
     if picture.shape[2] > form.channels:
-        shares = shares @ _LUMA[:, None]
-    return shares if dtype.kind == "f" else np.rint(shares.clip(0, 1) * full_scale(dtype))
+        scaled = scaled @ _LUMA[:, None]
+    return scaled if dtype.kind == "f" else np.rint(scaled.clip(0, 1) * full_scale(dtype))
 
 
 def _unreadable_error(files: list[Any], problems: dict[int, str]) -> UnspurError:

@@ -106,7 +106,7 @@ def _header_end(data: bytes) -> int:
 
 
 def _read_verified(path: str | os.PathLike[str]) -> bytes:
-    """No parser sees the bytes before this: a cut LightGBM model crashes the interpreter."""
+    """The file's bytes, once their checksum is verified. Parsing a truncated LightGBM model would crash Python."""
     try:
         with Path(path).expanduser().open("rb") as file:
             start = file.read(_CHECKSUM.start)
@@ -141,10 +141,11 @@ def _check_signature(start: bytes, path: str | os.PathLike[str]) -> None:
 
 
 class UnknownContentError(Exception):
-    """The file holds something that this version has no name for."""
+    """The file holds a format, a record or a field that this version does not know."""
 
 
 def encode(content: Any) -> tuple[Any, Tensors]:
+    """The content as a JSON tree, and the tensors that the tree refers to."""
     encoder = _Encoder()
     try:
         return encoder.node(content, "model"), encoder.tensors
@@ -153,6 +154,7 @@ def encode(content: Any) -> tuple[Any, Tensors]:
 
 
 def decode(node: Any, tensors: Tensors) -> Any:
+    """The inverse of `encode`."""
     if isinstance(node, list):
         return [decode(item, tensors) for item in node]
     if not isinstance(node, dict):
@@ -223,7 +225,7 @@ class _Encoder:
         if dtype.name not in _TENSOR_DTYPES and dtype.kind not in "mM":
             raise _unsavable(where, f"an array of {array.dtype}")
         flat = np.ascontiguousarray(array, dtype=dtype).ravel()
-        if flat.size == 0 or array.ndim == 0:  # Not worth a tensor.
+        if flat.size == 0 or array.ndim == 0:  # Empty arrays and scalars are stored inline.
             return node | {"hex": flat.tobytes().hex()}
         return node | {
             "tensor": self._store((flat.view("<i8") if dtype.kind in "mM" else flat).reshape(array.shape))

@@ -1,7 +1,10 @@
 """Bring the content of an older model file up to date. `load` does this once, so no other code meets the old forms.
 
-A field that was only added needs nothing here, since it has a default. The records of higher layers are reached
-by their tags, which are part of the file format.
+A field that was only added needs nothing here, since it has a default. The records of higher layers are reached by
+their tags, which are part of the file format.
+
+An older model must also go on predicting the same. Where that takes other arithmetic at each prediction, a stored flag
+selects it: `TextColumn.is_composed`, `ColumnFormat.zone`, and a pretrained encoder's `as_first_released`.
 """
 
 import re

@@ -23,7 +23,7 @@ def writing(outputs: Mapping[str, Path]) -> Iterator[None]:
     paths = {flag: Path(os.path.expanduser(path)) for flag, path in outputs.items()}  # noqa: PTH111
     existing = {flag: path for flag, path in paths.items() if os.path.isfile(path)}  # noqa: PTH113
     for flag, path in existing.items():
-        # No command writes an image, so this covers every image that a table lists, before the table is read.
+        # No command writes an image, so an existing one may be an input that a table lists.
         if _is_image(path):
             raise UnspurError(f"The output {path} is an image, and would be lost. Give {flag} another path.")
     token = _replaced.set(existing)
@@ -45,7 +45,7 @@ def check_input(source: str | os.PathLike[str]) -> None:
 
 
 def _files_of(source: str) -> Iterator[os.stat_result]:
-    """Links are followed, and each folder is entered once. What cannot be read is left for its reader to report."""
+    """The `stat` of the file, or of every file below the folder. Links are followed, and unreadable paths skipped."""
     if source == "-":
         with suppress(AttributeError, OSError, ValueError):
             yield os.fstat(sys.stdin.fileno())

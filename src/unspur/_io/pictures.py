@@ -13,7 +13,7 @@ from .._errors import require
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp")
 MOST_PIXELS = 80_000_000
-# Pillow knows many more, and hands some of them to other programs.
+# Pillow knows many more formats, but runs external programs for some of them.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _ORIENTATION, _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_PHOTOMETRIC = 274, 256, 257, 262
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -22,11 +22,15 @@ _TOO_LARGE = f"over the limit of {MOST_PIXELS // 10**6} million pixels"
 
 @dataclass(frozen=True)
 class Picture:
-    """A 16-bit file may not say which value is white. Its pixels stay floats until the other files have told."""
+    """A decoded and resized image.
+
+    A 16-bit file may not state which value is white. It then has a `peak`, and its pixels stay unscaled floats until
+    all the files' peaks show how many bits are in use.
+    """
 
     pixels: np.ndarray  # (height, width, 1 or 3), as uint8, uint16 or float32
-    peak: int | None = None  # of such a file alone: its highest value, before resizing
-    is_negative: bool = False  # of such a file alone: whether 0 is white
+    peak: int | None = None  # the highest value before resizing, if white is unknown
+    is_negative: bool = False  # whether 0 is white; used only with a `peak`
     has_more_pages: bool = False
 
     @property
@@ -83,7 +87,7 @@ def upright_size(path: Any) -> tuple[int, int]:
             # Whether the size is already turned depends on Pillow's version.
             height, width = image.tag_v2[_TIFF_HEIGHT], image.tag_v2[_TIFF_WIDTH]
         with suppress(Exception):  # Broken EXIF data leave the pixels usable.
-            # The PNG reader's own method would decode the image to look behind it.
+            # The PNG reader's own `getexif` would decode the whole image, so the base class's is called.
             if require("PIL.Image", "neural").Image.getexif(image).get(_ORIENTATION) in _QUARTER_TURNS:
                 return width, height
         return height, width
@@ -108,7 +112,7 @@ def decode(path: Any, height: int, width: int) -> Picture:
 
 
 def as_floats(image: Any) -> np.ndarray:
-    """Pillow's own conversions clip deep pixels at 255. Gaps take the darkest value."""
+    """The pixels as float32, with the darkest value for NaN. Pillow's own conversions clip at 255."""
     pixels = np.array(image, dtype=np.float32)
     known = np.isfinite(pixels)
     if not known.any():
@@ -119,6 +123,7 @@ def as_floats(image: Any) -> np.ndarray:
 
 
 def _opaque(image: Any, pillow: Any) -> Any:
+    """The image in grey or RGB, with any transparency flattened onto white."""
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if not image.has_transparency_data:
         return image.convert(mode)
@@ -128,7 +133,7 @@ def _opaque(image: Any, pillow: Any) -> Any:
 
 
 def resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Of grey float32 or colour uint8 pixels. The result has an axis of channels."""
+    """Resize grey float32 or colour uint8 pixels. The result has an axis of channels."""
     pillow = require("PIL.Image", "neural")
     return _resized(pillow.fromarray(pixels), height, width)
 

@@ -11,6 +11,7 @@ _JOINERS = "\u200c\u200d"  # Persian, Indian scripts and emoji are spelled with 
 
 
 def without_formula(text: str) -> str:
+    """The text with an apostrophe in front, if a spreadsheet would run it as a formula."""
     return f"'{text}" if FORMULA.match(text) else text
 
 
@@ -20,12 +21,12 @@ def without_apostrophe(text: str) -> str:
 
 
 def without_controls(text: str) -> str:
-    """Each is spelled out as Python would, such as `\\x1b`."""
+    """The text with each control character escaped as Python would, such as `\\x1b`."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def printable(text: str) -> str:
-    """Spell out what could drive a terminal, start a line or reorder one. Spaces and joiners are ordinary text."""
+    """Escape the characters that could control a terminal, break a line or reorder it. Spaces and joiners stay."""
     return "".join(
         char
         if char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"
@@ -35,5 +36,5 @@ def printable(text: str) -> str:
 
 
 def written_key(text: str) -> str:
-    """Equal for a text and each of its harmless forms."""
+    """A key that is the same for a text and for its escaped forms."""
     return without_controls(without_apostrophe(text))

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import UnspurError
 
-_DIMMEST_SHOWN_AS_IT_IS = 0.25
+_MIN_UNSTRETCHED_PEAK = 0.25
 
 
 def thumbnail_uri(image: Any, side: int = 64) -> str:
@@ -20,25 +20,25 @@ def thumbnail_uri(image: Any, side: int = 64) -> str:
             f"A thumbnail of side {side} cannot be made from {pixels.dtype} of shape {pixels.shape}. "
             "Give numbers of shape (height, width, channels)."
         )
-    shares = _black_to_white(np.atleast_3d(pixels)[:, :, :3])
-    if shares.shape[2] == 2:
-        shares = np.pad(shares, ((0, 0), (0, 0), (0, 1)))
-    scale = side / max(shares.shape[:2])
+    scaled = _black_to_white(np.atleast_3d(pixels)[:, :, :3])
+    if scaled.shape[2] == 2:
+        scaled = np.pad(scaled, ((0, 0), (0, 0), (0, 1)))
+    scale = side / max(scaled.shape[:2])
     for axis in (0, 1):
-        shares = _resized(shares, max(1, round(shares.shape[axis] * scale)), axis)
-    png = _as_png(np.rint(255 * shares).astype(np.uint8))
+        scaled = _resized(scaled, max(1, round(scaled.shape[axis] * scale)), axis)
+    png = _as_png(np.rint(255 * scaled).astype(np.uint8))
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
 def _black_to_white(pixels: np.ndarray) -> np.ndarray:
-    """Ordinary images keep their brightness, which may be the shortcut. Others are stretched to be visible."""
+    """Scale pixels to [0, 1]. Ordinary images keep their brightness, which may be the shortcut."""
     values = pixels / 255 if pixels.dtype == np.uint8 else pixels.astype(float)
     is_known = np.isfinite(values)
     known = values[is_known]
     if not known.size:
         return np.zeros_like(values)
     low, high = known.min(), known.max()
-    if low == high or (low >= 0 and _DIMMEST_SHOWN_AS_IT_IS <= high <= 1):
+    if low == high or (low >= 0 and _MIN_UNSTRETCHED_PEAK <= high <= 1):
         low, high = 0, 1
     elif np.ptp(inner := np.quantile(known, [0.005, 0.995])):
         low, high = inner  # A few hot pixels must not darken the rest.

@@ -10,7 +10,7 @@ from .._errors import UnspurError
 from .options import option
 from .sources import HEAD_BYTES, File, copy_of
 
-# Each further code page costs right answers among these: with cp1250, £5 reads as Ł5.
+# Each further code page causes mistakes among these: with cp1250, £5 is read as Ł5.
 _CODE_PAGES = ["cp1252", "cp1251", "cp932", "cp949", "gb18030"]
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", *_CODE_PAGES]
 _CHUNK_BYTES = 2**18
@@ -37,7 +37,7 @@ def as_utf8(file: File, encoding: str | None, notes: list[str]) -> File:
 
 
 def _sample(data: bytes) -> bytes:
-    """The first few cells and those that are not ASCII, with one of any that differ only in digits.
+    """The bytes to give chardet: the first few cells, and the non-ASCII cells that differ in more than digits.
 
     A table is mostly digits and repeats, which mislead chardet: of 1,520 tables in five code pages, it misjudged 274
     from their plain bytes, and 58 from this sample, all with very few foreign letters.

@@ -1,4 +1,4 @@
-"""One file's cells, in the form in which every format hands them over."""
+"""The `Grid`: one file's cells, in the form that every format's reader returns."""
 
 import datetime
 import json
@@ -23,7 +23,7 @@ Place = Callable[[int], str]  # Names a row for a message, as in "line 7 of visi
 class Block(NamedTuple):
     """Some rows of a file."""
 
-    rows: np.ndarray  # Their numbers, rising, as the grid's `place` takes them.
+    rows: np.ndarray  # The row numbers, in increasing order, as the grid's `place` takes them.
     columns: list[pa.Array]
 
     @classmethod
@@ -34,7 +34,7 @@ class Block(NamedTuple):
         return cls(np.concatenate([block.rows for block in blocks]), list(map(pa.concat_arrays, columns)))
 
     def take(self, chosen: np.ndarray) -> "Block":
-        """The rows at these rising positions. A run of rows is not copied."""
+        """The rows at these increasing positions. Consecutive rows are not copied."""
         if len(chosen) and chosen[-1] - chosen[0] == len(chosen) - 1:
             return Block(self.rows[chosen], [column.slice(chosen[0], len(chosen)) for column in self.columns])
         return Block(self.rows[chosen], [column.take(chosen) for column in self.columns])
@@ -50,16 +50,18 @@ class Coding(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
+    """A file's cells before their types are known, with the means to read them a block at a time."""
+
     source: str
     names: list[str] | None  # None where the file has no header.
     width: int
     blocks: Callable[[], Iterable[Block]]  # Each call is a pass over the file.
     place: Place
     separator: str | None = None  # Only delimited text has one. Other formats can store true numbers.
-    positions: Sequence[int] = ()  # Where the columns stood, if the table was found among other cells.
-    is_turned: bool = False
+    positions: Sequence[int] = ()  # The columns' original positions, if empty ones were dropped.
+    is_transposed: bool = False
     codings: Mapping[int, Coding] = field(default_factory=dict)  # By the column's position.
-    counts_from_1960: bool = False  # A bare count of days does in Stata and SAS.
+    has_1960_epoch: bool = False  # Whether day numbers start in 1960, as in Stata and SAS.
 
     @classmethod
     def of(cls, source: str, names: list[str] | None, block: Block, unit: str = "row") -> "Grid":
@@ -99,7 +101,7 @@ def holds_times(column: pa.Array) -> bool:
 
 
 def as_times(column: pa.Array) -> pa.Array:
-    """In microseconds. Databases store "infinity" as a time beyond the years 1 to 9999, which is missing here."""
+    """The times in microseconds. Those outside the years 1 to 9999, such as a database's "infinity", become missing."""
     times = column.to_numpy(zero_copy_only=False)
     days = times.astype("datetime64[D]")
     is_on_calendar = (days >= np.datetime64("0001-01-01")) & (days <= np.datetime64("9999-12-31"))
@@ -108,7 +110,7 @@ def as_times(column: pa.Array) -> pa.Array:
 
 
 def buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Where each string starts (and the last ends), and the bytes of all."""
+    """The offsets and the bytes of an Arrow string array, as NumPy arrays."""
     _, offset_buffer, data = texts.buffers()
     width = np.dtype(np.int64 if pa.types.is_large_string(texts.type) else np.int32)
     if not len(texts) or data is None:
@@ -168,8 +170,8 @@ def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column
 
 
-def turned(grid: Grid, has_header: bool) -> Grid:
-    """Rows as columns, all of text. The names become the first column, and with `has_header` that gives the names."""
+def transposed(grid: Grid, has_header: bool) -> Grid:
+    """The transposed grid, as text. The old names become the first column, whose cells `has_header` makes the names."""
     parts = [[pa.array([name], pa.large_string()) for name in grid.names]] if grid.names else []
     for block in grid.blocks():
         parts.append([as_texts(column).cast(pa.large_string()) for column in block.columns])
@@ -185,4 +187,4 @@ def turned(grid: Grid, has_header: bool) -> Grid:
     columns = [cells.slice(start, len(lines)) for start in range(0, len(cells), len(lines))]
     numbers = np.array(grid.positions or range(grid.width))[int(has_header) :] + 1
     table = Grid.of(grid.source, names, Block(numbers, columns), "column")
-    return replace(table, separator=grid.separator, is_turned=True)
+    return replace(table, separator=grid.separator, is_transposed=True)

@@ -15,10 +15,10 @@ from .header import Expected, Row, could_be_names, filled, left_out, shown, trim
 from .options import ReadOptions, option
 from .values.cells import Cells, is_among, trim
 from .values.numbers import to_numbers
-from .values.survey import is_figure
+from .values.survey import is_number_or_date
 
 _SUMS = r"(grand |sub-?)?(totals?|totaal|totale|summe|gesamt|итого|合计|合計)\s*:?"
-# The last words are also names and categories, so their figures must add up.
+# "Sum", "average" and "mean" may also be ordinary values, so such a row's numbers must match the column totals.
 TOTAL = re.compile(rf"{_SUMS}|(sum|summa|suma|average|mean)\s*:?", re.IGNORECASE)
 _MOST_NOTES = 10
 _MANY_ROWS = 1000
@@ -28,7 +28,10 @@ _ROUNDING = 2e-3  # A sum or a mean may be shown to three digits.
 def table_of(
     cells: Grid, head: list[Row], options: ReadOptions, expected: Expected, notes: list[str]
 ) -> Grid:
-    """`cells` are all text, and `head` has their first rows. Each pass adds the same notes, which are shown once."""
+    """The grid of data, without empty columns, empty rows, repeated headers and the footer.
+
+    `cells` are all text, and `head` has their first rows. Each pass adds the same notes, and repeats are removed later.
+    """
     names, used = cells.names, list(range(cells.width))
     unnamed = (at for at in used if not (names and names[at]))
     empty = {at for at in unnamed if not any(any(row[at : at + 1]) for row in head)}
@@ -57,7 +60,7 @@ def _rows_of_data(cells: Grid, options: ReadOptions, notes: list[str]) -> Iterat
     may_repeat = options.header is None and cells.width > 1 and could_be_names(header)
     found: dict[str, list[int]] = {}  # The first row and the count.
     has_data = False
-    for block, is_blank in _above_closing_rows(cells, options.totals, notes):
+    for block, is_blank in _without_footer(cells, options.totals, notes):
         is_repeat = _rows_equal_to(block, header) if may_repeat else np.zeros_like(is_blank)
         for what, chosen in (("with no values", is_blank), ("repeating the header", is_repeat)):
             if chosen.any():
@@ -73,10 +76,11 @@ def _rows_of_data(cells: Grid, options: ReadOptions, notes: list[str]) -> Iterat
         notes += [left_out(what, count, cells.place(first)) for what, (first, count) in found.items()]
 
 
-def _above_closing_rows(
-    cells: Grid, totals: bool | None, notes: list[str]
-) -> Iterator[tuple[Block, np.ndarray]]:
-    """Each block with a mask of its empty rows. The last two that have values are held back, and judged as one."""
+def _without_footer(cells: Grid, totals: bool | None, notes: list[str]) -> Iterator[tuple[Block, np.ndarray]]:
+    """Each block with a mask of its empty rows, without the footer of totals and notes.
+
+    The footer may span two blocks, so the last two non-empty blocks are joined before it is looked for.
+    """
     earlier: list[tuple[Block, np.ndarray]] = []
     held: list[tuple[Block, np.ndarray]] = []
     for block in cells.blocks():
@@ -89,13 +93,13 @@ def _above_closing_rows(
         block, is_blank = Block.joined(blocks), np.concatenate(masks)
         kept = np.flatnonzero(~is_blank)
         if totals is not False and len(kept):
-            kept = _without_totals(cells, block, _without_notes(cells, block, kept, notes), totals, notes)
+            kept = _without_totals(cells, block, _without_footnotes(cells, block, kept, notes), totals, notes)
         if len(kept):
             yield block.take(np.arange(kept[-1] + 1)), is_blank[: kept[-1] + 1]
 
 
-def _without_notes(cells: Grid, block: Block, kept: np.ndarray, notes: list[str]) -> np.ndarray:
-    """Notes are remarks in the first column, below an empty row. `kept` are positions in the block."""
+def _without_footnotes(cells: Grid, block: Block, kept: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Remove footnotes from the row positions `kept`. They are text in the first column, below an empty row."""
     gaps = np.flatnonzero(np.diff(tail := kept[-_MOST_NOTES:]) > 1)
     if cells.width < 3 or not len(gaps):
         return kept
@@ -111,20 +115,25 @@ def _without_notes(cells: Grid, block: Block, kept: np.ndarray, notes: list[str]
 def _without_totals(
     cells: Grid, block: Block, kept: np.ndarray, totals: bool | None, notes: list[str]
 ) -> np.ndarray:
-    """A row of totals has figures, and one word such as Total or else a gap, where no row above has the same."""
+    """Remove a last row of totals from the row positions `kept`.
+
+    Such a row has numbers, and either one word such as Total or an empty cell, which no row above has in that column.
+    """
     row, place, above = _row(block, kept[-1]), cells.place(int(block.rows[kept[-1]])), block.take(kept[:-1])
-    words = [at for at, cell in enumerate(row) if cell not in ("", "-") and not is_figure(cell)]
+    words = [at for at, cell in enumerate(row) if cell not in ("", "-") and not is_number_or_date(cell)]
     marks = [at for at, cell in enumerate(row) if (TOTAL.fullmatch(cell) if words else not cell)]
     are_sums = (
-        _adds_up(cell, column) for cell, column in zip(row, above.columns, strict=True) if is_figure(cell)
+        _adds_up(cell, column)
+        for cell, column in zip(row, above.columns, strict=True)
+        if is_number_or_date(cell)
     )
     is_new = len(kept) > 1 and not all(is_among(above.columns[at], [row[at]]).any() for at in marks)
     is_totals = False
-    if is_new and len(words) == 1 and any(map(is_figure, row)):
+    if is_new and len(words) == 1 and any(map(is_number_or_date, row)):
         # A firm may be called Total.
         is_plain = "" in row and re.fullmatch(_SUMS, row[words[0]], re.IGNORECASE)
         over = _row(block, kept[-2])[words[0]]
-        is_totals = bool(is_plain) or is_figure(over) or bool(TOTAL.fullmatch(over)) or any(are_sums)
+        is_totals = bool(is_plain) or is_number_or_date(over) or bool(TOTAL.fullmatch(over)) or any(are_sums)
         if not (totals or is_totals):
             notes.append(f"Kept {place} ({shown(row)}) as data; {option('totals', True)} leaves it out.")
     elif is_new and not words and not totals and len(kept) > 3 and all(are_sums):
@@ -139,15 +148,18 @@ def _without_totals(
 
 
 def _adds_up(cell: str, column: pa.Array) -> bool:
-    """Whether it is the column's sum or mean. Of a long file only the end is at hand, which the sum far exceeds."""
+    """Whether the cell is the column's sum or mean.
+
+    Of a long file only the last rows are in memory, so a number far above them all also counts as their sum.
+    """
     cells = Cells(pa.concat_arrays([column, pa.array([cell], column.type)]))
     for mark in ".,":
         numbers = cells.by_row(to_numbers(cells, mark))
-        terms, figure = numbers[:-1][np.isfinite(numbers[:-1])], numbers[-1]
-        if len(terms) > _MANY_ROWS and abs(figure) > max(terms.sum(), 10 * abs(terms).max()):
+        terms, total = numbers[:-1][np.isfinite(numbers[:-1])], numbers[-1]
+        if len(terms) > _MANY_ROWS and abs(total) > max(terms.sum(), 10 * abs(terms).max()):
             return True
         summaries = (terms.sum(), terms.mean()) if len(terms) else ()
-        if any(math.isclose(figure, each, rel_tol=_ROUNDING) for each in summaries):
+        if any(math.isclose(total, each, rel_tol=_ROUNDING) for each in summaries):
             return True
     return False
 
@@ -157,7 +169,7 @@ def _row(block: Block, at: int) -> Row:
 
 
 def _rows_equal_to(block: Block, row: Row) -> np.ndarray:
-    """A mask. Each column looks only at the rows that all columns before it matched, which is seldom any."""
+    """A mask of the rows that equal `row`. Each column checks only the rows that have matched so far."""
     is_equal, among = np.zeros(len(block.rows), bool), np.arange(len(block.rows))
     for cell, column in zip(row, block.columns, strict=True):
         some = column if len(among) == len(column) else column.take(among)

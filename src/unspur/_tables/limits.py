@@ -6,9 +6,9 @@ MOST_BYTES = 4 * 2**30
 MOST_COLUMNS = 200_000
 MOST_CELLS = 1_000_000_000
 LONGEST_CELL = 10_000_000
-# Real tables pack about tenfold. The ratio stops a runaway archive long before the limit on size would.
+# The largest compression ratio. Real tables compress about tenfold, so this stops a zip bomb early.
 MOST_PACKING = 500
-ALWAYS_UNPACKED = 256 * 2**20
+ALWAYS_UNPACKED = 256 * 2**20  # Up to this size, any ratio is accepted.
 
 
 def check_size(size: int, name: str) -> None:

@@ -10,12 +10,12 @@ from .._io.safe_text import printable, written_key
 
 
 def name_key(name: object) -> str:
-    """What is left of a name without its letter case, spaces, underscores and Unicode form."""
+    """A key for matching names, which ignores letter case, spaces, underscores and Unicode form."""
     return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", written_key(str(name))).casefold())
 
 
 def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:
-    """The column that a user means by `name`, which may be spelled as a terminal was shown it."""
+    """The column that a user means by `name`: an exact match, or else the only one with the same `name_key`."""
     columns = list(columns)
     if name in columns:
         return name
@@ -31,7 +31,7 @@ def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:
 
 
 def respelt(names: Sequence[str], known: Iterable[str]) -> list[str]:
-    """`names`, each in the spelling of the one known name that it alone matches."""
+    """The names, each replaced by a known name if the two have the same `name_key` and no other does."""
     known, present = set(known), set(names)
     free = defaultdict(list)
     for name in known - present:
@@ -49,7 +49,7 @@ def numbered(count: int, stem: str = "column") -> list[str]:
 
 
 def tidy(names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Distinct names without stray spaces, with a numbered one for each blank, and those that were made distinct.
+    """The names with spaces trimmed, blanks numbered and repeats made distinct; and the repeats' new names.
 
     Repeats are numbered as pandas does it, so that a model finds its columns in `pandas.read_csv`'s frame too.
     """

@@ -1,4 +1,4 @@
-"""What a user can say about a file, to settle what would otherwise be guessed."""
+"""The options for reading a file. Each overrules a guess."""
 
 import codecs
 from collections.abc import Mapping, Sequence
@@ -85,7 +85,7 @@ class ReadOptions:
 
 
 def option(name: str, value: object = None) -> str:
-    """An option as Python and the command line spell it."""
+    """An option in both its spellings, for a message: `skip_rows= (--skip-rows)`."""
     flag = name.replace("_", "-")
     if isinstance(value, bool):
         return f"{name}={value} (--{'' if value else 'no-'}{flag})"

@@ -97,7 +97,7 @@ def read_table(
     'Found a semicolon between cells; separator= (--separator) overrules that.'
     """
     options = ReadOptions(**{name: value for name, value in locals().items() if name != "path"})
-    if LABEL_TYPE in (types or {}).values():  # It is the commands' own.
+    if LABEL_TYPE in (types or {}).values():  # That type is internal to the commands.
         raise UnspurError(
             f"types= has the unknown type {LABEL_TYPE!r}. Give one of {listing(map(repr, TYPES))}."
         )
@@ -118,8 +118,8 @@ def read(
 ) -> Reading:
     """Read files, with the names and types of training if `like` is given, and keep `verbatim` columns as written.
 
-    The frame holds those of `only` that the files have; the caller says what a lacking one means. Those of
-    `as_text` that the files have are read as text, unless the options give them a type.
+    The frame has those columns of `only` that exist; a missing one is no error here. Those of `as_text` are read as
+    text, unless the options give them a type.
     """
     return Reader(sources, False, options, like, only, verbatim, as_text).whole()
 

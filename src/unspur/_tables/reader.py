@@ -1,7 +1,8 @@
-"""One reading of one or several files: a pass that surveys every block of rows, and then a pass that converts them.
+"""Read one or several files in two passes: the first surveys every block of rows, and the second converts them.
 
-Any row can change how the others are read, as a late 1,5 sets the decimal mark. So every error and note comes from the
-first pass, before a row is given out. A whole reading keeps the blocks in between, and a stream reads them again.
+Any row can change how the others are read: a 1,5 near the end decides the decimal mark. So all errors and notes come
+from the first pass, before any row is returned. `whole` keeps the blocks in memory between the passes, and a stream
+reads them again.
 """
 
 import json
@@ -54,6 +55,8 @@ class _Rows(NamedTuple):
 
 
 class Reader:
+    """Reads files either with `whole`, or with `survey` and then `batches`."""
+
     def __init__(
         self,
         sources: Sources,
@@ -146,7 +149,7 @@ class Reader:
         return merged_notes(self._notes, self._grids) + settle(list(self._columns.values()), len(self._grids))
 
     def _as_written(self, blocks: list[_Rows]) -> Arrays:
-        """Files that store a column in different types have only its text in common."""
+        """The columns that are kept as written. One whose type differs between files is converted to text."""
         arrays = {}
         for name, types in self._kept.items():
             kind = next(iter(types)) if len(types) == 1 else pa.string()
@@ -155,7 +158,7 @@ class Reader:
 
 
 def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Arrow lets go of the interpreter's lock, so a second thread can parse the next block meanwhile."""
+    """Parse the next block in a second thread while this one is used. Arrow releases the GIL."""
     block = next(blocks, None)
     with ThreadPoolExecutor(1) as pool:
         while block is not None:
@@ -173,7 +176,7 @@ def _check_lengths(block: Block, grid: Grid) -> None:
 
 
 def _with_declared_missing(found: ColumnFormat, name: str, grids: Iterable[Grid]) -> ColumnFormat:
-    """With the codes and ranges that every file which has the column declares missing."""
+    """The format, plus the missing-value codes and ranges that all the files with this column declare."""
     if not any(grid.codings for grid in grids):
         return found
     positions = [(grid, grid.names.index(name)) for grid in grids if grid.names and name in grid.names]

@@ -31,7 +31,7 @@ PACKINGS: dict[bytes, tuple[str, Callable[..., Any]]] = {
 
 
 def block_bytes(width: int = 1) -> int:
-    """Each block costs some calls a column, so a wide table gets larger blocks."""
+    """The size of a block. Each block has an overhead for each column, so a wide table gets larger blocks."""
     return BLOCK_BYTES * min(max(1, width // 128), 32)
 
 
@@ -40,7 +40,7 @@ class File:
     name: str
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     size: int
-    is_streamed: bool  # Only a block of its rows is then in memory, so their count has no limit.
+    is_streamed: bool  # If so, only one block is in memory at a time, and the number of rows is unlimited.
     is_decoded: bool = False  # It was opened in text mode, so it is UTF-8 now whatever it was on disk.
 
     def read(self, start: int = 0, size: int = HEAD_BYTES) -> bytes:
@@ -56,7 +56,7 @@ class File:
         return self.read(0, self.size)
 
     def blocks(self, size: int) -> Iterator[bytes]:
-        """Blocks of whole lines. The last takes in a short remainder, so that it is never tiny."""
+        """Blocks of whole lines. A short remainder is joined to the last block."""
         start = 0
         while start < self.size:
             end = self.size if self.size - start < 2 * size else self._end_of_line(start + size)
@@ -79,7 +79,7 @@ class File:
 
 
 def load(source: Source, is_streamed: bool) -> File:
-    """The file itself, or the one that it packs."""
+    """Open the source, and decompress it if it is compressed."""
     file = _as_stored(source, is_streamed)
     head = file.read()
     for signature, (kind, opener) in PACKINGS.items():
@@ -96,7 +96,7 @@ def load(source: Source, is_streamed: bool) -> File:
 
 
 def copy_of(name: str, chunks: Iterable[bytes], is_streamed: bool) -> File:
-    """A large copy lies on disk. It has no name, so the system removes it even if the process is killed."""
+    """Copy the chunks to a temporary file. It has no name, so it is removed even if the process is killed."""
     copy = tempfile.SpooledTemporaryFile(HEAD_BYTES if is_streamed else limits.ALWAYS_UNPACKED)  # noqa: SIM115
 
     @contextmanager
@@ -139,7 +139,7 @@ def zip_kind(names: list[str]) -> str | None:
 
 @contextmanager
 def damaged(name: str, kind: str) -> Iterator[None]:
-    """Explain a failure of a format's library. They raise errors of every type on a broken file."""
+    """Report any error of a format's library as a damaged file. The libraries raise errors of many types."""
     try:
         yield
     except (UnspurError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):

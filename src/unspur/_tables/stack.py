@@ -30,7 +30,7 @@ def stacked(
     like: TableFormat | None,
     notes: list[str],
 ) -> tuple[list[Grid], TableFormat]:
-    """The files' grids under shared names, and their format without that of the columns."""
+    """The files' grids with their column names matched, and a `TableFormat` whose `columns` are still empty."""
     opened = _open_grids(sources, is_streamed, options, like, notes)
     names, grids = _match_names(opened, options, like, notes)
     affixes = like.file_affixes if like else ("", "")
@@ -44,9 +44,9 @@ def stacked(
             grid.with_constants({added: valid_text(label)}) for grid, label in zip(grids, labels, strict=True)
         ]
         names.append(added)
-    has_header, is_turned = any(grid.names for grid in opened), any(grid.is_turned for grid in grids)
+    has_header, is_transposed = any(grid.names for grid in opened), any(grid.is_transposed for grid in grids)
     return grids, TableFormat(
-        tuple(names), has_header, {}, like.label if like else None, added, affixes, is_turned
+        tuple(names), has_header, {}, like.label if like else None, added, affixes, is_transposed
     )
 
 
@@ -57,7 +57,7 @@ def _open_grids(
     like: TableFormat | None,
     notes: list[str],
 ) -> list[Grid]:
-    """What the options, training or the first file say of the names helps to find the header of the others."""
+    """A grid for each file. Names from the options, training or the first file help to find the others' headers."""
     is_single = isinstance(sources, str | bytes | os.PathLike | pd.DataFrame) or hasattr(sources, "read")
     several: list[Any] = list(sources) if isinstance(sources, Iterable) and not is_single else [sources]
     if not several:
@@ -155,17 +155,21 @@ def _own_names(grid: Grid, options: ReadOptions, layouts: list[list[str]], notes
 
 
 def valid_text(name: str) -> str:
-    """A file's name need not be valid Unicode."""
+    """A file's name with any bytes that are not valid Unicode escaped."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def file_labels(sources: Sequence[str], affixes: tuple[str, str]) -> tuple[list[str], tuple[str, str]]:
-    """Each file's name cut to the part that differs, and what was cut. Training's `affixes` come first."""
+    """Each file's name without the prefix and suffix that all share, and those two.
+
+    Training's `affixes` are used if they fit all the names.
+    """
     paths = [re.sub(r" \(sheet .*\)$", "", source) for source in sources]
     names = [PurePath(path).name for path in paths]
     start, end = affixes
     if len(set(names)) < len(set(paths)):
-        # With as few folders as tell the files apart. A model of version 0.1 holds the start of the whole path.
+        # The names repeat, so add as many parent folders as it takes to tell the files apart. The prefix in a model of
+        # version 0.1 has slashes, and applies to the whole path.
         whole = [PurePath(os.path.abspath(path)).as_posix().split("/") for path in paths]  # noqa: PTH100
         depth = max(map(len, whole)) if "/" in start else 2
         while len({tuple(parts[-depth:]) for parts in whole}) < len(set(map(tuple, whole))):

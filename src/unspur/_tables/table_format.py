@@ -14,8 +14,8 @@ class ColumnFormat:
     binary: bool = False  # Its numbers were all 0 or 1.
     date_order: str | None = None
     levels: tuple[str, ...] = ()  # The categories of a text column that has few, commonest first.
-    empty: bool = False  # It had no value, so its type says nothing.
-    # The time zone, or "" if its times had none. None is for a model that learned them in UTC, whatever their zone.
+    empty: bool = False  # It had only missing values, so its type is arbitrary.
+    # The time zone, or "" if its times had none. None comes from older models, which converted all times to UTC.
     zone: str | None = None
     # What an SPSS file declared to be missing: codes and their labels, and closed intervals of numbers.
     missing_codes: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class ColumnFormat:
 class CategoryFormat(ColumnFormat):
     """A text column that a model takes as categories. It is made from the model for each reading, and not saved."""
 
-    blank_level: str = ""  # The category, such as R's NA, that an empty cell means because training had none.
+    blank_level: str = ""  # The level for an empty cell, such as R's NA, if training had no empty cells.
 
 
 @record("table-format")

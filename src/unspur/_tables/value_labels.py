@@ -18,7 +18,7 @@ _JUDGED_ROWS = 1000
 
 
 class ValueLabels:
-    """A column gives its labels if its type is text or boolean. With no known type, it does if every code has one."""
+    """Replaces codes by their labels in text and boolean columns, and in untyped ones where every code has a label."""
 
     def __init__(
         self,
@@ -73,20 +73,23 @@ class ValueLabels:
         return found
 
     def _are_complete(self, name: str, tops: Sequence[Mapping[str, pa.Array]]) -> bool:
-        """Where only some codes have a label, as the two ends of a scale do, the numbers are the values."""
+        """Whether every code in the column has a label.
+
+        If only some do, as the ends of a scale, the numbers are kept.
+        """
         of_files = self._labels[name]
         words = {word for labels in of_files.values() for word in labels.values()}
         for file, top in enumerate(tops):
             column = top.get(name, pa.nulls(0))[: None if file in of_files else _JUDGED_ROWS]
             found = set(as_texts(column.unique()).to_pylist()) - {None, "", *self._missing}
-            # A file without the labels goes with them only if it spells them out.
+            # A file that has no labels for the column must hold the labels' text instead of codes.
             if found and not (found <= of_files[file].keys() if file in of_files else found & words):
                 return False
         return True
 
 
 def _first_block(grid: Grid) -> dict[str, pa.Array]:
-    """It is all of a file that has labels."""
+    """The first block's columns, by name. A file that has value labels is always a single block."""
     return dict(zip(grid.names or [], next(iter(grid.blocks())).columns, strict=True))
 
 

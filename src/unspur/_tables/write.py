@@ -28,11 +28,11 @@ _TEXT = pa.large_string()
 def write_table(pieces: Iterable[pa.Table], path: str | os.PathLike[str] | None = None) -> None:
     """Write CSV, TSV or Parquet, as the suffix says. No path, or `-`, is CSV on standard output.
 
-    The pieces have one schema. Nothing is written, to standard output either, unless all of them come.
+    The pieces share one schema. If producing any of them fails, nothing is written, even to standard output.
     """
     if path is None or os.fspath(path) == "-":
         with tempfile.SpooledTemporaryFile(_HELD_BYTES) as held:
-            _write_text(pieces, held, ",", [_against_formulas(), _against_controls()])
+            _write_text(pieces, held, ",", [_formula_escaper(), _control_escaper()])
             held.seek(0)
             sys.stdout.flush()
             if hasattr(sys.stdout, "buffer"):
@@ -48,7 +48,7 @@ def write_table(pieces: Iterable[pa.Table], path: str | os.PathLike[str] | None 
         else:
             # With no name and no time in it, the same table gives the same bytes.
             with gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzipped else nullcontext(file) as target:
-                _write_text(pieces, target, _SEPARATOR_OF_SUFFIX[suffix], [_against_formulas()])
+                _write_text(pieces, target, _SEPARATOR_OF_SUFFIX[suffix], [_formula_escaper()])
 
 
 def check_suffix(path: str | os.PathLike[str]) -> None:
@@ -81,12 +81,12 @@ def _write_parquet(pieces: Iterable[pa.Table], file: IO[bytes]) -> None:
             writer.write_table(piece.combine_chunks())
 
 
-def _write_text(pieces: Iterable[pa.Table], file: Any, separator: str, guards: list["_Guard"]) -> None:
-    """Arrow's own writer quotes every text, and pandas' leaves a lone carriage return unquoted."""
+def _write_text(pieces: Iterable[pa.Table], file: Any, separator: str, escapers: list["_Escaper"]) -> None:
+    """Write delimited text. Arrow's writer quotes every string, and pandas' leaves a lone carriage return unquoted."""
 
     def write(columns: Iterable[pa.ChunkedArray]) -> None:
-        cells = [_cells(column, separator, guards) for column in columns]
-        if len(cells) == 1:  # An empty line would pass for no row.
+        cells = [_cells(column, separator, escapers) for column in columns]
+        if len(cells) == 1:  # Quote a lone empty cell, since readers skip an empty line.
             cells = [pc.replace_substring_regex(cells[0], r"\A\z", '""')]
         lines = _join(_join(*cells, between=separator), "\n")
         file.write(buffers(lines)[1].tobytes())
@@ -95,20 +95,20 @@ def _write_text(pieces: Iterable[pa.Table], file: Any, separator: str, guards: l
         if at == 0:
             write(pa.chunked_array([[name]]) for name in piece.column_names)
         write(piece.columns)
-    for guard in guards:
-        guard.report()
+    for escaper in escapers:
+        escaper.report()
 
 
-class _Guard:
-    """Rewrites the cells that some program would act on, and tells of them at the end."""
+class _Escaper:
+    """Escapes the cells that a spreadsheet or a terminal would act on, and warns of them once at the end."""
 
     def __init__(self, suspect: str, rewrite: Callable[[str], str], note: str) -> None:
-        """`suspect` is a quick pattern that every such cell fits. `note` has a place for the cells."""
+        """`suspect` is a cheap regex that matches every such cell. `note` is the warning, with {} for the cells."""
         self._suspect, self._rewrite, self._note = suspect, rewrite, note
         self._examples: dict[str, None] = {}
         self._count = 0
 
-    def defused(self, texts: pa.Array) -> pa.Array:
+    def escaped(self, texts: pa.Array) -> pa.Array:
         suspects = texts.filter(pc.match_substring_regex(texts, self._suspect)).unique().to_pylist()
         if not (found := {text: safe for text in suspects if (safe := self._rewrite(text)) != text}):
             return texts
@@ -123,8 +123,8 @@ class _Guard:
             warn(self._note.format(f"{cells} ({listing(repr(text[:40]) for text in self._examples)})"))
 
 
-def _against_formulas() -> _Guard:
-    return _Guard(
+def _formula_escaper() -> _Escaper:
+    return _Escaper(
         r"^[\pZ\pC]*[=+@-]",
         without_formula,
         "A spreadsheet would run {} as a formula, so an apostrophe was put in front. Write a .parquet file to keep "
@@ -132,8 +132,8 @@ def _against_formulas() -> _Guard:
     )
 
 
-def _against_controls() -> _Guard:
-    return _Guard(
+def _control_escaper() -> _Escaper:
+    return _Escaper(
         r"\p{Cc}",
         without_controls,
         "A terminal would act on the control characters in {}, so they were spelled out. Write a file with -o to "
@@ -141,7 +141,7 @@ def _against_controls() -> _Guard:
     )
 
 
-def _cells(column: pa.ChunkedArray, separator: str, guards: list[_Guard]) -> pa.Array:
+def _cells(column: pa.ChunkedArray, separator: str, escapers: list[_Escaper]) -> pa.Array:
     kind = column.type
     if pa.types.is_integer(kind):
         return pc.fill_null(column.cast(_TEXT), "").combine_chunks()
@@ -149,10 +149,10 @@ def _cells(column: pa.ChunkedArray, separator: str, guards: list[_Guard]) -> pa.
         return _floats(column.combine_chunks())
     if holds_strings(column):
         texts = pc.fill_null(column.cast(_TEXT), "").combine_chunks()
-        for guard in guards:
-            texts = guard.defused(texts)
+        for escaper in escapers:
+            texts = escaper.escaped(texts)
     else:
-        # A spreadsheet stores a day as its midnight, which is no part of what was typed.
+        # `as_text` writes a date without the midnight that a spreadsheet adds to it.
         texts = pa.array(map(as_text, column.to_pylist()), _TEXT)
     needs_quotes = pc.match_substring_regex(texts, f'["\r\n{separator}]')
     if not pc.any(needs_quotes).as_py():
@@ -161,7 +161,7 @@ def _cells(column: pa.ChunkedArray, separator: str, guards: list[_Guard]) -> pa.
 
 
 def _floats(column: pa.Array) -> pa.Array:
-    """As Python writes them. Arrow is far quicker, and agrees where there is a fraction and no exponent."""
+    """The floats as Python prints them. Arrow's faster cast is used where it gives the same text."""
     values = column.to_numpy(zero_copy_only=False)
     size = abs(values)
     is_odd = ~((size >= 2e-4) & (size < 1e6) & (values != values.round())) | (column.type != pa.float64())

@@ -1,13 +1,13 @@
 """Plant a shortcut in any data, by choosing rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from .._errors import UnspurError, listing
 from .._seeds import Seed, generator
+from .._types import ArrayLike
 from ._sample import check_count, check_share
 
 _MOST_DISCRETE_VALUES = 20
@@ -96,7 +96,7 @@ def flip_split(
     return FlipSplit(train, test, _draw(test, cell, mix, rng), _draw(test, cell, 1 / mix, rng))
 
 
-def _column(values: ArrayLike, role: str, n_rows: int | None = None) -> pd.Series:
+def _column(values: Any, role: str, n_rows: int | None = None) -> pd.Series:
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     elif np.shape(values)[1:] == (1,):
@@ -144,7 +144,7 @@ def _require_cells(cell: np.ndarray, names: list[str], kind: str, remedy: str) -
     if len(empty):
         raise UnspurError(
             f"No {kind} has {listing((names[index] for index in empty), 3)}, "
-            f"and a flip split needs every cell on both sides. {remedy}"
+            f"and a flip split needs every cell in both parts. {remedy}"
         )
 
 

@@ -9,7 +9,7 @@ from .._errors import UnspurError
 
 
 class Sample(NamedTuple):
-    """Features, label and nuisance, one entry a row."""
+    """The features, the label and the nuisance, each with one entry for each row."""
 
     X: np.ndarray
     y: np.ndarray
@@ -22,7 +22,7 @@ def check_count(name: str, value: object) -> None:
 
 
 def check_share(name: str, value: object, *, ends: bool) -> None:
-    """Refuse anything but a share; `ends` says whether exactly 0 and 1 make sense."""
+    """Stop unless the value is a proportion. `ends` says whether exactly 0 and 1 are allowed."""
     if not isinstance(value, Real) or not (0 < float(value) < 1 or (ends and value in (0, 1))):
         span = "from 0 to 1" if ends else "above 0 and below 1"
         raise UnspurError(f"{name}={value!r} is not a usable share of the rows. Give a number {span}.")

@@ -1,15 +1,15 @@
-"""Know a file's format by its content, and hand it to that format's reader, which gives a `Grid`."""
+"""Detect a file's format from its content, and call that format's reader, which returns a `Grid`."""
 
 import re
 from dataclasses import replace
 
 from ..._errors import UnspurError
 from ..decoding import as_utf8
-from ..grid import Grid, turned
+from ..grid import Grid, transposed
 from ..header import Expected
 from ..options import ReadOptions, option
 from ..sources import PACKINGS, ZIP, File, members, zip_kind
-from ..values.survey import is_figure
+from ..values.survey import is_number_or_date
 from .arrays import NPY, read_array
 from .delimited import read_delimited
 from .json_rows import is_json, read_json
@@ -35,21 +35,21 @@ _NOT_READ = {
 
 
 def read_grid(file: File, options: ReadOptions, expected: Expected, notes: list[str]) -> Grid:
-    """If training was turned on its side, so is this file, unless its header has the names."""
-    if options.transpose or (options.transpose is None and expected.is_turned):
+    """The file's cells. If training was transposed, so is this file, unless its header has the expected names."""
+    if options.transpose or (options.transpose is None and expected.is_transposed):
         own: list[str] = []
         # The first row becomes the first column, so it is kept whatever it looks like.
-        grid = _read_upright(file, replace(options, header=True), Expected(is_turned=True), own)
+        grid = _read_upright(file, replace(options, header=True), Expected(is_transposed=True), own)
         top = grid.names or [""]
         if options.transpose or 2 * expected.count_known(top) <= min(len(top), len(expected.keys)):
             if not options.transpose:
                 own.append(
                     f"Turned {file.name} on its side, as in training; {option('transpose', False)} overrules that."
                 )
-            has_header = grid.names is not None and not is_figure(top[0])
+            has_header = grid.names is not None and not is_number_or_date(top[0])
             notes += own
-            return turned(grid, has_header if options.header is None else options.header)
-    return _read_upright(file, options, expected._replace(is_turned=False), notes)
+            return transposed(grid, has_header if options.header is None else options.header)
+    return _read_upright(file, options, expected._replace(is_transposed=False), notes)
 
 
 def _read_upright(file: File, options: ReadOptions, expected: Expected, notes: list[str]) -> Grid:
@@ -63,7 +63,7 @@ def _read_upright(file: File, options: ReadOptions, expected: Expected, notes: l
         return read_array(file, options.sheet, notes)
     # PAR1 is also a gene, and so may start a header.
     if head.startswith(b"PAR1") and (head.startswith(b"PAR1\x15") or b"\0" in head or "parquet" in file.name):
-        return read_parquet(file, expected.is_turned)
+        return read_parquet(file, expected.is_transposed)
     for package in PACKAGES:
         if re.match(package.signature, head):
             return read_statistics(file, package, options, notes)

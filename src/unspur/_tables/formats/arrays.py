@@ -46,7 +46,7 @@ def _chosen_key(keys: list[str], key: str | int | None, source: str) -> str:
 
 
 def _check_header(content: bytes, source: str) -> None:
-    """NumPy sets aside the memory that a header asks for before it reads a byte of data."""
+    """Check the header first, since NumPy allocates the array that it describes before reading any data."""
     stream, npy = io.BytesIO(content), np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(stream)

@@ -1,4 +1,4 @@
-"""Delimited text as a grid. A sample of rows settles the separator and the width, and all cells are parsed as text."""
+"""Delimited text as a grid. A sample of rows decides the separator and the width, and all cells are parsed as text."""
 
 import codecs
 import re
@@ -44,7 +44,7 @@ class _Text:
                 yield data
 
     def sample(self) -> bytes:
-        """Enough bytes to judge by, and enough lines if they are long."""
+        """The start of the file: one block, or more if its lines are long."""
         sample = b""
         for data in self.blocks():
             sample += data
@@ -86,7 +86,7 @@ def _count_lines(data: bytes) -> int:
 
 
 def _find_quoting(text: _Text, separator: str, quotes: bool | None, notes: list[str]) -> Dialect:
-    """Quotes enclose cells if they do so throughout the file."""
+    """Decide whether quotes enclose cells, which they must then do throughout the file, and how they are escaped."""
     dialect = Dialect(separator, quotes is not False)
     is_plain = all(map(dialect.quotes_pair_up, text.blocks()))
     if is_plain or not (line := dialect.first_bad_line(text.blocks(), text.first)):
@@ -108,7 +108,10 @@ def _find_quoting(text: _Text, separator: str, quotes: bool | None, notes: list[
 
 
 def _check_joined_lines(text: _Text) -> None:
-    """Tab-separated files are often written with no quoting, so two stray quotes can pass for a pair."""
+    """Stop if quotes would join lines that are each a full row.
+
+    In an unquoted TSV file, two stray quotes can pair up.
+    """
     for data in text.blocks():
         if opened := re.search(rb'(?<![^\t\r\n])"(?:[^"\r\n]++|"")*+[\r\n]', data) if b'"' in data else None:
             tabs = {line.count(b"\t") for line in data.splitlines() if line}
@@ -122,7 +125,7 @@ def _check_joined_lines(text: _Text) -> None:
 
 @dataclass(frozen=True)
 class _Parser:
-    """Arrow parses blocks in which each line is one even row. The csv module takes over at the first other block."""
+    """Parses with Arrow while each line is one full row, and with the csv module from the first irregular block on."""
 
     text: _Text
     dialect: Dialect
@@ -143,7 +146,7 @@ class _Parser:
             line += len(block.rows)
 
     def _count_rows(self, data: bytes) -> int:
-        """An empty line takes as much memory as a full one."""
+        """The number of lines. It is checked against the limit, since an empty line takes the memory of a full row."""
         count, remedy = _count_lines(data), "Delete its empty lines."
         limits.check_packing(64 * count * self.width, len(data), self.text.file.name, remedy)
         return count
@@ -174,12 +177,15 @@ class _Parser:
                 n_chunks += bool(self._count_rows(data))
                 yield data
 
-        for _, some in groupby(self._evened(self.dialect.rows(counted(), first)), lambda _: n_chunks):
+        for _, some in groupby(self._at_table_width(self.dialect.rows(counted(), first)), lambda _: n_chunks):
             lines, rows = zip(*some, strict=True)
             yield Block(np.array(lines), [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)])
 
-    def _evened(self, rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, Row]]:
-        """Every row at the table's width, without comments, and without the lone words that close a file."""
+    def _at_table_width(self, rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, Row]]:
+        """Pad or trim each row to the table's width.
+
+        Comments and closing one-cell notes are dropped; other rows raise.
+        """
         width, source = self.width, self.text.file.name
         remarks: list[tuple[int, Row]] = []
         closing: list[tuple[int, Row]] = []

@@ -15,7 +15,7 @@ from ..._process_state import shared_by_threads
 from .. import limits
 from ..header import COMMENT, HEAD_ROWS, Expected, Head, Row, trimmed, usual_width
 from ..options import NO_SEPARATOR, option
-from ..values.survey import is_figure
+from ..values.survey import is_number_or_date
 
 # In a tie the earlier wins: commas turn up inside cells far more often than tabs do.
 _SEPARATORS = "\t;|,"
@@ -31,7 +31,7 @@ class Dialect(NamedTuple):
     def rows(
         self, blocks: Iterable[bytes], first: int, strict: bool = False
     ) -> Iterator[tuple[int, list[str]]]:
-        """The rows of blocks of lines, each after the number of its first line. Use it within `long_cells`."""
+        """Parse blocks of lines, and yield each row with its line number. Use it within `long_cells`."""
         lines = (line for data in blocks for line in io.StringIO(data.decode(), newline=""))
         if self.escape:
             # The csv module drops every backslash, so one that escapes nothing, as in a path, is doubled first.
@@ -60,7 +60,7 @@ class Dialect(NamedTuple):
         return {line: row for line, row in rows.items() if any(row)}
 
     def first_bad_line(self, blocks: Iterable[bytes], first: int) -> int | None:
-        """Parsers forgive an unclosed quote, and let it swallow the rows after it. A strict pass finds it."""
+        """The first line that a strict parse rejects. A lenient one lets an unclosed quote swallow the later rows."""
         try:
             with long_cells():
                 for _ in self.rows(blocks, first, strict=True):
@@ -72,7 +72,7 @@ class Dialect(NamedTuple):
         return None
 
     def quotes_pair_up(self, data: bytes) -> bool:
-        """A quick proof for the usual file: quotes open and close in turn, at a cell's edge or doubled."""
+        """A fast sufficient check of the quoting: quotes alternate, and each is at a cell's edge or doubled."""
         characters = np.frombuffer(data if self.has_quotes and b'"' in data else b"", np.uint8)
         quotes, is_edge = np.flatnonzero(characters == ord('"')), np.zeros(256, bool)
         is_edge[list(f'{self.separator}"\r\n'.encode())] = True
@@ -81,7 +81,7 @@ class Dialect(NamedTuple):
         return len(quotes) % 2 == 0 and bool(is_edge[characters.take(outside, mode="clip")].all())
 
     def is_mostly_quoted(self, data: bytes) -> bool:
-        """Whether cells that a quote opens are, as a rule, closed by one: then an odd one is a fault."""
+        """Whether most cells that start with a quote also end with one. If so, an unpaired quote is an error."""
         inner = rf"[^\x{ord(self.separator):02x}\r\n]"
         opened = len(re.findall(f'(?<!{inner}) ?"'.encode(), data))
         closed = len(re.findall(f'(?<!{inner}) ?"[^"\r\n]*" *(?!{inner})'.encode(), data))
@@ -107,7 +107,7 @@ def long_cells() -> Iterator[None]:
 
 
 def find_separator(sample: bytes, quotes: bool | None, expected: Expected, source: str) -> str:
-    """The candidate that cuts the first rows most evenly."""
+    """The separator that splits the first rows into the most consistent number of cells."""
 
     def rows_by(separator: str) -> Head:
         dialect = Dialect(separator, quotes is not False)
@@ -118,7 +118,9 @@ def find_separator(sample: bytes, quotes: bool | None, expected: Expected, sourc
         return {line: row for line, row in rows.items() if not row[0].startswith(COMMENT)} or rows
 
     cut = {mark: rows_by(mark) for mark in _SEPARATORS if mark.encode() in sample}
-    scores = {mark: score for mark, rows in cut.items() if (score := _evenness(rows, mark, sample, expected))}
+    scores = {
+        mark: score for mark, rows in cut.items() if (score := _separator_score(rows, mark, sample, expected))
+    }
     if not scores:
         is_spaced = _QUOTED_NAMES.match(sample) or _is_aligned(list(rows_by(" ").values()))
         return " " if is_spaced else NO_SEPARATOR
@@ -134,28 +136,32 @@ def find_separator(sample: bytes, quotes: bool | None, expected: Expected, sourc
     return best
 
 
-def _evenness(head: Head, mark: str, sample: bytes, expected: Expected) -> tuple[float, ...] | None:
-    """A score for one way to cut the rows, or None if they look like a single column."""
+def _separator_score(head: Head, mark: str, sample: bytes, expected: Expected) -> tuple[float, ...] | None:
+    """A score for one separator, to compare as a tuple. None if the rows look like a single column."""
     lines, rows = list(head), list(head.values())
     if (width := usual_width(rows)) == 1:
         return None
-    even = [row for row in rows if len(row) == width]
-    start, cells = rows.index(even[0]), [cell for row in even[:10] for cell in row[:50]]
-    figures, known = sum(map(is_figure, cells)) / len(cells), expected.count_known(even[0])
+    full_width = [row for row in rows if len(row) == width]
+    start, cells = rows.index(full_width[0]), [cell for row in full_width[:10] for cell in row[:50]]
+    numeric_share, known = (
+        sum(map(is_number_or_date, cells)) / len(cells),
+        expected.count_known(full_width[0]),
+    )
     if len(rows[0]) == 1:
-        # A few lines of words below a lone cell could as well be sentences in one column, unless it is clearly a title.
+        # If the first line has one cell, the file may be one column of sentences. Require evidence that the line is a
+        # title.
         is_set_off = start == 1 and len(lines) > 2 and lines[1] - lines[0] > 1 == lines[2] - lines[1]
-        has_quoted_cells = f'\n"{even[0][0]}"{mark}"'.encode() in sample
-        is_table = known > 1 or has_quoted_cells or (mark == "\t" and all(even[0]))
-        is_sure = figures or len(even) > 2 * start or is_set_off or (start == 1 and is_table)
-        if not is_sure or len(even) <= max(1, 0.6 * (len(rows) - start)):
+        has_quoted_cells = f'\n"{full_width[0][0]}"{mark}"'.encode() in sample
+        is_table = known > 1 or has_quoted_cells or (mark == "\t" and all(full_width[0]))
+        is_sure = numeric_share or len(full_width) > 2 * start or is_set_off or (start == 1 and is_table)
+        if not is_sure or len(full_width) <= max(1, 0.6 * (len(rows) - start)):
             return None
-    return known, len(even) / len(rows), -sum(cell.count('"') % 2 for cell in cells), figures
+    return known, len(full_width) / len(rows), -sum(cell.count('"') % 2 for cell in cells), numeric_share
 
 
 def _is_aligned(rows: Sequence[Row]) -> bool:
-    """Whether spaces cut the lines into one count of cells, half of them figures, and lines are no single figures."""
+    """Whether the file is separated by spaces: equal numbers of cells, at least half of them numbers or dates."""
     is_even = len(rows) > 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1
-    is_one_figure = all(is_figure(" ".join(row)) for row in rows[1:10])
+    is_one_value = all(is_number_or_date(" ".join(row)) for row in rows[1:10])
     cells = [cell for row in rows[1:10] for cell in row]
-    return is_even and not is_one_figure and 2 * sum(map(is_figure, cells)) >= len(cells)
+    return is_even and not is_one_value and 2 * sum(map(is_number_or_date, cells)) >= len(cells)

@@ -16,7 +16,7 @@ from ..grid import Block, Grid, column_of, no_rows, place_in
 from ..sources import File, block_bytes
 from .nested import Named, spread, vector_lengths
 
-# A file that opens with comments or a code fence is JSON too, so that it gets JSON's error.
+# Leading comments or a code fence also match, so that such a file gets an error about JSON.
 _START = re.compile(r'\s*(?:(?://|#|```)[^\r\n]*[\r\n]\s*){0,20}(?:\{\s*["}]|\[\s*(?:[\[\]]|\{\s*["}]))')
 _TWO_LINES = re.compile(rb"[^\[\r\n][^\r\n]*\}[ \t]*[\r\n]\s*\{")
 _BETWEEN = re.compile(r"[\s\ufeff]*")

@@ -29,7 +29,7 @@ def vector_lengths(columns: Iterable[Named]) -> dict[str, int]:
 
 
 def spread(columns: Iterable[Named], lengths: dict[str, int], source: str) -> Iterator[Named]:
-    """Any other list becomes its JSON text."""
+    """Expand each column of vectors into one column for each element. Any other list becomes its JSON text."""
     for name, column in columns:
         if length := lengths.get(name):
             limits.check_shape(len(column), length, source)

@@ -23,12 +23,12 @@ from .nested import Named, spread, vector_lengths
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-# These keep the files of deleted and replaced rows, and only their logs say which files count.
+# These table formats keep the files of deleted and replaced rows, and only their logs say which files are current.
 _LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 _BUFFER_BYTES = 2**16  # For each column. Without a buffer, a whole row group is read at once.
 
 
-def read_parquet(file: File, is_turned: bool = False) -> Grid:
+def read_parquet(file: File, is_transposed: bool = False) -> Grid:
     with _opened(file) as stored:
         about, schema = stored.metadata, stored.schema_arrow
         size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
@@ -50,7 +50,7 @@ def read_parquet(file: File, is_turned: bool = False) -> Grid:
                 first += len(batch)
 
     def flat(batch: pa.RecordBatch, first: int) -> list[Named]:
-        columns = _as_pandas_meant(batch, pandas_metadata, first, n_rows, is_turned)
+        columns = _with_pandas_metadata(batch, pandas_metadata, first, n_rows, is_transposed)
         return [plain for name, column in columns for plain in _flattened(name, column)]
 
     def blocks() -> Iterator[Block]:
@@ -80,10 +80,13 @@ def _opened(file: File) -> Iterator[Any]:
         )
 
 
-def _as_pandas_meant(
-    batch: pa.RecordBatch, metadata: dict[str, Any], first: int, n_rows: int, is_turned: bool
+def _with_pandas_metadata(
+    batch: pa.RecordBatch, metadata: dict[str, Any], first: int, n_rows: int, is_transposed: bool
 ) -> Iterator[Named]:
-    """A named index was a column to whoever saved it. One with no name only counted rows, or names genes."""
+    """The columns, with pandas' periods and index restored.
+
+    A named index becomes a column. An unnamed one is dropped, unless the table is transposed and it holds the names.
+    """
     dtypes = {about.get("field_name"): str(about.get("numpy_type")) for about in metadata.get("columns", [])}
     index, columns = metadata.get("index_columns", []), []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
@@ -92,7 +95,7 @@ def _as_pandas_meant(
     for level in index:
         if isinstance(level, str):
             is_named = not level.startswith("__index_level_")
-            if is_named or is_turned:
+            if is_named or is_transposed:
                 yield from ((level * is_named, column) for name, column in columns if name == level)
         elif level["name"] not in (None, *batch.schema.names):
             counted = range(level["start"], level["stop"], level["step"])
@@ -108,10 +111,10 @@ def _period_starts(column: pa.Array, dtype: str) -> pa.Array:
 
 
 def _flattened(name: str, column: pa.Array) -> Iterator[Named]:
-    """Without dictionaries and views, and with a column for each field of a struct."""
+    """The column with dictionaries and string views decoded, or a column for each field if it is a struct."""
     kind = column.type
     if zone := getattr(kind, "tz", None):
-        pd.Timestamp(0, tz=zone)  # Fails now, as damage, if the zone is unknown.
+        pd.Timestamp(0, tz=zone)  # An unknown zone raises here, where it is reported as a damaged file.
     if pa.types.is_dictionary(kind):
         yield from _flattened(name, column.cast(kind.value_type))
     elif pa.types.is_struct(kind):
@@ -149,7 +152,7 @@ def read_folder(folder: ParquetFolder, is_streamed: bool, notes: list[str]) -> l
 
 
 def _with_partitions(grid: Grid, path: Path, folder: str | os.PathLike[str]) -> Grid:
-    """With the columns that subfolders such as `site=leeds` stand for."""
+    """The grid plus the partition columns in the file's path, such as `site=leeds`."""
     pairs = (name.split("=", 1) for name in path.relative_to(expanded(folder)).parts[:-1] if "=" in name)
     values = {unquote(key): None if value == _NO_VALUE else unquote(value) for key, value in pairs}
     return grid.with_constants(
@@ -177,7 +180,7 @@ def parquet_folder(folder: str | os.PathLike[str]) -> ParquetFolder | None:
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
-    """Without the writers' own notes, such as _SUCCESS."""
+    """The files below a folder, except hidden ones and markers such as _SUCCESS."""
     try:
         entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "_"))]
     except OSError as error:

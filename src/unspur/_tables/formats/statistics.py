@@ -17,8 +17,8 @@ from ..grid import Block, Coding, Grid, as_text, column_of, no_rows, one_array
 from ..options import ReadOptions, option
 from ..sources import File, damaged
 
-# These packages store a time as a count, and only the format in which it is shown says of what. Each row has a
-# pattern of formats, the time from which they count (None for a duration), and the unit. The first that fits counts.
+# These packages store a time as a number, and only its display format gives the unit. Each entry has a pattern of
+# formats, the epoch (None for a duration), and the unit. The first match is used.
 _STATA_TIMES = [
     (r"%-?t[cC][Hh][Hh]:MM.*", None, "ms"),
     (r"%-?t[cC].*", "1960-01-01", "ms"),
@@ -59,7 +59,7 @@ PACKAGES = [
 def read_statistics(file: File, package: Package, options: ReadOptions, notes: list[str]) -> Grid:
     """Values that the file declares missing, such as Stata's .a or SPSS's 99 for "refused", become nulls."""
     library, content = require("pyreadstat", "formats"), file.content()
-    # The library goes by iconv's names, and Python's own name for an encoding is mostly one of them.
+    # pyreadstat takes iconv's names for encodings, which mostly match Python's canonical ones.
     encoding = options.encoding and codecs.lookup(options.encoding).name.replace("_", "-").removesuffix(
         "-sig"
     )
@@ -104,11 +104,11 @@ def read_statistics(file: File, package: Package, options: ReadOptions, notes: l
         if name in labels or name in about.missing_ranges
     }
     grid = Grid.of(file.name, list(frame), Block(np.arange(len(frame)) + 1, columns))
-    return replace(grid, codings=codings, counts_from_1960="SPSS" not in package.name)
+    return replace(grid, codings=codings, has_1960_epoch="SPSS" not in package.name)
 
 
 def _check_complete(content: bytes, package: Package, about: Any, source: str) -> None:
-    """The library takes what there is of a file that is cut short, and reads a second data set as rows of the first."""
+    """Stop if the file is truncated or holds several data sets. pyreadstat would silently return wrong rows."""
     is_cut = content.startswith(b"<stata_dta>") and b"</stata_dta>" not in content[-4096:]
     if package.function == "read_por":
         is_cut = not content[-100:].rstrip(b"\r\n \x1a").endswith(b"Z")
@@ -163,7 +163,7 @@ def _coding(labels: dict[Any, str], missing: list[dict[str, Any]]) -> Coding:
 
 
 def _catalog_beside(name: str) -> Path | None:
-    """SAS keeps value labels in a file of their own."""
+    """The catalog file in which SAS keeps a data set's value labels, if there is one beside it."""
     path = Path(name).expanduser()
     beside = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
     return next((each for each in beside if each.is_file()), None) if path.is_file() else None

@@ -67,14 +67,14 @@ def read_workbook(file: File, kind: str, options: ReadOptions, expected: Expecte
         cells, [row for number, row in head.items() if number >= start], options, expected, notes
     )
     (kept,) = (block.rows for block in table.blocks())
-    _check_computed(results, set(kept.tolist()), expected.is_turned, source)
+    _check_computed(results, set(kept.tolist()), expected.is_transposed, source)
     rows = (kept - skipped - 1).tolist()
     columns = [column_of([values[at][row] for row in rows]) for at in table.positions]
     return Grid.of(source, table.names, Block(kept, columns))
 
 
 def _xlsx_sheets(file: File, with_formulas: bool = False) -> list[Sheet]:
-    """calamine reads xlsx too, but sets aside a sheet's whole rectangle before that can be checked."""
+    """The sheets, through openpyxl. calamine would allocate a sheet's whole range before its size could be checked."""
     import openpyxl
 
     def rows(sheet: Any) -> Iterable[Sequence[Any]]:
@@ -128,7 +128,10 @@ def _chosen_sheet(sheets: list[Sheet], source: str, wanted: str | int | None, no
 
 
 def _cells_at_the_top(sheet: Sheet) -> int:
-    """A table's size, roughly. It is capped, so that the first real table wins over a wider one."""
+    """The number of values in a sheet's first rows.
+
+    It is capped, so that the first real table wins over a wider one.
+    """
     counts = (sum(value not in (None, "") for value in row) for row in islice(sheet.rows(), 30))
     return min(sum(count for count in counts if count > 1), 80)
 
@@ -156,7 +159,7 @@ def _columns(rows: Iterable[Sequence[Any]], file: File, kind: str, source: str) 
 def _plain(value: Any) -> Any:
     if type(value) is str and "_x0" in value:
         return _ESCAPED_CONTROL.sub(lambda found: chr(int(found[1], 16)), value)
-    if type(value) is datetime.date:  # calamine gives midnight so, and a column holds one type.
+    if type(value) is datetime.date:  # calamine returns midnight as a date, but a column needs one type.
         return datetime.datetime.combine(value, datetime.time())
     return value.total_seconds() if type(value) is datetime.timedelta else value
 
@@ -168,7 +171,10 @@ def _check_extent(height: int, width: int, file: File, kind: str) -> None:
 
 
 def _inspect_ods(file: File, notes: list[str]) -> None:
-    """A few bytes can repeat a cell a billion times, and calamine ends the process when it runs out of memory."""
+    """Check an ods file's expanded size before calamine opens it, and note formulas that have no result.
+
+    A few bytes can repeat a cell a billion times, and calamine aborts the process when it runs out of memory.
+    """
     row = column = height = width = cells_before = characters = 0
     row_repeats = column_repeats = 1
     note = _NO_RESULT_NOTE.format(file.name)
@@ -232,11 +238,11 @@ def _formula_results(file: File, sheet: Sheet) -> dict[tuple[int, int], Any]:
 
 
 def _check_computed(
-    results: dict[tuple[int, int], Any], rows: set[int], is_turned: bool, source: str
+    results: dict[tuple[int, int], Any], rows: set[int], is_transposed: bool, source: str
 ) -> None:
-    """Any result but 0 in a column of the table shows that the column's results are real."""
+    """Stop if all the formulas of a column have the result 0, which is then a placeholder."""
     results = {cell: each for cell, each in results.items() if cell[0] in rows and str(each)[:1] != "#"}
-    axis = 0 if is_turned else 1
+    axis = 0 if is_transposed else 1
     real = {cell[axis] for cell, result in results.items() if result != 0 or result is False}
     if placeholders := [cell[0] for cell in results if cell[axis] not in real]:
         raise UnspurError(

@@ -1,4 +1,4 @@
-"""Categories: those that a model remembers, and which of them a later cell means."""
+"""Categories: listing a training file's levels, and matching a later file's cells to them."""
 
 import re
 import unicodedata
@@ -15,11 +15,11 @@ from ..._io.safe_text import written_key
 from ..options import AS_TEXT
 from ..table_format import CategoryFormat, ColumnFormat
 from .cells import Cells, Kind, is_among, replaced
-from .survey import MANY_VALUES, Guesses, Kinds, Seen, count_rows, examples, shown
+from .survey import MANY_VALUES, Guesses, KindCount, Kinds, count_rows, examples, shown
 from .words import BOOLEAN_WORDS, MISSING_MARKS
 
 _LONGEST_LEVEL = 100
-# A few new categories are ordinary. So large a share of a column's values suggests another spelling.
+# Warn if more than this share of the rows have unseen categories, which suggests another spelling.
 _MOST_UNSEEN = 0.25
 _DECIMAL = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]*)?")
 _OUTCOMES = ["known", "blank", "respelt", "unclear", "unseen"]
@@ -65,7 +65,7 @@ class TrainedLevels:
 
     @cached_property
     def _by_number(self) -> dict[str, list[str]]:
-        """A spreadsheet saves 00501 as 501."""
+        """The numeric levels by their value, since a spreadsheet saves 00501 as 501."""
         levels = defaultdict(list)
         for level in filter(_DECIMAL.fullmatch, self._levels):
             levels[as_level(float(level))].append(level)
@@ -73,24 +73,24 @@ class TrainedLevels:
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
-        """The commonest of those that share a key. A program that reads Y as a boolean saves it as True."""
+        """The commonest level for each spelling key. "true" finds Y too, since some programs save it as a boolean."""
         rarest_first = self._levels[::-1]
         by_truth = {str(BOOLEAN_WORDS.get(level.lower(), "")).lower(): level for level in rarest_first}
         return by_truth | {spelling_key(level): level for level in rarest_first}
 
     def kinds(self, cells: Cells) -> Kinds:
-        is_other, meant = self._others(cells)
+        is_other, matches = self._unmatched(cells)
         codes = np.zeros(len(is_other), int)
-        codes[is_other] = [_OUTCOMES.index(outcome) for outcome, _ in meant]
+        codes[is_other] = [_OUTCOMES.index(outcome) for outcome, _ in matches]
         return list(map(Kind, _OUTCOMES)), codes
 
     def respelt(self, cells: Cells) -> pa.Array:
-        is_other, meant = self._others(cells)
-        return replaced(cells.values, is_other, [level for _, level in meant])
+        is_other, matches = self._unmatched(cells)
+        return replaced(cells.values, is_other, [level for _, level in matches])
 
-    def report(self, name: str, found: Sequence[Seen], guesses: Guesses) -> None:
+    def report(self, name: str, found: Sequence[KindCount], guesses: Guesses) -> None:
         respelt, unclear, unseen = ([s for s in found if s.kind.type == each] for each in _OUTCOMES[2:])
-        if pairs := {text: self._meant(text)[1] for text in examples(respelt)[:3]}:
+        if pairs := {text: self._match(text)[1] for text in examples(respelt)[:3]}:
             changes = (
                 f"{shown(text)} as {shown(level) if level else 'missing'}" for text, level in pairs.items()
             )
@@ -109,12 +109,16 @@ class TrainedLevels:
                 "categories, write them as in training."
             )
 
-    def _others(self, cells: Cells) -> tuple[np.ndarray, list[tuple[str, str]]]:
-        """A stored 7 may have been 007 even if 7 is a category too."""
-        is_other = (cells.stored_type == "number") | ~is_among(cells.values, self._levels)
-        return is_other, list(map(self._meant, cells.values.filter(is_other).to_pylist()))
+    def _unmatched(self, cells: Cells) -> tuple[np.ndarray, list[tuple[str, str]]]:
+        """A mask of the values that need matching, and the result of `_match` for each.
 
-    def _meant(self, text: str) -> tuple[str, str]:
+        Numbers always need it: a stored 7 may have been 007, even if 7 is a level too.
+        """
+        is_other = (cells.stored_type == "number") | ~is_among(cells.values, self._levels)
+        return is_other, list(map(self._match, cells.values.filter(is_other).to_pylist()))
+
+    def _match(self, text: str) -> tuple[str, str]:
+        """One of `_OUTCOMES`, and the level that the text stands for."""
         if not text:
             return "respelt" if self._blank else "blank", self._blank
         choices = self._by_number.get(as_level(text)) or [self._by_key.get(spelling_key(text), "")]

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from ..grid import SPACES, as_texts, as_times, buffers, holds_times
 
-MOST_DIGITS = 15  # A float holds no more exactly, so a longer whole number is a code.
+MOST_DIGITS = 15  # A float cannot hold more digits exactly, so a longer whole number is a code.
 
 _SAMPLE_ROWS = 1024
 # Full-width characters as ASCII. NFKC would also turn 10² into 102.
@@ -24,7 +24,10 @@ _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 class Kind(NamedTuple):
-    """What a cell shows about its column. A format is a decimal mark for a number, and an order for a date."""
+    """The evidence that a cell gives of its column's type and format.
+
+    A format is a decimal mark for a number, and an order of day and month for a date.
+    """
 
     type: str  # "number", "date", "boolean", "word", "code" (V57), "mark" (NA) or "blank"
     formats: tuple[str, ...] = ()  # Those under which the cell is valid.
@@ -49,7 +52,11 @@ class Group(NamedTuple):
 
 
 class Cells:
-    """`values` are trimmed strings, "" if missing, unless the file stores them in one of the types `may_keep`."""
+    """One block of a column.
+
+    `values` are trimmed strings, with "" for missing. If the file stores one of the types in `may_keep`, they keep that
+    type, and `is_stored` is set. Repeated cells may appear once in `values`; `by_row` expands them again.
+    """
 
     def __init__(self, column: pa.Array, missing: Sequence[str] = (), may_keep: Sequence[str] = ()) -> None:
         self.stored_type, self.values = _stored(column)
@@ -58,18 +65,18 @@ class Cells:
         if not self.is_stored:
             if self.stored_type == "number" and not pa.types.is_duration(column.type):
                 column = self.values
-            # Finding the distinct cells pays only where they repeat. It changes no result.
+            # Deduplicate only if the first rows repeat. This affects the speed, and never the result.
             if len(column) > _SAMPLE_ROWS and len(column[:_SAMPLE_ROWS].unique()) < 0.95 * _SAMPLE_ROWS:
                 encoded = pc.dictionary_encode(column, null_encoding="encode")
                 column, self._codes = encoded.dictionary, encoded.indices
             self.values = _cleaned(as_texts(column), missing)
 
     def keep_only_floats(self) -> None:
-        """Go on as if the file had stored the `floats`, and let the text go, which takes most of the memory."""
+        """Replace the text by the parsed `floats`, to free most of the memory."""
         self.values, self.stored_type, self.is_stored = pa.array(self.floats), "number", True
 
     def by_row(self, of_values: Any) -> Any:
-        """An array with an item for each of the values, as one with an item for each row."""
+        """Expand an array with an item for each of the `values` to one with an item for each row."""
         if self._codes is None:
             return of_values
         is_arrow = isinstance(of_values, pa.Array)
@@ -92,7 +99,7 @@ class Cells:
 
     @cached_property
     def floats(self) -> np.ndarray | None:
-        """The values as Arrow's own cast reads them, which is far quicker than by shapes. None if it cannot."""
+        """The values parsed by Arrow's cast, which is much faster than parsing by shapes. None if any value fails."""
         if self.is_stored:
             return self.values.to_numpy(zero_copy_only=False).astype(float, copy=False)
         offsets = buffers(self.values)[0]
@@ -111,6 +118,7 @@ class Cells:
 
     @cached_property
     def narrow(self) -> pa.Array:
+        """The values, with full-width digits and signs converted to ASCII."""
         return _changed(self.values, "[０-９]", lambda text: text.translate(_NARROW))
 
     @cached_property
@@ -128,7 +136,7 @@ class Cells:
         return encoded.dictionary, encoded.indices.to_numpy()
 
     def groups(self, match: Callable[[str], Any]) -> Iterator[tuple[Group, Any]]:
-        """Those of the shapes for which `match` gives something, each with that."""
+        """The cells of each shape for which `match` returns something true, together with that result."""
         shapes, codes = self.shapes
         for code, shape in enumerate(shapes.to_pylist()):
             if found := match(shape):
@@ -137,7 +145,7 @@ class Cells:
 
 
 def shape_of(text: str) -> str:
-    """A zero that opens a run of digits stays, since it tells 0.125 from 1.125, and 007 from 700."""
+    """The text with each digit as 9. A leading zero stays, since it tells 0.125 from 1.125, and 007 from 700."""
     return re.sub(r"[1-9]|(?<=[0-9])0", "9", text.translate(_NARROW))
 
 
@@ -175,7 +183,7 @@ def _cleaned(texts: pa.Array, missing: Sequence[str]) -> pa.Array:
     """Trimmed and in NFC, with "" for nulls and for the `missing` spellings."""
     texts = pc.fill_null(texts, "") if texts.null_count else texts
     texts, data = trim(texts), buffers(texts)[1]
-    # The highest byte shows that plain numbers need none of the steps.
+    # The highest byte is a cheap test that lets plain numbers skip these steps.
     highest = chr(data.max(initial=0))
     if highest >= "=" and (data == ord("=")).any():
         # Exports write ="007" so that a spreadsheet keeps the zeros.

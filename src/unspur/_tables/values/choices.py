@@ -1,4 +1,4 @@
-"""What the counts of a column's kinds settle: its type, and the format in which each file wrote it."""
+"""Decide a column's type, and its format in each file, from the counts of its kinds of cells."""
 
 import re
 from collections import Counter
@@ -8,58 +8,58 @@ from ..._data.names import name_words
 from ..._errors import UnspurError, warn
 from ..options import AS_NUMBER, AS_TEXT, DATE_ORDERS, option
 from .numbers import MARKS, is_currency, is_known_unit
-from .survey import MANY_VALUES, Guesses, Seen, count_rows, examples, quote_first, shown
+from .survey import MANY_VALUES, Guesses, KindCount, count_rows, examples, quote_first, shown
 from .words import are_booleans
 
-Values = Sequence[Seen]  # The kinds in one file's column, without the missing ones.
+Values = Sequence[KindCount]  # The kinds in one file's column, without the missing ones.
 
 FORMATS = {"number": tuple(MARKS), "date": tuple(DATE_ORDERS)}
 OPTIONS = {"number": option("decimal"), "date": option("date_order")}
 _WHAT = {"number": "decimal mark", "date": "order of day and month"}
-# So few words among numbers or dates are faults. More are categories, as in 0, 1, 2, 3+.
+# Up to this many words among numbers or dates are errors. With more, the column is categories, as in 0, 1, 2, 3+.
 _FEW_STRAY_ROWS, _STRAY_SHARE, _FEW_STRAY_WORDS = 2, 0.05, 5
-_MOST_STRAYS = 2 / 3  # Of the rows. With more, the column is plainly text, and needs no note.
+_MOST_STRAYS = 2 / 3  # If this share of the rows do not parse, the column is plainly text, and needs no note.
 _DATE_WORDS = frozenset(["date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datum", "fecha"])
 _NUMBERED_DATE = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?|(19|20)[0-9]{2}[01][0-9][0-3][0-9]")
 
 
 def guess_type(name: str, files: Sequence[Values], is_label: bool, guesses: Guesses) -> str:
-    """A label is numbers or text."""
+    """The column's type: "boolean", "number", "date" or "text". A label can only be "number" or "text"."""
     values = [seen for of_file in files for seen in of_file]
     rows, has_many_values = count_rows(values), len(examples(values)) > MANY_VALUES
     if not is_label and not has_many_values and are_booleans(list(map(examples, files))):
         guesses.add(name, "Read the values as booleans", AS_TEXT)
         return "boolean"
     for kind in ["number"] if is_label else FORMATS:
-        odd = strays(files, kind)
-        if count_rows(odd) >= _MOST_STRAYS * rows:
+        misfits = strays(files, kind)
+        if count_rows(misfits) >= _MOST_STRAYS * rows:
             continue
-        if kind == "number" and _are_codes(values, odd):
+        if kind == "number" and _are_codes(values, misfits):
             guesses.add(name, "Kept codes of digits as text", AS_NUMBER)
             return "text"
         # "1 star" is the name of a class.
         if is_label and any(unit and not is_known_unit(unit) for unit in map(unit_of, files)):
             return "text"
-        if not odd or (is_label and not has_many_values):
-            return "text" if odd else kind
-        are_few = count_rows(odd) <= max(_FEW_STRAY_ROWS, _STRAY_SHARE * rows)
-        have_few_spellings = has_many_values and len(examples(odd)) <= _FEW_STRAY_WORDS
-        if 2 * count_rows(odd) < rows and (are_few or have_few_spellings):
-            raise stray_error(name, f"holds {kind}s", odd)
-        guess = f"Read {kind}s as text, since many cells are like {shown(odd[0].examples[0])},"
+        if not misfits or (is_label and not has_many_values):
+            return "text" if misfits else kind
+        are_few = count_rows(misfits) <= max(_FEW_STRAY_ROWS, _STRAY_SHARE * rows)
+        have_few_spellings = has_many_values and len(examples(misfits)) <= _FEW_STRAY_WORDS
+        if 2 * count_rows(misfits) < rows and (are_few or have_few_spellings):
+            raise stray_error(name, f"holds {kind}s", misfits)
+        guess = f"Read {kind}s as text, since many cells are like {shown(misfits[0].examples[0])},"
         guesses.add(name, guess, option("missing"))
     return "text"
 
 
-def _are_codes(values: Values, odd: Values) -> bool:
+def _are_codes(values: Values, misfits: Values) -> bool:
     """Whether a column that is mostly numbers has cells like 007 or V57, or whole numbers too long for a float."""
     traits = {seen.kind.trait for seen in values if seen.kind.type == "number"}
-    codes = examples(seen for seen in odd if seen.kind.type == "code")
-    are_mostly_codes = len(codes) > min(len(examples(odd)) / 2, MANY_VALUES)
+    codes = examples(seen for seen in misfits if seen.kind.type == "code")
+    are_mostly_codes = len(codes) > min(len(examples(misfits)) / 2, MANY_VALUES)
     return "padded" in traits or traits - {""} == {"long"} or are_mostly_codes
 
 
-def strays(files: Sequence[Values], kind: str) -> list[Seen]:
+def strays(files: Sequence[Values], kind: str) -> list[KindCount]:
     """The cells of another type, and the numbers in another unit than their file's."""
     found = []
     for values in files:
@@ -87,7 +87,7 @@ def unit_of(values: Values) -> str:
 
 
 def possible_formats(values: Values, kind: str) -> list[str]:
-    """Those that read every cell. Nearly any 31/01/24 could also be a day in 2031, but few write the year first so."""
+    """The formats that fit every cell. "ymd" counts only if no other does, since 31/01/24 is seldom a day in 2031."""
     own = [seen.kind.formats for seen in values if seen.kind.type == kind]
     formats = [each for each in FORMATS[kind] if all(each in valid for valid in own)]
     return [each for each in formats if each != "ymd"] or formats
@@ -96,15 +96,15 @@ def possible_formats(values: Values, kind: str) -> list[str]:
 def choose_format(
     name: str, values: Values, kind: str, given: str | None, hints: Sequence[str | None]
 ) -> str | None:
-    """The format that is given, or that the column proves, or the first of the `hints` that fits it.
+    """The `given` format, or else the only one that fits the column, or else the first of the `hints` that fits.
 
     None if every possible format gives the same values.
     """
     values, what = [seen for seen in values if seen.kind.type == kind], _WHAT[kind]
     possible = possible_formats(values, kind)
-    if given and (odd := [seen for seen in values if given not in seen.kind.formats]):
+    if given and (misfits := [seen for seen in values if given not in seen.kind.formats]):
         raise UnspurError(
-            f"Column {name!r} has {odd[0].quote()}, which is no {kind} with the {what} {given!r}. Correct it, "
+            f"Column {name!r} has {misfits[0].quote()}, which is no {kind} with the {what} {given!r}. Correct it, "
             f"change {OPTIONS[kind]}, or read the column with {AS_TEXT}."
         )
     if not possible:
@@ -132,7 +132,7 @@ def only(formats: Collection[str | None]) -> str | None:
 
 
 def warn_of_numbered_dates(name: str, values: Values) -> None:
-    """Only the column's name tells 45365 or 20240314 from another number, so it is not converted unasked."""
+    """Warn if a column is named like a date and holds numbers such as 45365 or 20240314. It is not converted."""
     words = name_words(name)
     # "Sales to date" and "miles since date" are amounts.
     names_a_date = not _DATE_WORDS.isdisjoint(words) and "since" not in words and "to" not in words[1:]

@@ -1,4 +1,4 @@
-"""A column over all its files: survey every block, choose the type, and settle how to convert it."""
+"""One column across all its files: survey every block, choose the type, and set up the conversion."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,10 +23,10 @@ from .choices import (
     warn_of_numbered_dates,
 )
 from .conversions import Booleans, Dates, Evidence, Numbers, Texts
-from .survey import MANY_VALUES, Guesses, Seen, classify, examples, plain_kinds, quote_first, tally
+from .survey import MANY_VALUES, Guesses, KindCount, classify, examples, plain_kinds, quote_first, tally
 from .words import MISSING_AMONG_WORDS, truth_of
 
-_FEW_ROWS = 1000  # Their text takes no memory to speak of.
+_FEW_ROWS = 1000  # The text of a smaller block is kept, since it takes little memory.
 
 
 class Column:
@@ -51,7 +51,7 @@ class Column:
         # A model that was trained on a data frame may know "?" as a category of its own.
         always_missing = [mark for mark in MISSING_AMONG_WORDS if mark not in trained.levels]
         self._missing = (*always_missing, *options.missing, *trained.missing_codes)
-        self._found: list[dict[Kind, Seen]] = [{} for _ in grids]
+        self._found: list[dict[Kind, KindCount]] = [{} for _ in grids]
 
     def cells(self, column: pa.Array) -> Cells:
         return Cells(column, self._missing, [kind for kind in FORMATS if self._may_be(kind)])
@@ -79,13 +79,13 @@ class Column:
     def choose_type(self, guesses: Guesses) -> None:
         files = self.values()
         if self.type in TYPES:
-            if self.type != "text" and (odd := strays(files, self.type)):
-                self._report_strays(odd)
+            if self.type != "text" and (misfits := strays(files, self.type)):
+                self._report_strays(misfits)
         elif any(files):
             self.type = guess_type(self.name, files, self.type == LABEL_TYPE, guesses)
             if self.type == "number" and self._given is None:
                 warn_of_numbered_dates(self.name, [seen for values in files for seen in values])
-        else:  # Among no numbers, NA and None are words.
+        else:  # If the column has nothing else, NA and None are words.
             self.type = "text" if any(Kind("mark") in found for found in self._found) else "number"
 
     def settle(self, proven: Sequence[str | None], guesses: Guesses) -> None:
@@ -106,25 +106,28 @@ class Column:
     def _may_be(self, kind: str) -> bool:
         return self.type in (None, kind) or (self.type, kind) == (LABEL_TYPE, "number")
 
-    def _report_strays(self, odd: Values) -> None:
+    def _report_strays(self, misfits: Values) -> None:
         if self._given:
-            raise stray_error(self.name, f"is to be read as {self.type}s", odd)
+            raise stray_error(self.name, f"is to be read as {self.type}s", misfits)
         if self.type == "boolean":
-            # A third answer is a category that training never saw, and prediction goes on with those.
+            # Any other value is an unseen category, which is no error at prediction.
             warn(
-                f"Column {self.name!r} held booleans in training, but has {quote_first(odd)}. Such values are "
+                f"Column {self.name!r} held booleans in training, but has {quote_first(misfits)}. Such values are "
                 "read as missing. Correct them if they mean yes or no."
             )
         elif (
             not self._trained.binary
-            or len(texts := examples(odd)) > MANY_VALUES
+            or len(texts := examples(misfits)) > MANY_VALUES
             or None in map(truth_of, texts)
         ):
-            raise stray_error(self.name, f"held {self.type}s in training", odd)
+            raise stray_error(self.name, f"held {self.type}s in training", misfits)
 
 
 def settle(columns: Sequence[Column], n_files: int) -> list[str]:
-    """Raise, warn and return the guesses. All types come first, since each column is evidence about the others."""
+    """Choose every column's type and conversion, and return the notes on what was guessed.
+
+    All types are chosen first, since one column can show the decimal mark or the date order for the others.
+    """
     guesses = Guesses()
     proven: dict[str | None, list[set[str]]] = {kind: [set() for _ in range(n_files)] for kind in TYPES}
     for column in columns:
@@ -139,7 +142,7 @@ def settle(columns: Sequence[Column], n_files: int) -> list[str]:
 
 
 def read_as_trained(grid: Grid, trained: Mapping[str, ColumnFormat], options: ReadOptions) -> dict[str, Any]:
-    """The columns of a grid of one block, which are those of `trained`."""
+    """Convert an in-memory grid of one block, whose columns are those of `trained`, as in training."""
     ((rows, arrays),) = grid.blocks()
     columns = [Column(name, None, known, [grid], options) for name, known in trained.items()]
     blocks = [(column, column.cells(array)) for column, array in zip(columns, arrays, strict=True)]

@@ -1,4 +1,4 @@
-"""The second pass over a column: one class for each type, which settles how each file wrote it and converts it."""
+"""The second pass over a column. Each type has a class that chooses each file's format and converts the cells."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from .numbers import MARKS, OTHER_MARK, missing_numbers, to_numbers
 from .survey import Guesses
 from .words import to_truths
 
-Parts = Sequence[tuple[int, Cells]]  # Blocks of a column, each after the position of its file.
+Parts = Sequence[tuple[int, Cells]]  # Blocks of a column, each paired with the index of its file.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Evidence:
     name: str
     grids: Sequence[Grid]
     values: Sequence[Values]
-    proven: Sequence[str | None]  # The one format that all the file's columns of this type prove.
+    proven: Sequence[str | None]  # The only format that fits the file's other columns of this type, if any.
     trained: ColumnFormat | None  # None unless it had this type in training.
     options: ReadOptions
     guesses: Guesses
@@ -40,11 +40,11 @@ class Evidence:
 
 
 class Numbers:
-    def __init__(self, known: Evidence, missing_ranges: Sequence[tuple[float, float]]) -> None:
-        self._known, self._trained = known, known.trained or ColumnFormat("number")
-        self._missing = [*missing_ranges, *missing_numbers(tuple(known.options.missing))]
+    def __init__(self, evidence: Evidence, missing_ranges: Sequence[tuple[float, float]]) -> None:
+        self._evidence, self._trained = evidence, evidence.trained or ColumnFormat("number")
+        self._missing = [*missing_ranges, *missing_numbers(tuple(evidence.options.missing))]
         self._is_grouped = False
-        self._marks = list(map(self._mark, known.values, known.grids, known.proven))
+        self._marks = list(map(self._decimal_mark, evidence.values, evidence.grids, evidence.proven))
         self._unit = self._shared_unit()
 
     def convert(self, parts: Parts) -> np.ndarray:
@@ -55,7 +55,7 @@ class Numbers:
         return rows.astype(np.int64) if fits_integers else rows
 
     def describe(self, blocks: Sequence[Cells], rows: Any) -> ColumnFormat:
-        # The first rows mostly spare the pass over all.
+        # Checking the first rows usually saves a pass over all of them.
         is_binary = all(((some == 0) | (some == 1) | np.isnan(some)).all() for some in (rows[:32], rows))
         is_empty = is_binary and bool(np.isnan(rows).all())
         return ColumnFormat(
@@ -70,34 +70,35 @@ class Numbers:
             floats = np.where((low <= floats) & (floats <= high), np.nan, floats)
         return floats
 
-    def _mark(self, values: Values, grid: Grid, of_file: str | None) -> str | None:
-        options, possible = self._known.options, possible_formats(values, "number")
-        held = {mark for seen in values for mark in MARKS if mark in seen.kind.trait}
-        # In a sheet or in JSON, true numbers have points, whatever the text beside them has or the options say.
+    def _decimal_mark(self, values: Values, grid: Grid, of_file: str | None) -> str | None:
+        """The decimal mark in one file, or None if it makes no difference. `of_file` is that of its other columns."""
+        options, possible = self._evidence.options, possible_formats(values, "number")
+        marks_seen = {mark for seen in values for mark in MARKS if mark in seen.kind.trait}
+        # In a sheet or in JSON, stored numbers always have a decimal point, whatever the text cells or the options say.
         is_clear = possible or not any(seen.kind.is_ambiguous for seen in values)
         if grid.separator is None and "," not in possible and is_clear:
-            self._is_grouped |= bool(possible) and "," in held
+            self._is_grouped |= bool(possible) and "," in marks_seen
             return only(possible)
         # If spaces set off the thousands, any point or comma is a decimal mark.
-        hints = [only(held) if options.thousands else None, of_file]
-        if grid.separator in (",", None) and "," not in held:
-            # Here 1.234 is a fraction whatever training used, unless that wrote thousands so.
+        hints = [only(marks_seen) if options.thousands else None, of_file]
+        if grid.separator in (",", None) and "," not in marks_seen:
+            # Between commas, 1.234 is a fraction, unless training used the point as a thousands separator.
             hints += [
                 self._trained.decimal if self._trained.grouped and grid.separator else None,
-                "." if grid.separator or held else None,
+                "." if grid.separator or marks_seen else None,
             ]
         given = options.decimal or OTHER_MARK.get(options.thousands or "")
         if grid.separator is None and not given and "," in (only(possible), of_file):
             self._refuse_unclear_points(values)
-        mark = choose_format(self._known.name, values, "number", given, [*hints, self._trained.decimal])
-        is_grouped = OTHER_MARK.get(mark or "") in held
+        mark = choose_format(self._evidence.name, values, "number", given, [*hints, self._trained.decimal])
+        is_grouped = OTHER_MARK.get(mark or "") in marks_seen
         self._is_grouped |= is_grouped
         if mark and not given:
             was_in_doubt = len(possible) == 2 and grid.separator not in (",", None)
-            if mark in held and (mark == "," or was_in_doubt):
-                self._known.note(f"Read the {MARKS[mark]} as the decimal mark", OPTIONS["number"])
+            if mark in marks_seen and (mark == "," or was_in_doubt):
+                self._evidence.note(f"Read the {MARKS[mark]} as the decimal mark", OPTIONS["number"])
             if is_grouped:
-                self._known.note(
+                self._evidence.note(
                     f"Read the {MARKS[OTHER_MARK[mark]]} as a thousands separator", OPTIONS["number"]
                 )
         return mark
@@ -106,32 +107,32 @@ class Numbers:
         for seen in values:
             if seen.kind.is_ambiguous and seen.kind.trait == ".":
                 raise UnspurError(
-                    f"Column {self._known.name!r} has {seen.quote()}, which may be a true number, or text with a "
+                    f"Column {self._evidence.name!r} has {seen.quote()}, which may be a true number, or text with a "
                     f"thousands separator. Store it as a number, or give the decimal mark with {OPTIONS['number']}."
                 )
 
     def _shared_unit(self) -> str:
         """The one unit of all files and of training. Any of them may leave it out."""
-        known = self._known
-        found = {unit_of(values): f"at {values[0].place} and below" for values in known.values if values}
-        where = ({known.trained.unit: "in training"} if known.trained else {}) | found
+        evidence = self._evidence
+        found = {unit_of(values): f"at {values[0].place} and below" for values in evidence.values if values}
+        where = ({evidence.trained.unit: "in training"} if evidence.trained else {}) | found
         if len(units := [unit for unit in where if unit]) > 1:
             both = " but ".join(f"in {unit!r} {where[unit]}" for unit in units)
-            raise UnspurError(f"Column {known.name!r} is {both}. Convert its numbers to one unit.")
+            raise UnspurError(f"Column {evidence.name!r} is {both}. Convert its numbers to one unit.")
         if units and units[0] in found:
-            known.note(f"Dropped {units[0]!r} and kept the numbers as written")
+            evidence.note(f"Dropped {units[0]!r} and kept the numbers as written")
         if units == ["%"] and "" in where:
             warn(
-                f"Column {known.name!r} has percent signs {where['%']}, but not in every file. 12% is read as "
+                f"Column {evidence.name!r} has percent signs {where['%']}, but not in every file. 12% is read as "
                 "12, while a spreadsheet stores it as 0.12. Check that all files use one scale."
             )
         return "".join(units)
 
 
 class Dates:
-    def __init__(self, known: Evidence) -> None:
-        self._known = known
-        self._orders = list(map(self._order, known.values, known.proven))
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._orders = list(map(self._order, evidence.values, evidence.proven))
         self._zone = self._shared_zone()
 
     def convert(self, parts: Parts) -> np.ndarray | pd.DatetimeIndex:
@@ -142,38 +143,41 @@ class Dates:
         return ColumnFormat("date", date_order=only(self._orders), zone=self._zone)
 
     def _times(self, cells: Cells, file: int) -> np.ndarray:
-        how = self._orders[file] or "dmy", self._zone, self._known.grids[file].counts_from_1960
+        how = self._orders[file] or "dmy", self._zone, self._evidence.grids[file].has_1960_epoch
         times = to_times(cells, *how)
-        if missing := self._known.options.missing:
+        if missing := self._evidence.options.missing:
             return np.where(np.isin(times, to_times(Cells(pa.array(missing)), *how)), NO_TIME, times)
         return times
 
     def _order(self, values: Values, of_file: str | None) -> str | None:
-        """None if no cell needs one."""
-        known, years = self._known, {seen.kind.trait for seen in values} - {""}
-        trained, given = known.trained.date_order if known.trained else None, known.options.date_order
+        """The order of day, month and year in one file. None if no cell depends on it."""
+        evidence, years = self._evidence, {seen.kind.trait for seen in values} - {""}
+        trained, given = (
+            evidence.trained.date_order if evidence.trained else None,
+            evidence.options.date_order,
+        )
         # Only the option or training can say that a year of two digits comes first.
         if not given and trained == "ymd" and all("ymd" in seen.kind.formats for seen in values):
             return trained
-        order = choose_format(known.name, values, "date", given, [of_file, trained])
+        order = choose_format(evidence.name, values, "date", given, [of_file, trained])
         if order and years and not given:
             century = ", and years of two digits as 1969 to 2068," * ("short" in years)
-            known.note(f"Read dates with the {DATE_ORDERS[order]}{century}", OPTIONS["date"])
+            evidence.note(f"Read dates with the {DATE_ORDERS[order]}{century}", OPTIONS["date"])
         return order if years else None
 
     def _shared_zone(self) -> str | None:
-        """That of training, or the only one that the cells have, or else UTC."""
-        found = {str(seen.kind.unit) for values in self._known.values for seen in values}
-        zones, trained = found - {""}, self._known.trained
+        """The column's time zone: that of training, or the only one that the cells have, or else UTC."""
+        found = {str(seen.kind.unit) for values in self._evidence.values for seen in values}
+        zones, trained = found - {""}, self._evidence.trained
         zone = trained.zone if trained else "UTC" if len(zones) > 1 else "".join(zones)
         if zone and "" in found:
-            self._known.note(f"Took times without a zone to be in {zone}")
+            self._evidence.note(f"Took times without a zone to be in {zone}")
         elif zones and not zone:
-            self._known.note(
+            self._evidence.note(
                 f"Read times {'as they are written' if zone == '' else 'in UTC'}, as training did,"
             )
         elif len(zones) > 1 and not trained:
-            self._known.note("Moved times with an offset to UTC")
+            self._evidence.note("Moved times with an offset to UTC")
         return zone
 
 
@@ -188,20 +192,22 @@ class Booleans:
 
 
 class Texts:
-    def __init__(self, known: Evidence, levels: TrainedLevels | None, is_label: bool) -> None:
-        self._known, self._levels, self._is_label = known, levels, is_label
+    def __init__(self, evidence: Evidence, levels: TrainedLevels | None, is_label: bool) -> None:
+        self._evidence, self._levels, self._is_label = evidence, levels, is_label
         if levels:
-            levels.report(known.name, [seen for values in known.values for seen in values], known.guesses)
+            levels.report(
+                evidence.name, [seen for values in evidence.values for seen in values], evidence.guesses
+            )
 
     def convert(self, parts: Parts) -> pd.Series:
         return pa.chunked_array([cells.by_row(self._texts(cells)) for _, cells in parts]).to_pandas()
 
     def describe(self, blocks: Sequence[Cells], rows: Any) -> ColumnFormat:
-        if self._known.trained:
-            return ColumnFormat("text", levels=self._known.trained.levels)
+        if self._evidence.trained:
+            return ColumnFormat("text", levels=self._evidence.trained.levels)
         levels = levels_of(blocks)
         if not self._is_label:  # The commands ask what to do with a label's near spellings.
-            warn_of_near_spellings(self._known.name, levels)
+            warn_of_near_spellings(self._evidence.name, levels)
         return ColumnFormat("text", levels=levels)
 
     def _texts(self, cells: Cells) -> pa.Array:

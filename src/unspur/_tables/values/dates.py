@@ -10,7 +10,7 @@ import pandas as pd
 from ..options import DATE_ORDERS
 from .cells import Cells, Group, Kind
 
-# The spellings are patterns of shapes, in which every digit is 9. The date order says what first, middle and last are.
+# These patterns match shapes, in which every digit is 9. The date order gives the meaning of first, middle and last.
 _NAME, _DAY, _YEAR = r"(?P<name>[^\W\d_]{3,10})\.?", r"(?P<day>99?)(?:st|nd|rd|th|\.)?", r"(?P<year>9999|99)"
 _DATES = [
     r"(?P<year>9999)(?P<gap>[-/.])(?P<month>99?)(?P=gap)(?P<day>99?)",  # 2024-03-14
@@ -55,7 +55,7 @@ _MONTHS = {
     for month, names in enumerate(_MONTH_NAMES, start=1)
     for name in names.split()
     for length in (3, 4, len(name))
-    if name[:length] != "jui"  # It opens both juin and juillet.
+    if name[:length] != "jui"  # It could be juin or juillet.
 }
 _FORMS = [re.compile(_WEEKDAY + date + _TIME, re.IGNORECASE) for date in _DATES]
 _BARE_FORMS = list(map(re.compile, _BARE_DATES))
@@ -100,7 +100,7 @@ def date_kinds(group: Group, match: re.Match[str]) -> tuple[list[Kind], np.ndarr
     return kinds, codes
 
 
-def to_times(cells: Cells, order: str, zone: str | None, counts_from_1960: bool) -> np.ndarray:
+def to_times(cells: Cells, order: str, zone: str | None, has_1960_epoch: bool) -> np.ndarray:
     """A time for each of the values: in UTC, unless `zone` is "". A time with no offset is taken to be in `zone`."""
     if cells.is_stored:
         local = cells.values.to_numpy(zero_copy_only=False)
@@ -110,7 +110,7 @@ def to_times(cells: Cells, order: str, zone: str | None, counts_from_1960: bool)
     else:
         local, offsets = np.full(len(cells.values), NO_TIME), np.full(len(cells.values), _NO_OFFSET)
         for group, match in cells.groups(lambda shape: date_spelling(shape, takes_bare=True)):
-            local[group.members], offsets[group.members] = _times(group, match, order, counts_from_1960)
+            local[group.members], offsets[group.members] = _times(group, match, order, has_1960_epoch)
     if zone == "":
         return local
     # An hour that the clocks repeat or skip is read as summer time.
@@ -125,9 +125,9 @@ def with_zone(in_utc: np.ndarray, zone: str) -> pd.DatetimeIndex:
 
 
 def _times(
-    group: Group, match: re.Match[str], order: str, counts_from_1960: bool = False
+    group: Group, match: re.Match[str], order: str, has_1960_epoch: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The times as the clock read, with NaT for what is no date, and their offsets from UTC, with NaT for none."""
+    """The local times, with NaT for invalid dates, and their offsets from UTC, with NaT where there is none."""
     fields = {name: text for name, text in match.groupdict().items() if text}
 
     def number(name: str, default: int = 0, digits: int = 18) -> np.ndarray:
@@ -143,7 +143,7 @@ def _times(
     if "serial" in fields:
         # Written to about ten decimals, a fraction of a day is exact only to the millisecond.
         milliseconds = np.round((number("serial") + fraction("part", 15)) * 86_400_000)
-        start = np.datetime64("1960-01-01" if counts_from_1960 else "1899-12-30", "us")
+        start = np.datetime64("1960-01-01" if has_1960_epoch else "1899-12-30", "us")
         return start + milliseconds.astype("timedelta64[ms]"), offsets
 
     names = _YEAR_MONTH_DAY[order] if "first" in fields else ("year", "month", "day")

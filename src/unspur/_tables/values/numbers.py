@@ -12,7 +12,7 @@ from .cells import MOST_DIGITS, Cells, Group, Kind
 MARKS = {".": "point", ",": "comma"}
 OTHER_MARK = {".": ",", ",": "."}
 
-# The spellings below are patterns of shapes, in which every digit is 9, or 0 if it opens a run of digits.
+# The patterns below match shapes, in which every digit is 9, except that a leading zero stays 0.
 _DIGITS = [  # The decimal mark, and the digits before it.
     (".", r"[09]*"),  # 1234.5
     (",", r"[09]*"),  # 1234,5
@@ -24,7 +24,8 @@ _DIGITS = [  # The decimal mark, and the digits before it.
 ]
 _SIGNS = {"#": 1, "+#": 1, "-#": -1, "#-": -1, "(#)": -1}  # With # for the digits.
 _CURRENCY = r"[A-Z]{0,2}\$|[¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Kč|円|元"
-# Only these and currencies may touch the digits: 4G, 12B and 10th are words. After a space, any word is a unit.
+# Only these units and currencies may follow the digits directly, so 4G, 12B and 10th are words. After a space, any word
+# is a unit.
 _MEASURES = (
     "% ‰ ° °C °F ℃ mg g kg lb lbs oz nm µm μm mm cm m km ft mi m² m³ ml mL ms sec min h hr hrs yr yrs "
     "Hz kHz MHz GHz kB KB MB GB TB kW kWh mAh mph km/h m/s bpm mmHg kcal px cc"
@@ -50,6 +51,7 @@ class Spelling(NamedTuple):
 
 @lru_cache(maxsize=2**14)
 def number_spelling(shape: str) -> Spelling | None:
+    """How to parse the numbers of this shape, or None if it is no number."""
     shape, any_mark = shape.translate(_TYPOGRAPHIC), Kind("number", tuple(MARKS))
     if _INFINITY.fullmatch(shape):
         return Spelling(any_mark, -np.inf if shape.startswith("-") else np.inf)
@@ -69,11 +71,15 @@ def number_spelling(shape: str) -> Spelling | None:
     )
     if sign not in _SIGNS or not formats:
         return None
-    held = "".join(mark for mark in MARKS if mark in digits)
+    marks_seen = "".join(mark for mark in MARKS if mark in digits)
     is_long = digits.isdigit() and len(digits) > MOST_DIGITS
-    trait = "padded" if re.fullmatch(r"09[09.]*", shape) else "long" if is_long else held
+    trait = "padded" if re.fullmatch(r"09[09.]*", shape) else "long" if is_long else marks_seen
     kind = Kind(
-        "number", formats, len(formats) == 2 and bool(held), None if shape == "0" else currency or unit, trait
+        "number",
+        formats,
+        len(formats) == 2 and bool(marks_seen),
+        None if shape == "0" else currency or unit,
+        trait,
     )
     return Spelling(kind, _SIGNS[sign], range(match.start("digits"), match.start("after")))
 
@@ -115,7 +121,7 @@ def _magnitudes(group: Group, spelling: Spelling, mark: str | None) -> np.ndarra
 
 @lru_cache
 def missing_numbers(spellings: tuple[str, ...]) -> list[tuple[float, float]]:
-    """Those of the spellings that are numbers under either mark, each as a closed interval."""
+    """The missing-value spellings that are the same number under either decimal mark, each as a closed interval."""
     cells = Cells(pa.array(spellings, pa.string()))
     values = to_numbers(cells, ".")
     values = values[values == to_numbers(cells, ",")]

@@ -24,11 +24,11 @@ Kinds = tuple[list[Kind], np.ndarray]
 
 
 @dataclass
-class Seen:
+class KindCount:
     """The cells of one kind in one column of one file."""
 
     kind: Kind
-    place: str  # Of the first.
+    place: str  # Where the first of them is, for messages.
     rows: int = 0
     examples: list[str] = field(default_factory=list)  # The first distinct cells, until there are many.
 
@@ -37,14 +37,14 @@ class Seen:
 
 
 def classify(cells: Cells, wanted: str | None) -> Kinds:
-    """The kinds in a column that must have the type `wanted`, if that is known."""
+    """The kind of each value. `wanted` is the column's type, if that is already known."""
     if cells.is_stored:
         kind = Kind("number", tuple(MARKS))
         if pa.types.is_timestamp(cells.values.type):
             kind = Kind("date", tuple(DATE_ORDERS), unit=cells.values.type.tz or "")
         return [kind, Kind("blank")], np.asarray(cells.values.is_null(nan_is_null=True)).view(np.uint8)
     shapes, codes = cells.shapes
-    # IDs and free text have a shape for each cell. A look at some spares the matching of all.
+    # IDs and free text have a different shape in each cell. If a sample has few numbers or dates, skip the rest.
     if wanted is None and len(shapes) > _MANY_SHAPES:
         some = shapes.take(codes[:: 1 + len(codes) // _MANY_SHAPES]).to_pylist()
         if 4 * sum(bool(number_spelling(shape) or date_spelling(shape)) for shape in some) < len(some):
@@ -63,7 +63,10 @@ def classify(cells: Cells, wanted: str | None) -> Kinds:
 
 
 def plain_kinds(cells: Cells) -> Kinds | None:
-    """Plain numbers need no shapes if none is padded, and all are short and whole or an early one proves the point."""
+    """A fast path of `classify` for plain numbers, or None if it does not apply.
+
+    It needs no leading zeros, and either only short integers or an early value that shows the decimal mark is a point.
+    """
     if cells.is_stored:
         return None
     offsets, data = buffers(cells.values)
@@ -91,12 +94,14 @@ def _kind_of(shape: str, may_be_number: bool) -> Kind:
     return Kind("blank" if not shape else "mark" if is_mark else "code" if _CODE.fullmatch(shape) else "word")
 
 
-def tally(found: dict[Kind, Seen], cells: Cells, kinds: Kinds, rows: np.ndarray, place: Place) -> None:
+def tally(found: dict[Kind, KindCount], cells: Cells, kinds: Kinds, rows: np.ndarray, place: Place) -> None:
     """Add a block to what was `found`, which stays in the order in which the kinds first occur."""
     each, codes = kinds
     masks = ((kind, codes == code) for code, kind in enumerate(each))
     for first, kind, mask in sorted((int(mask.argmax()), kind, mask) for kind, mask in masks if mask.any()):
-        seen = found.get(kind) or found.setdefault(kind, Seen(kind, place(int(rows[cells.first_row(first)]))))
+        seen = found.get(kind) or found.setdefault(
+            kind, KindCount(kind, place(int(rows[cells.first_row(first)])))
+        )
         seen.rows += cells.count(mask)
         if len(seen.examples) <= MANY_VALUES:
             new = cells.values.filter(pa.array(mask)).unique()[: MANY_VALUES + 1]
@@ -108,7 +113,7 @@ def is_date(cell: str) -> bool:
     return date_spelling(shape_of(cell)) is not None
 
 
-def is_figure(cell: str) -> bool:
+def is_number_or_date(cell: str) -> bool:
     """Whether a trimmed cell is a date, or a number with no unit or a known one. "2020 sales" is neither."""
     if len(cell) > 60 or not any(map(str.isdigit, cell)):
         return False
@@ -117,21 +122,23 @@ def is_figure(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    """Whether a cell is no figure, boolean or missing value. Single letters such as y and t are words."""
+    """Whether a cell is no number, date, boolean or missing value. Single letters such as y and t are words."""
     is_boolean = len(cell) > 1 and cell.lower() in BOOLEAN_WORDS
     is_infinite = cell.lower().lstrip("+-") in ("inf", "infinity")
-    return bool(cell) and not (cell.lower() in MISSING_MARKS or is_boolean or is_infinite or is_figure(cell))
+    return bool(cell) and not (
+        cell.lower() in MISSING_MARKS or is_boolean or is_infinite or is_number_or_date(cell)
+    )
 
 
-def count_rows(found: Iterable[Seen]) -> int:
+def count_rows(found: Iterable[KindCount]) -> int:
     return sum(seen.rows for seen in found)
 
 
-def examples(found: Iterable[Seen]) -> list[str]:
+def examples(found: Iterable[KindCount]) -> list[str]:
     return list(dict.fromkeys(text for seen in found for text in seen.examples))
 
 
-def quote_first(found: Sequence[Seen]) -> str:
+def quote_first(found: Sequence[KindCount]) -> str:
     return found[0].quote() + (f" (one of {rows:,} such rows)" if (rows := count_rows(found)) > 1 else "")
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from .cells import Cells
 
-# A file keeps to one row: a column of T and N, or of Y and F, holds something else.
+# A file must use the words of a single entry. A column of T and N, or of Y and F, is not boolean.
 _BOOLEAN_SPELLINGS = [
     (  # As the editions of Excel write them.
         "true t wahr vrai verdadero verdadeiro vero waar sant sand sann tosi prawda pravda igaz истина",
