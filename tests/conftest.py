@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -16,6 +17,11 @@ settings.load_profile("quick")
 # Hypothesis also draws literals from whichever of our modules are imported, and has no setting against it.
 # The examples would then depend on the tests that happened to run earlier.
 providers._get_local_constants = providers.Constants
+
+
+def pytest_collection_finish():
+    """Each full garbage collection would otherwise walk the millions of objects that the imports have made."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

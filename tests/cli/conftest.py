@@ -2,13 +2,24 @@ import io
 import re
 import shlex
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import typer.main
 
 from unspur._cli import main
+
+
+@pytest.fixture(scope="session", autouse=True)
+def parser_built_once():
+    """Typer builds the parser of every command on each call, which takes longer than most commands here."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
 
 
 def run_unspur(words):
@@ -37,7 +48,12 @@ def make_table(n=600, association=0.9, seed=0):
     )
 
 
-@pytest.fixture
+@cache
+def default_csv():
+    return make_table().to_csv(index=False, lineterminator="\n")
+
+
+@pytest.fixture(scope="session")
 def table():
     return make_table
 
@@ -46,7 +62,7 @@ def table():
 def cli(tmp_path, monkeypatch):
     """Run a command line in a folder of its own, which holds data.csv."""
     monkeypatch.chdir(tmp_path)
-    make_table().to_csv("data.csv", index=False)
+    Path("data.csv").write_text(default_csv(), encoding="utf-8")
     return run_unspur
 
 

@@ -36,9 +36,10 @@ def write_scans(folder):
 
 
 @pytest.fixture(scope="module")
-def fitted(tmp_path_factory, run):
+def fitted(tmp_path_factory, run, table):
     folder = tmp_path_factory.mktemp("images")
     write_scans(folder / "scans")
+    table().to_csv(folder / "data.csv", index=False)
     with chdir(folder):
         result = run(
             "fit scans/scans.csv --label finding --nuisance hospital --group patient --image-size 8 "
@@ -159,7 +160,9 @@ def test_values_from_images(cli, scans):
 
 
 def test_dropping_the_paths_fits_the_table(cli, scans):
-    result = cli("fit scans/scans.csv --label finding --nuisance hospital --drop path original patient -o t")
+    result = cli(
+        "fit scans/scans.csv --label finding --nuisance hospital --drop path original patient --learner linear -o t"
+    )
     assert "numbers (1): age" in result.text
     assert "did not train this model on images" in cli("predict t scans/boston").err
 
@@ -228,8 +231,9 @@ SCANS = "fit scans/scans.csv --label finding -o x"
         ("audit scans/boston --prediction p --nuisance folder", "Give a table with a column of paths"),
     ],
 )
-def test_refusals(cli, scans, words, message):
-    result = cli(words)
+def test_refusals(fitted, run, monkeypatch, words, message):
+    monkeypatch.chdir(fitted.folder)
+    result = run(words)
     assert result.code == 2
     assert message in result.err
     assert not Path("x").exists()

@@ -74,7 +74,7 @@ def test_images_are_shown_in_the_report_and_in_a_later_audit(cli):
         Image.fromarray(image).save(f"scans/{label}/{row}.png")
     result = cli("fit scans --nuisance-from infer:plain --epochs 1 -o m --report r.html")
     assert result.code == 0, result.err
-    assert Path("r.html").read_text(encoding="utf-8").count("The mean image of this side") == 2
+    assert Path("r.html").read_text(encoding="utf-8").count("The mean image of this inferred group") == 2
     inferred = json.loads(cli("audit scans --model m --json").out)["inferred"]
     assert (inferred["reference"], inferred["examples_by"]) == ("plain model", "sureness")
 

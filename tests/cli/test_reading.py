@@ -14,6 +14,18 @@ import unspur
 
 FIT = "fit --label income --learner linear --strength 0 -o m"
 FEATURES = ["signal", "scanner", "code"]
+# Runs each argument as a command, in one process.
+EACH_COMMAND = """
+import sys
+from unspur._cli import main
+
+for line in sys.argv[1:]:
+    try:
+        main(line.split(" "))
+    except SystemExit as ending:
+        assert ending.code == 0
+assert "sklearn" in sys.modules and "torch" not in sys.modules
+"""
 
 
 def output(result):
@@ -211,22 +223,28 @@ def test_a_bad_reading_option_is_explained(cli, options, message):
     assert message in result.err
 
 
+def test_a_parquet_folder_is_listed_once(cli, trained, table, monkeypatch):
+    Path("parts").mkdir()
+    table()[[*FEATURES, "site", "income"]].to_parquet("parts/0.parquet")
+    listed, iterdir = [], Path.iterdir
+    monkeypatch.setattr(Path, "iterdir", lambda folder: listed.append(folder.name) or iterdir(folder))
+    for words in (f"{FIT} parts --nuisance site", f"predict {trained.model} parts"):
+        listed.clear()
+        output(cli(words))
+        assert listed.count("parts") == 1
+
+
 def test_any_text_under_an_ascii_locale_and_without_torch(cli, table):
     frame = table().rename(columns={"income": "größe", "code": "città"}).replace({">50K": "大"})
     frame[:300].to_csv("köln.csv", index=False)
     frame[300:].to_csv("bonn.csv", index=False)
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    for words in (
-        "fit köln.csv bonn.csv --label größe --nuisance file --learner linear --strength 0 -o mö",
-        "predict mö köln.csv --file-column où --keep città où",
-    ):
-        command = [sys.executable, "-X", "importtime", "-m", "unspur", *words.split()]
-        result = subprocess.run(command, env=ascii_only, capture_output=True, encoding="utf-8")
-        assert result.returncode == 0, result.stderr
-        imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
-        assert "sklearn" in imported
-        assert "torch" not in imported
-    assert result.stdout.startswith("città,où,prediction,probability_<=50K,probability_大\n")
+    fit = "fit köln.csv bonn.csv --label größe --nuisance file --learner linear --strength 0 -o mö"
+    predict = "predict mö köln.csv --file-column où --keep città où"
+    command = [sys.executable, "-c", EACH_COMMAND, fit, predict]
+    result = subprocess.run(command, env=ascii_only, capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stderr
+    assert "\ncittà,où,prediction,probability_<=50K,probability_大\n" in result.stdout
 
 
 @pytest.mark.parametrize("kind", ["sav", "dta"])

@@ -68,10 +68,10 @@ def test_no_file_of_an_input_folder_is_overwritten(cli, trained, table):
 @pytest.mark.parametrize("name", ["new.csv", "new.jsonl", "new.parquet"])
 def test_memory_does_not_grow_with_the_file(cli, trained, table, monkeypatch, name):
     monkeypatch.setattr(sources, "BLOCK_BYTES", 2**16)
-    monkeypatch.setattr(reader, "BATCH_ROWS", 512)
+    monkeypatch.setattr(reader, "BATCH_ROWS", 128)
 
     def peak(rows):
-        notes = [f"{row:0400}" for row in range(rows)]
+        notes = [f"{row:01600}" for row in range(rows)]
         frame = table(rows)[["signal", "scanner", "code"]].assign(note=notes)
         if name.endswith("parquet"):  # One row group, in small pages.
             frame.to_parquet(
@@ -95,8 +95,8 @@ def test_memory_does_not_grow_with_the_file(cli, trained, table, monkeypatch, na
             finally:
                 tracemalloc.stop()
 
-    peak(200)  # Imports.
-    small, large = peak(2000), peak(8000)
+    peak(50)  # Imports.
+    small, large = peak(400), peak(1600)
     assert large - small < Path(name).stat().st_size / 5
 
 

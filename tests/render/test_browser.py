@@ -58,10 +58,16 @@ def browser():
         yield it
 
 
-@pytest.fixture
-def page(browser):
+@pytest.fixture(scope="module")
+def tab(browser):
     with browser.new_context(offline=True) as context:
         yield context.new_page()
+
+
+@pytest.fixture
+def page(tab):
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    return tab
 
 
 def test_the_page_asks_for_nothing_but_itself(page, tmp_path):
