@@ -63,7 +63,7 @@ def audit(
 
     from .. import audit as run_audit
     from .. import load
-    from .._files.audit import AuditOptions, of_columns, of_model
+    from .._files.audit import AuditOptions, model_arguments, prediction_arguments
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import LabelOptions
     from .._files.roles import Roles, read_source
@@ -83,7 +83,9 @@ def audit(
     )
     settings = AuditOptions(roles, LabelOptions(task.value, merge_labels, positive), metric)
     with progress():
-        arguments = of_model(files, load(model), settings) if model else of_columns(files, settings)
+        arguments = (
+            model_arguments(files, load(model), settings) if model else prediction_arguments(files, settings)
+        )
     if fail_under is not None:
         metric_name = (
             getattr(arguments["prediction"], "metric", metric) if model and metric == "auto" else metric

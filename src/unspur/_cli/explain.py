@@ -27,7 +27,7 @@ def explain(
 
     from .. import explain as run_explain
     from .. import load
-    from .._files.audit import AuditOptions, of_model
+    from .._files.audit import AuditOptions, model_arguments
     from .._files.inputs import Files
     from .._files.labels import LabelOptions
     from .._files.roles import Roles
@@ -36,7 +36,7 @@ def explain(
     settings = AuditOptions(roles, LabelOptions(merge=merge_labels))
     with progress():
         fitted = load(model)
-        rows = of_model(Files(data, read_options), fitted, settings)
+        rows = model_arguments(Files(data, read_options), fitted, settings)
         values = None if getattr(rows["nuisance"], "empty", False) else rows["nuisance"]
         result = run_explain(fitted, rows["X"], rows["y"], nuisance=values, random_state=seed)
     show_result(result, report, as_json)

@@ -55,7 +55,7 @@ def monitor(
 
     from .. import load
     from .._estimators.base import check_ours, settings_of
-    from .._files.audit import AuditOptions, of_model
+    from .._files.audit import AuditOptions, model_arguments
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import classes_of, positive_class
     from .._files.opener import stream_labelled
@@ -73,7 +73,7 @@ def monitor(
     with progress():
         if reference:
             roles = Roles(label or "", nuisance or [])
-            rows = of_model(Files(reference, read_options, images), fitted, AuditOptions(roles))
+            rows = model_arguments(Files(reference, read_options, images), fitted, AuditOptions(roles))
             known = rows["X"], rows["y"], rows["nuisance"]
         parts = stream_labelled(
             Files(data, read_options, images), fitted, label, by, needs_label=not reference

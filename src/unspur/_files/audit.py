@@ -29,7 +29,7 @@ class AuditOptions:
     metric: str = "auto"
 
 
-def of_columns(files: Files, options: AuditOptions) -> dict[str, Any]:
+def prediction_arguments(files: Files, options: AuditOptions) -> dict[str, Any]:
     """The arguments for predictions that are columns of the table. Its other columns are the features."""
     _check_has_nuisance(options.roles)
     use_images = UseImages.ALWAYS if needs_images(options.roles.source) else UseImages.IF_NEEDED
@@ -49,7 +49,7 @@ def of_columns(files: Files, options: AuditOptions) -> dict[str, Any]:
     return _other_arguments(rows, roles, X) | with_decisions(predictions, rows.X)
 
 
-def of_model(files: Files, model: Any, options: AuditOptions) -> dict[str, Any]:
+def model_arguments(files: Files, model: Any, options: AuditOptions) -> dict[str, Any]:
     """The arguments for a saved model. The label, nuisance and group default to those of its training."""
     classes, labels, roles = classes_of(model), options.labels, options.roles
     task = "classification" if classes else "regression"

@@ -16,7 +16,6 @@ from .messages import note_guess
 
 # As a column's name, this word stands for the name of each row's file, unless the table has such a column.
 FILE = "file"
-_FILE_PLACEHOLDER = "<file>"
 
 
 def read_whole(
@@ -35,12 +34,15 @@ def read_whole(
     """
     options, like, features = _as_in_training(files.options, model, columns)
     types = {**({files.images.column: "text"} if files.images.column else {}), **(types or {})}
-    options = _with_file_placeholder(replace(options, types={**types, **(options.types or {})}), columns)
-    only = None if features is None else {*features, *columns, *types, _FILE_PLACEHOLDER}
+    options = _with_file_column(replace(options, types={**types, **(options.types or {})}), columns)
+    only = None if features is None else {*features, *columns, *types}
     reading = read(files.sources, options, like=like, only=only, verbatim=keep, as_text=dropped)
     note_guess(*reading.guesses)
-    if options.file_column == _FILE_PLACEHOLDER:
-        reading = _with_file_named(reading, len(files.paths))
+    if options.is_file_column_optional and reading.format.file_column and len(files.paths) < 2:
+        raise UnspurError(
+            f"The data has no column {FILE!r}. That word stands for the name of each row's file only when "
+            "several files are given."
+        )
     if features is None:
         return reading
     # Unread columns are kept as empty ones, so that an error can suggest the nearest name.
@@ -53,15 +55,10 @@ def read_in_batches(files: Files, model: BaseNuRD, columns: Collection[str], kee
     """Stream the model's features and those of `columns` that exist, with the columns to `keep` as written."""
     options, like, features = _as_in_training(files.options, model, columns)
     if len(files.paths) > 1:
-        options = _with_file_placeholder(options, columns)
-    only = None if features is None else {*features, *columns, _FILE_PLACEHOLDER}
+        options = _with_file_column(options, columns)
+    only = None if features is None else {*features, *columns}
     rows, schema = stream(files.sources, options, like=like, only=only, verbatim=keep), model.result_.schema
     note_guess(*rows.guesses)
-    if options.file_column == _FILE_PLACEHOLDER and FILE not in map(name_key, rows.names):
-        batches = (
-            Batch(frame.rename(columns={_FILE_PLACEHOLDER: FILE}), kept) for frame, kept in rows.batches
-        )
-        rows = replace(rows, names=(*rows.names[:-1], FILE), batches=batches)
     if features is None:
         return replace(rows, batches=(_by_position(batch, schema.count) for batch in rows.batches))
     # Check against all the file's names, so that an error can suggest the nearest one.
@@ -90,32 +87,10 @@ def _as_in_training(
     return options, like, features
 
 
-def _with_file_placeholder(options: ReadOptions, columns: Collection[str]) -> ReadOptions:
-    """Ask for the file names under a placeholder name, if a column `file` is wanted.
-
-    The table may have its own `file`, but standard input cannot be read a second time to find out.
-    """
+def _with_file_column(options: ReadOptions, columns: Collection[str]) -> ReadOptions:
+    """If a column `file` is wanted, have the reader add each row's file name unless the table has that column."""
     is_wanted = options.file_column is None and FILE in map(name_key, columns)
-    return replace(options, file_column=_FILE_PLACEHOLDER) if is_wanted else options
-
-
-def _with_file_named(reading: Reading, n_files: int) -> Reading:
-    """Rename the placeholder column to `file`, or drop it if the table has such a column."""
-    frame, found = reading.frame, reading.format
-    names, columns = found.names[:-1], dict(found.columns)
-    files, of_files = frame.pop(_FILE_PLACEHOLDER), columns.pop(_FILE_PLACEHOLDER)
-    if FILE in map(name_key, names):
-        return replace(reading, format=replace(found, names=names, columns=columns, file_column=None))
-    if n_files < 2:
-        raise UnspurError(
-            f"The data has no column {FILE!r}. That word stands for the name of each row's file only when "
-            "several files are given."
-        )
-    return replace(
-        reading,
-        frame=frame.assign(**{FILE: files}),
-        format=replace(found, names=(*names, FILE), columns=columns | {FILE: of_files}, file_column=FILE),
-    )
+    return replace(options, file_column=FILE, is_file_column_optional=True) if is_wanted else options
 
 
 def _marked_as_converted(frame: pd.DataFrame) -> pd.DataFrame:

@@ -27,7 +27,7 @@ _CHOICES = {"decimal": (".", ","), "thousands": (",", ".", " ", "'"), "date_orde
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`None` asks for a guess. `read_table` documents each field."""
+    """`None` asks for a guess. `read_table` documents all the fields but the last."""
 
     separator: str | None = None
     encoding: str | None = None
@@ -44,6 +44,7 @@ class ReadOptions:
     date_order: str | None = None
     missing: Sequence[str] = ()
     types: Mapping[str, str] | None = None
+    is_file_column_optional: bool = False  # If so, a column of that name in the table is used instead.
 
     def __post_init__(self) -> None:
         if self.separator is not None:

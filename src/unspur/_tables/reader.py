@@ -72,7 +72,7 @@ class Reader:
         names, trained = self.format.names, like.columns if like else {}
         wanted = set(names if only is None else respelt(list(only), names))
 
-        given = {} if options.file_column is None else {options.file_column: "text"}
+        given = {} if self.format.file_column is None else {self.format.file_column: "text"}
         given |= {name: "text" for name in respelt(list(as_text), names) if name in names}
         given |= {find_column(name, names): kind for name, kind in (options.types or {}).items()}
         known = {name: each.type for name, each in trained.items() if not each.empty}

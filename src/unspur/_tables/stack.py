@@ -34,11 +34,14 @@ def stacked(
     opened = _open_grids(sources, is_streamed, options, like, notes)
     names, grids = _match_names(opened, options, like, notes)
     affixes = like.file_affixes if like else ("", "")
-    if (added := options.file_column) is not None:
-        if name_key(added) in map(name_key, names):
+    added = options.file_column
+    if added is not None and name_key(added) in map(name_key, names):
+        if not options.is_file_column_optional:
             raise UnspurError(
                 f"The data already has a column {added!r}. Give {option('file_column')} another name."
             )
+        added = None
+    if added is not None:
         labels, affixes = file_labels([grid.source for grid in grids], affixes)
         grids = [
             grid.with_constants({added: valid_text(label)}) for grid, label in zip(grids, labels, strict=True)
