@@ -201,8 +201,8 @@ def test_damaged_and_huge_files_are_refused_without_reading_them_whole(save, tmp
     for name, data in damaged.items():
         (tmp_path / f"{name}.dcm").write_bytes(data)
     save(make_scan(RAMP, Rows=60_000, Columns=60_000), "huge.dcm")
-    reads, read = [], dicom._FewReads.read
-    monkeypatch.setattr(dicom._FewReads, "read", lambda *given: reads.append(1) or read(*given))
+    reads, read = [], dicom._LimitedReader.read
+    monkeypatch.setattr(dicom._LimitedReader, "read", lambda *given: reads.append(1) or read(*given))
     with pytest.raises(UnspurError, match="5 of 6") as error:
         read_images(sorted(tmp_path.iterdir()))
     assert 3000 < len(reads) < 10_000  # Parsing all the zeros would take millions of reads.

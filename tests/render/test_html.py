@@ -88,7 +88,7 @@ def test_a_worst_case_far_below_does_not_flatten_the_curve():
     summary["model"]["bounded_worst_case"].update(value=-900.0, low=None)
     chart = shift_chart(summary)
     no_features, model = chart.series
-    assert model.figure == "-900 ↓"
+    assert model.value_text == "-900 ↓"
     assert no_features.line[0][1] - model.line[0][1] > chart.height / 10
 
 
