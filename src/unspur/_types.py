@@ -1,6 +1,6 @@
 """What the public functions accept. `unspur.typing` hands these names out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 import pandas as pd
@@ -19,10 +19,18 @@ class _Dataset(Protocol):
     def __getitem__(self, index: int, /) -> Any: ...
 
 
+class _Splitter(Protocol):
+    """A cross-validator of scikit-learn."""
+
+    def split(self, X: Any, y: Any, groups: Any, /) -> Iterable[Any]: ...
+
+
 ArrayLike: TypeAlias = _SupportsArray | Sequence[Any]
 TableLike: TypeAlias = ArrayLike | pd.DataFrame | sparse.sparray | sparse.spmatrix | Mapping[str, ArrayLike]
 Features: TypeAlias = TableLike | _Dataset
 ColumnNames: TypeAlias = str | int | Sequence[str | int]
 TaskName: TypeAlias = Literal["auto", "classification", "regression"]
 ClassLabel: TypeAlias = str | int | float | bool
+ClassPrior: TypeAlias = Literal["balanced"] | Mapping[Any, float] | ArrayLike
+Splits: TypeAlias = int | _Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 CategoricalChoice: TypeAlias = Literal["auto"] | bool | ColumnNames | Mapping[Any, bool]

@@ -13,7 +13,6 @@ from unspur import NuRDClassifier
 from unspur._data.encoder import FeatureEncoder
 from unspur._learners.folds import make_folds, merged_folds
 from unspur._learners.trees import TreeLearner
-from unspur._nurd import local
 from unspur._nurd.predictor import Views
 from unspur._progress import reporting_to
 
@@ -43,16 +42,11 @@ def test_merged_folds_keep_groups_whole_and_leave_a_time_series_alone():
     assert merged_folds(in_time, 2, 100) is in_time
 
 
-@pytest.mark.parametrize(("plenty", "cv", "n_models"), [(True, None, 2), (True, 5, 7), (False, None, 7)])
-def test_with_plenty_of_rows_one_model_predicts_each_score(
-    plenty, cv, n_models, clinic, flipped_accuracy, monkeypatch
-):
-    if plenty:
-        monkeypatch.setattr(local, "_FEWEST_ROWS_FOR_ONE_MODEL", 1000)
-        monkeypatch.setattr(local, "_FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL", 1000)
-    frame, y = clinic(12_000)
+@pytest.mark.parametrize(("n_rows", "n_models"), [(12_000, 5 + 2), (1000, 10 + 10)])
+def test_only_a_table_with_few_rows_gets_more_folds(n_rows, n_models, clinic, flipped_accuracy, monkeypatch):
+    frame, y = clinic(n_rows)
     model = NuRDClassifier(
-        DecisionTreeClassifier(min_samples_leaf=100), nuisance="site", cv=cv, random_state=0
+        DecisionTreeClassifier(min_samples_leaf=n_rows // 120), nuisance="site", random_state=0
     )
     model.fit(frame, y)
     assert flipped_accuracy(model) > 0.72
@@ -92,15 +86,3 @@ def test_a_small_table_leaves_the_users_estimator_its_rows_for_the_nuisance(clin
     frame, y = clinic(200, 0.6)
     model = NuRDClassifier(KNeighborsClassifier(100), nuisance="site", random_state=0).fit(frame, y)
     assert {len(blend.models[0].models) for blend in model.result_.fit.predictor.blends} == {5}
-
-
-def test_the_one_model_is_stopped_by_groups_that_it_did_not_train_on(clinic, monkeypatch):
-    monkeypatch.setattr(local, "_FEWEST_ROWS_FOR_ONE_MODEL", 100)
-    monkeypatch.setattr(local, "_FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL", 100)
-    frame, y = clinic(1200, 0.6)
-    patient, sides, fit = np.arange(1200) // 6, [], TreeLearner.fit
-    monkeypatch.setattr(TreeLearner, "fit", lambda *given: sides.append(given[1:3]) or fit(*given))
-    X = np.column_stack([patient, frame["marker"]])
-    NuRDClassifier("trees", strength=0, random_state=0).fit(X, y, nuisance=frame["site"], groups=patient)
-    train, held_out = (set(rows.features[:, 0]) for rows in sides[-1])
-    assert (len(sides), len(held_out), train & held_out) == (6, 10, set())

@@ -16,13 +16,13 @@ def random_problem(n_classes, n_columns=4, n_rows=300):
     width = n_classes if (n_classes or 0) > 2 else 1
     noisy = scores[:, : n_classes or 1] + rng.normal(size=(n_rows, n_classes or 1))
     target = noisy.argmax(axis=1) if n_classes else noisy[:, 0]
-    ties = (np.eye(n_columns, width),)
+    bases = (np.eye(n_columns, width),)
     return Problem(
         scores,
         target,
         shares,
         task_with(n_classes),
-        ties,
+        bases,
         np.full(n_columns, 0.05),
         rng.normal(size=(2, n_columns)),
     )
@@ -32,11 +32,11 @@ def random_problem(n_classes, n_columns=4, n_rows=300):
 @pytest.mark.parametrize("strength", [0, 3])
 def test_the_solvers_reach_the_optimum_of_the_stated_objective(n_classes, strength):
     problem = random_problem(n_classes)
-    (tie,), width = problem.ties, problem.ties[0].shape[1]
+    (basis,), width = problem.bases, problem.bases[0].shape[1]
 
     def unpack(flat):
-        theta, free = flat[0] if width > 1 else 1, flat[1 + width :].reshape(tie.shape)
-        return theta, free, theta * tie + free, flat[1 : 1 + width]
+        theta, free = flat[0] if width > 1 else 1, flat[1 + width :].reshape(basis.shape)
+        return theta, free, theta * basis + free, flat[1 : 1 + width]
 
     def objective(flat):
         theta, free, coef, intercept = unpack(flat)
@@ -54,7 +54,7 @@ def test_the_solvers_reach_the_optimum_of_the_stated_objective(n_classes, streng
             + problem.pull * (theta - 1) ** 2 / 2
         )
 
-    expected = unpack(minimize(objective, np.zeros(1 + width + tie.size), tol=1e-10).x)[2]
+    expected = unpack(minimize(objective, np.zeros(1 + width + basis.size), tol=1e-10).x)[2]
     assert solve(problem, strength, None).coef == pytest.approx(expected, abs=5e-3)
 
 

@@ -37,7 +37,7 @@ class OneFoldBackend(Backend):
         pass
 
     def folds(self, rows, cv, cells, weights, seed):
-        return choose_folds(cv, rows, cells, None, seed)[:1]
+        return choose_folds(cv, rows, cells, seed)[:1]
 
     def encode(self, rows):
         return FeatureEncoder.fit(rows.features)
@@ -50,7 +50,7 @@ class OneFoldBackend(Backend):
         return CrossFittedForNuRD(
             **vars(fitted),
             weighting=weighting,
-            ties=(np.eye(fitted.scores.shape[1], label.task.n_outputs),),  # the head starts from s
+            bases=(np.eye(fitted.scores.shape[1], label.task.n_outputs),),  # the head starts from s
             probes=np.concatenate([s.probes, t.probes], axis=2),
         )
 

@@ -11,6 +11,7 @@ from unspur._data.label import Label
 from unspur._nurd.strength import SelectionRows
 from unspur._shift.bins import Bins
 from unspur._shift.catalogue import choose_metric
+from unspur._shift.cells import Cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 
@@ -44,16 +45,8 @@ def chosen(signals, leanings, metric="auto"):
     y, noise = rng.integers(2, size=20_000), rng.normal(size=20_000)
     site = np.where(rng.random(20_000) < 0.8, y, 1 - y)
     label, bins, ones = Label(y, np.arange(2)), Bins(site, ("a", "b"), "levels"), np.ones(20_000)
-    rows = SelectionRows(
-        label,
-        bins,
-        1.0 * site[:, None],
-        ones,
-        ones,
-        np.arange(20_000),
-        choose_metric(metric, label),
-        np.full(2, 0.5),
-    )
+    cells, scoring = Cells(y, bins, ones, y), choose_metric(metric, label)
+    rows = SelectionRows(label, cells, 1.0 * site[:, None], ones, ones, scoring, np.full(2, 0.5))
     path = [
         (a * (2 * y - 1) + b * (2 * site - 1) + noise)[:, None]
         for a, b in zip(signals, leanings, strict=True)
@@ -77,6 +70,26 @@ def test_of_two_that_nearly_tie_the_milder_is_chosen(metric):
 
 def test_where_nothing_beats_a_constant_today_decides():
     assert chosen([0.1, 0.1], [1, 0.3]) == (0, False)
+
+
+@pytest.mark.parametrize(("signal", "noise"), [(0.1, 1), (0.7, 3)], ids=["weak", "noisy"])
+def test_little_is_paid_where_one_site_is_hard_for_every_class(signal, noise):
+    def draw(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(2, size=n_rows)
+        site = np.where(rng.random(n_rows) < 0.4, y, rng.integers(4, size=n_rows))
+        X, is_hard = rng.normal(size=(n_rows, 5)), (site == 2)[:, None]
+        X[:, :2] = X[:, :2] * np.where(is_hard, noise, 1) + (2 * y[:, None] - 1) * np.where(
+            is_hard, signal, 0.7
+        )
+        X[:, :3] += np.array([[0, -1, -0.7], [0.5, 1, 0.7], [0, 0, 0], [0, 0, 0]])[site]
+        return X, y, site.astype(str)
+
+    (new, truth, _), prices = draw(20_000, 99), []
+    for X, y, site in (draw(3000, seed) for seed in range(4)):
+        zero, auto = (linear(strength=each).fit(X, y, nuisance=site).predict(new) for each in (0, "auto"))
+        prices.append(np.mean(zero == truth) - np.mean(auto == truth))
+    assert np.mean(prices) < 0.03
 
 
 def test_a_limit_on_the_price_lowers_the_strength_and_then_leaves_the_plain_model(clinic):

@@ -1,26 +1,25 @@
 """The backend for a Dask data frame: the trees train on the cluster, and all else on a sample that is held out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._data.task import Regression
 from .._errors import UnspurError
-from .._learners.base import Model, WeightedRows, effective_size
+from .._learners.base import Model, WeightedRows
 from .._learners.cross_fit import ConstantModel, CrossFit, Loses
 from .._learners.folds import Fold
 from .._learners.linear import LinearLearner
-from .._learners.sampling import MANY_ROWS, subsampling_level, thinning_level
+from .._learners.sampling import subsampling_level, thinning_level
 from .._nuisance.sources import Source
 from .._nurd.backend import Plan
-from .._nurd.cross_fitter import ROUGH_NUISANCE, CrossFitter, Score, Step, skill, tree_learner
+from .._nurd.cross_fitter import CrossFitter, Step, tree_learner
 from .._nurd.local import LocalBackend
-from .._nurd.predictor import Blend
 from .._nurd.rows import Arguments, Population, Rows, Settings, read_rows
 from .._progress import track
 from .._seeds import draw_seed
+from .._types import Splits
 from .boosting import boost, quiet_lightgbm
 from .hold_out import HoldOut, hold_out
 from .shares import Extension, Recipe, Sides, deal_out
@@ -40,11 +39,25 @@ class ClusterBackend(LocalBackend):
     partitions: list[Any]
     held: HoldOut
 
-    def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
+    def folds(
+        self, rows: Rows, cv: Splits | None, cells: np.ndarray, weights: np.ndarray, seed: int
+    ) -> list[Fold]:
         return [self.held.fold]
 
     def cross_fitter(self, plan: Plan, sampling: str | None = None) -> CrossFitter:
-        return ClusterCrossFitter(self, plan, sampling)
+        views, is_long = plan.encoded.views, plan.is_long
+        return ClusterCrossFitter(
+            self.estimator,
+            views,
+            plan.folds,
+            None,
+            plan.seed,
+            None,
+            sampling,
+            is_long=is_long,
+            backend=self,
+            sample=plan.rows,
+        )
 
 
 def read_on_cluster(given: Arguments, settings: Settings, local: LocalBackend) -> tuple[Rows, ClusterBackend]:
@@ -87,27 +100,26 @@ def _refuse_what_needs_one_machine(settings: Settings, local: LocalBackend) -> N
             )
 
 
+@dataclass(eq=False, kw_only=True)
 class ClusterCrossFitter(CrossFitter):
-    """Blends the learners as on one machine. Targets and weights are given for the sample, which none trains on."""
+    """Blends the learners as on one machine, but trains each on the cluster.
 
-    def __init__(self, backend: ClusterBackend, plan: Plan, sampling: str | None) -> None:
-        super().__init__(backend.estimator, plan.encoded.views, plan.folds, None, plan.seed, None, sampling)
-        held, label = backend.held, plan.rows.label
-        self._client, self._partitions = backend.client, backend.partitions
-        self._held, self._sample = held, plan.rows
-        self._sides = Sides(held.sample[held.split.layout.nuisance], label.values, label.n_classes)
-        self._is_alone = held.n_rows > MANY_ROWS
+    Targets and weights are given for the held-out sample. The workers extend them to the training rows.
+    """
 
-    def ridge(self, target: np.ndarray, weights: np.ndarray) -> Score:
-        rows = WeightedRows(None, target, weights, Regression())
-        fit = self._cross_fit("linear", rows, ROUGH_NUISANCE, self.folds)
-        return Score(
-            Blend(("linear",), (fit.model,), (1.0,)), fit.scores, fit.probes, skill(fit.scores, rows)
-        )
+    backend: ClusterBackend
+    sample: Rows
 
-    def _cross_fit(
-        self, view: str, rows: WeightedRows, step: Step, folds: Sequence[Fold], loses: Loses | None = None
-    ) -> CrossFit:
+    @property
+    def _held(self) -> HoldOut:
+        return self.backend.held
+
+    @cached_property
+    def _sides(self) -> Sides:
+        label = self.sample.label
+        return Sides(self._held.sample[self._held.split.layout.nuisance], label.values, label.n_classes)
+
+    def _cross_fit(self, view: str, rows: WeightedRows, step: Step, loses: Loses | None = None) -> CrossFit:
         rows = replace(rows, features=self.views[view])
         model: Model = ConstantModel.of(rows)
         if np.ptp(rows.target) > 0:
@@ -122,25 +134,27 @@ class ClusterCrossFitter(CrossFitter):
         """One worker fits it, on no more training rows than a sample may have."""
         recipe, _ = self._recipe(rows, "linear", is_label)
         workers = self._workers(0)
-        job = Job(self._client, doing, workers)
+        job = Job(self.backend.client, doing, workers)
 
         def work() -> Model:
-            (share,) = deal_out(job, self._partitions, recipe, workers)
-            held_out = self._client.scatter(_validation_rows(rows), hash=False)
+            (share,) = deal_out(job, self.backend.partitions, recipe, workers)
+            held_out = self.backend.client.scatter(_validation_rows(rows), hash=False)
             return job.submit(_fit_linear, share, held_out, self.seed, workers=workers).result()
 
         return job.run(work)
 
     def _trees(self, rows: WeightedRows, doing: str, is_label: bool) -> Model:
-        learner = tree_learner(self.views, rows.n_classes, not is_label, self._is_alone)
+        learner = tree_learner(self.views, rows.n_classes, not is_label, self.is_long)
         recipe, n_kept = self._recipe(rows, "trees", is_label)
         # The trees are sized for the rows that they will see, not for the sample.
-        size = min(n_kept, effective_size(rows.weights) * self._held.n_training / len(rows.target))
+        assert self.sample.population is not None
+        training_share = self._held.n_training / self._held.n_rows
+        size = min(n_kept, training_share * self.sample.population.effective_size(rows.weights))
         settings, workers = learner.settings(rows, self.seed, size), self._workers(n_kept)
-        job = Job(self._client, doing, workers)
+        job = Job(self.backend.client, doing, workers)
 
         def work() -> Model:
-            shares = dict(zip(workers, deal_out(job, self._partitions, recipe, workers), strict=True))
+            shares = dict(zip(workers, deal_out(job, self.backend.partitions, recipe, workers), strict=True))
             return boost(job, shares, learner, settings, _validation_rows(rows))
 
         return job.run(work)
@@ -152,7 +166,7 @@ class ClusterCrossFitter(CrossFitter):
         weights = rows.weights / inflation
         level = self._level(weights, rows.n_classes, view)
         kept = np.average(np.minimum(weights / level, 1), weights=inflation)
-        classes, given = self._sample.label.classes, self._held.split.layout.weights(self._held.sample)
+        classes, given = self.sample.label.classes, self._held.split.layout.weights(self._held.sample)
         recipe = Recipe(
             split=self._held.split,
             classes=None if classes is None else classes.tolist(),
@@ -175,15 +189,15 @@ class ClusterCrossFitter(CrossFitter):
         if sampling == "subsample":
             level = subsampling_level(weights, inflation)
         elif sampling == "thin":
-            level = thinning_level(weights, n_classes, self._is_alone, inflation)
+            level = thinning_level(weights, n_classes, self.is_long, inflation)
         excess = self._held.n_training / self._held.split.most_rows
         return float(max(level, mean * excess) if view == "linear" and excess > 1 else level)
 
     def _extended(self, values: np.ndarray, n_classes: int | None) -> Extension:
-        return Extension.fit(self._sides, values, n_classes, not self._sample.nuisance.numbers, self.seed)
+        return Extension.fit(self._sides, values, n_classes, not self.sample.nuisance.numbers, self.seed)
 
     def _workers(self, n_rows: float) -> list[str]:
-        workers = sorted(self._client.nthreads())
+        workers = sorted(self.backend.client.nthreads())
         if not workers:
             raise UnspurError("All the cluster's workers have left, so nothing can train. Fit again.")
         return workers[: max(1, int(n_rows // _FEWEST_ROWS_A_WORKER))]

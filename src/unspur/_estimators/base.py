@@ -23,7 +23,6 @@ from .._nuisance.sources.base import Source
 from .._nuisance.sources.inferred import Inferred, with_reference
 from .._nurd import pipeline
 from .._nurd.backend import Backend, Plan
-from .._nurd.removed_signal import warn_if_signal_was_removed
 from .._nurd.repair import check_base_scores
 from .._nurd.result import Fit, Result
 from .._nurd.rows import (
@@ -107,10 +106,6 @@ class BaseNuRD(BaseEstimator):
             result, notices = pipeline.fit(plan)
         for notice in notices:
             warn(notice)
-        if result.fit.method == "NuRD" and result.fit.reference is not None:
-            own = result.fit.held_out
-            path = [*result.path.values()] or [own.scores]
-            warn_if_signal_was_removed(own.label, own.sample_weight, own.bins, path)
         return set_result(self, result)
 
     @keeps_warning_filters

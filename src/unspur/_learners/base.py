@@ -64,9 +64,10 @@ class Learner(Protocol):
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates: ...
 
 
-def effective_size(weights: np.ndarray) -> float:
-    """Kish's effective sample size: how many equal rows hold as much information."""
-    return float(weights.sum() ** 2 / (weights @ weights))
+def effective_size(weights: np.ndarray, counts: np.ndarray | None = None) -> float:
+    """Kish's effective sample size, (Σw)² / Σw². With `counts`, each weight stands for that many rows."""
+    totals = weights if counts is None else weights * counts
+    return float(totals.sum() ** 2 / (totals @ weights))
 
 
 def label_offset(rows: WeightedRows) -> float:

@@ -129,7 +129,7 @@ def _fit_fold(
         index = index[subsample(weights, rows.target[index], np.random.default_rng(seed))]
         weights = np.ones(len(index))
     elif sampling in ("thin", "trim"):
-        level = thinning_level(weights, rows.n_classes, is_alone=sampling == "trim")
+        level = thinning_level(weights, rows.n_classes, is_single_model=sampling == "trim")
         kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed), level)
         index = index[kept]
     rng = np.random.default_rng([seed, 1])

@@ -1,14 +1,19 @@
-"""Trading weights for draws, without changing any weighted mean in expectation."""
+"""Replace small weights by random draws, so that every weighted mean keeps its expected value."""
 
 import numpy as np
 
-MANY_ROWS = 100_000  # beyond this, passes over all rows start to cost as much as the learner
+from .base import effective_size
+
+MANY_ROWS = 100_000  # Beyond this, a pass over all the rows starts to cost as much as the learner.
 
 
 def thin(
     weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator, level: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Keep a row with probability w / τ and weigh it at least τ, the `level`. Returns the rows and their weights."""
+    """Keep a row with probability w / τ, and give it a weight of at least τ, the `level`.
+
+    Returns the kept rows and their weights. The draw is stratified by `order_by`.
+    """
     level = thinning_level(weights) if level is None else level
     kept = _draw(np.minimum(weights / level, 1), order_by, rng)
     return kept, np.maximum(weights[kept], level)
@@ -17,22 +22,22 @@ def thin(
 def thinning_level(
     weights: np.ndarray,
     n_classes: int | None = None,
-    is_alone: bool = False,
+    is_single_model: bool = False,
     counts: np.ndarray | None = None,
 ) -> float:
-    """`counts` says how many rows each one stands for. A lone model has no other folds to make up for its draw.
+    """The level τ for `thin`. With `counts`, each weight stands for that many rows.
 
-    At τ = Σw² / Σw the rows that go carried little information, and a flexible learner no longer sees a crowd of
-    light rows around each heavy one.
+    At τ = Σw² / Σw, about the effective sample size is left. The dropped rows held little information, and a flexible
+    learner no longer sees many light rows around each heavy one.
     """
-    totals = weights if counts is None else weights * counts
-    level = (totals @ weights) / totals.sum()
+    mean = np.average(weights, weights=counts)
+    level = mean * (len(weights) if counts is None else counts.sum()) / effective_size(weights, counts)
     # With many classes a few tiny cells would set the level, and leave each class too few rows.
-    severity = 1 / ((n_classes or 2) - 1)
-    if is_alone:
-        # Half the level, but not under the mean weight, where hardly a row would go.
-        severity = min(severity, max(0.5, np.average(weights, weights=counts) / level))
-    return float(severity * level)
+    factor = 1 / ((n_classes or 2) - 1)
+    if is_single_model:
+        # No other folds see the rows that this model drops, so halve the level, but not to below the mean weight.
+        factor = min(factor, max(0.5, mean / level))
+    return float(factor * level)
 
 
 def thin_to(
@@ -49,7 +54,7 @@ def thin_to(
 
 def resample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rows in proportion to their weights, for learners that take none. Only the heaviest repeat."""
-    return _draw(weights * weights.sum() / (weights @ weights), order_by, rng)
+    return _draw(weights / weights.sum() * effective_size(weights), order_by, rng)
 
 
 def subsample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -58,7 +63,7 @@ def subsample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generato
 
 
 def subsampling_level(weights: np.ndarray, counts: np.ndarray | None = None) -> float:
-    """The heaviest hundredth is kept whole, and counts as if it had this weight."""
+    """The 99th percentile of the weights. Heavier rows are all kept, and count as if they had this weight."""
     if counts is None:
         return float(np.quantile(weights, 0.99))
     return float(np.quantile(weights, 0.99, weights=counts, method="inverted_cdf"))
@@ -69,9 +74,9 @@ def at_most(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray
 
 
 def _draw(expected: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Systematic sampling: each run of like rows gets its expected count to within one."""
+    """Draw each row its `expected` number of times, by systematic sampling within each value of `order_by`."""
     if len(expected) > MANY_ROWS and expected.sum() > MANY_ROWS / 10:
-        # So many independent draws come close enough, and need no sort.
+        # So many independent draws are as well balanced, and need no sort.
         return np.repeat(np.arange(len(expected)), (expected + rng.random(len(expected))).astype(int))
     order = np.lexsort((rng.random(len(expected)), expected, order_by.reshape(len(expected), -1)[:, 0]))
     counts = np.diff(np.floor(np.cumsum(expected[order]) + rng.random()), prepend=0).astype(int)

@@ -9,9 +9,13 @@ import numpy as np
 
 from .._learners.folds import Fold, covered_rows
 from .._learners.linear import LinearModel
+from .._learners.sampling import MANY_ROWS
 from .._nuisance.binnings import BinningSearch
 from .._nuisance.directions import Directions, nuisance_directions
 from .._nuisance.weights import Randomization, gap_shares, with_equal_classes
+from .._shift.bins import Bins
+from .._shift.cells import Cells, deal
+from .._types import Splits
 from .rows import FeatureReader, Rows, Settings
 
 
@@ -24,8 +28,7 @@ class Plan:
     encoded: Any  # what `backend.encode` made of the features
     randomization: Randomization
     folds: list[Fold]
-    has_users_folds: bool
-    cells: np.ndarray
+    cells: np.ndarray  # each row's code for its stratum of the label and bin of the nuisance
     seed: int
     method: str  # the one that the estimator asks for
     strength: float | None  # None to choose it
@@ -33,19 +36,40 @@ class Plan:
     metric: str  # by which the strength is chosen
     max_price: float | None
     notices: tuple[str, ...] = ()  # what the user should be told about the rows and the weights
-    results: dict[str, Any] = field(default_factory=dict, init=False)  # of each method that has been fitted
+    baselines: dict[str, Any] = field(
+        default_factory=dict, init=False
+    )  # the `Result` of each that was fitted
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the table is a long one, on which a single model takes the place of the folds' mean."""
+        return len(self.folds) == 1 and self.rows.n_in_all > MANY_ROWS
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        """The rows that some fold holds out. The head is fitted to them, and the audit describes them."""
+        return covered_rows(self.folds)
+
+    @cached_property
+    def held_out_cells(self) -> Cells:
+        strata, weights = self.rows.label.take(self.covered).compact().strata()[0], self.rows.sample_weight
+        return Cells(strata, self._held_out_bins, weights[self.covered], deal(np.arange(len(strata))))
+
+    @cached_property
+    def binning_search(self) -> BinningSearch:
+        """The search for harmful binnings of the nuisance, on the held-out rows."""
+        label, nuisance = self.rows.label.take(self.covered), self.rows.nuisance.take(self.covered)
+        return BinningSearch(label, nuisance, self._held_out_bins)
 
     @cached_property
     def nuisance_score(self) -> Any:
         """A cheap score of the nuisance, which the baselines share."""
         return self.backend.rough_nuisance_score(self)
 
-    @cached_property
-    def binning_search(self) -> BinningSearch:
-        """The search for harmful binnings of the nuisance, on the rows that the folds hold out."""
-        rows, covered, bins = self.rows, covered_rows(self.folds), self.randomization.association.bins
-        bins = replace(bins, codes=bins.codes[covered])
-        return BinningSearch(rows.label.take(covered), rows.nuisance.take(covered), bins)
+    @property
+    def _held_out_bins(self) -> Bins:
+        bins = self.randomization.association.bins
+        return replace(bins, codes=bins.codes[self.covered])
 
 
 @dataclass(frozen=True)
@@ -63,19 +87,18 @@ class Weighting:
         label, nuisance = rows.label, rows.nuisance
         gaps = None if plan.strength == 0 else gap_shares(label, nuisance)
 
-        def both(factor: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-            randomised = randomization.weights if factor is None else randomization.weights * factor
+        def for_learner_and_loss(factor: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+            randomised = randomization.weights * factor
             if label.task.has_classes:
                 # Classes get equal total weight, so that a rare one counts in the fit and the choice of strength.
                 return (with_equal_classes(randomised, label, rows.groups),) * 2
-            # Weights for values have heavy tails, and the constraint holds under any association.
-            # So only the head's loss takes them.
-            weights = rows.sample_weight * randomization.dependence.row_shares(len(label))
-            return weights if factor is None else weights * factor, randomised
+            # For a numeric label the weights have heavy tails, and the constraint holds without them.
+            # So only the head's loss uses them.
+            return rows.sample_weight * randomization.dependence.row_shares(len(label)) * factor, randomised
 
-        weights, loss_weights = both(gaps)
+        weights, loss_weights = for_learner_and_loss(1 if gaps is None else gaps)
         directions = nuisance_directions(label, nuisance, randomization.association, weights)
-        return cls(weights, loss_weights, directions, None if gaps is None else both(None)[0])
+        return cls(weights, loss_weights, directions, None if gaps is None else for_learner_and_loss(1)[0])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +118,9 @@ class CrossFittedForNuRD(CrossFitted):
     """Its scores are s for the label, and then t for the nuisance."""
 
     weighting: Weighting
-    ties: tuple[np.ndarray, ...]  # as in `HeadRows`
+    bases: tuple[np.ndarray, ...]  # as in `head_solver.Problem`
     probes: np.ndarray  # as in `CrossFit`
-    trained_head: tuple[LinearModel, float] | None = None  # with its strength, if training left none to fit
+    trained_head: tuple[LinearModel, float] | None = None  # with its strength, if training gave one
 
 
 class Backend(ABC):
@@ -112,7 +135,9 @@ class Backend(ABC):
         """Refuse settings that cannot work, before any row is read."""
 
     @abstractmethod
-    def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]: ...
+    def folds(
+        self, rows: Rows, cv: Splits | None, cells: np.ndarray, weights: np.ndarray, seed: int
+    ) -> list[Fold]: ...
 
     @abstractmethod
     def encode(self, rows: Rows) -> Any:
@@ -125,6 +150,10 @@ class Backend(ABC):
     @abstractmethod
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
         """The label's score alone, for a baseline. `sampling` and `doing` are as in `cross_fit`, the routine."""
+
+    def notices(self) -> list[str]:
+        """What the user should be told about this backend's settings."""
+        return []
 
     def reweigh(self, plan: Plan) -> Randomization:
         """A backend may estimate the weights again by its own method, once the folds are known."""

@@ -5,6 +5,7 @@ minimises the weighted loss plus strength · ‖cov(r, z | y)‖², the linear f
 "Predictive Modeling in the Presence of Nuisance-Induced Spurious Correlations".
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.special import expit
 from .._data.label import Label
 from .._data.task import as_scores, class_shares
 from .._learners.base import effective_size
-from .._learners.folds import DEFAULT_FOLDS, covered_rows, make_folds
+from .._learners.folds import DEFAULT_FOLDS, make_folds
 from .._learners.linear import LinearModel
 from .._nuisance.directions import Directions, residuals
 from .._nuisance.weights import STRAY, class_standing, with_shares
@@ -24,11 +25,14 @@ from .head_solver import Problem, solve
 _STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 # With many classes the cells are small and each head is slow to fit, so finer steps gain nothing.
 _STRENGTHS_FOR_MANY_CLASSES = (0.0, 1.0, 10.0, 100.0)
-# Each ridge pulls toward r = s as hard as this many rows would. Without it, 100 rows can invert s.
+# The ridge pulls toward r = s as hard as this many rows would. Without it, a head on 100 rows can reverse s.
 _RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
-_LEAST_SCALE = 0.05
-_MOST_REMOVED_VARIANCE = 0.4
+_LEAST_SCALE = 0.05  # of a calibrated score, so that it keeps its sign and its ranking
+_MOST_REMOVED_VARIANCE = (
+    0.4  # The share is estimated from few rows, and the factor 1 / (1 − share) has no bound.
+)
 _MOST_INTERCEPT_STEPS = 100
+_LEAST_CORRECTION = 0.03  # of a logit; a smaller one does not justify predicting every training row
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class HeadRows:
     """The out-of-fold scores and the weights of the rows that some fold held out."""
 
     scores: np.ndarray  # s, then t
-    ties: tuple[np.ndarray, ...]  # maps from the scores to r that each get one coefficient; r = s comes first
+    bases: tuple[np.ndarray, ...]  # as in `Problem`
     label: Label
     directions: Directions
     weights: np.ndarray  # for the penalty
@@ -62,7 +66,7 @@ def head_rows(plan: Plan, fitted: CrossFittedForNuRD) -> HeadRows:
     weighting = fitted.weighting
     rows = HeadRows(
         fitted.scores,
-        fitted.ties,
+        fitted.bases,
         plan.rows.label,
         weighting.directions,
         weighting.weights,
@@ -71,7 +75,7 @@ def head_rows(plan: Plan, fitted: CrossFittedForNuRD) -> HeadRows:
         plan.randomization.dependence.row_shares(len(plan.cells)),
         plan.cells,
         plan.rows.groups,
-    ).take(covered_rows(plan.folds))
+    ).take(plan.covered)
     return rows if np.bincount(rows.groups).max() == 1 else _reweighted_for_groups(rows)
 
 
@@ -105,6 +109,11 @@ def nested_scores(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, n
     return path
 
 
+def conditional_covariance(scores: np.ndarray, directions: Directions, weights: np.ndarray) -> np.ndarray:
+    """cov(z, scores | y), with a row for each direction of z. The penalty is the squared norm of this for r."""
+    return (directions.residuals.T * weights) @ scores / weights.sum()
+
+
 def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, LinearModel]:
     """One calibrated head for each strength."""
     task, shares = rows.label.task, rows.loss_weights / rows.loss_weights.sum()
@@ -117,14 +126,14 @@ def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, Linea
         ridge = _RIDGE_ROWS * np.append(1, shares @ np.square(scores[:, 1:]) + 1e-12)
     else:
         ridge = np.full(len(centre), _RIDGE_ROWS_FOR_MANY_CLASSES)
-    covariance = (rows.directions.residuals.T * rows.weights) @ scores / rows.weights.sum()
-    problem = Problem(scores, target, shares, task, rows.ties, ridge / effective_size(shares), covariance)
+    covariance = conditional_covariance(scores, rows.directions, rows.weights)
+    problem = Problem(scores, target, shares, task, rows.bases, ridge / effective_size(shares), covariance)
     distilled = problem
-    if rows.label.n_classes == 2 and len(rows.ties) == 1:
-        # The head learns from the probabilities of s, so that strength 0 is s itself. From the labels it would
+    if rows.label.n_classes == 2 and len(rows.bases) == 1:
+        # The head's target is the probabilities of s, so that strength 0 gives s itself. Fitted to the labels, it would
         # also use t to cancel noise, which on 1,000 rows of natural tables costs half a point of the worst case.
-        own, intercept = _calibrated(problem, rows.ties[0])
-        distilled = replace(problem, target=expit(scores @ own + intercept)[:, 0], ties=(own,))
+        of_s, intercept = _calibrated(problem, rows.bases[0])
+        distilled = replace(problem, target=expit(scores @ of_s + intercept)[:, 0], bases=(of_s,))
 
     heads, solution, rates = {}, None, target_rates(rows.label, rows.sample_weight, rows.groups)
     for strength in strengths:
@@ -162,11 +171,11 @@ def calibrated_in_the_large(
     head: LinearModel, scores: np.ndarray, label: Label, sample_weight: np.ndarray, rates: np.ndarray | None
 ) -> LinearModel:
     """Move the intercept until the mean prediction equals the `target_rates`, or the mean of a numeric label."""
-    task, own, shares = label.task, head.scores(scores), sample_weight / sample_weight.sum()
+    task, outputs, shares = label.task, head.scores(scores), sample_weight / sample_weight.sum()
     if rates is None:
-        return replace(head, intercept=head.intercept + shares @ (label.values - own[:, 0]))
+        return replace(head, intercept=head.intercept + shares @ (label.values - outputs[:, 0]))
     observed = class_shares(label.values, shares, len(rates)) + 1e-12
-    probabilities, factors = task.predictions(own, observed), np.ones(len(rates))
+    probabilities, factors = task.predictions(outputs, observed), np.ones(len(rates))
     for _ in range(_MOST_INTERCEPT_STEPS):  # iterative proportional fitting
         predicted = factors * ((shares / (probabilities @ factors)) @ probabilities) + 1e-12
         factors *= rates / predicted
@@ -175,11 +184,12 @@ def calibrated_in_the_large(
     return replace(head, intercept=head.intercept + as_scores(np.log(factors)[None])[0])
 
 
-def sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearModel:
-    """Make up for the noise that averaging the folds removes.
+def _sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearModel:
+    """Rescale the head for the mean of the folds' models, which is less noisy than each of them.
 
-    The head was calibrated on one fold's scores at a time, and would be underconfident for their mean. A calibrated
-    logit's scale is inverse to the score's variance within a class, of which the folds' disagreement is part.
+    The head was calibrated on one fold's scores at a time, and would be underconfident for their mean. The scale
+    of a calibrated logit is inversely proportional to the score's variance within a class, and averaging removes most
+    of the part that is variance between the folds.
     """
     n_folds = len(probes) + 1
     if n_folds < 3 or not rows.label.task.has_classes:
@@ -191,6 +201,29 @@ def sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearMo
     return LinearModel(factor * head.coef, factor * head.intercept)
 
 
+def for_the_mean_of_folds(
+    head: LinearModel, rows: HeadRows, probes: np.ndarray, training_scores: Callable[[], np.ndarray]
+) -> LinearModel:
+    """The sharpened head, with its mean prediction brought back to the observed rate.
+
+    Sharpening can overstate a rare class by a third. The final model's `training_scores` of the same rows show
+    by how much, once their class means, which it may have memorised, are replaced by the held-out ones. The result is
+    kept between the present intercept and the one that single folds' scores would need.
+    """
+    head = _sharpened(head, rows, probes)
+    rates = target_rates(rows.label, rows.sample_weight, rows.groups)
+
+    def intercept_for(scores: np.ndarray) -> np.ndarray:
+        return calibrated_in_the_large(head, scores, rows.label, rows.sample_weight, rates).intercept
+
+    for_single_folds = intercept_for(rows.scores)
+    if np.abs(for_single_folds - head.intercept).max() < _LEAST_CORRECTION:
+        return head
+    fold_noise = residuals(rows.scores - training_scores(), rows.label.compact(), rows.weights)
+    candidates = [head.intercept, intercept_for(rows.scores - fold_noise), for_single_folds]
+    return replace(head, intercept=np.median(candidates, axis=0))
+
+
 def _standardised(label: Label, shares: np.ndarray) -> tuple[np.ndarray, float, float]:
     """The head's target, and the offset and the scale that undo it."""
     offset, scale = label.task.unit(label.values, shares)
@@ -198,9 +231,9 @@ def _standardised(label: Label, shares: np.ndarray) -> tuple[np.ndarray, float, 
 
 
 def _calibrated(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Refit the scale and the intercept without the penalty, which shrinks the score as well as turning it."""
+    """Refit the scale and the intercept without the penalty, which shrinks the score as well as rotating it."""
     free = replace(
-        problem, scores=problem.scores @ coef, ties=(np.eye(coef.shape[1]),), ridge=None, covariance=None
+        problem, scores=problem.scores @ coef, bases=(np.eye(coef.shape[1]),), ridge=None, covariance=None
     )
     rescaled = solve(free, 0.0, None)
     if rescaled.coef[0, 0] < _LEAST_SCALE:

@@ -10,24 +10,24 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 
 from .._data.table import as_table, has_columns
-from .._errors import UnspurError, listing, warn
+from .._errors import UnspurError, listing
 from .._learners.base import effective_size
-from .._learners.folds import Fold, make_folds, merged_folds
+from .._learners.folds import DEFAULT_FOLDS, Fold, merged_folds
 from .._learners.linear import LinearModel
+from .._types import Splits
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
-from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Score, is_built_in, is_flexible, nuisance_scores
-from .folds import choose_folds, effective_rows, hold_out_if_enough
+from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Score, is_built_in, is_flexible
+from .folds import choose_folds, has_few_rows, long_table_hold_out
+from .nuisance_scores import HeadInput, nuisance_scores
 from .predictor import Predictor, Views
 from .repair import OWN_ROWS, FrozenModel, ScoresAndVectors, check_fitted, score_of_columns, score_of_model
 from .rows import FeatureReader, Rows, Settings
 
-_FEWEST_ROWS_FOR_ONE_MODEL, _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL = 75_000, 25_000
-_FINAL_FOLDS = 20
-_FEWEST_FOR_TWO_FOLDS, _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN = 500, 10_000  # effective rows
-
 
 @dataclass(frozen=True)
 class Encoded:
+    """The features as the learners take them."""
+
     views: Views
     frozen_encoder: Any = None  # fitted; the views are of its output
     names: tuple[str, ...] = ()  # of that output's columns
@@ -63,14 +63,21 @@ class LocalBackend(Backend):
             raise UnspurError(
                 f"base_score names {listing(taken)}, which is also the nuisance or the groups. Keep one."
             )
-        if self._is_frozen or self.base_score:
-            warn(OWN_ROWS)
 
-    def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
-        if cv is None and (folds := hold_out_if_enough(rows, cells, weights, seed)):
-            return folds
+    def notices(self) -> list[str]:
+        return [OWN_ROWS] if self._is_frozen or self.base_score else []
+
+    def folds(
+        self, rows: Rows, cv: Splits | None, cells: np.ndarray, weights: np.ndarray, seed: int
+    ) -> list[Fold]:
+        if cv is not None:
+            return choose_folds(cv, rows, cells, seed)
+        if fold := long_table_hold_out(rows, cells, weights, seed):
+            return [fold]
+        # Where thinning drops half of the rows, each fold is a different draw, and more of them give a steadier mean.
         is_thinned = rows.label.task.has_classes and is_flexible(self._learner)
-        return choose_folds(cv, rows, cells, effective_size(weights) if is_thinned else None, seed)
+        needs_more = is_thinned and effective_size(weights) < len(weights) / 2 and has_few_rows(rows, weights)
+        return choose_folds(2 * DEFAULT_FOLDS if needs_more else DEFAULT_FOLDS, rows, cells, seed)
 
     def encode(self, rows: Rows) -> Encoded:
         if self.encoder is None and has_columns(rows.features):
@@ -93,30 +100,29 @@ class LocalBackend(Backend):
     def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
         fitter, label, weighting = self.cross_fitter(plan), plan.rows.label, Weighting.of(plan)
         reweights_only = plan.strength == 0 or weighting.directions.count == 0
-        given = self._given_score(plan)
-        own = given or fitter.label(
-            label.values, weighting.loss_weights if reweights_only else weighting.weights, label.task
-        )
-        unchanged = np.eye(label.task.n_outputs)
-        tied: list[tuple[Score, np.ndarray | None]] = [(own, unchanged)]
+        weights = weighting.loss_weights if reweights_only else weighting.weights
+        repaired = self._score_to_repair(plan)
+        label_score = repaired or fitter.label(label.values, weights, label.task)
+        identity = np.eye(label.task.n_outputs)
+        inputs: list[HeadInput] = [(label_score, identity)]
         if not reweights_only:
             association = plan.randomization.association
-            tied += nuisance_scores(fitter, label, association, weighting.directions, weighting.weights, own)
-        if weighting.with_gaps is not None and not given:
-            # Rows without the nuisance still teach the label. The head cancels the shortcut that they teach too.
-            tied.append((fitter.label(label.values, weighting.with_gaps, label.task), unchanged))
-        scores = [score for score, _ in tied]
+            inputs += nuisance_scores(fitter, label, association, weighting.directions, weights, label_score)
+        if weighting.with_gaps is not None and not repaired:
+            # Rows that lack the nuisance still inform a second score of the label. The head cancels its shortcut too.
+            inputs.append((fitter.label(label.values, weighting.with_gaps, label.task), identity))
+        scores = [score for score, _ in inputs]
         return CrossFittedForNuRD(
             **vars(_side_by_side(scores, self._described(fitter), plan.encoded)),
             weighting=weighting,
-            ties=_padded_ties(tied),
+            bases=_padded_bases(inputs),
             probes=_probes(scores),
         )
 
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
         fitter, label = self.cross_fitter(plan, sampling), plan.rows.label
-        own = self._given_score(plan) or fitter.label(label.values, weights, label.task, doing)
-        return _side_by_side([own], self._described(fitter), plan.encoded)
+        score = self._score_to_repair(plan) or fitter.label(label.values, weights, label.task, doing)
+        return _side_by_side([score], self._described(fitter), plan.encoded)
 
     def inputs(self, plan: Plan) -> Any:
         return plan.encoded.views["raw"]
@@ -138,12 +144,22 @@ class LocalBackend(Backend):
         return replace(fitted, predictor=predictor, scores=np.hstack([fitted.scores, score.held_out]))
 
     def cross_fitter(self, plan: Plan, sampling: str | None = None) -> CrossFitter:
-        """`sampling` is a baseline's, which trains on each fold's rows as they come."""
-        views, cells, groups = plan.encoded.views, plan.cells if sampling is None else None, plan.rows.groups
-        fitter = CrossFitter(
-            self._learner, views, plan.folds, cells, plan.seed, self.n_jobs, sampling, groups
+        """Only a baseline gives `sampling`. Its folds are not reweighted to keep each cell's total weight."""
+        folds = plan.folds
+        # A rough score of the nuisance will do, so it gets two folds unless rows are scarce.
+        is_scarce = has_few_rows(plan.rows, plan.randomization.weights)
+        return CrossFitter(
+            self._learner,
+            plan.encoded.views,
+            folds,
+            plan.cells if sampling is None else None,
+            plan.seed,
+            self.n_jobs,
+            sampling,
+            plan.rows.groups,
+            nuisance_folds=folds if is_scarce else merged_folds(folds, 2, len(plan.cells)),
+            is_long=plan.is_long,
         )
-        return _with_cheaper_folds(fitter, plan)
 
     @property
     def _is_frozen(self) -> bool:
@@ -151,18 +167,17 @@ class LocalBackend(Backend):
 
     @property
     def _learner(self) -> Any:
-        """Beside a frozen model, the built-in ones learn the nuisance."""
+        """A frozen model cannot be trained, so the built-in learners learn the nuisance for it."""
         return None if self._is_frozen else self.estimator
 
-    def _given_score(self, plan: Plan) -> Score | None:
+    def _score_to_repair(self, plan: Plan) -> Score | None:
+        """The label's score from an existing model, if the user gave one."""
         views, rows = plan.encoded.views, plan.rows
         if self.base_score:
             return score_of_columns(self.base_score, views, rows.label, rows.sample_weight)
-        return (
-            score_of_model(self.estimator, plan.encoded.frozen_encoder, views, rows.label)
-            if self._is_frozen
-            else None
-        )
+        if self._is_frozen:
+            return score_of_model(self.estimator, plan.encoded.frozen_encoder, views, rows.label)
+        return None
 
     def _described(self, fitter: CrossFitter) -> str:
         if self.base_score:
@@ -193,26 +208,8 @@ def check_learner(estimator: Any, task: str, owner: str) -> None:
         raise UnspurError(f"{owner} needs a {wanted}, but {type(estimator).__name__} is not one.")
 
 
-def _with_cheaper_folds(fitter: CrossFitter, plan: Plan) -> CrossFitter:
-    """Train fewer models where rows are many. At its threshold, each saving costs up to half a point."""
-    size, n_rows = effective_rows(plan.rows, plan.randomization.weights), len(plan.cells)
-    # The built-in learners have a cheap setting for the nuisance, so they need this saving later.
-    fewest = _FEWEST_FOR_TWO_FOLDS_IF_BUILT_IN if is_built_in(fitter.estimator) else _FEWEST_FOR_TWO_FOLDS
-    if size >= fewest:
-        fitter = replace(fitter, nuisance_folds=merged_folds(plan.folds, 2, n_rows))
-    is_plenty = n_rows >= _FEWEST_ROWS_FOR_ONE_MODEL and size >= _FEWEST_EFFECTIVE_ROWS_FOR_ONE_MODEL
-    has_own_folds = len(plan.folds) > 1 and not plan.has_users_folds
-    return replace(fitter, final_fold=_final_fold(plan)) if is_plenty and has_own_folds else fitter
-
-
-def _final_fold(plan: Plan) -> Fold:
-    """Nearly all rows train, and a few whole groups say when to stop."""
-    folds = make_folds(plan.cells, plan.rows.groups, _FINAL_FOLDS, np.random.default_rng(plan.seed))
-    return min(folds, key=lambda fold: abs(len(fold[1]) - len(plan.cells) / _FINAL_FOLDS))
-
-
 def _probes(scores: list[Score]) -> np.ndarray:
-    """A score on other folds than the label's counts as if its folds agreed."""
+    """The scores' probes side by side. A score on other folds than the label's gets zeros, as if they agreed."""
     shape = scores[0].probes.shape[:2]
     each = [
         s.probes if s.probes.shape[:2] == shape else np.zeros((*shape, s.probes.shape[2])) for s in scores
@@ -234,11 +231,11 @@ def _side_by_side(scores: list[Score], learner: str, encoded: Encoded) -> CrossF
     )
 
 
-def _padded_ties(tied: list[tuple[Score, np.ndarray | None]]) -> tuple[np.ndarray, ...]:
-    """Pad each score's own map with zeros for the others' columns."""
-    ends = np.cumsum([score.held_out.shape[1] for score, _ in tied])
+def _padded_bases(inputs: list[HeadInput]) -> tuple[np.ndarray, ...]:
+    """Each score's map to the logits, padded with zeros for the other scores' columns."""
+    ends = np.cumsum([score.held_out.shape[1] for score, _ in inputs])
     return tuple(
-        np.pad(tie, ((end - len(tie), ends[-1] - end), (0, 0)))
-        for (_, tie), end in zip(tied, ends, strict=True)
-        if tie is not None
+        np.pad(basis, ((end - len(basis), ends[-1] - end), (0, 0)))
+        for (_, basis), end in zip(inputs, ends, strict=True)
+        if basis is not None
     )

@@ -4,7 +4,8 @@
       Rows          Plan          CrossFitted
 
 The plain and the reweighted baselines branch off at the plan, so that they get the same rows, folds and learner.
-These stages return their notices for the user, and the estimator issues them as warnings.
+Reading the rows warns at once of odd input, since an error may follow. Every later stage returns its notices, and the
+estimator issues them as warnings.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,69 +13,44 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.numbers import warn_of_training_sentinels
 from .._data.schema import Schema
 from .._data.table import has_columns
 from .._errors import UnspurError
-from .._learners.folds import covered_rows
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
 from .._monitor.stored.mixture import MixtureRows, mixture_bins
 from .._monitor.stored.ranges import ranges_of
-from .._nuisance.directions import residuals
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed
+from .._shift.bins import cell_codes
 from .._shift.catalogue import choose_metric
 from .._shift.decision import is_affordable
-from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan
+from .backend import Backend, CrossFitted, Plan
 from .diagnostics import result_notices, row_notices
+from .folds import fold_notices
 from .head import (
     HeadRows,
     calibrated_in_the_large,
     calibrating_head,
+    for_the_mean_of_folds,
     head_path,
     head_rows,
     nested_scores,
-    sharpened,
     target_rates,
 )
 from .predictor import Predictor
 from .provenance import Provenance
+from .removed_signal import removed_signal_notices
 from .result import Fit, HeldOut, Result
 from .rows import Rows, Settings
 from .strength import SelectionRows
-
-_LEAST_CORRECTION = 0.03  # of a logit; a smaller one does not justify predicting every training row
-
-
-def fit(plan: Plan) -> tuple[Result, list[str]]:
-    """Fit the method that the estimator asks for, or the plain one if that exceeds `max_price`. Also gives notices."""
-    method = plan.method
-    # The check that an inferred nuisance has not removed the signal looks at every strength.
-    result = fit_methods(plan, [method], with_path=plan.rows.reference is not None)[method]
-    if plan.max_price is None or _affordable(plan, {result.fit.strength: result.fit.held_out.scores}):
-        return result, result_notices(result, plan)
-    plain = _plain_result(plan)
-    return plain, [*result.notices, over_the_price(method, plan.max_price), *result_notices(plain, plan)]
-
-
-def fit_methods(plan: Plan, methods: Sequence[str], with_path: bool = False) -> dict[str, Result]:
-    """The result of each of "NuRD", "reweighted" and "plain" that is named. None is fitted twice on one plan.
-
-    `with_path` also gives NuRD's result its held-out scores at the strengths that were not chosen.
-    """
-    for method in methods:
-        if method not in plan.results:
-            result = _fit_nurd(plan, with_path) if method == "NuRD" else _fit_baseline(plan, method)
-            plan.results[method] = result
-    return {method: plan.results[method] for method in methods}
 
 
 def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
     """Find the weights under which the label and the nuisance are independent, and assign the rows to folds."""
     strength, prior = settings.fixed_strength, rows.label.prior(settings.class_prior, rows.sample_weight)
     seed = draw_seed(settings.random_state)
-    person = rows.person
+    use_groups = None if rows.person is None else rows.person.advice(is_nuisance=True)
     try:
         randomization = randomize(
             rows.label,
@@ -86,22 +62,19 @@ def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
             has_whole_groups=rows.population is None,
         )
     except UnspurError as error:
-        if person is None:
+        if use_groups is None:
             raise
-        raise UnspurError(
-            f"No data can tell the label from this nuisance. {person.advice(is_nuisance=True)}"
-        ) from error
-    warn_of_training_sentinels(rows.features, rows.label, rows.given_nuisance)
+        raise UnspurError(f"No data can tell the label from this nuisance. {use_groups}") from error
     bins = randomization.association.bins
-    cells = rows.label.strata()[0] * len(bins.names) + bins.codes
+    cells = cell_codes(rows.label.strata()[0], bins.codes, len(bins.names))
     folds = backend.folds(rows, settings.cv, cells, randomization.weights, seed)
+    notices = [*backend.notices(), *fold_notices(rows.label, folds), *row_notices(rows)]
     plan = Plan(
         rows=rows,
         backend=backend,
         encoded=None,
         randomization=randomization,
         folds=folds,
-        has_users_folds=settings.cv is not None,
         cells=cells,
         seed=seed,
         method=settings.method,
@@ -111,9 +84,29 @@ def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
         max_price=settings.max_price,
     )
     randomization = backend.reweigh(plan)
-    of_weights = randomization.notices if person is None else [person.advice(is_nuisance=True)]
-    notices = (*row_notices(rows), *of_weights)
-    return replace(plan, randomization=randomization, encoded=backend.encode(rows), notices=notices)
+    notices += randomization.notices if use_groups is None else [use_groups]
+    return replace(plan, randomization=randomization, encoded=backend.encode(rows), notices=tuple(notices))
+
+
+def fit(plan: Plan) -> tuple[Result, list[str]]:
+    """Fit the method that the estimator asks for, or the plain one if that exceeds `max_price`. Also gives notices."""
+    # The check that an inferred nuisance has not removed the signal looks at every strength.
+    result = fit_methods(plan, [plan.method], with_path=plan.rows.reference is not None)[plan.method]
+    notices = []
+    if plan.max_price is not None and not _affordable(
+        plan, {result.fit.strength: result.fit.held_out.scores}
+    ):
+        notices = [*result.notices, over_the_price(plan.method, plan.max_price)]
+        result = _baseline(plan, "plain")
+    return result, [*notices, *result_notices(result, plan), *removed_signal_notices(result)]
+
+
+def fit_methods(plan: Plan, methods: Sequence[str], with_path: bool = False) -> dict[str, Result]:
+    """The result of each of "NuRD", "reweighted" and "plain" that is named.
+
+    `with_path` also gives NuRD's result its held-out scores at the strengths that were not chosen.
+    """
+    return {each: _fit_nurd(plan, with_path) if each == "NuRD" else _baseline(plan, each) for each in methods}
 
 
 def _fit_nurd(plan: Plan, with_path: bool) -> Result:
@@ -128,35 +121,15 @@ def _fit_nurd(plan: Plan, with_path: bool) -> Result:
         path = nested_scores(rows, tuple(sorted({*rows.strengths, *heads})))
     strength, notices = _choose_strength(plan, rows, heads, path) if has_choice else (next(iter(heads)), [])
     path = path or nested_scores(rows, (strength,))
-    head = _for_the_mean_of_folds(plan, fitted, rows, heads[strength])
+
+    def training_scores() -> np.ndarray:
+        return fitted.predictor.parts(plan.backend.inputs(plan))[plan.covered, : rows.scores.shape[1]]
+
+    head = for_the_mean_of_folds(heads[strength], rows, fitted.probes, training_scores)
     result = _result(plan, "NuRD", fitted, head, strength)
     # The model's own head saw all of these rows, so the audit gets the scores of cross-fitted heads.
     held_out = replace(result.fit.held_out, scores=path[strength])
     return replace(result, fit=replace(result.fit, held_out=held_out), path=path, notices=tuple(notices))
-
-
-def _for_the_mean_of_folds(
-    plan: Plan, fitted: CrossFittedForNuRD, rows: HeadRows, head: LinearModel
-) -> LinearModel:
-    """The sharpened head, with its mean prediction brought back to the observed rate.
-
-    Sharpening can overstate a rare class by a third. The model's own scores of its training rows show by how much,
-    once their class means, which it may have memorised, are replaced by the held-out ones. The right intercept lies
-    between the present one and that for single folds' scores.
-    """
-    head = sharpened(head, rows, fitted.probes)
-    rates = target_rates(rows.label, rows.sample_weight, rows.groups)
-
-    def intercept_for(scores: np.ndarray) -> np.ndarray:
-        return calibrated_in_the_large(head, scores, rows.label, rows.sample_weight, rates).intercept
-
-    furthest = intercept_for(rows.scores)
-    if np.abs(furthest - head.intercept).max() < _LEAST_CORRECTION:
-        return head
-    own = fitted.predictor.parts(plan.backend.inputs(plan))[covered_rows(plan.folds), : len(head.coef)]
-    label = rows.label.compact()
-    own = rows.scores - residuals(rows.scores - own, label, rows.weights)
-    return replace(head, intercept=np.median([head.intercept, intercept_for(own), furthest], axis=0))
 
 
 def _choose_strength(
@@ -164,20 +137,18 @@ def _choose_strength(
 ) -> tuple[float, list[str]]:
     """Apply the decision rule to the strengths within `max_price`, or else take the mildest. Also gives notices."""
     strengths = list(heads) if plan.max_price is None else _affordable(plan, path) or [min(heads)]
-    association = plan.randomization.association.take(covered_rows(plan.folds))
+    association = plan.randomization.association.take(plan.covered)
     selection = SelectionRows(
         rows.label,
-        association.bins,
+        plan.held_out_cells,
         association.statistic if association.bins.kind == "levels" else rows.directions.positions,
         rows.effective_weights * rows.sample_weight / rows.sample_weight.mean(),
         rows.weights,
-        rows.groups,
         choose_metric(plan.metric, rows.label),
         plan.prior,
     )
-    chosen, beats_constant = selection.choose(
-        [heads[each].scores(rows.scores).astype("f4") for each in strengths]
-    )
+    candidates = [heads[each].scores(rows.scores).astype(np.float32) for each in strengths]
+    chosen, beats_constant = selection.choose(candidates)
     notice = (
         f"At no strength does the model clearly beat a constant prediction in the bounded worst case of "
         f"{plan.rows.nuisance.name}, so the strength was chosen by today's score alone."
@@ -187,7 +158,7 @@ def _choose_strength(
 
 def _affordable(plan: Plan, path: Mapping[float, np.ndarray]) -> list[float]:
     """The strengths whose held-out scores lose no more than `max_price` today, against the plain model's."""
-    plain = _plain_result(plan).fit.held_out
+    plain = _baseline(plan, "plain").fit.held_out
     metric = choose_metric(plan.metric, plain.label)
 
     def today(scores: np.ndarray) -> float:
@@ -200,10 +171,6 @@ def _affordable(plan: Plan, path: Mapping[float, np.ndarray]) -> list[float]:
     ]
 
 
-def _plain_result(plan: Plan) -> Result:
-    return fit_methods(plan, ["plain"])["plain"]
-
-
 def over_the_price(method: str, max_price: float) -> str:
     return (
         f"The {method} model loses more than max_price (--max-price), {max_price:g}, against the plain model today. "
@@ -211,26 +178,26 @@ def over_the_price(method: str, max_price: float) -> str:
     )
 
 
-def _fit_baseline(plan: Plan, method: str) -> Result:
-    """The "plain" or the "reweighted" model."""
-    fitted, head = cross_fit_baseline(plan, method)
-    fitted = plan.backend.with_nuisance_score(plan, fitted)
-    return _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), 0.0)
+def _baseline(plan: Plan, method: str) -> Result:
+    """The "plain" or the "reweighted" model. The plan keeps it, since both `max_price` and `compare` may ask."""
+    if method not in plan.baselines:
+        fitted, head = cross_fit_baseline(plan, method)
+        fitted = plan.backend.with_nuisance_score(plan, fitted)
+        plan.baselines[method] = _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), 0.0)
+    return plan.baselines[method]
 
 
 def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearModel]:
     """The learner on the label alone, "plain", "reweighted" or "subsampled", and the head that calibrates it."""
-    rows, covered = plan.rows, covered_rows(plan.folds)
+    rows, covered = plan.rows, plan.covered
     weights = rows.sample_weight if method == "plain" else plan.randomization.weights
     balanced, sampling = with_equal_classes(weights, rows.label, rows.groups), "none"
     if method == "subsampled":
         # No row is drawn twice, so a very rare class falls short of its share.
         counts = None if rows.population is None else rows.population.counts
-        each = 1 if counts is None else counts
-        weights, sampling = (
-            np.minimum(balanced, each * subsampling_level(balanced / each, counts)),
-            "subsample",
-        )
+        multiples = 1 if counts is None else counts
+        cap = multiples * subsampling_level(balanced / multiples, counts)
+        weights, sampling = np.minimum(balanced, cap), "subsample"
     fitted = plan.backend.cross_fit_label(plan, weights, sampling, f"Comparing with the {method} fit")
     # Calibration gives logits under equal classes, whatever prior the learner's own scores carry.
     scores, label = fitted.scores[covered], rows.label.take(covered)
@@ -240,12 +207,13 @@ def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearMode
 
 
 def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, strength: float) -> Result:
+    """Collect what the model keeps: its predictor, and what the audit and the monitor need of the held-out rows."""
     rows, population = plan.rows, plan.rows.population
     floor = -np.inf if population and population.has_negatives else rows.label.task.floor(rows.label.values)
     provenance = Provenance.of(rows.hashes, rows.nuisance)
     if population:
         provenance = replace(provenance, sketch=Provenance.of(population.lowest_hashes, rows.nuisance).sketch)
-    covered, held_out = covered_rows(plan.folds), _held_out(plan, fitted, head)
+    covered, held_out = plan.covered, _held_out(plan, fitted, head)
     label, weights = held_out.label, held_out.sample_weight
     bins = mixture_bins(label, plan.binning_search.nuisance, plan.randomization.association.take(covered))
     effective_weights = plan.randomization.dependence.row_shares(len(rows.label))[covered]
@@ -268,7 +236,7 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         classes=rows.label.classes,
         class_prior=plan.prior,
         strength=strength,
-        effective_sample_size=_effective_size(plan, method),
+        effective_sample_size=float(rows.n_in_all) if method == "plain" else _weighted_size(plan),
         n_duplicates=rows.n_duplicates,
         nuisance_kinds=rows.nuisance.kinds,
         learner=fitted.learner,
@@ -295,7 +263,7 @@ def _schema(rows: Rows, fitted: CrossFitted) -> Schema:
 
 
 def _held_out(plan: Plan, fitted: CrossFitted, head: LinearModel) -> HeldOut:
-    rows, covered, search = plan.rows, covered_rows(plan.folds), plan.binning_search
+    rows, covered, search = plan.rows, plan.covered, plan.binning_search
     scores = head.scores(fitted.scores[covered])
     is_part = rows.population is not None or len(covered) < len(rows.label)
     return HeldOut(
@@ -311,12 +279,10 @@ def _held_out(plan: Plan, fitted: CrossFitted, head: LinearModel) -> HeldOut:
     ).scored(scores, search)
 
 
-def _effective_size(plan: Plan, method: str) -> float:
-    rows, weights = plan.rows, plan.randomization.weights
-    if method == "plain":
-        return float(rows.n_in_all)
-    if rows.population is None:
-        return plan.randomization.effective_size
-    return float(
-        weights.sum() ** 2 / (weights**2 / rows.population.counts).sum() * rows.n_in_all / len(weights)
+def _weighted_size(plan: Plan) -> float:
+    population, randomization = plan.rows.population, plan.randomization
+    return (
+        randomization.effective_size
+        if population is None
+        else population.effective_size(randomization.weights)
     )

@@ -10,15 +10,16 @@ import numpy as np
 
 from .._data.label import Label
 from .._data.task import log_probabilities
-from .._errors import warn
 from .._nuisance.encoding import side_names
 from .._shift.bins import Bins
 from .._shift.catalogue import choose_metric
 from .._shift.cells import Cells, deal
+from .result import Result
 
-# Of the margin above chance. Without a shortcut a fifth or less is usual, and with one a third or more.
+# The share of the lead over chance that survives. It is usually under a fifth without a shortcut, and over a third
+# with one.
 _LEAST_SHARE_KEPT = 0.25
-_LEAST_MARGIN = 0.05  # A share of less is mostly noise.
+_LEAST_MARGIN = 0.05  # A share of a smaller lead is mostly noise.
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,19 @@ class Removal:
         )
 
 
-def warn_if_signal_was_removed(
-    label: Label, weights: np.ndarray, sides: Bins, path: Iterable[np.ndarray]
-) -> None:
-    """For a lone fit, from NuRD's held-out logits. The reference's sides stand in for a plain model, at no cost."""
-    assert label.classes is not None
-    code_of = {name: code for code, name in enumerate(side_names(label.classes))}
-    reference = np.array([code_of.get(name, -1) for name in sides.names])[sides.codes]
-    removal = Removal.of(
-        label, weights, sides, reference, (log_probabilities(each).argmax(axis=1) for each in path)
-    )
-    if removal.leaves_little:
-        warn(
-            f"{removal.finding} Use a plain model, or name the nuisance. "
-            "unspur.compare(X, y, nuisance=Inferred()) shows what was removed."
-        )
+def removed_signal_notices(result: Result) -> list[str]:
+    """A fit on its own has no plain model to compare with, so the inferred groups stand in for its predictions."""
+    fit, held_out = result.fit, result.fit.held_out
+    if fit.method != "NuRD" or fit.reference is None:
+        return []
+    assert fit.classes is not None
+    class_of_group = {name: code for code, name in enumerate(side_names(fit.classes))}
+    before = np.array([class_of_group.get(name, -1) for name in held_out.bins.names])[held_out.bins.codes]
+    path = [log_probabilities(each).argmax(axis=1) for each in result.path.values() or [held_out.scores]]
+    removal = Removal.of(held_out.label, held_out.sample_weight, held_out.bins, before, path)
+    if not removal.leaves_little:
+        return []
+    return [
+        f"{removal.finding} Use a plain model, or name the nuisance. "
+        "unspur.compare(X, y, nuisance=Inferred()) shows what was removed."
+    ]

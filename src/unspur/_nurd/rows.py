@@ -14,9 +14,11 @@ from .._data.ids import without_ids
 from .._data.images import as_images, find_channel_axis, image_array, is_images, is_torch_dataset
 from .._data.kinds import column_kind
 from .._data.label import Label, read_label, read_sample_weight, warn_of_survival
+from .._data.numbers import warn_of_training_sentinels
 from .._data.schema import column_names, side_values, without_columns
 from .._data.table import Table, as_columns, as_table, has_columns, is_dask, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing, warn
+from .._learners.base import effective_size
 from .._learners.folds import encode_groups, join_duplicates
 from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
 from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
@@ -110,6 +112,10 @@ class Population:
     counts: np.ndarray  # with mean 1: how many of its rows each one in the sample stands for
     lowest_hashes: np.ndarray
     has_negatives: bool  # among a label's values
+
+    def effective_size(self, weights: np.ndarray) -> float:
+        """That of the whole table, from the weights of the sample, which include the `counts`."""
+        return effective_size(weights / self.counts, self.counts * self.n_rows / len(weights))
 
 
 @dataclass(frozen=True)
@@ -226,6 +232,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
             with_ids = None if with_ids is None else take_rows(with_ids, kept)
             label, encoded = label.take(kept).compact(), encoded.take(kept)
             nuisance = take_rows(as_rows(nuisance), kept)
+    warn_of_training_sentinels(features, label, nuisance)
     hashes = reader.hashes(features)
     joined, n_duplicates = join_duplicates(codes, hashes, label.values)
     given_groups = None if groups is None else codes

@@ -1,16 +1,21 @@
-"""Each strength's score today and in the bounded worst case, estimated precisely enough to choose among them.
+"""Choose the strength, from each candidate's score today and in the bounded worst case.
 
-The report's estimate averages the rows of the worst cells, and on a thousand rows its noise is larger than the
-differences between strengths. This one uses every row. It fits an additive model to a head's scores,
+The report's estimate of the worst case averages the rows of the worst cells. On a thousand rows its sampling error is
+larger than the differences between strengths. This estimate uses every row. It fits an additive model to the scores,
 
-    score = f(label) + level effect + cell effect + cell spread · residual,
+    score = f(label) + slope · covariates + level effect + cell effect + cell spread · residual,
 
 and then scores all the rows as if each lay in its stratum's worst fifth of the nuisance.
+
+Every term is needed. Without the slope, the paper's Gaussian regression loses 13 points of R² after the shift. The last
+two describe a level that is hard for every class, which no strength can mend: in a simulation of 3,000 rows, the model
+gave up 4 points today without the cell effects where one site's signal was weak, and 3 without the spreads where one
+site was noisy.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -19,20 +24,17 @@ from .._data.label import Label
 from .._data.task import as_scores, class_shares, log_probabilities
 from .._nuisance.directions import residuals
 from .._nuisance.weights import with_shares
-from .._shift.bins import Bins
-from .._shift.cells import MOST_GROWTH, Cells, deal
-from .._shift.decision import mildest_within_noise, utility_weights
+from .._shift.cells import MOST_GROWTH, Cells
+from .._shift.decision import LEAST_MARGIN, mildest_within_noise, utility_weights
 from .._shift.metric import ErrorMetric, Metric
 
-# Estimates are shrunk as if by this many more rows; on natural tables, half or twice as many do about as well.
-# Without the cells' effects and spreads, the rule picks too high a strength where one level is hard for every class.
-_LEVEL_PRIOR_ROWS, _CELL_PRIOR_ROWS = 20, 50
-# Noise is half a standard error, within limits in the metric's unit. Measured on natural and planted tables: a whole
-# standard error, or no upper limit, gives up more of the worst case and does no less harm. The lower limit covers the
-# optimism of judging a head on the rows that it was fitted to, and so falls in proportion beyond this many rows.
-_STANDARD_ERRORS, _LEAST_NOISE, _MOST_NOISE, _ROWS_FOR_LESS_NOISE = 0.5, 0.004, 0.01, 3000
+# Each effect and spread is shrunk toward none by this many prior rows. On natural tables, 20 or 30 do about as well.
+_PRIOR_ROWS = 50
+# Utilities within this / √n count as equal. On natural tables of 1,000 and 3,000 rows, values from 0.15 to 0.25 choose
+# as well as a jackknife estimate of the sampling error does, to within 0.1 points.
+_TOLERANCE = 0.2
 _KERNEL_WIDTH = 0.7  # in standard deviations of the margin; 0.4 and 1 do about as well
-_SAMPLED_ROWS, _JACKKNIFE_PARTS = 2000, 10
+_SAMPLED_ROWS = 2000  # that stand for the distribution of the nuisance
 
 
 @dataclass(frozen=True)
@@ -40,144 +42,119 @@ class SelectionRows:
     """The held-out rows on which the strength is chosen."""
 
     label: Label
-    bins: Bins
-    covariates: np.ndarray  # of the nuisance, on which the level effects are first regressed
+    cells: Cells
+    covariates: np.ndarray  # a few numbers that summarise each row's nuisance
     weights: np.ndarray  # today's, on a scale where an independent row counts as 1
-    independent_weights: np.ndarray  # They give the shares of the levels, and those of the strata.
-    groups: np.ndarray
+    independent_weights: np.ndarray  # under which the label and the nuisance are independent
     metric: Metric
     prior: np.ndarray | None  # of the classes, where the model will be used
 
     def choose(self, path: Sequence[np.ndarray]) -> tuple[int, bool]:
         """The position of the chosen scores in `path`, and whether any beats a constant in the worst case."""
-        estimates, unit = (
-            self._today_and_worst(path, self.weights),
-            self.metric.unit(self.label, self.weights),
-        )
-
-        @cache
-        def replicates(at: int) -> np.ndarray:
-            """Jackknife replicates of a head's estimates. Adding 1e-9 keeps every stratum's weight above zero."""
-            parts = self._cells.parts % _JACKKNIFE_PARTS
-            kept = (self.weights * ((parts != part) + 1e-9) for part in range(_JACKKNIFE_PARTS))
-            return np.vstack([self._today_and_worst([path[at]], weights) for weights in kept])
-
-        constant = self.metric.baseline(self.label, self._metric_weights(self.weights))
+        estimates = np.array([(self._value(each), self._value(self._at_worst(each))) for each in path])
+        unit = self.metric.unit(self.label, self.weights)
+        constant = self.metric.baseline(self.label, self._metric_weights)
         # Noise in the effects can only lower these worst cases, so a lead over a constant needs no further margin.
-        blend = utility_weights(estimates[:, 1], constant, unit, lambda _: 0)
+        today_and_worst = utility_weights(estimates[:, 1], constant, unit, lambda _: 0)
+        tolerance = unit * min(_TOLERANCE / np.sqrt(self.weights.sum()), LEAST_MARGIN)
+        chosen = mildest_within_noise(estimates @ today_and_worst, lambda *_: tolerance)
+        return chosen, bool(today_and_worst[1])
 
-        def noise(best: int, milder: int) -> float:
-            least = _LEAST_NOISE * unit * min(1, _ROWS_FOR_LESS_NOISE / self.weights.sum())
-            if not least < (estimates[best] - estimates[milder]) @ blend <= _MOST_NOISE * unit:
-                return float(least)  # The limits alone decide, so the jackknife is not needed.
-            error = np.sqrt(_JACKKNIFE_PARTS - 1) * np.std((replicates(best) - replicates(milder)) @ blend)
-            return float(max(_STANDARD_ERRORS * error, least))
+    def _at_worst(self, scores: np.ndarray) -> np.ndarray:
+        """The scores with each row moved to a random place in its stratum's worst fifth of the nuisance."""
+        task, strata, levels = self.label.task, self.cells.strata, self.cells.bins.codes
+        linear, remainder = self._regress_on_covariates(scores)
+        effects, spreads, noise = self._effects_and_spreads(remainder)
 
-        return mildest_within_noise(estimates @ blend, noise), bool(blend[1])
-
-    @cached_property
-    def _strata(self) -> np.ndarray:
-        return self.label.compact().strata()[0]
-
-    @cached_property
-    def _cells(self) -> Cells:
-        parts = deal(np.unique(self.groups, return_inverse=True)[1])
-        return Cells(self._strata, self.bins, self.weights, parts)
-
-    @cached_property
-    def _sample(self) -> np.ndarray:
-        """A systematic sample of rows, in which each level has its share."""
-        order = np.argsort(self.bins.codes, kind="stable")
-        ends = self.independent_weights[order].cumsum()
-        return order[np.searchsorted(ends, (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * ends[-1])]
-
-    def _today_and_worst(self, path: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
-        """Today's score and the bounded worst case, with a row for each head."""
-        label = self.label.compact()
-        design, scored = residuals(self.covariates, label, weights), self._metric_weights(weights)
-        shrinkage = weights.sum() / (weights.sum() + _LEVEL_PRIOR_ROWS * design.shape[1])
-        regression = shrinkage * np.linalg.pinv((design.T * weights) @ design, 1e-10) @ (design.T * weights)
-        estimates = []
-        for scores in path:
-            left = residuals(scores, label, weights)
-            slopes = regression @ left
-            moved = self._at_worst(scores, self.covariates @ slopes, left - design @ slopes, weights)
-            estimates.append((self._value(scores, scored), self._value(moved, scored)))
-        return np.array(estimates)
-
-    def _at_worst(
-        self, scores: np.ndarray, linear: np.ndarray, left: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """The scores with each row moved to a random place in its stratum's worst fifth of the nuisance.
-
-        `linear` is the part of them that the covariates explain, and `left` is what those and the label leave.
-        """
-        strata, codes, task = self._strata, self.bins.codes, self.label.task
-        counts, sums = self._cell_sums(weights), self._cell_sums(weights[:, None] * left)
-        of_level = sums.sum(axis=0) / (counts.sum(axis=0) + _LEVEL_PRIOR_ROWS)[:, None]
-        variances = np.square(left - of_level[codes]).mean(axis=1)
-        pooled = (np.bincount(strata, weights * variances) / counts.sum(axis=1))[:, None] + 1e-24
-        of_cell = of_level + self._shrunken(sums - counts[:, :, None] * of_level, counts, pooled)
-        residual = left - of_cell[strata, codes]
-        excess = self._cell_sums(weights * (np.square(residual).mean(axis=1) - pooled[strata, 0]))
-        spreads = np.sqrt(pooled + self._shrunken(excess[:, :, None], counts, 2 * pooled**2)[:, :, 0]) + 1e-12
-
-        moved, levels = scores - linear - left, codes[self._sample]
-        for stratum, spread in enumerate(spreads[:, levels]):
-            own = np.flatnonzero(strata == stratum)
-            effects, labels = linear[self._sample] + of_cell[stratum, levels], self.label.values[own]
-            typical = np.full(len(levels), labels[0] if task.has_classes else labels.mean())
-            margins = task.margins(moved[own].mean(axis=0) + effects, typical)
+        moved, sampled_levels = scores - linear - remainder, levels[self._sample]
+        for stratum in range(len(spreads)):
+            rows = np.flatnonzero(strata == stratum)
+            # Rank the sampled values of the nuisance by how well a typical row of this stratum would do there.
+            effect = linear[self._sample] + effects[stratum, sampled_levels]
+            spread, labels = spreads[stratum, sampled_levels], self.label.values[rows]
+            typical = np.full(_SAMPLED_ROWS, labels[0] if task.has_classes else labels.mean())
+            margins = task.margins(moved[rows].mean(axis=0) + effect, typical)
             performance = margins / spread if task.has_classes else -np.hypot(margins, spread)
-            draws = np.random.default_rng(0).integers(len(levels) // MOST_GROWTH, size=len(own))
-            places = np.argsort(performance, kind="stable")[draws]
-            ratios = spread[places] / spreads[stratum, codes[own]]
-            moved[own] += effects[places] + ratios[:, None] * residual[own]
+
+            ranks = np.random.default_rng(0).integers(_SAMPLED_ROWS // MOST_GROWTH, size=len(rows))
+            worst = np.argsort(performance, kind="stable")[ranks]
+            rescaling = spread[worst] / spreads[stratum, levels[rows]]
+            moved[rows] += effect[worst] + rescaling[:, None] * noise[rows]
         return moved
 
-    def _shrunken(self, sums: np.ndarray, counts: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        """The cells' means of some deviation, shrunk toward 0."""
-        means = sums / (counts + _CELL_PRIOR_ROWS)[:, :, None]
-        if self.bins.kind == "levels":
-            return means
-        # A stratum's far ranges are nearly empty, and their noise would hide the gain of the last strengths: half a
-        # point of R² in the paper's regression. So James and Stein's factor removes what chance explains. Among
-        # levels it does harm, since many ordinary cells then hide the one that is really hard.
-        chi_squared = np.sum(np.square(sums).mean(axis=2) / (counts.clip(1) * variances))
-        freedom = max(np.count_nonzero(counts >= 1) - len(counts), 1)
-        return max(1 - freedom / (chi_squared + 1e-12), 0) * means
+    def _regress_on_covariates(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The part of the scores that the covariates explain, and the part that neither they nor the label do."""
+        design, pseudoinverse = self._regression
+        given_label = residuals(scores, self.label.compact(), self.weights)
+        slopes = pseudoinverse @ given_label
+        return self.covariates @ slopes, given_label - design @ slopes
 
-    def _cell_sums(self, values: np.ndarray) -> np.ndarray:
-        """A table by stratum and bin, with a third axis if `values` has several columns."""
-        return np.apply_along_axis(self._cells.sums, 0, values)
+    def _effects_and_spreads(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each cell's mean and standard deviation, by stratum and bin, and each row's residual from its cell's mean.
 
-    def _metric_weights(self, weights: np.ndarray) -> np.ndarray:
-        """The weights, rescaled so that each stratum has the share that it has in the metric."""
-        strata = self._strata
-        if self.prior is None or self.metric.divides_by_prior:
-            shares = class_shares(strata, self.independent_weights, strata.max() + 1)
-        else:
-            shares = self.prior[np.unique(self.label.values)]
-        return with_shares(weights, strata, shares)
+        A cell's mean is shrunk toward its level's, that toward 0, and a cell's variance toward its stratum's.
+        """
+        strata, levels, weights = self.cells.strata, self.cells.bins.codes, self.weights
+        sizes = self.cells.sums(weights)[:, :, None]
+        sums = np.apply_along_axis(self.cells.sums, 0, weights[:, None] * values)
+        level_means = _shrunken_mean(sums.sum(axis=0), sizes.sum(axis=0), toward=0)
+        cell_means = _shrunken_mean(sums, sizes, toward=level_means)
+        noise = values - cell_means[strata, levels]
 
-    def _value(self, scores: np.ndarray, weights: np.ndarray) -> float:
-        label, metric = self.label, self.metric
+        def sums_of_squares(deviations: np.ndarray) -> np.ndarray:
+            return self.cells.sums(weights * np.square(deviations).mean(axis=1))[:, :, None]
+
+        pooled = sums_of_squares(values - level_means[levels]).sum(axis=1) / sizes.sum(axis=1)
+        variances = _shrunken_mean(sums_of_squares(noise), sizes, toward=pooled[:, None])
+        return cell_means, np.sqrt(variances[:, :, 0]) + 1e-12, noise
+
+    def _value(self, scores: np.ndarray) -> float:
+        """The metric for these scores."""
+        label, metric, weights = self.label, self.metric, self._metric_weights
         if isinstance(metric, ErrorMetric):
-            return metric.ceiling - float(
-                np.average(metric.losses(label, scores[:, 0], weights), None, weights)
-            )
+            losses = metric.losses(label, scores[:, 0], weights)
+            return metric.ceiling - float(np.average(losses, weights=weights))
         if not metric.is_share:
             return metric.value(label, label.task.predictions(scores, self.prior), weights, self.prior)
         if not metric.divides_by_prior and self.prior is not None:
             scores = as_scores(log_probabilities(scores) + np.log(self.prior))
         return float(np.average(smooth_scores(scores, label), weights=weights))
 
+    @cached_property
+    def _regression(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariates given the label, and the matrix that gives their weighted least-squares slopes."""
+        design = residuals(self.covariates, self.label.compact(), self.weights)
+        weighted = design.T * self.weights
+        return design, np.linalg.pinv(weighted @ design, 1e-10) @ weighted
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        """A systematic sample of rows, in which each level has its share."""
+        order = np.argsort(self.cells.bins.codes, kind="stable")
+        ends = self.independent_weights[order].cumsum()
+        return order[np.searchsorted(ends, (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * ends[-1])]
+
+    @cached_property
+    def _metric_weights(self) -> np.ndarray:
+        """Today's weights, rescaled so that each stratum has the share that it has in the metric."""
+        strata = self.cells.strata
+        if self.prior is None or self.metric.divides_by_prior:
+            shares = class_shares(strata, self.independent_weights, strata.max() + 1)
+        else:
+            shares = self.prior[np.unique(self.label.values)]
+        return with_shares(self.weights, strata, shares)
+
+
+def _shrunken_mean(sums: np.ndarray, sizes: np.ndarray, toward: np.ndarray | float) -> np.ndarray:
+    return (sums + _PRIOR_ROWS * toward) / (sizes + _PRIOR_ROWS)
+
 
 def smooth_scores(scores: np.ndarray, label: Label) -> np.ndarray:
-    """Each row's part of the accuracy, or of R².
+    """Each row's contribution to the accuracy, or to R².
 
-    The step from wrong to right is smoothed, or the few rows that cross the threshold between two strengths would
-    decide. The margins are first drawn toward their class's mean, so that the kernel does not add to their variance.
+    The step from wrong to right is smoothed with a Gaussian kernel. Otherwise the few rows that cross the threshold
+    between two strengths would decide. The margins are first shrunk toward their class's mean, so that the kernel
+    does not add to their variance.
     """
     margins = label.task.margins(scores, label.values)
     if not label.task.has_classes:

@@ -114,7 +114,7 @@ class NetworkBackend(Backend):
     def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
         if cv is None and (n_parts := self._single_split(weights)):
             return make_folds(cells, rows.groups, n_parts, np.random.default_rng(seed))[:1]
-        folds = choose_folds(FOLDS if cv is None else cv, rows, cells, None, seed)
+        folds = choose_folds(FOLDS if cv is None else cv, rows, cells, seed)
         if any(np.ptp(rows.label.values[train]) == 0 for train, _ in folds):
             raise UnspurError(
                 "In some fold the training rows have only one class or value. Give more rows of the others."
@@ -209,6 +209,6 @@ def cross_fit_with_penalty(
         scores=fit.scores[:, :used],
         learner=trainer.description,
         weighting=weighting,
-        ties=(np.eye(used, width),),
+        bases=(np.eye(used, width),),
         probes=fit.probes[:, :, :used],
     )

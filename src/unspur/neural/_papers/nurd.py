@@ -161,7 +161,7 @@ def _cross_fit_with_critic(
         scores=fit.scores,
         learner=trainer.description,
         weighting=Weighting.of(plan),
-        ties=(identity,),
+        bases=(identity,),
         probes=fit.probes,
         trained_head=(LinearModel(identity, shift), strength),
     )
