@@ -10,12 +10,12 @@ from sklearn.metrics import balanced_accuracy_score
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, audit, compare, load
 from unspur._data.label import read_label
-from unspur._questions.audit.scores import ScoredModel
 from unspur._shift.bins import Bins
 from unspur._shift.catalogue import choose_metric
-from unspur._shift.cell_scores import Crosstab
-from unspur._shift.intervals import gains
-from unspur._shift.metric import Prediction
+from unspur._shift.cell_scores import CellScores
+from unspur._shift.cells import Cells
+from unspur._shift.intervals import gain_in_worst_case
+from unspur._shift.ranking import row_scoring
 from unspur.datasets import make_gaussian_regression
 from unspur.metrics import worst_case_score
 
@@ -175,13 +175,14 @@ def test_an_invariant_regressor_keeps_its_score():
 def test_tied_cells_do_not_hide_a_gain():
     rng = np.random.default_rng(0)
     y, z = np.divmod(np.arange(8000) % 40, 20)
-    crosstab = Crosstab.of(
-        read_label(y), "z", Bins(z, tuple(map(str, range(20))), "levels"), np.arange(8000), np.ones(8000), {}
-    )
-    metric = choose_metric("accuracy", crosstab.label)
+    cells = Cells.of(read_label(y), Bins(z, tuple(map(str, range(20))), "levels"), np.ones(8000))
+    metric = choose_metric("accuracy", cells.label)
     predictions = (y ^ (rng.random(8000) >= chance) for chance in (0.8, np.where(z, 0.85, 0.74)))
-    ours, plain = (ScoredModel(crosstab, Prediction("", each), metric).stats for each in predictions)
-    assert gains(ours, plain)[1]["high"] > 0.06
+    ours, plain = (
+        CellScores.for_today(cells, row_scoring(metric, cells.label, each, cells.weights))
+        for each in predictions
+    )
+    assert gain_in_worst_case(ours, plain)["high"] > 0.06
 
 
 def test_compare_says_switch_with_its_price(clinic):

@@ -10,11 +10,13 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from unspur import audit, compare, export_onnx, load
 from unspur._data.label import read_label
-from unspur._questions.audit.assemble import Rivals, summarise
+from unspur._nuisance.binnings import Binnings
+from unspur._questions.audit.assemble import Audit
+from unspur._questions.compare.assemble import ComparisonInputs, summarise_comparison
 from unspur._questions.compare.recommendation import overtaking
 from unspur._shift.bins import Bins
 from unspur._shift.catalogue import choose_metric
-from unspur._shift.cell_scores import Crosstab
+from unspur._shift.cells import Cells
 from unspur._shift.metric import Prediction
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -81,13 +83,13 @@ def compared(*accuracies, max_price=None):
     rng = np.random.default_rng(0)
     y, luck, is_usual = rng.integers(2, size=40_000), rng.random(40_000), rng.random(40_000) < 0.8
     bins = Bins(np.where(is_usual, y, 1 - y), ("a", "b"), "levels")
-    crosstab = Crosstab.of(read_label(y), "site", bins, np.arange(40_000), np.ones(40_000), {})
-    *others, nurd = (
+    cells = Cells.of(read_label(y), bins, np.ones(40_000), nuisance_name="site")
+    predictions = [
         Prediction(name, np.where(luck < np.where(is_usual, *own), y, 1 - y))
         for name, own in zip(("plain", "reweighted", "NuRD"), accuracies, strict=True)
-    )
-    rivals = Rivals(others, 1, {}, max_price)
-    return summarise(crosstab, nurd, choose_metric("auto", crosstab.label), rivals=rivals)
+    ]
+    audit = Audit(Binnings(cells), predictions, choose_metric("auto", cells.label))
+    return summarise_comparison(audit, ComparisonInputs(1, {}, max_price))
 
 
 @pytest.mark.parametrize(

@@ -51,20 +51,17 @@ def without_row_order(fit: Fit) -> Fit:
 
 def _periods(held_out: HeldOut) -> np.ndarray:
     """Each row's period in time. All rows share one, unless the errors drift and the intervals must allow for that."""
-    crosstab, label = held_out.crosstab(), held_out.label
+    cells, label = held_out.binnings().whole, held_out.label
     if label.task.has_classes:
-        probabilities = label.task.predictions(held_out.scores, label.prior("balanced", crosstab.weights))
+        probabilities = label.task.predictions(held_out.scores, label.prior("balanced", cells.weights))
         errors = 1 - probabilities[np.arange(len(label)), label.values]
     else:
         errors = np.square(held_out.scores[:, 0] - label.values)
-    times = file_order(errors, crosstab.places) if crosstab.times is None else crosstab.times
-    if (
-        times is None
-        or not of_errors(errors, crosstab.places, crosstab.strata[0], crosstab.groups, times).is_serial
-    ):
+    times = file_order(errors, cells.codes) if cells.times is None else cells.times
+    if times is None or not of_errors(errors, cells.codes, cells.strata, cells.groups, times).is_serial:
         return np.zeros(len(label), np.int32)
     # A unit is a row, or a group at the mean of its rows' times.
-    units = np.arange(len(label)) if crosstab.groups is None else crosstab.groups
+    units = np.arange(len(label)) if cells.groups is None else cells.groups
     ranks = rankdata(np.bincount(units, times) / np.bincount(units), "min").astype(np.int64) - 1
     n_periods = min(len(ranks) // _FEWEST_UNITS_A_PERIOD, _MOST_PERIODS)
     return (ranks * n_periods // len(ranks)).astype(np.int32)[units]

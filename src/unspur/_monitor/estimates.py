@@ -21,8 +21,7 @@ from .._render.monitor_summary import (
     MonitorSummary,
 )
 from .._render.summary import VERSION, metric_summary
-from .._shift.estimate import CONFIDENCE, Estimate
-from .._shift.intervals import Z
+from .._shift.estimate import CONFIDENCE, Estimate, Z
 from .._shift.metric import ErrorMetric, Metric
 from .._shift.ranking import row_scoring
 from .batch import FEWEST_ROWS, Finding

@@ -1,17 +1,19 @@
 """The ways to cut a nuisance into bins, and which of them hurts a model most."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from .._data.label import Label
-from .._shift.bins import FINER, Bins, cell_counts, compact, joint_bins
-from .._shift.cells import FEWEST_ROWS_A_CELL, Cells, deal
+from .._shift.bins import FINER, Bins, compact, joint_bins
+from .._shift.cells import FEWEST_ROWS_A_CELL, Cells
 from .._shift.dependence import crossed
 from .._shift.independence import independence_test
 from .._shift.metric import Metric
+from .._shift.ranking import RowScoring
+from .._shift.shifts import held_out_shift, shift_to_lowest
 from .association import find_association
 from .bins import column_bins, levels_of
 from .columns import NuisanceColumn
@@ -22,7 +24,7 @@ _MOST_PAIRED_COLUMNS, _MOST_PAIRS, _MOST_ROWS_TO_SCREEN = 50, 10, 20_000
 _ROWS_A_TWENTIETH = 100  # in each stratum
 _MOST_FINER_KEPT = 4
 _ROWS_A_PAIRED_CELL = 40
-_PLAINER_BY = 0.05  # of the scores' spread, or about 2 points: within this, one named column is preferred
+_PLAINER_BY = 0.05  # One named column is preferred within this many standard deviations, or about 2 points.
 
 
 def nuisance_bins(label: Label, nuisance: Nuisance, groups: np.ndarray | None = None) -> Bins:
@@ -36,6 +38,68 @@ def nuisance_bins(label: Label, nuisance: Nuisance, groups: np.ndarray | None = 
     return find_association(label.compact(), nuisance, groups, np.ones(len(label)), seed=0).bins
 
 
+@dataclass(frozen=True, eq=False)
+class Binnings:
+    """The rows' cells under the bins of the whole nuisance, and the other binnings that may hurt a model more."""
+
+    whole: Cells
+    others: dict[str, Bins] = field(default_factory=dict)  # of single columns and pairs, by name
+    n_tried: int = 1  # the number of binnings that were searched, for Bonferroni corrections
+    inferred_name: str | None = None  # the nuisance's column that was inferred, if any
+
+    @classmethod
+    def found(cls, nuisance: Nuisance, scoring: RowScoring, groups: np.ndarray | None = None) -> "Binnings":
+        """Search for those that hurt one model most."""
+        label, weights = scoring.label, scoring.weights
+        bins = nuisance_bins(label, nuisance, groups)
+        others, n_tried = BinningSearch(label, nuisance, bins).harmful(scoring.today, scoring.metric, weights)
+        whole = Cells.of(label, bins, weights, groups, nuisance.name, nuisance.times)
+        return cls(whole, others, 1 + n_tried, nuisance.inferred_name)
+
+    @cached_property
+    def all(self) -> list[Cells]:
+        """The whole nuisance's cells come first."""
+        return [self.whole, *(self.whole.with_bins(bins, name) for name, bins in self.others.items())]
+
+    @property
+    def is_inferred(self) -> bool:
+        """Whether the whole nuisance is the inferred groups."""
+        return self.whole.nuisance_name == self.inferred_name
+
+    @property
+    def inferred_groups(self) -> Bins | None:
+        """Their bins, if the nuisance or one of its columns was inferred."""
+        if self.inferred_name is None:
+            return None
+        return self.whole.bins if self.is_inferred else self.others.get(self.inferred_name)
+
+    def least_favourable(self, scores: np.ndarray, metric: Metric) -> tuple[Cells, Cells]:
+        """The cells with the lowest bounded worst case for these row scores, and those with the lowest worst case.
+
+        Tiny cells would always win the second by chance, so a binning that has them enters only by winning the first.
+        """
+        options = [cells for cells in self.all if cells.bins.kind != "finer"]
+        if len(options) == 1:
+            return self.whole, self.whole
+
+        def bounded_score(cells: Cells) -> float:
+            is_hard_to_name = cells.bins.kind in ("statistic", "pairs")
+            return _bounded_score(cells, scores, metric) + is_hard_to_name * _PLAINER_BY * scores.std()
+
+        def worst_case(cells: Cells) -> float:
+            shares = metric.stratum_shares(cells.totals.sum(axis=1))
+            return float(shift_to_lowest(cells, cells.means(scores), shares).row_weights @ scores)
+
+        bounded = min(options, key=bounded_score)
+        large = [
+            cells
+            for cells in options
+            if cells in (self.whole, bounded)
+            or (cells.bins.kind != "pairs" and cells.counts.min() >= FEWEST_ROWS_A_CELL)
+        ]
+        return bounded, min(large, key=worst_case)
+
+
 @dataclass(frozen=True)
 class BinningSearch:
     """Looks beyond `bins`, those of the whole nuisance. Each column is cut once, however many models are scored."""
@@ -45,13 +109,14 @@ class BinningSearch:
     bins: Bins
 
     def harmful(self, scores: np.ndarray, metric: Metric, weights: np.ndarray) -> tuple[dict[str, Bins], int]:
-        """The few binnings that hurt the rows' `scores` most, and of how many a figure may be the lowest."""
+        """The few binnings that hurt the rows' `scores` most, and the number that were searched."""
         if self.bins.kind == "levels":
             return {}, 0
         others = self._single | self._paired(scores) | self._finer
         kept = list(others)
         if len(kept) > _MOST_KEPT:  # so that a wide nuisance costs one pass over its columns
-            kept.sort(key=_bounded_scores(self.label, others, scores, metric, weights).__getitem__)
+            whole = Cells.of(self.label, self.bins, weights)
+            kept.sort(key=lambda name: _bounded_score(whole.with_bins(others[name], name), scores, metric))
             finer = [name for name in kept if others[name].kind == "finer"]
             kept = [name for name in kept if name not in finer][:_MOST_KEPT] + finer[:_MOST_FINER_KEPT]
         return {name: others[name] for name in kept}, count_tried(others)
@@ -113,42 +178,11 @@ def _named(nuisance: Nuisance) -> list[NuisanceColumn]:
 
 
 def count_tried(others: dict[str, Bins]) -> int:
-    """Of how many of them a figure may be the lowest."""
+    """The number of binnings among which a worst case is chosen. Finer ranges only serve to find a weak cell."""
     return sum(bins.kind != "finer" for bins in others.values())
 
 
-def _bounded_scores(
-    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: Metric, weights: np.ndarray
-) -> dict[str, float]:
-    """The bounded worst case under each binning. All are cross-ranked, so that none looks worse by chance."""
-    strata, parts = label.compact().strata()[0], deal(np.arange(len(label)))
-    shares = metric.stratum_shares(np.bincount(strata, weights))
-    return {
-        name: Cells(strata, bins, weights, parts).held_out_shift(scores, shares).value
-        for name, bins in binnings.items()
-    }
-
-
-def least_favourable(
-    label: Label, binnings: dict[str, Bins], scores: np.ndarray, metric: Metric, weights: np.ndarray
-) -> tuple[str, str]:
-    """The binnings with the lowest bounded worst case, and the lowest worst case. The whole nuisance comes first.
-
-    Tiny cells would always win the second by chance, so a binning that has them enters only by winning the first.
-    """
-    whole = next(iter(binnings))
-    binnings = {name: bins for name, bins in binnings.items() if bins.kind != "finer"}
-    if len(binnings) == 1:
-        return whole, whole
-    figures, margin = _bounded_scores(label, binnings, scores, metric, weights), _PLAINER_BY * scores.std()
-    bounded = min(
-        figures, key=lambda name: figures[name] + margin * (binnings[name].kind in ("statistic", "pairs"))
-    )
-    strata, parts = label.compact().strata()[0], deal(np.arange(len(label)))
-    candidates = {
-        name: Cells(strata, bins, weights, parts).cell_means(scores, metric).worst_case
-        for name, bins in binnings.items()
-        if name in (whole, bounded)
-        or (bins.kind != "pairs" and cell_counts(strata, bins.codes).min() >= FEWEST_ROWS_A_CELL)
-    }
-    return bounded, min(candidates, key=candidates.__getitem__)
+def _bounded_score(cells: Cells, scores: np.ndarray, metric: Metric) -> float:
+    """The bounded worst case. It is always cross-fitted here, so that no binning looks worse by chance."""
+    shares = metric.stratum_shares(cells.totals.sum(axis=1))
+    return float(held_out_shift(cells, scores, shares).row_weights @ scores)

@@ -14,7 +14,7 @@ from .._nuisance.binnings import BinningSearch
 from .._nuisance.directions import Directions, nuisance_directions
 from .._nuisance.weights import Randomization, gap_shares, with_equal_classes
 from .._shift.bins import Bins
-from .._shift.cells import Cells, deal
+from .._shift.cells import Cells
 from .._types import Splits
 from .rows import FeatureReader, Rows, Settings
 
@@ -53,7 +53,7 @@ class Plan:
     @cached_property
     def held_out_cells(self) -> Cells:
         strata, weights = self.rows.label.take(self.covered).compact().strata()[0], self.rows.sample_weight
-        return Cells(strata, self._held_out_bins, weights[self.covered], deal(np.arange(len(strata))))
+        return Cells.of(self.rows.label.take(self.covered), self._held_out_bins, weights[self.covered])
 
     @cached_property
     def binning_search(self) -> BinningSearch:

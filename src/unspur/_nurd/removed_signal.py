@@ -13,7 +13,9 @@ from .._data.task import log_probabilities
 from .._nuisance.encoding import side_names
 from .._shift.bins import Bins
 from .._shift.catalogue import choose_metric
-from .._shift.cells import Cells, deal
+from .._shift.cells import Cells
+from .._shift.cell_scores import CellScores
+from .._shift.ranking import RowScoring
 from .result import Result
 
 # The share of the lead over chance that survives. It is usually under a fifth without a shortcut, and over a third
@@ -38,10 +40,9 @@ class Removal:
 
         The strength with the best worst case is judged, since the chosen one may keep much of what was inferred.
         """
-        cells = Cells(label.compact().values, sides, weights, deal(np.arange(len(label))))
+        cells, metric = Cells.of(label, sides, weights), choose_metric("auto", label)
         plain, *others = (
-            cells.cell_means(1.0 * (codes == label.values), choose_metric("auto", label))
-            for codes in (before, *path)
+            CellScores.for_today(cells, RowScoring(metric, label, codes, weights)) for codes in (before, *path)
         )
         return cls(plain.today, max(others, key=lambda each: each.worst_case).today, 1 / len(plain.shares))
 

@@ -12,12 +12,12 @@ from .._errors import UnspurError
 from .._monitor.stored.head import Adaptation
 from .._monitor.stored.mixture import Mixture, MixtureRows
 from .._monitor.stored.ranges import FeatureRanges
-from .._nuisance.binnings import BinningSearch, count_tried
+from .._nuisance.binnings import Binnings, BinningSearch, count_tried
 from .._nuisance.sources.inferred import Reference
 from .._records import record
 from .._shift.bins import Bins
 from .._shift.catalogue import choose_metric
-from .._shift.cell_scores import Crosstab
+from .._shift.cells import Cells
 from .._shift.metric import Prediction
 from .backend import Backend
 from .provenance import Provenance
@@ -49,18 +49,11 @@ class HeldOut:
         ranks = None if times is None else np.unique(times, return_inverse=True)[1].astype(np.int32)
         return replace(self, scores=scores, alone=alone, n_tried=n_tried, time_ranks=ranks)
 
-    def crosstab(self) -> Crosstab:
-        return Crosstab.of(
-            self.label,
-            self.nuisance_name,
-            self.bins,
-            self.groups,
-            self.sample_weight,
-            self.alone,
-            n_tried=1 + max(self.n_tried, count_tried(self.alone)),
-            times=self.time_ranks,
-            inferred_name=self.inferred_name,
+    def binnings(self) -> Binnings:
+        whole = Cells.of(
+            self.label, self.bins, self.sample_weight, self.groups, self.nuisance_name, self.time_ranks
         )
+        return Binnings(whole, self.alone, 1 + max(self.n_tried, count_tried(self.alone)), self.inferred_name)
 
     def prediction(self, name: str, scores: np.ndarray, prior: np.ndarray | None) -> Prediction:
         """Turn scores of these rows into the probabilities or values that the audit takes."""

@@ -1,297 +1,157 @@
-"""The held-out rows sorted into cells, and one model's mean score in each."""
+"""One model's scores in the cells: its score today and in the worst cases, and the sampling error under any shift."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from .._data.label import Label
-from .bins import Bins, compact
-from .cells import FEWEST_ROWS_A_CELL, Cells, Shift, deal
-from .dependence import (
-    Dependence,
-    by_cluster,
-    column_squares,
-    file_order,
-    groups_in_cells,
-    groups_that_count,
-    of_errors,
-)
+from . import small_cells
+from .cells import Cells
+from .dependence import Dependence, file_order, of_errors
+from .metric import Metric
 from .ranking import RowScoring
-
-_FEWEST_GROUPS_FOR_A_VARIANCE = 10
-_FEWEST_ROWS_EXPECTED = 3  # in a cell, for its being empty to mean something
-_SKEW_TERM = 0.65  # (2z² + 1) / 6z
-_PSEUDO_ROWS = 3.0  # about z², as in Agresti and Coull's interval
+from .shifts import Shift, shift_to, shift_to_lowest, worst_shift
 
 
 @dataclass(frozen=True, eq=False)
-class Crosstab:
-    """The audited rows by label and by one binning of the nuisance. All models in a report share it."""
+class CellScores:
+    """A metric that ranks has other row scores at each shift, so the constructors say which shift they are for.
 
-    label: Label
-    nuisance_name: str
-    bins: Bins
-    given_groups: np.ndarray | None  # numbered from 0; None if every row stands alone
-    weights: np.ndarray
-    alone: dict[str, Bins]  # binnings of single nuisance columns, which may hurt more than `bins`
-    n_tried: int = 1  # binnings, of which those are the most harmful
-    times: np.ndarray | None = None  # without them, the rows' own order stands for time
-    inferred_name: str | None = None  # the nuisance's column that was inferred, if any
+    For a metric that is a mean over rows, they all give the same.
+    """
+
+    cells: Cells
+    scoring: RowScoring
+    rows: np.ndarray  # each row's score
+    given_dependence: Dependence | None = None  # By default it is estimated from these scores.
 
     @classmethod
-    def of(
-        cls,
-        label: Label,
-        nuisance_name: str,
-        bins: Bins,
-        groups: np.ndarray,
-        weights: np.ndarray,
-        alone: dict[str, Bins],
-        n_tried: int = 1,
-        times: np.ndarray | None = None,
-        inferred_name: str | None = None,
-    ) -> "Crosstab":
-        given = np.unique(groups, return_inverse=True)[1] if np.bincount(groups).max() > 1 else None
-        return cls(label, nuisance_name, compact(bins), given, weights, alone, n_tried, times, inferred_name)
+    def for_today(cls, cells: Cells, scoring: RowScoring) -> "CellScores":
+        return cls(cells, scoring, scoring.today)
 
-    @property
-    def is_inferred(self) -> bool:
-        """Whether the bins are the inferred groups alone."""
-        return self.nuisance_name == self.inferred_name
+    @classmethod
+    def for_each_cell(cls, cells: Cells, scoring: RowScoring) -> "CellScores":
+        return cls(cells, scoring, scoring.in_cells())
 
-    @cached_property
-    def groups(self) -> np.ndarray | None:
-        return None if self.given_groups is None else groups_that_count(self.given_groups, self.bins.codes)
+    @classmethod
+    def for_worst_case(cls, cells: Cells, scoring: RowScoring) -> "CellScores":
+        return cls(cells, scoring, scoring.at_worst(cells))
 
-    @property
-    def n_groups(self) -> int | None:
-        """None also where a few duplicate rows are all that was grouped."""
-        groups = self.given_groups
-        return None if groups is None or groups.max() > 0.98 * len(groups) else int(groups.max() + 1)
-
-    @cached_property
-    def binnings(self) -> "dict[str, Crosstab]":
-        """This crosstab, and then the others."""
-        others = {name: replace(self, nuisance_name=name, bins=bins) for name, bins in self.alone.items()}
-        return {self.nuisance_name: self} | others
-
-    @cached_property
-    def strata(self) -> tuple[np.ndarray, list[str]]:
-        return self.label.compact().strata()
-
-    @cached_property
-    def cells(self) -> Cells:
-        units = np.arange(len(self.label)) if self.groups is None else self.groups
-        return Cells(self.strata[0], self.bins, self.weights, deal(units))
-
-    @property
-    def places(self) -> np.ndarray:
-        return self.cells.places
-
-    @property
-    def counts(self) -> np.ndarray:
-        return self.cells.counts
-
-    @property
-    def totals(self) -> np.ndarray:
-        return self.cells.totals
-
-    @cached_property
-    def independent_weights(self) -> np.ndarray:
-        """Row weights under which the bins say nothing of the label, as far as empty cells allow."""
-        reached = (self.totals > 0) @ (self.totals.sum(axis=0) / self.totals.sum())
-        return self.weights / self.cells.lift.ravel()[self.places] / reached[self.strata[0]]
-
-    @cached_property
-    def units(self) -> np.ndarray:
-        """How many rows or groups each cell has."""
-        return self.counts if self.groups is None else self.count_in_cells(self.groups)
-
-    @cached_property
-    def stratum_units(self) -> np.ndarray:
-        return (
-            self.counts.sum(axis=1) if self.groups is None else groups_in_cells(self.strata[0], self.groups)
+    @classmethod
+    def for_bounded_worst_case(cls, cells: Cells, scoring: RowScoring) -> "CellScores":
+        if cells.bound_is_inactive:
+            return cls.for_worst_case(cells, scoring)
+        shares = scoring.metric.stratum_shares(cells.totals.sum(axis=1))
+        return cls(
+            cells, scoring, scoring.at_shift(lambda rows: worst_shift(cells, rows, shares).row_weights)
         )
 
     @property
-    def gives_a_figure(self) -> bool:
-        return bool(self.units.min() >= FEWEST_ROWS_A_CELL)
+    def metric(self) -> Metric:
+        return self.scoring.metric
 
-    def sizes(self, dependence: Dependence) -> np.ndarray:
-        return dependence.cell_sizes(self.weights, self.places, self.counts.size).reshape(self.counts.shape)
-
-    def count_in_cells(self, clusters: np.ndarray) -> np.ndarray:
-        return groups_in_cells(self.places, clusters, self.counts.size).reshape(self.counts.shape)
+    # Point estimates
 
     @cached_property
-    def coarser(self) -> "Crosstab | None":
-        """Each class's usual bins against all its others: a question that many tiny cells can still answer."""
-        lift = self.cells.lift
-        is_rare = lift < 1
-        if self.bins.kind in ("ranges", "statistic"):
-            # Ranges have an order, so go only as far in from a class's rarest as it takes to find rows.
-            rarer = np.einsum("yab,yb->ya", lift[:, None, :] < lift[:, :, None], self.units)
-            is_rare &= rarer < 2 * FEWEST_ROWS_A_CELL
-        is_unusual = is_rare.ravel()[self.places]
-        if self.gives_a_figure or len(self.bins.names) <= 2 or not is_unusual.any():
-            return None
-        return replace(self, bins=Bins(is_unusual.astype(int), ("usual", "other"), "levels"))
-
-
-class CellStats:
-    """One model's scores on a crosstab, with their sampling variances."""
-
-    def __init__(
-        self,
-        crosstab: Crosstab,
-        scoring: RowScoring,
-        row_scores: np.ndarray,
-        allows_drift: bool = True,
-        dependence: Dependence | None = None,
-    ) -> None:
-        """`row_scores` are those of the `scoring` at some shift. The `dependence` is found unless it is given."""
-        self.crosstab, self.rows, self.metric = crosstab, row_scores, scoring.metric
-        self._scoring, self._allows_drift, self._dependence = scoring, allows_drift, dependence
-        self.cell_means = crosstab.cells.cell_means(row_scores, self.metric)
-        self.filled = crosstab.counts > 0
-        self.means = np.nan_to_num(self.cell_means.means)
-        self._deviations = row_scores - self.means.ravel()[crosstab.places]
-        self._row_shares = crosstab.weights / crosstab.totals.ravel()[crosstab.places]
+    def shares(self) -> np.ndarray:
+        """Each stratum's share in the metric."""
+        return self.metric.stratum_shares(self.cells.totals.sum(axis=1))
 
     @cached_property
-    def shift(self) -> Shift:
-        """That of the bounded worst case."""
-        return self.crosstab.cells.worst_shift(self.rows, self.cell_means.shares)
+    def means(self) -> np.ndarray:
+        """Each cell's mean score, or 0 if it is empty."""
+        return self.cells.means(self.rows)
 
-    def ranked_at_other_times(self) -> float:
-        """The bounded worst case, with no run of neighbouring rows helping to rank its own cell."""
-        assert self.dependence.clusters is not None
-        cells = replace(self.crosstab.cells, parts=deal(self.dependence.clusters))
-        return cells.worst_shift(self.rows, self.cell_means.shares).value
+    def stratum_means(self, mixture: np.ndarray) -> np.ndarray:
+        """Each stratum's score if its cells that have rows were in these proportions."""
+        return np.average(self.means, axis=1, weights=mixture * self.cells.is_filled)
+
+    @property
+    def today(self) -> float:
+        return float(self.shares @ self.stratum_means(self.cells.totals))
+
+    @property
+    def worst_case(self) -> float:
+        """Σ_y p(y) · min_z score(y, z): a shift can move each stratum to the bin that suits the model least."""
+        return float(self.shares @ self.means.min(axis=1, where=self.cells.is_filled, initial=np.inf))
+
+    @property
+    def worst_cell(self) -> float:
+        return float(self.means[self.cells.is_filled].min())
 
     @cached_property
-    def without_drift(self) -> "CellStats":
-        """As if the rows had no order: what is sure of the period that they cover."""
-        return (
-            CellStats(self.crosstab, self._scoring, self.rows, False) if self.dependence.is_serial else self
-        )
+    def bounded_worst_case(self) -> float:
+        """A noisy ranking of the cells must not lift it above a point of the shift curve that is within the bound."""
+        curve = map(self.cells.at_association, (1, 0, -1))
+        allowed = [
+            self.shares @ self.stratum_means(q) for q in curve if (q <= self.cells.caps * (1 + 1e-9)).all()
+        ]
+        return float(max(min([self.under(self.bounded_shift), *allowed]), self.worst_case))
+
+    def under(self, shift: Shift) -> float:
+        return float(shift.row_weights @ self.rows)
+
+    @cached_property
+    def no_shift(self) -> Shift:
+        return shift_to(self.cells, self.cells.totals, self.shares)
+
+    @cached_property
+    def worst_shift(self) -> Shift:
+        return shift_to_lowest(self.cells, self.means, self.shares)
+
+    @cached_property
+    def bounded_shift(self) -> Shift:
+        return worst_shift(self.cells, self.rows, self.shares)
+
+    # Sampling error
 
     @cached_property
     def dependence(self) -> Dependence:
-        if self._dependence is not None:
-            return self._dependence
-        crosstab, order = self.crosstab, None
-        if self._allows_drift:
-            order = file_order(self.rows, crosstab.places) if crosstab.times is None else crosstab.times
-        return of_errors(self.rows, crosstab.places, crosstab.strata[0], crosstab.groups, order)
+        """How the rows' errors are correlated, within groups and over time."""
+        if self.given_dependence is not None:
+            return self.given_dependence
+        times = self.cells.times
+        return self._dependence_along(file_order(self.rows, self.cells.codes) if times is None else times)
 
     @cached_property
-    def is_unknown(self) -> np.ndarray:
-        """The empty cells, but for those of levels so small that chance alone leaves them empty."""
-        crosstab = self.crosstab
-        expected = crosstab.units.sum(axis=0) * crosstab.stratum_units[:, None] / crosstab.stratum_units.sum()
-        by_chance = np.exp(-expected).sum(axis=1, keepdims=True)
-        are_too_many = (~self.filled).sum(axis=1, keepdims=True) > 2 * by_chance + 3
-        return ~self.filled & ((expected >= _FEWEST_ROWS_EXPECTED) | are_too_many)
-
-    @cached_property
-    def lowest(self) -> np.ndarray:
-        """For each stratum, how bad a cell without rows is taken to be. A loss has no floor, so the mean of the
-        stratum's worst twentieth stands in."""
-        if self.metric.is_share:
-            return np.zeros(len(self.means))
-        own = (self.rows[self.crosstab.strata[0] == stratum] for stratum in range(len(self.means)))
-        return np.array([rows[rows <= np.quantile(rows, 0.05)].mean() for rows in own])
-
-    @cached_property
-    def within(self) -> np.ndarray:
-        """For each stratum, the variance of a row's score about its cell's true one."""
-        counts = self.crosstab.counts
-        squares = self.crosstab.cells.sums(np.square(self._deviations)).sum(axis=1)
-        prior = 0.25 if self.metric.is_share else np.var(self.rows)
-        return (squares + prior) / ((counts - 1).clip(0).sum(axis=1) + 1)
-
-    @cached_property
-    def _spread(self) -> np.ndarray:
-        return self.crosstab.cells.sums(self._row_shares * self._deviations**2)
-
-    @cached_property
-    def errors(self) -> sparse.csr_matrix:
-        """Each cluster's part in each cell's error."""
-        return self.errors_in(self.dependence.clusters)
-
-    def errors_in(self, clusters: np.ndarray | None) -> sparse.csr_matrix:
-        clusters = np.arange(len(self.rows)) if clusters is None else clusters
-        return by_cluster(
-            self._row_shares * self._deviations, clusters, self.crosstab.places, self.means.size
+    def without_drift(self) -> "CellScores":
+        """The same with no correlation over time, for statements about the period that the rows cover."""
+        return (
+            replace(self, given_dependence=self._dependence_along(None))
+            if self.dependence.is_serial
+            else self
         )
+
+    def _dependence_along(self, times: np.ndarray | None) -> Dependence:
+        return of_errors(self.rows, self.cells.codes, self.cells.strata, self.cells.groups, times)
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """Each cell's effective rows: between the number of clusters, if their rows agree, and that of rows."""
-        crosstab, clusters = self.crosstab, self.dependence.clusters
-        of_rows = crosstab.sizes(Dependence())
-        if clusters is None:
-            return of_rows
-        units = crosstab.count_in_cells(clusters)
-        clustered = column_squares(self.errors).reshape(units.shape) * units / np.maximum(units - 1, 1)
-        is_measured = (units >= _FEWEST_GROUPS_FOR_A_VARIANCE) & (clustered > 1e-15)
-        measured = np.maximum(
-            self._spread / np.where(is_measured, clustered, 1), crosstab.sizes(Dependence(clusters, 1))
-        )
-        found = np.where(is_measured, measured, crosstab.sizes(Dependence(crosstab.groups, 1)))
-        # The clusters' own sums miss the error of one that is so large that it sets its cell's mean.
-        return np.minimum(found, crosstab.sizes(self.dependence))
-
-    # A few pseudo-rows keep a tiny or a perfect cell from looking certain.
-
-    @cached_property
-    def centres(self) -> np.ndarray:
-        if not self.metric.is_share:
-            return self.means
-        return (self.sizes * self.means + _PSEUDO_ROWS / 2) / (self.sizes + _PSEUDO_ROWS)
+        """Each cell's effective sample size."""
+        return self.cells.effective_sizes(self.dependence)
 
     @cached_property
     def variances(self) -> np.ndarray:
-        size = self.sizes
-        if self.metric.is_share:
-            return self.centres * (1 - self.centres) / (size + _PSEUDO_ROWS)
-        variances = (
-            (size * self._spread + _PSEUDO_ROWS * np.var(self.rows)) / (size - 1 + _PSEUDO_ROWS) / size
-        )
-        # Losses are skewed, so a sample that misses the large ones looks both better and surer than it is.
-        # This is the first Cornish–Fisher term for a studentised mean, as a factor on the standard error.
-        skew = abs(np.mean(self._deviations**3)) / (np.mean(self._deviations**2) ** 1.5 + 1e-300)
-        return variances * np.square(1 + np.minimum(_SKEW_TERM * skew / np.sqrt(size), 1))
+        """The sampling variance of each cell's mean."""
+        return small_cells.sampling_variances(self.cells, self.rows, self.sizes)
 
-    def variance_by_labels(self, mix: np.ndarray) -> float:
-        """What other labels would change in the score under a `mix`: a loss rises with a rare class's share."""
-        crosstab, scoring = self.crosstab, self._scoring
-        mix = mix * self.filled
-        means = (mix * self.means).sum(axis=1) / mix.sum(axis=1)
-        shortfall = self.metric.ceiling - self.cell_means.shares @ means
-        effects = scoring.label_effects + shortfall * scoring.scale_effects
+    @cached_property
+    def _residuals(self) -> np.ndarray:
+        return small_cells.residuals(self.cells, self.rows)
+
+    def influence(self, shift: Shift) -> np.ndarray:
+        """Each row's contribution to the sampling error of the score under the shift, given the rows' labels."""
+        return shift.row_weights * self._residuals
+
+    def variance_from_labels(self, shift: Shift) -> float:
+        """What drawing other labels would add to the variance. A loss rises with a rare class's share, for example."""
+        cells, means = self.cells, self.stratum_means(shift.mixture)
+        shortfall = self.metric.ceiling - self.shares @ means
+        effects = self.scoring.label_effects + shortfall * self.scoring.scale_effects
         if not self.metric.has_equal_strata:
-            effects = effects + means[crosstab.strata[0]]
+            effects = effects + means[cells.strata]
         if np.ndim(effects) == 0:
             return 0.0
-        weights = crosstab.weights / crosstab.weights.sum()
-        errors = weights * (effects - weights @ effects)
-        errors = errors if crosstab.groups is None else np.bincount(crosstab.groups, errors)
-        return float(errors @ errors)
-
-    def inflation(self, mix: np.ndarray) -> float:
-        """How much the variance of Σ mix · means grows because clusters span several cells."""
-        if self.dependence.clusters is None:
-            return 1.0
-        apart = np.square(mix.ravel()) @ column_squares(self.errors)
-        return max(1.0, float(np.square(self.errors @ mix.ravel()).sum() / apart)) if apart > 1e-15 else 1.0
-
-    def correlations(self, other: "CellStats") -> np.ndarray:
-        """Of each cell's error with the other model's."""
-        ours, theirs = (stats.errors_in(self.crosstab.groups) for stats in (self, other))
-        products = np.asarray(ours.multiply(theirs).sum(axis=0)).ravel()
-        scale = np.sqrt(column_squares(ours) * column_squares(theirs))
-        return (products / np.where(scale > 0, scale, 1)).clip(-1, 1).reshape(self.means.shape)
+        weights = cells.weights / cells.weights.sum()
+        influence = weights * (effects - weights @ effects)
+        return Dependence(cells.groups).variance(influence, weights)

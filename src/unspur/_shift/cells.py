@@ -1,238 +1,195 @@
-"""Cells, the pairs of label and nuisance on which a model is scored, and the two worst cases over them.
+"""Cells: rows sorted into a table, with a row for each stratum of the label and a column for each bin of the nuisance.
 
-The bounded worst case is the lowest score if no level of the nuisance grows past five times its share:
-
-    Σ_y p(y) · min { Σ_z q(z) · score(y, z) : q(z) ≤ 5 p(z) }
-
-The minimum fills q from the worst cell up. Cells that were ranked on their own rows would look worse than they
-are, so each fifth of the rows is scored under the ranking of the other four. The figure is then a weighted mean.
+A stratum is a class, or a range of a numeric label. Every figure about a shift is computed on such a table.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
-from .bins import MISSING, Bins
-from .metric import Metric
+from .._data.label import Label
+from .bins import MISSING, Bins, cell_codes, compact
+from .dependence import Dependence, groups_in_cells, groups_that_count
 
-FEWEST_ROWS_A_CELL = 10
-MOST_GROWTH = 5
-_WHOLE = 0.95  # of q: five ranges of a number never hold exactly a fifth each
-_SHRINKING_ROWS = 20
-_SURE = 2  # standard errors
-_FOLDS, _PARTS, _MOST_REPEATS, _MOST_RANKED_CELLS = 5, 20, 20, 2_000_000
-
-
-@dataclass(frozen=True)
-class CellMeans:
-    """Tables with a row for each stratum of the label and a column for each bin of the nuisance."""
-
-    means: np.ndarray  # NaN in an empty cell
-    totals: np.ndarray  # of the weights
-    shares: np.ndarray  # of each stratum in the metric
-
-    @property
-    def today(self) -> float:
-        return float(self.shares @ (np.nansum(self.means * self.totals, axis=1) / self.totals.sum(axis=1)))
-
-    @property
-    def worst_case(self) -> float:
-        """Σ p(y) min over z: a shift can move each class to the bin that suits the model least."""
-        return float(self.shares @ np.nanmin(self.means, axis=1))
-
-    @property
-    def worst_cell(self) -> float:
-        return float(np.nanmin(self.means))
+FEWEST_ROWS_A_CELL = 10  # With fewer rows or groups in some cell, the worst case is reported as a range.
+MOST_GROWTH = 5  # In the bounded worst case, no bin grows past this many times its share of the rows.
+N_PARTS = 20
+_NEARLY_ALL = 0.95  # Five quantile ranges never hold exactly a fifth each, so a cap this high counts as none.
 
 
-@dataclass(frozen=True)
-class Shift:
-    """A choice of q(z | y), and the weighted mean of the rows' scores under it."""
-
-    value: float
-    row_weights: np.ndarray  # with sum 1
-    errors: np.ndarray  # each row's part in the value's sampling error
-    mix: np.ndarray  # p(y) · q(z | y), with a row for each stratum
-    mean_squares: np.ndarray  # of the mix, over the rankings
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cells:
-    """Rows sorted into a table with a row for each stratum of the label and a column for each bin.
+    """Make one with `Cells.of`. It knows no model, so all the models of a report share it."""
 
-    Where a method takes `shares`, they are the strata's in the metric.
-    """
-
-    strata: np.ndarray  # numbered from 0, with none absent
+    label: Label
+    strata: np.ndarray  # each row's, numbered from 0 with none absent
+    stratum_names: list[str]
     bins: Bins
+    nuisance_name: str
     weights: np.ndarray
-    parts: np.ndarray  # from `deal`
+    given_groups: np.ndarray | None  # numbered from 0; None if every row is independent
+    times: np.ndarray | None  # Without them, the order of the rows stands for time.
+
+    @classmethod
+    def of(
+        cls,
+        label: Label,
+        bins: Bins,
+        weights: np.ndarray,
+        groups: np.ndarray | None = None,
+        nuisance_name: str = "nuisance",
+        times: np.ndarray | None = None,
+    ) -> "Cells":
+        if groups is not None:
+            groups = np.unique(groups, return_inverse=True)[1] if np.bincount(groups).max() > 1 else None
+        return cls(label, *label.compact().strata(), compact(bins), nuisance_name, weights, groups, times)
+
+    def with_bins(self, bins: Bins, nuisance_name: str) -> "Cells":
+        """The same rows under another binning."""
+        return replace(self, bins=compact(bins), nuisance_name=nuisance_name)
+
+    # The table
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        return int(self.strata.max()) + 1, len(self.bins.names)
+        return len(self.stratum_names), len(self.bins.names)
 
     @cached_property
-    def places(self) -> np.ndarray:
-        """Each row's place in the flattened table."""
-        return self.strata * self.shape[1] + self.bins.codes
+    def codes(self) -> np.ndarray:
+        """Each row's position in the flattened table."""
+        return cell_codes(self.strata, self.bins.codes, self.shape[1])
+
+    def sums(self, values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(self.codes, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """The weighted mean in each cell, or 0 in an empty one."""
+        return self.sums(self.weights * values) / self.totals.clip(1e-300)
+
+    def of_rows(self, table: np.ndarray) -> np.ndarray:
+        """For each row, its cell's entry in the table."""
+        return table.ravel()[self.codes]
 
     @cached_property
     def counts(self) -> np.ndarray:
         return self.sums(None)
 
     @cached_property
+    def totals(self) -> np.ndarray:
+        """The sum of the weights in each cell."""
+        return self.sums(self.weights)
+
+    @cached_property
+    def is_filled(self) -> np.ndarray:
+        return self.totals > 0
+
+    # How much the rows are worth as a sample
+
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        """The groups whose rows count as dependent under this binning."""
+        return None if self.given_groups is None else groups_that_count(self.given_groups, self.bins.codes)
+
+    @property
+    def n_groups(self) -> int | None:
+        """None also if the groups only join a few duplicate rows."""
+        groups = self.given_groups
+        return None if groups is None or groups.max() > 0.98 * len(groups) else int(groups.max() + 1)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """The number of sampling units in each cell: its groups, or else its rows."""
+        if self.groups is None:
+            return self.counts
+        return groups_in_cells(self.codes, self.groups, self.counts.size).reshape(self.shape)
+
+    @cached_property
+    def stratum_units(self) -> np.ndarray:
+        return self.counts.sum(axis=1) if self.groups is None else groups_in_cells(self.strata, self.groups)
+
+    @property
+    def are_large_enough(self) -> bool:
+        return bool(self.units.min() >= FEWEST_ROWS_A_CELL)
+
+    def effective_sizes(self, dependence: Dependence) -> np.ndarray:
+        """The effective sample size of each cell, or 1 if it is empty."""
+        return dependence.cell_sizes(self.weights, self.codes, self.counts.size).reshape(self.shape)
+
+    @cached_property
+    def kish_sizes(self) -> np.ndarray:
+        """The effective sample sizes if the rows were independent, and 0 in an empty cell."""
+        return self.effective_sizes(Dependence()) * self.is_filled
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """A random split of the rows into `N_PARTS`, which keeps each group whole."""
+        return random_parts(np.arange(len(self.strata)) if self.groups is None else self.groups)
+
+    # The association between the label and the nuisance
+
+    @cached_property
+    def bin_shares(self) -> np.ndarray:
+        """p(z)."""
+        return self.totals.sum(axis=0) / self.totals.sum()
+
+    @cached_property
+    def lift(self) -> np.ndarray:
+        """p(z | y) / p(z), which is above 1 where the stratum is more common than overall."""
+        return self.totals / self.totals.sum(axis=1, keepdims=True) / self.bin_shares
+
+    @cached_property
     def prevalence(self) -> np.ndarray:
-        """p(y | z), shrunk toward p(y) by two rows."""
+        """p(y | z), with a Dirichlet prior of two rows at p(y)."""
         overall = self.counts.sum(axis=1, keepdims=True) / self.counts.sum()
         return (self.counts + 2 * overall) / (self.counts.sum(axis=0) + 2)
 
     @cached_property
-    def totals(self) -> np.ndarray:
-        return self.sums(self.weights)
+    def independent_weights(self) -> np.ndarray:
+        """Row weights under which the label and the bins are independent, as far as empty cells allow."""
+        return self.weights / self.of_rows(self.lift) / (self.is_filled @ self.bin_shares)[self.strata]
 
-    @cached_property
-    def _to_rows(self) -> np.ndarray:
-        """For each cell, the factor that turns weights into effective rows."""
-        return self.totals / self.sums(np.square(self.weights)).clip(1e-300)
-
-    @cached_property
-    def lift(self) -> np.ndarray:
-        """p(z | y) / p(z): above 1 where the class is usual."""
-        totals = self.totals
-        return totals * totals.sum() / totals.sum(axis=1, keepdims=True) / totals.sum(axis=0)
-
-    def shifted(self, association: float) -> np.ndarray:
-        """p_t(z | y) ∝ p(z) · [p(z | y) / p(z)]^t. Away from today, an empty cell counts as half a row."""
-        lift, levels = self.lift, self.totals.sum(axis=0)
-        if association < 1:
-            expected = self.counts.sum(axis=1, keepdims=True) * levels / levels.sum()
-            lift = np.where(self.counts > 0, lift, np.minimum(0.5 / expected, 1))
-        mass = levels * lift**association
+    def at_association(self, t: float) -> np.ndarray:
+        """p_t(z | y) ∝ p(z) · [p(z | y) / p(z)]^t. Except today, at t = 1, an empty cell counts as half a row."""
+        lift = self.lift
+        if t < 1:
+            expected = self.counts.sum(axis=1, keepdims=True) * self.bin_shares
+            lift = np.where(self.is_filled, lift, np.minimum(0.5 / expected, 1))
+        mass = self.bin_shares * lift**t
         return mass / mass.sum(axis=1, keepdims=True)
 
-    def sums(self, values: np.ndarray | None) -> np.ndarray:
-        return np.bincount(self.places, values, self.shape[0] * self.shape[1]).reshape(self.shape)
-
-    def means(self, scores: np.ndarray) -> np.ndarray:
-        """0 in an empty cell."""
-        return self.sums(self.weights * scores) / self.totals.clip(1e-300)
-
-    def row_weights(self, mix: np.ndarray) -> np.ndarray:
-        """Under which each cell has its part of the `mix`."""
-        return (mix / self.totals.clip(1e-300)).ravel()[self.places] * self.weights
-
-    def cell_means(self, scores: np.ndarray, metric: Metric) -> CellMeans:
-        """Without the strata that have no weight."""
-        present = self.totals.sum(axis=1) > 0
-        totals, sums = self.totals[present], self.sums(self.weights * scores)[present]
-        shares = metric.stratum_shares(totals.sum(axis=1))
-        return CellMeans(sums / np.where(totals > 0, totals, np.nan), totals, shares)
+    def row_weights(self, mixture: np.ndarray) -> np.ndarray:
+        """The weights under which each cell's total is its entry in `mixture`."""
+        return self.of_rows(mixture / self.totals.clip(1e-300)) * self.weights
 
     @cached_property
     def caps(self) -> np.ndarray:
-        """The most of a stratum that each bin can take."""
-        shares = self.totals.sum(axis=0) / self.totals.sum()
-        is_gap = np.array([name == MISSING for name in self.bins.names])
-        if 0.5 < shares[is_gap].sum() < 1:
-            # Rows without a recorded level still lie at some level, so the known ones are larger than they look.
-            shares = np.where(is_gap, shares, shares / shares[~is_gap].sum())
+        """The largest share of a stratum that each bin may take in the bounded worst case."""
+        shares, is_missing = self.bin_shares, np.array([name == MISSING for name in self.bins.names])
+        if 0.5 < shares[is_missing].sum() < 1:
+            # Rows without a recorded level still lie at some level, so the known levels are larger than they look.
+            shares = np.where(is_missing, shares, shares / shares[~is_missing].sum())
         return np.minimum(MOST_GROWTH * shares, 1)
 
     @property
-    def is_bound_idle(self) -> bool:
-        """Whether every bin can take a whole stratum, so that this is the worst case itself."""
-        return bool(self.caps[self.caps > 0].min() >= _WHOLE)
+    def bound_is_inactive(self) -> bool:
+        """Whether every bin may take a whole stratum, so that the bounded worst case is the worst case itself."""
+        return bool(self.caps[self.caps > 0].min() >= _NEARLY_ALL)
 
-    def worst_shift(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
-        """The one that a report shows."""
-        if not self.is_bound_idle:
-            return self.held_out_shift(scores, shares)
-        means = np.where(self.totals > 0, self.means(scores), np.inf)
-        mix = shares[:, None] * (np.arange(self.shape[1]) == means.argmin(axis=1)[:, None])
-        return self._shift(scores, shares, mix.ravel()[self.places], np.square(mix))
-
-    def bounded_worst_case(self, means: CellMeans, shift: Shift) -> float:
-        """The score under `worst_shift`. A poor ranking must not lift it above another shift within the bound."""
-        within = [shift.value]
-        for mix in map(self.shifted, (1, 0, -1)):
-            if (mix <= self.caps * (1 + 1e-9)).all():
-                within.append(replace(means, totals=mix * (self.counts > 0)).today)
-        return max(min(within), means.worst_case)
-
-    def held_out_shift(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
-        """One in which no row's score has helped to choose its own weight.
-
-        The cells are ranked by score, unless ranking them by rarity is worse by two standard errors.
-        """
-        ranked = self._cross_ranked(scores, shares)
-        if self.is_bound_idle:
-            return ranked
-        rare = self._by_rarity(scores, shares)
-        error = float(np.linalg.norm(ranked.errors - rare.errors))
-        return rare if rare.value < ranked.value - _SURE * error else ranked
-
-    def _by_rarity(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
-        """Move each stratum to the levels where it is rarest, which is where a model that leans does worst.
-
-        Among hundreds of small sites, no cell has the rows to be ranked by its score. Half the caps are used,
-        so that the figure does not rest on the cells with a single row.
-        """
-        mix = fill(self.prevalence, self.caps / 2 * (self.counts > 0))
-        mix *= shares[:, None] / mix.sum(axis=1, keepdims=True)
-        return self._shift(scores, shares, mix.ravel()[self.places], np.square(mix))
-
-    def _cross_ranked(self, scores: np.ndarray, shares: np.ndarray) -> Shift:
-        weights, size = self.weights * self._to_rows.ravel()[self.places], self.totals.size
-        in_parts = self.parts * size + self.places
-        is_scored = _scored_parts(int(np.clip(_MOST_RANKED_CELLS // (_FOLDS * size), 1, _MOST_REPEATS)))
-        sums, rows = (
-            ((1 - is_scored) @ np.bincount(in_parts, values, _PARTS * size).reshape(_PARTS, size)).reshape(
-                -1, *self.shape
-            )
-            for values in (weights * scores, weights)
-        )
-        of_stratum = sums.sum(axis=2, keepdims=True) / rows.sum(axis=2, keepdims=True).clip(1e-300)
-        # By the cell's usual size: its size in one ranking would also tell how many rows are left to score.
-        usual = rows.mean(axis=0)
-        shrunk = (sums - rows * of_stratum) / rows.clip(1e-300) * usual / (usual + _SHRINKING_ROWS)
-        mixes = fill(shrunk, self.caps * (self.totals > 0))
-        mixes *= shares[:, None] / mixes.sum(axis=2, keepdims=True)
-        by_part = is_scored.T @ mixes.reshape(len(mixes), size)
-        # The trace of today's shares serves a stratum so small that no ranking chose any of its rows.
-        row_mix = by_part.ravel()[in_parts] + 1e-9 * self.caps[self.bins.codes]
-        return self._shift(scores, shares, row_mix, np.square(mixes).mean(axis=0))
-
-    def _shift(
-        self, scores: np.ndarray, shares: np.ndarray, row_mix: np.ndarray, mean_squares: np.ndarray
-    ) -> Shift:
-        weights = row_mix * self.weights / self.totals.ravel()[self.places]
-        weights *= (shares / np.bincount(self.strata, weights))[self.strata]
-        # In a tiny cell, a row's distance from the cell's own mean would hide its error.
-        means, rows = self.means(scores), self.totals * self._to_rows
-        of_stratum = (means * rows).sum(axis=1, keepdims=True) / rows.sum(axis=1, keepdims=True)
-        centres = (rows * means + 2 * of_stratum) / (rows + 2)
-        errors = weights * (scores - centres.ravel()[self.places])
-        return Shift(float(weights @ scores), weights, errors, self.sums(weights), mean_squares)
+    @cached_property
+    def coarser(self) -> "Cells | None":
+        """For cells that are too small: two bins, those where a row's stratum is usual and all the others."""
+        is_rare = self.lift < 1
+        if self.bins.kind in ("ranges", "statistic"):
+            # Ranges are ordered, so start from a stratum's rarest, and add only as many as it takes to find rows.
+            rarer = np.einsum("yab,yb->ya", self.lift[:, None, :] < self.lift[:, :, None], self.units)
+            is_rare &= rarer < 2 * FEWEST_ROWS_A_CELL
+        is_unusual = self.of_rows(is_rare)
+        if self.are_large_enough or self.shape[1] <= 2 or not is_unusual.any():
+            return None
+        return replace(self, bins=Bins(is_unusual.astype(int), ("usual", "other"), "levels"))
 
 
-def fill(scores: np.ndarray, caps: np.ndarray) -> np.ndarray:
-    """The q ≤ caps with sum 1 that has the lowest mean score, along the last axis."""
-    order = np.argsort(scores, axis=-1, kind="stable")
-    room = np.take_along_axis(np.broadcast_to(caps, scores.shape), order, axis=-1)
-    mix = np.empty(scores.shape)
-    np.put_along_axis(mix, order, np.diff(np.minimum(room.cumsum(axis=-1), 1), prepend=0), axis=-1)
-    return mix
-
-
-def deal(units: np.ndarray) -> np.ndarray:
-    """Each row's part, of which the folds are made. A unit is a row, or rows that depend on each other."""
-    return (np.random.default_rng(0).permutation(units.max() + 1) % _PARTS)[units]
-
-
-@cache
-def _scored_parts(repeats: int) -> np.ndarray:
-    """A row for each fold of each repeat, with a 1 for the parts that it scores. Repeats steady the figure."""
-    folds = np.random.default_rng(0).permuted(np.tile(np.arange(_PARTS) % _FOLDS, (repeats, 1)), axis=1)
-    return (folds[:, None, :] == np.arange(_FOLDS)[:, None]).reshape(-1, _PARTS).astype(float)
+def random_parts(units: np.ndarray) -> np.ndarray:
+    """Assign each unit, which is a row or a cluster of rows, to one of `N_PARTS`. Gives each row's part."""
+    return (np.random.default_rng(0).permutation(units.max() + 1) % N_PARTS)[units]

@@ -49,15 +49,16 @@ class Dependence:
         added = sum(level.design_effect(weights) - 1 for level in self.nested)
         return float(1 + self.correlation * (together - 1) + added)
 
-    def variance(self, errors: np.ndarray, design_effect: float) -> float:
-        """Of the sum of the rows' `errors`, in a mean whose weights have this design effect.
+    def variance(self, influence: np.ndarray, weights: np.ndarray) -> float:
+        """The variance of a mean with these weights, from each row's contribution to its error.
 
-        The clusters' own sums miss the error of a cluster so large that it sets the mean. The model does not.
+        It is the larger of the cluster-robust and the model-based estimate. The first misses the error of a cluster
+        so large that it sets the mean.
         """
-        modelled = float(errors @ errors) * design_effect
+        modelled = float(influence @ influence) * self.design_effect(weights)
         if self.clusters is None:
             return modelled
-        return max(modelled, float(np.square(np.bincount(self.clusters, errors)).sum()))
+        return max(modelled, float(np.square(np.bincount(self.clusters, influence)).sum()))
 
     def row_shares(self, n_rows: int) -> np.ndarray:
         """What each row is worth beside a lone one: 1 / (1 + (m − 1) ρ) in a cluster of m."""

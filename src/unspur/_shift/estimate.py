@@ -2,7 +2,11 @@
 
 from typing import NotRequired, TypedDict
 
+from scipy.special import ndtri
+
 CONFIDENCE = 0.9  # of every interval
+TAIL = (1 - CONFIDENCE) / 2
+Z = -float(ndtri(TAIL))
 
 
 class Estimate(TypedDict):

@@ -1,177 +1,220 @@
-"""Intervals for mixtures of cells, for their worst case, and for the gain of one model over another.
+"""Confidence intervals for a model's score under a shift, for its worst cases, and for its gain over another model.
 
-The minimum cannot be bootstrapped: when a model holds, its cells tie, and the lowest estimate is biased.
+Under any one shift the score is a weighted mean, with a cluster-robust variance. A worst case is a minimum over
+shifts, which the bootstrap gets wrong when cells tie, as they do for a robust model. So its ends are found apart:
+
+- Any shift that was chosen on other rows scores at least the minimum, and so gives the upper end.
+- The lower end must allow for bad cells that the estimate missed.
 """
 
-from functools import cache
-
 import numpy as np
-from scipy.optimize import brentq
-from scipy.stats import norm
+from scipy.special import betaincinv, gammaincinv, ndtri, stdtrit
 
-from .cell_scores import CellStats
-from .estimate import CONFIDENCE, Estimate, WorstCase
+from .cell_scores import CellScores
+from .cells import FEWEST_ROWS_A_CELL, MOST_GROWTH, random_parts
+from .estimate import TAIL, Estimate, WorstCase
 from .metric import Metric
+from .shifts import Shift, cross_fitted_shift, shift_to, shift_to_lowest, worst_mixture
+from .small_cells import F, posterior_draws, shrunk_means
 
-TAIL = (1 - CONFIDENCE) / 2
-Z = float(norm.isf(TAIL))
-MOST_UNKNOWN = 0.1  # the share of a shift that may lie in empty cells, for its score to be a figure
-_MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 4000, 100, 1_000_000
+# An estimate is reported as a range if more than this share of it could lie in empty cells, or in tiny strata.
+_MOST_UNKNOWN = 0.1
+_MOST_IN_TINY_CELLS = 0.02  # The same for the strata that have a tiny cell, where the bound is inactive.
+_FEWEST_EXPECTED = 3  # An empty cell means something if this many rows or groups were expected in it.
+RANKING_FACTOR = 1.2
 
 
-def estimate(
-    stats: CellStats, value: float, low: float, high: float, mix: np.ndarray | None = None
-) -> Estimate:
-    """The ends are for these rows' labels. With the shift's `mix`, they widen by the labels' own error."""
-    if mix is not None:
-        margin = Z * np.sqrt(stats.variance_by_labels(mix))
+def limits(
+    metric: Metric, value: np.ndarray, variance: np.ndarray, size: np.ndarray, tail: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper limits of a mean score with this variance, which comes from `size` effective rows.
+
+    Scores are skewed near the ends of their range, where a normal interval fails. A bounded score gets Clopper and
+    Pearson's limits at the number of rows that gives this variance, as Korn and Graubard do for surveys. A loss gets
+    those of a gamma distribution, as in Satterthwaite's approximation.
+    """
+    if np.isfinite(metric.floor):
+        span = metric.ceiling - metric.floor
+        p = np.clip((value - metric.floor) / span, 0, 1)
+        n = (p * (1 - p) + 1 / size) / (variance / span**2 + 1 / size**2)  # It is `size` if all rows agree.
         low, high = (
-            value - np.hypot(max(value - low, 0), margin),
-            value + np.hypot(max(high - value, 0), margin),
+            betaincinv(n * p + 1e-9, n * (1 - p) + 1, tail),
+            betaincinv(n * p + 1, n * (1 - p) + 1e-9, 1 - tail),
         )
-    # Row scores are adjusted for the label, or are a tangent, so their mean in a cell can leave the metric's range.
-    value = float(np.clip(value, stats.metric.floor, stats.metric.ceiling))
-    low, high = max(min(low, value), stats.metric.floor), min(max(high, value), stats.metric.ceiling)
-    return {"value": float(value), "low": float(low) if np.isfinite(low) else None, "high": float(high)}
+        return metric.floor + span * low, metric.floor + span * high
+    loss = np.maximum(metric.ceiling - value, np.sqrt(variance)) + 1e-150
+    shape = np.minimum(loss**2 / (variance + 1e-300), 1e12)
+    low, high = (metric.ceiling - loss * shape / gammaincinv(shape, level) for level in (tail, 1 - tail))
+    return low, high
 
 
-def row_errors(scores: np.ndarray, strata: np.ndarray, weights: np.ndarray, metric: Metric) -> np.ndarray:
-    """Each row's part in the sampling error of the metric on these rows."""
-    totals = np.bincount(strata, weights)
-    means = np.bincount(strata, weights * scores) / totals
-    return weights * (metric.stratum_shares(totals) / totals)[strata] * (scores - means[strata])
+def cell_limits(scores: CellScores, tail: float) -> tuple[np.ndarray, np.ndarray]:
+    """The limits of each cell's score. They are not shrunk, so one bad cell among many stands out."""
+    means = scores.means
+    variances = means * (1 - means) / scores.sizes if scores.metric.is_share else scores.variances
+    return limits(scores.metric, means, variances, scores.sizes, tail)
 
 
-def mixture(stats: CellStats, shift: np.ndarray) -> Estimate:
-    """The score if each stratum had these shares of the bins.
+def estimate(metric: Metric, value: float, low: float, high: float) -> Estimate:
+    # Row scores can be adjusted for the label or linearised, so their mean can leave the metric's range.
+    value = float(np.clip(value, metric.floor, metric.ceiling))
+    low, high = max(min(low, value), metric.floor), min(max(high, value), metric.ceiling)
+    return {"value": value, "low": float(low) if np.isfinite(low) else None, "high": float(high)}
 
-    The value is over the cells that have rows. The others widen the interval by their share.
-    """
-    shares, known = stats.cell_means.shares, (shift * stats.filled).sum(axis=1)
-    mix = shares[:, None] * shift * stats.filled
-    value = float(np.vdot(mix / known[:, None], stats.means))
-    margin = Z * np.sqrt(np.vdot(mix**2, stats.variances) * stats.inflation(mix))
-    # Over many small cells the pseudo-rows' pull would add up, while the error does not. So a stratum gets one set.
-    n_cells = np.square(mix.sum(axis=1)) / np.square(mix).sum(axis=1)
-    pulls = (mix * (stats.centres - stats.means)).sum(axis=1) / n_cells
-    centre = float(np.vdot(mix, stats.means) + np.clip(pulls.sum(), -margin / 2, margin / 2))
-    if stats.filled.all():
-        return estimate(stats, value, centre - margin, centre + margin, mix)
-    unknown = shares * (1 - known)
-    low, high = (
-        centre - margin + unknown @ stats.lowest,
-        centre + margin + unknown.sum() * stats.metric.ceiling,
+
+def under_shift(scores: CellScores, q: np.ndarray) -> Estimate:
+    """The score under this q(z | y). The value is over the cells that have rows, and the others widen the interval."""
+    shift, metric = shift_to(scores.cells, q, scores.shares), scores.metric
+    low, high = _shift_limits(scores, shift)
+    if scores.cells.is_filled.all():
+        return estimate(metric, scores.under(shift), low, high)
+    unknown, means = scores.shares * (q * ~scores.cells.is_filled).sum(axis=1), scores.stratum_means(q)
+    low, high = low - unknown @ (means - _scores_if_empty(scores)), high + unknown @ (metric.ceiling - means)
+    return {
+        **estimate(metric, scores.under(shift), low, high),
+        "is_figure": bool(unknown.sum() <= _MOST_UNKNOWN),
+    }
+
+
+def worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
+    """The unbounded worst case. `n_tried` is the number of binnings of which this one looked worst."""
+    cells, metric = scores.cells, scores.metric
+    high = _shift_limits(
+        scores, _held_out_worst_shift(scores), TAIL / n_tried, is_ranked=F.get("rank_u", False)
+    )[1]
+    # The lower limit of the truly worst choice of cells is valid, so the lowest limit of any choice is valid too.
+    doubtful = shift_to_lowest(cells, cell_limits(scores, TAIL)[0], scores.shares)
+    low = min(_shift_limits(scores, shift)[0] for shift in (doubtful, scores.worst_shift))
+    if (has_empty := ~cells.is_filled.all(axis=1)).any():  # Such a stratum could fall to the floor.
+        falls = scores.shares * (scores.stratum_means(doubtful.mixture) - metric.floor)
+        low = low - falls[has_empty].sum() if metric.is_mean else metric.floor
+    return {**estimate(metric, scores.worst_case, low, high), "is_figure": cells.are_large_enough}
+
+
+def bounded_worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
+    cells, shares = scores.cells, scores.shares
+    if cells.bound_is_inactive:
+        in_tiny_cells = shares @ (cells.units.min(axis=1) < FEWEST_ROWS_A_CELL)
+        return {**worst_case(scores, n_tried), "is_figure": bool(in_tiny_cells <= _MOST_IN_TINY_CELLS)}
+    value, shift, is_unknown = scores.bounded_worst_case, scores.bounded_shift, _is_unknown(scores)
+    more = _influence_of_caps(scores) * F.get("caps", 1)
+    low = _shift_limits(scores, shift, TAIL, True, more)[0] - scores.under(shift)
+    high = _shift_limits(scores, shift, TAIL / n_tried, True, more)[1] - scores.under(shift)
+    unbiased = value
+    if scores.dependence.is_serial and F.get("times", True):
+        parts = random_parts(scores.dependence.clusters)
+        unbiased = max(value, scores.under(cross_fitted_shift(cells, scores.rows, shares, cells.caps, parts)))
+
+    draws = posterior_draws(cells, scores.means, scores.variances, scores.sizes, ~is_unknown)
+    draws = np.where(np.isnan(draws), _scores_if_empty(scores)[:, None], draws).clip(
+        scores.metric.floor, scores.metric.ceiling
     )
-    return {**estimate(stats, value, low, high, mix), "is_figure": bool(unknown.sum() <= MOST_UNKNOWN)}
+    minima = (worst_mixture(draws, cells.caps) * draws).sum(axis=2) @ shares
+    typical, lowest = np.quantile(minima, [0.5, TAIL])
+    how = F.get("low", "both")
+    low = {
+        "both": min(lowest, min(value, typical) + low),
+        "median": min(value, typical) + low,
+        "tail": min(lowest, value + low),
+        "none": value + low,
+    }[how]
 
-
-def cell(stats: CellStats, at: tuple[int, int]) -> Estimate:
-    margin = Z * np.sqrt(stats.variances[at])
-    return estimate(stats, stats.means[at], stats.centres[at] - margin, stats.centres[at] + margin)
-
-
-def worst_mix(stats: CellStats) -> np.ndarray:
-    """Each class's share, placed on its worst cell."""
-    mix = np.zeros(stats.means.shape)
-    mix[np.arange(len(mix)), np.nanargmin(stats.cell_means.means, axis=1)] = stats.cell_means.shares
-    return mix
-
-
-def worst_case(stats: CellStats, n_tried: int = 1) -> WorstCase:
-    """`n_tried` is the number of binnings of which this one looked worst."""
-    variances = stats.variances * stats.inflation(worst_mix(stats))
-    bounds = estimate(
-        stats,
-        stats.cell_means.worst_case,
-        _lower_bound(stats, variances),
-        _upper_bound(stats, variances, n_tried),
-        worst_mix(stats),
+    unknown = np.minimum(is_unknown @ cells.caps, 1) @ shares + shares @ (
+        cells.stratum_units < FEWEST_ROWS_A_CELL
     )
-    return {**bounds, "is_figure": stats.crosstab.gives_a_figure}
+    return {
+        **estimate(scores.metric, value, low, unbiased + high),
+        "is_figure": bool(unknown <= _MOST_UNKNOWN),
+    }
 
 
-def _lower_bound(stats: CellStats, variances: np.ndarray) -> float:
-    """The least one-sided bound over all ways to pick a cell for each class.
+def gain_today(ours: CellScores, other: CellScores) -> Estimate:
+    """Our score less the other model's, on the same rows."""
+    margin = paired_margin(ours, ours.no_shift, other, other.no_shift)
+    return _difference(ours.today - other.today, margin, margin)
 
-    The true worst pick is one of them, so no correction for their number is needed. Since √V is the least of
-    V / 2τ + τ / 2, each τ gives a bound that splits into a minimum for each class.
-    """
-    shares, is_whole = stats.cell_means.shares, stats.filled.all(axis=1)
-    if not is_whole.all() and not (stats.metric.is_mean and np.isfinite(stats.metric.floor)):
-        return stats.metric.floor
-    # A class with an empty cell could fall to the floor.
-    fallen = 0.0 if is_whole.all() else float(shares[~is_whole].sum() * stats.metric.floor)
-    shares, variances = shares[is_whole, None], variances[is_whole]
-    means = np.minimum(stats.means, stats.centres)[is_whole]
-    if not len(means):
-        return stats.metric.floor
-    ends = [np.sqrt(np.sum(shares[:, 0] ** 2 * pick(variances, axis=1))) + 1e-12 for pick in (np.min, np.max)]
-    return fallen + max(
-        float((shares * means - Z * shares**2 * variances / (2 * tau)).min(axis=1).sum() - Z * tau / 2)
-        for tau in np.geomspace(ends[0], ends[1], 25)
+
+def gain_in_worst_case(ours: CellScores, other: CellScores) -> Estimate:
+    """The lowest of several noisy cells is biased downward, by at most its distance from the held-out estimate."""
+    margin = paired_margin(ours, ours.worst_shift, other, other.worst_shift)
+    our_bias, other_bias = (
+        max(each.under(_held_out_worst_shift(each)) - each.worst_case, 0) for each in (ours, other)
     )
+    return _difference(ours.worst_case - other.worst_case, margin + other_bias, margin + our_bias)
 
 
-def _upper_bound(stats: CellStats, variances: np.ndarray, n_tried: int = 1) -> float:
-    """Raise every cell by c standard errors, with c large enough even if all cells tie."""
-    errors, shares = np.sqrt(variances), stats.cell_means.shares
-    noise = np.where(stats.filled, _draws(stats, np.random.default_rng(0)) * errors, np.inf)
-    # Bins first: NumPy is slow to take a minimum along a short last axis.
-    noise, steps = np.ascontiguousarray(noise.T), errors.T[:, :, None]
-
-    @cache
-    def shortfall(c: float) -> float:
-        return float(np.quantile(shares @ (noise + c * steps).min(axis=0), TAIL))
-
-    c = brentq(shortfall, 0, 8, xtol=0.01) if shortfall(0) < 0 < shortfall(8) else Z
-    c += norm.isf(TAIL / n_tried) - Z
-    raised = np.minimum(np.maximum(stats.means, stats.centres) + c * errors, stats.metric.ceiling)
-    return float(np.where(stats.filled, raised, np.inf).min(axis=1) @ shares)
+def gain_in_bounded_worst_case(ours: CellScores, other: CellScores) -> Estimate:
+    if ours.cells.bound_is_inactive and other.cells.bound_is_inactive:
+        return gain_in_worst_case(ours, other)
+    margin = paired_margin(ours, ours.bounded_shift, other, other.bounded_shift)
+    return _difference(ours.bounded_worst_case - other.bounded_worst_case, margin, margin)
 
 
-def _draws(stats: CellStats, rng: np.random.Generator) -> np.ndarray:
-    n_draws = int(np.clip(_MOST_DRAWN_VALUES // stats.means.size, _FEWEST_DRAWS, _MOST_DRAWS))
-    return rng.standard_normal((n_draws, *stats.means.shape))
+def paired_margin(ours: CellScores, our_shift: Shift, other: CellScores, other_shift: Shift) -> float:
+    """The margin of error of the difference between two scores of the same rows."""
+    influence = ours.influence(our_shift) - other.influence(other_shift)
+    weights = our_shift.row_weights + other_shift.row_weights
+    return _quantile(other, TAIL) * float(np.sqrt(other.dependence.variance(influence, weights)))
 
 
-def gains(ours: CellStats, plain: CellStats) -> tuple[Estimate, Estimate]:
-    """Ours less plain, today and in the worst case, from paired draws of the cells.
+def _difference(value: float, below: float, above: float) -> Estimate:
+    return {"value": value, "low": value - below, "high": value + above}
 
-    Tied cells pull a drawn minimum down, which makes the lower end safe. The upper end needs its own bound.
-    """
-    rng, correlations = np.random.default_rng(0), ours.correlations(plain)
-    shared = _draws(ours, rng)
-    paired = correlations * shared + np.sqrt(1 - correlations**2) * _draws(ours, rng)
-    today = ours.crosstab.totals / ours.crosstab.totals.sum(axis=1, keepdims=True)
-    shares, figures = ours.cell_means.shares, []
-    for stats, noise in ((ours, shared), (plain, paired)):
-        drawn = stats.means + noise * np.sqrt(stats.variances * stats.inflation(worst_mix(stats)))
-        figures.append(
-            [(drawn * today).sum(axis=2) @ shares, np.where(stats.filled, drawn, np.inf).min(axis=2) @ shares]
-        )
-    values = (
-        ours.cell_means.today - plain.cell_means.today,
-        ours.cell_means.worst_case - plain.cell_means.worst_case,
+
+def _shift_limits(
+    scores: CellScores,
+    shift: Shift,
+    tail: float = TAIL,
+    is_ranked: bool = False,
+    more: np.ndarray | float = 0,
+) -> tuple[float, float]:
+    robust = scores.dependence.variance(scores.influence(shift) + more, shift.row_weights)
+    # The residuals of a few rows can all be small by chance. The cells' variances borrow from their stratum.
+    variance = max(robust, float(np.vdot(shift.mean_squares, scores.variances)))
+    variance *= (F.get("rank", RANKING_FACTOR) if is_ranked else 1) * np.square(
+        _quantile(scores, tail) / ndtri(tail)
     )
-    low, high = np.quantile(np.subtract(figures[0], figures[1]), [TAIL, 1 - TAIL], axis=1)
-    own, other = (stats.variances * stats.inflation(worst_mix(stats)) for stats in (ours, plain))
-    unpaired = _upper_bound(ours, own) - _lower_bound(plain, other)
-    high[1] = max(high[1], min(_most_gain(ours, plain, correlations), unpaired))
-    first, second = (
-        Estimate(value=value, low=min(float(low[k]), value), high=max(float(high[k]), value))
-        for k, value in enumerate(values)
-    )
-    return first, second
+    size = 1 / np.vdot(shift.mean_squares, 1 / scores.sizes)
+    value = np.array(scores.under(shift))
+    low, high = limits(scores.metric, value, variance + scores.variance_from_labels(shift), size, tail)
+    return float(low), float(high)
 
 
-def _most_gain(ours: CellStats, plain: CellStats, correlations: np.ndarray) -> float:
-    """Our worst case is at most our score in the plain model's worst cells, whichever those truly are."""
-    own, other = np.sqrt(ours.variances), np.sqrt(plain.variances)
-    ceiling = np.where(plain.filled, plain.means + Z * other, np.inf).min(axis=1, keepdims=True)
-    may_be_worst = plain.filled & (plain.means - Z * other <= ceiling)
-    differences = np.where(may_be_worst, ours.means - plain.means, -np.inf).max(axis=1)
-    variances = np.where(may_be_worst, own**2 + other**2 - 2 * correlations * own * other, 0).max(axis=1)
-    shares = ours.cell_means.shares
-    return float(
-        shares @ differences + Z * np.sqrt(shares**2 @ variances * plain.inflation(worst_mix(plain)))
+def _quantile(scores: CellScores, tail: float) -> float:
+    """The normal quantile, or Student's if the rows come in clusters."""
+    clusters = scores.dependence.clusters
+    return -float(ndtri(tail) if clusters is None else stdtrit(max(clusters.max(), 2), tail))
+
+
+def _held_out_worst_shift(scores: CellScores) -> Shift:
+    cells = scores.cells
+    return cross_fitted_shift(cells, scores.rows, scores.shares, np.ones(cells.shape[1]), cells.parts)
+
+
+def _influence_of_caps(scores: CellScores) -> np.ndarray:
+    """The caps are estimates too. Each row raises its bin's cap, which displaces the best cell still in the mixture."""
+    cells = scores.cells
+    means = shrunk_means(scores.means, cells.kish_sizes)
+    best_in_mixture = means.max(
+        axis=1, where=worst_mixture(means, cells.caps) > 0, initial=-np.inf, keepdims=True
     )
+    effects = (MOST_GROWTH * scores.shares @ np.minimum(means - best_in_mixture, 0))[cells.bins.codes]
+    weights = cells.weights / cells.weights.sum()
+    return weights * (effects - weights @ effects)
+
+
+def _is_unknown(scores: CellScores) -> np.ndarray:
+    """The empty cells, except those of bins so small that chance alone would leave them empty."""
+    cells = scores.cells
+    expected = cells.units.sum(axis=0) * cells.stratum_units[:, None] / cells.stratum_units.sum()
+    empty_by_chance = np.exp(-expected).sum(axis=1, keepdims=True)  # The counts are roughly Poisson.
+    are_too_many = (~cells.is_filled).sum(axis=1, keepdims=True) > 2 * empty_by_chance + 3
+    return ~cells.is_filled & ((expected >= _FEWEST_EXPECTED) | are_too_many)
+
+
+def _scores_if_empty(scores: CellScores) -> np.ndarray:
+    """How bad an empty cell may be, in each stratum: always wrong, or for a loss the mean of its worst 5% of rows."""
+    if scores.metric.is_share:
+        return np.zeros(len(scores.shares))
+    by_stratum = (scores.rows[scores.cells.strata == stratum] for stratum in range(len(scores.shares)))
+    return np.array([rows[rows <= np.quantile(rows, 0.05)].mean() for rows in by_stratum])

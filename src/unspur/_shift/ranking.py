@@ -17,7 +17,7 @@ import numpy as np
 from .._data.label import Label
 from .._errors import UnspurError
 from .._learners.base import effective_size
-from .cells import Cells, Shift
+from .cells import Cells
 from .metric import Metric
 
 _MOST_STARTS, _MOST_ROUNDS = 36, 12
@@ -71,27 +71,20 @@ class RowScoring:
         return self.metric.scale_effects(self.label, self.weights)
 
     def in_cells(self) -> np.ndarray:
-        """Those whose mean is shown as a cell's score."""
+        """The row scores whose mean is shown as a cell's score."""
         return self.today
 
     def under(self, weights: np.ndarray) -> np.ndarray:
-        """Those whose means under these weights give the metric there. Each stratum keeps its share."""
+        """The row scores whose weighted mean is the metric under these weights. Each stratum keeps its share."""
         return self.today
 
-    def at_shift(self, choose: Callable[[np.ndarray], Shift]) -> np.ndarray:
-        """The same at the shift that `choose` takes for them."""
+    def at_shift(self, choose: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The row scores at a shift that depends on them. `choose` gives its row weights from row scores."""
         return self.today
 
     def at_worst(self, cells: Cells) -> np.ndarray:
-        """The same at the unbounded worst case."""
+        """The row scores at the unbounded worst case."""
         return self.today
-
-    def at_bounded(self, cells: Cells) -> np.ndarray:
-        """The same at the bounded worst case."""
-        if cells.is_bound_idle:
-            return self.at_worst(cells)
-        shares = self.metric.stratum_shares(cells.totals.sum(axis=1))
-        return self.at_shift(lambda scores: cells.worst_shift(scores, shares))
 
 
 @dataclass(eq=False)
@@ -165,17 +158,18 @@ class RankedScoring(RowScoring):
         value, gradient, means = self._gradient(weights)
         return value + (gradient - means) * (self._totals * np.count_nonzero(self._totals))[self._strata]
 
-    def at_shift(self, choose: Callable[[np.ndarray], Shift]) -> np.ndarray:
+    def at_shift(self, choose: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         rows = self.today
         for _ in range(_RELINEARISATIONS):
-            rows = self.under(choose(rows).row_weights)
-        # The last tangent leads to a slightly other shift. A constant mends the value, and moves no choice.
-        shift = choose(rows)
-        return rows + (self.value(shift.row_weights) - shift.value)
+            rows = self.under(choose(rows))
+        # The last tangent leads to a slightly different shift. Adding a constant makes the value exact there, and
+        # leaves the ranking of the cells as it is.
+        weights = choose(rows)
+        return rows + (self.value(weights) - weights @ rows)
 
     def at_worst(self, cells: Cells) -> np.ndarray:
         """Try each class at its likeliest few cells, then move one class at a time while the value falls."""
-        is_filled, bins = cells.totals > 0, np.arange(cells.shape[1])
+        is_filled, bins = cells.is_filled, np.arange(cells.shape[1])
 
         def in_order(rows: np.ndarray) -> np.ndarray:
             return np.argsort(np.where(is_filled, cells.means(rows), np.inf), axis=1, kind="stable")
@@ -200,7 +194,7 @@ class RankedScoring(RowScoring):
             if lowest > before - 1e-5:
                 break
         rows = self.under(cells.row_weights(mix))
-        return rows + (lowest - cells.cell_means(rows, self.metric).worst_case)
+        return rows + (lowest - cells.means(rows).min(axis=1, where=is_filled, initial=np.inf).mean())
 
 
 def row_scoring(

@@ -15,12 +15,11 @@ from .._data.schema import side_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, listing, warn
 from .._nuisance.association import empty_cells
-from .._nuisance.binnings import BinningSearch, least_favourable, nuisance_bins
+from .._nuisance.binnings import Binnings
 from .._nuisance.encoding import read_nuisance
 from .._process_state import keeps_warning_filters
-from .._shift.bins import compact
 from .._shift.catalogue import choose_metric, metric_for_task
-from .._shift.cells import Cells, deal
+from .._shift.cell_scores import CellScores
 from .._shift.ranking import row_scoring
 from ._predictions import model_outputs, read_scored, refuse_backwards
 
@@ -139,25 +138,20 @@ def _worst(
     encoded, rows = read_nuisance(nuisance, label, categorical), np.flatnonzero(weights)
     encoded = encoded if kind == "bounded" else encoded.with_strays_merged()  # The bound limits their share.
     label, values, encoded, weights = label.take(rows), values[rows], encoded.take(rows), weights[rows]
-    bins = compact(nuisance_bins(label, encoded))
-    refuse_backwards(prediction, label, values, bins.codes)
-    if empty := empty_cells(label.compact(), encoded.name, bins):
+    scoring = row_scoring(metric, label, values, weights)
+    binnings = Binnings.found(encoded, scoring)
+    refuse_backwards(prediction, label, values, binnings.whole.bins.codes)
+    if empty := empty_cells(label.compact(), encoded.name, binnings.whole.bins):
         warn(
             f"No row has {listing(empty)}, so the score leaves out shifts into those cells, and may reward the "
             "shortcut. Score more rows, or stratify the split by label and nuisance."
         )
-    scoring = row_scoring(metric, label, values, weights)
-    scores = scoring.today
-    binnings = {encoded.name: bins} | BinningSearch(label, encoded, bins).harmful(scores, metric, weights)[0]
-    bounded, lowest = least_favourable(label, binnings, scores, metric, weights)
-    bins = binnings[bounded if kind == "bounded" else lowest]
-    cells = Cells(label.compact().strata()[0], bins, weights, deal(np.arange(len(label))))
-    if kind != "bounded":
-        means = cells.cell_means(scoring.at_worst(cells), metric)
-        return means.worst_cell if kind == "cell" and metric.is_mean else means.worst_case
-    means = cells.cell_means(shifted := scoring.at_bounded(cells), metric)
-    found = cells.bounded_worst_case(means, cells.worst_shift(shifted, means.shares))
-    return min(found, cells.cell_means(scores, metric).today)
+    bounded, unbounded = binnings.least_favourable(scoring.today, metric)
+    if kind == "bounded":
+        found = CellScores.for_bounded_worst_case(bounded, scoring).bounded_worst_case
+        return min(found, CellScores.for_today(bounded, scoring).today)
+    scores = CellScores.for_worst_case(unbounded, scoring)
+    return scores.worst_cell if kind == "cell" and metric.is_mean else scores.worst_case
 
 
 class _Scorer:

@@ -19,7 +19,8 @@ from ..._learners.base import effective_size
 from ..._learners.folds import Fold
 from ..._render.summary import Across, AcrossModel, Forecast, SiteScore
 from ..._shift.decision import margin_for_a_switch, mildest_within_noise
-from ..._shift.intervals import TAIL, Z, row_errors
+from ..._shift.dependence import less_cell_means
+from ..._shift.estimate import TAIL, Z
 from ..._shift.metric import ErrorMetric, Metric
 
 FEWEST_SITES_TO_FORECAST = 5
@@ -164,7 +165,8 @@ def _site_scores(
         else:
             strata, row_scores = np.zeros(len(rows), int), of_values[rows]
             scores.append(float(row_scores.mean()))
-        errors[rows] = row_errors(row_scores, strata, weights, metric)
+        counts = np.bincount(strata)
+        errors[rows] = (metric.stratum_shares(counts) / counts)[strata] * less_cell_means(row_scores, strata)
     return scores, errors
 
 

@@ -14,8 +14,8 @@ from ..._errors import UnspurError, warn
 from ..._estimators.base import BaseNuRD, backend_of, features_for
 from ..._estimators.shareable import shareable_fit
 from ..._learners.folds import encode_groups
-from ..._nuisance.binnings import BinningSearch, nuisance_bins
-from ..._nuisance.encoding import Nuisance, read_nuisance
+from ..._nuisance.binnings import Binnings
+from ..._nuisance.encoding import read_nuisance
 from ..._nuisance.repeats import with_person_hidden
 from ..._nuisance.sources import Inferred, Source
 from ..._nuisance.sources.base import source_name
@@ -26,14 +26,14 @@ from ..._render.report import Report
 from ..._render.summary import Summary
 from ..._seeds import draw_seed
 from ..._shift.catalogue import choose_metric
-from ..._shift.cell_scores import Crosstab
 from ..._shift.metric import Prediction
+from ..._shift.ranking import row_scoring
 from ...metrics._predictions import class_codes, model_outputs, own_decisions, read_scored, refuse_backwards
 from ..repeats import with_person_as_nuisance
-from .assemble import summarise
+from .assemble import Audit
 from .calibration import check_sensitivity
 from .evidence import Evidence
-from .scores import ScoredModel
+from .scores import AuditedModel
 
 _OF_AN_ADAPTED_MODEL = (
     "This model was adapted to one batch, and uses the shortcut on purpose. Its figures here are approximate, and "
@@ -165,28 +165,23 @@ def audit(
 
     encoded, person = with_person_hidden(encoded, label, features, None if groups is None else codes)
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
-    scores = chosen.row_scores(label, values, weights, prior)
-
-    def crosstab_of(nuisance: Nuisance) -> Crosstab:
-        bins = nuisance_bins(label, nuisance, codes)
-        harmful, n_tried = BinningSearch(label, nuisance, bins).harmful(scores, chosen, weights)
-        times, inferred = nuisance.times, nuisance.inferred_name
-        return Crosstab.of(label, nuisance.name, bins, codes, weights, harmful, 1 + n_tried, times, inferred)
-
-    crosstab = crosstab_of(encoded)
-    refuse_backwards(prediction, label, values, crosstab.bins.codes, codes)
+    scoring = row_scoring(chosen, label, values, weights, prior)
+    binnings = Binnings.found(encoded, scoring, codes)
+    refuse_backwards(prediction, label, values, binnings.whole.bins.codes, codes)
     evidence, seed = Evidence.of(inferred, features, reader.images, examples), draw_seed(random_state)
     notes += [*encoded.notices(), *gap_notices(encoded)]
 
     def summarised(prediction: Prediction, **more: Any) -> Summary:
-        found = summarise(
-            crosstab, prediction, chosen, notes=notes, seed=seed, sensitivity=sensitivity, **more
-        )
+        found = Audit(
+            binnings, [prediction], chosen, notes=notes, seed=seed, sensitivity=sensitivity, **more
+        ).summarise()
         return found if person is None else with_person_as_nuisance(found, person)
 
     audited = [Prediction("model", values, prior, is_ours=is_ours)]
     summary = summarised(audited[0], evidence=evidence)
-    if decisions is not None and not np.array_equal(scores, chosen.row_scores(label, decisions, weights)):
+    if decisions is not None and not np.array_equal(
+        scoring.today, chosen.row_scores(label, decisions, weights)
+    ):
         audited.append(Prediction("model", decisions))
         if (values[np.arange(len(label)), decisions] < values.max(axis=1)).any():
             summary = _at_own_threshold(summarised(audited[1], evidence=evidence), summary)
@@ -197,8 +192,8 @@ def audit(
         summary["predicts_one_class"] = bool(np.ptp(classes if decisions is None else decisions) == 0)
     if (merged := encoded.with_strays_merged()).columns != encoded.columns:
         # One row at a site of its own makes the worst case a range, which would fail every gate.
-        gated = crosstab_of(merged)
-        scored = (ScoredModel(gated, each, chosen).under_shifts(gated) for each in audited)
+        gated = Binnings.found(merged, scoring, codes)
+        scored = (AuditedModel(gated, each, chosen).under_shifts(gated.whole) for each in audited)
         summary["strays_merged"] = [each["worst_case"] for each in scored]
     return Report(summary)
 
@@ -285,12 +280,12 @@ def audit_of_fit(model: BaseNuRD) -> Report:
     """A fitted model's `audit_`, from the held-out scores of its training rows."""
     fit = shareable_fit(model.result_.fit)  # so that a saved model gives the same audit
     held_out = fit.held_out
-    summary = summarise(
-        held_out.crosstab(),
-        held_out.prediction(fit.method, held_out.scores, fit.class_prior),
+    audit = Audit(
+        held_out.binnings(),
+        [held_out.prediction(fit.method, held_out.scores, fit.class_prior)],
         choose_metric(model.metric, held_out.label),
         evidence=Evidence(model.nuisance_source_ if fit.reference else None),
         of_rows=held_out.of_rows,
         notes=[_OF_AN_ADAPTED_MODEL] * (fit.adaptation is not None),
     )
-    return Report(summary)
+    return Report(audit.summarise())

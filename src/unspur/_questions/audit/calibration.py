@@ -1,31 +1,34 @@
 """Whether a model's numbers can be taken at face value, overall and at each site, and where to cut them."""
 
 from bisect import bisect_left
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
-from scipy.stats import beta, norm
+from scipy.stats import norm
 
 from ..._data.task import class_shares, quantile_bins
 from ..._errors import UnspurError
 from ..._render.summary import Calibration, CalibrationBin, Rates, SiteCalibration, Threshold
-from ..._shift.cell_scores import Crosstab
-from ..._shift.cells import fill
+from ..._shift.catalogue import Accuracy
+from ..._shift.cells import Cells
 from ..._shift.dependence import less_cell_means, within_groups
-from ..._shift.intervals import TAIL, Z
+from ..._shift.estimate import TAIL, Z
+from ..._shift.intervals import limits
 from ..._shift.metric import Prediction, are_probabilities
+from ..._shift.shifts import worst_mixture, worst_shift
+from ..._shift.small_cells import sampling_variances
 
 USUAL_SENSITIVITY = 0.9
 _ROWS_A_BIN, _MOST_BINS = 100, 10
-_LEAST_GAP = 0.02  # of the outcome's standard deviation, twice over
-_PSEUDO_ROWS = 3
+_LEAST_GAP = 0.04  # in standard deviations of the outcome: 2 points for equal classes
 _MOST_THRESHOLDS = 256
 
 
-def calibration(crosstab: Crosstab, model: Prediction) -> Calibration | None:
-    if (pairs := _predicted_and_observed(crosstab, model.values)) is None:
+def calibration(cells: Cells, model: Prediction) -> Calibration | None:
+    if (pairs := _predicted_and_observed(cells, model.values)) is None:
         return None
-    label, (of, predicted, observed) = crosstab.label, pairs
+    label, (of, predicted, observed) = cells.label, pairs
     codes = quantile_bins(predicted, _MOST_BINS, rows_a_bin=_ROWS_A_BIN)[0]
 
     def binned(weights: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -37,7 +40,7 @@ def calibration(crosstab: Crosstab, model: Prediction) -> Calibration | None:
         means = [np.bincount(codes, weights * values) / totals for values in (predicted, observed)]
         return means[0], means[1], totals / totals.sum()
 
-    independent, today = binned(crosstab.independent_weights, model.prior), binned(crosstab.weights, None)
+    independent, today = binned(cells.independent_weights, model.prior), binned(cells.weights, None)
     return {
         "of": of,
         "error": float(np.abs(independent[0] - independent[1]) @ independent[2]),
@@ -46,14 +49,12 @@ def calibration(crosstab: Crosstab, model: Prediction) -> Calibration | None:
             CalibrationBin(predicted=float(mean), observed=float(truth), share=float(share))
             for mean, truth, share in zip(*independent, strict=True)
         ],
-        "sites": _at_sites(crosstab, predicted, observed),
+        "sites": _at_sites(cells, predicted, observed),
     }
 
 
-def _predicted_and_observed(
-    crosstab: Crosstab, values: np.ndarray
-) -> tuple[str, np.ndarray, np.ndarray] | None:
-    label = crosstab.label
+def _predicted_and_observed(cells: Cells, values: np.ndarray) -> tuple[str, np.ndarray, np.ndarray] | None:
+    label = cells.label
     if label.classes is None:
         return f"value of {label.name}", values, label.values
     if not are_probabilities(values):
@@ -65,19 +66,15 @@ def _predicted_and_observed(
     return f"probability of {of}", values[np.arange(len(label)), taken], 1 * (label.values == taken)
 
 
-def _at_sites(crosstab: Crosstab, predicted: np.ndarray, observed: np.ndarray) -> list[SiteCalibration]:
-    codes, weights = crosstab.bins.codes, crosstab.weights
-    shares, rows = weights / np.bincount(codes, weights)[codes], np.bincount(codes)
-    expected, found = (np.bincount(codes, shares * each) for each in (predicted, observed))
-    gaps = observed - predicted - (found - expected)[codes]
-    sizes = within_groups(gaps, crosstab.groups, codes).cell_sizes(weights, codes)
-    spread = (sizes * np.bincount(codes, shares * gaps**2) + _PSEUDO_ROWS * gaps.var()) / (
-        sizes + _PSEUDO_ROWS - 1
-    )
-    errors = np.sqrt(spread / sizes)
-    least = np.maximum(norm.isf(TAIL / len(rows)) * errors, 2 * _LEAST_GAP * observed.std())
-    limits = (0, 1) if crosstab.label.task.has_classes else (-np.inf, np.inf)
-    low, high = ((found + side * Z * errors).clip(*limits) for side in (-1, 1))
+def _at_sites(cells: Cells, predicted: np.ndarray, observed: np.ndarray) -> list[SiteCalibration]:
+    sites = replace(cells, strata=np.zeros_like(cells.strata), stratum_names=["any"])
+    (rows,), (expected,), (found,) = sites.counts, sites.means(predicted), sites.means(observed)
+    gaps = observed - predicted
+    dependence = within_groups(less_cell_means(gaps, sites.codes), sites.groups, sites.codes)
+    (errors,) = np.sqrt(sampling_variances(sites, gaps, sites.effective_sizes(dependence)))
+    least = np.maximum(norm.isf(TAIL / len(rows)) * errors, _LEAST_GAP * observed.std())
+    bounds = (0, 1) if cells.label.task.has_classes else (-np.inf, np.inf)
+    low, high = ((found + side * Z * errors).clip(*bounds) for side in (-1, 1))
     return [
         SiteCalibration(
             nuisance=name,
@@ -86,7 +83,7 @@ def _at_sites(crosstab: Crosstab, predicted: np.ndarray, observed: np.ndarray) -
             observed={"value": float(found[at]), "low": float(low[at]), "high": float(high[at])},
             is_off=bool(abs(found[at] - expected[at]) > least[at]),
         )
-        for at, name in enumerate(crosstab.bins.names)
+        for at, name in enumerate(cells.bins.names)
     ]
 
 
@@ -102,29 +99,29 @@ def check_sensitivity(sensitivity: object, n_classes: int | None, has_probabilit
         )
 
 
-def threshold(crosstab: Crosstab, model: Prediction, sensitivity: float | None) -> Threshold | None:
+def threshold(cells: Cells, model: Prediction, sensitivity: float | None) -> Threshold | None:
     """The lower end of the interval must keep the sensitivity, since a threshold that is fitted to the estimate
     would miss it half of the time."""
-    label, cells, wanted = crosstab.label, crosstab.cells, float(sensitivity or USUAL_SENSITIVITY)
+    label, wanted = cells.label, float(sensitivity or USUAL_SENSITIVITY)
     if label.classes is None or model.values.shape[1:] != (2,):
         return None
     if sensitivity is not None:
         label.check_positive("threshold for a sensitivity")
     positive, halves = label.positive, np.full(2, 0.5)
     scores, is_positive = model.values[:, positive], label.values == positive
-    dependence = within_groups(less_cell_means(scores, cells.places), crosstab.groups, cells.places)
-    sizes, is_filled = crosstab.sizes(dependence)[positive], cells.totals[positive] > 0
+    dependence = within_groups(less_cell_means(scores, cells.codes), cells.groups, cells.codes)
+    sizes, is_filled = cells.effective_sizes(dependence)[positive], cells.is_filled[positive]
 
     def is_right(cut: float) -> np.ndarray:
         return 1.0 * ((scores >= cut) == is_positive)
 
     def may_fall_short(cut: float) -> bool:
         found, size = cells.means(is_right(cut))[positive, is_filled], sizes[is_filled]
-        if not cells.is_bound_idle:
+        if not cells.bound_is_inactive:
             # Ranked on their own rows, the cells look worse than they are. That is the safe side here.
-            mix = fill(found, cells.caps[is_filled] / min(cells.caps[is_filled].sum(), 1))
+            mix = worst_mixture(found, cells.caps[is_filled] / min(cells.caps[is_filled].sum(), 1))
             found, size = mix @ found, 1 / (mix**2 @ (1 / size))
-        return bool(np.min(beta.ppf(TAIL, size * found + 1e-9, size * (1 - found).clip(0) + 1)) < wanted)
+        return bool(np.min(limits(Accuracy(), found, found * (1 - found) / size, size, TAIL)[0]) < wanted)
 
     def rates(weights: np.ndarray, cut: float) -> Rates:
         right = np.bincount(label.values, weights * is_right(cut)) / np.bincount(label.values, weights)
@@ -140,8 +137,8 @@ def threshold(crosstab: Crosstab, model: Prediction, sensitivity: float | None) 
         "positive": str(label.positive_class),
         "sensitivity": wanted,
         "value": cut,
-        "today": None if cut is None else rates(crosstab.weights, cut),
+        "today": None if cut is None else rates(cells.weights, cut),
         "bounded_worst_case": None
         if cut is None
-        else rates(cells.worst_shift(is_right(cut), halves).row_weights, cut),
+        else rates(worst_shift(cells, is_right(cut), halves).row_weights, cut),
     }

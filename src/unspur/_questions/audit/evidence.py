@@ -10,7 +10,7 @@ import numpy as np
 from ..._data.table import Table, take_rows
 from ..._io.thumbnail import thumbnail_uri
 from ..._render.summary import CellSummary
-from ..._shift.cell_scores import Crosstab
+from ..._shift.cells import Cells
 
 Images = Callable[[np.ndarray], np.ndarray]  # from row numbers, with channels first
 PickImages = Callable[[Any, np.ndarray], np.ndarray]  # the same, from the features and row numbers
@@ -43,13 +43,11 @@ class Evidence:
         )
 
 
-def add_examples(
-    cells: list[CellSummary], crosstab: Crosstab, images: Images, rng: np.random.Generator
-) -> None:
-    if len(cells) > _MOST_CELLS:
+def add_examples(table: list[CellSummary], cells: Cells, images: Images, rng: np.random.Generator) -> None:
+    if len(table) > _MOST_CELLS:
         return
-    for place, cell in enumerate(cells):
-        rows = np.sort(rng.permutation(np.flatnonzero(crosstab.places == place))[:_EXAMPLES_A_CELL])
+    for place, cell in enumerate(table):
+        rows = np.sort(rng.permutation(np.flatnonzero(cells.codes == place))[:_EXAMPLES_A_CELL])
         pictures = map(picture_of, images(rows) if len(rows) else ())
         cell["examples"] = [picture for picture in pictures if picture]
 

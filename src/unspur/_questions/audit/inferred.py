@@ -13,7 +13,7 @@ from ..._data.table import Table, column_at, count_columns, take_rows
 from ..._data.text import MOST_TREE_TERMS
 from ..._render.summary import Contrast, Example, InferredSide, Shortcut
 from ..._shift.bins import MISSING, Bins
-from ..._shift.cell_scores import Crosstab
+from ..._shift.cells import Cells
 from ..._shift.estimate import Estimate
 from .evidence import Evidence, Images, picture_of
 from .leakage import Feature, column_name, telling_features
@@ -31,19 +31,12 @@ _TYPICAL, _CONTRARY, _MOST_SHOWN_COLUMNS, _LONGEST_TEXT = 4, 3, 4, 160
 _MOST_NAMED, _LONGEST_VALUE = 8, 40
 
 
-def inferred_sides(crosstab: Crosstab) -> Bins | None:
-    """None unless the nuisance was inferred, or a column that has bins of its own."""
-    if crosstab.inferred_name is None:
-        return None
-    return crosstab.bins if crosstab.is_inferred else crosstab.alone.get(crosstab.inferred_name)
-
-
 def describe_shortcut(
-    crosstab: Crosstab, bins: Bins, evidence: Evidence, price: Estimate | None, rng: np.random.Generator
+    cells: Cells, bins: Bins, evidence: Evidence, price: Estimate | None, rng: np.random.Generator
 ) -> Shortcut:
     used, codes = np.unique(bins.codes, return_inverse=True)
     names = [bins.names[code] for code in used]
-    strata, labels = crosstab.strata
+    strata, labels = cells.strata, cells.stratum_names
     is_contrary = np.array(names)[codes] != np.array([f"like {label}" for label in labels])[strata]
     counts = np.bincount(codes)
     sides = [

@@ -19,7 +19,7 @@ from ..._data.task import quantile_bins
 from ..._data.text import TextColumn
 from ..._render.summary import Carrier, Leakage
 from ..._shift.bins import cell_counts
-from ..._shift.cell_scores import Crosstab
+from ..._shift.cells import Cells
 from ..._shift.independence import (
     IndependenceResult,
     entropy,
@@ -53,14 +53,18 @@ class Feature(NamedTuple):
 
 
 def measure_leakage(
-    crosstab: Crosstab, prediction: np.ndarray, carriers: list[Carrier] | None, rng: np.random.Generator
+    cells: Cells,
+    n_tried: int,
+    prediction: np.ndarray,
+    carriers: list[Carrier] | None,
+    rng: np.random.Generator,
 ) -> Leakage:
-    rows, strata = _exchangeable_rows(crosstab, rng)
-    label = crosstab.label.take(rows)
+    rows, strata = _exchangeable_rows(cells, rng)
+    label = cells.label.take(rows)
     tables = _contingency_tables(
-        strata, crosstab.bins.codes[rows], _prediction_codes(prediction[rows], label, strata)
+        strata, cells.bins.codes[rows], _prediction_codes(prediction[rows], label, strata)
     )
-    n_permutations = _PERMUTATIONS if crosstab.counts.size <= _MOST_CELLS_FOR_ALL else _FEWER_PERMUTATIONS
+    n_permutations = _PERMUTATIONS if cells.counts.size <= _MOST_CELLS_FOR_ALL else _FEWER_PERMUTATIONS
 
     observed, permuted = 0.0, np.zeros(n_permutations)
     for table in tables:
@@ -72,7 +76,7 @@ def measure_leakage(
             observed, permuted = observed + float(information(table)), permuted + information(drawn)
     p_value = (1 + int(np.count_nonzero(permuted >= observed - 1e-9))) / (1 + n_permutations)
     # Bonferroni's correction, since the bins were the least favourable of several.
-    p_value = min(1.0, p_value * crosstab.n_tried)
+    p_value = min(1.0, p_value * n_tried)
     whole = sum(float(entropy(table.sum(axis=1))) for table in tables)
     return {
         "dependence": explained_share(whole, observed, float(permuted.mean())),
@@ -84,23 +88,21 @@ def measure_leakage(
     }
 
 
-def _exchangeable_rows(crosstab: Crosstab, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _exchangeable_rows(cells: Cells, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Rows, and the strata within which their nuisance may be shuffled.
 
     Rows of different groups are not exchangeable, but one row of each is. Where a few large groups each span
     the nuisance, rows are shuffled within their group instead.
     """
-    if crosstab.groups is None:
-        return np.arange(len(crosstab.places)), crosstab.label.strata(_ROWS_A_STRATUM, _MOST_STRATA)[0]
-    order = rng.permutation(len(crosstab.places))
-    rows = order[np.unique(crosstab.groups[order], return_index=True)[1]]
-    spans = (
-        np.bincount(crosstab.groups, crosstab.bins.codes != crosstab.bins.codes[rows][crosstab.groups]) > 0
-    )
-    if len(rows) <= _MOST_GROUPS_AS_STRATA and spans.mean() > 0.5 and crosstab.label.classes is not None:
-        pairs = crosstab.groups * len(crosstab.label.classes) + crosstab.label.values
-        return np.arange(len(crosstab.places)), np.unique(pairs, return_inverse=True)[1]
-    return rows, crosstab.label.take(rows).strata(_ROWS_A_STRATUM, _MOST_STRATA)[0]
+    if cells.groups is None:
+        return np.arange(len(cells.codes)), cells.label.strata(_ROWS_A_STRATUM, _MOST_STRATA)[0]
+    order = rng.permutation(len(cells.codes))
+    rows = order[np.unique(cells.groups[order], return_index=True)[1]]
+    spans = np.bincount(cells.groups, cells.bins.codes != cells.bins.codes[rows][cells.groups]) > 0
+    if len(rows) <= _MOST_GROUPS_AS_STRATA and spans.mean() > 0.5 and cells.label.classes is not None:
+        pairs = cells.groups * len(cells.label.classes) + cells.label.values
+        return np.arange(len(cells.codes)), np.unique(pairs, return_inverse=True)[1]
+    return rows, cells.label.take(rows).strata(_ROWS_A_STRATUM, _MOST_STRATA)[0]
 
 
 def _rows_of_each(strata: np.ndarray) -> list[np.ndarray]:
@@ -147,13 +149,13 @@ def _contingency_tables(strata: np.ndarray, bins: np.ndarray, codes: np.ndarray)
     return [table[table.any(axis=1)][:, table.any(axis=0)] for table in tables]
 
 
-def find_carriers(crosstab: Crosstab, features: Table, rng: np.random.Generator) -> list[Carrier]:
-    rows = _exchangeable_rows(crosstab, rng)[0]
+def find_carriers(cells: Cells, features: Table, rng: np.random.Generator) -> list[Carrier]:
+    rows = _exchangeable_rows(cells, rng)[0]
     width = min(features.shape[1], _MOST_COLUMNS) if features.ndim == 2 else 1
     most = min(_MOST_ROWS, _MOST_VALUES // width)
     rows = np.sort(rng.choice(rows, most, replace=False)) if len(rows) > most else rows
     table, best = take_rows(features, rows), dict[tuple[int, str], Carrier]()
-    for dependence, each in telling_features(table, crosstab.bins.codes[rows], crosstab.label.take(rows)):
+    for dependence, each in telling_features(table, cells.bins.codes[rows], cells.label.take(rows)):
         carrier = Carrier(
             feature=column_name(table, each.position), through=each.through, dependence=dependence
         )

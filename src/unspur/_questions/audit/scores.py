@@ -6,143 +6,121 @@ from functools import cached_property
 import numpy as np
 
 from ..._data.task import class_shares
-from ..._nuisance.binnings import least_favourable
+from ..._nuisance.binnings import Binnings
 from ..._render.summary import CellSummary, LikelihoodBound, ModelScores
 from ..._shift import intervals
 from ..._shift.catalogue import NegLogLoss
-from ..._shift.cell_scores import CellStats, Crosstab
-from ..._shift.estimate import Estimate, WorstCase
+from ..._shift.cell_scores import CellScores
+from ..._shift.cells import Cells
+from ..._shift.estimate import TAIL, Estimate, WorstCase
 from ..._shift.metric import Metric, Prediction, are_probabilities
-from ..._shift.ranking import row_scoring
-from ..._shift.worst_case import bounded_worst_case
+from ..._shift.ranking import RowScoring, row_scoring
 
 ASSOCIATIONS = tuple(step / 10 for step in range(10, -11, -1))
 
 
-class ScoredModel:
-    """One model's predictions, scored under every binning of the nuisance.
+class AuditedModel:
+    """One model in a report. It finds the binnings that hurt the model most, and keeps its `CellScores` for each."""
 
-    A metric that ranks has other row scores at each shift, and so other `CellStats`. For a mean they are all one.
-    """
+    def __init__(self, binnings: Binnings, prediction: Prediction, metric: Metric) -> None:
+        self.binnings, self.prediction, self.name, self.metric = binnings, prediction, prediction.name, metric
+        whole = binnings.whole
+        self.scoring = row_scoring(metric, whole.label, prediction.values, whole.weights, prediction.prior)
+        self.cells, self._cells_of_worst_case = binnings.least_favourable(self.scoring.today, metric)
+        self._scores: dict[tuple[Cells, object], CellScores] = {}
 
-    def __init__(self, whole: Crosstab, prediction: Prediction, metric: Metric) -> None:
-        self.whole, self.name, self.metric = whole, prediction.name, metric
-        self._scoring = row_scoring(metric, whole.label, prediction.values, whole.weights, prediction.prior)
-        self.rows = self._scoring.today
-        binnings = {name: crosstab.bins for name, crosstab in whole.binnings.items()}
-        bounded, lowest = least_favourable(whole.label, binnings, self.rows, metric, whole.weights)
-        self._made: dict[tuple[Crosstab, str], CellStats] = {}
-        self.stats = self.at_bounded(whole.binnings[bounded])
-        self._lowest = whole.binnings[lowest]
-
-    def _stats(self, crosstab: Crosstab, shift: str, rows: Callable[[], np.ndarray]) -> CellStats:
-        key = crosstab, "" if self.metric.is_mean else shift
-        if key not in self._made:
-            self._made[key] = CellStats(crosstab, self._scoring, rows())
-        return self._made[key]
-
-    def at_today(self, crosstab: Crosstab) -> CellStats:
-        return self._stats(crosstab, "today", lambda: self.rows)
-
-    def at_worst(self, crosstab: Crosstab) -> CellStats:
-        return self._stats(crosstab, "worst", lambda: self._scoring.at_worst(crosstab.cells))
-
-    def at_bounded(self, crosstab: Crosstab) -> CellStats:
-        if crosstab.cells.is_bound_idle:
-            return self.at_worst(crosstab)
-        return self._stats(crosstab, "bounded", lambda: self._scoring.at_bounded(crosstab.cells))
-
-    def in_cells(self, crosstab: Crosstab) -> CellStats:
-        return self._stats(crosstab, "cells", self._scoring.in_cells)
+    def scores(self, purpose: Callable[[Cells, RowScoring], CellScores], cells: Cells) -> CellScores:
+        """`purpose` is one of the constructors of `CellScores`."""
+        key = cells, None if self.metric.is_mean else purpose
+        if key not in self._scores:
+            self._scores[key] = purpose(cells, self.scoring)
+        return self._scores[key]
 
     @property
-    def today(self) -> float:
-        return self.at_today(self.whole).cell_means.today
+    def today(self) -> CellScores:
+        return self.scores(CellScores.for_today, self.binnings.whole)
 
     @property
-    def errors_today(self) -> np.ndarray:
-        return intervals.row_errors(self.rows, self.whole.strata[0], self.whole.weights, self.metric)
+    def bounded(self) -> CellScores:
+        return self.scores(CellScores.for_bounded_worst_case, self.cells)
+
+    def unbounded(self, cells: Cells | None = None) -> CellScores:
+        """On these cells, or by default on those that hurt most."""
+        return self.scores(CellScores.for_worst_case, cells or self._cells_of_worst_case)
 
     @cached_property
-    def bounded(self) -> WorstCase:
-        found = bounded_worst_case(self.stats, self.whole.n_tried)
-        if not self.metric.is_mean and found["value"] > self.today:  # Its tangent is not exact at today.
-            found["value"], found["low"] = self.today, min(found["low"] or 0, self.today)
+    def bounded_worst_case(self) -> WorstCase:
+        found, today = intervals.bounded_worst_case(self.bounded, self.binnings.n_tried), self.today.today
+        if not self.metric.is_mean and found["value"] > today:  # It was linearised elsewhere than at today.
+            found["value"], found["low"] = today, min(found["low"] or 0, today)
         return found
 
-    @property
-    def worst_case(self) -> float:
-        return self.at_worst(self._lowest).cell_means.worst_case
-
-    def under_shifts(self, crosstab: Crosstab) -> ModelScores:
-        """The curve and the cells are on this crosstab, which the models of a report share."""
-        curve = {at: self._at_association(crosstab, at) for at in ASSOCIATIONS}
+    def under_shifts(self, cells: Cells) -> ModelScores:
+        """The curve and the table are on these cells, which the models of a report share."""
+        curve, n_tried = {t: self._at_association(cells, t) for t in ASSOCIATIONS}, self.binnings.n_tried
+        coarse = cells.coarser and intervals.worst_case(self.unbounded(cells.coarser), n_tried)
         return {
             "name": self.name,
             "today": curve[1],
             "independent": curve[0],
             "reversed": curve[-1],
-            "bounded_worst_case": self.bounded,
-            "worst_case": intervals.worst_case(self.at_worst(self._lowest), self.whole.n_tried),
-            "coarse_worst_case": None
-            if crosstab.coarser is None
-            else intervals.worst_case(self.at_worst(crosstab.coarser), self.whole.n_tried),
-            "curve": [{"relative_association": at, **estimate} for at, estimate in curve.items()],
-            "cells": self._cells(crosstab),
+            "bounded_worst_case": self.bounded_worst_case,
+            "worst_case": intervals.worst_case(self.unbounded(), n_tried),
+            "coarse_worst_case": coarse,
+            "curve": [{"relative_association": t, **estimate} for t, estimate in curve.items()],
+            "cells": self._table(cells),
         }
 
-    def _at_association(self, crosstab: Crosstab, association: float) -> Estimate:
-        stats, mix = self.at_today(crosstab), crosstab.cells.shifted(association)
+    def _at_association(self, cells: Cells, t: float) -> Estimate:
+        scores, q = self.scores(CellScores.for_today, cells), cells.at_association(t)
         if not self.metric.is_mean:
-            rows = self._scoring.under(crosstab.cells.row_weights(mix))
-            stats = CellStats(crosstab, self._scoring, rows, dependence=stats.dependence)
-        return intervals.mixture(stats, mix)
+            scores = CellScores(
+                cells, self.scoring, self.scoring.under(cells.row_weights(q)), scores.dependence
+            )
+        return intervals.under_shift(scores, q)
 
-    def _cells(self, crosstab: Crosstab) -> list[CellSummary]:
-        stats, bounded = self.in_cells(crosstab), self.at_bounded(crosstab)
-        is_worst, growth = (
-            intervals.worst_mix(stats) > 0,
-            bounded.shift.mix / bounded.cell_means.shares[:, None],
-        )
+    def _table(self, cells: Cells) -> list[CellSummary]:
+        scores = self.scores(CellScores.for_each_cell, cells)
+        bounded = self.scores(CellScores.for_bounded_worst_case, cells)
+        low, high = intervals.cell_limits(scores, TAIL)
         return [
             CellSummary(
-                label=label,
-                nuisance=level,
-                rows=int(crosstab.counts[row, column]),
-                score=intervals.cell(stats, (row, column)) if stats.filled[row, column] else None,
-                is_worst=bool(is_worst[row, column]),
-                bounded_share=float(growth[row, column]),
+                label=cells.stratum_names[at[0]],
+                nuisance=cells.bins.names[at[1]],
+                rows=int(cells.counts[at]),
+                score=intervals.estimate(self.metric, scores.means[at], low[at], high[at])
+                if cells.is_filled[at]
+                else None,
+                is_worst=bool(scores.worst_shift.mixture[at] > 0),
+                bounded_share=float(bounded.bounded_shift.mixture[at] / bounded.shares[at[0]]),
             )
-            for row, label in enumerate(crosstab.strata[1])
-            for column, level in enumerate(crosstab.bins.names)
+            for at in np.ndindex(cells.shape)
         ]
 
 
-def proposition_2(
-    crosstab: Crosstab, prediction: np.ndarray, assumed: np.ndarray | None, leaks: bool
-) -> LikelihoodBound | None:
+def proposition_2(cells: Cells, prediction: Prediction, leaks: bool) -> LikelihoodBound | None:
     """The gain in log-likelihood over the prior is at least κ · I⊥(r; y), if y ⊥ z given r under p⊥.
 
     κ is the least p(z | y) / p(z) after the shift, here the reversed one. The held-out gain under p⊥ stands
     for I⊥(r; y), which it cannot exceed.
     """
-    label = crosstab.label
-    if label.classes is None or not are_probabilities(prediction):
+    label, probabilities = cells.label, prediction.values
+    if label.classes is None or not are_probabilities(probabilities):
         return None
-    prior = class_shares(label.values, crosstab.weights, len(label.classes))
-    if assumed is not None:
-        prediction = prediction * prior / assumed
-        prediction = prediction / prediction.sum(axis=1, keepdims=True).clip(1e-300)
-    gains = NegLogLoss().row_scores(label, prediction, crosstab.weights) - np.log(prior[label.values])
-    information = float(np.average(gains, weights=crosstab.independent_weights))
-    kappa = float((crosstab.cells.shifted(-1) / (crosstab.totals.sum(axis=0) / crosstab.totals.sum())).min())
-    obstacles = {
-        "the prediction depends on the nuisance, given the label": leaks,
-        "some cells are empty or too small": not crosstab.gives_a_figure,
-        "the probabilities do no better than the classes' shares once the association is gone": information
-        <= 0,
-    }
-    why_not = next((reason for reason, holds in obstacles.items() if holds), None)
+    prior = class_shares(label.values, cells.weights, len(label.classes))
+    if prediction.prior is not None:
+        probabilities = probabilities * prior / prediction.prior
+        probabilities = probabilities / probabilities.sum(axis=1, keepdims=True).clip(1e-300)
+    gains = NegLogLoss().row_scores(label, probabilities, cells.weights) - np.log(prior[label.values])
+    information = float(np.average(gains, weights=cells.independent_weights))
+    kappa = float((cells.at_association(-1) / cells.bin_shares).min())
+    why_not = None
+    if leaks:
+        why_not = "the prediction depends on the nuisance, given the label"
+    elif not cells.are_large_enough:
+        why_not = "some cells are empty or too small"
+    elif information <= 0:
+        why_not = "the probabilities do no better than the classes' shares once the association is gone"
     return {
         "applies": why_not is None,
         "why_not": why_not,

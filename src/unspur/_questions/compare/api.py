@@ -29,13 +29,14 @@ from ..._render.summary import Reliance
 from ..._shift.catalogue import choose_metric
 from ..across.api import score_across, with_sites
 from ..across.sites import Sites
-from ..audit.assemble import Rivals, summarise
+from ..audit.assemble import Audit
 from ..audit.calibration import check_sensitivity
 from ..audit.evidence import Evidence
 from ..explain.api import budget_of
 from ..explain.reliance import measure_reliance
 from ..repeats import with_repeats
-from .examples import Rivalry
+from .assemble import ComparisonInputs, summarise_comparison
+from .examples import ModelPair
 
 
 @keeps_warning_filters
@@ -193,34 +194,33 @@ class FittedToCompare:
             name: partial(each.result_.scores, backend=plan.backend) for name, each in models.items()
         }
 
-        def rivalry(name: str) -> Rivalry:
+        def pair(name: str) -> ModelPair:
             as_features = partial(reader.like, plan.rows.features)
-            return Rivalry((predictors["plain"], predictors[name]), as_features, **budget_of(model))
+            return ModelPair((predictors["plain"], predictors[name]), as_features, **budget_of(model))
 
-        rivals = Rivals(
-            [held_out.prediction(method, each, prior) for method, each in scores.items()],
+        given = ComparisonInputs(
             model.strength_,
             {strength: held_out.prediction("NuRD", each, prior) for strength, each in path.items()},
             plan.max_price,
             None if sites is None else partial(score_across, model, self.given, sites, metric),
             partial(self._reliance, predictors) if full and has_columns(plan.rows.features) else None,
-            rivalry if full else None,
+            pair if full else None,
         )
         source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
         features = take_rows(plan.rows.features, covered) if full or source is not None else None
         alone = baselines["plain"].result_.fit.held_out.alone
-        summary = summarise(
-            replace(held_out, alone=alone | held_out.alone).crosstab(),
-            held_out.prediction("NuRD", held_out.scores, prior),
+        scores["NuRD"] = held_out.scores
+        audit = Audit(
+            replace(held_out, alone=alone | held_out.alone).binnings(),
+            [held_out.prediction(method, each, prior) for method, each in scores.items()],
             choose_metric(metric, plan.rows.label),
-            rivals=rivals,
             notes=gap_notices(plan.rows.nuisance),
             of_rows=held_out.of_rows,
             evidence=Evidence.of(source, features, reader.images, examples),
             describes_features=full,
             sensitivity=sensitivity,
         )
-        return Report(with_repeats(summary, models, plan, self.unused), models)
+        return Report(with_repeats(summarise_comparison(audit, given), models, plan, self.unused), models)
 
     def _reliance(self, predictors: Mapping[str, Predict], name: str) -> Reliance:
         plan, rows = self.plan, self.plan.rows

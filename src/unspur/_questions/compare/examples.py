@@ -19,7 +19,7 @@ from ..._data.task import log_probabilities
 from ..._data.text import without_word, words_of
 from ..._progress import track
 from ..._render.summary import CorrectedCell, Correction
-from ..._shift.cell_scores import Crosstab
+from ..._shift.cells import Cells
 from ..._shift.metric import Prediction
 from ..audit.evidence import Evidence, picture_of
 from ..audit.inferred import written
@@ -34,7 +34,7 @@ Lead = Callable[[Any], np.ndarray]  # from rows to a line for each model: how fa
 
 
 @dataclass(frozen=True)
-class Rivalry:
+class ModelPair:
     """The plain model and the recommended one, in that order."""
 
     models: tuple[Predict, Predict]
@@ -43,10 +43,10 @@ class Rivalry:
 
 
 def corrected_cells(
-    crosstab: Crosstab, held_out: tuple[Prediction, Prediction], rivalry: Rivalry, evidence: Evidence
+    cells: Cells, held_out: tuple[Prediction, Prediction], pair: ModelPair, evidence: Evidence
 ) -> list[CorrectedCell] | None:
     """None unless there are images or texts."""
-    label, table, images = crosstab.label, evidence.features, evidence.images
+    label, table, images = cells.label, evidence.features, evidence.images
     positions = [] if table is None else _text_positions(table)
     if images is None and not positions:
         return None
@@ -56,12 +56,11 @@ def corrected_cells(
         is_fixed, is_broken = is_right[1] & ~is_right[0], is_right[0] & ~is_right[1]
     else:
         is_fixed, is_broken = losses[1] < losses[0] / 2, losses[0] < losses[1] / 2
-    size, n_bins = crosstab.counts.size, len(crosstab.bins.names)
-    fixed, broken = (np.bincount(crosstab.places[each], minlength=size) for each in (is_fixed, is_broken))
+    size, n_bins = cells.counts.size, len(cells.bins.names)
+    fixed, broken = (np.bincount(cells.codes[each], minlength=size) for each in (is_fixed, is_broken))
     places = [int(at) for at in np.argsort(broken - fixed, kind="stable") if fixed[at]][:_MOST_CELLS]
     chosen = {
-        at: _typical(np.flatnonzero(is_fixed & (crosstab.places == at)), losses[0] - losses[1])
-        for at in places
+        at: _typical(np.flatnonzero(is_fixed & (cells.codes == at)), losses[0] - losses[1]) for at in places
     }
     rows = [row for own in chosen.values() for row in own.tolist()]
     if not rows:
@@ -70,29 +69,29 @@ def corrected_cells(
     filling = None if images is None else np.nanmean(images(np.array(rows)), axis=(0, 2, 3), dtype=float)
 
     def correction(row: int) -> Correction:
-        lead = partial(_leads, rivalry.models, label, label.values[row], answers[0][row])
+        lead = partial(_leads, pair.models, label, label.values[row], answers[0][row])
         found = Correction(
             label=_in_words(label, label.values[row]), answers=[_in_words(label, own[row]) for own in answers]
         )
         if images is not None:
             image = images(np.array([row]))[0]
             found["image"] = picture_of(image, _PICTURE_SIDE)
-            maps = occlusion_maps(image, np.asarray(filling), lambda each: lead(rivalry.as_features(each)))
+            maps = occlusion_maps(image, np.asarray(filling), lambda each: lead(pair.as_features(each)))
             found["maps"] = maps.round(3).tolist()
         else:
             own = take_rows(table, np.array([row]))
             found["texts"] = [written(column_at(own, at).iloc[0], _LONGEST_TEXT) for at in positions]
             found["words"] = _words_behind(
-                own, positions, lead, min(rivalry.budget // len(rows), _MOST_WORDS_TRIED)
+                own, positions, lead, min(pair.budget // len(rows), _MOST_WORDS_TRIED)
             )
         return found
 
     shown = {row: correction(row) for row in track(rows, "Showing what the models go by", len(rows))}
     return [
         CorrectedCell(
-            label=crosstab.strata[1][at // n_bins],
-            nuisance=crosstab.bins.names[at % n_bins],
-            rows=int(crosstab.counts.flat[at]),
+            label=cells.stratum_names[at // n_bins],
+            nuisance=cells.bins.names[at % n_bins],
+            rows=int(cells.counts.flat[at]),
             fixed=int(fixed[at]),
             broken=int(broken[at]),
             examples=[shown[row] for row in own.tolist()],

@@ -1,19 +1,16 @@
-"""Which of the compared models to use, by the decision rule, and at what shift it overtakes the milder ones."""
+"""Which of the compared models to use, by the decision rule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..._render.summary import ModelScores, deciding
 from ..._shift import intervals
-from ..._shift import worst_case as bounded
-from ..._shift.cell_scores import Crosstab
+from ..._shift.cells import Cells
 from ..._shift.decision import WIDEST_MARGIN, margin_for_a_switch, mildest_within_noise, utility_weights
-from ..._shift.estimate import Estimate
-from ..audit.scores import ScoredModel
-
-_SURELY_TOO_LITTLE = 0.03  # of the metric's unit
+from ..._shift.estimate import Estimate, Z
+from ..._shift.verdict import SCREENING_MARGIN, verdict
+from ..audit.scores import AuditedModel
 
 
 @dataclass(frozen=True)
@@ -30,50 +27,58 @@ class Choice:
 
 
 def choose(
-    models: Sequence[ScoredModel], over_price: Sequence[str], plain_leaks: bool, constant: float, unit: float
+    models: Sequence[AuditedModel], over_price: Sequence[str], plain_leaks: bool, constant: float, unit: float
 ) -> Choice:
     """`models` are in order from mild to strong, and the plain one is first."""
-    plain = models[0]
-    coarse = None if plain.bounded["is_figure"] else coarse_crosstab(plain.stats.crosstab)
-    all_stats = [each.stats if coarse is None else each.at_worst(coarse) for each in models]
-    worst = np.array(
-        [bounded.figure(each) if coarse is None else each.cell_means.worst_case for each in all_stats]
+    is_range = not models[0].bounded_worst_case["is_figure"]
+    coarse = usable_coarse_cells(models[0].cells) if is_range else None
+    scores = [model.bounded if coarse is None else model.unbounded(coarse) for model in models]
+    worst = np.array([each.bounded_worst_case if coarse is None else each.worst_case for each in scores])
+    shifts = [each.bounded_shift if coarse is None else each.worst_shift for each in scores]
+    of_worst = [each.influence(shift) for each, shift in zip(scores, shifts, strict=True)]
+    is_allowed = np.array([model.name not in over_price for model in models])
+
+    def standard_error(influence: np.ndarray, one: int, other: int) -> float:
+        """Drift widens the intervals, but one model must be chosen, so this ignores it."""
+        weights = shifts[one].row_weights + shifts[other].row_weights
+        return float(np.sqrt(scores[other].without_drift.dependence.variance(influence, weights)))
+
+    on_today, on_worst = utility_weights(
+        np.where(is_allowed, worst, -np.inf),
+        constant,
+        unit,
+        lambda at: Z * standard_error(of_worst[at], at, at),
     )
-    is_allowed = np.array([each.name not in over_price for each in models])
-    # Drift widens the intervals, but one model must be chosen, so these standard errors ignore it.
-    steady = [stats.without_drift for stats in all_stats]
-
-    def margin(at: int) -> float:
-        return intervals.Z * bounded.paired_error(steady[at], steady[at], steady[at].shift.errors)
-
-    on_today, on_worst = utility_weights(np.where(is_allowed, worst, -np.inf), constant, unit, margin)
-    utilities = on_today * np.array([each.today for each in models]) + on_worst * worst
-    errors = [
-        on_today * a.errors_today + on_worst * b.shift.errors for a, b in zip(models, steady, strict=True)
+    utilities = on_today * np.array([model.today.today for model in models]) + on_worst * worst
+    of_utility = [
+        on_today * model.today.influence(model.today.no_shift) + on_worst * influence
+        for model, influence in zip(models, of_worst, strict=True)
     ]
 
     def noise(best: int, milder: int) -> float:
-        error = bounded.paired_error(steady[best], steady[milder], errors[best] - errors[milder])
+        error = standard_error(of_utility[best] - of_utility[milder], best, milder)
         # The gain over the plain model must be significant. Among the others, one standard error is enough.
-        return margin_for_a_switch(error if milder else intervals.Z * error, unit)
+        return margin_for_a_switch(error if milder else Z * error, unit)
 
     chosen = mildest_within_noise(np.where(is_allowed, utilities, -np.inf), noise)
     # Where the worst case is only a range, its value misses the very cells in which a model that leans would fail.
-    is_unproven = not chosen and not plain.bounded["is_figure"] and plain_leaks
+    is_unproven = chosen == 0 and is_range and plain_leaks
     if is_unproven and on_worst and is_allowed[1:].any():
         is_allowed[0] = False
         chosen = mildest_within_noise(np.where(is_allowed, utilities, -np.inf), noise)
-    at = chosen or 1 + int(np.argmax(utilities[1:]))
-    pair = all_stats[at], all_stats[0]
-    gain = bounded.gain(*pair) if coarse is None else intervals.gains(*pair)[1]
-    assert gain["low"] is not None and gain["high"] is not None
-    is_sure = gain["low"] > 0 if chosen else gain["high"] < _SURELY_TOO_LITTLE * unit
-    is_precise = intervals.Z * bounded.paired_error(steady[at], steady[0]) <= WIDEST_MARGIN * unit
-    is_scored = (plain.bounded["is_figure"] or coarse is not None) and not is_unproven
+
+    challenger = chosen or 1 + int(np.argmax(utilities[1:]))
+    gain_over = intervals.gain_in_bounded_worst_case if coarse is None else intervals.gain_in_worst_case
+    gain = gain_over(scores[challenger], scores[0])
+    is_sure = verdict(gain["low"], gain["high"], SCREENING_MARGIN * unit) == (
+        "found" if chosen else "ruled out"
+    )
+    is_precise = Z * standard_error(of_worst[challenger] - of_worst[0], challenger, 0) <= WIDEST_MARGIN * unit
+    is_scored = (not is_range or coarse is not None) and not is_unproven
     return Choice(
-        models[chosen].name,
-        models[at].name,
-        gain,
+        recommended=models[chosen].name,
+        challenger=models[challenger].name,
+        gain=gain,
         is_coarse=coarse is not None,
         is_decided=not is_allowed[1:].any() or (is_scored and (is_sure or is_precise)),
         is_sure=is_sure,
@@ -82,32 +87,5 @@ def choose(
     )
 
 
-def coarse_crosstab(crosstab: Crosstab) -> Crosstab | None:
-    coarse = crosstab.coarser
-    return coarse if coarse is not None and coarse.gives_a_figure else None
-
-
-def overtaking(ours: ModelScores, milder: ModelScores) -> str:
-    """The smallest shift at which our score reaches the milder model's, in words."""
-    name = f"the {milder['name']} model"
-    leads = np.array([a["value"] - b["value"] for a, b in zip(ours["curve"], milder["curve"], strict=True)])
-    if leads[0] >= 0:
-        return f"is level with {name} or ahead of it already today"
-    if (leads >= 0).any():
-        at = int(np.argmax(leads >= 0))
-        around = [point["relative_association"] for point in ours["curve"][at - 1 : at + 1]]
-        association = float(np.interp(0, leads[at - 1 : at + 1], around))
-        if association >= 0:
-            return f"overtakes {name} once the association has weakened by {max(1 - association, 0.01):.0%}"
-        return (
-            f"overtakes {name} once the association has reversed, at {-association:.0%} of today's strength"
-        )
-    gain = deciding(ours)[1]["value"] - deciding(milder)[1]["value"]
-    if gain <= 0:
-        return f"does not overtake {name} at any shift that was scored"
-    # If a share of the rows is shifted to the worst case, the score moves that share of the way there.
-    return (
-        f"stays behind {name} even if the association reverses, and overtakes it only once "
-        f"{leads[0] / (leads[0] - gain):.0%} of the rows come from the worst shift, so take {name} "
-        "if you can rule that out"
-    )
+def usable_coarse_cells(cells: Cells) -> Cells | None:
+    return cells.coarser if cells.coarser is not None and cells.coarser.are_large_enough else None

@@ -37,7 +37,7 @@ from ..._shift.ranking import RowScoring, row_scoring
 from ..._types import ArrayLike, ClassLabel, ColumnNames, Features, TableLike, TaskName
 from .advice import Shell, headline, next_step
 from .candidates import Candidate, gives_label_away, read_candidates
-from .ranking import Scanner, ranked
+from .ranking import measure, overall_scores, ranked
 from .rows import ScanArguments, ScanRows, read_scan_rows
 
 _MOST_ROWS = 2 * MANY_ROWS
@@ -143,18 +143,15 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
         scoring = row_scoring(metric, rows.label, rows.predictions, np.ones(len(rows.label)), rows.prior)
         model, on_new_groups = "the given predictions", None
 
-    has_groups = np.bincount(groups).max() > 1
-    scanner = Scanner(
-        scoring, np.unique(groups, return_inverse=True)[1] if has_groups else None, len(candidates)
-    )
+    overall = overall_scores(scoring, groups)
     pairs = track(zip(candidates, gives_away, strict=True), "Scanning", len(candidates))
-    found = ranked(candidates, [scanner.measure(*pair) for pair in pairs])
+    found = ranked(candidates, [measure(*pair, overall, len(candidates)) for pair in pairs])
 
-    notes += skipped + _leak_notes(leaks, rows) + _score_notes(scanner.today, scoring)
+    notes += skipped + _leak_notes(leaks, rows) + _score_notes(overall.today, scoring)
     title, repeated = headline(found), None
     if repeats is not None:
         repeated = RepeatedMeasures(
-            column=str(repeats.column), groups=repeats.count, known=scanner.today, new=on_new_groups
+            column=str(repeats.column), groups=repeats.count, known=overall.today, new=on_new_groups
         )
         title = f"{scores_of_repeats(repeated, metric_summary(metric))}. {title}"
         notes.insert(0, repeats.advice())
@@ -168,7 +165,7 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
             "label": rows.label.name,
             "rows": len(rows.label),
             "model": model,
-            "today": scanner.today,
+            "today": overall.today,
             "repeats": repeated,
             "candidates": found,
             "next": next_step(found, given, rows, repeats, shell),
@@ -249,7 +246,7 @@ def _plain_model(
             ValueError, KeyError
         ):  # A user's pipeline may need the column, or a class lie in one group.
             features, grouped = _features(rows.table, left_out, named), replace(rows, groups=repeats.groups)
-            on_new_groups = Scanner(_cross_fit(given, grouped, features, metric, rng)[0], None, 0).today
+            on_new_groups = overall_scores(_cross_fit(given, grouped, features, metric, rng)[0]).today
     return scoring, f"a cross-fitted plain model ({learner})", on_new_groups
 
 

@@ -6,90 +6,81 @@ number of candidates.
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from scipy.stats import norm, rankdata
 
 from ..._data.label import Label
-from ..._render.scan_summary import CandidateSummary
-from ..._shift.bins import MISSING, Bins, cell_counts, compact
-from ..._shift.cells import Cells, deal
-from ..._shift.dependence import Dependence, groups_that_count, less_cell_means, of_errors
+from ..._render.scan_summary import CandidateSummary, Finding
+from ..._shift.bins import MISSING, Bins, cell_counts
+from ..._shift.cell_scores import CellScores
+from ..._shift.cells import Cells
+from ..._shift.dependence import Dependence, of_errors
+from ..._shift.estimate import TAIL
 from ..._shift.independence import independence_test, information
-from ..._shift.intervals import TAIL
+from ..._shift.intervals import RANKING_FACTOR
 from ..._shift.ranking import RowScoring
+from ..._shift.shifts import held_out_shift
+from ..._shift.verdict import SCREENING_MARGIN, verdict
 from .candidates import Candidate, are_near_copies
 
-_WORTH_A_WORD, _SURELY_SMALL = 0.01, 0.05  # in the metric's unit
-_FOR_THE_RANKING = 1.2  # on the variance, as in the audit
+_FINDINGS: dict[str, Finding] = {"found": "leans", "ruled out": "holds", "undecided": "too few rows to tell"}
 _MOST_COMPARED = 40
 _LEAST_SHARE_TO_QUOTE, _FEWEST_ROWS_TO_QUOTE = 0.01, 30
 
 
-class Scanner:
-    """One set of held-out predictions serves every candidate. The `groups` are numbered from 0."""
+def overall_scores(scoring: RowScoring, groups: np.ndarray | None = None) -> CellScores:
+    """The model's scores with all rows in one bin. Every candidate shares them, and their dependence within groups."""
+    one_bin = Bins(np.zeros(len(scoring.label), int), ("any",), "levels")
+    cells = Cells.of(scoring.label, one_bin, scoring.weights, groups)
+    dependence = of_errors(scoring.today, cells.codes, cells.strata, cells.given_groups, None)
+    return CellScores(cells, scoring, scoring.today, dependence)
 
-    def __init__(self, scoring: RowScoring, groups: np.ndarray | None, n_candidates: int) -> None:
-        self.scoring, self.groups, self.n_candidates = scoring, groups, n_candidates
-        self._label = label = scoring.label.compact()
-        self._strata = strata = label.strata()[0]
-        self._unit = scoring.metric.unit(label, scoring.weights)
-        self._shares = scoring.metric.stratum_shares(np.bincount(strata))
-        self._weights_today = (self._shares / np.bincount(strata))[strata]
-        self._errors_today = self._weights_today * less_cell_means(scoring.today, strata)
-        self.today = float(self._weights_today @ scoring.today)
-        self._alone = deal(np.arange(len(label))), Dependence()
-        dependence = of_errors(scoring.today, strata, strata, groups, None)
-        self._in_groups = self._alone if groups is None else (deal(groups), dependence)
-        self._outcome = strata if label.task.has_classes else rankdata(label.values)
 
-    def measure(self, candidate: Candidate, gives_away: bool) -> CandidateSummary:
-        codes = candidate.bins.codes
-        has_groups = self.groups is not None and groups_that_count(self.groups, codes) is not None
-        found: CandidateSummary = {
-            "name": candidate.name,
-            "column": candidate.column,
-            "kind": candidate.kind,
-            "word": candidate.word,
-            "context": candidate.context,
-            "levels": len(candidate.bins.names),
-            "drop": None,
-            "low": None,
-            "high": None,
-            "verdict": "gives the label away",
-            "like": None,
-            "tie": _association_in_words(self._label, candidate.bins),
-        }
-        if gives_away:
-            return found
-        drop, error = self._drop(candidate, has_groups)
-        margin = float(norm.isf(TAIL / self.n_candidates)) * error
-        with_label = independence_test(self._outcome, codes, groups=self.groups)
-        with_score = independence_test(
-            self.scoring.today.astype(float), codes, self._strata, groups=self.groups
-        )
-        # If all cells have the same true score, the worst lies below today by chance more often than the margin allows.
-        low = max(drop - margin, 0.0) if with_score.is_significant(self.n_candidates) else 0.0
-        high = min(drop + margin, self.today - self.scoring.metric.floor)
-        found["drop"], found["low"], found["high"] = drop, low, high
-        if not with_label.is_significant(self.n_candidates):
-            found["verdict"] = "no tie found"
-        elif low > 0 and drop >= _WORTH_A_WORD * self._unit:
-            found["verdict"] = "leans"
-        else:
-            found["verdict"] = "holds" if high < _SURELY_SMALL * self._unit else "too few rows to tell"
+def measure(
+    candidate: Candidate, gives_away: bool, overall: CellScores, n_candidates: int
+) -> CandidateSummary:
+    cells, metric = overall.cells.with_bins(candidate.bins, candidate.name), overall.metric
+    found: CandidateSummary = {
+        "name": candidate.name,
+        "column": candidate.column,
+        "kind": candidate.kind,
+        "word": candidate.word,
+        "context": candidate.context,
+        "levels": len(candidate.bins.names),
+        "drop": None,
+        "low": None,
+        "high": None,
+        "verdict": "gives the label away",
+        "like": None,
+        "tie": _association_in_words(cells.label.compact(), cells.bins),
+    }
+    if gives_away:
         return found
+    outcome = cells.strata if cells.label.task.has_classes else rankdata(cells.label.values)
+    with_label = independence_test(outcome, cells.bins.codes, groups=cells.groups)
+    with_score = independence_test(
+        overall.rows.astype(float), cells.bins.codes, cells.strata, groups=cells.groups
+    )
+    drop, error = _drop(cells, overall)
+    margin = float(norm.isf(TAIL / n_candidates)) * error
+    # If all cells have the same true score, the worst lies below today by chance more often than the margin allows.
+    low = max(drop - margin, 0.0) if with_score.is_significant(n_candidates) else 0.0
+    high = min(drop + margin, overall.today - metric.floor)
+    finding = _FINDINGS[verdict(low, high, SCREENING_MARGIN * metric.unit(cells.label, cells.weights))]
+    found["drop"], found["low"], found["high"] = drop, low, high
+    found["verdict"] = finding if with_label.is_significant(n_candidates) else "no tie found"
+    return found
 
-    def _drop(self, candidate: Candidate, has_groups: bool) -> tuple[float, float]:
-        """With its standard error. Cells are always ranked on other rows, or many levels would win by chance."""
-        parts, dependence = self._in_groups if has_groups else self._alone
-        cells = Cells(self._strata, compact(candidate.bins), self.scoring.weights, parts)
-        choose = partial(cells.held_out_shift, shares=self._shares)
-        shift = choose(self.scoring.at_shift(choose))
-        effect = dependence.design_effect(shift.row_weights - self._weights_today + 1e-12)
-        variance = dependence.variance(shift.errors - self._errors_today, effect)
-        return max(self.today - shift.value, 0.0), float(np.sqrt(_FOR_THE_RANKING * variance))
+
+def _drop(cells: Cells, overall: CellScores) -> tuple[float, float]:
+    """With its standard error. Cells are always ranked on other rows, or many levels would win by chance."""
+    rows = overall.scoring.at_shift(lambda rows: held_out_shift(cells, rows, overall.shares).row_weights)
+    scores, shift = CellScores(cells, overall.scoring, rows), held_out_shift(cells, rows, overall.shares)
+    dependence = Dependence() if cells.groups is None else overall.dependence
+    influence = scores.influence(shift) - overall.influence(overall.no_shift)
+    variance = dependence.variance(influence, shift.row_weights - overall.no_shift.row_weights + 1e-12)
+    return max(overall.today - scores.under(shift), 0.0), float(np.sqrt(RANKING_FACTOR * variance))
 
 
 def _association_in_words(label: Label, bins: Bins) -> str:

@@ -1,0 +1,120 @@
+"""From the held-out predictions of several models to the summary of their comparison."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ..._nurd.removed_signal import Removal
+from ..._render.summary import Across, Comparison, Gains, Reliance, StrengthPoint, Summary, TradeOff
+from ..._shift import intervals
+from ..._shift.cell_scores import CellScores
+from ..._shift.decision import is_affordable
+from ..._shift.metric import Prediction
+from ..audit.assemble import Audit
+from ..audit.scores import AuditedModel
+from ..audit.verdict import weakest_cell
+from ..audit.weak_cells import failing_cell
+from .examples import ModelPair, corrected_cells
+from .recommendation import choose, usable_coarse_cells
+from .verdict import across_verdict, comparison_verdict, keep_the_signal
+
+
+@dataclass(frozen=True)
+class ComparisonInputs:
+    """What a comparison needs beyond the models' predictions."""
+
+    strength: float  # NuRD's
+    by_strength: Mapping[float, Prediction]  # NuRD's predictions at each
+    max_price: float | None = None
+    # If given, it decides which model is recommended. It is told those that `max_price` rules out.
+    across: Callable[[Sequence[str]], Across] | None = None
+    # Each of these compares the plain model with the one that is named.
+    reliance: Callable[[str], Reliance] | None = None
+    pair: Callable[[str], ModelPair] | None = None
+
+
+def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
+    """The audit's models are "plain", "reweighted", perhaps "subsampled", and "NuRD", in that order."""
+    models, say, plain = audit.models, audit.phrases, audit.models["plain"]
+    candidates = [model for name, model in models.items() if name != "subsampled"]
+    over_price = [
+        model.name
+        for model in candidates
+        if not is_affordable(model.today.today, plain.today.today, given.max_price)
+    ]
+    choice = choose(candidates, over_price, audit.leakage("plain")["is_found"], say.constant, say.unit)
+    removal = _removed_signal(audit, given)
+    across = given.across and given.across(over_price)
+    recommended = across["recommended"] if across else "plain" if removal else choice.recommended
+    comparison: Comparison = {
+        **_against_plain(audit, given, recommended),
+        "models": list(audit.scores.values()),
+        "recommended": recommended,
+        "leakage": {name: audit.leakage(name) for name in ("plain", recommended, "NuRD")},
+        "over_price": over_price,
+        "as_predicted": audit.as_predicted,
+        "thresholds": {model.name: audit.threshold(model.name) for model in candidates},
+    }
+    verdict = comparison_verdict(comparison, choice, say) if removal is None else keep_the_signal(removal)
+    if across is not None:
+        across["at_known_sites"], verdict = verdict, across_verdict(across, comparison, say)
+    weak = weakest_cell(models[recommended], failing_cell, say)
+    notes = [] if weak is None else [f"The {recommended} model is still weak {say.cell(weak)}."]
+
+    summary = audit.summary(verdict, "NuRD", recommended, notes, comparison, across)
+    if given.reliance:
+        summary["reliance"] = given.reliance(recommended)
+    if given.pair and audit.evidence.shows_rows and recommended != "plain":
+        held_out = plain.prediction, models[recommended].prediction
+        summary["corrected"] = corrected_cells(audit.cells, held_out, given.pair(recommended), audit.evidence)
+    return summary
+
+
+def _removed_signal(audit: Audit, given: ComparisonInputs) -> Removal | None:
+    """None if enough signal is left, or if a named column may have caused the loss."""
+    cells = audit.binnings.whole
+    if not audit.binnings.is_inferred or not cells.label.task.has_classes:
+        return None
+    predictions = (
+        audit.models["plain"].prediction,
+        audit.models["NuRD"].prediction,
+        *given.by_strength.values(),
+    )
+    plain, *path = ((each.values / each.prior).argmax(axis=1) for each in predictions)
+    removal = Removal.of(cells.label, cells.weights, cells.bins, plain, path)
+    return removal if removal.leaves_little else None
+
+
+def _against_plain(audit: Audit, given: ComparisonInputs, recommended: str) -> TradeOff:
+    plain, coarse = audit.models["plain"], usable_coarse_cells(audit.cells)
+    shared = coarse or audit.cells
+
+    def gains_of(ours: AuditedModel) -> Gains:
+        return {
+            "today": intervals.gain_today(
+                *(each.scores(CellScores.for_today, shared) for each in (ours, plain))
+            ),
+            "bounded_worst_case": intervals.gain_in_bounded_worst_case(ours.bounded, plain.bounded),
+            "worst_case": intervals.gain_in_worst_case(ours.unbounded(shared), plain.unbounded(shared)),
+        }
+
+    def point(strength: float, prediction: Prediction) -> StrengthPoint:
+        model = AuditedModel(audit.binnings, prediction, audit.metric)
+        return StrengthPoint(
+            strength=strength,
+            today=model.today.today,
+            bounded_worst_case=model.bounded.bounded_worst_case,
+            worst_case=model.unbounded(coarse).worst_case,
+        )
+
+    gains = {
+        name: gains_of(audit.models[name]) for name in dict.fromkeys(["NuRD", recommended]) if name != "plain"
+    }
+    return {
+        "gain_today": gains["NuRD"]["today"],
+        "gain_bounded_worst_case": gains["NuRD"]["bounded_worst_case"],
+        "gain_worst_case": gains["NuRD"]["worst_case"],
+        "gains": gains,
+        "is_coarse": coarse is not None,
+        "strength": given.strength,
+        "trade_off": [point(*each) for each in given.by_strength.items()],
+    }
