@@ -13,7 +13,7 @@ from unspur._data.label import read_label
 from unspur._nuisance.binnings import Binnings
 from unspur._questions.audit.assemble import Audit
 from unspur._questions.compare.assemble import ComparisonInputs, summarise_comparison
-from unspur._questions.compare.recommendation import overtaking
+from unspur._questions.compare.verdict import overtaking
 from unspur._shift.bins import Bins
 from unspur._shift.catalogue import choose_metric
 from unspur._shift.cells import Cells

@@ -24,7 +24,8 @@ _MOST_PAIRED_COLUMNS, _MOST_PAIRS, _MOST_ROWS_TO_SCREEN = 50, 10, 20_000
 _ROWS_A_TWENTIETH = 100  # in each stratum
 _MOST_FINER_KEPT = 4
 _ROWS_A_PAIRED_CELL = 40
-_PLAINER_BY = 0.05  # One named column is preferred within this many standard deviations, or about 2 points.
+# One named column is preferred to a pair or the statistic within this many standard deviations: about 2 points.
+_PLAINER_BY = 0.05
 
 
 def nuisance_bins(label: Label, nuisance: Nuisance, groups: np.ndarray | None = None) -> Bins:

@@ -11,17 +11,17 @@ import numpy as np
 from scipy.special import betaincinv, gammaincinv, ndtri, stdtrit
 
 from .cell_scores import CellScores
-from .cells import FEWEST_ROWS_A_CELL, MOST_GROWTH, random_parts
+from .cells import FEWEST_ROWS_A_CELL, MOST_GROWTH, Cells, random_parts
 from .estimate import TAIL, Estimate, WorstCase
 from .metric import Metric
 from .shifts import Shift, cross_fitted_shift, shift_to, shift_to_lowest, worst_mixture
-from .small_cells import F, posterior_draws, shrunk_means
+from .small_cells import posterior_draws, shrunk_means
 
 # An estimate is reported as a range if more than this share of it could lie in empty cells, or in tiny strata.
 _MOST_UNKNOWN = 0.1
 _MOST_IN_TINY_CELLS = 0.02  # The same for the strata that have a tiny cell, where the bound is inactive.
 _FEWEST_EXPECTED = 3  # An empty cell means something if this many rows or groups were expected in it.
-RANKING_FACTOR = 1.2
+RANKING_FACTOR = 1.2  # on the variance of a worst case, since other rows would also have chosen other cells
 
 
 def limits(
@@ -64,27 +64,22 @@ def estimate(metric: Metric, value: float, low: float, high: float) -> Estimate:
 
 def under_shift(scores: CellScores, q: np.ndarray) -> Estimate:
     """The score under this q(z | y). The value is over the cells that have rows, and the others widen the interval."""
-    shift, metric = shift_to(scores.cells, q, scores.shares), scores.metric
-    low, high = _shift_limits(scores, shift)
-    if scores.cells.is_filled.all():
-        return estimate(metric, scores.under(shift), low, high)
-    unknown, means = scores.shares * (q * ~scores.cells.is_filled).sum(axis=1), scores.stratum_means(q)
+    cells, metric, means = scores.cells, scores.metric, scores.stratum_means(q)
+    value, (low, high) = scores.shares @ means, _shift_limits(scores, shift_to(cells, q, scores.shares))
+    if cells.is_filled.all():
+        return estimate(metric, value, low, high)
+    unknown = scores.shares * (q * ~cells.is_filled).sum(axis=1)
     low, high = low - unknown @ (means - _scores_if_empty(scores)), high + unknown @ (metric.ceiling - means)
-    return {
-        **estimate(metric, scores.under(shift), low, high),
-        "is_figure": bool(unknown.sum() <= _MOST_UNKNOWN),
-    }
+    return {**estimate(metric, value, low, high), "is_figure": bool(unknown.sum() <= _MOST_UNKNOWN)}
 
 
 def worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
     """The unbounded worst case. `n_tried` is the number of binnings of which this one looked worst."""
     cells, metric = scores.cells, scores.metric
-    high = _shift_limits(
-        scores, _held_out_worst_shift(scores), TAIL / n_tried, is_ranked=F.get("rank_u", False)
-    )[1]
-    # The lower limit of the truly worst choice of cells is valid, so the lowest limit of any choice is valid too.
+    high = _shift_limits(scores, _held_out_worst_shift(scores), TAIL / n_tried, is_ranked=True)[1]
+    # The lower limit of the truly worst cells is valid, and so is that of the cells whose limits are lowest.
     doubtful = shift_to_lowest(cells, cell_limits(scores, TAIL)[0], scores.shares)
-    low = min(_shift_limits(scores, shift)[0] for shift in (doubtful, scores.worst_shift))
+    low = _shift_limits(scores, doubtful, is_ranked=True)[0]
     if (has_empty := ~cells.is_filled.all(axis=1)).any():  # Such a stratum could fall to the floor.
         falls = scores.shares * (scores.stratum_means(doubtful.mixture) - metric.floor)
         low = low - falls[has_empty].sum() if metric.is_mean else metric.floor
@@ -96,36 +91,18 @@ def bounded_worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
     if cells.bound_is_inactive:
         in_tiny_cells = shares @ (cells.units.min(axis=1) < FEWEST_ROWS_A_CELL)
         return {**worst_case(scores, n_tried), "is_figure": bool(in_tiny_cells <= _MOST_IN_TINY_CELLS)}
-    value, shift, is_unknown = scores.bounded_worst_case, scores.bounded_shift, _is_unknown(scores)
-    more = _influence_of_caps(scores) * F.get("caps", 1)
-    low = _shift_limits(scores, shift, TAIL, True, more)[0] - scores.under(shift)
-    high = _shift_limits(scores, shift, TAIL / n_tried, True, more)[1] - scores.under(shift)
-    unbiased = value
-    if scores.dependence.is_serial and F.get("times", True):
-        parts = random_parts(scores.dependence.clusters)
-        unbiased = max(value, scores.under(cross_fitted_shift(cells, scores.rows, shares, cells.caps, parts)))
+    value, shift, of_caps = scores.bounded_worst_case, scores.bounded_shift, _influence_of_caps(scores)
+    below = scores.under(shift) - _shift_limits(scores, shift, TAIL, True, of_caps)[0]
+    above = _shift_limits(scores, shift, TAIL / n_tried, True, of_caps)[1] - scores.under(shift)
 
-    draws = posterior_draws(cells, scores.means, scores.variances, scores.sizes, ~is_unknown)
-    draws = np.where(np.isnan(draws), _scores_if_empty(scores)[:, None], draws).clip(
-        scores.metric.floor, scores.metric.ceiling
-    )
-    minima = (worst_mixture(draws, cells.caps) * draws).sum(axis=2) @ shares
-    typical, lowest = np.quantile(minima, [0.5, TAIL])
-    how = F.get("low", "both")
-    low = {
-        "both": min(lowest, min(value, typical) + low),
-        "median": min(value, typical) + low,
-        "tail": min(lowest, value + low),
-        "none": value + low,
-    }[how]
+    # Noise hides which small cells are worst, so the estimate is biased upward. The posterior shows by how much.
+    is_unknown = _is_unknown(cells)
+    median, lowest = np.quantile(_posterior_of_minimum(scores, is_unknown), [0.5, TAIL])
+    low = min(lowest, min(value, median) - below)
+    high = max(value, _ranked_at_other_times(scores)) + above
 
-    unknown = np.minimum(is_unknown @ cells.caps, 1) @ shares + shares @ (
-        cells.stratum_units < FEWEST_ROWS_A_CELL
-    )
-    return {
-        **estimate(scores.metric, value, low, unbiased + high),
-        "is_figure": bool(unknown <= _MOST_UNKNOWN),
-    }
+    unknown = np.minimum(is_unknown @ cells.caps, 1) + (cells.stratum_units < FEWEST_ROWS_A_CELL)
+    return {**estimate(scores.metric, value, low, high), "is_figure": bool(shares @ unknown <= _MOST_UNKNOWN)}
 
 
 def gain_today(ours: CellScores, other: CellScores) -> Estimate:
@@ -166,14 +143,12 @@ def _shift_limits(
     shift: Shift,
     tail: float = TAIL,
     is_ranked: bool = False,
-    more: np.ndarray | float = 0,
+    of_caps: np.ndarray | float = 0,
 ) -> tuple[float, float]:
-    robust = scores.dependence.variance(scores.influence(shift) + more, shift.row_weights)
+    robust = scores.dependence.variance(scores.influence(shift) + of_caps, shift.row_weights)
     # The residuals of a few rows can all be small by chance. The cells' variances borrow from their stratum.
     variance = max(robust, float(np.vdot(shift.mean_squares, scores.variances)))
-    variance *= (F.get("rank", RANKING_FACTOR) if is_ranked else 1) * np.square(
-        _quantile(scores, tail) / ndtri(tail)
-    )
+    variance *= (RANKING_FACTOR if is_ranked else 1) * np.square(_quantile(scores, tail) / ndtri(tail))
     size = 1 / np.vdot(shift.mean_squares, 1 / scores.sizes)
     value = np.array(scores.under(shift))
     low, high = limits(scores.metric, value, variance + scores.variance_from_labels(shift), size, tail)
@@ -187,8 +162,10 @@ def _quantile(scores: CellScores, tail: float) -> float:
 
 
 def _held_out_worst_shift(scores: CellScores) -> Shift:
+    """Tiny cells would only widen its interval, so they are left out wherever a stratum has larger ones."""
     cells = scores.cells
-    return cross_fitted_shift(cells, scores.rows, scores.shares, np.ones(cells.shape[1]), cells.parts)
+    caps = cells.units >= np.minimum(cells.units.max(axis=1, keepdims=True), FEWEST_ROWS_A_CELL)
+    return cross_fitted_shift(cells, scores.rows, scores.shares, caps.astype(float), cells.parts)
 
 
 def _influence_of_caps(scores: CellScores) -> np.ndarray:
@@ -203,9 +180,26 @@ def _influence_of_caps(scores: CellScores) -> np.ndarray:
     return weights * (effects - weights @ effects)
 
 
-def _is_unknown(scores: CellScores) -> np.ndarray:
+def _posterior_of_minimum(scores: CellScores, is_unknown: np.ndarray) -> np.ndarray:
+    """Draws of the true bounded worst case."""
+    draws = posterior_draws(scores.cells, scores.means, scores.variances, scores.sizes, ~is_unknown)
+    draws = np.where(np.isnan(draws), _scores_if_empty(scores)[:, None], draws)
+    draws = draws.clip(scores.metric.floor, scores.metric.ceiling)
+    return (worst_mixture(draws, scores.cells.caps) * draws).sum(axis=2) @ scores.shares
+
+
+def _ranked_at_other_times(scores: CellScores) -> float:
+    """The bounded worst case with each period held out whole, since a run of errors makes its own cells rank worst."""
+    cells, periods = scores.cells, scores.dependence.clusters
+    if periods is None or not scores.dependence.is_serial:
+        return scores.bounded_worst_case
+    return scores.under(
+        cross_fitted_shift(cells, scores.rows, scores.shares, cells.caps, random_parts(periods))
+    )
+
+
+def _is_unknown(cells: Cells) -> np.ndarray:
     """The empty cells, except those of bins so small that chance alone would leave them empty."""
-    cells = scores.cells
     expected = cells.units.sum(axis=0) * cells.stratum_units[:, None] / cells.stratum_units.sum()
     empty_by_chance = np.exp(-expected).sum(axis=1, keepdims=True)  # The counts are roughly Poisson.
     are_too_many = (~cells.is_filled).sum(axis=1, keepdims=True) > 2 * empty_by_chance + 3

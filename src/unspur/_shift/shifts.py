@@ -16,7 +16,7 @@ from functools import cache
 import numpy as np
 
 from .cells import N_PARTS, Cells
-from .small_cells import F, residuals, shrunk_means
+from .small_cells import residuals, shrunk_means
 
 _FOLDS = 5
 _MOST_REPEATS, _MOST_RANKED_CELLS = 20, 2_000_000  # Repeats of the cross-fitting steady the estimate.
@@ -53,7 +53,7 @@ def worst_shift(cells: Cells, scores: np.ndarray, shares: np.ndarray) -> Shift:
 def held_out_shift(cells: Cells, scores: np.ndarray, shares: np.ndarray) -> Shift:
     """A bad shift within the bound, in which no row's score has helped to choose its own weight."""
     ranked = cross_fitted_shift(cells, scores, shares, cells.caps, cells.parts)
-    if cells.bound_is_inactive or not F.get("rarity", True):
+    if cells.bound_is_inactive:
         return ranked
     # Among hundreds of small sites no cell has the rows to be ranked. So also try moving each stratum to the bins
     # where it is rarest, which is where a model that leans does worst. Half the caps are used, so that the estimate
@@ -67,7 +67,7 @@ def cross_fitted_shift(
     cells: Cells, scores: np.ndarray, shares: np.ndarray, caps: np.ndarray, parts: np.ndarray
 ) -> Shift:
     """Weight each fold's rows by the worst mixture on the other folds. The folds are made of the rows' `parts`."""
-    size = cells.counts.size
+    size, caps = cells.counts.size, caps * cells.is_filled
     is_held_out = _held_out_parts(int(np.clip(_MOST_RANKED_CELLS // (_FOLDS * size), 1, _MOST_REPEATS)))
     in_parts = parts * size + cells.codes
 
@@ -79,10 +79,10 @@ def cross_fitted_shift(
     sizes = training_sums(weights)
     # Cells are shrunk by their average size, since their size in one fold reveals how many rows are held out.
     means = shrunk_means(training_sums(weights * scores) / sizes.clip(1e-300), sizes, sizes.mean(axis=0))
-    mixtures = _with_shares(worst_mixture(means, caps * cells.is_filled), shares)
+    mixtures = _with_shares(worst_mixture(means, caps), shares)
     of_rows = (is_held_out.T @ mixtures.reshape(-1, size)).ravel()[in_parts]
     # Add 1e-9 so that no stratum has zero total weight, even if no ranking chose any of its rows.
-    row_weights = (of_rows + 1e-9 * caps[cells.bins.codes]) * cells.row_weights(np.ones(cells.shape))
+    row_weights = (of_rows + 1e-9 * cells.of_rows(caps)) * cells.row_weights(np.ones(cells.shape))
     row_weights *= (shares / np.bincount(cells.strata, row_weights))[cells.strata]
     return Shift(row_weights, cells.sums(row_weights), np.square(mixtures).mean(axis=0))
 

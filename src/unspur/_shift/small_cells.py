@@ -11,11 +11,11 @@ import numpy as np
 
 from .cells import Cells
 
-F = {}
 PRIOR_ROWS = 20
 _SIZE_BANDS = (10, 100)
 _FEWEST_CELLS_FOR_A_SLOPE = 6
 _TAU_GRID = np.linspace(0, 1, 41) ** 2  # as fractions of the largest τ
+# The lowest fifth of a normal curve lies 1.4 standard deviations below its mean, and that of any other at most 2.
 _LEAST_FAVOURABLE_SHAPE = 2 / 1.4
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 1000, 100, 1_000_000
 
@@ -40,45 +40,34 @@ def sampling_variances(cells: Cells, scores: np.ndarray, sizes: np.ndarray) -> n
     squares = np.square(scores - cells.of_rows(cells.means(scores)))
     # One more row with the overall variance serves a stratum in which every cell has a single row.
     pooled = (cells.sums(squares).sum(axis=1) + scores.var()) / ((cells.counts - 1).clip(0).sum(axis=1) + 1)
-    k = F.get("pool", PRIOR_ROWS)
-    return (sizes * cells.means(squares) + k * pooled[:, None]) / (sizes - 1 + k) / sizes
+    return (sizes * cells.means(squares) + PRIOR_ROWS * pooled[:, None]) / (sizes - 1 + PRIOR_ROWS) / sizes
 
 
 def posterior_draws(
-    cells: Cells,
-    means: np.ndarray,
-    variances: np.ndarray,
-    sizes: np.ndarray,
-    is_modelled: np.ndarray,
-    is_share=True,
+    cells: Cells, means: np.ndarray, variances: np.ndarray, sizes: np.ndarray, is_modelled: np.ndarray
 ) -> np.ndarray:
+    """Draws of the table of true scores, with NaN for a cell that is not modelled or has no filled peer.
+
+    Small sites may differ from large ones, so each band of sizes has its own μ and τ. And μ is linear in the stratum's
+    prevalence, since a model that leans is worst where a class is rarest.
+    """
     rng = np.random.default_rng(0)
     n_draws = int(np.clip(_MOST_DRAWN_VALUES // means.size, _FEWEST_DRAWS, _MOST_DRAWS))
-    draws = np.full((n_draws, *cells.shape), np.nan)
-    bands = np.digitize(sizes * cells.is_filled, F.get("bands", _SIZE_BANDS))
-    together = rng.random(n_draws)
+    draws, bands = np.full((n_draws, *cells.shape), np.nan), np.digitize(sizes, _SIZE_BANDS)
+    quantiles = rng.random(
+        n_draws
+    )  # of τ. They are shared, since a site that is bad in one stratum often is in all.
     for stratum, band in np.ndindex(len(bands), bands.max() + 1):
         members = (bands[stratum] == band) & is_modelled[stratum]
-        is_filled = cells.is_filled[stratum, members]
+        is_filled, at = cells.is_filled[stratum, members], (stratum, members)
         if not is_filled.any():
             continue
-        covariate = np.sqrt(cells.prevalence[stratum, members])
-        has_slope = (
-            F.get("slope", True)
-            and is_filled.sum() >= _FEWEST_CELLS_FOR_A_SLOPE
-            and np.ptp(covariate[is_filled]) > 0.01
-        )
+        covariate = np.sqrt(cells.prevalence[at])
+        has_slope = is_filled.sum() >= _FEWEST_CELLS_FOR_A_SLOPE and np.ptp(covariate[is_filled]) > 0.01
         design = np.column_stack([np.ones(len(covariate)), covariate - covariate.mean()])[:, : 1 + has_slope]
-        noise = np.where(is_filled, variances[stratum, members] + 1e-12, np.inf)
-        row_deviation = np.sqrt((variances * sizes)[stratum, members].mean())
-        draws[:, stratum, members] = _fay_herriot_draws(
-            means[stratum, members],
-            noise,
-            design,
-            F.get("tau", 2) * row_deviation,
-            together if F.get("together", True) else rng.random(n_draws),
-            rng,
-        )
+        noise = np.where(is_filled, variances[at] + 1e-12, np.inf)
+        largest_tau = 2 * np.sqrt(np.mean(variances[at] * sizes[at]))  # twice σ
+        draws[:, stratum, members] = _fay_herriot_draws(means[at], noise, design, largest_tau, quantiles, rng)
     return draws
 
 
@@ -105,7 +94,7 @@ def _fay_herriot_draws(
     at = np.searchsorted(posterior.cumsum(), quantiles * posterior.sum()).clip(max=len(_TAU_GRID) - 1)
     slope_errors = np.linalg.cholesky(covariance)[at] @ rng.standard_normal((len(at), design.shape[1], 1))
     centres, reliability = (slopes[at] + slope_errors[:, :, 0]) @ design.T, between[at] * precision[at]
-    deviations = np.sqrt(between[at] * (1 - reliability)) * (
-        1 + (F.get("shape", _LEAST_FAVOURABLE_SHAPE) - 1) * (1 - reliability)
-    )
+    # The less a cell's own rows say, the more its draw rests on the normal shape, and the wider it is made.
+    widening = 1 + (_LEAST_FAVOURABLE_SHAPE - 1) * (1 - reliability)
+    deviations = np.sqrt(between[at] * (1 - reliability)) * widening
     return centres + reliability * (means - centres) + deviations * rng.standard_normal(reliability.shape)

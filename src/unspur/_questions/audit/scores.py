@@ -58,7 +58,7 @@ class AuditedModel:
     def under_shifts(self, cells: Cells) -> ModelScores:
         """The curve and the table are on these cells, which the models of a report share."""
         curve, n_tried = {t: self._at_association(cells, t) for t in ASSOCIATIONS}, self.binnings.n_tried
-        coarse = cells.coarser and intervals.worst_case(self.unbounded(cells.coarser), n_tried)
+        coarse = intervals.worst_case(self.unbounded(cells.coarser), n_tried) if cells.coarser else None
         return {
             "name": self.name,
             "today": curve[1],
@@ -88,7 +88,9 @@ class AuditedModel:
                 label=cells.stratum_names[at[0]],
                 nuisance=cells.bins.names[at[1]],
                 rows=int(cells.counts[at]),
-                score=intervals.estimate(self.metric, scores.means[at], low[at], high[at])
+                score=intervals.estimate(
+                    self.metric, *(float(each[at]) for each in (scores.means, low, high))
+                )
                 if cells.is_filled[at]
                 else None,
                 is_worst=bool(scores.worst_shift.mixture[at] > 0),

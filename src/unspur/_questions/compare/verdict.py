@@ -45,7 +45,7 @@ def comparison_verdict(comparison: Comparison, choice: Choice, say: Phrases) -> 
     if choice.recommended != "plain":
         doubt = "" if choice.is_sure else f" That gain is not sure: it lies {between}."
         milder = [plain] if choice.recommended == "reweighted" else [plain, models["reweighted"]]
-        shifts = "".join(f" It {_overtaking(other, each)}." for each in milder)
+        shifts = "".join(f" It {overtaking(other, each)}." for each in milder)
         return unconditional(
             "switch", f"Switch to the {choice.recommended} model", exact + doubt + shifts + limits
         )
@@ -92,7 +92,7 @@ def _over_the_price(comparison: Comparison) -> str:
     return f" The limit on today's price rules out the {' and the '.join(names)} model." if names else ""
 
 
-def _overtaking(ours: ModelScores, milder: ModelScores) -> str:
+def overtaking(ours: ModelScores, milder: ModelScores) -> str:
     """The smallest shift at which our score reaches the milder model's, in words."""
     name = f"the {milder['name']} model"
     leads = np.array([a["value"] - b["value"] for a, b in zip(ours["curve"], milder["curve"], strict=True)])
