@@ -52,8 +52,8 @@ class Plan:
 
     @cached_property
     def held_out_cells(self) -> Cells:
-        strata, weights = self.rows.label.take(self.covered).compact().strata()[0], self.rows.sample_weight
-        return Cells.of(self.rows.label.take(self.covered), self._held_out_bins, weights[self.covered])
+        label, weights = self.rows.label.take(self.covered), self.rows.sample_weight[self.covered]
+        return Cells.of(label, self._held_out_bins, weights)
 
     @cached_property
     def binning_search(self) -> BinningSearch:

@@ -13,8 +13,8 @@ from .._data.task import log_probabilities
 from .._nuisance.encoding import side_names
 from .._shift.bins import Bins
 from .._shift.catalogue import choose_metric
-from .._shift.cells import Cells
 from .._shift.cell_scores import CellScores
+from .._shift.cells import Cells
 from .._shift.ranking import RowScoring
 from .result import Result
 
@@ -42,7 +42,8 @@ class Removal:
         """
         cells, metric = Cells.of(label, sides, weights), choose_metric("auto", label)
         plain, *others = (
-            CellScores.for_today(cells, RowScoring(metric, label, codes, weights)) for codes in (before, *path)
+            CellScores.for_today(cells, RowScoring(metric, label, codes, weights))
+            for codes in (before, *path)
         )
         return cls(plain.today, max(others, key=lambda each: each.worst_case).today, 1 / len(plain.shares))
 
