@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -131,20 +132,35 @@ def by_chance(folder):
     return model.decision_function(TABLE).tolist()
 
 
-def resumed(folder):
-    settings, steps = {"epochs": 5, "batch_size": 25}, []
+def interrupt(work, at_step):
+    """Run a fit that saves at every step, and stop it in its second fold."""
 
     def stop(doing, done, total):
-        if "fold 2" in doing and done == 20:
+        if "fold 2" in doing and done == at_step:
             raise KeyboardInterrupt
 
-    network = nn.Sequential(nn.Linear(3, 4), nn.Dropout())
-    with mock.patch.multiple(_checkpoint, _SECONDS_BETWEEN_SAVES=0, _TRAIN_TO_WRITE_RATIO=0):
-        with suppress(KeyboardInterrupt), reporting_to(stop):
-            scores(TABLE, network, **settings, checkpoint=folder / f"checkpoints-{RANK}")
-        with reporting_to(lambda doing, done, total: done or "fold" not in doing or steps.append(total)):
-            after = scores(TABLE, network, **settings, checkpoint=folder / f"checkpoints-{RANK}")
-    return {"after": after, "unbroken": scores(TABLE, network, **settings), "steps": steps}
+    saving = mock.patch.multiple(_checkpoint, _SECONDS_BETWEEN_SAVES=0, _TRAIN_TO_WRITE_RATIO=0)
+    with saving, suppress(KeyboardInterrupt), reporting_to(stop):
+        work()
+
+
+def resume(work):
+    """The scores, and the number of steps that each fold had left."""
+    steps = []
+    with reporting_to(lambda doing, done, total: done or "fold" not in doing or steps.append(total)):
+        return {"after": work(), "steps": steps}
+
+
+def resumed(folder):
+    fit = partial(scores, TABLE, nn.Sequential(nn.Linear(3, 4), nn.Dropout()), epochs=5)
+    with_checkpoints = partial(fit, checkpoint=folder / f"checkpoints-{RANK}")
+    interrupt(with_checkpoints, at_step=20)
+    return resume(with_checkpoints) | {"unbroken": fit()}
+
+
+def handed_over(folder):
+    """The test starts this fit in its own process, before the ranks run."""
+    return scores(IMAGES, checkpoint=folder / "handed over")
 
 
 def error_of(work):
@@ -173,4 +189,5 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     results = {case.__name__: case() for case in (*SAME_AS_ONE_PROCESS, with_own_statistics, errors)}
     results |= {case.__name__: case(folder) for case in (by_chance, resumed)}
+    results["handed_over"] = resume(partial(handed_over, folder))
     (folder / f"{RANK}.json").write_text(json.dumps(results))

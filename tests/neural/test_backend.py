@@ -52,7 +52,8 @@ def flipped_accuracy(model):
 
 
 def short(**settings):
-    defaults = {"epochs": 15, "learning_rate": 0.01, "strength": 1, "critic__steps": 3, "random_state": 0}
+    defaults = {"epochs": 8, "learning_rate": 0.02, "strength": 1, "critic__steps": 3, "random_state": 0}
+    defaults["weight_network"] = None
     return NeuralNuRDClassifier.from_preset("nurd-gaussians", **defaults | settings)
 
 
@@ -60,9 +61,12 @@ def short(**settings):
 @pytest.mark.parametrize("has_critic", [True, False])
 def test_each_randomization_holds_after_the_flip(randomization, has_critic):
     X, y, z = rows()
-    generator = None if randomization == "reweight" else GaussianGenerator(epochs=20, learning_rate=0.01)
+    generator = None if randomization == "reweight" else GaussianGenerator(epochs=4, learning_rate=0.03)
     settings = {"randomization": randomization, "generator": generator}
-    model = short(**settings) if has_critic else NeuralNuRDClassifier(epochs=10, random_state=0, **settings)
+    if has_critic:
+        model = short(weight_network="nurd-gaussians", **settings)
+    else:
+        model = NeuralNuRDClassifier(epochs=5, learning_rate=0.01, random_state=0, **settings)
     assert flipped_accuracy(model.fit(X, y, nuisance=z)) > 0.7  # the best possible is 0.77
     assert hasattr(model, "generator_") == (randomization != "reweight")
 
@@ -82,7 +86,7 @@ def test_the_critic_removes_what_reweighting_leaves(penalty):
         torch.manual_seed(0)
         critic = Critic(penalty, steps=6, anneal=1, network="nurd-gaussians")
         model = NeuralNuRDRegressor(
-            nn.Linear(2, 1), critic=critic, strength=strength, epochs=30, learning_rate=0.01, random_state=0
+            nn.Linear(2, 1), critic=critic, strength=strength, epochs=15, learning_rate=0.02, random_state=0
         ).fit(X, y, nuisance=z)
         # Raising z by 1 moves x by (-1, 1), and raising y by 1 moves it by (1, 1).
         at_rest, by_nuisance, by_label = model.predict(np.array([[0.0, 0], [-1, 1], [1, 1]]))
@@ -97,7 +101,7 @@ def test_a_strong_penalty_cannot_hold_the_sign_wrong(sign):
     X, y, z = make_gaussian_classes(3000, random_state=0)
     body = nn.Linear(2, 1, bias=False).requires_grad_(False)
     body.weight[:] = torch.tensor(sign * X.std(axis=0) / 30)
-    model = short(network=body, strength=100, learning_rate=0.003, epochs=25).fit(X, y, nuisance=z)
+    model = short(network=body, strength=100, learning_rate=0.006, epochs=13).fit(X, y, nuisance=z)
     test = make_gaussian_classes(20_000, a=-0.9, random_state=1)
     assert np.mean(model.predict(test.X) == test.y) > 0.6  # the best possible is 0.63
 
@@ -113,7 +117,7 @@ def test_a_critic_that_is_wrong_cannot_choose_the_epoch(penalty, monkeypatch):
     monkeypatch.setattr(CriticNetwork, "information", information)
     states, choose = [], NetworkLearner.fit
     monkeypatch.setattr(NetworkLearner, "fit", lambda *given: states.append(choose(*given)) or states[-1])
-    short(critic__penalty=penalty, critic__steps=1, epochs=4, weight_network=None).fit(X, y, nuisance=z)
+    short(critic__penalty=penalty, critic__steps=1, epochs=4).fit(X, y, nuisance=z)
     assert states[-1].losses.argmin() > 0
 
 
@@ -127,8 +131,10 @@ def test_a_run_that_ranks_well_but_is_no_better_than_a_constant_warns():
 
 def test_the_weight_network_learns_the_true_weights():
     X, y, z = make_gaussian_classes(4000, random_state=0)
-    model = short(epochs=4, strength=0).fit(X, y, nuisance=z)
-    by_table = short(epochs=4, strength=0, weight_network=None).fit(X, y, nuisance=z)
+    model = short(epochs=4, learning_rate=0.01, strength=0, weight_network="nurd-gaussians").fit(
+        X, y, nuisance=z
+    )
+    by_table = short(epochs=1, strength=0).fit(X, y, nuisance=z)
     true = (1 + np.exp(-(2 * y - 1) * z)) / 2
     assert np.mean(np.abs(np.log(model.result_.weights / true))) < 0.1
     assert np.average(y, weights=model.result_.weights) == pytest.approx(y.mean())
@@ -210,7 +216,8 @@ def test_the_image_presets_fit_and_come_back_whole_from_a_file(name, levels, sma
 
 def test_the_same_seed_gives_the_same_model_and_it_can_be_compared():
     X, y, z = rows(600)
-    model = short(epochs=3, randomization="both", generator__epochs=2, critic__reinitialize=True)
+    model = short(epochs=2, randomization="both", generator__epochs=2, critic__reinitialize=True)
+    model.set_params(weight_network="nurd-gaussians")
     first, second = (clone(model).fit(X, y, nuisance=z).predict_proba(X) for _ in range(2))
     assert np.array_equal(first, second)
     assert len(compare(X, y, nuisance=z, estimator=model).to_frame()) == 4

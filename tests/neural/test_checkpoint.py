@@ -1,7 +1,5 @@
 import random
-import signal
-import subprocess
-import sys
+import shutil
 from contextlib import contextmanager
 
 import numpy as np
@@ -39,22 +37,6 @@ QUICK = {"epochs": 2, "batch_size": 24, "cv": 2, "random_state": 0}  # ten steps
 with seeded(0):
     WEIGHT_NETWORK = nn.Linear(2, 2)
 
-UNTIL_KILLED = f"""
-import sys, numpy as np
-from unspur._progress import reporting_to
-from unspur.neural import NeuralNuRDClassifier, _checkpoint
-
-def wait(doing, done, total):
-    if "fold 2" in doing and done == 4:
-        print("now", flush=True)
-        sys.stdin.read()
-
-_checkpoint._SECONDS_BETWEEN_SAVES = _checkpoint._TRAIN_TO_WRITE_RATIO = 0
-data = np.load("data.npz")
-with reporting_to(wait):
-    NeuralNuRDClassifier(**{QUICK}, checkpoint="saved").fit(data["X"], data["y"], nuisance=data["site"])
-"""
-
 
 def fit(X=TABLE, y=Y, site=SITE, **settings):
     return NeuralNuRDClassifier(**QUICK | settings).fit(X, y, nuisance=site)
@@ -89,14 +71,20 @@ def interrupted(monkeypatch):
     return run
 
 
-def test_a_killed_fit_ends_with_the_same_model(tmp_path):
-    np.savez(tmp_path / "data.npz", X=IMAGES, y=Y, site=SITE)
-    threads = f"import torch; torch.set_num_threads({torch.get_num_threads()})"
-    command = [sys.executable, "-c", threads + UNTIL_KILLED]
-    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
-        assert child.stdout.readline().strip() == b"now"
-        child.send_signal(signal.SIGKILL)
-    assert child.returncode == -signal.SIGKILL
+def test_a_killed_fit_ends_with_the_same_model(tmp_path, monkeypatch):
+    """A kill runs no clean-up, so it leaves the files as they are in mid-training.
+
+    `test_ranks.py` checks that another process can resume from them.
+    """
+
+    def copy_files(doing, done, total):
+        if "fold 2" in doing and done == 4:
+            shutil.copytree(tmp_path / "running", tmp_path / "saved")
+
+    monkeypatch.setattr(_checkpoint, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(_checkpoint, "_TRAIN_TO_WRITE_RATIO", 0)
+    with reporting_to(copy_files):
+        fit(IMAGES, checkpoint=tmp_path / "running")
     with counting_steps() as steps:
         fit(IMAGES, checkpoint=tmp_path / "saved").save(tmp_path / "resumed.unspur")
     fit(IMAGES).save(tmp_path / "unbroken.unspur")
@@ -113,7 +101,7 @@ def test_a_killed_fit_ends_with_the_same_model(tmp_path):
         ({"weight_network": WEIGHT_NETWORK, "site": TABLE[:, 1:], "epochs": 3}, "Weighing rows, fold 2"),
         (
             {
-                "nuisance": Inferred(SplitVAE(width=16, epochs=60, learning_rate=0.01)),
+                "nuisance": Inferred(SplitVAE(width=16, epochs=25, learning_rate=0.02)),
                 "site": None,
                 "y": TABLE[:, 1] + TABLE[:, 0] / 2 > 1.3,
             },

@@ -18,7 +18,7 @@ from unspur.neural._randomness import seeded
 N = 8000
 
 
-def penalty_for(critic, r, y, z, weights=None, strength=1):
+def penalty_for(critic, r, y, z, weights=None, strength=1, learning_rate=5e-3):
     """The critic of a network whose output is r itself."""
     examples = replace(read_examples(r[:, None], "auto"), origin=np.arange(len(r)))
     weights = np.ones(len(r)) if weights is None else weights
@@ -32,7 +32,7 @@ def penalty_for(critic, r, y, z, weights=None, strength=1):
             critic,
             nuisance,
             InputLayout.fit(examples, False),
-            Schedule(1, 256, 5e-3),
+            Schedule(1, 256, learning_rate),
             network,
             targets,
             strength,
@@ -40,10 +40,10 @@ def penalty_for(critic, r, y, z, weights=None, strength=1):
 
 
 def estimate(critic, r, y, z, weights=None):
-    penalty = penalty_for(critic, r, y, z, weights)
+    penalty = penalty_for(critic, r, y, z, weights, learning_rate=1e-2)
     penalty.before_step(1.0)
     # A lower rate takes the optimiser's own noise out of the estimate.
-    penalty.optimiser.param_groups[0]["lr"], penalty.steps = 3e-4, 200
+    penalty.optimiser.param_groups[0]["lr"], penalty.steps = 1e-3, 80
     penalty.before_step(1.0)
     targets = penalty.targets
     shares = targets.tensor(targets.rows.weights / targets.rows.weights.sum())
@@ -55,7 +55,7 @@ def test_the_joint_estimate_is_the_information_of_a_gaussian_channel(slope, kind
     rng = np.random.default_rng(0)
     y, z = rng.integers(2, size=N), rng.normal(size=N)
     r = 2 * y + slope * z + rng.normal(size=N)
-    assert estimate(Critic(steps=400, estimate=kind), r, y, z) == pytest.approx(
+    assert estimate(Critic(steps=150, estimate=kind), r, y, z) == pytest.approx(
         np.log1p(slope**2) / 2, abs=0.06
     )
 
@@ -66,14 +66,14 @@ def test_the_conditional_estimate_follows_the_partial_correlation(of_label, info
     rng = np.random.default_rng(0)
     y, z = rng.normal(size=(2, N))
     r = of_label * y + z + rng.normal(size=N) / 2
-    assert estimate(Critic("conditional", steps=600), r, y, z) == pytest.approx(information, abs=0.1)
+    assert estimate(Critic("conditional", steps=250), r, y, z) == pytest.approx(information, abs=0.1)
 
 
 def test_the_estimate_is_taken_under_the_weights():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=N)
     z = np.where(rng.random(N) < 0.9, y, 1 - y)
-    r, critic = y + rng.normal(size=N), Critic(steps=300)
+    r, critic = y + rng.normal(size=N), Critic(steps=100)
     tie = np.log(2) + 0.9 * np.log(0.9) + 0.1 * np.log(0.1)
     assert estimate(critic, r, y, z.astype(float)) == pytest.approx(tie, abs=0.06)
     assert estimate(critic, r, y, z.astype(float), np.where(y == z, 1, 9.0)) == pytest.approx(0, abs=0.05)

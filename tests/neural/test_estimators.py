@@ -35,13 +35,13 @@ def flipped_accuracy(model, convert=np.asarray):
 
 
 def quick(*network, **settings):
-    return NeuralNuRDClassifier(*network, **{"epochs": 6, "random_state": 0} | settings)
+    return NeuralNuRDClassifier(*network, **{"epochs": 4, "cv": 2, "random_state": 0} | settings)
 
 
 @pytest.fixture(scope="module")
 def fitted():
     images, y, site = scans()
-    return quick().fit(images, y, nuisance=site)
+    return quick(epochs=6, cv=3).fit(images, y, nuisance=site)
 
 
 def test_the_gaussians_hold_after_the_flip_where_reweighting_fails():
@@ -49,16 +49,15 @@ def test_the_gaussians_hold_after_the_flip_where_reweighting_fails():
         make_gaussian_classes(random_state=0),
         make_gaussian_classes(30_000, a=-0.9, random_state=1),
     )
-    ours, reweighted = (
-        NeuralNuRDClassifier(strength=s, random_state=0).fit(X, y, nuisance=z) for s in ("auto", 0)
-    )
+    ours = NeuralNuRDClassifier(random_state=0).fit(X, y, nuisance=z)
+    reweighted = quick(strength=0, learning_rate=0.01).fit(X, y, nuisance=z)
     assert np.mean(ours.predict(flipped.X) == flipped.y) > 0.61
     assert np.mean(reweighted.predict(flipped.X) == flipped.y) < 0.52
 
 
 def test_the_penalty_works_inside_the_network_before_the_last_layer():
     X, y, z = make_gaussian_classes(random_state=0)
-    model = NeuralNuRDClassifier(strength=30, random_state=0).fit(X, y, nuisance=z)
+    model = quick(strength=30, learning_rate=0.01).fit(X, y, nuisance=z)
     own = model.result_.mixture_rows.scores[:, 0]
     assert max(abs(np.corrcoef(own[y == k], z[y == k])[0, 1]) for k in (0, 1)) < 0.15
 
@@ -68,21 +67,26 @@ def test_the_regressor_holds_after_the_flip():
         make_gaussian_regression(random_state=0),
         make_gaussian_regression(a=-1, random_state=1),
     )
-    model = NeuralNuRDRegressor(random_state=0).fit(X, 100 * y + 5, nuisance=z)
+    model = NeuralNuRDRegressor(epochs=3, learning_rate=0.01, cv=2, random_state=0)
+    model.fit(X, 100 * y + 5, nuisance=z)
     assert np.mean((model.predict(flipped.X) - 100 * flipped.y - 5) ** 2) < 0.4 * 100**2
 
 
 def test_a_table_with_words_and_three_classes(clinic):
     frame, y = clinic()
     labels = np.where(frame.noise > 1, "other", np.array(["no", "yes"])[y])
-    model = quick(nuisance="site", epochs=20).fit(frame.assign(ward=list("ab") * 750), labels)
+    model = quick(nuisance="site", epochs=8, learning_rate=0.01).fit(
+        frame.assign(ward=list("ab") * 750), labels
+    )
     assert model.score(frame.assign(ward="new"), labels) > 0.72
 
 
 def test_images_hold_with_the_site_or_with_the_border_alone(fitted):
     images, y, _ = scans()
     assert flipped_accuracy(fitted) > 0.7
-    assert flipped_accuracy(quick(nuisance=Border(2), epochs=12).fit(images, y)) > 0.66
+    assert (
+        flipped_accuracy(quick(nuisance=Border(2), epochs=8, learning_rate=0.005, cv=3).fit(images, y)) > 0.66
+    )
 
 
 def test_one_seed_gives_one_model_in_any_layout_and_leaves_torch_alone():
@@ -131,9 +135,9 @@ def test_the_users_own_network_is_copied_saved_and_restored(tmp_path):
     torch.manual_seed(0)
     network = build()
     before = network[2].weight.clone()
-    model = quick(network, learning_rate=0.01, cv=ShuffleSplit(1, test_size=0.3, random_state=0)).fit(
-        images, y, nuisance=site
-    )
+    model = quick(
+        network, epochs=6, learning_rate=0.01, cv=ShuffleSplit(1, test_size=0.3, random_state=0)
+    ).fit(images, y, nuisance=site)
     assert torch.equal(network[2].weight, before)
     assert flipped_accuracy(model) > 0.68
     assert model.embed(images).shape == (900, 16)
@@ -150,17 +154,18 @@ def test_the_users_own_network_is_copied_saved_and_restored(tmp_path):
 def test_plenty_of_rows_get_one_network(monkeypatch):
     monkeypatch.setattr(_backend, "_EFFECTIVE_ROWS_FOR_ONE_NETWORK", 100)
     images, y, site = scans()
-    assert quick(epochs=1).fit(images, y, nuisance=site).learner_ == "network"
+    assert quick(epochs=1, cv=None).fit(images, y, nuisance=site).learner_ == "network"
 
 
 def test_reports_show_examples_from_each_cell(fitted, tmp_path):
     images, y, site = scans()
-    comparison = compare(*(more := scans(2400))[:2], nuisance=more[2], estimator=quick(epochs=8))
+    network = nn.Flatten()  # A linear model learns these images in few steps.
+    model = quick(network, epochs=8, batch_size=256, learning_rate=0.1)
+    comparison = compare(*(more := scans(2400))[:2], nuisance=more[2], estimator=model)
     assert comparison.verdict == "switch"
     comparison.models["plain"].save(tmp_path / "plain.unspur")
-    assert (
-        flipped_accuracy(load(tmp_path / "plain.unspur")) < 0.5 < flipped_accuracy(comparison.models["NuRD"])
-    )
+    plain = load(tmp_path / "plain.unspur", network=network)
+    assert flipped_accuracy(plain) < 0.5 < flipped_accuracy(comparison.models["NuRD"])
     with pytest.warns(UnspurWarning, match="training data"):
         report = audit(y, fitted, X=images, nuisance=site)
     for each in (comparison, report):

@@ -23,6 +23,7 @@ from unspur.neural import (  # noqa: E402
     PretrainedEncoder,
     _checkpoint,
     _image_files,
+    _inputs,
 )
 from unspur.neural._inputs import read_examples  # noqa: E402
 from unspur.neural._pretrained.body import augmented  # noqa: E402
@@ -66,7 +67,8 @@ def weights_of(model):
 @pytest.fixture(scope="module")
 def compared(models):
     X, y, site = photographs()
-    model = NeuralNuRDClassifier(PretrainedEncoder(models / "resnet"), epochs=12, learning_rate=5e-3, cv=2)
+    settings = QUICK | {"epochs": 6, "learning_rate": 1e-2}
+    model = NeuralNuRDClassifier(PretrainedEncoder(models / "resnet"), **settings)
     return unspur.compare(X, y, nuisance=site, estimator=model)
 
 
@@ -113,7 +115,7 @@ def test_the_body_starts_from_the_frozen_encoders_vectors(models):
 def test_a_pair_is_read_as_a_pair(models):
     X, y, site = pairs()
     model = NeuralNuRDClassifier(
-        PretrainedEncoder(models / "bert"), **QUICK | {"epochs": 30, "learning_rate": 1e-2}
+        PretrainedEncoder(models / "bert"), **QUICK | {"epochs": 20, "learning_rate": 1e-2}
     )
     assert np.mean(model.fit(X, y, nuisance=site).predict(X) == y) > 0.9
 
@@ -189,7 +191,8 @@ def test_refusals(models, name, encoder, settings, message):
 
 def test_the_command_gives_the_same_model_from_streamed_files(models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    X, y, site = photographs(64)
+    monkeypatch.setattr(_inputs, "_SAMPLE_ROWS", 16)
+    X, y, site = photographs(48)
     for row, image in enumerate(X):
         Image.fromarray(image).save(f"{row}.png")
     table = {

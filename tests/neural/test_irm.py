@@ -72,7 +72,9 @@ def test_the_closed_form_split_is_the_best(seed):
 @pytest.fixture(scope="module")
 def plain():
     X, y, sides = rows((0.95, 0.75), 0)
-    return IRMClassifier(strength=0, steps=100, random_state=0).fit(X, y, environment=sides["environment"])
+    return IRMClassifier(strength=0, steps=130, learning_rate=3e-3, random_state=0).fit(
+        X, y, environment=sides["environment"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,13 +85,13 @@ def plain():
         ("nuisance", {}),
         ("nuisance", {"randomization": "generate", "generator": Resampler()}),
         (None, {"reference": "plain"}),
-        (None, {"reference": SplitVAE(width=16, latent=8, epochs=20, learning_rate=0.01)}),
+        (None, {"reference": SplitVAE(width=16, latent=8, epochs=10, learning_rate=0.02)}),
     ],
 )
 def test_irm_beats_plain_training_when_the_shortcut_flips(plain, given, settings):
     X, y, sides = rows((0.95, 0.75), 0)
     flipped = rows((0.1, 0.1), 1)[:2]
-    model = IRMClassifier(steps=400, random_state=0, **settings)
+    model = IRMClassifier(steps=130, learning_rate=3e-3, random_state=0, **settings)
     model.fit(X, y, **({given: sides[given]} if given else {}))
     assert model.score(*flipped) > plain.score(*flipped) + 0.15
     if given is None:

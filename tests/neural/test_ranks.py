@@ -27,8 +27,9 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ranks(folder):
+def ranks(folder, script):
     """What each of two ranks found."""
+    script["interrupt"](lambda: script["handed_over"](folder), at_step=4)
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     # torchrun picks the port as it binds it. One found free beforehand could be taken in the meantime.
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", SCRIPT, folder]
@@ -75,6 +76,11 @@ def test_ranks_resume_from_what_the_first_wrote(ranks, folder):
         assert rank["resumed"]["after"] == rank["resumed"]["unbroken"]
         assert rank["resumed"]["steps"] == [0, 24 - 16]
     assert not (folder / "checkpoints-1").exists()
+
+
+def test_ranks_resume_a_fit_that_another_process_started(ranks, script):
+    assert ranks[0]["handed_over"]["steps"] == [0, 10 - 4]
+    np.testing.assert_allclose(ranks[0]["handed_over"]["after"], script["images"](), atol=ROUNDING)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from unspur.neural import IRMClassifier, SplitVAE
 def test_the_classifier_follows_colour_and_reads_only_the_spurious_part():
     train = make_colored_digits(n_classes=2, split="train", as_images=True, random_state=0)
     test = make_colored_digits(n_classes=2, split="test", association=0.1, as_images=True, random_state=0)
-    vae = SplitVAE(width=64, random_state=0).fit(train.X, train.y)
+    vae = SplitVAE(width=64, epochs=30, learning_rate=3e-3, random_state=0).fit(train.X, train.y)
     assert np.mean(vae.predict(test.X) == test.nuisance) > 0.95
     spurious, core = vae.encode(test.X)
     assert (spurious.shape[1], core.shape[1]) == (16, 48)

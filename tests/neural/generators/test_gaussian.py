@@ -21,7 +21,7 @@ def quick(**settings):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return quick(epochs=60, batch_size=256, learning_rate=5e-3).fit(X, y, z)
+    return quick(epochs=30, batch_size=256, learning_rate=1e-2).fit(X, y, z)
 
 
 def means(y, z):

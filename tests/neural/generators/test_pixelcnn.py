@@ -29,7 +29,7 @@ def filled(z):
 
 
 def small(**settings):
-    defaults = {"n_layers": 3, "channels": 16, "epochs": 14, "batch_size": 32, "learning_rate": 2e-2}
+    defaults = {"n_layers": 3, "channels": 16, "epochs": 10, "batch_size": 32, "learning_rate": 2e-2}
     return PixelCNNGenerator(**{**defaults, "anneal_learning_rate": True, "random_state": 0, **settings})
 
 
