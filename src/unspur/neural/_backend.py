@@ -23,6 +23,7 @@ from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weig
 from .._nurd.cross_fitter import LEAST_SKILL, skill
 from .._nurd.folds import choose_folds
 from .._nurd.rows import FeatureReader, Rows, Settings
+from .._types import Splits
 from ._device import Device, choose_device
 from ._inputs import Examples, NetworkInput, as_type, read_examples, read_features
 from ._learner import FOLDS, Trainer, warn_if_collapsed
@@ -111,7 +112,9 @@ class NetworkBackend(Backend):
             raise UnspurError(f"checkpoint is {self.checkpoint!r}. Give the name of a folder, or None.")
         choose_device(self.device)
 
-    def folds(self, rows: Rows, cv: Any, cells: np.ndarray, weights: np.ndarray, seed: int) -> list[Fold]:
+    def folds(
+        self, rows: Rows, cv: Splits | None, cells: np.ndarray, weights: np.ndarray, seed: int
+    ) -> list[Fold]:
         if cv is None and (n_parts := self._single_split(weights)):
             return make_folds(cells, rows.groups, n_parts, np.random.default_rng(seed))[:1]
         folds = choose_folds(FOLDS if cv is None else cv, rows, cells, seed)

@@ -18,7 +18,7 @@ from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
 from .._progress import never_silent
 from .._seeds import Seed
-from .._types import CategoricalChoice, ClassLabel, ColumnNames, Features
+from .._types import CategoricalChoice, ClassLabel, ClassPrior, ColumnNames, Features, Splits
 from ._backend import NetworkBackend
 from ._device import Device
 from ._inputs import ChannelAxis
@@ -146,14 +146,14 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         max_price: float | None = None,
         metric: str = "auto",
         pos_label: ClassLabel | None = None,
-        class_prior: Any = None,
+        class_prior: ClassPrior | None = None,
         weight_network: nn.Module | str | None = None,
         categorical_nuisance: CategoricalChoice = "auto",
         keep_nuisance: bool = False,
         randomization: Literal["reweight", "generate", "both", "none"] = "reweight",
         generator: GeneratorLike | None = None,
         critic: Critic | None = None,
-        cv: Any = None,
+        cv: Splits | None = None,
         epochs: float | Literal["auto"] = "auto",
         batch_size: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
@@ -232,7 +232,7 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
         randomization: Literal["reweight", "generate", "both", "none"] = "reweight",
         generator: GeneratorLike | None = None,
         critic: Critic | None = None,
-        cv: Any = None,
+        cv: Splits | None = None,
         epochs: float | Literal["auto"] = "auto",
         batch_size: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",

@@ -24,7 +24,7 @@ from ...._nuisance.encoding import as_rows
 from ...._nuisance.weights import with_shares
 from ...._nurd.rows import Rows
 from ...._seeds import Seed, draw_seed
-from ...._types import ArrayLike, Features
+from ...._types import ArrayLike, ClassPrior, Features
 from ....datasets import Sample
 from ..._device import Device, choose_device
 from ..._inputs import Examples, InputLayout, as_examples, as_type, read_examples
@@ -44,7 +44,7 @@ def generate_randomized(
     nuisance: Features,
     *,
     n_samples: int | None = None,
-    class_prior: Any = None,
+    class_prior: ClassPrior | None = None,
     random_state: Seed = None,
 ) -> Sample:
     """Draw rows in which the label and the nuisance are independent, to train any model on.
