@@ -31,14 +31,16 @@ class Task(ABC):
 
     @abstractmethod
     def margins(self, scores: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """One number a row that says how right it is."""
+        """A signed margin or error for each row."""
 
     @abstractmethod
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The best scores for a model that sees no features."""
 
     @abstractmethod
-    def prior(self, wanted: Any, classes: Any, target: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+    def prior(
+        self, wanted: Any, classes: np.ndarray | None, target: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray | None:
         """The classes' shares that predictions assume. `wanted` is the user's `class_prior`."""
 
     @abstractmethod
@@ -81,7 +83,10 @@ class Classification(Task):
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return as_scores(np.log(class_shares(target, weights, self.n_classes) + 1e-6)[None])[0]
 
-    def prior(self, wanted: Any, classes: Any, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def prior(
+        self, wanted: Any, classes: np.ndarray | None, target: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        assert classes is not None
         return _read_class_prior(wanted, classes, class_shares(target, weights, self.n_classes))
 
     def predictions(self, scores: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
@@ -116,7 +121,7 @@ class Regression(Task):
     def constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.atleast_1d(np.average(target, axis=0, weights=weights))
 
-    def prior(self, wanted: Any, classes: Any, target: np.ndarray, weights: np.ndarray) -> None:
+    def prior(self, wanted: Any, classes: np.ndarray | None, target: np.ndarray, weights: np.ndarray) -> None:
         if wanted is not None:
             raise UnspurError(
                 "class_prior needs classes, but the label was taken as values. Set task='classification'."
@@ -126,7 +131,7 @@ class Regression(Task):
         return scores[:, 0]
 
     def floor(self, target: np.ndarray) -> float:
-        """A count or a price stays one, although the head subtracts."""
+        """A label that is never negative, such as a count or a price, gets no negative predictions."""
         return 0.0 if target.min() >= 0 else -np.inf
 
     def unit(self, target: np.ndarray, shares: np.ndarray) -> tuple[float, float]:

@@ -19,13 +19,12 @@ RARE = "(rare)"
 MOST_COLUMNS_TO_GUESS = (
     30  # A wider nuisance is pixels or measurements, even where a column takes few values.
 )
-_MOST_WHOLE_NUMBER_LEVELS = 30
-_FEWEST_ROWS_A_LEVEL = 5
-_FEWEST_ROWS_FOR_AN_ID = 30
+_MOST_LEVELS = 30  # Whole numbers, or dates stored as text, with more distinct values are quantities.
+_FEWEST_ROWS_A_LEVEL = 5  # Rarer levels are pooled.
+_FEWEST_ROWS_FOR_AN_ID = 30  # In fewer rows, an ordinary column can be unique by chance.
 
 SECONDS_A_YEAR = 31_556_952
 _SECONDS_A_DAY = 86_400
-_MOST_DATES_AS_LEVELS = 30
 _MONTHS = "January February March April May June July August September October November December"
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _DAYS = ("1 to 5", "6 to 10", "11 to 15", "16 to 20", "21 to 25", "26 to 31")
@@ -38,7 +37,7 @@ class NuisanceColumn:
     name: str
     values: np.ndarray
     levels: tuple[str, ...] | None = None
-    pooled: tuple[str, ...] = ()  # levels too rare to stand alone
+    pooled: tuple[str, ...] = ()  # the levels that were merged into `RARE`
     guessed: bool = False  # numbers that were taken for categories
     describes: str | None = None  # the images or the text of which this is one descriptor
     date: str | None = None  # the column of dates of which this is the trend or a cycle
@@ -48,6 +47,7 @@ class NuisanceColumn:
 
     @property
     def gaps(self) -> np.ndarray:
+        """Whether each row's value is missing."""
         if self.levels is None:
             return np.isnan(self.values)
         return np.array([level == MISSING for level in self.levels])[self.values]
@@ -115,7 +115,7 @@ def _order_means_nothing(numbers: np.ndarray, label: Label) -> bool:
 
 
 def _most_levels(n_rows: int) -> int:
-    return int(np.clip(n_rows // _FEWEST_ROWS_A_LEVEL, 10, _MOST_WHOLE_NUMBER_LEVELS))
+    return int(np.clip(n_rows // _FEWEST_ROWS_A_LEVEL, 10, _MOST_LEVELS))
 
 
 def _is_mostly_unique(counts: np.ndarray) -> bool:
@@ -158,11 +158,11 @@ def _id_error(name: str, remedy: str) -> UnspurError:
 
 
 def nuisance_times(series: pd.Series, categorical: bool | None = None) -> pd.DatetimeIndex | None:
-    """The times, if the nuisance is to be taken as a date. A few dates stored as text or numbers name cohorts."""
+    """The times, if the nuisance is to be taken as a date. A few dates stored as text or numbers are levels instead."""
     kind = stored_kind(series)
     if categorical or (categorical is False and kind == "number") or (times := as_times(series)) is None:
         return None
-    most_levels = _MOST_DATES_AS_LEVELS if kind != "date" else 0 if categorical is False else 2
+    most_levels = _MOST_LEVELS if kind != "date" else 0 if categorical is False else 2
     return times if times.nunique() > most_levels else None
 
 

@@ -68,7 +68,7 @@ def shrunk(pixels: np.ndarray, most_side: int) -> np.ndarray:
 
 
 def _averager(length: int, most: int) -> np.ndarray:
-    """The matrix that averages `length` values into at most `most` equal stretches."""
+    """The matrix that averages `length` values into at most `most` equal intervals."""
     edges = np.linspace(0, length, min(length, most) + 1)[:, None]
     starts = np.arange(length)
     overlap = (np.minimum(edges[1:], starts + 1) - np.maximum(edges[:-1], starts)).clip(0)
@@ -97,7 +97,7 @@ def describe_texts(column: pd.Series) -> np.ndarray:
     if terms is None:
         return np.zeros((len(column), 0))
     weights = terms.linear(column)
-    # With as many directions as rows, each row would get one to itself.
+    # With as many directions as rows, each row would have a direction of its own.
     n_components = min(_TEXT_COMPONENTS, weights.shape[1], max(2, len(column) // 10))
     _, strengths, directions = randomized_svd(weights, n_components, n_iter=4, random_state=0)
     return _without_constants(weights @ directions[strengths > 1e-8 * strengths[0]].T)

@@ -12,12 +12,12 @@ from .association import Association
 from .encoding import Nuisance, one_hot, splines, standardised_numbers
 
 _MOST_DIRECTIONS = 32
-_LEAST_EIGENVALUE = 0.03
+_LEAST_EIGENVALUE = 0.03  # of the correlation matrix; two columns that correlate by over 0.97 count as one
 
 
 @dataclass(frozen=True)
 class Directions:
-    """The nuisance in coordinates that are white once the label is known. None if it is constant."""
+    """The nuisance in coordinates that are uncorrelated and of unit variance given the label. A constant has none."""
 
     residuals: np.ndarray  # z − E[z | y]
     positions: np.ndarray  # z
@@ -35,37 +35,38 @@ def nuisance_directions(
 ) -> Directions:
     bins = association.bins
     if len(label) > MANY_ROWS and label.classes is not None and _has_few_levels(bins):
-        # All rows of a cell lie at one place, so one row stands for them, and no wide copy is made.
+        # All rows of a cell have the same coordinates, so one row for each cell is whitened, which saves memory.
         cells = label.values * len(bins.names) + bins.codes
         _, firsts, cell_of_row = np.unique(cells, return_index=True, return_inverse=True)
         found = _whitened(one_hot(bins.codes[firsts]), label.take(firsts), np.bincount(cell_of_row, weights))
         return Directions(found.residuals.astype("f4"), found.positions.astype("f4")).take(cell_of_row)
-    return _whitened(_summary(label, nuisance, association), label, weights)
+    return _whitened(_columns(label, nuisance, association), label, weights)
 
 
 def _has_few_levels(bins: Bins) -> bool:
     return bins.kind == "levels" and len(bins.names) <= _MOST_DIRECTIONS
 
 
-def _whitened(summary: np.ndarray, label: Label, weights: np.ndarray) -> Directions:
-    positions = _standardised(summary)
+def _whitened(columns: np.ndarray, label: Label, weights: np.ndarray) -> Directions:
+    positions = _standardised(columns)
     unexplained = residuals(positions, label, weights)
     whitening = _whitening(unexplained, weights)
     return Directions(unexplained @ whitening, positions @ whitening)
 
 
-def _summary(label: Label, nuisance: Nuisance, association: Association) -> np.ndarray:
+def _columns(label: Label, nuisance: Nuisance, association: Association) -> np.ndarray:
+    """The nuisance as a matrix of at most a few dozen columns."""
     bins, statistic = association.bins, association.statistic
     if _has_few_levels(bins):
         return one_hot(bins.codes)
     if nuisance.is_described and label.classes is not None:
-        # Only the class that it suggests. How strongly it does so is often real signal, and worth keeping.
+        # Use only the class that the images or texts predict. The confidence of that prediction is often real signal.
         return one_hot((log_probabilities(statistic) - np.log(np.bincount(label.values))).argmax(axis=1))
     width = len(nuisance.numbers) + sum(len(column.levels or ()) for column in nuisance.categories)
     if width <= 2 * _MOST_DIRECTIONS:
         indicators = [one_hot(column.values) for column in nuisance.categories]
         return np.hstack([statistic, standardised_numbers(nuisance), *indicators])
-    # A wide nuisance can reach the label only through the statistic.
+    # The statistic is sufficient: given it, the nuisance says nothing more about the label.
     return statistic
 
 

@@ -13,17 +13,18 @@ from sklearn.preprocessing import SplineTransformer
 
 from .._data.kinds import column_kind
 from .._data.label import Label
-from .._data.table import refuse_dask
+from .._data.table import Matrix, refuse_dask
 from .._errors import UnspurError, listing, no_such_column
 from .columns import MOST_COLUMNS_TO_GUESS, NuisanceColumn, date_columns, nuisance_times, read_column
 from .descriptors import describe_images, describe_texts
 
 INFERRED = "inferred shortcut"
 
-_MOST_DENSE_LEVELS = 100
+_MOST_DENSE_LEVELS = 100  # With more, the indicators are a sparse matrix.
 
 
 def side_names(classes: np.ndarray) -> list[str]:
+    """The names of the inferred groups, one for each class."""
     return [f"like {name}" for name in classes]
 
 
@@ -65,7 +66,7 @@ class Nuisance:
 
     @property
     def times(self) -> np.ndarray | None:
-        """When each row was, if a column says so."""
+        """Each row's time in years, if a column holds dates."""
         return next((column.values for column in self.numbers if column.date), None)
 
     @property
@@ -214,6 +215,7 @@ def as_frame(values: Any) -> pd.DataFrame:
 
 
 def _choices(categorical: Any, names: list[Any]) -> list[bool | None]:
+    """For each column, whether the user said that it is categorical. None leaves it to be guessed."""
     if isinstance(categorical, str) and categorical == "auto":
         return [None] * len(names)
     if categorical is None or isinstance(categorical, bool | np.bool_):
@@ -241,12 +243,12 @@ def one_hot(codes: np.ndarray, most: int | None = None) -> np.ndarray:
 
 
 def normal_scores(values: np.ndarray) -> np.ndarray:
-    """Ranks on the normal scale, which outliers cannot sway."""
+    """Van der Waerden's scores: the normal quantiles of the ranks, which are robust to outliers."""
     return ndtri((rankdata(values) - 0.5) / len(values))
 
 
 def splines(values: np.ndarray, n_knots: int = 6) -> np.ndarray:
-    """A straight line and smooth bumps. A penalty on both leaves the line where the data ask for no more."""
+    """The normal scores and their B-splines. Under a ridge penalty the fit stays near a line unless the data bend."""
     ranks = normal_scores(values)[:, None]
     if np.ptp(ranks) == 0:
         return np.zeros_like(ranks)
@@ -254,7 +256,7 @@ def splines(values: np.ndarray, n_knots: int = 6) -> np.ndarray:
 
 
 def standardised_numbers(nuisance: Nuisance) -> np.ndarray:
-    """The numeric columns with gaps at their means, then an indicator for each pattern of gaps."""
+    """The numeric columns with missing values at their means, then the distinct indicators of missingness."""
     if not nuisance.numbers:
         return np.zeros((len(nuisance), 0))
     frame = pd.DataFrame(np.column_stack([column.values for column in nuisance.numbers]))
@@ -264,11 +266,11 @@ def standardised_numbers(nuisance: Nuisance) -> np.ndarray:
     return np.hstack([scaled.to_numpy(), np.unique(gaps, axis=1) if gaps.size else gaps])
 
 
-def linear_design(nuisance: Nuisance, bends: bool) -> Any:
-    """Numbers, with splines if `bends`, and indicators of the categories."""
+def linear_design(nuisance: Nuisance, with_splines: bool) -> Matrix:
+    """The standardised numbers, their splines if wanted, and indicators of the categories."""
     numbers = standardised_numbers(nuisance)
     blocks = [numbers]
-    if bends:
+    if with_splines:
         blocks += [splines(column) for column in numbers.T[: len(nuisance.numbers)]]
     if sum(len(column.levels or ()) for column in nuisance.categories) <= _MOST_DENSE_LEVELS:
         return np.hstack(blocks + [one_hot(column.values) for column in nuisance.categories])

@@ -7,7 +7,7 @@ memorise them, and less again if the groups are also many and small.
 
 import shlex
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,20 +25,28 @@ from .encoding import Nuisance
 
 # Sites and occupations in the benchmark tables reach 0.4, and the patients of the diabetes table have 0.2.
 _LEAST_CORRELATION, _LEAST_IF_TOLD_APART, _LEAST_IF_ALSO_MANY = 0.8, 0.45, 0.1
+_GROUPS_A_ROW = 4  # Groups are many and small if there are this many for each row of an average one.
+
+# A column is considered if this many of its values repeat, they cover this share of the rows, and none is common.
 _FEWEST_GROUPS, _LEAST_REPEATED_SHARE, _LARGEST_GROUP_SHARE = 15, 0.2, 0.15
-_GROUPS_A_ROW = 4  # "Many and small" is this many groups for each row of an average one.
-_MOST_CONFUSED, _LEAST_JUMP, _STANDARD_ERRORS = 0.03, 0.25, 4
-_FIRST_ROWS, _MOST_COMPARED, _MOST_PAIRS, _MOST_FEATURES = 100, 5, 400, 50
+
+_MOST_CONFUSED = (
+    0.03  # the share of rows of other groups that may be as near to a row as one of its own group
+)
+_LEAST_JUMP = 0.25  # the excess distance to the next group, as a share of the distance between random rows
+_STANDARD_ERRORS = 4  # for a paired difference, which is tested in every column
+
+_FIRST_ROWS, _MOST_COMPARED, _MOST_PAIRS, _MOST_FEATURES = 100, 5, 400, 50  # These only limit the cost.
 
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    column: Any
+    column: Any  # its name, or its position in an array
     groups: np.ndarray  # A row without a value is a group of its own.
-    count: int  # of its values
+    count: int  # of the column's distinct values
 
     def advice(self, is_nuisance: bool = False) -> str:
-        """It names the column, and never its values."""
+        """The message names the column but none of its values, which may identify people."""
         option = f"--group {shlex.quote(str(self.column))} (groups={self.column!r})"
         remedy = (
             f"The label varies little within each, so give it as the group, with {option}, and name as the nuisance "
@@ -53,7 +61,7 @@ class Repeats:
 def with_person_hidden(
     nuisance: Nuisance, label: Label, features: Any, groups: np.ndarray | None
 ) -> tuple[Nuisance, Repeats | None]:
-    """The column of the nuisance that names the person, if one does, and the nuisance with pseudonyms in it."""
+    """The nuisance with pseudonyms for the levels of any column that identifies people, and that column."""
     person = _person_in(nuisance, label, features, groups)
     columns = list(nuisance.columns)
     for at, column in enumerate(columns):
@@ -65,7 +73,7 @@ def with_person_hidden(
 
 
 def _person_in(nuisance: Nuisance, label: Label, features: Any, groups: np.ndarray | None) -> Repeats | None:
-    """It must be more than a trait of the groups, given or found."""
+    """A column of the nuisance that identifies the groups, given or found, and is not merely a trait of them."""
     own = {
         column.name: column.values if column.levels is None else pd.Categorical(column.values)
         for column in nuisance.columns
@@ -84,7 +92,7 @@ def _person_in(nuisance: Nuisance, label: Label, features: Any, groups: np.ndarr
 def find_repeats(
     frame: pd.DataFrame, label: Label, copies: np.ndarray | None = None, n_nuisances: int | None = None
 ) -> Repeats | None:
-    """Of several such columns, an identifier is taken, or else the finest: a person's age repeats too.
+    """The column that most likely identifies people who have several rows, if any does.
 
     `copies` numbers the sets of duplicate rows, which are held out together anyway and count once. With
     `n_nuisances`, only that many of the first columns are considered.
@@ -97,29 +105,49 @@ def find_repeats(
         frame, label = frame.iloc[rows], label.take(rows)
     is_commonest = None if label.classes is None else label.values == np.bincount(label.values).argmax()
     outcome = rankdata(label.values if is_commonest is None else is_commonest)
-    screened = []
-    for position in _without_fractions(frame.iloc[:_FIRST_ROWS, :n_nuisances]):
-        column = _column(frame, position)
-        if not _repeats_often(column, fewest):
-            continue
-        groups, is_known = _groups(column), column.notna().to_numpy()
-        sizes = np.bincount(groups[is_known])
-        # One standard error under the estimate, on Fisher's scale.
-        error = 1 / np.sqrt(2 * np.sum(1 - 1 / sizes))
-        correlation = np.tanh(np.arctanh(intraclass_correlation(outcome[is_known], groups[is_known])) - error)
-        are_many = len(sizes) >= _GROUPS_A_ROW * sizes.mean()
-        # What a user gave as the nuisance is more likely to be small sites than people.
-        if correlation >= (_LEAST_IF_ALSO_MANY if are_many and n_nuisances is None else _LEAST_IF_TOLD_APART):
-            levels = list(map(as_level, distinct_cells(column)[1][:-1]))
-            # Of patients and their visits, it is the patients that must stay together.
-            rank = (0, len(levels)) if is_identifier(column.name, levels) else (1, -len(levels))
-            screened.append((rank, column.dtype.kind in "iuf", position, correlation, groups))
-    for _, is_number, position, correlation, groups in sorted(screened)[:_MOST_COMPARED]:
-        are_told_apart, has_jumps = _compare_pairs(frame, position, outcome, groups)
-        if (are_told_apart or correlation >= _LEAST_CORRELATION) and (has_jumps or not is_number):
-            column = _column(whole, position)
-            return Repeats(whole.columns.tolist()[position], _groups(column), int(_codes(column).max()) + 1)
+    screened = (
+        _screen(frame, position, outcome, fewest, is_nuisance=n_nuisances is not None)
+        for position in _without_fractions(frame.iloc[:_FIRST_ROWS, :n_nuisances])
+    )
+    for suspect in sorted(filter(None, screened))[:_MOST_COMPARED]:
+        are_told_apart, has_jumps = _compare_pairs(frame, suspect.position, outcome, suspect.groups)
+        is_quantity = suspect.is_number and not has_jumps
+        if (are_told_apart or suspect.correlation >= _LEAST_CORRELATION) and not is_quantity:
+            name, column = whole.columns.tolist()[suspect.position], _column(whole, suspect.position)
+            return Repeats(name, _groups(column), int(_codes(column).max()) + 1)
     return None
+
+
+class _Suspect(NamedTuple):
+    """A column that may identify people. Sorting puts the likeliest first."""
+
+    rank: tuple[int, int]
+    is_number: bool
+    position: int
+    correlation: float
+    groups: np.ndarray
+
+
+def _screen(
+    frame: pd.DataFrame, position: int, outcome: np.ndarray, fewest: int, is_nuisance: bool
+) -> _Suspect | None:
+    """None unless the column's values repeat, and the outcome is correlated within them."""
+    column = _column(frame, position)
+    if not _repeats_often(column, fewest):
+        return None
+    groups, is_known = _groups(column), column.notna().to_numpy()
+    sizes = np.bincount(groups[is_known])
+    # Take the estimate less one standard error, on Fisher's z scale.
+    error = 1 / np.sqrt(2 * np.sum(1 - 1 / sizes))
+    correlation = np.tanh(np.arctanh(intraclass_correlation(outcome[is_known], groups[is_known])) - error)
+    # What a user gave as the nuisance is more likely to be small sites than people.
+    are_many = len(sizes) >= _GROUPS_A_ROW * sizes.mean() and not is_nuisance
+    if correlation < (_LEAST_IF_ALSO_MANY if are_many else _LEAST_IF_TOLD_APART):
+        return None
+    levels = list(map(as_level, distinct_cells(column)[1][:-1]))
+    # The coarsest identifier comes first, such as patients before visits. Of other columns, the finest does.
+    rank = (0, len(levels)) if is_identifier(column.name, levels) else (1, -len(levels))
+    return _Suspect(rank, column.dtype.kind in "iuf", position, correlation, groups)
 
 
 def _without_fractions(start: pd.DataFrame) -> list[int]:
@@ -130,13 +158,14 @@ def _without_fractions(start: pd.DataFrame) -> list[int]:
 
 
 def _column(frame: pd.DataFrame, position: int) -> pd.Series:
+    """Numbers that are stored as objects are read as numbers."""
     column = column_at(frame, position)
     is_boxed = column.dtype.kind == "O" and column_kind(column) in NUMERIC_KINDS
     return pd.Series(read_numbers(column), name=column.name) if is_boxed else column
 
 
 def _codes(column: pd.Series) -> np.ndarray:
-    """With -1 for a gap, and for numbers and dates in their order."""
+    """A missing value is -1, and the codes of numbers and dates keep their order."""
     return pd.factorize(column, sort=True)[0] if column.dtype.kind in "iufmM" else distinct_cells(column)[0]
 
 
@@ -146,7 +175,7 @@ def _groups(column: pd.Series) -> np.ndarray:
 
 
 def _repeats_often(column: pd.Series, fewest: int) -> bool:
-    """Whether many of its values repeat and none is common. Dates and texts name no one."""
+    """Whether many of its values repeat and none is common. Dates, durations and texts identify no one."""
     sizes = np.bincount(_codes(column) + 1)[1:]
     shares = sizes[sizes > 1] / len(column)
     if len(shares) < fewest or shares.sum() < _LEAST_REPEATED_SHARE or shares.max() > _LARGEST_GROUP_SHARE:
@@ -155,7 +184,7 @@ def _repeats_often(column: pd.Series, fewest: int) -> bool:
 
 
 def _pairs(groups: np.ndarray) -> np.ndarray:
-    """Two lines of row numbers: random pairs of rows of one group, in the groups' order, with no row twice."""
+    """Random disjoint pairs of rows from the same group, as row numbers of shape (2, n_pairs), sorted by group."""
     rng = np.random.default_rng(0)
     order = np.lexsort((rng.random(len(groups)), groups))
     ordered = groups[order]
@@ -174,26 +203,33 @@ def _compare_pairs(
     sample, group = frame.iloc[rows.ravel()], groups[rows[0]]
     columns = [_column(sample, at) for at in range(sample.shape[1])]
     values = np.column_stack(list(map(_codes, columns))).astype(float)
-    is_word = np.array([column.dtype.kind not in "iufmM" for column in columns])
-    values[:, position], is_word[position] = outcome[rows.ravel()], False
+    is_category = np.array([column.dtype.kind not in "iufmM" for column in columns])
+    values[:, position], is_category[position] = outcome[rows.ravel()], False
     one, other = np.split(values, 2)
 
     def distance(a: np.ndarray, b: np.ndarray, at: Any = slice(None)) -> np.ndarray:
         gaps = a[..., at] - b[..., at]
-        return np.where(is_word[at], gaps != 0, np.square(gaps))
+        return np.where(is_category[at], gaps != 0, np.square(gaps))
 
-    def is_clear(differences: np.ndarray) -> np.ndarray:
+    def is_significant(differences: np.ndarray) -> np.ndarray:
         return differences.sum(axis=0) > _STANDARD_ERRORS * np.linalg.norm(differences, axis=0)
 
     own = distance(one, other)
     to_any = distance(one, np.random.default_rng(0).permutation(other))
     to_next = distance(one, other[np.searchsorted(group, group, side="right").clip(max=len(group) - 1)])
-    has_jumps = is_clear(to_next - own) & ((to_next - own).sum(axis=0) > _LEAST_JUMP * to_any.sum(axis=0))
+    has_jumps = is_significant(to_next - own) & (
+        (to_next - own).sum(axis=0) > _LEAST_JUMP * to_any.sum(axis=0)
+    )
 
     # Diagonal discriminant analysis: how often is a row of another group as near as a row's own partner?
     noise = (own.mean(axis=0) + 1e-3 * to_any.mean(axis=0)).clip(1e-12)
-    telling = np.setdiff1d(np.flatnonzero(is_clear(to_any - own)), position)
-    telling = telling[np.argsort(-to_any.mean(axis=0)[telling] / noise[telling])[:_MOST_FEATURES]]
-    distances, is_own = distance(one[:, None], other, telling) @ (1 / noise[telling]), group[:, None] == group
+    informative = np.setdiff1d(np.flatnonzero(is_significant(to_any - own)), position)
+    informative = informative[
+        np.argsort(-to_any.mean(axis=0)[informative] / noise[informative])[:_MOST_FEATURES]
+    ]
+    distances, is_own = (
+        distance(one[:, None], other, informative) @ (1 / noise[informative]),
+        group[:, None] == group,
+    )
     confused = np.mean((distances <= distances.diagonal()[:, None])[~is_own])
     return bool(confused < _MOST_CONFUSED), bool(has_jumps.any())

@@ -1,7 +1,8 @@
 """Nuisance randomisation by reweighting: w = p(y) / p(y | z)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,38 +16,44 @@ from .._learners.folds import encode_groups, make_folds
 from .._learners.linear import LinearLearner
 from .._learners.sampling import MANY_ROWS
 from .._process_state import keeps_warning_filters
-from .._seeds import draw_seed
+from .._seeds import Seed, draw_seed
 from .._shift.dependence import Dependence, groups_in_cells, within_groups
 from .._shift.independence import independence_test
-from .association import N_FOLDS, Association, check_overlap, find_association
+from .._types import ArrayLike, CategoricalChoice, TableLike, TaskName
+from .association import N_FOLDS, Association, find_association
 from .bins import column_bins
 from .columns import NuisanceColumn
 from .encoding import Nuisance, normal_scores, one_hot, read_nuisance
+from .overlap import check_overlap
 
-_FEW_EFFECTIVE_ROWS_A_CLASS = 25
-_MOST_KEPT_IF_TIED = 0.7  # of the effective size; with more, the association is not what makes the rows few
+# No estimated weight may exceed this many times 1 / √ESS of their sum. Images and texts get the lower cap if a penalty
+# follows: they hold real signal too, so their heaviest rows are merely the hardest ones.
+_WEIGHT_CAP, _WEIGHT_CAP_FOR_DESCRIPTORS = 0.3, 0.08
+_FEWEST_ROWS_TO_PAIR = 20
+_MOST_PAIRED_LEVELS = (
+    12  # With more, the density ratio of a numeric label uses the levels' means, not indicators.
+)
+
+# A notice is given if weighting keeps under this share of the effective sample size, and leaves under so many rows.
+_LOW_SHARE_KEPT, _FEW_EFFECTIVE_ROWS_A_CLASS = 0.7, 25
+
 _ENOUGH_OF_A_CLASS = 20  # rows or groups
-STRAY = 0.5  # the standing under which a class is too small to learn
-_MOST_PAIRED_LEVELS = 12
-_MOST_STANDARD_ERRORS_A_ROW = 0.3
-# Where the nuisance holds real signal, the heaviest rows are merely the hardest, and should not steer the fit.
-_MOST_STANDARD_ERRORS_IF_DESCRIBED = 0.08
+STRAY = 0.5  # A class with a lower `class_standing` is too small to learn.
 
-_MANY_GAPS = 0.25
-_FEWEST_KNOWN_ROWS = 30
-_SHARE_OF_GAPS = 0.1
+_OFTEN_MISSING = 0.25  # of the rows
+_WEIGHT_OF_MISSING = 0.1  # the share of the total weight that those rows then keep
 
 
 @keeps_warning_filters
 def nuisance_weights(
-    y: Any,
-    nuisance: Any,
+    y: ArrayLike,
+    nuisance: TableLike,
     *,
-    groups: Any = None,
-    class_prior: Any = None,
-    categorical_nuisance: Any = "auto",
-    task: str = "auto",
-    random_state: Any = 0,
+    groups: ArrayLike | None = None,
+    class_prior: Literal["balanced"] | Mapping[Any, float] | ArrayLike | None = None,
+    categorical_nuisance: CategoricalChoice = "auto",
+    task: TaskName = "auto",
+    random_state: Seed = 0,
 ) -> np.ndarray:
     """One weight a row, w = p(y) / p(y | z), under which the label and the nuisance are independent.
 
@@ -117,42 +124,40 @@ def randomize(
 ) -> Randomization:
     """Weights under which the label and the nuisance are independent.
 
-    `penalised` says that a penalty will remove what clipping leaves of the association. That is found here, unless
-    it is `given` with another model's p(y | z).
+    `penalised` says that a penalty will remove what clipping leaves of the association. `has_whole_groups` is false
+    for a sample of a larger table. The association is estimated here, unless it is `given` by another model.
     """
     _refuse_a_label_that_never_varies(label)
-    dependence = label_dependence(label, groups) if has_whole_groups else Dependence()
-    worth = dependence.row_shares(len(label))
-    before = sample_weight * worth
-    association = given or find_association(label, nuisance, groups, before, seed, float(worth.mean()))
+    dependence = _label_dependence(label, groups) if has_whole_groups else Dependence()
+    effective_weights = dependence.row_shares(len(label))
+    base = sample_weight * effective_weights
+    association = given or find_association(
+        label, nuisance, groups, base, seed, float(effective_weights.mean())
+    )
     notices = nuisance.notices() + gap_notices(nuisance) + check_overlap(label, nuisance, association)
-    most = (
-        _MOST_STANDARD_ERRORS_IF_DESCRIBED
-        if penalised and nuisance.is_described
-        else _MOST_STANDARD_ERRORS_A_ROW
-    )
+
     strata = label.strata()[0]
+    cap = _WEIGHT_CAP_FOR_DESCRIPTORS if penalised and nuisance.is_described else _WEIGHT_CAP
     if association.probability is None:
-        ratio = _ratio_from_pairs(label, nuisance, association, groups, before, seed)
+        ratio = _density_ratio(label, nuisance, association, groups, base, seed)
     else:
-        are_counted = association.bins.kind == "levels" and given is None
-        ratio = class_shares(strata, before, strata.max() + 1)[strata] / association.probability.clip(1e-9)
-        most = np.inf if are_counted else most
-    ratio, n_clipped = clip_heavy_weights(ratio, most)
-    # An estimate of p(y | z) can shift the label's own distribution, so that is put back.
+        ratio = class_shares(strata, base, strata.max() + 1)[strata] / association.probability.clip(1e-9)
+        if association.bins.kind == "levels" and given is None:
+            cap = np.inf  # Weights from counts are exact.
+    ratio, n_clipped = clip_heavy_weights(ratio, cap)
+    # An estimate of p(y | z) can shift the label's own distribution, so that is restored.
     shares = class_shares(strata, sample_weight, strata.max() + 1)
-    found = Randomization(
-        with_shares(ratio * sample_weight * worth, strata, shares), association, notices, dependence
-    )
-    found.notices.extend(_notices(found, label, nuisance, n_clipped, dependence.effective_size(before)))
+    weights = with_shares(ratio * sample_weight * effective_weights, strata, shares)
+    found = Randomization(weights, association, notices, dependence)
+    notices += _notices(found, label, nuisance, n_clipped, dependence.effective_size(base))
     return found
 
 
-def label_dependence(label: Label, groups: np.ndarray) -> Dependence:
-    """How far the rows of a group repeat each other for a learner.
+def _label_dependence(label: Label, groups: np.ndarray) -> Dependence:
+    """The correlation within groups that lowers a learner's effective sample size.
 
-    By Moulton's formula that is the labels' correlation within groups times the features'. The first stands for
-    both: a patient's scans count as one, and a hospital's patients nearly in full.
+    By Moulton's formula it is the label's intraclass correlation times the features'. The label's is used for both, so
+    that a patient's scans count as about one row, and a hospital's patients nearly in full.
     """
     values = label.values if label.classes is None else label.values == np.bincount(label.values).argmax()
     dependence = within_groups(values.astype(float), groups)
@@ -166,7 +171,7 @@ def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> 
 
 
 def with_equal_classes(weights: np.ndarray, label: Label, groups: np.ndarray) -> np.ndarray:
-    """A label of values has no classes, and keeps its weights."""
+    """Give the classes equal total weights, except tiny ones. A numeric label keeps its weights."""
     if label.n_classes is None:
         return weights
     shares = class_standing(label, groups)
@@ -174,9 +179,9 @@ def with_equal_classes(weights: np.ndarray, label: Label, groups: np.ndarray) ->
 
 
 def class_standing(label: Label, groups: np.ndarray) -> np.ndarray:
-    """1 for each class, but less for one with a handful of rows or groups beside common ones.
+    """Each class's relative weight: 1, or less if it has only a few rows or groups while other classes are common.
 
-    At an equal share, such a class would steer the whole fit by chance.
+    With an equal weight, the noise in those few rows would dominate the fit.
     """
     assert label.n_classes is not None
     if label.n_classes == 2:
@@ -185,12 +190,11 @@ def class_standing(label: Label, groups: np.ndarray) -> np.ndarray:
     return np.square(units / min(_ENOUGH_OF_A_CLASS, np.sort(units)[-2] / 4)).clip(max=1)
 
 
-def clip_heavy_weights(
-    weights: np.ndarray, most: float = _MOST_STANDARD_ERRORS_A_ROW
-) -> tuple[np.ndarray, int]:
-    """Cap estimated weights so that no row holds more than a part of 1 / √ESS of their sum.
+def clip_heavy_weights(weights: np.ndarray, most: float = _WEIGHT_CAP) -> tuple[np.ndarray, int]:
+    """Cap estimated weights so that no row holds more than `most` / √ESS of their sum. Also counts the clipped rows.
 
-    One row then moves a mean by less than its standard error. A fixed cap could not undo a strong association.
+    One row then moves a mean by less than its standard error. The cap grows with the sample, since a fixed one would
+    leave part of a strong association in place however many rows there are.
     """
     clipped = weights
     for _ in range(20):
@@ -204,7 +208,7 @@ def clip_heavy_weights(
     return clipped, int(np.count_nonzero(clipped < weights))
 
 
-def _ratio_from_pairs(
+def _density_ratio(
     label: Label,
     nuisance: Nuisance,
     association: Association,
@@ -215,7 +219,7 @@ def _ratio_from_pairs(
     """p(y) p(z) / p(y, z) for a continuous label: the odds that a (y, z) pair is shuffled, not real."""
     n_rows, rng = len(label), np.random.default_rng(seed)
     bins = association.bins
-    if not association.is_found or n_rows < 20:
+    if not association.is_found or n_rows < _FEWEST_ROWS_TO_PAIR:
         return np.ones(n_rows)
     if bins.kind == "levels" and len(bins.names) <= _MOST_PAIRED_LEVELS:
         of_nuisance = one_hot(bins.codes)
@@ -277,10 +281,7 @@ def _notices(
             f"The weights of {n_clipped:,} of the rows were clipped at {found.weights.max():.0f} times the mean, so "
             f"that no row decides alone. The effective sample size is {size:,.0f} of {len(label):,} rows."
         )
-    if (
-        size < _FEW_EFFECTIVE_ROWS_A_CLASS * (label.n_classes or 2)
-        and size < _MOST_KEPT_IF_TIED * size_before
-    ):
+    if size < _FEW_EFFECTIVE_ROWS_A_CLASS * (label.n_classes or 2) and size < _LOW_SHARE_KEPT * size_before:
         notices.append(
             f"Too few rows go against the association: {len(label):,} rows count as {size:,.0f} once it is "
             "removed. The model and any figure for it will be rough. More rows in the rare cells help most."
@@ -298,30 +299,30 @@ def gap_notices(nuisance: Nuisance) -> list[str]:
 
 
 def gap_shares(label: Label, nuisance: Nuisance) -> np.ndarray | None:
-    """A factor for each row's weight, so that rows with the nuisance decide. None if that would gain nothing.
+    """A factor for each row's weight that favours the rows whose nuisance is known. None if few rows lack it.
 
-    The others keep a tenth of the weight, since a gap may be a shortcut itself.
+    The others keep some weight, since the missingness may be a shortcut itself.
     """
-    tied = [column.gaps for column in _often_missing(nuisance) if _goes_with(label, column)]
-    if not tied:
+    associated = [column.gaps for column in _often_missing(nuisance) if _is_associated(label, column)]
+    if not associated:
         return None
-    is_gap = np.all(tied, axis=0)
-    if is_gap.mean() < _MANY_GAPS:
+    is_gap = np.all(associated, axis=0)
+    if is_gap.mean() < _OFTEN_MISSING:
         return None
-    return np.where(is_gap, _SHARE_OF_GAPS / (1 - _SHARE_OF_GAPS) * (1 / is_gap.mean() - 1), 1.0)
+    return np.where(is_gap, _WEIGHT_OF_MISSING / (1 - _WEIGHT_OF_MISSING) * (1 / is_gap.mean() - 1), 1.0)
 
 
 def _often_missing(nuisance: Nuisance) -> list[NuisanceColumn]:
-    """A date's cycles have the date's gaps."""
+    """A date's cycles are left out, since they are missing wherever the date is."""
     columns = [c for c in nuisance.columns if not (c.date and c.levels)]
-    return [column for column in columns if _MANY_GAPS < column.gaps.mean() < 1]
+    return [column for column in columns if _OFTEN_MISSING < column.gaps.mean() < 1]
 
 
-def _goes_with(label: Label, column: NuisanceColumn) -> bool:
-    """In the rows that have it. A date is taken to, since one of its cycles may."""
+def _is_associated(label: Label, column: NuisanceColumn) -> bool:
+    """With the label, in the rows that have the column. A date is assumed to be, since one of its cycles may be."""
+    if column.date:
+        return True
     known = np.flatnonzero(~column.gaps)
-    if len(known) < _FEWEST_KNOWN_ROWS:
-        return False
     strata, names = label.take(known).compact().strata()
     bins = column_bins(column.take(known), len(names))
-    return column.date is not None or independence_test(strata, bins.codes).is_significant()
+    return independence_test(strata, bins.codes).is_significant()

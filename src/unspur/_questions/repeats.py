@@ -21,7 +21,10 @@ from .._render.summary import RepeatedMeasures, Summary
 def with_repeats(
     summary: Summary, models: dict[str, BaseNuRD], plan: Plan, unused: pd.DataFrame | None
 ) -> Summary:
-    """The summary of a comparison, with the score on new people if it has any. `unused` are columns left out of X."""
+    """The summary of a comparison, with the score on new people if there are repeated measures.
+
+    `unused` are the columns that were left out of X.
+    """
     comparison, rows = summary["comparison"], plan.rows
     assert comparison is not None
     person, across = rows.person, summary["across"]
@@ -54,7 +57,7 @@ def with_person_as_nuisance(summary: Summary, person: Repeats) -> Summary:
 
 
 def _are_split(groups: np.ndarray, plan: Plan) -> bool:
-    """Whether some fold has rows of one group on both sides. The user's groups or folds may prevent that."""
+    """Whether some fold trains on a group that it also holds out. The user's groups or folds may prevent that."""
     return any(np.isin(groups[held_out], groups[train]).any() for train, held_out in plan.folds)
 
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from ..._data.encoder import FeatureEncoder
 from ..._data.images import as_images, find_channel_axis
 from ..._errors import UnspurError, listing, no_such_column
+from ..._types import ArrayLike, ColumnNames, Features
 
 _PIXELS_A_BLOCK = 2**22
 
@@ -25,11 +26,11 @@ class Source(TransformerMixin, BaseEstimator):
     _argument: ClassVar[tuple[str, str] | None] = None  # after the colon: an example, and what it must be
     _reads: ClassVar[tuple[str, ...]] = ("tables",)  # or "images", or both
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Features, y: ArrayLike | None = None) -> Self:
         """Learn nothing. `transform` also works without a fit."""
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Any:
         raise NotImplementedError
 
     @classmethod
@@ -67,17 +68,16 @@ class ImageSource(Source):
     _reads = ("images",)
     channel_axis: int | str
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Features) -> np.ndarray:
         """The corrupted images, in the layout and dtype given."""
-        if hasattr(X, "detach"):
-            X = X.detach().cpu()
-        if hasattr(X, "columns") or len(getattr(X, "shape", (0, 0, 0))) < 3:
+        given: Any = X.detach().cpu() if hasattr(X, "detach") else X
+        if hasattr(given, "columns") or len(getattr(given, "shape", (0, 0, 0))) < 3:
             raise UnspurError(
-                f"{type(self).__name__} works on images, but the input has shape {tuple(X.shape)}. Give an array "
+                f"{type(self).__name__} works on images, but the input has shape {tuple(given.shape)}. Give an array "
                 "of shape (n, height, width), with channels first or last if it has any."
             )
-        images = as_images(X, self.channel_axis)
-        shape = np.shape(X)
+        images = as_images(given, self.channel_axis)
+        shape = np.shape(given)
         result = np.empty(shape, images.dtype)
         if len(shape) == 3:
             view = result[:, None]
@@ -150,7 +150,7 @@ def in_pixels(length: Any, side: int, setting: str) -> int:
     return max(1, round(length * side)) if length < 1 else int(length)
 
 
-def chosen_columns(frame: pd.DataFrame, columns: Any) -> list[Any]:
+def chosen_columns(frame: pd.DataFrame, columns: ColumnNames | None) -> list[Any]:
     """The columns that were named, or by default all that hold free text."""
     if columns is None:
         found = [name for name, column in frame.items() if _holds_text(column)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,9 @@ from ..._learners.cross_fit import cross_fit
 from ..._learners.folds import encode_groups, join_duplicates, make_folds
 from ..._learners.reference import PlainReference, clarity
 from ..._records import record
-from ..._seeds import draw_seed
+from ..._seeds import Seed, draw_seed
 from ..._shift.independence import independence_test
+from ..._types import ArrayLike, Features
 from ..descriptors import image_statistics, shrunk
 from ..encoding import INFERRED, side_names
 from .base import Source
@@ -38,6 +39,8 @@ _REMEDY = "Name the nuisance, or derive it with another source."
 
 @record("reference-view")
 class View:
+    """How X becomes the matrix that a reference model reads."""
+
     columns: Schema | None  # of a table
     shape: tuple[int, ...] | None  # of images, with channels first
     encoder: FeatureEncoder | None  # of the table, or of the images' statistics; pixels have none
@@ -63,7 +66,7 @@ class View:
         return np.concatenate(parts)
 
 
-def fit_views(X: Any, channel_axis: int | str, with_statistics: bool) -> list[tuple[View, Any]]:
+def _fit_views(X: Any, channel_axis: int | str, with_statistics: bool) -> list[tuple[View, Any]]:
     """Each view with its features. A table has one. Images have their pixels, and then any statistics."""
     if not _has_images(X):
         table = _table(X)
@@ -138,7 +141,7 @@ class Inferred(Source):
 
     A reference model is stopped where it is surest of the held-out rows that it gets wrong, and the class that it
     predicts is the nuisance. No data can show that this is a shortcut: if it is real signal, that is removed. So
-    read the report, which shows both sides and the price.
+    read the report, which shows the inferred groups and the price.
 
     Parameters
     ----------
@@ -170,7 +173,11 @@ class Inferred(Source):
     _fitted: Reference
 
     def __init__(
-        self, reference: Any = "auto", *, channel_axis: int | str = "auto", random_state: Any = None
+        self,
+        reference: Literal["auto", "plain"] | ReferenceModel = "auto",
+        *,
+        channel_axis: int | str = "auto",
+        random_state: Seed = None,
     ) -> None:
         self.reference = reference
         self.channel_axis = channel_axis
@@ -178,9 +185,16 @@ class Inferred(Source):
 
     @classmethod
     def _from_argument(cls, text: str) -> Self | None:
-        return cls(text.lower()) if text.lower() in ("plain", "auto") else None
+        return {"plain": cls("plain"), "auto": cls("auto")}.get(text.lower())
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Features,
+        y: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Train the reference.
 
         Parameters
@@ -198,17 +212,22 @@ class Inferred(Source):
         return self
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None
+        self,
+        X: Features,
+        y: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> pd.Series:
-        """Each row's side, such as "like cat", from a reference that never saw the row or its group."""
-        self._fitted, sides = infer(self, X, y, groups, sample_weight)
-        return sides
+        """Each row's inferred group, such as "like cat", from a reference that never saw the row or its group."""
+        self._fitted, inferred = infer(self, X, y, groups, sample_weight)
+        return inferred
 
-    def transform(self, X: Any) -> pd.Series:
-        """The sides of new rows. No label is needed."""
-        return _sides(self.decision_function(X), self.classes_, X)
+    def transform(self, X: Features) -> pd.Series:
+        """The inferred groups of new rows. No label is needed."""
+        return _inferred_groups(self.decision_function(X), self.classes_, X)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Features) -> np.ndarray:
         """The reference's log-probabilities, with a column for each of `classes_`, even if there are two."""
         fitted = self._reference()
         return log_probabilities(fitted.model.scores(fitted.view.read(X, self.channel_axis)))
@@ -230,7 +249,7 @@ class Inferred(Source):
         return self._reference().clarity
 
     def _to_settings(self) -> dict[str, Any]:
-        """A VAE's settings and a generator of random numbers only steer the fit, and are let go."""
+        """A VAE's settings and a generator of random numbers matter only to the fit, and are not saved."""
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else None
         reference = self.reference if isinstance(self.reference, str) else "auto"
         return super()._to_settings() | {"reference": reference, "random_state": seed}
@@ -259,14 +278,14 @@ def with_reference(source: Inferred, reference: Reference) -> Inferred:
 def infer(
     source: Inferred, X: Any, y: Any, groups: Any, sample_weight: Any, vae: ReferenceModel | None = None
 ) -> tuple[Reference, pd.Series]:
-    """The clearest reference, and each row's side out of fold. `vae` is one that "auto" may try."""
+    """The clearest reference, and each row's inferred group out of fold. `vae` is one that "auto" may try."""
     is_named = isinstance(source.reference, str) and source.reference in ("auto", "plain")
     if not is_named and not isinstance(source.reference, ReferenceModel):
         raise UnspurError(
             f"reference is {source.reference!r}. Give 'auto', 'plain' or unspur.neural.SplitVAE()."
         )
     label = _read_classes(y)
-    views = fit_views(X, source.channel_axis, with_statistics=is_named)
+    views = _fit_views(X, source.channel_axis, with_statistics=is_named)
     features = views[0][1]
     if features.shape[0] != len(label):
         raise UnspurError(f"X has {features.shape[0]:,} rows and y has {len(label):,}. Give one label a row.")
@@ -284,7 +303,7 @@ def infer(
     reference, scores = max(tried, key=lambda pair: pair[0].clarity)
     logits = log_probabilities(scores)
     _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights, len(tried))
-    return reference, _sides(logits, reference.classes, X)
+    return reference, _inferred_groups(logits, reference.classes, X)
 
 
 def _candidates(
@@ -301,10 +320,10 @@ def _candidates(
     return candidates
 
 
-def _sides(logits: np.ndarray, classes: np.ndarray, X: Any) -> pd.Series:
+def _inferred_groups(logits: np.ndarray, classes: np.ndarray, X: Any) -> pd.Series:
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    sides = pd.Categorical.from_codes(logits.argmax(axis=1), side_names(classes))
-    return pd.Series(sides, index, name=INFERRED)
+    groups = pd.Categorical.from_codes(logits.argmax(axis=1), side_names(classes))
+    return pd.Series(groups, index, name=INFERRED)
 
 
 def _read_classes(y: Any) -> Label:
@@ -318,7 +337,7 @@ def _read_classes(y: Any) -> Label:
 
 
 def _class_weights(label: Label, weights: np.ndarray) -> np.ndarray:
-    """Equal classes, or a reference would first learn to name the commonest. A tiny class gets less."""
+    """Equal classes, or a reference would first learn to predict the commonest. A tiny class gets less weight."""
     counts, totals = (np.bincount(label.values, each) for each in (weights > 0, weights))
     masses = np.minimum(counts / _ROWS_FOR_A_FULL_SHARE, 1)
     return (weights * (weights.sum() * masses / totals.clip(1e-300))[label.values]).clip(_NO_WEIGHT)

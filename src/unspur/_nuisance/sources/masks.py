@@ -1,15 +1,16 @@
 """Sources that hide the region where the meaning is."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..._errors import UnspurError
 from ..._io.images import read_images
+from ..._types import ArrayLike
 from .base import ImageSource, in_pixels, is_number, numbers_in
 
-_MOST_STRETCH = 0.1
+_MOST_STRETCH = 0.1  # by how much the log of a mask's aspect ratio may differ from the images'
 
 
 class Border(ImageSource):
@@ -69,7 +70,9 @@ class RegionMask(ImageSource):
     _tag, _name = "mask", "unmasked region"
     _argument = "0.2,0.1,0.8,0.9", "top,left,bottom,right, or a mask's image file"
 
-    def __init__(self, region: Any = (0.25, 0.25, 0.75, 0.75), *, channel_axis: int | str = "auto") -> None:
+    def __init__(
+        self, region: ArrayLike = (0.25, 0.25, 0.75, 0.75), *, channel_axis: int | str = "auto"
+    ) -> None:
         self.region = region
         self.channel_axis = channel_axis
 

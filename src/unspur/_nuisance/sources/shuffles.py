@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..._errors import UnspurError
+from ..._types import ColumnNames, Features
 from .base import ImageSource, Source, chosen_columns, in_pixels
 
 
@@ -80,7 +81,9 @@ class ShuffledNgrams(Source):
     _tag, _name = "ngrams", "shuffled words"
     _argument = "2", "a whole number of words"
 
-    def __init__(self, n: int = 1, *, columns: Any = None, random_state: int | None = 0) -> None:
+    def __init__(
+        self, n: int = 1, *, columns: ColumnNames | None = None, random_state: int | None = 0
+    ) -> None:
         self.n = n
         self.columns = columns
         self.random_state = random_state
@@ -89,7 +92,7 @@ class ShuffledNgrams(Source):
     def _accepts(number: float) -> bool:
         return isinstance(number, int)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> pd.DataFrame | pd.Series | np.ndarray | list[str]:
         """A list, series or array of texts as one was given; for a frame, a frame of the shuffled columns."""
         if not isinstance(self.n, Integral) or self.n < 1:
             raise UnspurError(f"n is {self.n!r}. Give the number of words that stay together, 1 or more.")
@@ -121,7 +124,7 @@ class ShuffledNgrams(Source):
         return result
 
 
-def _read_seed(random_state: Any) -> int:
+def _read_seed(random_state: int | None) -> int:
     if random_state is None:
         return int(np.random.default_rng().integers(2**32))
     if not isinstance(random_state, Integral) or int(random_state) < 0:

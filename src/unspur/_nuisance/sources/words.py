@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..._data.text import composed
 from ..._errors import UnspurError, listing, warn
+from ..._types import ArrayLike, ColumnNames, Features
 from .base import Source, chosen_columns
 
 NONE_OF_THEM = "none of them"
@@ -38,7 +39,7 @@ class Words(Source):
     _tag, _name = "words", "named words"
     _argument = "horror,romance", "words with commas between them"
 
-    def __init__(self, words: Sequence[str] = (), *, columns: Any = None) -> None:
+    def __init__(self, words: Sequence[str] = (), *, columns: ColumnNames | None = None) -> None:
         self.words = words
         self.columns = columns
 
@@ -47,11 +48,11 @@ class Words(Source):
         words = [word.strip() for word in text.split(",") if word.strip()]
         return cls(words) if words else None
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Features) -> np.ndarray:
         """For each row, the word that it has, or "none of them"."""
         return self._levels(self._texts(X))
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Features, y: ArrayLike | None = None) -> np.ndarray:
         """As `transform`, but a word that no row has is pointed out."""
         texts = self._texts(X)
         levels = self._levels(texts)

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from torch import nn
 
 from ..._data.images import is_images
@@ -189,5 +188,7 @@ def _nuisance_examples(rows: Rows) -> Examples:
     """The nuisance as a network's input: images unchanged, or else standardised numbers and indicators."""
     if is_images(rows.given_nuisance):
         return read_examples(rows.given_nuisance, "auto")
-    design = linear_design(rows.nuisance, bends=False)
-    return read_examples((design.toarray() if sparse.issparse(design) else design).astype(np.float32), "auto")
+    design = linear_design(rows.nuisance, with_splines=False)
+    return read_examples(
+        (design if isinstance(design, np.ndarray) else design.toarray()).astype(np.float32), "auto"
+    )
