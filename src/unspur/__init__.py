@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ._nuisance.weights import nuisance_weights
     from ._questions.audit.api import audit
     from ._questions.compare.api import compare
-    from ._questions.explain.api import explain
+    from ._questions.explain import explain
     from ._questions.scan.api import scan
     from ._tables import read_table
 
@@ -40,7 +40,7 @@ _HOMES = {
     "NuRDRegressor": "._estimators.nurd",
     "audit": "._questions.audit.api",
     "compare": "._questions.compare.api",
-    "explain": "._questions.explain.api",
+    "explain": "._questions.explain",
     "export_onnx": "._export.api",
     "load": "._load",
     "monitor": "._monitor.api",

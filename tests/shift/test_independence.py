@@ -44,6 +44,12 @@ def test_the_effect_is_the_share_of_entropy_or_of_variance():
     )
 
 
+def test_among_hundreds_of_levels_only_a_copy_has_an_effect():
+    one, other = np.random.default_rng(0).integers(500, size=(2, 5000))
+    assert independence_test(one, 499 - one).effect == pytest.approx(1)
+    assert independence_test(one, other).effect < 0.01
+
+
 @pytest.mark.parametrize("kind", [int, float])
 def test_an_association_that_the_strata_explain_is_not_found(kind):
     rng = np.random.default_rng(0)

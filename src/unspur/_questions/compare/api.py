@@ -32,8 +32,7 @@ from ..across.sites import Sites
 from ..audit.assemble import Audit
 from ..audit.calibration import check_sensitivity
 from ..audit.evidence import Evidence
-from ..explain.api import budget_of
-from ..explain.reliance import measure_reliance
+from ..explain import budget_of, measure_reliance
 from ..repeats import with_repeats
 from .assemble import ComparisonInputs, summarise_comparison
 from .examples import ModelPair

@@ -189,6 +189,5 @@ def _nuisance_examples(rows: Rows) -> Examples:
     if is_images(rows.given_nuisance):
         return read_examples(rows.given_nuisance, "auto")
     design = linear_design(rows.nuisance, with_splines=False)
-    return read_examples(
-        (design if isinstance(design, np.ndarray) else design.toarray()).astype(np.float32), "auto"
-    )
+    dense = design if isinstance(design, np.ndarray) else design.toarray()
+    return read_examples(dense.astype(np.float32), "auto")
