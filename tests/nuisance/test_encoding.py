@@ -42,3 +42,11 @@ def test_many_whole_numbers_are_codes_only_if_their_order_means_nothing():
     label = read_label(rng.random(3000) < age / 100)
     frame = pd.DataFrame({"age": age, "site": rng.permutation(100)[age], "noise": rng.permutation(age)})
     assert read_nuisance(frame, label).kinds == {"age": "number", "site": "category", "noise": "number"}
+
+
+@pytest.mark.parametrize("threshold", [19, 20])
+def test_a_number_at_which_the_label_takes_one_step_is_no_code(threshold):
+    rng = np.random.default_rng(0)
+    age = rng.integers(40, size=5000)
+    label = read_label(rng.random(5000) < np.where(age < threshold, 0.02, 0.98))
+    assert read_nuisance(pd.DataFrame({"age": age}), label).kinds == {"age": "number"}

@@ -38,7 +38,6 @@ _MOST_PAIRED_LEVELS = (
 _LOW_SHARE_KEPT, _FEW_EFFECTIVE_ROWS_A_CLASS = 0.7, 25
 
 _ENOUGH_OF_A_CLASS = 20  # rows or groups
-STRAY = 0.5  # A class with a lower `class_standing` is too small to learn.
 
 _OFTEN_MISSING = 0.25  # of the rows
 _WEIGHT_OF_MISSING = 0.1  # the share of the total weight that those rows then keep
@@ -174,11 +173,11 @@ def with_equal_classes(weights: np.ndarray, label: Label, groups: np.ndarray) ->
     """Give the classes equal total weights, except tiny ones. A numeric label keeps its weights."""
     if label.n_classes is None:
         return weights
-    shares = class_standing(label, groups)
+    shares = relative_class_weights(label, groups)
     return with_shares(weights, label.values, shares / shares.sum())
 
 
-def class_standing(label: Label, groups: np.ndarray) -> np.ndarray:
+def relative_class_weights(label: Label, groups: np.ndarray) -> np.ndarray:
     """Each class's relative weight: 1, or less if it has only a few rows or groups while other classes are common.
 
     With an equal weight, the noise in those few rows would dominate the fit.
@@ -188,6 +187,11 @@ def class_standing(label: Label, groups: np.ndarray) -> np.ndarray:
         return np.ones(2)
     units = groups_in_cells(label.values, groups, label.n_classes)
     return np.square(units / min(_ENOUGH_OF_A_CLASS, np.sort(units)[-2] / 4)).clip(max=1)
+
+
+def tiny_classes(label: Label, groups: np.ndarray) -> np.ndarray:
+    """Whether each class has too few rows or groups to learn."""
+    return relative_class_weights(label, groups) < 0.5
 
 
 def clip_heavy_weights(weights: np.ndarray, most: float = _WEIGHT_CAP) -> tuple[np.ndarray, int]:
@@ -298,7 +302,7 @@ def gap_notices(nuisance: Nuisance) -> list[str]:
     ]
 
 
-def gap_shares(label: Label, nuisance: Nuisance) -> np.ndarray | None:
+def missingness_weights(label: Label, nuisance: Nuisance) -> np.ndarray | None:
     """A factor for each row's weight that favours the rows whose nuisance is known. None if few rows lack it.
 
     The others keep some weight, since the missingness may be a shortcut itself.

@@ -12,7 +12,7 @@ from .._learners.linear import LinearModel
 from .._learners.sampling import MANY_ROWS
 from .._nuisance.binnings import BinningSearch
 from .._nuisance.directions import Directions, nuisance_directions
-from .._nuisance.weights import Randomization, gap_shares, with_equal_classes
+from .._nuisance.weights import Randomization, missingness_weights, with_equal_classes
 from .._shift.bins import Bins
 from .._shift.cells import Cells
 from .._types import Splits
@@ -85,7 +85,7 @@ class Weighting:
     def of(cls, plan: Plan) -> "Weighting":
         rows, randomization = plan.rows, plan.randomization
         label, nuisance = rows.label, rows.nuisance
-        gaps = None if plan.strength == 0 else gap_shares(label, nuisance)
+        gaps = None if plan.strength == 0 else missingness_weights(label, nuisance)
 
         def for_learner_and_loss(factor: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
             randomised = randomization.weights * factor

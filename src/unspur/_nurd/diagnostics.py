@@ -9,7 +9,7 @@ from scipy import sparse
 from .._data.label import Label
 from .._data.table import Predict, Table, take_rows, with_columns_of
 from .._errors import listing
-from .._nuisance.weights import STRAY, class_standing
+from .._nuisance.weights import tiny_classes
 from .backend import Plan
 from .result import Result
 from .rows import Rows
@@ -23,7 +23,7 @@ _LEAST_SHARE_OF_TOP_EFFECT = 0.15
 
 def row_notices(rows: Rows) -> list[str]:
     label, notices = rows.label, []
-    if label.classes is not None and (is_rare := class_standing(label, rows.groups) < STRAY).any():
+    if label.classes is not None and (is_rare := tiny_classes(label, rows.groups)).any():
         units = "rows" if rows.given_groups is None else "groups"
         notices.append(
             f"Too few {units} have {label.name}={listing(label.classes[is_rare])} to learn from, so the fit gives "

@@ -17,7 +17,7 @@ from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, make_folds
 from .._learners.linear import LinearModel
 from .._nuisance.directions import Directions, residuals
-from .._nuisance.weights import STRAY, class_standing, with_shares
+from .._nuisance.weights import relative_class_weights, tiny_classes, with_shares
 from .._shift.dependence import less_cell_means, within_groups
 from .backend import CrossFittedForNuRD, Plan
 from .head_solver import Problem, solve
@@ -162,8 +162,7 @@ def target_rates(label: Label, sample_weight: np.ndarray, groups: np.ndarray) ->
     if label.n_classes is None:
         return None
     observed = class_shares(label.values, sample_weight / sample_weight.sum(), label.n_classes) + 1e-12
-    standing = class_standing(label, groups)
-    rates = observed * np.where(standing < STRAY, standing, 1) + 1e-12
+    rates = observed * np.where(tiny_classes(label, groups), relative_class_weights(label, groups), 1) + 1e-12
     return rates / rates.sum()
 
 
