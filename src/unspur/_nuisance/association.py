@@ -130,12 +130,3 @@ def _best_held_out_scores(
     if label.n_classes is None:
         return best.scores * label.values.std() + label.values.mean(), True
     return calibrate(best.scores, target, weights, label.n_classes), True
-
-
-def empty_cells(label: Label, nuisance_name: str, bins: Bins) -> list[str]:
-    """The names of the cells that have no row."""
-    strata, names = label.strata()
-    return [
-        f"{label.name}={names[stratum]} with {nuisance_name}={bins.names[level]}"
-        for stratum, level in np.argwhere(cell_counts(strata, bins.codes) == 0)
-    ]

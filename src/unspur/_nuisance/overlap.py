@@ -6,7 +6,7 @@ from .._data.label import Label
 from .._data.task import log_probabilities
 from .._errors import UnspurError, listing
 from .._shift.bins import Bins, cell_counts
-from .association import Association, empty_cells
+from .association import Association
 from .bins import column_bins
 from .encoding import Nuisance
 
@@ -37,6 +37,15 @@ def check_overlap(label: Label, nuisance: Nuisance, association: Association) ->
     return [
         f"No row has {listing(empty)}. Weights cannot fill an empty cell, so nothing is promised for "
         f"such rows if they turn up. Add some, or merge levels of {nuisance.name}."
+    ]
+
+
+def empty_cells(label: Label, nuisance_name: str, bins: Bins) -> list[str]:
+    """The names of the cells that have no row."""
+    strata, names = label.strata()
+    return [
+        f"{label.name}={names[stratum]} with {nuisance_name}={bins.names[level]}"
+        for stratum, level in np.argwhere(cell_counts(strata, bins.codes) == 0)
     ]
 
 

@@ -14,9 +14,9 @@ from .._data.label import read_sample_weight
 from .._data.schema import side_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, listing, warn
-from .._nuisance.association import empty_cells
 from .._nuisance.binnings import Binnings
 from .._nuisance.encoding import read_nuisance
+from .._nuisance.overlap import empty_cells
 from .._process_state import keeps_warning_filters
 from .._shift.catalogue import choose_metric, metric_for_task
 from .._shift.cell_scores import CellScores

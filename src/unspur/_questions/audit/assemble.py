@@ -9,8 +9,8 @@ import numpy as np
 from ... import __version__
 from ..._data.task import class_shares
 from ..._errors import listing
-from ..._nuisance.association import empty_cells
 from ..._nuisance.binnings import Binnings
+from ..._nuisance.overlap import empty_cells
 from ..._render.summary import (
     VERSION,
     Across,
