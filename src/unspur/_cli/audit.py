@@ -83,14 +83,13 @@ def audit(
     )
     settings = AuditOptions(roles, LabelOptions(task.value, merge_labels, positive), metric)
     with progress():
-        arguments = (
-            model_arguments(files, load(model), settings) if model else prediction_arguments(files, settings)
-        )
+        if model:
+            arguments = model_arguments(files, load(model), settings)
+        else:
+            arguments = prediction_arguments(files, settings)
     if fail_under is not None:
-        metric_name = (
-            getattr(arguments["prediction"], "metric", metric) if model and metric == "auto" else metric
-        )
-        check_threshold(fail_under, metric_for_task(metric_name, arguments["task"]))
+        name = getattr(arguments["prediction"], "metric", metric) if model and metric == "auto" else metric
+        check_threshold(fail_under, metric_for_task(name, arguments["task"]))
 
     with progress(), notices_held() as in_the_report:
         result = run_audit(

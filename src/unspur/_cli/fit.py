@@ -30,7 +30,7 @@ class MethodWord(StrEnum):
     best = "best"
 
 
-def _method_option(meaning: str, *flags: str, **settings: Any) -> Any:
+def _option(meaning: str, *flags: str, **settings: Any) -> Any:
     return Option(*flags, help=meaning, rich_help_panel="Method", **settings)
 
 
@@ -66,73 +66,69 @@ def fit(
     image_size: options.ImageSize = None,
     method: Annotated[
         MethodWord | None,
-        _method_option(
+        _option(
             "The model to save: nurd (the default), reweighted, plain, or best for the one that is recommended.",
             metavar="NAME",
         ),
     ] = None,
     max_price: Annotated[
         float | None,
-        _method_option("The largest drop in today's score against a plain model, such as 0.01.", metavar="X"),
+        _option("The largest drop in today's score against a plain model, such as 0.01.", metavar="X"),
     ] = None,
     keep_nuisance: Annotated[
-        bool, _method_option("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
+        bool, _option("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
     ] = False,
     base_score: Annotated[
         list[str] | None,
-        _method_option(
+        _option(
             "Repair another model, whose scores are in these columns.", metavar="COL...", show_default=False
         ),
     ] = None,
     learner: Annotated[
         LearnerWord,
-        _method_option(
+        _option(
             "linear, trees or network. auto chooses on held-out rows; images get a network.", metavar="KIND"
         ),
     ] = LearnerWord.auto,
     encoder: Annotated[
         str | None,
-        _method_option(
-            "Embed the images or the text with this pretrained model, frozen.", metavar="NAME|FOLDER"
-        ),
+        _option("Embed the images or the text with this pretrained model, frozen.", metavar="NAME|FOLDER"),
     ] = None,
     fine_tune: Annotated[
         str | None,
-        _method_option("Fine-tune this pretrained model on the images or the text.", metavar="NAME|FOLDER"),
+        _option("Fine-tune this pretrained model on the images or the text.", metavar="NAME|FOLDER"),
     ] = None,
     last_blocks: Annotated[
-        int | None, _method_option("Fine-tune only its last N layers or stages.", min=1, metavar="N")
+        int | None, _option("Fine-tune only its last N layers or stages.", min=1, metavar="N")
     ] = None,
     checkpoint: Annotated[
         Path | None,
-        _method_option("Keep a network's training here, so that the same command resumes it.", metavar="DIR"),
+        _option("Keep a network's training here, so that the same command resumes it.", metavar="DIR"),
     ] = None,
     epochs: Annotated[
         int | None,
-        _method_option("Passes of a network over the rows; else chosen for you.", min=1, metavar="N"),
+        _option("Passes of a network over the rows; else chosen for you.", min=1, metavar="N"),
     ] = None,
     device: Annotated[
-        str | None, _method_option("Where a network or an encoder runs, such as cpu or cuda.", metavar="NAME")
+        str | None, _option("Where a network or an encoder runs, such as cpu or cuda.", metavar="NAME")
     ] = None,
     strength: Annotated[
         str,
-        _method_option("The weight of the penalty on the nuisance; 0 only reweights.", metavar="auto|NUMBER"),
+        _option("The weight of the penalty on the nuisance; 0 only reweights.", metavar="auto|NUMBER"),
     ] = "auto",
     class_prior: Annotated[
         list[str] | None,
-        _method_option(
+        _option(
             "The class proportions where the model will be used, or 'balanced'.", metavar="LABEL=SHARE..."
         ),
     ] = None,
     seed: Annotated[
-        int, _method_option("The same seed gives the same model.", min=0, max=2**32 - 1, metavar="N")
+        int, _option("The same seed gives the same model.", min=0, max=2**32 - 1, metavar="N")
     ] = 0,
-    jobs: Annotated[
-        int | None, _method_option("How many fits run at once; -1 for one a core.", metavar="N")
-    ] = None,
+    jobs: Annotated[int | None, _option("How many fits run at once; -1 for one a core.", metavar="N")] = None,
     scheduler: Annotated[
         str | None,
-        _method_option("Train on this Dask cluster, from Parquet files that stay there.", metavar="ADDRESS"),
+        _option("Train on this Dask cluster, from Parquet files that stay there.", metavar="ADDRESS"),
     ] = None,
     metric: options.Metric = "auto",
     sensitivity: options.Sensitivity = None,

@@ -43,9 +43,8 @@ def _show_data(trained: Trained, paths: list[Path]) -> None:
         "features": _images(trained.shape) if roles.image else _features(model),
     }
     if hold_out:
-        facts["held out"] = (
-            f"{n_rows - hold_out.n_training:,} rows; all scores are from {len(rows.y):,} of them"
-        )
+        n_held_out = n_rows - hold_out.n_training
+        facts["held out"] = f"{n_held_out:,} rows; all scores are from {len(rows.y):,} of them"
     if roles.group:
         n_groups = counted(rows.X[roles.group].nunique(), "group")
         facts["group"] = f"{roles.group} ({n_groups}{' hold_out out' if hold_out else ''})"
@@ -86,11 +85,9 @@ def _label(rows: LabelledRows, hold_out: HoldOut | None) -> str:
         return f"{y.name}, taken as values: from {y.min():g} to {y.max():g}, mean {y.mean():g}" + (
             " in the held-out rows" if hold_out else ""
         )
-    counts = (
-        pd.Series(hold_out.class_rows, hold_out.split.classes).nlargest(len(y))
-        if hold_out
-        else y.value_counts()
-    )
+    counts = y.value_counts()
+    if hold_out:
+        counts = pd.Series(hold_out.class_rows, hold_out.split.classes).nlargest(len(y))
     shares = [f"{label} {count / counts.sum():.1%}" for label, count in counts.items() if count]
     return f"{y.name}, taken as {len(shares)} classes: {listing(shares, 10)}"
 

@@ -103,9 +103,8 @@ class FeatureEncoder:
         varying = ranges.varies
         for position in positions[~varying]:
             kinds[position] = "constant"
-        scaler = Standardiser.fit(
-            values if varying.all() else values[:, varying], ranges.has_missing[varying]
-        )
+        values = values if varying.all() else values[:, varying]
+        scaler = Standardiser.fit(values, ranges.has_missing[varying])
         return cls(tuple(kinds), bool(is_plain), scaler, tuple(parts), tuple(durations))
 
     @classmethod

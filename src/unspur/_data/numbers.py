@@ -110,9 +110,8 @@ class Standardiser:
         """If `values` are a sample, `has_missing` says which columns have missing values in the whole table."""
         has_missing = np.isnan(values).any(axis=0) if has_missing is None else has_missing
         step = max(1, _CELLS_AT_ONCE // len(values))
-        blocks = [
-            _limits_and_scale(values[:, start : start + step]) for start in range(0, values.shape[1], step)
-        ]
+        starts = range(0, values.shape[1], step)
+        blocks = [_limits_and_scale(values[:, start : start + step]) for start in starts]
         low, high, centre, scale = np.hstack(blocks) if blocks else np.empty((4, 0))
         return cls(low, high, centre, scale, np.flatnonzero(has_missing))
 

@@ -12,14 +12,14 @@ from .._nurd.local import no_feature_left
 from .._tables import find_column
 from .inputs import Files
 from .opener import Dataset
-from .roles import Roles, absent_columns
+from .roles import Roles, has_column
 
 
 def id_columns(
     table: pd.DataFrame, candidates: Iterable[str], files: Files, roles: Roles, remedy: str = IN_THE_SHELL
 ) -> list[str]:
     """The candidates that number the rows, each with a warning. A column that --type names is never one."""
-    guessed = [name for name in candidates if absent_columns([name], files.options.types or {})]
+    guessed = [name for name in candidates if not has_column(files.options.types or {}, name)]
     ids = find_ids(table, guessed, remedy, files.count)
     if roles.group is None:
         hint_at_groups(table, [name for name in guessed if name not in ids])

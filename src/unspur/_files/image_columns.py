@@ -15,7 +15,7 @@ from .._io.images import read_each, read_images, upright_size
 from .._tables import find_column
 from .._tables.names import name_key
 from .messages import note_guess
-from .roles import Roles, absent_columns
+from .roles import Roles, absent_columns, has_column
 
 MEASURES = ("width", "height", "brightness")
 PROPOSED = (*dicom_tags.USUAL_TAGS, *MEASURES)  # the candidates of `unspur scan`
@@ -107,7 +107,7 @@ class ImageColumns:
         """Stop if a nuisance or a site column identifies patients, since model files and reports list their levels."""
         for word in words if self.has_dicom else ():
             source = self.source_of(word)
-            if absent_columns([word], table.columns):
+            if not has_column(table.columns, word):
                 is_refused = source not in (None, *MEASURES) and dicom_tags.is_identifying(str(source))
             else:
                 is_refused = is_personal(find_column(word, table.columns))

@@ -35,7 +35,7 @@ from .images import (
 )
 from .inputs import Files, ImageOptions
 from .labels import classes_of, partial_labels, subfolder_labels, trained_label
-from .roles import Roles, absent_columns
+from .roles import Roles, absent_columns, has_column
 from .tables import read_in_batches, read_whole
 
 
@@ -106,9 +106,7 @@ def open_files(
     images, name = ImageColumns(paths), str(paths.name)
     whole = images.added_to(table.assign(**{name: paths}), roles, optional)
     # `scan` may advise dropping a DICOM tag. One that was not made into a column needs no dropping.
-    drop = [
-        word for word in roles.drop if not (absent_columns([word], whole.columns) and images.source_of(word))
-    ]
+    drop = [name for name in roles.drop if has_column(whole.columns, name) or not images.source_of(name)]
     roles = replace(roles, image=name, drop=drop).found_in(whole.columns)
     return Dataset(whole, roles, table_format, images, list(whole.columns[table.shape[1] :]))
 
@@ -179,11 +177,8 @@ def _check_suits_model(files: Files, model: BaseNuRD | None) -> None:
 def _find_paths(reading: Reading, files: Files, roles: Roles, use: UseImages) -> pd.Series | None:
     """Each row's image, or None if the table is used alone."""
     has_image_options = files.images != ImageOptions()
-    if (
-        use is UseImages.IF_NEEDED
-        and not has_image_options
-        and not absent_columns(roles.set_aside, reading.frame.columns)
-    ):
+    are_needed = has_image_options or absent_columns(roles.set_aside, reading.frame.columns)
+    if use is UseImages.IF_NEEDED and not are_needed:
         return None
     column = find_image_column(reading, files, roles.named, can_drop=use is not UseImages.ALWAYS)
     if column is None:
@@ -230,7 +225,7 @@ def _image_batches(model: BaseNuRD, paths: pd.Series, table: pd.DataFrame, kept:
 
 
 def _labels_in(table: pd.DataFrame, name: str, model: BaseNuRD, is_needed: bool) -> pd.Series | None:
-    if not is_needed and absent_columns([name], table.columns):
+    if not is_needed and not has_column(table.columns, name):
         return None
     y = table[find_column(name, table.columns, "label")]
     # If the user did not name the label, unknown classes are no error here. The command refuses or ignores them.

@@ -43,6 +43,10 @@ def check_source(source: Source, has_images: bool, are_classes: bool) -> None:
         raise UnspurError(f"{given} works on text, but the data is images. Use another, such as border:4.")
 
 
+def has_column(columns: Iterable[str], word: str) -> bool:
+    return name_key(word) in map(name_key, columns)
+
+
 def absent_columns(words: Iterable[str], columns: Iterable[str]) -> list[str]:
     """The words that name no column, each once."""
     known = set(map(name_key, columns))

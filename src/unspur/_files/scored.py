@@ -69,9 +69,8 @@ def with_decisions(arguments: dict[str, Any], table: pd.DataFrame) -> dict[str, 
     if PREDICTION not in table or not all(str(name).startswith(PROBABILITY_OF) for name in columns):
         return arguments
     known = (arguments["y"].unique() if classes is None else classes).tolist()
-    return arguments | {
-        "prediction": columns.assign(**{PREDICTION: in_class_types(table[PREDICTION], known)})
-    }
+    decisions = in_class_types(table[PREDICTION], known)
+    return arguments | {"prediction": columns.assign(**{PREDICTION: decisions})}
 
 
 def _task(y: pd.Series, columns: pd.DataFrame, labels: LabelOptions) -> str:

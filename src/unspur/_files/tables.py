@@ -46,9 +46,8 @@ def read_whole(
     if features is None:
         return reading
     # Unread columns are kept as empty ones, so that an error can suggest the nearest name.
-    return replace(
-        reading, frame=_marked_as_converted(reading.frame.reindex(columns=list(reading.format.names)))
-    )
+    frame = reading.frame.reindex(columns=list(reading.format.names))
+    return replace(reading, frame=_marked_as_converted(frame))
 
 
 def read_in_batches(files: Files, model: BaseNuRD, columns: Collection[str], keep: Sequence[str]) -> Stream:

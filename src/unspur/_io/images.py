@@ -124,8 +124,13 @@ def upright_size(path: Any) -> tuple[int, int]:
     return (dicom.size if dicom.is_dicom(path) else pictures.upright_size)(path)
 
 
-def _decode(path: Any, height: int, width: int) -> Picture:
-    return (dicom.decode if dicom.is_dicom(path) else pictures.decode)(path, height, width)
+def _decoded(
+    files: list[Any], height: int, width: int, problems: dict[int, str]
+) -> Iterator[tuple[Any, Picture]]:
+    def decode(path: Any) -> Picture:
+        return (dicom.decode if dicom.is_dicom(path) else pictures.decode)(path, height, width)
+
+    return _read_in_threads(decode, files, problems, "Reading images")
 
 
 @record("image-format")
@@ -156,9 +161,7 @@ def read_images(
     else:
         sizes = [found for _, found in _read_in_threads(upright_size, files, problems, "Measuring images")]
         height, width = _common_size(sizes or [(1, 1)], size)
-    decoded = list(
-        _read_in_threads(lambda path: _decode(path, height, width), files, problems, "Reading images")
-    )
+    decoded = list(_decoded(files, height, width, problems))
     if problems:
         raise _unreadable_error(files, problems)
     form = like or _common_format([picture for _, picture in decoded], height, width)
@@ -195,9 +198,7 @@ def read_image_batches(paths: Iterable[Any], like: ImageFormat) -> Iterator[np.n
     """`read_images`, a batch at a time. Its notices, and its error, come at the end and cover all files."""
     files, notices = _listed(paths), _Notices()
     problems: dict[int, str] = {}
-    decoded = _read_in_threads(
-        lambda path: _decode(path, like.height, like.width), files, problems, "Reading images"
-    )
+    decoded = _decoded(files, like.height, like.width, problems)
     size = max(1, min(BATCH_VALUES // (like.height * like.width * like.channels), 1024))
     while batch := list(islice(decoded, size)):
         if not problems:

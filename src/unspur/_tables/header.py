@@ -223,8 +223,8 @@ def _cells_above_numbers(row: Row, body: Sequence[Row]) -> Row:
     """The row's cells in those columns that are mostly numbers or dates. Of a wide table, only both ends count."""
     judged = (at for at in range(len(row)) if min(at, len(row) - 1 - at) < _JUDGED_COLUMNS / 2)
     columns = {at: [below[at] for below in body[:20]] for at in judged}
-    return [
-        row[at]
-        for at, cells in columns.items()
-        if sum(map(is_number_or_date, cells)) > 2 * _count_words(cells)
-    ]
+    return [row[at] for at, cells in columns.items() if _are_mostly_numbers(cells)]
+
+
+def _are_mostly_numbers(cells: Row) -> bool:
+    return sum(map(is_number_or_date, cells)) > 2 * _count_words(cells)

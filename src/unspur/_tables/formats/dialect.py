@@ -143,10 +143,8 @@ def _separator_score(head: Head, mark: str, sample: bytes, expected: Expected) -
         return None
     full_width = [row for row in rows if len(row) == width]
     start, cells = rows.index(full_width[0]), [cell for row in full_width[:10] for cell in row[:50]]
-    numeric_share, known = (
-        sum(map(is_number_or_date, cells)) / len(cells),
-        expected.count_known(full_width[0]),
-    )
+    numeric_share = sum(map(is_number_or_date, cells)) / len(cells)
+    known = expected.count_known(full_width[0])
     if len(rows[0]) == 1:
         # If the first line has one cell, the file may be one column of sentences. Require evidence that the line is a
         # title.

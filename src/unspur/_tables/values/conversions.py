@@ -152,10 +152,8 @@ class Dates:
     def _order(self, values: Values, of_file: str | None) -> str | None:
         """The order of day, month and year in one file. None if no cell depends on it."""
         evidence, years = self._evidence, {seen.kind.trait for seen in values} - {""}
-        trained, given = (
-            evidence.trained.date_order if evidence.trained else None,
-            evidence.options.date_order,
-        )
+        trained = evidence.trained.date_order if evidence.trained else None
+        given = evidence.options.date_order
         # Only the option or training can say that a year of two digits comes first.
         if not given and trained == "ymd" and all("ymd" in seen.kind.formats for seen in values):
             return trained
@@ -195,9 +193,8 @@ class Texts:
     def __init__(self, evidence: Evidence, levels: TrainedLevels | None, is_label: bool) -> None:
         self._evidence, self._levels, self._is_label = evidence, levels, is_label
         if levels:
-            levels.report(
-                evidence.name, [seen for values in evidence.values for seen in values], evidence.guesses
-            )
+            found = [seen for values in evidence.values for seen in values]
+            levels.report(evidence.name, found, evidence.guesses)
 
     def convert(self, parts: Parts) -> pd.Series:
         return pa.chunked_array([cells.by_row(self._texts(cells)) for _, cells in parts]).to_pandas()

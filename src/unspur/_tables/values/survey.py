@@ -99,9 +99,9 @@ def tally(found: dict[Kind, KindCount], cells: Cells, kinds: Kinds, rows: np.nda
     each, codes = kinds
     masks = ((kind, codes == code) for code, kind in enumerate(each))
     for first, kind, mask in sorted((int(mask.argmax()), kind, mask) for kind, mask in masks if mask.any()):
-        seen = found.get(kind) or found.setdefault(
-            kind, KindCount(kind, place(int(rows[cells.first_row(first)])))
-        )
+        if kind not in found:
+            found[kind] = KindCount(kind, place(int(rows[cells.first_row(first)])))
+        seen = found[kind]
         seen.rows += cells.count(mask)
         if len(seen.examples) <= MANY_VALUES:
             new = cells.values.filter(pa.array(mask)).unique()[: MANY_VALUES + 1]
@@ -125,9 +125,8 @@ def is_word(cell: str) -> bool:
     """Whether a cell is no number, date, boolean or missing value. Single letters such as y and t are words."""
     is_boolean = len(cell) > 1 and cell.lower() in BOOLEAN_WORDS
     is_infinite = cell.lower().lstrip("+-") in ("inf", "infinity")
-    return bool(cell) and not (
-        cell.lower() in MISSING_MARKS or is_boolean or is_infinite or is_number_or_date(cell)
-    )
+    is_missing = not cell or cell.lower() in MISSING_MARKS
+    return not (is_missing or is_boolean or is_infinite or is_number_or_date(cell))
 
 
 def count_rows(found: Iterable[KindCount]) -> int:
