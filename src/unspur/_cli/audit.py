@@ -81,14 +81,12 @@ def audit(
         categorical=categorical_nuisance or [],
         numeric=numeric_nuisance or [],
     )
-    settings = AuditOptions(roles, LabelOptions(task.value, merge_labels, positive), metric)
+    given = AuditOptions(roles, LabelOptions(task.value, merge_labels, positive), metric)
     with progress():
-        if model:
-            arguments = model_arguments(files, load(model), settings)
-        else:
-            arguments = prediction_arguments(files, settings)
+        saved = load(model) if model else None
+        arguments = model_arguments(files, saved, given) if model else prediction_arguments(files, given)
     if fail_under is not None:
-        name = getattr(arguments["prediction"], "metric", metric) if model and metric == "auto" else metric
+        name = getattr(saved, "metric", metric) if metric == "auto" else metric
         check_threshold(fail_under, metric_for_task(name, arguments["task"]))
 
     with progress(), notices_held() as in_the_report:

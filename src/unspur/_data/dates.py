@@ -28,7 +28,7 @@ class DateColumn:
 
     @classmethod
     def fit(cls, column: pd.Series) -> "DateColumn | None":
-        """None if the column never varies."""
+        """Find the time zone, the cycles that vary and the scale of the trend. None if the column is constant."""
         zone = _zone_of(column)
         times = read_times(column, zone)
         if times.nunique(dropna=False) < 2:

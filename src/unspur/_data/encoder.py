@@ -156,7 +156,7 @@ class FeatureEncoder:
         return np.flatnonzero(np.isin(self.tree_sources, _positions(self.kinds, "category"))).tolist()
 
     def parts_by_name(self, names: Sequence[str]) -> dict[str, Part]:
-        """`names` are those of the table's columns."""
+        """The fitted part of each column of categories, dates or text, given the names of all the table's columns."""
         encoded = [
             name
             for name, kind in zip(names, self.kinds, strict=False)

@@ -244,7 +244,7 @@ def _one_column(y: Any) -> np.ndarray:
 
 
 def looks_continuous(values: np.ndarray) -> bool:
-    """The rule of `task="auto"`, in Python and on the command line."""
+    """Whether `task="auto"` takes these for values: numbers with fractions, or more than 20 distinct ones."""
     if values.dtype.kind not in "iuf":
         return False
     distinct = np.unique(values)

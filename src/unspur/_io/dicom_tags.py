@@ -60,7 +60,7 @@ def _keywords() -> dict[str, str]:
 
 
 def tag_named(key: str) -> str | None:
-    """The keyword, for a word in lower case and without spaces."""
+    """The DICOM keyword that a lower-case word without spaces stands for, or None."""
     return _keywords().get(key)
 
 

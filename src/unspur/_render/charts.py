@@ -219,7 +219,7 @@ def calibration_chart(calibration: Calibration, is_share: bool) -> Chart | None:
 
 @dataclass(frozen=True)
 class Strip:
-    """One line of a dot plot, in the values' own scale."""
+    """One row of a dot plot. Its numbers are data values, and not chart coordinates."""
 
     name: str
     note: str  # in small print

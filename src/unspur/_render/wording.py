@@ -80,7 +80,7 @@ class ScoreFormat:
         return number(value) if self.decimals == 2 else f"{value:z.{self.decimals}f}"
 
     def precise(self, value: float) -> str:
-        """For scores that differ by less than a point."""
+        """The score with one more digit, for comparing scores that differ by less than a point."""
         return f"{value:z.1%}" if self.is_share else f"{value:z.3f}" if abs(value) < 10 else number(value)
 
     def interval(self, estimate: Estimate) -> str:
