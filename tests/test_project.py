@@ -2,12 +2,15 @@
 
 import ast
 import importlib
+import inspect
 import pkgutil
 import subprocess
 import sys
+import typing
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -60,6 +63,17 @@ LATE_IMPORTS = {"unspur._estimators.base": {"unspur._monitor.adapt", "unspur._qu
 # The papers' methods are kept out of the default network fit. Only these modules may import from them.
 PAPERS = "unspur.neural._papers"
 MAY_IMPORT_PAPERS = {"unspur.neural", "unspur.neural._paper_options", "unspur._load"}
+# The modules whose public parameters may still be `Any`.
+UNTYPED = (
+    "unspur._estimators",
+    "unspur._load",
+    "unspur._monitor",
+    "unspur._nuisance",
+    "unspur._questions",
+    "unspur.metrics",
+    "unspur.neural._estimators",
+    "unspur.neural._papers.generators.randomization",
+)
 DOCUMENTED = {"_asdict", "_getframe", "_replace"}  # by Python, in spite of their underscore
 
 
@@ -245,3 +259,37 @@ def test_help_imports_no_heavy_library(words):
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"lightgbm", "numpy", "pandas", "sklearn", "torch"}
+
+
+def public_callables():
+    """The public functions, and the constructors, methods and properties that our public classes define."""
+    for module, names in PUBLIC.items():
+        for name in names.split():
+            public = getattr(importlib.import_module(module), name)
+            if inspect.isfunction(public):
+                yield name, public
+            elif inspect.isclass(public):
+                for attribute, member in inspect.getmembers_static(public):
+                    function = getattr(member, "fget", None) or getattr(member, "func", None) or member
+                    function = getattr(function, "__func__", function)
+                    is_public = attribute in ("__init__", "__call__") or not attribute.startswith("_")
+                    if (
+                        is_public
+                        and inspect.isfunction(function)
+                        and function.__module__.startswith("unspur.")
+                    ):
+                        yield function.__qualname__, function
+
+
+def test_public_annotations_resolve_and_no_parameter_is_any():
+    pytest.importorskip("torch")
+    untyped = set()
+    for name, function in public_callables():
+        hints = typing.get_type_hints(function)
+        if function.__module__.startswith(UNTYPED):
+            continue
+        for parameter in inspect.signature(function).parameters.values():
+            is_named = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            if is_named and parameter.name not in ("self", "cls") and hints.get(parameter.name, Any) is Any:
+                untyped.add(f"{name}({parameter.name})")
+    assert sorted(untyped) == []
