@@ -68,11 +68,8 @@ UNTYPED = (
     "unspur._estimators",
     "unspur._load",
     "unspur._monitor",
-    "unspur._nuisance",
     "unspur._questions",
     "unspur.metrics",
-    "unspur.neural._estimators",
-    "unspur.neural._papers.generators.randomization",
 )
 DOCUMENTED = {"_asdict", "_getframe", "_replace"}  # by Python, in spite of their underscore
 
