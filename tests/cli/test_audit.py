@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import unspur
-from unspur._questions.gate import judge
+from unspur._questions.gate import gate_audit
 
 AUDIT = "audit scored.csv --label income --nuisance site"
 
@@ -234,7 +234,7 @@ def test_a_range_is_judged_by_its_low_end(low, is_met):
         "metric": {"words": "R²"},
         "verdict": {"is_conditional": False},
     }
-    passed, line = judge(summary, 0.7)
+    passed, line = gate_audit(summary, 0.7)
     assert passed is is_met
     assert "only a range" in line
 

@@ -9,9 +9,9 @@ from scipy.stats import norm
 
 from unspur._data.label import read_label
 from unspur._learners.linear import LinearModel
-from unspur._monitor.adaptation import adapted_head, likely_parts, offset_variance, with_offset
+from unspur._monitor.adapt import adapted_head, imputed_parts, offset_variance, with_offset
 from unspur._monitor.shares import Moments, Prior, estimate_shares
-from unspur._monitor.stored.mixture import fit_mixture
+from unspur._monitor.stored.mixture import MixtureRows
 from unspur._shift.bins import Bins
 
 ROBUST = LinearModel(np.array([[1.5], [0.0]]), np.array([-1.125]))  # the Bayes logit of s alone
@@ -28,13 +28,8 @@ def draw(n_rows, in_bin, rng):
 def known():
     parts, y, z = draw(20_000, (0.2, 0.8), np.random.default_rng(0))
     ones = np.ones(len(y))
-    return (
-        fit_mixture(
-            parts, ROBUST.scores(parts), read_label(y), Bins(z, ("a", "b"), "levels"), ones, ones, None, False
-        ),
-        parts,
-        y,
-    )
+    rows = MixtureRows(parts, ROBUST.scores(parts), read_label(y), Bins(z, ("a", "b"), "levels"), ones, ones)
+    return rows.mixture, parts, y
 
 
 def shares_of(mixture, parts):
@@ -46,7 +41,7 @@ def test_any_shares_are_recovered(known, first, second):
     parts, y, z = draw(20_000, (first, second), np.random.default_rng(1))
     found = shares_of(known[0], parts)
     assert found.fits and found.grown_stratum is None
-    np.testing.assert_allclose(found.value.ravel(), np.bincount(2 * y + z) / len(y), atol=0.025)
+    np.testing.assert_allclose(found.table.ravel(), np.bincount(2 * y + z) / len(y), atol=0.025)
 
 
 def test_the_stated_error_of_the_association_is_its_real_one(known):
@@ -55,16 +50,16 @@ def test_the_stated_error_of_the_association_is_its_real_one(known):
         parts, y, z = draw(500, (0.6, 0.4), rng)
         found = shares_of(known[0], parts)
         errors.append(
-            (agrees[0] @ found.value.ravel() - np.mean(y == z)) / np.sqrt(found.variances(agrees)[0])
+            (agrees[0] @ found.table.ravel() - np.mean(y == z)) / np.sqrt(found.variances(agrees)[0])
         )
     assert 0.75 < np.sqrt(np.mean(np.square(errors))) < 1.25
 
 
-def test_the_slopes_are_the_derivatives_of_the_shares(known):
+def test_the_jacobian_has_the_derivatives_of_the_shares(known):
     prior, rng = Prior(known[0], 0.7 * np.eye(2)), np.random.default_rng(3)
-    point, step = rng.normal(size=(2, prior.width)) * [[1], [1e-6]]
+    point, step = rng.normal(size=(2, prior.n_parameters)) * [[1], [1e-6]]
     change = prior.shares(point + step) - prior.shares(point)
-    np.testing.assert_allclose(prior.slopes(prior.shares(point)) @ step, change.ravel(), rtol=1e-4)
+    np.testing.assert_allclose(prior.jacobian(prior.shares(point)) @ step, change.ravel(), rtol=1e-4)
 
 
 def test_the_adapted_head_is_bayes_rule(known):
@@ -77,9 +72,19 @@ def test_the_adapted_head_is_bayes_rule(known):
 
 def test_drawn_parts_give_the_stored_scores_and_keep_their_cells_means(known):
     mixture, parts, y = known
-    drawn = likely_parts(mixture, ROBUST, ROBUST.scores(parts), read_label(y))
+    drawn = imputed_parts(mixture, ROBUST, ROBUST.scores(parts), read_label(y), 2 * y + mixture.bins.codes)
     np.testing.assert_allclose(ROBUST.scores(drawn), ROBUST.scores(parts), atol=1e-9)
     assert drawn[mixture.bins.codes == 1, 1].mean() == pytest.approx(2.5, abs=0.05)
+
+
+@pytest.mark.parametrize("decimals", [0, 6])
+def test_the_strata_of_a_numeric_label_are_recovered_from_the_stored_shares(decimals):
+    rng = np.random.default_rng(6)
+    label, weights = read_label(rng.gamma(2, 9, 2000).round(decimals), "regression"), rng.gamma(1, size=2000)
+    parts, bins = rng.normal(size=(2000, 2)), Bins(rng.integers(3, size=2000), ("a", "b", "c"), "levels")
+    rows = MixtureRows(parts, parts[:, :1], label, bins, weights, np.ones(2000))
+    assert len(rows.mixture.strata) > 10
+    np.testing.assert_array_equal(rows.mixture.cells_of(label, weights), rows.cells)
 
 
 def test_an_intercept_is_shrunk_by_the_spread_of_the_sites():

@@ -32,7 +32,7 @@ def adapt(
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """Make a new model for rows like these, which uses the shortcut as it now runs."""
+    """Make a new model for rows like these, which uses their association between the label and the nuisance."""
     if str(output) == "-":
         raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")
 
@@ -45,10 +45,10 @@ def adapt(
     fitted = check_ours(load(model), "adapt")
     files = Files(data, read_options, ImageOptions(image, image_root))
     with progress():
-        parts = stream_labelled(files, fitted, label)
-        adapted, account = adapted_to(fitted, ((X, y) for X, y, _ in parts))
+        blocks = stream_labelled(files, fitted, label)
+        adapted, description = adapted_to(fitted, ((X, y) for X, y, _ in blocks))
     adapted.save(output)
-    show_paragraph(account)
+    show_paragraph(description)
     show(f"\nSaved {output}. To use it, and to see whether it still suits later rows:")
     show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")
     show(f"  unspur monitor {shlex.quote(str(output))} NEW_DATA")

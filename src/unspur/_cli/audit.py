@@ -67,8 +67,7 @@ def audit(
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import LabelOptions
     from .._files.roles import Roles, read_source
-    from .._questions.gate import check_threshold, judge
-    from .._shift.catalogue import metric_for_task
+    from .._questions.gate import check_threshold, gate_audit
 
     files = Files(data, read_options, ImageOptions(image, image_root))
     roles = Roles(
@@ -86,8 +85,7 @@ def audit(
         saved = load(model) if model else None
         arguments = model_arguments(files, saved, given) if model else prediction_arguments(files, given)
     if fail_under is not None:
-        name = getattr(saved, "metric", metric) if metric == "auto" else metric
-        check_threshold(fail_under, metric_for_task(name, arguments["task"]))
+        check_threshold(fail_under, metric, arguments["task"], saved)
 
     with progress(), notices_held() as in_the_report:
         result = run_audit(
@@ -98,4 +96,4 @@ def audit(
             in_the_report.update(summary["notes"])
     show_result(result, report, as_json)
     if fail_under is not None:
-        end_with_gate(*judge(summary, fail_under))
+        end_with_gate(*gate_audit(summary, fail_under))

@@ -21,7 +21,9 @@ def monitor(
     data: Data,
     by: Annotated[
         str | None,
-        Option(metavar="COL", help="Also judge each batch: a date, a site, or 'file'.", show_default=False),
+        Option(
+            metavar="COL", help="Also report on each batch: a date, a site, or 'file'.", show_default=False
+        ),
     ] = None,
     reference: Annotated[
         list[Path] | None,
@@ -60,25 +62,23 @@ def monitor(
     from .._files.labels import classes_of, positive_class
     from .._files.opener import stream_labelled
     from .._files.roles import Roles
-    from .._monitor.api import MonitorOptions, judge_estimates, monitor_parts
-    from .._questions.gate import check_threshold
-    from .._shift.catalogue import metric_for_task
+    from .._monitor.api import MonitorOptions, monitor_blocks
+    from .._questions.gate import check_threshold, gate_monitor
 
-    fitted, images, known = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
+    fitted, images, reference_rows = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
     if fail_under is not None:
-        own = fitted.metric if metric == "auto" else metric
-        check_threshold(fail_under, metric_for_task(own, settings_of(fitted).task))
+        check_threshold(fail_under, metric, settings_of(fitted).task, fitted)
     pos_label = positive_class(positive, classes_of(fitted))
-    asked = MonitorOptions(by, metric, pos_label, is_label_named=label is not None)
+    settings = MonitorOptions(by, metric, pos_label, is_label_named=label is not None)
     with progress():
         if reference:
             roles = Roles(label or "", nuisance or [])
             rows = model_arguments(Files(reference, read_options, images), fitted, AuditOptions(roles))
-            known = rows["X"], rows["y"], rows["nuisance"]
-        parts = stream_labelled(
+            reference_rows = rows["X"], rows["y"], rows["nuisance"]
+        blocks = stream_labelled(
             Files(data, read_options, images), fitted, label, by, needs_label=not reference
         )
-        result = monitor_parts(fitted, parts, known, asked)
+        result = monitor_blocks(fitted, blocks, reference_rows, settings)
     show_result(result, report, as_json)
     if fail_under is not None:
-        end_with_gate(*judge_estimates(result.to_dict(), fail_under))
+        end_with_gate(*gate_monitor(result.to_dict(), fail_under))

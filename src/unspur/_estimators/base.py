@@ -393,6 +393,11 @@ def scores_of(model: BaseNuRD, X: Any) -> np.ndarray:
     return model.result_.scores(features, model._backend())
 
 
+def metric_name_for(model: object, name: str) -> str:
+    """For a NuRD model, "auto" means its own metric."""
+    return model.metric if name == "auto" and isinstance(model, BaseNuRD) else name
+
+
 def check_ours(model: Any, doing: str) -> BaseNuRD:
     if not isinstance(model, BaseNuRD):
         raise UnspurError(

@@ -1,0 +1,17 @@
+"""`monitor` and `adapt`: estimate how a later batch of rows is mixed from the training cells, and use that estimate.
+
+NuRD assumes that p(x | y, z) is fixed, so any batch is a mixture of the cells (y, z) with unknown shares. See "Beyond
+Invariance: Test-Time Label-Shift Adaptation". Read the files in this order:
+
+    stored/         what a fit stores about the cells; this is a lower layer, which `_nurd` imports
+    shares.py       the cells' shares in a batch, by generalised least squares, and the tests on them
+    batch.py        a batch's sufficient statistics, and its verdict
+    monitor.py      scores new rows with a model, to get those statistics
+    reference.py    makes that `Monitor` from a fitted model, or from labelled reference rows
+    labels.py       reads the labels that a batch may have
+    score.py        the model's score at the estimated shares, with its interval
+    periods.py      splits the rows into the batches of `by`
+    summary.py      the findings as plain data
+    api.py          `monitor`
+    adapt.py        `adapt`
+"""

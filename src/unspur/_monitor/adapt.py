@@ -1,25 +1,34 @@
-"""A fitted model and a later batch of rows: what `monitor` and `adapt` read of the two, and the adapted model."""
+"""`adapt`: a new head for the association in a batch, with an intercept from the batch's labels if it has any."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.utils.validation import check_is_fitted
+from scipy.linalg import block_diag
 
-from .._data.label import Label, read_label
-from .._data.numbers import sentinels_among
-from .._data.table import take_rows
-from .._errors import UnspurError, listing, warn
+from .._data.label import Label
+from .._data.table import row_blocks, take_rows
+from .._errors import listing
 from .._estimators.base import BaseNuRD, Estimator, backend_of, features_for, with_result
+from .._learners.lbfgs import minimise
+from .._learners.linear import LinearModel
+from .._nurd.result import Result
 from .._shift.catalogue import metric_for_task
-from .batch import Finding, Tally, check_size
-from .monitor import Monitor
-from .shares import LITTLE_INFORMATION
-from .stored.head import Head
+from .._types import ArrayLike, Features
+from .batch import Batch, Finding, combined, examine
+from .labels import find_placeholders, read_later_labels
+from .monitor import Monitor, is_empty, rows_by_code
+from .reference import from_held_out
+from .shares import Moments, Shares
+from .stored.gaussians import GaussianCells
+from .stored.head import Adaptation, Head, MixtureHead, independent, log_conditional
+from .stored.mixture import Mixture
 
-_FEWEST_PLACEHOLDERS = 10
+# With this much information the head follows the shares fully, since their prior has already shrunk them.
+_FULL_INFORMATION = 0.8
+# The least prior standard deviation of a new site's intercept: in logits, and in standard deviations of the errors.
+_MIN_LOGIT_OFFSET, _MIN_VALUE_OFFSET = 0.3, 0.15
+_SITE_PRECISION = 10  # Sites get about equal weight once their intercept's precision is above this.
 # An adapted model must be no worse in either metric. The second of each pair is robust to one outlying label.
 _CHECKED_BY = {
     "classification": ("neg_log_loss", "accuracy"),
@@ -27,150 +36,194 @@ _CHECKED_BY = {
 }
 
 
-def monitor_for(model: BaseNuRD) -> Monitor:
-    check_is_fitted(model)
-    if model.result_.mixture is None:
-        raise UnspurError(
-            "This model was saved by a release that kept nothing of its cells. To monitor it, give labelled rows "
-            "that it never saw as reference=(X, y, nuisance), or --reference. To adapt it, fit it again."
-        )
-    return Monitor(model.result_)
-
-
-def batch_for(model: BaseNuRD, X: Any) -> Any:
-    """As `features_for`, but None if there are no rows."""
-    return None if is_empty(X) else features_for(model, X)
-
-
-def is_empty(X: Any) -> bool:
-    shape = getattr(X, "shape", None) or ((len(X),) if isinstance(X, Sized) else ())
-    return bool(shape[:1] == (0,))
-
-
-def label_like(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, Label]:
-    """The rows that have a label, and that label in the model's classes."""
-    trained, values = model.result_.label, np.asarray(y, dtype=object)
-    if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise UnspurError(
-            f"y has shape {values.shape}, but X has {n_rows:,} rows. Give one label a row, with None or NaN where it "
-            "is not known."
-        )
-    rows = np.flatnonzero(pd.notna(values.ravel()))
-    values = values.ravel()[rows]
-    if trained.classes is None:
-        numbers = read_label(values, "regression").values if len(rows) else np.zeros(0)
-        return rows, replace(trained, values=numbers)
-    codes = pd.Index(trained.classes, dtype=object).get_indexer(pd.Index(values, dtype=object))
-    if (codes < 0).any():
-        raise UnspurError(
-            f"y holds {listing(map(repr, dict.fromkeys(values[codes < 0])))}, but the model's classes are "
-            f"{listing(map(repr, trained.classes.tolist()))}. Spell them alike, with None or NaN where a label is not "
-            "known. A new class needs a new fit."
-        )
-    return rows, replace(trained, values=codes)
-
-
-def later_labels(model: BaseNuRD, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of a batch that have a label, and those labels. A sentinel such as -999 is no label."""
-    rows, label = label_like(model, y, n_rows)
-    trained = model.result_.label.values
-    marks = [] if label.task.has_classes else sentinels_among(np.append(trained, label.values))
-    is_mark = np.isin(label.values.round(2), marks)
-    for mark in np.unique(label.values[is_mark]):
-        warn(
-            f"{mark:.10g} lies far from every other value of {label.name!r}, so those rows count as unlabelled."
-        )
-    if not label.task.has_classes and len(np.unique(label.values[~is_mark])) > 1:
-        value = pd.Series(label.values[~is_mark]).mode()[0]
-        is_placeholder, usual = label.values == value, np.mean(trained == value)
-        if is_placeholder.sum() > _FEWEST_PLACEHOLDERS and is_placeholder.mean() > 0.1 + 5 * usual:
-            warn(
-                f"{value:.10g} is {is_placeholder.mean():.0%} of the labels, but was {usual:.0%} in training. "
-                "It is taken for a placeholder, so those rows count as unlabelled."
-            )
-            is_mark |= is_placeholder
-    return rows[~is_mark], label.values[~is_mark]
-
-
-def placeholder_note(tally: Tally, label: Label) -> str:
-    """Why the batch's labels cannot be used, if they are all one value. Training would refuse them too."""
-    labels = tally.labels_and_outputs()[0]
-    if len(np.unique(labels)) != 1:
-        return ""
-    value = (labels if label.classes is None else label.classes[labels]).tolist()[0]
-    return (
-        f"The {len(labels):,} labels were not used: {label.name!r} is {value!r} in all of them, as it would be for a "
-        "placeholder or for confirmed cases alone. Label some rows at random, and leave the others empty."
+def adapted_to(
+    model: Estimator, blocks: Iterable[tuple[Features, ArrayLike | None]]
+) -> tuple[Estimator, str]:
+    """The adapted model, and a description of what was done. Each block is some of the batch, as (X, y)."""
+    monitor = from_held_out(model)
+    fit = monitor.fit
+    trained = fit.adaptation or Adaptation(fit.predictor.head, fit.held_out.scores, fit.learner)
+    batch = combined(_read_block(monitor, X, y) for X, y in blocks if not is_empty(X))
+    batch = batch.without_labels(find_placeholders(batch.labels, fit.held_out.label))
+    finding = examine(batch, monitor.mixture, monitor.ranges, _labelled_moments(monitor, batch))
+    for head, description in _candidates(monitor, trained, finding):
+        if not len(batch.labels) or _is_no_worse(monitor, head, batch):
+            return with_result(model, _with_head(monitor, trained, head, batch.n_rows)), description
+    return with_result(model, model.result_), (
+        f"The model was not changed, since adapting it would do worse on the {len(batch.labels):,} labelled rows. "
+        "If those labels are right, monitor says how far its score has moved."
     )
 
 
-def adapted_to(model: Estimator, parts: Iterable[tuple[Any, Any]]) -> tuple[Estimator, str]:
-    """The adapted model, and a description of what was done. Each part is some of the batch, as (X, y or None)."""
-    monitor, tally = monitor_for(model), _tally(model, parts)
-    if unused := placeholder_note(tally, model.result_.label):
-        tally = replace(tally, labelled=())
-    head, finding = monitor.shifted_head(tally)
-    description, (labels, scored) = _description(monitor, finding), tally.labels_and_outputs()
-    if not len(labels):
-        return with_result(model, monitor.with_head(head, tally.rows)), f"{description} {unused}".strip()
-    label, rows = replace(model.result_.label, values=labels), f"{len(labels):,} labelled rows"
-    tried = [(head, description)]
-    if not _is_balanced(model):  # Labels would undo a prior that was chosen to move the threshold.
-        alone = f"Following the shortcut would do worse on the {rows}, so only the model's intercept was set by them."
-        tried = [
-            (monitor.with_intercept(head, label, scored), f"{description} Its intercept was set by {rows}."),
-            *tried,
-            (monitor.with_intercept(monitor.trained.head, label, scored), alone),
-        ]
-    before = _checked_scores(model, None, label, scored)
-    for head, description in tried:
-        if (_checked_scores(model, head, label, scored) >= before - 1e-12).all():
-            return with_result(model, monitor.with_head(head, tally.rows)), description
-    return with_result(model, monitor.result), (
-        f"The model was not changed, since adapting it would do worse on the {rows}. If those labels are right, "
-        "monitor says how far its score has moved."
+def _read_block(monitor: Monitor, X: Features, y: ArrayLike | None) -> Batch:
+    features = features_for(monitor.model, X)
+    # A long batch is sampled by position, so its rows are sorted by hash to make their order irrelevant.
+    batch = monitor.batch(take_rows(features, np.argsort(backend_of(monitor.model).reader.hashes(features))))
+    if y is None:
+        return batch
+    rows, labels = read_later_labels(y, batch.n_rows, monitor.fit.held_out.label)
+    if not len(rows):
+        return batch
+    return replace(batch, labelled=((labels, monitor.parts(take_rows(features, rows))),))
+
+
+def _labelled_moments(monitor: Monitor, batch: Batch) -> list[Moments]:
+    """Rows of a known stratum show its p(z | y) far better than unlabelled rows do."""
+    mixture, held_out, moments = monitor.mixture, monitor.fit.held_out, []
+    strata = mixture.strata_of(batch.labels, held_out.label, held_out.sample_weight)
+    for stratum, rows in rows_by_code(strata).items():
+        sums = [mixture.moments_of(block).sum(axis=0) for block in row_blocks(batch.outputs[rows])]
+        moments.append(Moments(np.sum(sums, axis=0) / len(rows), len(rows), stratum))
+    return moments
+
+
+def _candidates(monitor: Monitor, trained: Adaptation, finding: Finding) -> Iterator[tuple[Head, str]]:
+    """The heads to try, in order of preference, with their descriptions."""
+    is_familiar = finding.verdict != "unfamiliar rows"
+    head = adapted_head(finding.shares, trained.head) if is_familiar else trained.head
+    batch, description = finding.batch, _description(monitor, finding)
+    # A new intercept would undo a balanced prior, which was chosen to move the threshold.
+    if not len(batch.labels) or _is_balanced(monitor.model):
+        yield head, description
+        return
+    held_out, prior = monitor.fit.held_out, monitor.fit.class_prior
+    rows = f"{len(batch.labels):,} labelled rows"
+    label = replace(held_out.label, values=batch.labels)
+    variance = offset_variance(trained.scores, held_out.label, monitor.mixture.bins.codes, prior)
+
+    def refitted(head: Head) -> Head:
+        return with_offset(head, monitor.scores(batch.outputs, head), label, prior, variance)
+
+    yield refitted(head), f"{description} Its intercept was set by {rows}."
+    yield head, description
+    reason = f"Following the shortcut would do worse on the {rows}"
+    yield refitted(trained.head), f"{reason}, so only the model's intercept was set by them."
+
+
+def adapted_head(shares: Shares, head: LinearModel) -> Head:
+    """Move from `head` toward the best head for these shares, as far as the batch is informative."""
+    mixture, step = shares.mixture, min(shares.information / _FULL_INFORMATION, 1)
+    if mixture.gaussians.includes_label:
+        best = _least_squares(mixture.gaussians, shares.table.ravel()).widened(len(head.coef))
+        coef = (1 - step) * head.coef + step * best.coef
+        return LinearModel(coef, (1 - step) * head.intercept + step * best.intercept)
+    (own, neutral, association), intercept = step * mixture.blend[:3], step * mixture.blend[3:]
+    own += 1 - step
+    # Shrink an association that chance could explain. Following it cost half a point where there was none.
+    association *= shares.signal_to_noise**2 / (shares.signal_to_noise**2 + 0.5)
+    return MixtureHead(
+        LinearModel(own * head.coef, own * head.intercept + intercept),
+        mixture.gaussians.likelihoods.widened(len(head.coef)),
+        np.stack([log_conditional(independent(shares.table)), log_conditional(shares.table)]),
+        np.array([neutral - association, association]),
     )
 
 
-def _tally(model: BaseNuRD, parts: Iterable[tuple[Any, Any]]) -> Tally:
-    monitor, backend, tallies = monitor_for(model), backend_of(model), []
-    for X, y in parts:
-        if (features := batch_for(model, X)) is None:
-            continue
-        # A long batch is sampled by position, so its rows are sorted by hash to make their order irrelevant.
-        tally = monitor.tally(take_rows(features, np.argsort(backend.reader.hashes(features))), backend)
-        if y is not None:
-            rows, labels = later_labels(model, y, features.shape[0])
-            known = [(labels, monitor.all_parts(take_rows(features, rows), backend))] if len(rows) else []
-            tally = replace(tally, labelled=tuple(known))
-        tallies.append(tally)
-    check_size(sum(each.rows for each in tallies))
-    return sum(tallies[1:], tallies[0])
+def _least_squares(gaussians: GaussianCells, shares: np.ndarray) -> LinearModel:
+    """Regress the label on the scores, from their means and covariance under these shares."""
+    centre = shares @ gaussians.means
+    covariance = gaussians.covariance + ((gaussians.means - centre).T * shares) @ (gaussians.means - centre)
+    white = replace(gaussians, covariance=covariance).whitening
+    coef = white @ (white.T @ covariance[:-1, -1:])
+    return LinearModel(coef, centre[-1:] - centre[:-1] @ coef)
+
+
+def offset_variance(scores: np.ndarray, label: Label, sites: np.ndarray, prior: np.ndarray | None) -> float:
+    """The variance between the training sites' intercepts, as a random effect estimated by the method of moments.
+
+    `prior` has the classes' shares. Without it the label is numeric, and the unit is the variance of the errors.
+    """
+    if prior is None:
+        errors = label.values[:, None] - scores
+        errors, curvature, least = errors / (errors.std() or 1), np.ones_like(errors), _MIN_VALUE_OFFSET
+    else:
+        probabilities = label.task.predictions(scores, prior)[:, -scores.shape[1] :]
+        errors = np.eye(len(prior))[label.values][:, -scores.shape[1] :] - probabilities
+        curvature, least = probabilities * (1 - probabilities), _MIN_LOGIT_OFFSET
+    # One Newton step estimates a site's intercept as gradient / precision, with variance 1 / precision.
+    gradients = np.array([np.bincount(sites, column) for column in errors.T])
+    precisions = np.array([np.bincount(sites, column) for column in curvature.T])
+    excess = (gradients**2 - precisions) / precisions.clip(1e-9) ** 2
+    weights = precisions / (precisions + _SITE_PRECISION)
+    return max(float((weights * excess).sum() / weights.sum()), least**2)
+
+
+def with_offset(
+    head: Head, scores: np.ndarray, label: Label, prior: np.ndarray | None, variance: float
+) -> Head:
+    """Refit the intercept to labelled rows with these `scores`, under a normal prior with the `offset_variance`."""
+    if prior is None:
+        offset = np.sum(label.values[:, None] - scores, axis=0) / (len(label) + 1 / variance)
+    else:
+        truth = np.eye(len(prior))[label.values]
+
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            probabilities = label.task.predictions(scores + point, prior).clip(1e-300)
+            gradient = (probabilities - truth).sum(axis=0)[-len(point) :] + point / variance
+            return float(point @ point / variance / 2 - (truth * np.log(probabilities)).sum()), gradient
+
+        offset = minimise(loss, np.zeros(scores.shape[1]), gtol=1e-4)
+    if isinstance(head, LinearModel):
+        return replace(head, intercept=head.intercept + offset)
+    return replace(head, linear=replace(head.linear, intercept=head.linear.intercept + offset))
 
 
 def _is_balanced(model: BaseNuRD) -> bool:
     return isinstance(prior := getattr(model, "class_prior", None), str) and prior == "balanced"
 
 
-def _checked_scores(model: BaseNuRD, head: Head | None, label: Label, parts: np.ndarray) -> np.ndarray:
-    """The scores that decide whether to adapt, under this head or, for None, the model's own."""
-    monitor, task = monitor_for(model), label.task.name
+def _is_no_worse(monitor: Monitor, head: Head, batch: Batch) -> bool:
+    """Whether this head does as well as the model's own on the labelled rows, also in the model's own metric."""
+    model, label = monitor.model, replace(monitor.fit.held_out.label, values=batch.labels)
     weights = 1 / np.bincount(label.values)[label.values] if _is_balanced(model) else np.ones(len(label))
-    metrics = [metric_for_task(name, task) for name in (*_CHECKED_BY[task], model.metric) if name != "auto"]
-    scores = monitor.scores(parts, head)
-    return np.array([metric.value(label, monitor.predictions(scores, metric), weights) for metric in metrics])
+    scores = monitor.scores(batch.outputs), monitor.scores(batch.outputs, head)
+    for name in {*_CHECKED_BY[label.task.name], model.metric} - {"auto"}:
+        metric = metric_for_task(name, label.task.name)
+        before, after = (metric.value(label, monitor.predictions(each, metric), weights) for each in scores)
+        if not after >= before - 1e-12:
+            return False
+    return True
+
+
+def _with_head(monitor: Monitor, trained: Adaptation, head: Head, n_rows: int) -> Result:
+    """The model's result with this head, and with held-out scores to match, for `audit_` and `monitor`."""
+    fit, scores, learner, adaptation = monitor.fit, trained.scores, trained.learner, None
+    if head is not trained.head:
+        label, cells = fit.held_out.label, monitor.held_out_cells
+        parts = imputed_parts(monitor.mixture, trained.head, scores, label, cells)
+        scores, adaptation = monitor.scores(parts, head), trained
+        learner = f"{learner}, adapted to a batch of {n_rows:,} rows"
+    predictor, held_out = fit.predictor.adapted(head), replace(fit.held_out, scores=scores)
+    fit = replace(fit, predictor=predictor, held_out=held_out, learner=learner, adaptation=adaptation)
+    return replace(monitor.model.result_, fit=fit, path={})
+
+
+def imputed_parts(
+    mixture: Mixture, head: LinearModel, scores: np.ndarray, label: Label, cells: np.ndarray
+) -> np.ndarray:
+    """Draw each held-out row's [s, t], which are not stored, given its cell, its label and its final score."""
+    gaussians, width = mixture.gaussians, mixture.gaussians.width
+    drawn = gaussians.means[cells] + gaussians.noise(len(cells))
+    # What is observed is a linear function of the Gaussian variables, so conditioning on it is one Kalman update.
+    mapping, observed = head.coef[:width], scores - head.intercept
+    if gaussians.includes_label:
+        mapping, observed = block_diag(mapping, 1), np.column_stack([observed, label.values])
+    projected = mapping.T @ gaussians.covariance
+    gain = np.linalg.pinv(projected @ mapping, rcond=1e-9) @ projected
+    return (drawn + (observed - drawn @ mapping) @ gain)[:, :width]
 
 
 def _description(monitor: Monitor, finding: Finding) -> str:
-    held_out, rows = monitor.result.fit.held_out, f"{finding.tally.rows:,} rows"
+    held_out, rows = monitor.fit.held_out, f"{finding.batch.n_rows:,} rows"
     association = f"how {held_out.label.name} goes with {held_out.nuisance_name}"
     if finding.verdict == "unfamiliar rows":
-        names = [each["name"] for each in monitor.departed(finding) if each["is_outside"]]
+        names = [each["name"] for each in monitor.departures(finding) if each["is_outside"]]
+        examples = f", as in {listing(names, 3)}" if names else ""
         return (
-            f"These {rows} are unfamiliar{f', as in {listing(names, 3)}' * bool(names)}: no change in {association} "
-            "explains them, and monitor says more. So the new model uses the features as it was trained to."
+            f"These {rows} are unfamiliar{examples}: no change in {association} explains them, and monitor says "
+            "more. So the new model uses the features as it was trained to."
         )
-    if finding.shares.information < LITTLE_INFORMATION:
+    if not finding.shares.is_informative:
         return (
             f"These {rows} say little of {association}, so the new model stays near the one that was trained. It uses "
             "the shortcut on purpose only as far as they do."

@@ -18,7 +18,8 @@ from .._data.table import has_columns
 from .._errors import UnspurError
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
-from .._monitor.stored.mixture import MixtureRows, mixture_bins
+from .._monitor.stored.cells import mixture_bins
+from .._monitor.stored.mixture import MixtureRows
 from .._monitor.stored.ranges import ranges_of
 from .._nuisance.weights import randomize, with_equal_classes
 from .._seeds import draw_seed

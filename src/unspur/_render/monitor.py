@@ -5,7 +5,7 @@ from collections import Counter
 from .._errors import counted
 from .charts import DotPlot, Strip, batches_chart
 from .layout import NARROWEST, paragraphs, table_or_lines, template, under_headings, wrap
-from .monitor_summary import BatchSummary, CellShare, Departed, MonitorSummary
+from .monitor_summary import BatchSummary, CellShare, FeatureDeparture, MonitorSummary
 from .wording import ScoreFormat, shortened
 
 _CELLS_IN_TEXT, _CELLS_ON_PAGE, _BATCHES_IN_TEXT = 8, 20, 40
@@ -62,8 +62,8 @@ def _advice(summary: MonitorSummary) -> str:
     return "While rows stay like these, model.adapt(X) or `unspur adapt` gives a model that suits them."
 
 
-def _moved(summary: MonitorSummary, most: int) -> list[CellShare]:
-    """The cells that have moved most surely, in their own order."""
+def _most_changed_cells(summary: MonitorSummary, most: int) -> list[CellShare]:
+    """The cells whose intervals lie furthest from their training shares, in their original order."""
     cells = summary["cells"]
     moves = [
         max(each["low"] - each["training"], each["training"] - each["high"], 0)
@@ -80,18 +80,17 @@ def _cell_name(cell: CellShare, summary: MonitorSummary) -> str:
     )
 
 
-def _departed(summary: MonitorSummary) -> list[str]:
-    """Of the last batch that has any, or else of all rows."""
-    own = [(each["name"], each["features"]) for each in summary["batches"] if each["features"]]
-    where, features = own[-1] if own else ("", summary["features"])
+def _departures(summary: MonitorSummary) -> list[str]:
+    """The departures of the last batch that has any, or else of all the rows."""
+    by_batch = [(each["name"], each["features"]) for each in summary["batches"] if each["features"]]
+    where, features = by_batch[-1] if by_batch else ("", summary["features"])
     lines = [_departure(each, where) for each in features]
-    is_inside = features and not features[0]["is_outside"]
-    return ["Each feature alone could be as it is, but not all together. These moved most."] * bool(
-        is_inside
-    ) + lines
+    if features and not features[0]["is_outside"]:
+        return ["Each feature alone could be as it is, but not all together. These moved most.", *lines]
+    return lines
 
 
-def _departure(feature: Departed, where: str) -> str:
+def _departure(feature: FeatureDeparture, where: str) -> str:
     where = where and f" in {shortened(where)}"
     return (
         f"{shortened(feature['name'])}: {feature['batch']:.0%} of the rows{where} are "
@@ -110,18 +109,17 @@ def as_text(summary: MonitorSummary, width: int = 100) -> str:
     width, figures, batches = max(width, NARROWEST), ScoreFormat.of(summary["metric"]), summary["batches"]
     by_batch = [[summary["by"] or "", "rows", "estimate", "verdict"]]
     by_batch += [_batch_row(each, figures) for each in batches[-_BATCHES_IN_TEXT:]]
-    more = f"These are the last of {len(batches):,}. The JSON has them all." * (
-        len(batches) > _BATCHES_IN_TEXT
-    )
+    is_cut = len(batches) > _BATCHES_IN_TEXT
+    more = f"These are the last of {len(batches):,}. The JSON has them all." if is_cut else ""
     cells = [[f"share of rows, by {summary['nuisance']}", "training", "now"]] + [
         [
             _cell_name(cell, summary),
             f"{cell['training']:.0%}",
             f"{cell['batch']:.0%} ({100 * cell['low']:.0f}–{cell['high']:.0%})",
         ]
-        for cell in _moved(summary, _CELLS_IN_TEXT)
+        for cell in _most_changed_cells(summary, _CELLS_IN_TEXT)
     ]
-    findings = {"Features": _departed(summary), "Notes": summary["notes"], "Next": [_advice(summary)]}
+    findings = {"Features": _departures(summary), "Notes": summary["notes"], "Next": [_advice(summary)]}
     return paragraphs(
         [
             [*wrap(_headline(summary), width), *wrap(_reason(summary), width)],
@@ -143,7 +141,7 @@ def as_html(summary: MonitorSummary) -> str:
             f"{cell['batch']:.0%}",
             ("ours", cell["low"], cell["high"]),
         )
-        for cell in _moved(summary, _CELLS_ON_PAGE)
+        for cell in _most_changed_cells(summary, _CELLS_ON_PAGE)
     ]
     features = [
         Strip(
@@ -169,7 +167,7 @@ def as_html(summary: MonitorSummary) -> str:
         reason=_reason(summary),
         advice=_advice(summary),
         is_calm=verdicts <= {"no shift found", None},
-        departed=_departed(summary),
+        departed=_departures(summary),
         score_chart=score and DotPlot.of([score], figures.is_share, legend),
         cells_chart=cells and DotPlot.of(cells, True, legend, 0),
         features_chart=features and DotPlot.of(features, True, legend, 0, 1),

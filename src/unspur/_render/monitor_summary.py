@@ -10,10 +10,10 @@ Verdict = Literal[
 ]
 
 
-class Departed(TypedDict):
+class FeatureDeparture(TypedDict):
     name: str
     what: str  # such as "above 3.5"
-    training: float  # the share of rows that are so
+    training: float  # the share of the rows that are `what`
     batch: float
     is_outside: bool  # of what any shift could give
 
@@ -27,22 +27,19 @@ class CellShare(TypedDict):
     high: float
 
 
-class Labelled(TypedDict):
+class LabelledScore(TypedDict):
     rows: int
     score: Estimate  # on those rows alone
     without_labels: Estimate | None  # of all the rows, from their features alone
 
 
-class Judged(TypedDict):
+class Findings(TypedDict):
     verdict: Verdict | None  # None with too few rows
     estimate: Estimate | None  # None also for unfamiliar rows without labels
-    labelled: Labelled | None
-
-
-class Findings(Judged):
+    labelled: LabelledScore | None
     rows: int
-    moved: float | None  # the share of each class's rows that have changed their nuisance value
-    features: list[Departed]  # that show the rows to be unfamiliar
+    moved: float | None  # the share of the rows that have changed their bin of the nuisance
+    features: list[FeatureDeparture]  # that show the rows to be unfamiliar
 
 
 class BatchSummary(Findings):
@@ -60,7 +57,7 @@ class MonitorSummary(Findings):
     predicts_one_class: bool  # for all held-out rows, where the metric is of the predicted classes
     cells: list[CellShare]  # empty for unfamiliar rows
     can_adapt: bool
-    is_informative: bool  # whether the rows say enough of the association for adapting to change much
+    is_informative: bool  # whether the rows determine the association well enough to adapt to it
     by: str | None
     batches: list[BatchSummary]
     notes: list[str]

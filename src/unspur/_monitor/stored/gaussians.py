@@ -1,0 +1,86 @@
+"""A linear discriminant model of the scores [s, t]: each cell has its own mean, and all share one covariance."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..._learners.linear import LinearModel
+from ..._records import record
+from .cells import cell_sums, pooled_covariance
+
+_MAX_DRAWS, _MAX_DRAWS_A_CELL = 24_000, 400
+_RIDGE = 1e-3  # on the correlation matrix, since the scores can be collinear
+# The weight of the additive model in each cell's mean. Estimating it from the data did no better.
+_ADDITIVE_PSEUDO_ROWS = 50
+
+
+@record("gaussian-cells")
+class GaussianCells:
+    """The variables are the scores, followed by the label if it is numeric."""
+
+    means: np.ndarray  # one row for each cell
+    covariance: np.ndarray
+    width: int  # the number of scores
+
+    @property
+    def includes_label(self) -> bool:
+        return self.width < self.means.shape[1]
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        """The matrix that gives the scores unit covariance."""
+        covariance = self.covariance[: self.width, : self.width]
+        scales = np.sqrt(np.diag(covariance)).clip(1e-12)
+        spectrum, basis = np.linalg.eigh(covariance / np.outer(scales, scales))
+        return basis / np.sqrt(spectrum.clip(0) + _RIDGE) / scales[:, None]
+
+    @cached_property
+    def likelihoods(self) -> LinearModel:
+        """Maps a row's scores to each cell's log-likelihood, up to a term that all cells share."""
+        means = self.means[:, : self.width]
+        centre = means.mean(axis=0)
+        white = (means - centre) @ self.whitening
+        coef = self.whitening @ white.T
+        return LinearModel(coef, -np.square(white).sum(axis=1) / 2 - centre @ coef)
+
+    def distances(self, scores: np.ndarray) -> np.ndarray:
+        """The squared Mahalanobis distance from each row to each cell."""
+        white = (scores - self.means[:, : self.width].mean(axis=0)) @ self.whitening
+        return np.einsum("ij,ij->i", white, white)[:, None] - 2 * self.likelihoods.scores(scores)
+
+    def noise(self, count: int) -> np.ndarray:
+        """Centred draws in antithetic pairs, so that even a few have a mean of zero."""
+        spectrum, basis = np.linalg.eigh(self.covariance)
+        half = np.random.default_rng(0).normal(size=((count + 1) // 2, len(spectrum)))
+        both = np.stack([half, -half], axis=1).reshape(-1, len(spectrum))[:count]
+        return (both * np.sqrt(spectrum.clip(0))) @ basis.T
+
+    def draws(self) -> tuple[np.ndarray, np.ndarray]:
+        """Simulated rows, equally many from each cell, and their cells."""
+        count = min(_MAX_DRAWS // len(self.means), _MAX_DRAWS_A_CELL)
+        cells = np.repeat(np.arange(len(self.means)), count + count % 2)
+        return self.means[cells] + self.noise(len(cells)), cells
+
+
+def fit_gaussians(
+    values: np.ndarray, cells: np.ndarray, weights: np.ndarray, sizes: np.ndarray, width: int
+) -> GaussianCells:
+    """Shrink each cell's mean toward an additive model, with an effect for its stratum and one for its bin.
+
+    `sizes` is the table of the cells' effective sample sizes, to which the rows' `weights` add up.
+    """
+    (n_strata, n_bins), counts = sizes.shape, sizes.reshape(-1, 1)
+    centre = np.average(values, 0, weights)
+    sums = cell_sums(values - centre, cells, weights, sizes.size)
+    design = np.hstack([np.repeat(np.eye(n_strata), n_bins, axis=0), np.tile(np.eye(n_bins), (n_strata, 1))])
+    ridge = 0.1 * np.eye(n_strata + n_bins)  # The two sets of effects are collinear.
+    additive = design @ np.linalg.solve(design.T @ (counts * design) + ridge, design.T @ sums)
+    means = centre + (sums + _ADDITIVE_PSEUDO_ROWS * additive) / (counts + _ADDITIVE_PSEUDO_ROWS)
+    covariance = pooled_covariance(values - means[cells], cells, weights)
+    if width < values.shape[1] and covariance[-1, -1] > 1e-12 * values[:, -1].var():
+        # The training association also sorts a numeric label within each stratum, which another association would
+        # not. So move every cell to its stratum's mean label, along the regression of the scores on the label.
+        # Without this, an eighth of the simulated shifts went unseen.
+        labels = centre[-1] + sums[:, -1].reshape(sizes.shape).sum(axis=1) / sizes.sum(axis=1).clip(1e-12)
+        means += np.outer(np.repeat(labels, n_bins) - means[:, -1], covariance[-1] / covariance[-1, -1])
+    return GaussianCells(means, covariance, width)

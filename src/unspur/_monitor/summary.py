@@ -1,0 +1,121 @@
+"""The monitor's findings as plain data, which `_render` shows."""
+
+from collections.abc import Collection, Mapping
+from itertools import product
+
+import numpy as np
+from scipy.special import expit, logit
+
+from .. import __version__
+from .._render.monitor_summary import BatchSummary, CellShare, FeatureDeparture, Findings, MonitorSummary
+from .._render.summary import VERSION, metric_summary
+from .._shift.estimate import CONFIDENCE, Z
+from .batch import MIN_ROWS, Batch, Finding, examine
+from .monitor import Monitor
+from .score import ScoreEstimator
+from .shares import Shares
+
+_MAX_OUTSIDE, _MAX_INSIDE = 10, 3  # the features that are listed, by whether any is outside its range
+
+
+def summarise(
+    monitor: Monitor,
+    estimator: ScoreEstimator,
+    whole: Batch,
+    batches: Mapping[str, Batch],
+    *,
+    by: str | None,
+    by_columns: Collection[int],
+    can_adapt: bool,
+    notes: list[str],
+) -> MonitorSummary:
+    """`by_columns` are the columns of the ranges that define the batches, so that they depart within each one."""
+
+    def findings(finding: Finding, has_unfamiliar_batch: bool = False) -> Findings:
+        is_familiar = finding.verdict != "unfamiliar rows" and not has_unfamiliar_batch
+        verdict, estimate, labelled = estimator.estimate(finding, is_familiar)
+        return Findings(
+            verdict=verdict,
+            estimate=estimate,
+            labelled=labelled,
+            rows=finding.batch.n_rows,
+            moved=finding.shares.moved if is_familiar else None,
+            features=_features(monitor, finding) if finding.verdict == "unfamiliar rows" else [],
+        )
+
+    def of_batch(batch: Batch) -> Findings:
+        if batch.n_rows < MIN_ROWS:
+            return Findings(
+                rows=batch.n_rows, verdict=None, estimate=None, labelled=None, moved=None, features=[]
+            )
+        return findings(examine(batch, monitor.mixture, monitor.ranges, ignored_columns=by_columns))
+
+    by_batch: list[BatchSummary] = [{"name": name, **of_batch(batch)} for name, batch in batches.items()]
+    finding = examine(whole, monitor.mixture, monitor.ranges)
+    # One unfamiliar batch may be too small to show among all the rows.
+    overall = findings(finding, any(each["verdict"] == "unfamiliar rows" for each in by_batch))
+    is_familiar = overall["verdict"] != "unfamiliar rows"
+    label, nuisance = estimator.label.name, monitor.fit.held_out.nuisance_name
+    if by_columns:
+        notes = [
+            *notes,
+            f"{by} is also a feature, so it is judged only over all the rows. The more the model rests on it, the "
+            "rougher each batch's figures are, and the likelier it looks unfamiliar.",
+        ]
+    return {
+        "version": VERSION,
+        "unspur": __version__,
+        "confidence": CONFIDENCE,
+        "metric": metric_summary(estimator.metric),
+        "label": label,
+        "nuisance": nuisance,
+        **overall,
+        "today": estimator.today,
+        "predicts_one_class": estimator.predicts_one_class,
+        "cells": _cell_shares(finding.shares) if is_familiar else [],
+        "can_adapt": can_adapt,
+        "is_informative": finding.shares.is_informative,
+        "by": by,
+        "batches": by_batch,
+        "notes": notes + (_notes(finding.shares, label, nuisance) if is_familiar else []),
+    }
+
+
+def _features(monitor: Monitor, finding: Finding) -> list[FeatureDeparture]:
+    """The features that are outside their ranges, or else the few that moved most."""
+    features = monitor.departures(finding)
+    return [each for each in features if each["is_outside"]][:_MAX_OUTSIDE] or features[:_MAX_INSIDE]
+
+
+def _cell_shares(shares: Shares) -> list[CellShare]:
+    """The parts of a subdivided range share its name, and are added up."""
+    mixture = shares.mixture
+    labels, levels = list(dict.fromkeys(mixture.strata)), list(dict.fromkeys(mixture.bins.names))
+    in_label = np.array(labels)[:, None] == np.array(mixture.strata)
+    in_level = np.array(levels)[:, None] == np.array(mixture.bins.names)
+    adding = np.kron(in_label, in_level).astype(float)
+    training, batch = adding @ mixture.shares.ravel(), (adding @ shares.table.ravel()).clip(1e-9, 1 - 1e-9)
+    margins = Z * np.sqrt(shares.variances(adding)) / (batch * (1 - batch))  # on the logit scale
+    figures = np.column_stack([training, batch, expit(logit(batch) - margins), expit(logit(batch) + margins)])
+    rows = zip(product(labels, levels), figures.tolist(), strict=True)
+    return [
+        CellShare(label=label, nuisance=level, training=before, batch=now, low=low, high=high)
+        for (label, level), (before, now, low, high) in rows
+    ]
+
+
+def _notes(shares: Shares, label: str, nuisance: str) -> list[str]:
+    notes = []
+    if not shares.is_informative:
+        notes.append(
+            f"These rows say little of how {label} now goes with {nuisance}: they are few, or the features "
+            "hardly tell it. The cells' shares are only the known mix that looks most like them, and a further shift "
+            "could go unseen. The score's interval allows for that."
+        )
+    if (stratum := shares.grown_stratum) is not None:
+        before, now = shares.mixture.shares[stratum].sum(), shares.table[stratum].sum()
+        notes.append(
+            f"The label's own shares seem to have changed: {label}={shares.mixture.strata[stratum]} from "
+            f"{before:.0%} to {now:.0%} of the rows. A faulty feature can look the same: check a few labels."
+        )
+    return notes
