@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from unspur import UnspurError
 from unspur._cluster import hold_out
 from unspur._cluster.hold_out import Census
-from unspur._cluster.shares import Extension, Sides
+from unspur._cluster.shares import Extrapolator, LabelAndNuisance
 from unspur._cluster.table import Layout
 
 
@@ -74,9 +74,9 @@ def test_sampling_rates_fill_the_sample_and_spare_rare_classes(class_rows):
 def test_values_of_known_cells_are_exact_and_others_stay_in_range():
     rng = np.random.default_rng(0)
     site, label, table = rng.integers(40, size=3000), rng.integers(2, size=3000), rng.normal(size=(40, 2))
-    sides = Sides(pd.DataFrame({"site": [f"site {k}" for k in site]}), label, 2)
-    extension = Extension.fit(sides, table[site, label], None, has_levels=True, seed=0)
-    new = Sides(
+    inputs = LabelAndNuisance(pd.DataFrame({"site": [f"site {k}" for k in site]}), label, 2)
+    extension = Extrapolator.fit(inputs, table[site, label], None, has_levels=True, seed=0)
+    new = LabelAndNuisance(
         pd.DataFrame({"site": pd.Categorical(["site 7", "site 7", "unseen"])}), np.array([0, 1, 1]), 2
     )
     values = extension(new)
@@ -95,6 +95,8 @@ def test_values_of_known_cells_are_exact_and_others_stay_in_range():
 def test_a_function_of_a_numeric_nuisance_carries_over_to_new_rows(function, n_classes, error):
     rng = np.random.default_rng(0)
     z, y = rng.normal(size=6000), rng.integers(2, size=6000)
-    sides, values = Sides(pd.DataFrame({"z": z}), y, 2), function(z, y)
-    extension = Extension.fit(sides.take(np.arange(4000)), values[:4000], n_classes, has_levels=False, seed=0)
-    assert np.abs(extension(sides.take(np.arange(4000, 6000))) - values[4000:]).mean() < error
+    inputs, values = LabelAndNuisance(pd.DataFrame({"z": z}), y, 2), function(z, y)
+    extension = Extrapolator.fit(
+        inputs.take(np.arange(4000)), values[:4000], n_classes, has_levels=False, seed=0
+    )
+    assert np.abs(extension(inputs.take(np.arange(4000, 6000))) - values[4000:]).mean() < error

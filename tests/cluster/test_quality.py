@@ -53,15 +53,15 @@ def test_three_classes_do_as_well_as_on_one_machine(client):
 
 def test_the_linear_models_worker_gets_no_more_rows_than_a_sample(client, monkeypatch):
     monkeypatch.setattr(hold_out, "MOST_ROWS", 1000)
-    sizes, deal_out = [], backend.deal_out
+    sizes, distribute = [], backend.distribute
 
-    def measuring(job, partitions, recipe, workers):
-        shares = deal_out(job, partitions, recipe, workers)
-        if recipe.view == "linear":
+    def measuring(job, partitions, sampler, workers):
+        shares = distribute(job, partitions, sampler, workers)
+        if sampler.view == "linear":
             sizes.extend(len(share.result().target) for share in shares)
         return shares
 
-    monkeypatch.setattr(backend, "deal_out", measuring)
+    monkeypatch.setattr(backend, "distribute", measuring)
     fit(dd.from_pandas(draw(10_000, 2, False, 1, 0), npartitions=2), 2, 0)
     assert len(sizes) >= 2 and all(700 < size < 1100 for size in sizes)
 

@@ -22,13 +22,13 @@ from .._seeds import draw_seed
 from .._types import Splits
 from .boosting import boost, quiet_lightgbm
 from .hold_out import HoldOut, hold_out
-from .shares import Extension, Recipe, Sides, deal_out
+from .shares import Extrapolator, LabelAndNuisance, RowSampler, distribute
 from .table import joined, partitions_of
 from .workers import Job, check_workers, current_client
 
-_MOST_VALIDATION_ROWS = 50_000
+_MOST_VALIDATION_ROWS = 50_000  # Every worker scores these after each round.
 _FEWEST_ROWS_A_WORKER = 300
-_NO_THINNING = 1e-9
+_NO_THINNING = 1e-9  # a level, relative to the mean weight, at which every row is kept
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,11 @@ class ClusterCrossFitter(CrossFitter):
         return self.backend.held
 
     @cached_property
-    def _sides(self) -> Sides:
+    def _known(self) -> LabelAndNuisance:
         label = self.sample.label
-        return Sides(self._held.sample[self._held.split.layout.nuisance], label.values, label.n_classes)
+        return LabelAndNuisance(
+            self._held.sample[self._held.split.layout.nuisance], label.values, label.n_classes
+        )
 
     def _cross_fit(self, view: str, rows: WeightedRows, step: Step, loses: Loses | None = None) -> CrossFit:
         rows = replace(rows, features=self.views[view])
@@ -131,13 +133,13 @@ class ClusterCrossFitter(CrossFitter):
         return CrossFit(model, scores, scores[None, :1])
 
     def _linear(self, rows: WeightedRows, doing: str, is_label: bool) -> Model:
-        """One worker fits it, on no more training rows than a sample may have."""
-        recipe, _ = self._recipe(rows, "linear", is_label)
+        """One worker fits the linear model, on at most as many rows as the held-out sample may have."""
+        sampler, _ = self._sampler(rows, "linear", is_label)
         workers = self._workers(0)
         job = Job(self.backend.client, doing, workers)
 
         def work() -> Model:
-            (share,) = deal_out(job, self.backend.partitions, recipe, workers)
+            (share,) = distribute(job, self.backend.partitions, sampler, workers)
             held_out = self.backend.client.scatter(_validation_rows(rows), hash=False)
             return job.submit(_fit_linear, share, held_out, self.seed, workers=workers).result()
 
@@ -145,7 +147,7 @@ class ClusterCrossFitter(CrossFitter):
 
     def _trees(self, rows: WeightedRows, doing: str, is_label: bool) -> Model:
         learner = tree_learner(self.views, rows.n_classes, not is_label, self.is_long)
-        recipe, n_kept = self._recipe(rows, "trees", is_label)
+        sampler, n_kept = self._sampler(rows, "trees", is_label)
         # The trees are sized for the rows that they will see, not for the sample.
         assert self.sample.population is not None
         training_share = self._held.n_training / self._held.n_rows
@@ -154,12 +156,14 @@ class ClusterCrossFitter(CrossFitter):
         job = Job(self.backend.client, doing, workers)
 
         def work() -> Model:
-            shares = dict(zip(workers, deal_out(job, self.backend.partitions, recipe, workers), strict=True))
+            shares = dict(
+                zip(workers, distribute(job, self.backend.partitions, sampler, workers), strict=True)
+            )
             return boost(job, shares, learner, settings, _validation_rows(rows))
 
         return job.run(work)
 
-    def _recipe(self, rows: WeightedRows, view: str, is_label: bool) -> tuple[Recipe, float]:
+    def _sampler(self, rows: WeightedRows, view: str, is_label: bool) -> tuple[RowSampler, float]:
         """How the workers prepare their training rows, and about how many of those rows are kept."""
         # In the sample, a row's weight also counts the rows of the table that it stands for.
         inflation = self._held.inflation
@@ -167,22 +171,23 @@ class ClusterCrossFitter(CrossFitter):
         level = self._level(weights, rows.n_classes, view)
         kept = np.average(np.minimum(weights / level, 1), weights=inflation)
         classes, given = self.sample.label.classes, self._held.split.layout.weights(self._held.sample)
-        recipe = Recipe(
+        sampler = RowSampler(
             split=self._held.split,
             classes=None if classes is None else classes.tolist(),
             encoder=self.views.encoder,
             view=view,
-            log_ratio=self._extended(np.log(weights / given), None),
-            target=None if is_label else self._extended(rows.target, rows.n_classes),
+            log_ratio=self._extrapolated(np.log(weights / given), None),
+            target=None if is_label else self._extrapolated(rows.target, rows.n_classes),
             n_classes=rows.n_classes,
             level=level,
             is_even=self.sampling == "subsample",
             unit=float(np.average(weights, weights=inflation) / kept),
             seed=self.seed,
         )
-        return recipe, kept * self._held.n_training
+        return sampler, kept * self._held.n_training
 
     def _level(self, weights: np.ndarray, n_classes: int | None, view: str) -> float:
+        """The level at which the workers thin their rows, as `cross_fit` would on one machine."""
         inflation, sampling = self._held.inflation, self.sampling or ("thin" if view == "trees" else "none")
         mean = np.average(weights, weights=inflation)
         level = mean * _NO_THINNING
@@ -193,10 +198,11 @@ class ClusterCrossFitter(CrossFitter):
         excess = self._held.n_training / self._held.split.most_rows
         return float(max(level, mean * excess) if view == "linear" and excess > 1 else level)
 
-    def _extended(self, values: np.ndarray, n_classes: int | None) -> Extension:
-        return Extension.fit(self._sides, values, n_classes, not self.sample.nuisance.numbers, self.seed)
+    def _extrapolated(self, values: np.ndarray, n_classes: int | None) -> Extrapolator:
+        return Extrapolator.fit(self._known, values, n_classes, not self.sample.nuisance.numbers, self.seed)
 
     def _workers(self, n_rows: float) -> list[str]:
+        """As many workers as these rows can keep busy, and at least one."""
         workers = sorted(self.backend.client.nthreads())
         if not workers:
             raise UnspurError("All the cluster's workers have left, so nothing can train. Fit again.")

@@ -18,7 +18,7 @@ class StopOnHeldOut:
     """Every worker scores the same held-out rows with the same trees, so all stop at one round.
 
     An `eval_set` would be cut up among the workers, and LightGBM would fetch training rows to the client to
-    find out who has some.
+    find out which workers have any.
     """
 
     def __init__(self, rows: WeightedRows, patience: int) -> None:
@@ -29,7 +29,7 @@ class StopOnHeldOut:
 
         if state.iteration == 0:
             self._raw, self._best_loss, self._best_round = np.zeros(1), np.inf, 0
-        is_grown = state.model.current_iteration() > state.iteration  # Not once no split is left.
+        is_grown = state.model.current_iteration() > state.iteration  # False when no split is left.
         if is_grown:
             self._raw = self._raw + state.model.predict(
                 self._rows.features,
@@ -80,7 +80,7 @@ class _Pinned:
 
 
 class _WithoutPortNotice:
-    """Standard output, less the line that LightGBM prints at any verbosity."""
+    """Standard output without the line that LightGBM prints at any verbosity."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream, self._is_in_notice = stream, False
@@ -106,7 +106,7 @@ def quiet_lightgbm() -> Iterator[None]:
 def boost(
     job: Job, shares: dict[str, Any], learner: TreeLearner, settings: dict[str, Any], held_out: WeightedRows
 ) -> TreeModel:
-    """`shares` has a future of `Rows` for each worker."""
+    """`shares` has a future of `WeightedRows` for each worker."""
     import dask.array as da
     from lightgbm import DaskLGBMRegressor
 

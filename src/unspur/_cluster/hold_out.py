@@ -1,4 +1,8 @@
-"""The rows that no model trains on: a census settles which, and a sample of them comes to the client."""
+"""Choose the rows that no model trains on, and fetch a sample of them.
+
+Each row is hashed into one of many buckets. A first pass counts the rows of each class in each bucket, which settles
+how many buckets are held out. A second pass samples those for the client.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,10 +22,10 @@ MOST_CLASSES = 1000
 _SKETCH_SIZE = 2048
 _MOST_DISAGREEING_COPIES = 0.1
 
-MOST_ROWS = 100_000
-_MOST_CELLS, _FEWEST_ROWS_IF_WIDE = 20_000_000, 10_000
-_MOST_SHARE = 0.2
-_ROWS_A_RARE_CLASS = 5000
+MOST_ROWS = 100_000  # in the sample
+_MOST_VALUES, _FEWEST_ROWS_IF_WIDE = 20_000_000, 10_000
+_MOST_SHARE = 0.2  # of the table that is held out
+_ROWS_A_RARE_CLASS = 5000  # A rare class is oversampled up to this.
 _FEWEST_ROWS = 100
 _FEWEST_GROUPS, _ENOUGH_GROUPS = 5, 200
 _MERGED_AT_ONCE = 8
@@ -29,7 +33,7 @@ _DRAW = "<draw>"
 
 
 def buckets(rows: pd.DataFrame, layout: Layout, hashes: Hashes, joins_copies: bool, seed: int) -> np.ndarray:
-    """A bucket is held out whole or not at all. A group shares one, and so do copies if they are joined."""
+    """Each row's bucket. The rows of a group share one, and so do duplicate rows if `joins_copies`."""
     units = hashes.features if joins_copies else hashes.row
     if layout.groups:
         groups = rows[layout.groups]
@@ -38,7 +42,7 @@ def buckets(rows: pd.DataFrame, layout: Layout, hashes: Hashes, joins_copies: bo
 
 
 def class_codes(rows: pd.DataFrame, layout: Layout, classes: Sequence[object]) -> np.ndarray:
-    """Values count as one class."""
+    """A numeric label counts as one class."""
     if not layout.has_classes:
         return np.zeros(len(rows), dtype=int)
     codes, found = pd.factorize(layout.label(rows))
@@ -48,8 +52,12 @@ def class_codes(rows: pd.DataFrame, layout: Layout, classes: Sequence[object]) -
 
 @dataclass(frozen=True)
 class Census:
-    counts: dict[object, np.ndarray]  # for each class, its rows by bucket: with copies apart, then joined
-    sketch: pd.DataFrame  # for the lowest hashes of the features, their rows and the range of their labels
+    """The counts from the first pass, for one partition or for several."""
+
+    counts: dict[object, np.ndarray]  # for each class, its rows by bucket, with duplicates apart and joined
+    sketch: (
+        pd.DataFrame
+    )  # for the lowest hashes of the features, the number of rows and the range of the labels
     has_negatives: bool  # among a label's values
 
     @classmethod
@@ -63,10 +71,8 @@ class Census:
         codes = class_codes(rows, layout, classes)
         counts = np.zeros((len(classes), 2, N_BUCKETS), dtype=np.int64)
         for joins_copies in (False, True):
-            cells = codes * N_BUCKETS + buckets(rows, layout, hashes, joins_copies, seed)
-            counts[:, int(joins_copies)] = np.bincount(cells, minlength=counts.size // 2).reshape(
-                -1, N_BUCKETS
-            )
+            of_rows = buckets(rows, layout, hashes, joins_copies, seed)
+            np.add.at(counts[:, int(joins_copies)], (codes, of_rows), 1)
         labels = hash_rows(label.to_frame())
         each = pd.DataFrame({"rows": 1, "low": labels, "high": labels}, index=hashes.features)
         highest = np.unique(hashes.features)[:_SKETCH_SIZE][-1]
@@ -90,7 +96,7 @@ class Census:
 
     @property
     def joins_copies(self) -> bool:
-        """As in `join_duplicates`: not where coarse features repeat by chance, with labels that disagree."""
+        """Whether duplicates are held out together. As in `join_duplicates`, not if their labels often disagree."""
         copies = self.sketch["rows"] - 1
         disagreeing = copies[self.sketch["low"] != self.sketch["high"]].sum()
         is_coarse = disagreeing > max(1, _MOST_DISAGREEING_COPIES * copies.sum())
@@ -136,7 +142,7 @@ class Split:
         return rows[draws < 1].assign(**{_DRAW: draws[draws < 1]})
 
     def stack(self, *samples: pd.DataFrame) -> pd.DataFrame:
-        """In an order that does not depend on the partitions."""
+        """Join the samples, in an order that does not depend on the partitions."""
         rows = pd.concat([sample for sample in samples if len(sample)], ignore_index=True)
         # Partitions with different categories stack as plain values.
         rows = rows.astype(dict.fromkeys(samples[0].select_dtypes("category").columns, "category"))
@@ -189,10 +195,10 @@ def hold_out(client: Any, partitions: list[Any], layout: Layout, seed: int) -> H
 
 
 def choose_split(census: Census, layout: Layout, seed: int) -> tuple[Split, np.ndarray]:
-    """Also returns the rows of each class in each bucket."""
+    """Hold out the fewest buckets that fill the sample. Also returns the rows of each class in each bucket."""
     classes = sorted(census.counts, key=str)
     counts = np.array([census.counts[name][int(census.joins_copies)] for name in classes])
-    most = min(MOST_ROWS, max(_FEWEST_ROWS_IF_WIDE, _MOST_CELLS // len(layout.own)))
+    most = min(MOST_ROWS, max(_FEWEST_ROWS_IF_WIDE, _MOST_VALUES // len(layout.own)))
     floor = min(_ROWS_A_RARE_CLASS, most / (2 * len(classes)))
 
     held, filled = counts.cumsum(axis=1), (counts.sum(axis=0) > 0).cumsum()
@@ -201,7 +207,7 @@ def choose_split(census: Census, layout: Layout, seed: int) -> tuple[Split, np.n
     if layout.groups:
         is_enough &= filled >= _ENOUGH_GROUPS
     n_buckets = int(min(np.sum(~is_enough) + 1, np.sum(total <= _MOST_SHARE * total[-1])))
-    _check(counts, n_buckets, classes, layout)
+    _check_split(counts, n_buckets, classes, layout)
 
     rates = sampling_rates(held[:, n_buckets - 1], most, floor)
     return Split(layout, seed, census.joins_copies, n_buckets, classes, rates, most), counts
@@ -217,7 +223,7 @@ def sampling_rates(class_rows: np.ndarray, most: int, floor: float) -> np.ndarra
     return np.maximum(rate, kept_anyway / class_rows).clip(max=1)
 
 
-def _check(counts: np.ndarray, n_buckets: int, classes: list[object], layout: Layout) -> None:
+def _check_split(counts: np.ndarray, n_buckets: int, classes: list[object], layout: Layout) -> None:
     held, rest = counts[:, :n_buckets], counts[:, n_buckets:]
     locally = "train on one machine, where every row is held out in turn"
     if counts.sum() * _MOST_SHARE < _FEWEST_ROWS:

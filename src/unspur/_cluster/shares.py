@@ -1,4 +1,4 @@
-"""From partitions of the table to each worker's share of one model's training rows."""
+"""Turn the table's partitions into each worker's share of the rows that one model trains on."""
 
 from dataclasses import dataclass
 from operator import getitem
@@ -20,21 +20,21 @@ from .hold_out import Split, class_codes
 from .table import uniform
 from .workers import Job
 
-_CHOOSING_EVERY = 10
+_VALIDATION_STRIDE = 10
 
 Piece = tuple[WeightedRows, np.ndarray]  # with a hash for each row
 
 
 @dataclass(frozen=True)
-class Sides:
+class LabelAndNuisance:
     """Some rows without their features. The label is class codes, or values if `n_classes` is None."""
 
     nuisance: pd.DataFrame
     label: np.ndarray
     n_classes: int | None
 
-    def take(self, index: np.ndarray) -> "Sides":
-        return Sides(self.nuisance.iloc[index], self.label[index], self.n_classes)
+    def take(self, index: np.ndarray) -> "LabelAndNuisance":
+        return LabelAndNuisance(self.nuisance.iloc[index], self.label[index], self.n_classes)
 
     def cells(self) -> np.ndarray:
         return hash_rows(self.nuisance.assign(**{"<label>": self.label}))
@@ -50,8 +50,11 @@ class Sides:
 
 
 @dataclass(frozen=True)
-class Extension:
-    """A row in a cell of the sample gets that cell's value. Any other gets a small model's guess."""
+class Extrapolator:
+    """Extends a function of the label and the nuisance, such as the weights, from the sample to all rows.
+
+    A row whose cell occurs in the sample gets that cell's value. Any other row gets a small model's prediction.
+    """
 
     cells: pd.Index
     known: np.ndarray
@@ -62,72 +65,79 @@ class Extension:
 
     @classmethod
     def fit(
-        cls, sides: Sides, values: np.ndarray, n_classes: int | None, has_levels: bool, seed: int
-    ) -> "Extension":
+        cls, inputs: LabelAndNuisance, values: np.ndarray, n_classes: int | None, has_levels: bool, seed: int
+    ) -> "Extrapolator":
         """`values` are class codes, a number for each row, or several. Cells are kept only if it `has_levels`."""
         cells, known = pd.Index([], dtype=np.uint64), values[:0]
-        if has_levels and sides.n_classes is not None:
-            # Cross-fitting leaves a cell's values a little apart. The middle one is still a class.
-            middle = pd.DataFrame(values).groupby(sides.cells()).quantile(0.5, interpolation="lower")
+        if has_levels and inputs.n_classes is not None:
+            # Cross-fitted values differ slightly within a cell. The lower median of class codes is still a class code.
+            middle = pd.DataFrame(values).groupby(inputs.cells()).quantile(0.5, interpolation="lower")
             cells, known = middle.index, middle.to_numpy(values.dtype).reshape(-1, *values.shape[1:])
 
-        encoder, is_linear = FeatureEncoder.fit(sides.nuisance), values.ndim > 1
+        encoder, is_linear = FeatureEncoder.fit(inputs.nuisance), values.ndim > 1
         rows = WeightedRows(
-            sides.matrix(encoder, is_linear), values, np.ones(len(values)), task_with(n_classes)
+            inputs.matrix(encoder, is_linear), values, np.ones(len(values)), task_with(n_classes)
         )
         learner: Learner = LinearLearner()
         if not is_linear:
             learner = TreeLearner(tuple(encoder.tree_categoricals), 40, learning_rate=0.3, patience=3)
         model: Model = ConstantModel.of(rows)
         if np.ptp(values) > 1e-9:
-            model = learner.fit(rows, rows.take(np.arange(0, len(values), _CHOOSING_EVERY)), seed).best()
+            model = learner.fit(rows, rows.take(np.arange(0, len(values), _VALIDATION_STRIDE)), seed).best()
         return cls(cells, known, encoder, model, n_classes, (values.min(axis=0), values.max(axis=0)))
 
-    def __call__(self, sides: Sides) -> np.ndarray:
-        values = np.empty((len(sides.label), *self.known.shape[1:]), self.known.dtype)
-        places = self.cells.get_indexer(sides.cells()) if len(self.cells) else np.full(len(values), -1)
+    def __call__(self, inputs: LabelAndNuisance) -> np.ndarray:
+        values = np.empty((len(inputs.label), *self.known.shape[1:]), self.known.dtype)
+        places = self.cells.get_indexer(inputs.cells()) if len(self.cells) else np.full(len(values), -1)
         values[places >= 0] = self.known[places[places >= 0]]
         if (new := np.flatnonzero(places < 0)).size:
-            scores = self.model.scores(sides.take(new).matrix(self.encoder, values.ndim > 1))
-            guesses = scores if self.n_classes is None else log_probabilities(scores).argmax(axis=1)
-            values[new] = guesses.reshape(values[new].shape).clip(*self.bounds)
+            scores = self.model.scores(inputs.take(new).matrix(self.encoder, values.ndim > 1))
+            predicted = scores if self.n_classes is None else log_probabilities(scores).argmax(axis=1)
+            values[new] = predicted.reshape(values[new].shape).clip(*self.bounds)
         return values
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RowSampler:
     """All that a worker needs to turn a partition into weighted examples."""
 
     split: Split
     classes: list[object] | None  # the label's
     encoder: FeatureEncoder
     view: str
-    log_ratio: Extension  # of a row's weight to the user's
-    target: Extension | None  # None for the label itself
+    log_ratio: Extrapolator  # of a row's weight to its sample weight
+    target: Extrapolator | None  # None for the label itself
     n_classes: int | None  # the target's
-    level: float  # τ: a row is kept with probability w / τ, and then weighs at least τ
-    is_even: bool  # whether kept rows all weigh the same instead
+    level: float  # τ: a row is kept with probability w / τ, and then has a weight of at least τ
+    is_even: bool  # whether the kept rows get equal weights instead
     unit: float  # the mean weight of a kept row
     seed: int
 
-    def deal(self, partition: pd.DataFrame, number: int, n_shares: int) -> list[Piece | None]:
-        """LightGBM bins each feature on one worker's rows alone, so each must get a fair draw of the table."""
+    def pieces(self, partition: pd.DataFrame, number: int, n_shares: int) -> list[Piece | None]:
+        """The partition's training rows, split at random into a piece for each worker.
+
+        LightGBM bins each feature on one worker's rows alone, so each worker needs a random sample of the table.
+        """
         rows, hashes = self.split.side(partition, number, held_out=False)
         if rows.empty:
             return [None] * n_shares
         layout = self.split.layout
         if self.classes is None:
-            sides = Sides(rows[layout.nuisance], pd.to_numeric(layout.label(rows)).to_numpy(float), None)
+            inputs = LabelAndNuisance(
+                rows[layout.nuisance], pd.to_numeric(layout.label(rows)).to_numpy(float), None
+            )
         else:
-            sides = Sides(rows[layout.nuisance], class_codes(rows, layout, self.classes), len(self.classes))
-        weights = np.exp(self.log_ratio(sides)) * layout.weights(rows)
+            inputs = LabelAndNuisance(
+                rows[layout.nuisance], class_codes(rows, layout, self.classes), len(self.classes)
+            )
+        weights = np.exp(self.log_ratio(inputs)) * layout.weights(rows)
         kept = np.flatnonzero(uniform(hashes, self.seed, 2) * self.level < weights)
         if not kept.size:
             return [None] * n_shares
-        sides, hashes = sides.take(kept), hashes[kept]
+        inputs, hashes = inputs.take(kept), hashes[kept]
         examples = WeightedRows(
             getattr(self.encoder, self.view)(take_rows(rows[layout.features], kept)),
-            sides.label if self.target is None else self.target(sides),
+            inputs.label if self.target is None else self.target(inputs),
             np.ones(len(kept)) if self.is_even else np.maximum(weights[kept], self.level) / self.unit,
             task_with(self.n_classes),
         )
@@ -136,7 +146,7 @@ class Recipe:
 
 
 def stack(*pieces: Piece | None) -> WeightedRows:
-    """In an order that does not depend on the partitions."""
+    """Join the pieces, in an order that does not depend on the partitions."""
     parts, hashes = zip(*filter(None, pieces), strict=True)
     blocks = [part.features for part in parts]
     rows = WeightedRows(
@@ -148,13 +158,15 @@ def stack(*pieces: Piece | None) -> WeightedRows:
     return rows.take(np.argsort(np.concatenate(hashes), kind="stable"))
 
 
-def deal_out(job: Job, partitions: list[Any], recipe: Recipe, workers: list[str]) -> list[Any]:
-    """A future of each worker's `Rows`, on that worker."""
+def distribute(job: Job, partitions: list[Any], sampler: RowSampler, workers: list[str]) -> list[Any]:
+    """A future of each worker's `WeightedRows`, which is kept on that worker."""
     from dask import delayed
 
-    shared, n_shares = delayed(recipe, traverse=False), len(workers)
-    dealt = [delayed(Recipe.deal)(shared, part, number, n_shares) for number, part in enumerate(partitions)]
-    pieces = job.compute([delayed(getitem)(hands, k) for hands in dealt for k in range(n_shares)])
+    shared, n_shares = delayed(sampler, traverse=False), len(workers)
+    by_partition = [
+        delayed(RowSampler.pieces)(shared, part, number, n_shares) for number, part in enumerate(partitions)
+    ]
+    pieces = job.compute([delayed(getitem)(each, k) for each in by_partition for k in range(n_shares)])
     shares = [
         job.submit(stack, *pieces[k::n_shares], workers=[worker], pure=False)
         for k, worker in enumerate(workers)

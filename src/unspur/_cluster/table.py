@@ -19,7 +19,7 @@ class Layout:
     """Which columns of the joined frame hold what."""
 
     own: list[Any]  # the columns of X
-    given: dict[str, dict[str, Any]]  # for each other argument of `fit`, its columns and their first names
+    given: dict[str, dict[str, Any]]  # for each other argument of `fit`, its columns and their original names
     features: list[Any]
     nuisance: list[Any]
     groups: list[Any]
@@ -39,7 +39,7 @@ class Layout:
         return rows[list(names)].set_axis(list(names.values()), axis="columns") if names else None
 
     def counted(self, partition: pd.DataFrame) -> pd.DataFrame:
-        """The rows that have a weight, once it is clear that they can train a model."""
+        """Check the labels and the weights, and return the rows whose weight is above zero."""
         label, weights = self.label(partition), self.weights(partition)
         is_missing = label.isna().to_numpy()
         if not self.has_classes:
@@ -57,7 +57,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Hashes:
-    """One of each for every row of a partition. They stand in for random draws that any machine can repeat."""
+    """Two hashes for each row of a partition. They serve as random draws that any worker can repeat."""
 
     features: np.ndarray
     row: np.ndarray  # differs even between copies
@@ -76,12 +76,12 @@ def scrambled(hashes: np.ndarray, *seeds: int) -> np.ndarray:
 
 
 def uniform(hashes: np.ndarray, *seeds: int) -> np.ndarray:
-    """From 0 up to 1."""
+    """A uniform draw in [0, 1) for each hash."""
     return (scrambled(hashes, *seeds) >> np.uint64(11)) / 2.0**53
 
 
 def joined(of_fit: Arguments, settings: Settings) -> tuple[Any, Layout]:
-    """Apart, Dask might cut each argument into other partitions."""
+    """Join the arguments into one frame, since Dask might otherwise partition each of them differently."""
     X, arguments = of_fit.X, {name: values for name, values in vars(of_fit).items() if name != "X"}
     _check_frames(X, arguments)
     empty = pd.DataFrame(columns=X.columns)

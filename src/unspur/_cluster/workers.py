@@ -11,7 +11,7 @@ from .._errors import UnspurError, listing, require
 
 T = TypeVar("T")
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_BETWEEN_POLLS = 0.25
 _SECONDS_WITHOUT_WORKERS = 30  # long enough for a nanny to bring one back
 _SECONDS_TO_RESTART = 120
 
@@ -40,25 +40,25 @@ def check_workers(client: Any) -> None:
                 "The cluster has no workers, so nothing can train. Start some, and wait for them with "
                 "client.wait_for_workers(n)."
             )
-        if unlike := [
+        if different := [
             f"{worker} ({'cannot import it' if isinstance(version, BaseException) else version})"
             for worker, version in sorted(found.items())
             if version != ours
         ]:
             raise UnspurError(
                 f"Every worker needs {package} {ours}, as this machine has, but these differ: "
-                f"{listing(unlike, 3)}. Install it there, and restart them."
+                f"{listing(different, 3)}. Install it there, and restart them."
             )
 
 
 def computed(client: Any, task: Any, doing: str) -> Any:
-    """For work that Dask can move to other workers by itself."""
+    """The result of a task that is pinned to no worker, so that Dask can move it if one is lost."""
     job = Job(client, doing)
     return job.run(lambda: job.compute(task).result())
 
 
 class Job:
-    """One piece of work on the cluster. It submits tasks through this object, which can then call them off.
+    """One piece of work on the cluster. It submits tasks through this object, which can then cancel them.
 
     Dask waits for ever on a task that is pinned to a worker that has gone.
     """
@@ -78,7 +78,7 @@ class Job:
         except Exception as error:
             raise self._explained(error) from error
         except BaseException:  # Ctrl-C, or a signal to stop.
-            self._call_off()
+            self._cancel()
             raise
         finally:
             self._futures, self._joint = [], {}
@@ -115,22 +115,22 @@ class Job:
             outcome.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
 
     def _watch(self, outcome: Future[T]) -> None:
-        looks_without_workers = 0
-        while not wait([outcome], _SECONDS_BETWEEN_LOOKS).done:
+        polls_without_workers = 0
+        while not wait([outcome], _SECONDS_BETWEEN_POLLS).done:
             alive = set(self.client.nthreads())
-            looks_without_workers = 0 if alive else looks_without_workers + 1
+            polls_without_workers = 0 if alive else polls_without_workers + 1
             if self._needed - alive:
                 raise ConnectionError("A worker has left.")
-            if looks_without_workers * _SECONDS_BETWEEN_LOOKS > _SECONDS_WITHOUT_WORKERS:
+            if polls_without_workers * _SECONDS_BETWEEN_POLLS > _SECONDS_WITHOUT_WORKERS:
                 raise ConnectionError("All its workers have left.")
 
     def _refuse_if_over(self) -> None:
         if self._is_over:
-            raise RuntimeError("The job was called off.")
+            raise RuntimeError("The job was cancelled.")
 
     def _explained(self, error: Exception) -> UnspurError:
         try:
-            lost, stuck = self._call_off()
+            lost, stuck = self._cancel()
         except Exception:  # Dask raises several types once its connection has closed.
             return UnspurError(
                 f"The connection to the scheduler was lost while {self._doing}, so there is no model. "
@@ -152,8 +152,8 @@ class Job:
             "The workers' logs say more."
         )
 
-    def _call_off(self) -> tuple[list[str], list[str]]:
-        """Returns the workers that were lost, and those that need a restart and could not be given one."""
+    def _cancel(self) -> tuple[list[str], list[str]]:
+        """Cancel the tasks. Returns the lost workers, and those that need a restart and could not be given one."""
         with self._lock:
             self._is_over = True
         waiting = {worker for worker, future in self._joint.items() if future.status != "finished"}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
@@ -36,6 +36,8 @@ from .._nurd.rows import (
 )
 from .._process_state import keeps_warning_filters
 from .._render.report import Report
+from .._seeds import Seed
+from .._types import ArrayLike, CategoricalChoice, ColumnNames, Features, Splits, TableLike
 from ..metrics import worst_case_scorer
 from .settings import SavableEncoder, check_known, from_settings, restored_settings, saved_settings
 from .shareable import shareable_files, shareable_fit
@@ -56,6 +58,8 @@ class FitInputs:
 
 
 class BaseNuRD(BaseEstimator):
+    """A subclass declares its parameters, and makes a `Backend` of them."""
+
     _tag: ClassVar[str]  # in model files
     _task: ClassVar[str]
 
@@ -63,13 +67,13 @@ class BaseNuRD(BaseEstimator):
     __metadata_request__fit: ClassVar = {"nuisance": True, "groups": True}
     __metadata_request__score: ClassVar = {"nuisance": True}
 
-    nuisance: Any
-    groups: Any
+    nuisance: Source | ColumnNames | None
+    groups: ColumnNames | None
     keep_nuisance: bool
-    categorical_nuisance: Any
-    strength: Any
-    cv: Any
-    random_state: Any
+    categorical_nuisance: CategoricalChoice
+    strength: float | Literal["auto"]
+    cv: Splits | None
+    random_state: Seed
     metric: str
     method: str
     max_price: float | None
@@ -85,7 +89,13 @@ class BaseNuRD(BaseEstimator):
 
     @keeps_warning_filters
     def fit(
-        self, X: Any, y: Any, *, nuisance: Any = None, groups: Any = None, sample_weight: Any = None
+        self,
+        X: Features,
+        y: ArrayLike,
+        *,
+        nuisance: TableLike | None = None,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Learn to predict `y` from `X` in a way that holds when the nuisance's association with `y` changes.
 
@@ -100,7 +110,9 @@ class BaseNuRD(BaseEstimator):
         sample_weight : array-like of shape (n_rows,), optional
         """
         with planned(self, Arguments(X, y, nuisance, groups, sample_weight)) as plan:
-            has_own_folds = not isinstance(self.cv, int | None)  # They may keep each person whole.
+            has_own_folds = not isinstance(
+                self.cv, int | None
+            )  # These may already keep a person's rows together.
             if not has_own_folds and (repeats := repeats_in_features(plan.rows, settings_of(self).set_aside)):
                 warn(repeats.advice())
             result, notices = pipeline.fit(plan)
@@ -109,7 +121,14 @@ class BaseNuRD(BaseEstimator):
         return set_result(self, result)
 
     @keeps_warning_filters
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, nuisance: Any = None) -> float:
+    def score(
+        self,
+        X: Features,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        nuisance: TableLike | None = None,
+    ) -> float:
         """The bounded worst case, as a report gives it, in `metric`: by default balanced accuracy, or R² for values.
 
         Ordinary accuracy rewards the shortcut, so a search must not choose by it. Without a nuisance, in `X` or
@@ -134,11 +153,11 @@ class BaseNuRD(BaseEstimator):
         return scorer(self, X, y, nuisance=nuisance, sample_weight=sample_weight)
 
     @keeps_warning_filters
-    def adapt(self, X_new: Any, y: Any = None) -> Self:
-        """A new model for rows like these, which uses the shortcut on purpose, as it now goes with the label.
+    def adapt(self, X_new: Features, y: ArrayLike | None = None) -> Self:
+        """A new model for rows like these, which deliberately uses the shortcut as it now goes with the label.
 
-        That takes back the price of robustness, for as long as the rows stay so. It stays near this model as far as
-        the rows say little, and does not adapt to unfamiliar ones. This model is not changed.
+        This recovers the score that robustness cost, for as long as the association lasts. With few rows the new
+        model stays close to this one, and it does not adapt to unfamiliar rows. This model is not changed.
 
         Parameters
         ----------
@@ -146,7 +165,7 @@ class BaseNuRD(BaseEstimator):
         y : array-like of shape (n_rows,), optional
             None or NaN where it is not known. A few labels, taken at random, also set the intercept for a new site.
         """
-        from .._monitor.adapt import adapted_to  # It builds on this module.
+        from .._monitor.adapt import adapted_to  # imported late, since it imports this module
 
         warn_of_other_order(X=X_new, y=y)
         adapted, account = adapted_to(self, [(X_new, y)])
@@ -167,13 +186,13 @@ class BaseNuRD(BaseEstimator):
     @keeps_warning_filters
     def audit_(self) -> Report:
         if "_audit" not in self.__dict__:
-            from .._questions.audit.api import audit_of_fit  # It builds on this module.
+            from .._questions.audit.api import audit_of_fit  # imported late, since it imports this module
 
             self._audit = audit_of_fit(self)
         return self._audit
 
     @property
-    def nuisance_source_(self) -> Any:
+    def nuisance_source_(self) -> Source:
         """The source that made the nuisance, fitted if it is `Inferred`."""
         reference = self.result_.fit.reference
         if not isinstance(self.nuisance, Source):
@@ -229,7 +248,7 @@ class BaseNuRD(BaseEstimator):
         return self.result_.fit.learner
 
     def __getattr__(self, name: str) -> Any:
-        # Reached when a property finds no result.
+        # Python calls this when a property raises AttributeError, as each does before a fit.
         is_learned = name.endswith("_") and not name.startswith("_")
         if is_learned and "result_" not in self.__dict__:
             what = name.removesuffix("_") if name == "result_" else name
@@ -252,7 +271,7 @@ class BaseNuRD(BaseEstimator):
         by_position = not any(isinstance(name, str) for name in names)
         return by_position and (self.keep_nuisance or np.shape(X)[-1] > self.n_features_in_)
 
-    # What an estimator with a backend of its own fills in.
+    # A subclass overrides these.
 
     def _backend(self) -> Backend:
         raise NotImplementedError
@@ -279,17 +298,17 @@ class PredictsClasses(ClassifierMixin, BaseNuRD):
     def class_prior_(self) -> np.ndarray:
         return np.asarray(self.result_.fit.class_prior)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """The most probable class under `class_prior_`."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         """One probability a class, calibrated for rows in which the nuisance says nothing of the label."""
         scores = scores_of(self, X)
         return Classification(len(self.classes_)).predictions(scores, self.class_prior_)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Features) -> np.ndarray:
         """The log-odds of the second class, or with more classes a centred logit for each."""
         logits = as_scores(log_probabilities(scores_of(self, X)) + np.log(self.class_prior_))
         return logits[:, 0] if logits.shape[1] == 1 else logits
@@ -299,7 +318,7 @@ class PredictsValues(RegressorMixin, BaseNuRD):
     _task = Regression.name
     score = BaseNuRD.score
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """The expected label, for rows in which the nuisance says nothing of it."""
         return Regression().predictions(scores_of(self, X), None)
 
@@ -371,7 +390,7 @@ def with_result(model: Estimator, result: Result) -> Estimator:
     return set_result(copy.copy(model), result, getattr(model, "training_files_", None))
 
 
-def features_for(model: BaseNuRD, X: Any) -> Any:
+def features_for(model: BaseNuRD, X: Features) -> Any:
     """New rows as the fitted model takes them: its own columns, in their order."""
     check_is_fitted(model)
     fit, given = model.result_.fit, backend_of(model).reader.read(X)
@@ -385,7 +404,7 @@ def features_for(model: BaseNuRD, X: Any) -> Any:
 
 
 @keeps_warning_filters
-def scores_of(model: BaseNuRD, X: Any) -> np.ndarray:
+def scores_of(model: BaseNuRD, X: Features) -> np.ndarray:
     """The model's scores of new rows: logits under equal class shares, or predicted values."""
     features, fit = features_for(model, X), model.result_.fit
     if fit.base_score:

@@ -2,26 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 
 from .._cluster.backend import read_on_cluster
 from .._data.schema import column_names
 from .._data.table import is_dask
 from .._errors import UnspurError
+from .._nuisance.sources.base import Source
 from .._nurd.backend import Backend
 from .._nurd.local import LocalBackend
 from .._nurd.result import Fit, Result
 from .._nurd.rows import Arguments, Settings
+from .._seeds import Seed
+from .._types import CategoricalChoice, ClassLabel, ClassPrior, ColumnNames, Splits
 from .base import BaseNuRD, FitInputs, PredictsClasses, PredictsValues
 from .settings import SavableEncoder, encoder_settings
 
+LearnerChoice: TypeAlias = BaseEstimator | Literal["linear", "trees"] | None
+
 
 class AroundLearner(BaseNuRD):
-    estimator: Any
-    base_score: str | list[str] | None
-    encoder: Any
+    """What the classifier and the regressor share: they train a learner on this machine, or on a Dask cluster."""
+
+    estimator: LearnerChoice
+    base_score: ColumnNames | None
+    encoder: BaseEstimator | None
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -96,7 +104,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
     encoder : transformer, optional
         A frozen encoder for images or texts, such as `unspur.neural.PretrainedEncoder`. It never sees the label.
     cv : int, splitter or list of index pairs, optional
-        The folds for cross-fitting. By default 5, or 10 where thinning makes them cheap. A long table
+        The folds for cross-fitting. By default 5, or 10 where rows are few and thinned. A long table
         gets one hold-out instead, of at most a fifth of its rows.
     random_state : int, RandomState or None
     n_jobs : int, optional
@@ -108,10 +116,10 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
     audit_ : Report
         The model under shifts, from out-of-fold predictions. Computed on first access.
     method_ : str
-        The method that was fitted. It differs from `method` only where `max_price` left the plain model alone.
+        The method that was fitted. It differs from `method` only where `max_price` allowed only the plain model.
     strength_ : float
     effective_sample_size_ : float
-        How many equal, independent rows the weighted rows are worth.
+        The number of independent, equally weighted rows that would hold as much information.
     learner_ : str
         What was fitted, in words.
     nuisance_kinds_, feature_kinds_ : dict
@@ -136,22 +144,22 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: LearnerChoice = None,
         *,
-        nuisance: Any = None,
-        groups: Any = None,
+        nuisance: Source | ColumnNames | None = None,
+        groups: ColumnNames | None = None,
         method: str = "NuRD",
-        strength: float | str = "auto",
+        strength: float | Literal["auto"] = "auto",
         max_price: float | None = None,
         metric: str = "auto",
-        pos_label: Any = None,
-        class_prior: Any = None,
-        categorical_nuisance: Any = "auto",
+        pos_label: ClassLabel | None = None,
+        class_prior: ClassPrior | None = None,
+        categorical_nuisance: CategoricalChoice = "auto",
         keep_nuisance: bool = False,
-        base_score: str | list[str] | None = None,
-        encoder: Any = None,
-        cv: Any = None,
-        random_state: Any = None,
+        base_score: ColumnNames | None = None,
+        encoder: BaseEstimator | None = None,
+        cv: Splits | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
@@ -191,20 +199,20 @@ class NuRDRegressor(PredictsValues, AroundLearner):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: LearnerChoice = None,
         *,
-        nuisance: Any = None,
-        groups: Any = None,
+        nuisance: Source | ColumnNames | None = None,
+        groups: ColumnNames | None = None,
         method: str = "NuRD",
-        strength: float | str = "auto",
+        strength: float | Literal["auto"] = "auto",
         max_price: float | None = None,
         metric: str = "auto",
-        categorical_nuisance: Any = "auto",
+        categorical_nuisance: CategoricalChoice = "auto",
         keep_nuisance: bool = False,
-        base_score: str | list[str] | None = None,
-        encoder: Any = None,
-        cv: Any = None,
-        random_state: Any = None,
+        base_score: ColumnNames | None = None,
+        encoder: BaseEstimator | None = None,
+        cv: Splits | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator

@@ -14,7 +14,8 @@ from .._nurd.result import Fit, HeldOut
 from .._shift.bins import Bins
 from .._shift.dependence import file_order, of_errors
 
-# A label shares a period with at least this many others. The audit's intervals use at most 160 blocks of time.
+# A period holds at least this many rows or groups, so that it identifies none of them.
+# The audit's intervals use at most 160 blocks of time.
 _FEWEST_UNITS_A_PERIOD, _MOST_PERIODS = 20, 160
 
 
@@ -68,7 +69,7 @@ def _periods(held_out: HeldOut) -> np.ndarray:
 
 
 def _order(held_out: HeldOut, periods: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
-    """By period, and scrambled within each. `others` only break ties, so `held_out` is the same without them."""
+    """Sort the rows by period, and shuffle them within each. `others` only break ties."""
     binnings = [bins.codes for bins in (held_out.bins, *held_out.alone.values())]
     columns = [held_out.label.values, *held_out.scores.T, held_out.sample_weight, periods, *binnings]
     contents = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False).to_numpy()

@@ -1,4 +1,4 @@
-"""A constructor's settings as a model file can hold them, and back."""
+"""Convert a constructor's settings to plain values for a model file, and back."""
 
 from collections.abc import Collection, Iterable
 from inspect import signature

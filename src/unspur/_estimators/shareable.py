@@ -1,4 +1,4 @@
-"""What `save` takes out of a model: all that points to one person, one row or one computer, and that predicts nothing.
+"""Remove from a model whatever identifies a person, a row or a computer and is not needed to predict.
 
 A fit already gives identifiers pseudonyms. They are looked for again here, for a model that an earlier release saved.
 """
@@ -25,7 +25,7 @@ def shareable_fit(fit: Fit) -> Fit:
 
 
 def _without_names(fit: Fit) -> Fit:
-    """Without the nuisance's levels that are identifiers, or that a single row has."""
+    """Replace the names of the nuisance's levels that are identifiers, or that only one row has."""
     held_out, provenance, mixture = fit.held_out, fit.provenance, fit.mixture
     levels = {name: own for name, own in provenance.levels.items() if not is_identifier(name, own)}
     personal = [level for name, own in provenance.levels.items() if name not in levels for level in own]
@@ -60,7 +60,7 @@ def _without_names(fit: Fit) -> Fit:
 
 
 def _count_levels(bins: Bins) -> Counter[str]:
-    """The rows of each level, which the names of several bins may share."""
+    """Count the rows of each level. A level can occur in the names of several joint bins."""
     counts: Counter[str] = Counter()
     for name, count in zip(
         bins.names, np.bincount(bins.codes, minlength=len(bins.names)).tolist(), strict=True

@@ -1,4 +1,4 @@
-"""What every learner takes and gives. A model's scores are as the task has them."""
+"""What every learner takes and gives. `_data/task.py` describes the form of a model's scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,9 +9,9 @@ import numpy as np
 from .._data.table import take_rows
 from .._data.task import Classification, Task
 
-# Single precision has seven digits. This many standard deviations from zero, four are left for the spread.
-_FAR = 1000
-_MARGIN = 10  # standard deviations above zero, where a logarithmic link is still nearly straight
+# Single precision has seven digits. If the label's mean is this many standard deviations from 0, only four are left.
+_LARGE_MEAN = 1000
+_MARGIN = 10  # standard deviations above zero, where a logarithmic link is nearly linear
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,15 @@ def effective_size(weights: np.ndarray, counts: np.ndarray | None = None) -> flo
 
 
 def label_offset(rows: WeightedRows) -> float:
-    """What to take off the label, which is 0 unless it lies far out.
+    """What to subtract from a numeric label before training, which is 0 unless its mean is very large.
 
-    The rest is positive, since some losses, such as Poisson's, take nothing else.
+    The label stays positive, since some losses, such as Poisson's, require that.
     """
     if rows.task.has_classes:
         return 0.0
     spread = float(rows.target.std())
-    return float(rows.target.min()) - _MARGIN * spread if abs(rows.target.mean()) > _FAR * spread > 0 else 0.0
+    is_large = abs(rows.target.mean()) > _LARGE_MEAN * spread > 0
+    return float(rows.target.min()) - _MARGIN * spread if is_large else 0.0
 
 
 def without_offset(rows: WeightedRows, offset: float) -> WeightedRows:

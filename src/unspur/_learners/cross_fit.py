@@ -15,15 +15,15 @@ from .folds import Fold
 from .linear import LinearModel
 from .sampling import subsample, thin, thin_to, thinning_level
 
-Loses = Callable[[np.ndarray, np.ndarray], bool]  # from some held-out rows, and a learner's scores of them
+# Given some held-out rows and a learner's scores of them, says whether the learner can be abandoned.
+Loses = Callable[[np.ndarray, np.ndarray], bool]
 
-_ONE_TRIAL_FOLD_IN = 2
 _PROBE_ROWS = 300
-_MOST_ROWS_TO_CHOOSE = 25_000
+_MOST_VALIDATION_ROWS = 25_000  # on which a fold's penalty or number of trees is chosen
 
 
 class LostTrialError(Exception):
-    """The first folds showed that the learner is not worth the others."""
+    """The first folds showed that the learner is not worth training on the remaining ones."""
 
 
 @record("constant")
@@ -50,7 +50,8 @@ class MeanModel:
 class CrossFit:
     model: Model  # the mean of the folds' models
     scores: np.ndarray  # out of fold; NaN for a row that no fold held out
-    probes: np.ndarray  # the scores of a few rows by each fold that did not hold them out
+    # The scores of a few rows by each fold's model that trained on them. They show how far the models disagree.
+    probes: np.ndarray
 
 
 def cross_fit(
@@ -68,11 +69,16 @@ def cross_fit(
 ) -> CrossFit:
     """Fit on each fold's training rows, and score its held-out ones.
 
-    A fold's penalty or number of trees is chosen by the other folds' held-out losses, so that no row scores a
-    setting that it chose. `cells` keep their total weight in every fold: otherwise a row of a rare cell would
-    be scored by the one model that slights its cell. `sampling` gives each fold its own draw of the rows:
-    "thin" drops light ones, "trim" fewer of them, and "subsample" goes on until the weights are even.
-    `most_rows` thins further. `loses` is asked after each of the first folds, and can spare the others.
+    A fold's penalty or number of trees is chosen by the other folds' held-out losses, so that no row is scored under
+    a setting that it helped to choose.
+
+    `cells` are rescaled to keep their total weight in every fold. Otherwise a row of a rare cell would always be
+    scored by the one model for which that cell had too little weight.
+
+    `sampling` gives each fold its own draw of the rows: "thin" drops rows of small weight, "trim" drops fewer of them,
+    and "subsample" drops rows until the weights are equal. `most_rows` caps the size of that draw.
+
+    `loses` is asked after each fold of the first half. If it says yes, `LostTrialError` is raised.
     """
     seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(folds)).tolist()
     jobs = [
@@ -82,7 +88,7 @@ def cross_fit(
 
     def runs() -> Iterator[Candidates]:
         seen: list[tuple[np.ndarray, np.ndarray]] = []
-        while loses is not None and len(seen) < len(folds) // _ONE_TRIAL_FOLD_IN:
+        while loses is not None and len(seen) < len(folds) // 2:
             trial, held_out = jobs.pop(0)(), folds[len(seen)][1]
             seen.append((held_out, trial.best().scores(rows.take(held_out).features)))
             if loses(*map(np.concatenate, zip(*seen, strict=True))):
@@ -120,11 +126,8 @@ def _fit_fold(
 ) -> Candidates:
     index, weights = fold[0], rows.weights[fold[0]]
     if cells is not None:
-        weights = (
-            weights
-            * np.bincount(cells, rows.weights)[cells[index]]
-            / np.bincount(cells[index], weights)[cells[index]]
-        )
+        in_all, in_fold = np.bincount(cells, rows.weights), np.bincount(cells[index], weights)
+        weights = weights * in_all[cells[index]] / in_fold[cells[index]]
     if sampling == "subsample":
         index = index[subsample(weights, rows.target[index], np.random.default_rng(seed))]
         weights = np.ones(len(index))
@@ -133,18 +136,18 @@ def _fit_fold(
         kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed), level)
         index = index[kept]
     rng = np.random.default_rng([seed, 1])
-    train = _thinned(rows, index, weights, most_rows or len(index), rng)
+    train = _capped(rows, index, weights, most_rows or len(index), rng)
     if (train.target == train.target[0]).all():
         return Candidates.only(ConstantModel.of(train))
-    return learner.fit(train, _thinned(rows, fold[1], rows.weights[fold[1]], _MOST_ROWS_TO_CHOOSE, rng), seed)
+    return learner.fit(train, _capped(rows, fold[1], rows.weights[fold[1]], _MOST_VALIDATION_ROWS, rng), seed)
 
 
-def _thinned(
+def _capped(
     rows: WeightedRows, index: np.ndarray, weights: np.ndarray, most: int, rng: np.random.Generator
 ) -> WeightedRows:
     if len(index) <= most:
         return rows.take(index, weights)
-    # Drawn as if the classes were equal, so that a rare one keeps its rows, and then weighted back.
+    # Draw as if the classes had equal weight, so that a rare one keeps its rows, and then restore the weights.
     target = rows.target[index]
     totals = np.bincount(target, weights)[target] if rows.task.has_classes else np.ones(len(index))
     kept, weights = thin_to(most, weights / totals, target, rng)
@@ -152,6 +155,7 @@ def _thinned(
 
 
 def _choose_by_other_folds(runs: list[Candidates]) -> list[Model]:
+    """From each fold's run, the candidate at which the sum of the other folds' losses is lowest."""
     longest = max(len(run.losses) for run in runs)
     curves = np.array([np.pad(run.losses, (0, longest - len(run.losses)), mode="edge") for run in runs])
     others = curves.sum(axis=0) - curves if len(runs) > 1 else curves

@@ -39,20 +39,20 @@ def encode_groups(groups: Any, n_rows: int) -> np.ndarray:
 def join_duplicates(groups: np.ndarray, row_hashes: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, int]:
     """Merge the groups that share a row. Returns the groups, and how many rows repeat an earlier one.
 
-    Coarse features repeat by chance. Such rows are fresh draws, known by labels that disagree; holding them
-    out together would test only on combinations that training never saw.
+    Coarse features also repeat by chance, which shows in labels that disagree. Such rows are independent draws, and
+    holding them out together would test the model only on combinations that it never trained on.
     """
     if (np.diff(np.sort(row_hashes)) != 0).all():
         return groups, 0
-    _, first, kinds = np.unique(row_hashes, return_index=True, return_inverse=True)
-    n_copies = len(kinds) - len(first)
-    disagreeing = np.count_nonzero(label != label[first[kinds]])
+    _, first, distinct = np.unique(row_hashes, return_index=True, return_inverse=True)
+    n_copies = len(distinct) - len(first)
+    disagreeing = np.count_nonzero(label != label[first[distinct]])
     if n_copies == 0 or len(first) < FEWEST_DISTINCT_ROWS:
         return groups, 0
     if disagreeing > max(1, _MOST_DISAGREEING_COPIES * n_copies):
         return groups, 0
     size = groups.max() + 1
-    links = sparse.coo_array((np.ones(len(groups)), (groups, groups[first[kinds]])), shape=(size, size))
+    links = sparse.coo_array((np.ones(len(groups)), (groups, groups[first[distinct]])), shape=(size, size))
     joined = connected_components(links, directed=False)[1][groups]
     # A few copies can chain large groups into one, which no fold could hold out.
     if np.bincount(joined).max() > max(len(groups) / 2, np.bincount(groups).max()):
@@ -61,7 +61,7 @@ def join_duplicates(groups: np.ndarray, row_hashes: np.ndarray, label: np.ndarra
 
 
 def make_folds(cells: np.ndarray, groups: np.ndarray, n_folds: int, rng: np.random.Generator) -> list[Fold]:
-    """Deal the groups out in turn, sorted by their rarest cell and their size.
+    """Assign the groups to the folds in turn, sorted by their rarest cell and their size.
 
     scikit-learn's StratifiedGroupKFold loops over groups in Python, which costs more than a whole fit.
     """
@@ -83,7 +83,7 @@ def make_folds(cells: np.ndarray, groups: np.ndarray, n_folds: int, rng: np.rand
 
 
 def merged_folds(folds: Sequence[Fold], n_folds: int, n_rows: int) -> Sequence[Fold]:
-    """Fewer and larger folds. Those that are no partition of the rows, as a time series' are not, stay."""
+    """Merge the folds into fewer. Folds that do not partition the rows, as in a time series, stay as they are."""
     is_partition = len(covered_rows(folds)) == sum(len(held_out) for _, held_out in folds) == n_rows
     if (
         len(folds) <= n_folds
@@ -98,7 +98,7 @@ def merged_folds(folds: Sequence[Fold], n_folds: int, n_rows: int) -> Sequence[F
 
 
 def one_hold_out(groups: np.ndarray, share: float, rng: np.random.Generator) -> Fold:
-    """About this share of the groups, at random. For groups so many that chance spreads the cells evenly."""
+    """Hold out about this share of the groups, at random. With many groups, that needs no stratification."""
     is_held_out = (rng.random(groups.max() + 1) < share)[groups]
     return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
 
@@ -109,7 +109,7 @@ def covered_rows(folds: Sequence[Fold]) -> np.ndarray:
 
 
 def users_folds(cv: Any, features: Any, label: np.ndarray, groups: np.ndarray | None) -> list[Fold]:
-    """The folds of a splitter or a list of index pairs, once it is clear that they hold rows out."""
+    """The folds of a splitter or a list of index pairs, after a check that no group is on both sides of one."""
     if isinstance(cv, Integral | str | float):
         raise UnspurError(f"cv is {cv!r}. Give 2 or more folds, a splitter, or pairs of row numbers.")
     splitter = check_cv(cv)

@@ -18,16 +18,17 @@ from .lbfgs import minimise
 
 # Inverse penalties, as scikit-learn's C, for features whose squared norm is 1 in the average row.
 _CS = (0.03, 0.15, 0.75, 4.0, 20.0, 100.0, 1000.0, 30_000.0)
+# The path ends after two rises of the held-out loss in a row, or after one clear rise if enough rows are held out.
 _CLEARLY_WORSE, _ROWS_TO_TRUST_ONE_RISE = 1.02, 1000
-_ABSENT_LOGIT = -12.0
-_MOST_EIGEN_COLUMNS = 2500
+_ABSENT_LOGIT = -12.0  # for a class that a fold's training rows lack
+_MOST_EIGEN_COLUMNS = 2500  # Beyond this, an eigendecomposition costs more than an iterative solver.
 
 Path = Iterator[tuple[np.ndarray, np.ndarray]]
 
 _MOST_NEWTON_COLUMNS, _MOST_NEWTON_STEPS = 150, 50
-_JITTER = 1e-12  # keeps the Hessian regular where the classes separate
-_LEAST_DECREMENT = 1e-6  # The step that gains this much leaves about its square.
-_TOLERANCE = 4e-4  # Each unknown then leaves about 1e-7 of the mean log loss ungained.
+_JITTER = 1e-12  # keeps the Hessian invertible where the classes separate
+_LEAST_DECREMENT = 1e-6  # Convergence is quadratic, so the error after such a step is about its square.
+_TOLERANCE = 4e-4  # The mean log loss is then within about 1e-7 of its minimum, for each coefficient.
 
 
 @record("linear")
@@ -39,7 +40,7 @@ class LinearModel:
         return np.asarray(features @ self.coef) + self.intercept
 
     def widened(self, width: int) -> "LinearModel":
-        """For more features, of which it ignores the last."""
+        """The same model, with zero coefficients for further features."""
         return LinearModel(np.pad(self.coef, ((0, width - len(self.coef)), (0, 0))), self.intercept)
 
     @classmethod
@@ -61,13 +62,13 @@ class LinearLearner:
         Cs = np.array(self.Cs) / _mean_squared_norm(train.features)
         path = _logistic_path if train.task.has_classes else _ridge_path
         models: list[LinearModel] = []
-        is_sure = effective_size(held_out.weights) >= _ROWS_TO_TRUST_ONE_RISE
+        trusts_one_rise = effective_size(held_out.weights) >= _ROWS_TO_TRUST_ONE_RISE
         losses: list[float] = []
         for model in path(train, weights, Cs):
             models.append(model)
             losses.append(held_out.loss(model.scores(held_out.features)))
-            # Weaker penalties are dearer to solve, so the path ends once it has clearly passed its best.
-            if (is_sure and losses[-1] > _CLEARLY_WORSE * min(losses)) or (
+            # Weaker penalties take longer to solve, so the path ends once it has clearly passed its best.
+            if (trusts_one_rise and losses[-1] > _CLEARLY_WORSE * min(losses)) or (
                 len(losses) > 2 and losses[-1] > losses[-2] > losses[-3]
             ):
                 break
@@ -182,7 +183,7 @@ def newton_logistic(
 
 
 def _scaled_path(features: Any, target: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Path:
-    """L-BFGS with each unknown counted in its own standard errors.
+    """L-BFGS with a diagonal preconditioner: each coefficient is measured in its own standard errors.
 
     scikit-learn's solver keeps the columns' units, and takes hundreds of steps where rare and common levels meet.
     The columns cannot be scaled for it beforehand, since that would change their penalties.
@@ -195,21 +196,21 @@ def _scaled_path(features: Any, target: np.ndarray, weights: np.ndarray, Cs: np.
     curvature = (shares * (1 - shares))[-len(start) :]
 
     def objective(scaled: np.ndarray, units: np.ndarray, C: float) -> tuple[float, np.ndarray]:
-        unknowns = scaled.reshape(units.shape) * units
-        coef, level = unknowns[:-1], unknowns[-1]
+        parameters = scaled.reshape(units.shape) * units
+        coef, level = parameters[:-1], parameters[-1]
         loss, errors = softmax_loss(features @ coef + (level - centre @ coef), target, weights)
-        surplus = errors.sum(axis=0)
-        slope = features.T @ errors - np.outer(centre, surplus) + coef / C
-        return loss + np.vdot(coef, coef) / (2 * C), (np.vstack([slope, surplus]) * units).ravel()
+        intercept_gradient = errors.sum(axis=0)
+        slope = features.T @ errors - np.outer(centre, intercept_gradient) + coef / C
+        return loss + np.vdot(coef, coef) / (2 * C), (np.vstack([slope, intercept_gradient]) * units).ravel()
 
     # The last row is the logits at the columns' centre, so that sparse columns need no centring.
-    unknowns = np.vstack([np.zeros((len(centre), len(start))), start])
+    parameters = np.vstack([np.zeros((len(centre), len(start))), start])
     for C in Cs:
         units = np.vstack([np.outer(spread, curvature) + 1 / C, total * curvature]) ** -0.5
         at_C = partial(objective, units=units, C=C)
-        best = minimise(at_C, (unknowns / units).ravel(), gtol=_TOLERANCE * np.sqrt(total))
-        unknowns = best.reshape(units.shape) * units
-        yield unknowns[:-1], unknowns[-1] - centre @ unknowns[:-1]
+        best = minimise(at_C, (parameters / units).ravel(), gtol=_TOLERANCE * np.sqrt(total))
+        parameters = best.reshape(units.shape) * units
+        yield parameters[:-1], parameters[-1] - centre @ parameters[:-1]
 
 
 def _weighted_squares(features: Any, weights: np.ndarray) -> np.ndarray:
@@ -226,9 +227,9 @@ def calibrate(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_clas
 def calibration(
     scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int
 ) -> tuple[float, np.ndarray]:
-    """The scale, and the shift of each class's logit, that give the least log loss."""
+    """Temperature scaling with a bias: the scale, and each class's shift, that minimise the log loss."""
     shares, logits = weights / weights.sum(), log_probabilities(scores)
-    pull = 1 / len(codes)  # toward no change, which keeps the scale finite when classes separate
+    pull = 1 / len(codes)  # a ridge toward scale 1, which keeps the scale finite when classes separate
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         scale, shift = parameters[0], parameters[1:]

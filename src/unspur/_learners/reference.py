@@ -16,8 +16,8 @@ from .linear import calibration
 CHECKED_STEPS = tuple(np.unique(np.round(2 ** np.arange(2, 9.6, 0.5))).astype(int).tolist())
 _WIDTH, _BATCH_SIZE = 64, 256
 _STEPS_A_CALL = 16
-_MOST_ROWS_TO_JUDGE = 10_000
-_DOUBTING_ROWS = 5
+_MOST_SAMPLED_ROWS = 10_000
+_PRIOR_ERRORS = 5
 
 
 @record("perceptron")
@@ -43,21 +43,21 @@ class Perceptron:
 
 
 def clarity(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
-    """How sure calibrated scores are when they are wrong: the chosen class's probability less the true one's.
+    """The mean, over the errors, of the predicted class's probability less the true class's.
 
-    A model of the shortcut alone is as sure of the rows that go against it as of the rest. One that has barely
-    started is sure of nothing, and one that has learned the real signal errs only where it doubts.
+    A model of the shortcut alone is as confident on the rows that go against the shortcut as on the rest. One that
+    has barely started is never confident, and one that has learned the real signal errs only where it is uncertain.
     """
     probabilities = np.exp(log_probabilities(scores))
     gaps = probabilities.max(axis=1) - probabilities[np.arange(len(codes)), codes]
     errors = weights * (probabilities.argmax(axis=1) != codes)
-    # A few imagined errors without any gap, so that a handful of real ones cannot win by luck.
-    return float(errors @ gaps / (errors.sum() + _DOUBTING_ROWS * weights.mean()))
+    # A few prior errors with a gap of 0 shrink the mean, so that a handful of real ones cannot win by chance.
+    return float(errors @ gaps / (errors.sum() + _PRIOR_ERRORS * weights.mean()))
 
 
 def by_clarity(models: Sequence[Perceptron], held_out: WeightedRows) -> Candidates:
-    """The states of one training, each calibrated, with the clearest as the best."""
-    rows = held_out.take(np.arange(0, len(held_out.target), len(held_out.target) // _MOST_ROWS_TO_JUDGE + 1))
+    """The checkpoints of one training run, each calibrated. The best is the one with the highest `clarity`."""
+    rows = held_out.take(np.arange(0, len(held_out.target), len(held_out.target) // _MOST_SAMPLED_ROWS + 1))
     calibrated = [_calibrated(model, rows) for model in models]
     losses = [-clarity(scores, rows.target, rows.weights) for _, scores in calibrated]
     return Candidates(np.array(losses), lambda index: calibrated[index][0])
@@ -90,10 +90,8 @@ class PlainReference:
         batches = rng.choice(
             len(train.target), (CHECKED_STEPS[-1] + 1, _BATCH_SIZE), p=train.weights / train.weights.sum()
         )
-        network, models = (
-            MLPClassifier((_WIDTH,), batch_size=_BATCH_SIZE, shuffle=False, random_state=seed),
-            [],
-        )
+        network = MLPClassifier((_WIDTH,), batch_size=_BATCH_SIZE, shuffle=False, random_state=seed)
+        models = []
         # One call takes many steps, since each has a fixed cost.
         stops = sorted({*range(0, len(batches), _STEPS_A_CALL), *CHECKED_STEPS})
         for done, step in pairwise([-1, *stops]):
@@ -105,18 +103,15 @@ class PlainReference:
                 # Early states then hold what was learned, and not the noise of the first weights.
                 network.coefs_[-1][:] = 0
             if step in CHECKED_STEPS:
-                copies = (
-                    [part.astype(np.float32) for part in parts]
-                    for parts in (network.coefs_, network.intercepts_)
-                )
-                coefs, intercepts = map(tuple, copies)
+                coefs = tuple(each.astype(np.float32) for each in network.coefs_)
+                intercepts = tuple(each.astype(np.float32) for each in network.intercepts_)
                 models.append(Perceptron(coefs, intercepts, step).on_raw(centre, spread))
         return by_clarity(models, held_out)
 
 
 def centre_and_spread(features: Any) -> tuple[np.ndarray, float]:
-    """One spread for all columns: on its own scale, a pixel that is nearly always black would be loud noise."""
-    sample = features[:: features.shape[0] // _MOST_ROWS_TO_JUDGE + 1]
+    """One spread for all columns: scaled on its own, a pixel that is nearly always black would amplify noise."""
+    sample = features[:: features.shape[0] // _MOST_SAMPLED_ROWS + 1]
     if sparse.issparse(sample):
         return np.zeros(sample.shape[1], np.float32), float(np.sqrt(sample.power(2).mean())) or 1.0
     centre = sample.mean(axis=0).astype(np.float32)

@@ -26,7 +26,7 @@ _MOST_ROWS_UNSMOOTHED, _ROWS_A_SMOOTHING_ROW, _MOST_SMOOTHING = 20_000, 500, 100
 @record("trees")
 class TreeModel:
     text: str  # LightGBM's own model format
-    offset: float = 0.0  # taken off the label for training
+    offset: float = 0.0  # subtracted from the label for training
 
     @cached_property
     def booster(self) -> "lightgbm.Booster":
@@ -81,7 +81,7 @@ class TreeLearner:
     def settings(self, train: WeightedRows, seed: int, size: float | None = None) -> dict[str, Any]:
         """`size` is the effective number of training rows, if `train` holds only a sample of them."""
         size = effective_size(train.weights) if size is None else size
-        # Large trees cut off small leaves by chance. This draws each toward its parent, as so many rows would.
+        # Large trees split off small leaves by chance. This shrinks each toward its parent, by so many prior rows.
         smoothing = np.clip((size - _MOST_ROWS_UNSMOOTHED) / _ROWS_A_SMOOTHING_ROW, 0, _MOST_SMOOTHING)
         n_columns = train.features.shape[1]
         # Over hundreds of columns, the search through their bins costs more than the rows do.
@@ -92,7 +92,7 @@ class TreeLearner:
         if self.terms:
             is_term = np.isin(np.arange(n_columns), self.terms)
             bins["max_bin_by_feature"] = np.where(is_term, _BINS_A_TERM, bins["max_bin"]).tolist()
-        # Columns drawn for a whole tree spare their histograms too.
+        # Sampling the columns once for a whole tree also saves building the others' histograms.
         drawn = "feature_fraction" if is_wide else "feature_fraction_bynode"
         objective: dict[str, Any] = {"objective": "regression"}
         if train.n_classes == 2:

@@ -1,4 +1,4 @@
-"""A user's scikit-learn estimator or pipeline as a learner, and why it failed, in terms of the user's table."""
+"""A user's scikit-learn estimator or pipeline as a learner, with errors that point to the user's own table."""
 
 import re
 from dataclasses import dataclass, replace
@@ -23,9 +23,9 @@ from .sampling import resample
 # Forests and neighbours give probabilities of exactly 0, whose logarithm would swamp the head.
 _LEAST_PROBABILITY = 2e-3
 
-_ONE_ROW_IN = 7
+_VALIDATION_PARTS = 7  # One of these is set aside for early stopping.
 _ROWS_FOR_AUTOMATIC_STOPPING = 10_000  # as scikit-learn documents it
-_SETTINGS = (
+_EARLY_STOPPING_SETTINGS = (
     "early_stopping",
     "early_stopping_round",
     "early_stopping_rounds",
@@ -45,14 +45,14 @@ class WrappedModel:
     estimator: Any
     n_classes: int | None
     seen: np.ndarray | None  # the classes that its training rows held, which it knows as 0, 1, 2...
-    had_gaps: np.ndarray  # the columns in which its training rows had some
-    offset: float  # taken off the label for training
+    had_gaps: np.ndarray  # the columns in which its training rows had missing values
+    offset: float  # subtracted from the label for training
     names: list[Any] | None = None  # by which it knows the columns, if it would refuse their own
 
     def scores(self, features: Any) -> np.ndarray:
         try:
             scores = self._scores(features if self.names is None else features.set_axis(self.names, axis=1))
-        except (ValueError, TypeError, AttributeError) as error:  # A vectoriser asks NaN for its lower case.
+        except (ValueError, TypeError, AttributeError) as error:  # A vectoriser calls lower() on NaN.
             if explained := cannot_predict(self.estimator, error, features, self.had_gaps):
                 raise explained from error
             raise
@@ -158,10 +158,10 @@ class WrappedLearner:
 
 
 def is_linear(estimator: Any) -> bool:
-    """Whether it is too stiff to memorise single rows, so that weights bind without thinning."""
+    """Whether it has too little capacity to memorise single rows, so that weights work without thinning."""
     last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
-    stiff = ("sklearn.linear_model", "sklearn.naive_bayes", "sklearn.discriminant_analysis")
-    return isinstance(last, LinearSVC | LinearSVR) or type(last).__module__.startswith(stiff)
+    modules = ("sklearn.linear_model", "sklearn.naive_bayes", "sklearn.discriminant_analysis")
+    return isinstance(last, LinearSVC | LinearSVR) or type(last).__module__.startswith(modules)
 
 
 def picks_columns(estimator: Any) -> bool:
@@ -205,14 +205,14 @@ def wants_validation(estimator: Any, rows: WeightedRows) -> bool:
         return False
     settings = estimator.get_params()
     callbacks = [type(callback).__name__ for callback in settings.get("callbacks") or ()]
-    return any(settings.get(name) for name in _SETTINGS) or "EarlyStopping" in callbacks
+    return any(settings.get(name) for name in _EARLY_STOPPING_SETTINGS) or "EarlyStopping" in callbacks
 
 
 def fit_with_validation(estimator: Any, rows: WeightedRows, seed: int) -> Any:
     """The validation rows are taken from the training rows, so that no held-out row chooses the model it scores."""
     groups = np.arange(len(rows.target)) if rows.groups is None or not np.ptp(rows.groups) else rows.groups
     classes = rows.target if rows.task.has_classes else np.zeros(len(groups), int)
-    folds = make_folds(classes, groups, _ONE_ROW_IN, np.random.default_rng(seed))
+    folds = make_folds(classes, groups, _VALIDATION_PARTS, np.random.default_rng(seed))
     train, aside = max(folds, key=lambda fold: len(np.unique(classes[fold[0]])))  # so that no class is lost
     return _fit(estimator, rows.take(train), rows.take(aside))
 
@@ -266,7 +266,7 @@ def columns_with_gaps(features: Any) -> np.ndarray:
 def cannot_predict(
     estimator: Any, error: Exception, features: Any, had_gaps: np.ndarray
 ) -> LearnerError | None:
-    """None if nothing in the rows explains the error."""
+    """An error that names the values which the estimator cannot take, or None if the rows do not explain it."""
     failed, is_unseen = f"Your {name_of(estimator)} cannot predict", _OF_UNSEEN_CATEGORIES.search(str(error))
     if quoted := _quoted_cells(features, str(error)):
         remedy = f"{_TAKE_UNSEEN}, or correct those rows" if is_unseen else "Correct those rows"
@@ -296,7 +296,7 @@ def lacks_classes(estimator: Any, error: Exception, n_seen: int, n_classes: int)
 
 
 def fails_either_way(estimator: Any, as_given: Exception, as_numbers: Exception) -> UnspurError:
-    """Either error may be the real one: the first is often just about words or gaps."""
+    """Report both errors, since the first is often only about words or missing values."""
     first, second = (
         str(error) if isinstance(error, LearnerError) else f"{cause_of(error)}."
         for error in (as_given, as_numbers)

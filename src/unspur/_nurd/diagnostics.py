@@ -1,4 +1,4 @@
-"""What a user is told of the rows before a fit, and of the model after it."""
+"""Notices about the rows before a fit, and about the model after it."""
 
 from functools import partial
 
@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from .._data.label import Label
-from .._data.table import Predict, Table, take_rows, with_columns_of
+from .._data.table import Predict, Table, take_rows
 from .._errors import listing
+from .._learners.importance import permutation_importance
 from .._nuisance.weights import tiny_classes
 from .backend import Plan
 from .result import Result
@@ -16,7 +17,7 @@ from .rows import Rows
 
 _FEWEST_ROWS = 100  # On fewer, an honest model is perfect by chance too often.
 _PERFECT_ACCURACY, _PERFECT_R2 = 0.99, 0.98
-_MOST_ROWS, _FEWEST_ROWS_IF_WIDE, _MOST_CELLS = 300, 30, 2_000_000
+_MOST_ROWS, _FEWEST_ROWS_IF_WIDE, _MOST_VALUES = 300, 30, 2_000_000  # in the sample that is shuffled
 _BLOCKS, _MOST_NAMED = 20, 5
 _LEAST_SHARE_OF_TOP_EFFECT = 0.15
 
@@ -27,7 +28,7 @@ def row_notices(rows: Rows) -> list[str]:
         units = "rows" if rows.given_groups is None else "groups"
         notices.append(
             f"Too few {units} have {label.name}={listing(label.classes[is_rare])} to learn from, so the fit gives "
-            "them little say, and will seldom predict that. Check for a typing slip, or merge or drop those rows."
+            "them a small weight, and will seldom predict that. Check for a typing slip, or merge or drop those rows."
         )
     if rows.n_duplicates > max(1, len(label) // 100):
         notices.append(f"{rows.n_duplicates:,} rows repeat an earlier row. Copies are held out together.")
@@ -90,7 +91,7 @@ def _label_leak_notice(score: str, result: Result, plan: Plan) -> str:
 def _balanced_sample(features: Table, label: Label, rng: np.random.Generator) -> np.ndarray:
     """Classes get equal chances, since a feature that gives away a rare one varies only where it occurs."""
     width = features.shape[1] if features.ndim == 2 and not sparse.issparse(features) else 1
-    size = min(len(label), _MOST_ROWS, max(_FEWEST_ROWS_IF_WIDE, _MOST_CELLS // width))
+    size = min(len(label), _MOST_ROWS, max(_FEWEST_ROWS_IF_WIDE, _MOST_VALUES // width))
     chances = np.ones(len(label)) if label.classes is None else 1 / np.bincount(label.values)[label.values]
     return rng.choice(len(label), size, replace=False, p=chances / chances.sum())
 
@@ -98,9 +99,8 @@ def _balanced_sample(features: Table, label: Label, rng: np.random.Generator) ->
 def main_features(predict: Predict, rows: Table, rng: np.random.Generator) -> list[int]:
     """The positions of the columns whose shuffling moves the scores most, the strongest first.
 
-    A wide table is shuffled in blocks, and only the strongest are split further, so the number of
-    predictions grows with the logarithm of its width. `measure_reliance` cannot serve here: it edits the cells
-    that it takes for text, and a user's pipeline may keep lists or arrays in them.
+    A wide table is shuffled in blocks, and only the strongest are split further, so the number of predictions grows
+    with the logarithm of its width.
     """
     if rows.ndim == 1 or rows.shape[1] == 1:
         return [0]
@@ -108,9 +108,7 @@ def main_features(predict: Predict, rows: Table, rng: np.random.Generator) -> li
     candidates = np.arange(rows.shape[1])
     while True:
         blocks = np.array_split(candidates, min(len(candidates), _BLOCKS))
-        effects = np.array(
-            [np.linalg.norm(predict(with_columns_of(rows, donors, at)) - scores) for at in blocks]
-        )
+        effects = permutation_importance([predict], [scores], rows, donors, blocks)[:, 0]
         ranked = np.argsort(-effects, kind="stable")[: _MOST_NAMED + 1]
         strong = [blocks[at] for at in ranked if effects[at] > _LEAST_SHARE_OF_TOP_EFFECT * effects.max()]
         if all(len(block) == 1 for block in strong):

@@ -19,7 +19,7 @@ from .._records import record
 
 
 class Views:
-    """The views "raw", "linear", "dense" and "trees", each made when first needed."""
+    """A table in each encoding that a learner may read: "raw", "linear", "dense" or "trees". Each is made once."""
 
     def __init__(self, table: Table, encoder: FeatureEncoder | None = None) -> None:
         self._made: dict[str, Any] = {"raw": table}
@@ -34,17 +34,14 @@ class Views:
         if view == "dense":
             return self["linear"].toarray() if sparse.issparse(self["linear"]) else self["linear"]
         if view not in self._made:
-            table = self._made["raw"]
-            is_linear = view == "linear"
+            table, linear = self._made["raw"], self._made.get("linear")
             self._made[view] = (
-                self.encoder.linear(table)
-                if is_linear
-                else self.encoder.trees(table, self._made.get("linear"))
+                self.encoder.linear(table) if view == "linear" else self.encoder.trees(table, linear)
             )
         return self._made[view]
 
     def to_draw_from(self, view: str) -> Any:
-        """A view from which only rows will be taken. Of a long table, just those are encoded."""
+        """The same view, for a caller that only takes rows from it. To save memory, many rows are encoded on demand."""
         table = self._made["raw"]
         # Texts cost more to encode again than to keep.
         if view == "raw" or table.shape[0] <= MANY_ROWS or "text" in self.encoder.kinds:
@@ -99,7 +96,7 @@ class Predictor:
 
     @property
     def n_folds(self) -> int:
-        """The built-in linear learner's folds have been merged into one model."""
+        """The most models that any mean holds. The built-in linear learner's folds are merged into one."""
         models = [own for blend in self.blends for own in blend.models]
         return max(len(own.models) if isinstance(own, MeanModel) else 1 for own in models)
 
@@ -111,7 +108,7 @@ class Predictor:
         return replace(self, head=head, has_idle_blend=False)
 
     def _blocks(self, table: Table) -> Iterable[Table]:
-        # A user's pipeline that reads words itself gets them whole, so that its errors and warnings are of all rows.
+        # A user's pipeline that reads words itself gets them whole, so that its errors and warnings cover all rows.
         reads_words = not is_numeric(table) and any("raw" in blend.views for blend in self.blends)
         return [table] if self.encoder is None or reads_words else row_blocks(table)
 

@@ -9,15 +9,17 @@ from .._nuisance.encoding import Nuisance
 from .._records import record
 
 _SKETCH_SIZE = 1024
-_FEWEST_MATCHES, _LEAST_SHARE = 3, 0.2
+_FEWEST_MATCHES, _LEAST_SHARE = 3, 0.2  # beyond chance, before rows count as seen in training
 _MOST_LEVELS = 5000
 
 
 @record("provenance")
 class Provenance:
-    sketch: np.ndarray  # the lowest hashes of the rows' features: an even sample to check any file against
-    repeat_share: float  # of the training rows that have a twin, as fresh rows then will
-    levels: dict[str, tuple[str, ...]]  # of each categorical nuisance column but identifiers
+    sketch: (
+        np.ndarray
+    )  # the lowest hashes of the rows' features, which any other table can be checked against
+    repeat_share: float  # of the training rows that have a duplicate; new rows will match about as often
+    levels: dict[str, tuple[str, ...]]  # of each categorical nuisance column, except identifiers
     has_lone_levels: bool = True  # Version 0.1 listed the levels of a single row too.
 
     @classmethod

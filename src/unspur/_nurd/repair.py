@@ -29,13 +29,13 @@ OWN_ROWS = (
     "it looks better than it is, and the repair would trust it too much."
 )
 LEAST_PROBABILITY = 1e-6
-_FEWEST_ROWS_TO_JUDGE, _LEAST_SPREAD = 50, 0.2  # The second is a share of the spread in training.
+_FEWEST_ROWS_TO_CHECK, _LEAST_SPREAD = 50, 0.2  # The second is a share of the spread in training.
 _THUMBNAIL = 12  # pixels a side
 
 
 @record("column-scores")
 class ColumnScores:
-    """Another model's scores, which stand in the table. A gap counts as the usual score."""
+    """Another model's scores, read from columns of the table. A missing one is replaced by the mean score."""
 
     columns: np.ndarray  # of the view for trees
     are_probabilities: bool
@@ -43,15 +43,15 @@ class ColumnScores:
     scaling: LinearModel
 
     def scores(self, features: Any) -> np.ndarray:
-        values = _linked(_taken(features, self.columns), self.are_probabilities)
+        values = _as_logits(_dense_columns(features, self.columns), self.are_probabilities)
         return self.scaling.scores(np.where(np.isnan(values), self.usual, values))
 
 
-def _taken(matrix: Any, columns: np.ndarray) -> np.ndarray:
+def _dense_columns(matrix: Any, columns: np.ndarray) -> np.ndarray:
     return np.asarray(matrix[:, columns].toarray() if sparse.issparse(matrix) else matrix[:, columns], float)
 
 
-def _linked(values: np.ndarray, are_probabilities: bool) -> np.ndarray:
+def _as_logits(values: np.ndarray, are_probabilities: bool) -> np.ndarray:
     if not are_probabilities:
         return values
     values = values.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
@@ -59,7 +59,7 @@ def _linked(values: np.ndarray, are_probabilities: bool) -> np.ndarray:
 
 
 def score_of_columns(names: Sequence[str], views: Views, label: Label, weights: np.ndarray) -> Score:
-    """Their scale, their direction and their order are fitted, so any vendor's convention will do."""
+    """The score s from these columns. Their scale, sign and order are fitted, so any vendor's convention will do."""
     if not isinstance(views["raw"], pd.DataFrame):
         raise UnspurError("base_score names columns, but X has no names. Give X as a data frame.")
     known = list(map(str, views["raw"].columns))
@@ -73,9 +73,9 @@ def score_of_columns(names: Sequence[str], views: Views, label: Label, weights: 
     if (n_classes := label.n_classes or 0) > 2 and len(names) < n_classes - 1:
         raise UnspurError(f"The label has {n_classes} classes. Give a column of scores for each.")
     columns = np.array([np.argmax(views.encoder.tree_sources == known.index(name)) for name in names])
-    values = _taken(views["trees"], columns)
+    values = _dense_columns(views["trees"], columns)
     are_probabilities = bool(label.task.has_classes and np.nanmin(values) >= 0 and np.nanmax(values) <= 1)
-    values = _linked(values, are_probabilities)
+    values = _as_logits(values, are_probabilities)
     usual, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0).clip(1e-300)
     rows = WeightedRows(np.nan_to_num((values - usual) / spread), label.values, weights, label.task)
     fitted: Any = LinearLearner().fit(rows, rows, 0).best()
@@ -87,14 +87,14 @@ def score_of_columns(names: Sequence[str], views: Views, label: Label, weights: 
 
 
 def check_base_scores(names: Sequence[str], predictor: Predictor, table: Any) -> None:
-    """Later scores must be there, and on the scale of training. A model that only reads them cannot notice."""
+    """Check that new rows have their base scores, on the same scale as in training."""
     assert predictor.encoder is not None
     model, scaler = predictor.blends[0].models[0], predictor.encoder.scaler
     known = list(map(str, table.columns))
     assert isinstance(model, ColumnScores) and isinstance(scaler, Standardiser)
     for name, at in zip(names, model.columns, strict=True):
         values = read_numbers(column_at(table, known.index(name)))
-        present, are_many = values[~np.isnan(values)], len(values) >= _FEWEST_ROWS_TO_JUDGE
+        present, are_many = values[~np.isnan(values)], len(values) >= _FEWEST_ROWS_TO_CHECK
         low, high = (-1e-3, 1 + 1e-3) if model.are_probabilities else (scaler.low[at], scaler.high[at])
         outside = present[(present < low) | (present > high)]
         usual = (
@@ -112,7 +112,7 @@ def check_base_scores(names: Sequence[str], predictor: Predictor, table: Any) ->
             raise UnspurError(f"{about} is empty, so the predictions would be guesses. Fill in the scores.")
         if len(outside):
             warn(f"{about} has a few values far from that, whose rows get extreme predictions. Check them.")
-        if len(present) >= _FEWEST_ROWS_TO_JUDGE and present.std() < _LEAST_SPREAD * scaler.scale[at]:
+        if len(present) >= _FEWEST_ROWS_TO_CHECK and present.std() < _LEAST_SPREAD * scaler.scale[at]:
             warn(f"{about} hardly varies. If its scale has changed, the predictions are wrong. {remedy}")
         if len(present) < len(values) * (0.5 if at in scaler.flagged else 1):
             warn(
@@ -143,6 +143,8 @@ def _as_score(model: Model, view: str, views: Views) -> Score:
 
 @dataclass(frozen=True, eq=False)
 class FrozenModel:
+    """The user's fitted estimator, with its classes matched to the label's."""
+
     wrapped: WrappedModel
 
     @classmethod
@@ -174,7 +176,7 @@ class ScoresAndVectors:
     """For images, or with an encoder: the old model's scores, and then vectors from which t is learned."""
 
     model: FrozenModel
-    encoder: Any  # fitted; None takes thumbnails
+    encoder: Any  # fitted; with None, the vectors are thumbnails of the images
 
     def transform(self, features: Any) -> Table:
         return self.beside(features, None if self.encoder is None else self.encoder.transform(features))

@@ -109,7 +109,7 @@ class Result:
 
     @property
     def mixture(self) -> Mixture | None:
-        """None only for a file that was saved before models could be monitored."""
+        """The monitor's model of the cells. Only the oldest model files have none."""
         return self.fit.mixture if self.mixture_rows is None else self.mixture_rows.mixture
 
     @property

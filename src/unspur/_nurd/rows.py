@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,15 +24,16 @@ from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
 from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
-from .._seeds import draw_seed
+from .._seeds import Seed, draw_seed
 from .._shift.catalogue import choose_metric, metric_for_task
+from .._types import CategoricalChoice, ClassLabel, ClassPrior, ColumnNames, Splits
 
 NO_IDS: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True)
 class Arguments:
-    """Those of `fit`, as the user gave them."""
+    """The arguments of `fit`, as the user gave them."""
 
     X: Any
     y: Any
@@ -43,23 +44,23 @@ class Arguments:
 
 @dataclass(frozen=True)
 class Settings:
-    """Those of a constructor that mean the same for every backend."""
+    """The constructor's parameters that mean the same for every backend."""
 
     owner: str  # the estimator's class, for messages
     task: str
     method: str  # "NuRD", "plain" or "reweighted"
-    nuisance: Any
-    groups: Any
+    nuisance: Source | ColumnNames | None
+    groups: ColumnNames | None
     keep_nuisance: bool
-    categorical_nuisance: Any
-    strength: Any
-    class_prior: Any
-    cv: Any
-    random_state: Any
+    categorical_nuisance: CategoricalChoice
+    strength: float | Literal["auto"]
+    class_prior: ClassPrior | None
+    cv: Splits | None
+    random_state: Seed
     leaves_out_ids: bool = False
     metric: str = "auto"
     max_price: float | None = None
-    pos_label: Any = None
+    pos_label: ClassLabel | None = None
     columns_read: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # where the learner reads only some
 
     def check(self) -> None:
@@ -90,7 +91,7 @@ class Settings:
 
     @property
     def set_aside(self) -> list[Any]:
-        """The columns of X that are no features."""
+        """The columns of X that are not features."""
         is_feature = self.keep_nuisance or isinstance(self.nuisance, Source)
         nuisance = [] if is_feature else column_names(self.nuisance, "nuisance")
         return nuisance + column_names(self.groups, "groups")
@@ -120,6 +121,8 @@ class Population:
 
 @dataclass(frozen=True)
 class Rows:
+    """The training rows, checked and encoded."""
+
     features: Any  # a table, or images
     label: Label
     nuisance: Nuisance
@@ -184,7 +187,7 @@ class FeatureReader:
         return source.transform(features) if y is None else clone(source).fit_transform(features, y)
 
     def second_reference(self) -> ReferenceModel | None:
-        """One more that `Inferred` may try on images."""
+        """A further reference model that `Inferred` may try on images."""
         return None
 
 
@@ -196,9 +199,9 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
             f"Found inconsistent numbers of samples: X has {table.shape[0]:,} rows and y has {len(label):,}. "
             "Give one label for each row."
         )
-    choose_metric(settings.metric, label)  # It may need pos_label, which is better said before any training.
+    choose_metric(settings.metric, label)  # Refuse a metric that needs pos_label before any training.
     source = settings.nuisance if isinstance(settings.nuisance, Source) else None
-    nuisance, groups = _sides(table, given, settings)
+    nuisance, groups = _nuisance_and_groups(table, given, settings)
     features, reference = without_columns(table, settings.set_aside), None
     warn_of_survival(features, label)
     with_ids, ids = features, NO_IDS
@@ -220,7 +223,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
 
     weights = read_sample_weight(given.sample_weight, len(label))
     encoded = read_nuisance(nuisance, label, settings.categorical_nuisance, source and source_name(source))
-    _warn_of_half_a_pair(features, encoded, settings)
+    _warn_of_unread_text(features, encoded, settings)
     codes = encode_groups(groups, len(label))
     if not weights.all():
         if settings.cv is not None and not np.isscalar(settings.cv) and not hasattr(settings.cv, "split"):
@@ -257,7 +260,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
 def repeats_in_features(
     rows: Rows, set_aside: list[Any], unused: pd.DataFrame | None = None
 ) -> Repeats | None:
-    """Unless groups were given. The IDs that were left out are searched too, and so are the `unused` columns."""
+    """A column that should have been the groups, if none were given. Left-out IDs and `unused` columns count too."""
     if rows.given_groups is not None or rows.population is not None:
         return None
     columns = as_columns(rows.features if rows.with_ids is None else rows.with_ids).reset_index(drop=True)
@@ -269,7 +272,7 @@ def repeats_in_features(
     return find_repeats(columns, rows.label, rows.groups)
 
 
-def _warn_of_half_a_pair(features: Any, nuisance: Nuisance, settings: Settings) -> None:
+def _warn_of_unread_text(features: Any, nuisance: Nuisance, settings: Settings) -> None:
     named = set(map(str, settings.set_aside))
     texts = list(dict.fromkeys(repr(each.describes) for each in nuisance.columns if each.describes in named))
     if (
@@ -283,7 +286,7 @@ def _warn_of_half_a_pair(features: Any, nuisance: Nuisance, settings: Settings) 
         )
 
 
-def _sides(table: Any, given: Arguments, settings: Settings) -> tuple[Any, Any]:
+def _nuisance_and_groups(table: Any, given: Arguments, settings: Settings) -> tuple[Any, Any]:
     """The nuisance and the groups, from named columns or as values. A source's nuisance is still None."""
     has_source = isinstance(settings.nuisance, Source)
     if has_source and given.nuisance is not None:
@@ -306,7 +309,7 @@ def _sides(table: Any, given: Arguments, settings: Settings) -> tuple[Any, Any]:
     return nuisance, side_values(table, settings.groups, given.groups, "groups")
 
 
-def _seeded(source: Inferred, label: Label, random_state: Any) -> Inferred:
+def _seeded(source: Inferred, label: Label, random_state: Seed) -> Inferred:
     if not label.task.has_classes:
         raise UnspurError(
             "A shortcut can be inferred only for classes, and this label holds values. Name the nuisance, or derive "

@@ -29,7 +29,6 @@ from .._data.table import (
     has_columns,
     take_rows,
     warn_of_other_order,
-    with_columns_of,
 )
 from .._data.task import as_scores
 from .._data.text import without_word, word_indicators
@@ -37,6 +36,7 @@ from .._errors import UnspurError
 from .._estimators.base import BaseNuRD, features_for, fit_quietly, scores_of, settings_of
 from .._estimators.nurd import NuRDClassifier, NuRDRegressor
 from .._estimators.settings import SavableEncoder
+from .._learners.importance import permutation_importance
 from .._nuisance.binnings import nuisance_bins
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.sources import Inferred, Source
@@ -58,7 +58,6 @@ _MOST_ROWS, _MOST_VALUES = 3000, 4_000_000  # in the sample
 _MOST_FEATURES, _MOST_WORDS = 200, 120
 _FEWEST_SHUFFLED, _MOST_SHUFFLED = 30, 600  # rows for each feature
 _TEXTS_A_WORD, _FEWEST_TEXTS = 12, 3
-_VALUES_A_CALL = 2_000_000
 _ROWS_THROUGH_AN_ENCODER = 1500
 
 
@@ -330,23 +329,15 @@ def _dense_column(table: Any, position: int) -> pd.Series:
 def _shuffled(
     sample: _Sample, positions: np.ndarray, budget: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """For each column, each model's mean move. Many columns share a call, since each call has a fixed cost."""
+    """For each column, each model's mean move."""
     if not len(positions):
         return
-    n_rows, width = sample.rows.shape[0], count_columns(sample.rows)
+    n_rows = sample.rows.shape[0]
     count = int(np.clip(budget // len(positions), _FEWEST_SHUFFLED, _MOST_SHUFFLED))
     own = np.arange(count) % n_rows
     rows, donors = take_rows(sample.rows, own), take_rows(sample.rows, rng.integers(n_rows, size=count))
-    n_calls = 1 if sparse.issparse(rows) else -(-len(positions) * count * width // _VALUES_A_CALL)
-    for some in np.array_split(positions, min(n_calls, len(positions))):
-        changed = _stacked([with_columns_of(rows, donors, some[[at]]) for at in range(len(some))])
-        yield from sample.moves(changed, np.tile(own, len(some))).reshape(2, len(some), count).mean(axis=2).T
-
-
-def _stacked(tables: list[Any]) -> Table:
-    if isinstance(tables[0], pd.DataFrame):
-        return pd.concat(tables, ignore_index=True)
-    return sparse.vstack(tables, format="csr") if sparse.issparse(tables[0]) else np.concatenate(tables)
+    before = [scores[own] for scores in sample.scores]
+    yield from permutation_importance(sample.models, before, rows, donors, [*positions[:, None]])
 
 
 def _without_words(sample: _Sample, position: int, budget: int) -> tuple[list[str], np.ndarray, np.ndarray]:
