@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
-ROWS_A_BLOCK = "unspur._data.table._MIXED_ROWS_A_BLOCK"
+ROWS_A_BLOCK = "unspur._data.table._MIXED_ROWS_PER_BLOCK"
 FORMS = {
     "frame": lambda frame: frame,
     "arrow": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),

@@ -45,8 +45,8 @@ def chosen(signals, leanings, metric="auto"):
     y, noise = rng.integers(2, size=20_000), rng.normal(size=20_000)
     site = np.where(rng.random(20_000) < 0.8, y, 1 - y)
     label, bins, ones = Label(y, np.arange(2)), Bins(site, ("a", "b"), "levels"), np.ones(20_000)
-    cells, scoring = Cells(y, bins, ones, y), choose_metric(metric, label)
-    rows = SelectionRows(label, cells, 1.0 * site[:, None], ones, ones, scoring, np.full(2, 0.5))
+    cells, scoring = Cells.of(label, bins, ones), choose_metric(metric, label)
+    rows = SelectionRows(cells, 1.0 * site[:, None], ones, ones, scoring, np.full(2, 0.5))
     path = [
         (a * (2 * y - 1) + b * (2 * site - 1) + noise)[:, None]
         for a, b in zip(signals, leanings, strict=True)

@@ -55,9 +55,7 @@ class Census:
     """The counts from the first pass, for one partition or for several."""
 
     counts: dict[object, np.ndarray]  # for each class, its rows by bucket, with duplicates apart and joined
-    sketch: (
-        pd.DataFrame
-    )  # for the lowest hashes of the features, the number of rows and the range of the labels
+    sketch: pd.DataFrame  # for the lowest hashes of the features: the rows' count and range of labels
     has_negatives: bool  # among a label's values
 
     @classmethod

@@ -110,9 +110,8 @@ class BaseNuRD(BaseEstimator):
         sample_weight : array-like of shape (n_rows,), optional
         """
         with planned(self, Arguments(X, y, nuisance, groups, sample_weight)) as plan:
-            has_own_folds = not isinstance(
-                self.cv, int | None
-            )  # These may already keep a person's rows together.
+            # The user's own folds may already keep each person's rows together.
+            has_own_folds = not isinstance(self.cv, int | None)
             if not has_own_folds and (repeats := repeats_in_features(plan.rows, settings_of(self).set_aside)):
                 warn(repeats.advice())
             result, notices = pipeline.fit(plan)

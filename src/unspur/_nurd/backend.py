@@ -36,9 +36,7 @@ class Plan:
     metric: str  # by which the strength is chosen
     max_price: float | None
     notices: tuple[str, ...] = ()  # what the user should be told about the rows and the weights
-    baselines: dict[str, Any] = field(
-        default_factory=dict, init=False
-    )  # the `Result` of each that was fitted
+    baselines: dict[str, Any] = field(default_factory=dict, init=False)  # each one's `Result`, once fitted
 
     @property
     def is_long(self) -> bool:
@@ -50,7 +48,7 @@ class Plan:
         """The rows that some fold holds out. The head is fitted to them, and the audit describes them."""
         return covered_rows(self.folds)
 
-    @cached_property
+    @property
     def held_out_cells(self) -> Cells:
         label, weights = self.rows.label.take(self.covered), self.rows.sample_weight[self.covered]
         return Cells.of(label, self._held_out_bins, weights)

@@ -31,9 +31,8 @@ LEAST_SKILL = 2.0  # A score whose `skill` is lower is treated as noise.
 
 _TREE_SHARES = (0.0, 1.0, 0.5, 0.25, 0.75)  # Of two with equal losses, the earlier and simpler is taken.
 _NEGLIGIBLE_GAIN = 0.02  # as a share of the loss that the trees alone add
-_LONG_TABLE_PATIENCE = (
-    100  # The held-out loss can rest for dozens of rounds before trees find an interaction.
-)
+# The held-out loss can rest for dozens of rounds before the trees find an interaction.
+_LONG_TABLE_PATIENCE = 100
 
 # Caps on the rows that one model trains on.
 _ROWS_A_COEFFICIENT = 1000  # More would lower a linear model's log loss by under 0.0005.

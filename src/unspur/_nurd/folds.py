@@ -29,9 +29,7 @@ _ENOUGH_HELD_OUT = 25_000
 
 _HELD_OUT_A_CELL = 2000  # rows in the smallest cell, for a standard error of about one point
 _MOST_HELD_OUT, _LARGEST_GROUP = 0.2, 0.002  # as shares of the rows
-_FEWEST_ROWS_TO_REFUSE = (
-    10  # A class with fewer rows can miss a fold by chance, which only deserves a warning.
-)
+_FEWEST_ROWS_TO_REFUSE = 10  # A smaller class can miss a fold by chance, which only gets a warning.
 
 
 def choose_folds(cv: Splits | None, rows: Rows, cells: np.ndarray, seed: int) -> list[Fold]:
@@ -87,9 +85,8 @@ def fold_notices(label: Label, folds: list[Fold]) -> list[str]:
     trained = [train for train, _ in folds if len(train)]  # On a cluster, the training rows lie elsewhere.
     if label.classes is None or not trained:
         return []
-    is_seen = (
-        np.array([np.bincount(label.values[train], minlength=len(label.classes)) for train in trained]) > 0
-    )
+    counts = [np.bincount(label.values[train], minlength=len(label.classes)) for train in trained]
+    is_seen = np.array(counts) > 0
     if is_seen.all():
         return []
     message = (

@@ -28,9 +28,7 @@ _STRENGTHS_FOR_MANY_CLASSES = (0.0, 1.0, 10.0, 100.0)
 # The ridge pulls toward r = s as hard as this many rows would. Without it, a head on 100 rows can reverse s.
 _RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
 _LEAST_SCALE = 0.05  # of a calibrated score, so that it keeps its sign and its ranking
-_MOST_REMOVED_VARIANCE = (
-    0.4  # The share is estimated from few rows, and the factor 1 / (1 − share) has no bound.
-)
+_MOST_REMOVED_VARIANCE = 0.4  # It is a noisy estimate, and the factor 1 / (1 − share) has no bound.
 _MOST_INTERCEPT_STEPS = 100
 _LEAST_CORRECTION = 0.03  # of a logit; a smaller one does not justify predicting every training row
 

@@ -49,11 +49,8 @@ def nuisance_scores(
         covariance, explained = _dependence_of(label_score, label, directions, weights, fitter.covered)
         direction = directions.positions @ covariance.astype(directions.positions.dtype)
         found.append((built_in.nuisance(_positive(direction), weights, Regression()), None))
-        if (
-            explained > _STRONG_DEPENDENCE
-            and bins.kind == "levels"
-            and len(bins.names) <= _MOST_LEVELS_LEARNED
-        ):
+        has_few_levels = bins.kind == "levels" and len(bins.names) <= _MOST_LEVELS_LEARNED
+        if has_few_levels and explained > _STRONG_DEPENDENCE:
             # So much has to be cancelled that a score for each level is worth its cost.
             found.append((built_in.nuisance(bins.codes, weights, Classification(len(bins.names))), None))
     # A score that does not predict the nuisance could only cancel noise with noise.
@@ -67,9 +64,8 @@ def _dependence_of(
     values, weights = score.held_out[rows], weights[rows]
     covariance = conditional_covariance(values[:, 0], directions.take(rows), weights)
     deviations = residuals(values, label.take(rows).compact(), weights)[:, 0]
-    return covariance, covariance @ covariance / (
-        np.average(np.square(deviations), weights=weights) or np.inf
-    )
+    variance = np.average(np.square(deviations), weights=weights)
+    return covariance, covariance @ covariance / (variance or np.inf)
 
 
 def _positive(values: np.ndarray) -> np.ndarray:

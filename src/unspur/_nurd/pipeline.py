@@ -67,7 +67,7 @@ def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
             raise
         raise UnspurError(f"No data can tell the label from this nuisance. {use_groups}") from error
     bins = randomization.association.bins
-    cells = cell_codes(rows.label.strata()[0], bins.codes, len(bins.names))
+    cells = cell_codes(rows.label.strata()[0], bins.codes, len(bins.names)).astype(np.int32)
     folds = backend.folds(rows, settings.cv, cells, randomization.weights, seed)
     notices = [*backend.notices(), *fold_notices(rows.label, folds), *row_notices(rows)]
     plan = Plan(
@@ -140,7 +140,6 @@ def _choose_strength(
     strengths = list(heads) if plan.max_price is None else _affordable(plan, path) or [min(heads)]
     association = plan.randomization.association.take(plan.covered)
     selection = SelectionRows(
-        rows.label,
         plan.held_out_cells,
         association.statistic if association.bins.kind == "levels" else rows.directions.positions,
         rows.effective_weights * rows.sample_weight / rows.sample_weight.mean(),
@@ -281,9 +280,6 @@ def _held_out(plan: Plan, fitted: CrossFitted, head: LinearModel) -> HeldOut:
 
 
 def _weighted_size(plan: Plan) -> float:
-    population, randomization = plan.rows.population, plan.randomization
-    return (
-        randomization.effective_size
-        if population is None
-        else population.effective_size(randomization.weights)
-    )
+    if plan.rows.population is None:
+        return plan.randomization.effective_size
+    return plan.rows.population.effective_size(plan.randomization.weights)

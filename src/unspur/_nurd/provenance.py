@@ -15,9 +15,7 @@ _MOST_LEVELS = 5000
 
 @record("provenance")
 class Provenance:
-    sketch: (
-        np.ndarray
-    )  # the lowest hashes of the rows' features, which any other table can be checked against
+    sketch: np.ndarray  # the lowest hashes of the rows' features, to check other tables against
     repeat_share: float  # of the training rows that have a duplicate; new rows will match about as often
     levels: dict[str, tuple[str, ...]]  # of each categorical nuisance column, except identifiers
     has_lone_levels: bool = True  # Version 0.1 listed the levels of a single row too.

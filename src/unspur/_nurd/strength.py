@@ -41,7 +41,6 @@ _SAMPLED_ROWS = 2000  # that stand for the distribution of the nuisance
 class SelectionRows:
     """The held-out rows on which the strength is chosen."""
 
-    label: Label
     cells: Cells
     covariates: np.ndarray  # a few numbers that summarise each row's nuisance
     weights: np.ndarray  # today's, on a scale where an independent row counts as 1
@@ -52,8 +51,8 @@ class SelectionRows:
     def choose(self, path: Sequence[np.ndarray]) -> tuple[int, bool]:
         """The position of the chosen scores in `path`, and whether any beats a constant in the worst case."""
         estimates = np.array([(self._value(each), self._value(self._at_worst(each))) for each in path])
-        unit = self.metric.unit(self.label, self.weights)
-        constant = self.metric.baseline(self.label, self._metric_weights)
+        unit = self.metric.unit(self.cells.label, self.weights)
+        constant = self.metric.baseline(self.cells.label, self._metric_weights)
         # Noise in the effects can only lower these worst cases, so a lead over a constant needs no further margin.
         today_and_worst = utility_weights(estimates[:, 1], constant, unit, lambda _: 0)
         tolerance = unit * min(_TOLERANCE / np.sqrt(self.weights.sum()), LEAST_MARGIN)
@@ -62,7 +61,8 @@ class SelectionRows:
 
     def _at_worst(self, scores: np.ndarray) -> np.ndarray:
         """The scores with each row moved to a random place in its stratum's worst fifth of the nuisance."""
-        task, strata, levels = self.label.task, self.cells.strata, self.cells.bins.codes
+        label, strata, levels = self.cells.label, self.cells.strata, self.cells.bins.codes
+        task = label.task
         linear, remainder = self._regress_on_covariates(scores)
         effects, spreads, noise = self._effects_and_spreads(remainder)
 
@@ -71,7 +71,7 @@ class SelectionRows:
             rows = np.flatnonzero(strata == stratum)
             # Rank the sampled values of the nuisance by how well a typical row of this stratum would do there.
             effect = linear[self._sample] + effects[stratum, sampled_levels]
-            spread, labels = spreads[stratum, sampled_levels], self.label.values[rows]
+            spread, labels = spreads[stratum, sampled_levels], label.values[rows]
             typical = np.full(_SAMPLED_ROWS, labels[0] if task.has_classes else labels.mean())
             margins = task.margins(moved[rows].mean(axis=0) + effect, typical)
             performance = margins / spread if task.has_classes else -np.hypot(margins, spread)
@@ -85,7 +85,7 @@ class SelectionRows:
     def _regress_on_covariates(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The part of the scores that the covariates explain, and the part that neither they nor the label do."""
         design, pseudoinverse = self._regression
-        given_label = residuals(scores, self.label.compact(), self.weights)
+        given_label = residuals(scores, self.cells.label.compact(), self.weights)
         slopes = pseudoinverse @ given_label
         return self.covariates @ slopes, given_label - design @ slopes
 
@@ -110,7 +110,7 @@ class SelectionRows:
 
     def _value(self, scores: np.ndarray) -> float:
         """The metric for these scores."""
-        label, metric, weights = self.label, self.metric, self._metric_weights
+        label, metric, weights = self.cells.label, self.metric, self._metric_weights
         if isinstance(metric, ErrorMetric):
             losses = metric.losses(label, scores[:, 0], weights)
             return metric.ceiling - float(np.average(losses, weights=weights))
@@ -123,7 +123,7 @@ class SelectionRows:
     @cached_property
     def _regression(self) -> tuple[np.ndarray, np.ndarray]:
         """The covariates given the label, and the matrix that gives their weighted least-squares slopes."""
-        design = residuals(self.covariates, self.label.compact(), self.weights)
+        design = residuals(self.covariates, self.cells.label.compact(), self.weights)
         weighted = design.T * self.weights
         return design, np.linalg.pinv(weighted @ design, 1e-10) @ weighted
 
@@ -141,7 +141,7 @@ class SelectionRows:
         if self.prior is None or self.metric.divides_by_prior:
             shares = class_shares(strata, self.independent_weights, strata.max() + 1)
         else:
-            shares = self.prior[np.unique(self.label.values)]
+            shares = self.prior[np.unique(self.cells.label.values)]
         return with_shares(self.weights, strata, shares)
 
 
