@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator
 
 from .._data.ids import without_identifying_keys
 from .._data.label import Label, with_positive
-from .._data.schema import side_values
+from .._data.schema import columns_for, side_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, features_for, metric_name_for
 from .._process_state import keeps_warning_filters
-from .._questions.audit.api import columns_for, predictions_of, with_positive_of
+from .._questions.audit.rows import predictions_of, with_positive_of
 from .._render.report import Monitoring
 from .._shift.catalogue import choose_metric
 from .._shift.metric import Metric

@@ -29,7 +29,7 @@ _PLAINER_BY = 0.05
 
 
 def nuisance_bins(label: Label, nuisance: Nuisance, groups: np.ndarray | None = None) -> Bins:
-    """Levels if they are few, ranges of a single number, or else ranges of the held-out statistic."""
+    """Levels if they are few, ranges of a single number, or else ranges of the label's held-out prediction from it."""
     n_strata = len(label.strata()[1])
     if levels := levels_of(nuisance, n_strata):
         return levels
@@ -128,7 +128,7 @@ class BinningSearch:
 
     @cached_property
     def _single(self) -> dict[str, Bins]:
-        """The statistic's bins miss a column that does not go with the label today, so each is also tried alone."""
+        """Each column's own bins, since the joint ones miss a column that is not associated with the label today."""
         columns = _named(self.nuisance) if self.bins.kind == "statistic" else []
         found = {column.name: compact(column_bins(column, self._strata.max() + 1)) for column in columns}
         return {name: own for name, own in found.items() if len(own.names) > 1}
@@ -174,7 +174,7 @@ class BinningSearch:
 
 
 def _named(nuisance: Nuisance) -> list[NuisanceColumn]:
-    """One of an image's many descriptors is nothing that a user could name or act on."""
+    """The columns that a user could name, which leaves out the many descriptors of an image."""
     return [c for c in nuisance.columns if not c.describes or len(nuisance.columns) <= _MOST_KEPT]
 
 

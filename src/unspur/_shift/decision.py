@@ -11,9 +11,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-# In the metric's unit. A change of model must be worth a point, and a lead of six counts however few the rows are.
+# In the metric's unit. A change of model must gain one point, and a gain of six counts however few the rows are.
 LEAST_MARGIN, WIDEST_MARGIN = 0.01, 0.06
-_CLEAR_LEAD = 0.03  # over a constant; with few rows, asking for more would keep a model that plainly leans
+# A lead over a constant prediction that always counts. With few rows, a larger one would keep a model that leans.
+_CLEAR_LEAD = 0.03
 
 
 def utility_weights(
@@ -30,7 +31,7 @@ def utility_weights(
 
 
 def mildest_within_noise(utilities: np.ndarray, noise: Callable[[int, int], float]) -> int:
-    """The position of that candidate. `noise(best, milder)` is the margin of error of their difference."""
+    """The position of the first candidate whose utility is within `noise(best, candidate)` of the best one's."""
     best = int(np.argmax(utilities))
     return next((at for at in range(best) if utilities[best] - utilities[at] <= noise(best, at)), best)
 
@@ -41,5 +42,5 @@ def is_affordable(today: float, plain_today: float, max_price: float | None) -> 
 
 
 def margin_for_a_switch(margin_of_error: float, unit: float) -> float:
-    """What counts as noise between two kinds of model."""
+    """The gain in utility that a stronger kind of model needs over a milder one."""
     return float(np.clip(margin_of_error, LEAST_MARGIN * unit, WIDEST_MARGIN * unit))

@@ -1,4 +1,4 @@
-"""Rows of one group, or close in time, are worth less than as many independent ones."""
+"""Correlation between rows of one group or close in time, and the design effects and variances that follow from it."""
 
 from dataclasses import dataclass
 
@@ -12,13 +12,14 @@ from .._learners.base import effective_size
 _CORRELATIONS = np.concatenate([[0], np.geomspace(1e-4, 0.1, 19), np.linspace(0.15, 0.95, 17), [0.999]])
 _LEAST_LIKELIHOOD_GAIN = 1.35  # a one-sided test at 5%
 _BLOCK_COUNTS = (20, 40, 80, 160)
+_DRIFT_LEVEL = 0.002  # of the test for autocorrelation at each of those counts, or under 1% for all four
 _FEWEST_UNITS_A_BLOCK, _MOST_SCALES = 5, 4
-_SIGNIFICANCE, _LEAST_DESIGN_EFFECT = 0.002, 1.3
+_LEAST_DESIGN_EFFECT = 1.3  # Less drift than this widens an interval by under 15%, and is ignored.
 
 
 @dataclass(frozen=True)
 class Dependence:
-    """Clusters whose rows all share a correlation. Without clusters, every row stands alone."""
+    """Clusters with an exchangeable correlation between their rows. Without clusters, the rows are independent."""
 
     clusters: np.ndarray | None = None
     correlation: float = 0.0
@@ -26,7 +27,7 @@ class Dependence:
     nested: "tuple[Dependence, ...]" = ()  # shorter runs, or groups, each with the correlation that it adds
 
     def effective_size(self, weights: np.ndarray) -> float:
-        """Kish's, over the design effect."""
+        """Kish's effective sample size, divided by the design effect."""
         weights = weights / weights.max()  # Tiny ones would underflow when squared.
         return effective_size(weights) / self.design_effect(weights)
 
@@ -61,7 +62,7 @@ class Dependence:
         return max(modelled, float(np.square(np.bincount(self.clusters, influence)).sum()))
 
     def row_shares(self, n_rows: int) -> np.ndarray:
-        """What each row is worth beside a lone one: 1 / (1 + (m − 1) ρ) in a cluster of m."""
+        """Each row's effective weight: 1 / (1 + (m − 1) ρ) in a cluster of m rows."""
         if self.clusters is None:
             return np.ones(n_rows)
         return 1 / (1 + (np.bincount(self.clusters)[self.clusters] - 1) * self.correlation)
@@ -70,7 +71,7 @@ class Dependence:
 def within_groups(
     values: np.ndarray, groups: np.ndarray | None, cells: np.ndarray | None = None
 ) -> Dependence:
-    """With `cells`, a group's rows in each are a cluster of their own."""
+    """The correlation of the values within groups. With `cells`, a group's rows in each cell are one cluster."""
     if groups is None or np.bincount(groups).max() == 1:
         return Dependence()
     clusters = groups if cells is None else crossed(groups, cells)
@@ -105,14 +106,14 @@ def of_errors(
     groups: np.ndarray | None,
     order: np.ndarray | None,
 ) -> Dependence:
-    """How a model's errors go together: in groups, and along `order` if there is one."""
+    """The correlation of a model's errors within groups, and between neighbours in `order` if that is given."""
     errors = less_cell_means(scores, cells)
     units = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
     blocks = [] if order is None else _drifting_blocks(errors, strata, units, np.nan_to_num(order))
     scales = [*blocks, *([units] if np.bincount(units).max() > 1 else [])]
     if not scales:
         return Dependence()
-    # What lifts the scores of a cluster helps one class and hurts another, so each is read apart.
+    # An offset in a cluster's predictions helps one class and hurts another, so correlations are within strata.
     apart = [clusters * (strata.max() + 1) + strata for clusters in scales]
     pairs = np.array([np.square(np.bincount(each)).sum() - len(each) for each in apart], dtype=float)
     totals = pairs * [intraclass_correlation(errors, each) for each in apart]
@@ -124,7 +125,7 @@ def of_errors(
 
 
 def intraclass_correlation(values: np.ndarray, groups: np.ndarray) -> float:
-    """The likeliest ρ of the one-way random-effects model, or 0 without evidence for any."""
+    """The maximum-likelihood ρ of the one-way random-effects model, or 0 if it is not significant."""
     counts = np.bincount(groups)
     sizes = counts[counts > 0]
     values = values - values.mean()
@@ -133,7 +134,7 @@ def intraclass_correlation(values: np.ndarray, groups: np.ndarray) -> float:
     if sizes.max() == 1 or len(sizes) < 2 or total < 1e-20:
         return 0.0
     within = max(total - sizes @ np.square(means), 0.0)
-    # Groups of one size enter alike, which spares a pass over all groups for each ρ.
+    # Groups of equal size have the same weight, so they are summed once and not again for each ρ.
     distinct, kind, number = np.unique(sizes, return_inverse=True, return_counts=True)
     rho = _CORRELATIONS[:, None]
     precision = distinct / (1 + (distinct - 1) * rho)
@@ -148,8 +149,10 @@ def intraclass_correlation(values: np.ndarray, groups: np.ndarray) -> float:
 def _drifting_blocks(
     errors: np.ndarray, strata: np.ndarray, units: np.ndarray, order: np.ndarray
 ) -> list[np.ndarray]:
-    """Runs of neighbouring units, and ever shorter ones within them. None unless the runs' errors add up to more
-    than independent units' would."""
+    """Blocks of consecutive units at several lengths, longest first. Empty unless the errors are autocorrelated.
+
+    The test compares the variance of the blocks' sums with what independent units would give.
+    """
     n_units, n_strata = units.max() + 1, strata.max() + 1
     ranks = np.empty(n_units, dtype=np.int64)
     ranks[np.argsort(np.bincount(units, order) / np.bincount(units), kind="stable")] = np.arange(n_units)
@@ -164,7 +167,7 @@ def _drifting_blocks(
         effects[count] = np.square(np.bincount(places, sums)).sum() / apart.sum()
         # Satterthwaite's degrees of freedom, for the products of two different units' errors.
         freedom = apart.sum() ** 2 / max(apart @ apart - fourth, 1e-300)
-        is_found |= chi2.sf(effects[count] * freedom, freedom) < _SIGNIFICANCE
+        is_found |= chi2.sf(effects[count] * freedom, freedom) < _DRIFT_LEVEL
     if not is_found or max(effects.values()) < _LEAST_DESIGN_EFFECT:
         return []
     counts = max(effects, key=effects.__getitem__) * 4 ** np.arange(_MOST_SCALES)
@@ -172,8 +175,7 @@ def _drifting_blocks(
 
 
 def file_order(scores: np.ndarray, cells: np.ndarray) -> np.ndarray | None:
-    """The rows' own order, to stand for time. None if they were sorted by their predictions, which puts all the
-    errors in a row."""
+    """The rows' positions, to stand for time. None if they are sorted by prediction, which would look like drift."""
     order = np.argsort(cells, kind="stable")
     steps, cell = np.diff(scores[order]) * (np.diff(cells[order]) == 0), cells[order][1:]
     rises, falls = (np.bincount(cell, moves) for moves in (steps > 1e-12, steps < -1e-12))
@@ -182,8 +184,10 @@ def file_order(scores: np.ndarray, cells: np.ndarray) -> np.ndarray | None:
 
 
 def groups_that_count(groups: np.ndarray, levels: np.ndarray) -> np.ndarray | None:
-    """None if each level lies within one group, as when the groups are the sites. What that group's rows share
-    is then part of the level's true score, and no error."""
+    """The groups, or None if each level lies within one group, as when the groups are the sites.
+
+    A group's effect is then part of its level's true score, and not sampling error.
+    """
     one_of_level = np.zeros(levels.max() + 1, dtype=groups.dtype)
     one_of_level[levels] = groups
     return None if (one_of_level[levels] == groups).all() else groups

@@ -1,4 +1,4 @@
-"""What a metric must say of itself, and the steps that several metrics share."""
+"""The interface of a metric, and the steps that several metrics share."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,12 +10,13 @@ from .._data.label import Label
 from .._data.task import class_shares
 from .._errors import UnspurError
 
-_PULL, _SAME_PRIOR = 0.002, 0.7  # the second in log odds: a factor of two
+_PULL = 0.002  # toward the observed shares, when the prior of some probabilities is inferred
+_SAME_PRIOR = 0.7  # Priors whose log odds differ by less, which is a factor of two, count as the same.
 _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES = 40, 500
 
 
 class Metric(ABC):
-    """A score of predictions, higher being better. `_catalogue.py` has them all.
+    """A score of predictions, higher being better. `catalogue.py` has them all.
 
     The cells, the shifts and their intervals all take a metric to be Σ share(y) · mean of `row_scores` in y.
     One that is no mean over rows, such as ROC AUC, is a `RankingMetric`.
@@ -32,7 +33,7 @@ class Metric(ABC):
     # Whether it takes the class with the largest p(y | x) / p(y), which need not be the most probable one.
     divides_by_prior: ClassVar[bool] = False
     has_equal_strata: ClassVar[bool] = False  # whether each class counts alike, however many rows it has
-    is_mean: ClassVar[bool] = True  # over rows, so that their scores are the same under every shift
+    is_mean: ClassVar[bool] = True  # whether it is a mean over rows, whose scores no shift changes
     depends_on_positive: ClassVar[bool] = False  # whether it changes if two classes swap roles
     decimals: ClassVar[int] = 2  # that a report shows of a score near 1
 
@@ -40,7 +41,7 @@ class Metric(ABC):
     def row_scores(
         self, label: Label, prediction: np.ndarray, weights: np.ndarray, prior: np.ndarray | None = None
     ) -> np.ndarray:
-        """Each row's part of the metric.
+        """Each row's score, of which the metric is a weighted mean.
 
         `prediction` holds values, class codes, or one probability a class under `prior` (by default, the implied one).
         A ranking metric also takes columns of scores. `is_right` and `probabilities` refuse what they cannot use.
@@ -63,11 +64,11 @@ class Metric(ABC):
         return 0.0
 
     def scale_effects(self, label: Label, weights: np.ndarray) -> np.ndarray | float:
-        """The same for a loss that is divided by a figure of the labels: each row's relative part in that."""
+        """For a loss that is divided by the label's variance, each row's relative influence on that variance."""
         return 0.0
 
     def unit(self, label: Label, weights: np.ndarray) -> float:
-        """A hundred points: the verdicts' margins are parts of this."""
+        """The difference in score that counts as a hundred points. The verdicts' margins are fractions of it."""
         return 1.0
 
     def value(
@@ -114,7 +115,7 @@ def are_probabilities(prediction: np.ndarray) -> bool:
 
 
 def probabilities(prediction: np.ndarray, needed_by: str) -> np.ndarray:
-    """For a metric that cannot do with classes alone, nor with scores that only rank."""
+    """The prediction if it holds probabilities. Classes, and scores that only rank, are refused."""
     if prediction.ndim == 1:
         raise UnspurError(
             f"{needed_by} needs probabilities, but classes were given. Give one probability a class."
@@ -135,7 +136,7 @@ def label_variance(label: Label, weights: np.ndarray) -> float:
 
 
 def at_fixed_label(errors: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarray:
-    """Take out what the label's place within its range explains: a shift moves the nuisance, never the label."""
+    """Adjust the errors for the label's exact value within its stratum, since a shift never moves the label."""
     n_ranges = min(len(label) // _ROWS_A_FINE_RANGE, _MOST_FINE_RANGES)
     if n_ranges < 10:
         return errors
@@ -149,7 +150,7 @@ def at_fixed_label(errors: np.ndarray, label: Label, weights: np.ndarray) -> np.
 
 
 def implied_prior(label: Label, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The classes' shares that the probabilities assume: those of these rows, unless they clearly carry others.
+    """The class prior that the probabilities assume: the rows' own shares, unless the probabilities contradict them.
 
     Under its own prior π, a calibrated model's mean probability is π. So π is the stationary distribution of the
     matrix of mean probabilities in each class.
@@ -168,7 +169,7 @@ def implied_prior(label: Label, probabilities: np.ndarray, weights: np.ndarray) 
     def distance(prior: np.ndarray) -> float:
         return float(np.ptp(np.log(implied[seen] / prior[seen])))
 
-    # A class with a handful of rows can make any prior look wrong.
+    # Two standard errors of the rarest class's log odds. With few rows in it, any prior can look wrong.
     noise = 2 / np.sqrt(np.bincount(label.values)[seen].min())
     if distance(equal) + noise / 2 < min(distance(observed), _SAME_PRIOR + noise):
         return equal if distance(observed) > _SAME_PRIOR / 3 else observed
@@ -178,7 +179,7 @@ def implied_prior(label: Label, probabilities: np.ndarray, weights: np.ndarray) 
 def _tell_classes_apart(
     codes: np.ndarray, probabilities: np.ndarray, means: np.ndarray, seen: np.ndarray
 ) -> bool:
-    """Whether some class's probability is surely higher in its own rows. Guesses carry no prior."""
+    """Whether some class's probability is significantly higher in its own rows. If not, no prior can be inferred."""
     counts = np.bincount(codes)[seen]
     leads = np.diag(means) - counts @ means / counts.sum()
     return bool((leads > 3 * probabilities.std(axis=0)[seen] * np.sqrt(1 / counts - 1 / counts.sum())).any())

@@ -1,8 +1,8 @@
 """Metrics of how rows are ranked, such as ROC AUC, under a shift.
 
 Such a metric is no mean over rows, but it is a smooth function of their weights. So at each shift it is replaced by
-its tangent there: row scores whose mean is the exact value, and whose spread gives its sampling error. For ROC AUC
-that is DeLong's variance. Whatever serves a mean then serves these too.
+its linearisation there, called a tangent: row scores whose mean is the exact value, and whose spread gives its
+sampling error. For ROC AUC that is DeLong's variance. The intervals for a mean then serve these metrics too.
 """
 
 from abc import abstractmethod
@@ -21,7 +21,7 @@ from .cells import Cells
 from .metric import Metric
 
 _MOST_STARTS, _MOST_ROUNDS = 36, 12
-_STEPS = (1.0, 0.4, 0.1, 0.02)  # toward a class's worst cell; average precision can be lowest between cells
+_STEPS = (1.0, 0.4, 0.1, 0.02)  # of the search. Average precision can be lowest at a mixture of cells.
 _RELINEARISATIONS = 2
 
 

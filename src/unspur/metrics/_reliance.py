@@ -3,7 +3,7 @@ Generalization": how far a model leans on a shortcut."""
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,16 @@ from .._data.label import read_label
 from .._data.table import take_rows
 from .._errors import UnspurError
 from .._seeds import Seed, generator
+from .._types import ArrayLike, Features, TableLike
 from ._predictions import column_classes, read_scored, with_pandas_names
 
 
 def spurious_feature_score(
     predict: Callable[[Any], Any],
-    X: Any,
+    X: Features,
     swap_core: Callable[[Any, Any], Any],
     *,
-    core: Any = None,
+    core: ArrayLike | None = None,
     n_swaps: int = 10,
     random_state: Seed = 0,
 ) -> float:
@@ -55,8 +56,8 @@ def spurious_feature_score(
         raise UnspurError("predict and swap_core must be functions. For a model, give model.predict.")
     if not (isinstance(n_swaps, Integral) and n_swaps > 0):
         raise UnspurError(f"n_swaps is {n_swaps!r}. Give a whole number from 1 up.")
-    X, rng = X if hasattr(X, "shape") else np.asarray(X), generator(random_state)
-    if not (n_rows := X.shape[0]):
+    table: Any = X if hasattr(X, "shape") else np.asarray(X)
+    if not (n_rows := table.shape[0]):
         raise UnspurError("There are no rows. Check that the data was read as you meant.")
     pools = [np.arange(n_rows)] * n_swaps
     if core is not None:
@@ -73,16 +74,22 @@ def spurious_feature_score(
             )
         return values
 
-    before = classes(X)
+    before, rng = classes(table), generator(random_state)
     # A copy, in case swap_core writes to its argument.
     swapped = (
-        swap_core(take_rows(X, np.arange(n_rows)), take_rows(X, rng.choice(pool, n_rows))) for pool in pools
+        swap_core(take_rows(table, np.arange(n_rows)), take_rows(table, rng.choice(pool, n_rows)))
+        for pool in pools
     )
     return float(np.mean([np.mean(classes(rows) == before) for rows in swapped]))
 
 
 def invariant_penalty(
-    y: Any, prediction: Any, *, environment: Any = None, kind: str = "auto", classes: Any = None
+    y: ArrayLike,
+    prediction: TableLike,
+    *,
+    environment: ArrayLike | None = None,
+    kind: Literal["auto", "logits", "probabilities"] = "auto",
+    classes: ArrayLike | None = None,
 ) -> float:
     """How far a model is from invariant, under the split of the rows that is worst for it. 0 is invariant.
 
@@ -120,8 +127,8 @@ def invariant_penalty(
     codes = read_scored(y, probabilities, "classification", classes)[0].values
     rows = np.arange(len(codes))
     gradients = (probabilities * (logits - logits[rows, codes, None])).sum(axis=1)
-    sides = gradients > 0 if environment is None else _codes(environment, len(codes), "environment")
-    return float(np.square(np.bincount(sides, gradients) / len(codes)).sum())
+    environments = gradients > 0 if environment is None else _codes(environment, len(codes), "environment")
+    return float(np.square(np.bincount(environments, gradients) / len(codes)).sum())
 
 
 def _logits(prediction: Any, kind: str) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Scores under the worst shift of the nuisance. Higher is always better.
 
-A shift changes how the nuisance goes with the label and nothing else, so ordinary held-out rows are enough to
+A shift changes the association between label and nuisance and nothing else, so ordinary held-out rows are enough to
 score it. A numeric nuisance is cut into ranges, and several columns into ranges of what they say of the label:
-the figure is then the worst case between those ranges, and finer shifts can be worse.
+the score is then the worst case between those ranges, and finer shifts can be worse.
 """
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -21,20 +22,21 @@ from .._process_state import keeps_warning_filters
 from .._shift.catalogue import choose_metric, metric_for_task
 from .._shift.cell_scores import CellScores
 from .._shift.ranking import row_scoring
+from .._types import ArrayLike, CategoricalChoice, ClassLabel, ColumnNames, TableLike, TaskName
 from ._predictions import model_outputs, read_scored, refuse_backwards
 
 
 def worst_case_score(
-    y: Any,
-    prediction: Any,
+    y: ArrayLike,
+    prediction: TableLike,
     *,
-    nuisance: Any,
+    nuisance: TableLike,
     metric: str = "auto",
-    pos_label: Any = None,
-    task: str = "auto",
-    classes: Any = None,
-    sample_weight: Any = None,
-    categorical_nuisance: Any = "auto",
+    pos_label: ClassLabel | None = None,
+    task: TaskName = "auto",
+    classes: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    categorical_nuisance: CategoricalChoice = "auto",
 ) -> float:
     """The lowest score that a change in p(z | y) can cause: Σ p(y) · min over z of score(y, z).
 
@@ -78,16 +80,16 @@ def worst_case_score(
 
 
 def worst_cell_score(
-    y: Any,
-    prediction: Any,
+    y: ArrayLike,
+    prediction: TableLike,
     *,
-    nuisance: Any,
+    nuisance: TableLike,
     metric: str = "auto",
-    pos_label: Any = None,
-    task: str = "auto",
-    classes: Any = None,
-    sample_weight: Any = None,
-    categorical_nuisance: Any = "auto",
+    pos_label: ClassLabel | None = None,
+    task: TaskName = "auto",
+    classes: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    categorical_nuisance: CategoricalChoice = "auto",
 ) -> float:
     """The score in the one pair of label and nuisance where it is lowest, also known as worst-group accuracy.
 
@@ -100,8 +102,12 @@ def worst_cell_score(
 
 
 def worst_case_scorer(
-    nuisance: Any = None, *, metric: str = "auto", pos_label: Any = None, worst_cell: bool = False
-) -> Any:
+    nuisance: ColumnNames | None = None,
+    *,
+    metric: str = "auto",
+    pos_label: ClassLabel | None = None,
+    worst_cell: bool = False,
+) -> Callable[..., float]:
     """A `scoring=` for searches and cross-validation of any estimator: the bounded worst case, as a report gives it.
 
     No level of the nuisance may grow past five times its share. That equals `worst_case_score` where each level has

@@ -80,15 +80,17 @@ def score_across(
     metric = choose_metric(metric_name, label)
     groups = encode_groups(side_values(X, model.groups, given.groups, "groups"), len(label))
     if label.n_classes == 2 and not label.is_positive_in_doubt:
-        model = clone(model).set_params(pos_label=label.positive_class)  # The folds' labels are plain words.
+        model = clone(model).set_params(
+            pos_label=label.positive_class
+        )  # The folds' labels have lost their order.
     folds, predictions = sites.folds(groups), dict[str, np.ndarray]()
     y = pd.Series(label.values if label.classes is None else label.classes[label.values], name=label.name)
-    sides = {
-        role: as_rows(side) for role in ("nuisance", "groups") if (side := getattr(given, role)) is not None
+    columns = {
+        role: as_rows(own) for role in ("nuisance", "groups") if (own := getattr(given, role)) is not None
     }
     for train, held_out in track(folds, f"Holding out {sites.unit}s", len(folds)):
         part = Arguments(take_rows(X, train), y.iloc[train].reset_index(drop=True))
-        part = replace(part, **{role: take_rows(side, train) for role, side in sides.items()})
+        part = replace(part, **{role: take_rows(own, train) for role, own in columns.items()})
         try:
             # The fit on all rows has given the warnings already, and a held-out site's new levels are expected.
             with (

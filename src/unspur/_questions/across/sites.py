@@ -88,7 +88,7 @@ class Sites:
         return {int(site): of_site[site] for site in np.flatnonzero(self.weights)}
 
     def folds(self, groups: np.ndarray) -> list[Fold]:
-        """Each site is held out once, and no group is ever on both sides."""
+        """Each site is held out once, and no group is in both the training and the held-out rows."""
         folds = []
         for is_training, is_held_out in self._by_time() if self.unit == "period" else self._by_site():
             parts = [is_held_out]
@@ -139,7 +139,7 @@ def _warn_of_name(values: pd.Series, unit: Literal["site", "period"]) -> None:
 
 
 def _site_weights(codes: np.ndarray, label: Label) -> np.ndarray:
-    """The share that each site has of the rows that a score needs. With one class, it has no score at all."""
+    """Each site's weight in the mean score: 1, less if it is too small to be shown, and 0 if it has one class."""
     known = codes >= 0
     weights = np.minimum(np.bincount(codes[known]) / _FEWEST_ROWS, 1)
     if not label.task.has_classes:

@@ -1,4 +1,4 @@
-"""Whether a model's numbers can be taken at face value, overall and at each site, and where to cut them."""
+"""Calibration, overall and at each site, and the threshold that keeps a sensitivity under shifts."""
 
 from bisect import bisect_left
 from dataclasses import replace
@@ -100,8 +100,10 @@ def check_sensitivity(sensitivity: object, n_classes: int | None, has_probabilit
 
 
 def threshold(cells: Cells, model: Prediction, sensitivity: float | None) -> Threshold | None:
-    """The lower end of the interval must keep the sensitivity, since a threshold that is fitted to the estimate
-    would miss it half of the time."""
+    """The highest threshold whose sensitivity in the bounded worst case has a lower limit of `sensitivity` or more.
+
+    A threshold fitted to the estimate itself would fall short half of the time.
+    """
     label, wanted = cells.label, float(sensitivity or USUAL_SENSITIVITY)
     if label.classes is None or model.values.shape[1:] != (2,):
         return None

@@ -20,10 +20,12 @@ _EXAMPLES_A_CELL, _MOST_CELLS = 3, 120
 
 @dataclass(frozen=True)
 class Evidence:
-    """Whatever is at hand of the audited rows' features, and of the source that inferred their nuisance."""
+    """The audited rows' features or images, if they were given, and the source that inferred their nuisance."""
 
     source: Any = None  # the fitted `Inferred`
-    logits: Callable[[np.ndarray], np.ndarray] | None = None  # its reference's, from row numbers
+    logits: Callable[[np.ndarray], np.ndarray] | None = (
+        None  # of that source's reference model, from row numbers
+    )
     features: Table | None = None
     images: Images | None = None
     shows_rows: bool = True  # False for private data

@@ -103,7 +103,7 @@ def describe_shortcut(
 
 
 def _sample(codes: np.ndarray, is_contrary: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Even, but for a few more rows of small sides, and of those that go against their label."""
+    """A random sample, with extra rows from small inferred groups, and from rows whose group is not their label."""
     order = rng.permutation(len(codes))
     chosen = [order[:most]]
     for side in range(codes.max() + 1):
@@ -113,7 +113,7 @@ def _sample(codes: np.ndarray, is_contrary: np.ndarray, most: int, rng: np.rando
 
 
 def _surest_first(rows: np.ndarray, codes: np.ndarray, names: list[str], evidence: Evidence) -> np.ndarray:
-    """By how far the logit of a row's own side is ahead of the next."""
+    """The rows in order of how far the logit of their own inferred group leads the next highest."""
     assert evidence.logits is not None
     logits = np.asarray(evidence.logits(rows), dtype=float)
     places = {f"like {name}": place for place, name in enumerate(evidence.source.classes_)}
@@ -129,7 +129,7 @@ def _mean_image(images: Images, rows: np.ndarray) -> np.ndarray:
 
 
 def _on_one_scale(means: np.ndarray) -> np.ndarray:
-    """Means are faint. They are stretched together, since brightness may be what tells the sides apart."""
+    """Mean images have little contrast. They are stretched on one scale, since the groups may differ in brightness."""
     means = np.nan_to_num(means, posinf=0, neginf=0)
     shares = (means - means.min()) / (np.ptp(means) or 1)
     dimmest = shares.reshape(len(shares), -1).max(axis=1).min()
@@ -138,7 +138,7 @@ def _on_one_scale(means: np.ndarray) -> np.ndarray:
 
 
 def find_contrasts(table: Table, sides: np.ndarray, n_sides: int) -> tuple[list[Contrast], list[int]]:
-    """Strongest first, and the positions of their columns. They are the carriers under a label that is constant."""
+    """The features that differ most between the inferred groups, strongest first, and their columns' positions."""
     constant, best = Label(np.zeros(len(sides), int), np.zeros(1)), dict[Any, tuple[float, Feature]]()
     for dependence, one in telling_features(table, sides, constant, MOST_TREE_TERMS):
         best.setdefault((one.position, one.through, one.word), (dependence, one))  # A date has several parts.
@@ -192,7 +192,7 @@ def _typical(one: Feature, table: Table, masks: list[np.ndarray]) -> tuple[str, 
 
 
 def _telling_level(group: np.ndarray, everywhere: np.ndarray) -> str:
-    """The level whose share most exceeds its share of all rows. The commonest may be the same on every side."""
+    """The level whose share most exceeds its share of all rows. The commonest may be the same in every group."""
     shares = pd.Series(group).value_counts(normalize=True)
     level = (shares - pd.Series(everywhere).value_counts(normalize=True)[shares.index]).idxmax()
     return f"{MISSING if level == MISSING_LEVEL else written(level)} ({shares[level]:.0%})"

@@ -55,6 +55,10 @@ class AuditedModel:
             found["value"], found["low"] = today, min(found["low"] or 0, today)
         return found
 
+    @property
+    def worst_case(self) -> WorstCase:
+        return intervals.worst_case(self.unbounded(), self.binnings.n_tried)
+
     def under_shifts(self, cells: Cells) -> ModelScores:
         """The curve and the table are on these cells, which the models of a report share."""
         curve, n_tried = {t: self._at_association(cells, t) for t in ASSOCIATIONS}, self.binnings.n_tried
@@ -65,7 +69,7 @@ class AuditedModel:
             "independent": curve[0],
             "reversed": curve[-1],
             "bounded_worst_case": self.bounded_worst_case,
-            "worst_case": intervals.worst_case(self.unbounded(), n_tried),
+            "worst_case": self.worst_case,
             "coarse_worst_case": coarse,
             "curve": [{"relative_association": t, **estimate} for t, estimate in curve.items()],
             "cells": self._table(cells),

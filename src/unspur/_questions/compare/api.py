@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from ..._data.label import read_label
 from ..._data.table import Predict, has_columns, take_rows
@@ -26,7 +26,18 @@ from ..._nurd.rows import Arguments
 from ..._process_state import keeps_warning_filters
 from ..._render.report import Report
 from ..._render.summary import Reliance
+from ..._seeds import Seed
 from ..._shift.catalogue import choose_metric
+from ..._types import (
+    ArrayLike,
+    CategoricalChoice,
+    ClassLabel,
+    ColumnNames,
+    Features,
+    Splits,
+    TableLike,
+    TaskName,
+)
 from ..across.api import score_across, with_sites
 from ..across.sites import Sites
 from ..audit.assemble import Audit
@@ -40,21 +51,21 @@ from .examples import ModelPair
 
 @keeps_warning_filters
 def compare(
-    X: Any,
-    y: Any,
+    X: Features,
+    y: ArrayLike,
     *,
-    nuisance: Any = None,
-    groups: Any = None,
-    across: Any = None,
-    estimator: Any = None,
+    nuisance: ColumnNames | TableLike | Source | None = None,
+    groups: ColumnNames | ArrayLike | None = None,
+    across: str | ArrayLike | None = None,
+    estimator: BaseEstimator | str | None = None,
     metric: str = "auto",
-    pos_label: Any = None,
+    pos_label: ClassLabel | None = None,
     max_price: float | None = None,
     sensitivity: float | None = None,
-    task: str = "auto",
-    categorical_nuisance: Any = "auto",
-    cv: Any = None,
-    random_state: Any = 0,
+    task: TaskName = "auto",
+    categorical_nuisance: CategoricalChoice = "auto",
+    cv: Splits | None = None,
+    random_state: Seed = 0,
     n_jobs: int | None = None,
     examples: bool = True,
 ) -> Report:
@@ -105,11 +116,11 @@ def compare(
                 "compare needs a nuisance, or sites to hold out as across=. unspur.scan can propose one."
             )
         nuisance = across
-    sides = {
-        role: side for role, side in {"nuisance": nuisance, "groups": groups}.items() if side is not None
+    roles: dict[str, Any] = {
+        role: given for role, given in {"nuisance": nuisance, "groups": groups}.items() if given is not None
     }
-    names = {role: side for role, side in sides.items() if are_names(side, len(label))}
-    values = {role: side for role, side in sides.items() if role not in names}
+    names = {role: given for role, given in roles.items() if are_names(given, len(label))}
+    values = {role: given for role, given in roles.items() if role not in names}
     if isinstance(estimator, BaseNuRD):
         model = clone(estimator).set_params(
             **names, **_overruled(estimator, categorical_nuisance, cv, n_jobs)
@@ -150,13 +161,13 @@ def _overruled(estimator: BaseNuRD, categorical_nuisance: Any, cv: Any, n_jobs: 
     return given
 
 
-def are_names(side: Any, n_rows: int) -> bool:
+def are_names(given: Any, n_rows: int) -> bool:
     """A short list without repeats names columns; values have one for each row."""
-    return isinstance(side, str | int | Source) or (
-        isinstance(side, list | tuple)
-        and len(side) != n_rows
-        and len(side) < 1000
-        and len(set(map(str, side))) == len(side)
+    return isinstance(given, str | int | Source) or (
+        isinstance(given, list | tuple)
+        and len(given) != n_rows
+        and len(given) < 1000
+        and len(set(map(str, given))) == len(given)
     )
 
 

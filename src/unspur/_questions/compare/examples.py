@@ -1,4 +1,4 @@
-"""Rows that the plain model gets wrong and the recommended one gets right, with what each model goes by in them.
+"""Rows that the plain model gets wrong and the recommended one gets right, and what each model relies on in them.
 
 That is found by occlusion: a part of an image is covered, or a word is taken out, and the score's move is noted.
 """
@@ -30,7 +30,7 @@ _PICTURE_SIDE, _LONGEST_TEXT = 112, 400
 _MOST_WORDS_TRIED, _MOST_WORDS_NAMED, _LEAST_SHARE_NAMED = 300, 4, 0.25
 _ROWS_TO_FIND_TEXTS = 2000
 
-Lead = Callable[[Any], np.ndarray]  # from rows to a line for each model: how far it prefers the right answer
+Lead = Callable[[Any], np.ndarray]  # from rows to each model's margin for the right answer over the wrong one
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def corrected_cells(
             )
         return found
 
-    shown = {row: correction(row) for row in track(rows, "Showing what the models go by", len(rows))}
+    shown = {row: correction(row) for row in track(rows, "Finding what the models rely on", len(rows))}
     return [
         CorrectedCell(
             label=cells.stratum_names[at // n_bins],
@@ -109,7 +109,7 @@ def _text_positions(table: Table) -> list[int]:
 
 
 def _answers(label: Label, model: Prediction) -> tuple[np.ndarray, np.ndarray]:
-    """And how far each is off. Classes are those that balanced accuracy takes."""
+    """The model's predictions and their errors. Its classes are those that balanced accuracy takes."""
     if not label.task.has_classes:
         return model.values, np.abs(model.values - label.values)
     odds = model.values / (1 if model.prior is None else model.prior)
@@ -117,7 +117,7 @@ def _answers(label: Label, model: Prediction) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _typical(rows: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Those with the median gain. The largest gains would flatter NuRD, and are often wrong labels."""
+    """The rows nearest the median gain. The largest gains would flatter NuRD, and are often wrong labels."""
     return rows[np.argsort(np.abs(gains[rows] - np.median(gains[rows])), kind="stable")[:_A_CELL]]
 
 
@@ -133,7 +133,7 @@ def _leads(models: Sequence[Predict], label: Label, right: Any, wrong: Any, rows
 
 
 def occlusion_maps(image: np.ndarray, filling: np.ndarray, lead: Lead) -> np.ndarray:
-    """For each model a grid of how far the lead falls when a square is covered: above 0, it spoke for the label."""
+    """For each model, a grid of how far its margin falls when each square is covered."""
     downs, alongs = (np.linspace(0, side, _GRID + 1).round().astype(int) for side in image.shape[1:])
     corners = list(product(range(_GRID - _COVERED + 1), repeat=2))
     covered, covers = np.repeat(image[None], 1 + len(corners), axis=0), np.zeros((len(corners), _GRID, _GRID))
@@ -146,7 +146,7 @@ def occlusion_maps(image: np.ndarray, filling: np.ndarray, lead: Lead) -> np.nda
 
 
 def _words_behind(row: Table, positions: list[int], lead: Lead, most: int) -> list[list[str]]:
-    """Those that most move the plain model to its wrong answer, and NuRD to the right one."""
+    """The words that most move the plain model to its wrong answer, and NuRD to the right one."""
     texts = {at: column_at(row, at).astype(object).fillna("").map(str).iloc[0] for at in positions}
     words = list(dict.fromkeys(word for text in texts.values() for word in words_of(text)))[:most]
     changed: Any = take_rows(row, np.zeros(1 + len(words), int)).copy()

@@ -20,7 +20,7 @@ from ..._nuisance.encoding import as_frame
 from ..._seeds import Seed
 from ..._types import ClassLabel
 from ...metrics._predictions import read_scored, refuse_backwards
-from ..audit.api import predictions_of, with_positive_of
+from ..audit.rows import predictions_of, with_positive_of
 from ..compare.api import are_names, task_of
 
 _FEWEST_ROWS, _MOST_COLUMNS = 30, 2000
