@@ -12,7 +12,7 @@ from scipy import sparse
 
 from unspur import NuRDClassifier, UnspurWarning, audit, compare, load
 from unspur._nuisance.encoding import INFERRED
-from unspur._questions.audit.verdict import conditional
+from unspur._questions.audit.phrases import conditional
 from unspur._render.text import as_text
 from unspur.sources import Inferred
 
