@@ -21,7 +21,9 @@ from .small_cells import posterior_draws, shrunk_means
 _MOST_UNKNOWN = 0.1
 _MOST_IN_TINY_CELLS = 0.02  # The same for the strata that have a tiny cell, where the bound is inactive.
 _FEWEST_EXPECTED = 3  # An empty cell means something if this many rows or groups were expected in it.
-RANKING_FACTOR = 1.2  # on the variance of a worst case, since other rows would also have chosen other cells
+# The variance of a worst case is raised, since other rows would also have chosen other cells. Without this factor,
+# or without `_influence_of_caps`, 90% intervals with one small, bad site covered in about 87% of simulations.
+RANKING_FACTOR = 1.2
 
 
 def limits(
@@ -182,14 +184,17 @@ def _influence_of_caps(scores: CellScores) -> np.ndarray:
 
 def _posterior_of_minimum(scores: CellScores, is_unknown: np.ndarray) -> np.ndarray:
     """Draws of the true bounded worst case."""
-    draws = posterior_draws(scores.cells, scores.means, scores.variances, scores.sizes, ~is_unknown)
-    draws = np.where(np.isnan(draws), _scores_if_empty(scores)[:, None], draws)
+    draws = posterior_draws(scores.cells, scores.rows, scores.sizes)
+    draws = np.where(is_unknown, _scores_if_empty(scores)[:, None], draws)
     draws = draws.clip(scores.metric.floor, scores.metric.ceiling)
     return (worst_mixture(draws, scores.cells.caps) * draws).sum(axis=2) @ scores.shares
 
 
 def _ranked_at_other_times(scores: CellScores) -> float:
-    """The bounded worst case with each period held out whole, since a run of errors makes its own cells rank worst."""
+    """The bounded worst case with each period held out whole, since a run of errors makes its own cells rank worst.
+
+    With a drifting date as the nuisance, the upper end was otherwise too low in 15% of simulations, against 8%.
+    """
     cells, periods = scores.cells, scores.dependence.clusters
     if periods is None or not scores.dependence.is_serial:
         return scores.bounded_worst_case

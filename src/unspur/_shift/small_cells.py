@@ -8,15 +8,15 @@ integrates over τ, for the lower end of the bounded worst case.
 """
 
 import numpy as np
+from scipy.special import softmax
 
 from .cells import Cells
 
 PRIOR_ROWS = 20
-_SIZE_BANDS = (10, 100)
-_FEWEST_CELLS_FOR_A_SLOPE = 6
-_TAU_GRID = np.linspace(0, 1, 41) ** 2  # as fractions of the largest τ
-# The lowest fifth of a normal curve lies 1.4 standard deviations below its mean, and that of any other at most 2.
-_LEAST_FAVOURABLE_SHAPE = 2 / 1.4
+_TAU_GRID = 2 * np.linspace(0, 1, 41) ** 2  # in units of σ
+# The slope's prior standard deviation, in units of σ. Without a slope, the lower end of the bounded worst case was
+# too high in 19% of simulations of a leaning model at 50 sites, and with it in 1%.
+_SLOPE_PRIOR = 5
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 1000, 100, 1_000_000
 
 
@@ -36,65 +36,53 @@ def residuals(cells: Cells, scores: np.ndarray) -> np.ndarray:
 
 
 def sampling_variances(cells: Cells, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """σ² / n for each cell. Its own σ² is shrunk toward its stratum's in the same way as its mean."""
-    squares = np.square(scores - cells.of_rows(cells.means(scores)))
-    # One more row with the overall variance serves a stratum in which every cell has a single row.
-    pooled = (cells.sums(squares).sum(axis=1) + scores.var()) / ((cells.counts - 1).clip(0).sum(axis=1) + 1)
-    return (sizes * cells.means(squares) + PRIOR_ROWS * pooled[:, None]) / (sizes - 1 + PRIOR_ROWS) / sizes
+    """σ² / n for each cell, where the cell's own σ² is shrunk toward its stratum's in the same way as its mean."""
+    own, pooled = _row_variances(cells, scores)
+    return (sizes * own + PRIOR_ROWS * pooled) / (sizes - 1 + PRIOR_ROWS) / sizes
 
 
-def posterior_draws(
-    cells: Cells, means: np.ndarray, variances: np.ndarray, sizes: np.ndarray, is_modelled: np.ndarray
-) -> np.ndarray:
-    """Draws of the table of true scores, with NaN for a cell that is not modelled or has no filled peer.
+def posterior_draws(cells: Cells, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Draws of the table of θ, with flat priors on each stratum's mean and τ.
 
-    Small sites may differ from large ones, so each band of sizes has its own μ and τ. And μ is linear in the stratum's
-    prevalence, since a model that leans is worst where a class is rarest.
+    μ is linear in the square root of the stratum's prevalence in the bin, since a model that leans is worst where a
+    class is rarest. σ² is the stratum's, since a cell's own rises with its loss and would shrink the worst cells most.
     """
+    means, variance = cells.means(scores), _row_variances(cells, scores)[1] + 1e-24
+
+    # For each τ on the grid, which is the first axis, fit μ by weighted least squares.
+    between = variance * np.square(_TAU_GRID)[:, None, None]
+    precision = cells.is_filled / (between + variance / sizes)
+
+    def total(table: np.ndarray | float) -> np.ndarray:
+        return (precision * table).sum(axis=2, keepdims=True)
+
+    x = np.sqrt(cells.prevalence)
+    x = x - total(x) / total(1)
+    slope_precision = 1 / (_SLOPE_PRIOR**2 * variance)
+    of_mean, of_slope = total(1), total(x**2) + slope_precision
+    slope = total(x * means) / of_slope
+    mu = total(means) / of_mean + slope * x
+
+    # The posterior of τ, with μ integrated out.
+    misfit = total(np.square(means - mu)) + slope_precision * slope**2
+    log_determinant = np.log(np.where(cells.is_filled, precision, 1)).sum(axis=2, keepdims=True)
+    log_likelihood = (log_determinant - np.log(of_mean) - np.log(of_slope) - misfit)[:, :, 0] / 2
+    cumulative = (softmax(log_likelihood, axis=0) * np.gradient(_TAU_GRID)[:, None]).cumsum(axis=0)
+
+    # Draw τ, at the same quantile in all strata, then μ, and then θ.
     rng = np.random.default_rng(0)
     n_draws = int(np.clip(_MOST_DRAWN_VALUES // means.size, _FEWEST_DRAWS, _MOST_DRAWS))
-    draws, bands = np.full((n_draws, *cells.shape), np.nan), np.digitize(sizes, _SIZE_BANDS)
-    quantiles = rng.random(
-        n_draws
-    )  # of τ. They are shared, since a site that is bad in one stratum often is in all.
-    for stratum, band in np.ndindex(len(bands), bands.max() + 1):
-        members = (bands[stratum] == band) & is_modelled[stratum]
-        is_filled, at = cells.is_filled[stratum, members], (stratum, members)
-        if not is_filled.any():
-            continue
-        covariate = np.sqrt(cells.prevalence[at])
-        has_slope = is_filled.sum() >= _FEWEST_CELLS_FOR_A_SLOPE and np.ptp(covariate[is_filled]) > 0.01
-        design = np.column_stack([np.ones(len(covariate)), covariate - covariate.mean()])[:, : 1 + has_slope]
-        noise = np.where(is_filled, variances[at] + 1e-12, np.inf)
-        largest_tau = 2 * np.sqrt(np.mean(variances[at] * sizes[at]))  # twice σ
-        draws[:, stratum, members] = _fay_herriot_draws(means[at], noise, design, largest_tau, quantiles, rng)
-    return draws
+    at = (cumulative / cumulative[-1] < rng.random((n_draws, 1, 1))).sum(axis=1), np.arange(len(means))
+    mean_error, slope_error = (rng.normal(0, 1 / np.sqrt(each[at])) for each in (of_mean, of_slope))
+    centres, shrinkage = mu[at] + mean_error + slope_error * x[at], 1 - between[at] * precision[at]
+    return rng.normal(means + shrinkage * (centres - means), np.sqrt(between[at] * shrinkage))
 
 
-def _fay_herriot_draws(
-    means: np.ndarray,
-    noise: np.ndarray,
-    design: np.ndarray,
-    largest_tau: float,
-    quantiles: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Draws of θ, where means ~ N(θ, noise) and θ ~ N(design · β, τ²), with flat priors on β and τ.
-
-    Each draw takes τ at one of the `quantiles` of its posterior, which is evaluated on a grid.
-    """
-    between = np.square(largest_tau * _TAU_GRID)[:, None] + 1e-12
-    precision = 1 / (between + noise)
-    covariance = np.linalg.inv(np.einsum("tc,ca,cb->tab", precision, design, design))
-    slopes = np.einsum("tab,tb->ta", covariance, (precision * means) @ design)
-    misfit = (precision * np.square(means - slopes @ design.T)).sum(axis=1)
-    volume = np.log(precision[:, np.isfinite(noise)]).sum(axis=1) + np.linalg.slogdet(covariance)[1]
-    log_likelihood = (volume - misfit) / 2
-    posterior = np.exp(log_likelihood - log_likelihood.max()) * np.gradient(_TAU_GRID)
-    at = np.searchsorted(posterior.cumsum(), quantiles * posterior.sum()).clip(max=len(_TAU_GRID) - 1)
-    slope_errors = np.linalg.cholesky(covariance)[at] @ rng.standard_normal((len(at), design.shape[1], 1))
-    centres, reliability = (slopes[at] + slope_errors[:, :, 0]) @ design.T, between[at] * precision[at]
-    # The less a cell's own rows say, the more its draw rests on the normal shape, and the wider it is made.
-    widening = 1 + (_LEAST_FAVOURABLE_SHAPE - 1) * (1 - reliability)
-    deviations = np.sqrt(between[at] * (1 - reliability)) * widening
-    return centres + reliability * (means - centres) + deviations * rng.standard_normal(reliability.shape)
+def _row_variances(cells: Cells, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variance of the scores within each cell, and pooled over each stratum's cells."""
+    squares = np.square(scores - cells.of_rows(cells.means(scores)))
+    freedom = (cells.counts - 1).clip(0).sum(axis=1, keepdims=True)
+    # One more row with the overall variance serves a stratum in which every cell has a single row.
+    return cells.means(squares), (cells.sums(squares).sum(axis=1, keepdims=True) + scores.var()) / (
+        freedom + 1
+    )
