@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.schema import side_values
+from .._data.schema import columns_for, side_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, backend_of, features_for, fit_quietly, with_result
@@ -18,7 +18,6 @@ from .._nuisance.encoding import read_nuisance
 from .._nuisance.sources import Source
 from .._nurd.result import HeldOut
 from .._nurd.rows import Arguments
-from .._questions.audit.api import columns_for
 from .._types import ArrayLike, ColumnNames, Features, TableLike
 from .batch import MIN_ROWS
 from .labels import read_later_labels
