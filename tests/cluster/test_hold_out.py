@@ -11,6 +11,7 @@ from unspur._cluster import hold_out
 from unspur._cluster.hold_out import Census
 from unspur._cluster.shares import Extrapolator, LabelAndNuisance
 from unspur._cluster.table import Layout
+from unspur._data.task import task_with
 
 
 def sides_of(frame, n_partitions=5, groups=()):
@@ -95,8 +96,8 @@ def test_values_of_known_cells_are_exact_and_others_stay_in_range():
 def test_a_function_of_a_numeric_nuisance_carries_over_to_new_rows(function, n_classes, error):
     rng = np.random.default_rng(0)
     z, y = rng.normal(size=6000), rng.integers(2, size=6000)
-    inputs, values = LabelAndNuisance(pd.DataFrame({"z": z}), y, 2), function(z, y)
+    inputs, values = LabelAndNuisance(pd.DataFrame({"z": z}), y, task_with(2)), function(z, y)
     extension = Extrapolator.fit(
-        inputs.take(np.arange(4000)), values[:4000], n_classes, has_levels=False, seed=0
+        inputs.take(np.arange(4000)), values[:4000], task_with(n_classes), has_levels=False, seed=0
     )
     assert np.abs(extension(inputs.take(np.arange(4000, 6000))) - values[4000:]).mean() < error

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss, mean_squared_error
 
-from unspur._data.task import Classification, Regression, as_scores, quantile_bins
+from unspur._data.ranks import quantile_bins
+from unspur._data.task import Classification, Regression, as_scores
 
 
 def draw(task, seed=0):

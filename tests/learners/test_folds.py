@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unspur._data.task import quantile_bins
+from unspur._data.ranks import quantile_bins
 from unspur._learners.folds import encode_groups, join_duplicates, make_folds
 from unspur._learners.sampling import resample, thin
 

@@ -26,7 +26,7 @@ def draw(n_rows, seed):
 
 
 def default_learner(rows):
-    return tree_learner(Views(rows.features), 2, is_rough=False)
+    return tree_learner(Views(rows.features), rows.task, is_rough=False)
 
 
 def test_smoothing_comes_closer_to_the_truth_and_keeps_most_of_a_small_segment():

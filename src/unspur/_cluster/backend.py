@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.task import Regression, Task
 from .._errors import UnspurError
 from .._learners.base import Model, WeightedRows
 from .._learners.cross_fit import ConstantModel, CrossFit, Loses
@@ -117,9 +118,7 @@ class ClusterCrossFitter(CrossFitter):
     @cached_property
     def _known(self) -> LabelAndNuisance:
         label = self.sample.label
-        return LabelAndNuisance(
-            self._held.sample[self._held.split.layout.nuisance], label.values, label.n_classes
-        )
+        return LabelAndNuisance(self._held.sample[self._held.split.layout.nuisance], label.values, label.task)
 
     def _cross_fit(self, view: str, rows: WeightedRows, step: Step, loses: Loses | None = None) -> CrossFit:
         rows = replace(rows, features=self.views[view])
@@ -146,7 +145,7 @@ class ClusterCrossFitter(CrossFitter):
         return job.run(work)
 
     def _trees(self, rows: WeightedRows, doing: str, is_label: bool) -> Model:
-        learner = tree_learner(self.views, rows.n_classes, not is_label, self.is_long)
+        learner = tree_learner(self.views, rows.task, not is_label, self.is_long)
         sampler, n_kept = self._sampler(rows, "trees", is_label)
         # The trees are sized for the rows that they will see, not for the sample.
         assert self.sample.population is not None
@@ -168,17 +167,17 @@ class ClusterCrossFitter(CrossFitter):
         # In the sample, a row's weight also counts the rows of the table that it stands for.
         inflation = self._held.inflation
         weights = rows.weights / inflation
-        level = self._level(weights, rows.n_classes, view)
+        level = self._level(weights, rows.task, view)
         kept = np.average(np.minimum(weights / level, 1), weights=inflation)
-        classes, given = self.sample.label.classes, self._held.split.layout.weights(self._held.sample)
+        given = self._held.split.layout.weights(self._held.sample)
         sampler = RowSampler(
             split=self._held.split,
-            classes=None if classes is None else classes.tolist(),
+            label=self.sample.label.take(np.arange(0)),
             encoder=self.views.encoder,
             view=view,
-            log_ratio=self._extrapolated(np.log(weights / given), None),
-            target=None if is_label else self._extrapolated(rows.target, rows.n_classes),
-            n_classes=rows.n_classes,
+            log_ratio=self._extrapolated(np.log(weights / given), Regression()),
+            target=None if is_label else self._extrapolated(rows.target, rows.task),
+            task=rows.task,
             level=level,
             is_even=self.sampling == "subsample",
             unit=float(np.average(weights, weights=inflation) / kept),
@@ -186,7 +185,7 @@ class ClusterCrossFitter(CrossFitter):
         )
         return sampler, kept * self._held.n_training
 
-    def _level(self, weights: np.ndarray, n_classes: int | None, view: str) -> float:
+    def _level(self, weights: np.ndarray, task: Task, view: str) -> float:
         """The level at which the workers thin their rows, as `cross_fit` would on one machine."""
         inflation, sampling = self._held.inflation, self.sampling or ("thin" if view == "trees" else "none")
         mean = np.average(weights, weights=inflation)
@@ -194,12 +193,12 @@ class ClusterCrossFitter(CrossFitter):
         if sampling == "subsample":
             level = subsampling_level(weights, inflation)
         elif sampling == "thin":
-            level = thinning_level(weights, n_classes, self.is_long, inflation)
+            level = thinning_level(weights, task.n_classes, self.is_long, inflation)
         excess = self._held.n_training / self._held.split.most_rows
         return float(max(level, mean * excess) if view == "linear" and excess > 1 else level)
 
-    def _extrapolated(self, values: np.ndarray, n_classes: int | None) -> Extrapolator:
-        return Extrapolator.fit(self._known, values, n_classes, not self.sample.nuisance.numbers, self.seed)
+    def _extrapolated(self, values: np.ndarray, task: Task) -> Extrapolator:
+        return Extrapolator.fit(self._known, values, task, not self.sample.nuisance.numbers, self.seed)
 
     def _workers(self, n_rows: float) -> list[str]:
         """As many workers as these rows can keep busy, and at least one."""

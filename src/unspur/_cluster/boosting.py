@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from .._learners.base import WeightedRows, label_offset, without_offset
+from .._learners.base import WeightedRows, without_offset
 from .._learners.trees import LEAST_GAIN, TreeLearner, TreeModel, raw_as_scores
 from .._process_state import shared_by_threads, warning_filters_kept
 from .workers import Job
@@ -110,7 +110,7 @@ def boost(
     import dask.array as da
     from lightgbm import DaskLGBMRegressor
 
-    if offset := label_offset(held_out):
+    if offset := held_out.task.offset(held_out.target):
         held_out = without_offset(held_out, offset)
         shares = {
             worker: job.submit(without_offset, rows, offset, workers=[worker])

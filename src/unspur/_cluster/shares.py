@@ -10,8 +10,9 @@ from scipy import sparse
 
 from .._data.encoder import FeatureEncoder
 from .._data.hashing import hash_rows
+from .._data.label import Label
 from .._data.table import Matrix, take_rows
-from .._data.task import log_probabilities, task_with
+from .._data.task import Task
 from .._learners.base import Learner, Model, WeightedRows
 from .._learners.cross_fit import ConstantModel
 from .._learners.linear import LinearLearner
@@ -27,22 +28,20 @@ Piece = tuple[WeightedRows, np.ndarray]  # with a hash for each row
 
 @dataclass(frozen=True)
 class LabelAndNuisance:
-    """Some rows without their features. The label is class codes, or values if `n_classes` is None."""
+    """Some rows without their features."""
 
     nuisance: pd.DataFrame
     label: np.ndarray
-    n_classes: int | None
+    task: Task
 
     def take(self, index: np.ndarray) -> "LabelAndNuisance":
-        return LabelAndNuisance(self.nuisance.iloc[index], self.label[index], self.n_classes)
+        return LabelAndNuisance(self.nuisance.iloc[index], self.label[index], self.task)
 
     def cells(self) -> np.ndarray:
         return hash_rows(self.nuisance.assign(**{"<label>": self.label}))
 
     def matrix(self, encoder: FeatureEncoder, is_linear: bool) -> Matrix:
-        label = self.label[:, None].astype(float)
-        if is_linear and self.n_classes is not None:
-            label = (label == np.arange(self.n_classes)).astype(float)
+        label = self.task.design(self.label) if is_linear else self.label[:, None].astype(float)
         encoded = encoder.linear(self.nuisance) if is_linear else encoder.trees(self.nuisance)
         if isinstance(encoded, np.ndarray):
             return np.hstack([encoded, label])
@@ -60,31 +59,29 @@ class Extrapolator:
     known: np.ndarray
     encoder: FeatureEncoder
     model: Model
-    n_classes: int | None
+    task: Task
     bounds: tuple[np.ndarray, np.ndarray]
 
     @classmethod
     def fit(
-        cls, inputs: LabelAndNuisance, values: np.ndarray, n_classes: int | None, has_levels: bool, seed: int
+        cls, inputs: LabelAndNuisance, values: np.ndarray, task: Task, has_levels: bool, seed: int
     ) -> "Extrapolator":
         """`values` are class codes, a number for each row, or several. Cells are kept only if it `has_levels`."""
         cells, known = pd.Index([], dtype=np.uint64), values[:0]
-        if has_levels and inputs.n_classes is not None:
+        if has_levels and inputs.task.has_classes:
             # Cross-fitted values differ slightly within a cell. The lower median of class codes is still a class code.
             middle = pd.DataFrame(values).groupby(inputs.cells()).quantile(0.5, interpolation="lower")
             cells, known = middle.index, middle.to_numpy(values.dtype).reshape(-1, *values.shape[1:])
 
         encoder, is_linear = FeatureEncoder.fit(inputs.nuisance), values.ndim > 1
-        rows = WeightedRows(
-            inputs.matrix(encoder, is_linear), values, np.ones(len(values)), task_with(n_classes)
-        )
+        rows = WeightedRows(inputs.matrix(encoder, is_linear), values, np.ones(len(values)), task)
         learner: Learner = LinearLearner()
         if not is_linear:
             learner = TreeLearner(tuple(encoder.tree_categoricals), 40, learning_rate=0.3, patience=3)
         model: Model = ConstantModel.of(rows)
         if np.ptp(values) > 1e-9:
             model = learner.fit(rows, rows.take(np.arange(0, len(values), _VALIDATION_STRIDE)), seed).best()
-        return cls(cells, known, encoder, model, n_classes, (values.min(axis=0), values.max(axis=0)))
+        return cls(cells, known, encoder, model, task, (values.min(axis=0), values.max(axis=0)))
 
     def __call__(self, inputs: LabelAndNuisance) -> np.ndarray:
         values = np.empty((len(inputs.label), *self.known.shape[1:]), self.known.dtype)
@@ -92,8 +89,7 @@ class Extrapolator:
         values[places >= 0] = self.known[places[places >= 0]]
         if (new := np.flatnonzero(places < 0)).size:
             scores = self.model.scores(inputs.take(new).matrix(self.encoder, values.ndim > 1))
-            predicted = scores if self.n_classes is None else log_probabilities(scores).argmax(axis=1)
-            values[new] = predicted.reshape(values[new].shape).clip(*self.bounds)
+            values[new] = self.task.decisions(scores).reshape(values[new].shape).clip(*self.bounds)
         return values
 
 
@@ -102,12 +98,12 @@ class RowSampler:
     """All that a worker needs to turn a partition into weighted examples."""
 
     split: Split
-    classes: list[object] | None  # the label's
+    label: Label  # without rows, for its classes
     encoder: FeatureEncoder
     view: str
     log_ratio: Extrapolator  # of a row's weight to its sample weight
     target: Extrapolator | None  # None for the label itself
-    n_classes: int | None  # the target's
+    task: Task  # the target's
     level: float  # τ: a row is kept with probability w / τ, and then has a weight of at least τ
     is_even: bool  # whether the kept rows get equal weights instead
     unit: float  # the mean weight of a kept row
@@ -122,14 +118,11 @@ class RowSampler:
         if rows.empty:
             return [None] * n_shares
         layout = self.split.layout
-        if self.classes is None:
-            inputs = LabelAndNuisance(
-                rows[layout.nuisance], pd.to_numeric(layout.label(rows)).to_numpy(float), None
-            )
+        if layout.has_classes:
+            label = class_codes(rows, layout, self.label.class_names.tolist())
         else:
-            inputs = LabelAndNuisance(
-                rows[layout.nuisance], class_codes(rows, layout, self.classes), len(self.classes)
-            )
+            label = pd.to_numeric(layout.label(rows)).to_numpy(float)
+        inputs = LabelAndNuisance(rows[layout.nuisance], label, self.label.task)
         weights = np.exp(self.log_ratio(inputs)) * layout.weights(rows)
         kept = np.flatnonzero(uniform(hashes, self.seed, 2) * self.level < weights)
         if not kept.size:
@@ -139,7 +132,7 @@ class RowSampler:
             getattr(self.encoder, self.view)(take_rows(rows[layout.features], kept)),
             inputs.label if self.target is None else self.target(inputs),
             np.ones(len(kept)) if self.is_even else np.maximum(weights[kept], self.level) / self.unit,
-            task_with(self.n_classes),
+            self.task,
         )
         share = (uniform(hashes, self.seed, 3) * n_shares).astype(int)
         return [(examples.take(np.flatnonzero(share == k)), hashes[share == k]) for k in range(n_shares)]

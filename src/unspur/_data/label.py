@@ -14,7 +14,7 @@ from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError, listing, warn
 from .._records import record
 from .names import name_words
 from .table import refuse_dask
-from .task import Task, quantile_bins, task_with
+from .task import Task, task_with
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
 _CLEAR_MAJORITY = 2 / 3  # A class with this share of the rows is twice as common as the other.
@@ -39,7 +39,7 @@ class Label:
     """Codes into `classes`, or values if there are no classes."""
 
     values: np.ndarray
-    classes: np.ndarray | None
+    classes: np.ndarray | None  # as a model file holds it; read `class_names` or `task` instead
     name: str = "label"
     positive: int = 1  # Of two classes, the code of the one that precision and sensitivity are about.
     is_positive_in_doubt: bool = False  # The positive class is a default, and is the clear majority.
@@ -48,30 +48,42 @@ class Label:
         return len(self.values)
 
     @property
-    def n_classes(self) -> int | None:
-        return None if self.classes is None else len(self.classes)
+    def class_names(self) -> np.ndarray:
+        """The classes as the user wrote them. A numeric label has none."""
+        return np.empty(0) if self.classes is None else self.classes
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_names)
 
     @property
     def task(self) -> Task:
-        return task_with(self.n_classes)
+        return task_with(None if self.classes is None else self.n_classes)
 
     @property
     def positive_class(self) -> Any:
         """None unless there are two classes."""
-        return (
-            self.classes.tolist()[self.positive] if self.classes is not None and self.n_classes == 2 else None
-        )
+        return self.class_names.tolist()[self.positive] if self.n_classes == 2 else None
+
+    def decode(self, target: Any) -> Any:
+        """One class code or value, or an array of them, in the user's own terms."""
+        return self.class_names[target] if self.task.has_classes else target
+
+    @property
+    def y(self) -> np.ndarray:
+        """Each row's label in the user's own terms."""
+        return self.decode(self.values)
 
     def check_positive(self, needed_by: str) -> None:
         """Stop if the default positive class is doubtful.
 
         The default is the second in alphabetical order, but the event of interest is seldom the majority class.
         """
-        if self.is_positive_in_doubt and self.classes is not None and self.n_classes == 2:
+        if self.is_positive_in_doubt and self.n_classes == 2:
             raise UnspurError(
                 f"The {needed_by} depends on which class is positive. By default that would be "
                 f"{self.positive_class!r}, which most rows have. Name the class to find with pos_label "
-                f"(--positive): {self.classes.tolist()[1 - self.positive]!r} or {self.positive_class!r}."
+                f"(--positive): {self.class_names.tolist()[1 - self.positive]!r} or {self.positive_class!r}."
             )
 
     def take(self, index: np.ndarray) -> "Label":
@@ -79,29 +91,36 @@ class Label:
 
     def compact(self) -> "Label":
         """The same label without the classes that no row has."""
-        if self.classes is None:
+        if not self.task.has_classes:
             return self
         used, codes = np.unique(self.values, return_inverse=True)
-        return replace(self, values=codes, classes=self.classes[used])
+        return replace(self, values=codes, classes=self.class_names[used])
 
     def strata(self, rows_a_stratum: int = 100, most: int = 5) -> tuple[np.ndarray, list[str]]:
         """Each row's stratum, and the strata's names: the classes, or at most `most` ranges of the values."""
-        if self.classes is None:
-            return quantile_bins(self.values, most, rows_a_bin=rows_a_stratum)
-        return self.values, [str(name) for name in self.classes]
+        return self.task.strata(self.values, self.class_names, rows_a_stratum, most)
+
+    def residuals(self, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What the label leaves unexplained of each column."""
+        return self.task.residuals(columns, self.values, weights)
 
     def prior(self, wanted: Any, weights: np.ndarray) -> np.ndarray | None:
         """The class proportions that `class_prior` asks for. By default they are those of these rows."""
-        return self.task.prior(wanted, self.classes, self.values, weights)
+        return self.task.prior(wanted, self.class_names, self.values, weights)
 
 
 def read_label(y: Any, task: str = "auto", pos_label: Any = None) -> Label:
     """`task` is "classification", "regression", or "auto": classes unless there are many numbers."""
     label = _read_label(y, task)
-    if label.classes is not None and label.n_classes == 2:
-        first = label.classes.tolist()[0]
+    if label.n_classes == 2:
+        first = label.class_names.tolist()[0]
         label = with_default_positive(label, 0 if isinstance(first, str) and first == _higher_code(y) else 1)
     return with_positive(label, pos_label)
+
+
+def read_label_by_dtype(y: Any) -> Label:
+    """For a caller without a `task` argument: only floating-point numbers can be values."""
+    return read_label(y, "auto" if np.asarray(y).dtype.kind == "f" else "classification")
 
 
 def _higher_code(y: Any) -> Any:
@@ -122,12 +141,12 @@ def with_default_positive(label: Label, code: int) -> Label:
 def with_positive(label: Label, pos_label: Any) -> Label:
     if pos_label is None:
         return label
-    if label.classes is None or len(label.classes) != 2:
-        found = "values" if label.classes is None else f"{len(label.classes)} classes"
+    if label.n_classes != 2:
+        found = f"{label.n_classes} classes" if label.task.has_classes else "values"
         raise UnspurError(
             f"pos_label (--positive) is for two classes, but the label has {found}. Leave it out."
         )
-    classes = label.classes.tolist()
+    classes = label.class_names.tolist()
     if np.ndim(pos_label) or pos_label not in classes:
         raise UnspurError(
             f"pos_label (--positive) is {pos_label!r}, but the classes are {listing(map(repr, classes))}. Give one."
@@ -200,7 +219,7 @@ def warn_of_survival(features: Any, label: Label) -> None:
                 f"If {times[0]!r} is the time to {label.name} or to the end of follow-up, it gives the label away, and "
                 f"must be dropped. {SURVIVAL}"
             )
-    elif label.classes is None and _TIME.fullmatch(own):
+    elif not label.task.has_classes and _TIME.fullmatch(own):
         events = [name for name in words if _EVENT.fullmatch(words[name])]
         if events:
             warn(

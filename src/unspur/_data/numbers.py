@@ -209,7 +209,7 @@ def warn_of_sentinels(*tables: Any) -> None:
 
 def warn_of_training_sentinels(features: Any, label: Any, nuisance: Any) -> None:
     """`warn_of_sentinels` for a fit. The classes of the `Label` are checked too, since -999 could be one of them."""
-    labels = pd.Series(label.values if label.classes is None else label.classes, name=label.name)
+    labels = pd.Series(label.class_names if label.task.has_classes else label.values, name=label.name)
     is_flat = isinstance(nuisance, np.ndarray | list) and np.ndim(nuisance) == 1
     warn_of_sentinels(features, labels, pd.Series(nuisance, name="nuisance") if is_flat else nuisance)
 

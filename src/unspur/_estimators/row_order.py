@@ -53,11 +53,7 @@ def without_row_order(fit: Fit) -> Fit:
 def _periods(held_out: HeldOut) -> np.ndarray:
     """Each row's period in time. All rows share one, unless the errors drift and the intervals must allow for that."""
     cells, label = held_out.binnings().whole, held_out.label
-    if label.task.has_classes:
-        probabilities = label.task.predictions(held_out.scores, label.prior("balanced", cells.weights))
-        errors = 1 - probabilities[np.arange(len(label)), label.values]
-    else:
-        errors = np.square(held_out.scores[:, 0] - label.values)
+    errors = label.task.errors(held_out.scores, label.values)
     times = file_order(errors, cells.codes) if cells.times is None else cells.times
     if times is None or not of_errors(errors, cells.codes, cells.strata, cells.groups, times).is_serial:
         return np.zeros(len(label), np.int32)

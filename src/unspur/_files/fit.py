@@ -160,7 +160,7 @@ def _estimator(
     options: FitOptions, columns: Iterable[str], roles: Roles, rows: LabelledRows, image_size: int | None
 ) -> Any:
     """The unfitted estimator, with the options as its parameters."""
-    check_sensitivity(options.sensitivity, rows.y.nunique() if rows.are_classes else None)
+    check_sensitivity(options.sensitivity, rows.y.nunique() if rows.are_classes else 0)
     settings: dict[str, Any] = {
         "strength": options.strength,
         "max_price": options.max_price,

@@ -114,15 +114,15 @@ def _single_column(y: pd.Series, column: pd.Series, labels: LabelOptions, metric
 
 def _note_interpretation(column: pd.Series, label: Label, values: np.ndarray, has_positive: bool) -> None:
     """Tell the user whether a single column was taken as values, classes, a probability or a score."""
-    if label.classes is None:
+    if not label.task.has_classes:
         note_guess(f"Took {column.name!r} as predicted values of {label.name!r}; --task overrules that.")
     elif values.ndim == 1 and (is_unknown := values < 0).any():
         warn(
             f"{column.name!r} holds {quoted(column[is_unknown].unique())} in {counted(int(is_unknown.sum()), 'row')}, "
-            f"but the label's classes are {quoted(label.classes)}. Those rows count as wrong."
+            f"but the label's classes are {quoted(label.class_names)}. Those rows count as wrong."
         )
     elif values.ndim == 2 and not has_positive:
-        other = shlex.quote(str(label.classes[1 - label.positive]))
+        other = shlex.quote(str(label.class_names[1 - label.positive]))
         remedy = "" if states_its_class(column, label) else f"; --positive {other} overrules that"
         kind = "the probability" if within_unit_range(column) else "a score"
         note_guess(f"Took {column.name!r} as {kind} of {str(label.positive_class)!r}{remedy}.")

@@ -7,11 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._data.table import take_rows
-from .._data.task import Classification, Task
-
-# Single precision has seven digits. If the label's mean is this many standard deviations from 0, only four are left.
-_LARGE_MEAN = 1000
-_MARGIN = 10  # standard deviations above zero, where a logarithmic link is nearly linear
+from .._data.task import Task
 
 
 @dataclass(frozen=True)
@@ -23,10 +19,6 @@ class WeightedRows:
     weights: np.ndarray
     task: Task
     groups: np.ndarray | None = None  # for a learner that sets some rows aside
-
-    @property
-    def n_classes(self) -> int | None:
-        return self.task.n_classes if isinstance(self.task, Classification) else None
 
     def take(self, index: np.ndarray, weights: np.ndarray | None = None) -> "WeightedRows":
         kept = self.weights[index] if weights is None else weights
@@ -68,18 +60,6 @@ def effective_size(weights: np.ndarray, counts: np.ndarray | None = None) -> flo
     """Kish's effective sample size, (Σw)² / Σw². With `counts`, each weight stands for that many rows."""
     totals = weights if counts is None else weights * counts
     return float(totals.sum() ** 2 / (totals @ weights))
-
-
-def label_offset(rows: WeightedRows) -> float:
-    """What to subtract from a numeric label before training, which is 0 unless its mean is very large.
-
-    The label stays positive, since some losses, such as Poisson's, require that.
-    """
-    if rows.task.has_classes:
-        return 0.0
-    spread = float(rows.target.std())
-    is_large = abs(rows.target.mean()) > _LARGE_MEAN * spread > 0
-    return float(rows.target.min()) - _MARGIN * spread if is_large else 0.0
 
 
 def without_offset(rows: WeightedRows, offset: float) -> WeightedRows:

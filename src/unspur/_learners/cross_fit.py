@@ -132,7 +132,7 @@ def _fit_fold(
         index = index[subsample(weights, rows.target[index], np.random.default_rng(seed))]
         weights = np.ones(len(index))
     elif sampling in ("thin", "trim"):
-        level = thinning_level(weights, rows.n_classes, is_single_model=sampling == "trim")
+        level = thinning_level(weights, rows.task.n_classes, is_single_model=sampling == "trim")
         kept, weights = thin(weights, rows.target[index], np.random.default_rng(seed), level)
         index = index[kept]
     rng = np.random.default_rng([seed, 1])
@@ -149,7 +149,7 @@ def _capped(
         return rows.take(index, weights)
     # Draw as if the classes had equal weight, so that a rare one keeps its rows, and then restore the weights.
     target = rows.target[index]
-    totals = np.bincount(target, weights)[target] if rows.task.has_classes else np.ones(len(index))
+    totals = rows.task.class_totals(target, weights)
     kept, weights = thin_to(most, weights / totals, target, rng)
     return rows.take(index[kept], weights * totals[kept])
 

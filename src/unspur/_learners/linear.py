@@ -81,11 +81,10 @@ def _mean_squared_norm(features: Any) -> float:
 
 
 def _logistic_path(train: WeightedRows, weights: np.ndarray, Cs: np.ndarray) -> Iterator[LinearModel]:
-    assert train.n_classes is not None
     classes, codes = np.unique(train.target, return_inverse=True)
     for slopes, levels in logistic_path(train.features, codes, weights, Cs):
-        coef = np.zeros((len(slopes), train.n_classes))
-        intercept = np.full((1, train.n_classes), _ABSENT_LOGIT)
+        coef = np.zeros((len(slopes), train.task.n_classes))
+        intercept = np.full((1, train.task.n_classes), _ABSENT_LOGIT)
         intercept[0, classes] = 0
         fitted = classes[-len(levels) :]
         coef[:, fitted], intercept[0, fitted] = slopes, levels

@@ -64,10 +64,9 @@ def by_clarity(models: Sequence[Perceptron], held_out: WeightedRows) -> Candidat
 
 
 def _calibrated(model: Perceptron, rows: WeightedRows) -> tuple[Perceptron, np.ndarray]:
-    assert rows.n_classes is not None
     scores = model.scores(rows.features)
     spread = float(scores.std()) or 1.0
-    scale, shift = calibration(scores / spread, rows.target, rows.weights, rows.n_classes)
+    scale, shift = calibration(scores / spread, rows.target, rows.weights, rows.task.n_classes)
     if scale <= 0:
         # Scores that run against the label have learned nothing, and must not pass for a confident constant.
         scale, shift = 0.0, np.zeros_like(shift)
@@ -85,7 +84,6 @@ class PlainReference:
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         from sklearn.neural_network import MLPClassifier
 
-        assert train.n_classes is not None
         rng, (centre, spread) = np.random.default_rng(seed), centre_and_spread(train.features)
         batches = rng.choice(
             len(train.target), (CHECKED_STEPS[-1] + 1, _BATCH_SIZE), p=train.weights / train.weights.sum()
@@ -98,7 +96,7 @@ class PlainReference:
             rows = batches[done + 1 : step + 1].ravel()
             batch = train.features[rows].astype(np.float32, copy=False)
             batch = (batch if sparse.issparse(batch) else batch - centre) / np.float32(spread)
-            network.partial_fit(batch, train.target[rows], classes=np.arange(train.n_classes))
+            network.partial_fit(batch, train.target[rows], classes=np.arange(train.task.n_classes))
             if step == 0:
                 # Early states then hold what was learned, and not the noise of the first weights.
                 network.coefs_[-1][:] = 0

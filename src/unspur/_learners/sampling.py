@@ -21,7 +21,7 @@ def thin(
 
 def thinning_level(
     weights: np.ndarray,
-    n_classes: int | None = None,
+    n_classes: int = 0,
     is_single_model: bool = False,
     counts: np.ndarray | None = None,
 ) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from .._data.task import as_scores
 from .._errors import UnspurError
 from .._records import record
-from .base import Candidates, WeightedRows, effective_size, label_offset, without_offset
+from .base import Candidates, WeightedRows, effective_size, without_offset
 
 if TYPE_CHECKING:
     import lightgbm
@@ -54,7 +54,7 @@ class TreeLearner:
     terms: tuple[int, ...] = ()  # the columns that stand for words
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
-        lightgbm, offset = _lightgbm(), label_offset(train)
+        lightgbm, offset = _lightgbm(), train.task.offset(train.target)
         train, held_out = without_offset(train, offset), without_offset(held_out, offset)
         data = lightgbm.Dataset(
             train.features,
@@ -94,12 +94,7 @@ class TreeLearner:
             bins["max_bin_by_feature"] = np.where(is_term, _BINS_A_TERM, bins["max_bin"]).tolist()
         # Sampling the columns once for a whole tree also saves building the others' histograms.
         drawn = "feature_fraction" if is_wide else "feature_fraction_bynode"
-        objective: dict[str, Any] = {"objective": "regression"}
-        if train.n_classes == 2:
-            objective = {"objective": "binary"}
-        elif train.n_classes is not None:
-            objective = {"objective": "multiclass", "num_class": train.n_classes}
-        return objective | {
+        return train.task.boosting_objective | {
             "learning_rate": self.learning_rate,
             "num_leaves": int(np.clip(np.sqrt(size) / 4, 4, 63)),
             "min_data_in_leaf": int(np.clip(size / 30, 3, 20)),

@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._data.task import as_scores
 from .._errors import UnspurError, listing
-from .base import Candidates, WeightedRows, label_offset, without_offset
+from .base import Candidates, WeightedRows, without_offset
 from .folds import make_folds
 from .sampling import resample
 
@@ -43,8 +43,8 @@ _TAKE_UNSEEN = "Let its encoder take unseen values (handle_unknown='ignore')"
 @dataclass(frozen=True, eq=False)
 class WrappedModel:
     estimator: Any
-    n_classes: int | None
-    seen: np.ndarray | None  # the classes that its training rows held, which it knows as 0, 1, 2...
+    n_classes: int
+    seen: np.ndarray | None  # The classes that it trained on, which it knows as 0, 1, 2... None for values.
     had_gaps: np.ndarray  # the columns in which its training rows had missing values
     offset: float  # subtracted from the label for training
     names: list[Any] | None = None  # by which it knows the columns, if it would refuse their own
@@ -63,7 +63,7 @@ class WrappedModel:
         return scores
 
     def _scores(self, features: Any) -> np.ndarray:
-        if self.n_classes is None or self.seen is None:
+        if self.seen is None:
             values = np.asarray(self.estimator.predict(features), dtype=float)
             return values.reshape(len(values), -1) + self.offset
         logits = self._logits(features, self.seen)
@@ -128,7 +128,7 @@ class WrappedLearner:
     estimator: Any
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
-        estimator, offset, seen = _fresh_copy(self.estimator, seed), label_offset(train), None
+        estimator, offset, seen = _fresh_copy(self.estimator, seed), train.task.offset(train.target), None
         train, keyword = without_offset(train, offset), _weight_keyword(estimator)
         is_weighted = np.ptp(train.weights) > 1e-9 * train.weights.max()
         if is_weighted and keyword is None:
@@ -151,10 +151,10 @@ class WrappedLearner:
         except MemoryError:
             raise
         except Exception as error:  # LightGBM's errors have no narrower base.
-            if seen is not None and train.n_classes is not None and len(seen) < train.n_classes:
-                raise lacks_classes(estimator, error, len(seen), train.n_classes) from error
+            if seen is not None and len(seen) < train.task.n_classes:
+                raise lacks_classes(estimator, error, len(seen), train.task.n_classes) from error
             raise
-        return Candidates.only(WrappedModel(estimator, train.n_classes, seen, had_gaps, offset, names))
+        return Candidates.only(WrappedModel(estimator, train.task.n_classes, seen, had_gaps, offset, names))
 
 
 def is_linear(estimator: Any) -> bool:
@@ -211,7 +211,7 @@ def wants_validation(estimator: Any, rows: WeightedRows) -> bool:
 def fit_with_validation(estimator: Any, rows: WeightedRows, seed: int) -> Any:
     """The validation rows are taken from the training rows, so that no held-out row chooses the model it scores."""
     groups = np.arange(len(rows.target)) if rows.groups is None or not np.ptp(rows.groups) else rows.groups
-    classes = rows.target if rows.task.has_classes else np.zeros(len(groups), int)
+    classes = rows.task.class_codes(rows.target)
     folds = make_folds(classes, groups, _VALIDATION_PARTS, np.random.default_rng(seed))
     train, aside = max(folds, key=lambda fold: len(np.unique(classes[fold[0]])))  # so that no class is lost
     return _fit(estimator, rows.take(train), rows.take(aside))

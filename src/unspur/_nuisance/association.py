@@ -56,7 +56,7 @@ def find_association(
         is_found = independence_test(
             label.values, levels.codes, weights=weights, groups=groups
         ).is_significant()
-        if label.classes is None:
+        if not label.task.has_classes:
             means = np.bincount(levels.codes, weights * label.values) / np.bincount(levels.codes, weights)
             return Association(means[levels.codes, None], None, levels, is_found)
         statistic, probability = _from_counts(label, levels, weights * effective_share / weights.mean())
@@ -67,7 +67,7 @@ def find_association(
         bins = column_bins(nuisance.columns[0], len(names))
     else:
         bins = statistic_bins(statistic, label)
-    if label.classes is None:
+    if not label.task.has_classes:
         return Association(statistic, None, bins, is_found)
     return Association(statistic, np.exp(-label.task.losses(statistic, strata)), bins, is_found)
 
@@ -104,9 +104,7 @@ def _best_held_out_scores(
     label: Label, nuisance: Nuisance, groups: np.ndarray, weights: np.ndarray, seed: int
 ) -> tuple[np.ndarray, bool]:
     """The scores of the best learner, or of a constant, and whether a learner beat the constant."""
-    target = label.values
-    if not label.task.has_classes:
-        target = (target - target.mean()) / (target.std() or 1)
+    target = label.task.standardised(label.values)
     rng = np.random.default_rng(seed)
     folds = make_folds(label.strata()[0], groups, N_FOLDS, rng)
     folds = [(at_most(train, MANY_ROWS, rng), held_out) for train, held_out in folds]
@@ -127,6 +125,6 @@ def _best_held_out_scores(
     # Half a standard error is enough, since a held-out model of noise tends to lose to the constant.
     if gains.sum() <= 0.5 * np.sqrt(gains @ gains):
         return constant, False
-    if label.n_classes is None:
+    if not label.task.has_classes:
         return best.scores * label.values.std() + label.values.mean(), True
     return calibrate(best.scores, target, weights, label.n_classes), True

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .._data.label import Label
-from .._data.task import quantile_bins
+from .._data.ranks import quantile_bins
 from .._shift.bins import MISSING, Bins, joint_bins
 from .columns import SECONDS_A_YEAR, NuisanceColumn
 from .encoding import Nuisance

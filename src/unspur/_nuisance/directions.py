@@ -9,7 +9,7 @@ from .._data.task import log_probabilities
 from .._learners.sampling import MANY_ROWS
 from .._shift.bins import Bins
 from .association import Association
-from .encoding import Nuisance, one_hot, splines, standardised_numbers
+from .encoding import Nuisance, one_hot, standardised_numbers
 
 _MOST_DIRECTIONS = 32
 _LEAST_EIGENVALUE = 0.03  # of the correlation matrix; two columns that correlate by over 0.97 count as one
@@ -34,7 +34,7 @@ def nuisance_directions(
     label: Label, nuisance: Nuisance, association: Association, weights: np.ndarray
 ) -> Directions:
     bins = association.bins
-    if len(label) > MANY_ROWS and label.classes is not None and _has_few_levels(bins):
+    if len(label) > MANY_ROWS and label.task.has_classes and _has_few_levels(bins):
         # All rows of a cell have the same coordinates, so one row for each cell is whitened, which saves memory.
         cells = label.values * len(bins.names) + bins.codes
         _, firsts, cell_of_row = np.unique(cells, return_index=True, return_inverse=True)
@@ -49,7 +49,7 @@ def _has_few_levels(bins: Bins) -> bool:
 
 def _whitened(columns: np.ndarray, label: Label, weights: np.ndarray) -> Directions:
     positions = _standardised(columns)
-    unexplained = residuals(positions, label, weights)
+    unexplained = label.residuals(positions, weights)
     whitening = _whitening(unexplained, weights)
     return Directions(unexplained @ whitening, positions @ whitening)
 
@@ -59,7 +59,7 @@ def _columns(label: Label, nuisance: Nuisance, association: Association) -> np.n
     bins, statistic = association.bins, association.statistic
     if _has_few_levels(bins):
         return one_hot(bins.codes)
-    if nuisance.is_described and label.classes is not None:
+    if nuisance.is_described and label.task.has_classes:
         # Use only the class that the images or texts predict. The confidence of that prediction is often real signal.
         return one_hot((log_probabilities(statistic) - np.log(np.bincount(label.values))).argmax(axis=1))
     width = len(nuisance.numbers) + sum(len(column.levels or ()) for column in nuisance.categories)
@@ -78,15 +78,7 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 
 def residuals(values: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarray:
     """What the label leaves unexplained of each column."""
-    if label.classes is not None:
-        means = np.zeros((len(label.classes), values.shape[1]))
-        np.add.at(means, label.values, weights[:, None] * values)
-        totals = np.bincount(label.values, weights, minlength=len(means))
-        return values - means[label.values] / totals[label.values, None]
-    standardised = (label.values - label.values.mean()) / (label.values.std() or 1)
-    basis = np.column_stack([np.ones(len(label)), standardised, splines(label.values, n_knots=4)])
-    weighted = basis * weights[:, None]
-    return values - basis @ np.linalg.lstsq(weighted.T @ basis, weighted.T @ values, rcond=1e-10)[0]
+    return label.residuals(values, weights)
 
 
 def _whitening(centred: np.ndarray, weights: np.ndarray) -> np.ndarray:

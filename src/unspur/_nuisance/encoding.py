@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri
-from scipy.stats import rankdata
-from sklearn.preprocessing import SplineTransformer
 
 from .._data.kinds import column_kind
 from .._data.label import Label
+from .._data.ranks import splines
 from .._data.table import Matrix, refuse_dask
 from .._errors import UnspurError, listing, no_such_column
 from .columns import MOST_COLUMNS_TO_GUESS, NuisanceColumn, date_columns, nuisance_times, read_column
@@ -131,7 +129,7 @@ def _marked_if_inferred(column: NuisanceColumn, label: Label) -> NuisanceColumn:
 
     Such values are known by the name or the levels that `Inferred.transform` gave them. Later code reads the flag.
     """
-    sides = set() if label.classes is None else set(side_names(label.classes))
+    sides = set(side_names(label.class_names))
     is_inferred = column.name == INFERRED or (column.levels is not None and set(column.levels) <= sides)
     return replace(column, name=INFERRED, is_inferred=True) if is_inferred else column
 
@@ -240,19 +238,6 @@ def one_hot(codes: np.ndarray, most: int | None = None) -> np.ndarray:
     counts = np.bincount(codes)
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), most or len(counts))])
     return (codes[:, None] == kept).astype(float)
-
-
-def normal_scores(values: np.ndarray) -> np.ndarray:
-    """Van der Waerden's scores: the normal quantiles of the ranks, which are robust to outliers."""
-    return ndtri((rankdata(values) - 0.5) / len(values))
-
-
-def splines(values: np.ndarray, n_knots: int = 6) -> np.ndarray:
-    """The normal scores and their B-splines. Under a ridge penalty the fit stays near a line unless the data bend."""
-    ranks = normal_scores(values)[:, None]
-    if np.ptp(ranks) == 0:
-        return np.zeros_like(ranks)
-    return np.hstack([ranks, SplineTransformer(n_knots=n_knots, degree=2).fit_transform(ranks)])
 
 
 def standardised_numbers(nuisance: Nuisance) -> np.ndarray:

@@ -18,11 +18,11 @@ _REMEDY = "Add rows that break the pattern, merge nuisance levels, or name anoth
 
 def check_overlap(label: Label, nuisance: Nuisance, association: Association) -> list[str]:
     """Refuse a nuisance that gives the label away. Returns notices about cells that are empty."""
-    if label.classes is None:
+    if not label.task.has_classes:
         _refuse_a_copy_of_the_values(label, nuisance, association)
     else:
         for column in nuisance.categories:
-            _refuse_isolated_classes(label, column.name, column_bins(column, len(label.classes)))
+            _refuse_isolated_classes(label, column.name, column_bins(column, label.n_classes))
         if association.bins.kind == "levels":
             _refuse_isolated_classes(label, nuisance.name, association.bins)
         elif len(label) >= _FEWEST_ROWS:

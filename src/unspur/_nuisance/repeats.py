@@ -99,12 +99,11 @@ def find_repeats(
     """
     if frame.empty:
         return None
-    whole, fewest = frame, max(_FEWEST_GROUPS, 2 * (label.n_classes or 0))
+    whole, fewest = frame, max(_FEWEST_GROUPS, 2 * label.n_classes)
     if copies is not None and np.bincount(copies).max() > 1:
         rows = np.unique(copies, return_index=True)[1]
         frame, label = frame.iloc[rows], label.take(rows)
-    is_commonest = None if label.classes is None else label.values == np.bincount(label.values).argmax()
-    outcome = rankdata(label.values if is_commonest is None else is_commonest)
+    outcome = rankdata(label.task.as_number(label.values))
     screened = (
         _screen(frame, position, outcome, fewest, is_nuisance=n_nuisances is not None)
         for position in _without_fractions(frame.iloc[:_FIRST_ROWS, :n_nuisances])

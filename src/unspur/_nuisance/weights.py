@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._data.label import Label, read_label
+from .._data.ranks import normal_scores
 from .._data.table import warn_of_other_order
 from .._data.task import Classification, class_shares
 from .._errors import UnspurError, warn
@@ -23,7 +24,7 @@ from .._types import ArrayLike, CategoricalChoice, TableLike, TaskName
 from .association import N_FOLDS, Association, find_association
 from .bins import column_bins
 from .columns import NuisanceColumn
-from .encoding import Nuisance, normal_scores, one_hot, read_nuisance
+from .encoding import Nuisance, one_hot, read_nuisance
 from .overlap import check_overlap
 
 # No estimated weight may exceed this many times 1 / √ESS of their sum. Images and texts get the lower cap if a penalty
@@ -158,8 +159,7 @@ def _label_dependence(label: Label, groups: np.ndarray) -> Dependence:
     By Moulton's formula it is the label's intraclass correlation times the features'. The label's is used for both, so
     that a patient's scans count as about one row, and a hospital's patients nearly in full.
     """
-    values = label.values if label.classes is None else label.values == np.bincount(label.values).argmax()
-    dependence = within_groups(values.astype(float), groups)
+    dependence = within_groups(label.task.as_number(label.values), groups)
     return Dependence(groups, dependence.correlation**2) if dependence.correlation else Dependence()
 
 
@@ -171,7 +171,7 @@ def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> 
 
 def with_equal_classes(weights: np.ndarray, label: Label, groups: np.ndarray) -> np.ndarray:
     """Give the classes equal total weights, except tiny ones. A numeric label keeps its weights."""
-    if label.n_classes is None:
+    if not label.task.has_classes:
         return weights
     shares = relative_class_weights(label, groups)
     return with_shares(weights, label.values, shares / shares.sum())
@@ -182,7 +182,6 @@ def relative_class_weights(label: Label, groups: np.ndarray) -> np.ndarray:
 
     With an equal weight, the noise in those few rows would dominate the fit.
     """
-    assert label.n_classes is not None
     if label.n_classes == 2:
         return np.ones(2)
     units = groups_in_cells(label.values, groups, label.n_classes)

@@ -52,13 +52,12 @@ def is_flexible(estimator: Any) -> bool:
 def skill(scores: np.ndarray, rows: WeightedRows) -> float:
     """The z-statistic of the covariance between the scores and their target."""
     shares = rows.weights / rows.weights.sum()
-    target = np.eye(rows.n_classes)[rows.target] if scores.shape[1] > 1 and rows.n_classes else rows.target
-    target = target.reshape(len(scores), -1)
+    target = rows.task.design(rows.target) if scores.shape[1] > 1 else rows.target.reshape(len(scores), -1)
     products = shares * ((scores - shares @ scores) * (target - shares @ target)).sum(axis=1)
     return float(products.sum() / np.sqrt(products @ products + 1e-300))
 
 
-def tree_learner(views: Views, n_classes: int | None, is_rough: bool, is_long: bool = False) -> TreeLearner:
+def tree_learner(views: Views, task: Task, is_rough: bool, is_long: bool = False) -> TreeLearner:
     """The built-in trees, with a schedule of boosting that suits the task.
 
     Fewer and larger steps serve for a rough score, for words alone, and for many classes, which each need a tree.
@@ -66,7 +65,7 @@ def tree_learner(views: Views, n_classes: int | None, is_rough: bool, is_long: b
     encoder = views.encoder
     learner = TreeLearner(tuple(encoder.tree_categoricals), terms=tuple(encoder.tree_terms))
     has_only_words = len(learner.terms) == len(encoder.tree_sources)
-    if has_only_words or is_rough or (n_classes or 0) > 2:
+    if has_only_words or is_rough or task.n_outputs > 1:
         rate = 0.3 if has_only_words else 0.2
         return replace(learner, most_rounds=80 if is_rough else 200, learning_rate=rate, patience=8)
     # Smoothing slows the learning of small leaves, which only the full number of rounds makes up for.
@@ -208,11 +207,11 @@ class CrossFitter:
         elif view == "linear":
             learner, sampling = LinearLearner(), "none"
             if step.is_rough or self.estimator is None:  # A linear model that was asked for gets every row.
-                n_coefficients = len(self.views.encoder.linear_sources) * ((rows.n_classes or 2) - 1)
+                n_coefficients = len(self.views.encoder.linear_sources) * ((rows.task.n_classes or 2) - 1)
                 most_rows = min(most_rows, max(MANY_ROWS // 2, _ROWS_A_COEFFICIENT * n_coefficients))
         else:
             # A single model has no other folds to make up for the rows that it drops, or for stopping too soon.
-            learner = tree_learner(self.views, rows.n_classes, step.is_rough, self.is_long)
+            learner = tree_learner(self.views, rows.task, step.is_rough, self.is_long)
             sampling = "trim" if self.is_long else "thin"
             most_rows = min(most_rows, _MOST_ROWS_FOR_TREES)
         return cross_fit(

@@ -16,7 +16,7 @@ from .result import Result
 from .rows import Rows
 
 _FEWEST_ROWS = 100  # On fewer, an honest model is perfect by chance too often.
-_PERFECT_ACCURACY, _PERFECT_R2 = 0.99, 0.98
+_NEARLY_PERFECT = {"classification": 0.99, "regression": 0.98}  # in balanced accuracy, and in R²
 _MOST_ROWS, _FEWEST_ROWS_IF_WIDE, _MOST_VALUES = 300, 30, 2_000_000  # in the sample that is shuffled
 _BLOCKS, _MOST_NAMED = 20, 5
 _LEAST_SHARE_OF_TOP_EFFECT = 0.15
@@ -24,10 +24,10 @@ _LEAST_SHARE_OF_TOP_EFFECT = 0.15
 
 def row_notices(rows: Rows) -> list[str]:
     label, notices = rows.label, []
-    if label.classes is not None and (is_rare := tiny_classes(label, rows.groups)).any():
+    if label.task.has_classes and (is_rare := tiny_classes(label, rows.groups)).any():
         units = "rows" if rows.given_groups is None else "groups"
         notices.append(
-            f"Too few {units} have {label.name}={listing(label.classes[is_rare])} to learn from, so the fit gives "
+            f"Too few {units} have {label.name}={listing(label.class_names[is_rare])} to learn from, so the fit gives "
             "them a small weight, and will seldom predict that. Check for a typing slip, or merge or drop those rows."
         )
     if rows.n_duplicates > max(1, len(label) // 100):
@@ -43,31 +43,29 @@ def result_notices(result: Result, plan: Plan) -> list[str]:
         notices.append(
             f"Left out as IDs, since nearly every row has a value of its own, or they name people: {listing(ids)}."
         )
-    if fit.classes is not None:
-        predicted = np.unique(result.label.task.predictions(scores, fit.class_prior).argmax(axis=1))
+    label = result.label
+    if label.task.has_classes:
+        predicted = np.unique(label.task.predictions(scores, fit.class_prior).argmax(axis=1))
         if len(predicted) == 1:
             notices.append(
-                f"The model predicts only one class, {fit.classes[predicted[0]]}, for every held-out row: the "
+                f"The model predicts only one class, {label.class_names[predicted[0]]}, for every held-out row: the "
                 "features never outweigh the prior. Rank rows by their probabilities, or set "
                 "class_prior='balanced' (--class-prior balanced)."
             )
-    if fit.columns is not None and (score := _nearly_perfect_score(result.label, scores)):
+    if fit.columns is not None and (score := _nearly_perfect_score(label, scores)):
         notices.append(_label_leak_notice(score, result, plan))
     return notices
 
 
 def _nearly_perfect_score(label: Label, scores: np.ndarray) -> str | None:
     """The held-out score in words, if it is so high that a feature probably gives the label away."""
-    if len(label) < _FEWEST_ROWS:
+    task, target = label.task, label.values
+    if len(label) < _FEWEST_ROWS or not np.ptp(target):
         return None
-    if label.classes is None:
-        variance = label.values.var()
-        r2 = 1 - np.square(label.values - scores[:, 0]).mean() / variance if variance > 0 else 0
-        return f"R² {r2:.3f}" if r2 >= _PERFECT_R2 else None
-    predicted = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
-    counts, right = np.bincount(label.values), np.bincount(label.values, predicted == label.values)
-    accuracy = (right[counts > 0] / counts[counts > 0]).mean()
-    return f"balanced accuracy {accuracy:.3f}" if accuracy >= _PERFECT_ACCURACY else None
+    balanced = 1 / task.class_totals(target, np.ones(len(label)))
+    score = np.average(task.row_scores(task.decisions(scores), target), weights=balanced)
+    # Rounding errors must not decide a score that equals the limit.
+    return f"{task.score_name} {score:.3f}" if round(score, 12) >= _NEARLY_PERFECT[task.name] else None
 
 
 def _label_leak_notice(score: str, result: Result, plan: Plan) -> str:
@@ -92,7 +90,7 @@ def _balanced_sample(features: Table, label: Label, rng: np.random.Generator) ->
     """Classes get equal chances, since a feature that gives away a rare one varies only where it occurs."""
     width = features.shape[1] if features.ndim == 2 and not sparse.issparse(features) else 1
     size = min(len(label), _MOST_ROWS, max(_FEWEST_ROWS_IF_WIDE, _MOST_VALUES // width))
-    chances = np.ones(len(label)) if label.classes is None else 1 / np.bincount(label.values)[label.values]
+    chances = 1 / label.task.class_totals(label.values, np.ones(len(label)))
     return rng.choice(len(label), size, replace=False, p=chances / chances.sum())
 
 

@@ -83,15 +83,16 @@ def _effective_rows_a_class(rows: Rows, weights: np.ndarray) -> float:
 def fold_notices(label: Label, folds: list[Fold]) -> list[str]:
     """Say which classes some fold cannot learn, and refuse folds that train on a single class."""
     trained = [train for train, _ in folds if len(train)]  # On a cluster, the training rows lie elsewhere.
-    if label.classes is None or not trained:
+    if not label.task.has_classes or not trained:
         return []
-    counts = [np.bincount(label.values[train], minlength=len(label.classes)) for train in trained]
+    counts = [np.bincount(label.values[train], minlength=label.n_classes) for train in trained]
     is_seen = np.array(counts) > 0
     if is_seen.all():
         return []
+    unseen = listing(label.class_names[~is_seen.all(axis=0)])
     message = (
-        f"Some folds have no training row with {label.name}={listing(label.classes[~is_seen.all(axis=0)])}, so they "
-        "cannot learn that class. Add rows or groups of it, drop it, or give folds that mix the classes."
+        f"Some folds have no training row with {label.name}={unseen}, so they cannot learn that class. Add rows or "
+        "groups of it, drop it, or give folds that mix the classes."
     )
     if (is_seen.sum(axis=1) == 1).any() and np.bincount(label.values).min() >= _FEWEST_ROWS_TO_REFUSE:
         raise UnspurError(message)

@@ -16,7 +16,7 @@ from .._data.task import as_scores, class_shares
 from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, make_folds
 from .._learners.linear import LinearModel
-from .._nuisance.directions import Directions, residuals
+from .._nuisance.directions import Directions
 from .._nuisance.weights import relative_class_weights, tiny_classes, with_shares
 from .._shift.dependence import less_cell_means, within_groups
 from .backend import CrossFittedForNuRD, Plan
@@ -87,9 +87,7 @@ def _reweighted_for_groups(rows: HeadRows) -> HeadRows:
         with_shares(each * effective / rows.effective_weights, cells, np.bincount(cells, each) / each.sum())
         for each in (rows.weights, rows.loss_weights)
     )
-    directions = replace(
-        rows.directions, residuals=residuals(rows.directions.residuals, label.compact(), weights)
-    )
+    directions = replace(rows.directions, residuals=label.residuals(rows.directions.residuals, weights))
     rows = replace(rows, weights=weights, loss_weights=loss_weights, effective_weights=effective)
     return replace(rows, directions=directions)
 
@@ -157,7 +155,7 @@ def target_rates(label: Label, sample_weight: np.ndarray, groups: np.ndarray) ->
 
     That is its observed rate. A class with too few rows to learn, of which the user is warned, gets less.
     """
-    if label.n_classes is None:
+    if not label.task.has_classes:
         return None
     observed = class_shares(label.values, sample_weight / sample_weight.sum(), label.n_classes) + 1e-12
     rates = observed * np.where(tiny_classes(label, groups), relative_class_weights(label, groups), 1) + 1e-12
@@ -192,7 +190,7 @@ def _sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearM
     if n_folds < 3 or not rows.label.task.has_classes:
         return head
     removed = (probes @ head.coef).var(axis=0, ddof=1).mean() * (1 - 1 / n_folds)
-    spread = residuals(head.scores(rows.scores), rows.label.compact(), rows.weights)
+    spread = rows.label.residuals(head.scores(rows.scores), rows.weights)
     within = np.average(np.square(spread).mean(axis=1), weights=rows.weights)
     factor = 1 / (1 - min(removed / (within + 1e-12), _MOST_REMOVED_VARIANCE))
     return LinearModel(factor * head.coef, factor * head.intercept)
@@ -216,7 +214,7 @@ def for_the_mean_of_folds(
     for_single_folds = intercept_for(rows.scores)
     if np.abs(for_single_folds - head.intercept).max() < _LEAST_CORRECTION:
         return head
-    fold_noise = residuals(rows.scores - training_scores(), rows.label.compact(), rows.weights)
+    fold_noise = rows.label.residuals(rows.scores - training_scores(), rows.weights)
     candidates = [head.intercept, intercept_for(rows.scores - fold_noise), for_single_folds]
     return replace(head, intercept=np.median(candidates, axis=0))
 

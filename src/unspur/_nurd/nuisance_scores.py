@@ -9,7 +9,7 @@ import numpy as np
 from .._data.label import Label
 from .._data.task import Classification, Regression
 from .._nuisance.association import Association
-from .._nuisance.directions import Directions, residuals
+from .._nuisance.directions import Directions
 from .._shift.bins import cell_counts
 from .cross_fitter import LEAST_SKILL, CrossFitter, Score
 from .head import conditional_covariance
@@ -31,7 +31,7 @@ def nuisance_scores(
 ) -> list[HeadInput]:
     bins, statistic = association.bins, association.statistic
     found: list[HeadInput]
-    if label.n_classes is None:
+    if not label.task.has_classes:
         main = statistic[:, 0] if np.ptp(statistic) else directions.positions[:, 0]
         found = [(fitter.nuisance(_positive(main), weights, Regression()), None)]
         is_complete = directions.count == 1
@@ -63,7 +63,7 @@ def _dependence_of(
     """cov(s, z | y) on these rows, and the share of var(s | y) that it explains."""
     values, weights = score.held_out[rows], weights[rows]
     covariance = conditional_covariance(values[:, 0], directions.take(rows), weights)
-    deviations = residuals(values, label.take(rows).compact(), weights)[:, 0]
+    deviations = label.take(rows).residuals(values, weights)[:, 0]
     variance = np.average(np.square(deviations), weights=weights)
     return covariance, covariance @ covariance / (variance or np.inf)
 

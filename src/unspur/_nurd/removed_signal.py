@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.label import Label
-from .._data.task import log_probabilities
 from .._nuisance.encoding import side_names
 from .._shift.bins import Bins
 from .._shift.catalogue import choose_metric
@@ -65,10 +64,9 @@ def removed_signal_notices(result: Result) -> list[str]:
     fit, held_out = result.fit, result.fit.held_out
     if fit.method != "NuRD" or fit.reference is None:
         return []
-    assert fit.classes is not None
-    class_of_group = {name: code for code, name in enumerate(side_names(fit.classes))}
+    class_of_group = {name: code for code, name in enumerate(side_names(held_out.label.class_names))}
     before = np.array([class_of_group.get(name, -1) for name in held_out.bins.names])[held_out.bins.codes]
-    path = [log_probabilities(each).argmax(axis=1) for each in result.path.values() or [held_out.scores]]
+    path = [held_out.label.task.decisions(each) for each in result.path.values() or [held_out.scores]]
     removal = Removal.of(held_out.label, held_out.sample_weight, held_out.bins, before, path)
     if not removal.leaves_little:
         return []

@@ -70,8 +70,8 @@ def score_of_columns(names: Sequence[str], views: Views, label: Label, weights: 
             raise UnspurError(
                 f"The base score {name!r} must hold numbers that vary. Name the column of scores."
             )
-    if (n_classes := label.n_classes or 0) > 2 and len(names) < n_classes - 1:
-        raise UnspurError(f"The label has {n_classes} classes. Give a column of scores for each.")
+    if len(names) < label.n_classes - 1:
+        raise UnspurError(f"The label has {label.n_classes} classes. Give a column of scores for each.")
     columns = np.array([np.argmax(views.encoder.tree_sources == known.index(name)) for name in names])
     values = _dense_columns(views["trees"], columns)
     are_probabilities = bool(label.task.has_classes and np.nanmin(values) >= 0 and np.nanmax(values) <= 1)
@@ -150,14 +150,15 @@ class FrozenModel:
     @classmethod
     def of(cls, estimator: Any, label: Label) -> "FrozenModel":
         codes = None
-        if label.classes is not None:
-            codes = pd.Index(label.classes, dtype=object).get_indexer(
+        if label.task.has_classes:
+            codes = pd.Index(label.class_names, dtype=object).get_indexer(
                 pd.Index(estimator.classes_, dtype=object)
             )
-            if len(codes) != len(label.classes) or (codes < 0).any():
+            if len(codes) != label.n_classes or (codes < 0).any():
                 raise UnspurError(
                     f"The old model has the classes {listing(map(repr, estimator.classes_.tolist()))}, but y has "
-                    f"{listing(map(repr, label.classes.tolist()))}. Give rows of each of its classes, spelled alike."
+                    f"{listing(map(repr, label.class_names.tolist()))}. Give rows of each of its classes, spelled "
+                    "alike."
                 )
         return cls(WrappedModel(estimator, label.n_classes, codes, np.zeros(0, int), 0.0))
 

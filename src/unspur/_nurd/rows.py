@@ -212,9 +212,8 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     with_ids = None if with_ids is features else with_ids
     if isinstance(source, Inferred):
         source = _seeded(source, label, settings.random_state)
-        classes = np.asarray(label.classes)[label.values]
         reference, nuisance = infer(
-            source, features, classes, groups, given.sample_weight, reader.second_reference()
+            source, features, label.y, groups, given.sample_weight, reader.second_reference()
         )
         if ids and (schema := reference.view.columns):
             reference = replace(reference, view=replace(reference.view, columns=replace(schema, ids=ids)))

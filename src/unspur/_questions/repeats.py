@@ -77,7 +77,7 @@ def _score_on_new_groups(model: BaseNuRD, rows: Rows, repeats: Repeats, metric: 
         with warnings.catch_warnings(action="ignore", category=UnspurWarning):
             refit.fit(
                 without_columns(features, own),
-                label.values if label.classes is None else label.classes[label.values],
+                label.y,
                 nuisance=rows.given_nuisance,
                 groups=repeats.groups,
                 sample_weight=rows.sample_weight,

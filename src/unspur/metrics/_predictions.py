@@ -47,9 +47,9 @@ def model_outputs(model: Any, X: Any, metric: str) -> tuple[Any, str, Any]:
 def own_decisions(prediction: Any, label: Label) -> np.ndarray | None:
     """The codes of the classes that a table such as `unspur predict` writes has beside its probabilities."""
     table = _as_pandas(prediction)
-    if label.classes is None or not isinstance(table, pd.DataFrame) or PREDICTION not in table.columns:
+    if not label.task.has_classes or not isinstance(table, pd.DataFrame) or PREDICTION not in table.columns:
         return None
-    codes = _positions(label.classes, table[PREDICTION].to_numpy())
+    codes = _positions(label.class_names, table[PREDICTION].to_numpy())
     return codes if (codes >= 0).all() and not table[PREDICTION].hasnans else None
 
 
@@ -89,13 +89,13 @@ def read_scored(
             "Predict those rows, or drop them, which could flatter the model."
         )
     label = read_label(y, implied_task(y, values, task, classes is not None or pos_label is not None))
-    if label.classes is None:
+    if not label.task.has_classes:
         if values.ndim == 2 or values.dtype.kind not in "biuf":
             raise UnspurError("The label holds values, so the predictions must be one number a row.")
         return with_positive(label, pos_label), values.astype(float)
 
     are_classes = not are_scores(values, lone_name(prediction))
-    order = classes if are_classes else column_classes(prediction, label.classes.tolist(), classes)
+    order = classes if are_classes else column_classes(prediction, label.class_names.tolist(), classes)
     if order is not None:
         label = _in_order(
             label, order, is_last_positive=values.ndim == 1 and not are_classes, is_given=classes is not None
@@ -134,9 +134,9 @@ def within_unit_range(values: np.ndarray | pd.Series) -> bool:
 
 def are_points(values: np.ndarray, label: Label, has_positive: bool, metric: str) -> bool:
     """Whether a column without fractions scores the positive one of two classes, instead of predicting classes."""
-    if label.classes is None or label.n_classes != 2 or values.dtype.kind not in "biuf":
+    if label.n_classes != 2 or values.dtype.kind not in "biuf":
         return False
-    is_stray, distinct = _positions(label.classes, values) < 0, set(pd.unique(values).tolist())
+    is_stray, distinct = _positions(label.class_names, values) < 0, set(pd.unique(values).tolist())
     if len(distinct) <= 2 or not is_stray.any():
         return bool(is_stray.any()) and has_positive and distinct <= {0, 1}
     strays = np.bincount(label.values, is_stray) / np.bincount(label.values).clip(1)
@@ -146,7 +146,7 @@ def are_points(values: np.ndarray, label: Label, has_positive: bool, metric: str
 def states_its_class(prediction: Any, label: Label) -> bool:
     """Whether a lone column's name leaves no doubt of its class. The 1 of `p1` may be a position."""
     name = lone_name(prediction)
-    named = class_named(class_word(name), np.asarray(label.classes).tolist()) if name else None
+    named = class_named(class_word(name), label.class_names.tolist()) if name else None
     return named is not None and (isinstance(named, str) or name.startswith(PROBABILITY_OF))
 
 
@@ -176,7 +176,7 @@ def refuse_backwards(
     if association(np.zeros(len(label), int)) < -_CRITICAL_Z and (
         bins is None or association(bins) < _CRITICAL_Z
     ):
-        own, other = label.positive_class, np.asarray(label.classes).tolist()[1 - label.positive]
+        own, other = label.positive_class, label.class_names.tolist()[1 - label.positive]
         raise UnspurError(
             f"The prediction was taken to be of {own!r}, but it is surely lower in the rows of that class. If it is "
             f"of {other!r}, say so with pos_label (--positive). Or name the column for its class, "
@@ -197,12 +197,11 @@ def _positions(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _in_order(label: Label, order: Any, is_last_positive: bool, is_given: bool) -> Label:
     """Reorder the classes. The positive one is kept, unless it is to be the last or a given order is not sorted."""
-    assert label.classes is not None
     classes = np.asarray(order, object if len({isinstance(name, str) for name in order}) > 1 else None)
-    positions = _positions(classes, label.classes)
+    positions = _positions(classes, label.class_names)
     if (positions < 0).any():
         raise UnspurError(
-            f"The label holds {listing(map(repr, label.classes[positions < 0].tolist()))}, but the predictions' "
+            f"The label holds {listing(map(repr, label.class_names[positions < 0].tolist()))}, but the predictions' "
             f"classes are {listing(map(repr, classes.tolist()))}. Spell them alike, or drop those rows."
         )
     is_last_positive |= len(positions) != 2 or (is_given and positions[0] > positions[1])
@@ -213,14 +212,13 @@ def _in_order(label: Label, order: Any, is_last_positive: bool, is_given: bool) 
 
 
 def class_codes(values: np.ndarray, label: Label) -> np.ndarray:
-    assert label.classes is not None
-    codes = _positions(label.classes, values)
+    codes = _positions(label.class_names, values)
     if (codes < 0).all():
         is_binary = label.n_classes == 2 and set(pd.unique(values).tolist()) <= {0, 1}
         hint = ", or say with pos_label (--positive) which class 1 stands for" if is_binary else ""
         raise UnspurError(
             f"No prediction is one of the label's classes: they hold {listing(map(repr, pd.unique(values).tolist()))}, "
-            f"the label {listing(map(repr, label.classes.tolist()))}. Spell them alike{hint}."
+            f"the label {listing(map(repr, label.class_names.tolist()))}. Spell them alike{hint}."
         )
     return codes
 

@@ -121,8 +121,7 @@ def invariant_penalty(
     prediction = with_pandas_names(prediction)
     logits = _logits(prediction, kind)
     probabilities = softmax(logits, axis=1)
-    labels = read_label(y, "classification").classes
-    assert labels is not None
+    labels = read_label(y, "classification").class_names
     classes = column_classes(prediction, labels.tolist(), classes)
     codes = read_scored(y, probabilities, "classification", classes)[0].values
     rows = np.arange(len(codes))

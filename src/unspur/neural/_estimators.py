@@ -273,6 +273,6 @@ def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseN
         predictor = NetworkPredictor.restored(saved, saved.backbone.untrained)
     else:
         raise UnspurError(f"network is given, but the file holds {saved.backbone.name} itself. Leave it out.")
-    cls = NeuralNuRDRegressor if content["fit"].classes is None else NeuralNuRDClassifier
+    cls = NeuralNuRDClassifier if content["fit"].held_out.label.task.has_classes else NeuralNuRDRegressor
     result = Result(replace(content["fit"], predictor=predictor))
     return restored(cls, content, result, **nested_from_saved(content["settings"], network))

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from .._data.encoder import FeatureEncoder
 from .._data.label import Label
-from .._data.task import Classification, as_scores
+from .._data.task import as_scores
 from .._errors import UnspurError, warn
 from .._learners.base import Candidates, Learner, WeightedRows, effective_size
 from .._learners.cross_fit import ConstantModel, CrossFit, MeanModel, cross_fit
@@ -56,8 +56,8 @@ class Targets:
         self.origin = torch.as_tensor(rows.features.origin, device=device)
         self._loss: Callable[[Tensor, Tensor], Tensor]
         # The basis spans the functions of the label that the penalty conditions on.
-        if isinstance(rows.task, Classification):
-            self.basis, self._loss = self.tensor(np.eye(rows.task.n_classes)[rows.target]), log_losses
+        if rows.task.has_classes:
+            self.basis, self._loss = self.tensor(rows.task.design(rows.target)), log_losses
         else:
             self.basis, self._loss = label_basis(self.values), _squared_errors
 

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from ..._data.encoder import FeatureEncoder
 from ..._data.hashing import hash_rows
 from ..._data.images import as_images, check_pixel_scale, full_scale, is_images, is_torch_dataset
-from ..._data.label import Label, read_label, read_sample_weight
+from ..._data.label import Label, read_label_by_dtype, read_sample_weight
 from ..._data.schema import Schema
 from ..._data.table import as_table
 from ..._data.task import class_shares, log_probabilities
@@ -299,7 +299,7 @@ def infer(
         rows = WeightedRows(features, label.values, weights, label.task)
         fit = cross_fit(learner, rows, folds, seed=seed, doing=f"Inferring the shortcut: {name}")
         score = clarity(fit.scores, label.values, weights)
-        tried.append((Reference(name, fit.model, np.asarray(label.classes), score, view), fit.scores))
+        tried.append((Reference(name, fit.model, np.asarray(label.class_names), score, view), fit.scores))
     reference, scores = max(tried, key=lambda pair: pair[0].clarity)
     logits = log_probabilities(scores)
     _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights, len(tried))
@@ -327,9 +327,9 @@ def _inferred_groups(logits: np.ndarray, classes: np.ndarray, X: Any) -> pd.Seri
 
 
 def _read_classes(y: Any) -> Label:
-    label = read_label(y, "auto" if np.asarray(y).dtype.kind == "f" else "classification")
-    if (label.n_classes or 0) < 2:
-        found = "has only one class" if label.n_classes else "holds values, not classes"
+    label = read_label_by_dtype(y)
+    if label.n_classes < 2:
+        found = "has only one class" if label.task.has_classes else "holds values, not classes"
         raise UnspurError(
             f"A shortcut is inferred from the rows that a classifier gets wrong, but the label {found}. {_REMEDY}"
         )

@@ -80,11 +80,10 @@ def score_across(
     metric = choose_metric(metric_name, label)
     groups = encode_groups(side_values(X, model.groups, given.groups, "groups"), len(label))
     if label.n_classes == 2 and not label.is_positive_in_doubt:
-        model = clone(model).set_params(
-            pos_label=label.positive_class
-        )  # The folds' labels have lost their order.
+        # The folds' labels have lost the order of their classes.
+        model = clone(model).set_params(pos_label=label.positive_class)
     folds, predictions = sites.folds(groups), dict[str, np.ndarray]()
-    y = pd.Series(label.values if label.classes is None else label.classes[label.values], name=label.name)
+    y = pd.Series(label.y, name=label.name)
     columns = {
         role: as_rows(own) for role in ("nuisance", "groups") if (own := getattr(given, role)) is not None
     }
@@ -121,11 +120,11 @@ def _for_part_of_the_rows(model: BaseNuRD) -> BaseNuRD:
 
 def _prediction(model: Any, X: Any, label: Label, metric: Metric) -> np.ndarray:
     """Values, or probabilities. For balanced accuracy they are classes, since each fold has its own prior."""
-    if label.classes is None:
+    if not label.task.has_classes:
         return model.predict(X)
-    known = pd.Index(label.classes).get_indexer(model.classes_)  # The training rows may lack a class.
+    known = pd.Index(label.class_names).get_indexer(model.classes_)  # The training rows may lack a class.
     if metric.divides_by_prior:
         return known[(model.predict_proba(X) / model.class_prior_).argmax(axis=1)]
-    probabilities = np.zeros((X.shape[0], len(label.classes)))
+    probabilities = np.zeros((X.shape[0], label.n_classes))
     probabilities[:, known] = model.predict_proba(X)
     return probabilities

@@ -228,12 +228,14 @@ def _as_predicted(audited: AuditedModel) -> AsPredicted | None:
 
 def _prediction_notes(cells: Cells, model: Prediction, metric: Metric) -> list[str]:
     notes, label = [], cells.label
-    if label.classes is None or (model.values.ndim == 2 and not are_probabilities(model.values)):
+    if not label.task.has_classes or (model.values.ndim == 2 and not are_probabilities(model.values)):
         return []
     if model.values.ndim == 2 and model.prior is None and metric.divides_by_prior:
         prior = implied_prior(label, model.values, cells.weights)
         if not np.allclose(prior, class_shares(label.values, cells.weights, len(prior))):
-            shares = listing(f"{name} {share:.0%}" for name, share in zip(label.classes, prior, strict=True))
+            shares = listing(
+                f"{name} {share:.0%}" for name, share in zip(label.class_names, prior, strict=True)
+            )
             notes.append(
                 f"The probabilities assume other shares of the classes than these rows have: about {shares}. "
                 "Balanced accuracy allows for that."
@@ -244,7 +246,9 @@ def _prediction_notes(cells: Cells, model: Prediction, metric: Metric) -> list[s
             f"{np.count_nonzero(codes < 0):,} predictions are no class of the label, and count as wrong."
         )
     elif np.ptp(codes) == 0:
-        notes.append(f"The model predicts only one class, {label.classes[codes[0]]}, as the most probable.")
+        notes.append(
+            f"The model predicts only one class, {label.class_names[codes[0]]}, as the most probable."
+        )
     return notes
 
 

@@ -7,7 +7,8 @@ from numbers import Real
 import numpy as np
 from scipy.stats import norm
 
-from ..._data.task import class_shares, quantile_bins
+from ..._data.ranks import quantile_bins
+from ..._data.task import class_shares
 from ..._errors import UnspurError
 from ..._render.summary import Calibration, CalibrationBin, Rates, SiteCalibration, Threshold
 from ..._shift.catalogue import Accuracy
@@ -55,7 +56,7 @@ def calibration(cells: Cells, model: Prediction) -> Calibration | None:
 
 def _predicted_and_observed(cells: Cells, values: np.ndarray) -> tuple[str, np.ndarray, np.ndarray] | None:
     label = cells.label
-    if label.classes is None:
+    if not label.task.has_classes:
         return f"value of {label.name}", values, label.values
     if not are_probabilities(values):
         return None
@@ -73,8 +74,7 @@ def _at_sites(cells: Cells, predicted: np.ndarray, observed: np.ndarray) -> list
     dependence = within_groups(less_cell_means(gaps, sites.codes), sites.groups, sites.codes)
     (errors,) = np.sqrt(sampling_variances(sites, gaps, sites.effective_sizes(dependence)))
     least = np.maximum(norm.isf(TAIL / len(rows)) * errors, _LEAST_GAP * observed.std())
-    bounds = (0, 1) if cells.label.task.has_classes else (-np.inf, np.inf)
-    low, high = ((found + side * Z * errors).clip(*bounds) for side in (-1, 1))
+    low, high = ((found + sign * Z * errors).clip(*cells.label.task.prediction_range) for sign in (-1, 1))
     return [
         SiteCalibration(
             nuisance=name,
@@ -87,7 +87,7 @@ def _at_sites(cells: Cells, predicted: np.ndarray, observed: np.ndarray) -> list
     ]
 
 
-def check_sensitivity(sensitivity: object, n_classes: int | None, has_probabilities: bool = True) -> None:
+def check_sensitivity(sensitivity: object, n_classes: int, has_probabilities: bool = True) -> None:
     if sensitivity is None:
         return
     if not (isinstance(sensitivity, Real) and 0 < float(sensitivity) < 1):
@@ -105,7 +105,7 @@ def threshold(cells: Cells, model: Prediction, sensitivity: float | None) -> Thr
     A threshold fitted to the estimate itself would fall short half of the time.
     """
     label, wanted = cells.label, float(sensitivity or USUAL_SENSITIVITY)
-    if label.classes is None or model.values.shape[1:] != (2,):
+    if label.n_classes != 2 or model.values.shape[1:] != (2,):
         return None
     if sensitivity is not None:
         label.check_positive("threshold for a sensitivity")

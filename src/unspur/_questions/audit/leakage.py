@@ -14,8 +14,8 @@ from scipy.stats import random_table
 
 from ..._data.encoder import Encoding, FeatureEncoder
 from ..._data.label import Label
+from ..._data.ranks import quantile_bins
 from ..._data.table import Table, column_at, count_columns, take_rows
-from ..._data.task import quantile_bins
 from ..._data.text import TextColumn
 from ..._render.summary import Carrier, Leakage
 from ..._shift.bins import cell_counts
@@ -99,8 +99,8 @@ def _exchangeable_rows(cells: Cells, rng: np.random.Generator) -> tuple[np.ndarr
     order = rng.permutation(len(cells.codes))
     rows = order[np.unique(cells.groups[order], return_index=True)[1]]
     spans = np.bincount(cells.groups, cells.bins.codes != cells.bins.codes[rows][cells.groups]) > 0
-    if len(rows) <= _MOST_GROUPS_AS_STRATA and spans.mean() > 0.5 and cells.label.classes is not None:
-        pairs = cells.groups * len(cells.label.classes) + cells.label.values
+    if len(rows) <= _MOST_GROUPS_AS_STRATA and spans.mean() > 0.5 and cells.label.task.has_classes:
+        pairs = cells.groups * cells.label.n_classes + cells.label.values
         return np.arange(len(cells.codes)), np.unique(pairs, return_inverse=True)[1]
     return rows, cells.label.take(rows).strata(_ROWS_A_STRATUM, _MOST_STRATA)[0]
 
@@ -131,7 +131,7 @@ def _without_trend(values: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _prediction_codes(prediction: np.ndarray, label: Label, strata: np.ndarray) -> np.ndarray:
-    if label.classes is None:
+    if not label.task.has_classes:
         return _quantile_codes(prediction, label, _rows_of_each(strata))
     if prediction.ndim == 1:  # These are predicted classes, with -1 for an unknown one.
         return prediction + 1

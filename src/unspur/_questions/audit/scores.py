@@ -111,9 +111,9 @@ def proposition_2(cells: Cells, prediction: Prediction, leaks: bool) -> Likeliho
     for I⊥(r; y), which it cannot exceed.
     """
     label, probabilities = cells.label, prediction.values
-    if label.classes is None or not are_probabilities(probabilities):
+    if not label.task.has_classes or not are_probabilities(probabilities):
         return None
-    prior = class_shares(label.values, cells.weights, len(label.classes))
+    prior = class_shares(label.values, cells.weights, label.n_classes)
     if prediction.prior is not None:
         probabilities = probabilities * prior / prediction.prior
         probabilities = probabilities / probabilities.sum(axis=1, keepdims=True).clip(1e-300)

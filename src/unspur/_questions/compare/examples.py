@@ -15,7 +15,6 @@ import pandas as pd
 from ..._data.encoder import FeatureEncoder
 from ..._data.label import Label
 from ..._data.table import Predict, Table, column_at, take_rows
-from ..._data.task import log_probabilities
 from ..._data.text import without_word, words_of
 from ..._progress import track
 from ..._render.summary import CorrectedCell, Correction
@@ -71,7 +70,8 @@ def corrected_cells(
     def correction(row: int) -> Correction:
         lead = partial(_leads, pair.models, label, label.values[row], answers[0][row])
         found = Correction(
-            label=_in_words(label, label.values[row]), answers=[_in_words(label, own[row]) for own in answers]
+            label=written(label.decode(label.values[row])),
+            answers=[written(label.decode(own[row])) for own in answers],
         )
         if images is not None:
             image = images(np.array([row]))[0]
@@ -121,15 +121,8 @@ def _typical(rows: np.ndarray, gains: np.ndarray) -> np.ndarray:
     return rows[np.argsort(np.abs(gains[rows] - np.median(gains[rows])), kind="stable")[:_A_CELL]]
 
 
-def _in_words(label: Label, value: Any) -> str:
-    return written(value if label.classes is None else label.classes[value])
-
-
 def _leads(models: Sequence[Predict], label: Label, right: Any, wrong: Any, rows: Any) -> np.ndarray:
-    scores = [model(rows) for model in models]
-    if not label.task.has_classes:
-        return np.array([np.sign(right - wrong) * own[:, 0] for own in scores])
-    return np.array([own[:, right] - own[:, wrong] for own in map(log_probabilities, scores)])
+    return np.array([label.task.preference(model(rows), right, wrong) for model in models])
 
 
 def occlusion_maps(image: np.ndarray, filling: np.ndarray, lead: Lead) -> np.ndarray:

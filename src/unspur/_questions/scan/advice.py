@@ -124,9 +124,9 @@ def _are_sites(rows: ScanRows, column: str) -> bool:
 
 def _task_to_state(label: Label) -> str | None:
     """None if the task would be guessed correctly from the label."""
-    if label.classes is None:
+    if not label.task.has_classes:
         return None if looks_continuous(label.values) else "regression"
-    is_ambiguous = looks_continuous(label.classes) or several_in_a_cell(label.classes.tolist())
+    is_ambiguous = looks_continuous(label.class_names) or several_in_a_cell(label.class_names.tolist())
     return "classification" if is_ambiguous else None
 
 

@@ -120,9 +120,10 @@ def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> 
     if candidate.word:  # A word is available at prediction, so it is no leak.
         return False
     codes = column_bins(candidate.values, 1, rows_a_cell=_ROWS_A_FINE_RANGE, most=_MOST_FINE_RANGES).codes
-    if label.classes is None:
-        return _held_out_r2(rankdata(label.values), codes, groups) > _LEAKING_R2
-    return _held_out_balanced_accuracy(label.compact().values, codes, groups) >= _LEAKING_ACCURACY
+    outcome = label.task.nonparametric(label.values)
+    if not label.task.has_classes:
+        return _held_out_r2(outcome, codes, groups) > _LEAKING_R2
+    return _held_out_balanced_accuracy(outcome, codes, groups) >= _LEAKING_ACCURACY
 
 
 def _held_out_r2(values: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> float:

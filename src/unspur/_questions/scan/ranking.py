@@ -8,7 +8,7 @@ number of candidates.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import norm, rankdata
+from scipy.stats import norm
 
 from ..._data.label import Label
 from ..._render.scan_summary import CandidateSummary, Finding
@@ -57,7 +57,7 @@ def measure(
     }
     if gives_away:
         return found
-    outcome = cells.strata if cells.label.task.has_classes else rankdata(cells.label.values)
+    outcome = cells.label.task.nonparametric(cells.label.values)
     with_label = independence_test(outcome, cells.bins.codes, groups=cells.groups)
     with_score = independence_test(
         overall.rows.astype(float), cells.bins.codes, cells.strata, groups=cells.groups
@@ -86,11 +86,11 @@ def _drop(cells: Cells, overall: CellScores) -> tuple[float, float]:
 def _association_in_words(label: Label, bins: Bins) -> str:
     """The lowest and the highest mean of the label, among the bins that are large enough to quote."""
     counts = np.bincount(bins.codes)
-    if label.classes is None:
+    if not label.task.has_classes:
         what, values, style = f"the mean {label.name}", label.values, ".4g"
     else:
-        k = label.positive if len(label.classes) == 2 else _most_associated_class(label, bins)
-        what, values, style = f"{label.name}={label.classes[k]}", label.values == k, ".0%"
+        k = label.positive if label.n_classes == 2 else _most_associated_class(label, bins)
+        what, values, style = f"{label.name}={label.class_names[k]}", label.values == k, ".0%"
     fewest = min(max(_FEWEST_ROWS_TO_QUOTE, _LEAST_SHARE_TO_QUOTE * len(label)), np.sort(counts)[-2])
     means = np.where(counts >= fewest, np.bincount(bins.codes, values) / counts.clip(1), np.nan)
     low, high = (

@@ -73,7 +73,6 @@ class LabelledExamples:
     encoder: FeatureEncoder | None
     examples: Examples
     label: Label
-    classes: np.ndarray
 
     @classmethod
     def read(cls, X: Features, y: ArrayLike, channel_axis: int | str) -> "LabelledExamples":
@@ -81,19 +80,14 @@ class LabelledExamples:
         encoded, label = NetworkInput.fit(features, keeps_numbers=True), read_label(y, "classification")
         if len(label) != (n_rows := len(encoded.examples)):
             raise UnspurError(f"X has {n_rows:,} rows and y has {len(label):,}. Give one label for each row.")
-        assert label.classes is not None
-        if len(label.classes) == 1:
+        if label.n_classes == 1:
             raise UnspurError(
                 "The label has only one class, so there is nothing to learn. Give rows of others."
             )
         columns = None
         if not isinstance(features, Examples):
             columns = Schema.of(features).with_kinds(encoded.encoder, None, features)
-        return cls(features, columns, encoded.encoder, encoded.examples, label, label.classes)
-
-    @property
-    def y(self) -> np.ndarray:
-        return self.classes[self.label.values]
+        return cls(features, columns, encoded.encoder, encoded.examples, label)
 
     def layout(self, standardise: bool) -> InputLayout:
         """The input's scaling. Encoded columns are not standardised a second time."""

@@ -93,8 +93,8 @@ def reweighted(
     data: LabelledExamples, nuisance: Features, groups: ArrayLike | None, seed: int
 ) -> Environments:
     """Two environments: the unweighted rows, and the rows weighted to make label and nuisance independent."""
-    n_rows = len(data.label)
-    weights = nuisance_weights(data.y, nuisance, groups=groups, task="classification", random_state=seed)
+    n_rows, y = len(data.label), data.label.y
+    weights = nuisance_weights(y, nuisance, groups=groups, task="classification", random_state=seed)
     weights = np.concatenate([np.full(n_rows, 1 / n_rows), weights / weights.sum()])
     codes, rows = np.divmod(np.arange(2 * n_rows), n_rows)
     return Environments((data.examples,), data.label.values, rows, codes, weights)
@@ -120,13 +120,14 @@ def generated(
         return drawn
 
     def matched_samples(rows: np.ndarray) -> Examples:
-        given = data.classes[data.label.values[rows]], take_rows(as_rows(nuisance), rows)
+        given = data.label.y[rows], take_rows(as_rows(nuisance), rows)
         return read(generator.sample(*given, random_state=seed + 1), len(rows))
 
-    n_rows, sample = len(data.label), generate_randomized(generator, data.y, nuisance, random_state=seed)
-    ones, task = np.ones(n_rows), data.label.task
-    drawn = WeightedRows(read(sample.X, n_rows), np.searchsorted(data.classes, sample.y), ones, task)
-    weights = independence_weights(data.label, nuisance, groups, ones)
+    label, n_rows = data.label, len(data.label)
+    sample = generate_randomized(generator, label.y, nuisance, random_state=seed)
+    ones, task = np.ones(n_rows), label.task
+    drawn = WeightedRows(read(sample.X, n_rows), np.searchsorted(label.class_names, sample.y), ones, task)
+    weights = independence_weights(label, nuisance, groups, ones)
     if weights is None:
         warn(
             "Too few rows go against the association to check the generator's samples, which may keep the shortcut."

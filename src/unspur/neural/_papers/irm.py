@@ -323,7 +323,7 @@ class IRMClassifier(NetworkClassifier):
         X = data.features.fetch_all() if isinstance(data.features, Examples) else data.features
         generator = new_generator(self.generator, X, seed, self.device)
         extras = {"groups": groups} if groups is not None and has_fit_parameter(generator, "groups") else {}
-        generator.fit(X, data.y, as_rows(nuisance), **extras)
+        generator.fit(X, data.label.y, as_rows(nuisance), **extras)
         return generator
 
     def _fit_reference(
@@ -355,7 +355,7 @@ class IRMClassifier(NetworkClassifier):
         schedule = _choose_schedule(self, len(environments.labels), layout.shape)
         train_invariant(network, environments, layout, schedule, choose_device(self.device), seed)
         predictor = NetworkPredictor.of_one(network, n_outputs, Architecture.of(body), data.encoder, layout)
-        set_fitted(self, data.columns, predictor, data.classes)
+        set_fitted(self, data.columns, predictor, data.label.class_names)
 
 
 @record("irm-fit")

@@ -183,7 +183,7 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         self._check_settings()
         device, seed = choose_device(self.device), draw_seed(self.random_state)
         data = LabelledExamples.read(X, y, self.channel_axis)
-        examples, n_classes = data.examples, len(data.classes)
+        examples, n_classes = data.examples, data.label.n_classes
         is_bernoulli = uses_bernoulli(self.likelihood, _is_in_unit_range(examples))
         layout = data.layout(standardise=not is_bernoulli)
         with seeded(seed):
@@ -206,7 +206,7 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         )
         flat = nn.Sequential(nn.Flatten(), network.cpu())
         predictor = NetworkPredictor.of_one(flat, n_classes, Architecture.of(network), data.encoder, layout)
-        set_fitted(self, data.columns, predictor, data.classes)
+        set_fitted(self, data.columns, predictor, data.label.class_names)
         self._channel_axis = examples.pixels.channel_axis if examples.pixels and not is_dataset(X) else 1
         self._network, self.steps_ = network, schedule.steps
         return self
@@ -294,7 +294,6 @@ class VAEReference:
     def fit(self, rows: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
         settings, features = self.settings, rows.features
         settings._check_settings()
-        assert rows.n_classes is not None
         device = choose_device(settings.device)
         is_bernoulli = uses_bernoulli(
             settings.likelihood, bool(features.min() >= 0 and features.max() <= 1 + 1e-5)
@@ -303,7 +302,7 @@ class VAEReference:
             (np.zeros(features.shape[1], np.float32), 1.0) if is_bernoulli else centre_and_spread(features)
         )
         with seeded(seed):
-            network = settings._new_network(features.shape[1], rows.n_classes, is_bernoulli).to(device)
+            network = settings._new_network(features.shape[1], rows.task.n_classes, is_bernoulli).to(device)
         codes = torch.as_tensor(rows.target, device=device)
         schedule = replace(settings._schedule(len(codes)), n_validations=_REFERENCE_STATES)
         states: list[Perceptron] = []

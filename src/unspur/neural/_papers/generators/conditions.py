@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ...._data.categories import count_levels, read_levels
 from ...._data.encoder import FeatureEncoder
 from ...._data.images import as_images, image_array, is_images
-from ...._data.label import Label, read_label
+from ...._data.label import Label, read_label, read_label_by_dtype
 from ...._data.schema import Schema
 from ...._data.table import Matrix, as_table, column_at
 from ...._errors import UnspurError, listing
@@ -81,7 +81,7 @@ class _TableEncoder:
 
 @dataclass(frozen=True)
 class ConditionEncoder:
-    classes: np.ndarray | None
+    label: Label  # without rows, for its task and its classes
     centre: float  # `centre` and `spread` standardise a numeric label.
     spread: float
     table: _TableEncoder | None  # It is None if the nuisance is images.
@@ -96,15 +96,15 @@ class ConditionEncoder:
         channel_axis: int | str = "auto",
         known: KnownLevels | None = None,
     ) -> "ConditionEncoder":
-        label, all_rows = known or (_read_label(y), nuisance)
+        label, all_rows = known or (read_label_by_dtype(y), nuisance)
         table = None if is_images(nuisance) else _TableEncoder.fit(_as_frame(nuisance), _as_frame(all_rows))
         layout = InputLayout.fit(_examples(nuisance, table, channel_axis), standardise=table is None)
         centre, spread = float(label.values.mean()), float(label.values.std()) or 1.0
-        return cls(label.classes, centre, spread, table, layout, channel_axis)
+        return cls(label.take(np.arange(0)), centre, spread, table, layout, channel_axis)
 
     @property
     def label_width(self) -> int:
-        return 1 if self.classes is None else len(self.classes)
+        return self.label.n_classes or 1
 
     @property
     def nuisance_shape(self) -> tuple[int, ...]:
@@ -124,17 +124,17 @@ class ConditionEncoder:
         return Conditions(torch.tensor(label, dtype=torch.float32), examples, self.layout)
 
     def _label(self, y: ArrayLike) -> np.ndarray:
-        if self.classes is None:
-            return (read_label(y, "regression").values[:, None] - self.centre) / self.spread
-        given = read_label(y, "classification")
-        assert given.classes is not None
-        codes = pd.Index(self.classes.tolist(), dtype=object).get_indexer(given.classes.astype(object))
+        task, known = self.label.task, self.label.class_names
+        given = read_label(y, task.name)
+        if not task.has_classes:
+            return task.design((given.values - self.centre) / self.spread)
+        codes = pd.Index(known.tolist(), dtype=object).get_indexer(given.class_names.astype(object))
         if (codes < 0).any():
             raise UnspurError(
-                f"y holds {listing(given.classes[codes < 0])}, which the generator never saw. "
-                f"Give only the classes of training: {listing(self.classes)}."
+                f"y holds {listing(given.class_names[codes < 0])}, which the generator never saw. "
+                f"Give only the classes of training: {listing(known)}."
             )
-        return np.eye(len(self.classes), dtype=np.float32)[codes[given.values]]
+        return task.design(codes[given.values])
 
 
 class ConditionVector(nn.Module):
@@ -157,7 +157,7 @@ class ConditionVector(nn.Module):
 
 def strata(y: ArrayLike) -> np.ndarray:
     """The classes or ranges by which the held-out split is stratified."""
-    return _read_label(y).strata()[0]
+    return read_label_by_dtype(y).strata()[0]
 
 
 def _image_encoder(channels: int) -> nn.Module:
@@ -171,10 +171,6 @@ def _image_encoder(channels: int) -> nn.Module:
         nn.Linear(16 * 4 * 4, _IMAGE_FEATURES),
         nn.Tanh(),
     )
-
-
-def _read_label(y: ArrayLike) -> Label:
-    return read_label(y, "auto" if np.asarray(y).dtype.kind == "f" else "classification")
 
 
 def _as_frame(nuisance: Any) -> pd.DataFrame:

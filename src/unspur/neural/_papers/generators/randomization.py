@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ...._data.encoder import FeatureEncoder
 from ...._data.images import full_scale
-from ...._data.label import Label, read_label
+from ...._data.label import read_label
 from ...._data.table import Table, as_table, take_rows
 from ...._errors import UnspurError, warn
 from ...._learners.base import Candidates, Learner, WeightedRows
@@ -136,7 +136,7 @@ class GeneratorFitter:
         X = X.fetch_all() if isinstance(X, Examples) else X
         generator = new_generator(self.generator, X, seed, self.device)
         inputs = self.inputs
-        given = X, _original_labels(inputs.label, rows), take_rows(self._nuisance, rows)
+        given = X, inputs.label.y[rows], take_rows(self._nuisance, rows)
         extras = {"groups": inputs.groups[rows], "sample_weight": inputs.sample_weight[rows]}
         # Compare exact types, because a user's subclass may override fit.
         if type(generator) in (GaussianGenerator, PixelCNNGenerator, VQVAEGenerator):
@@ -186,7 +186,7 @@ class GeneratorFitter:
     ) -> Examples:
         origin = real.features.origin
         drawn = generator.sample(
-            _original_labels(self.inputs.label, origin[label_rows]),
+            self.inputs.label.y[origin[label_rows]],
             take_rows(self._nuisance, origin[nuisance_rows]),
             random_state=seed,
         )
@@ -219,10 +219,6 @@ class _OnGeneratedRows:
         if self.fitter.is_pooled:
             drawn, validation = _pooled(train, drawn), _pooled(held_out, validation)
         return self.learner.fit(drawn, validation, seed)
-
-
-def _original_labels(label: Label, rows: np.ndarray) -> np.ndarray:
-    return label.values[rows] if label.classes is None else label.classes[label.values[rows]]
 
 
 def _pooled(real: WeightedRows, generated: WeightedRows) -> WeightedRows:

@@ -32,7 +32,7 @@ def warn_unless_randomized(
     seed: int,
 ) -> None:
     """The weights of `real` remove the association, while `original_weights` keeps it."""
-    rng, has_classes = np.random.default_rng(seed), real.task.has_classes
+    rng, task = np.random.default_rng(seed), real.task
     sample_rows, rows = (at_most(np.arange(len(each.target)), _MAX_ROWS, rng) for each in (samples, real))
     columns = at_most(np.arange(np.prod(real.features.item_shape)), _MAX_VALUES, rng)
 
@@ -42,31 +42,28 @@ def warn_unless_randomized(
 
     def balanced(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Rescale the weights to a mean of 1 and equal class totals, so that rare classes count."""
-        weights = weights / np.bincount(labels, weights)[labels].clip(1e-12) if has_classes else weights
+        weights = weights / task.class_totals(labels, weights).clip(1e-12)
         return weights / weights.mean()
 
     labels, truth = samples.target[sample_rows], real.target[rows]
     probe = make_pipeline(StandardScaler(), RidgeCV(_RIDGE_PENALTIES)).fit(
         flat(samples.features[sample_rows]),
-        np.eye(real.n_classes or 1)[labels] if has_classes else labels,
+        task.design(labels),
         ridgecv__sample_weight=balanced(labels, np.ones(len(labels))),
     )
 
     def row_scores(examples: Examples) -> np.ndarray:
-        """A score for each row, whose mean is the accuracy, or R² minus 1."""
-        predicted = probe.predict(flat(examples))
-        if has_classes:
-            return (predicted.argmax(axis=1) == truth).astype(float)
-        return -np.square(predicted - truth) / truth.var()
+        scores = probe.predict(flat(examples)).reshape(len(truth), -1)
+        return task.row_scores(task.decisions(scores), truth)
 
     # `contrast @ scores` is the mean score with the association, minus the mean score without it.
     contrast = (balanced(truth, original_weights[rows]) - balanced(truth, real.weights[rows])) / len(rows)
     differences = row_scores(real.features[rows]) - row_scores(matched_samples(rows))
     excess, error = contrast @ differences, np.linalg.norm(contrast * (differences - differences.mean()))
     if excess > max(_MIN_EXCESS, _STANDARD_ERRORS * error):
-        metric = "balanced accuracy" if has_classes else "R²"
         warn(
             "The generator has not randomised the nuisance, so do not trust a model trained on its samples. For a "
-            f"linear model, the shortcut adds {100 * excess:.0f} points more {metric} on real rows than on samples. "
-            "Use randomization='reweight', or a larger generator that is conditioned on the nuisance throughout."
+            f"linear model, the shortcut adds {100 * excess:.0f} points more {task.score_name} on real rows than on "
+            "samples. Use randomization='reweight', or a larger generator that is conditioned on the nuisance "
+            "throughout."
         )

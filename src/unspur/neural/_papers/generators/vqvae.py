@@ -140,7 +140,7 @@ class VQVAEGenerator(Generator):
         """Reweight, or a prior could learn the nuisance's appearance from the label instead of from z."""
         if not self.priors_see_nuisance:
             return sample_weight
-        label = read_label(y, "regression" if self._conditions.classes is None else "classification")
+        label = read_label(y, self._conditions.label.task.name)
         weights = independence_weights(label, nuisance, groups, sample_weight)
         return sample_weight if weights is None else weights
 
