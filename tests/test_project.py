@@ -63,14 +63,6 @@ LATE_IMPORTS = {"unspur._estimators.base": {"unspur._monitor.adapt", "unspur._qu
 # The papers' methods are kept out of the default network fit. Only these modules may import from them.
 PAPERS = "unspur.neural._papers"
 MAY_IMPORT_PAPERS = {"unspur.neural", "unspur.neural._paper_options", "unspur._load"}
-# The modules whose public parameters may still be `Any`.
-UNTYPED = (
-    "unspur._estimators",
-    "unspur._load",
-    "unspur._monitor",
-    "unspur._questions",
-    "unspur.metrics",
-)
 DOCUMENTED = {"_asdict", "_getframe", "_replace"}  # by Python, in spite of their underscore
 
 
@@ -283,8 +275,6 @@ def test_public_annotations_resolve_and_no_parameter_is_any():
     untyped = set()
     for name, function in public_callables():
         hints = typing.get_type_hints(function)
-        if function.__module__.startswith(UNTYPED):
-            continue
         for parameter in inspect.signature(function).parameters.values():
             is_named = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             if is_named and parameter.name not in ("self", "cls") and hints.get(parameter.name, Any) is Any:

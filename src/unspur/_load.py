@@ -1,7 +1,7 @@
 """Opening a model file. Stable tags, never import paths, say which class it holds."""
 
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 from ._errors import UnspurError
 from ._estimators import nurd  # noqa: F401  (importing an estimator's module registers its tag)
@@ -10,12 +10,13 @@ from ._estimators.settings import restored_settings
 from ._io.model_file import read_model
 from ._io.old_formats import upgraded
 from ._nurd.result import Result
+from ._types import TorchModule
 
 _IRM = "irm-classifier"
 _NEURAL = (_IRM, "neural-nurd-classifier", "neural-nurd-regressor")
 
 
-def load(path: str | PathLike[str], *, network: Any = None) -> Any:
+def load(path: str | PathLike[str], *, network: TorchModule | None = None) -> Any:
     """Read a model that `save` wrote. No code in the file is run.
 
     A model fitted with your own `torch.nn.Module` holds only its weights: pass a like one as `network`.
@@ -28,7 +29,8 @@ def load(path: str | PathLike[str], *, network: Any = None) -> Any:
         from .neural._estimators import restore_network
         from .neural._papers.irm import restore_irm
 
-        return (restore_irm if tag == _IRM else restore_network)(upgraded(content), network)
+        restore = restore_irm if tag == _IRM else restore_network
+        return restore(upgraded(content), cast(Any, network))
     if (kind := estimator_with_tag(tag)) is None:
         raise UnspurError(
             f"{path} holds a kind of model, {tag!r}, that this release does not know. Upgrade unspur."

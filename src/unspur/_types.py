@@ -25,6 +25,12 @@ class _Splitter(Protocol):
     def split(self, X: Any, y: Any, groups: Any, /) -> Iterable[Any]: ...
 
 
+class TorchModule(Protocol):
+    """A `torch.nn.Module`, for code that must not import torch."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+
 ArrayLike: TypeAlias = _SupportsArray | Sequence[Any]
 TableLike: TypeAlias = ArrayLike | pd.DataFrame | sparse.sparray | sparse.spmatrix | Mapping[str, ArrayLike]
 Features: TypeAlias = TableLike | _Dataset

@@ -22,7 +22,7 @@ def sides_of(frame, n_partitions=5, groups=()):
     census = Census.total(*(Census.of(part, number, layout, 0) for number, part in parts))
     split, _ = hold_out.choose_split(census, layout, 0)
     sample = split.stack(*(split.sample(part, number) for number, part in parts))
-    return sample, pd.concat([split.side(part, number, held_out=False)[0] for number, part in parts])
+    return sample, pd.concat([split.rows_of(part, number, held_out=False)[0] for number, part in parts])
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from .._errors import UnspurError
 from . import options
 from .options import Data, reads_tables
 from .terminal import progress, show, show_paragraph
@@ -33,8 +32,7 @@ def adapt(
     read_options: "ReadOptions",
 ) -> None:
     """Make a new model for rows like these, which uses their association between the label and the nuisance."""
-    if str(output) == "-":
-        raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")
+    options.check_model_output(output)
 
     from .. import load
     from .._estimators.base import check_ours

@@ -140,8 +140,7 @@ def fit(
     read_options: "ReadOptions",
 ) -> None:
     """Train a model that stays accurate when the nuisance's association with the label changes."""
-    if str(output) == "-":
-        raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")
+    options.check_model_output(output)
     if jobs == 0:
         raise UnspurError("--jobs 0 would run nothing. Give a positive number, or -1 for one a core.")
     if across and not nuisance and nuisance_from is None:

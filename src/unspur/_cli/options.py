@@ -303,3 +303,8 @@ def check_report(report: Path, model: Path | None = None) -> None:
         raise UnspurError(
             f"--report is {report}, but the report is a web page. Give a name that ends in .html."
         )
+
+
+def check_model_output(output: Path) -> None:
+    if str(output) == "-":
+        raise UnspurError("A model is a binary file, and is not written to standard output. Give -o a path.")

@@ -125,7 +125,9 @@ class Split:
     rates: np.ndarray
     most_rows: int
 
-    def side(self, partition: pd.DataFrame, number: int, held_out: bool) -> tuple[pd.DataFrame, np.ndarray]:
+    def rows_of(
+        self, partition: pd.DataFrame, number: int, held_out: bool
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         """The held-out rows or the training rows, with a hash for each."""
         rows = self.layout.counted(partition)
         if rows.empty:
@@ -135,7 +137,7 @@ class Split:
         return rows[is_held_out == held_out], hashes.row[is_held_out == held_out]
 
     def sample(self, partition: pd.DataFrame, number: int) -> pd.DataFrame:
-        rows, hashes = self.side(partition, number, held_out=True)
+        rows, hashes = self.rows_of(partition, number, held_out=True)
         draws = uniform(hashes, self.seed, 1) / self.rates[class_codes(rows, self.layout, self.classes)]
         return rows[draws < 1].assign(**{_DRAW: draws[draws < 1]})
 

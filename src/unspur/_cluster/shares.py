@@ -114,7 +114,7 @@ class RowSampler:
 
         LightGBM bins each feature on one worker's rows alone, so each worker needs a random sample of the table.
         """
-        rows, hashes = self.split.side(partition, number, held_out=False)
+        rows, hashes = self.split.rows_of(partition, number, held_out=False)
         if rows.empty:
             return [None] * n_shares
         layout = self.split.layout

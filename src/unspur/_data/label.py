@@ -86,6 +86,10 @@ class Label:
                 f"(--positive): {self.class_names.tolist()[1 - self.positive]!r} or {self.positive_class!r}."
             )
 
+    def check_rows(self, features: Any) -> None:
+        if (n_rows := features.shape[0]) != len(self):
+            raise UnspurError(f"X has {n_rows:,} rows, but y has {len(self):,}. Give the same rows.")
+
     def take(self, index: np.ndarray) -> "Label":
         return replace(self, values=self.values[index])
 

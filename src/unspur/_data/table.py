@@ -101,6 +101,13 @@ def column_at(table: Table, position: int) -> pd.Series:
     return column
 
 
+def dense_column(table: Any, position: int) -> pd.Series:
+    """`column_at` for a table that may be sparse."""
+    if sparse.issparse(table):
+        return pd.Series(table[:, [position]].toarray()[:, 0])
+    return column_at(table, position)
+
+
 def _cell_type(values: np.ndarray) -> type | None:
     """The dtype that keeps pandas from inferring one for strings and objects."""
     return object if values.dtype.kind in "OSUT" else None

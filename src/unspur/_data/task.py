@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, is_classifier
 
 from .._errors import UnspurError, listing
 from .ranks import quantile_bins, splines
@@ -319,6 +320,10 @@ class Regression(Task):
 
 def task_with(n_classes: int | None) -> Task:
     return Regression() if n_classes is None else Classification(int(n_classes))
+
+
+def task_name_of(model: BaseEstimator) -> str:
+    return Classification.name if is_classifier(model) else Regression.name
 
 
 def log_probabilities(scores: np.ndarray) -> np.ndarray:

@@ -229,3 +229,9 @@ class NuRDRegressor(PredictsValues, AroundLearner):
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+
+NURD_FOR_TASK: dict[str, type[NuRDClassifier | NuRDRegressor]] = {
+    "classification": NuRDClassifier,
+    "regression": NuRDRegressor,
+}

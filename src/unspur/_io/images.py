@@ -20,6 +20,7 @@ from .._process_state import warning_filters_kept
 from .._progress import track
 from .._records import record
 from . import dicom, pictures
+from .folders import entries_of
 from .pictures import MOST_PIXELS, Picture, Unreadable
 
 _SUFFIXES = (*pictures.SUFFIXES, *dicom.SUFFIXES)
@@ -96,13 +97,7 @@ def _visible_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     target = folder.resolve()
     if target in above:
         return
-    try:
-        entries = sorted(folder.iterdir(), key=lambda entry: entry.name)
-    except OSError as error:
-        raise UnspurError(
-            f"The folder {folder} cannot be read ({error.strerror}). Check its permissions."
-        ) from error
-    for entry in entries:
+    for entry in sorted(entries_of(folder), key=lambda entry: entry.name):
         if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
             continue
         if entry.is_dir():

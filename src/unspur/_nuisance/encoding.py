@@ -1,6 +1,6 @@
 """A nuisance of any shape as columns of categories and numbers, and as matrices for the models that read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ INFERRED = "inferred shortcut"
 _MOST_DENSE_LEVELS = 100  # With more, the indicators are a sparse matrix.
 
 
-def side_names(classes: np.ndarray) -> list[str]:
+def inferred_group_names(classes: Iterable[object]) -> list[str]:
     """The names of the inferred groups, one for each class."""
     return [f"like {name}" for name in classes]
 
@@ -129,8 +129,8 @@ def _marked_if_inferred(column: NuisanceColumn, label: Label) -> NuisanceColumn:
 
     Such values are known by the name or the levels that `Inferred.transform` gave them. Later code reads the flag.
     """
-    sides = set(side_names(label.class_names))
-    is_inferred = column.name == INFERRED or (column.levels is not None and set(column.levels) <= sides)
+    names = set(inferred_group_names(label.class_names))
+    is_inferred = column.name == INFERRED or (column.levels is not None and set(column.levels) <= names)
     return replace(column, name=INFERRED, is_inferred=True) if is_inferred else column
 
 

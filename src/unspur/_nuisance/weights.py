@@ -139,7 +139,7 @@ def randomize(
     strata = label.strata()[0]
     cap = _WEIGHT_CAP_FOR_DESCRIPTORS if penalised and nuisance.is_described else _WEIGHT_CAP
     if association.probability is None:
-        ratio = _density_ratio(label, nuisance, association, groups, base, seed)
+        ratio = _density_ratio(label, association, groups, base, seed)
     else:
         ratio = class_shares(strata, base, strata.max() + 1)[strata] / association.probability.clip(1e-9)
         if association.bins.kind == "levels" and given is None:
@@ -212,12 +212,7 @@ def clip_heavy_weights(weights: np.ndarray, most: float = _WEIGHT_CAP) -> tuple[
 
 
 def _density_ratio(
-    label: Label,
-    nuisance: Nuisance,
-    association: Association,
-    groups: np.ndarray,
-    weights: np.ndarray,
-    seed: int,
+    label: Label, association: Association, groups: np.ndarray, weights: np.ndarray, seed: int
 ) -> np.ndarray:
     """p(y) p(z) / p(y, z) for a continuous label: the odds that a (y, z) pair is shuffled, not real."""
     n_rows, rng = len(label), np.random.default_rng(seed)
@@ -287,7 +282,8 @@ def _notices(
     if size < _FEW_EFFECTIVE_ROWS_A_CLASS * (label.n_classes or 2) and size < _LOW_SHARE_KEPT * size_before:
         notices.append(
             f"Too few rows go against the association: {len(label):,} rows count as {size:,.0f} once it is "
-            "removed. The model and any figure for it will be rough. More rows in the rare cells help most."
+            "removed. The model and any estimate of its score will be rough. More rows in the rare cells help "
+            "most."
         )
     return notices
 
@@ -295,8 +291,8 @@ def _notices(
 def gap_notices(nuisance: Nuisance) -> list[str]:
     return [
         f"The nuisance {column.date or column.name} is missing in {column.gaps.mean():.0%} of the rows. A shortcut "
-        f"can be seen, and removed, only in the other {np.count_nonzero(~column.gaps):,}, so the figures rest on "
-        "those. Record it for more rows if you can."
+        f"can be seen, and removed, only in the other {np.count_nonzero(~column.gaps):,}, so the estimates rest "
+        "on those. Record it for more rows if you can."
         for column in _often_missing(nuisance)
     ]
 

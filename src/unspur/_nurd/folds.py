@@ -39,7 +39,7 @@ def choose_folds(cv: Splits | None, rows: Rows, cells: np.ndarray, seed: int) ->
     table = rows.features if rows.with_ids is None else rows.with_ids
     folds = []
     for train, held_out in users_folds(cv, table, rows.label.values, rows.given_groups):
-        # The user's splitter knows nothing of duplicates, so copies of held-out rows leave the training side.
+        # The user's splitter knows nothing of duplicates, so copies of held-out rows leave the training rows.
         kept = train[~np.isin(rows.groups[train], rows.groups[held_out])]
         folds.append((kept if len(kept) else train, held_out))
     return folds
@@ -68,9 +68,9 @@ def long_table_hold_out(rows: Rows, cells: np.ndarray, weights: np.ndarray, seed
     held_sizes = groups_in_cells(cells[held_out], groups[held_out], len(cell_sizes))
     loses_a_cell = (held_sizes[is_audited] < FEWEST_ROWS_A_CELL).any()
     loses_a_level = any(
-        np.count_nonzero(np.bincount(codes[side])) < np.count_nonzero(np.bincount(codes))
+        np.count_nonzero(np.bincount(codes[part])) < np.count_nonzero(np.bincount(codes))
         for codes in [*(column.values for column in rows.nuisance.categories), label.strata()[0]]
-        for side in (train, held_out)
+        for part in (train, held_out)
     )
     return None if loses_a_cell or loses_a_level else (train, held_out)
 

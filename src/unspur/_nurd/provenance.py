@@ -42,7 +42,7 @@ class Provenance:
         if matches >= _FEWEST_MATCHES and matches / len(sampled) >= self.repeat_share + _LEAST_SHARE:
             found.append(
                 f"{matches / len(sampled):.0%} of these rows were in the model's training data, so these "
-                "figures are too good. Audit rows that it never saw, or read its audit_ (unspur fit --report)."
+                "scores are too high. Audit rows that it never saw, or read its audit_ (unspur fit --report)."
             )
         if nuisance is None:
             return found

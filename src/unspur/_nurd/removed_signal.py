@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.label import Label
-from .._nuisance.encoding import side_names
+from .._nuisance.encoding import inferred_group_names
 from .._shift.bins import Bins
 from .._shift.catalogue import choose_metric
 from .._shift.cell_scores import CellScores
@@ -33,13 +33,13 @@ class Removal:
 
     @classmethod
     def of(
-        cls, label: Label, weights: np.ndarray, sides: Bins, before: np.ndarray, path: Iterable[np.ndarray]
+        cls, label: Label, weights: np.ndarray, inferred: Bins, before: np.ndarray, path: Iterable[np.ndarray]
     ) -> "Removal":
         """From the class codes of a model that uses what was inferred, and of NuRD at each strength.
 
         The strength with the best worst case is judged, since the chosen one may keep much of what was inferred.
         """
-        cells, metric = Cells.of(label, sides, weights), choose_metric("auto", label)
+        cells, metric = Cells.of(label, inferred, weights), choose_metric("auto", label)
         plain, *others = (
             CellScores.for_today(cells, RowScoring(metric, label, codes, weights))
             for codes in (before, *path)
@@ -64,7 +64,9 @@ def removed_signal_notices(result: Result) -> list[str]:
     fit, held_out = result.fit, result.fit.held_out
     if fit.method != "NuRD" or fit.reference is None:
         return []
-    class_of_group = {name: code for code, name in enumerate(side_names(held_out.label.class_names))}
+    class_of_group = {
+        name: code for code, name in enumerate(inferred_group_names(held_out.label.class_names))
+    }
     before = np.array([class_of_group.get(name, -1) for name in held_out.bins.names])[held_out.bins.codes]
     path = [held_out.label.task.decisions(each) for each in result.path.values() or [held_out.scores]]
     removal = Removal.of(held_out.label, held_out.sample_weight, held_out.bins, before, path)

@@ -26,15 +26,16 @@ from .._data.table import (
     as_table,
     column_at,
     count_columns,
+    dense_column,
     has_columns,
     take_rows,
     warn_of_other_order,
 )
-from .._data.task import as_scores
+from .._data.task import as_scores, task_name_of
 from .._data.text import without_word, word_indicators
 from .._errors import UnspurError
 from .._estimators.base import BaseNuRD, features_for, fit_quietly, scores_of, settings_of
-from .._estimators.nurd import NuRDClassifier, NuRDRegressor
+from .._estimators.nurd import NURD_FOR_TASK
 from .._estimators.settings import SavableEncoder
 from .._learners.importance import permutation_importance
 from .._nuisance.binnings import nuisance_bins
@@ -104,9 +105,8 @@ def explain(
         )
     is_ours, seed = isinstance(model, BaseNuRD), draw_seed(random_state)
     features = _features(model, X)
-    label = read_label(y, "classification" if is_classifier(model) else "regression")
-    if features.shape[0] != len(label):
-        raise UnspurError(f"X has {features.shape[0]:,} rows, but y has {len(label):,}. Give the same rows.")
+    label = read_label(y, task_name_of(model))
+    label.check_rows(features)
     # An array may come with or without the columns that the model names by position.
     set_aside = settings_of(model).set_aside if is_ours else []
     has_all_columns = bool(set_aside) and count_columns(as_table(X)) == count_columns(features) + len(
@@ -192,7 +192,7 @@ def _fit_plain(model: Any, features: Any, y: Any, groups: Any, seed: int) -> Bas
         if hasattr(model, "checkpoint"):  # It is a neural estimator.
             plain.set_params(checkpoint=None, randomization="reweight")
     else:
-        plain = NuRDClassifier() if is_classifier(model) else NuRDRegressor()
+        plain = NURD_FOR_TASK[task_name_of(model)]()
     given = Arguments(features, y, nuisance=np.zeros(features.shape[0]), groups=groups)
     return fit_quietly(plain.set_params(random_state=seed, method="plain"), given, ["plain"])["plain"]
 
@@ -269,7 +269,7 @@ def measure_reliance(
         ranked = pd.unique(sources[sample.most_covarying(encoder.linear(rows), len(sources))])
         positions = ranked[np.isin(ranked, positions)][:_MOST_FEATURES]
     measured = [
-        _Measured(names[at], names[at], False, moves, _dense_column(rows, at))
+        _Measured(names[at], names[at], False, moves, dense_column(rows, at))
         for at, moves in zip(positions, _shuffled(sample, positions, budget, rng), strict=True)
     ]
     for at in texts:
@@ -316,14 +316,6 @@ def _changed(uses: list[FeatureUse], sign: int) -> list[str]:
         > max(_LEAST_CHANGE, _LEAST_RELATIVE_CHANGE * max(use["importance"], use["plain"]))
     }
     return sorted(changes, key=lambda name: -changes[name])[:_MOST_NAMED]
-
-
-def _dense_column(table: Any, position: int) -> pd.Series:
-    return (
-        pd.Series(table[:, [position]].toarray()[:, 0])
-        if sparse.issparse(table)
-        else column_at(table, position)
-    )
 
 
 def _shuffled(

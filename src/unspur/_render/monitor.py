@@ -21,7 +21,7 @@ def _headline(summary: MonitorSummary) -> str:
 
 
 def _reason(summary: MonitorSummary) -> str:
-    figures, words = ScoreFormat.of(summary["metric"]), summary["metric"]["words"]
+    fmt, words = ScoreFormat.of(summary["metric"]), summary["metric"]["words"]
     rows = f"{'all' if summary['batches'] else 'these'} {counted(summary['rows'], 'row')}"
     if (estimate := summary["estimate"]) is None:
         return (
@@ -30,12 +30,14 @@ def _reason(summary: MonitorSummary) -> str:
         )
     labels = ""
     if known := summary["labelled"]:
-        labels = f" The {counted(known['rows'], 'labelled row')} alone give {figures.score(known['score']['value'])}"
+        labels = (
+            f" The {counted(known['rows'], 'labelled row')} alone give {fmt.score(known['score']['value'])}"
+        )
         without = known["without_labels"]
-        labels += f", and the features alone suggest {figures.score(without['value'])}." if without else "."
+        labels += f", and the features alone suggest {fmt.score(without['value'])}." if without else "."
     return (
-        f"On {rows}, the {words} is about {figures.score(estimate['value'])} ({figures.interval(estimate)}). "
-        f"On held-out training rows it was {figures.score(summary['today'])}.{labels}"
+        f"On {rows}, the {words} is about {fmt.score(estimate['value'])} ({fmt.interval(estimate)}). "
+        f"On held-out training rows it was {fmt.score(summary['today'])}.{labels}"
     )
 
 
@@ -98,17 +100,17 @@ def _departure(feature: FeatureDeparture, where: str) -> str:
     )
 
 
-def _batch_row(batch: BatchSummary, figures: ScoreFormat) -> list[str]:
+def _batch_row(batch: BatchSummary, fmt: ScoreFormat) -> list[str]:
     estimate, features = batch["estimate"], batch["features"]
-    stated = "" if estimate is None else f"{figures.score(estimate['value'])} ({figures.interval(estimate)})"
+    stated = "" if estimate is None else f"{fmt.score(estimate['value'])} ({fmt.interval(estimate)})"
     verdict = (batch["verdict"] or _TOO_FEW) + (f": {shortened(features[0]['name'], 16)}" if features else "")
     return [batch["name"], f"{batch['rows']:,}", stated, verdict]
 
 
 def as_text(summary: MonitorSummary, width: int = 100) -> str:
-    width, figures, batches = max(width, NARROWEST), ScoreFormat.of(summary["metric"]), summary["batches"]
+    width, fmt, batches = max(width, NARROWEST), ScoreFormat.of(summary["metric"]), summary["batches"]
     by_batch = [[summary["by"] or "", "rows", "estimate", "verdict"]]
-    by_batch += [_batch_row(each, figures) for each in batches[-_BATCHES_IN_TEXT:]]
+    by_batch += [_batch_row(each, fmt) for each in batches[-_BATCHES_IN_TEXT:]]
     is_cut = len(batches) > _BATCHES_IN_TEXT
     more = f"These are the last of {len(batches):,}. The JSON has them all." if is_cut else ""
     cells = [[f"share of rows, by {summary['nuisance']}", "training", "now"]] + [
@@ -131,7 +133,7 @@ def as_text(summary: MonitorSummary, width: int = 100) -> str:
 
 
 def as_html(summary: MonitorSummary) -> str:
-    figures, estimate = ScoreFormat.of(summary["metric"]), summary["estimate"]
+    fmt, estimate = ScoreFormat.of(summary["metric"]), summary["estimate"]
     legend = [("today", "training"), ("ours", "now")]
     cells = [
         Strip(
@@ -157,7 +159,7 @@ def as_html(summary: MonitorSummary) -> str:
         summary["metric"]["words"],
         "",
         [("today", summary["today"]), ("ours", estimate["value"])],
-        figures.score(estimate["value"]),
+        fmt.score(estimate["value"]),
         ("ours", estimate["low"] or 0, estimate["high"] or 0),
     )
     verdicts = {summary["verdict"], *(each["verdict"] for each in summary["batches"])}
@@ -168,9 +170,9 @@ def as_html(summary: MonitorSummary) -> str:
         advice=_advice(summary),
         is_calm=verdicts <= {"no shift found", None},
         departed=_departures(summary),
-        score_chart=score and DotPlot.of([score], figures.is_share, legend),
+        score_chart=score and DotPlot.of([score], fmt.is_share, legend),
         cells_chart=cells and DotPlot.of(cells, True, legend, 0),
         features_chart=features and DotPlot.of(features, True, legend, 0, 1),
         batches_chart=batches_chart(summary),
-        batch_rows=[_batch_row(each, figures) for each in summary["batches"]],
+        batch_rows=[_batch_row(each, fmt) for each in summary["batches"]],
     )

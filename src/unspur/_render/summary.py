@@ -274,7 +274,7 @@ class CorrectedCell(TypedDict):
     examples: list[Correction]
 
 
-class InferredSide(TypedDict):
+class InferredGroup(TypedDict):
     """An inferred group: the rows that the reference model assigns to one class."""
 
     name: str
@@ -303,7 +303,7 @@ class Shortcut(TypedDict):
     clarity: float | None  # from 0 to 1: the reference model's confidence when it is wrong
     assumption: str
     price: Estimate | None  # NuRD's score minus the plain model's today; None outside a comparison
-    sides: list[InferredSide]
+    sides: list[InferredGroup]
     contrasts: list[Contrast] | None  # strongest first; None without a table or text
     columns: list[str]  # that the examples show
     examples_by: Literal["sureness", "chance"] | None  # None without features

@@ -17,7 +17,7 @@ from .summary import (
     DataSummary,
     Example,
     Forecast,
-    InferredSide,
+    InferredGroup,
     Leakage,
     LikelihoodBound,
     MetricSummary,
@@ -351,7 +351,7 @@ def bound_finding(bound: LikelihoodBound) -> str:
     )
 
 
-def largest_groups(shortcut: Shortcut, most: int = _MOST_GROUPS) -> list[tuple[int, InferredSide]]:
+def largest_groups(shortcut: Shortcut, most: int = _MOST_GROUPS) -> list[tuple[int, InferredGroup]]:
     """The largest inferred groups with their indices, in their original order."""
     groups = list(enumerate(shortcut["sides"]))
     return sorted(sorted(groups, key=lambda pair: -pair[1]["rows"])[:most], key=lambda pair: pair[0])
@@ -381,7 +381,7 @@ def price(summary: Summary) -> str:
     )
 
 
-def group_size(group: InferredSide) -> str:
+def group_size(group: InferredGroup) -> str:
     contrary = share(group["contrary_share"]) if group["contrary_share"] else "none"
     return f"{share(group['share'])} of rows; {contrary} of them have another label"
 

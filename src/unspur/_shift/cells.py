@@ -1,6 +1,6 @@
 """Cells: rows sorted into a table, with a row for each stratum of the label and a column for each bin of the nuisance.
 
-A stratum is a class, or a range of a numeric label. Every figure about a shift is computed on such a table.
+A stratum is a class, or a range of a numeric label. Every estimate about a shift is computed on such a table.
 """
 
 from dataclasses import dataclass, replace
@@ -84,7 +84,7 @@ class Cells:
     def is_filled(self) -> np.ndarray:
         return self.totals > 0
 
-    # How much the rows are worth as a sample
+    # The effective sample size
 
     @cached_property
     def groups(self) -> np.ndarray | None:

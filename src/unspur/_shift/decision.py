@@ -22,7 +22,7 @@ def utility_weights(
 ) -> np.ndarray:
     """The weights of today's score and of the bounded worst case.
 
-    If no candidate's worst case beats a constant prediction's by more than its `noise`, a gain in it is worth nothing.
+    If no candidate's worst case beats a constant prediction's by more than its `noise`, a gain in it has no value.
     """
     best = int(np.argmax(worst_cases))
     lead = worst_cases[best] - constant

@@ -79,7 +79,7 @@ def _compare_shares(
     g = 2 * observed @ np.log(ratios)
     # With n − 1 for n, Pearson's statistic has the degrees of freedom as its exact mean, however small the strata.
     pearson = (observed * (ratios - 1)) @ (1 - 1 / sizes[stratum])
-    # By chance G is about its degrees of freedom. In a very sparse table Jensen's inequality gives a lower figure.
+    # By chance G is about its degrees of freedom. In a very sparse table Jensen's inequality gives a lower value.
     by_chance = min(freedom / 2, sizes.sum() * np.log1p(freedom / sizes.sum()))
     effect = explained_share(entropy(by_category).sum(), g / 2, by_chance)
     return IndependenceResult(effect, float(chdtrc(freedom, max(min(g, pearson), 0))))

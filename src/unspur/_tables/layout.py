@@ -13,7 +13,7 @@ from .._errors import listing
 from .grid import Block, Grid, no_rows
 from .header import Expected, Row, could_be_names, filled, left_out, shown, trimmed
 from .options import ReadOptions, option
-from .values.cells import Cells, is_among, trim
+from .values.cells import ColumnBlock, is_among, trim
 from .values.numbers import to_numbers
 from .values.survey import is_number_or_date
 
@@ -152,7 +152,7 @@ def _adds_up(cell: str, column: pa.Array) -> bool:
 
     Of a long file only the last rows are in memory, so a number far above them all also counts as their sum.
     """
-    cells = Cells(pa.concat_arrays([column, pa.array([cell], column.type)]))
+    cells = ColumnBlock(pa.concat_arrays([column, pa.array([cell], column.type)]))
     for mark in ".,":
         numbers = cells.by_row(to_numbers(cells, mark))
         terms, total = numbers[:-1][np.isfinite(numbers[:-1])], numbers[-1]

@@ -24,7 +24,7 @@ from .options import LABEL_TYPE, ReadOptions
 from .stack import Sources, merged_notes, stacked
 from .table_format import ColumnFormat, TableFormat
 from .value_labels import ValueLabels
-from .values.cells import Cells
+from .values.cells import ColumnBlock
 from .values.columns import Column, settle
 
 Arrays = dict[str, pa.ChunkedArray]
@@ -50,7 +50,7 @@ class _Rows(NamedTuple):
 
     file: int
     numbers: np.ndarray
-    cells: dict[str, Cells]  # Of the columns that are to be typed.
+    cells: dict[str, ColumnBlock]  # Of the columns that are to be typed.
     kept: dict[str, pa.Array]  # The columns that stay as written.
 
 

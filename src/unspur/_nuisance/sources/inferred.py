@@ -26,7 +26,7 @@ from ..._seeds import Seed, draw_seed
 from ..._shift.independence import independence_test
 from ..._types import ArrayLike, Features
 from ..descriptors import image_statistics, shrunk
-from ..encoding import INFERRED, side_names
+from ..encoding import INFERRED, inferred_group_names
 from .base import Source
 
 _MOST_SIDE, _PIXELS_A_BLOCK = 32, 2**20
@@ -322,7 +322,7 @@ def _candidates(
 
 def _inferred_groups(logits: np.ndarray, classes: np.ndarray, X: Any) -> pd.Series:
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-    groups = pd.Categorical.from_codes(logits.argmax(axis=1), side_names(classes))
+    groups = pd.Categorical.from_codes(logits.argmax(axis=1), inferred_group_names(classes))
     return pd.Series(groups, index, name=INFERRED)
 
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ..._data.categories import MISSING_LEVEL, as_text, distinct_cells, read_levels
 from ..._data.label import Label
 from ..._data.numbers import read_numbers
-from ..._data.table import Table, column_at, count_columns, take_rows
+from ..._data.table import Table, count_columns, dense_column, take_rows
 from ..._data.text import MOST_TREE_TERMS
-from ..._render.summary import Contrast, Example, InferredSide, Shortcut
+from ..._nuisance.encoding import inferred_group_names
+from ..._render.summary import Contrast, Example, InferredGroup, Shortcut
 from ..._shift.bins import MISSING, Bins
 from ..._shift.cells import Cells
 from ..._shift.estimate import Estimate
@@ -24,7 +24,7 @@ ASSUMPTION = (
 )
 
 _MOST_ROWS, _MOST_IMAGES, _IMAGES_A_BLOCK = 5000, 1000, 64
-_FEWEST_ROWS_A_SIDE, _MOST_SIDES_SHOWN = 50, 20
+_FEWEST_ROWS_A_GROUP, _MOST_GROUPS_SHOWN = 50, 20
 _DIMMEST_MEAN = 0.26  # A thumbnail would stretch a dimmer picture on its own.
 _TYPICAL, _CONTRARY, _MOST_SHOWN_COLUMNS, _LONGEST_TEXT = 4, 3, 4, 160
 
@@ -37,19 +37,19 @@ def describe_shortcut(
     used, codes = np.unique(bins.codes, return_inverse=True)
     names = [bins.names[code] for code in used]
     strata, labels = cells.strata, cells.stratum_names
-    is_contrary = np.array(names)[codes] != np.array([f"like {label}" for label in labels])[strata]
+    is_contrary = np.array(names)[codes] != np.array(inferred_group_names(labels))[strata]
     counts = np.bincount(codes)
-    sides = [
-        InferredSide(
+    groups = [
+        InferredGroup(
             name=name,
-            rows=int(counts[side]),
-            share=float(counts[side] / len(codes)),
-            contrary_share=float(is_contrary[codes == side].mean()),
+            rows=int(counts[code]),
+            share=float(counts[code] / len(codes)),
+            contrary_share=float(is_contrary[codes == code].mean()),
             typical=[],
             contrary=[],
             mean_image=None,
         )
-        for side, name in enumerate(names)
+        for code, name in enumerate(names)
     ]
     source = evidence.source
     shortcut = Shortcut(
@@ -57,7 +57,7 @@ def describe_shortcut(
         clarity=None if source is None else float(source.clarity_),
         assumption=ASSUMPTION,
         price=price,
-        sides=sides,
+        sides=groups,
         contrasts=None,
         columns=[],
         examples_by=None,
@@ -69,7 +69,7 @@ def describe_shortcut(
     rows = _sample(codes, is_contrary, _MOST_ROWS if images is None else _MOST_IMAGES, rng)
     positions: list[int] = []
     if features is not None:
-        shortcut["contrasts"], positions = find_contrasts(take_rows(features, rows), codes[rows], len(sides))
+        shortcut["contrasts"], positions = find_contrasts(take_rows(features, rows), codes[rows], len(groups))
     if not evidence.shows_rows:
         return shortcut
     if features is not None:
@@ -90,15 +90,15 @@ def describe_shortcut(
 
     shortcut["examples_by"] = "chance" if evidence.logits is None else "sureness"
     ranked = rng.permutation(rows) if evidence.logits is None else _surest_first(rows, codes, names, evidence)
-    largest = np.argsort(-counts, kind="stable")[:_MOST_SIDES_SHOWN]
-    for side in largest:
-        own = ranked[codes[ranked] == side]
-        sides[side]["typical"] = examples(own[~is_contrary[own]][:_TYPICAL])
-        sides[side]["contrary"] = examples(own[is_contrary[own]][:_CONTRARY])
+    largest = np.argsort(-counts, kind="stable")[:_MOST_GROUPS_SHOWN]
+    for code in largest:
+        own = ranked[codes[ranked] == code]
+        groups[code]["typical"] = examples(own[~is_contrary[own]][:_TYPICAL])
+        groups[code]["contrary"] = examples(own[is_contrary[own]][:_CONTRARY])
     if images is not None:
-        means = [_mean_image(images, rows[codes[rows] == side]) for side in largest]
-        for side, mean in zip(largest, _on_one_scale(np.array(means)), strict=True):
-            sides[side]["mean_image"] = picture_of(mean)
+        means = [_mean_image(images, rows[codes[rows] == code]) for code in largest]
+        for code, mean in zip(largest, _on_one_scale(np.array(means)), strict=True):
+            groups[code]["mean_image"] = picture_of(mean)
     return shortcut
 
 
@@ -106,9 +106,9 @@ def _sample(codes: np.ndarray, is_contrary: np.ndarray, most: int, rng: np.rando
     """A random sample, with extra rows from small inferred groups, and from rows whose group is not their label."""
     order = rng.permutation(len(codes))
     chosen = [order[:most]]
-    for side in range(codes.max() + 1):
-        own = order[codes[order] == side]
-        chosen += [own[:_FEWEST_ROWS_A_SIDE], own[is_contrary[own]][:_CONTRARY]]
+    for code in range(codes.max() + 1):
+        own = order[codes[order] == code]
+        chosen += [own[:_FEWEST_ROWS_A_GROUP], own[is_contrary[own]][:_CONTRARY]]
     return np.unique(np.concatenate(chosen))
 
 
@@ -116,7 +116,7 @@ def _surest_first(rows: np.ndarray, codes: np.ndarray, names: list[str], evidenc
     """The rows in order of how far the logit of their own inferred group leads the next highest."""
     assert evidence.logits is not None
     logits = np.asarray(evidence.logits(rows), dtype=float)
-    places = {f"like {name}": place for place, name in enumerate(evidence.source.classes_)}
+    places = {name: place for place, name in enumerate(inferred_group_names(evidence.source.classes_))}
     own = np.array([places.get(name, -1) for name in names])[codes[rows]]
     is_own = np.arange(logits.shape[1]) == np.where(own < 0, logits.argmax(axis=1), own)[:, None]
     margins = logits[is_own] - np.where(is_own, -np.inf, logits).max(axis=1)
@@ -137,25 +137,19 @@ def _on_one_scale(means: np.ndarray) -> np.ndarray:
     return np.rint(255 * (black + (1 - black) * shares)).astype(np.uint8)
 
 
-def find_contrasts(table: Table, sides: np.ndarray, n_sides: int) -> tuple[list[Contrast], list[int]]:
+def find_contrasts(table: Table, codes: np.ndarray, n_groups: int) -> tuple[list[Contrast], list[int]]:
     """The features that differ most between the inferred groups, strongest first, and their columns' positions."""
-    constant, best = Label(np.zeros(len(sides), int), np.zeros(1)), dict[Any, tuple[float, Feature]]()
-    for dependence, one in telling_features(table, sides, constant, MOST_TREE_TERMS):
+    constant, best = Label(np.zeros(len(codes), int), np.zeros(1)), dict[Any, tuple[float, Feature]]()
+    for dependence, one in telling_features(table, codes, constant, MOST_TREE_TERMS):
         best.setdefault((one.position, one.through, one.word), (dependence, one))  # A date has several parts.
     named, contrasts = list(best.values())[:_MOST_NAMED], []
     for dependence, one in named:
-        measure, typical = _typical(one, table, [sides == side for side in range(n_sides)])
+        measure, typical = _typical(one, table, [codes == code for code in range(n_groups)])
         name = column_name(table, one.position)
         contrasts.append(
             Contrast(feature=name, word=one.word, dependence=dependence, measure=measure, typical=typical)
         )
     return contrasts, list(dict.fromkeys(one.position for _, one in named))
-
-
-def dense_column(table: Any, position: int) -> pd.Series:
-    if sparse.issparse(table):
-        return pd.Series(table[:, [position]].toarray()[:, 0])
-    return column_at(table, position)
 
 
 def written(value: Any, longest: int = _LONGEST_VALUE) -> str:

@@ -95,8 +95,8 @@ def read_audit_rows(given: AuditArguments) -> AuditRows:
 
     reader = FeatureReader(takes_images=True) if ours is None else backend_of(ours).reader
     features = _features(given.X) if ours is None else features_for(ours, given.X)
-    if features is not None and features.shape[0] != len(label):
-        raise UnspurError(f"X has {features.shape[0]:,} rows, but y has {len(label):,}. Give the same rows.")
+    if features is not None:
+        label.check_rows(features)
     nuisance, inferred = _nuisance(given, model, reader, features, label)
     rows = AuditRows(
         label=label,

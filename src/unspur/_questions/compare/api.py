@@ -14,7 +14,7 @@ from ..._data.label import read_label
 from ..._data.table import Predict, has_columns, take_rows
 from ..._errors import UnspurError, listing, warn
 from ..._estimators.base import BaseNuRD, fitted_copies, planned, set_result, settings_of
-from ..._estimators.nurd import NuRDClassifier, NuRDRegressor
+from ..._estimators.nurd import NURD_FOR_TASK
 from ..._estimators.training_files import TrainingFiles
 from ..._learners.folds import covered_rows
 from ..._nuisance.sources import Inferred, Source
@@ -128,7 +128,7 @@ def compare(
         if model.random_state is None:
             model.set_params(random_state=random_state)
     else:
-        model = (NuRDClassifier if label.task.has_classes else NuRDRegressor)(
+        model = NURD_FOR_TASK[label.task.name](
             estimator,
             categorical_nuisance=categorical_nuisance,
             cv=cv,

@@ -34,14 +34,15 @@ class ComparisonInputs:
 
 def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
     """The audit's models are "plain", "reweighted", perhaps "subsampled", and "NuRD", in that order."""
-    models, say, plain = audit.models, audit.phrases, audit.models["plain"]
+    models, phrases, plain = audit.models, audit.phrases, audit.models["plain"]
     candidates = [model for name, model in models.items() if name != "subsampled"]
     over_price = [
         model.name
         for model in candidates
         if not is_affordable(model.today.today, plain.today.today, given.max_price)
     ]
-    choice = choose(candidates, over_price, audit.leakage("plain")["is_found"], say.constant, say.unit)
+    plain_leaks = audit.leakage("plain")["is_found"]
+    choice = choose(candidates, over_price, plain_leaks, phrases.constant, phrases.unit)
     removal = _removed_signal(audit, given)
     across = given.across and given.across(over_price)
     recommended = across["recommended"] if across else "plain" if removal else choice.recommended
@@ -54,11 +55,11 @@ def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
         "as_predicted": audit.as_predicted,
         "thresholds": {model.name: audit.threshold(model.name) for model in candidates},
     }
-    verdict = comparison_verdict(comparison, choice, say) if removal is None else keep_the_signal(removal)
+    verdict = comparison_verdict(comparison, choice, phrases) if removal is None else keep_the_signal(removal)
     if across is not None:
-        across["at_known_sites"], verdict = verdict, across_verdict(across, comparison, say)
-    weak = weakest_cell(models[recommended], failing_cell, say)
-    notes = [] if weak is None else [f"The {recommended} model is still weak {say.cell(weak)}."]
+        across["at_known_sites"], verdict = verdict, across_verdict(across, comparison, phrases)
+    weak = weakest_cell(models[recommended], failing_cell, phrases)
+    notes = [] if weak is None else [f"The {recommended} model is still weak {phrases.cell(weak)}."]
 
     summary = audit.summary(verdict, "NuRD", recommended, notes, comparison, across)
     if given.reliance:

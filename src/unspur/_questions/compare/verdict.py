@@ -10,38 +10,36 @@ from ..audit.phrases import Phrases, unconditional
 from .recommendation import Choice
 
 
-def comparison_verdict(comparison: Comparison, choice: Choice, say: Phrases) -> Verdict:
+def comparison_verdict(comparison: Comparison, choice: Choice, phrases: Phrases) -> Verdict:
     models = {model["name"]: model for model in comparison["models"]}
     plain, other, gain = models["plain"], models[choice.challenger], choice.gain
     assert gain["low"] is not None and gain["high"] is not None
     where = "under a coarse shift" if choice.is_coarse else f"in the {deciding(plain)[0]}"
     owner = "NuRD's" if choice.challenger == "NuRD" else "The reweighted model's"
-    today = say.change(other["today"]["value"] - plain["today"]["value"], " points")
-    price = f"{owner} {say.metric.words} is {today} than the plain model's on data like today's, and"
+    today = phrases.change(other["today"]["value"] - plain["today"]["value"], " points")
+    price = f"{owner} {phrases.metric.words} is {today} than the plain model's on data like today's, and"
     price = price.replace("no different than", "no different from")
-    exact = f"{price} {say.change(gain['value'])} {where}."
-    between = f"between {say.change(gain['low'])} and {say.change(gain['high'])}"
+    exact = f"{price} {phrases.change(gain['value'])} {where}."
+    between = f"between {phrases.change(gain['low'])} and {phrases.change(gain['high'])}"
     limits, own = _over_the_price(comparison), deciding(models[choice.recommended])[1]
     if choice.beats_constant:
-        limits += say.against_a_constant(own)
+        limits += phrases.against_a_constant(own)
     else:
         limits += (
             f" No model{' within the price' * bool(limits)} clearly beats predicting without features "
-            f"({say.score(say.constant)}) {where}, so the choice is by today's score alone. The "
-            f"{choice.recommended} model has {say.worst_case(models[choice.recommended])}."
+            f"({phrases.score(phrases.constant)}) {where}, so the choice is by today's score alone. The "
+            f"{choice.recommended} model has {phrases.worst_case(models[choice.recommended])}."
         )
     if not choice.is_decided:
         meanwhile = f" Until then, the {choice.recommended} model is the better bet.{limits}"
         if choice.is_coarse and choice.is_unproven:
-            doubt = (
-                f"But the plain model follows {say.data['nuisance']}, and stronger shifts cannot be scored."
-            )
-            return say.too_few(f"{exact} {doubt}", other, other["bounded_worst_case"], 0, meanwhile)
+            doubt = f"But the plain model follows {phrases.data['nuisance']}, and stronger shifts cannot be scored."
+            return phrases.too_few(f"{exact} {doubt}", other, other["bounded_worst_case"], 0, meanwhile)
         if not deciding(plain)[1]["is_figure"]:
             unknown = f"{price} its gain {where} cannot be measured."
-            return say.too_few(unknown, plain, deciding(plain)[1], 0, meanwhile)
-        margin_needed = max(abs(gain["value"]), SCREENING_MARGIN * say.unit)
-        return say.too_few(f"{price} {between} {where}.", plain, gain, margin_needed, meanwhile)
+            return phrases.too_few(unknown, plain, deciding(plain)[1], 0, meanwhile)
+        margin_needed = max(abs(gain["value"]), SCREENING_MARGIN * phrases.unit)
+        return phrases.too_few(f"{price} {between} {where}.", plain, gain, margin_needed, meanwhile)
     if choice.recommended != "plain":
         doubt = "" if choice.is_sure else f" That gain is not sure: it lies {between}."
         milder = [plain] if choice.recommended == "reweighted" else [plain, models["reweighted"]]
@@ -55,21 +53,19 @@ def comparison_verdict(comparison: Comparison, choice: Choice, say: Phrases) -> 
     return unconditional("keep the plain model", "Keep the plain model", exact + why + limits)
 
 
-def across_verdict(across: Across, comparison: Comparison, say: Phrases) -> Verdict:
+def across_verdict(across: Across, comparison: Comparison, phrases: Phrases) -> Verdict:
     """With `across=`, the held-out sites or periods decide."""
     models, noun = {model["name"]: model for model in across["models"]}, across["unit"]
     best, where = models[across["recommended"]], "a new site" if noun == "site" else "a later time"
-    means = ", ".join(f"{name} {say.score(model['mean'])}" for name, model in models.items())
-    reason = f"The mean {say.metric.words} in the held-out {noun}s of {across['of']} is: {means}."
+    means = ", ".join(f"{name} {phrases.score(model['mean'])}" for name, model in models.items())
+    reason = f"The mean {phrases.metric.words} in the held-out {noun}s of {across['of']} is: {means}."
     if any(
         own["mean"] > best["mean"] for name, own in models.items() if name not in comparison["over_price"]
     ):
         reason += f" No lead over the {best['name']} model is both a point and beyond noise."
     reason += _over_the_price(comparison)
     if forecast := best["forecast"]:
-        reason += (
-            f" In the next {noun}, expect {say.score(forecast['low'])} to {say.score(forecast['high'])}."
-        )
+        reason += f" In the next {noun}, expect {phrases.score(forecast['low'])} to {phrases.score(forecast['high'])}."
     else:
         reason += f" A forecast needs {FEWEST_SITES_TO_FORECAST} {noun}s that each have a score."
     if best["name"] == "plain":

@@ -95,7 +95,9 @@ def _reason(chosen: CandidateSummary) -> str:
     column, leans = chosen["column"], chosen["verdict"] == "leans"
     if leans and chosen["context"]:
         what = "where" if chosen["context"] == "place" else "when"
-        return f"{column} seems to say {what} a row was recorded, and such ties do change. If this one may:"
+        return (
+            f"{column} seems to say {what} a row was recorded, and such associations change. If this one may:"
+        )
     if chosen["word"]:
         return (
             "A word that carries the meaning is no shortcut, and naming it only costs accuracy. List those that should "
@@ -104,7 +106,7 @@ def _reason(chosen: CandidateSummary) -> str:
     if leans:
         return (
             "None of these looks like a place or a time, and naming a real cause only costs accuracy. "
-            f"If the tie of {column} may change:"
+            f"If the association of {column} with the label may change:"
         )
     return f"A plain model will probably do. To make sure of {column}, and save the better model:"
 

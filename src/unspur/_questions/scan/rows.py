@@ -88,8 +88,8 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     else:
         label, predictions, prior = _read_predictions(given, table, groups)
     warn_of_survival(table, label)
-    if table is not None and table.shape[0] != len(label):
-        raise UnspurError(f"X has {table.shape[0]:,} rows, but y has {len(label):,}. Give the same rows.")
+    if table is not None:
+        label.check_rows(table)
 
     named = _named_columns(given.candidates, len(label))
     candidates = _candidate_frame(given, table, named)

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._errors import UnspurError, listing
+from ..._io.folders import entries_of
 from .. import limits
 from ..grid import Block, Grid, no_rows, place_in
 from ..sources import File, block_bytes, damaged, expanded, load
@@ -181,14 +182,9 @@ def parquet_folder(folder: str | os.PathLike[str]) -> ParquetFolder | None:
 
 def _visible_files(folder: Path) -> Iterator[Path]:
     """The files below a folder, except hidden ones and markers such as _SUCCESS."""
-    try:
-        entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "_"))]
-    except OSError as error:
-        raise UnspurError(
-            f"The folder {folder} cannot be read ({error.strerror}). Check its permissions."
-        ) from error
-    for entry in entries:
-        yield from _visible_files(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
+    for entry in entries_of(folder):
+        if not entry.name.startswith((".", "_")):
+            yield from _visible_files(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
 
 
 def _natural_key(path: Path) -> list[str | int]:

@@ -14,7 +14,7 @@ from ..._errors import listing, warn
 from ..._io.safe_text import written_key
 from ..options import AS_TEXT
 from ..table_format import CategoryFormat, ColumnFormat
-from .cells import Cells, Kind, is_among, replaced
+from .cells import ColumnBlock, Kind, is_among, replaced
 from .survey import MANY_VALUES, Guesses, KindCount, Kinds, count_rows, examples, shown
 from .words import BOOLEAN_WORDS, MISSING_MARKS
 
@@ -31,7 +31,7 @@ def spelling_key(text: str) -> str:
     return folded.removesuffix(".") or folded
 
 
-def levels_of(blocks: Sequence[Cells]) -> tuple[str, ...]:
+def levels_of(blocks: Sequence[ColumnBlock]) -> tuple[str, ...]:
     """The categories, commonest first, or nothing for IDs and free text, which a model file should not hold."""
     counts: Counter[str] = Counter()
     for cells in blocks:
@@ -78,13 +78,13 @@ class TrainedLevels:
         by_truth = {str(BOOLEAN_WORDS.get(level.lower(), "")).lower(): level for level in rarest_first}
         return by_truth | {spelling_key(level): level for level in rarest_first}
 
-    def kinds(self, cells: Cells) -> Kinds:
+    def kinds(self, cells: ColumnBlock) -> Kinds:
         is_other, matches = self._unmatched(cells)
         codes = np.zeros(len(is_other), int)
         codes[is_other] = [_OUTCOMES.index(outcome) for outcome, _ in matches]
         return list(map(Kind, _OUTCOMES)), codes
 
-    def respelt(self, cells: Cells) -> pa.Array:
+    def respelt(self, cells: ColumnBlock) -> pa.Array:
         is_other, matches = self._unmatched(cells)
         return replaced(cells.values, is_other, [level for _, level in matches])
 
@@ -109,7 +109,7 @@ class TrainedLevels:
                 "categories, write them as in training."
             )
 
-    def _unmatched(self, cells: Cells) -> tuple[np.ndarray, list[tuple[str, str]]]:
+    def _unmatched(self, cells: ColumnBlock) -> tuple[np.ndarray, list[tuple[str, str]]]:
         """A mask of the values that need matching, and the result of `_match` for each.
 
         Numbers always need it: a stored 7 may have been 007, even if 7 is a level too.

@@ -42,7 +42,7 @@ class Group(NamedTuple):
     """The cells of one shape."""
 
     shape: str
-    members: np.ndarray  # Their positions in `Cells.values`.
+    members: np.ndarray  # Their positions in `ColumnBlock.values`.
     starts: np.ndarray  # Where each begins in `data`.
     data: np.ndarray
 
@@ -51,7 +51,7 @@ class Group(NamedTuple):
         return self.data[self.starts[:, None] + [len(self.shape[:at].encode()) for at in positions]]
 
 
-class Cells:
+class ColumnBlock:
     """One block of a column.
 
     `values` are trimmed strings, with "" for missing. If the file stores one of the types in `may_keep`, they keep that

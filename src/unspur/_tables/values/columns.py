@@ -11,7 +11,7 @@ from ..grid import Grid
 from ..options import LABEL_TYPE, TYPES, ReadOptions
 from ..table_format import ColumnFormat
 from .categories import TrainedLevels
-from .cells import Cells, Kind
+from .cells import ColumnBlock, Kind
 from .choices import (
     FORMATS,
     Values,
@@ -53,10 +53,10 @@ class Column:
         self._missing = (*always_missing, *options.missing, *trained.missing_codes)
         self._found: list[dict[Kind, KindCount]] = [{} for _ in grids]
 
-    def cells(self, column: pa.Array) -> Cells:
-        return Cells(column, self._missing, [kind for kind in FORMATS if self._may_be(kind)])
+    def cells(self, column: pa.Array) -> ColumnBlock:
+        return ColumnBlock(column, self._missing, [kind for kind in FORMATS if self._may_be(kind)])
 
-    def survey(self, file: int, cells: Cells, rows: np.ndarray) -> None:
+    def survey(self, file: int, cells: ColumnBlock, rows: np.ndarray) -> None:
         if self.type == "text" and not self._levels:
             return
         plain = plain_kinds(cells) if self._may_be("number") else None
@@ -65,7 +65,7 @@ class Column:
         if plain and len(rows) > _FEW_ROWS:
             cells.keep_only_floats()
 
-    def can_convert(self, cells: Cells) -> bool:
+    def can_convert(self, cells: ColumnBlock) -> bool:
         """False for cells that were surveyed as numbers or times, in a column that turned out to have another type."""
         return not cells.is_stored or cells.stored_type == self.type
 

@@ -13,14 +13,14 @@ from ..grid import Grid
 from ..options import AS_TEXT, DATE_ORDERS, ReadOptions
 from ..table_format import ColumnFormat
 from .categories import TrainedLevels, levels_of, warn_of_near_spellings
-from .cells import Cells, is_among, replaced
+from .cells import ColumnBlock, is_among, replaced
 from .choices import OPTIONS, Values, choose_format, only, possible_formats, unit_of
 from .dates import NO_TIME, to_times, with_zone
 from .numbers import MARKS, OTHER_MARK, missing_numbers, to_numbers
 from .survey import Guesses
 from .words import to_truths
 
-Parts = Sequence[tuple[int, Cells]]  # Blocks of a column, each paired with the index of its file.
+Parts = Sequence[tuple[int, ColumnBlock]]  # Blocks of a column, each paired with the index of its file.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Numbers:
         fits_integers = is_whole and max(rows.max(initial=0), -rows.min(initial=0)) < 2**53
         return rows.astype(np.int64) if fits_integers else rows
 
-    def describe(self, blocks: Sequence[Cells], rows: Any) -> ColumnFormat:
+    def describe(self, blocks: Sequence[ColumnBlock], rows: Any) -> ColumnFormat:
         # Checking the first rows usually saves a pass over all of them.
         is_binary = all(((some == 0) | (some == 1) | np.isnan(some)).all() for some in (rows[:32], rows))
         is_empty = is_binary and bool(np.isnan(rows).all())
@@ -62,7 +62,7 @@ class Numbers:
             "number", only(self._marks), self._is_grouped, self._unit, is_binary, empty=is_empty
         )
 
-    def _floats(self, cells: Cells, mark: str | None) -> np.ndarray:
+    def _floats(self, cells: ColumnBlock, mark: str | None) -> np.ndarray:
         floats = to_numbers(cells, mark)
         if self._trained.binary and not cells.is_stored:
             floats = np.where(np.isnan(floats), to_truths(cells), floats)
@@ -139,14 +139,14 @@ class Dates:
         rows = np.concatenate([cells.by_row(self._times(cells, file)) for file, cells in parts])
         return with_zone(rows, self._zone) if self._zone else rows
 
-    def describe(self, blocks: Sequence[Cells], rows: Any) -> ColumnFormat:
+    def describe(self, blocks: Sequence[ColumnBlock], rows: Any) -> ColumnFormat:
         return ColumnFormat("date", date_order=only(self._orders), zone=self._zone)
 
-    def _times(self, cells: Cells, file: int) -> np.ndarray:
+    def _times(self, cells: ColumnBlock, file: int) -> np.ndarray:
         how = self._orders[file] or "dmy", self._zone, self._evidence.grids[file].has_1960_epoch
         times = to_times(cells, *how)
         if missing := self._evidence.options.missing:
-            return np.where(np.isin(times, to_times(Cells(pa.array(missing)), *how)), NO_TIME, times)
+            return np.where(np.isin(times, to_times(ColumnBlock(pa.array(missing)), *how)), NO_TIME, times)
         return times
 
     def _order(self, values: Values, of_file: str | None) -> str | None:
@@ -185,7 +185,7 @@ class Booleans:
         is_missing = np.isnan(rows)
         return pd.arrays.BooleanArray(rows == 1, is_missing) if is_missing.any() else rows == 1
 
-    def describe(self, blocks: Sequence[Cells], rows: Any) -> ColumnFormat:
+    def describe(self, blocks: Sequence[ColumnBlock], rows: Any) -> ColumnFormat:
         return ColumnFormat("boolean")
 
 
@@ -199,7 +199,7 @@ class Texts:
     def convert(self, parts: Parts) -> pd.Series:
         return pa.chunked_array([cells.by_row(self._texts(cells)) for _, cells in parts]).to_pandas()
 
-    def describe(self, blocks: Sequence[Cells], rows: Any) -> ColumnFormat:
+    def describe(self, blocks: Sequence[ColumnBlock], rows: Any) -> ColumnFormat:
         if self._evidence.trained:
             return ColumnFormat("text", levels=self._evidence.trained.levels)
         levels = levels_of(blocks)
@@ -207,7 +207,7 @@ class Texts:
             warn_of_near_spellings(self._evidence.name, levels)
         return ColumnFormat("text", levels=levels)
 
-    def _texts(self, cells: Cells) -> pa.Array:
+    def _texts(self, cells: ColumnBlock) -> pa.Array:
         texts = (self._levels.respelt(cells) if self._levels else cells.values).cast(pa.large_string())
         is_blank = is_among(texts, [""])
         return replaced(texts, is_blank, [None] * int(is_blank.sum()))

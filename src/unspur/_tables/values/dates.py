@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..options import DATE_ORDERS
-from .cells import Cells, Group, Kind
+from .cells import ColumnBlock, Group, Kind
 
 # These patterns match shapes, in which every digit is 9. The date order gives the meaning of first, middle and last.
 _NAME, _DAY, _YEAR = r"(?P<name>[^\W\d_]{3,10})\.?", r"(?P<day>99?)(?:st|nd|rd|th|\.)?", r"(?P<year>9999|99)"
@@ -100,7 +100,7 @@ def date_kinds(group: Group, match: re.Match[str]) -> tuple[list[Kind], np.ndarr
     return kinds, codes
 
 
-def to_times(cells: Cells, order: str, zone: str | None, has_1960_epoch: bool) -> np.ndarray:
+def to_times(cells: ColumnBlock, order: str, zone: str | None, has_1960_epoch: bool) -> np.ndarray:
     """A time for each of the values: in UTC, unless `zone` is "". A time with no offset is taken to be in `zone`."""
     if cells.is_stored:
         local = cells.values.to_numpy(zero_copy_only=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .cells import MOST_DIGITS, Cells, Group, Kind
+from .cells import MOST_DIGITS, ColumnBlock, Group, Kind
 
 MARKS = {".": "point", ",": "comma"}
 OTHER_MARK = {".": ",", ",": "."}
@@ -92,7 +92,7 @@ def is_known_unit(unit: str) -> bool:
     return unit in _MEASURES.split() or is_currency(unit)
 
 
-def to_numbers(cells: Cells, mark: str | None) -> np.ndarray:
+def to_numbers(cells: ColumnBlock, mark: str | None) -> np.ndarray:
     """A float for each of the values, NaN if it is no number. With no `mark`, 1.234 and 1,234 are both fractions."""
     if (cells.is_stored or mark != ",") and cells.floats is not None:
         return cells.floats
@@ -122,7 +122,7 @@ def _magnitudes(group: Group, spelling: Spelling, mark: str | None) -> np.ndarra
 @lru_cache
 def missing_numbers(spellings: tuple[str, ...]) -> list[tuple[float, float]]:
     """The missing-value spellings that are the same number under either decimal mark, each as a closed interval."""
-    cells = Cells(pa.array(spellings, pa.string()))
+    cells = ColumnBlock(pa.array(spellings, pa.string()))
     values = to_numbers(cells, ".")
     values = values[values == to_numbers(cells, ",")]
     # Stata's usual float has 32 bits, in which -99.9 is -99.9000015.

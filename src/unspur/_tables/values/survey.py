@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..._errors import listing
 from ..grid import Place, as_text, buffers, holds_times
 from ..options import DATE_ORDERS
-from .cells import MOST_DIGITS, Cells, Kind, shape_of
+from .cells import MOST_DIGITS, ColumnBlock, Kind, shape_of
 from .dates import date_kinds, date_spelling
 from .numbers import MARKS, is_known_unit, number_spelling
 from .words import BOOLEAN_WORDS, MISSING_MARKS, to_truths
@@ -19,7 +19,7 @@ MANY_VALUES = 20  # A column with more distinct values is taken for measurements
 _MANY_SHAPES = 200
 _CODE = re.compile(r"(?=.*[09])(?=.*[A-Za-z])[A-Za-z09][A-Za-z09./_-]*")  # V57, E909, C-1043
 
-# Distinct kinds, and the position among them of each value of a `Cells`.
+# Distinct kinds, and the position among them of each value of a `ColumnBlock`.
 Kinds = tuple[list[Kind], np.ndarray]
 
 
@@ -36,7 +36,7 @@ class KindCount:
         return f"{shown(self.examples[0])} at {self.place}"
 
 
-def classify(cells: Cells, wanted: str | None) -> Kinds:
+def classify(cells: ColumnBlock, wanted: str | None) -> Kinds:
     """The kind of each value. `wanted` is the column's type, if that is already known."""
     if cells.is_stored:
         kind = Kind("number", tuple(MARKS))
@@ -62,7 +62,7 @@ def classify(cells: Cells, wanted: str | None) -> Kinds:
     return list(positions), np.array([positions[kind] for kind in kinds], np.int32).take(codes)
 
 
-def plain_kinds(cells: Cells) -> Kinds | None:
+def plain_kinds(cells: ColumnBlock) -> Kinds | None:
     """A fast path of `classify` for plain numbers, or None if it does not apply.
 
     It needs no leading zeros, and either only short integers or an early value that shows the decimal mark is a point.
@@ -94,7 +94,9 @@ def _kind_of(shape: str, may_be_number: bool) -> Kind:
     return Kind("blank" if not shape else "mark" if is_mark else "code" if _CODE.fullmatch(shape) else "word")
 
 
-def tally(found: dict[Kind, KindCount], cells: Cells, kinds: Kinds, rows: np.ndarray, place: Place) -> None:
+def tally(
+    found: dict[Kind, KindCount], cells: ColumnBlock, kinds: Kinds, rows: np.ndarray, place: Place
+) -> None:
     """Add a block to what was `found`, which stays in the order in which the kinds first occur."""
     each, codes = kinds
     masks = ((kind, codes == code) for code, kind in enumerate(each))

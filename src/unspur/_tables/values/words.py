@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import Cells
+from .cells import ColumnBlock
 
 # A file must use the words of a single entry. A column of T and N, or of Y and F, is not boolean.
 _BOOLEAN_SPELLINGS = [
@@ -52,7 +52,7 @@ def truth_of(text: str) -> bool | None:
     return _TRUTH.get(text.lower().rstrip("."))
 
 
-def to_truths(cells: Cells) -> np.ndarray:
+def to_truths(cells: ColumnBlock) -> np.ndarray:
     """1, 0 or NaN for each of the values."""
     found = pc.index_in(
         pc.utf8_rtrim(pc.utf8_lower(cells.values), "."), pa.array(list(_TRUTH), cells.values.type)
