@@ -149,7 +149,7 @@ def test_values_from_parquet(cli, table):
 )
 def test_the_task(values, task, are_classes):
     rows = labelled_rows(pd.DataFrame({"y": values}), "y", task)
-    assert rows.are_classes is are_classes
+    assert rows.has_classes is are_classes
     assert (read_label(values, task).classes is not None) is are_classes
     assert rows.y.tolist() == values
 

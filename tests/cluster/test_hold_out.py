@@ -75,10 +75,12 @@ def test_sampling_rates_fill_the_sample_and_spare_rare_classes(class_rows):
 def test_values_of_known_cells_are_exact_and_others_stay_in_range():
     rng = np.random.default_rng(0)
     site, label, table = rng.integers(40, size=3000), rng.integers(2, size=3000), rng.normal(size=(40, 2))
-    inputs = LabelAndNuisance(pd.DataFrame({"site": [f"site {k}" for k in site]}), label, 2)
-    extension = Extrapolator.fit(inputs, table[site, label], None, has_levels=True, seed=0)
+    inputs = LabelAndNuisance(pd.DataFrame({"site": [f"site {k}" for k in site]}), label, task_with(2))
+    extension = Extrapolator.fit(inputs, table[site, label], task_with(None), has_levels=True, seed=0)
     new = LabelAndNuisance(
-        pd.DataFrame({"site": pd.Categorical(["site 7", "site 7", "unseen"])}), np.array([0, 1, 1]), 2
+        pd.DataFrame({"site": pd.Categorical(["site 7", "site 7", "unseen"])}),
+        np.array([0, 1, 1]),
+        task_with(2),
     )
     values = extension(new)
     assert values[:2].tolist() == table[7].tolist() and table.min() <= values[2] <= table.max()

@@ -81,7 +81,7 @@ def _images(shape: tuple[int, ...]) -> str:
 
 def _label(rows: LabelledRows, hold_out: HoldOut | None) -> str:
     y = rows.y
-    if not rows.are_classes:
+    if not rows.has_classes:
         return f"{y.name}, taken as values: from {y.min():g} to {y.max():g}, mean {y.mean():g}" + (
             " in the held-out rows" if hold_out else ""
         )

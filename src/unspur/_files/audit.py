@@ -129,7 +129,7 @@ def _other_arguments(
             raise UnspurError(
                 "No column is left to make the nuisance from. Add the features, or use --nuisance."
             )
-        check_source(roles.source, X.ndim == 4, rows.are_classes)
+        check_source(roles.source, X.ndim == 4, rows.has_classes)
     return {
         "y": rows.y,
         "task": rows.task,

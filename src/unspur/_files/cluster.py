@@ -79,7 +79,7 @@ def labelled_on_cluster(client: Any, table: Any, label: str, options: LabelOptio
         warn_of_unlabelled(label, unlabelled, n_rows)
         table = table[~table[label].isna()]
     y = table[label]
-    if labels.are_classes:
+    if labels.has_classes:
         class_of = dict(zip(written, labels.y, strict=True))
         y = y.map_partitions(_as_classes, class_of, meta=labels.y[:0])
     return ClusterRows(table.drop(columns=label), y, replace(labels, unlabelled=unlabelled))

@@ -125,7 +125,7 @@ def train_on_cluster(options: FitOptions, scheduler: str) -> Trained:
     assert isinstance(backend, ClusterBackend)
     sample = backend.held.sample
     y = backend.held.split.layout.label(sample).rename(roles.label)
-    held_out = replace(rows.labels, X=sample, y=y if rows.labels.are_classes else y.astype(float))
+    held_out = replace(rows.labels, X=sample, y=y if rows.labels.has_classes else y.astype(float))
     return Trained(model, comparison, held_out, roles, sample.shape, backend.held)
 
 
@@ -160,7 +160,7 @@ def _estimator(
     options: FitOptions, columns: Iterable[str], roles: Roles, rows: LabelledRows, image_size: int | None
 ) -> Any:
     """The unfitted estimator, with the options as its parameters."""
-    check_sensitivity(options.sensitivity, rows.y.nunique() if rows.are_classes else 0)
+    check_sensitivity(options.sensitivity, rows.y.nunique() if rows.has_classes else 0)
     settings: dict[str, Any] = {
         "strength": options.strength,
         "max_price": options.max_price,
@@ -169,7 +169,7 @@ def _estimator(
         "random_state": options.seed,
     }
     pos_label = positive_class(options.labels.positive, rows.classes)
-    if rows.are_classes:
+    if rows.has_classes:
         settings["class_prior"] = parse_class_prior(options.class_prior, rows.y)
         settings["pos_label"] = pos_label
         if options.sensitivity is not None:
@@ -181,13 +181,13 @@ def _estimator(
         )
     settings |= {} if roles.image else _nuisance_and_groups(roles)
     if roles.source is not None:
-        check_source(roles.source, roles.image is not None, rows.are_classes)
+        check_source(roles.source, roles.image is not None, rows.has_classes)
         settings["nuisance"] = roles.source
     base_score = [find_column(name, columns, "base score") for name in options.method.base_score]
     if taken := [repr(name) for name in base_score if name in (roles.label, *roles.set_aside)]:
         raise UnspurError(f"--base-score names {listing(taken)}, which another option names too. Keep one.")
     settings |= {"base_score": base_score} if base_score else {}
-    return options.method.estimator(rows.are_classes, roles.image is not None, image_size, **settings)
+    return options.method.estimator(rows.has_classes, roles.image is not None, image_size, **settings)
 
 
 def _training_files(options: FitOptions, roles: Roles, table_format: TableFormat | None) -> TrainingFiles:

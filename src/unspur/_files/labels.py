@@ -70,16 +70,16 @@ def merge_spellings(
 class LabelledRows:
     X: pd.DataFrame
     y: pd.Series
-    are_classes: bool
+    has_classes: bool
     unlabelled: int
 
     @property
     def task(self) -> str:
-        return "classification" if self.are_classes else "regression"
+        return "classification" if self.has_classes else "regression"
 
     @property
     def classes(self) -> list[Any]:
-        return list(self.y.unique().tolist()) if self.are_classes else []
+        return list(self.y.unique().tolist()) if self.has_classes else []
 
 
 def labelled_rows(
@@ -97,16 +97,16 @@ def labelled_rows(
         raise UnspurError(
             f"The label {label!r} holds dates. Turn it into a number first, such as days elapsed."
         )
-    are_classes = _look_like_classes(y) if task == "auto" else task == "classification"
-    if are_classes and task == "auto" and (reason := several_in_a_cell(y.unique().tolist())):
+    has_classes = _look_like_classes(y) if task == "auto" else task == "classification"
+    if has_classes and task == "auto" and (reason := several_in_a_cell(y.unique().tolist())):
         raise UnspurError(f"{reason} If each is a class of its own, add --task classification.")
-    y = merge_spellings(_as_classes(y), merge_labels) if are_classes else _as_values(y)
-    if are_classes and (marks := [name for name in y.unique() if name in MISSING_TO_PANDAS]):
+    y = merge_spellings(_as_classes(y), merge_labels) if has_classes else _as_values(y)
+    if has_classes and (marks := [name for name in y.unique() if name in MISSING_TO_PANDAS]):
         warn(
             f"The label {label!r} has the class {listing(marks)}, which may stand for a missing value. If it does, add "
             f"--missing {shlex.quote(marks[0])}, which drops those rows."
         )
-    return LabelledRows(known.drop(columns=label), y, are_classes, unlabelled)
+    return LabelledRows(known.drop(columns=label), y, has_classes, unlabelled)
 
 
 def warn_of_unlabelled(label: str, count: int, n_rows: int) -> None:

@@ -61,7 +61,7 @@ class Method:
         else:
             refuse({"--jobs": self.jobs}, "networks are trained one at a time")
 
-    def estimator(self, are_classes: bool, has_images: bool, image_size: int | None, **settings: Any) -> Any:
+    def estimator(self, has_classes: bool, has_images: bool, image_size: int | None, **settings: Any) -> Any:
         """The unfitted estimator. `settings` are the parameters that all estimators share."""
         network_settings: dict[str, Any] = {"device": self.device or "auto"}
         if has_images:
@@ -70,7 +70,7 @@ class Method:
         if self.is_network(has_images):
             from ..neural import NeuralNuRDClassifier, NeuralNuRDRegressor, PretrainedEncoder
 
-            kind, network = NeuralNuRDClassifier if are_classes else NeuralNuRDRegressor, None
+            kind, network = NeuralNuRDClassifier if has_classes else NeuralNuRDRegressor, None
             if self.fine_tune:
                 network = PretrainedEncoder(
                     self.fine_tune, image_size=image_size, last_blocks=self.last_blocks
@@ -90,4 +90,4 @@ class Method:
                 self.encoder, image_size=image_size, as_pair=True, **network_settings
             )
         learner = None if self.learner == "auto" else self.learner
-        return (NuRDClassifier if are_classes else NuRDRegressor)(learner, n_jobs=self.jobs, **settings)
+        return (NuRDClassifier if has_classes else NuRDRegressor)(learner, n_jobs=self.jobs, **settings)

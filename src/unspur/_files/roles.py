@@ -26,9 +26,9 @@ def needs_images(source: Source | None) -> bool:
     return source is not None and not source_reads(source, "tables")
 
 
-def check_source(source: Source, has_images: bool, are_classes: bool) -> None:
+def check_source(source: Source, has_images: bool, has_classes: bool) -> None:
     """Stop if the source cannot make a nuisance from this kind of data."""
-    if isinstance(source, Inferred) and not are_classes:
+    if isinstance(source, Inferred) and not has_classes:
         raise UnspurError(
             "--nuisance-from infer is for classes, but the label was taken as values. Add "
             "--task classification, or name the shortcut's column with --nuisance."

@@ -41,7 +41,7 @@ def scan_files(
         outputs = [*roles.predictions, *filter(is_output, rows.X.columns)]
     else:
         rows, outputs = labelled_rows(table, roles.label, labels.task, labels.merge), []
-        positive = positive_class(labels.positive, rows.classes) if rows.are_classes else labels.positive
+        positive = positive_class(labels.positive, rows.classes) if rows.has_classes else labels.positive
         arguments = {"y": rows.y, "prediction": None, "classes": None, "pos_label": positive}
 
     left_out = [name for name in (*outputs, *roles.drop, *unlisted) if name not in roles.set_aside]

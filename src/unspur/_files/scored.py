@@ -45,7 +45,7 @@ def scored_rows(
     y, columns, classes = rows.y, rows.X[roles.predictions].infer_objects(), None
     prediction = columns if columns.shape[1] > 1 else columns.iloc[:, 0]
     known: list[Any] = []
-    if rows.are_classes:
+    if rows.has_classes:
         if y.dtype.kind == "O":  # `predict --keep` protects the label from spreadsheets with an apostrophe.
             bare = {name: without_apostrophe(name) if isinstance(name, str) else name for name in y.unique()}
             y = y.map(bare)
