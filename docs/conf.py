@@ -3,14 +3,9 @@
 The pages are plain Markdown that also reads well on a Git host, so the navigation is here and not in them.
 """
 
-import inspect
 import re
-import textwrap
-import typing
 
-from docutils import nodes
 from sphinx.application import Sphinx
-from sphinx.util.docutils import SphinxDirective
 
 import unspur
 
@@ -52,33 +47,6 @@ html_static_path = html_css_files = ["site.css"]
 html_copy_source = html_show_copyright = html_show_sphinx = False
 
 
-class ResultClass(SphinxDirective):
-    """Describes what a function returns. Autodoc would need a public name to import it by, and it has none."""
-
-    required_arguments = 1
-
-    def run(self) -> list[nodes.Node]:
-        result = typing.get_type_hints(getattr(unspur, self.arguments[0]))["return"]
-        text = f".. py:currentmodule:: None\n\n.. py:class:: {result.__name__}\n\n{indented_docstring(result, 1)}"
-        for name, member in inspect.getmembers(result):
-            if not name.startswith("_"):
-                if isinstance(member, property):
-                    heading = f"py:property:: {name}"
-                else:
-                    heading = f"py:method:: {name}({', '.join(arguments(member))})"
-                text += f"\n\n   .. {heading}\n\n{indented_docstring(member, 2)}"
-        return self.parse_text_to_nodes(text)
-
-
-def indented_docstring(owner: object, depth: int) -> str:
-    return textwrap.indent(inspect.getdoc(owner), "   " * depth)
-
-
-def arguments(method: typing.Callable) -> list[str]:
-    _self, *parameters = inspect.signature(method).parameters.values()
-    return [str(parameter.replace(annotation=parameter.empty)) for parameter in parameters]
-
-
 def add_navigation(app: Sphinx, page: str, source: list[str]) -> None:
     if page == "index":
         for caption, pages in NAVIGATION.items():
@@ -97,7 +65,6 @@ def skip_foreign_members(app: Sphinx, owner: str, name: str, member: object, *_:
 
 
 def setup(app: Sphinx) -> None:
-    app.add_directive("result-of", ResultClass)
     app.connect("source-read", add_navigation)
     app.connect("source-read", name_repository_files)
     app.connect("autodoc-skip-member", skip_foreign_members)

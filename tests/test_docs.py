@@ -206,7 +206,7 @@ def test_the_site_builds_with_every_public_name_and_loads_nothing_from_other_hos
     names = {f"{module.__name__}.{name}" for module in public for name in module.__all__}
     assert len(names) > 30
     names |= {f"unspur.NuRDClassifier.{method}" for method in ("fit", "predict", "score", "save")}
-    names |= {"Report.recommended", "Report.to_html"}
+    names |= {"unspur.typing.Report.recommended", "unspur.typing.Report.to_html"}
     assert names - Page(site / "api.html").anchors == set()
     api = re.sub(r"<[^>]+>", "", (site / "api.html").read_text("utf-8"))
     assert "classes_" in api and "class_prior_" in api
