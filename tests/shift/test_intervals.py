@@ -11,7 +11,7 @@ from unspur._data.label import read_label
 from unspur._shift.bins import Bins
 from unspur._shift.catalogue import NegMeanSquaredError
 from unspur._shift.cells import Cells
-from unspur._shift.intervals import limits
+from unspur._shift.estimate import limits
 from unspur._shift.small_cells import posterior_draws
 from unspur._shift.verdict import verdict
 

@@ -8,6 +8,7 @@ import numpy as np
 from . import small_cells
 from .cells import Cells
 from .dependence import Dependence, file_order, of_errors
+from .estimate import TAIL, limits
 from .metric import Metric
 from .ranking import RowScoring
 from .shifts import Shift, shift_to, shift_to_lowest, worst_shift
@@ -134,6 +135,15 @@ class CellScores:
     def variances(self) -> np.ndarray:
         """The sampling variance of each cell's mean."""
         return small_cells.sampling_variances(self.cells, self.rows, self.sizes)
+
+    def cell_limits(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper limits of each cell's score. They are not shrunk, so one bad cell stands out."""
+        variances = self.means * (1 - self.means) / self.sizes if self.metric.is_share else self.variances
+        return limits(self.metric, self.means, variances, self.sizes, tail)
+
+    @cached_property
+    def cell_intervals(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.cell_limits(TAIL)
 
     @cached_property
     def _residuals(self) -> np.ndarray:

@@ -1,8 +1,11 @@
-"""An estimate with its confidence interval."""
+"""An estimate with its confidence interval, and the limits of that interval for a mean."""
 
 from typing import NotRequired, TypedDict
 
-from scipy.special import ndtri
+import numpy as np
+from scipy.special import betaincinv, gammaincinv, ndtri
+
+from .metric import Metric
 
 CONFIDENCE = 0.9  # of every interval
 TAIL = (1 - CONFIDENCE) / 2
@@ -17,3 +20,27 @@ class Estimate(TypedDict):
 
 
 WorstCase = Estimate  # always with `is_figure`
+
+
+def limits(
+    metric: Metric, value: np.ndarray, variance: np.ndarray, size: np.ndarray, tail: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper limits of a mean score with this variance, which comes from `size` effective rows.
+
+    Scores are skewed near the ends of their range, where a normal interval fails. A bounded score gets Clopper and
+    Pearson's limits at the number of rows that gives this variance, as Korn and Graubard do for surveys. A loss gets
+    those of a gamma distribution, as in Satterthwaite's approximation.
+    """
+    if np.isfinite(metric.floor):
+        span = metric.ceiling - metric.floor
+        p = np.clip((value - metric.floor) / span, 0, 1)
+        n = (p * (1 - p) + 1 / size) / (variance / span**2 + 1 / size**2)  # It is `size` if all rows agree.
+        low, high = (
+            betaincinv(n * p + 1e-9, n * (1 - p) + 1, tail),
+            betaincinv(n * p + 1, n * (1 - p) + 1e-9, 1 - tail),
+        )
+        return metric.floor + span * low, metric.floor + span * high
+    loss = np.maximum(metric.ceiling - value, np.sqrt(variance)) + 1e-150
+    shape = np.minimum(loss**2 / (variance + 1e-300), 1e12)
+    low, high = (metric.ceiling - loss * shape / gammaincinv(shape, level) for level in (tail, 1 - tail))
+    return low, high

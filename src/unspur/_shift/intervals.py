@@ -8,11 +8,11 @@ shifts, which the bootstrap gets wrong when cells tie, as they do for a robust m
 """
 
 import numpy as np
-from scipy.special import betaincinv, gammaincinv, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from .cell_scores import CellScores
 from .cells import FEWEST_ROWS_A_CELL, MOST_GROWTH, Cells, random_parts
-from .estimate import TAIL, Estimate, WorstCase
+from .estimate import TAIL, Estimate, WorstCase, limits
 from .metric import Metric
 from .shifts import Shift, cross_fitted_shift, shift_to, shift_to_lowest, worst_mixture
 from .small_cells import posterior_draws, shrunk_means
@@ -24,37 +24,6 @@ _FEWEST_EXPECTED = 3  # An empty cell means something if this many rows or group
 # The variance of a worst case is raised, since other rows would also have chosen other cells. Without this factor,
 # or without `_influence_of_caps`, 90% intervals with one small, bad site covered in about 87% of simulations.
 RANKING_FACTOR = 1.2
-
-
-def limits(
-    metric: Metric, value: np.ndarray, variance: np.ndarray, size: np.ndarray, tail: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The lower and upper limits of a mean score with this variance, which comes from `size` effective rows.
-
-    Scores are skewed near the ends of their range, where a normal interval fails. A bounded score gets Clopper and
-    Pearson's limits at the number of rows that gives this variance, as Korn and Graubard do for surveys. A loss gets
-    those of a gamma distribution, as in Satterthwaite's approximation.
-    """
-    if np.isfinite(metric.floor):
-        span = metric.ceiling - metric.floor
-        p = np.clip((value - metric.floor) / span, 0, 1)
-        n = (p * (1 - p) + 1 / size) / (variance / span**2 + 1 / size**2)  # It is `size` if all rows agree.
-        low, high = (
-            betaincinv(n * p + 1e-9, n * (1 - p) + 1, tail),
-            betaincinv(n * p + 1, n * (1 - p) + 1e-9, 1 - tail),
-        )
-        return metric.floor + span * low, metric.floor + span * high
-    loss = np.maximum(metric.ceiling - value, np.sqrt(variance)) + 1e-150
-    shape = np.minimum(loss**2 / (variance + 1e-300), 1e12)
-    low, high = (metric.ceiling - loss * shape / gammaincinv(shape, level) for level in (tail, 1 - tail))
-    return low, high
-
-
-def cell_limits(scores: CellScores, tail: float) -> tuple[np.ndarray, np.ndarray]:
-    """The limits of each cell's score. They are not shrunk, so one bad cell among many stands out."""
-    means = scores.means
-    variances = means * (1 - means) / scores.sizes if scores.metric.is_share else scores.variances
-    return limits(scores.metric, means, variances, scores.sizes, tail)
 
 
 def estimate(metric: Metric, value: float, low: float, high: float) -> Estimate:
@@ -80,8 +49,8 @@ def worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
     cells, metric = scores.cells, scores.metric
     high = _shift_limits(scores, _held_out_worst_shift(scores), TAIL / n_tried, is_ranked=True)[1]
     # The lower limit of the truly worst cells is valid, and so is that of the cells whose limits are lowest.
-    doubtful = shift_to_lowest(cells, cell_limits(scores, TAIL)[0], scores.shares)
-    low = _shift_limits(scores, doubtful, is_ranked=True)[0]
+    doubtful = shift_to_lowest(cells, scores.cell_intervals[0], scores.shares)
+    low = _shift_limits(scores, doubtful)[0]
     if (has_empty := ~cells.is_filled.all(axis=1)).any():  # Such a stratum could fall to the floor.
         falls = scores.shares * (scores.stratum_means(doubtful.mixture) - metric.floor)
         low = low - falls[has_empty].sum() if metric.is_mean else metric.floor
@@ -154,6 +123,10 @@ def _shift_limits(
     size = 1 / np.vdot(shift.mean_squares, 1 / scores.sizes)
     value = np.array(scores.under(shift))
     low, high = limits(scores.metric, value, variance + scores.variance_from_labels(shift), size, tail)
+    if scores.metric.is_share and tail == TAIL:
+        # A tiny cell at 0% has a large variance, but it cannot be any lower than its own limit.
+        low_of_cells, high_of_cells = (np.vdot(shift.mixture, end) for end in scores.cell_intervals)
+        low, high = np.maximum(low, low_of_cells), np.minimum(high, high_of_cells)
     return float(low), float(high)
 
 

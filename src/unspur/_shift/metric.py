@@ -143,10 +143,14 @@ def at_fixed_label(errors: np.ndarray, label: Label, weights: np.ndarray) -> np.
     coarse = label.strata()[0]
     fine = coarse * n_ranges + label.strata(_ROWS_A_FINE_RANGE, _MOST_FINE_RANGES)[0]
 
-    def means(codes: np.ndarray) -> np.ndarray:
-        return (np.bincount(codes, weights * errors) / np.bincount(codes, weights).clip(1e-300))[codes]
+    def sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return np.bincount(codes, values)[codes]
 
-    return errors - means(fine) + means(coarse)
+    # Each range's mean leaves the row itself out. It would otherwise absorb part of that row's level's effect.
+    others, weight_of_others = (sums(each, fine) - each for each in (weights * errors, weights))
+    has_others = weight_of_others > 1e-9 * weights
+    effects = np.where(has_others, others / np.where(has_others, weight_of_others, 1), errors)
+    return errors - effects + sums(weights * effects, coarse) / sums(weights, coarse).clip(1e-300)
 
 
 def implied_prior(label: Label, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:

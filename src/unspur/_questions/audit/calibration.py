@@ -14,8 +14,7 @@ from ..._render.summary import Calibration, CalibrationBin, Rates, SiteCalibrati
 from ..._shift.catalogue import Accuracy
 from ..._shift.cells import Cells
 from ..._shift.dependence import less_cell_means, within_groups
-from ..._shift.estimate import TAIL, Z
-from ..._shift.intervals import limits
+from ..._shift.estimate import TAIL, Z, limits
 from ..._shift.metric import Prediction, are_probabilities
 from ..._shift.shifts import worst_mixture, worst_shift
 from ..._shift.small_cells import sampling_variances

@@ -12,7 +12,7 @@ from ..._shift import intervals
 from ..._shift.catalogue import NegLogLoss
 from ..._shift.cell_scores import CellScores
 from ..._shift.cells import Cells
-from ..._shift.estimate import TAIL, Estimate, WorstCase
+from ..._shift.estimate import Estimate, WorstCase
 from ..._shift.metric import Metric, Prediction, are_probabilities
 from ..._shift.ranking import RowScoring, row_scoring
 
@@ -86,7 +86,7 @@ class AuditedModel:
     def _table(self, cells: Cells) -> list[CellSummary]:
         scores = self.scores(CellScores.for_each_cell, cells)
         bounded = self.scores(CellScores.for_bounded_worst_case, cells)
-        low, high = intervals.cell_limits(scores, TAIL)
+        low, high = scores.cell_intervals
         return [
             CellSummary(
                 label=cells.stratum_names[at[0]],

@@ -11,7 +11,6 @@ from ..._shift.bins import FINER
 from ..._shift.cell_scores import CellScores
 from ..._shift.cells import FEWEST_ROWS_A_CELL
 from ..._shift.estimate import TAIL, Z
-from ..._shift.intervals import cell_limits
 
 # A model does not hold while a cell with about a twentieth of the rows could be at chance, at this error rate.
 SIZEABLE_SHARE, _DOUBT = 0.04, 0.01
@@ -33,7 +32,7 @@ def failing_cell(scores: CellScores, margin: float, chance: float, n_tried: int)
     `chance` is the accuracy of a guess, and `n_tried` the number of binnings that were searched.
     """
     cells, metric = scores.cells, scores.metric
-    high = cell_limits(scores, TAIL / (n_tried * np.count_nonzero(cells.is_filled)))[1]
+    high = scores.cell_limits(TAIL / (n_tried * np.count_nonzero(cells.is_filled)))[1]
     reference = scores.stratum_means(cells.totals)[:, None]
     if metric.is_share:
         # A cell that holds most of its class sets the class's mean. If it is near chance, compare it with the rest.
@@ -58,7 +57,7 @@ def doubtful_cell(scores: CellScores, margin: float, chance: float, n_tried: int
     totals, metric, elsewhere = scores.cells.totals, scores.metric, _elsewhere(scores)[0]
     # To fail is to be at chance, or to have three times the loss of the rest of the stratum.
     failure = chance if metric.is_share else metric.ceiling - 3 * (metric.ceiling - elsewhere)
-    shortfalls = np.minimum(failure, elsewhere - margin) - cell_limits(scores, _DOUBT)[0]
+    shortfalls = np.minimum(failure, elsewhere - margin) - scores.cell_limits(_DOUBT)[0]
     return _weakest(scores, np.where(totals >= SIZEABLE_SHARE * totals.sum(), shortfalls, 0))
 
 
