@@ -140,3 +140,11 @@ def test_the_bound_of_proposition_2_lies_under_the_true_gain():
 def test_the_bound_is_not_claimed_for_a_model_with_a_shortcut():
     y, z, probability = gaussian_rows(np.random.default_rng(100), 0.8, shortcut=1.4)
     assert not unspur.audit(y, probability, nuisance=z).to_dict()["bound"]["applies"]
+
+
+def test_a_numeric_labels_cells_keep_the_whole_difference_between_levels():
+    """The error is 1 at one level and 0 at the other, so the worst case is a squared error of exactly 1."""
+    rng = np.random.default_rng(100)
+    y, site = rng.normal(size=4000), rng.integers(2, size=4000)
+    report = unspur.audit(y, y + site, nuisance=site, metric="neg_mean_squared_error")
+    assert report.worst_case == pytest.approx(-1, abs=0.006)

@@ -139,11 +139,17 @@ class CellScores:
     def cell_limits(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper limits of each cell's score. They are not shrunk, so one bad cell stands out."""
         variances = self.means * (1 - self.means) / self.sizes if self.metric.is_share else self.variances
-        return limits(self.metric, self.means, variances, self.sizes, tail)
+        return limits(self.metric, self.means, variances, self.sizes, tail, self.skewness)
 
     @cached_property
     def cell_intervals(self) -> tuple[np.ndarray, np.ndarray]:
         return self.cell_limits(TAIL)
+
+    @cached_property
+    def skewness(self) -> float:
+        """That of a row's score about its cell's mean."""
+        squares = np.square(self._residuals)
+        return float(np.mean(squares * self._residuals) / (squares.mean() ** 1.5 + 1e-300))
 
     @cached_property
     def _residuals(self) -> np.ndarray:

@@ -116,13 +116,16 @@ def _shift_limits(
     is_ranked: bool = False,
     of_caps: np.ndarray | float = 0,
 ) -> tuple[float, float]:
-    robust = scores.dependence.variance(scores.influence(shift) + of_caps, shift.row_weights)
+    influence = scores.influence(shift) + of_caps
+    robust = scores.dependence.variance(influence, shift.row_weights)
     # The residuals of a few rows can all be small by chance. The cells' variances borrow from their stratum.
     variance = max(robust, float(np.vdot(shift.mean_squares, scores.variances)))
     variance *= (RANKING_FACTOR if is_ranked else 1) * np.square(_quantile(scores, tail) / ndtri(tail))
     size = 1 / np.vdot(shift.mean_squares, 1 / scores.sizes)
     value = np.array(scores.under(shift))
-    low, high = limits(scores.metric, value, variance + scores.variance_from_labels(shift), size, tail)
+    low, high = limits(
+        scores.metric, value, variance + scores.variance_from_labels(shift), size, tail, scores.skewness
+    )
     if scores.metric.is_share and tail == TAIL:
         # A tiny cell at 0% has a large variance, but it cannot be any lower than its own limit.
         low_of_cells, high_of_cells = (np.vdot(shift.mixture, end) for end in scores.cell_intervals)
