@@ -126,8 +126,9 @@ def _shift_limits(
     low, high = limits(
         scores.metric, value, variance + scores.variance_from_labels(shift), size, tail, scores.skewness
     )
-    if scores.metric.is_share and tail == TAIL:
-        # A tiny cell at 0% has a large variance, but it cannot be any lower than its own limit.
+    if scores.metric.is_share and not is_ranked:
+        # A tiny cell at 0% has a large variance, but it cannot be any lower than its own limit. The limits of
+        # cells that were ranked lowest would be biased.
         low_of_cells, high_of_cells = (np.vdot(shift.mixture, end) for end in scores.cell_intervals)
         low, high = np.maximum(low, low_of_cells), np.minimum(high, high_of_cells)
     return float(low), float(high)
