@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._data.hashing import hash_rows
 from .._data.label import read_sample_weight
-from .._data.schema import column_names, side_values, without_columns
+from .._data.schema import column_names, columns_or_values, without_columns
 from .._data.table import is_dask
 from .._errors import UnspurError
 from .._nurd.rows import Arguments, Settings
@@ -96,7 +96,7 @@ def joined(of_fit: Arguments, settings: Settings) -> tuple[Any, Layout]:
 
     def found(role: str) -> list[Any]:
         names = column_names(getattr(settings, role), role)
-        return [side_values(empty, name, arguments[role], role).columns[0] for name in names]
+        return [columns_or_values(empty, name, arguments[role], role).columns[0] for name in names]
 
     nuisance, groups = found("nuisance"), found("groups")
     if not nuisance and "nuisance" not in given:

@@ -187,7 +187,7 @@ def column_names(specification: Any, role: str) -> list[Any]:
     return list(names)
 
 
-def side_values(table: Table, specification: Any, values: Any, role: str) -> Any:
+def columns_or_values(table: Table, specification: Any, values: Any, role: str) -> Any:
     """The nuisance or the groups: the named columns of the table, or the values given."""
     names = column_names(specification, role)
     if not names:

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.schema import check_same_kind, column_names, feature_count, feature_names, side_values
+from .._data.schema import check_same_kind, column_names, columns_or_values, feature_count, feature_names
 from .._data.table import has_columns, is_dask, warn_of_other_order
 from .._data.task import Classification, Regression, as_scores, log_probabilities
 from .._errors import UnspurError, UnspurWarning, warn
@@ -138,7 +138,7 @@ class BaseNuRD(BaseEstimator):
         elif nuisance is None and isinstance(self.nuisance, Source):
             nuisance = self._backend().reader.derive(self.nuisance, features_for(self, X))
         elif nuisance is None and self._has_nuisance_columns(X):
-            nuisance = side_values(self._backend().reader.read(X), self.nuisance, None, "nuisance")
+            nuisance = columns_or_values(self._backend().reader.read(X), self.nuisance, None, "nuisance")
         if nuisance is None:
             warn(
                 "score has no nuisance, so it gives the score on these rows as they are, which rewards the "

@@ -138,7 +138,7 @@ def offset_variance(scores: np.ndarray, label: Label, sites: np.ndarray, prior: 
         errors, curvature, least = errors / (errors.std() or 1), np.ones_like(errors), _MIN_VALUE_OFFSET
     else:
         probabilities = label.task.predictions(scores, prior)[:, -scores.shape[1] :]
-        errors = np.eye(len(prior))[label.values][:, -scores.shape[1] :] - probabilities
+        errors = label.task.design(label.values)[:, -scores.shape[1] :] - probabilities
         curvature, least = probabilities * (1 - probabilities), _MIN_LOGIT_OFFSET
     # One Newton step estimates a site's intercept as gradient / precision, with variance 1 / precision.
     gradients = np.array([np.bincount(sites, column) for column in errors.T])
@@ -155,7 +155,7 @@ def with_offset(
     if prior is None:
         offset = np.sum(label.values[:, None] - scores, axis=0) / (len(label) + 1 / variance)
     else:
-        truth = np.eye(len(prior))[label.values]
+        truth = label.task.design(label.values)
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             probabilities = label.task.predictions(scores + point, prior).clip(1e-300)

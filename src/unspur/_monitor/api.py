@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from .._data.ids import without_identifying_keys
 from .._data.label import Label, with_positive
-from .._data.schema import columns_for, side_values
+from .._data.schema import columns_for, columns_or_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, features_for, metric_name_for
@@ -79,7 +79,7 @@ def monitor(
             check_size(0)
         name = by[0] if isinstance(by, list) and len(by) == 1 else by
         warn_of_other_order(X=X_new, y=y)
-        by = side_values(as_table(X_new), name, None, "by")
+        by = columns_or_values(as_table(X_new), name, None, "by")
     else:
         name = getattr(by, "name", None) or "batch"
         warn_of_other_order(X=X_new, y=y, by=by)

@@ -22,14 +22,14 @@ def read_later_labels(y: ArrayLike, n_rows: int, trained: Label) -> tuple[np.nda
         )
     rows = np.flatnonzero(pd.notna(values.ravel()))
     values = values.ravel()[rows]
-    if trained.classes is None:
+    if not trained.task.has_classes:
         return rows, read_label(values, "regression").values if len(rows) else np.zeros(0)
-    codes = pd.Index(trained.classes, dtype=object).get_indexer(pd.Index(values, dtype=object))
+    codes = pd.Index(trained.class_names, dtype=object).get_indexer(pd.Index(values, dtype=object))
     if (codes < 0).any():
         raise UnspurError(
             f"y holds {listing(map(repr, dict.fromkeys(values[codes < 0])))}, but the model's classes are "
-            f"{listing(map(repr, trained.classes.tolist()))}. Spell them alike, with None or NaN where a label is not "
-            "known. A new class needs a new fit."
+            f"{listing(map(repr, trained.class_names.tolist()))}. Spell them alike, with None or NaN where a label "
+            "is not known. A new class needs a new fit."
         )
     return rows, codes
 
@@ -39,7 +39,7 @@ def find_placeholders(labels: np.ndarray, trained: Label) -> dict[float, str]:
 
     They are sentinels such as -999, a value that all the labels have, and a number that is far too common.
     """
-    notes, is_numeric = {}, trained.classes is None
+    notes, is_numeric = {}, not trained.task.has_classes
     sentinels = sentinels_among(np.append(trained.values, labels)) if is_numeric and len(labels) else []
     is_sentinel = np.isin(labels.round(2), sentinels)
     for value in np.unique(labels[is_sentinel]).tolist():
@@ -51,7 +51,7 @@ def find_placeholders(labels: np.ndarray, trained: Label) -> dict[float, str]:
         value, count = values[counts.argmax()].item(), int(counts.max())
         share, usual = count / counts.sum(), np.mean(trained.values == value)
         if share == 1 or (is_numeric and count > _MIN_COUNT and share > _MIN_SHARE + _MIN_GROWTH * usual):
-            shown = f"{value:.10g}" if trained.classes is None else repr(trained.classes.tolist()[value])
+            shown = f"{value:.10g}" if is_numeric else repr(trained.class_names.tolist()[value])
             notes[value] = (
                 f"{shown} is {share:.0%} of the {counted(counts.sum(), 'label')} in {trained.name!r}, against "
                 f"{usual:.0%} in training, as for a placeholder or for confirmed cases alone. Those labels were not "

@@ -4,15 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.schema import columns_for, side_values
+from .._data.schema import columns_for, columns_or_values
 from .._data.table import as_table, warn_of_other_order
+from .._data.task import task_name_of
 from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, backend_of, features_for, fit_quietly, with_result
-from .._estimators.nurd import NuRDClassifier, NuRDRegressor
+from .._estimators.nurd import NURD_FOR_TASK
 from .._nuisance.association import find_association
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.sources import Source
@@ -59,7 +60,7 @@ def from_reference(model: BaseEstimator, reference: Any) -> tuple[Monitor, list[
             f"The reference has {len(y)} rows. Give {_MIN_REFERENCE_ROWS} or more, and better 1,000."
         )
     if names_columns(nuisance):
-        nuisance = side_values(as_table(X), nuisance, None, "nuisance")
+        nuisance = columns_or_values(as_table(X), nuisance, None, "nuisance")
     if isinstance(model, BaseNuRD):
         model, notes = _with_reference_rows(model, X, y, nuisance)
     else:
@@ -104,7 +105,7 @@ def _with_reference_rows(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tupl
 def _wrapped(model: BaseEstimator, X: Any, y: Any, nuisance: Any) -> BaseNuRD:
     """A plain model of ours, which takes s from the other model and cross-fits a linear score t of the nuisance."""
     source = nuisance if isinstance(nuisance, Source) else None
-    kind = NuRDClassifier if is_classifier(model) else NuRDRegressor
+    kind = NURD_FOR_TASK[task_name_of(model)]
     wrapper = kind(FrozenEstimator(model), nuisance=source, method="plain", cv=5, random_state=0)
     given = Arguments(columns_for(model, X), y, nuisance if source is None else None)
     return fit_quietly(wrapper, given, ["plain"])["plain"]

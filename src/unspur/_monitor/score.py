@@ -108,7 +108,7 @@ class ScoreEstimator:
 
     def _from_labels(self, label: Label, predictions: np.ndarray, row_variance: float) -> tuple[float, float]:
         """The score on these rows, and its variance."""
-        strata = label.values if label.task.has_classes else np.zeros(len(label))
+        strata = label.task.class_codes(label.values)
         _, cells, counts = np.unique(strata, return_inverse=True, return_counts=True)
         mixed = self._mixed(label, predictions, cells, 1 / counts[cells], counts[:, None] / len(cells))
         variances = (counts * mixed.variances + _PSEUDO_ROWS * row_variance) / (counts + _PSEUDO_ROWS)
@@ -153,8 +153,8 @@ class ScoreEstimator:
         return self.metric.ceiling - losses[len(known) :], 0.0
 
     def _interval(self, value: float, variance: float) -> Estimate:
-        figures = value + Z * np.sqrt(variance) * np.array([0, -1, 1])
-        value, low, high = figures.clip(self.metric.floor, self.metric.ceiling).tolist()
+        estimates = value + Z * np.sqrt(variance) * np.array([0, -1, 1])
+        value, low, high = estimates.clip(self.metric.floor, self.metric.ceiling).tolist()
         return {"value": value, "low": low, "high": high}
 
 

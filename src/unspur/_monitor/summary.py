@@ -60,7 +60,7 @@ def summarise(
         notes = [
             *notes,
             f"{by} is also a feature, so it is judged only over all the rows. The more the model rests on it, the "
-            "rougher each batch's figures are, and the likelier it looks unfamiliar.",
+            "rougher each batch's estimates are, and the likelier it looks unfamiliar.",
         ]
     return {
         "version": VERSION,
@@ -96,8 +96,8 @@ def _cell_shares(shares: Shares) -> list[CellShare]:
     adding = np.kron(in_label, in_level).astype(float)
     training, batch = adding @ mixture.shares.ravel(), (adding @ shares.table.ravel()).clip(1e-9, 1 - 1e-9)
     margins = Z * np.sqrt(shares.variances(adding)) / (batch * (1 - batch))  # on the logit scale
-    figures = np.column_stack([training, batch, expit(logit(batch) - margins), expit(logit(batch) + margins)])
-    rows = zip(product(labels, levels), figures.tolist(), strict=True)
+    values = np.column_stack([training, batch, expit(logit(batch) - margins), expit(logit(batch) + margins)])
+    rows = zip(product(labels, levels), values.tolist(), strict=True)
     return [
         CellShare(label=label, nuisance=level, training=before, batch=now, low=low, high=high)
         for (label, level), (before, now, low, high) in rows

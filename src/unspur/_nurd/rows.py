@@ -15,7 +15,7 @@ from .._data.images import as_images, find_channel_axis, image_array, is_images,
 from .._data.kinds import column_kind
 from .._data.label import Label, read_label, read_sample_weight, warn_of_survival
 from .._data.numbers import warn_of_training_sentinels
-from .._data.schema import column_names, side_values, without_columns
+from .._data.schema import column_names, columns_or_values, without_columns
 from .._data.table import Table, as_columns, as_table, has_columns, is_dask, take_rows, warn_of_other_order
 from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
@@ -297,7 +297,7 @@ def _nuisance_and_groups(table: Any, given: Arguments, settings: Settings) -> tu
             f"The constructor names the column {named[0]!r}, but X has no columns. Pass values instead, as in "
             "fit(X, y, nuisance=site, groups=patient)."
         )
-    nuisance = None if has_source else side_values(table, settings.nuisance, given.nuisance, "nuisance")
+    nuisance = None if has_source else columns_or_values(table, settings.nuisance, given.nuisance, "nuisance")
     if nuisance is None and not has_source:
         raise UnspurError(
             "No nuisance was given, so there is no shortcut to remove. Name its column, as in "
@@ -305,7 +305,7 @@ def _nuisance_and_groups(table: Any, given: Arguments, settings: Settings) -> tu
             "Inside a search or a pipeline, values need sklearn.set_config(enable_metadata_routing=True). "
             "If nobody recorded it, see unspur.sources."
         )
-    return nuisance, side_values(table, settings.groups, given.groups, "groups")
+    return nuisance, columns_or_values(table, settings.groups, given.groups, "groups")
 
 
 def _seeded(source: Inferred, label: Label, random_state: Seed) -> Inferred:

@@ -19,7 +19,7 @@ from .. import __version__
 from .._data.encoder import FeatureEncoder
 from .._data.images import is_images
 from .._data.label import Label, read_label
-from .._data.schema import column_names, columns_for, side_values
+from .._data.schema import column_names, columns_for, columns_or_values
 from .._data.table import (
     Predict,
     Table,
@@ -173,7 +173,7 @@ def _nuisance_values(model: Any, X: Any, features: Any, given: Any, has_all_colu
     are_names = isinstance(given, str | int) or (
         isinstance(given, list | tuple) and len(given) != features.shape[0]
     )
-    return side_values(as_table(X), given, None, "nuisance") if are_names else given
+    return columns_or_values(as_table(X), given, None, "nuisance") if are_names else given
 
 
 def _own_groups(model: Any, X: Any, has_all_columns: bool) -> Any:
@@ -181,7 +181,7 @@ def _own_groups(model: Any, X: Any, has_all_columns: bool) -> Any:
     names = column_names(model.groups, "groups") if isinstance(model, BaseNuRD) else []
     if not names or not _are_in(X, names, has_all_columns):
         return None
-    return side_values(as_table(X), names, None, "groups")
+    return columns_or_values(as_table(X), names, None, "groups")
 
 
 def _fit_plain(model: Any, features: Any, y: Any, groups: Any, seed: int) -> BaseNuRD:

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.label import read_sample_weight
-from .._data.schema import side_values
+from .._data.schema import columns_or_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, listing, warn
 from .._nuisance.binnings import Binnings
@@ -188,7 +188,7 @@ class _Scorer:
             if hasattr(names, "transform"):
                 nuisance = names.transform(X)
             elif names is not None:
-                nuisance = side_values(as_table(X), names, None, "nuisance")
+                nuisance = columns_or_values(as_table(X), names, None, "nuisance")
         if nuisance is None:
             raise UnspurError(
                 "The scorer has no nuisance. Name its column, as in worst_case_scorer('site'), or pass values to "

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from ..._data.label import Label
-from ..._data.task import quantile_bins
+from ..._data.ranks import quantile_bins
 from ..._nuisance.association import Association
 from ..._nuisance.encoding import Nuisance
 from ..._shift.bins import Bins, cell_codes, cell_counts

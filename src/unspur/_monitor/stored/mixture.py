@@ -24,7 +24,7 @@ _SCORE_QUANTILES, _DISTANCE_QUANTILE = (0.1, 0.5, 0.9), 0.95
 _MIN_FOLD_EFFECT = 0.03  # as a share of an indicator's variance
 _WITHIN_RANGE_VARIANCE = 0.7  # as a share of the mean squared step between neighbouring ranges
 _RIDGE = 0.02  # on the moments' covariance, as a share of its largest eigenvalue
-_MIN_ROW_WORTH = 0.1  # A batch seldom holds a large group whole.
+_MIN_EFFECTIVE_WEIGHT = 0.1  # A batch seldom holds a large group whole.
 
 
 @record("mixture")
@@ -155,6 +155,7 @@ def fit_mixture(known: MixtureRows) -> Mixture:
     if label.task.has_classes:
         blend = fit_blend(known.final[rows], -distances / 2, cells, in_cell, shares)
     n_tied, n_pairs = tied_pairs(scores)
+    effective_weight = max(float(known.effective_weights.mean()), _MIN_EFFECTIVE_WEIGHT)
     return Mixture(
         gaussians=gaussians,
         strata=known.strata.names,
@@ -169,7 +170,7 @@ def fit_mixture(known: MixtureRows) -> Mixture:
         dimension=dimension,
         blend=blend,
         tie_rate=float(n_tied / max(n_pairs, 1)),
-        row_worth=max(float(known.effective_weights.mean()), _MIN_ROW_WORTH) if known.has_groups else 1.0,
+        row_worth=effective_weight if known.has_groups else 1.0,
     )
 
 

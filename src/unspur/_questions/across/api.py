@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ..._data.label import Label, read_label
-from ..._data.schema import column_names, side_values, without_columns
+from ..._data.schema import column_names, columns_or_values, without_columns
 from ..._data.table import as_columns, as_table, refuse_dask, take_rows
 from ..._errors import UnspurError, UnspurWarning
 from ..._estimators.base import BaseNuRD, backend_of, fit_quietly, settings_of
@@ -40,7 +40,7 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
         across = next((name for name, column in columns if _is_copy(column, across)), across)
     if isinstance(across, str | int):
         name, table = across, as_table(given.X)
-        across = side_values(table, name, None, "across")
+        across = columns_or_values(table, name, None, "across")
         nuisance = [] if isinstance(model.nuisance, Source) else column_names(model.nuisance, "nuisance")
         if name not in (named := nuisance + column_names(model.groups, "groups")):
             if not isinstance(name, str):
@@ -78,7 +78,7 @@ def score_across(
     settings = settings_of(model)
     label, X = read_label(given.y, settings.task, settings.pos_label), backend_of(model).reader.read(given.X)
     metric = choose_metric(metric_name, label)
-    groups = encode_groups(side_values(X, model.groups, given.groups, "groups"), len(label))
+    groups = encode_groups(columns_or_values(X, model.groups, given.groups, "groups"), len(label))
     if label.n_classes == 2 and not label.is_positive_in_doubt:
         # The folds' labels have lost the order of their classes.
         model = clone(model).set_params(pos_label=label.positive_class)

@@ -11,7 +11,7 @@ from scipy import sparse
 from ..._data.images import is_images
 from ..._data.kinds import column_kind
 from ..._data.label import Label, read_label, warn_of_survival
-from ..._data.schema import side_values, without_columns
+from ..._data.schema import columns_or_values, without_columns
 from ..._data.table import Table, as_table, take_rows, warn_of_other_order
 from ..._errors import UnspurError
 from ..._estimators.base import BaseNuRD
@@ -81,7 +81,7 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     )
     _check_estimator(given)
     table: Any = None if given.X is None or is_images(given.X) else as_table(given.X)
-    groups = side_values(table, given.groups, None, "groups") if given.group_columns else given.groups
+    groups = columns_or_values(table, given.groups, None, "groups") if given.group_columns else given.groups
     if given.prediction is None:
         label = read_label(given.y, task_of(given.estimator, given.task), given.pos_label)
         predictions = prior = None
@@ -120,7 +120,7 @@ def _read_predictions(
     """The label, the predictions, and the prior of the model that made them if it has one."""
     outputs, task, classes, prior = given.prediction, given.task, given.classes, None
     if given.prediction_columns:
-        outputs = side_values(table, given.prediction, None, "prediction")
+        outputs = columns_or_values(table, given.prediction, None, "prediction")
     elif callable(getattr(given.prediction, "predict", None)):
         outputs, task, classes = predictions_of(given.prediction, given.X, given.metric)
         prior = getattr(given.prediction, "class_prior_", None)
@@ -145,7 +145,7 @@ def _candidate_frame(given: ScanArguments, table: Any, named: list[Hashable]) ->
         return as_frame(given.candidates)
     if table is not None:
         if table.ndim == 2 and named:
-            return side_values(table, named, None, "candidate")
+            return columns_or_values(table, named, None, "candidate")
         if table.ndim == 2 and not sparse.issparse(table):
             return pd.DataFrame(without_columns(table, given.prediction_columns + given.group_columns))
         if table.ndim == 1 and not named and column_kind(pd.Series(table)) == "text":
