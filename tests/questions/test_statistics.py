@@ -148,3 +148,12 @@ def test_a_numeric_labels_cells_keep_the_whole_difference_between_levels():
     y, site = rng.normal(size=4000), rng.integers(2, size=4000)
     report = unspur.audit(y, y + site, nuisance=site, metric="neg_mean_squared_error")
     assert report.worst_case == pytest.approx(-1, abs=0.006)
+
+
+def test_an_offset_in_each_group_that_cancels_between_the_classes_leaves_a_narrow_interval():
+    """Over repeated samples, today's score has a standard deviation of 1.3 points, which calls for a width of 4.2."""
+    rng = np.random.default_rng(100)
+    group, (y, z) = rng.integers(40, size=4000), rng.integers(2, size=(2, 4000))
+    score = 2 * y - 1 + rng.normal(0, 0.8, 40)[group] + rng.normal(size=4000)
+    today = unspur.audit(y, 1 * (score > 0), nuisance=z, groups=group).to_dict()["model"]["today"]
+    assert 0.04 < today["high"] - today["low"] < 0.07

@@ -169,5 +169,4 @@ class CellScores:
         if np.ndim(effects) == 0:
             return 0.0
         weights = cells.weights / cells.weights.sum()
-        influence = weights * (effects - weights @ effects)
-        return Dependence(cells.groups).variance(influence, weights)
+        return Dependence(cells.groups).robust_variance(weights * (effects - weights @ effects))

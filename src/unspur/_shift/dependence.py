@@ -56,10 +56,14 @@ class Dependence:
         It is the larger of the cluster-robust and the model-based estimate. The first misses the error of a cluster
         so large that it sets the mean.
         """
-        modelled = float(influence @ influence) * self.design_effect(weights)
-        if self.clusters is None:
-            return modelled
-        return max(modelled, float(np.square(np.bincount(self.clusters, influence)).sum()))
+        return max(
+            self.robust_variance(influence), float(influence @ influence) * self.design_effect(weights)
+        )
+
+    def robust_variance(self, influence: np.ndarray) -> float:
+        """The cluster-robust variance of a mean, from each row's contribution to its error."""
+        sums = influence if self.clusters is None else np.bincount(self.clusters, influence)
+        return float(sums @ sums)
 
     def row_shares(self, n_rows: int) -> np.ndarray:
         """Each row's effective weight: 1 / (1 + (m − 1) ρ) in a cluster of m rows."""

@@ -116,9 +116,9 @@ def _shift_limits(
     is_ranked: bool = False,
     of_caps: np.ndarray | float = 0,
 ) -> tuple[float, float]:
-    influence = scores.influence(shift) + of_caps
-    robust = scores.dependence.variance(influence, shift.row_weights)
-    # The residuals of a few rows can all be small by chance. The cells' variances borrow from their stratum.
+    # The cluster-robust variance misses a cluster that sets its cell's mean, and a few residuals can all be small by
+    # chance. The cells' own variances miss neither, but ignore the correlation between cells.
+    robust = scores.dependence.robust_variance(scores.influence(shift) + of_caps)
     variance = max(robust, float(np.vdot(shift.mean_squares, scores.variances)))
     variance *= (RANKING_FACTOR if is_ranked else 1) * np.square(_quantile(scores, tail) / ndtri(tail))
     size = 1 / np.vdot(shift.mean_squares, 1 / scores.sizes)
