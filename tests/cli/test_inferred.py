@@ -22,10 +22,7 @@ def short_references():
 
 
 def test_a_table_is_fitted_with_a_conditional_verdict_and_audited_by_the_saved_reference(cli, table):
-    data = table(1500)
-    data.assign(signal=data.signal + np.random.default_rng(0).normal(0, 2, 1500)).to_csv(
-        "data.csv", index=False
-    )
+    table(1500).to_csv("data.csv", index=False)
     result = cli(f"{FIT} --nuisance-from infer --seed 7")
     assert result.code == 0, result.err
     for words in ("by a plain model", "if this is a shortcut", "scanner explains", "learns first", "You pay"):

@@ -76,11 +76,6 @@ def _standardised(values: np.ndarray) -> np.ndarray:
     return (values - values.mean(axis=0)) / values.std(axis=0)
 
 
-def residuals(values: np.ndarray, label: Label, weights: np.ndarray) -> np.ndarray:
-    """What the label leaves unexplained of each column."""
-    return label.residuals(values, weights)
-
-
 def _whitening(centred: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The map to uncorrelated columns of unit variance. Near copies are dropped, since their difference is noise."""
     covariance = (centred * weights[:, None]).T @ centred / weights.sum()

@@ -22,11 +22,11 @@ from scipy.special import ndtr
 
 from .._data.label import Label
 from .._data.task import as_scores, class_shares, log_probabilities
-from .._nuisance.directions import residuals
 from .._nuisance.weights import with_shares
 from .._shift.cells import MOST_GROWTH, Cells
 from .._shift.decision import LEAST_MARGIN, mildest_within_noise, utility_weights
 from .._shift.metric import ErrorMetric, Metric
+from .._shift.small_cells import shrunk
 
 # Each effect and spread is shrunk toward none by this many prior rows. On natural tables, 20 or 30 do about as well.
 _PRIOR_ROWS = 50
@@ -85,7 +85,7 @@ class SelectionRows:
     def _regress_on_covariates(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The part of the scores that the covariates explain, and the part that neither they nor the label do."""
         design, pseudoinverse = self._regression
-        given_label = residuals(scores, self.cells.label.compact(), self.weights)
+        given_label = self.cells.label.residuals(scores, self.weights)
         slopes = pseudoinverse @ given_label
         return self.covariates @ slopes, given_label - design @ slopes
 
@@ -97,15 +97,15 @@ class SelectionRows:
         strata, levels, weights = self.cells.strata, self.cells.bins.codes, self.weights
         sizes = self.cells.sums(weights)[:, :, None]
         sums = np.apply_along_axis(self.cells.sums, 0, weights[:, None] * values)
-        level_means = _shrunken_mean(sums.sum(axis=0), sizes.sum(axis=0), toward=0)
-        cell_means = _shrunken_mean(sums, sizes, toward=level_means)
+        level_means = shrunk(sums.sum(axis=0), sizes.sum(axis=0), 0, _PRIOR_ROWS)
+        cell_means = shrunk(sums, sizes, level_means, _PRIOR_ROWS)
         noise = values - cell_means[strata, levels]
 
         def sums_of_squares(deviations: np.ndarray) -> np.ndarray:
             return self.cells.sums(weights * np.square(deviations).mean(axis=1))[:, :, None]
 
         pooled = sums_of_squares(values - level_means[levels]).sum(axis=1) / sizes.sum(axis=1)
-        variances = _shrunken_mean(sums_of_squares(noise), sizes, toward=pooled[:, None])
+        variances = shrunk(sums_of_squares(noise), sizes, pooled[:, None], _PRIOR_ROWS)
         return cell_means, np.sqrt(variances[:, :, 0]) + 1e-12, noise
 
     def _value(self, scores: np.ndarray) -> float:
@@ -123,7 +123,7 @@ class SelectionRows:
     @cached_property
     def _regression(self) -> tuple[np.ndarray, np.ndarray]:
         """The covariates given the label, and the matrix that gives their weighted least-squares slopes."""
-        design = residuals(self.covariates, self.cells.label.compact(), self.weights)
+        design = self.cells.label.residuals(self.covariates, self.weights)
         weighted = design.T * self.weights
         return design, np.linalg.pinv(weighted @ design, 1e-10) @ weighted
 
@@ -143,10 +143,6 @@ class SelectionRows:
         else:
             shares = self.prior[np.unique(self.cells.label.values)]
         return with_shares(self.weights, strata, shares)
-
-
-def _shrunken_mean(sums: np.ndarray, sizes: np.ndarray, toward: np.ndarray | float) -> np.ndarray:
-    return (sums + _PRIOR_ROWS * toward) / (sizes + _PRIOR_ROWS)
 
 
 def smooth_scores(scores: np.ndarray, label: Label) -> np.ndarray:

@@ -20,6 +20,13 @@ _SLOPE_PRIOR = 5
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 1000, 100, 1_000_000
 
 
+def shrunk(
+    sums: np.ndarray, sizes: np.ndarray, centre: np.ndarray | float, prior_rows: float = PRIOR_ROWS
+) -> np.ndarray:
+    """The posterior mean at τ² = σ² / `prior_rows`: as if each cell had that many more rows, with the mean `centre`."""
+    return (sums + prior_rows * centre) / (sizes + prior_rows)
+
+
 def shrunk_means(means: np.ndarray, sizes: np.ndarray, trusted_as: np.ndarray | None = None) -> np.ndarray:
     """The cells' means, shrunk toward their stratum's. The bins are on the last axis.
 
@@ -27,7 +34,7 @@ def shrunk_means(means: np.ndarray, sizes: np.ndarray, trusted_as: np.ndarray | 
     """
     centres = (sizes * means).sum(axis=-1, keepdims=True) / sizes.sum(axis=-1, keepdims=True).clip(1e-300)
     rows = sizes if trusted_as is None else trusted_as * (sizes > 0)
-    return centres + (means - centres) * rows / (rows + PRIOR_ROWS)
+    return shrunk(rows * means, rows, centres)
 
 
 def residuals(cells: Cells, scores: np.ndarray) -> np.ndarray:
@@ -38,7 +45,7 @@ def residuals(cells: Cells, scores: np.ndarray) -> np.ndarray:
 def sampling_variances(cells: Cells, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """σ² / n for each cell, where the cell's own σ² is shrunk toward its stratum's in the same way as its mean."""
     own, pooled = _row_variances(cells, scores)
-    return (sizes * own + PRIOR_ROWS * pooled) / (sizes - 1 + PRIOR_ROWS) / sizes
+    return shrunk(sizes * own, sizes - 1, pooled) / sizes
 
 
 def posterior_draws(cells: Cells, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
