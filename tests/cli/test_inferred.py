@@ -21,12 +21,21 @@ def short_references():
         yield
 
 
-def test_a_table_is_fitted_with_a_conditional_verdict_and_audited_by_the_saved_reference(cli, table):
+def test_a_table_is_fitted_with_a_conditional_verdict(cli, table):
     table(1500).to_csv("data.csv", index=False)
     result = cli(f"{FIT} --nuisance-from infer --seed 7")
     assert result.code == 0, result.err
     for words in ("by a plain model", "if this is a shortcut", "scanner explains", "learns first", "You pay"):
         assert words in result.text
+
+
+def test_later_rows_are_audited_by_the_saved_reference(cli, table):
+    data = table(1500)
+    data["signal"] += np.random.default_rng(0).normal(
+        0, 2, 1500
+    )  # so that the reference reads the scanner alone
+    data.to_csv("data.csv", index=False)
+    assert cli(f"{FIT} --nuisance-from infer --seed 7").code == 0
     model = load("m")
     assert model.nuisance.random_state == 7
 
