@@ -10,7 +10,7 @@ import pytest
 import unspur
 from tests.cli.conftest import run_unspur
 from unspur import NuRDClassifier
-from unspur._data.ids import is_identifier, is_no_feature
+from unspur._data.ids import is_identifier, must_not_be_stored
 from unspur._io.model_file import encode, read_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -67,7 +67,8 @@ def words_in(path):
 )
 def test_what_identifies_a_person(name, levels, is_hidden, is_left_out):
     levels = list(map(str, levels))
-    assert (is_identifier(name, levels, 1000), is_no_feature(name, levels, 1000)) == (is_hidden, is_left_out)
+    assert is_identifier(name, levels, 1000) == is_hidden
+    assert must_not_be_stored(name, levels, 1000) == is_left_out
 
 
 def test_no_report_names_a_patient():

@@ -5,6 +5,13 @@ from pathlib import Path
 
 import pytest
 
+# The cluster lives until the session ends. With Dask's defaults it would take a tenth of a core while idle.
+QUIET_WHEN_IDLE = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
+
 
 @pytest.fixture(scope="session")
 def loopback_only(tmp_path_factory):
@@ -20,8 +27,8 @@ def loopback_only(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cluster(loopback_only):
-    distributed = pytest.importorskip("distributed")
-    with pytest.MonkeyPatch.context() as patch:
+    dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
+    with dask.config.set(QUIET_WHEN_IDLE), pytest.MonkeyPatch.context() as patch:
         patch.setenv("LD_PRELOAD", str(loopback_only))  # for the workers, restarted ones too
         with distributed.LocalCluster(
             n_workers=2,

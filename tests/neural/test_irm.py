@@ -69,33 +69,39 @@ def test_the_closed_form_split_is_the_best(seed):
     assert objective(soft_split(gradients, 0, start)) < objective(soft_split(gradients, 300, start)) <= best
 
 
-@pytest.fixture(scope="module")
-def plain():
-    X, y, sides = rows((0.95, 0.75), 0)
-    return IRMClassifier(strength=0, steps=130, learning_rate=3e-3, random_state=0).fit(
-        X, y, environment=sides["environment"]
-    )
+TRAIN_X, TRAIN_Y, GIVEN = rows((0.95, 0.75), 0)
+FLIPPED = rows((0.1, 0.1), 1)[:2]
 
 
-@pytest.mark.parametrize(
-    ("given", "settings"),
-    [
-        ("environment", {}),
-        ("environment", {"batch_size": 1024}),
-        ("nuisance", {}),
-        ("nuisance", {"randomization": "generate", "generator": Resampler()}),
-        (None, {"reference": "plain"}),
-        (None, {"reference": SplitVAE(width=16, latent=8, epochs=10, learning_rate=0.02)}),
-    ],
-)
-def test_irm_beats_plain_training_when_the_shortcut_flips(plain, given, settings):
-    X, y, sides = rows((0.95, 0.75), 0)
-    flipped = rows((0.1, 0.1), 1)[:2]
+def fitted(given=None, **settings):
     model = IRMClassifier(steps=130, learning_rate=3e-3, random_state=0, **settings)
-    model.fit(X, y, **({given: sides[given]} if given else {}))
-    assert model.score(*flipped) > plain.score(*flipped) + 0.15
-    if given is None:
-        np.testing.assert_array_equal(model.environment_, model.reference_.predict(X) != y)
+    return model.fit(TRAIN_X, TRAIN_Y, **({given: GIVEN[given]} if given else {}))
+
+
+@pytest.fixture(scope="module")
+def plain_accuracy():
+    return fitted("environment", strength=0).score(*FLIPPED)
+
+
+@pytest.mark.parametrize("batch_size", ["auto", 1024])
+def test_irm_beats_plain_training_when_the_shortcut_flips(plain_accuracy, batch_size):
+    assert fitted("environment", batch_size=batch_size).score(*FLIPPED) > plain_accuracy + 0.15
+
+
+@pytest.mark.parametrize("settings", [{}, {"randomization": "generate", "generator": Resampler()}])
+def test_an_environment_made_from_a_nuisance_helps_and_the_penalty_adds_to_it(plain_accuracy, settings):
+    without_penalty = fitted("nuisance", strength=0, **settings).score(*FLIPPED)
+    assert without_penalty > plain_accuracy + 0.15
+    assert fitted("nuisance", **settings).score(*FLIPPED) > without_penalty + 0.05
+
+
+@pytest.mark.parametrize("reference", ["plain", SplitVAE(width=16, latent=8, epochs=10, learning_rate=0.02)])
+def test_the_inferred_environment_holds_the_rows_that_go_against_the_shortcut(plain_accuracy, reference):
+    """Equal weights for these environments already undo the shortcut, so this does not test the penalty."""
+    model = fitted(reference=reference)
+    np.testing.assert_array_equal(model.environment_, model.reference_.predict(TRAIN_X) != TRAIN_Y)
+    assert np.mean(model.environment_ == (GIVEN["nuisance"] != TRAIN_Y)) > 0.95
+    assert model.score(*FLIPPED) > plain_accuracy + 0.15
 
 
 def test_a_preset_on_a_mixed_table_is_cloned_pickled_and_saved(tmp_path):
