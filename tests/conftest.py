@@ -19,6 +19,22 @@ settings.load_profile("quick")
 providers._get_local_constants = providers.Constants
 
 
+# Parallel workers take whole files in turn. These start first, so that short files fill the end of the run.
+SLOWEST_FIRST = ("tests/test_docs.py", "tests/estimators", "tests/neural", "tests/nurd", "tests/cluster")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "slow: takes long, and uses no part of a dependency that quicker tests miss. "
+        ".ci/run does not repeat it with the lowest versions.",
+    )
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in SLOWEST_FIRST])
+
+
 def pytest_collection_finish():
     """Each full garbage collection would otherwise walk the millions of objects that the imports have made."""
     gc.freeze()

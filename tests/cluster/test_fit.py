@@ -76,7 +76,7 @@ def test_it_is_as_good_as_a_local_fit_and_only_the_sample_moves(
 
 
 def test_sorted_and_empty_partitions_give_the_same_model_and_it_beats_a_plain_fit(client, clinic):
-    frame, y = clinic(8000)
+    frame, y = clinic(4000)
     frame = frame.assign(y=np.array(["no", "yes"])[y])
     by_cell = [part for _, part in frame.groupby(["y", "site"])]
     in_cells = dd.from_map(
@@ -95,7 +95,7 @@ def test_subsampling_is_a_fair_rival_where_the_sample_favours_a_rare_class(clien
     monkeypatch.setattr(hold_out, "MOST_ROWS", 2000)
     frame, y = clinic(100_000, 0.7, positive=0.004)
     table = spread(frame.assign(y=y))
-    fit = fit_on_cluster(classifier(), table[["marker", "site"]], table["y"])
+    fit = fit_on_cluster(classifier(estimator="trees"), table[["marker", "site"]], table["y"])
     today = fit.compare(full=True).to_frame()["today"]
     assert today["subsampled"] == pytest.approx(today["reweighted"], abs=0.05)
 

@@ -59,8 +59,8 @@ CHECKS = parametrize_with_checks(
     [
         Classifier(random_state=0),
         Regressor(random_state=0),
-        Classifier(LogisticRegression(), random_state=0),
-        Regressor(Ridge(), random_state=0),
+        Classifier(LogisticRegression(), cv=2, random_state=0),
+        Regressor(Ridge(), cv=2, random_state=0),
     ],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": FOLDS_DIFFER,
@@ -72,6 +72,8 @@ CHECKS = parametrize_with_checks(
 # scikit-learn 1.8 gives the cases as a generator, which pytest 10 refuses.
 @pytest.mark.parametrize(CHECKS.args[0], list(CHECKS.args[1]), **CHECKS.kwargs)
 def test_estimator_checks(estimator, check):
+    if "estimator_sparse" in check.func.__name__:  # These fit once for each of ten formats.
+        estimator = clone(estimator).set_params(cv=2)
     check(estimator)
 
 
@@ -167,7 +169,7 @@ def test_a_search_by_name_does_not_pick_the_shortcut():
     frame = pd.DataFrame({"x1": X[:, 0], "x2": X[:, 1], "z": z})
     pipeline = make_pipeline(
         StandardScaler().set_output(transform="pandas"),
-        NuRDClassifier("linear", nuisance="z", random_state=0),
+        NuRDClassifier("linear", nuisance="z", cv=2, random_state=0),
     )
     grid = {"nurdclassifier__strength": [0, 30]}
     assert GridSearchCV(pipeline, grid, cv=3).fit(frame, y).best_estimator_[-1].strength == 30

@@ -34,7 +34,7 @@ def long():
     return two_classes("straight", ROWS, 0.9, 0, columns=17)
 
 
-def rows_seen(X, y, cv=None, **values):
+def rows_seen(X, y, cv=None, strength="auto", **values):
     """The row numbers of each fit of the learner, and the model."""
     seen = []
 
@@ -44,7 +44,8 @@ def rows_seen(X, y, cv=None, **values):
             return super().fit(X[:500], y[:500], sample_weight[:500])
 
     numbered = np.column_stack([np.arange(len(y)), X[:, 6:8]])
-    return seen, NuRDClassifier(Spy(max_depth=2), cv=cv, random_state=0).fit(numbered, y, **values)
+    model = NuRDClassifier(Spy(max_depth=2), cv=cv, strength=strength, random_state=0)
+    return seen, model.fit(numbered, y, **values)
 
 
 def test_the_learner_sees_fewer_rows_than_in_one_plain_fit_and_none_that_is_audited(long):
@@ -57,18 +58,19 @@ def test_the_learner_sees_fewer_rows_than_in_one_plain_fit_and_none_that_is_audi
     assert not np.isin(audited, groups[np.concatenate(seen)]).any()
 
 
-@pytest.mark.parametrize("reason", ["asked", "rare class", "large groups"])
-def test_folds_remain_where_one_hold_out_would_not_do(long, reason):
+@pytest.mark.parametrize("reason", ["asked", "rare class", "large groups", None])
+def test_folds_remain_only_where_one_hold_out_would_not_do(long, reason):
     y = long.y * (np.arange(ROWS) % 20 == 0) if reason == "rare class" else long.y
     groups = np.arange(ROWS) % 40 if reason == "large groups" else None
-    _, model = rows_seen(long.X, y, 5 if reason == "asked" else None, nuisance=long.z, groups=groups)
-    assert len(model.result_.fit.held_out.groups) == ROWS
+    cv = 2 if reason == "asked" else None
+    _, model = rows_seen(long.X, y, cv, strength=0, nuisance=long.z, groups=groups)
+    assert (len(model.result_.fit.held_out.groups) == ROWS) == (reason is not None)
 
 
 @pytest.mark.parametrize(("rows", "group_size"), [(600, 200), (60, 1)])
 def test_a_small_site_is_not_lost_to_the_audit(long, rows, group_size):
     site = np.where(np.arange(ROWS) < rows, 2, long.z)
-    _, model = rows_seen(long.X, long.y, nuisance=site, groups=np.arange(ROWS) // group_size)
+    _, model = rows_seen(long.X, long.y, strength=0, nuisance=site, groups=np.arange(ROWS) // group_size)
     assert np.count_nonzero(model.result_.fit.held_out.bins.codes == 2) == rows
 
 
@@ -180,7 +182,7 @@ def test_prediction_in_blocks_equals_prediction_of_single_rows(long):
 
 
 def test_sparse_stays_sparse():
-    X, y, z = words(2000, 0.9, 0, columns=50_000)
+    X, y, z = words(2000, 0.9, 0, columns=15_000)
     model = NuRDClassifier(cv=2, random_state=0)
     assert peak_bytes(lambda: model.fit(X, y, nuisance=z).predict(X)) < np.prod(X.shape) * 8 / 10
 
