@@ -104,6 +104,7 @@ def test_a_pages_examples_run(page, empty_folder):
         exec(compile(block, page.name, "exec"), namespace)
 
 
+@pytest.mark.slow
 def test_the_tutorial_shows_what_its_commands_print(data_dir, empty_folder, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")  # A report is laid out for its terminal.
     shutil.copy(data_dir / "stroke_trial" / "stroke.csv.gz", empty_folder)

@@ -65,6 +65,7 @@ def test_no_file_of_an_input_folder_is_overwritten(cli, trained, table):
     assert "also an input" in cli(f"predict {trained.model} parts -o parts/0.parquet").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["new.csv", "new.jsonl", "new.parquet"])
 def test_memory_does_not_grow_with_the_file(cli, trained, table, monkeypatch, name):
     monkeypatch.setattr(sources, "BLOCK_BYTES", 2**16)

@@ -62,6 +62,7 @@ def test_a_folder_trains_on_a_cluster_and_the_model_reads_later_files(
     assert np.mean(out["prediction"] == y) > 0.68
 
 
+@pytest.mark.slow
 def test_a_cluster_saves_the_plain_model_when_asked(client, run, write_folder, clinic):
     write_folder(3000)
     code, said = run(f"{FIT} --scheduler {client.scheduler.address} --method plain --learner trees")

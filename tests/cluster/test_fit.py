@@ -75,6 +75,7 @@ def test_it_is_as_good_as_a_local_fit_and_only_the_sample_moves(
         unspur.audit(y[:5000], model, X=frame[:5000], nuisance=frame["site"][:5000])
 
 
+@pytest.mark.slow
 def test_sorted_and_empty_partitions_give_the_same_model_and_it_beats_a_plain_fit(client, clinic):
     frame, y = clinic(4000)
     frame = frame.assign(y=np.array(["no", "yes"])[y])
@@ -91,6 +92,7 @@ def test_sorted_and_empty_partitions_give_the_same_model_and_it_beats_a_plain_fi
     assert worst["NuRD"] > 0.68 and worst["plain"] < 0.4
 
 
+@pytest.mark.slow
 def test_subsampling_is_a_fair_rival_where_the_sample_favours_a_rare_class(client, clinic, monkeypatch):
     monkeypatch.setattr(hold_out, "MOST_ROWS", 2000)
     frame, y = clinic(100_000, 0.7, positive=0.004)
@@ -234,6 +236,7 @@ def test_bad_rows_on_a_worker_give_the_usual_error(client, clinic):
         classifier().fit(nothing[COLUMNS], nothing["y"])
 
 
+@pytest.mark.slow
 def test_the_weights_alone_undo_the_shortcut_and_a_rare_class_keeps_its_prior(client, clinic, monkeypatch):
     monkeypatch.setattr(hold_out, "MOST_ROWS", 3000)
     frame, y = clinic(60_000, positive=0.05)

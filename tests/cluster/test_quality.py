@@ -45,12 +45,14 @@ def reversed_scores(n_rows, n_classes, needs_trees, seed):
     )
 
 
+@pytest.mark.slow
 def test_three_classes_do_as_well_as_on_one_machine(client):
     """Trees alone lose several points where a class has no rows, at the far end of the nuisance."""
     on_cluster, local = reversed_scores(9000, 3, False, seed=0)
     assert on_cluster > local - 1
 
 
+@pytest.mark.slow
 def test_the_linear_models_worker_gets_no_more_rows_than_a_sample(client, monkeypatch):
     monkeypatch.setattr(hold_out, "MOST_ROWS", 1000)
     sizes, distribute = [], backend.distribute

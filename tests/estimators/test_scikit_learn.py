@@ -70,6 +70,7 @@ CHECKS = parametrize_with_checks(
 
 
 # scikit-learn 1.8 gives the cases as a generator, which pytest 10 refuses.
+@pytest.mark.slow
 @pytest.mark.parametrize(CHECKS.args[0], list(CHECKS.args[1]), **CHECKS.kwargs)
 def test_estimator_checks(estimator, check):
     if "estimator_sparse" in check.func.__name__:  # These fit once for each of ten formats.

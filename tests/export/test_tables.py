@@ -111,6 +111,7 @@ def test_names_that_the_graph_uses_itself(exported, mixed):
     graph.assert_matches(model, X, fed=X.set_axis(list(graph.inputs), axis=1))
 
 
+@pytest.mark.slow
 def test_a_table_model_needs_no_torch(tmp_path, mixed):
     fitted(*mixed(200)).save(tmp_path / "m")
     code = (

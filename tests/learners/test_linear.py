@@ -77,6 +77,7 @@ def test_a_class_of_next_to_no_weight_gets_next_to_no_probability(n_classes, wei
     assert log_probabilities(LinearLearner().fit(rows, rows, 0).best().scores(X))[:, 0].max() < np.log(1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_columns_of_unlike_spread_take_few_passes(form, monkeypatch):
     X, y, _ = visits(5000, 3)

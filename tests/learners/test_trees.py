@@ -29,6 +29,7 @@ def default_learner(rows):
     return tree_learner(Views(rows.features), rows.task, is_rough=False)
 
 
+@pytest.mark.slow
 def test_smoothing_comes_closer_to_the_truth_and_keeps_most_of_a_small_segment():
     (train, _), (held_out, truth) = draw(200_000, 0), draw(25_000, 1)
     learner = default_learner(train)

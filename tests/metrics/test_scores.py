@@ -48,6 +48,7 @@ def test_without_a_shift_the_metrics_are_scikit_learns():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [1, 40])
 def test_a_numeric_shortcut_is_caught(n_columns):
     rng = np.random.default_rng(0)

@@ -229,6 +229,7 @@ def test_values():
     assert np.mean(higher.predict(today.X) - today.y) > 0.5
 
 
+@pytest.mark.slow
 def test_many_classes():
     train = make_colored_digits(n_classes=10, split="train", random_state=0)
     model = NuRDClassifier("linear", random_state=0).fit(train.X, train.y, nuisance=train.nuisance)
@@ -479,6 +480,7 @@ def test_a_sites_r2_is_against_the_pooled_variance(of_ages):
         )
 
 
+@pytest.mark.slow
 def test_a_model_that_learnt_its_people_is_not_confirmed_on_new_ones(tmp_path):
     def visits(people, seed):
         rng, who = np.random.default_rng([people, seed]), np.repeat(np.arange(100), 20)

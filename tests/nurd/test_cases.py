@@ -116,6 +116,7 @@ def test_the_user_is_told_of_a_guessed_category_and_can_overrule_it():
         assert kinds == {"age": "number", "sex": "category", "site": "number"}
 
 
+@pytest.mark.slow
 def test_hundreds_of_nuisance_columns(clinic, flipped_accuracy):
     frame, y = clinic()
     rng = np.random.default_rng(0)
@@ -142,6 +143,7 @@ def test_labels_come_back_as_given(clinic, names):
     assert cross_val_score(linear(nuisance="site"), frame, labels, scoring="roc_auc", cv=2).min() > 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [3, 10])
 def test_many_classes(n_classes):
     def draw(association, seed, n_rows=3000):
@@ -162,6 +164,7 @@ def test_many_classes(n_classes):
     assert np.mean(model.predict(X) == y) > limit - 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("positive", [0.23, 0.03])
 def test_probabilities_are_calibrated_with_imbalanced_classes(clinic, positive):
     frame, y = clinic(8000, positive=positive)
@@ -202,6 +205,7 @@ def test_one_seed_gives_one_result_with_any_n_jobs(clinic):
         np.testing.assert_array_equal(model.predict_proba(frame), first.predict_proba(frame))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["constant", "binary", "continuous"])
 def test_an_irrelevant_nuisance_costs_nothing(clinic, kind):
     frame, y = clinic(3000)
@@ -231,6 +235,7 @@ def test_repeated_patients_and_duplicates_stay_in_one_fold(clinic, told):
     assert roc_auc_score(y[patient], model.result_.fit.held_out.scores[:, 0]) < 0.62
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_rows", "association"), [(100, 0.9), (3000, 0.99)])
 def test_hard_cases_are_no_worse_than_reweighting(clinic, n_rows, association):
     def draw(n_rows, association, seed):
@@ -254,6 +259,7 @@ def test_too_few_rows_are_said(clinic):
         linear(nuisance="site").fit(*clinic(100))
 
 
+@pytest.mark.slow
 def test_a_label_tied_to_the_absolute_nuisance_is_mended():
     def draw(slope, seed):
         rng = np.random.default_rng(seed)
@@ -266,6 +272,7 @@ def test_a_label_tied_to_the_absolute_nuisance_is_mended():
     assert np.mean(linear().fit(X, y, nuisance=z).predict(flipped) == flipped_y) > 0.72
 
 
+@pytest.mark.slow
 def test_noise_features_stay_at_chance(clinic):
     frame, y = clinic(3000, 0.97)
     X = np.random.default_rng(0).normal(size=(6000, 20))

@@ -19,6 +19,7 @@ from unspur._progress import reporting_to
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("signal", "learner", "n_fits"), [("sum", "linear", 1), ("product", "trees", 5)])
 def test_trees_are_dropped_after_a_fold_only_where_they_lose(signal, learner, n_fits, monkeypatch):
     rng = np.random.default_rng(0)

@@ -58,6 +58,7 @@ def test_the_learner_sees_fewer_rows_than_in_one_plain_fit_and_none_that_is_audi
     assert not np.isin(audited, groups[np.concatenate(seen)]).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reason", ["asked", "rare class", "large groups", None])
 def test_folds_remain_only_where_one_hold_out_would_not_do(long, reason):
     y = long.y * (np.arange(ROWS) % 20 == 0) if reason == "rare class" else long.y
@@ -67,6 +68,7 @@ def test_folds_remain_only_where_one_hold_out_would_not_do(long, reason):
     assert (len(model.result_.fit.held_out.groups) == ROWS) == (reason is not None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "group_size"), [(600, 200), (60, 1)])
 def test_a_small_site_is_not_lost_to_the_audit(long, rows, group_size):
     site = np.where(np.arange(ROWS) < rows, 2, long.z)
@@ -108,6 +110,7 @@ def test_a_cap_on_the_rows_spares_a_rare_class_and_keeps_its_share():
     assert np.average(spy.train.target, weights=spy.train.weights) == pytest.approx(y.mean(), rel=0.05)
 
 
+@pytest.mark.slow
 def test_negative_values_stay_possible_when_only_training_rows_have_them(long):
     refund = np.arange(ROWS) < 200
     X, y = np.column_stack([refund, long.X[:, 0]]), np.where(refund, -5, 10 + long.X[:, 0].clip(-3))
@@ -126,6 +129,7 @@ def test_a_pipeline_that_refuses_unseen_categories_still_learns_the_nuisance(lon
     assert len(model.result_.fit.predictor.blends) == 2
 
 
+@pytest.mark.slow
 def test_one_hold_out_holds_as_well_as_folds_and_its_audit_is_true(long, tmp_path):
     test = two_classes("straight", ROWS, 0.5, 1, columns=17)
     one, five = (
@@ -141,6 +145,7 @@ def test_one_hold_out_holds_as_well_as_folds_and_its_audit_is_true(long, tmp_pat
     assert load(tmp_path / "model.unspur").audit_.worst_case == one.audit_.worst_case
 
 
+@pytest.mark.slow
 def test_a_comparison_on_one_hold_out_finds_the_shortcut(long):
     assert compare(long.X, long.y, nuisance=long.z, estimator="linear").verdict == "switch"
 

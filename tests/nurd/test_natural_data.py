@@ -23,6 +23,7 @@ def notices(call):
     return " ".join(str(each.message) for each in caught)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [None, "balanced"])
 @pytest.mark.parametrize(("n_rows", "is_one_group"), [(1, False), (3, False), (60, True)])
 def test_a_stray_class_leaves_the_others_as_good(clinic, flipped_accuracy, n_rows, is_one_group, prior):
@@ -35,6 +36,7 @@ def test_a_stray_class_leaves_the_others_as_good(clinic, flipped_accuracy, n_row
     assert flipped_accuracy(model) > without - 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_sites", [2, 36])
 def test_a_good_feature_that_follows_the_site_is_kept(n_sites):
     def draw(n_rows, seed):

@@ -69,6 +69,7 @@ def test_values():
     )
 
 
+@pytest.mark.slow
 def test_many_classes_of_images():
     def pictures(sample):
         return sample.X.reshape(len(sample.X), 3, 8, 8)

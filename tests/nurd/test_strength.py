@@ -20,6 +20,7 @@ def linear(**settings):
     return NuRDClassifier("linear", random_state=0, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_on_a_random_problem_the_default_pays_only_for_a_gain_and_its_mean_risk_is_right(seed):
     problem = RandomProblem.draw(seed)
@@ -72,6 +73,7 @@ def test_where_nothing_beats_a_constant_today_decides():
     assert chosen([0.1, 0.1], [1, 0.3]) == (0, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("signal", "noise"), [(0.1, 1), (0.7, 3)], ids=["weak", "noisy"])
 def test_little_is_paid_where_one_site_is_hard_for_every_class(signal, noise):
     def draw(n_rows, seed):
@@ -122,6 +124,7 @@ def test_a_price_that_makes_no_sense_is_refused(clinic, max_price, words):
         linear(nuisance="site", max_price=max_price).fit(*clinic(200))
 
 
+@pytest.mark.slow
 def test_the_mean_of_the_folds_does_not_overstate_a_rare_class():
     ratios = []
     for rng in map(np.random.default_rng, range(8)):

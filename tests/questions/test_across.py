@@ -88,6 +88,7 @@ def test_patients_who_visit_every_site_are_new_where_they_are_scored():
     assert all(model["mean"] < 0.62 for model in report.to_dict()["across"]["models"])
 
 
+@pytest.mark.slow
 def test_small_sites_count_by_their_size_and_a_site_of_equal_labels_does_not_swamp_the_mean():
     rng = np.random.default_rng(0)
     site = np.repeat(["large", "other", "equal", *range(10)], [150, 150, 60, *[8] * 10])
@@ -103,6 +104,7 @@ def test_small_sites_count_by_their_size_and_a_site_of_equal_labels_does_not_swa
     assert "10 small, pooled" in repr(report) and "10 small, pooled" in report.to_html()
 
 
+@pytest.mark.slow
 def test_small_sites_are_scored_within_each_so_that_telling_them_apart_earns_nothing():
     rng = np.random.default_rng(0)
     site, effect = np.repeat(np.arange(60), 20), rng.normal(size=60)

@@ -201,6 +201,7 @@ def test_compare_says_switch_with_its_price(clinic):
     )
 
 
+@pytest.mark.slow
 def test_compare_keeps_the_plain_model_when_no_feature_carries_the_nuisance(clinic):
     frame, y = clinic(6000, 0.6)
     assert compare(frame.drop(columns="scanner"), y, nuisance="site").verdict == "keep the plain model"
@@ -210,11 +211,13 @@ def test_compare_says_when_rows_are_too_few(clinic):
     assert compare(*clinic(100), nuisance="site", estimator="linear").verdict == "too few rows to tell"
 
 
+@pytest.mark.slow
 def test_a_mild_coarse_question_never_clears_a_plain_model_that_leaks():
     X, y, z = make_gaussian_regression(3000, random_state=0)
     assert compare(X, y, nuisance=z, estimator="linear").verdict != "keep the plain model"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [{"cv": 2}, {"categorical_nuisance": False}])
 def test_compare_hands_its_settings_to_a_nurd_estimator(clinic, given):
     frame, y = clinic(400)

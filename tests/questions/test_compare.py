@@ -51,6 +51,7 @@ def test_the_plain_regressor_is_the_learners_own_fit(clinic):
     assert plain.predict(frame) == pytest.approx(expected, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_learner_that_balances_its_classes_is_not_balanced_twice(clinic):
     frame, y = clinic(6000, positive=0.05)
     learners = LogisticRegression(), LogisticRegression(class_weight="balanced")
@@ -92,6 +93,7 @@ def compared(*accuracies, max_price=None):
     return summarise_comparison(audit, ComparisonInputs(1, {}, max_price))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("accuracies", "max_price", "recommended", "words"),
     [

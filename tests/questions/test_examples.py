@@ -84,6 +84,7 @@ def test_one_flag_leaves_every_image_out(examples):
         assert ("image/png" in report.to_html() + json.dumps(report.to_dict())) == examples
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", [[], ["--no-examples"]])
 def test_and_every_text(flag, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -59,6 +59,7 @@ def test_an_identifier_is_preferred_to_a_trait_that_is_as_fine():
     assert found_in(X, y) == "subject"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_sites", [20, 60, 200])
 def test_sites_categories_doses_and_copies_are_not_people(n_sites):
     rng = np.random.default_rng(0)
@@ -96,6 +97,7 @@ def test_a_comparison_gives_what_the_same_call_with_groups_would(as_array):
     assert grouped.to_dict()["repeats"] is own_folds.to_dict()["repeats"] is None
 
 
+@pytest.mark.slow
 def test_a_person_as_the_nuisance_is_to_be_the_group():
     X, y = people()
     named = X.assign(k="Zq" + X.k.astype(str))

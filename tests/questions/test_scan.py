@@ -102,6 +102,7 @@ def test_a_column_that_gives_the_label_away_is_flagged_and_hides_nothing(visits,
     assert "bill" in found.to_dict()["next"]["drop"] and "bill gives the label away" in found.to_html()
 
 
+@pytest.mark.slow
 def test_many_candidates_and_groups_raise_no_false_alarm():
     def alarms(seed, **groups):
         rng, unit = np.random.default_rng(seed), np.arange(N) // 20

@@ -35,6 +35,7 @@ def alarms(simulate, runs, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [
@@ -49,6 +50,7 @@ def test_intervals_cover_the_worst_case(case):
     assert coverage(case, 30) >= 0.8
 
 
+@pytest.mark.slow
 def test_intervals_cover_clustered_rows_only_when_given_the_groups():
     assert coverage("groups, 90% and 50%", 40) >= 0.8
     assert coverage("groups, 90% and 50%", 40, with_groups=False) < 0.75
@@ -60,11 +62,13 @@ def test_intervals_are_narrow(case):
         assert 0.01 < result.interval[1] - result.interval[0] <= 0.08
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["independent rows", "bare classes", "regression, continuous nuisance"])
 def test_the_label_alone_raises_no_alarm(case):
     assert alarms(simulations.NO_LEAKAGE[case], 40) <= 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["groups of one label", "groups of mixed labels"])
 def test_clustered_rows_raise_alarms_only_without_their_groups(case):
     assert alarms(simulations.NO_LEAKAGE[case], 40) <= 0.15
@@ -106,6 +110,7 @@ def test_the_shift_curve_is_the_score_of_reweighted_rows(metric):
         assert point["value"] >= model["worst_case"]["value"]
 
 
+@pytest.mark.slow
 def test_the_reversed_score_is_that_of_fresh_flipped_rows():
     rng, mix = np.random.default_rng(100), np.array([[0.9, 0.1], [0.1, 0.9]])
     y, _, prediction = draw(rng, mix[::-1], [0.5, 0.5], 400_000)

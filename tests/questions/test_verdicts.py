@@ -23,6 +23,7 @@ def said(y, accuracy, rng):
     return np.where(rng.random(len(y)) < accuracy, y, 1 - y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [
@@ -67,6 +68,7 @@ def test_a_sound_model_holds_over_many_small_sites(rng):
     assert (report.verdict, report.to_dict()["model"]["worst_case"]["is_figure"]) == ("holds", False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nuisance", simulations.BROKEN_NUISANCES)
 def test_a_model_that_is_broken_in_a_twentieth_of_the_rows_never_holds(nuisance):
     assert jobs.verdicts(nuisance, "right in 30%", 100, 3)["holds"] == 0
@@ -87,6 +89,7 @@ def test_a_class_that_fails_at_the_site_where_nearly_all_of_it_lies(rng):
     assert audit(y, said(y, np.where(~site & (y == 1), 0.4, 0.9), rng), nuisance=site).verdict == LEANS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [13, 60])
 def test_the_column_that_hurts_is_found_among_any_number(rng, n_columns):
     y, z = rng.integers(2, size=3000), rng.normal(size=(3000, n_columns))

@@ -69,6 +69,7 @@ def test_the_level_is_divided_among_the_tests():
     assert not IndependenceResult(0.1, 0.004).is_significant(3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "outcome",
     [
@@ -88,6 +89,7 @@ def test_small_cells_raise_few_false_alarms(outcome, levels):
     assert false_alarms(lambda rng: independence_test(outcome(rng), levels(rng))) < 0.08
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [bool, float])
 def test_groups_raise_few_false_alarms_only_if_they_are_given(kind):
     groups = np.arange(600) // 10
