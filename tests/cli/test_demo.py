@@ -15,7 +15,6 @@ def test_the_plain_model_fails_after_the_flip_and_ours_holds(cli):
     assert "Switch" in Path("unspur-demo.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.slow
 def test_a_page_that_cannot_be_written_does_not_fail_the_demo(cli):
     result = cli("demo --report absent/page.html")
     assert result.code == 0

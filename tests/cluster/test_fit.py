@@ -97,7 +97,7 @@ def test_subsampling_is_a_fair_rival_where_the_sample_favours_a_rare_class(clien
     monkeypatch.setattr(hold_out, "MOST_ROWS", 2000)
     frame, y = clinic(100_000, 0.7, positive=0.004)
     table = spread(frame.assign(y=y))
-    fit = fit_on_cluster(classifier(estimator="trees"), table[["marker", "site"]], table["y"])
+    fit = fit_on_cluster(classifier(), table[["marker", "site"]], table["y"])
     today = fit.compare(full=True).to_frame()["today"]
     assert today["subsampled"] == pytest.approx(today["reweighted"], abs=0.05)
 

@@ -117,7 +117,7 @@ def test_text_is_read(brief):
 
 
 def test_ten_colours_are_found_by_the_model_that_cannot_see_shapes():
-    images, y, colour = make_colored_digits(split="test", as_images=True, random_state=0)
+    images, y, colour = make_colored_digits(as_images=True, random_state=0)
     source = Inferred(random_state=0)
     assert np.mean(source.fit_transform(images, y).cat.codes == colour) > 0.98
     assert source.reference_name_ == "plain model of colour and contrast"
