@@ -129,6 +129,7 @@ def test_three_classes_a_numeric_nuisance_and_values_for_every_argument(client):
     assert set(np.bincount(model.result_.fit.held_out.groups)) == {3}
 
 
+@pytest.mark.slow
 def test_a_regressor_is_as_good_as_a_local_one(client):
     train = make_gaussian_regression(10_000, random_state=0)
     flipped = make_gaussian_regression(5000, a=-1, random_state=1)

@@ -410,6 +410,7 @@ def test_the_estimate_is_of_the_mean_of_the_folds_and_not_of_one(clinic):
     assert found.to_dict()["today"] + 0.05 < found.estimate == pytest.approx(truth, abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("main", [7, 198])
 def test_the_main_feature_of_a_wide_table_is_watched(clinic, main):
     def wide(seed):

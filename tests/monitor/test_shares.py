@@ -44,6 +44,7 @@ def test_any_shares_are_recovered(known, first, second):
     np.testing.assert_allclose(found.table.ravel(), np.bincount(2 * y + z) / len(y), atol=0.025)
 
 
+@pytest.mark.slow
 def test_the_stated_error_of_the_association_is_its_real_one(known):
     rng, agrees, errors = np.random.default_rng(2), np.array([[1.0, 0, 0, 1]]), []
     for _ in range(150):

@@ -65,6 +65,7 @@ def test_tiny_data_proves_nothing(clinic):
     assert (model.predict(frame.assign(copy=y)) == y).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_matrix])
 def test_a_wide_table_takes_few_predictions(form):
     rng = np.random.default_rng(0)

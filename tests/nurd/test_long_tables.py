@@ -171,6 +171,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_neither_fit_nor_prediction_copies_a_long_table():
     X, y, z = two_classes("straight", ROWS, 0.9, 0, columns=100)
     model = NuRDClassifier("linear", random_state=0).fit(X[:1000], y[:1000], nuisance=z[:1000])

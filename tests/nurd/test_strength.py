@@ -94,6 +94,7 @@ def test_little_is_paid_where_one_site_is_hard_for_every_class(signal, noise):
     assert np.mean(prices) < 0.03
 
 
+@pytest.mark.slow
 def test_a_limit_on_the_price_lowers_the_strength_and_then_leaves_the_plain_model(clinic):
     frame, y = clinic(3000, 0.8)
     frame["marker"] += 0.7 * (frame.site == "south")
@@ -136,6 +137,7 @@ def test_the_mean_of_the_folds_does_not_overstate_a_rare_class():
     assert ratios == pytest.approx([1] * 8, abs=0.12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "reweighted", "NuRD"])
 @pytest.mark.parametrize("n_classes", [None, 2, 3])
 def test_predictions_match_the_rows_when_the_sick_have_more_of_them(method, n_classes):

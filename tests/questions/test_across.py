@@ -80,6 +80,7 @@ def test_every_site_is_held_out_once_with_its_groups():
         assert not set(site[train]) & set(site[held_out]) and not set(groups[train]) & set(groups[held_out])
 
 
+@pytest.mark.slow
 def test_patients_who_visit_every_site_are_new_where_they_are_scored():
     rng = np.random.default_rng(0)
     own, ill, patient = rng.normal(size=(120, 60)), rng.random(120) < 0.5, np.tile(np.arange(120), 3)
@@ -120,6 +121,7 @@ def test_a_column_given_as_values_is_no_feature():
     assert list(report.models["plain"].feature_kinds_) == ["marker"]
 
 
+@pytest.mark.slow
 def test_the_forecast_covers_one_more_draw_nine_times_in_ten():
     metric, draws = metric_for_task("r2", "regression"), np.random.default_rng(0).normal(0.5, 0.05, (1500, 6))
     ends = pd.DataFrame([forecast(scores[:5], metric) for scores in draws])

@@ -166,6 +166,7 @@ def test_leakage_is_found_within_a_few_large_groups(clinic):
     assert report.to_dict()["leakage"]["is_found"]
 
 
+@pytest.mark.slow
 def test_an_invariant_regressor_keeps_its_score():
     y, noise, other = np.random.default_rng(0).normal(size=(3, 20_000))
     low, high = audit(y, (y + noise) / 2, nuisance=y / 2 + other).interval

@@ -74,6 +74,7 @@ def test_a_rival_saves_audits_refits_and_exports_as_itself(report, clinic, tmp_p
     assert (tmp_path / "model.onnx").stat().st_size
 
 
+@pytest.mark.slow
 def test_the_plain_model_is_recommended_where_the_nuisance_is_no_shortcut(clinic):
     frame, y = clinic(4000, 0.5)
     assert compare(frame, y, nuisance="site", estimator="linear").recommended == "plain"
@@ -132,6 +133,7 @@ def test_a_model_that_wins_only_in_the_worst_case_says_what_share_of_the_rows_th
     assert "once 25% of the rows" in overtaking(scores("NuRD", 0.79, 0.73), scores("reweighted", 0.8, 0.7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("association", [0.5, 0.9])
 def test_every_part_of_the_page_is_of_the_recommended_model(clinic, association):
     report = compare(*clinic(3000, association, positive=0.3), nuisance="site", estimator="linear")

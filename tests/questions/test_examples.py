@@ -108,6 +108,7 @@ def test_a_torch_module_is_told_what_to_pass():
         audit([0, 1], module, X=np.eye(2), nuisance=[0, 1])
 
 
+@pytest.mark.slow
 def test_a_premise_that_repeats_is_no_level_to_be_quoted():
     X, y = reviews(300)
     premises = np.repeat([f"the {row}th of these private premises" for row in range(100)], 3)

@@ -25,6 +25,7 @@ def test_it_shows_what_was_given_up_and_what_took_its_place(clinic):
         assert "less of scanner" in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, pd.DataFrame])
 def test_importance_is_a_linear_models_share_of_the_spread(form):
     X = np.random.default_rng(0).normal(size=(3000, 3))

@@ -82,6 +82,7 @@ def test_a_trait_does_not_give_the_label_away_through_a_persons_own_rows():
     assert "gives the label away" not in set(verdicts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_array", [False, True])
 def test_a_comparison_gives_what_the_same_call_with_groups_would(as_array):
     X, y = people()

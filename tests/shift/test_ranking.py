@@ -84,6 +84,7 @@ def test_the_curve_is_scikit_learns_under_each_shifts_weights(name):
         assert point["low"] < point["value"] < point["high"]
 
 
+@pytest.mark.slow
 @each_metric
 @pytest.mark.parametrize("seed", range(4))
 def test_the_worst_case_is_that_of_brute_force(name, seed):
@@ -123,6 +124,7 @@ def test_the_interval_of_auc_is_delongs():
     assert report.verdict == "holds"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["average_precision", "neg_log_loss", "neg_brier_score"])
 def test_an_interval_allows_for_the_share_of_a_rare_class(name):
     def draw(seed):
@@ -167,6 +169,7 @@ def test_refusals(name, words):
         audit(y, y, nuisance=site, metric=name)
 
 
+@pytest.mark.slow
 def test_the_metric_chooses_the_strength_and_stays_with_the_model():
     rng = np.random.default_rng(0)
     y = (rng.random(6000) < 0.05).astype(int)
