@@ -27,3 +27,14 @@ def test_a_features_gaps_do_not_make_its_values_a_carrier():
     for X, expected in [(test, ["missingness"]), (sparse.csr_matrix((600, 3)), [])]:
         carriers = audit(y, y, nuisance=site, X=X).to_dict()["leakage"]["carriers"]
         assert [each["through"] for each in carriers] == expected
+
+
+def test_leakage_is_found_among_more_columns_than_the_permutations_could_correct_for():
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(2, size=2000), rng.normal(size=(2000, 60))
+    leaking, sound = (
+        audit(y, 1 * (2 * y - 1 + each > 0), nuisance=z).to_dict()["leakage"]
+        for each in (z[:, 0], rng.normal(size=2000))
+    )
+    assert leaking["is_found"] and leaking["p_value"] == 0.001
+    assert not sound["is_found"]

@@ -20,6 +20,7 @@ from .workers import computed
 N_BUCKETS = 4096
 MOST_CLASSES = 1000
 _SKETCH_SIZE = 2048
+# Twice the limit of `join_duplicates`, since here all the copies of a row count if any of their labels differ.
 _MOST_DISAGREEING_COPIES = 0.1
 
 MOST_ROWS = 100_000  # in the sample

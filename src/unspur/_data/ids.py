@@ -15,7 +15,14 @@ import pandas as pd
 
 from .._errors import warn
 from .categories import as_level
-from .names import name_words, names_a_place
+from .names import (
+    is_just_name,
+    names_a_person,
+    names_a_personal_id,
+    names_a_study_subject,
+    names_a_thing,
+    names_an_id,
+)
 
 T = TypeVar("T")
 
@@ -28,19 +35,7 @@ _IMPLAUSIBLE_REPEATS = 14  # If this many repeats are expected, the probability 
 _FIRST_ROWS = 100
 _MOST_ROWS_PER_ID = 20  # With more rows for each value, the column is a category, such as admission_type_id.
 
-_PEOPLE = "patient|subject|participant|person|customer|client|user|member|student|employee|household"
-_RECORDS = f"{_PEOPLE}|account|case|encounter|invoice|order|record|row|sample|serial|visit"
-_ID_NAME = re.compile(
-    rf"(.* )?(id|uid|uuid|mrn|nbr)|id .*|(.* )?({_RECORDS}) ?(id|no|nr|num|number|key)|{_PEOPLE}|index|unnamed 0"
-)
 
-_STUDY_SUBJECTS = "patient|subject|subj|participant|donor|respondent|speaker"
-_PERSON = f"{_PEOPLE}|{_STUDY_SUBJECTS}"
-_PERSONAL_NAME = re.compile(
-    rf"(.* )?(({_PERSON}|pat|pt|account|accession|encounter|nhs|medical record) ?"
-    r"(u?id|identifier|no|nr|nbr|num|number|key|code|ref|name)"
-    r"|(first|last|family|given|full|sur) ?name|mrn|ssn|pid|usubjid)( \d+)?|u?u?id"
-)
 # MRN771230, patient 12, P017 or sub-01; an e-mail address; a social security number.
 _PERSONAL_VALUE = re.compile(
     r"(?<![a-z])((mrn|patient|subject|participant)[ _#:-]{0,2}\d|(p|pat|pt|subj?)[_-]?\d{3}|sub-\d\d)"
@@ -55,7 +50,6 @@ _MOST_WORDS_IN_A_NAME = 3
 _MOST_LEVELS_READ = 1000
 # Smaller numbers are a running index within one table, and identify nobody elsewhere.
 _LEAST_PERSONAL_NUMBER = 1000
-_IMPERSONAL_NAME = re.compile(r"lot|run|shipment|product|sku|model|version|zip|zipcode|postal|postcode|type")
 _PSEUDONYM = "anonymous "
 
 
@@ -67,9 +61,9 @@ def is_identifier(name: Hashable, levels: Collection[str], n_rows: float = np.in
     """
     if _identifies_people(name, levels):
         return True
-    if names_a_place(str(name)) or any(map(_IMPERSONAL_NAME.fullmatch, name_words(str(name)))):
+    if names_a_thing(str(name)):
         return False
-    is_named = _is_named_as_id(str(name)) or _spaced(str(name)) == "name"
+    is_named = names_an_id(str(name)) or is_just_name(str(name))
     return _are_mostly(levels, has_long_code) or (is_named and _have_few_rows_each(levels, n_rows))
 
 
@@ -97,12 +91,11 @@ def _identifies_people(name: Hashable, levels: Collection[str]) -> bool:
 
     A bare noun as the name needs many levels too: `student` may be yes or no, and `household` may be a size.
     """
-    words = _spaced(str(name))
-    if _PERSONAL_NAME.fullmatch(words) and len(levels) > 2:  # Two values may only be a flag.
+    if names_a_personal_id(str(name)) and len(levels) > 2:  # Two values may only be a flag.
         return True
-    if re.fullmatch(_PERSON, words) and len(levels) >= _FEWEST_IDS:
+    if names_a_person(str(name)) and len(levels) >= _FEWEST_IDS:
         return True
-    pattern = r"\d" if re.fullmatch(_STUDY_SUBJECTS, words) and len(levels) > 2 else _PERSONAL_VALUE
+    pattern = r"\d" if names_a_study_subject(str(name)) and len(levels) > 2 else _PERSONAL_VALUE
     return _are_mostly(levels, re.compile(pattern).search)
 
 
@@ -196,22 +189,13 @@ def as_quantity(column: pd.Series) -> pd.Series:
 
 def hint_at_groups(table: pd.DataFrame, candidates: Iterable[str]) -> None:
     """Warn of each candidate that is named like an ID and repeats, since it should probably be the group."""
-    for name in filter(_is_named_as_id, candidates):
+    for name in filter(names_an_id, candidates):
         n_ids, n_rows = table[name].nunique(), table[name].count()
         if max(_FEWEST_IDS, n_rows / _MOST_ROWS_PER_ID) <= n_ids < n_rows:
             warn(
                 f"{name!r} looks like an ID that repeats ({n_ids:,} values in {n_rows:,} rows). Scores and "
                 f"intervals are too good if its rows count as separate: add --group {shlex.quote(name)}."
             )
-
-
-def _is_named_as_id(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(_spaced(name)))
-
-
-def _spaced(name: str) -> str:
-    """The name's words and numbers in lower case, with single spaces between them."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _may_be_an_id(column: pd.Series) -> bool:
@@ -223,8 +207,7 @@ def _holds_personal_numbers(column: pd.Series) -> bool:
     """Whether a column of numbers is named for people, and holds numbers that could be looked up elsewhere."""
     if not _may_be_an_id(column):
         return False
-    words = _spaced(str(column.name))
-    if not (_PERSONAL_NAME.fullmatch(words) or re.fullmatch(_STUDY_SUBJECTS, words)):
+    if not (names_a_personal_id(str(column.name)) or names_a_study_subject(str(column.name))):
         return False
     values = column.dropna().to_numpy(dtype=float)
     return _are_whole(values) and values.max(initial=0) >= _LEAST_PERSONAL_NUMBER and np.ptp(values) > 0
@@ -259,7 +242,7 @@ def is_row_id(column: pd.Series, n_files: int = 1, by_name: bool = True) -> bool
         # Repeats are allowed if the numbering restarts in each file.
         starts = values[values.diff() != 1]
         return len(starts) <= n_files and starts.max() <= 1 and values.nunique() >= _FEWEST_IDS
-    if by_name and _is_named_as_id(str(column.name)):
+    if by_name and names_an_id(str(column.name)):
         return True
     is_a_count = (values.diff().iloc[1:] == 1).all()
     if column.dtype.kind == "f" and not column.hasnans and not is_a_count:

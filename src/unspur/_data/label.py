@@ -12,7 +12,7 @@ from sklearn.utils import column_or_1d
 
 from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError, listing, warn
 from .._records import record
-from .names import name_words
+from .names import names_a_survival_time, names_an_event
 from .table import refuse_dask
 from .task import Task, task_with
 
@@ -25,13 +25,6 @@ HIGHER_CODES = "higher_codes"
 
 _CENSORED = re.compile(r"\d+(\.\d+)? ?\+")  # a censored time, as R prints it
 _MOST_GRADES = 4  # Stains and dipsticks are graded 1+ to 4+.
-_TIME = re.compile(
-    r"(fu|surv(ival)?|follow ?up|os|pfs|dfs|event)? ?(time|days|weeks?|months|years|duration)"
-    r"|survival|tenure|os|pfs|dfs|tte|(time|days|months) to .*"
-)
-_EVENT = re.compile(
-    r"(death |vital |os |pfs |dfs )?(event( observed)?|status)|(is )?cens(or(ed|ing)?)?|fustat|death|dead|died"
-)
 
 
 @record("label")
@@ -215,16 +208,15 @@ def warn_of_survival(features: Any, label: Label) -> None:
     """Warn if the label and a feature are named as a time and its event. Names prove nothing, so they never refuse."""
     if not isinstance(features, pd.DataFrame):
         return
-    own = " ".join(name_words(label.name))
-    words = {name: " ".join(name_words(name)) for name in features.columns if isinstance(name, str)}
-    if label.n_classes == 2 and _EVENT.fullmatch(own):
-        if times := [name for name in words if _TIME.fullmatch(words[name])]:
+    names = [name for name in features.columns if isinstance(name, str)]
+    if label.n_classes == 2 and names_an_event(label.name):
+        if times := list(filter(names_a_survival_time, names)):
             warn(
                 f"If {times[0]!r} is the time to {label.name} or to the end of follow-up, it gives the label away, and "
                 f"must be dropped. {SURVIVAL}"
             )
-    elif not label.task.has_classes and _TIME.fullmatch(own):
-        events = [name for name in words if _EVENT.fullmatch(words[name])]
+    elif not label.task.has_classes and names_a_survival_time(label.name):
+        events = list(filter(names_an_event, names))
         if events:
             warn(
                 f"{label.name!r} looks like a survival time, with {events[0]!r} for its censoring. {SURVIVAL}"

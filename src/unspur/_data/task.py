@@ -132,6 +132,10 @@ class Task(ABC):
         """A signed margin or error for each row."""
 
     @abstractmethod
+    def expected_performance(self, scores: np.ndarray, spreads: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Ranks normal distributions of scores by how well they predict a typical row of this one stratum's target."""
+
+    @abstractmethod
     def preference(self, scores: np.ndarray, one: Any, other: Any) -> np.ndarray:
         """A number for each row that grows as the scores move from the `other` target toward this `one`."""
 
@@ -221,6 +225,10 @@ class Classification(Task):
             return (2 * target - 1) * scores[:, 0]
         is_own = np.arange(scores.shape[1]) == target[:, None]
         return scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1)
+
+    def expected_performance(self, scores: np.ndarray, spreads: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The margin in standard deviations."""
+        return self.margins(scores, np.full(len(scores), target[0])) / spreads
 
     def preference(self, scores: np.ndarray, one: Any, other: Any) -> np.ndarray:
         """The log odds of one class against the other."""
@@ -313,6 +321,10 @@ class Regression(Task):
     def margins(self, scores: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The signed errors."""
         return scores[:, 0] - target
+
+    def expected_performance(self, scores: np.ndarray, spreads: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The root mean squared error, negated."""
+        return -np.hypot(scores[:, 0] - target.mean(), spreads)
 
     def preference(self, scores: np.ndarray, one: Any, other: Any) -> np.ndarray:
         return np.sign(one - other) * scores[:, 0]

@@ -15,6 +15,7 @@ from .._learners.sampling import MANY_ROWS, at_most
 from .._learners.trees import TreeLearner
 from .._shift.bins import Bins, cell_counts
 from .._shift.independence import independence_test
+from .._shift.small_cells import shrunk
 from .bins import column_bins, levels_of, statistic_bins
 from .encoding import Nuisance, linear_design, tree_design
 
@@ -79,15 +80,15 @@ def _from_counts(label: Label, levels: Bins, weights: np.ndarray) -> tuple[np.nd
     pseudo_count = 0.0
     if counts.shape[1] > _MOST_UNSMOOTHED_LEVELS:
         pseudo_count = max(_PSEUDO_COUNTS, key=lambda count: _leave_one_out_likelihood(counts, prior, count))
-    shares = (counts + pseudo_count * prior) / (counts.sum(axis=0) + pseudo_count)
+    shares = shrunk(counts, counts.sum(axis=0), prior, pseudo_count)
     # The scores are always smoothed, so that an empty cell has a finite one.
     statistic = as_scores(np.log(counts + max(pseudo_count, len(counts)) * prior).T)
     return statistic[levels.codes], shares[label.values, levels.codes]
 
 
 def _leave_one_out_likelihood(counts: np.ndarray, prior: np.ndarray, pseudo_count: float) -> float:
-    others = (counts - 1).clip(0) + pseudo_count * prior
-    return float((counts * np.log(others / ((counts.sum(axis=0) - 1).clip(0) + pseudo_count))).sum())
+    shares = shrunk((counts - 1).clip(0), (counts.sum(axis=0) - 1).clip(0), prior, pseudo_count)
+    return float((counts * np.log(shares)).sum())
 
 
 def _learners(nuisance: Nuisance) -> list[tuple[Learner, Matrix]]:

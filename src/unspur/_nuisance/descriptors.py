@@ -39,7 +39,7 @@ def _describe_block(images: np.ndarray, varies: np.ndarray) -> np.ndarray:
     if pixels.shape[1] > _MOST_CHANNELS:
         pixels = np.einsum("kc,nchw->nkhw", _averager(pixels.shape[1], _MOST_CHANNELS), pixels)
     side = min(_MOST_THUMBNAIL_SIDE, int(np.sqrt(_MOST_THUMBNAIL_COLUMNS / pixels.shape[1])))
-    return np.hstack([shrunk(pixels, side).reshape(len(pixels), -1), image_statistics(pixels, varies)])
+    return np.hstack([downsampled(pixels, side).reshape(len(pixels), -1), image_statistics(pixels, varies)])
 
 
 def image_statistics(pixels: np.ndarray, varies: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ def image_statistics(pixels: np.ndarray, varies: np.ndarray) -> np.ndarray:
     return np.hstack([part.reshape(n, -1) for part in parts])
 
 
-def shrunk(pixels: np.ndarray, most_side: int) -> np.ndarray:
+def downsampled(pixels: np.ndarray, most_side: int) -> np.ndarray:
     """Images with channels first, averaged down to at most this height and width."""
     height, width = pixels.shape[2:]
     if max(height, width) <= most_side:

@@ -1,8 +1,9 @@
-"""The folds of a fit, and all that the size of the table changes about its procedure.
+"""The folds of a fit, which depend on the size of the table.
 
 An ordinary table is cross-fitted: each fold has a model of the label, and their mean predicts. A long table has one
-model and one hold-out instead (`long_table_hold_out`), which `Plan.is_long` then reports. The only other rule is that
-an ordinary table with `has_few_rows` gets more folds. Any other row count in a fit is a cap on the size of a sample.
+model and one hold-out instead (`long_table_hold_out`), and the learners read that from `Plan.is_long`. An ordinary
+table that `has_few_rows` may get more folds. Networks and clusters, where a fold costs far more, choose their own
+hold-out. Any other row count in a fit is a cap on the size of a sample.
 """
 
 from numbers import Integral

@@ -117,6 +117,7 @@ def _fit_nurd(plan: Plan, with_path: bool) -> Result:
         return _result(plan, "NuRD", fitted, *fitted.trained_head)
     rows = head_rows(plan, fitted)
     heads = head_path(rows, rows.strengths if plan.strength is None else (plan.strength,))
+    # `path` holds cross-fitted heads' scores. A comparison and `max_price` need every strength's, and a fit only one.
     has_choice, path = len(heads) > 1, {}
     if (with_path and len(rows.strengths) > 1) or (has_choice and plan.max_price is not None):
         path = nested_scores(rows, tuple(sorted({*rows.strengths, *heads})))
@@ -128,7 +129,8 @@ def _fit_nurd(plan: Plan, with_path: bool) -> Result:
 
     head = for_the_mean_of_folds(heads[strength], rows, fitted.probes, training_scores)
     result = _result(plan, "NuRD", fitted, head, strength)
-    # The model's own head saw all of these rows, so the audit gets the scores of cross-fitted heads.
+    # The model's own head saw all of these rows, so the audit gets the scores of cross-fitted heads. The monitor
+    # keeps those of the model's own head, which is the one that will score later rows.
     held_out = replace(result.fit.held_out, scores=path[strength])
     return replace(result, fit=replace(result.fit, held_out=held_out), path=path, notices=tuple(notices))
 

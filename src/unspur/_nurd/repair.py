@@ -19,7 +19,7 @@ from .._errors import UnspurError, listing, no_such_column, warn
 from .._learners.base import Model, WeightedRows
 from .._learners.linear import LinearLearner, LinearModel
 from .._learners.wrapped import WrappedModel, cause_of
-from .._nuisance.descriptors import shrunk
+from .._nuisance.descriptors import downsampled
 from .._records import record
 from .cross_fitter import Score
 from .predictor import Blend, Predictor, Views
@@ -186,7 +186,7 @@ class ScoresAndVectors:
         if vectors is None:
             assert is_images(features)
             images = as_images(features)
-            vectors = shrunk(images / np.float32(full_scale(images.dtype)), _THUMBNAIL).reshape(
+            vectors = downsampled(images / np.float32(full_scale(images.dtype)), _THUMBNAIL).reshape(
                 len(images), -1
             )
         scores = self.model.scores(features)

@@ -53,7 +53,7 @@ class SelectionRows:
         estimates = np.array([(self._value(each), self._value(self._at_worst(each))) for each in path])
         unit = self.metric.unit(self.cells.label, self.weights)
         constant = self.metric.baseline(self.cells.label, self._metric_weights)
-        # Noise in the effects can only lower these worst cases, so a lead over a constant needs no further margin.
+        # Noise in the effects can only lower these worst cases, so a lead over a constant needs no margin of error.
         today_and_worst = utility_weights(estimates[:, 1], constant, unit, lambda _: 0)
         tolerance = unit * min(_TOLERANCE / np.sqrt(self.weights.sum()), LEAST_MARGIN)
         chosen = mildest_within_noise(estimates @ today_and_worst, lambda *_: tolerance)
@@ -71,10 +71,10 @@ class SelectionRows:
             rows = np.flatnonzero(strata == stratum)
             # Rank the sampled values of the nuisance by how well a typical row of this stratum would do there.
             effect = linear[self._sample] + effects[stratum, sampled_levels]
-            spread, labels = spreads[stratum, sampled_levels], label.values[rows]
-            typical = np.full(_SAMPLED_ROWS, labels[0] if task.has_classes else labels.mean())
-            margins = task.margins(moved[rows].mean(axis=0) + effect, typical)
-            performance = margins / spread if task.has_classes else -np.hypot(margins, spread)
+            spread = spreads[stratum, sampled_levels]
+            performance = task.expected_performance(
+                moved[rows].mean(axis=0) + effect, spread, label.values[rows]
+            )
 
             ranks = np.random.default_rng(0).integers(_SAMPLED_ROWS // MOST_GROWTH, size=len(rows))
             worst = np.argsort(performance, kind="stable")[ranks]

@@ -54,7 +54,7 @@ class MonitorSummary(Findings):
     label: str
     nuisance: str
     today: float  # the held-out score
-    predicts_one_class: bool  # for all held-out rows, where the metric is of the predicted classes
+    predicts_one_class: bool  # True if an accuracy is monitored, and every held-out row got the same class.
     cells: list[CellShare]  # empty for unfamiliar rows
     can_adapt: bool
     is_informative: bool  # whether the rows determine the association well enough to adapt to it

@@ -1,6 +1,7 @@
 """Is an outcome associated with a categorical variable, within strata?
 
-`independence_test` answers that for the whole library. Entropy and information are in nats, summed over rows.
+`independence_test` answers that wherever a two-sided, asymptotic test will do. The headline leakage is tested by
+permutation, and `refuse_backwards` needs a sign. Entropy and information are in nats, summed over rows.
 """
 
 from typing import NamedTuple

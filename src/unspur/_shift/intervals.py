@@ -189,7 +189,7 @@ def _is_unknown(cells: Cells) -> np.ndarray:
 
 
 def _scores_if_empty(scores: CellScores) -> np.ndarray:
-    """How bad an empty cell may be, in each stratum: always wrong, or for a loss the mean of its worst 5% of rows."""
+    """How bad an empty cell may be, in each stratum: an accuracy of 0, or else the mean of its worst 5% of rows."""
     if scores.metric.is_share:
         return np.zeros(len(scores.shares))
     by_stratum = (scores.rows[scores.cells.strata == stratum] for stratum in range(len(scores.shares)))

@@ -142,7 +142,7 @@ class RankedScoring(RowScoring):
 
     @cached_property
     def label_effects(self) -> np.ndarray:
-        """Precision rises with the positives' share."""
+        """Each row's effect on the metric through its class's share. Average precision rises with the positives'."""
         return self._gradient(self.weights)[2] * self._totals.sum()
 
     def in_cells(self) -> np.ndarray:
@@ -168,7 +168,7 @@ class RankedScoring(RowScoring):
         return rows + (self.value(weights) - weights @ rows)
 
     def at_worst(self, cells: Cells) -> np.ndarray:
-        """Try each class at its likeliest few cells, then move one class at a time while the value falls."""
+        """Try each class at its few lowest-scoring cells, then move one class at a time while the value falls."""
         is_filled, bins = cells.is_filled, np.arange(cells.shape[1])
 
         def in_order(rows: np.ndarray) -> np.ndarray:

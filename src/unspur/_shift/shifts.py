@@ -5,7 +5,8 @@ The bounded worst case is the lowest score if no bin of the nuisance grows past 
     Σ_y p(y) · min { Σ_z q(z) · score(y, z) : q(z) ≤ 5 p(z) }
 
 The minimum fills q from the worst cell upward. Cells that were ranked on their own rows would look worse than they
-are, so the ranking is cross-fitted: each fifth of the rows is weighted by the ranking of the other four.
+are, so the ranking is cross-fitted: each fifth of the rows is weighted by the ranking of the other four. If the
+bound is inactive there are at most five bins, and a report takes each stratum's lowest cell, as other tools do.
 
 Here `scores` has a value for each row, and `shares` is p(y): each stratum's share in the metric.
 """

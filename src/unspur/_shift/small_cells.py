@@ -1,10 +1,11 @@
-"""The one model of a cell with few rows: Fay and Herriot's normal hierarchy, within each stratum.
+"""The model of a cell with few rows: Fay and Herriot's normal hierarchy, within each stratum.
 
     mean ~ N(θ, σ² / n)        θ ~ N(μ, τ²)
 
 θ is the cell's true score, n its effective sample size, and σ² the variance of a row's score. `shrunk_means` is the
 posterior mean at a fixed τ² = σ² / 20, which is cheap enough for every fold of every binning. `posterior_draws`
-integrates over τ, for the lower end of the bounded worst case.
+integrates over τ, for the lower end of the bounded worst case. The weights, the choice of strength and the monitor
+shrink other quantities than scores, with the same formula: `shrunk`.
 """
 
 import numpy as np

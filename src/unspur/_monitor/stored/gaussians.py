@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._learners.linear import LinearModel
 from ..._records import record
+from ..._shift.small_cells import shrunk
 from .cells import cell_sums, pooled_covariance
 
 _MAX_DRAWS, _MAX_DRAWS_A_CELL = 24_000, 400
@@ -75,7 +76,7 @@ def fit_gaussians(
     design = np.hstack([np.repeat(np.eye(n_strata), n_bins, axis=0), np.tile(np.eye(n_bins), (n_strata, 1))])
     ridge = 0.1 * np.eye(n_strata + n_bins)  # The two sets of effects are collinear.
     additive = design @ np.linalg.solve(design.T @ (counts * design) + ridge, design.T @ sums)
-    means = centre + (sums + _ADDITIVE_PSEUDO_ROWS * additive) / (counts + _ADDITIVE_PSEUDO_ROWS)
+    means = centre + shrunk(sums, counts, additive, _ADDITIVE_PSEUDO_ROWS)
     covariance = pooled_covariance(values - means[cells], cells, weights)
     if width < values.shape[1] and covariance[-1, -1] > 1e-12 * values[:, -1].var():
         # The training association also sorts a numeric label within each stratum, which another association would

@@ -1,4 +1,7 @@
-"""The head of an adapted classifier: p(y | x) ∝ Σ_z π(y, z) · p(s, t | y, z), for the batch's shares π."""
+"""The head of an adapted classifier: p(y | x) ∝ Σ_z π(y, z) · p(s, t | y, z).
+
+s and t are the model's scores of the label and of the nuisance, and π is the batch's share in each cell.
+"""
 
 import numpy as np
 

@@ -13,6 +13,7 @@ from ..._data.label import Label
 from ..._records import record
 from ..._shift.bins import Bins, cell_codes
 from ..._shift.independence import independence_test
+from ..._shift.small_cells import shrunk
 from .cells import cell_means, cell_sums, mixture_strata, pooled_covariance, sample_cells
 from .gaussians import GaussianCells, fit_gaussians
 from .head import fit_blend
@@ -142,10 +143,7 @@ def fit_mixture(known: MixtureRows) -> Mixture:
         residuals, np.append(cells, drawn_cells), np.append(weights, simulated_weights)
     )
 
-    def shrunk(pseudo_rows: float) -> np.ndarray:
-        return (sums + pseudo_rows * expected) / (sizes.reshape(-1, 1) + pseudo_rows)
-
-    rough = shrunk(_MIN_PSEUDO_ROWS)
+    rough = shrunk(sums, sizes.reshape(-1, 1), expected, _MIN_PSEUDO_ROWS)
     projection = _projection(rough, within + _within_range_covariance(rough, shares, bins))
     dimension = float(np.trace(projection.T @ within @ projection))
     pseudo_rows = _pseudo_rows((means - expected) @ projection, sizes.ravel(), dimension)
@@ -166,7 +164,7 @@ def fit_mixture(known: MixtureRows) -> Mixture:
         cuts=cuts,
         far=far,
         projection=projection,
-        moments=shrunk(pseudo_rows) @ projection,
+        moments=shrunk(sums, sizes.reshape(-1, 1), expected, pseudo_rows) @ projection,
         dimension=dimension,
         blend=blend,
         tie_rate=float(n_tied / max(n_pairs, 1)),

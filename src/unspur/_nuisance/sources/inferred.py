@@ -25,7 +25,7 @@ from ..._records import record
 from ..._seeds import Seed, draw_seed
 from ..._shift.independence import independence_test
 from ..._types import ArrayLike, Features
-from ..descriptors import image_statistics, shrunk
+from ..descriptors import downsampled, image_statistics
 from ..encoding import INFERRED, inferred_group_names
 from .base import Source
 
@@ -86,7 +86,7 @@ def _fit_views(X: Any, channel_axis: int | str, with_statistics: bool) -> list[t
 
 
 def _pixels(block: np.ndarray) -> np.ndarray:
-    return shrunk(block, _MOST_SIDE).reshape(len(block), -1)
+    return downsampled(block, _MOST_SIDE).reshape(len(block), -1)
 
 
 def _statistics(block: np.ndarray) -> np.ndarray:

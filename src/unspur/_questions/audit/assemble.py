@@ -41,7 +41,7 @@ _MOST_UNMENTIONED_CHANGES, _MOST_UNMENTIONED_LOSS = 0.05, 0.02
 
 @dataclass(eq=False)
 class Audit:
-    """The audit of one or more models on the same held-out rows. Each part is computed when it is first needed."""
+    """The audit of one or more models on the same held-out rows."""
 
     binnings: Binnings
     predictions: Sequence[Prediction]  # The first is the one that is expected to lean most.

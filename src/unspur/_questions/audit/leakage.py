@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.stats import random_table
+from scipy.stats import gamma, random_table
 
 from ..._data.encoder import Encoding, FeatureEncoder
 from ..._data.label import Label
@@ -74,9 +74,7 @@ def measure_leakage(
                 table.sum(axis=1), table.sum(axis=0), size=n_permutations, random_state=rng
             )
             observed, permuted = observed + float(information(table)), permuted + information(drawn)
-    p_value = (1 + int(np.count_nonzero(permuted >= observed - 1e-9))) / (1 + n_permutations)
-    # Bonferroni's correction, since the bins were the least favourable of several.
-    p_value = min(1.0, p_value * n_tried)
+    p_value = _p_value(observed, permuted, n_tried)
     whole = sum(float(entropy(table.sum(axis=1))) for table in tables)
     return {
         "dependence": explained_share(whole, observed, float(permuted.mean())),
@@ -86,6 +84,21 @@ def measure_leakage(
         "units": len(rows),
         "carriers": carriers,
     }
+
+
+def _p_value(observed: float, permuted: np.ndarray, n_tried: int) -> float:
+    """With Bonferroni's correction, since the bins were the least favourable of `n_tried`.
+
+    A count of permutations cannot give a p-value small enough to survive a large correction. So beyond the last of
+    them, the tail is that of a gamma distribution with their mean and variance, as for a G statistic.
+    """
+    smallest = 1 / (1 + len(permuted))
+    p_value = (1 + np.count_nonzero(permuted >= observed - 1e-9)) * smallest
+    if p_value == smallest and (variance := permuted.var()) > 0:
+        p_value = min(
+            p_value, gamma.sf(observed, permuted.mean() ** 2 / variance, scale=variance / permuted.mean())
+        )
+    return float(np.clip(p_value * n_tried, smallest, 1))
 
 
 def _exchangeable_rows(cells: Cells, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

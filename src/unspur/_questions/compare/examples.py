@@ -117,7 +117,7 @@ def _answers(label: Label, model: Prediction) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _typical(rows: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """The rows nearest the median gain. The largest gains would flatter NuRD, and are often wrong labels."""
+    """The rows nearest the median gain. The largest would flatter the model, and are often wrong labels."""
     return rows[np.argsort(np.abs(gains[rows] - np.median(gains[rows])), kind="stable")[:_A_CELL]]
 
 
@@ -139,7 +139,7 @@ def occlusion_maps(image: np.ndarray, filling: np.ndarray, lead: Lead) -> np.nda
 
 
 def _words_behind(row: Table, positions: list[int], lead: Lead, most: int) -> list[list[str]]:
-    """The words that most move the plain model to its wrong answer, and NuRD to the right one."""
+    """The words that most move the plain model to its wrong answer, and the other to the right one."""
     texts = {at: column_at(row, at).astype(object).fillna("").map(str).iloc[0] for at in positions}
     words = list(dict.fromkeys(word for text in texts.values() for word in words_of(text)))[:most]
     changed: Any = take_rows(row, np.zeros(1 + len(words), int)).copy()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from ..._data.names import name_words
+from ..._data.names import names_a_date
 from ..._errors import UnspurError, warn
 from ..options import AS_NUMBER, AS_TEXT, DATE_ORDERS, option
 from .numbers import MARKS, is_currency, is_known_unit
@@ -19,7 +19,6 @@ _WHAT = {"number": "decimal mark", "date": "order of day and month"}
 # Up to this many words among numbers or dates are errors. With more, the column is categories, as in 0, 1, 2, 3+.
 _FEW_STRAY_ROWS, _STRAY_SHARE, _FEW_STRAY_WORDS = 2, 0.05, 5
 _MOST_STRAYS = 2 / 3  # If this share of the rows do not parse, the column is plainly text, and needs no note.
-_DATE_WORDS = frozenset(["date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datum", "fecha"])
 _NUMBERED_DATE = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?|(19|20)[0-9]{2}[01][0-9][0-3][0-9]")
 
 
@@ -133,10 +132,7 @@ def only(formats: Collection[str | None]) -> str | None:
 
 def warn_of_numbered_dates(name: str, values: Values) -> None:
     """Warn if a column is named like a date and holds numbers such as 45365 or 20240314. It is not converted."""
-    words = name_words(name)
-    # "Sales to date" and "miles since date" are amounts.
-    names_a_date = not _DATE_WORDS.isdisjoint(words) and "since" not in words and "to" not in words[1:]
-    if names_a_date and values and all(map(_NUMBERED_DATE.fullmatch, examples(values))):
+    if names_a_date(name) and values and all(map(_NUMBERED_DATE.fullmatch, examples(values))):
         warn(
             f"Column {name!r} has numbers such as {values[0].quote()}, and they were read as numbers. If they are "
             "dates, as a count of days or as year, month and day, give types= (--type COL=date)."
