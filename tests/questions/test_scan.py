@@ -244,3 +244,10 @@ def test_a_drop_and_its_interval_never_exceed_what_the_model_has_to_lose(metric)
     found = scan(None, y, candidates=candidates, prediction=0.1 + 0.8 * site, metric=metric).to_dict()
     assert all(0 <= each["low"] <= each["drop"] <= each["high"] for each in found["candidates"])
     assert max(each["high"] for each in found["candidates"]) == pytest.approx(found["today"])
+
+
+def test_a_plain_shortcut_is_found_in_sixty_rows():
+    for rng in map(np.random.default_rng, range(8)):
+        y, noise = rng.integers(2, size=60), rng.normal(size=(60, 3))
+        table = pd.DataFrame(noise + np.outer(y, [1.5, 0, 0]), columns=list("abc"))
+        assert scan(table, y, prediction=1 * (table["a"] > 0.75)).to_frame().loc["a", "verdict"] == "leans"

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from benchmarks.common.measures import bounded_worst_case
 from benchmarks.natural import jobs, simulations
@@ -238,3 +238,43 @@ def test_a_series_in_another_order_is_warned_of(rng, moved):
     arguments = dict(table.assign(groups=table.index // 2).items())
     with pytest.warns(UnspurWarning, match=f"{moved} has the index of y in another order"):
         audit(**arguments | {moved: arguments[moved][::-1]})
+
+
+def sound_rows(seed, n_rows, n_classes, n_sites):
+    """The site is associated with the label, and given the label the probabilities are independent of it."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n_rows)
+    site = np.where(rng.random(n_rows) < 0.4, y % n_sites, rng.integers(n_sites, size=n_rows))
+    logits = rng.normal(size=(n_rows, n_classes)) + 2 * np.eye(n_classes)[y]
+    return y, softmax(logits, axis=1), np.char.add("site ", site.astype(str))
+
+
+def test_tiny_cells_do_not_make_a_sound_model_lean_in_a_metric_that_ranks():
+    samples = (sound_rows(seed, 200, 4, 12) for seed in range(100, 112))
+    verdicts = [audit(y, p, nuisance=z, metric="sensitivity_at_specificity").verdict for y, p, z in samples]
+    assert verdicts.count(LEANS) <= 1
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "roc_auc", "neg_brier_score", "neg_log_loss"])
+def test_a_perfect_model_holds(metric):
+    y, site = np.arange(600) % 2, np.array(list("abc"))[np.arange(600) % 3]
+    order = np.random.default_rng(0).permutation(600)
+    assert audit(y[order], np.eye(2)[y[order]], nuisance=site[order], metric=metric).verdict == "holds"
+
+
+def test_a_cell_whose_weight_lies_in_one_row_is_not_called_broken():
+    reasons = []
+    for rng in map(np.random.default_rng, range(100, 120)):
+        y, error, log_weight = rng.normal(size=(3, 600))
+        site = rng.choice(list("abc"), 600)
+        report = audit(y, y + 0.4 * error, nuisance=site, sample_weight=np.exp(3 * log_weight))
+        reasons.append(report.to_dict()["verdict"]["reason"])
+    assert sum("It fails" in reason for reason in reasons) <= 2
+
+
+def test_two_groups_are_too_few_to_show_that_rows_are_independent(rng):
+    y, probabilities, site = sound_rows(0, 600, 2, 3)
+    today = audit(y, probabilities, nuisance=site, groups=rng.integers(2, size=600)).to_dict()["model"][
+        "today"
+    ]
+    assert today["high"] - today["low"] > 0.2

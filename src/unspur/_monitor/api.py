@@ -68,6 +68,7 @@ def monitor(
 
     Examples
     --------
+    >>> from unspur import NuRDClassifier
     >>> from unspur.datasets import make_gaussian_classes
     >>> X, y, z = make_gaussian_classes(random_state=0)
     >>> model = NuRDClassifier("linear", random_state=0).fit(X, y, nuisance=z)

@@ -9,7 +9,9 @@ from .._shift.bins import MISSING, Bins, joint_bins
 from .columns import SECONDS_A_YEAR, NuisanceColumn
 from .encoding import Nuisance
 
-_FEWEST_ROWS_A_CELL = 20  # on average, for a combination of levels or for the missing values to be a bin
+_FEWEST_ROWS_A_CELL = (
+    20  # on average, for a third range, a combination of levels or the missing values to be a bin
+)
 
 
 def levels_of(nuisance: Nuisance, n_strata: int) -> Bins | None:
@@ -29,7 +31,8 @@ def column_bins(
 ) -> Bins:
     """The column's levels, or ranges that have about `rows_a_cell` rows for each stratum of the label.
 
-    Three ranges are the fewest that can show a U shape.
+    Three ranges are the fewest that can show a U shape, but a tiny table gets two: with 40 rows, a third range made
+    a scan miss a plain shortcut in a quarter more of the simulations.
     """
     if column.levels is not None:
         return Bins(column.values, column.levels, "levels")
@@ -37,6 +40,7 @@ def column_bins(
     if not known.any():
         return Bins(np.zeros(len(known), dtype=int), (MISSING,), "ranges")
     values = column.values[known]
+    fewest = fewest if len(known) >= 3 * _FEWEST_ROWS_A_CELL * n_strata else 2
     known_codes, names = quantile_bins(values, most, rows_a_bin=rows_a_cell * n_strata, fewest=fewest)
     if column.date:
         names = _date_ranges(values, known_codes)

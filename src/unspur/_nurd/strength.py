@@ -98,15 +98,32 @@ class SelectionRows:
         sizes = self.cells.sums(weights)[:, :, None]
         sums = np.apply_along_axis(self.cells.sums, 0, weights[:, None] * values)
         level_means = shrunk(sums.sum(axis=0), sizes.sum(axis=0), 0, _PRIOR_ROWS)
-        cell_means = shrunk(sums, sizes, level_means, _PRIOR_ROWS)
-        noise = values - cell_means[strata, levels]
 
         def sums_of_squares(deviations: np.ndarray) -> np.ndarray:
             return self.cells.sums(weights * np.square(deviations).mean(axis=1))[:, :, None]
 
         pooled = sums_of_squares(values - level_means[levels]).sum(axis=1) / sizes.sum(axis=1)
-        variances = shrunk(sums_of_squares(noise), sizes, pooled[:, None], _PRIOR_ROWS)
+        pooled = pooled[:, None] + 1e-24
+        cell_means = self._shrunk_cells(sums, sizes, level_means, pooled)
+        noise = values - cell_means[strata, levels]
+        variances = self._shrunk_cells(sums_of_squares(noise), sizes, pooled, 2 * pooled**2)
         return cell_means, np.sqrt(variances[:, :, 0]) + 1e-12, noise
+
+    def _shrunk_cells(
+        self, sums: np.ndarray, sizes: np.ndarray, centres: np.ndarray, row_variances: np.ndarray
+    ) -> np.ndarray:
+        """The cells' means, shrunk toward the centres.
+
+        A stratum's far ranges of a numeric nuisance are nearly empty, so James and Stein's factor also removes what
+        chance explains. Without it, the paper's Gaussian regression loses 0.6 points of R² after the shift. Among
+        levels it does harm, since many ordinary cells then hide the one that is really hard.
+        """
+        means = shrunk(sums, sizes, centres, _PRIOR_ROWS)
+        if self.cells.bins.kind == "levels":
+            return means
+        chi_squared = (np.square(sums - sizes * centres) / (sizes.clip(1) * row_variances)).mean(axis=2).sum()
+        freedom = max(np.count_nonzero(sizes >= 1) - len(sizes), 1)
+        return centres + max(1 - freedom / (chi_squared + 1e-12), 0) * (means - centres)
 
     def _value(self, scores: np.ndarray) -> float:
         """The metric for these scores."""

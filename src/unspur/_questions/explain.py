@@ -92,6 +92,7 @@ def explain(
 
     Examples
     --------
+    >>> from unspur import NuRDClassifier
     >>> from unspur.datasets import make_gaussian_classes
     >>> X, y, z = make_gaussian_classes(random_state=0)
     >>> model = NuRDClassifier("linear", random_state=0).fit(X, y, nuisance=z)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from . import small_cells
-from .cells import Cells
+from .cells import FEWEST_ROWS_A_CELL, Cells
 from .dependence import Dependence, file_order, of_errors
 from .estimate import TAIL, limits
 from .metric import Metric
@@ -128,8 +128,12 @@ class CellScores:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """Each cell's effective sample size."""
-        return self.cells.effective_sizes(self.dependence)
+        """Each cell's effective sample size. A few groups cannot show their correlation, so each counts as one row."""
+        cells, sizes = self.cells, self.cells.effective_sizes(self.dependence)
+        if cells.groups is None or cells.are_large_enough:
+            return sizes
+        of_groups = cells.effective_sizes(Dependence(cells.groups, correlation=1))
+        return np.where(cells.units < FEWEST_ROWS_A_CELL, np.minimum(sizes, of_groups), sizes)
 
     @cached_property
     def variances(self) -> np.ndarray:

@@ -32,19 +32,18 @@ def limits(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The lower and upper limits of a mean score with this variance, which comes from `size` effective rows.
 
-    Scores are skewed near the ends of their range, where a normal interval fails. A bounded score gets Clopper and
+    Scores are skewed near the ends of their range, where a normal interval fails. An accuracy gets Clopper and
     Pearson's limits at the number of rows that gives this variance, as Korn and Graubard do for surveys. A loss gets
     those of a gamma distribution, as in Satterthwaite's approximation. `skewness` is that of a row's score.
     """
-    if np.isfinite(metric.floor):
-        span = metric.ceiling - metric.floor
-        p = np.clip((value - metric.floor) / span, 0, 1)
-        n = (p * (1 - p) + 1 / size) / (variance / span**2 + 1 / size**2)  # It is `size` if all rows agree.
-        low, high = (
-            betaincinv(n * p + 1e-9, n * (1 - p) + 1, tail),
-            betaincinv(n * p + 1, n * (1 - p) + 1e-9, 1 - tail),
-        )
-        return metric.floor + span * low, metric.floor + span * high
+    if metric.is_share:
+        p = np.clip(value, 0, 1)
+        n = (p * (1 - p) + 1 / size) / (variance + 1 / size**2)  # It is `size` if all rows agree.
+        right, wrong = n * p, n * (1 - p)
+        return betaincinv(right + 1e-9, wrong + 1, tail), betaincinv(right + 1, wrong + 1e-9, 1 - tail)
+    if not metric.is_mean:  # Linearised scores have no range, so their mean is taken to be normal.
+        margin = -ndtri(tail) * np.sqrt(variance)
+        return value - margin, value + margin
 
     def gamma_limit(shape: np.ndarray, level: float) -> np.ndarray:
         shape = shape.clip(1, 1e12)
@@ -53,6 +52,5 @@ def limits(
     shape = np.square(metric.ceiling - value) / (variance + 1e-200)
     # A sample that misses the rare, large losses looks both better and more precise than it is. So the lower limit
     # takes the rows' skewness if that is greater. For errors with t₅ tails, this raises the coverage from 87% to 90%.
-    return gamma_limit(np.minimum(shape, 4 * size / (skewness**2 + 1e-12)), tail), gamma_limit(
-        shape, 1 - tail
-    )
+    skewed_shape = np.minimum(shape, 4 * size / (skewness**2 + 1e-12))
+    return gamma_limit(skewed_shape, tail), gamma_limit(shape, 1 - tail)

@@ -19,9 +19,9 @@ class IndependenceResult(NamedTuple):
     effect: float  # the share of the outcome's entropy or variance that the levels explain, beyond chance
     p_value: float
 
-    def is_significant(self, n_tests: int = 1) -> bool:
+    def is_significant(self, n_tests: int = 1, level: float = SIGNIFICANCE) -> bool:
         """With Bonferroni's correction, if this is one of `n_tests`."""
-        return self.p_value * n_tests < SIGNIFICANCE
+        return self.p_value * n_tests < level
 
 
 def independence_test(

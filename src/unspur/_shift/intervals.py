@@ -50,7 +50,7 @@ def worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
     high = _shift_limits(scores, _held_out_worst_shift(scores), TAIL / n_tried, is_ranked=True)[1]
     # The lower limit of the truly worst cells is valid, and so is that of the cells whose limits are lowest.
     doubtful = shift_to_lowest(cells, scores.cell_intervals[0], scores.shares)
-    low = _shift_limits(scores, doubtful)[0]
+    low = min(_shift_limits(scores, shift)[0] for shift in (doubtful, scores.worst_shift))
     if (has_empty := ~cells.is_filled.all(axis=1)).any():  # Such a stratum could fall to the floor.
         falls = scores.shares * (scores.stratum_means(doubtful.mixture) - metric.floor)
         low = low - falls[has_empty].sum() if metric.is_mean else metric.floor

@@ -42,7 +42,8 @@ def failing_cell(scores: CellScores, margin: float, chance: float, n_tried: int)
     else:
         # Losses differ between ordinary cells too, so this one's must also be half as large again as its stratum's.
         margins = np.maximum(margin, (metric.ceiling - reference) / 2)
-        shortfalls = np.where(cells.units >= FEWEST_ROWS_A_CELL, reference - margins - high, 0)
+        is_large = np.minimum(cells.units, cells.kish_sizes.round()) >= FEWEST_ROWS_A_CELL
+        shortfalls = np.where(is_large, reference - margins - high, 0)
     if (cell := _weakest(scores, shortfalls)) or not scores.dependence.is_serial:
         return cell
     # Consecutive errors widen the interval and can hide a bad cell. Test again as if the rows were independent over

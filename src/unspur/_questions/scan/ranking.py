@@ -2,7 +2,7 @@
 
 A shortcut is associated with the label, and the model's score depends on it within a class. Both are tested, and the
 drop is that from today's score to the bounded worst case. Tests and intervals have Bonferroni's correction for the
-number of candidates.
+number of candidates, and the tests have the error rate of one end of an interval.
 """
 
 from collections.abc import Sequence
@@ -65,11 +65,11 @@ def measure(
     drop, error = _drop(cells, overall)
     margin = float(norm.isf(TAIL / n_candidates)) * error
     # If all cells have the same true score, the worst lies below today by chance more often than the margin allows.
-    low = max(drop - margin, 0.0) if with_score.is_significant(n_candidates) else 0.0
+    low = max(drop - margin, 0.0) if with_score.is_significant(n_candidates, TAIL) else 0.0
     high = min(drop + margin, overall.today - metric.floor)
     finding = _FINDINGS[verdict(low, high, SCREENING_MARGIN * metric.unit(cells.label, cells.weights))]
     found["drop"], found["low"], found["high"] = drop, low, high
-    found["verdict"] = finding if with_label.is_significant(n_candidates) else "no tie found"
+    found["verdict"] = finding if with_label.is_significant(n_candidates, TAIL) else "no tie found"
     return found
 
 
