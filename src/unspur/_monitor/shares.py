@@ -231,4 +231,6 @@ def _posterior(mixture: Mixture, prior: Prior, samples: list[Moments]) -> Shares
     # The cells' moments also differ by sampling error, which looks like information. With that left in, intervals
     # covered up to 8 points less often where cells were small.
     spectrum, basis = np.linalg.eigh(precision - spurious)
-    return Shares(mixture, prior, samples[0], point, (basis * spectrum.clip(1)) @ basis.T, misfit, deviance)
+    # A misfit beyond its degrees of freedom is overdispersion, which shrinks the information likewise.
+    spectrum = 1 + (spectrum - 1).clip(0) / max(misfit / max(mixture.dimension, 1), 1)
+    return Shares(mixture, prior, samples[0], point, (basis * spectrum) @ basis.T, misfit, deviance)

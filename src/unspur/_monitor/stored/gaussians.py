@@ -11,8 +11,7 @@ from .cells import cell_sums, pooled_covariance
 
 _MAX_DRAWS, _MAX_DRAWS_A_CELL = 24_000, 400
 _RIDGE = 1e-3  # on the correlation matrix, since the scores can be collinear
-# The weight of the additive model in each cell's mean. Estimating it from the data did no better.
-_ADDITIVE_PSEUDO_ROWS = 50
+MIN_PSEUDO_ROWS, _MAX_PSEUDO_ROWS = 3, 300
 
 
 @record("gaussian-cells")
@@ -65,10 +64,11 @@ class GaussianCells:
 
 def fit_gaussians(
     values: np.ndarray, cells: np.ndarray, weights: np.ndarray, sizes: np.ndarray, width: int
-) -> GaussianCells:
+) -> tuple[GaussianCells, float]:
     """Shrink each cell's mean toward an additive model, with an effect for its stratum and one for its bin.
 
-    `sizes` is the table of the cells' effective sample sizes, to which the rows' `weights` add up.
+    `sizes` is the table of the cells' effective sample sizes, to which the rows' `weights` add up. Also gives the
+    weight of the additive model, in rows.
     """
     (n_strata, n_bins), counts = sizes.shape, sizes.reshape(-1, 1)
     centre = np.average(values, 0, weights)
@@ -76,7 +76,13 @@ def fit_gaussians(
     design = np.hstack([np.repeat(np.eye(n_strata), n_bins, axis=0), np.tile(np.eye(n_bins), (n_strata, 1))])
     ridge = 0.1 * np.eye(n_strata + n_bins)  # The two sets of effects are collinear.
     additive = design @ np.linalg.solve(design.T @ (counts * design) + ridge, design.T @ sums)
-    means = centre + shrunk(sums, counts, additive, _ADDITIVE_PSEUDO_ROWS)
+    about_additive = pooled_covariance(values - centre - additive[cells], cells, weights)
+    errors = (sums / counts.clip(1e-12) - additive)[:, :width] @ GaussianCells(
+        additive, about_additive, width
+    ).whitening
+    freedom = int(np.count_nonzero(sizes)) - n_strata - n_bins + 1
+    pseudo_rows = empirical_bayes_rows(errors, sizes.ravel(), width, freedom)
+    means = centre + shrunk(sums, counts, additive, pseudo_rows)
     covariance = pooled_covariance(values - means[cells], cells, weights)
     if width < values.shape[1] and covariance[-1, -1] > 1e-12 * values[:, -1].var():
         # The training association also sorts a numeric label within each stratum, which another association would
@@ -84,4 +90,22 @@ def fit_gaussians(
         # Without this, an eighth of the simulated shifts went unseen.
         labels = centre[-1] + sums[:, -1].reshape(sizes.shape).sum(axis=1) / sizes.sum(axis=1).clip(1e-12)
         means += np.outer(np.repeat(labels, n_bins) - means[:, -1], covariance[-1] / covariance[-1, -1])
-    return GaussianCells(means, covariance, width)
+    return GaussianCells(means, covariance, width), pseudo_rows
+
+
+def empirical_bayes_rows(errors: np.ndarray, sizes: np.ndarray, dimension: float, freedom: int) -> float:
+    """How many rows a model of the cells' means should count as, from its `errors` in those means.
+
+    It is the variance within a cell, which sums to `dimension`, over the model's mean squared error beyond chance. One
+    standard error is added to the latter. With a fixed weight for the moments, the estimated score was 2.5 to 4 points
+    further off. With one for the additive model, `adapt` lost 2 points on the paper's Gaussians after a reversal.
+    """
+    if freedom < 1 or dimension < 1e-9:
+        return MIN_PSEUDO_ROWS
+    weights, share_left = np.minimum(sizes, _MAX_PSEUDO_ROWS), freedom / np.count_nonzero(sizes)
+    by_chance = share_left * (weights / sizes.clip(1e-12)).sum()
+    excess = max(weights @ np.square(errors).sum(axis=1) / dimension - by_chance, 0)
+    standard_error = by_chance * np.sqrt(2 / (freedom * dimension))
+    return float(
+        np.clip(share_left * weights.sum() / (excess + standard_error), MIN_PSEUDO_ROWS, _MAX_PSEUDO_ROWS)
+    )

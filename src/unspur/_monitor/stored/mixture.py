@@ -15,12 +15,11 @@ from ..._shift.bins import Bins, cell_codes
 from ..._shift.independence import independence_test
 from ..._shift.small_cells import shrunk
 from .cells import cell_means, cell_sums, mixture_strata, pooled_covariance, sample_cells
-from .gaussians import GaussianCells, fit_gaussians
+from .gaussians import MIN_PSEUDO_ROWS, GaussianCells, empirical_bayes_rows, fit_gaussians
 from .head import fit_blend
 
 _MAX_ROWS, _MIN_SAMPLED_A_CELL, _MAX_MOMENTS = 20_000, 100, 64  # These bound the time of the fit.
 _EMPTY_CELL_ROWS = 0.25  # It is added to every count, so that all shares have a logarithm.
-_MIN_PSEUDO_ROWS, _MAX_PSEUDO_ROWS = 3, 300
 _SCORE_QUANTILES, _DISTANCE_QUANTILE = (0.1, 0.5, 0.9), 0.95
 _MIN_FOLD_EFFECT = 0.03  # as a share of an indicator's variance
 _WITHIN_RANGE_VARIANCE = 0.7  # as a share of the mean squared step between neighbouring ranges
@@ -48,7 +47,7 @@ class Mixture:
     @property
     def counts(self) -> np.ndarray:
         """Each cell's sample size, for variances. The Gaussians were fitted to the same rows, so they add little."""
-        return self.sizes.ravel() + _MIN_PSEUDO_ROWS
+        return self.sizes.ravel() + MIN_PSEUDO_ROWS
 
     def moments_of(self, scores: np.ndarray) -> np.ndarray:
         """One row of moments for each row of scores."""
@@ -122,7 +121,7 @@ def fit_mixture(known: MixtureRows) -> Mixture:
     weights = in_cell * sizes.ravel()[cells]
 
     values = scores if label.task.has_classes else np.column_stack([scores, label.values[rows]])
-    gaussians = fit_gaussians(values, cells, weights, sizes, scores.shape[1])
+    gaussians, additive_rows = fit_gaussians(values, cells, weights, sizes, scores.shape[1])
     drawn, drawn_cells = gaussians.draws()
     added = _within_range_covariance(gaussians.means, shares, bins)
     gaussians = replace(gaussians, covariance=gaussians.covariance + added)
@@ -138,16 +137,19 @@ def fit_mixture(known: MixtureRows) -> Mixture:
     means = sums / sizes.reshape(-1, 1).clip(1e-12)
     # The simulated rows keep the covariance from being singular where the cells are small.
     residuals = np.vstack([observed - means[cells], *(simulated - expected[:, None])])
-    simulated_weights = np.full(len(drawn), _MIN_PSEUDO_ROWS / simulated.shape[1])
+    simulated_weights = np.full(len(drawn), MIN_PSEUDO_ROWS / simulated.shape[1])
     within = pooled_covariance(
         residuals, np.append(cells, drawn_cells), np.append(weights, simulated_weights)
     )
 
-    rough = shrunk(sums, sizes.reshape(-1, 1), expected, _MIN_PSEUDO_ROWS)
+    rough = shrunk(sums, sizes.reshape(-1, 1), expected, MIN_PSEUDO_ROWS)
     projection = _projection(rough, within + _within_range_covariance(rough, shares, bins))
     dimension = float(np.trace(projection.T @ within @ projection))
-    pseudo_rows = _pseudo_rows((means - expected) @ projection, sizes.ravel(), dimension)
-    pseudo_rows = min(pseudo_rows, simulated.shape[1])
+    errors, n_filled = (means - expected) @ projection, int(np.count_nonzero(sizes))
+    # The Gaussians are trusted no further than the additive model of their means, or than their number of draws.
+    pseudo_rows = min(
+        empirical_bayes_rows(errors, sizes.ravel(), dimension, n_filled), additive_rows, simulated.shape[1]
+    )
 
     blend = np.zeros(0)
     if label.task.has_classes:
@@ -210,22 +212,6 @@ def _projection(means: np.ndarray, within: np.ndarray) -> np.ndarray:
     white = basis[:, kept] / np.sqrt(spectrum[kept] + _RIDGE * spectrum.max())
     between = (means - means.mean(axis=0)) @ white
     return white @ np.linalg.eigh(between.T @ between)[1][:, ::-1][:, :_MAX_MOMENTS]
-
-
-def _pseudo_rows(errors: np.ndarray, sizes: np.ndarray, dimension: float) -> float:
-    """The empirical Bayes weight of the Gaussian model, from its errors in the cells' moments.
-
-    It is the variance within a cell over the model's mean squared error beyond chance, to which one standard error is
-    added. With a fixed weight of 3, 10 or 20 rows, the estimated score was 2.5 to 4 points further off, either in
-    small cells or with discrete features.
-    """
-    if dimension < 1e-9:
-        return _MIN_PSEUDO_ROWS
-    weights = np.minimum(sizes, _MAX_PSEUDO_ROWS)
-    by_chance = (weights / sizes.clip(1e-12)).sum()
-    excess = max(weights @ np.square(errors).sum(axis=1) / dimension - by_chance, 0)
-    standard_error = by_chance * np.sqrt(2 / (np.count_nonzero(sizes) * dimension))
-    return float(np.clip(weights.sum() / (excess + standard_error), _MIN_PSEUDO_ROWS, _MAX_PSEUDO_ROWS))
 
 
 def _within_range_covariance(means: np.ndarray, shares: np.ndarray, bins: Bins) -> np.ndarray | float:
