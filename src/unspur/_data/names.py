@@ -35,6 +35,12 @@ _PERSONAL_NAME = re.compile(
     r"(u?id|identifier|no|nr|nbr|num|number|key|code|ref|name)"
     r"|(first|last|family|given|full|sur) ?name|mrn|ssn|pid|usubjid)( \d+)?|u?u?id"
 )
+# Matched without spaces.
+_OTHER_PERSONAL_DATA = re.compile(
+    r"(patient|pat|pt|subject|participant|person)s?(id|name|no|nr|number|key)?"
+    r"|(patients?)?(first|last|family|given|full|sur)?name|medicalrecord.*|dob|.*birth(date|day)|dateofbirth"
+    r"|accession.*|.*instanceuid"
+)
 _IMPERSONAL_NAME = re.compile(r"lot|run|shipment|product|sku|model|version|zip|zipcode|postal|postcode|type")
 
 
@@ -72,6 +78,11 @@ def names_an_event(name: str) -> bool:
 def names_a_personal_id(name: str) -> bool:
     """Such as `patient_id`, `mrn` or `last_name`."""
     return bool(_PERSONAL_NAME.fullmatch(_spaced(name)))
+
+
+def names_personal_data(name: str) -> bool:
+    """A personal ID, or else a bare `name` or `patient`, a birth date or an image's UID, as DICOM tables have them."""
+    return names_a_personal_id(name) or bool(_OTHER_PERSONAL_DATA.fullmatch(_spaced(name).replace(" ", "")))
 
 
 def names_a_person(name: str) -> bool:

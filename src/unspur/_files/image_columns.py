@@ -1,6 +1,5 @@
 """Columns that come from the image files, where a table has none of that name: DICOM tags, size and brightness."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._data.images import full_scale
+from .._data.names import names_personal_data
 from .._errors import UnspurError, counted, listing, no_such_column, warn
 from .._io import dicom_tags
 from .._io.dicom import is_dicom
@@ -22,16 +22,6 @@ PROPOSED = (*dicom_tags.USUAL_TAGS, *MEASURES)  # the candidates of `unspur scan
 _THUMBNAIL = 16, 16
 _FILES_TO_SAMPLE = 20
 _PATIENT, _BURNED_IN = "PatientID", "BurnedInAnnotation"
-_PERSONAL_COLUMN = re.compile(
-    r"(patient|pat|pt|subject|participant|person)s?(id|name|no|nr|number|key)?"
-    r"|(patients?)?(first|last|family|given|full|sur)?name|mrn|medicalrecord.*|dob|.*birth(date|day)|dateofbirth"
-    r"|accession.*|.*instanceuid"
-)
-
-
-def is_personal(column: str) -> bool:
-    """Whether a table's column is named as a patient's name, ID, birth date or accession number would be."""
-    return bool(_PERSONAL_COLUMN.fullmatch(re.sub(r"\W", "", name_key(column))))
 
 
 class ImageColumns:
@@ -110,7 +100,7 @@ class ImageColumns:
             if not has_column(table.columns, word):
                 is_refused = source not in (None, *MEASURES) and dicom_tags.is_identifying(str(source))
             else:
-                is_refused = is_personal(find_column(word, table.columns))
+                is_refused = names_personal_data(find_column(word, table.columns))
             if is_refused:
                 raise UnspurError(
                     f"{word!r} can identify a patient, and its values would be written into the model or the "

@@ -2,13 +2,14 @@
 
 import pandas as pd
 
+from .._data.names import names_personal_data
 from .._data.numbers import warn_of_sentinels
 from .._questions.scan.advice import Shell
 from .._questions.scan.api import run_scan
 from .._questions.scan.rows import ScanArguments
 from .._render.report import Scan
 from .features import id_columns
-from .image_columns import PROPOSED, ImageColumns, are_named_for_patients, is_personal
+from .image_columns import PROPOSED, ImageColumns, are_named_for_patients
 from .images import FOLDER, IMAGE
 from .inputs import Files
 from .labels import LabelOptions, labelled_rows, positive_class
@@ -33,7 +34,9 @@ def scan_files(
     has_private_paths = are_folders and are_named_for_patients(table[FOLDER], table[IMAGE])
     unlisted = [FOLDER] if has_private_paths or (are_folders and len(files.paths) == 1) else []
     if images:
-        personal = [name for name in table.columns if is_personal(name) or images.names_patients(table[name])]
+        personal = [
+            name for name in table.columns if names_personal_data(name) or images.names_patients(table[name])
+        ]
         unlisted += [*personal, str(roles.image)]
 
     if roles.predictions:

@@ -15,7 +15,7 @@ from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, features_for, metric_name_for
 from .._process_state import keeps_warning_filters
-from .._questions.audit.rows import predictions_of, with_positive_of
+from .._questions.audit.rows import predicted_codes, predictions_of, with_positive_of
 from .._render.report import Monitoring
 from .._shift.catalogue import choose_metric
 from .._shift.metric import Metric
@@ -170,8 +170,7 @@ def _labels(
 def _predictions(model: BaseEstimator, X: Features, label: Label, metric: Metric) -> np.ndarray:
     """Probabilities in the label's order of classes, or the output of `predict` if the metric needs that."""
     if metric.is_share:
-        predicted = model.predict(X if isinstance(model, BaseNuRD) else columns_for(model, X))
-        return class_codes(np.ravel(predicted), label)
+        return predicted_codes(model, X, label)
     values, _, classes = predictions_of(model, X, metric.name)
     if classes is None:
         return np.ravel(values).astype(float)

@@ -13,6 +13,7 @@ from .._render.monitor_summary import LabelledScore, Verdict
 from .._shift.estimate import Estimate, Z
 from .._shift.metric import ErrorMetric, Metric
 from .._shift.ranking import row_scoring
+from .._shift.small_cells import shrunk
 from .batch import MIN_ROWS, Finding
 from .monitor import Monitor
 from .shares import Shares
@@ -111,7 +112,7 @@ class ScoreEstimator:
         strata = label.task.class_codes(label.values)
         _, cells, counts = np.unique(strata, return_inverse=True, return_counts=True)
         mixed = self._mixed(label, predictions, cells, 1 / counts[cells], counts[:, None] / len(cells))
-        variances = (counts * mixed.variances + _PSEUDO_ROWS * row_variance) / (counts + _PSEUDO_ROWS)
+        variances = shrunk(counts * mixed.variances, counts, row_variance, _PSEUDO_ROWS)
         variance = np.square(mixed.weights) @ (variances / counts)
         variance += counts @ np.square(mixed.slopes / len(cells))
         return mixed.value, float(variance) / self.mixture.row_worth

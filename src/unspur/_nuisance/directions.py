@@ -7,7 +7,7 @@ import numpy as np
 from .._data.label import Label
 from .._data.task import log_probabilities
 from .._learners.sampling import MANY_ROWS
-from .._shift.bins import Bins
+from .._shift.bins import Bins, cell_codes
 from .association import Association
 from .encoding import Nuisance, one_hot, standardised_numbers
 
@@ -36,7 +36,7 @@ def nuisance_directions(
     bins = association.bins
     if len(label) > MANY_ROWS and label.task.has_classes and _has_few_levels(bins):
         # All rows of a cell have the same coordinates, so one row for each cell is whitened, which saves memory.
-        cells = label.values * len(bins.names) + bins.codes
+        cells = cell_codes(label.values, bins.codes, len(bins.names))
         _, firsts, cell_of_row = np.unique(cells, return_index=True, return_inverse=True)
         found = _whitened(one_hot(bins.codes[firsts]), label.take(firsts), np.bincount(cell_of_row, weights))
         return Directions(found.residuals.astype("f4"), found.positions.astype("f4")).take(cell_of_row)

@@ -88,9 +88,10 @@ def read_audit_rows(given: AuditArguments) -> AuditRows:
         )
     metric, decisions = choose_metric(metric_name, label), None
     if metric.is_share and values.ndim == 2:
-        decisions = (
-            own_decisions(predicted, label) if model is None else _decisions(model, given.X, label, values)
-        )
+        if model is None:
+            decisions = own_decisions(predicted, label)
+        else:
+            decisions = predicted_codes(model, given.X, label) if ours is None else values.argmax(axis=1)
     prior = getattr(model, "class_prior_", None) if values.ndim == 2 else None
 
     reader = FeatureReader(takes_images=True) if ours is None else backend_of(ours).reader
@@ -162,11 +163,11 @@ def _misuse_notices(
     return notices
 
 
-def _decisions(model: Any, X: Any, label: Label, probabilities: np.ndarray) -> np.ndarray:
+def predicted_codes(model: Any, X: Any, label: Label) -> np.ndarray:
     """The codes of the classes that the model's `predict` gives."""
-    if isinstance(model, BaseNuRD):
-        return probabilities.argmax(axis=1)
-    return class_codes(np.ravel(model.predict(columns_for(model, X))), label)
+    return class_codes(
+        np.ravel(model.predict(X if isinstance(model, BaseNuRD) else columns_for(model, X))), label
+    )
 
 
 def with_positive_of(model: Any, label: Label) -> Label:

@@ -106,7 +106,10 @@ def _most_associated_class(label: Label, bins: Bins) -> int:
 
 
 def ranked(candidates: Sequence[Candidate], found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
-    """Sort by the drop, the largest first, and mark each near copy of a higher candidate with that one's name."""
+    """Sort by the drop in score, largest first, after the candidates that give the label away.
+
+    Among the first few that are associated with the label, a near copy of a higher one gets that one's name as `like`.
+    """
     order = sorted(
         range(len(found)), key=lambda at: -np.inf if (drop := found[at]["drop"]) is None else -drop
     )
