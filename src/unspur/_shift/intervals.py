@@ -78,13 +78,13 @@ def bounded_worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
 
 def gain_today(ours: CellScores, other: CellScores) -> Estimate:
     """Our score less the other model's, on the same rows."""
-    margin = paired_margin(ours, ours.no_shift, other, other.no_shift)
+    margin = _paired_margin(ours, ours.no_shift, other, other.no_shift)
     return _difference(ours.today - other.today, margin, margin)
 
 
 def gain_in_worst_case(ours: CellScores, other: CellScores) -> Estimate:
     """The lowest of several noisy cells is biased downward, by at most its distance from the held-out estimate."""
-    margin = paired_margin(ours, ours.worst_shift, other, other.worst_shift)
+    margin = _paired_margin(ours, ours.worst_shift, other, other.worst_shift)
     our_bias, other_bias = (
         max(each.under(_held_out_worst_shift(each)) - each.worst_case, 0) for each in (ours, other)
     )
@@ -94,11 +94,11 @@ def gain_in_worst_case(ours: CellScores, other: CellScores) -> Estimate:
 def gain_in_bounded_worst_case(ours: CellScores, other: CellScores) -> Estimate:
     if ours.cells.bound_is_inactive and other.cells.bound_is_inactive:
         return gain_in_worst_case(ours, other)
-    margin = paired_margin(ours, ours.bounded_shift, other, other.bounded_shift)
+    margin = _paired_margin(ours, ours.bounded_shift, other, other.bounded_shift)
     return _difference(ours.bounded_worst_case - other.bounded_worst_case, margin, margin)
 
 
-def paired_margin(ours: CellScores, our_shift: Shift, other: CellScores, other_shift: Shift) -> float:
+def _paired_margin(ours: CellScores, our_shift: Shift, other: CellScores, other_shift: Shift) -> float:
     """The margin of error of the difference between two scores of the same rows."""
     influence = ours.influence(our_shift) - other.influence(other_shift)
     weights = our_shift.row_weights + other_shift.row_weights

@@ -11,7 +11,7 @@ from ..._data.label import Label, read_sample_weight, with_positive
 from ..._data.schema import columns_for
 from ..._data.table import as_table, take_rows
 from ..._errors import UnspurError
-from ..._estimators.base import BaseNuRD, backend_of, features_for
+from ..._estimators.base import BaseNuRD, backend_of, features_for, metric_name_for
 from ..._learners.folds import encode_groups
 from ..._nuisance.encoding import Nuisance, read_nuisance
 from ..._nuisance.sources import Inferred, Source
@@ -76,7 +76,7 @@ def read_audit_rows(given: AuditArguments) -> AuditRows:
     model = _fitted_model(given.prediction)
     # An estimator of ours knows its metric, which columns are its features, and what it was trained on.
     ours = model if isinstance(model, BaseNuRD) else None
-    metric_name = ours.metric if ours is not None and given.metric == "auto" else given.metric
+    metric_name = metric_name_for(model, given.metric)
     predicted, task, classes = given.prediction, given.task, given.classes
     if model is not None:
         predicted, task, classes = predictions_of(model, given.X, metric_name)

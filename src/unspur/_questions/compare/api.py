@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, clone
 from ..._data.label import read_label
 from ..._data.table import Predict, has_columns, take_rows
 from ..._errors import UnspurError, listing, warn
-from ..._estimators.base import BaseNuRD, fitted_copies, planned, set_result, settings_of
+from ..._estimators.base import BaseNuRD, fitted_copies, metric_name_for, planned, set_result, settings_of
 from ..._estimators.nurd import NURD_FOR_TASK
 from ..._estimators.training_files import TrainingFiles
 from ..._learners.folds import covered_rows
@@ -193,7 +193,7 @@ class FittedToCompare:
         model, plan, covered = self.model, self.plan, covered_rows(self.plan.folds)
         held_out, path = model.result_.fit.held_out, model.result_.path
         prior, reader = plan.prior, plan.backend.reader
-        metric = model.metric if metric == "auto" else metric
+        metric = metric_name_for(model, metric)
         baselines = fitted_copies(model, plan, ("plain", "reweighted"))
         models = baselines | {"NuRD": model}
         scores = {method: each.result_.fit.held_out.scores for method, each in baselines.items()}
