@@ -104,3 +104,31 @@ def test_an_intercept_is_shrunk_by_the_spread_of_the_sites():
     wide, narrow = (with_offset(nothing, zeros, label, halves, each).intercept[0] for each in (1e6, 0.01))
     assert wide == pytest.approx(logit(0.75), abs=1e-3)
     assert narrow == pytest.approx(10 / (10 + 100), abs=1e-3)  # One Newton step is nearly exact here.
+
+
+@pytest.mark.parametrize("is_numeric", [False, True], ids=["classes", "values"])
+def test_a_score_that_is_a_function_of_the_bin_reveals_it(is_numeric):
+    """As with `keep_nuisance`. Training rounds the score to single precision, and one of its cells has few rows."""
+
+    def drawn(n_rows, chances, rng):
+        y = rng.integers(2, size=n_rows)
+        z = (rng.random((n_rows, 1)) > np.cumsum(chances, axis=1)[y]).sum(axis=1)
+        parts = np.column_stack([1.5 * y + rng.normal(size=n_rows), np.take([-0.7, 0.1, 0.9], z)])
+        return parts, y + is_numeric * rng.normal(0, 0.1, n_rows), z
+
+    rng, ones = np.random.default_rng(7), np.ones(4000)
+    parts, y, z = drawn(4000, [[0.7, 0.29, 0.01], [0.1, 0.3, 0.6]], rng)
+    parts, label = parts.astype(np.float32), read_label(y, "regression" if is_numeric else "classification")
+    bins = Bins(z, ("a", "b", "c"), "levels")
+    mixture = MixtureRows(parts, ROBUST.scores(parts), label, bins, ones, ones).mixture
+
+    parts, y, z = drawn(3000, [[0.1, 0.6, 0.3], [0.5, 0.4, 0.1]], rng)
+    found = shares_of(mixture, parts)
+    assert found.fits and found.has_shifted
+    np.testing.assert_allclose(found.table.sum(axis=0), np.bincount(z) / len(z), atol=0.01)
+    in_upper_half = found.table[len(found.table) // 2 :].sum(axis=0)
+    np.testing.assert_allclose(in_upper_half, np.bincount(z, y > 0.5) / len(z), atol=0.06)
+    if not is_numeric:
+        # Within a bin, the column says nothing of the label, so the likelihood ratio is that of s alone.
+        likelihoods = mixture.gaussians.likelihoods.scores(parts).reshape(-1, 2, 3)[np.arange(len(z)), :, z]
+        assert np.abs(np.diff(likelihoods) - ROBUST.scores(parts)).mean() < 0.15

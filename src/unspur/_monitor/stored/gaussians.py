@@ -11,6 +11,9 @@ from .cells import cell_sums, pooled_covariance
 
 _MAX_DRAWS, _MAX_DRAWS_A_CELL = 24_000, 400
 _RIDGE = 1e-3  # on the correlation matrix, since the scores can be collinear
+_EXACT = (
+    1e-6  # Below this ratio of its variances within and between cells, a score is a function of the cell.
+)
 MIN_PSEUDO_ROWS, _MAX_PSEUDO_ROWS = 3, 300
 
 
@@ -27,10 +30,20 @@ class GaussianCells:
         return self.width < self.means.shape[1]
 
     @cached_property
+    def is_exact(self) -> np.ndarray:
+        """Whether each score is constant within the cells but not between them, as a function of a known site is."""
+        return (np.diag(self.covariance) < _EXACT * self.means.var(axis=0))[: self.width]
+
+    @cached_property
     def whitening(self) -> np.ndarray:
-        """The matrix that gives the scores unit covariance."""
+        """The matrix that gives the scores unit covariance.
+
+        An exact score is scaled by its spread between the cells, and then has only the ridge's variance. So it reveals
+        the bin, and its rounding errors count for nothing.
+        """
         covariance = self.covariance[: self.width, : self.width]
-        scales = np.sqrt(np.diag(covariance)).clip(1e-12)
+        variances = np.where(self.is_exact, self.means[:, : self.width].var(axis=0), np.diag(covariance))
+        scales = np.sqrt(variances).clip(1e-12)
         spectrum, basis = np.linalg.eigh(covariance / np.outer(scales, scales))
         return basis / np.sqrt(spectrum.clip(0) + _RIDGE) / scales[:, None]
 
@@ -74,14 +87,14 @@ def fit_gaussians(
     centre = np.average(values, 0, weights)
     sums = cell_sums(values - centre, cells, weights, sizes.size)
     design = np.hstack([np.repeat(np.eye(n_strata), n_bins, axis=0), np.tile(np.eye(n_bins), (n_strata, 1))])
-    ridge = 0.1 * np.eye(n_strata + n_bins)  # The two sets of effects are collinear.
+    # The two sets of effects are collinear. The ridge is tiny, so that a function of the bin is fitted exactly.
+    ridge = 1e-6 * np.eye(n_strata + n_bins)
     additive = design @ np.linalg.solve(design.T @ (counts * design) + ridge, design.T @ sums)
     about_additive = pooled_covariance(values - centre - additive[cells], cells, weights)
-    errors = (sums / counts.clip(1e-12) - additive)[:, :width] @ GaussianCells(
-        additive, about_additive, width
-    ).whitening
+    rough = GaussianCells(additive, about_additive, width)
+    errors = (sums / counts.clip(1e-12) - additive)[:, :width] @ rough.whitening
     freedom = int(np.count_nonzero(sizes)) - n_strata - n_bins + 1
-    pseudo_rows = empirical_bayes_rows(errors, sizes.ravel(), width, freedom)
+    pseudo_rows = empirical_bayes_rows(errors, sizes.ravel(), width - rough.is_exact.sum(), freedom)
     means = centre + shrunk(sums, counts, additive, pseudo_rows)
     covariance = pooled_covariance(values - means[cells], cells, weights)
     if width < values.shape[1] and covariance[-1, -1] > 1e-12 * values[:, -1].var():

@@ -128,6 +128,8 @@ def fit_mixture(known: MixtureRows) -> Mixture:
 
     distances, folds = gaussians.distances(scores), None if known.folds is None else known.folds[rows]
     cuts, far = _thresholds(scores[:, : label.task.n_outputs + 1], distances, cells, folds)
+    # A cut of an exact score lies on one bin's value, where rounding would decide the side of all its rows.
+    cuts[gaussians.is_exact[: len(cuts)]] = np.inf
     observed = _raw_moments(scores, distances, cuts, far)
     drawn = drawn[:, : gaussians.width]
     simulated = _raw_moments(drawn, gaussians.distances(drawn), cuts, far)
@@ -208,8 +210,9 @@ def _thresholds(
 def _projection(means: np.ndarray, within: np.ndarray) -> np.ndarray:
     """Whiten the moments, and order the directions by how much the cells differ in them."""
     spectrum, basis = np.linalg.eigh(within)
-    kept = spectrum > 1e-9
-    white = basis[:, kept] / np.sqrt(spectrum[kept] + _RIDGE * spectrum.max())
+    # A direction may vary only between the cells, if the scores reveal the bin. The ridge then sets its scale.
+    kept = spectrum + (means @ basis).var(axis=0) > 1e-9
+    white = basis[:, kept] / np.sqrt(spectrum[kept] + _RIDGE * max(spectrum.max(), 1e-9))
     between = (means - means.mean(axis=0)) @ white
     return white @ np.linalg.eigh(between.T @ between)[1][:, ::-1][:, :_MAX_MOMENTS]
 
