@@ -87,6 +87,10 @@ OUTPUTS = {
     "adapted-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(scored(6)),
     # With method, base_score, max_price and pos_label among its settings.
     "settings-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(scored(6)),
+    # With keep_nuisance. The last site is new, and gets the fallback's prediction.
+    "known-site-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(
+        visits(6).assign(site=[1, 2, 3, 1, 2, 9])
+    ),
     # From version 0.1, with patients, a site of one row and a folder in it. Each of those starts with Zz.
     "patients-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
 }

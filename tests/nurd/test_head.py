@@ -63,8 +63,8 @@ def test_a_rows_held_out_score_does_not_depend_on_its_own_label(clinic, monkeypa
     fit = NuRDClassifier(LogisticRegression(), nuisance="site", strength=3, random_state=0).fit
     before = fit(frame, y).result_.fit.held_out.scores
 
-    def with_one_label_flipped(plan, fitted):
-        rows = head_rows(plan, fitted)
+    def with_one_label_flipped(*given):
+        rows = head_rows(*given)
         rows.label.values[7] ^= 1
         return rows
 

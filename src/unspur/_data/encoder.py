@@ -1,6 +1,6 @@
 """One fitted encoding of a table, with a view for linear models and a view for trees."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Literal, TypeAlias
 
@@ -75,16 +75,18 @@ class FeatureEncoder:
     durations: tuple[int, ...] = ()  # The number columns that count seconds.
 
     @classmethod
-    def fit(cls, table: Table) -> "FeatureEncoder":
+    def fit(cls, table: Table, categorical: Collection[int] = ()) -> "FeatureEncoder":
+        """The columns of a dense table at the positions `categorical` are categories, whatever they hold."""
         if sparse.issparse(table):
             return cls._fit_sparse(sparse.csr_matrix(table, dtype=float))
         kinds: list[Encoding] = ["number"] * count_columns(table)
         parts, durations = [], []
-        if not is_numeric(table):
+        if categorical or not is_numeric(table):
             # An array of strings can only store numbers as digits, so there digits are numbers and not codes.
             all_strings = isinstance(table, np.ndarray) and table.dtype.kind in "SUT"
             for position in range(len(kinds)):
-                kind = column_kind(column := column_at(table, position))
+                column = column_at(table, position)
+                kind = "category" if position in categorical else column_kind(column)
                 if kind == "duration":
                     durations.append(position)
                 elif kind not in NUMERIC_KINDS and not (kind == "digits" and all_strings):

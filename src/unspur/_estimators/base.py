@@ -408,6 +408,12 @@ def scores_of(model: BaseNuRD, X: Features) -> np.ndarray:
     features, fit = features_for(model, X), model.result_.fit
     if fit.base_score:
         check_base_scores(fit.base_score, fit.predictor, features)
+    if fit.fallback and not fit.fallback.nuisance.is_known(features).all():
+        warn(
+            f"In some rows, {fit.held_out.nuisance_name} is missing, or has a value that training saw seldom or "
+            f"never. Those rows get the prediction of the ordinary {pipeline.fallback_method(fit.method)} model, "
+            "which does not use it."
+        )
     return model.result_.scores(features, model._backend())
 
 

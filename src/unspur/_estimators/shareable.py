@@ -21,7 +21,8 @@ _JOINT = " / "  # between the levels in the name of a bin of several columns
 
 def shareable_fit(fit: Fit) -> Fit:
     """The fit as a model file holds it."""
-    return without_row_order(_without_names(fit))
+    fallback = fit.fallback and replace(fit.fallback, typical=None)
+    return without_row_order(_without_names(replace(fit, fallback=fallback)))
 
 
 def _without_names(fit: Fit) -> Fit:

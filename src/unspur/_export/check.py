@@ -1,6 +1,7 @@
 """Checks an exported file against the model, on synthetic rows that cover the edge cases."""
 
 import copy
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +13,9 @@ import pandas as pd
 
 from .._data.images import full_scale
 from .._data.numbers import SparseScaler, Standardiser
-from .._errors import UnspurError
+from .._errors import UnspurError, UnspurWarning
 from .._estimators.base import BaseNuRD, with_result
+from .._nuisance.known import KnownNuisance
 from .networks import ArrayInput
 from .tables import MATRIX, Input, TableInputs
 
@@ -40,7 +42,10 @@ class TrialRows:
 
 
 def trial_table(
-    table: TableInputs, thresholds: Mapping[int, set[float]], layout: "InputLayout | None" = None
+    table: TableInputs,
+    thresholds: Mapping[int, set[float]],
+    layout: "InputLayout | None",
+    nuisance: KnownNuisance | None,
 ) -> TrialRows:
     rng, width = np.random.default_rng(0), table.columns.count
     n_rows = int(np.clip(_MAX_VALUES // width, _MIN_ROWS, _MAX_ROWS))
@@ -50,6 +55,10 @@ def trial_table(
         matrix[:] = _gaussian_rows(layout, n_rows, rng)
     else:
         matrix[:, table.number_positions] = _numbers(table.encoder.scaler, thresholds, n_rows, rng)
+    for position, categories in nuisance.categories if nuisance else ():
+        # Random numbers would never be a level of the nuisance, and so would try only the fallback.
+        rows = np.flatnonzero(rng.random(n_rows) < 0.75)
+        matrix[rows, position] = rng.choice(pd.to_numeric(categories.levels, errors="coerce"), len(rows))
     if not table.inputs:
         return TrialRows({MATRIX: matrix}, matrix)
 
@@ -133,7 +142,8 @@ def check(path: Path, model: Any, trial_rows: TrialRows, tolerance: float) -> No
     if result is not None and result.fit.base_score:
         model = with_result(model, replace(result, fit=replace(result.fit, base_score=())))
     has_classes = hasattr(model, "classes_")
-    expected = model.predict_proba(trial_rows.X) if has_classes else model.predict(trial_rows.X)
+    with warnings.catch_warnings(action="ignore", category=UnspurWarning):  # of new sites, for example
+        expected = model.predict_proba(trial_rows.X) if has_classes else model.predict(trial_rows.X)
 
     outputs = _run(path, trial_rows.feed)
     if len(outputs[0]) != len(expected) + 1:

@@ -16,11 +16,12 @@ from .._estimators.nurd import AroundLearner
 from .._estimators.training_files import TrainingFiles
 from .._learners.linear import LinearModel
 from .._monitor.stored.head import MixtureHead
+from .._nurd.predictor import Predictor
 from .check import TrialRows, class_labels, trial_arrays, trial_table
 from .graph import Graph, integers
 from .learners import add_learners
 from .networks import ArrayInput, add_networks
-from .tables import OUTPUTS, Features, TableInputs
+from .tables import OUTPUTS, Columns, Features, TableInputs
 
 # The error allowed in a log-probability, or relative to the spread of predicted values. Networks use float32.
 _TOLERANCE, _NETWORK_TOLERANCE = 1e-5, 1e-3
@@ -46,7 +47,8 @@ def convert(model: Any) -> Conversion:
         (columns, predictor), tolerance = networks_of(model), _NETWORK_TOLERANCE
 
     ignored: tuple[str, ...] = ()
-    head = predictor.head
+    head, fallback = predictor.head, model.result_.fit.fallback if isinstance(model, BaseNuRD) else None
+    known = fallback.nuisance if fallback else None
     if isinstance(head, MixtureHead):
         # An adapted head has two linear maps. Stack them, so that they are exported as an ordinary head.
         both = head.linear, head.likelihoods
@@ -59,19 +61,17 @@ def convert(model: Any) -> Conversion:
         graph, trial_rows = Graph([array.name]), trial_arrays(array)
         scores = add_networks(graph, array.add_to(graph), predictor)
     else:
-        table = TableInputs.of(columns, predictor.encoder, reading)
+        table = TableInputs.of(columns, predictor.encoder, reading, known.codes if known else ())
         graph, ignored = Graph(column.name for column in table.inputs), table.ignored
-        features = Features(graph, table)
-        if isinstance(model, AroundLearner):
-            scores, thresholds = add_learners(graph, features, predictor)
-            trial_rows = trial_table(table, thresholds)
-        else:
-            values = features.numbers if predictor.encoder is None else features.linear
-            scores = add_networks(graph, graph.cast(values, np.float32), predictor)
-            trial_rows = trial_table(table, {}, predictor.layout)
+        inputs = Columns(graph, table)
+        scores, thresholds = _add_predictor(graph, inputs, predictor)
+        trial_rows = trial_table(table, thresholds, getattr(predictor, "layout", None), known)
 
     if isinstance(head, MixtureHead):
         scores = _add_mixture(graph, scores, head)
+    if fallback:
+        is_known = Features(graph, inputs, fallback.nuisance.encoder, fallback.nuisance.positions).is_known
+        scores = graph("Where", is_known, scores, _add_predictor(graph, inputs, fallback.predictor)[0])
     if predictor.floor > -np.inf:
         scores = graph("Where", graph("Less", scores, predictor.floor), predictor.floor, scores)
     metadata = {"inputs": json.dumps(graph.descriptions), "ignored_columns": json.dumps(ignored)}
@@ -82,6 +82,15 @@ def convert(model: Any) -> Conversion:
         values = graph("Squeeze", scores, integers(1))
         graph.output(OUTPUTS[0], values, np.float64, [], "The expected label.")
     return Conversion(graph.serialised(metadata), trial_rows, tolerance, ignored)
+
+
+def _add_predictor(graph: Graph, columns: Columns, predictor: Any) -> tuple[str, dict[int, set[float]]]:
+    """The scores of a table's rows, and the thresholds of any trees."""
+    features = Features(graph, columns, predictor.encoder, range(columns.count))
+    if isinstance(predictor, Predictor):
+        return add_learners(graph, features, predictor)
+    values = features.numbers if predictor.encoder is None else features.linear
+    return add_networks(graph, graph.cast(values, np.float32), predictor), {}
 
 
 def _add_mixture(graph: Graph, stacked: str, head: MixtureHead) -> str:

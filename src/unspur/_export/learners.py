@@ -8,7 +8,7 @@ multiplies each model's output.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,8 @@ from .._errors import UnspurError
 from .._learners.cross_fit import ConstantModel, MeanModel
 from .._learners.linear import LinearModel
 from .._learners.trees import TreeModel
-from .._nurd.predictor import Predictor
+from .._nurd.offsets import ScoreOfNuisance
+from .._nurd.predictor import Blend, Predictor
 from .._nurd.repair import LEAST_PROBABILITY, ColumnScores
 from .graph import ML, Graph
 from .tables import Features
@@ -124,13 +125,24 @@ def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tupl
 
     Also return the thresholds at which the trees split each numeric column.
     """
-    assert predictor.encoder is not None and isinstance(predictor.head, LinearModel)
-    encoder, intercept = predictor.encoder, predictor.head.intercept.copy()
+    assert isinstance(predictor.head, LinearModel)
+    thresholds: defaultdict[int, set[float]] = defaultdict(set)
+    return _add_blends(graph, features, predictor.blends, predictor.head, thresholds), dict(thresholds)
+
+
+def _add_blends(
+    graph: Graph,
+    features: Features,
+    blends: Sequence[Blend],
+    head: LinearModel,
+    thresholds: defaultdict[int, set[float]],
+) -> str:
+    assert features.encoder is not None
+    encoder, intercept = features.encoder, head.intercept.copy()
     coef = np.zeros((len(encoder.linear_sources), len(intercept)))
     terms: list[str] = []
-    thresholds: defaultdict[int, set[float]] = defaultdict(set)
     start = 0
-    for blend in predictor.blends:
+    for blend in blends:
         for model, share in _members(blend.models, blend.shares):
             if isinstance(model, TreeModel):
                 ensemble = Ensemble(model, is_dense=not isinstance(encoder.scaler, SparseScaler))
@@ -139,24 +151,28 @@ def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tupl
                 offset = ensemble.offset @ to_scores
             elif isinstance(model, ColumnScores):
                 offset = model.scaling.intercept
+            elif isinstance(model, ScoreOfNuisance):
+                offset = np.zeros(model.width)
             else:
                 offset = model.intercept if isinstance(model, LinearModel) else model.values
-            head = share * predictor.head.coef[start : start + len(offset)]
-            intercept += offset @ head
+            to_output = share * head.coef[start : start + len(offset)]
+            intercept += offset @ to_output
             if isinstance(model, LinearModel):
-                coef += model.coef @ head
+                coef += model.coef @ to_output
             elif isinstance(model, ColumnScores):
-                terms.append(
-                    graph("MatMul", _add_columns(graph, features.trees, model), model.scaling.coef @ head)
-                )
+                columns = _add_columns(graph, features.trees, model)
+                terms.append(graph("MatMul", columns, model.scaling.coef @ to_output))
+            elif isinstance(model, ScoreOfNuisance):
+                inner, own = LinearModel(to_output, 0 * intercept), features.of_nuisance(model.nuisance)
+                terms.append(_add_blends(graph, own, [model.blend], inner, defaultdict(set)))
             elif isinstance(model, TreeModel):
-                terms.append(graph("MatMul", ensemble.add_to(graph, features.trees), to_scores @ head))
+                terms.append(graph("MatMul", ensemble.add_to(graph, features.trees), to_scores @ to_output))
                 for feature, values in ensemble.thresholds.items():
                     thresholds[feature] |= values
         start += len(offset)
     if coef.any() or not terms:
         terms += features.linear_times(coef)
-    return graph("Add", graph("Sum", *terms), intercept), dict(thresholds)
+    return graph("Add", graph("Sum", *terms), intercept)
 
 
 def _add_columns(graph: Graph, features: str, model: ColumnScores) -> str:
@@ -175,7 +191,7 @@ def _members(models: tuple[Any, ...], shares: tuple[float, ...]) -> Iterator[tup
     for model, share in zip(models, shares, strict=True):
         if isinstance(model, MeanModel):
             yield from _members(model.models, (share / len(model.models),) * len(model.models))
-        elif isinstance(model, LinearModel | TreeModel | ConstantModel | ColumnScores):
+        elif isinstance(model, LinearModel | TreeModel | ConstantModel | ColumnScores | ScoreOfNuisance):
             yield model, share
         else:
             raise UnspurError(

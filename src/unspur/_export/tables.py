@@ -1,11 +1,12 @@
 """Converts a table's preprocessing to ONNX: an input for each column, and the matrices of `FeatureEncoder`."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from .._data.categories import MISSING_LEVEL, TRUTH_VALUES, CategoryColumn
 from .._data.encoder import FeatureEncoder
@@ -13,6 +14,7 @@ from .._data.numbers import FENCE, LARGEST, SparseScaler, Standardiser
 from .._data.schema import NUMBERS, Schema
 from .._errors import UnspurError, listing, warn
 from .._estimators.training_files import MISSING_TO_PANDAS, TrainingFiles, blank_level
+from .._nuisance.known import KnownNuisance, known_codes
 from .._tables.values.words import BOOLEAN_WORDS, MISSING_AMONG_WORDS
 from .graph import ML, Graph, integers
 
@@ -56,9 +58,15 @@ class TableInputs:
     ignored: tuple[str, ...]
 
     @classmethod
-    def of(cls, columns: Schema, encoder: FeatureEncoder | None, reading: TrainingFiles) -> "TableInputs":
-        """`reading` says how the command line read the training files, if it did."""
-        kinds, labels = _kinds(columns), columns.labels
+    def of(
+        cls, columns: Schema, encoder: FeatureEncoder | None, reading: TrainingFiles, codes: Collection[int]
+    ) -> "TableInputs":
+        """`reading` says how the command line read the training files, if it did. `codes` are given as numbers."""
+        kinds = [
+            "number" if at in codes and kind == "category" else kind
+            for at, kind in enumerate(_kinds(columns))
+        ]
+        labels = columns.labels
         _check_kinds(dict(zip(labels, kinds, strict=True)))
         is_named = columns.by_name is not None
         if not is_named and set(kinds) <= {*NUMBERS, "constant"}:
@@ -145,27 +153,101 @@ def _cases(word: str) -> tuple[str, ...]:
     return word, word.title(), word.upper()
 
 
-class Features:
-    """Declares a table's inputs. Each feature matrix is added to the graph on first use, as float64."""
+class Columns:
+    """Declares a table's inputs, and reads them as numbers or as codes."""
 
     def __init__(self, graph: Graph, table: TableInputs) -> None:
-        self._graph, self._table = graph, table
-        self._numbers: list[str] = []
-        self._categories: list[tuple[str, int]] = []  # Each column's codes, and its number of levels.
+        self._graph, self._inputs, self.count = (
+            graph,
+            {each.position: each for each in table.inputs},
+            table.columns.count,
+        )
         for column in table.inputs:
-            self._add_input(column)
+            graph.input(column.name, object if column.takes_text else np.float64, [1], column.description)
         if not table.inputs:
-            width, positions = table.columns.count, table.number_positions
             if_missing = "NaN if missing" if table.encoder else "none may be missing"
-            matrix = graph.input(MATRIX, np.float64, [width], f"The columns in training order; {if_missing}.")
-            used = (
-                matrix if len(positions) == width else graph("Gather", matrix, integers(*positions), axis=1)
-            )
-            self._numbers.append(used)
+            graph.input(MATRIX, np.float64, [self.count], f"The columns in training order; {if_missing}.")
+
+    def numbers(self, positions: Sequence[int]) -> str:
+        graph = self._graph
+        if self._inputs:
+            return graph.hstack([self._number(self._inputs[position]) for position in positions])
+        is_whole = list(positions) == list(range(self.count))
+        return MATRIX if is_whole else graph("Gather", MATRIX, integers(*positions), axis=1)
+
+    def codes(self, position: int, categories: CategoryColumn) -> str:
+        """Each row's code. An unseen level gets the code after the last."""
+        graph, column, unseen = self._graph, self._inputs.get(position), categories.linear_width
+        if column and column.levels:
+            return self._look_up(column.name, replace(column, levels=categories).codes(), unseen)
+        # The nuisance's levels may be numbers. The first match is taken, and the last column always matches.
+        code_of = categories.code_of_level()
+        levels = pd.to_numeric(list(code_of), errors="coerce").astype(float)
+        matches = graph.cast(graph("Equal", self.numbers([position]), levels), np.int32)
+        padded = graph("Pad", matches, integers(0, 0, 0, 1), np.int32(1))
+        return graph("Gather", integers(*code_of.values(), unseen), graph("ArgMax", padded, axis=1))
+
+    def _number(self, column: Input) -> str:
+        if not column.boolean_words:
+            return column.name
+        truths = {text: int(truth) for text, truth in column.boolean_words.items()}
+        return self._graph("Gather", np.array([0, 1, np.nan]), self._look_up(column.name, truths, 2))
+
+    def _look_up(self, texts: str, codes: Mapping[str, int], otherwise: int) -> str:
+        # Bytes that were not valid in the training file cannot be in a graph, or be fed to one.
+        codes = {text: code for text, code in codes.items() if text == text.encode(errors="ignore").decode()}
+        return self._graph(
+            "LabelEncoder",
+            self._trimmed(texts),
+            domain=ML,
+            keys_strings=list(codes),
+            values_int64s=list(codes.values()),
+            default_int64=otherwise,
+        )
+
+    def _trimmed(self, texts: str) -> str:
+        """Strip spaces. ONNX has no such operator, but StringSplit with maxsplit=0 does it.
+
+        It returns nothing for a blank string, so an empty string is appended as a fallback.
+        """
+        graph = self._graph
+        pieces = graph("StringSplit", graph("Squeeze", texts, integers(1)), maxsplit=0, n_outputs=2)
+        blanks = graph("Expand", np.array([""], dtype=object), graph("Shape", texts))
+        return graph("Slice", graph.hstack([pieces, blanks]), integers(0), integers(1), integers(1))
+
+
+class Features:
+    """The matrices of an encoder that reads the columns at `positions`. Each is added on first use, as float64."""
+
+    def __init__(
+        self, graph: Graph, columns: Columns, encoder: FeatureEncoder | None, positions: Sequence[int]
+    ) -> None:
+        self._graph, self._columns, self.encoder = graph, columns, encoder
+        kinds = dict(zip(positions, encoder.kinds if encoder else ("number",) * len(positions), strict=True))
+        self._numbers = [position for position, kind in kinds.items() if kind == "number"]
+        parts = [part for part in (encoder.parts if encoder else ()) if isinstance(part, CategoryColumn)]
+        self._parts = list(zip((at for at, kind in kinds.items() if kind == "category"), parts, strict=True))
+
+    def of_nuisance(self, nuisance: KnownNuisance) -> "Features":
+        return Features(self._graph, self._columns, nuisance.encoder, nuisance.positions)
+
+    @cached_property
+    def is_known(self) -> str:
+        """As `KnownNuisance.is_known`, for the features of a nuisance."""
+        graph = self._graph
+        gaps = [graph.cast(self._missing, np.float64)] if self._numbers else []
+        for (codes, width), (_, part) in zip(self._categories, self._parts, strict=True):
+            gaps.append(graph("Gather", 1.0 - np.isin(np.arange(width + 1), known_codes(part)), codes))
+        return graph("Equal", graph("ReduceSum", graph.hstack(gaps), integers(1)), 0.0)
+
+    @cached_property
+    def _categories(self) -> list[tuple[str, int]]:
+        """Each column's codes, and its number of levels."""
+        return [(self._columns.codes(position, part), part.linear_width) for position, part in self._parts]
 
     @cached_property
     def numbers(self) -> str:
-        return self._graph.hstack(self._numbers)
+        return self._columns.numbers(self._numbers)
 
     @cached_property
     def trees(self) -> str:
@@ -203,8 +285,8 @@ class Features:
 
     @cached_property
     def _scaler(self) -> Standardiser:
-        assert self._table.encoder is not None
-        scaler = self._table.encoder.scaler
+        assert self.encoder is not None
+        scaler = self.encoder.scaler
         if not isinstance(scaler, SparseScaler):
             return scaler
         # Sparse columns are clipped and scaled, but not centred.
@@ -227,38 +309,3 @@ class Features:
             return []
         flags = self._graph("Gather", self._missing, integers(*self._scaler.flagged), axis=1)
         return [self._graph.cast(flags, np.float64)]
-
-    def _add_input(self, column: Input) -> None:
-        graph = self._graph
-        cells = graph.input(column.name, object if column.takes_text else np.float64, [1], column.description)
-        if column.levels is not None:
-            width = column.levels.linear_width
-            self._categories.append((self._look_up(cells, column.codes(), width), width))
-        elif column.boolean_words:
-            truths = {text: int(truth) for text, truth in column.boolean_words.items()}
-            codes = self._look_up(cells, truths, 2)
-            self._numbers.append(graph("Gather", np.array([0, 1, np.nan]), codes))
-        else:
-            self._numbers.append(cells)
-
-    def _look_up(self, texts: str, codes: Mapping[str, int], otherwise: int) -> str:
-        # Bytes that were not valid in the training file cannot be in a graph, or be fed to one.
-        codes = {text: code for text, code in codes.items() if text == text.encode(errors="ignore").decode()}
-        return self._graph(
-            "LabelEncoder",
-            self._trimmed(texts),
-            domain=ML,
-            keys_strings=list(codes),
-            values_int64s=list(codes.values()),
-            default_int64=otherwise,
-        )
-
-    def _trimmed(self, texts: str) -> str:
-        """Strip spaces. ONNX has no such operator, but StringSplit with maxsplit=0 does it.
-
-        It returns nothing for a blank string, so an empty string is appended as a fallback.
-        """
-        graph = self._graph
-        pieces = graph("StringSplit", graph("Squeeze", texts, integers(1)), maxsplit=0, n_outputs=2)
-        blanks = graph("Expand", np.array([""], dtype=object), graph("Shape", texts))
-        return graph("Slice", graph.hstack([pieces, blanks]), integers(0), integers(1), integers(1))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._learners.folds import Fold, covered_rows
 from .._learners.linear import LinearModel
@@ -36,7 +37,7 @@ class Plan:
     metric: str  # by which the strength is chosen
     max_price: float | None
     notices: tuple[str, ...] = ()  # what the user should be told about the rows and the weights
-    baselines: dict[str, Any] = field(default_factory=dict, init=False)  # each one's `Result`, once fitted
+    results: dict[str, Any] = field(default_factory=dict, init=False)  # of each method that has been fitted
 
     @property
     def is_long(self) -> bool:
@@ -63,6 +64,27 @@ class Plan:
     def nuisance_score(self) -> Any:
         """A cheap score of the nuisance, which the baselines share."""
         return self.backend.rough_nuisance_score(self)
+
+    @cached_property
+    def without_nuisance(self) -> "Plan | None":
+        """For the fallback of a model that keeps the nuisance: the same plan with a constant in its place.
+
+        The columns are not dropped, since a user's pipeline or frozen model may need them by name.
+        """
+        rows, known = self.rows, self.rows.known
+        if known is None:
+            return None
+        rows = replace(rows, features=known.replaced(rows.features, self.typical_nuisance), known=None)
+        if (encoded := self.backend.encode_again(self, rows)) is None:
+            return None
+        return replace(
+            self, rows=rows, encoded=encoded, strength=self.strength if self.method == "NuRD" else None
+        )
+
+    @cached_property
+    def typical_nuisance(self) -> pd.DataFrame:
+        assert self.rows.known is not None
+        return self.rows.known.typical(self.rows.features)
 
     @property
     def _held_out_bins(self) -> Bins:
@@ -118,6 +140,7 @@ class CrossFittedForNuRD(CrossFitted):
     weighting: Weighting
     bases: tuple[np.ndarray, ...]  # as in `head_solver.Problem`
     probes: np.ndarray  # as in `CrossFit`
+    working_scores: np.ndarray | None = None  # from `offsets.py`, if t is a function of the nuisance alone
     trained_head: tuple[LinearModel, float] | None = None  # with its strength, if training gave one
 
 
@@ -152,6 +175,10 @@ class Backend(ABC):
     def notices(self) -> list[str]:
         """What the user should be told about this backend's settings."""
         return []
+
+    def encode_again(self, plan: Plan, rows: Rows) -> Any:
+        """The plan's rows with a constant in place of a kept nuisance, or None if the models cannot take those."""
+        return self.encode(rows)
 
     def reweigh(self, plan: Plan) -> Randomization:
         """A backend may estimate the weights again by its own method, once the folds are known."""

@@ -19,7 +19,7 @@ from .._learners.linear import LinearModel
 from .._nuisance.directions import Directions
 from .._nuisance.weights import relative_class_weights, tiny_classes, with_shares
 from .._shift.dependence import less_cell_means, within_groups
-from .backend import CrossFittedForNuRD, Plan
+from .backend import Plan, Weighting
 from .head_solver import Problem, solve
 
 _STRENGTHS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -47,6 +47,7 @@ class HeadRows:
     effective_weights: np.ndarray  # 1 for an independent row, and less for a row in a group
     cells: np.ndarray
     groups: np.ndarray
+    working_scores: np.ndarray | None  # If given, the penalty measures these in place of s.
 
     @property
     def strengths(self) -> tuple[float, ...]:
@@ -60,11 +61,16 @@ class HeadRows:
         return replace(self, label=self.label.take(index), directions=self.directions.take(index), **arrays)
 
 
-def head_rows(plan: Plan, fitted: CrossFittedForNuRD) -> HeadRows:
-    weighting = fitted.weighting
+def head_rows(
+    plan: Plan,
+    scores: np.ndarray,
+    bases: tuple[np.ndarray, ...],
+    weighting: Weighting,
+    working: np.ndarray | None,
+) -> HeadRows:
     rows = HeadRows(
-        fitted.scores,
-        fitted.bases,
+        scores,
+        bases,
         plan.rows.label,
         weighting.directions,
         weighting.weights,
@@ -73,6 +79,7 @@ def head_rows(plan: Plan, fitted: CrossFittedForNuRD) -> HeadRows:
         plan.randomization.dependence.row_shares(len(plan.cells)),
         plan.cells,
         plan.rows.groups,
+        working,
     ).take(plan.covered)
     return rows if np.bincount(rows.groups).max() == 1 else _reweighted_for_groups(rows)
 
@@ -123,6 +130,10 @@ def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, Linea
     else:
         ridge = np.full(len(centre), _RIDGE_ROWS_FOR_MANY_CLASSES)
     covariance = conditional_covariance(scores, rows.directions, rows.weights)
+    if rows.working_scores is not None:
+        covariance[:, : task.n_outputs] = conditional_covariance(
+            rows.working_scores / scale, rows.directions, rows.weights
+        )
     problem = Problem(scores, target, shares, task, rows.bases, ridge / effective_size(shares), covariance)
     distilled = problem
     if rows.label.n_classes == 2 and len(rows.bases) == 1:

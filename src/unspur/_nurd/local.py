@@ -18,7 +18,8 @@ from .._types import Splits
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
 from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Score, is_built_in, is_flexible
 from .folds import choose_folds, has_few_rows, long_table_hold_out
-from .nuisance_scores import HeadInput, nuisance_scores
+from .nuisance_scores import HeadInput, nuisance_scores, padded_bases
+from .offsets import offset_inputs, working_scores
 from .predictor import Predictor, Views
 from .repair import OWN_ROWS, FrozenModel, ScoresAndVectors, check_fitted, score_of_columns, score_of_model
 from .rows import FeatureReader, Rows, Settings
@@ -81,7 +82,7 @@ class LocalBackend(Backend):
 
     def encode(self, rows: Rows) -> Encoded:
         if self.encoder is None and has_columns(rows.features):
-            views = Views(rows.features)
+            views = Views(rows.features, categorical=rows.known.codes if rows.known else ())
             # A user's own learner may read what our encoder takes for an ID, such as a molecule's formula.
             if is_built_in(self.estimator) and set(kinds := views.encoder.kinds) <= {"id", "constant"}:
                 names = getattr(rows.features, "columns", range(len(kinds)))
@@ -97,6 +98,11 @@ class LocalBackend(Backend):
         names = tuple(map(str, table.columns)) if isinstance(table, pd.DataFrame) else ()
         return Encoded(Views(table), frozen, names)
 
+    def encode_again(self, plan: Plan, rows: Rows) -> Encoded:
+        frozen = plan.encoded.frozen_encoder
+        table = rows.features if frozen is None else as_table(frozen.transform(rows.features))
+        return replace(plan.encoded, views=Views(table))
+
     def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
         fitter, label, weighting = self.cross_fitter(plan), plan.rows.label, Weighting.of(plan)
         reweights_only = plan.strength == 0 or weighting.directions.count == 0
@@ -105,18 +111,24 @@ class LocalBackend(Backend):
         label_score = repaired or fitter.label(label.values, weights, label.task)
         identity = np.eye(label.task.n_outputs)
         inputs: list[HeadInput] = [(label_score, identity)]
-        if not reweights_only:
+        # An encoder's output no longer has the nuisance's columns.
+        known, working = plan.rows.known if plan.encoded.frozen_encoder is None else None, None
+        if known and not reweights_only:
+            working = working_scores(plan, label_score.held_out, weighting)
+            inputs += offset_inputs(plan, known, plan.rows.features, working, weighting)
+        elif not reweights_only:
             association = plan.randomization.association
             inputs += nuisance_scores(fitter, label, association, weighting.directions, weights, label_score)
-        if weighting.with_gaps is not None and not repaired:
+        if weighting.with_gaps is not None and not repaired and not known:
             # Rows that lack the nuisance still inform a second score of the label. The head cancels its shortcut too.
             inputs.append((fitter.label(label.values, weighting.with_gaps, label.task), identity))
         scores = [score for score, _ in inputs]
         return CrossFittedForNuRD(
             **vars(_side_by_side(scores, self._described(fitter), plan.encoded)),
             weighting=weighting,
-            bases=_padded_bases(inputs),
+            bases=padded_bases([(score.held_out, basis) for score, basis in inputs]),
             probes=_probes(scores),
+            working_scores=working,
         )
 
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
@@ -228,14 +240,4 @@ def _side_by_side(scores: list[Score], learner: str, encoded: Encoded) -> CrossF
     )
     return CrossFitted(
         predictor=predictor, scores=columns, learner=learner, frozen_encoder=encoded.frozen_encoder
-    )
-
-
-def _padded_bases(inputs: list[HeadInput]) -> tuple[np.ndarray, ...]:
-    """Each score's map to the logits, padded with zeros for the other scores' columns."""
-    ends = np.cumsum([score.held_out.shape[1] for score, _ in inputs])
-    return tuple(
-        np.pad(basis, ((end - len(basis), ends[-1] - end), (0, 0)))
-        for (_, basis), end in zip(inputs, ends, strict=True)
-        if basis is not None
     )

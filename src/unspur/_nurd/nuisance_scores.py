@@ -57,6 +57,16 @@ def nuisance_scores(
     return [(score, basis) for score, basis in found if score.skill > LEAST_SKILL]
 
 
+def padded_bases(inputs: list[tuple[np.ndarray, np.ndarray | None]]) -> tuple[np.ndarray, ...]:
+    """Each score's map to the logits, padded with zeros for the other scores' columns."""
+    ends = np.cumsum([scores.shape[1] for scores, _ in inputs])
+    return tuple(
+        np.pad(basis, ((end - len(basis), ends[-1] - end), (0, 0)))
+        for (_, basis), end in zip(inputs, ends, strict=True)
+        if basis is not None
+    )
+
+
 def _dependence_of(
     score: Score, label: Label, directions: Directions, weights: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, float]:

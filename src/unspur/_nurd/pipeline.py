@@ -18,6 +18,7 @@ from .._data.table import has_columns
 from .._errors import UnspurError
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
+from .._learners.wrapped import cause_of
 from .._monitor.stored.cells import mixture_bins
 from .._monitor.stored.mixture import MixtureRows
 from .._monitor.stored.ranges import ranges_of
@@ -39,10 +40,11 @@ from .head import (
     nested_scores,
     target_rates,
 )
+from .offsets import with_final_offsets
 from .predictor import Predictor
 from .provenance import Provenance
 from .removed_signal import removed_signal_notices
-from .result import Fit, HeldOut, Result
+from .result import Fallback, Fit, HeldOut, Result
 from .rows import Rows, Settings
 from .strength import SelectionRows
 
@@ -91,14 +93,8 @@ def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
 
 def fit(plan: Plan) -> tuple[Result, list[str]]:
     """Fit the method that the estimator asks for, or the plain one if that exceeds `max_price`. Also gives notices."""
-    # The check that an inferred nuisance has not removed the signal looks at every strength.
-    result = fit_methods(plan, [plan.method], with_path=plan.rows.reference is not None)[plan.method]
-    notices = []
-    if plan.max_price is not None and not _affordable(
-        plan, {result.fit.strength: result.fit.held_out.scores}
-    ):
-        notices = [*result.notices, over_the_price(plan.method, plan.max_price)]
-        result = _baseline(plan, "plain")
+    result, notices = within_price(plan, plan.method)
+    result = _with_fallback(plan, result)
     return result, [*notices, *result_notices(result, plan), *removed_signal_notices(result)]
 
 
@@ -107,7 +103,23 @@ def fit_methods(plan: Plan, methods: Sequence[str], with_path: bool = False) -> 
 
     `with_path` also gives NuRD's result its held-out scores at the strengths that were not chosen.
     """
-    return {each: _fit_nurd(plan, with_path) if each == "NuRD" else _baseline(plan, each) for each in methods}
+    return {each: _with_fallback(plan, _fit_method(plan, each, with_path)) for each in methods}
+
+
+def within_price(plan: Plan, method: str) -> tuple[Result, list[str]]:
+    """The method's result, or the plain one's with a notice if it exceeds `max_price`."""
+    # The check that an inferred nuisance has not removed the signal looks at every strength.
+    result = _fit_method(plan, method, with_path=plan.rows.reference is not None)
+    if plan.max_price is None or _affordable(plan, {result.fit.strength: result.fit.held_out.scores}):
+        return result, []
+    return _fit_method(plan, "plain"), [*result.notices, over_the_price(method, plan.max_price)]
+
+
+def _fit_method(plan: Plan, method: str, with_path: bool = False) -> Result:
+    """The plan keeps the result, since `max_price`, a fallback and `compare` may all ask for the same one."""
+    if method not in plan.results:
+        plan.results[method] = _fit_nurd(plan, with_path) if method == "NuRD" else _baseline(plan, method)
+    return plan.results[method]
 
 
 def _fit_nurd(plan: Plan, with_path: bool) -> Result:
@@ -115,24 +127,61 @@ def _fit_nurd(plan: Plan, with_path: bool) -> Result:
     fitted = plan.backend.cross_fit(plan)
     if fitted.trained_head is not None:
         return _result(plan, "NuRD", fitted, *fitted.trained_head)
-    rows = head_rows(plan, fitted)
-    heads = head_path(rows, rows.strengths if plan.strength is None else (plan.strength,))
-    # `path` holds cross-fitted heads' scores. A comparison and `max_price` need every strength's, and a fit only one.
-    has_choice, path = len(heads) > 1, {}
-    if (with_path and len(rows.strengths) > 1) or (has_choice and plan.max_price is not None):
-        path = nested_scores(rows, tuple(sorted({*rows.strengths, *heads})))
-    strength, notices = _choose_strength(plan, rows, heads, path) if has_choice else (next(iter(heads)), [])
-    path = path or nested_scores(rows, (strength,))
+    rows = head_rows(plan, fitted.scores, fitted.bases, fitted.weighting, fitted.working_scores)
+    head, strength, path, notices = fit_head(plan, rows, with_path)
 
     def training_scores() -> np.ndarray:
         return fitted.predictor.parts(plan.backend.inputs(plan))[plan.covered, : rows.scores.shape[1]]
 
-    head = for_the_mean_of_folds(heads[strength], rows, fitted.probes, training_scores)
+    head = for_the_mean_of_folds(head, rows, fitted.probes, training_scores)
+    if fitted.working_scores is not None:
+        fitted = with_final_offsets(fitted, plan)
     result = _result(plan, "NuRD", fitted, head, strength)
     # The model's own head saw all of these rows, so the audit gets the scores of cross-fitted heads. The monitor
     # keeps those of the model's own head, which is the one that will score later rows.
-    held_out = replace(result.fit.held_out, scores=path[strength])
-    return replace(result, fit=replace(result.fit, held_out=held_out), path=path, notices=tuple(notices))
+    return replace(result.with_held_out(path[strength]), path=path, notices=tuple(notices))
+
+
+def fit_head(
+    plan: Plan, rows: HeadRows, with_path: bool
+) -> tuple[LinearModel, float, dict[float, np.ndarray], list[str]]:
+    """The head, its strength, the scores of cross-fitted heads at that strength or at all, and notices."""
+    heads = head_path(rows, rows.strengths if plan.strength is None else (plan.strength,))
+    has_choice, path = len(heads) > 1, {}
+    if (with_path and len(rows.strengths) > 1) or (has_choice and plan.max_price is not None):
+        path = nested_scores(rows, tuple(sorted({*rows.strengths, *heads})))
+    strength, notices = _choose_strength(plan, rows, heads, path) if has_choice else (next(iter(heads)), [])
+    return heads[strength], strength, path or nested_scores(rows, (strength,)), notices
+
+
+def fallback_method(method: str) -> str:
+    """Where the nuisance is known, weights can be enough. Where it is not, a robust model needs NuRD's head."""
+    return "plain" if method == "plain" else "NuRD"
+
+
+def _with_fallback(plan: Plan, result: Result) -> Result:
+    """If the nuisance is kept, add the ordinary model for the rows in which it is new or missing."""
+    if plan.rows.known is None:
+        return result
+    try:
+        if (without := plan.without_nuisance) is None:
+            return result
+        ordinary = within_price(without, fallback_method(result.fit.method))[0].fit
+    except ValueError as error:  # Some of scikit-learn's estimators refuse a constant column.
+        notice = (
+            f"The learner cannot be fitted with a constant in place of {plan.rows.nuisance.name} ({cause_of(error)}), "
+            "so no ordinary model stands in where that is new or missing. Fit one without keep_nuisance for such rows."
+        )
+        return replace(result, notices=(*result.notices, notice))
+    is_known = plan.rows.known.is_known(plan.rows.features)[plan.covered, None]
+
+    def merged(scores: np.ndarray) -> np.ndarray:
+        return np.where(is_known, scores, ordinary.held_out.scores)
+
+    fallback = Fallback(plan.rows.known, ordinary.predictor, plan.typical_nuisance)
+    result = result.with_held_out(merged(result.fit.held_out.scores))
+    path = {strength: merged(scores) for strength, scores in result.path.items()}
+    return replace(result, fit=replace(result.fit, fallback=fallback), path=path)
 
 
 def _choose_strength(
@@ -160,7 +209,7 @@ def _choose_strength(
 
 def _affordable(plan: Plan, path: Mapping[float, np.ndarray]) -> list[float]:
     """The strengths whose held-out scores lose no more than `max_price` today, against the plain model's."""
-    plain = _baseline(plan, "plain").fit.held_out
+    plain = _fit_method(plan, "plain").fit.held_out
     metric = choose_metric(plan.metric, plain.label)
 
     def today(scores: np.ndarray) -> float:
@@ -181,12 +230,10 @@ def over_the_price(method: str, max_price: float) -> str:
 
 
 def _baseline(plan: Plan, method: str) -> Result:
-    """The "plain" or the "reweighted" model. The plan keeps it, since both `max_price` and `compare` may ask."""
-    if method not in plan.baselines:
-        fitted, head = cross_fit_baseline(plan, method)
-        fitted = plan.backend.with_nuisance_score(plan, fitted)
-        plan.baselines[method] = _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), 0.0)
-    return plan.baselines[method]
+    """The "plain" or the "reweighted" model."""
+    fitted, head = cross_fit_baseline(plan, method)
+    fitted = plan.backend.with_nuisance_score(plan, fitted)
+    return _result(plan, method, fitted, head.widened(fitted.scores.shape[1]), 0.0)
 
 
 def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearModel]:

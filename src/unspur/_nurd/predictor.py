@@ -1,6 +1,6 @@
 """What the built-in learners and a user's own have learned: from a table to the final score."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,14 +21,17 @@ from .._records import record
 class Views:
     """A table in each encoding that a learner may read: "raw", "linear", "dense" or "trees". Each is made once."""
 
-    def __init__(self, table: Table, encoder: FeatureEncoder | None = None) -> None:
+    def __init__(
+        self, table: Table, encoder: FeatureEncoder | None = None, categorical: Collection[int] = ()
+    ) -> None:
+        self._categorical = categorical
         self._made: dict[str, Any] = {"raw": table}
         if encoder is not None:
             self.encoder = encoder
 
     @cached_property
     def encoder(self) -> FeatureEncoder:
-        return FeatureEncoder.fit(self._made["raw"])
+        return FeatureEncoder.fit(self._made["raw"], self._categorical)
 
     def __getitem__(self, view: str) -> Any:
         if view == "dense":
@@ -109,7 +112,7 @@ class Predictor:
 
     def _blocks(self, table: Table) -> Iterable[Table]:
         # A user's pipeline that reads words itself gets them whole, so that its errors and warnings cover all rows.
-        reads_words = not is_numeric(table) and any("raw" in blend.views for blend in self.blends)
+        reads_words = not is_numeric(table) and "raw" in self.blends[0].views
         return [table] if self.encoder is None or reads_words else row_blocks(table)
 
     def _parts(self, table: Table, blends: tuple[Blend, ...]) -> np.ndarray:

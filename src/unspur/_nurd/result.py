@@ -1,18 +1,21 @@
 """The last stage of a fit: all that a model keeps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._data.label import Label
 from .._data.schema import Schema
-from .._data.table import as_table
+from .._data.table import as_table, take_rows
 from .._errors import UnspurError
 from .._monitor.stored.head import Adaptation
 from .._monitor.stored.mixture import Mixture, MixtureRows
 from .._monitor.stored.ranges import FeatureRanges
 from .._nuisance.binnings import Binnings, BinningSearch, count_tried
+from .._nuisance.known import KnownNuisance
 from .._nuisance.sources.inferred import Reference
 from .._records import record
 from .._shift.bins import Bins
@@ -62,6 +65,19 @@ class HeldOut:
         return Prediction(name, values, prior, is_ours=task.has_classes)
 
 
+@record("fallback")
+class Fallback:
+    """For a model that keeps the nuisance: the ordinary model, which scores the rows where that is new or missing."""
+
+    nuisance: KnownNuisance
+    predictor: Any
+    # The constant that it saw in place of the nuisance. Our own models ignore those columns, so no file holds it.
+    typical: pd.DataFrame | None = None
+
+    def features(self, features: Any) -> Any:
+        return features if self.typical is None else self.nuisance.replaced(features, self.typical)
+
+
 @record("fit")
 class Fit:
     """The part of a result that a model file holds."""
@@ -83,6 +99,12 @@ class Fit:
     ranges: FeatureRanges | None = None  # The oldest files have neither these nor the mixture.
     adaptation: Adaptation | None = None
     base_score: tuple[str, ...] = ()
+    fallback: Fallback | None = None
+
+    def with_predictors(self, change: Callable[[Any], Any]) -> "Fit":
+        """With this change to the predictor, and to the fallback's."""
+        fallback = self.fallback and replace(self.fallback, predictor=change(self.fallback.predictor))
+        return replace(self, predictor=change(self.predictor), fallback=fallback)
 
 
 @dataclass(frozen=True)
@@ -99,13 +121,27 @@ class Result:
     path: dict[float, np.ndarray] = field(default_factory=dict)
     notices: tuple[str, ...] = ()  # what the user should be told about the choice of strength
 
+    def with_held_out(self, scores: np.ndarray) -> "Result":
+        return replace(self, fit=replace(self.fit, held_out=replace(self.fit.held_out, scores=scores)))
+
     def inputs(self, features: Any) -> Any:
         """The features after the frozen encoder, if there is one."""
         return features if self.frozen_encoder is None else as_table(self.frozen_encoder.transform(features))
 
     def scores(self, features: Any, backend: Backend) -> np.ndarray:
         """Logits under equal classes, or values."""
-        return backend.placed(self.fit.predictor).scores(self.inputs(features))
+
+        def scores_by(predictor: Any, rows: Any) -> np.ndarray:
+            return backend.placed(predictor).scores(self.inputs(rows))
+
+        predictor, fallback = self.fit.predictor, self.fit.fallback
+        if fallback is None or (is_known := fallback.nuisance.is_known(features)).all():
+            return scores_by(predictor, features)
+        scores = np.empty((len(is_known), self.label.task.n_outputs))
+        scores[~is_known] = scores_by(fallback.predictor, fallback.features(take_rows(features, ~is_known)))
+        if is_known.any():
+            scores[is_known] = scores_by(predictor, take_rows(features, is_known))
+        return scores
 
     @property
     def mixture(self) -> Mixture | None:

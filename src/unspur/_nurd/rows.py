@@ -21,6 +21,7 @@ from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
 from .._learners.folds import encode_groups, join_duplicates
 from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
+from .._nuisance.known import KnownNuisance
 from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
@@ -29,6 +30,10 @@ from .._shift.catalogue import choose_metric, metric_for_task
 from .._types import CategoricalChoice, ClassLabel, ClassPrior, ColumnNames, Splits
 
 NO_IDS: tuple[tuple[str, int], ...] = ()
+NEEDS_COLUMNS = (
+    "The model can use the nuisance at prediction only if it is in X. Add its column to X, and give that column's "
+    "name as the nuisance."
+)
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,7 @@ class Rows:
     ids: tuple[tuple[str, int], ...] = NO_IDS  # as in `Schema`
     with_ids: pd.DataFrame | None = None  # the features before any was left out, for the user's splitter
     person: Repeats | None = None  # a column of the nuisance that should have been the groups
+    known: KnownNuisance | None = None  # the nuisance among the features, if it is kept
 
     @property
     def n_in_all(self) -> int:
@@ -253,7 +259,23 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         ids=ids,
         with_ids=with_ids,
         person=person,
+        known=_kept_nuisance(features, nuisance, encoded, settings),
     )
+
+
+def _kept_nuisance(features: Any, given: Any, nuisance: Nuisance, settings: Settings) -> KnownNuisance | None:
+    if not settings.keep_nuisance or isinstance(settings.nuisance, Source):
+        return None
+    if settings.nuisance is None:
+        warn(f"keep_nuisance has no effect. {NEEDS_COLUMNS}")
+        return None
+    if isinstance(features, pd.DataFrame):
+        positions = features.columns.get_indexer(given.columns).tolist()
+    else:
+        remaining = np.setdiff1d(np.arange(features.shape[1] + len(settings.set_aside)), settings.set_aside)
+        positions = pd.Index(remaining).get_indexer(given.columns).tolist()
+    # A column that is also the groups is no feature, and a fine-tuned network reads only texts.
+    return None if -1 in positions else KnownNuisance.fit(features, positions, nuisance)
 
 
 def repeats_in_features(

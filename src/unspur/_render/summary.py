@@ -227,7 +227,18 @@ class TradeOff(TypedDict):
     trade_off: list[StrengthPoint]
 
 
+class KnownNuisanceGain(TypedDict):
+    """NuRD's scores when it is given the nuisance at prediction, and their gains over NuRD's without it."""
+
+    is_used: bool  # whether the compared models use it; if not, the scores are an estimate
+    today: float
+    bounded_worst_case: float
+    gain_today: Estimate
+    gain_bounded_worst_case: Estimate
+
+
 class Comparison(TradeOff):
+    known_nuisance: KnownNuisanceGain | None  # None unless the nuisance was recorded, beside a table
     models: list[ModelScores]  # "plain", "reweighted", perhaps "subsampled", and "NuRD"
     recommended: str  # "plain", "reweighted" or "NuRD"
     over_price: list[str]  # the models that `max_price` rules out

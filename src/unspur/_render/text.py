@@ -28,6 +28,7 @@ def as_text(summary: Summary, width: int = 100, *, brief: bool = False) -> str:
         list(_across(summary, width)),
         list(_scores(summary, width)),
         list(_trade_off(summary, width)),
+        wrap(wording.known_nuisance_finding(summary), width),
         wrap(wording.as_predicted_finding(summary), width),
     ]
     blocks.append(wrap(wording.threshold_finding(summary), width))

@@ -185,6 +185,25 @@ def trade_off(summary: Summary) -> dict[str, list[float]]:
     return lines | {leading_case(summary): [point["bounded_worst_case"] for point in points]}
 
 
+def known_nuisance_finding(summary: Summary) -> str:
+    if not (comparison := summary["comparison"]) or (known := comparison["known_nuisance"]) is None:
+        return ""
+    fmt, name = ScoreFormat.of(summary["metric"]), shortened(summary["data"]["nuisance"])
+    worst, today = (
+        "{} ({})".format(*fmt.gain(known[key])) for key in ("gain_bounded_worst_case", "gain_today")
+    )
+    change = f"NuRD's {leading_case(summary)} by {worst}, and today's score by {today}"
+    if known["is_used"]:
+        return (
+            f"These models use {name} at prediction, which changes {change}. A row where it is new or missing gets "
+            "the prediction of a model that does not use it."
+        )
+    return (
+        f"If {name} will be known at prediction, --keep-nuisance (keep_nuisance=True) corrects for it directly. That "
+        f"would change {change}."
+    )
+
+
 def as_predicted_finding(summary: Summary) -> str:
     result = summary["as_predicted"]
     if result is None:

@@ -139,6 +139,10 @@ class NetworkBackend(Backend):
             )
         return encoded
 
+    def encode_again(self, plan: Plan, rows: Rows) -> NetworkInput | None:
+        # The encoder leaves a constant column out, and only the built-in network takes any number of columns.
+        return NetworkInput.fit(rows.features) if self.network is None else None
+
     def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
         if self.randomization == "none":
             plan = replace(plan, randomization=replace(plan.randomization, weights=plan.rows.sample_weight))

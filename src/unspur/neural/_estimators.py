@@ -79,7 +79,7 @@ class BaseNeuralNuRD(BaseNuRD):
     def _to_save(self, result: Result) -> tuple[dict[str, Any], Fit]:
         settings = self.get_params(deep=False)
         del settings["checkpoint"]
-        return nested_to_saved(settings), replace(result.fit, predictor=result.fit.predictor.saved())
+        return nested_to_saved(settings), result.fit.with_predictors(NetworkPredictor.saved)
 
 
 class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
@@ -265,14 +265,17 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
 
 def restore_network(content: dict[str, Any], network: nn.Module | None) -> BaseNuRD:
     """Rebuild a saved model. If it was fitted with the user's own module, `network` has the same architecture."""
-    saved = content["fit"].predictor
-    if saved.backbone is None:
-        body = saved.body.resolve(network, NURD_NETWORKS.values())
-        predictor = NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
-    elif network is None:
-        predictor = NetworkPredictor.restored(saved, saved.backbone.untrained)
-    else:
-        raise UnspurError(f"network is given, but the file holds {saved.backbone.name} itself. Leave it out.")
+
+    def rebuilt(saved: Any) -> NetworkPredictor:
+        if saved.backbone is None:
+            body = saved.body.resolve(network, NURD_NETWORKS.values())
+            return NetworkPredictor.restored(saved, lambda: new_body(body, saved.layout.shape))
+        if network is not None:
+            raise UnspurError(
+                f"network is given, but the file holds {saved.backbone.name} itself. Leave it out."
+            )
+        return NetworkPredictor.restored(saved, saved.backbone.untrained)
+
     cls = NeuralNuRDClassifier if content["fit"].held_out.label.task.has_classes else NeuralNuRDRegressor
-    result = Result(replace(content["fit"], predictor=predictor))
+    result = Result(content["fit"].with_predictors(rebuilt))
     return restored(cls, content, result, **nested_from_saved(content["settings"], network))

@@ -22,7 +22,7 @@ from ..._nuisance.weights import gap_notices
 from ..._nurd import pipeline
 from ..._nurd.backend import Plan
 from ..._nurd.diagnostics import result_notices
-from ..._nurd.rows import Arguments
+from ..._nurd.rows import NEEDS_COLUMNS, Arguments
 from ..._process_state import keeps_warning_filters
 from ..._render.report import Report
 from ..._render.summary import Reliance
@@ -47,6 +47,7 @@ from ..explain import budget_of, measure_reliance
 from ..repeats import with_repeats
 from .assemble import ComparisonInputs, summarise_comparison
 from .examples import ModelPair
+from .known import with_and_without_nuisance
 
 
 @keeps_warning_filters
@@ -57,6 +58,7 @@ def compare(
     nuisance: ColumnNames | TableLike | Source | None = None,
     groups: ColumnNames | ArrayLike | None = None,
     across: str | ArrayLike | None = None,
+    keep_nuisance: bool = False,
     estimator: BaseEstimator | str | None = None,
     metric: str = "auto",
     pos_label: ClassLabel | None = None,
@@ -80,6 +82,9 @@ def compare(
     across : column name, or a value for each row, optional
         Sites, dates or years, which are no feature. Whole sites, or later periods, are held out in turn, and the
         mildest model within noise of the best there is recommended. That takes five to eight more fits.
+    keep_nuisance : bool
+        The nuisance, which must be columns of X, will be known at prediction. All the compared models then use it, as
+        in `NuRDClassifier`. Without this, the report estimates what it would gain.
     estimator, categorical_nuisance, cv, random_state, n_jobs
         As in `NuRDClassifier`. All four methods use this learner. `estimator` may also be a NuRD
         estimator, such as a neural one, which then brings its own settings. Those given here overrule
@@ -137,6 +142,10 @@ def compare(
             **names,
         )
     chosen = {"metric": None if metric == "auto" else metric, "pos_label": pos_label, "max_price": max_price}
+    if keep_nuisance:
+        if model.nuisance is None or isinstance(model.nuisance, Source):
+            raise UnspurError(f"keep_nuisance is set, but the nuisance names no column. {NEEDS_COLUMNS}")
+        model.set_params(keep_nuisance=True)
     model.set_params(method="NuRD", **{name: value for name, value in chosen.items() if value is not None})
     given, sites = with_sites(model, Arguments(X, y, **values), across)
     with fitted_to_compare(model, given) as fitted:
@@ -215,6 +224,11 @@ class FittedToCompare:
             None if sites is None else partial(score_across, model, self.given, sites, metric),
             partial(self._reliance, predictors) if full and has_columns(plan.rows.features) else None,
             pair if full else None,
+            [
+                held_out.prediction("NuRD", each, prior)
+                for each in with_and_without_nuisance(plan, model.result_)
+            ],
+            model.keep_nuisance,
         )
         source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
         features = take_rows(plan.rows.features, covered) if full or source is not None else None

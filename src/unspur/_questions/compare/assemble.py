@@ -4,7 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..._nurd.removed_signal import Removal
-from ..._render.summary import Across, Comparison, Gains, Reliance, StrengthPoint, Summary, TradeOff
+from ..._render.summary import (
+    Across,
+    Comparison,
+    Gains,
+    KnownNuisanceGain,
+    Reliance,
+    StrengthPoint,
+    Summary,
+    TradeOff,
+)
 from ..._shift import intervals
 from ..._shift.cell_scores import CellScores
 from ..._shift.decision import is_affordable
@@ -30,6 +39,9 @@ class ComparisonInputs:
     # Each of these compares the plain model with the one that is named.
     reliance: Callable[[str], Reliance] | None = None
     pair: Callable[[str], ModelPair] | None = None
+    # NuRD's predictions with the nuisance at prediction, and without it.
+    with_and_without: Sequence[Prediction] = ()
+    keeps_nuisance: bool = False
 
 
 def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
@@ -50,6 +62,7 @@ def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
         **_against_plain(audit, given, recommended),
         "models": list(audit.scores.values()),
         "recommended": recommended,
+        "known_nuisance": _known_nuisance(audit, given),
         "leakage": {name: audit.leakage(name) for name in ("plain", recommended, "NuRD")},
         "over_price": over_price,
         "as_predicted": audit.as_predicted,
@@ -83,6 +96,19 @@ def _removed_signal(audit: Audit, given: ComparisonInputs) -> Removal | None:
     plain, *path = ((each.values / each.prior).argmax(axis=1) for each in predictions)
     removal = Removal.of(cells.label, cells.weights, cells.bins, plain, path)
     return removal if removal.leaves_little else None
+
+
+def _known_nuisance(audit: Audit, given: ComparisonInputs) -> KnownNuisanceGain | None:
+    if not given.with_and_without:
+        return None
+    known, ordinary = (AuditedModel(audit.binnings, each, audit.metric) for each in given.with_and_without)
+    return {
+        "is_used": given.keeps_nuisance,
+        "today": known.today.today,
+        "bounded_worst_case": known.bounded.bounded_worst_case,
+        "gain_today": intervals.gain_today(known.today, ordinary.today),
+        "gain_bounded_worst_case": intervals.gain_in_bounded_worst_case(known.bounded, ordinary.bounded),
+    }
 
 
 def _against_plain(audit: Audit, given: ComparisonInputs, recommended: str) -> TradeOff:
