@@ -91,6 +91,8 @@ OUTPUTS = {
     "known-site-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(
         visits(6).assign(site=[1, 2, 3, 1, 2, 9])
     ),
+    # With a number as the nuisance, whose edges `monitor` and `adapt` use.
+    "sites-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
     # From version 0.1, with patients, a site of one row and a folder in it. Each of those starts with Zz.
     "patients-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
 }
@@ -153,6 +155,15 @@ def test_a_file_still_monitors_and_adapts():
     found = monitor(model, scored(200))
     assert found.verdict == "unfamiliar rows" or found.interval[0] <= found.estimate <= found.interval[1]
     assert model.adapt(scored(200)).predict(scored(3)).shape == (3,)
+
+
+def test_a_file_uses_the_batch_s_nuisance_or_says_why_it_cannot():
+    rows = visits(200).assign(dose=np.cos(np.arange(200)))
+    model = load(SAVED / "sites-classifier-v1.unspur")
+    assert monitor(model, rows).to_dict()["rows_with_nuisance"] == 200
+    old = load(SAVED / "settings-classifier-v1.unspur")
+    found, without = (monitor(old, X).to_dict() for X in (scored(200).assign(nuisance="a"), scored(200)))
+    assert found["estimate"] == without["estimate"] and "Fit it again" in found["notes"][-1]
 
 
 def test_a_released_file_is_monitored_with_a_reference_and_says_why_it_cannot_adapt():

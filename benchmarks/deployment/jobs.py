@@ -5,10 +5,11 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial, wraps
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import (
@@ -45,6 +46,14 @@ PREVALENCE_SCORES = {
     "balanced_accuracy": lambda y, model, X: balanced_accuracy_score(y, model.predict(X)),
     "average_precision": lambda y, model, X: average_precision_score(y, model.predict_proba(X)[:, 1]),
 }
+# For batches that have the nuisance. Each case has tasks, as pairs of a name and a learner.
+COLUMN_CASES = {
+    "the flip tasks": flip_tasks.ROWS,
+    "the stroke trial's countries": (("countries", "linear"),),
+    "the same, with a third missing": (("some countries", "linear"),),
+    "Gaussian classes, by a number": (("classes", "linear"),),
+    "Gaussian values, by a number": (("values", "linear"),),
+}
 TIMED = tuple(product(("default", "linear"), (10_000, 100_000)))
 _TRAINING_ROWS, _ROWS_A_SITE, _PREVALENCE_ROWS = 20_000, 200, 4000
 SHIFTED, CALM = "the association has shifted", "no shift found"
@@ -58,6 +67,8 @@ def jobs(scale: str) -> Iterator[Job]:
     # This needs no fit of ours, and a reference's luck decides all its batches together, so it takes every seed.
     for seed, (task, learner) in product(SEEDS[scale], flip_tasks.ROWS):
         yield Job.of(_reference, section="reference", task=task, method=learner, seed=seed)
+    for seed, (task, learner) in product(seeds, chain(*COLUMN_CASES.values())):
+        yield Job.of(_column, section="column", task=task, method=learner, seed=seed)
     for task, seed in product(NETWORK_TASKS, seeds):
         yield Job.of(_network, section="network", task=task, method="network", seed=seed)
     for task, learner, seed in product(PREVALENCE_TASKS, PREVALENCE_LEARNERS, seeds):
@@ -149,6 +160,77 @@ def _flip(task: str, method: str, seed: int):
         yield from _estimated(f"{at} reweighted", unspur.monitor(models["reweighted"], X[batch]), truth)
     batch = rng.choice(len(y), LARGE, p=_chances(rows, np.ones(len(y), bool), ASSOCIATIONS["today"]))
     yield "large alarm", unspur.monitor(nurd, X[batch]).verdict != CALM
+
+
+def _with_nuisance(X, z: np.ndarray):
+    if isinstance(X, pd.DataFrame):
+        return X.assign(site=z)
+    return sparse.hstack([X, z[:, None]], format="csr") if sparse.issparse(X) else np.column_stack([X, z])
+
+
+def _shifted_rows(task: str, seed: int, rng: np.random.Generator):
+    """The training rows, and a function that draws (X, y, z) at an association, from one half of the other rows."""
+    if task in GAUSSIANS:
+        make, ties, _ = GAUSSIANS[task]
+        at = dict(zip(ASSOCIATIONS, ties, strict=True))
+        return make(10_000, a=ties[0], random_state=rng), lambda when, size, half: make(
+            size, a=at[when], random_state=rng
+        )
+    if task in flip_tasks.TASKS:
+        rows = flip_tasks.draw(task, seed)
+        train, (X, y, z) = rows[:3], rows[3:6]
+
+        def chances(when: str, among: np.ndarray) -> np.ndarray:
+            return _chances(rows, among, ASSOCIATIONS[when])
+    else:
+        X, y, z, _ = data.stroke()
+        is_train = rng.random(len(y)) < 0.5
+        train, (X, y, z) = ((X[own], y[own], z[own]) for own in (is_train, ~is_train))
+        lift = pd.Series(y).groupby([y, z]).transform("size") / pd.Series(y).groupby(z).transform("size")
+        lift = lift.to_numpy() / np.bincount(y)[y]
+
+        def chances(when: str, among: np.ndarray) -> np.ndarray:
+            weights = among * lift ** -list(ASSOCIATIONS).index(when)
+            return weights / weights.sum()
+
+    is_first = rng.random(len(y)) < 0.5
+
+    def drawn(when: str, size: int, half: int):
+        at = rng.choice(len(y), size, p=chances(when, is_first == half))
+        return X.take(at) if isinstance(X, pd.DataFrame) else X[at], y[at], z[at]
+
+    return train, drawn
+
+
+@_averaged
+def _column(task: str, method: str, seed: int):
+    """The same batches without the nuisance's column and with it."""
+    rng = np.random.default_rng([seed, 4])
+    (X, y, z), drawn = _shifted_rows(task, seed, rng)
+    kind, score = (
+        (unspur.NuRDRegressor, r2_score)
+        if task == "values"
+        else (unspur.NuRDClassifier, balanced_accuracy_score)
+    )
+    model = kind(method, nuisance="site" if isinstance(X, pd.DataFrame) else X.shape[1], random_state=seed)
+    nurd, plain = (
+        clone(model).set_params(method=each).fit(_with_nuisance(X, z), y) for each in ("NuRD", "plain")
+    )
+    for when in ASSOCIATIONS:
+        later = drawn(when, 5000, 1)
+        for _ in range(BATCHES):
+            X_new, y_new, z_new = drawn(when, max(SIZES), 0)
+            if task == "some countries":
+                z_new = np.where(rng.random(len(z_new)) < 1 / 3, None, z_new)
+            for given, batch in (("without", X_new), ("with", _with_nuisance(X_new, z_new))):
+                for name, own in (("NuRD", nurd), ("plain", plain)):
+                    found, truth = unspur.monitor(own, batch), score(y_new, own.predict(X_new))
+                    if task == "values":  # The monitor's R² is against the variance of the training labels.
+                        truth = 1 - (1 - truth) * y_new.var() / y.var()
+                    yield from _estimated(f"{given} {name}", found, truth)
+                    yield f"{given} {when} alarm", found.verdict != CALM
+                    yield f"{given} used", found.to_dict()["rows_with_nuisance"] > 0
+                yield f"{given} {when} adapted", score(later[1], nurd.adapt(batch).predict(later[0]))
 
 
 def _frozen(task: str, method: str, seed: int):

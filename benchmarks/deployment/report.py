@@ -10,6 +10,7 @@ from ..common.results import Results, markdown, mean_and_error, number
 from .jobs import (
     ASSOCIATIONS,
     CALM_NUISANCES,
+    COLUMN_CASES,
     GAUSSIANS,
     LABELS,
     METHODS,
@@ -79,6 +80,36 @@ def _estimates(results: Results) -> dict[str, list[float]]:
     return rows
 
 
+def _column_table(results: Results) -> str:
+    figures = {
+        "error: plain": "plain error",
+        "covered: plain": "plain covered",
+        "error: NuRD": "NuRD error",
+        "covered: NuRD": "NuRD covered",
+        "false alarms": "today alarm",
+        "found: flipped": "flipped alarm",
+        "adapted: today": "today adapted",
+        "adapted: flipped": "flipped adapted",
+        "column used": "used",
+    }
+
+    def mean(figure: str, tasks: tuple[tuple[str, str], ...]) -> str:
+        seeds = [
+            results.seeds(figure, section="column", task=task, method=learner) for task, learner in tasks
+        ]
+        return _percent(
+            pd.Series(np.concatenate(seeds)).mean(), 1 if "error" in figure or "adapted" in figure else 0
+        )
+
+    return markdown(
+        ["task", "column", *figures],
+        (
+            [case, given, *(mean(f"{given} {figure}", tasks) for figure in figures.values())]
+            for (case, tasks), given in product(COLUMN_CASES.items(), ("without", "with"))
+        ),
+    )
+
+
 def tables(results: Results) -> dict[str, str]:
     def mean(figure: str, section: str = "flip") -> str:
         return mean_and_error(_of_rows(results, figure, section).mean(axis=0))
@@ -97,6 +128,7 @@ def tables(results: Results) -> dict[str, str]:
         "estimates": markdown(
             ["the score of", "error, points", "covered, %", "interval's width, points"], estimates
         ),
+        "column": _column_table(results),
         "tasks": markdown(
             [
                 "task",

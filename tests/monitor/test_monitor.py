@@ -16,6 +16,9 @@ from unspur.datasets import make_colored_digits, make_gaussian_classes, make_gau
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 CALM, SHIFTED, UNFAMILIAR = "no shift found", "the association has shifted", "unfamiliar rows"
 FEATURES = ["marker", "scanner", "noise"]
+with_and_without_the_site = pytest.mark.parametrize(
+    "columns", [FEATURES, [*FEATURES, "site"]], ids=["bare", "site"]
+)
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +54,9 @@ def test_a_metric_that_ranks_is_estimated_too(models, clinic):
     assert monitor(models["plain"], X, metric="roc_auc").estimate == pytest.approx(truth, abs=0.04)
 
 
-def test_many_rows_raise_no_alarm_over_a_trifle(model, clinic):
-    X = clinic(100_000, 0.88, seed=3)[0]
+@with_and_without_the_site
+def test_many_rows_raise_no_alarm_over_a_trifle(model, clinic, columns):
+    X = clinic(100_000, 0.88, seed=3)[0][columns]
     assert monitor(model, X.assign(marker=X.marker + 0.05)).verdict == CALM
 
 
@@ -113,9 +117,10 @@ def test_new_levels_and_words_are_named_and_new_dates_are_not(clinic):
     assert {each["name"] for each in features} == {"ward", "note"}
 
 
-def test_other_class_shares_are_told_from_a_shift(model, clinic):
-    found = monitor(model, clinic(3000, seed=8, positive=0.1)[0])
-    assert found.verdict == CALM and "own shares" in found.to_dict()["notes"][-1]
+@with_and_without_the_site
+def test_other_class_shares_are_told_from_a_shift(model, clinic, columns):
+    found = monitor(model, clinic(3000, seed=8, positive=0.1)[0][columns])
+    assert found.verdict == CALM and "own shares" in found.to_dict()["notes"][0]
 
 
 def test_batches_follow_the_calendar_and_one_bad_batch_is_not_averaged_away(model, clinic):
@@ -159,11 +164,14 @@ def test_any_model_is_monitored_with_a_reference(clinic, kind):
 
 
 @pytest.mark.parametrize("association", [0.9, 0.1])
-def test_adapting_takes_the_price_back_and_leaves_the_first_model(models, clinic, association, tmp_path):
+@with_and_without_the_site
+def test_adapting_takes_the_price_back_and_leaves_the_first_model(
+    models, clinic, association, columns, tmp_path
+):
     model, (X, y) = models["NuRD"], clinic(10_000, association, seed=10)
     before = model.predict_proba(X)
     with pytest.warns(UnspurWarning, match="on purpose"):
-        adapted = model.adapt(clinic(1000, association, seed=11)[0])
+        adapted = model.adapt(clinic(1000, association, seed=11)[0][columns])
     there = LogisticRegression().fit(X[FEATURES], y)
     assert accuracy(adapted, X, y) > max(accuracy(there, X[FEATURES], y) - 0.01, accuracy(model, X, y) + 0.08)
     np.testing.assert_array_equal(model.predict_proba(X), before)
@@ -192,7 +200,7 @@ def test_where_the_features_hardly_tell_the_nuisance_the_model_stays_near(clinic
 
     model, X = (
         NuRDClassifier("linear", nuisance="site", random_state=0).fit(*blurred(0.9, 0)),
-        blurred(0.1, 14)[0],
+        blurred(0.1, 14)[0][FEATURES],
     )
     with pytest.warns(UnspurWarning, match="say little"):
         assert np.mean(model.adapt(X[:300]).predict(X) == model.predict(X)) > 0.98
@@ -387,11 +395,13 @@ def test_another_models_own_threshold_counts(clinic, threshold):
 
 
 @pytest.mark.parametrize("pos_label", [0, 1])
-def test_the_estimate_follows_a_class_that_grows_fivefold(rare, clinic, pos_label):
+@with_and_without_the_site
+def test_the_estimate_follows_a_class_that_grows_fivefold(rare, clinic, pos_label, columns):
     X, y = clinic(6000, 0.8, seed=1, positive=0.15)
+    X = X[columns]
     found = monitor(rare, X, metric="accuracy")
     assert covers(found, accuracy(rare, X, y)) and found.interval[1] < found.to_dict()["today"] - 0.04
-    assert found.verdict == CALM and "own shares" in found.to_dict()["notes"][-1]
+    assert found.verdict == CALM and "own shares" in found.to_dict()["notes"][0]
     found = monitor(rare, X, metric="average_precision", pos_label=pos_label)
     truth = average_precision_score(y == pos_label, rare.predict_proba(X)[:, pos_label])
     assert found.estimate == pytest.approx(truth, abs=0.08) and f"label={pos_label}" in repr(found)

@@ -44,7 +44,7 @@ def adapt(
     files = Files(data, read_options, ImageOptions(image, image_root))
     with progress():
         blocks = stream_labelled(files, fitted, label)
-        adapted, description = adapted_to(fitted, ((X, y) for X, y, _ in blocks))
+        adapted, description = adapted_to(fitted, ((X, y, table) for X, y, _, table in blocks))
     adapted.save(output)
     show_paragraph(description)
     show(f"\nSaved {output}. To use it, and to see whether it still suits later rows:")

@@ -161,13 +161,14 @@ class BaseNuRD(BaseEstimator):
         Parameters
         ----------
         X_new : the features of 20 rows or more; a few hundred are enough for most
+            If they have the nuisance's columns, those are used. The new model does not need them to predict.
         y : array-like of shape (n_rows,), optional
             None or NaN where it is not known. A few labels, taken at random, also set the intercept for a new site.
         """
         from .._monitor.adapt import adapted_to  # imported late, since it imports this module
 
         warn_of_other_order(X=X_new, y=y)
-        adapted, account = adapted_to(self, [(X_new, y)])
+        adapted, account = adapted_to(self, [(X_new, y, X_new)])
         warn(account)
         return adapted
 

@@ -12,11 +12,9 @@ from .._data.categories import MISSING_MARKS, as_level
 from .._data.ids import is_identifier, pseudonyms
 from .._nuisance.columns import RARE
 from .._nurd.result import Fit
-from .._shift.bins import MISSING, Bins
+from .._shift.bins import JOINT, MISSING, Bins
 from .row_order import without_row_order
 from .training_files import TrainingFiles
-
-_JOINT = " / "  # between the levels in the name of a bin of several columns
 
 
 def shareable_fit(fit: Fit) -> Fit:
@@ -46,7 +44,7 @@ def _without_names(fit: Fit) -> Fit:
         lone = [level for level, count in _count_levels(bins).items() if count < 2 and level not in known]
         new = aliases | {level: f"(a single row, {at})" for at, level in enumerate(lone, 1)}
         names = (
-            new.get(name) or _JOINT.join(new.get(part, part) for part in name.split(_JOINT))
+            new.get(name) or JOINT.join(new.get(part, part) for part in name.split(JOINT))
             for name in bins.names
         )
         return replace(bins, names=tuple(names))
@@ -66,7 +64,7 @@ def _count_levels(bins: Bins) -> Counter[str]:
     for name, count in zip(
         bins.names, np.bincount(bins.codes, minlength=len(bins.names)).tolist(), strict=True
     ):
-        for level in dict.fromkeys(name.split(_JOINT)):
+        for level in dict.fromkeys(name.split(JOINT)):
             counts[level] += count
     return counts
 

@@ -17,6 +17,7 @@ from .._errors import UnspurError, listing, require, warn
 from .._estimators.base import BaseNuRD
 from .._io.dicom import is_dicom
 from .._io.images import read_image_batches
+from .._monitor.sites import nuisance_names
 from .._tables import Reading, TableFormat, find_column
 from .._tables.options import LABEL_TYPE
 from .._tables.reader import Arrays
@@ -136,8 +137,8 @@ def stream_files(
 
 def stream_labelled(
     files: Files, model: BaseNuRD, label: str | None, by: str | None = None, needs_label: bool = True
-) -> Iterator[tuple[pd.DataFrame | np.ndarray, pd.Series | None, pd.Series | None]]:
-    """Batches of features, labels and values of the column `by`.
+) -> Iterator[tuple[pd.DataFrame | np.ndarray, pd.Series | None, pd.Series | None, pd.DataFrame]]:
+    """Batches of features, labels and values of the column `by`, with a table that has the nuisance if the data does.
 
     A missing label column is an error only if `label` names it and `needs_label` is set. Otherwise the labels are None.
     """
@@ -153,12 +154,14 @@ def stream_labelled(
         names, batches = stream_files(files, model, keep=list(filter(None, [needed, by])))
         batches = (batch._replace(table=pa.table(batch.kept).to_pandas()) for batch in batches)
     else:
-        names, batches = stream_files(files, model, columns=list(filter(None, [name, by])))
+        names, batches = stream_files(
+            files, model, columns=list(filter(None, [name, by, *nuisance_names(model)]))
+        )
     if needed:
         find_column(needed, names, "label")
     by = by and find_column(by, names, "column of batches")
     return (
-        (X, _labels_in(table, name, model, bool(needed)), table[by] if by else None)
+        (X, _labels_in(table, name, model, bool(needed)), table[by] if by else None, table)
         for X, table, _ in batches
     )
 

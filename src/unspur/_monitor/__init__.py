@@ -8,6 +8,7 @@ Invariance: Test-Time Label-Shift Adaptation". Read the files in this order:
     batch.py        a batch's sufficient statistics, and its verdict
     monitor.py      scores new rows with a model, to get those statistics
     reference.py    makes that `Monitor` from a fitted model, or from labelled reference rows
+    sites.py        reads the nuisance that a batch may have, as bins
     labels.py       reads the labels that a batch may have
     score.py        the model's score at the estimated shares, with its interval
     periods.py      splits the rows into the batches of `by`

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -15,11 +16,12 @@ from .._learners.linear import LinearModel
 from .._nurd.result import Result
 from .._shift.catalogue import metric_for_task
 from .._types import ArrayLike, Features
-from .batch import Batch, Finding, combined, examine
+from .batch import UNKNOWN, Batch, Finding, Labelled, combined, examine
 from .labels import find_placeholders, read_later_labels
 from .monitor import Monitor, is_empty, rows_by_code
 from .reference import from_held_out
-from .shares import Moments, Shares
+from .shares import Moments, Sample, Shares
+from .sites import SiteReader
 from .stored.gaussians import GaussianCells
 from .stored.head import Adaptation, Head, MixtureHead, independent, log_conditional
 from .stored.mixture import Mixture
@@ -37,44 +39,59 @@ _CHECKED_BY = {
 
 
 def adapted_to(
-    model: Estimator, blocks: Iterable[tuple[Features, ArrayLike | None]]
+    model: Estimator, blocks: Iterable[tuple[Features, ArrayLike | None, Any]]
 ) -> tuple[Estimator, str]:
-    """The adapted model, and a description of what was done. Each block is some of the batch, as (X, y)."""
+    """The adapted model, and a description of what was done. The blocks are as in `monitor_blocks`, without `by`."""
     monitor = from_held_out(model)
     fit = monitor.fit
     trained = fit.adaptation or Adaptation(fit.predictor.head, fit.held_out.scores, fit.learner)
-    batch = combined(_read_block(monitor, X, y) for X, y in blocks if not is_empty(X))
+    sites = SiteReader(model, monitor.mixture)
+    batch = combined(
+        _read_block(monitor, X, y, sites.bins(table)) for X, y, table in blocks if not is_empty(X)
+    )
     batch = batch.without_labels(find_placeholders(batch.labels, fit.held_out.label))
-    finding = examine(batch, monitor.mixture, monitor.ranges, _labelled_moments(monitor, batch))
+    finding = examine(batch, monitor.mixture, monitor.ranges, _labelled_samples(monitor, batch))
+    notes = [] if finding.verdict == "unfamiliar rows" else sites.notes(finding)
     for head, description in _candidates(monitor, trained, finding):
         if not len(batch.labels) or _is_no_worse(monitor, head, batch):
-            return with_result(model, _with_head(monitor, trained, head, batch.n_rows)), description
+            adapted = with_result(model, _with_head(monitor, trained, head, batch.n_rows))
+            return adapted, " ".join([description, *notes])
     return with_result(model, model.result_), (
         f"The model was not changed, since adapting it would do worse on the {len(batch.labels):,} labelled rows. "
         "If those labels are right, monitor says how far its score has moved."
     )
 
 
-def _read_block(monitor: Monitor, X: Features, y: ArrayLike | None) -> Batch:
+def _read_block(monitor: Monitor, X: Features, y: ArrayLike | None, bins: np.ndarray | None) -> Batch:
     features = features_for(monitor.model, X)
+    codes = np.full(features.shape[0], UNKNOWN) if bins is None else bins
     # A long batch is sampled by position, so its rows are sorted by hash to make their order irrelevant.
-    batch = monitor.batch(take_rows(features, np.argsort(backend_of(monitor.model).reader.hashes(features))))
+    order = np.argsort(backend_of(monitor.model).reader.hashes(features) + codes.astype(np.uint64))
+    batch = monitor.batch(take_rows(features, order), None if bins is None else bins[order])
     if y is None:
         return batch
     rows, labels = read_later_labels(y, batch.n_rows, monitor.fit.held_out.label)
     if not len(rows):
         return batch
-    return replace(batch, labelled=((labels, monitor.parts(take_rows(features, rows))),))
+    return replace(batch, labelled=((labels, monitor.parts(take_rows(features, rows)), codes[rows]),))
 
 
-def _labelled_moments(monitor: Monitor, batch: Batch) -> list[Moments]:
+def _labelled_samples(monitor: Monitor, batch: Batch) -> Labelled:
     """Rows of a known stratum show its p(z | y) far better than unlabelled rows do."""
-    mixture, held_out, moments = monitor.mixture, monitor.fit.held_out, []
-    strata = mixture.strata_of(batch.labels, held_out.label, held_out.sample_weight)
-    for stratum, rows in rows_by_code(strata).items():
-        sums = [mixture.moments_of(block).sum(axis=0) for block in row_blocks(batch.outputs[rows])]
-        moments.append(Moments(np.sum(sums, axis=0) / len(rows), len(rows), stratum))
-    return moments
+    mixture, held_out, bins = monitor.mixture, monitor.fit.held_out, batch.labelled_bins
+    strata, is_known = (
+        mixture.strata_of(batch.labels, held_out.label, held_out.sample_weight),
+        bins != UNKNOWN,
+    )
+
+    def by_stratum(among: np.ndarray) -> Iterator[Sample]:
+        for stratum, at in rows_by_code(strata[among]).items():
+            sums = [mixture.moments_of(block).sum(axis=0) for block in row_blocks(batch.outputs[among[at]])]
+            yield Sample.of(mixture, Moments(np.sum(sums, axis=0) / len(at), len(at)), stratum)
+
+    every = list(by_stratum(np.arange(len(strata))))
+    by_bin = [Sample.of_labels(mixture, strata[bins == at], at) for at in np.unique(bins[is_known]).tolist()]
+    return Labelled(every, by_bin, list(by_stratum(np.flatnonzero(~is_known))) if by_bin else every)
 
 
 def _candidates(monitor: Monitor, trained: Adaptation, finding: Finding) -> Iterator[tuple[Head, str]]:

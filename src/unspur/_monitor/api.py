@@ -21,12 +21,13 @@ from .._shift.catalogue import choose_metric
 from .._shift.metric import Metric
 from .._types import ArrayLike, ClassLabel, ColumnNames, Features
 from ..metrics._predictions import class_codes
-from .batch import Batch, check_size, combined
+from .batch import UNKNOWN, Batch, check_size, combined
 from .labels import find_placeholders, read_later_labels
 from .monitor import is_empty, rows_by_code
 from .periods import batch_codes, check_batch_count, named_batches
 from .reference import ReferenceRows, from_held_out, from_reference, names_columns
 from .score import ScoreEstimator
+from .sites import SiteReader
 from .summary import summarise
 
 
@@ -48,7 +49,8 @@ def monitor(
     model : a fitted model
         A NuRD model, or with a `reference` any scikit-learn classifier or regressor.
     X_new
-        The new rows, as `predict` takes them. At least 20, and better a few hundred.
+        The new rows, as `predict` takes them. At least 20, and better a few hundred. If they have the columns
+        of the model's nuisance, those are used, and make the estimate more precise.
     reference : (X, y, nuisance), optional
         Labelled rows like the training ones, which the model never saw. The nuisance may be column names. A NuRD
         model needs none, unless it was saved by version 0.1.0.
@@ -86,7 +88,7 @@ def monitor(
         warn_of_other_order(X=X_new, y=y, by=by)
     by_name = None if by is None else str(name)
     options = MonitorOptions(by_name, metric, pos_label, is_label_named=y is not None)
-    return monitor_blocks(model, [(X_new, y, by)], reference, options)
+    return monitor_blocks(model, [(X_new, y, by, X_new)], reference, options)
 
 
 @dataclass(frozen=True)
@@ -99,11 +101,11 @@ class MonitorOptions:
 
 def monitor_blocks(
     model: BaseEstimator,
-    blocks: Iterable[tuple[Features, Any, Any]],
+    blocks: Iterable[tuple[Features, Any, Any, Any]],
     reference: ReferenceRows | None,
     options: MonitorOptions,
 ) -> Monitoring:
-    """Each block has some of the rows, their labels or None, and their values of `by` or None."""
+    """Each block has some of the rows, their labels or None, their values of `by` or None, and all their columns."""
     if not hasattr(model, "predict"):
         raise UnspurError(
             f"monitor needs a fitted model, but got a {type(model).__name__}. Give the model first."
@@ -115,7 +117,8 @@ def monitor_blocks(
     other_model = None if is_ours or reference is None else _predictions(model, reference[0], label, metric)
 
     estimator, batches, by_columns = None, dict[Hashable, Batch](), list[int]()
-    for X, y, by_values in blocks:
+    sites = SiteReader(monitor.model, monitor.mixture)
+    for X, y, by_values, table in blocks:
         if is_empty(X):
             continue
         features = features_for(monitor.model, X if is_ours else columns_for(model, X))
@@ -127,8 +130,13 @@ def monitor_blocks(
             by_columns = monitor.columns_of(str(by_values.name) if isinstance(by_values, pd.Series) else by)
         rows, labels = _labels(monitor.model, X, y, len(codes), options.is_label_named)
         predictions = _predictions(model, X, label, metric)[rows] if len(rows) else np.zeros(0)
-        labelled = {code: ((labels[at], predictions[at]),) for code, at in rows_by_code(codes[rows]).items()}
-        for code, batch in [(0, monitor.batch(features))] if by is None else monitor.batches(features, codes):
+        labelled = {
+            code: ((labels[at], predictions[at], np.full(len(at), UNKNOWN)),)
+            for code, at in rows_by_code(codes[rows]).items()
+        }
+        bins = sites.bins(table)
+        found = [(0, monitor.batch(features, bins))] if by is None else monitor.batches(features, bins, codes)
+        for code, batch in found:
             batch, key = replace(batch, labelled=labelled.pop(code, ())), keys[code]
             batches[key] = batches[key] + batch if key in batches else batch
 
@@ -139,6 +147,7 @@ def monitor_blocks(
     summary = summarise(
         monitor,
         estimator,
+        sites,
         whole.without_labels(placeholders),
         {name: batch.without_labels(placeholders) for name, batch in named.items()},
         by=by,

@@ -15,7 +15,7 @@ from .._learners.linear import LinearModel
 from .._nurd.result import Fit
 from .._render.monitor_summary import FeatureDeparture
 from .._shift.metric import Metric
-from .batch import Batch, Finding
+from .batch import Batch, Finding, SiteSums
 from .stored.head import Head
 from .stored.mixture import Mixture
 from .stored.ranges import FeatureRanges, feature_matrix
@@ -50,21 +50,30 @@ class Monitor:
     def held_out_cells(self) -> np.ndarray:
         return self.mixture.cells_of(self.fit.held_out.label, self.fit.held_out.sample_weight)
 
-    def batch(self, features: Any) -> Batch:
-        """The statistics of these rows, from a sample if they are many."""
+    def batch(self, features: Any, bins: np.ndarray | None) -> Batch:
+        """The statistics of these rows, from a sample if they are many. `bins` are from a `SiteReader`."""
         n_rows = features.shape[0]
-        inputs = self._inputs(_sample(features, max(_ROWS_SCORED, int(_SHARE_SCORED * n_rows))))
-        indicators = self._indicators(_sample(inputs, _ROWS_FOR_RANGES))
-        return Batch.of(self.mixture, self._parts_as_held_out(inputs), indicators, n_rows)
+        n_scored = max(_ROWS_SCORED, int(_SHARE_SCORED * n_rows))
+        inputs = self._inputs(_sample(features, n_scored))
+        parts, indicators = (
+            self._parts_as_held_out(inputs),
+            self._indicators(_sample(inputs, _ROWS_FOR_RANGES)),
+        )
+        sites = None if bins is None else SiteSums.of(self.mixture, parts, _sample(bins, n_scored), bins)
+        return Batch.of(self.mixture, parts, indicators, n_rows, sites)
 
-    def batches(self, features: Any, codes: np.ndarray) -> Iterator[tuple[int, Batch]]:
+    def batches(
+        self, features: Any, bins: np.ndarray | None, codes: np.ndarray
+    ) -> Iterator[tuple[int, Batch]]:
         """Each code with the statistics of its rows. A code comes once for each block of rows that has it."""
         for start in range(0, len(codes), _ROWS_A_BLOCK):
             block = np.arange(start, min(start + _ROWS_A_BLOCK, len(codes)))
             inputs = self._inputs(take_rows(features, block))
             parts, indicators = self._parts_as_held_out(inputs), self._indicators(inputs)
             for code, rows in rows_by_code(codes[block]).items():
-                yield code, Batch.of(self.mixture, parts[rows], indicators[rows], len(rows))
+                own = None if bins is None else bins[start + rows]
+                sites = None if own is None else SiteSums.of(self.mixture, parts[rows], own, own)
+                yield code, Batch.of(self.mixture, parts[rows], indicators[rows], len(rows), sites)
 
     def parts(self, features: Any) -> np.ndarray:
         """The scores [s, t] from which the whole model predicts."""

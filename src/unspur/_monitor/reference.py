@@ -17,13 +17,14 @@ from .._estimators.nurd import NURD_FOR_TASK
 from .._nuisance.association import find_association
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.sources import Source
+from .._nurd.provenance import Provenance
 from .._nurd.result import HeldOut
 from .._nurd.rows import Arguments
 from .._types import ArrayLike, ColumnNames, Features, TableLike
 from .batch import MIN_ROWS
 from .labels import read_later_labels
 from .monitor import Monitor
-from .stored.cells import mixture_bins
+from .stored.cells import mixture_bins, sole_number
 from .stored.mixture import MixtureRows
 from .stored.ranges import ranges_of
 
@@ -87,18 +88,22 @@ def _with_reference_rows(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tupl
     if isinstance(nuisance, Source):
         source = model.nuisance_source_ if nuisance is model.nuisance else nuisance
         nuisance = backend.reader.derive(source, features)
-    nuisance = read_nuisance(nuisance, label)
-    for note in (notes := result.fit.provenance.warnings(backend.reader.hashes(features), nuisance)):
+    nuisance, hashes = read_nuisance(nuisance, label), backend.reader.hashes(features)
+    for note in (notes := result.fit.provenance.warnings(hashes, nuisance)):
         warn(note)
     association = find_association(label, nuisance, rows, ones, 0)
 
     predictor, inputs = backend.placed(result.fit.predictor), result.inputs(features)
     parts = predictor.parts(inputs)
     final = predictor.head.scores(parts).clip(predictor.floor)
-    known = MixtureRows(parts, final, label, mixture_bins(label, nuisance, association), ones, ones)
+    bins = mixture_bins(label, nuisance, association)
+    known = MixtureRows(parts, final, label, bins, ones, ones, numbers=sole_number(nuisance))
     held_out = HeldOut(label, final, association.bins, nuisance.name, rows, ones, {})
     ranges = ranges_of(inputs, rows, known, predictor.encoder, backend.reader.images)
-    fit = replace(result.fit, held_out=held_out, ranges=ranges)
+    provenance = Provenance.of(hashes, nuisance)
+    fit = replace(
+        result.fit, held_out=held_out, ranges=ranges, nuisance_kinds=nuisance.kinds, provenance=provenance
+    )
     return with_result(model, replace(result, fit=fit, mixture_rows=known, path={})), notes
 
 

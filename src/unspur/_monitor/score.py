@@ -23,6 +23,9 @@ from .stored.ranges import ALARM_LEVEL
 
 _PSEUDO_ROWS = 2  # A few labels that are all predicted correctly would otherwise have no variance.
 _MAX_FOLD_NOISE = 0.75  # as a share of the variance within a cell
+# Within a known bin, the same scores decide both the prevalence and each cell's accuracy, so their errors add up.
+# Without this correlation, the intervals of plain models covered 7 points less often.
+_CORRELATION = 0.5
 
 
 class _Mixed(NamedTuple):
@@ -105,7 +108,10 @@ class ScoreEstimator:
         of_shares = shares.variances(mixed.slopes[None])[0]
         of_training = squares @ (1 / self.mixture.counts) + self._fold_correction**2
         of_batch = (squares @ (1 / table) + table @ np.square(mixed.slopes)) / shares.batch.size
-        return mixed.value, float(of_shares + of_training + of_batch), float(mixed.weights @ mixed.variances)
+        variance = of_shares + of_training + of_batch
+        if shares.has_counted_bins:
+            variance += 2 * _CORRELATION * np.sqrt(of_shares * (of_training + of_batch))
+        return mixed.value, float(variance), float(mixed.weights @ mixed.variances)
 
     def _from_labels(self, label: Label, predictions: np.ndarray, row_variance: float) -> tuple[float, float]:
         """The score on these rows, and its variance."""

@@ -1,17 +1,19 @@
 """The cells' shares in a batch, estimated from its moments.
 
 This is generalised least squares with a normal prior on the log shares. The noise includes the sampling error of the
-training rows, so even a very large batch leaves some uncertainty.
+training rows, so even a very large batch leaves some uncertainty. Where the rows' bins are known, p(z) is counted, and
+each bin's rows are a sample of their own, from which only p(y | z) is estimated.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, chndtr, ndtri
 
+from .._shift.small_cells import shrunk
 from .stored.head import log_lift
 from .stored.mixture import Mixture
 from .stored.ranges import ALARM_LEVEL
@@ -31,7 +33,39 @@ _MIN_INFORMATION = 0.4
 class Moments(NamedTuple):
     mean: np.ndarray
     size: float  # the effective sample size
-    stratum: int | None = None  # if these rows are labelled, and all in this stratum
+
+
+class Sample(NamedTuple):
+    """The moments of some rows, which are known to come from these `cells`."""
+
+    mean: np.ndarray
+    size: float
+    cells: np.ndarray
+    expected: np.ndarray  # the mean in each of those cells
+    dimension: float  # as in `Mixture`; 0 if `expected` is exact
+
+    @classmethod
+    def of(cls, mixture: Mixture, moments: Moments, stratum: int | None = None) -> "Sample":
+        """Any rows, or labelled rows that are all in one stratum."""
+        cells = _cells(mixture).ravel() if stratum is None else _cells(mixture)[stratum]
+        return cls(*moments, cells, mixture.moments[cells], mixture.dimension)
+
+    @classmethod
+    def of_bin(cls, mixture: Mixture, moments: Moments, bin: int) -> "Sample":
+        """Rows of one bin, with their `moments_within`."""
+        cells, within = _cells(mixture)[:, bin], mixture.within_bins
+        assert within is not None
+        return cls(*moments, cells, within.moments[cells], within.dimension)
+
+    @classmethod
+    def of_labels(cls, mixture: Mixture, strata: np.ndarray, bin: int) -> "Sample":
+        """Labelled rows of one bin. Their moments are indicators of the strata, scaled to a variance of about 1."""
+        indicators = np.sqrt(len(mixture.strata)) * np.eye(len(mixture.strata))
+        return cls(indicators[strata].mean(axis=0), len(strata), _cells(mixture)[:, bin], indicators, 0)
+
+
+def _cells(mixture: Mixture) -> np.ndarray:
+    return np.arange(mixture.shares.size).reshape(mixture.shares.shape)
 
 
 class Prior:
@@ -95,39 +129,43 @@ class Shares:
 
     mixture: Mixture
     prior: Prior
-    batch: Moments
-    mode: np.ndarray  # of the parameters
-    precision: np.ndarray
-    misfit: float  # χ² of the batch's moments
+    batch: Moments  # of all the rows
+    table: np.ndarray  # the estimated shares, by stratum and bin
+    covariance: np.ndarray  # of the flattened table
+    fits: bool  # whether some mixture of the cells explains the moments, by a noncentral χ² test
+    information: float  # the share of the association's prior variance that the batch has removed
+    signal_to_noise: float  # the association's squared size over its posterior variance; about 1 by chance
+    n_learned: float  # the effective number of parameters
     deviance: float  # -2 log marginal likelihood
-
-    @cached_property
-    def table(self) -> np.ndarray:
-        """The estimated shares, by stratum and bin."""
-        return self.prior.shares(self.mode)
+    has_counted_bins: bool = False
+    known: "Shares | None" = None  # of the rows whose bins were counted, if there are others too
 
     def variances(self, values: np.ndarray) -> np.ndarray:
         """For each row of values of the cells, the posterior variance of Σ share · value."""
-        return self._variances_along(values @ self.prior.jacobian(self.table))
+        return ((values @ self.covariance) * values).sum(axis=1).clip(0)
 
-    def _variances_along(self, gradients: np.ndarray) -> np.ndarray:
-        return (gradients.T * np.linalg.solve(self.precision, gradients.T)).sum(axis=0).clip(0)
+    def with_bins(self, counted: np.ndarray) -> "Shares":
+        """The same p(y | z), with exactly this p(z)."""
+        bins = self.table.sum(axis=0)
+        in_bin = np.tile(np.eye(len(bins)), (len(self.table),) * 2)
+        slopes = np.eye(self.table.size) - (self.table / bins).reshape(-1, 1) * in_bin
+        slopes *= np.tile(counted / bins, len(self.table))
+        table, covariance = self.table * (counted / bins), slopes @ self.covariance @ slopes.T
+        return replace(self, table=table, covariance=covariance, has_counted_bins=True)
 
-    @cached_property
-    def _association_variance(self) -> float:
-        return float(self._variances_along(self.prior.interactions).sum())
-
-    @property
-    def information(self) -> float:
-        """The share of the association's prior variance that the batch has removed."""
-        before = np.square(self.prior.interactions).sum()
-        return float(1 - self._association_variance / before) if before > 1e-12 else 0.0
-
-    @property
-    def signal_to_noise(self) -> float:
-        """The association's squared size over its posterior variance. Chance alone gives about 1."""
-        squared_size = np.square(self.prior.interactions @ self.mode).sum()
-        return float(squared_size / max(self._association_variance, 1e-12))
+    def pooled_with(self, other: "Shares", weight: float) -> "Shares":
+        """The shares of these rows together with others, which are this `weight` of them all."""
+        own = 1 - weight
+        return replace(
+            self,
+            batch=self.batch._replace(size=self.batch.size / own),
+            known=self,
+            table=own * self.table + weight * other.table,
+            covariance=own**2 * self.covariance + weight**2 * other.covariance,
+            information=own * self.information + weight * other.information,
+            signal_to_noise=own * self.signal_to_noise + weight * other.signal_to_noise,
+            n_learned=max(self.n_learned, other.n_learned),
+        )
 
     @property
     def is_informative(self) -> bool:
@@ -140,12 +178,6 @@ class Shares:
         errors = np.sqrt(self.variances(np.repeat(np.eye(len(now)), len(self.prior.bins), axis=1)))
         excess = now - before + ndtri(ALARM_LEVEL / len(now)) * errors
         return int(excess.argmax()) if excess.max() > 0 else None
-
-    @cached_property
-    def fits(self) -> bool:
-        """Whether some mixture of the cells explains the batch's moments, by a noncentral χ² test."""
-        noncentrality = _TOLERATED_MISFIT / _noise(self.mixture, self.table.ravel(), self.batch.size)
-        return bool(chndtr(self.misfit, len(self.batch.mean), noncentrality) < 1 - ALARM_LEVEL)
 
     @cached_property
     def _unshifted(self) -> np.ndarray:
@@ -161,10 +193,18 @@ class Shares:
     @cached_property
     def has_shifted(self) -> bool:
         """Whether a χ² test rejects the training p(z | y), and the change is large enough to matter."""
+        # Rows without a bin can leave the whole table so uncertain that they would hide a plain shift in the others.
+        return self.moved >= _MIN_MOVED and any(each._is_rejected() for each in (self, self.known) if each)
+
+    def _is_rejected(self) -> bool:
+        freedom, statistic = self._test_of_table() if self.has_counted_bins else self._test_of_moments()
+        return bool(chdtrc(np.clip(freedom, 1, self.table.size - len(self.table)), statistic) < ALARM_LEVEL)
+
+    def _test_of_moments(self) -> tuple[float, float]:
         moments, null = self.mixture.moments, self._unshifted.ravel()
         expected = null @ moments
         covariance = ((moments - expected).T * null) @ (moments - expected) / self.batch.size
-        covariance += _noise(self.mixture, null, self.batch.size) * np.eye(len(expected))
+        covariance += _noise(null, self.mixture.counts, self.batch.size) * np.eye(len(expected))
         # A change in p(y) is no shift of the association, so its prior variance counts as noise.
         of_strata = moments.T @ self.prior.jacobian(self._unshifted)[:, self.prior.basis.shape[1] :]
         covariance += of_strata @ of_strata.T
@@ -172,65 +212,137 @@ class Shares:
         change = self.table.ravel() @ moments - expected
         direction = np.linalg.solve(covariance, change)
         statistic = (direction @ (self.batch.mean - expected)) ** 2 / max(direction @ change, 1e-300)
-        freedom = max(min(len(expected), len(null) - len(self.table)), 1)
-        return bool(self.moved >= _MIN_MOVED and chdtrc(freedom, statistic) < ALARM_LEVEL)
+        return len(expected), statistic
+
+    def _test_of_table(self) -> tuple[float, float]:
+        """Pearson's test against the training rows, with the table's own uncertainty added. It sees a counted p(z)."""
+        training, (n_strata, n_bins) = self.mixture.shares, self.table.shape
+        in_stratum = np.kron(np.eye(n_strata), np.ones((n_bins, n_bins)))
+        to_change = (
+            np.eye(training.size) - (training / training.sum(axis=1)[:, None]).reshape(-1, 1) * in_stratum
+        )
+        null = self._unshifted.ravel()
+        of_counts = null / self.batch.size + null**2 / (training.ravel() * self.mixture.sizes.sum())
+        covariance = to_change @ self.covariance @ to_change.T + np.diag(of_counts)
+        change = self.table.ravel() - null
+        # The batch decides only some directions of the change, but the training rows' noise is in them all.
+        of_training = training.size / (1 + self.mixture.sizes.sum() / self.batch.size)
+        return n_bins - 1 + self.n_learned + of_training, change @ np.linalg.solve(covariance, change)
 
 
-def _noise(mixture: Mixture, shares: np.ndarray, size: float | np.ndarray) -> np.ndarray:
-    """The variance of a batch's moment about its prediction, from sampling both the batch and the cells."""
-    return 1 / size + np.square(shares) @ (1 / mixture.counts)
+def _noise(shares: np.ndarray, counts: np.ndarray, size: float) -> float:
+    """The variance of a sample's moment about its prediction, from sampling both its rows and the cells."""
+    return float(1 / size + np.square(shares) @ (1 / counts))
 
 
-def estimate_shares(mixture: Mixture, batch: Moments, labelled: Sequence[Moments] = ()) -> Shares:
-    """`labelled` has the moments of the batch's labelled rows in each stratum."""
+def estimate_shares(mixture: Mixture, batch: Moments, labelled: Sequence[Sample] = ()) -> Shares:
+    """From the features alone. `labelled` has the batch's labelled rows in each stratum."""
+    return _best_posterior(mixture, batch, [Sample.of(mixture, batch)], labelled)
+
+
+def estimate_within_bins(
+    mixture: Mixture, batch: Moments, counts: np.ndarray, by_bin: Sequence[Sample], labelled: Sequence[Sample]
+) -> Shares:
+    """Of the rows whose bins are known, which have these `counts`."""
+    # A trace of the training shares keeps every share above zero.
+    training, size = mixture.shares.sum(axis=0), sum(each.size for each in by_bin)
+    counted = shrunk(counts, counts.sum(), training, 0.01)
+    # The counts are a sample too, since under the prior they also say something of the association.
+    indicators = np.diag(np.sqrt(2 / (counted + training)))
+    expected = np.tile(indicators, (len(mixture.strata), 1))
+    of_counts = Sample(counted @ indicators, size, _cells(mixture).ravel(), expected, 0)
+    return _best_posterior(mixture, batch, by_bin, [of_counts, *labelled]).with_bins(counted)
+
+
+def _best_posterior(
+    mixture: Mixture,
+    batch: Moments,
+    samples: Sequence[Sample],
+    labelled: Sequence[Sample],
+) -> Shares:
     strata = mixture.shares.sum(axis=1)
     bases = [np.eye(len(strata))]
     if mixture.gaussians.includes_label:
         # Also try a label that moves only in its mean. Without it, a fifth of the simulated shifts went unseen.
         bases.append(_MEAN_SD * _effects(strata, is_ordered=True)[:, :1])
-    posteriors = (_posterior(mixture, Prior(mixture, basis), [batch, *labelled]) for basis in bases)
-    return min(posteriors, key=lambda shares: shares.deviance)
+    priors = (Prior(mixture, basis) for basis in bases)
+    return min(
+        (_posterior(mixture, prior, batch, samples, labelled) for prior in priors),
+        key=lambda shares: shares.deviance,
+    )
 
 
-def _posterior(mixture: Mixture, prior: Prior, samples: list[Moments]) -> Shares:
+def _posterior(
+    mixture: Mixture, prior: Prior, batch: Moments, unlabelled: Sequence[Sample], labelled: Sequence[Sample]
+) -> Shares:
     """Find the mode by damped Gauss-Newton steps, from the best multiple of the training association."""
-    strata = np.indices(mixture.shares.shape)[0].ravel()
-    masks = np.array([(strata == each.stratum) | (each.stratum is None) for each in samples], float)
-    means, sizes = np.array([each.mean for each in samples]), np.array([each.size for each in samples])
+    samples, counts = [*unlabelled, *labelled], mixture.counts
 
-    def predicted(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each sample: its cells' shares, the residuals of its moments, and their variance."""
-        mixes = masks * prior.shares(point).ravel()
-        mixes /= mixes.sum(axis=1, keepdims=True)
-        return mixes, means - mixes @ mixture.moments, _noise(mixture, mixes, sizes)
+    def mixes_at(point: np.ndarray) -> list[np.ndarray]:
+        """For each sample, the shares of its cells."""
+        shares = prior.shares(point).ravel()
+        return [shares[each.cells] / shares[each.cells].sum() for each in samples]
+
+    def variances_at(point: np.ndarray) -> np.ndarray:
+        pairs = zip(samples, mixes_at(point), strict=True)
+        return np.array([_noise(mix, counts[each.cells], each.size) for each, mix in pairs])
+
+    def misfits(point: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        pairs = zip(samples, mixes_at(point), strict=True)
+        return np.array([np.square(each.mean - mix @ each.expected).sum() for each, mix in pairs]) / variances
 
     def cost(point: np.ndarray, variances: np.ndarray) -> float:
-        return float(np.square(predicted(point)[1]).sum(axis=1) @ (1 / variances) + point @ point)
+        return float(misfits(point, variances).sum() + point @ point)
 
-    identity, variances = np.eye(prior.n_parameters), predicted(np.zeros(prior.n_parameters))[2]
+    identity, variances = np.eye(prior.n_parameters), variances_at(np.zeros(prior.n_parameters))
     point = min((start * identity[0] for start in _STARTS), key=lambda point: cost(point, variances))
     for _ in range(_MAX_STEPS):
-        shares, (mixes, residuals, variances) = prior.shares(point), predicted(point)
-        jacobian, precision, descent, spurious = prior.jacobian(shares), identity.copy(), -point, 0 * identity
-        for mask, mix, residual, scale in zip(masks, mixes, residuals, np.sqrt(variances), strict=True):
-            of_mix = mask[:, None] * jacobian - np.outer(mix, mask @ jacobian)
-            of_mix /= mask @ shares.ravel() * scale
-            of_moments = mixture.moments.T @ of_mix
-            precision += of_moments.T @ of_moments
-            descent += residual @ of_moments / scale
-            spurious += mixture.dimension * (of_mix.T / mixture.counts) @ of_mix
-        step, before = np.linalg.solve(precision, descent), cost(point, variances)
+        shares, jacobian, variances = (
+            prior.shares(point).ravel(),
+            prior.jacobian(prior.shares(point)),
+            variances_at(point),
+        )
+        slopes, residuals, spurious = [], [], []
+        for each, mix, scale in zip(samples, mixes_at(point), np.sqrt(variances), strict=True):
+            of_mix = jacobian[each.cells] - np.outer(mix, jacobian[each.cells].sum(axis=0))
+            of_mix /= shares[each.cells].sum() * scale
+            slopes.append(each.expected.T @ of_mix)
+            residuals.append((each.mean - mix @ each.expected) / scale)
+            spurious.append(np.sqrt(each.dimension / counts[each.cells])[:, None] * of_mix)
+        design = np.vstack(slopes)
+        precision = identity + design.T @ design
+        step, before = (
+            np.linalg.solve(precision, np.concatenate(residuals) @ design - point),
+            cost(point, variances),
+        )
         while (after := cost(point + step, variances)) > before + 1e-9:
             step /= 3
         point = point + step
         if before - after < 0.01:
             break
-    _, residuals, variances = predicted(point)
-    misfit = float(residuals[0] @ residuals[0] / variances[0])
-    deviance = cost(point, variances) + np.linalg.slogdet(precision)[1]
+
+    variances, tested = variances_at(point), slice(len(unlabelled))
+    misfit, freedom = misfits(point, variances)[tested].sum(), sum(len(each.mean) for each in unlabelled)
+    fits = chndtr(misfit, freedom, (_TOLERATED_MISFIT / variances[tested]).sum()) < 1 - ALARM_LEVEL
     # The cells' moments also differ by sampling error, which looks like information. With that left in, intervals
     # covered up to 8 points less often where cells were small.
-    spectrum, basis = np.linalg.eigh(precision - spurious)
+    by_chance = np.vstack(spurious)
+    spectrum, basis = np.linalg.eigh(precision - by_chance.T @ by_chance)
     # A misfit beyond its degrees of freedom is overdispersion, which shrinks the information likewise.
-    spectrum = 1 + (spectrum - 1).clip(0) / max(misfit / max(mixture.dimension, 1), 1)
-    return Shares(mixture, prior, samples[0], point, (basis * spectrum) @ basis.T, misfit, deviance)
+    dispersion = max(misfit / max(sum(each.dimension for each in unlabelled), 1), 1)
+    spectrum = 1 + (spectrum - 1).clip(0) / dispersion
+    root = basis / np.sqrt(spectrum)  # of the parameters' covariance
+    of_table, interactions = prior.jacobian(prior.shares(point)) @ root, prior.interactions
+    before, after = np.square(interactions).sum(), np.square(interactions @ root).sum()
+    return Shares(
+        mixture,
+        prior,
+        batch,
+        table=prior.shares(point),
+        covariance=of_table @ of_table.T,
+        fits=bool(fits),
+        information=float(1 - after / before) if before > 1e-12 else 0.0,
+        signal_to_noise=float(np.square(interactions @ point).sum() / max(after, 1e-12)),
+        n_learned=float((1 - 1 / spectrum).sum()),
+        deviance=cost(point, variances) + np.linalg.slogdet(precision)[1],
+    )

@@ -14,6 +14,7 @@ from .batch import MIN_ROWS, Batch, Finding, examine
 from .monitor import Monitor
 from .score import ScoreEstimator
 from .shares import Shares
+from .sites import SiteReader
 
 _MAX_OUTSIDE, _MAX_INSIDE = 10, 3  # the features that are listed, by whether any is outside its range
 
@@ -21,6 +22,7 @@ _MAX_OUTSIDE, _MAX_INSIDE = 10, 3  # the features that are listed, by whether an
 def summarise(
     monitor: Monitor,
     estimator: ScoreEstimator,
+    sites: SiteReader,
     whole: Batch,
     batches: Mapping[str, Batch],
     *,
@@ -39,6 +41,7 @@ def summarise(
             estimate=estimate,
             labelled=labelled,
             rows=finding.batch.n_rows,
+            rows_with_nuisance=finding.n_rows_with_bin if is_familiar else 0,
             moved=finding.shares.moved if is_familiar else None,
             features=_features(monitor, finding) if finding.verdict == "unfamiliar rows" else [],
         )
@@ -46,7 +49,13 @@ def summarise(
     def of_batch(batch: Batch) -> Findings:
         if batch.n_rows < MIN_ROWS:
             return Findings(
-                rows=batch.n_rows, verdict=None, estimate=None, labelled=None, moved=None, features=[]
+                rows=batch.n_rows,
+                rows_with_nuisance=0,
+                verdict=None,
+                estimate=None,
+                labelled=None,
+                moved=None,
+                features=[],
             )
         return findings(examine(batch, monitor.mixture, monitor.ranges, ignored_columns=by_columns))
 
@@ -77,7 +86,8 @@ def summarise(
         "is_informative": finding.shares.is_informative,
         "by": by,
         "batches": by_batch,
-        "notes": notes + (_notes(finding.shares, label, nuisance) if is_familiar else []),
+        "notes": notes
+        + (_notes(finding.shares, label, nuisance) + sites.notes(finding) if is_familiar else []),
     }
 
 

@@ -24,7 +24,7 @@ _FEWEST_ROWS_A_LEVEL = 5  # Rarer levels are pooled.
 _FEWEST_ROWS_FOR_AN_ID = 30  # In fewer rows, an ordinary column can be unique by chance.
 
 SECONDS_A_YEAR = 31_556_952
-_SECONDS_A_DAY = 86_400
+SECONDS_A_DAY = 86_400
 _MONTHS = "January February March April May June July August September October November December"
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _DAYS = ("1 to 5", "6 to 10", "11 to 15", "16 to 20", "21 to 25", "26 to 31")
@@ -78,7 +78,7 @@ def read_column(
     numeric = ("number", "duration", *(("numerals", "digits") if categorical is False else ()))
     if categorical or kind not in numeric:
         return _categories(series, label, guessed=False)
-    numbers = read_numbers(series) / (_SECONDS_A_DAY if kind == "duration" else 1)
+    numbers = read_numbers(series) / (SECONDS_A_DAY if kind == "duration" else 1)
     numbers[np.isinf(numbers)] = np.nan
     if categorical is False:
         return NuisanceColumn(name, numbers)

@@ -19,7 +19,7 @@ from .._errors import UnspurError
 from .._learners.linear import LinearModel
 from .._learners.sampling import subsampling_level
 from .._learners.wrapped import cause_of
-from .._monitor.stored.cells import mixture_bins
+from .._monitor.stored.cells import mixture_bins, sole_number
 from .._monitor.stored.mixture import MixtureRows
 from .._monitor.stored.ranges import ranges_of
 from .._nuisance.weights import randomize, with_equal_classes
@@ -277,6 +277,7 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         effective_weights,
         folds,
         rows.given_groups is not None,
+        sole_number(plan.binning_search.nuisance),
     )
     inputs, encoder = plan.backend.inputs(plan), fitted.predictor.encoder
     saved = Fit(

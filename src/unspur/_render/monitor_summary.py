@@ -38,6 +38,7 @@ class Findings(TypedDict):
     estimate: Estimate | None  # None also for unfamiliar rows without labels
     labelled: LabelledScore | None
     rows: int
+    rows_with_nuisance: int  # those whose own value of the nuisance was used
     moved: float | None  # the share of the rows that have changed their bin of the nuisance
     features: list[FeatureDeparture]  # that show the rows to be unfamiliar
 

@@ -9,6 +9,7 @@ from .._records import record
 
 MISSING = "(missing)"
 FINER = " (finer)"
+JOINT = " / "  # between the levels in the name of a bin of several columns
 
 
 @record("bins")
@@ -23,7 +24,7 @@ def joint_bins(one: Bins, other: Bins, kind: Literal["levels", "pairs"]) -> Bins
     """The combinations that occur."""
     used, codes = np.unique(one.codes.astype(int) * len(other.names) + other.codes, return_inverse=True)
     pairs = zip(*np.divmod(used, len(other.names)), strict=True)
-    return Bins(codes, tuple(f"{one.names[a]} / {other.names[b]}" for a, b in pairs), kind)
+    return Bins(codes, tuple(f"{one.names[a]}{JOINT}{other.names[b]}" for a, b in pairs), kind)
 
 
 def cell_codes(strata: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:

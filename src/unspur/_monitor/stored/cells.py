@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
@@ -47,6 +48,28 @@ def mixture_bins(label: Label, nuisance: Nuisance, association: Association) -> 
         return _pooled(bins, statistic, max_bins)
     values = nuisance.columns[0].values if bins.kind == "ranges" else statistic[:, 0]
     return _subdivided(bins, values, max_bins)
+
+
+def sole_number(nuisance: Nuisance) -> np.ndarray | None:
+    """The nuisance's values, if it is one number that later rows can have too. Their dates are new."""
+    column, *others = nuisance.columns
+    if others or column.levels is not None or column.date or column.describes or column.is_ranked_id:
+        return None
+    return column.values
+
+
+def upper_edges(numbers: np.ndarray, bins: Bins) -> np.ndarray | None:
+    """Where each bin ends, if the bins are ranges of these numbers. The bin of the missing ones gets NaN.
+
+    An edge is the midpoint of two rows' values, so that a model file reveals neither.
+    """
+    ranges = pd.Series(numbers).groupby(bins.codes).agg(["min", "max"]).dropna().sort_values("min")
+    ends, next_starts = ranges["max"].to_numpy(), np.append(ranges["min"].to_numpy()[1:], np.inf)
+    if not len(ends) or (ends >= next_starts).any():  # With very many classes, the ranges are pooled.
+        return None
+    edges = np.full(len(bins.names), np.nan)
+    edges[ranges.index] = ends / 2 + next_starts / 2
+    return edges
 
 
 def _subdivided(bins: Bins, values: np.ndarray, max_bins: int) -> Bins:

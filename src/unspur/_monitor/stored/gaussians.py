@@ -76,13 +76,20 @@ class GaussianCells:
 
 
 def fit_gaussians(
-    values: np.ndarray, cells: np.ndarray, weights: np.ndarray, sizes: np.ndarray, width: int
+    values: np.ndarray,
+    cells: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    width: int,
+    positions: np.ndarray | None,
 ) -> tuple[GaussianCells, float]:
     """Shrink each cell's mean toward an additive model, with an effect for its stratum and one for its bin.
 
-    `sizes` is the table of the cells' effective sample sizes, to which the rows' `weights` add up. Also gives the
-    weight of the additive model, in rows.
+    `sizes` is the table of the cells' effective sample sizes, to which the rows' `weights` add up. `positions` are the
+    normal scores of a numeric nuisance. Also gives the weight of the additive model, in rows.
     """
+    n_kept = values.shape[1]
+    values = values if positions is None else np.column_stack([values, positions])
     (n_strata, n_bins), counts = sizes.shape, sizes.reshape(-1, 1)
     centre = np.average(values, 0, weights)
     sums = cell_sums(values - centre, cells, weights, sizes.size)
@@ -97,13 +104,19 @@ def fit_gaussians(
     pseudo_rows = empirical_bayes_rows(errors, sizes.ravel(), width - rough.is_exact.sum(), freedom)
     means = centre + shrunk(sums, counts, additive, pseudo_rows)
     covariance = pooled_covariance(values - means[cells], cells, weights)
-    if width < values.shape[1] and covariance[-1, -1] > 1e-12 * values[:, -1].var():
-        # The training association also sorts a numeric label within each stratum, which another association would
-        # not. So move every cell to its stratum's mean label, along the regression of the scores on the label.
-        # Without this, an eighth of the simulated shifts went unseen.
-        labels = centre[-1] + sums[:, -1].reshape(sizes.shape).sum(axis=1) / sizes.sum(axis=1).clip(1e-12)
-        means += np.outer(np.repeat(labels, n_bins) - means[:, -1], covariance[-1] / covariance[-1, -1])
-    return GaussianCells(means, covariance, width), pseudo_rows
+    # The training association also sorts a numeric label within each stratum, and a numeric nuisance within each bin,
+    # which another association would not. So move every cell to its stratum's mean label and its bin's mean nuisance,
+    # along the regression of the scores on those. Without the first, an eighth of the simulated shifts went unseen.
+    # Without the second, a plain model's R² in a reversed batch's true cells was 7 points too high.
+    targets, spreads = np.zeros_like(means), values.std(axis=0)
+    numeric = [at for at in range(width, len(centre)) if covariance[at, at] > 1e-12 * spreads[at] ** 2]
+    for column in numeric:
+        totals, axis = sums[:, column].reshape(sizes.shape), int(column < n_kept)
+        margin = totals.sum(axis, keepdims=True) / sizes.sum(axis, keepdims=True).clip(1e-12)
+        targets[:, column] = centre[column] + np.broadcast_to(margin, sizes.shape).ravel()
+    slopes = np.linalg.solve(covariance[np.ix_(numeric, numeric)], covariance[numeric])
+    means += (targets - means)[:, numeric] @ slopes
+    return GaussianCells(means[:, :n_kept], covariance[:n_kept, :n_kept], width), pseudo_rows
 
 
 def empirical_bayes_rows(errors: np.ndarray, sizes: np.ndarray, dimension: float, freedom: int) -> float:

@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from ..._data.label import Label
+from ..._data.ranks import normal_scores
 from ..._records import record
 from ..._shift.bins import Bins, cell_codes
 from ..._shift.independence import independence_test
 from ..._shift.small_cells import shrunk
-from .cells import cell_means, cell_sums, mixture_strata, pooled_covariance, sample_cells
+from .cells import cell_means, cell_sums, mixture_strata, pooled_covariance, sample_cells, upper_edges
 from .gaussians import MIN_PSEUDO_ROWS, GaussianCells, empirical_bayes_rows, fit_gaussians
 from .head import fit_blend
 
@@ -24,7 +25,22 @@ _SCORE_QUANTILES, _DISTANCE_QUANTILE = (0.1, 0.5, 0.9), 0.95
 _MIN_FOLD_EFFECT = 0.03  # as a share of an indicator's variance
 _WITHIN_RANGE_VARIANCE = 0.7  # as a share of the mean squared step between neighbouring ranges
 _RIDGE = 0.02  # on the moments' covariance, as a share of its largest eigenvalue
+# Where the scores nearly decide the cell, the moments hardly vary, and one misjudged row would fail the test of fit.
+_MIN_SPECTRUM = 0.05
+# A row's probability of its own bin has heavy tails. Scaled down, it is damped by the ridge, and shows only gross
+# faults. At full scale, a tenth of the shifts went unseen on the wine table.
+_BIN_SCALE = 0.1
 _MIN_EFFECTIVE_WEIGHT = 0.1  # A batch seldom holds a large group whole.
+
+
+@record("within-bins")
+class WithinBins:
+    """A second set of moments, for rows whose bin is known. They tell the strata apart within that bin."""
+
+    projection: np.ndarray  # These three are as in `Mixture`.
+    moments: np.ndarray
+    dimension: float
+    edges: np.ndarray | None  # from `upper_edges`
 
 
 @record("mixture")
@@ -43,6 +59,7 @@ class Mixture:
     blend: np.ndarray  # from `fit_blend`; empty for a numeric label
     tie_rate: float  # the probability that two training rows have the same scores
     row_worth: float = 1.0  # the inverse of the design effect, if rows come in groups as they did in training
+    within_bins: WithinBins | None = None  # Older files have none.
 
     @property
     def counts(self) -> np.ndarray:
@@ -52,6 +69,12 @@ class Mixture:
     def moments_of(self, scores: np.ndarray) -> np.ndarray:
         """One row of moments for each row of scores."""
         return _raw_moments(scores, self.gaussians.distances(scores), self.cuts, self.far) @ self.projection
+
+    def moments_within(self, scores: np.ndarray, bins: np.ndarray) -> np.ndarray:
+        """One row of `within_bins` moments for each row of scores, given its bin."""
+        assert self.within_bins is not None
+        distances = self.gaussians.distances(scores).reshape(len(scores), *self.shares.shape)
+        return _raw_moments_within(distances, bins) @ self.within_bins.projection
 
     def draws(self) -> tuple[np.ndarray, np.ndarray]:
         """Simulated rows like the training rows of each cell, and their cells."""
@@ -86,6 +109,7 @@ class MixtureRows:
     effective_weights: np.ndarray  # 1 for an independent row, and less for a row in a group
     folds: np.ndarray | None = None  # the fold that held out each row, if other models will score new rows
     has_groups: bool = False
+    numbers: np.ndarray | None = None  # from `sole_number`
 
     @cached_property
     def strata(self) -> Bins:
@@ -121,7 +145,10 @@ def fit_mixture(known: MixtureRows) -> Mixture:
     weights = in_cell * sizes.ravel()[cells]
 
     values = scores if label.task.has_classes else np.column_stack([scores, label.values[rows]])
-    gaussians, additive_rows = fit_gaussians(values, cells, weights, sizes, scores.shape[1])
+    edges, positions = None if known.numbers is None else upper_edges(known.numbers, bins), None
+    if known.numbers is not None and edges is not None:
+        positions = normal_scores(np.nan_to_num(known.numbers[rows], nan=np.nanmedian(known.numbers)))
+    gaussians, additive_rows = fit_gaussians(values, cells, weights, sizes, scores.shape[1], positions)
     drawn, drawn_cells = gaussians.draws()
     added = _within_range_covariance(gaussians.means, shares, bins)
     gaussians = replace(gaussians, covariance=gaussians.covariance + added)
@@ -130,27 +157,37 @@ def fit_mixture(known: MixtureRows) -> Mixture:
     cuts, far = _thresholds(scores[:, : label.task.n_outputs + 1], distances, cells, folds)
     # A cut of an exact score lies on one bin's value, where rounding would decide the side of all its rows.
     cuts[gaussians.is_exact[: len(cuts)]] = np.inf
-    observed = _raw_moments(scores, distances, cuts, far)
     drawn = drawn[:, : gaussians.width]
-    simulated = _raw_moments(drawn, gaussians.distances(drawn), cuts, far)
-    simulated = simulated.reshape(shares.size, -1, observed.shape[1])
+    drawn_distances, n_draws = gaussians.distances(drawn), len(drawn) // shares.size
 
-    sums, expected = cell_sums(observed, cells, weights, shares.size), simulated.mean(axis=1)
-    means = sums / sizes.reshape(-1, 1).clip(1e-12)
-    # The simulated rows keep the covariance from being singular where the cells are small.
-    residuals = np.vstack([observed - means[cells], *(simulated - expected[:, None])])
-    simulated_weights = np.full(len(drawn), MIN_PSEUDO_ROWS / simulated.shape[1])
-    within = pooled_covariance(
-        residuals, np.append(cells, drawn_cells), np.append(weights, simulated_weights)
+    def whitened(observed: np.ndarray, simulated: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
+        """From the raw moments of the rows and the draws: `projection`, `moments`, `dimension` and `pseudo_rows`."""
+        simulated = simulated.reshape(shares.size, n_draws, -1)
+        sums, expected = cell_sums(observed, cells, weights, shares.size), simulated.mean(axis=1)
+        means = sums / sizes.reshape(-1, 1).clip(1e-12)
+        # The simulated rows keep the covariance from being singular where the cells are small.
+        residuals = np.vstack([observed - means[cells], *(simulated - expected[:, None])])
+        simulated_weights = np.full(len(drawn), MIN_PSEUDO_ROWS / n_draws)
+        within = pooled_covariance(
+            residuals, np.append(cells, drawn_cells), np.append(weights, simulated_weights)
+        )
+        rough = shrunk(sums, sizes.reshape(-1, 1), expected, MIN_PSEUDO_ROWS)
+        projection = _projection(rough, within + _within_range_covariance(rough, shares, bins))
+        dimension = float(np.trace(projection.T @ within @ projection))
+        errors, n_filled = (means - expected) @ projection, int(np.count_nonzero(sizes))
+        # The Gaussians are trusted no further than the additive model of their means, or than their number of draws.
+        pseudo_rows = min(
+            empirical_bayes_rows(errors, sizes.ravel(), dimension, n_filled), additive_rows, n_draws
+        )
+        moments = shrunk(sums, sizes.reshape(-1, 1), expected, pseudo_rows) @ projection
+        return projection, moments, dimension, pseudo_rows
+
+    projection, moments, dimension, pseudo_rows = whitened(
+        _raw_moments(scores, distances, cuts, far), _raw_moments(drawn, drawn_distances, cuts, far)
     )
-
-    rough = shrunk(sums, sizes.reshape(-1, 1), expected, MIN_PSEUDO_ROWS)
-    projection = _projection(rough, within + _within_range_covariance(rough, shares, bins))
-    dimension = float(np.trace(projection.T @ within @ projection))
-    errors, n_filled = (means - expected) @ projection, int(np.count_nonzero(sizes))
-    # The Gaussians are trusted no further than the additive model of their means, or than their number of draws.
-    pseudo_rows = min(
-        empirical_bayes_rows(errors, sizes.ravel(), dimension, n_filled), additive_rows, simulated.shape[1]
+    within_bins = whitened(
+        _raw_moments_within(distances.reshape(-1, *shares.shape), cells % shares.shape[1]),
+        _raw_moments_within(drawn_distances.reshape(-1, *shares.shape), drawn_cells % shares.shape[1]),
     )
 
     blend = np.zeros(0)
@@ -168,18 +205,34 @@ def fit_mixture(known: MixtureRows) -> Mixture:
         cuts=cuts,
         far=far,
         projection=projection,
-        moments=shrunk(sums, sizes.reshape(-1, 1), expected, pseudo_rows) @ projection,
+        moments=moments,
         dimension=dimension,
         blend=blend,
         tie_rate=float(n_tied / max(n_pairs, 1)),
         row_worth=effective_weight if known.has_groups else 1.0,
+        within_bins=WithinBins(*within_bins[:3], edges),
     )
 
 
 def _raw_moments(scores: np.ndarray, distances: np.ndarray, cuts: np.ndarray, far: float) -> np.ndarray:
     """Each cell's posterior probability, which identifies the shares, and then indicators that test the fit."""
+    return np.hstack([_posterior(distances), _indicators(scores, distances, cuts, far)])
+
+
+def _raw_moments_within(distances: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Each stratum's posterior probability given the row's bin, and then that of the bin, which tests the fit.
+
+    The distances are by row, stratum and bin.
+    """
+    own = np.arange(len(bins)), slice(None), bins
+    of_cells = _posterior(distances.reshape(len(bins), -1)).reshape(distances.shape)
+    return np.column_stack([_posterior(distances[own]), _BIN_SCALE * of_cells[own].sum(axis=1)])
+
+
+def _posterior(distances: np.ndarray) -> np.ndarray:
+    """The probability of each cell, if all are equally likely beforehand."""
     odds = np.exp((distances.min(axis=1, keepdims=True) - distances) / 2)
-    return np.hstack([odds / odds.sum(axis=1, keepdims=True), _indicators(scores, distances, cuts, far)])
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def _indicators(scores: np.ndarray, distances: np.ndarray, cuts: np.ndarray, far: float) -> np.ndarray:
@@ -212,7 +265,7 @@ def _projection(means: np.ndarray, within: np.ndarray) -> np.ndarray:
     spectrum, basis = np.linalg.eigh(within)
     # A direction may vary only between the cells, if the scores reveal the bin. The ridge then sets its scale.
     kept = spectrum + (means @ basis).var(axis=0) > 1e-9
-    white = basis[:, kept] / np.sqrt(spectrum[kept] + _RIDGE * max(spectrum.max(), 1e-9))
+    white = basis[:, kept] / np.sqrt(spectrum[kept] + _RIDGE * max(spectrum.max(), _MIN_SPECTRUM))
     between = (means - means.mean(axis=0)) @ white
     return white @ np.linalg.eigh(between.T @ between)[1][:, ::-1][:, :_MAX_MOMENTS]
 
