@@ -51,10 +51,11 @@ def test_a_short_table_is_not_smoothed():
     np.testing.assert_array_equal(smoothed, rough)
 
 
-@pytest.mark.parametrize(("platform", "threads"), [("linux", 0), ("darwin", 1)])
+@pytest.mark.parametrize(("platform", "threads"), [("linux", 4), ("darwin", 1)])
 def test_trees_take_one_thread_beside_torch_on_macos(monkeypatch, platform, threads):
     monkeypatch.setitem(sys.modules, "torch", sys.modules.get("torch"))
     monkeypatch.setattr(sys, "platform", platform)
+    monkeypatch.setattr(trees, "threads_for", lambda n_values: 4)
     assert trees._threads(np.broadcast_to(0, (10**6, 100))) == threads
 
 

@@ -17,6 +17,9 @@ from .ids import has_long_code
 
 MOST_TERMS = 30_000
 MOST_TREE_TERMS = 2_000  # A tree cannot split on a term that is in fewer rows than a leaf needs.
+# Pairs are rarer than words, and at full weight they crowd them out of a text's norm. That cost 0.5 to 0.9 points in
+# the worst case on two sets of short texts.
+_PAIR_WEIGHT = 0.7
 _MOST_ROWS_READ = 100_000
 _WORD = re.compile(r"\w+")
 _ROWS_PER_BLOCK = 5000  # rows between two reports of progress
@@ -25,7 +28,7 @@ _ROWS_PER_BLOCK = 5000  # rows between two reports of progress
 @record("text-column")
 class TextColumn:
     vocabulary: tuple[str, ...]  # The most common terms come first.
-    idf: np.ndarray
+    idf: np.ndarray  # times the weight of a pair
     # Whether texts are normalised to NFC first. Version 0.1 did not do so, and its vocabularies only match texts that
     # are split in the same way.
     is_composed: bool = False
@@ -45,7 +48,8 @@ class TextColumn:
         if not len(kept := kept[_are_impersonal(terms[kept])]):
             return None
         idf = 1 + np.log((1 + len(texts)) / (1 + rows_with_term[kept]))
-        return cls(tuple(terms[kept]), idf, is_composed=True)
+        is_pair = np.array([" " in term for term in terms[kept]])
+        return cls(tuple(terms[kept]), np.where(is_pair, _PAIR_WEIGHT, 1) * idf, is_composed=True)
 
     @property
     def linear_width(self) -> int:

@@ -19,15 +19,13 @@ from .._data.task import as_scores
 from .._errors import UnspurError
 from .._learners.cross_fit import ConstantModel, MeanModel
 from .._learners.linear import LinearModel
+from .._learners.tree_nodes import Node, Split, read_trees
 from .._learners.trees import TreeModel
 from .._nurd.offsets import ScoreOfNuisance
 from .._nurd.predictor import Blend, Predictor
 from .._nurd.repair import LEAST_PROBABILITY, ColumnScores
 from .graph import ML, Graph
 from .tables import Features
-
-_ZERO = float(np.float32(1e-35))  # In a dense row, LightGBM reads anything this small as 0.
-_DUMPED_INFINITY = 1e300  # LightGBM dumps this threshold for a split that only tests for NaN.
 
 
 class _Node(NamedTuple):
@@ -44,9 +42,8 @@ class Ensemble:
 
     def __init__(self, model: TreeModel, is_dense: bool) -> None:
         dump = model.booster.dump_model()
-        self._is_dense = is_dense
         self.thresholds: defaultdict[int, set[float]] = defaultdict(set)  # The splits of each feature.
-        self._trees = [self._flattened(tree["tree_structure"]) for tree in dump["tree_info"]]
+        self._trees = [self._flattened(tree) for tree in read_trees(dump, is_dense)]
         # The operator's output is float32. Centre each tree's leaves, so that a large mean costs no precision.
         self._centres = [np.mean([n.value for n in tree if n.value is not None]) for tree in self._trees]
         self.offset = (
@@ -81,43 +78,39 @@ class Ensemble:
         )
         return graph.cast(scores, np.float64)
 
-    def _flattened(self, root: dict[str, Any]) -> list[_Node]:
+    def _flattened(self, root: Node) -> list[_Node]:
         nodes: list[_Node] = []
 
-        def add(branch: dict[str, Any]) -> int:
+        def add(node: Node) -> int:
             first = len(nodes)
-            if "leaf_value" in branch:
-                nodes.append(_Node(value=float(branch["leaf_value"])))
+            if not isinstance(node, Split):
+                nodes.append(_Node(value=node))
                 return first
-            feature, tests = branch["split_feature"], self._tests(branch)
+            tests = self._tests(node)
             nodes.extend([_Node()] * len(tests))
-            right, left = add(branch["right_child"]), add(branch["left_child"])
+            right, left = add(node.right), add(node.left)
             for index, (threshold, goes_left, nan_is_true) in enumerate(tests, first):
                 otherwise = index + 1 if index + 1 < first + len(tests) else right
-                nodes[index] = _Node(feature, threshold, left if goes_left else right, otherwise, nan_is_true)
+                nodes[index] = _Node(
+                    node.feature, threshold, left if goes_left else right, otherwise, nan_is_true
+                )
             return first
 
         add(root)
         return nodes
 
-    def _tests(self, split: dict[str, Any]) -> list[tuple[float, bool, bool]]:
+    def _tests(self, split: Split) -> list[tuple[float, bool, bool]]:
         """Express a split as a chain of tests `x <= threshold`: (threshold, goes left, NaN passes).
 
         The first test that a row passes decides its branch. A row that passes none goes right.
         """
-        if split["decision_type"] == "==":
+        if left := set(split.left_codes):
             # A categorical split takes two tests for each run of consecutive codes. The tests share the subtrees,
             # which onnxruntime's set-membership test would copy.
-            left = {int(code) for code in str(split["threshold"]).split("||")}
             ends = sorted(left ^ {code - 1 for code in left if code})
             return [(code + 0.5, code in left, False) for code in ends]
-        threshold = float(split["threshold"]) if split["threshold"] < _DUMPED_INFINITY else np.inf
-        self.thresholds[split["split_feature"]].add(threshold)
-        # If training had no missing values, LightGBM reads NaN as 0.
-        nan_goes_left = split["default_left"] if split["missing_type"] == "NaN" else threshold >= 0
-        if self._is_dense and abs(threshold) <= _ZERO:
-            threshold = _ZERO if threshold >= 0 else float(np.nextafter(-_ZERO, -1))
-        return [(threshold, True, nan_goes_left)]
+        self.thresholds[split.feature].add(split.threshold)
+        return [(split.threshold, True, split.nan_goes_left)]
 
 
 def add_learners(graph: Graph, features: Features, predictor: Predictor) -> tuple[str, dict[int, set[float]]]:

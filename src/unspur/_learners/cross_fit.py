@@ -1,6 +1,6 @@
 """The one cross-fitting routine."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from .base import Candidates, Learner, Model, WeightedRows
 from .folds import Fold
 from .linear import LinearModel
 from .sampling import subsample, thin, thin_to, thinning_level
+from .threads import all_at_once
 
 # Given some held-out rows and a learner's scores of them, says whether the learner can be abandoned.
 Loses = Callable[[np.ndarray, np.ndarray], bool]
@@ -64,6 +65,7 @@ def cross_fit(
     sampling: str = "none",
     most_rows: int | None = None,
     n_jobs: int | None = None,
+    at_once: bool = False,
     doing: str | None = "Fitting",
     loses: Loses | None = None,
 ) -> CrossFit:
@@ -78,6 +80,8 @@ def cross_fit(
     `sampling` gives each fold its own draw of the rows: "thin" drops rows of small weight, "trim" drops fewer of them,
     and "subsample" drops rows until the weights are equal. `most_rows` caps the size of that draw.
 
+    Without `n_jobs`, the folds are fitted in turn, or with `at_once` in a thread each.
+
     `loses` is asked after each fold of the first half. If it says yes, `LostTrialError` is raised.
     """
     seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(folds)).tolist()
@@ -86,17 +90,24 @@ def cross_fit(
         for fold, fold_seed in zip(folds, seeds, strict=True)
     ]
 
+    def run(some: Sequence[Callable[[], Candidates]], is_trial: bool) -> Iterable[Candidates]:
+        if at_once and n_jobs is None:
+            return all_at_once(some, rows.features.size)
+        if is_trial:
+            return (job() for job in some)
+        return Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
+            delayed(job)() for job in some
+        )
+
     def runs() -> Iterator[Candidates]:
         seen: list[tuple[np.ndarray, np.ndarray]] = []
-        while loses is not None and len(seen) < len(folds) // 2:
-            trial, held_out = jobs.pop(0)(), folds[len(seen)][1]
+        n_trials = 0 if loses is None else len(folds) // 2
+        for trial, (_, held_out) in zip(run(jobs[:n_trials], is_trial=True), folds, strict=False):
             seen.append((held_out, trial.best().scores(rows.take(held_out).features)))
-            if loses(*map(np.concatenate, zip(*seen, strict=True))):
+            if loses and loses(*map(np.concatenate, zip(*seen, strict=True))):
                 raise LostTrialError
             yield trial
-        yield from Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
-            delayed(job)() for job in jobs
-        )
+        yield from run(jobs[n_trials:], is_trial=False)
 
     models = _choose_by_other_folds(list(runs() if doing is None else track(runs(), doing, len(folds))))
 

@@ -1,6 +1,6 @@
 """The built-in linear learner: logistic or ridge regression along a path of penalties, and calibration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -27,7 +27,8 @@ Path = Iterator[tuple[np.ndarray, np.ndarray]]
 
 _MOST_NEWTON_COLUMNS, _MOST_NEWTON_STEPS = 150, 50
 _JITTER = 1e-12  # keeps the Hessian invertible where the classes separate
-_LEAST_DECREMENT = 1e-6  # Convergence is quadratic, so the error after such a step is about its square.
+_LEAST_DECREMENT = 1e-6  # The error after such a step is smaller by several orders of magnitude.
+_STALE_DECREMENT = 1e-3  # Steps with this total decrement change the information by a few percent.
 _TOLERANCE = 4e-4  # The mean log loss is then within about 1e-7 of its minimum, for each coefficient.
 
 
@@ -139,10 +140,9 @@ def _newton_path(features: Any, target: np.ndarray, weights: np.ndarray, Cs: np.
     """For two classes and few columns. scikit-learn's checks would cost ten times the solving."""
     dense = features.toarray() if sparse.issparse(features) else features
     design, shares = np.column_stack([dense, np.ones(len(target))]), weights / weights.sum()
-    beta = np.zeros(design.shape[1])
-    for C in Cs:
-        ridge = np.append(np.full(dense.shape[1], 1 / (C * weights.sum())), 0)
-        beta = newton_logistic(design, target, shares, np.diag(ridge), np.zeros(len(beta)), beta)
+    is_penalised, zeros = np.append(np.ones(dense.shape[1]), 0), np.zeros(design.shape[1])
+    curvatures = (np.diag(is_penalised / (C * weights.sum())) for C in Cs)
+    for beta in newton_logistic(design, target, shares, curvatures, zeros, zeros):
         yield beta[:-1, None], beta[-1:]
 
 
@@ -150,35 +150,38 @@ def newton_logistic(
     design: np.ndarray,
     target: np.ndarray,
     shares: np.ndarray,
-    curvature: np.ndarray,
+    curvatures: Iterable[np.ndarray],
     pull: np.ndarray,
     start: np.ndarray,
-) -> np.ndarray:
-    """Minimise  Σ shares · log loss(design @ β) + ½ βᵀ curvature β − pullᵀ β  by Newton's method.
+) -> Iterator[np.ndarray]:
+    """For each curvature, minimise  Σ shares · log loss(design @ β) + ½ βᵀ curvature β − pullᵀ β  by Newton's method.
 
-    The target may hold probabilities.
+    The target may hold probabilities. The information matrix is most of the cost, so it is kept while steps are small.
     """
 
-    def objective(beta: np.ndarray) -> float:
+    def objective(beta: np.ndarray, curvature: np.ndarray) -> float:
         logits = design @ beta
         return shares @ (np.logaddexp(0, logits) - target * logits) + beta @ (curvature @ beta / 2 - pull)
 
-    beta = start
-    for _ in range(_MOST_NEWTON_STEPS):
-        mean = expit(design @ beta)
-        gradient = (shares * (mean - target)) @ design + curvature @ beta - pull
-        scaled = design * np.sqrt(shares * mean * (1 - mean))[:, None]
-        step = np.linalg.solve(scaled.T @ scaled + curvature + _JITTER * np.eye(len(beta)), gradient)
-        decrement = gradient @ step
-        if decrement > 0.01:
-            # Far from the optimum a full step can overshoot.
-            before = objective(beta)
-            while objective(beta - step) > before and np.abs(step).max() > 1e-12:
-                step = step / 2
-        beta = beta - step
-        if decrement < _LEAST_DECREMENT:
-            break
-    return beta
+    beta, moved = start, np.inf
+    for curvature in curvatures:
+        for _ in range(_MOST_NEWTON_STEPS):
+            mean = expit(design @ beta)
+            gradient = (shares * (mean - target)) @ design + curvature @ beta - pull
+            if moved > _STALE_DECREMENT:
+                scaled = design * np.sqrt(shares * mean * (1 - mean))[:, None]
+                information, moved = scaled.T @ scaled + _JITTER * np.eye(len(beta)), 0
+            step = np.linalg.solve(information + curvature, gradient)
+            decrement = gradient @ step
+            if decrement > 0.01:
+                # Far from the optimum a full step can overshoot.
+                before = objective(beta, curvature)
+                while objective(beta - step, curvature) > before and np.abs(step).max() > 1e-12:
+                    step = step / 2
+            beta, moved = beta - step, moved + decrement
+            if decrement < _LEAST_DECREMENT:
+                break
+        yield beta
 
 
 def _scaled_path(features: Any, target: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Path:

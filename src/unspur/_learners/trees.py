@@ -12,13 +12,16 @@ from .._data.task import as_scores
 from .._errors import UnspurError
 from .._records import record
 from .base import Candidates, WeightedRows, effective_size, without_offset
+from .threads import threads_for
+from .tree_nodes import Node, raw_scores, read_trees
 
 if TYPE_CHECKING:
     import lightgbm
 
 LEAST_GAIN = 1e-4  # of the held-out loss, for a round to count as better
-_FEWEST_VALUES_FOR_THREADS = 500_000
-_MOST_FINE_COLUMNS, _ROWS_A_COARSE_BIN = 200, 100
+# With fewer rows or more threads, LightGBM predicts faster than `raw_scores` does.
+_FEWEST_ROWS_BY_COLUMN, _MOST_THREADS_BY_COLUMN = 5000, 3
+_MOST_FINE_COLUMNS, _ROWS_A_BIN = 200, 100
 _BINS_A_TERM = 3  # absent, slight, strong
 _MOST_ROWS_UNSMOOTHED, _ROWS_A_SMOOTHING_ROW, _MOST_SMOOTHING = 20_000, 500, 1000
 
@@ -35,13 +38,23 @@ class TreeModel:
     def __getstate__(self) -> dict[str, Any]:
         return {"text": self.text, "offset": self.offset}
 
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        return read_trees(self.booster.dump_model(), is_dense=True)
+
     def scores(self, features: Any) -> np.ndarray:
-        raw = np.asarray(self.booster.predict(features, raw_score=True, num_threads=_threads(features)))
+        n_threads = _threads(features)
+        is_large = isinstance(features, np.ndarray) and len(features) >= _FEWEST_ROWS_BY_COLUMN
+        if is_large and n_threads <= _MOST_THREADS_BY_COLUMN:
+            raw = raw_scores(self._nodes, features, self.booster.num_model_per_iteration())
+        else:
+            raw = np.asarray(self.booster.predict(features, raw_score=True, num_threads=n_threads))
         return raw_as_scores(raw) + self.offset
 
 
 def raw_as_scores(raw: np.ndarray) -> np.ndarray:
-    return raw[:, None] if raw.ndim == 1 else as_scores(raw)
+    raw = raw.reshape(len(raw), -1)
+    return raw if raw.shape[1] == 1 else as_scores(raw)
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,8 @@ class TreeLearner:
     learning_rate: float = 0.08
     patience: int = 25
     is_smoothed: bool = False
+    l2: float = 1.0  # the penalty on a leaf's value
+    draws_by_tree: bool = False  # whether half of the columns are drawn for each tree, and not for each split
     terms: tuple[int, ...] = ()  # the columns that stand for words
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
@@ -87,19 +102,19 @@ class TreeLearner:
         # Over hundreds of columns, the search through their bins costs more than the rows do.
         is_wide = isinstance(train.features, np.ndarray) and n_columns > _MOST_FINE_COLUMNS
         bins: dict[str, Any] = {
-            "max_bin": int(np.clip(size / _ROWS_A_COARSE_BIN, 15, 63)) if is_wide else 255
+            "max_bin": int(np.clip(size / _ROWS_A_BIN, *((15, 63) if is_wide else (63, 255))))
         }
         if self.terms:
             is_term = np.isin(np.arange(n_columns), self.terms)
             bins["max_bin_by_feature"] = np.where(is_term, _BINS_A_TERM, bins["max_bin"]).tolist()
         # Sampling the columns once for a whole tree also saves building the others' histograms.
-        drawn = "feature_fraction" if is_wide else "feature_fraction_bynode"
+        drawn = "feature_fraction" if is_wide or self.draws_by_tree else "feature_fraction_bynode"
         return train.task.boosting_objective | {
             "learning_rate": self.learning_rate,
             "num_leaves": int(np.clip(np.sqrt(size) / 4, 4, 63)),
             "min_data_in_leaf": int(np.clip(size / 30, 3, 20)),
             drawn: 0.5 if n_columns - len(self.terms) > 4 else 1.0,
-            "lambda_l2": 1.0,
+            "lambda_l2": self.l2,
             "path_smooth": float(smoothing) if self.is_smoothed else 0.0,
             **bins,
             "bin_construct_sample_cnt": 50_000,
@@ -139,7 +154,6 @@ def _lightgbm() -> Any:
 
 
 def _threads(features: Any) -> int:
-    """On small tables threads cost more than they save. 0 leaves the number to OpenMP."""
     if sys.platform == "darwin" and "torch" in sys.modules:
         return 1  # torch brings an OpenMP of its own there, and the two crash each other's threads.
-    return 0 if features.size >= _FEWEST_VALUES_FOR_THREADS else 1
+    return threads_for(features.size)

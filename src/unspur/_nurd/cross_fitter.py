@@ -13,7 +13,7 @@ from .._errors import UnspurError
 from .._learners.base import Learner, WeightedRows
 from .._learners.cross_fit import CrossFit, Loses, LostTrialError, cross_fit
 from .._learners.folds import Fold, covered_rows
-from .._learners.linear import LinearLearner
+from .._learners.linear import LinearLearner, calibrate
 from .._learners.sampling import MANY_ROWS
 from .._learners.trees import TreeLearner
 from .._learners.wrapped import (
@@ -60,16 +60,25 @@ def skill(scores: np.ndarray, rows: WeightedRows) -> float:
 def tree_learner(views: Views, task: Task, is_rough: bool, is_long: bool = False) -> TreeLearner:
     """The built-in trees, with a schedule of boosting that suits the task.
 
-    Fewer and larger steps serve for a rough score, for words alone, and for many classes, which each need a tree.
+    Only the single model of a long table's label takes small steps. The mean of the folds evens out large ones: on six
+    tables of 500 to 20,000 rows, they gave the same log loss in a half to a sixth of the time.
     """
     encoder = views.encoder
     learner = TreeLearner(tuple(encoder.tree_categoricals), terms=tuple(encoder.tree_terms))
     has_only_words = len(learner.terms) == len(encoder.tree_sources)
     if has_only_words or is_rough or task.n_outputs > 1:
         rate = 0.3 if has_only_words else 0.2
-        return replace(learner, most_rounds=80 if is_rough else 200, learning_rate=rate, patience=8)
-    # Smoothing slows the learning of small leaves, which only the full number of rounds makes up for.
-    return replace(learner, is_smoothed=True, patience=_LONG_TABLE_PATIENCE if is_long else learner.patience)
+        return replace(
+            learner,
+            most_rounds=80 if is_rough else 200,
+            learning_rate=rate,
+            patience=8,
+            draws_by_tree=not is_long,
+        )
+    if is_long:
+        # Smoothing slows the learning of small leaves, which only the full number of rounds makes up for.
+        return replace(learner, is_smoothed=True, patience=_LONG_TABLE_PATIENCE)
+    return replace(learner, is_smoothed=True, learning_rate=0.2, patience=10, l2=10, draws_by_tree=True)
 
 
 @dataclass(frozen=True)
@@ -223,6 +232,8 @@ class CrossFitter:
             sampling=self.sampling or sampling,
             most_rows=most_rows,
             n_jobs=self.n_jobs,
+            # Each fold holds a copy of its rows, and a user's estimator may have threads of its own.
+            at_once=is_built_in(self.estimator) and len(rows.target) <= MANY_ROWS,
             doing=step.doing,
             loses=loses,
         )
@@ -233,7 +244,18 @@ def _rough_sample_size(n_rows: int) -> int:
 
 
 def _best_tree_share(linear: np.ndarray, trees: np.ndarray, rows: WeightedRows) -> float:
-    return min(_TREE_SHARES, key=lambda share: rows.loss((1 - share) * linear + share * trees))
+    """By the loss after calibration, which the head will do anyway.
+
+    A linear model of many words ranks well but is badly calibrated. Trees that only mend that would spoil its ranking.
+    """
+
+    def loss(share: float) -> float:
+        scores = (1 - share) * linear + share * trees
+        if rows.task.has_classes:
+            scores = calibrate(scores, rows.target, rows.weights, rows.task.n_classes)
+        return rows.loss(scores)
+
+    return min(_TREE_SHARES, key=loss)
 
 
 def _trees_lose(linear: np.ndarray, rows: WeightedRows, held_out: np.ndarray, trees: np.ndarray) -> bool:

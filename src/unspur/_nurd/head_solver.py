@@ -1,6 +1,7 @@
 """The head's convex problem, and its solvers: Newton's method for one output, and L-BFGS for several."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +32,13 @@ class Problem:
         """A slight ridge toward each θ's starting value, which keeps it finite when the classes separate."""
         return 0.1 / effective_size(self.shares)
 
+    @cached_property
+    def design(self) -> np.ndarray:
+        """The scores, and a column of ones."""
+        design = np.ones((len(self.target), self.scores.shape[1] + 1), order="F")
+        design[:, :-1] = self.scores
+        return design
+
     def penalty(self, strength: float) -> np.ndarray:
         """The matrix P of the penalty ½ tr(Wᵀ P W)."""
         if self.covariance is None:
@@ -51,14 +59,13 @@ def solve(problem: Problem, strength: float, start: Solution | None) -> Solution
 
 
 def _newton(problem: Problem, penalty: np.ndarray, start: np.ndarray | None) -> Solution:
-    design = np.asfortranarray(np.column_stack([problem.scores, np.ones(len(problem.target))]))
-    prior = np.append(problem.bases[0], 0)
+    design, prior = problem.design, np.append(problem.bases[0], 0)
     ridge = np.diag(np.append(problem.pull if problem.ridge is None else problem.ridge, 1e-9))
     curvature, pull = ridge.copy(), ridge @ prior
     curvature[:-1, :-1] += penalty
     if problem.task.has_classes:
-        beta = newton_logistic(
-            design, problem.target, problem.shares, curvature, pull, prior if start is None else start
+        (beta,) = newton_logistic(
+            design, problem.target, problem.shares, [curvature], pull, prior if start is None else start
         )
     else:
         weighted = design.T * problem.shares
