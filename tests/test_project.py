@@ -19,8 +19,8 @@ import unspur
 SOURCE = Path(unspur.__file__).parent
 PUBLIC = {
     "unspur": (
-        "NuRDClassifier NuRDRegressor UnspurError UnspurWarning audit compare explain export_onnx load "
-        "monitor nuisance_weights read_table scan"
+        "NuRDClassifier NuRDRegressor UnspurError UnspurWarning audit compare explain export_onnx fit_student "
+        "load monitor nuisance_weights read_table scan"
     ),
     "unspur.datasets": (
         "FlipSplit Sample flip_split make_colored_digits make_gaussian_classes make_gaussian_regression swap_core"
@@ -41,7 +41,7 @@ LAYERS = [
     ["__init__"],
     ["_load", "_export"],
     ["neural", "sources", "typing"],
-    ["_monitor"],
+    ["_monitor", "_student"],
     ["_questions"],
     ["_estimators"],
     ["_render", "_cluster"],

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ._questions.compare.api import compare
     from ._questions.explain import explain
     from ._questions.scan.api import scan
+    from ._student.api import fit_student
     from ._tables import read_table
 
 __version__ = "0.2.0"
@@ -27,6 +28,7 @@ __all__ = [
     "compare",
     "explain",
     "export_onnx",
+    "fit_student",
     "load",
     "monitor",
     "nuisance_weights",
@@ -42,6 +44,7 @@ _HOMES = {
     "compare": "._questions.compare.api",
     "explain": "._questions.explain",
     "export_onnx": "._export.api",
+    "fit_student": "._student.api",
     "load": "._load",
     "monitor": "._monitor.api",
     "nuisance_weights": "._nuisance.weights",

@@ -1,6 +1,7 @@
 """A user's scikit-learn estimator or pipeline as a learner, with errors that point to the user's own table."""
 
 import re
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +33,10 @@ _EARLY_STOPPING_SETTINGS = (
     "n_iter_no_change",
     "use_best_model",
 )
+_VALIDATION_WEIGHTS = ("eval_sample_weight", "sample_weight_eval_set", "sample_weight_val")
+
+_MONOTONE_SETTINGS = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")
+_INTERACTION_SETTINGS = ("interaction_constraints", "interaction_cst")
 
 _REFUSED_IN_A_NAME = r'[\[\]{}<":,\n\r]'  # by LightGBM or by XGBoost
 
@@ -109,12 +114,14 @@ def _parts(estimator: Any) -> list[Any]:
     return [estimator, *(estimator.get_params().values() if hasattr(estimator, "get_params") else ())]
 
 
+def packages_of(estimator: Any) -> set[str]:
+    """The packages that define the estimator which predicts, its parameters and their base classes."""
+    return {kind.__module__.partition(".")[0] for part in _parts(estimator) for kind in type(part).__mro__}
+
+
 def _accepted_names(estimator: Any, features: Any) -> list[Any] | None:
     """Boosters refuse some punctuation, and LightGBM takes "a b" and "a_b" for one name. Other names stay."""
-    packages = {
-        kind.__module__.partition(".")[0] for part in _parts(estimator) for kind in type(part).__mro__
-    }
-    is_booster = bool(packages & {"lightgbm", "xgboost"})
+    is_booster = bool(packages_of(estimator) & {"lightgbm", "xgboost"})
     if not (is_booster and isinstance(features, pd.DataFrame)) or picks_columns(estimator):
         return None
     names = features.columns.astype(str)
@@ -128,7 +135,7 @@ class WrappedLearner:
     estimator: Any
 
     def fit(self, train: WeightedRows, held_out: WeightedRows, seed: int) -> Candidates:
-        estimator, offset, seen = _fresh_copy(self.estimator, seed), train.task.offset(train.target), None
+        estimator, offset, seen = fresh_copy(self.estimator, seed), train.task.offset(train.target), None
         train, keyword = without_offset(train, offset), _weight_keyword(estimator)
         is_weighted = np.ptp(train.weights) > 1e-9 * train.weights.max()
         if is_weighted and keyword is None:
@@ -157,9 +164,39 @@ class WrappedLearner:
         return Candidates.only(WrappedModel(estimator, train.task.n_classes, seen, had_gaps, offset, names))
 
 
+def last_step(estimator: Any) -> Any:
+    """The estimator that predicts for a pipeline, or else the estimator itself."""
+    return last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def constraints_of(estimator: Any) -> list[str]:
+    """The kinds of constraint, "monotone" and "interaction", that the estimator or any part of it sets."""
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    given = [(name.rpartition("__")[2], value) for name, value in settings.items() if value is not None]
+    # A list of zeros constrains nothing. XGBoost and CatBoost also take a list as text.
+    directions = [
+        str(list(value.values()) if isinstance(value, dict) else np.ravel(value).tolist())
+        for name, value in given
+        if name in _MONOTONE_SETTINGS
+    ]
+    has_interactions = any(name in _INTERACTION_SETTINGS and len(value) for name, value in given)
+    return ["monotone"] * any("1" in each for each in directions) + ["interaction"] * has_interactions
+
+
+def constraint_notices(estimator: Any) -> list[str]:
+    """The baselines average constrained models and rescale the mean, which keeps the constraints. The head does not."""
+    if not (kinds := constraints_of(estimator)):
+        return []
+    return [
+        f"Your {name_of(estimator)} has {' and '.join(kinds)} constraints, which are lost in a NuRD model, since it "
+        "subtracts scores of the nuisance from the learner's. For one model that keeps them, pass the fitted model "
+        "to unspur.fit_student. With method='reweighted' or 'plain', nothing is subtracted and they hold."
+    ]
+
+
 def is_linear(estimator: Any) -> bool:
     """Whether it has too little capacity to memorise single rows, so that weights work without thinning."""
-    last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
+    last = last_step(estimator)
     modules = ("sklearn.linear_model", "sklearn.naive_bayes", "sklearn.discriminant_analysis")
     return isinstance(last, LinearSVC | LinearSVR) or type(last).__module__.startswith(modules)
 
@@ -173,8 +210,18 @@ def takes_sparse(estimator: Any) -> bool:
     return hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.sparse
 
 
-def _fresh_copy(estimator: Any, seed: int) -> Any:
-    copy = clone(estimator)
+def unfitted_copy(estimator: Any) -> Any:
+    """As `clone`, which refuses a CatBoost model with a list among its settings, such as `cat_features`."""
+    if isinstance(estimator, Pipeline):
+        steps = [(name, unfitted_copy(step)) for name, step in estimator.steps]
+        return type(estimator)(**estimator.get_params(deep=False) | {"steps": steps})
+    if type(estimator).__module__.startswith("catboost."):
+        return type(estimator)(**estimator.get_params())
+    return estimator if estimator in (None, "passthrough") else clone(estimator)
+
+
+def fresh_copy(estimator: Any, seed: int) -> Any:
+    copy = unfitted_copy(estimator)
     for name, value in copy.get_params().items():
         setting = name.rpartition("__")[2]
         if setting == "random_state" and value is None:
@@ -211,7 +258,7 @@ def wants_validation(estimator: Any, rows: WeightedRows) -> bool:
 def fit_with_validation(estimator: Any, rows: WeightedRows, seed: int) -> Any:
     """The validation rows are taken from the training rows, so that no held-out row chooses the model it scores."""
     groups = np.arange(len(rows.target)) if rows.groups is None or not np.ptp(rows.groups) else rows.groups
-    classes = rows.task.class_codes(rows.target)
+    classes = np.unique(rows.task.class_codes(rows.target), return_inverse=True)[1]
     folds = make_folds(classes, groups, _VALIDATION_PARTS, np.random.default_rng(seed))
     train, aside = max(folds, key=lambda fold: len(np.unique(classes[fold[0]])))  # so that no class is lost
     return _fit(estimator, rows.take(train), rows.take(aside))
@@ -227,6 +274,9 @@ def _fit(estimator: Any, train: WeightedRows, validation: WeightedRows) -> Any:
             features = front.transform(validation.features)
             validation = replace(validation, features=features)
         return estimator.set_params(steps=[*front.steps, (name, _fit(last, train, validation))])
+    if not any(has_fit_parameter(estimator, name) for name in _VALIDATION_WEIGHTS):  # CatBoost takes none.
+        order = np.unique(validation.target, return_inverse=True)[1]
+        validation = validation.take(resample(validation.weights, order, np.random.default_rng(0)))
     unit = train.weights.mean()
     offered: dict[str, Any] = {
         "sample_weight": train.weights / unit,
@@ -238,13 +288,21 @@ def _fit(estimator: Any, train: WeightedRows, validation: WeightedRows) -> Any:
     if has_fit_parameter(estimator, "X_val"):
         estimator.set_params(early_stopping=True)
         offered |= {"X_val": validation.features, "y_val": validation.target}
-    elif has_fit_parameter(estimator, "eval_X"):  # LightGBM 4.7 deprecates eval_set.
+    elif has_fit_parameter(estimator, "eval_X") and _has_codes_or_values(train):
+        # LightGBM 4.7 deprecates eval_set, but only there does it encode the user's own class labels.
         offered |= {"eval_X": validation.features, "eval_y": validation.target}
     else:
         offered["eval_set"] = [(validation.features, validation.target)]
     options = {name: value for name, value in offered.items() if has_fit_parameter(estimator, name)}
-    estimator.fit(train.features, train.target, **options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
+        estimator.fit(train.features, train.target, **options)
     return estimator
+
+
+def _has_codes_or_values(rows: WeightedRows) -> bool:
+    found = np.unique(rows.target).tolist() if rows.task.has_classes else []
+    return found == list(range(len(found)))
 
 
 class LearnerError(UnspurError):

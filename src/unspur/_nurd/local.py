@@ -14,6 +14,7 @@ from .._errors import UnspurError, listing
 from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, Fold, merged_folds
 from .._learners.linear import LinearModel
+from .._learners.wrapped import constraint_notices
 from .._types import Splits
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
 from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Score, is_built_in, is_flexible
@@ -66,7 +67,8 @@ class LocalBackend(Backend):
             )
 
     def notices(self) -> list[str]:
-        return [OWN_ROWS] if self._is_frozen or self.base_score else []
+        learner = self.estimator.estimator if self._is_frozen else self.estimator
+        return [OWN_ROWS] * (self._is_frozen or bool(self.base_score)) + constraint_notices(learner)
 
     def folds(
         self, rows: Rows, cv: Splits | None, cells: np.ndarray, weights: np.ndarray, seed: int

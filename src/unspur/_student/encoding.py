@@ -1,0 +1,76 @@
+"""A table's encoding for the default student. It is made of scikit-learn's parts, so that it needs no unspur."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.utils import check_array
+
+from .._data.encoder import FeatureEncoder
+from .._data.kinds import column_kind, stored_kind
+from .._data.table import Table, column_at
+from .._data.text import MOST_TERMS
+from .._errors import UnspurError
+from .._learners.wrapped import takes_sparse
+
+
+def with_encoding(learner: Any, features: Table, scales: bool) -> Pipeline:
+    """The learner behind an encoder of this table. With `scales`, numbers are standardised and their gaps filled."""
+    if sparse.issparse(features):
+        return Pipeline([("encode", "passthrough"), ("learn", learner)])
+    if features.ndim == 1:
+        return Pipeline([("encode", _tf_idf()), ("learn", learner)])
+    columns = _columns_by_kind(features)
+    parts = [
+        ("numbers", _numbers(scales), columns["number"]),
+        ("categories", OneHotEncoder(handle_unknown="ignore"), columns["category"]),
+        *((f"text{at}", _text(), [column]) for at, column in enumerate(columns["text"])),
+    ]
+    encoder = ColumnTransformer(
+        [part for part in parts if part[2]], sparse_threshold=0.3 * takes_sparse(learner)
+    )
+    return Pipeline([("encode", encoder), ("learn", learner)])
+
+
+def _columns_by_kind(features: Table) -> dict[str, list[Any]]:
+    """The names, or else the positions, of the columns that the built-in learners would read in each way."""
+    columns: dict[str, list[Any]] = {"number": [], "category": [], "text": []}
+    is_named = isinstance(features, pd.DataFrame) and features.columns.inferred_type == "string"
+    for position, kind in enumerate(FeatureEncoder.fit(features).kinds):
+        column = column_at(features, position)
+        if kind == "date" or (kind == "number" and stored_kind(column) == "duration"):
+            raise UnspurError(
+                f"The default student cannot read the dates or durations in {column.name!r}. Turn them into numbers "
+                "before the model's fit, or give a pipeline that encodes them as estimator=."
+            )
+        if kind == "number" and not stored_kind(column) and column_kind(column) == "boolean":
+            kind = "category"  # These are the words "true" and "false".
+        if kind in columns:
+            columns[kind].append(column.name if is_named else position)
+    return columns
+
+
+def _numbers(scales: bool) -> Any:
+    options = {"dtype": float, "ensure_all_finite": False}
+    as_floats = FunctionTransformer(check_array, kw_args=options, feature_names_out="one-to-one")
+    if not scales:
+        return as_floats
+    return make_pipeline(as_floats, SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
+
+
+def _text() -> Pipeline:
+    blanks = SimpleImputer(missing_values=pd.NA, strategy="constant", fill_value="")
+    return make_pipeline(blanks, FunctionTransformer(np.ravel, feature_names_out="one-to-one"), _tf_idf())
+
+
+def _tf_idf() -> TfidfVectorizer:
+    """A term of a single row is left out, since it could identify that row."""
+    return TfidfVectorizer(
+        token_pattern=r"\w+", ngram_range=(1, 2), min_df=2, max_features=MOST_TERMS, sublinear_tf=True
+    )
