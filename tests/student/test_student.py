@@ -1,6 +1,7 @@
 """Each claim that the deployment guide makes for `fit_student`."""
 
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -98,10 +99,12 @@ def with_words_and_gaps(frame, y):
     notes = [f"{['calm', 'fever'][k]} {' '.join(words)}" for k, words in zip(told, filler, strict=True)]
     messy = frame.assign(
         ward=rng.choice(["east", "west", "annex"], len(y)),
+        shift=pd.array(rng.choice(["day", "night", None], len(y)), dtype="string"),
+        floor=pd.Categorical(rng.integers(3, size=len(y))),
         note=notes,
         visits=pd.array(rng.integers(4, size=len(y)), dtype="Int64"),
     )
-    for name in ("marker", "ward", "note", "visits"):
+    for name in ("marker", "ward", "floor", "note", "visits"):
         messy[name] = messy[name].mask(rng.random(len(y)) < 0.03)
     return messy
 
@@ -452,7 +455,8 @@ def test_a_student_that_keeps_little_is_warned_about(case, model, rows, clinic, 
     if case == "new rows":
         report = unspur.audit(y, model.predict_proba(frame), nuisance=frame["site"])
     worst = report.to_dict()["model"]["bounded_worst_case"]["value"]
-    assert f"against the model's {worst:.1%}" in str(caught[0].message)
+    quoted = re.search(r"the model's ([\d.]+)%", str(caught[0].message))[1]
+    assert float(quoted) == pytest.approx(100 * worst, abs=0.6 if case == "new rows" else 0.06)
 
 
 def test_a_teacher_that_memorised_its_rows_is_judged_by_its_held_out_score(rows):

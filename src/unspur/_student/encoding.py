@@ -1,5 +1,6 @@
 """A table's encoding for the default student. It is made of scikit-learn's parts, so that it needs no unspur."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def with_encoding(learner: Any, features: Table, scales: bool) -> Pipeline:
     columns = _columns_by_kind(features)
     parts = [
         ("numbers", _numbers(scales), columns["number"]),
-        ("categories", OneHotEncoder(handle_unknown="ignore"), columns["category"]),
+        ("categories", _categories(), columns["category"]),
         *((f"text{at}", _text(), [column]) for at, column in enumerate(columns["text"])),
     ]
     encoder = ColumnTransformer(
@@ -57,16 +58,31 @@ def _columns_by_kind(features: Table) -> dict[str, list[Any]]:
 
 
 def _numbers(scales: bool) -> Any:
-    options = {"dtype": float, "ensure_all_finite": False}
-    as_floats = FunctionTransformer(check_array, kw_args=options, feature_names_out="one-to-one")
+    as_floats = _applying(check_array, dtype=float, ensure_all_finite=False)
     if not scales:
         return as_floats
     return make_pipeline(as_floats, SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
 
 
+def _categories() -> Pipeline:
+    """The levels become text, since the encoder refuses a column that mixes words with numbers."""
+    return make_pipeline(*_blanks(), _applying(np.asarray, dtype=str), OneHotEncoder(handle_unknown="ignore"))
+
+
 def _text() -> Pipeline:
-    blanks = SimpleImputer(missing_values=pd.NA, strategy="constant", fill_value="")
-    return make_pipeline(blanks, FunctionTransformer(np.ravel, feature_names_out="one-to-one"), _tf_idf())
+    return make_pipeline(*_blanks(), _applying(np.ravel), _tf_idf())
+
+
+def _blanks() -> list[Any]:
+    """The steps that turn None, NaN and pandas' NA alike into an empty text."""
+    imputer = SimpleImputer(
+        missing_values=pd.NA, strategy="constant", fill_value="", keep_empty_features=True
+    )
+    return [_applying(np.asarray, dtype=object), imputer]
+
+
+def _applying(function: Callable[..., Any], **options: Any) -> FunctionTransformer:
+    return FunctionTransformer(function, kw_args=options, feature_names_out="one-to-one")
 
 
 def _tf_idf() -> TfidfVectorizer:
