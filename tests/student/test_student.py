@@ -28,7 +28,7 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, TargetEncoder
+from sklearn.preprocessing import Binarizer, OneHotEncoder, TargetEncoder
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -38,7 +38,7 @@ from unspur._student import teaching
 from unspur.datasets import make_gaussian_regression
 
 # A student that should have kept its robustness fails its test if it is warned about.
-pytestmark = pytest.mark.filterwarnings("error:The student is less robust")
+pytestmark = pytest.mark.filterwarnings("error:The student .* less robust")
 
 FEATURES = ["marker", "scanner", "noise"]
 NAMES = np.array(["well", "ill"])  # Sorting reverses these.
@@ -457,6 +457,16 @@ def test_a_student_that_keeps_little_is_warned_about(case, model, rows, clinic, 
     worst = report.to_dict()["model"]["bounded_worst_case"]["value"]
     quoted = re.search(r"the model's ([\d.]+)%", str(caught[0].message))[1]
     assert float(quoted) == pytest.approx(100 * worst, abs=0.6 if case == "new rows" else 0.06)
+
+
+def test_a_large_loss_that_few_rows_cannot_confirm_is_called_possible(clinic):
+    frame, y = clinic(200, 0.8)
+    model = NuRDClassifier("linear", nuisance="site", strength=10, random_state=0).fit(frame, y)
+    blurred = make_pipeline(
+        make_column_transformer((Binarizer(threshold=0.1), ["marker"])), LogisticRegression()
+    )
+    with pytest.warns(UnspurWarning, match="may be less robust"):
+        fit_student(model, frame, y, estimator=blurred)
 
 
 def test_a_teacher_that_memorised_its_rows_is_judged_by_its_held_out_score(rows):

@@ -1,7 +1,9 @@
 """How much of its teacher's bounded worst case a student keeps, on rows that it did not train on.
 
 The teacher has usually seen these rows, so its own outputs would flatter it. Its score is then the cross-fitted one of
-its `audit_`. The students are cross-fitted too, so both are scored as models of four fifths of the rows.
+its `audit_`. The comparison is still lenient, by about three points on the flip tasks: that score is of one fold's
+models and not of their mean, and the student's teacher has seen the held-out rows. Only refitting the teacher in each
+fold would remove both biases.
 """
 
 from collections.abc import Sequence
@@ -27,7 +29,7 @@ from .teaching import Lesson
 def robustness_notices(
     teacher: BaseNuRD, learner: Any, rows: Rows, lesson: Lesson, folds: Sequence[Fold]
 ) -> list[str]:
-    """A notice if the student's bounded worst case is significantly below the teacher's."""
+    """A notice if the student's bounded worst case is significantly, or far, below the teacher's."""
     fit = teacher.result_.fit
     if fit.adaptation is not None:  # An adapted model uses the shortcut on purpose.
         return []
@@ -45,13 +47,16 @@ def robustness_notices(
         wanted = _bounded_worst_case(rows, index, lesson.outputs, metric, fit.class_prior)["value"]
 
     least_loss = None if student["high"] is None else wanted - student["high"]
-    if verdict(least_loss, None, SCREENING_MARGIN * metric.unit(rows.label, rows.sample_weight)) != "found":
+    margin = SCREENING_MARGIN * metric.unit(rows.label, rows.sample_weight)
+    is_sure = verdict(least_loss, None, margin) == "found"
+    if not is_sure and wanted - student["value"] <= margin:
         return []
     style = ".1%" if metric.is_share else ".3g"
     return [
-        f"The student is less robust than the model. On held-out rows, its {metric.words} in the bounded worst case "
-        f"of {rows.nuisance.name} is {student['value']:{style}}, against the model's {wanted:{style}}. Give your "
-        f"{name_of(learner)} more capacity, a weaker penalty or fewer constraints, or serve the model itself."
+        f"The student {'is' if is_sure else 'may be'} less robust than the model. On held-out rows, its "
+        f"{metric.words} in the bounded worst case of {rows.nuisance.name} is {student['value']:{style}}, against the "
+        f"model's {wanted:{style}}. Give your {name_of(learner)} more capacity, a weaker penalty or fewer constraints, "
+        "or serve the model itself."
     ]
 
 
