@@ -34,6 +34,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import unspur
 from unspur import NuRDClassifier, NuRDRegressor, UnspurError, UnspurWarning, fit_student
+from unspur._data.task import Classification
+from unspur._learners.base import WeightedRows
 from unspur._student import teaching
 from unspur.datasets import make_gaussian_regression
 
@@ -280,6 +282,20 @@ def test_many_classes_are_sampled_on_a_long_table(many_rows, copies, monkeypatch
     assert distance(student, model, flipped) < 0.01
 
 
+def test_sampled_copies_stay_few_under_an_unsure_teacher_and_keep_every_classes_weight():
+    rng, n_rows, n_classes = np.random.default_rng(0), 25_000, 40
+    probabilities = rng.dirichlet(np.full(n_classes, 50), n_rows) * np.r_[1e-5, np.ones(n_classes - 1)]
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    rows = WeightedRows(
+        np.zeros((n_rows, 1)), np.zeros(n_rows, int), np.ones(n_rows), Classification(n_classes)
+    )
+    copies = teaching.copies_by_class(rows, probabilities, rng)
+    assert len(copies.target) < 4.1 * n_rows
+    totals = np.bincount(copies.target, copies.weights)
+    assert totals[1:] == pytest.approx(probabilities.sum(axis=0)[1:], rel=0.1)
+    assert totals[0] == pytest.approx(probabilities[:, 0].sum(), rel=0.7)
+
+
 @pytest.mark.parametrize(
     "learner", [None, LGBMRegressor(n_estimators=60, num_leaves=12, n_jobs=1, verbose=-1)]
 )
@@ -462,11 +478,11 @@ def test_a_student_that_keeps_little_is_warned_about(case, model, rows, clinic, 
 def test_a_large_loss_that_few_rows_cannot_confirm_is_called_possible(clinic):
     frame, y = clinic(200, 0.8)
     model = NuRDClassifier("linear", nuisance="site", strength=10, random_state=0).fit(frame, y)
-    blurred = make_pipeline(
-        make_column_transformer((Binarizer(threshold=0.1), ["marker"])), LogisticRegression()
-    )
-    with pytest.warns(UnspurWarning, match="may be less robust"):
-        fit_student(model, frame, y, estimator=blurred)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for threshold in (0.7, 0, -0.3, -0.6, -1):  # The first is the best cut of the marker.
+            cut = make_column_transformer((Binarizer(threshold=threshold), ["marker"]))
+            fit_student(model, frame, y, estimator=make_pipeline(cut, LogisticRegression()))
+    assert 0 < sum("may be less robust" in str(each.message) for each in caught) < 5
 
 
 def test_a_teacher_that_memorised_its_rows_is_judged_by_its_held_out_score(rows):

@@ -25,13 +25,9 @@ _WEAKER_PENALTY = 300
 
 # The classes of scikit-learn that keep training rows. They go by name, since the base classes are not public.
 _KEEPS_ROWS = (
-    *("NeighborsBase", "KNNImputer", "BaseLibSVM", "KernelRidge", "KernelPCA", "Nystroem", "Isomap"),
-    *(
-        "LocallyLinearEmbedding",
-        "GaussianProcessClassifier",
-        "GaussianProcessRegressor",
-        "BaseLabelPropagation",
-    ),
+    *("NeighborsBase", "KNNImputer", "Isomap", "LocallyLinearEmbedding", "BaseLabelPropagation"),
+    *("BaseLibSVM", "KernelRidge", "KernelPCA", "Nystroem"),
+    *("GaussianProcessClassifier", "GaussianProcessRegressor"),
 )
 _INSTEAD = "Give another as estimator=, such as LightGBM or a linear model."
 

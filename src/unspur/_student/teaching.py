@@ -24,6 +24,7 @@ from .._learners.wrapped import (
 # Where a copy of each row for each class would make more than MANY_ROWS, a row's unlikely classes are sampled, down
 # to about this many. Fewer rows keep all their copies: on 1,258 digits, four for ten cost 2 to 4 points.
 _FEWEST_COPIES = 4
+_FEWEST_ROWS_A_CLASS = 20
 
 # These settings would move the student's probabilities away from the model's class prior.
 _CLASS_WEIGHTS = ("class_weight", "class_weights", "auto_class_weights", "is_unbalance", "scale_pos_weight")
@@ -112,8 +113,9 @@ def copies_by_class(rows: WeightedRows, probabilities: np.ndarray, rng: np.rando
     n_classes, shares = probabilities.shape[1], probabilities.ravel()
     kept, copies = np.arange(len(shares)), max(_FEWEST_COPIES, MANY_ROWS / len(probabilities))
     if n_classes > copies:
-        # A rare class may be unlikely in every row, so the level is set for each class by its likeliest row.
-        levels = np.resize(probabilities.max(axis=0).clip(1e-300) / copies, len(shares))
+        # A rare class may be unlikely in every row. Its level is lowered, so that the draw does not miss it.
+        totals = probabilities.sum(axis=0).clip(1e-300)
+        levels = np.resize(np.minimum(1 / copies, totals / _FEWEST_ROWS_A_CLASS), len(shares))
         kept, relative = thin(shares / levels, kept % n_classes, rng, level=1.0)
         shares = relative * levels[kept]
     index, classes = np.divmod(kept, n_classes)
