@@ -1,6 +1,7 @@
 """The peers of the natural tasks. They use nothing from unspur, and all train with equal classes.
 
-Each takes the training rows, an unfitted learner and a seed, and returns a function that predicts.
+Each takes the training rows, an unfitted learner and a seed, and returns a function that predicts. Those that know
+the site take the new rows in place of the seed, and return their predictions.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.preprocessing import StandardScaler
 
 from .tasks import Half, strata_of
 
@@ -76,17 +78,44 @@ def covariate(rows: Half, learner: Any, seed: int) -> Predict:
     z = _cells(rows)[1]
     levels = np.eye(z.max() + 1)
 
-    def beside(X: Any, codes: np.ndarray) -> Any:
-        columns = [X, levels[codes]]
-        return sparse.hstack(columns, format="csr") if sparse.issparse(X) else np.hstack(columns)
-
-    learner.fit(beside(rows.X, z), rows.y, sample_weight=_rescaled(np.ones(len(z)), rows))
+    learner.fit(_beside(rows.X, levels[z]), rows.y, sample_weight=_rescaled(np.ones(len(z)), rows))
 
     def predict(X: Any) -> np.ndarray:
-        at_each = [_expected(learner, beside(X, np.full(X.shape[0], level))) for level in range(len(levels))]
+        at_each = [
+            _expected(learner, _beside(X, levels[np.full(X.shape[0], level)])) for level in range(len(levels))
+        ]
         return _decided(learner, np.average(at_each, axis=0, weights=np.bincount(z)))
 
     return predict
+
+
+def with_site(rows: Half, new: Half, learner: Any) -> np.ndarray:
+    """The plain fit, with indicators of the site among its features."""
+    return _with_indicators(rows, new, learner, _rescaled(np.ones(len(rows.y)), rows))
+
+
+def reweighted_with_site(rows: Half, new: Half, learner: Any) -> np.ndarray:
+    return _with_indicators(rows, new, learner, _independent(rows))
+
+
+def _with_indicators(rows: Half, new: Half, learner: Any, weights: np.ndarray) -> np.ndarray:
+    X, X_new = (_beside(each.X, each.z[:, None] == np.unique(rows.z)) for each in (rows, new))
+    return learner.fit(X, rows.y, sample_weight=weights).predict(X_new)
+
+
+def standardised_by_site(rows: Half, new: Half, learner: Any) -> np.ndarray:
+    """The plain fit, on features with each site's training mean and spread taken out. Sparse ones are only scaled."""
+    X, X_new = (each.X.tolil() if sparse.issparse(each.X) else each.X.copy() for each in (rows, new))
+    for site in np.unique(rows.z):
+        scaler = StandardScaler(with_mean=not sparse.issparse(X)).fit(rows.X[rows.z == site])
+        for scaled, each in ((X, rows), (X_new, new)):
+            if (at := np.flatnonzero(each.z == site)).size:
+                scaled[at] = scaler.transform(each.X[at])
+    return learner.fit(X, rows.y, sample_weight=_rescaled(np.ones(len(rows.y)), rows)).predict(X_new)
+
+
+def _beside(X: Any, columns: np.ndarray) -> Any:
+    return sparse.hstack([X, columns], format="csr") if sparse.issparse(X) else np.hstack([X, columns])
 
 
 def _expected(model: Any, X: Any) -> np.ndarray:
@@ -103,4 +132,9 @@ PEERS = {
     "subsampled": subsampled,
     "GroupDRO": group_dro,
     "covariate": covariate,
+}
+PEERS_WITH_THE_SITE = {
+    "site as a feature": with_site,
+    "reweighted, site as a feature": reweighted_with_site,
+    "standardised by site": standardised_by_site,
 }

@@ -1,12 +1,14 @@
 """The tables of natural data."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..common.results import Results, markdown, mean_and_error, number
 from . import simulations
-from .jobs import OURS
-from .peers import PEERS
-from .tasks import CLASS_TASKS
+from .jobs import BUILT_IN, KNOWN, OURS
+from .peers import PEERS, PEERS_WITH_THE_SITE
+from .tasks import CLASS_TASKS, MANY_SITES
 
 METHODS = (*PEERS, *OURS)
 
@@ -15,14 +17,19 @@ def tables(results: Results) -> dict[str, str]:
     return {
         **{figure: _by_task(results, figure) for figure in ("bounded", "today")},
         "verdicts": _verdicts(results),
+        "known": _today_and_bounded(results, ("plain", "NuRD", *PEERS_WITH_THE_SITE, KNOWN)),
+        "foretold": _foretold(results),
+        "unseen": _today_and_bounded(results, ("NuRD", KNOWN), "unseen"),
+        "learners": _today_and_bounded(results, ("linear", "trees", "default learner")),
         "hours": _hours(results),
         "coverage": _coverage(results),
         "broken": _broken(results),
     }
 
 
-def _seeds(results: Results, figure: str, task: str, method: str) -> np.ndarray:
-    return results.seeds(figure, section="tasks", task=task, method=method)
+def _seeds(results: Results, figure: str, task: str, method: str, section: str | None = None) -> np.ndarray:
+    own = "tasks" if method in METHODS else "learners" if method in BUILT_IN else "known"
+    return results.seeds(figure, section=section or own, task=task, method=method)
 
 
 def _over_tasks(results: Results, figure: str, method: str) -> np.ndarray:
@@ -32,7 +39,7 @@ def _over_tasks(results: Results, figure: str, method: str) -> np.ndarray:
 
 
 def _heading(method: str) -> str:
-    return f"**{method}**" if method == "NuRD" else method
+    return f"**{method}**" if method in ("NuRD", KNOWN) else method
 
 
 def _by_task(results: Results, figure: str) -> str:
@@ -42,6 +49,33 @@ def _by_task(results: Results, figure: str) -> str:
     ]
     rows.append(["**mean**", *(mean_and_error(_over_tasks(results, figure, method)) for method in METHODS)])
     return markdown(["task", *map(_heading, METHODS)], rows)
+
+
+def _today_and_bounded(results: Results, methods: tuple[str, ...], section: str | None = None) -> str:
+    def row(name: str, tasks: Iterable[str]) -> list[str]:
+        def mean(figure: str, method: str) -> np.ndarray:
+            return np.mean(
+                np.broadcast_arrays(*(_seeds(results, figure, each, method, section) for each in tasks)), 0
+            )
+
+        cells = (
+            f"{number(100 * mean('today', each).mean(), '.1f')} / {mean_and_error(mean('bounded', each))}"
+            for each in methods
+        )
+        return [name, *cells]
+
+    tasks = MANY_SITES if section == "unseen" else CLASS_TASKS
+    return markdown(
+        ["task", *map(_heading, methods)], [*(row(task, [task]) for task in tasks), row("**mean**", tasks)]
+    )
+
+
+def _foretold(results: Results) -> str:
+    def row(task: str) -> list[str]:
+        gained = _seeds(results, "bounded", task, KNOWN) - _seeds(results, "bounded", task, "NuRD")
+        return [task, mean_and_error(_seeds(results, "foretold", task, "NuRD")), mean_and_error(gained)]
+
+    return markdown(["task", "estimated by `compare`", "gained on the test half"], map(row, CLASS_TASKS))
 
 
 def _verdicts(results: Results) -> str:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from ..common import data
@@ -20,6 +21,7 @@ CLASS_TASKS = {
     "forum": data.forum,
 }
 TASKS = CLASS_TASKS | {"hours": data.hours_worked}
+MANY_SITES = ("stroke", "ICU", "income", "bank")  # The others have two.
 CENSUS_ROWS = 40_000
 
 
@@ -28,6 +30,16 @@ class Half(NamedTuple):
     X: Any  # as numbers, for a given one
     y: np.ndarray
     z: np.ndarray  # words
+
+    def take(self, rows: np.ndarray) -> "Half":
+        return Half(self.table[rows], self.X[rows], self.y[rows], self.z[rows])
+
+    def with_site(self, sites: np.ndarray) -> Any:
+        """X with a first column for the site: a category that LightGBM takes as such, or a code if X is sparse."""
+        site = pd.Categorical.from_codes(pd.Index(sites).get_indexer(self.z), sites)
+        if sparse.issparse(self.X):
+            return sparse.hstack([site.codes[:, None], self.X], format="csr")
+        return pd.concat([pd.Series(site, name="site"), pd.DataFrame(self.X).add_prefix("x")], axis=1)
 
 
 @lru_cache(maxsize=1)

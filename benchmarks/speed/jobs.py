@@ -20,13 +20,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from unspur import NuRDClassifier, NuRDRegressor, UnspurWarning
 
 from ..common import data
 from ..common.learners import PlainTrees, table_encoder
 from ..common.runner import Figures, Job
-from ..common.simulated import embeddings, two_classes
+from ..common.simulated import embeddings, many_classes, two_classes
 
 
 class Scale(NamedTuple):
@@ -44,15 +45,22 @@ GIVEN_LEARNERS: dict[str, Callable[[int], Any]] = {
     "regression": lambda seed: LGBMRegressor(n_jobs=1, verbose=-1, random_state=seed),
 }
 PREDICTED_ROWS = 100_000
+SIMULATED = {"bent, 90%": ("bent", 0.9), "bent, 70%": ("bent", 0.7), "straight, 70%": ("straight", 0.7)}
+REAL = {"adult": data.adult, "stroke": data.stroke, "income": data.income, "bank": data.bank_by_month}
 
 
 def jobs(scale: str) -> Iterator[Job]:
     shrink, repeats, seed = SCALES[scale]
 
     def job(compute: Callable[..., Figures], section: str, method: str, rows: int, **more: Any) -> Job:
-        settings = {"section": section, "method": method, "rows": rows // shrink} | more
-        return Job(compute, settings | {"repeats": repeats, "seed": seed})
+        settings = {"section": section, "method": method, "rows": rows // shrink}
+        return Job(compute, settings | {"repeats": repeats} | more | {"seed": seed})
 
+    for table in (*SIMULATED, *REAL):
+        yield job(_against_lightgbm, "default-fit", table, 20_000)
+        yield job(_against_lightgbm, "default-prediction", table, 20_000, predicted=PREDICTED_ROWS // shrink)
+        yield job(_two_cores, "two-cores", table, 20_000)
+    yield job(_against_lightgbm, "default-fit", "100 classes", 20_000, repeats=1)
     yield job(_default_learner, "default-learner", "default", 2000)
     for learner, rows, nuisance in product(GIVEN_LEARNERS, (1000, 10_000), ("categorical", "numeric")):
         yield job(_given_learner, "given-learner", learner, rows, nuisance=nuisance)
@@ -90,6 +98,48 @@ def _warm_up() -> None:
     X, y, z = two_classes("straight", 300, 0.7, 0, columns=16)
     with warnings.catch_warnings(action="ignore", category=UnspurWarning):
         NuRDClassifier(random_state=0).fit(X, y, nuisance=z).predict(X)
+
+
+def _table(name: str, rows: int, seed: int) -> tuple[Any, np.ndarray, np.ndarray]:
+    """A real table's words are categories. It may have fewer rows."""
+    if name not in REAL:
+        family, association = SIMULATED.get(name, (None, 0.9))
+        return (
+            many_classes(rows, association, seed)
+            if family is None
+            else two_classes(family, rows, association, seed)
+        )
+    frame, y, z, _ = REAL[name]()
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), "category"))
+    chosen = np.random.default_rng(seed).permutation(len(y))[:rows]
+    return frame.take(chosen), y[chosen], z[chosen]
+
+
+def _against_lightgbm(
+    section: str, method: str, rows: int, repeats: int, seed: int, predicted: int = 0
+) -> Figures:
+    X, y, z = _table(method, rows, seed)
+    model, plain = NuRDClassifier(random_state=seed), GIVEN_LEARNERS["boosting"](seed)
+    _warm_up()
+    fits = side_by_side(
+        lambda: model.fit(X, y, nuisance=z), lambda: plain.fit(X, y), 1 if predicted else repeats
+    )
+    if not predicted:
+        return fits
+    new = _table(method, predicted, seed + 1)[0]
+    new = new.take(np.arange(predicted) % len(new), axis=0)
+    return side_by_side(lambda: model.predict(new), lambda: plain.predict(new), repeats)
+
+
+def _two_cores(section: str, method: str, rows: int, repeats: int, seed: int) -> Figures:
+    X, y, z = _table(method, rows, seed)
+
+    def fit(n_threads: int) -> None:
+        with threadpool_limits(n_threads):
+            NuRDClassifier(random_state=seed).fit(X, y, nuisance=z)
+
+    _warm_up()
+    return side_by_side(lambda: fit(2), lambda: fit(1), repeats)
 
 
 def _default_learner(section: str, method: str, rows: int, repeats: int, seed: int) -> Figures:

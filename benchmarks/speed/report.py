@@ -5,6 +5,9 @@ from typing import Any
 from ..common.results import NOT_RUN, Results, markdown, number
 
 _TITLES = {
+    "default-fit": "a default fit against `LGBMClassifier`",
+    "default-prediction": "its prediction against `LGBMClassifier`'s",
+    "two-cores": "a default fit on two cores against one",
     "default-learner": 'the default learner against `"linear"`',
     "given-learner": "a fit against a plain one",
     "report": "`fit --report` against `fit`",

@@ -16,6 +16,7 @@ from ..common.runner import SEEDS, Figures, Job
 from . import tasks
 
 GIVEN_LEARNERS = ("linear", "trees")
+BUILT_IN = {"built-in linear": "linear", "built-in trees": "trees", "default": None}
 TIMED_ROWS = (1000, 10_000)
 _OVER_A_MINUTE = {("reviews-minilm", "trees", "fairlearn")}
 
@@ -32,8 +33,8 @@ HEART_METHODS = (*PEERS, "nurd")
 
 
 def pairings(learners: tuple[str, ...], methods: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Every method on every learner, and NuRD with no learner given."""
-    return [*product(learners, methods), ("default", "nurd")]
+    """Every method on every learner, and NuRD with each built-in learner."""
+    return [*product(learners, methods), *product(BUILT_IN, ["nurd"])]
 
 
 def jobs(scale: str) -> Iterator[Job]:
@@ -61,7 +62,11 @@ def jobs(scale: str) -> Iterator[Job]:
 def _fit(problem: problems.Problem, learner: str, method: str, seed: int) -> tuple[Any, float]:
     """The model, and the seconds of its fit."""
     import_ahead(method)
-    base = None if learner == "default" else make_learner(learner, seed, regression=problem.regression)
+    base = (
+        BUILT_IN[learner]
+        if learner in BUILT_IN
+        else make_learner(learner, seed, regression=problem.regression)
+    )
     return timed(METHODS[method], problem, base, seed)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..common.flip_tasks import NOISE_KINDS, ROWS, TABLES, TASKS
 from ..common.peers import METHODS
 from ..common.results import Results, markdown, mean_and_error, number
-from .jobs import GIVEN_LEARNERS, HEART_METHODS, SINGLE_TASKS, TIMED_ROWS
+from .jobs import BUILT_IN, GIVEN_LEARNERS, HEART_METHODS, SINGLE_TASKS, TIMED_ROWS
 
 _NAMES = {"leace": "LEACE", "nurd": "**NuRD**", "unconfounded": "*unconfounded*"}
 _FLIP_FIGURES = ("train_like", "flipped", "worst_case")
@@ -25,6 +25,7 @@ def tables(results: Results) -> dict[str, str]:
         "flip": _flip_rows(results),
         "flip-means": _flip_means(results),
         "flip-default": _flip_default(results),
+        "built-in": _built_in(results),
         "others": _other_tasks(results),
         "calibration": _calibration(results),
         "irrelevant": _irrelevant(results),
@@ -90,6 +91,21 @@ def _other_tasks(results: Results) -> str:
         for learner in (*learners, "default")
     )
     return markdown(["task", "learner", *map(_name, METHODS)], rows)
+
+
+def _built_in(results: Results) -> str:
+    def row(name: str, figure: str, **where: str) -> list[str]:
+        return [
+            name,
+            *(
+                mean_and_error(results.seeds(figure, learner=each, method="nurd", **where))
+                for each in BUILT_IN
+            ),
+        ]
+
+    flipped = (row(task, "worst_case", section="flip", task=task) for task in TASKS)
+    others = (row(title, "held", section=section) for section, title in _SINGLE_TITLES.items())
+    return markdown(["task", *BUILT_IN], [*flipped, *others])
 
 
 def _debiased_error(results: Results, **settings: str) -> float:

@@ -116,6 +116,12 @@ def test_a_new_or_missing_site_gets_the_ordinary_prediction(estimator, method, o
     assert not np.allclose(found[[0, 3]], without.predict_proba(later)[[0, 3]], atol=0.01)
 
 
+def test_a_row_that_was_copied_to_another_site_is_held_out_with_its_copy():
+    X, y = visits(300)
+    both = pd.concat([X, X.head(40).assign(site="site 9")])
+    assert kept().fit(both, np.append(y, y[:40])).n_duplicates_ == 40
+
+
 def test_known_sites_get_no_note(recwarn):
     X, y = visits(300)
     kept().fit(X, y).predict(X)

@@ -76,7 +76,8 @@ def fit(
         _option("The largest drop in today's score against a plain model, such as 0.01.", metavar="X"),
     ] = None,
     keep_nuisance: Annotated[
-        bool, _option("Use the nuisance as a feature too; predict then needs it.", "--keep-nuisance")
+        bool,
+        _option("Correct for the nuisance at prediction, which then needs its column.", "--keep-nuisance"),
     ] = False,
     base_score: Annotated[
         list[str] | None,

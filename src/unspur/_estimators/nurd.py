@@ -98,7 +98,8 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         Which nuisance columns are categories. "auto" takes words, and whole numbers with at most 30 values.
         A list names all that are; a dict such as ``{"age": False}`` overrules some guesses.
     keep_nuisance : bool
-        Keep the named columns as features, because they will be there at prediction.
+        The named columns will be there at prediction, so use them as features and correct for them directly. A row
+        in which they are new or missing gets an ordinary model's prediction, with a warning.
     base_score : column name or list of names, optional
         Columns of X with another model's scores, which are repaired: one for two classes or values, else one a class.
     encoder : transformer, optional
@@ -108,7 +109,8 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         gets one hold-out instead, of at most a fifth of its rows.
     random_state : int, RandomState or None
     n_jobs : int, optional
-        How many folds to fit at once. The result does not depend on it.
+        How many folds to fit at once. By default the built-in learners use every core, and your own estimator's folds
+        are fitted in turn. The result does not depend on it.
 
     Attributes
     ----------

@@ -242,7 +242,12 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
             nuisance = take_rows(as_rows(nuisance), kept)
     warn_of_training_sentinels(features, label, nuisance)
     hashes = reader.hashes(features)
-    joined, n_duplicates = join_duplicates(codes, hashes, label.values)
+    known = _kept_nuisance(features, nuisance, encoded, settings)
+    # A row that was copied to another site is still a copy.
+    without_site = (
+        hashes if known is None else reader.hashes(known.replaced(features, known.typical(features)))
+    )
+    joined, n_duplicates = join_duplicates(codes, without_site, label.values)
     given_groups = None if groups is None else codes
     encoded, person = with_person_hidden(encoded, label, features, given_groups)
     return Rows(
@@ -259,7 +264,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         ids=ids,
         with_ids=with_ids,
         person=person,
-        known=_kept_nuisance(features, nuisance, encoded, settings),
+        known=None if person else known,  # It would store each person's number.
     )
 
 
