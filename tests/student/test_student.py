@@ -581,11 +581,11 @@ def test_constraints_that_bind_nothing_get_no_warning(constraints, rows):
     NuRDClassifier(learner, nuisance="site", cv=2, random_state=0).fit(X, rows[1])
 
 
-@pytest.mark.filterwarnings("ignore:.*constraints")
 @pytest.mark.parametrize(("method", "holds"), [("NuRD", False), ("reweighted", True), ("plain", True)])
-def test_only_the_baselines_keep_a_learners_constraints(method, holds, rows, new):
+def test_only_the_baselines_keep_a_learners_constraints(method, holds, rows, new, recwarn):
     learner = lightgbm_trees(monotone_constraints=[0, 1, 0])
     model = NuRDClassifier(learner, nuisance="site", method=method, strength=10, cv=2, random_state=0).fit(
         *rows
     )
     assert (falls_along(model, new, "scanner") <= 1e-9) == holds
+    assert any("constraints" in str(each.message) for each in recwarn) != holds

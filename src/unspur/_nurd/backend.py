@@ -172,8 +172,8 @@ class Backend(ABC):
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
         """The label's score alone, for a baseline. `sampling` and `doing` are as in `cross_fit`, the routine."""
 
-    def notices(self) -> list[str]:
-        """What the user should be told about this backend's settings."""
+    def notices(self, method: str) -> list[str]:
+        """What the user should be told about this backend's settings, in a fit by this method."""
         return []
 
     def encode_again(self, plan: Plan, rows: Rows) -> Any:

@@ -66,9 +66,10 @@ class LocalBackend(Backend):
                 f"base_score names {listing(taken)}, which is also the nuisance or the groups. Keep one."
             )
 
-    def notices(self) -> list[str]:
+    def notices(self, method: str) -> list[str]:
         learner = self.estimator.estimator if self._is_frozen else self.estimator
-        return [OWN_ROWS] * (self._is_frozen or bool(self.base_score)) + constraint_notices(learner)
+        of_constraints = constraint_notices(learner) if method == "NuRD" else []
+        return [OWN_ROWS] * (self._is_frozen or bool(self.base_score)) + of_constraints
 
     def folds(
         self, rows: Rows, cv: Splits | None, cells: np.ndarray, weights: np.ndarray, seed: int

@@ -71,7 +71,7 @@ def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
     bins = randomization.association.bins
     cells = cell_codes(rows.label.strata()[0], bins.codes, len(bins.names)).astype(np.int32)
     folds = backend.folds(rows, settings.cv, cells, randomization.weights, seed)
-    notices = [*backend.notices(), *fold_notices(rows.label, folds), *row_notices(rows)]
+    notices = [*backend.notices(settings.method), *fold_notices(rows.label, folds), *row_notices(rows)]
     plan = Plan(
         rows=rows,
         backend=backend,
