@@ -50,7 +50,8 @@ def adapted_to(
         _read_block(monitor, X, y, sites.bins(table)) for X, y, table in blocks if not is_empty(X)
     )
     batch = batch.without_labels(find_placeholders(batch.labels, fit.held_out.label))
-    finding = examine(batch, monitor.mixture, monitor.ranges, _labelled_samples(monitor, batch))
+    assert model.result_.mixture is not None  # Unlike the monitor's, this one has the blend.
+    finding = examine(batch, model.result_.mixture, monitor.ranges, _labelled_samples(monitor, batch))
     notes = [] if finding.verdict == "unfamiliar rows" else sites.notes(finding)
     for head, description in _candidates(monitor, trained, finding):
         if not len(batch.labels) or _is_no_worse(monitor, head, batch):

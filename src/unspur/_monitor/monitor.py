@@ -38,8 +38,11 @@ class Monitor:
 
     @property
     def mixture(self) -> Mixture:
-        assert self.model.result_.mixture is not None
-        return self.model.result_.mixture
+        """It may lack the `blend`, which takes long to fit for many classes."""
+        rows = self.model.result_.mixture_rows
+        mixture = self.fit.mixture if rows is None else rows.unblended
+        assert mixture is not None
+        return mixture
 
     @property
     def ranges(self) -> FeatureRanges:

@@ -40,7 +40,7 @@ def from_held_out(model: BaseEstimator) -> Monitor:
             "reference=(X, y, nuisance)."
         )
     check_is_fitted(model)
-    if model.result_.mixture is None:
+    if model.result_.mixture_rows is None and model.result_.mixture is None:
         raise UnspurError(
             "This model was saved by a release that kept nothing of its cells. To monitor it, give labelled rows "
             "that it never saw as reference=(X, y, nuisance), or --reference. To adapt it, fit it again."

@@ -156,4 +156,5 @@ def pooled_covariance(residuals: np.ndarray, cells: np.ndarray, weights: np.ndar
     Weighting them by size raised the error of an adapted model's estimated score by a sixth after a reversal.
     """
     weights = weights * np.minimum(1, _LARGE_CELL_ROWS / np.bincount(cells, weights)[cells])
-    return (residuals.T * weights) @ residuals / weights.sum()
+    scaled = residuals * np.sqrt(weights / weights.sum())[:, None]
+    return scaled.T @ scaled  # NumPy computes only half of such a product.

@@ -9,7 +9,9 @@ from ..._records import record
 from ..._shift.small_cells import shrunk
 from .cells import cell_sums, pooled_covariance
 
-_MAX_DRAWS, _MAX_DRAWS_A_CELL = 24_000, 400
+# Many scores, as of many classes, get fewer draws to save time. With so few for a numeric label and nuisance too, a
+# plain model's estimated R² was 0.3 points further off.
+_MIN_DRAWS, _MAX_DRAWS, _DRAWN_VALUES, _MAX_DRAWS_A_CELL = 8000, 24_000, 240_000, 400
 _RIDGE = 1e-3  # on the correlation matrix, since the scores can be collinear
 _EXACT = (
     1e-6  # Below this ratio of its variances within and between cells, a score is a function of the cell.
@@ -58,19 +60,23 @@ class GaussianCells:
 
     def distances(self, scores: np.ndarray) -> np.ndarray:
         """The squared Mahalanobis distance from each row to each cell."""
-        white = (scores - self.means[:, : self.width].mean(axis=0)) @ self.whitening
-        return np.einsum("ij,ij->i", white, white)[:, None] - 2 * self.likelihoods.scores(scores)
+        means = self.means[:, : self.width]
+        rows, cells = ((each - means.mean(axis=0)) @ self.whitening for each in (scores, means))
+        # One product gives |row|² − 2 row · cell + |cell|².
+        of_rows = np.column_stack([rows, np.einsum("ij,ij->i", rows, rows), np.ones(len(rows))])
+        return of_rows @ np.column_stack([-2 * cells, np.ones(len(cells)), np.square(cells).sum(axis=1)]).T
 
     def noise(self, count: int) -> np.ndarray:
         """Centred draws in antithetic pairs, so that even a few have a mean of zero."""
         spectrum, basis = np.linalg.eigh(self.covariance)
         half = np.random.default_rng(0).normal(size=((count + 1) // 2, len(spectrum)))
-        both = np.stack([half, -half], axis=1).reshape(-1, len(spectrum))[:count]
-        return (both * np.sqrt(spectrum.clip(0))) @ basis.T
+        half = half @ (basis * np.sqrt(spectrum.clip(0))).T
+        return np.stack([half, -half], axis=1).reshape(-1, len(spectrum))[:count]
 
     def draws(self) -> tuple[np.ndarray, np.ndarray]:
         """Simulated rows, equally many from each cell, and their cells."""
-        count = min(_MAX_DRAWS // len(self.means), _MAX_DRAWS_A_CELL)
+        n_draws = min(max(_DRAWN_VALUES // self.width, _MIN_DRAWS), _MAX_DRAWS)
+        count = min(n_draws // len(self.means), _MAX_DRAWS_A_CELL)
         cells = np.repeat(np.arange(len(self.means)), count + count % 2)
         return self.means[cells] + self.noise(len(cells)), cells
 

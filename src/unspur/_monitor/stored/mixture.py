@@ -6,6 +6,7 @@ Gaussian model is right, which only chooses the functions and fills in small cel
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from .gaussians import MIN_PSEUDO_ROWS, GaussianCells, empirical_bayes_rows, fit
 from .head import fit_blend
 
 _MAX_ROWS, _MIN_SAMPLED_A_CELL, _MAX_MOMENTS = 20_000, 100, 64  # These bound the time of the fit.
+_DRAWS_FOR_COVARIANCE = 2000  # So does this, which is shared among the cells.
 _EMPTY_CELL_ROWS = 0.25  # It is added to every count, so that all shares have a logarithm.
 _SCORE_QUANTILES, _DISTANCE_QUANTILE = (0.1, 0.5, 0.9), 0.95
 _MIN_FOLD_EFFECT = 0.03  # as a share of an indicator's variance
@@ -51,15 +53,16 @@ class Mixture:
     shares: np.ndarray  # in training, as a table of strata by bins
     sizes: np.ndarray  # the effective sample sizes, in the same layout
     pseudo_rows: float  # the weight of the Gaussian model in each cell
-    cuts: np.ndarray  # quantiles of the leading scores; infinite where the indicator is not used
+    cuts: np.ndarray  # quantiles of a few scores; infinite where the indicator is not used
     far: float  # a quantile of the squared distance to the nearest cell; likewise
     projection: np.ndarray  # from the raw moments to ones that are uncorrelated within a cell
     moments: np.ndarray  # one row for each cell
     dimension: float  # the sum of the moments' variances within a cell, each of which is at most 1
-    blend: np.ndarray  # from `fit_blend`; empty for a numeric label
+    blend: np.ndarray  # from `fit_blend`; empty for a numeric label, and where only `monitor` will read it
     tie_rate: float  # the probability that two training rows have the same scores
     row_worth: float = 1.0  # the inverse of the design effect, if rows come in groups as they did in training
     within_bins: WithinBins | None = None  # Older files have none.
+    first_cut: int = 0  # the first of the scores that `cuts` is about
 
     @property
     def counts(self) -> np.ndarray:
@@ -68,13 +71,18 @@ class Mixture:
 
     def moments_of(self, scores: np.ndarray) -> np.ndarray:
         """One row of moments for each row of scores."""
-        return _raw_moments(scores, self.gaussians.distances(scores), self.cuts, self.far) @ self.projection
+        distances = self.gaussians.distances(scores)
+        indicators = _indicators(scores[:, self.first_cut :], distances, self.cuts, self.far)
+        return np.hstack([_posterior(distances), indicators]) @ self.projection
 
     def moments_within(self, scores: np.ndarray, bins: np.ndarray) -> np.ndarray:
         """One row of `within_bins` moments for each row of scores, given its bin."""
         assert self.within_bins is not None
-        distances = self.gaussians.distances(scores).reshape(len(scores), *self.shares.shape)
-        return _raw_moments_within(distances, bins) @ self.within_bins.projection
+        distances = self.gaussians.distances(scores)
+        return (
+            _within_bin(distances, _posterior(distances), bins, len(self.strata))
+            @ self.within_bins.projection
+        )
 
     def draws(self) -> tuple[np.ndarray, np.ndarray]:
         """Simulated rows like the training rows of each cell, and their cells."""
@@ -128,18 +136,34 @@ class MixtureRows:
         return table / table.sum()
 
     @cached_property
-    def mixture(self) -> Mixture:
-        """Fitted on first use: only `save`, `monitor` and `adapt` need it, and it can add a third to a fit's time."""
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that the fit uses, and each one's share of its cell."""
+        rows = np.arange(len(self.label))
+        if len(rows) > _MAX_ROWS:
+            rows = sample_cells(self.cells, max(_MAX_ROWS // self.shares.size, _MIN_SAMPLED_A_CELL))
+        cells, weights = self.cells[rows], self.weights[rows]
+        return rows, weights / np.bincount(cells, weights)[cells]
+
+    @cached_property
+    def unblended(self) -> Mixture:
+        """All that `monitor` needs. It is fitted on first use, since most fits are never monitored in memory."""
         return fit_mixture(self)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """With the `blend`, for `adapt` and `save`."""
+        mixture, (rows, in_cell) = self.unblended, self.sample
+        if not self.label.task.has_classes:
+            return mixture
+        likelihoods = mixture.gaussians.likelihoods.scores(self.scores[rows].astype(float))
+        return replace(
+            mixture, blend=fit_blend(self.final[rows], likelihoods, self.cells[rows], in_cell, self.shares)
+        )
 
 
 def fit_mixture(known: MixtureRows) -> Mixture:
-    label, bins, shares = known.label, known.bins, known.shares
-    rows = np.arange(len(label))
-    if len(rows) > _MAX_ROWS:
-        rows = sample_cells(known.cells, max(_MAX_ROWS // shares.size, _MIN_SAMPLED_A_CELL))
+    label, bins, shares, (rows, in_cell) = known.label, known.bins, known.shares, known.sample
     scores, cells = known.scores[rows].astype(float), known.cells[rows]
-    in_cell = known.weights[rows] / np.bincount(cells, known.weights[rows])[cells]
     squares = np.bincount(cells, in_cell**2 / known.effective_weights[rows], shares.size)
     sizes = np.divide(1, squares, out=np.zeros(shares.size), where=squares > 0).reshape(shares.shape)
     weights = in_cell * sizes.ravel()[cells]
@@ -153,46 +177,27 @@ def fit_mixture(known: MixtureRows) -> Mixture:
     added = _within_range_covariance(gaussians.means, shares, bins)
     gaussians = replace(gaussians, covariance=gaussians.covariance + added)
 
-    distances, folds = gaussians.distances(scores), None if known.folds is None else known.folds[rows]
-    cuts, far = _thresholds(scores[:, : label.task.n_outputs + 1], distances, cells, folds)
+    # Only the last score of s and the first of t are cut.
+    first_cut, folds = label.task.n_outputs - 1, None if known.folds is None else known.folds[rows]
+    cuts, far = _thresholds(scores[:, first_cut : first_cut + 2], gaussians.distances(scores), cells, folds)
     # A cut of an exact score lies on one bin's value, where rounding would decide the side of all its rows.
-    cuts[gaussians.is_exact[: len(cuts)]] = np.inf
-    drawn = drawn[:, : gaussians.width]
-    drawn_distances, n_draws = gaussians.distances(drawn), len(drawn) // shares.size
+    cuts[gaussians.is_exact[first_cut : first_cut + 2]] = np.inf
 
-    def whitened(observed: np.ndarray, simulated: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
-        """From the raw moments of the rows and the draws: `projection`, `moments`, `dimension` and `pseudo_rows`."""
-        simulated = simulated.reshape(shares.size, n_draws, -1)
-        sums, expected = cell_sums(observed, cells, weights, shares.size), simulated.mean(axis=1)
-        means = sums / sizes.reshape(-1, 1).clip(1e-12)
-        # The simulated rows keep the covariance from being singular where the cells are small.
-        residuals = np.vstack([observed - means[cells], *(simulated - expected[:, None])])
-        simulated_weights = np.full(len(drawn), MIN_PSEUDO_ROWS / n_draws)
-        within = pooled_covariance(
-            residuals, np.append(cells, drawn_cells), np.append(weights, simulated_weights)
+    def raw_moments(scores: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For rows whose bin is not known, and for rows whose bin is."""
+        distances = gaussians.distances(scores)
+        posterior, indicators = (
+            _posterior(distances),
+            _indicators(scores[:, first_cut:], distances, cuts, far),
         )
-        rough = shrunk(sums, sizes.reshape(-1, 1), expected, MIN_PSEUDO_ROWS)
-        projection = _projection(rough, within + _within_range_covariance(rough, shares, bins))
-        dimension = float(np.trace(projection.T @ within @ projection))
-        errors, n_filled = (means - expected) @ projection, int(np.count_nonzero(sizes))
-        # The Gaussians are trusted no further than the additive model of their means, or than their number of draws.
-        pseudo_rows = min(
-            empirical_bayes_rows(errors, sizes.ravel(), dimension, n_filled), additive_rows, n_draws
-        )
-        moments = shrunk(sums, sizes.reshape(-1, 1), expected, pseudo_rows) @ projection
-        return projection, moments, dimension, pseudo_rows
+        within = _within_bin(distances, posterior, cells % shares.shape[1], len(shares))
+        return np.hstack([posterior, indicators]), within
 
-    projection, moments, dimension, pseudo_rows = whitened(
-        _raw_moments(scores, distances, cuts, far), _raw_moments(drawn, drawn_distances, cuts, far)
+    observed, simulated = raw_moments(scores, cells), raw_moments(drawn[:, : gaussians.width], drawn_cells)
+    whole, within = (
+        _fit_moments(*both, cells, weights, sizes, known, additive_rows)
+        for both in zip(observed, simulated, strict=True)
     )
-    within_bins = whitened(
-        _raw_moments_within(distances.reshape(-1, *shares.shape), cells % shares.shape[1]),
-        _raw_moments_within(drawn_distances.reshape(-1, *shares.shape), drawn_cells % shares.shape[1]),
-    )
-
-    blend = np.zeros(0)
-    if label.task.has_classes:
-        blend = fit_blend(known.final[rows], -distances / 2, cells, in_cell, shares)
     n_tied, n_pairs = tied_pairs(scores)
     effective_weight = max(float(known.effective_weights.mean()), _MIN_EFFECTIVE_WEIGHT)
     return Mixture(
@@ -201,58 +206,98 @@ def fit_mixture(known: MixtureRows) -> Mixture:
         bins=replace(bins, codes=bins.codes.astype(np.uint8)),
         shares=shares,
         sizes=sizes,
-        pseudo_rows=pseudo_rows,
+        pseudo_rows=whole.pseudo_rows,
         cuts=cuts,
         far=far,
-        projection=projection,
-        moments=moments,
-        dimension=dimension,
-        blend=blend,
+        projection=whole.projection,
+        moments=whole.moments,
+        dimension=whole.dimension,
+        blend=np.zeros(0),
         tie_rate=float(n_tied / max(n_pairs, 1)),
         row_worth=effective_weight if known.has_groups else 1.0,
-        within_bins=WithinBins(*within_bins[:3], edges),
+        within_bins=WithinBins(within.projection, within.moments, within.dimension, edges),
+        first_cut=first_cut,
     )
 
 
-def _raw_moments(scores: np.ndarray, distances: np.ndarray, cuts: np.ndarray, far: float) -> np.ndarray:
-    """Each cell's posterior probability, which identifies the shares, and then indicators that test the fit."""
-    return np.hstack([_posterior(distances), _indicators(scores, distances, cuts, far)])
+class _CellMoments(NamedTuple):
+    """The fields are as in `Mixture`."""
+
+    projection: np.ndarray
+    moments: np.ndarray
+    dimension: float
+    pseudo_rows: float
 
 
-def _raw_moments_within(distances: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """Each stratum's posterior probability given the row's bin, and then that of the bin, which tests the fit.
+def _fit_moments(
+    observed: np.ndarray,
+    simulated: np.ndarray,
+    cells: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    known: MixtureRows,
+    max_pseudo_rows: float,
+) -> _CellMoments:
+    """From the raw moments of the rows, which have these `cells` and `weights`, and of the Gaussians' draws."""
+    simulated, counts = simulated.reshape(sizes.size, -1, observed.shape[1]), sizes.reshape(-1, 1)
+    sums, expected = cell_sums(observed, cells, weights, sizes.size), simulated.mean(axis=1)
+    means = sums / counts.clip(1e-12)
+    # Some simulated rows keep the covariance from being singular where the cells are small.
+    spread = simulated[:, : max(_DRAWS_FOR_COVARIANCE // sizes.size, 2)] - expected[:, None]
+    drawn_cells = np.repeat(np.arange(sizes.size), spread.shape[1])
+    within = pooled_covariance(
+        np.vstack([observed - means[cells], *spread]),
+        np.append(cells, drawn_cells),
+        np.append(weights, np.full(len(drawn_cells), MIN_PSEUDO_ROWS / spread.shape[1])),
+    )
 
-    The distances are by row, stratum and bin.
-    """
-    own = np.arange(len(bins)), slice(None), bins
-    of_cells = _posterior(distances.reshape(len(bins), -1)).reshape(distances.shape)
-    return np.column_stack([_posterior(distances[own]), _BIN_SCALE * of_cells[own].sum(axis=1)])
+    rough = shrunk(sums, counts, expected, MIN_PSEUDO_ROWS)
+    projection = _projection(rough, within + _within_range_covariance(rough, known.shares, known.bins))
+    dimension = float(np.trace(projection.T @ within @ projection))
+    errors, n_filled = (means - expected) @ projection, int(np.count_nonzero(sizes))
+    # The Gaussians are trusted no further than the additive model of their means, or than their number of draws.
+    pseudo_rows = min(
+        empirical_bayes_rows(errors, sizes.ravel(), dimension, n_filled), max_pseudo_rows, simulated.shape[1]
+    )
+    return _CellMoments(
+        projection, shrunk(sums, counts, expected, pseudo_rows) @ projection, dimension, pseudo_rows
+    )
 
 
 def _posterior(distances: np.ndarray) -> np.ndarray:
-    """The probability of each cell, if all are equally likely beforehand."""
-    odds = np.exp((distances.min(axis=1, keepdims=True) - distances) / 2)
-    return odds / odds.sum(axis=1, keepdims=True)
+    """Each cell's probability, if all are equally likely beforehand. These raw moments identify the shares."""
+    odds = distances - distances.min(axis=1, keepdims=True)
+    odds *= -0.5  # With many cells, a new array for each step would take most of the time.
+    np.exp(odds, out=odds)
+    return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
 
 
 def _indicators(scores: np.ndarray, distances: np.ndarray, cuts: np.ndarray, far: float) -> np.ndarray:
-    """Whether each leading score is above each of its cuts, and then whether the row is far from every cell."""
+    """The raw moments that test the fit: whether a score is above each cut, and the row far from every cell."""
     above = (scores[:, : len(cuts), None] > cuts).reshape(len(scores), -1)
     return np.column_stack([above, distances.min(axis=1) > far])
 
 
+def _within_bin(distances: np.ndarray, posterior: np.ndarray, bins: np.ndarray, n_strata: int) -> np.ndarray:
+    """The raw moments of a row whose bin is known: each stratum's probability given that bin, and the bin's own."""
+    rows = np.arange(len(bins))
+    in_bin, of_cells = (
+        each.reshape(len(bins), n_strata, -1)[rows, :, bins] for each in (distances, posterior)
+    )
+    return np.column_stack([_posterior(in_bin), _BIN_SCALE * of_cells.sum(axis=1)])
+
+
 def _thresholds(
-    leading: np.ndarray, distances: np.ndarray, cells: np.ndarray, folds: np.ndarray | None
+    scores: np.ndarray, distances: np.ndarray, cells: np.ndarray, folds: np.ndarray | None
 ) -> tuple[np.ndarray, float]:
-    """The `cuts` and `far` of the indicators. Of the leading scores, only the last of s and the first of t are cut."""
-    cuts = np.quantile(leading, _SCORE_QUANTILES, axis=0).T
-    cuts[:-2] = np.inf
+    """The `cuts` of these scores, and `far`."""
+    cuts = np.quantile(scores, _SCORE_QUANTILES, axis=0).T
     far = float(np.quantile(distances.min(axis=1), _DISTANCE_QUANTILE))
     if folds is None:
         return cuts, far
     # Discrete features give many rows the same score, and a cut through such a tie only sorts them by fold. With
     # those indicators kept, nine in ten batches of two binary features were called unfamiliar.
-    indicators = _indicators(leading, distances, cuts, far).astype(float)
+    indicators = _indicators(scores, distances, cuts, far).astype(float)
     residuals = indicators - cell_means(indicators, cells)[cells]
     tests = [independence_test(column, folds) for column in residuals.T]
     by_fold = np.array([test.is_significant(len(tests)) and test.effect > _MIN_FOLD_EFFECT for test in tests])
