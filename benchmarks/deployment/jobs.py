@@ -54,6 +54,7 @@ COLUMN_CASES = {
     "Gaussian classes, by a number": (("classes", "linear"),),
     "Gaussian values, by a number": (("values", "linear"),),
 }
+TEXT_LEARNERS = ("linear", "default")
 TIMED = tuple(product(("default", "linear"), (10_000, 100_000)))
 _TRAINING_ROWS, _ROWS_A_SITE, _PREVALENCE_ROWS = 20_000, 200, 4000
 SHIFTED, CALM = "the association has shifted", "no shift found"
@@ -69,6 +70,8 @@ def jobs(scale: str) -> Iterator[Job]:
         yield Job.of(_reference, section="reference", task=task, method=learner, seed=seed)
     for seed, (task, learner) in product(seeds, chain(*COLUMN_CASES.values())):
         yield Job.of(_column, section="column", task=task, method=learner, seed=seed)
+    for learner, seed in product(TEXT_LEARNERS, SEEDS[scale]):
+        yield Job.of(_against_weights, section="weights", method=learner, seed=seed)
     for task, seed in product(NETWORK_TASKS, seeds):
         yield Job.of(_network, section="network", task=task, method="network", seed=seed)
     for task, learner, seed in product(PREVALENCE_TASKS, PREVALENCE_LEARNERS, seeds):
@@ -231,6 +234,31 @@ def _column(task: str, method: str, seed: int):
                     yield f"{given} {when} alarm", found.verdict != CALM
                     yield f"{given} used", found.to_dict()["rows_with_nuisance"] > 0
                 yield f"{given} {when} adapted", score(later[1], nurd.adapt(batch).predict(later[0]))
+
+
+@_averaged
+def _against_weights(method: str, seed: int):
+    """On TF-IDF, against a logistic regression that is told the true shares, and retrained with weights for them."""
+    rows, rng = flip_tasks.draw("reviews-tfidf", seed), np.random.default_rng([seed, 5])
+    learner = None if method == "default" else make_learner(method, seed)
+    model = unspur.NuRDClassifier(learner, nuisance=rows.X_train.shape[1], random_state=seed)
+    model.fit(_with_nuisance(rows.X_train, rows.z_train), rows.y_train)
+    X, y, cells = rows.X_test, rows.y_test, 2 * rows.y_train + rows.z_train
+    for when, association in ASSOCIATIONS.items():
+        shares = np.where(rows.y_train == rows.z_train, association, 1 - association) / 2
+        weights = shares * len(cells) / np.bincount(cells)[cells]
+        told = make_learner("linear", seed).fit(rows.X_train, rows.y_train, sample_weight=weights)
+        for _ in range(BATCHES):
+            is_batch = rng.random(len(y)) < 0.5
+            batch = rng.choice(len(y), max(SIZES), p=_chances(rows, is_batch, association))
+            models = {
+                "NuRD": model,
+                "adapted": model.adapt(X[batch]),
+                "with the column": model.adapt(_with_nuisance(X[batch], rows.z_test[batch])),
+                "told": told,
+            }
+            for name, each in models.items():
+                yield f"{when} {name}", _chances(rows, ~is_batch, association) @ (each.predict(X) == y)
 
 
 def _frozen(task: str, method: str, seed: int):

@@ -20,6 +20,7 @@ from .jobs import (
     PREVALENCES,
     SITES,
     SIZES,
+    TEXT_LEARNERS,
     TIMED,
 )
 
@@ -129,6 +130,27 @@ def tables(results: Results) -> dict[str, str]:
             ["the score of", "error, points", "covered, %", "interval's width, points"], estimates
         ),
         "column": _column_table(results),
+        "weights": markdown(
+            [
+                "learner",
+                "association",
+                "NuRD",
+                "adapted",
+                "adapted with the column",
+                "reweighted to the truth",
+            ],
+            (
+                [
+                    learner,
+                    words,
+                    *(
+                        mean_and_error(results.seeds(f"{when} {each}", section="weights", method=learner))
+                        for each in ("NuRD", "adapted", "with the column", "told")
+                    ),
+                ]
+                for learner, (when, words) in product(TEXT_LEARNERS, zip(ASSOCIATIONS, WHENS, strict=True))
+            ),
+        ),
         "tasks": markdown(
             [
                 "task",

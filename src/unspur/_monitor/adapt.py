@@ -26,8 +26,6 @@ from .stored.gaussians import GaussianCells
 from .stored.head import Adaptation, Head, MixtureHead, independent, log_conditional
 from .stored.mixture import Mixture
 
-# With this much information the head follows the shares fully, since their prior has already shrunk them.
-_FULL_INFORMATION = 0.8
 # The least prior standard deviation of a new site's intercept: in logits, and in standard deviations of the errors.
 _MIN_LOGIT_OFFSET, _MIN_VALUE_OFFSET = 0.3, 0.15
 _SITE_PRECISION = 10  # Sites get about equal weight once their intercept's precision is above this.
@@ -120,7 +118,7 @@ def _candidates(monitor: Monitor, trained: Adaptation, finding: Finding) -> Iter
 
 def adapted_head(shares: Shares, head: LinearModel) -> Head:
     """Move from `head` toward the best head for these shares, as far as the batch is informative."""
-    mixture, step = shares.mixture, min(shares.information / _FULL_INFORMATION, 1)
+    mixture, step = shares.mixture, shares.trust
     if mixture.gaussians.includes_label:
         best = _least_squares(mixture.gaussians, shares.table.ravel()).widened(len(head.coef))
         coef = (1 - step) * head.coef + step * best.coef
@@ -128,7 +126,7 @@ def adapted_head(shares: Shares, head: LinearModel) -> Head:
     (own, neutral, association), intercept = step * mixture.blend[:3], step * mixture.blend[3:]
     own += 1 - step
     # Shrink an association that chance could explain. Following it cost half a point where there was none.
-    association *= shares.signal_to_noise**2 / (shares.signal_to_noise**2 + 0.5)
+    association *= shares.beyond_chance
     return MixtureHead(
         LinearModel(own * head.coef, own * head.intercept + intercept),
         mixture.gaussians.likelihoods.widened(len(head.coef)),

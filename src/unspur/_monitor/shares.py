@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import chdtrc, chndtr, ndtri
 
 from .._shift.small_cells import shrunk
-from .stored.head import log_lift
+from .stored.head import independent, log_lift
 from .stored.mixture import Mixture
 from .stored.ranges import ALARM_LEVEL
 
@@ -27,7 +27,8 @@ _STARTS, _MAX_STEPS = np.linspace(-2, 2, 9), 25
 # A large batch fails any exact test, so small departures are allowed.
 _TOLERATED_MISFIT = 0.1  # a squared distance between moments, in standard deviations of one row
 _MIN_MOVED = 0.08  # as a share of the rows
-_MIN_INFORMATION = 0.4
+# With this much information the shares are trusted fully, since their prior has already shrunk them.
+_FULL_INFORMATION, _MIN_TRUST = 0.8, 0.5
 
 
 class Moments(NamedTuple):
@@ -134,7 +135,6 @@ class Shares:
     covariance: np.ndarray  # of the flattened table
     fits: bool  # whether some mixture of the cells explains the moments, by a noncentral χ² test
     information: float  # the share of the association's prior variance that the batch has removed
-    signal_to_noise: float  # the association's squared size over its posterior variance; about 1 by chance
     n_learned: float  # the effective number of parameters
     deviance: float  # -2 log marginal likelihood
     has_counted_bins: bool = False
@@ -163,13 +163,32 @@ class Shares:
             table=own * self.table + weight * other.table,
             covariance=own**2 * self.covariance + weight**2 * other.covariance,
             information=own * self.information + weight * other.information,
-            signal_to_noise=own * self.signal_to_noise + weight * other.signal_to_noise,
             n_learned=max(self.n_learned, other.n_learned),
         )
 
     @property
+    def beyond_chance(self) -> float:
+        """From 0 to 1, how far the table's χ² distance from independence exceeds its posterior variance.
+
+        That is measured in shares. On the log scale a nearly empty cell has a huge variance, so that the strongest
+        associations looked doubtful, which cost `adapt` up to 2 points on texts.
+        """
+        centring = (
+            np.eye(len(margin)) - margin[:, None] for margin in (self.table.sum(1), self.table.sum(0))
+        )
+        scales = np.sqrt(independent(self.table))
+        noise = self.variances(np.kron(*centring) / scales.reshape(-1, 1)).sum()
+        ratio = np.square(self.table / scales - scales).sum() / max(noise, 1e-12)
+        return float(ratio**2 / (ratio**2 + 0.5))
+
+    @property
+    def trust(self) -> float:
+        """From 0 to 1, how far to follow the table. A clear association is trusted even if its exact size is not."""
+        return max(min(self.information / _FULL_INFORMATION, 1), self.beyond_chance)
+
+    @property
     def is_informative(self) -> bool:
-        return self.information >= _MIN_INFORMATION
+        return self.trust >= _MIN_TRUST
 
     @property
     def grown_stratum(self) -> int | None:
@@ -342,7 +361,6 @@ def _posterior(
         covariance=of_table @ of_table.T,
         fits=bool(fits),
         information=float(1 - after / before) if before > 1e-12 else 0.0,
-        signal_to_noise=float(np.square(interactions @ point).sum() / max(after, 1e-12)),
         n_learned=float((1 - 1 / spectrum).sum()),
         deviance=cost(point, variances) + np.linalg.slogdet(precision)[1],
     )
