@@ -11,6 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, r2_score
 from tests.cli.conftest import run_unspur
 from unspur import NuRDClassifier, NuRDRegressor, UnspurWarning, load, monitor
 from unspur._io.model_file import read_model
+from unspur.datasets import make_gaussian_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 CALM, SHIFTED = "no shift found", "the association has shifted"
@@ -74,6 +75,20 @@ def test_many_small_sites_find_their_pools_and_rare_ones_are_not_new(tmp_path):
     assert len(cells) < 10
     np.testing.assert_allclose(cells["batch"], cells["training"], atol=1e-3)
     assert monitor(model, wards(1000, -0.8, 1, n_sites=120)[0]).verdict == SHIFTED
+
+
+def test_pools_that_differed_only_by_chance_in_training_raise_no_alarm():
+    found = monitor(fitted(*wards(1500, 0, 0, n_sites=150)), wards(20_000, 0, 1, n_sites=150)[0])
+    assert found.to_dict()["moved"] > 0.08 and found.verdict == CALM and used(found) > 15_000
+
+
+def test_a_few_rows_in_each_bin_do_not_seem_to_contradict_the_column():
+    def drawn(n_rows, seed):
+        X, y, z = make_gaussian_classes(n_rows, random_state=seed)
+        return pd.DataFrame(X).add_prefix("x").assign(site=z), y
+
+    model = fitted(*drawn(2000, 0))
+    assert [used(monitor(model, drawn(50, seed)[0])) for seed in range(1, 6)] == [50] * 5
 
 
 @pytest.mark.parametrize("other", [None, "new"])

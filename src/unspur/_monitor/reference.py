@@ -97,7 +97,9 @@ def _with_reference_rows(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tupl
     parts = predictor.parts(inputs)
     final = predictor.head.scores(parts).clip(predictor.floor)
     bins = mixture_bins(label, nuisance, association)
-    known = MixtureRows(parts, final, label, bins, ones, ones, numbers=sole_number(nuisance))
+    known = MixtureRows(
+        parts, final, label, bins, ones, ones, numbers=sole_number(nuisance), unpooled=association.bins
+    )
     held_out = HeldOut(label, final, association.bins, nuisance.name, rows, ones, {})
     ranges = ranges_of(inputs, rows, known, predictor.encoder, backend.reader.images)
     provenance = Provenance.of(hashes, nuisance)

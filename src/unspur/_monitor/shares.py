@@ -133,7 +133,7 @@ class Shares:
     batch: Moments  # of all the rows
     table: np.ndarray  # the estimated shares, by stratum and bin
     covariance: np.ndarray  # of the flattened table
-    fits: bool  # whether some mixture of the cells explains the moments, by a noncentral χ² test
+    fits: bool  # whether some mixture of the cells explains the moments
     information: float  # the share of the association's prior variance that the batch has removed
     n_learned: float  # the effective number of parameters
     deviance: float  # -2 log marginal likelihood
@@ -147,9 +147,7 @@ class Shares:
     def with_bins(self, counted: np.ndarray) -> "Shares":
         """The same p(y | z), with exactly this p(z)."""
         bins = self.table.sum(axis=0)
-        in_bin = np.tile(np.eye(len(bins)), (len(self.table),) * 2)
-        slopes = np.eye(self.table.size) - (self.table / bins).reshape(-1, 1) * in_bin
-        slopes *= np.tile(counted / bins, len(self.table))
+        slopes = _within_bins(self.table) * np.tile(counted / bins, len(self.table))
         table, covariance = self.table * (counted / bins), slopes @ self.covariance @ slopes.T
         return replace(self, table=table, covariance=covariance, has_counted_bins=True)
 
@@ -222,8 +220,8 @@ class Shares:
     def _test_of_moments(self) -> tuple[float, float]:
         moments, null = self.mixture.moments, self._unshifted.ravel()
         expected = null @ moments
-        covariance = ((moments - expected).T * null) @ (moments - expected) / self.batch.size
-        covariance += _noise(null, self.mixture.counts, self.batch.size) * np.eye(len(expected))
+        size = self.batch.size
+        covariance = _moments_covariance(moments, null, size, _noise(null, self.mixture.counts, size))
         # A change in p(y) is no shift of the association, so its prior variance counts as noise.
         of_strata = moments.T @ self.prior.jacobian(self._unshifted)[:, self.prior.basis.shape[1] :]
         covariance += of_strata @ of_strata.T
@@ -243,15 +241,40 @@ class Shares:
         null = self._unshifted.ravel()
         of_counts = null / self.batch.size + null**2 / (training.ravel() * self.mixture.sizes.sum())
         covariance = to_change @ self.covariance @ to_change.T + np.diag(of_counts)
+        # Levels were pooled by their prevalence in training, so a pool's is about as far off as a single level's.
+        assert self.mixture.within_bins is not None
+        excess = (
+            np.tile((self.mixture.within_bins.n_levels - np.ones(n_bins)), n_strata)
+            / self.mixture.sizes.sum()
+        )
+        covariance += _within_bins(self._unshifted) * (null * excess)
         change = self.table.ravel() - null
         # The batch decides only some directions of the change, but the training rows' noise is in them all.
         of_training = training.size / (1 + self.mixture.sizes.sum() / self.batch.size)
         return n_bins - 1 + self.n_learned + of_training, change @ np.linalg.solve(covariance, change)
 
 
+def _within_bins(table: np.ndarray) -> np.ndarray:
+    """The matrix that keeps, of a change in the flattened table, only the part that changes p(y | z)."""
+    in_bin = np.tile(np.eye(table.shape[1]), (len(table), len(table)))
+    return np.eye(table.size) - (table / table.sum(axis=0)).reshape(-1, 1) * in_bin
+
+
 def _noise(shares: np.ndarray, counts: np.ndarray, size: float) -> float:
     """The variance of a sample's moment about its prediction, from sampling both its rows and the cells."""
     return float(1 / size + np.square(shares) @ (1 / counts))
+
+
+def _moments_covariance(moments: np.ndarray, shares: np.ndarray, size: float, noise: float) -> np.ndarray:
+    """The covariance of a sample's moments, if its rows' cells are also drawn at random with these shares."""
+    centred = moments - shares @ moments
+    return (centred.T * shares) @ centred / size + noise * np.eye(moments.shape[1])
+
+
+def _is_tolerable(misfit: float, samples: Sequence[Sample], variances: np.ndarray) -> bool:
+    """A noncentral χ² test of the samples' total misfit."""
+    freedom = sum(len(each.mean) for each in samples)
+    return bool(chndtr(misfit, freedom, (_TOLERATED_MISFIT / variances).sum()) < 1 - ALARM_LEVEL)
 
 
 def estimate_shares(mixture: Mixture, batch: Moments, labelled: Sequence[Sample] = ()) -> Shares:
@@ -270,7 +293,18 @@ def estimate_within_bins(
     indicators = np.diag(np.sqrt(2 / (counted + training)))
     expected = np.tile(indicators, (len(mixture.strata), 1))
     of_counts = Sample(counted @ indicators, size, _cells(mixture).ravel(), expected, 0)
-    return _best_posterior(mixture, batch, by_bin, [of_counts, *labelled]).with_bins(counted)
+    shares = _best_posterior(mixture, batch, by_bin, [of_counts, *labelled]).with_bins(counted)
+
+    # A bin may have only a few rows, whose strata differ from the estimate by chance. So that is noise in this test.
+    misfit, variances = 0.0, []
+    for each in by_bin:
+        mix = shares.table.ravel()[each.cells] / shares.table.ravel()[each.cells].sum()
+        variances.append(_noise(mix, mixture.counts[each.cells], each.size))
+        residual = each.mean - mix @ each.expected
+        misfit += residual @ np.linalg.solve(
+            _moments_covariance(each.expected, mix, each.size, variances[-1]), residual
+        )
+    return replace(shares, fits=_is_tolerable(misfit, by_bin, np.array(variances)))
 
 
 def _best_posterior(
@@ -341,8 +375,7 @@ def _posterior(
             break
 
     variances, tested = variances_at(point), slice(len(unlabelled))
-    misfit, freedom = misfits(point, variances)[tested].sum(), sum(len(each.mean) for each in unlabelled)
-    fits = chndtr(misfit, freedom, (_TOLERATED_MISFIT / variances[tested]).sum()) < 1 - ALARM_LEVEL
+    misfit = misfits(point, variances)[tested].sum()
     # The cells' moments also differ by sampling error, which looks like information. With that left in, intervals
     # covered up to 8 points less often where cells were small.
     by_chance = np.vstack(spurious)
@@ -359,7 +392,7 @@ def _posterior(
         batch,
         table=prior.shares(point),
         covariance=of_table @ of_table.T,
-        fits=bool(fits),
+        fits=_is_tolerable(misfit, unlabelled, variances[tested]),
         information=float(1 - after / before) if before > 1e-12 else 0.0,
         n_learned=float((1 - 1 / spectrum).sum()),
         deviance=cost(point, variances) + np.linalg.slogdet(precision)[1],

@@ -278,6 +278,7 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         folds,
         rows.given_groups is not None,
         sole_number(plan.binning_search.nuisance),
+        held_out.bins,
     )
     inputs, encoder = plan.backend.inputs(plan), fitted.predictor.encoder
     saved = Fit(

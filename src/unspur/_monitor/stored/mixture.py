@@ -13,7 +13,7 @@ import numpy as np
 from ..._data.label import Label
 from ..._data.ranks import normal_scores
 from ..._records import record
-from ..._shift.bins import Bins, cell_codes
+from ..._shift.bins import Bins, cell_codes, cell_counts
 from ..._shift.independence import independence_test
 from ..._shift.small_cells import shrunk
 from .cells import cell_means, cell_sums, mixture_strata, pooled_covariance, sample_cells, upper_edges
@@ -43,6 +43,7 @@ class WithinBins:
     moments: np.ndarray
     dimension: float
     edges: np.ndarray | None  # from `upper_edges`
+    n_levels: np.ndarray | int = 1  # the number of levels that each bin pools
 
 
 @record("mixture")
@@ -118,6 +119,7 @@ class MixtureRows:
     folds: np.ndarray | None = None  # the fold that held out each row, if other models will score new rows
     has_groups: bool = False
     numbers: np.ndarray | None = None  # from `sole_number`
+    unpooled: Bins | None = None  # from which `bins` were made
 
     @cached_property
     def strata(self) -> Bins:
@@ -198,6 +200,7 @@ def fit_mixture(known: MixtureRows) -> Mixture:
         _fit_moments(*both, cells, weights, sizes, known, additive_rows)
         for both in zip(observed, simulated, strict=True)
     )
+    n_levels = np.count_nonzero(cell_counts(bins.codes, (known.unpooled or bins).codes), axis=1)
     n_tied, n_pairs = tied_pairs(scores)
     effective_weight = max(float(known.effective_weights.mean()), _MIN_EFFECTIVE_WEIGHT)
     return Mixture(
@@ -215,7 +218,7 @@ def fit_mixture(known: MixtureRows) -> Mixture:
         blend=np.zeros(0),
         tie_rate=float(n_tied / max(n_pairs, 1)),
         row_worth=effective_weight if known.has_groups else 1.0,
-        within_bins=WithinBins(within.projection, within.moments, within.dimension, edges),
+        within_bins=WithinBins(within.projection, within.moments, within.dimension, edges, n_levels),
         first_cut=first_cut,
     )
 
