@@ -189,6 +189,13 @@ def test_adapting_takes_the_price_back_and_leaves_the_first_model(
     )
 
 
+def test_a_small_batch_with_a_strong_association_is_followed_fully(model, clinic):
+    (X, y), batch = clinic(20_000, 0.02, seed=20), clinic(60, 0.02, seed=21)[0][FEATURES]
+    with pytest.warns(UnspurWarning, match="follows how"):
+        adapted = model.adapt(batch)
+    assert accuracy(adapted, X, y) > accuracy(LogisticRegression().fit(X[FEATURES], y), X[FEATURES], y) - 0.01
+
+
 def test_a_plain_model_adapts_too(models, clinic, flipped_accuracy):
     assert flipped_accuracy(models["plain"].adapt(clinic(1000, 0.1, seed=13)[0])) > 0.85
 

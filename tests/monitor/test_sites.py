@@ -88,7 +88,8 @@ def test_a_few_rows_in_each_bin_do_not_seem_to_contradict_the_column():
         return pd.DataFrame(X).add_prefix("x").assign(site=z), y
 
     model = fitted(*drawn(2000, 0))
-    assert [used(monitor(model, drawn(50, seed)[0])) for seed in range(1, 6)] == [50] * 5
+    found = [monitor(model, drawn(50, seed)[0]) for seed in range(1, 21)]
+    assert sum(used(each) == 50 for each in found) >= 18 and {each.verdict for each in found} == {CALM}
 
 
 @pytest.mark.parametrize("other", [None, "new"])

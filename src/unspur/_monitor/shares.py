@@ -164,19 +164,20 @@ class Shares:
             n_learned=max(self.n_learned, other.n_learned),
         )
 
-    @property
+    @cached_property
     def beyond_chance(self) -> float:
-        """From 0 to 1, how far the table's χ² distance from independence exceeds its posterior variance.
+        """From 0 to 1, how clearly the table differs from independence, by Wald's statistic over its mean by chance.
 
         That is measured in shares. On the log scale a nearly empty cell has a huge variance, so that the strongest
         associations looked doubtful, which cost `adapt` up to 2 points on texts.
         """
-        centring = (
-            np.eye(len(margin)) - margin[:, None] for margin in (self.table.sum(1), self.table.sum(0))
+        margins, null = (self.table.sum(axis=1), self.table.sum(axis=0)), independent(self.table).ravel()
+        slopes = np.kron(*(np.eye(len(margin)) - margin[:, None] for margin in margins))
+        covariance = slopes @ self.covariance @ slopes.T + np.diag(null / self.batch.size + 1e-300)
+        association = self.table.ravel() - null
+        ratio = (
+            association @ np.linalg.solve(covariance, association) / max(self.n_learned - len(self.table), 1)
         )
-        scales = np.sqrt(independent(self.table))
-        noise = self.variances(np.kron(*centring) / scales.reshape(-1, 1)).sum()
-        ratio = np.square(self.table / scales - scales).sum() / max(noise, 1e-12)
         return float(ratio**2 / (ratio**2 + 0.5))
 
     @property
@@ -239,7 +240,9 @@ class Shares:
             np.eye(training.size) - (training / training.sum(axis=1)[:, None]).reshape(-1, 1) * in_stratum
         )
         null = self._unshifted.ravel()
-        of_counts = null / self.batch.size + null**2 / (training.ravel() * self.mixture.sizes.sum())
+        # One row in a cell that expects none would reject. So a variance is taken partway to the batch's share.
+        of_counts = np.maximum(null, (2 * null + self.table.ravel()) / 3) / self.batch.size
+        of_counts += null**2 / (training.ravel() * self.mixture.sizes.sum())
         covariance = to_change @ self.covariance @ to_change.T + np.diag(of_counts)
         # Levels were pooled by their prevalence in training, so a pool's is about as far off as a single level's.
         assert self.mixture.within_bins is not None
