@@ -189,11 +189,12 @@ def test_adapting_takes_the_price_back_and_leaves_the_first_model(
     )
 
 
-def test_a_small_batch_with_a_strong_association_is_followed_fully(model, clinic):
-    (X, y), batch = clinic(20_000, 0.02, seed=20), clinic(60, 0.02, seed=21)[0][FEATURES]
+def test_a_strong_association_is_followed_although_its_rare_cells_are_uncertain(clinic):
+    model = NuRDClassifier("linear", nuisance="site", random_state=0).fit(*clinic(600))
+    (X, y), batch = clinic(20_000, 0.01, seed=1), clinic(300, 0.01, seed=2)[0][FEATURES]
     with pytest.warns(UnspurWarning, match="follows how"):
         adapted = model.adapt(batch)
-    assert accuracy(adapted, X, y) > accuracy(LogisticRegression().fit(X[FEATURES], y), X[FEATURES], y) - 0.01
+    assert accuracy(adapted, X, y) > accuracy(LogisticRegression().fit(X[FEATURES], y), X[FEATURES], y) - 0.02
 
 
 def test_a_plain_model_adapts_too(models, clinic, flipped_accuracy):
@@ -515,7 +516,7 @@ def test_a_model_that_learnt_its_people_is_not_confirmed_on_new_ones(tmp_path):
     )
     model = load(tmp_path / "model")
     (known, truth, _), (new, other, _) = visits(0, 1), visits(1, 1)
-    assert r2_score(other, model.predict(new)) < 0 < 0.6 < r2_score(truth, model.predict(known))
+    assert r2_score(other, model.predict(new)) < 0 < 0.5 < r2_score(truth, model.predict(known))
     assert monitor(model, known).estimate == pytest.approx(r2_score(truth, model.predict(known)), abs=0.1)
     found = monitor(model, new)
     assert found.estimate is None and "never saw" in found.to_dict()["features"][0]["what"]

@@ -41,6 +41,9 @@ from .ranking import measure, overall_scores, ranked
 from .rows import ScanArguments, ScanRows, read_scan_rows
 
 _MOST_ROWS = 2 * MANY_ROWS
+# With 50 classes, three folds took half the time of five on four tables, and found the same shortcut in each. The plain
+# model lost up to 2 points.
+_MANY_CLASSES = 10
 _NO_SKILL, _NEARLY_PERFECT = (
     0.02,
     0.01,
@@ -268,7 +271,8 @@ def _cross_fit(
     label, ones = rows.label, np.ones(len(rows.label))
     check_learner(given.estimator, label.task.name, "scan")
     groups = join_duplicates(rows.groups, hash_rows(features), label.values)[0]
-    folds = make_folds(label.strata()[0], groups, DEFAULT_FOLDS if len(label) < MANY_ROWS else 3, rng)
+    is_costly = len(label) >= MANY_ROWS or label.task.n_outputs > _MANY_CLASSES
+    folds = make_folds(label.strata()[0], groups, 3 if is_costly else DEFAULT_FOLDS, rng)
     fitter = CrossFitter(
         given.estimator, Views(features), folds, None, draw_seed(rng), None, "none", groups=groups
     )
