@@ -38,7 +38,9 @@ _MIN_CELL_ROWS = 15  # The confidence limits of a smaller cell would admit nearl
 # These bound the time and the memory of a fit.
 _MAX_COLUMNS, _MAX_WORDS, _MAX_ROWS, _MIN_SAMPLED_A_CELL, _IMAGES_A_BLOCK = 200, 30, 1600, 50, 64
 
-_MIN_GROUPS, _MIN_JUMP = 10, 0.5  # The second is a share of the score's variance, and is about 0 by chance.
+# The second is a share of the score's variance. It was 0.3 or more where trees had learned 100 people, and at most 0.16
+# for all but one of the features of five real tables.
+_MIN_GROUPS, _MIN_JUMP = 10, 0.25
 _BUCKETS_A_VALUE = 4  # With so few, a fifth of all other values look known too, so none can be read back.
 
 
