@@ -151,6 +151,58 @@ def test_a_pipeline_that_refuses_new_sites_never_sees_one(is_frozen):
     assert np.mean(model.predict(X_new.assign(site="new")) == without.predict(X_new)) > 0.95
 
 
+def test_a_pipeline_that_refuses_new_sites_is_still_monitored():
+    model, (X, _) = kept(picks_the_site()).fit(*visits(2000)), visits(1000, -1, seed=1)
+    assert (
+        monitor(model, X.assign(site=X["site"].mask(X.index < 20, "new"))).verdict
+        == "the association has shifted"
+    )
+    assert monitor(model, X.assign(site="new")).verdict == "unfamiliar rows"
+
+
+def test_a_date_long_after_training_is_new():
+    X, y = visits(1000, n_sites=80)
+    days = pd.to_timedelta(as_number(X)["site"] * 60, "D").dt.round("D")
+    X = X.assign(site=pd.Timestamp("2020-01-01") + days)
+    model, without = kept().fit(X, y), NuRDClassifier("linear", nuisance="site", random_state=0).fit(X, y)
+    later = X.assign(site=pd.Timestamp("2026-01-01"))
+    np.testing.assert_allclose(model.predict_proba(later), without.predict_proba(later))
+    assert (model.predict_proba(X) != without.predict_proba(X)).all()
+
+
+def test_an_ordinary_model_that_exceeds_the_price_is_named():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    X = pd.DataFrame(
+        {"marker": y + 3 * (site := y ^ (rng.random(2000) < 0.3)) + rng.normal(size=2000), "site": site}
+    )
+    with pytest.warns(
+        UnspurWarning, match="site is new or missing: The NuRD model loses more than max_price"
+    ):
+        model = kept(strength=100, max_price=0.1).fit(X, y)
+    with pytest.warns(UnspurWarning, match="ordinary plain model"):
+        model.predict(X.assign(site=7))
+
+
+def test_sites_that_are_held_out_whole_are_not_said_to_be_corrected_for():
+    X, y = visits(600, n_sites=12)
+    settings = {"nuisance": "site", "groups": "site", "estimator": "linear"}
+    with pytest.warns(UnspurWarning, match="cannot correct for site, since the groups"):
+        reports = [compare(X, y, keep_nuisance=keep, **settings) for keep in (False, True)]
+    assert [each.to_dict()["comparison"]["known_nuisance"] for each in reports] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "form", [lambda X: X[["site"]], lambda X: X.assign(site=as_codes(X)["site"] + 10**16)]
+)
+def test_a_lone_site_and_very_long_codes_export(form, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    X, y = visits(400)
+    export_onnx(kept().fit(form(X), y), tmp_path / "model.onnx")
+    inputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_inputs()
+    assert {each.name: each.type for each in inputs}["site"] == "tensor(string)"
+
+
 def test_a_learner_that_refuses_a_constant_is_still_fitted_and_says_what_it_lacks():
     class Picky(LogisticRegression):
         def fit(self, X, y, sample_weight=None):

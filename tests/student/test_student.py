@@ -589,3 +589,10 @@ def test_only_the_baselines_keep_a_learners_constraints(method, holds, rows, new
     )
     assert (falls_along(model, new, "scanner") <= 1e-9) == holds
     assert any("constraints" in str(each.message) for each in recwarn) != holds
+
+
+def test_the_default_student_takes_an_infinite_value_for_a_gap(rows):
+    X = rows[0].assign(marker=rows[0]["marker"].mask(rows[0].index < 3, np.inf))
+    model = NuRDClassifier("linear", nuisance="site", random_state=0).fit(X, rows[1])
+    student = fit_student(model, X, rows[1])
+    assert np.mean(student.predict(X) == model.predict(X)) > 0.95

@@ -43,7 +43,7 @@ def predict(
     *,
     read_options: "ReadOptions",
 ) -> None:
-    """Predict for new rows, which need neither the label nor the nuisance."""
+    """Predict for new rows, which need no label, and no nuisance unless it was kept."""
     if threshold is not None and not 0 <= threshold <= 1:
         raise UnspurError(f"--threshold is {threshold:g}. Give a probability, from 0 to 1.")
     refuse({"--positive": positive is not None and threshold is None}, "only --threshold uses it")

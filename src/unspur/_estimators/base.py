@@ -161,7 +161,7 @@ class BaseNuRD(BaseEstimator):
         Parameters
         ----------
         X_new : the features of 20 rows or more; a few hundred are enough for most
-            If they have the nuisance's columns, those are used. The new model does not need them to predict.
+            If they have the nuisance's columns, those are used. The new model needs the same columns as this one.
         y : array-like of shape (n_rows,), optional
             None or NaN where it is not known. A few labels, taken at random, also set the intercept for a new site.
         """
@@ -412,7 +412,7 @@ def scores_of(model: BaseNuRD, X: Features) -> np.ndarray:
     if fit.fallback and not fit.fallback.nuisance.is_known(features).all():
         warn(
             f"In some rows, {fit.held_out.nuisance_name} is missing, or has a value that training saw seldom or "
-            f"never. Those rows get the prediction of the ordinary {pipeline.fallback_method(fit.method)} model, "
+            f"never. Those rows get the prediction of the ordinary {fit.fallback.method} model, "
             "which does not use it."
         )
     return model.result_.scores(features, model._backend())

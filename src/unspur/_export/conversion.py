@@ -16,6 +16,7 @@ from .._estimators.nurd import AroundLearner
 from .._estimators.training_files import TrainingFiles
 from .._learners.linear import LinearModel
 from .._monitor.stored.head import MixtureHead
+from .._nuisance.known import KnownNuisance
 from .._nurd.predictor import Predictor
 from .check import TrialRows, class_labels, trial_arrays, trial_table
 from .graph import Graph, integers
@@ -61,7 +62,7 @@ def convert(model: Any) -> Conversion:
         graph, trial_rows = Graph([array.name]), trial_arrays(array)
         scores = add_networks(graph, array.add_to(graph), predictor)
     else:
-        table = TableInputs.of(columns, predictor.encoder, reading, known.codes if known else ())
+        table = TableInputs.of(columns, predictor.encoder, reading, _exact_codes(known) if known else ())
         graph, ignored = Graph(column.name for column in table.inputs), table.ignored
         inputs = Columns(graph, table)
         scores, thresholds = _add_predictor(graph, inputs, predictor)
@@ -70,7 +71,9 @@ def convert(model: Any) -> Conversion:
     if isinstance(head, MixtureHead):
         scores = _add_mixture(graph, scores, head)
     if fallback:
-        is_known = Features(graph, inputs, fallback.nuisance.encoder, fallback.nuisance.positions).is_known
+        is_known = Features(graph, inputs, fallback.nuisance.encoder, fallback.nuisance.positions).is_known(
+            fallback.nuisance.limits
+        )
         scores = graph("Where", is_known, scores, _add_predictor(graph, inputs, fallback.predictor)[0])
     if predictor.floor > -np.inf:
         scores = graph("Where", graph("Less", scores, predictor.floor), predictor.floor, scores)
@@ -82,6 +85,15 @@ def convert(model: Any) -> Conversion:
         values = graph("Squeeze", scores, integers(1))
         graph.output(OUTPUTS[0], values, np.float64, [], "The expected label.")
     return Conversion(graph.serialised(metadata), trial_rows, tolerance, ignored)
+
+
+def _exact_codes(nuisance: KnownNuisance) -> list[int]:
+    """The positions of the codes that a double can hold. Longer ones are given as strings."""
+    return [
+        position
+        for position, categories in nuisance.categories
+        if position in nuisance.codes and all(abs(float(level or 0)) < 2**53 for level in categories.levels)
+    ]
 
 
 def _add_predictor(graph: Graph, columns: Columns, predictor: Any) -> tuple[str, dict[int, set[float]]]:

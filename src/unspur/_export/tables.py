@@ -231,11 +231,15 @@ class Features:
     def of_nuisance(self, nuisance: KnownNuisance) -> "Features":
         return Features(self._graph, self._columns, nuisance.encoder, nuisance.positions)
 
-    @cached_property
-    def is_known(self) -> str:
+    def is_known(self, limits: np.ndarray) -> str:
         """As `KnownNuisance.is_known`, for the features of a nuisance."""
-        graph = self._graph
-        gaps = [graph.cast(self._missing, np.float64)] if self._numbers else []
+        graph, gaps = self._graph, []
+        if self._numbers:
+            low, high = limits[:, : len(self._numbers)]
+            is_within = graph(
+                "And", graph("GreaterOrEqual", self.numbers, low), graph("LessOrEqual", self.numbers, high)
+            )
+            gaps.append(graph.cast(graph("Not", is_within), np.float64))
         for (codes, width), (_, part) in zip(self._categories, self._parts, strict=True):
             gaps.append(graph("Gather", 1.0 - np.isin(np.arange(width + 1), known_codes(part)), codes))
         return graph("Equal", graph("ReduceSum", graph.hstack(gaps), integers(1)), 0.0)

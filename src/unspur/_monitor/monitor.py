@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .._data.encoder import FeatureEncoder
-from .._data.table import take_rows
+from .._data.table import Predict, take_rows
+from .._errors import UnspurError
 from .._estimators.base import BaseNuRD, backend_of
 from .._learners.linear import LinearModel
 from .._nurd.result import Fit
@@ -80,12 +81,14 @@ class Monitor:
 
     def parts(self, features: Any) -> np.ndarray:
         """The scores [s, t] from which the whole model predicts."""
-        return self._predictor.parts(self._inputs(features))[:, : self.mixture.gaussians.width]
+        return self._scored(self._predictor.parts, self._inputs(features))[:, : self.mixture.gaussians.width]
 
     def fold_scores(self, features: Any) -> np.ndarray:
         """Each fold's final scores of a small sample of the rows."""
         inputs, predictor = self._inputs(_sample(features, _ROWS_FOR_FOLDS)), self._predictor
-        return np.stack([predictor.of_fold(fold).scores(inputs) for fold in range(predictor.n_folds)])
+        return np.stack(
+            [self._scored(predictor.of_fold(fold).scores, inputs) for fold in range(predictor.n_folds)]
+        )
 
     def scores(self, parts: np.ndarray, head: Head | None = None) -> np.ndarray:
         """Apply a head, by default the model's own. A network's head has unused inputs, which get zeros."""
@@ -138,6 +141,15 @@ class Monitor:
     def _inputs(self, features: Any) -> Any:
         return self.model.result_.inputs(features)
 
+    def _scored(self, score: Predict, inputs: Any) -> np.ndarray:
+        """If a user's estimator refuses a new site, it gets a typical one instead. The ranges still see the new one."""
+        try:
+            return score(inputs)
+        except UnspurError:
+            if self.fit.fallback is None or self.model.result_.frozen_encoder is not None:
+                raise
+            return self.fit.fallback.by_rows(inputs, score, score)
+
     def _indicators(self, inputs: Any) -> np.ndarray:
         images = backend_of(self.model).reader.images
         return self.ranges.indicators(feature_matrix(inputs, self._encoder, images))
@@ -146,12 +158,12 @@ class Monitor:
         """Score each row by one fold's models, since the mean of the folds varies less than the held-out scores."""
         predictor, width = self._predictor, self.mixture.gaussians.width
         if self.has_reference or predictor.n_folds == 1:
-            return predictor.parts(inputs)[:, :width]
+            return self._scored(predictor.parts, inputs)[:, :width]
         # A row's hash picks its fold, so that identical rows get identical scores.
         folds = backend_of(self.model).reader.hashes(inputs) % np.uint64(predictor.n_folds)
         parts = np.empty((len(folds), width))
         for fold, rows in rows_by_code(folds).items():
-            parts[rows] = predictor.of_fold(fold).parts(take_rows(inputs, rows))[:, :width]
+            parts[rows] = self._scored(predictor.of_fold(fold).parts, take_rows(inputs, rows))[:, :width]
         return parts
 
 

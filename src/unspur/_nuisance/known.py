@@ -12,7 +12,12 @@ from .._data.encoder import FeatureEncoder
 from .._data.kinds import column_kind
 from .._data.table import Table, dense_column
 from .._records import record
+from .._shift.dependence import groups_that_count
 from .encoding import Nuisance
+
+# A number or a date is new if it lies this far outside its training range, as a share of that range. A correction
+# for a date that was extrapolated for some years left a model at chance.
+_MARGIN = 0.1
 
 
 @record("known-nuisance")
@@ -22,6 +27,8 @@ class KnownNuisance:
     positions: tuple[int, ...]
     encoder: FeatureEncoder  # of those columns alone
     codes: tuple[int, ...]  # the positions of categories that are stored as numbers, such as sites 1, 2 and 3
+    # The lowest and the highest known value in each column of the encoder's view for trees.
+    limits: np.ndarray
 
     @classmethod
     def fit(cls, table: Table, positions: Sequence[int], nuisance: Nuisance) -> "KnownNuisance | None":
@@ -33,7 +40,16 @@ class KnownNuisance:
         encoder = FeatureEncoder.fit(columns, categorical)
         kinds = set(encoder.kinds) - {"constant"}
         codes = [positions[at] for at in categorical if column_kind(columns.iloc[:, at]) == "number"]
-        return cls(tuple(positions), encoder, tuple(codes)) if kinds and not kinds & {"id", "text"} else None
+        if not kinds or kinds & {"id", "text"}:
+            return None
+        values = np.asarray(encoder.trees(columns))
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        return cls(
+            tuple(positions),
+            encoder,
+            tuple(codes),
+            np.array([low, high]) + np.outer([-1, 1], _MARGIN * (high - low)),
+        )
 
     @property
     def categories(self) -> list[tuple[int, CategoryColumn]]:
@@ -45,9 +61,10 @@ class KnownNuisance:
         return _columns(table, self.positions)
 
     def is_known(self, table: Table) -> np.ndarray:
-        """Whether each row has every column of the nuisance, at a level that was not rare in training."""
+        """Whether each row has every column of the nuisance, at a value like those that were common in training."""
         values = np.asarray(self.encoder.trees(self.columns(table)))
-        is_known = ~np.isnan(values).any(axis=1)
+        low, high = self.limits
+        is_known = ((low <= values) & (values <= high)).all(axis=1)
         for at, (_, part) in zip(self.encoder.tree_categoricals, self.categories, strict=True):
             is_known &= np.isin(values[:, at], known_codes(part))
         return is_known
@@ -74,6 +91,13 @@ class KnownNuisance:
         taken[list(self.positions)] = table.shape[1] + np.arange(len(self.positions))
         both = sparse.hstack([table, sparse.csr_matrix(repeated.to_numpy(float))], format="csr")
         return both[:, taken].sorted_indices()
+
+
+def lies_in_groups(nuisance: Nuisance, groups: np.ndarray | None) -> bool:
+    """Whether whole sites are held out, so that no held-out row can show what knowing its site gains."""
+    return groups is not None and any(
+        groups_that_count(groups, each.values) is None for each in nuisance.categories
+    )
 
 
 def known_codes(categories: CategoryColumn) -> list[int]:

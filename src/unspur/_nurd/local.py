@@ -101,10 +101,12 @@ class LocalBackend(Backend):
         names = tuple(map(str, table.columns)) if isinstance(table, pd.DataFrame) else ()
         return Encoded(Views(table), frozen, names)
 
-    def encode_again(self, plan: Plan, rows: Rows) -> Encoded:
+    def encode_again(self, plan: Plan, rows: Rows) -> Encoded | None:
         frozen = plan.encoded.frozen_encoder
         table = rows.features if frozen is None else as_table(frozen.transform(rows.features))
-        return replace(plan.encoded, views=Views(table))
+        views = Views(table)
+        is_empty = is_built_in(self.estimator) and set(views.encoder.kinds) <= {"id", "constant"}
+        return None if is_empty else replace(plan.encoded, views=views)
 
     def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
         fitter, label, weighting = self.cross_fitter(plan), plan.rows.label, Weighting.of(plan)

@@ -154,11 +154,6 @@ def fit_head(
     return heads[strength], strength, path or nested_scores(rows, (strength,)), notices
 
 
-def fallback_method(method: str) -> str:
-    """Where the nuisance is known, weights can be enough. Where it is not, a robust model needs NuRD's head."""
-    return "plain" if method == "plain" else "NuRD"
-
-
 def _with_fallback(plan: Plan, result: Result) -> Result:
     """If the nuisance is kept, add the ordinary model for the rows in which it is new or missing."""
     if plan.rows.known is None:
@@ -166,7 +161,9 @@ def _with_fallback(plan: Plan, result: Result) -> Result:
     try:
         if (without := plan.without_nuisance) is None:
             return result
-        ordinary = within_price(without, fallback_method(result.fit.method))[0].fit
+        # Where the nuisance is known, weights can be enough. Where it is not, a robust model needs NuRD's head.
+        wanted = "plain" if result.fit.method == "plain" else "NuRD"
+        ordinary = within_price(without, wanted)[0].fit
     except ValueError as error:  # Some of scikit-learn's estimators refuse a constant column.
         notice = (
             f"The learner cannot be fitted with a constant in place of {plan.rows.nuisance.name} ({cause_of(error)}), "
@@ -178,7 +175,12 @@ def _with_fallback(plan: Plan, result: Result) -> Result:
     def merged(scores: np.ndarray) -> np.ndarray:
         return np.where(is_known, scores, ordinary.held_out.scores)
 
-    fallback = Fallback(plan.rows.known, ordinary.predictor, plan.typical_nuisance)
+    fallback = Fallback(plan.rows.known, ordinary.predictor, ordinary.method, plan.typical_nuisance)
+    if plan.max_price is not None and ordinary.method != wanted:
+        notice = (
+            f"Where {plan.rows.nuisance.name} is new or missing: {over_the_price(wanted, plan.max_price)}"
+        )
+        result = replace(result, notices=(*result.notices, notice))
     result = result.with_held_out(merged(result.fit.held_out.scores))
     path = {strength: merged(scores) for strength, scores in result.path.items()}
     return replace(result, fit=replace(result.fit, fallback=fallback), path=path)

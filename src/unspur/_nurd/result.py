@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._data.label import Label
 from .._data.schema import Schema
-from .._data.table import as_table, take_rows
+from .._data.table import Predict, as_table, take_rows
 from .._errors import UnspurError
 from .._monitor.stored.head import Adaptation
 from .._monitor.stored.mixture import Mixture, MixtureRows
@@ -71,11 +71,21 @@ class Fallback:
 
     nuisance: KnownNuisance
     predictor: Any
+    method: str
     # The constant that it saw in place of the nuisance. Our own models ignore those columns, so no file holds it.
     typical: pd.DataFrame | None = None
 
-    def features(self, features: Any) -> Any:
-        return features if self.typical is None else self.nuisance.replaced(features, self.typical)
+    def by_rows(self, features: Any, if_known: Predict, otherwise: Predict) -> np.ndarray:
+        """Score the rows with a known nuisance by one function, and the others, with the constant, by another."""
+        if (is_known := self.nuisance.is_known(features)).all():
+            return if_known(features)
+        others = take_rows(features, ~is_known)
+        found = otherwise(others if self.typical is None else self.nuisance.replaced(others, self.typical))
+        scores = np.empty((len(is_known), found.shape[1]))
+        scores[~is_known] = found
+        if is_known.any():
+            scores[is_known] = if_known(take_rows(features, is_known))
+        return scores
 
 
 @record("fit")
@@ -131,17 +141,15 @@ class Result:
     def scores(self, features: Any, backend: Backend) -> np.ndarray:
         """Logits under equal classes, or values."""
 
-        def scores_by(predictor: Any, rows: Any) -> np.ndarray:
-            return backend.placed(predictor).scores(self.inputs(rows))
+        def scores_by(predictor: Any) -> Predict:
+            return lambda rows: backend.placed(predictor).scores(self.inputs(rows))
 
-        predictor, fallback = self.fit.predictor, self.fit.fallback
-        if fallback is None or (is_known := fallback.nuisance.is_known(features)).all():
-            return scores_by(predictor, features)
-        scores = np.empty((len(is_known), self.label.task.n_outputs))
-        scores[~is_known] = scores_by(fallback.predictor, fallback.features(take_rows(features, ~is_known)))
-        if is_known.any():
-            scores[is_known] = scores_by(predictor, take_rows(features, is_known))
-        return scores
+        own, fallback = scores_by(self.fit.predictor), self.fit.fallback
+        return (
+            own(features)
+            if fallback is None
+            else fallback.by_rows(features, own, scores_by(fallback.predictor))
+        )
 
     @property
     def mixture(self) -> Mixture | None:

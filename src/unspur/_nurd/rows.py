@@ -21,7 +21,7 @@ from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
 from .._learners.folds import encode_groups, join_duplicates
 from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
-from .._nuisance.known import KnownNuisance
+from .._nuisance.known import KnownNuisance, lies_in_groups
 from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
 from .._nuisance.sources.base import Source, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
@@ -242,13 +242,13 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
             nuisance = take_rows(as_rows(nuisance), kept)
     warn_of_training_sentinels(features, label, nuisance)
     hashes = reader.hashes(features)
-    known = _kept_nuisance(features, nuisance, encoded, settings)
+    given_groups = None if groups is None else codes
+    known = _kept_nuisance(features, nuisance, encoded, given_groups, settings)
     # A row that was copied to another site is still a copy.
     without_site = (
         hashes if known is None else reader.hashes(known.replaced(features, known.typical(features)))
     )
     joined, n_duplicates = join_duplicates(codes, without_site, label.values)
-    given_groups = None if groups is None else codes
     encoded, person = with_person_hidden(encoded, label, features, given_groups)
     return Rows(
         features,
@@ -268,11 +268,19 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     )
 
 
-def _kept_nuisance(features: Any, given: Any, nuisance: Nuisance, settings: Settings) -> KnownNuisance | None:
+def _kept_nuisance(
+    features: Any, given: Any, nuisance: Nuisance, groups: np.ndarray | None, settings: Settings
+) -> KnownNuisance | None:
     if not settings.keep_nuisance or isinstance(settings.nuisance, Source):
         return None
     if settings.nuisance is None:
         warn(f"keep_nuisance has no effect. {NEEDS_COLUMNS}")
+        return None
+    if lies_in_groups(nuisance, groups):
+        warn(
+            f"keep_nuisance cannot correct for {nuisance.name}, since the groups hold out each of its values whole. "
+            "To correct for known sites, leave the groups out. To see the score at new sites, use across=."
+        )
         return None
     if isinstance(features, pd.DataFrame):
         positions = features.columns.get_indexer(given.columns).tolist()

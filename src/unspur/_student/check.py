@@ -6,6 +6,7 @@ models and not of their mean, and the student's teacher has seen the held-out ro
 fold would remove both biases.
 """
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,8 +36,9 @@ def robustness_notices(
         return []
     metric = choose_metric(teacher.metric, rows.label)
     outputs = np.full_like(lesson.outputs, np.nan)
-    for train, held_out in track(folds, "Checking the student", len(folds)):
-        outputs[held_out] = lesson.predictions(lesson.teach(learner, train), held_out)
+    with warnings.catch_warnings(action="ignore"):  # The student's own fit has given the learner's warnings.
+        for train, held_out in track(folds, "Checking the student", len(folds)):
+            outputs[held_out] = lesson.predictions(lesson.teach(learner, train), held_out)
     index = covered_rows(folds)
     student = _bounded_worst_case(rows, index, outputs, metric, fit.class_prior)
 

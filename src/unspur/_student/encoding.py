@@ -61,7 +61,10 @@ def _numbers(scales: bool) -> Any:
     as_floats = _applying(check_array, dtype=float, ensure_all_finite=False)
     if not scales:
         return as_floats
-    return make_pipeline(as_floats, SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
+    as_gaps = _applying(np.nan_to_num, nan=np.nan, posinf=np.nan, neginf=np.nan)
+    return make_pipeline(
+        as_floats, as_gaps, SimpleImputer(strategy="median", add_indicator=True), StandardScaler()
+    )
 
 
 def _categories() -> Pipeline:

@@ -226,7 +226,7 @@ class FittedToCompare:
             pair if full else None,
             [
                 held_out.prediction("NuRD", each, prior)
-                for each in with_and_without_nuisance(plan, model.result_)
+                for each in with_and_without_nuisance(plan, model.result_, model.keep_nuisance)
             ],
             model.keep_nuisance,
         )

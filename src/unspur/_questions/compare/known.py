@@ -5,7 +5,7 @@ import pandas as pd
 
 from ..._data.table import has_columns
 from ..._nuisance.encoding import as_frame
-from ..._nuisance.known import KnownNuisance
+from ..._nuisance.known import KnownNuisance, lies_in_groups
 from ..._nurd.backend import Plan, Weighting
 from ..._nurd.head import head_rows
 from ..._nurd.nuisance_scores import padded_bases
@@ -14,13 +14,15 @@ from ..._nurd.pipeline import fit_head, within_price
 from ..._nurd.result import Result
 
 
-def with_and_without_nuisance(plan: Plan, nurd: Result) -> tuple[np.ndarray, ...]:
+def with_and_without_nuisance(plan: Plan, nurd: Result, is_kept: bool) -> tuple[np.ndarray, ...]:
     """NuRD's held-out scores with the nuisance and without it, or neither if it cannot be used."""
     own, rows = nurd.fit.held_out.scores, plan.rows
     if nurd.fit.fallback and plan.without_nuisance:
         return own, within_price(plan.without_nuisance, "NuRD")[0].fit.held_out.scores
     is_recorded = not (rows.nuisance.title or rows.nuisance.inferred_name)
-    if rows.known or not is_recorded or not has_columns(rows.features):
+    if is_kept or not is_recorded or not has_columns(rows.features):
+        return ()
+    if rows.person or lies_in_groups(rows.nuisance, rows.given_groups):
         return ()
     table = as_frame(rows.given_nuisance)
     if (known := KnownNuisance.fit(table, range(table.shape[1]), rows.nuisance)) is None:
