@@ -10,7 +10,9 @@ from scipy.stats import norm
 from unspur._data.label import read_label
 from unspur._learners.linear import LinearModel
 from unspur._monitor.adapt import adapted_head, imputed_parts, offset_variance, with_offset
-from unspur._monitor.shares import Moments, Prior, estimate_shares
+from unspur._monitor.posterior import estimate_shares
+from unspur._monitor.prior import Prior
+from unspur._monitor.shares import Moments
 from unspur._monitor.stored.mixture import MixtureRows
 from unspur._shift.bins import Bins
 

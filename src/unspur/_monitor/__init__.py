@@ -4,7 +4,9 @@ NuRD assumes that p(x | y, z) is fixed, so any batch is a mixture of the cells (
 Invariance: Test-Time Label-Shift Adaptation". Read the files in this order:
 
     stored/         what a fit stores about the cells; this is a lower layer, which `_nurd` imports
-    shares.py       the cells' shares in a batch, by generalised least squares, and the tests on them
+    prior.py        the prior on the cells' shares in a batch
+    shares.py       an estimate of those shares, and the tests on it
+    posterior.py    finds that estimate, by generalised least squares
     batch.py        a batch's sufficient statistics, and its verdict
     monitor.py      scores new rows with a model, to get those statistics
     reference.py    makes that `Monitor` from a fitted model, or from labelled reference rows

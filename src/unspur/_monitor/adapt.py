@@ -19,8 +19,9 @@ from .._types import ArrayLike, Features
 from .batch import UNKNOWN, Batch, Finding, Labelled, combined, examine
 from .labels import find_placeholders, read_later_labels
 from .monitor import Monitor, is_empty, rows_by_code
+from .posterior import Sample
 from .reference import from_held_out
-from .shares import Moments, Sample, Shares
+from .shares import Moments, Shares
 from .sites import SiteReader
 from .stored.gaussians import GaussianCells
 from .stored.head import Adaptation, Head, MixtureHead, independent, log_conditional

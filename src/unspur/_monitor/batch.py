@@ -10,7 +10,8 @@ import numpy as np
 
 from .._errors import UnspurError, counted
 from .._render.monitor_summary import Verdict
-from .shares import Moments, Sample, Shares, estimate_shares, estimate_within_bins
+from .posterior import Sample, estimate_shares, estimate_within_bins
+from .shares import Moments, Shares
 from .stored.cells import cell_sums
 from .stored.mixture import Mixture, tied_pairs
 from .stored.ranges import Departure, FeatureRanges
