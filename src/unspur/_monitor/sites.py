@@ -63,8 +63,8 @@ class SiteReader:
         """Whether the columns were used for these rows, and if not, why."""
         name, sums = self.model.result_.fit.held_out.nuisance_name, finding.batch.sites
         used, obstacle = finding.n_rows_with_bin, self.obstacle
-        if sums is not None and not sums.n_known:
-            obstacle = "Every row's value is missing, or one that training never saw."
+        if sums is not None and not sums.scored.any():
+            obstacle = "Nearly all of its values are missing, or are ones that training never saw."
         elif sums is not None and not used:
             obstacle = (
                 "The rows' features differ from those of training rows with the same values. Check how it is coded, "
