@@ -122,6 +122,14 @@ def test_a_row_that_was_copied_to_another_site_is_held_out_with_its_copy():
     assert kept().fit(both, np.append(y, y[:40])).n_duplicates_ == 40
 
 
+def test_many_sites_with_a_strong_association_are_not_taken_for_people(recwarn):
+    X, y = visits(2000, association=3, n_sites=60)
+    model = kept().fit(X, y)
+    assert not [each for each in recwarn if "group" in str(each.message)]
+    with pytest.warns(UnspurWarning, match=NEW):
+        model.predict(X.assign(site="new"))
+
+
 def test_known_sites_get_no_note(recwarn):
     X, y = visits(300)
     kept().fit(X, y).predict(X)

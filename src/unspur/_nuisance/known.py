@@ -75,6 +75,10 @@ class KnownNuisance:
         design = self.encoder.linear(columns)
         return columns.iloc[pairwise_distances_argmin(np.asarray(design.mean(axis=0)).reshape(1, -1), design)]
 
+    def blanked(self, table: Table) -> Table:
+        """The table as if the nuisance were no feature."""
+        return self.replaced(table, self.typical(table))
+
     def replaced(self, table: Table, typical: pd.DataFrame) -> Table:
         """The table with this one value of the nuisance in every row."""
         repeated = typical.iloc[np.zeros(table.shape[0], int)]

@@ -20,7 +20,7 @@ from .._data.table import Table, as_columns, as_table, has_columns, is_dask, tak
 from .._errors import UnspurError, listing, warn
 from .._learners.base import effective_size
 from .._learners.folds import encode_groups, join_duplicates
-from .._nuisance.encoding import Nuisance, as_rows, read_nuisance
+from .._nuisance.encoding import Nuisance, as_frame, as_rows, read_nuisance
 from .._nuisance.known import KnownNuisance, lies_in_groups
 from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
 from .._nuisance.sources.base import Source, source_name
@@ -244,12 +244,12 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     hashes = reader.hashes(features)
     given_groups = None if groups is None else codes
     known = _kept_nuisance(features, nuisance, encoded, given_groups, settings)
-    # A row that was copied to another site is still a copy.
-    without_site = (
-        hashes if known is None else reader.hashes(known.replaced(features, known.typical(features)))
+    # A row that was copied to another site is still a copy, and a kept site is no trait of a person.
+    others = features if known is None else known.blanked(features)
+    joined, n_duplicates = join_duplicates(
+        codes, hashes if known is None else reader.hashes(others), label.values
     )
-    joined, n_duplicates = join_duplicates(codes, without_site, label.values)
-    encoded, person = with_person_hidden(encoded, label, features, given_groups)
+    encoded, person = with_person_hidden(encoded, label, others, given_groups)
     return Rows(
         features,
         label,
@@ -302,6 +302,8 @@ def repeats_in_features(
         columns.columns = pd.RangeIndex(columns.shape[1] + len(set_aside)).difference(set_aside)[
             : columns.shape[1]
         ]
+    if rows.known:
+        columns = columns.drop(columns=as_frame(rows.given_nuisance).columns, errors="ignore")
     columns = columns if unused is None else pd.concat([columns, unused.reset_index(drop=True)], axis=1)
     return find_repeats(columns, rows.label, rows.groups)
 
