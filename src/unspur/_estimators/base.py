@@ -350,7 +350,7 @@ def planned(model: BaseNuRD, given: Arguments) -> Iterator[Plan]:
     settings = replace(settings, leaves_out_ids=not (_has_own_parts(model) or is_dask(given.X)))
     settings.check()
     backend.check(settings)
-    with model._open(given, settings, backend) as inputs:
+    with model._open(given, settings, backend) as inputs, inputs.backend.sharing_cores(inputs.rows):
         plan = pipeline.make_plan(inputs.rows, inputs.settings, inputs.backend)
         for notice in plan.notices:
             warn(notice)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -14,8 +14,9 @@ from .base import Candidates, Learner, Model, WeightedRows
 from .folds import Fold
 from .linear import LinearModel
 from .sampling import subsample, thin, thin_to, thinning_level
-from .threads import all_at_once
+from .threads import all_at_once, usable_threads
 
+T = TypeVar("T")
 # Given some held-out rows and a learner's scores of them, says whether the learner can be abandoned.
 Loses = Callable[[np.ndarray, np.ndarray], bool]
 
@@ -90,10 +91,12 @@ def cross_fit(
         for fold, fold_seed in zip(folds, seeds, strict=True)
     ]
 
-    def run(some: Sequence[Callable[[], Candidates]], is_trial: bool) -> Iterable[Candidates]:
-        if at_once and n_jobs is None:
+    at_once = at_once and n_jobs is None
+
+    def run(some: Sequence[Callable[[], T]], n_jobs: int | None = 1) -> Iterable[T]:
+        if at_once:
             return all_at_once(some, rows.features.size)
-        if is_trial:
+        if n_jobs == 1:
             return (job() for job in some)
         return Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
             delayed(job)() for job in some
@@ -102,21 +105,24 @@ def cross_fit(
     def runs() -> Iterator[Candidates]:
         seen: list[tuple[np.ndarray, np.ndarray]] = []
         n_trials = 0 if loses is None else len(folds) // 2
-        for trial, (_, held_out) in zip(run(jobs[:n_trials], is_trial=True), folds, strict=False):
-            seen.append((held_out, trial.best().scores(rows.take(held_out).features)))
-            if loses and loses(*map(np.concatenate, zip(*seen, strict=True))):
-                raise LostTrialError
-            yield trial
-        yield from run(jobs[n_trials:], is_trial=False)
+        # Cores that the trials leave idle start on the other folds.
+        n_first = max(n_trials, usable_threads()) if at_once and n_trials else n_trials
+        for fitted, (_, held_out) in zip(run(jobs[:n_first]), folds, strict=False):
+            if loses and len(seen) < n_trials:
+                seen.append((held_out, fitted.best().scores(rows.take(held_out).features)))
+                if loses(*map(np.concatenate, zip(*seen, strict=True))):
+                    raise LostTrialError
+            yield fitted
+        yield from run(jobs[n_first:], n_jobs)
 
     models = _choose_by_other_folds(list(runs() if doing is None else track(runs(), doing, len(folds))))
-
-    # One call scores a fold's own rows and the probe's, since each call has a fixed cost.
     probe = folds[0][1][:: len(folds[0][1]) // _PROBE_ROWS + 1]
-    both = [
-        np.split(model.scores(rows.take(np.append(held_out, probe)).features), [len(held_out)])
-        for model, (_, held_out) in zip(models, folds, strict=True)
-    ]
+
+    def held_out_and_probe(model: Model, fold: Fold) -> list[np.ndarray]:
+        """One call scores both, since each call has a fixed cost."""
+        return np.split(model.scores(rows.take(np.append(fold[1], probe)).features), [len(fold[1])])
+
+    both = run([partial(held_out_and_probe, *pair) for pair in zip(models, folds, strict=True)])
     parts, probes = zip(*both, strict=True)
     total, times = np.zeros((len(rows.target), parts[0].shape[1])), np.zeros((len(rows.target), 1))
     for part, (_, held_out) in zip(parts, folds, strict=True):

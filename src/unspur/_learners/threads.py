@@ -20,7 +20,7 @@ _share: ContextVar[int | None] = ContextVar("unspur_threads", default=None)
 
 def threads_for(n_values: int) -> int:
     """The threads for one fit or prediction on a table of this size."""
-    return _share.get() or (_usable_threads() if n_values >= _FEWEST_VALUES_FOR_THREADS else 1)
+    return _share.get() or (usable_threads() if n_values >= _FEWEST_VALUES_FOR_THREADS else 1)
 
 
 def all_at_once(jobs: Sequence[Callable[[], T]], n_values: int) -> Iterable[T]:
@@ -29,14 +29,14 @@ def all_at_once(jobs: Sequence[Callable[[], T]], n_values: int) -> Iterable[T]:
     LightGBM has one number of threads for the whole process. So all jobs get the same number, and all end before the
     caller goes on.
     """
-    if len(jobs) < 2 or _usable_threads() == 1:
+    if len(jobs) < 2 or usable_threads() == 1:
         return (job() for job in jobs)
     share = max(threads_for(n_values) // len(jobs), 1)
-    with _one_blas_thread(), ThreadPoolExecutor(len(jobs), initializer=_share.set, initargs=(share,)) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(len(jobs), initializer=_share.set, initargs=(share,)) as pool:
         return list(pool.map(lambda job: job(), jobs))
 
 
-def _usable_threads() -> int:
+def usable_threads() -> int:
     """One for each core, unless OMP_NUM_THREADS, threadpoolctl or a joblib worker allows fewer."""
     return min((pool["num_threads"] for pool in _pools().select(user_api="openmp").info()), default=1)
 
@@ -48,6 +48,6 @@ def _pools() -> ThreadpoolController:
 
 
 @shared_by_threads
-def _one_blas_thread() -> AbstractContextManager[Any]:
+def one_blas_thread() -> AbstractContextManager[Any]:
     """Idle BLAS threads spin, and would take the cores from the other jobs."""
     return _pools().select(user_api="blas").limit(limits=1)

@@ -1,6 +1,7 @@
 """What the pipeline asks of whatever trains the models: scikit-learn's learners, networks, or a cluster."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -171,6 +172,10 @@ class Backend(ABC):
     @abstractmethod
     def cross_fit_label(self, plan: Plan, weights: np.ndarray, sampling: str, doing: str) -> CrossFitted:
         """The label's score alone, for a baseline. `sampling` and `doing` are as in `cross_fit`, the routine."""
+
+    def sharing_cores(self, rows: Rows) -> AbstractContextManager[Any]:
+        """The context in which a fit on these rows runs."""
+        return nullcontext()
 
     def notices(self, method: str) -> list[str]:
         """What the user should be told about this backend's settings, in a fit by this method."""

@@ -49,6 +49,11 @@ def is_flexible(estimator: Any) -> bool:
     return estimator != "linear" if is_built_in(estimator) else not is_linear(estimator)
 
 
+def fits_at_once(estimator: Any, n_rows: int) -> bool:
+    """Whether all folds may be fitted together. Each copies its rows, and a user's estimator may have threads."""
+    return is_built_in(estimator) and n_rows <= MANY_ROWS
+
+
 def skill(scores: np.ndarray, rows: WeightedRows) -> float:
     """The z-statistic of the covariance between the scores and their target."""
     shares = rows.weights / rows.weights.sum()
@@ -232,8 +237,7 @@ class CrossFitter:
             sampling=self.sampling or sampling,
             most_rows=most_rows,
             n_jobs=self.n_jobs,
-            # Each fold holds a copy of its rows, and a user's estimator may have threads of its own.
-            at_once=is_built_in(self.estimator) and len(rows.target) <= MANY_ROWS,
+            at_once=fits_at_once(self.estimator, len(rows.target)),
             doing=step.doing,
             loses=loses,
         )

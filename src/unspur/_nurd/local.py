@@ -1,6 +1,7 @@
 """The backend of `NuRDClassifier` and `NuRDRegressor`: the built-in learners or a user's own, on this machine."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,10 +15,11 @@ from .._errors import UnspurError, listing
 from .._learners.base import effective_size
 from .._learners.folds import DEFAULT_FOLDS, Fold, merged_folds
 from .._learners.linear import LinearModel
+from .._learners.threads import one_blas_thread
 from .._learners.wrapped import constraint_notices
 from .._types import Splits
 from .backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
-from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Score, is_built_in, is_flexible
+from .cross_fitter import BUILT_IN, LEAST_SKILL, CrossFitter, Score, fits_at_once, is_built_in, is_flexible
 from .folds import choose_folds, has_few_rows, long_table_hold_out
 from .nuisance_scores import HeadInput, nuisance_scores, padded_bases
 from .offsets import offset_inputs, working_scores
@@ -65,6 +67,10 @@ class LocalBackend(Backend):
             raise UnspurError(
                 f"base_score names {listing(taken)}, which is also the nuisance or the groups. Keep one."
             )
+
+    def sharing_cores(self, rows: Rows) -> AbstractContextManager[Any]:
+        is_ours = self.encoder is None and fits_at_once(self.estimator, len(rows.label))
+        return one_blas_thread() if is_ours and self.n_jobs is None else nullcontext()
 
     def notices(self, method: str) -> list[str]:
         learner = self.estimator.estimator if self._is_frozen else self.estimator
