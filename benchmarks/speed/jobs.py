@@ -1,11 +1,9 @@
-"""Each job times one piece of work and its reference, by turns, so that the machine slows both alike."""
+"""Each job times one piece of work against its reference."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -28,6 +26,8 @@ from ..common import data
 from ..common.learners import PlainTrees, table_encoder
 from ..common.runner import Figures, Job
 from ..common.simulated import embeddings, many_classes, two_classes
+from . import questions
+from .timing import side_by_side
 
 
 class Scale(NamedTuple):
@@ -61,6 +61,9 @@ def jobs(scale: str) -> Iterator[Job]:
         yield job(_against_lightgbm, "default-prediction", table, 20_000, predicted=PREDICTED_ROWS // shrink)
         yield job(_two_cores, "two-cores", table, 20_000)
     yield job(_against_lightgbm, "default-fit", "100 classes", 20_000, repeats=1)
+    for table, rows in product(questions.TABLES, (1000, 5000)):
+        yield job(questions.first_monitor, "monitor", table, rows)
+        yield job(questions.scan_by_classes, "scan", table, rows)
     yield job(_default_learner, "default-learner", "default", 2000)
     for learner, rows, nuisance in product(GIVEN_LEARNERS, (1000, 10_000), ("categorical", "numeric")):
         yield job(_given_learner, "given-learner", learner, rows, nuisance=nuisance)
@@ -69,28 +72,6 @@ def jobs(scale: str) -> Iterator[Job]:
     for learner, rows in product(("linear", "trees", "default", "boosting"), (10_000, 100_000)):
         yield job(_prediction, "prediction", learner, rows, predicted=PREDICTED_ROWS // shrink)
     yield job(_texts, "texts", "default", 30_000)
-
-
-def side_by_side(ours: Callable[[], Any], reference: Callable[[], Any], repeats: int) -> Figures:
-    """The median seconds of each, on the processor and by the clock."""
-    with warnings.catch_warnings(action="ignore", category=UnspurWarning):
-        rounds = [(*_seconds(ours), *_seconds(reference)) for _ in range(repeats)]
-    names = ("seconds", "wall_seconds", "reference_seconds", "reference_wall_seconds")
-    return dict(zip(names, np.median(rounds, axis=0), strict=True))
-
-
-def _seconds(work: Callable[[], Any]) -> tuple[float, float]:
-    """Brief work is repeated for a fifth of a second, since one call of it is mostly noise."""
-    started, runs = (_processor_time(), time.perf_counter()), 0
-    while runs == 0 or time.perf_counter() - started[1] < 0.2:
-        work()
-        runs += 1
-    return (_processor_time() - started[0]) / runs, (time.perf_counter() - started[1]) / runs
-
-
-def _processor_time() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def _warm_up() -> None:

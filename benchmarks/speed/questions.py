@@ -10,7 +10,7 @@ import unspur
 from unspur._estimators.base import with_result
 
 from ..common.runner import Figures
-from .jobs import side_by_side
+from .timing import side_by_side
 
 MONITORED_CLASSES, MONITORED_ROWS = 30, 200
 FEW_CLASSES, MANY_CLASSES = 5, 50

@@ -8,6 +8,8 @@ _TITLES = {
     "default-fit": "a default fit against `LGBMClassifier`",
     "default-prediction": "its prediction against `LGBMClassifier`'s",
     "two-cores": "a default fit on two cores against one",
+    "monitor": "the first `monitor` against the fit, with 30 classes",
+    "scan": "a `scan` of 50 classes against one of 5",
     "default-learner": 'the default learner against `"linear"`',
     "given-learner": "a fit against a plain one",
     "report": "`fit --report` against `fit`",

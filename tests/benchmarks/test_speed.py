@@ -4,19 +4,19 @@ import pytest
 
 from benchmarks.common import data
 from benchmarks.common.results import Results
-from benchmarks.speed import jobs, report
+from benchmarks.speed import jobs, report, timing
 
 
 def test_waiting_shows_by_the_clock_and_not_on_the_processor(monkeypatch):
     clock = SimpleNamespace(wall=0.0, processor=0.0)
-    monkeypatch.setattr(jobs, "time", SimpleNamespace(perf_counter=lambda: clock.wall))
-    monkeypatch.setattr(jobs, "_processor_time", lambda: clock.processor)
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock.wall))
+    monkeypatch.setattr(timing, "_processor_time", lambda: clock.processor)
 
     def spend(wall, processor):
         clock.wall += wall
         clock.processor += processor
 
-    found = jobs.side_by_side(lambda: spend(3, 1), lambda: spend(0.06, 0.05), repeats=1)
+    found = timing.side_by_side(lambda: spend(3, 1), lambda: spend(0.06, 0.05), repeats=1)
     assert found == pytest.approx(
         {"seconds": 1, "wall_seconds": 3, "reference_seconds": 0.05, "reference_wall_seconds": 0.06}
     )
