@@ -20,7 +20,7 @@ _TITLES = {
 
 def tables(results: Results) -> dict[str, str]:
     header = ["what is timed", "case", "seconds", "reference", "ratio", "ratio by the clock"]
-    rows = (_row(results, settings) for settings in results.settings(*_TITLES))
+    rows = (_row(results, settings) for section in _TITLES for settings in results.settings(section))
     return {"times": markdown(header, rows) if results.rows else NOT_RUN}
 
 
