@@ -21,6 +21,7 @@ PROMISED = {
     "model.cells[]": "label nuisance rows score",
     "leakage": "dependence p_value is_found",
     "comparison": "models recommended gain_today gain_bounded_worst_case gain_worst_case is_coarse",
+    "comparison.known_nuisance": "is_used gain_today gain_bounded_worst_case",
     "threshold": "sensitivity value",
     "across": "models recommended",
     "across.models[]": "name mean forecast sites",
