@@ -23,6 +23,11 @@ PROMISED = {
     "comparison": "models recommended gain_today gain_bounded_worst_case gain_worst_case is_coarse",
     "comparison.known_nuisance": "is_used gain_today gain_bounded_worst_case",
     "threshold": "sensitivity value",
+    "validation": "model by threshold sites pooled heterogeneity decision_curve",
+    "validation.pooled": "name rows events auc observed_over_expected calibration_slope brier sensitivity "
+    "specificity ppv npv",
+    "validation.heterogeneity.auc": "sites scale tau_squared i_squared mean prediction",
+    "validation.decision_curve[]": "threshold model treat_all",
     "across": "models recommended",
     "across.models[]": "name mean forecast sites",
 }
@@ -46,7 +51,7 @@ def test_a_report_has_them(clinic, is_comparison):
         summary = audit(y, (frame.scanner > 1.5).astype(int), nuisance=frame.site).to_dict()
     for under, keys in PROMISED.items():
         node, steps = summary, re.findall(r"\w+|\[\]", under)
-        if under.startswith(("comparison", "threshold", "across")) and not is_comparison:
+        if under.startswith(("comparison", "threshold", "validation", "across")) and not is_comparison:
             assert summary[steps[0]] is None
             continue
         for step in steps:

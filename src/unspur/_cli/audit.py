@@ -67,6 +67,7 @@ def audit(
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import LabelOptions
     from .._files.roles import Roles, read_source
+    from .._files.run import recorded
     from .._questions.gate import check_threshold, gate_audit
 
     files = Files(data, read_options, ImageOptions(image, image_root))
@@ -94,6 +95,6 @@ def audit(
         summary = result.to_dict()
         if not as_json:
             in_the_report.update(summary["notes"])
-    show_result(result, report, as_json)
+    show_result(result, report, as_json, page=recorded(result, files, model) if report else None)
     if fail_under is not None:
         end_with_gate(*gate_audit(summary, fail_under))

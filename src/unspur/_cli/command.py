@@ -18,7 +18,8 @@ import typer
 from typer.core import TyperCommand
 
 from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError
-from .._files.messages import guesses_to
+from .._files.messages import COMMAND, guesses_to
+from .record import as_typed
 from .terminal import notices, tell
 
 UNDER_THRESHOLD = 1
@@ -126,6 +127,7 @@ class Command(TyperCommand):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         with _errors_as_exit_codes():
+            COMMAND.set(as_typed(ctx))
             with notices(), guesses_to(tell):
                 super().invoke(ctx)
             sys.stdout.flush()

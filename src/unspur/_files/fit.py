@@ -28,6 +28,7 @@ from .messages import refuse
 from .method import Method
 from .opener import open_files
 from .roles import Roles, check_source
+from .run import recorded
 
 _ENCODER_IMAGE_SIZE = 224
 
@@ -229,7 +230,7 @@ def _save(
     if not is_saved:
         model.save(options.output)
     if options.report:
-        comparison.to_html(options.report)
+        recorded(comparison, options.files).to_html(options.report)
     return model, comparison
 
 

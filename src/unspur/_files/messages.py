@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from .._errors import UnspurError, listing
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("unspur_guesses", default=None)
+# The running command with its options, which a report's page records.
+COMMAND: ContextVar[str] = ContextVar("unspur_command", default="")
 
 
 @contextmanager

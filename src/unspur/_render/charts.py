@@ -6,10 +6,12 @@ while its text and markers keep their size.
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from .._errors import counted
 from .monitor_summary import MonitorSummary
 from .summary import BOUNDED, Across, Calibration, ModelScores, Summary
+from .validation_summary import NetBenefit
 from .wording import (
     NO_FEATURES,
     ScoreFormat,
@@ -28,6 +30,7 @@ _WORST_CASE_X = 93.0
 _DODGE = 3.5
 _LABEL_HEIGHT = 32
 _MOST_STRIPS = 20
+_TICK_ROOM = 0.17  # of an axis
 _BASELINES = ("plain", "reweighted", "subsampled")  # Each has a CSS class of the same name.
 
 
@@ -55,6 +58,7 @@ class Chart:
     y_ticks: list[tuple[float, str]]
     series: list[Trace]
     highlight: tuple[float, float] | None = None  # x and width
+    scale_note: str = ""  # for the end of the caption
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,21 @@ class Axis:
 
     def y_ticks(self, is_share: bool) -> list[tuple[float, str]]:
         return [(self.y(value), text) for value, text in self.ticks(is_share)]
+
+
+class RootAxis(Axis):
+    """A square-root scale from 0, which spreads out the small probabilities."""
+
+    def share(self, value: float) -> float:
+        return math.sqrt(super().share(value))
+
+    def ticks(self, is_share: bool) -> list[tuple[float, str]]:
+        """Round numbers, from the top down, that leave room for their text."""
+        values, unit = [self.high], 10.0 ** math.floor(math.log10(self.high))
+        for value in (unit * times for times in (5, 2, 1, 0.5, 0.2, 0.1, 0.05)):
+            if _TICK_ROOM <= self.share(value) <= self.share(values[-1]) - _TICK_ROOM:
+                values.append(value)
+        return [(value, _tick(value, unit / 100, is_share)) for value in (0.0, *reversed(values))]
 
 
 def _tick(value: float, step: float, is_share: bool) -> str:
@@ -201,20 +220,62 @@ def trade_off_chart(summary: Summary, fmt: ScoreFormat) -> Chart | None:
 
 
 def calibration_chart(calibration: Calibration, is_share: bool) -> Chart | None:
-    bins = calibration["bins"]
+    """Both axes cover only the bins, so that the risks of a rare event fill the plot."""
+    bins, today = calibration["bins"], calibration["bins_today"]
     if not bins:
         return None
+    seen = [part["observed"] for part in today]
     values = [value for part in bins for value in (part["predicted"], part["observed"])]
-    axis = Axis.over([0.0, 1.0] if is_share else values, 170, steps=5 if is_share else 4)
-    line = [(round(100 * axis.share(part["predicted"]), 2), axis.y(part["observed"])) for part in bins]
+    values += [part["predicted"] for part in today] + [each["value"] for each in seen]
+    if is_share:
+        values += [0.0, min(max(each["high"] or 0 for each in seen), 1.5 * max(values), 1.0)]
+    axis = Axis.over(values, 220, steps=5 if is_share else 4)
+    if is_crowded := is_share and axis.share(today[len(today) // 2]["predicted"]) < 0.2:
+        axis = RootAxis(axis.low, axis.high, axis.step, axis.height)
+
+    def point(predicted: float, observed: float) -> Point:
+        return round(100 * axis.share(predicted), 2), axis.y(observed)
+
+    line = [point(part["predicted"], part["observed"]["value"]) for part in today]
+    apart = [point(part["predicted"], part["observed"]) for part in bins]
+    band = [point(part["predicted"], part["observed"]["high"] or 0) for part in today]
+    band += [point(part["predicted"], part["observed"]["low"] or 0) for part in reversed(today)]
     series = [
         Trace("ideal", "reference", [(0, axis.height), (100, 0)]),
-        Trace("observed", "ours", line, markers=line, label_y=line[-1][1]),
+        Trace("no assoc.", "today", apart, markers=apart, label_y=apart[-1][1]),
+        Trace("today", "ours", line, markers=line, band=band, label_y=line[-1][1]),
     ]
     _spread_labels(series, axis.height, 18)
     x_ticks = [(100 * axis.share(value), [text]) for value, text in axis.ticks(is_share)]
     description = f"What was observed, against the {calibration['of']}"
-    return Chart(description, axis.height, x_ticks, axis.y_ticks(is_share), series)
+    note = ", on square-root scales" * is_crowded
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(is_share), series, scale_note=note)
+
+
+def decision_chart(curve: list[NetBenefit]) -> Chart:
+    """Treating all falls without limit, so its line ends where it leaves the plot."""
+    top = max(curve[0]["treat_all"], 1e-4)  # No rule gains more than the rate of events.
+    across = Axis.over([0.0, curve[-1]["threshold"]], 0)
+    axis = Axis.over([-10 * top, 100 * top], 200, steps=6)
+    series = [Trace("treat none", "reference", [(0, axis.y(0)), (100, axis.y(0))], label_y=axis.y(0))]
+    xs = [100 * across.share(point["threshold"]) for point in curve]
+    for name, style, values in (
+        ("treat all", "today", [100 * point["treat_all"] for point in curve]),
+        ("model", "ours", [100 * point["model"] for point in curve]),
+    ):
+        line = [(xs[0], axis.y(values[0]))]
+        for (start, before), (end, value) in pairwise(zip(xs, values, strict=True)):
+            if value < axis.low <= before and style == "today":
+                line.append(
+                    (round(start + (end - start) * (before - axis.low) / (before - value), 2), axis.height)
+                )
+                break
+            line.append((round(end, 2), axis.y(value)))
+        series.append(Trace(name, style, line, label_y=line[-1][1]))
+    _spread_labels(series, axis.height, 18)
+    x_ticks = [(100 * across.share(value), [text]) for value, text in across.ticks(is_share=True)]
+    description = "The net benefit of the model at each threshold, against treating all and treating none"
+    return Chart(description, axis.height, x_ticks, axis.y_ticks(is_share=False), series)
 
 
 @dataclass(frozen=True)
@@ -235,6 +296,7 @@ class DotPlot:
     axis: Axis
     ticks: list[tuple[float, str]]
     legend: list[tuple[str, str]]  # each a CSS class and its name
+    reference: float | None = None  # a value that gets a darker line
 
     @classmethod
     def of(

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from . import charts, reliance, wording
+from . import charts, reliance, validation, wording
 from .layout import template
+from .run import Run
 from .summary import CellSummary, Summary
 from .wording import ScoreFormat, cell_rank, featured, models_of
 
@@ -85,7 +86,7 @@ class Shading:
         return (self.best - score) / self.span
 
 
-def as_html(summary: Summary) -> str:
+def as_html(summary: Summary, run: Run | None = None) -> str:
     """A whole HTML document."""
     fmt = ScoreFormat.of(summary["metric"])
     model, first, calibration = featured(summary), models_of(summary)[0], summary["calibration"]
@@ -112,6 +113,8 @@ def as_html(summary: Summary) -> str:
         across_chart=summary["across"] and charts.across_chart(summary["across"], fmt),
         sites_chart=calibration and charts.sites_chart(calibration, is_classification),
         importance=summary["reliance"] and reliance.section(summary["reliance"]),
+        validation_section=summary["validation"] and validation.section(summary["validation"]),
+        run=run,
         grid=grid_of(summary),
         most_rows=MOST_ROWS,
         models_with_cells=models_with_cells,

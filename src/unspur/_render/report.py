@@ -4,16 +4,19 @@ import copy
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from .._errors import UnspurError
 from .._io.atomic import atomic_path
-from . import monitor, page, reliance, scan, text
+from . import monitor, page, reliance, scan, text, validation
 from .layout import in_a_frame
 from .monitor_summary import MonitorSummary
+from .run import Run
 from .scan_summary import ScanSummary
 from .summary import ExplanationSummary, Summary
 
@@ -58,14 +61,16 @@ class Report(Renderable[Summary]):
     fitted estimator's `audit_`.
     """
 
-    def __init__(self, summary: Summary, models: Mapping[str, BaseEstimator] | None = None) -> None:
-        self._summary, self._models = summary, dict(models or {})
+    def __init__(
+        self, summary: Summary, models: Mapping[str, BaseEstimator] | None = None, run: Run | None = None
+    ) -> None:
+        self._summary, self._models, self._run = summary, dict(models or {}), run or Run()
 
     def _as_text(self, width: int) -> str:
         return text.as_text(self._summary, width)
 
     def _as_html(self) -> str:
-        return page.as_html(self._summary)
+        return page.as_html(self._summary, self._run)
 
     @property
     def models(self) -> dict[str, BaseEstimator]:
@@ -131,6 +136,25 @@ class Report(Renderable[Summary]):
             for model in models
         }
         return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("model")
+
+    def validation_table(self) -> pd.DataFrame:
+        """A row for each site, and a last one called "(pooled)". It needs probabilities of two classes.
+
+        The columns are `rows`, `events`, `auc`, `observed_over_expected`, `calibration_slope` and `brier`, and at
+        `threshold` the `sensitivity`, `specificity`, `ppv` and `npv`. Each measure has its 90% interval beside it, as
+        in `auc_low` and `auc_high`, and is NaN where it is not defined.
+        """
+        if (found := self._summary["validation"]) is None:
+            raise UnspurError(
+                "A validation table needs probabilities of two classes, and this report has none. Give the model's "
+                "probabilities. For more classes, audit one class against the rest."
+            )
+        return validation.as_frame(found)
+
+
+def with_command(report: Report, command: str, files: tuple[tuple[str, str], ...]) -> Report:
+    """The same report, whose page also records a command and the files that it read."""
+    return Report(report._summary, report._models, replace(report._run, command=command, files=files))
 
 
 class Scan(Renderable[ScanSummary]):

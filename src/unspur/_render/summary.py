@@ -8,6 +8,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from .._shift.estimate import Estimate, WorstCase
 from .._shift.metric import Metric
+from .validation_summary import Validation
 
 VERSION = 1
 
@@ -78,6 +79,11 @@ class CalibrationBin(TypedDict):
     share: float
 
 
+class BinToday(TypedDict):
+    predicted: float
+    observed: Estimate
+
+
 class SiteCalibration(TypedDict):
     """Today's mean prediction at one level of the nuisance, and what was observed there."""
 
@@ -95,6 +101,7 @@ class Calibration(TypedDict):
     error: float
     error_today: float
     bins: list[CalibrationBin]
+    bins_today: list[BinToday]
     sites: list[SiteCalibration]
 
 
@@ -392,6 +399,7 @@ class Summary(TypedDict):
     leakage: Leakage  # of `model`
     bound: LikelihoodBound | None  # of the audited or the recommended model; None without probabilities
     threshold: Threshold | None  # None unless there are probabilities of two classes
+    validation: Validation | None  # likewise; with `across`, of the held-out sites
     comparison: Comparison | None
     across: Across | None
     repeats: RepeatedMeasures | None  # in a comparison without groups

@@ -314,6 +314,11 @@ def sites_finding(summary: Summary) -> str:
     )
 
 
+def rounded_down(threshold: float) -> str:
+    """To three digits. Rounding down can only raise the sensitivity."""
+    return f"{Context(prec=3, rounding=ROUND_FLOOR).create_decimal(repr(threshold)):f}"
+
+
 def threshold_finding(summary: Summary) -> str:
     if (found := summary["threshold"]) is None:
         return ""
@@ -321,9 +326,8 @@ def threshold_finding(summary: Summary) -> str:
     if found["value"] is None or found["today"] is None or found["bounded_worst_case"] is None:
         return f"The rows are too few to show that any threshold finds {goal} in the {leading_case(summary)}."
     whose = f" the {found['model']} model's" if summary["comparison"] else ""
-    # Rounded down, which can only raise the sensitivity.
-    cut = Context(prec=3, rounding=ROUND_FLOOR).create_decimal(repr(found["value"]))
-    cut_off = f"--threshold {cut:f}" if summary["calibration"] else f"a score of {cut:f} or more"
+    cut = rounded_down(found["value"])
+    cut_off = f"--threshold {cut}" if summary["calibration"] else f"a score of {cut} or more"
     return (
         f"To find {goal} in the {leading_case(summary)}, use{whose} {cut_off}. Today it finds "
         f"{found['today']['sensitivity']:.0%}, at a specificity of {found['today']['specificity']:.0%} "

@@ -60,6 +60,15 @@ class Dependence:
             self.robust_variance(influence), float(influence @ influence) * self.design_effect(weights)
         )
 
+    def cell_variances(self, influence: np.ndarray, weights: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """`variance`, for the mean in each cell."""
+        apart = np.bincount(cells, np.square(influence))
+        if self.clusters is None:
+            return apart
+        design_effects = Dependence().cell_sizes(weights, cells) / self.cell_sizes(weights, cells)
+        robust = column_squares(by_cluster(influence, self.clusters, cells, len(apart)))
+        return np.maximum(robust, apart * design_effects)
+
     def robust_variance(self, influence: np.ndarray) -> float:
         """The cluster-robust variance of a mean, from each row's contribution to its error."""
         sums = influence if self.clusters is None else np.bincount(self.clusters, influence)

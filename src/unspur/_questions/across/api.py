@@ -21,8 +21,10 @@ from ..._nuisance.sources import Source
 from ..._nurd.rows import Arguments
 from ..._progress import reporting_to, track
 from ..._render.summary import Across
+from ..._shift.bins import Bins
 from ..._shift.catalogue import choose_metric
-from ..._shift.metric import Metric
+from ..._shift.metric import Metric, Prediction
+from ..audit.validation import RowsAtSites
 from .sites import Sites, summarise_across
 
 _METHODS = ("plain", "reweighted", "NuRD")
@@ -73,8 +75,8 @@ def _is_copy(column: pd.Series, values: Any) -> bool:
 
 def score_across(
     model: BaseNuRD, given: Arguments, sites: Sites, metric_name: str, over_price: Sequence[str]
-) -> Across:
-    """Everything is fitted anew for each fold, the weights and the strength too."""
+) -> tuple[Across, RowsAtSites]:
+    """The scores, and the recommended model's predictions. Each fold fits everything anew, the strength too."""
     settings = settings_of(model)
     label, X = read_label(given.y, settings.task, settings.pos_label), backend_of(model).reader.read(given.X)
     metric = choose_metric(metric_name, label)
@@ -84,6 +86,7 @@ def score_across(
         model = clone(model).set_params(pos_label=label.positive_class)
     folds, predictions = sites.folds(groups), dict[str, np.ndarray]()
     y = pd.Series(label.y, name=label.name)
+    outputs = dict[str, np.ndarray]()
     columns = {
         role: as_rows(own) for role in ("nuisance", "groups") if (own := getattr(given, role)) is not None
     }
@@ -97,15 +100,19 @@ def score_across(
                 reporting_to(lambda *_: None),
             ):
                 for name, fitted in fit_quietly(_for_part_of_the_rows(model), part, _METHODS).items():
-                    values = _prediction(fitted, take_rows(X, held_out), label, metric)
-                    empty = np.zeros((len(label), *values.shape[1:]), values.dtype)
-                    predictions.setdefault(name, empty)[held_out] = values
+                    own = _predictions(fitted, take_rows(X, held_out), label, metric)
+                    for found, values in zip((outputs, predictions), own, strict=True):
+                        empty = np.zeros((len(label), *values.shape[1:]), values.dtype)
+                        found.setdefault(name, empty)[held_out] = values
         except UnspurError as error:
             raise UnspurError(
                 f"No model can be fitted without {sites.name}={sites.names[sites.codes[held_out[0]]]}"
                 f"{' and the groups that have rows there' * bool(groups.max() + 1 < len(groups))}. {error}"
             ) from error
-    return summarise_across(sites, label, groups, predictions, metric, len(folds), over_price)
+    across = summarise_across(sites, label, groups, predictions, metric, len(folds), over_price)
+    best = Prediction(across["recommended"], outputs[across["recommended"]])
+    levels = Bins(sites.codes, tuple(sites.names), "levels")
+    return across, RowsAtSites(label, best, levels, sites.name, np.ones(len(label)), groups, sites.unit)
 
 
 def _for_part_of_the_rows(model: BaseNuRD) -> BaseNuRD:
@@ -118,13 +125,13 @@ def _for_part_of_the_rows(model: BaseNuRD) -> BaseNuRD:
     return model
 
 
-def _prediction(model: Any, X: Any, label: Label, metric: Metric) -> np.ndarray:
-    """Values, or probabilities. For balanced accuracy they are classes, since each fold has its own prior."""
+def _predictions(model: Any, X: Any, label: Label, metric: Metric) -> tuple[np.ndarray, np.ndarray]:
+    """Values or probabilities, and what the metric scores: for balanced accuracy classes, at the fold's own prior."""
     if not label.task.has_classes:
-        return model.predict(X)
+        return (values := model.predict(X)), values
     known = pd.Index(label.class_names).get_indexer(model.classes_)  # The training rows may lack a class.
-    if metric.divides_by_prior:
-        return known[(model.predict_proba(X) / model.class_prior_).argmax(axis=1)]
     probabilities = np.zeros((X.shape[0], label.n_classes))
     probabilities[:, known] = model.predict_proba(X)
-    return probabilities
+    if metric.divides_by_prior:
+        return probabilities, known[(probabilities[:, known] / model.class_prior_).argmax(axis=1)]
+    return probabilities, probabilities

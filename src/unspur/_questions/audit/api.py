@@ -12,6 +12,7 @@ from ..._nuisance.sources import Source
 from ..._nuisance.weights import gap_notices
 from ..._process_state import keeps_warning_filters
 from ..._render.report import Report
+from ..._render.run import Run
 from ..._seeds import Seed, draw_seed
 from ..._shift.catalogue import choose_metric
 from ..._shift.ranking import row_scoring
@@ -134,7 +135,15 @@ def audit(
         summary["strays_merged"] = [
             AuditedModel(for_gate, each, rows.metric).worst_case for each in predictions
         ]
-    return Report(summary if person is None else with_person_as_nuisance(summary, person))
+    run = Run.of(
+        random_state,
+        metric=rows.metric.name,
+        pos_label=label.positive_class,
+        sensitivity=sensitivity,
+        groups=groups,
+        sample_weight=sample_weight,
+    )
+    return Report(summary if person is None else with_person_as_nuisance(summary, person), run=run)
 
 
 def audit_of_fit(model: BaseNuRD) -> Report:
@@ -149,4 +158,4 @@ def audit_of_fit(model: BaseNuRD) -> Report:
         of_rows=held_out.of_rows,
         notes=[_OF_AN_ADAPTED_MODEL] * (fit.adaptation is not None),
     )
-    return Report(audit.summarise())
+    return Report(audit.summarise(), run=Run.of(**model.get_params(deep=False)))

@@ -33,6 +33,7 @@ from .inferred import describe_shortcut
 from .leakage import find_carriers, measure_leakage
 from .phrases import Phrases, conditional
 from .scores import AuditedModel, proposition_2
+from .validation import RowsAtSites, validation
 from .verdict import audit_verdict, drop_verdict
 
 # The most probable classes get scores of their own if they differ in this share of rows, or by this much in score.
@@ -77,8 +78,12 @@ class Audit:
         notes: Sequence[str] = (),
         comparison: Comparison | None = None,
         across: Across | None = None,
+        held_out: RowsAtSites | None = None,
     ) -> Summary:
-        """The keys `model` and `leakage` are of the `audited` model, and the other parts of the `shown` one."""
+        """The keys `model` and `leakage` are of the `audited` model, and the other parts of the `shown` one.
+
+        The validation table is of the `held_out` sites, if there are any.
+        """
         cells, whole, evidence, prediction = (
             self.cells,
             self.binnings.whole,
@@ -106,6 +111,7 @@ class Audit:
             *_prediction_notes(cells, prediction, self.metric),
         ]
         leaks = self.leakage(shown)["is_found"] or drop_verdict(self.scores[shown], self.phrases) == "found"
+        cut = self.threshold(shown)
         return {
             "version": VERSION,
             "unspur": __version__,
@@ -117,7 +123,10 @@ class Audit:
             "as_predicted": self.as_predicted[shown],
             "constant_worst_case": self.phrases.constant,
             "calibration": calibration(cells, prediction),
-            "threshold": self.threshold(shown),
+            "threshold": cut,
+            "validation": validation(
+                held_out or RowsAtSites.of(cells, prediction), cut["value"] if cut else None
+            ),
             "leakage": self.leakage(audited),
             "bound": proposition_2(cells, prediction, leaks),
             "comparison": comparison,

@@ -10,7 +10,7 @@ from scipy.stats import norm
 from ..._data.ranks import quantile_bins
 from ..._data.task import class_shares
 from ..._errors import UnspurError
-from ..._render.summary import Calibration, CalibrationBin, Rates, SiteCalibration, Threshold
+from ..._render.summary import BinToday, Calibration, CalibrationBin, Rates, SiteCalibration, Threshold
 from ..._shift.catalogue import Accuracy
 from ..._shift.cells import Cells
 from ..._shift.dependence import less_cell_means, within_groups
@@ -49,6 +49,7 @@ def calibration(cells: Cells, model: Prediction) -> Calibration | None:
             CalibrationBin(predicted=float(mean), observed=float(truth), share=float(share))
             for mean, truth, share in zip(*independent, strict=True)
         ],
+        "bins_today": _with_intervals(cells, codes, today[0], observed),
         "sites": _at_sites(cells, predicted, observed),
     }
 
@@ -64,6 +65,25 @@ def _predicted_and_observed(cells: Cells, values: np.ndarray) -> tuple[str, np.n
     else:
         of, taken = "the likeliest class", values.argmax(axis=1)
     return f"probability of {of}", values[np.arange(len(label)), taken], 1 * (label.values == taken)
+
+
+def _with_intervals(
+    cells: Cells, codes: np.ndarray, means: np.ndarray, observed: np.ndarray
+) -> list[BinToday]:
+    """What was observed today in each bin of the prediction. `means` are the bins' mean predictions."""
+    shares = cells.weights / np.bincount(codes, cells.weights)[codes]
+    found = np.bincount(codes, shares * observed)
+    errors = observed - found[codes]
+    dependence = within_groups(errors, cells.groups, codes)
+    variances = dependence.cell_variances(shares * errors, shares, codes)
+    if cells.label.task.has_classes:
+        low, high = limits(Accuracy(), found, variances, dependence.cell_sizes(shares, codes), TAIL)
+    else:
+        low, high = (found + sign * Z * np.sqrt(variances) for sign in (-1, 1))
+    return [
+        BinToday(predicted=mean, observed={"value": value, "low": lower, "high": upper})
+        for mean, value, lower, upper in np.column_stack([means, found, low, high]).tolist()
+    ]
 
 
 def _at_sites(cells: Cells, predicted: np.ndarray, observed: np.ndarray) -> list[SiteCalibration]:

@@ -38,6 +38,7 @@ def _at_own_threshold(decided: Summary, scored: Summary) -> Summary:
         **decided,
         "calibration": scored["calibration"],
         "threshold": scored["threshold"],
+        "validation": scored["validation"],
         "bound": scored["bound"],
         "notes": [note, *decided["notes"]],
         "also_scored": {"of": "its probabilities", "worst_case": scored["model"]["worst_case"]},

@@ -25,6 +25,7 @@ from ..._nurd.diagnostics import result_notices
 from ..._nurd.rows import NEEDS_COLUMNS, Arguments
 from ..._process_state import keeps_warning_filters
 from ..._render.report import Report
+from ..._render.run import Run
 from ..._render.summary import Reliance
 from ..._seeds import Seed
 from ..._shift.catalogue import choose_metric
@@ -244,7 +245,12 @@ class FittedToCompare:
             describes_features=full,
             sensitivity=sensitivity,
         )
-        return Report(with_repeats(summarise_comparison(audit, given), models, plan, self.unused), models)
+        run = Run.of(
+            **model.get_params(deep=False) | {"metric": audit.metric.name, "sensitivity": sensitivity}
+        )
+        return Report(
+            with_repeats(summarise_comparison(audit, given), models, plan, self.unused), models, run
+        )
 
     def _reliance(self, predictors: Mapping[str, Predict], name: str) -> Reliance:
         plan, rows = self.plan, self.plan.rows

@@ -20,6 +20,7 @@ from ..._shift.decision import is_affordable
 from ..._shift.metric import Prediction
 from ..audit.assemble import Audit
 from ..audit.scores import AuditedModel
+from ..audit.validation import RowsAtSites
 from ..audit.verdict import weakest_cell
 from ..audit.weak_cells import failing_cell
 from .examples import ModelPair, corrected_cells
@@ -35,7 +36,7 @@ class ComparisonInputs:
     by_strength: Mapping[float, Prediction]  # NuRD's predictions at each
     max_price: float | None = None
     # If given, it decides which model is recommended. It is told those that `max_price` rules out.
-    across: Callable[[Sequence[str]], Across] | None = None
+    across: Callable[[Sequence[str]], tuple[Across, RowsAtSites]] | None = None
     # Each of these compares the plain model with the one that is named.
     reliance: Callable[[str], Reliance] | None = None
     pair: Callable[[str], ModelPair] | None = None
@@ -56,7 +57,7 @@ def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
     plain_leaks = audit.leakage("plain")["is_found"]
     choice = choose(candidates, over_price, plain_leaks, phrases.constant, phrases.unit)
     removal = _removed_signal(audit, given)
-    across = given.across and given.across(over_price)
+    across, at_sites = given.across(over_price) if given.across else (None, None)
     recommended = across["recommended"] if across else "plain" if removal else choice.recommended
     comparison: Comparison = {
         **_against_plain(audit, given, recommended),
@@ -74,7 +75,7 @@ def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
     weak = weakest_cell(models[recommended], failing_cell, phrases)
     notes = [] if weak is None else [f"The {recommended} model is still weak {phrases.cell(weak)}."]
 
-    summary = audit.summary(verdict, "NuRD", recommended, notes, comparison, across)
+    summary = audit.summary(verdict, "NuRD", recommended, notes, comparison, across, at_sites)
     if given.reliance:
         summary["reliance"] = given.reliance(recommended)
     if given.pair and audit.evidence.shows_rows and recommended != "plain":
