@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
 
+import numpy as np
+
 _MOST_LISTED = 5  # A longer list may have a value for each row.
 
 
@@ -18,7 +20,7 @@ class Run:
 
     @classmethod
     def of(cls, random_state: object = None, **settings: object) -> "Run":
-        """Settings that are None are left out. Those that could hold rows are given by their type alone."""
+        """Settings that are None are left out. Those that could hold rows are only said to be given."""
         shown = {
             name: _described(value)
             for name, value in settings.items()
@@ -37,4 +39,6 @@ def _described(value: object) -> str:
         return f"[{', '.join(map(_described, value))}]"
     if isinstance(value, str):
         return _without_folder(value)
-    return str(value) if isinstance(value, Real) else type(value).__name__
+    if hasattr(value, "__len__") and not hasattr(value, "get_params"):
+        return "(given)"
+    return str(value) if isinstance(value, Real | np.bool_) else type(value).__name__

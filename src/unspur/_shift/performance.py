@@ -147,7 +147,9 @@ def observed_over_expected(rows: Risks) -> Measure:
     rate = _proportion(observed.clip(0, 1), variance, size, units)
     corrected = expit(rate.scaled)
     return Measure(
-        *(each / expected for each in (rate.value, rate.low, rate.high)),
+        rate.value / expected,
+        rate.low / expected,
+        rate.high / expected,
         units,
         "log",
         np.log(corrected / expected),
