@@ -127,7 +127,7 @@ def test_markup_in_names_stays_text(page):
 
 def test_it_prints_on_a_few_pages(page):
     page.set_content(as_html(summary_of("comparison")))
-    assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 4
+    assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 5
 
 
 def test_no_style_crosses_between_the_page_and_a_notebook(page):

@@ -335,12 +335,19 @@ def across_chart(across: Across, fmt: ScoreFormat) -> DotPlot:
 
 def sites_chart(calibration: Calibration, is_share: bool) -> DotPlot:
     fmt = ScoreFormat(is_share)
+    is_rare = is_share and all(site["predicted"] < 0.1 for site in calibration["sites"])
+
+    def gap(value: float) -> str:
+        if is_rare:  # Whole points would round most gaps to nothing.
+            return f"{100 * value:+z.1f}".replace("-", "−")
+        return fmt.gain({"value": value, "low": None, "high": None})[0].split()[0]
+
     strips = [
         Strip(
             site["nuisance"],
             counted(site["rows"], "row") + ", off" * site["is_off"],
             [("today", seen["value"]), ("ours", site["predicted"])],
-            fmt.gain({**seen, "value": site["predicted"] - seen["value"]})[0].split()[0],
+            gap(site["predicted"] - seen["value"]),
             ("today", seen["low"] or 0, seen["high"] or 0),
         )
         for site in sites_by_gap(calibration)[: _MOST_STRIPS // 2]

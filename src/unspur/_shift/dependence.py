@@ -61,13 +61,17 @@ class Dependence:
         )
 
     def cell_variances(self, influence: np.ndarray, weights: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """`variance`, for the mean in each cell."""
+        """`variance`, for the mean in each cell. Each cluster must lie in one cell, as `within_groups` arranges."""
         apart = np.bincount(cells, np.square(influence))
         if self.clusters is None:
             return apart
-        design_effects = Dependence().cell_sizes(weights, cells) / self.cell_sizes(weights, cells)
-        robust = column_squares(by_cluster(influence, self.clusters, cells, len(apart)))
-        return np.maximum(robust, apart * design_effects)
+        cell_of = np.zeros(self.clusters.max() + 1, dtype=np.intp)
+        cell_of[self.clusters] = cells
+        robust, together = (
+            np.bincount(cell_of, np.square(np.bincount(self.clusters, each))) for each in (influence, weights)
+        )
+        together = together / np.bincount(cells, np.square(weights))
+        return np.maximum(robust, apart * (1 + self.correlation * (together - 1)))
 
     def robust_variance(self, influence: np.ndarray) -> float:
         """The cluster-robust variance of a mean, from each row's contribution to its error."""

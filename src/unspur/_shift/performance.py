@@ -13,7 +13,8 @@ from scipy.special import expit, logit
 from scipy.stats import t as student
 
 from .catalogue import Accuracy
-from .dependence import Dependence, crossed, groups_in_cells, intraclass_correlation
+from .cells import FEWEST_ROWS_A_CELL
+from .dependence import Dependence, crossed, intraclass_correlation
 from .estimate import TAIL, limits
 
 Scale = Literal["logit", "log", "identity"]
@@ -61,7 +62,7 @@ class Risks:
             risk[order].astype(float),
             event[order].astype(float),
             weights[order] / weights.max(),
-            sites[order],
+            sites[order].astype(np.intp),
             None if groups is None else crossed(groups, sites)[order],
         )
 
@@ -84,9 +85,16 @@ class Risks:
 
     def units(self, among: np.ndarray) -> np.ndarray:
         """At each site, the number of rows where `among` is 1, or of the clusters that have such a row."""
-        if self.clusters is None or not among.any():
+        if self.clusters is None:
             return self.sums(among)
-        return groups_in_cells(self.sites[among > 0], self.clusters[among > 0], len(self.starts))
+        return np.bincount(self._site_of_cluster, np.bincount(self.clusters, among) > 0)
+
+    @cached_property
+    def _site_of_cluster(self) -> np.ndarray:
+        assert self.clusters is not None
+        sites = np.zeros(self.clusters.max() + 1, dtype=np.intp)
+        sites[self.clusters] = self.sites
+        return sites
 
     @cached_property
     def units_of_rarer_class(self) -> np.ndarray:
@@ -95,7 +103,7 @@ class Risks:
     def variance(self, influence: np.ndarray) -> np.ndarray:
         if self.clusters is None:
             return self.sums(np.square(influence))
-        influence = np.nan_to_num(influence, posinf=0, neginf=0)
+        influence = np.where(np.isfinite(influence), influence, 0)
         dependence = Dependence(
             self.clusters, intraclass_correlation(influence / self.row_shares, self.clusters)
         )
@@ -132,6 +140,8 @@ def auc(rows: Risks) -> Measure:
     value = np.where(rows.units_of_rarer_class > 0, rows.sums(events * beaten), np.nan).clip(0, 1)
     variance = rows.variance(events * (beaten - value[rows.sites]) + others * (beating - value[rows.sites]))
     size = np.minimum(rows.size(events, variance), rows.size(others, variance))
+    # A rank has a third of the variance of a coin. Without this, 90% intervals covered in 98% at sites with 20 events.
+    size = np.where(rows.units_of_rarer_class >= FEWEST_ROWS_A_CELL, 3 * size, size)
     return _proportion(value, variance, size, rows.units_of_rarer_class)
 
 

@@ -246,7 +246,8 @@ class FittedToCompare:
             sensitivity=sensitivity,
         )
         run = Run.of(
-            **model.get_params(deep=False) | {"metric": audit.metric.name, "sensitivity": sensitivity}
+            **model.get_params(deep=False)
+            | {"metric": audit.metric.name, "sensitivity": sensitivity, "method": None}
         )
         return Report(
             with_repeats(summarise_comparison(audit, given), models, plan, self.unused), models, run
