@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..._data.label import Label, read_label
+from ..._data.label import Label, read_label, read_sample_weight
 from ..._data.schema import column_names, columns_or_values, without_columns
 from ..._data.table import as_columns, as_table, refuse_dask, take_rows
 from ..._errors import UnspurError, UnspurWarning
@@ -112,7 +112,8 @@ def score_across(
     across = summarise_across(sites, label, groups, predictions, metric, len(folds), over_price)
     best = Prediction(across["recommended"], outputs[across["recommended"]])
     levels = Bins(sites.codes, tuple(sites.names), "levels")
-    return across, RowsAtSites(label, best, levels, sites.name, np.ones(len(label)), groups, sites.unit)
+    weights = read_sample_weight(given.sample_weight, len(label))
+    return across, RowsAtSites(label, best, levels, sites.name, weights, groups, sites.unit)
 
 
 def _for_part_of_the_rows(model: BaseNuRD) -> BaseNuRD:
