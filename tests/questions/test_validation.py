@@ -117,6 +117,16 @@ def test_tau_finds_the_spread_of_a_rare_events_rate(spread):
     assert np.sqrt(found["tau_squared"]) == pytest.approx(spread, abs=0.1)
 
 
+def test_many_small_sites_without_events_do_not_feign_heterogeneity():
+    y, p, site = cohort(40_000, 4, base=-4.4, spread=0)
+    site = np.where(np.arange(len(y)) < 3000, (np.arange(len(y)) // 30).astype(str), site)
+    found = audit(y, p, nuisance=site).to_dict()["validation"]
+    for name in ("brier", "ppv"):
+        between = found["heterogeneity"][name]
+        assert between["tau_squared"] < 0.05
+        assert between["mean"]["value"] == pytest.approx(found["pooled"][name]["value"], rel=0.1)
+
+
 @settings(max_examples=25, deadline=None)
 @given(
     st.lists(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from .._errors import counted
-from .._shift.cells import FEWEST_ROWS_A_CELL
 from .._shift.estimate import Estimate
 from .charts import Axis, Chart, DotPlot, Strip, decision_chart
 from .validation_summary import MeasureName, Validation, ValidationRow
@@ -41,7 +40,6 @@ class Section:
     between: list[tuple[str, list[Entry]]]  # the lines on heterogeneity
     forests: list[tuple[str, DotPlot]]
     decision_chart: Chart
-    fewest: int = FEWEST_ROWS_A_CELL
     most_strips: int = _MOST_STRIPS
 
 

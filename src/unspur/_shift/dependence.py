@@ -70,8 +70,8 @@ class Dependence:
         robust, together = (
             np.bincount(cell_of, np.square(np.bincount(self.clusters, each))) for each in (influence, weights)
         )
-        together = together / np.bincount(cells, np.square(weights))
-        return np.maximum(robust, apart * (1 + self.correlation * (together - 1)))
+        design_effects = 1 + self.correlation * (together / np.bincount(cells, np.square(weights)) - 1)
+        return np.maximum(robust, apart * design_effects)
 
     def robust_variance(self, influence: np.ndarray) -> float:
         """The cluster-robust variance of a mean, from each row's contribution to its error."""

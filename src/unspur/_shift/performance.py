@@ -4,7 +4,7 @@ A row's influence is its contribution to the error of its site's estimate. Weigh
 does not matter. A measure is NaN at a site where it is not defined.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -30,7 +30,9 @@ class Measure:
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    units: np.ndarray  # the rows or clusters that limit its precision, such as the events for a sensitivity
+    units: (
+        np.ndarray
+    )  # the rows or clusters that limit its precision, such as those of the rarer class for AUC
     scale: Scale  # on which it is nearest to normal
     scaled: np.ndarray  # the value on that scale
     scaled_variance: np.ndarray
@@ -122,7 +124,15 @@ def mean(rows: Risks, values: np.ndarray, among: np.ndarray) -> Measure:
     shares, units = rows.shares(among), rows.units(among)
     value = np.where(units > 0, rows.sums(shares * values), np.nan).clip(0, 1)
     variance = rows.variance(shares * (values - value[rows.sites]))
-    return _proportion(value, variance, rows.size(shares, variance), units)
+    # The empirical logit is biased unless a site expects about five rows of the rarer outcome: Cochran's rule.
+    overall = np.nansum(units * value) / max(units.sum(), 1)
+    return _proportion(value, variance, rows.size(shares, variance), 2 * min(overall, 1 - overall) * units)
+
+
+def brier(rows: Risks) -> Measure:
+    """Its variance comes mostly from the rarer class, so a site with few such rows looks more precise than it is."""
+    found = mean(rows, np.square(rows.event - rows.risk), np.ones(len(rows.risk)))
+    return replace(found, units=rows.units_of_rarer_class)
 
 
 def auc(rows: Risks) -> Measure:

@@ -75,7 +75,7 @@ def _measures(rows: Risks, threshold: float | None) -> dict[MeasureName, Measure
         "auc": performance.auc(rows),
         "observed_over_expected": performance.observed_over_expected(rows),
         "calibration_slope": performance.calibration_slope(rows),
-        "brier": performance.mean(rows, np.square(event - rows.risk), np.ones(len(event))),
+        "brier": performance.brier(rows),
     }
     if threshold is not None:
         flagged = 1.0 * (rows.risk >= threshold)
