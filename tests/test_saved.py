@@ -93,6 +93,8 @@ OUTPUTS = {
     ),
     # With a number as the nuisance, whose edges `monitor` and `adapt` use.
     "sites-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
+    # Fitted with --weight.
+    "weighted-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
     # From version 0.1, with patients, a site of one row and a folder in it. Each of those starts with Zz.
     "patients-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
 }

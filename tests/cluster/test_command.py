@@ -71,6 +71,19 @@ def test_a_cluster_saves_the_plain_model_when_asked(client, run, write_folder, c
     assert np.mean(unspur.load("model").predict(today.assign(code="007")) == y) > 0.85
 
 
+@pytest.mark.slow
+def test_a_cluster_weights_rows_by_a_column(client, run, clinic):
+    frame, y = clinic(3000)
+    frame.assign(outcome=y, counts=np.where(y, 1.0, 4.0)).to_parquet("table", partition_cols=["site"])
+    code, said = run(f"{FIT} --scheduler {client.scheduler.address} --weight counts")
+    assert code == 0, said
+    model = unspur.load("model")
+    assert "counts" not in model.feature_names_in_
+    weights = np.where(y, 1.0, 4.0)
+    risk = np.average(model.predict_proba(frame)[:, 1], weights=weights)
+    assert risk == pytest.approx(np.average(y, weights=weights), abs=0.03)
+
+
 def test_a_folder_is_one_table_without_a_cluster(run, write_folder, tmp_path):
     write_folder(1000)
     code, said = run(f"{FIT} --learner linear")

@@ -16,6 +16,7 @@ def explain(
     data: Data,
     label: options.Label = None,
     nuisance: options.Nuisance = None,
+    weight: options.Weight = None,
     merge_labels: options.MergeLabels = None,
     report: options.Report = None,
     as_json: options.AsJson = False,
@@ -32,11 +33,18 @@ def explain(
     from .._files.labels import LabelOptions
     from .._files.roles import Roles
 
-    roles = Roles(label or "", nuisance or [], is_nuisance_optional=not nuisance)
+    roles = Roles(label or "", nuisance or [], weight=weight, is_nuisance_optional=not nuisance)
     settings = AuditOptions(roles, LabelOptions(merge=merge_labels))
     with progress():
         fitted = load(model)
         rows = model_arguments(Files(data, read_options), fitted, settings)
         values = None if getattr(rows["nuisance"], "empty", False) else rows["nuisance"]
-        result = run_explain(fitted, rows["X"], rows["y"], nuisance=values, random_state=seed)
+        result = run_explain(
+            fitted,
+            rows["X"],
+            rows["y"],
+            nuisance=values,
+            sample_weight=rows["sample_weight"],
+            random_state=seed,
+        )
     show_result(result, report, as_json)

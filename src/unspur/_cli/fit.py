@@ -47,6 +47,7 @@ def fit(
     nuisance: options.Nuisance = None,
     nuisance_from: options.NuisanceFrom = None,
     group: options.Group = None,
+    weight: options.Weight = None,
     across: Annotated[
         str | None,
         Option(
@@ -175,6 +176,7 @@ def fit(
             group,
             drop or [],
             across=across,
+            weight=weight,
             source=read_source(nuisance_from, seed),
             categorical=categorical_nuisance or [],
             numeric=numeric_nuisance or [],

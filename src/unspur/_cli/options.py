@@ -81,6 +81,9 @@ Group = Annotated[
         "Rows with the same value stay together, as for a patient or the DICOM tag PatientID.", metavar="COL"
     ),
 ]
+Weight = Annotated[
+    str | None, _column_option("Each row counts this much, as with survey weights.", metavar="COL")
+]
 Drop = Annotated[list[str] | None, _column_option("Leave these out of the features.")]
 MergeLabels = Annotated[
     bool | None,

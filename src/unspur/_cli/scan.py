@@ -39,6 +39,7 @@ def scan(
         LearnerWord, Option(metavar="KIND", help="The plain model to scan: linear or trees.")
     ] = LearnerWord.auto,
     group: options.Group = None,
+    weight: options.Weight = None,
     drop: options.Drop = None,
     merge_labels: options.MergeLabels = None,
     task: options.TaskOption = options.TaskWord.auto,
@@ -62,7 +63,9 @@ def scan(
     from .paths import in_json, on_page, on_terminal, with_paths
 
     files = Files(data, read_options, ImageOptions(image, image_root))
-    roles = Roles(label or "", candidates or [], group, drop or [], predictions=prediction or [])
+    roles = Roles(
+        label or "", candidates or [], group, drop or [], weight=weight, predictions=prediction or []
+    )
     labels = LabelOptions(task.value, merge_labels, positive)
     estimator = None if learner == LearnerWord.auto else learner.value
     with progress():

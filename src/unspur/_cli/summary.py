@@ -47,7 +47,9 @@ def _show_data(trained: Trained, paths: list[Path]) -> None:
         facts["held out"] = f"{n_held_out:,} rows; all scores are from {len(rows.y):,} of them"
     if roles.group:
         n_groups = counted(rows.X[roles.group].nunique(), "group")
-        facts["group"] = f"{roles.group} ({n_groups}{' hold_out out' if hold_out else ''})"
+        facts["group"] = f"{roles.group} ({n_groups}{' held out' if hold_out else ''})"
+    if roles.weight:
+        facts["weight"] = f"{roles.weight}, which counts in the fit and in every score below"
     if roles.drop:
         facts["dropped"] = listing(roles.drop, 10)
     show(f"Read {listing('standard input' if str(path) == '-' else path for path in paths)}")

@@ -280,7 +280,12 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
     refuse_dask(sample_weight, "sample_weight")
-    weights = np.array(sample_weight, dtype=float)
+    try:
+        weights = np.array(sample_weight, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise UnspurError(
+            f"sample_weight must hold a number for each row ({error}). Give such values."
+        ) from error
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

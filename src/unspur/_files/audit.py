@@ -50,7 +50,7 @@ def prediction_arguments(files: Files, options: AuditOptions) -> dict[str, Any]:
 
 
 def model_arguments(files: Files, model: Any, options: AuditOptions) -> dict[str, Any]:
-    """The arguments for a saved model. The label, nuisance and group default to those of its training."""
+    """The arguments for a saved model. The label, nuisance, group and weight default to those of its training."""
     classes, labels, roles = classes_of(model), options.labels, options.roles
     task = "classification" if classes else "regression"
     if labels.task not in ("auto", task):
@@ -64,8 +64,15 @@ def model_arguments(files: Files, model: Any, options: AuditOptions) -> dict[str
     # With --no-merge-labels, read the label as text. The reader would otherwise respell it as in training.
     is_as_written = labels.merge is False and classes and isinstance(classes[0], str)
     label_type = "text" if is_as_written else LABEL_TYPE
-    data = open_files(files, roles, model, optional=own_groups, label_type=label_type)
+    own_weight = [] if roles.weight else _names(model.training_files_.get("weight"))
+    data = open_files(files, roles, model, optional=own_groups + own_weight, label_type=label_type)
     roles = data.roles
+    if own_weight and own_weight[0] in data.table:
+        roles = replace(roles, weight=own_weight[0])
+    elif own_weight:
+        warn(
+            f"Training weighted rows by {own_weight[0]!r}, which is no column here, so these rows count equally."
+        )
     if len(own_groups) == 1 and own_groups[0] in data.table:
         roles = replace(roles, group=own_groups[0])
     elif own_groups:
@@ -136,5 +143,6 @@ def _other_arguments(
         "X": X,
         "nuisance": rows.X[roles.nuisance] if roles.source is None else roles.source,
         "groups": rows.X[roles.group] if roles.group else None,
+        "sample_weight": roles.weights(rows.X),
         "categorical_nuisance": kinds or "auto",
     }

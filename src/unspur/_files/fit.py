@@ -86,7 +86,8 @@ def train(options: FitOptions) -> Trained:
     encoder = options.method.encoder or options.method.fine_tune
     size = options.files.images.size or (_ENCODER_IMAGE_SIZE if encoder and roles.image else None)
     model = _estimator(options, table.columns, roles, rows, size)
-    training_files, arguments = _training_files(options, roles, data.format), Arguments(rows.X, rows.y)
+    training_files, weights = _training_files(options, roles, data.format), roles.weights(rows.X)
+    arguments = Arguments(_without_weight(rows.X, roles), rows.y, sample_weight=weights)
     if roles.image:
         # An encoder takes square images, so they are read as squares.
         shape = (size, size) if encoder and size else size
@@ -101,12 +102,13 @@ def train(options: FitOptions) -> Trained:
         training_files["image"], training_files["image_format"] = roles.image, image_format
         # Images have no columns to name, so their nuisance and groups go as values.
         values = {role: rows.X[names] for role, names in _nuisance_and_groups(roles).items()}
-        arguments = Arguments(pixels, rows.y, **values)
+        arguments = Arguments(pixels, rows.y, sample_weight=weights, **values)
     arguments, sites = with_sites(
         model, arguments, roles.across and (rows.X[roles.across] if roles.image else roles.across)
     )
     with fitted_to_compare(model, arguments, training_files) as fitted:
-        fitted = replace(fitted, unused=unused[table[roles.label].notna()])
+        unused = unused[table[roles.label].notna()]
+        fitted = replace(fitted, unused=unused if weights is None else unused[weights > 0])
         return Trained(*_save(options, fitted, sites), rows, roles, arguments.X.shape)
 
 
@@ -120,7 +122,9 @@ def train_on_cluster(options: FitOptions, scheduler: str) -> Trained:
         model = _estimator(options, table.columns, roles, rows.labels, None)
         # Without a format, later files are read by the model's schema.
         training_files = _training_files(options, roles, None)
-        with fitted_to_compare(model, Arguments(rows.X, rows.y), training_files) as fitted:
+        weights = rows.X[roles.weight] if roles.weight else None
+        arguments = Arguments(_without_weight(rows.X, roles), rows.y, sample_weight=weights)
+        with fitted_to_compare(model, arguments, training_files) as fitted:
             model, comparison = _save(options, fitted)
     backend = fitted.plan.backend
     assert isinstance(backend, ClusterBackend)
@@ -150,6 +154,10 @@ def _refuse_on_a_cluster(options: FitOptions) -> None:
         },
         "a cluster trains trees on the table's own columns, with all its workers' threads",
     )
+
+
+def _without_weight(X: Any, roles: Roles) -> Any:
+    return X.drop(columns=[roles.weight]) if roles.weight else X
 
 
 def _nuisance_and_groups(roles: Roles) -> dict[str, Any]:
@@ -192,7 +200,7 @@ def _estimator(
 
 
 def _training_files(options: FitOptions, roles: Roles, table_format: TableFormat | None) -> TrainingFiles:
-    return {
+    files: TrainingFiles = {
         "table": table_format,
         "missing": tuple(options.files.options.missing),
         "label": roles.label,
@@ -200,6 +208,7 @@ def _training_files(options: FitOptions, roles: Roles, table_format: TableFormat
         "nuisance_from": options.nuisance_from,
         "group": roles.group,
     }
+    return files | {"weight": roles.weight} if roles.weight else files
 
 
 def _save(

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from .._errors import UnspurError, listing
+import numpy as np
+import pandas as pd
+
+from .._errors import UnspurError, counted, listing
 from .._nuisance.sources import Inferred, Source, parse_source
 from .._nuisance.sources.base import source_reads, source_tag
 from .._tables import find_column
@@ -63,6 +66,7 @@ class Roles:
     drop: list[str] = field(default_factory=list)
     image: str | None = None  # the column of paths, once the opener has found it
     across: str | None = None
+    weight: str | None = None
     predictions: list[str] = field(default_factory=list)
     is_nuisance_optional: bool = False  # If so, there is no nuisance when the data lacks one of its columns.
     source: Source | None = None  # makes the nuisance, in place of columns
@@ -72,7 +76,7 @@ class Roles:
     @property
     def set_aside(self) -> list[str]:
         """The columns, other than the label, that are needed but are not features."""
-        return [*self.nuisance, *filter(None, [self.group, self.across])]
+        return [*self.nuisance, *filter(None, [self.group, self.across, self.weight])]
 
     @property
     def named(self) -> list[str]:
@@ -94,16 +98,19 @@ class Roles:
             drop=find_all(self.drop, "column to drop"),
             is_nuisance_optional=False,
             across=find_column(self.across, names, "column to hold out") if self.across else None,
+            weight=find_column(self.weight, names, "column of weights") if self.weight else None,
             predictions=find_all(self.predictions, "prediction"),
         )
         if found.label in found.set_aside + found.drop:
             raise UnspurError(
-                f"{found.label!r} is the label, so it cannot also be given to --nuisance, --group or --drop."
+                f"{found.label!r} is the label, so it cannot also be given to --nuisance, --group, --weight or --drop."
             )
+        if found.weight and found.set_aside.count(found.weight) > 1:
+            raise UnspurError(f"--weight names {found.weight!r}, which another option names too. Keep one.")
         if needed := [repr(name) for name in found.drop if name in found.set_aside]:
             raise UnspurError(
                 f"--drop names {listing(needed)}, which is needed. Leave it out of --drop: "
-                "a nuisance or a group is kept out of the features anyway."
+                "a nuisance, a group or a weight is kept out of the features anyway."
             )
         if found.label in found.predictions:
             raise UnspurError(
@@ -114,6 +121,21 @@ class Roles:
                 f"--prediction names {listing(twice)}, which another option names too. Keep one."
             )
         return found
+
+    def weights(self, table: pd.DataFrame) -> np.ndarray | None:
+        """The sample weights of these rows, if --weight names a column."""
+        if self.weight is None:
+            return None
+        column = table[self.weight]
+        numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
+        if (is_bad := ~(np.isfinite(numbers) & (numbers >= 0))).any():
+            first = column.iloc[int(is_bad.argmax())]
+            raise UnspurError(
+                f"The weight {self.weight!r} is missing, negative or no number in {counted(int(is_bad.sum()), 'row')}, "
+                f"first {'an empty cell' if pd.isna(first) else repr(str(first))}. Give every labelled row a weight "
+                "of 0 or more; 0 leaves the row out."
+            )
+        return numbers
 
     def nuisance_kinds(self, columns: Iterable[str]) -> dict[str, bool]:
         """For each nuisance column whose kind an option sets, whether it is categorical."""

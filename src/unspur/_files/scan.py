@@ -49,9 +49,12 @@ def scan_files(
 
     left_out = [name for name in (*outputs, *roles.drop, *unlisted) if name not in roles.set_aside]
     others = [name for name in rows.X.columns if name not in (*left_out, *roles.set_aside)]
-    X = rows.X.drop(columns=[*left_out, *id_columns(rows.X, others, files, roles)])
+    X = rows.X.drop(
+        columns=[*left_out, *filter(None, [roles.weight]), *id_columns(rows.X, others, files, roles)]
+    )
     warn_of_sentinels(X, rows.y)
     arguments |= {"X": X, "candidates": roles.nuisance or None, "groups": roles.group, "task": rows.task}
+    arguments["sample_weight"] = roles.weights(rows.X)
     if images:
         groups = [roles.group] if roles.group else []
         parts = [X[groups]] if groups else []
@@ -63,6 +66,7 @@ def scan_files(
     # The result suggests the command to run next. On images, that command trains a network, not a learner.
     paths = ["DATA"] if has_private_paths else map(str, files.paths)
     words = [*paths, *_flags(files, labels, None if images else learner)]
+    words += ["--weight", roles.weight] if roles.weight else []
     dropped = [name for name in dict.fromkeys([*roles.drop, *outputs]) if name not in roles.set_aside]
     if images and not roles.predictions:
         learner = learner or "linear"  # Trees are slow on pixels.

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._data.label import Label, read_label
+from .._data.label import Label, read_label, read_sample_weight
 from .._data.ranks import normal_scores
 from .._data.table import warn_of_other_order
 from .._data.task import Classification, class_shares
@@ -50,6 +50,7 @@ def nuisance_weights(
     nuisance: TableLike,
     *,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     class_prior: Literal["balanced"] | Mapping[Any, float] | ArrayLike | None = None,
     categorical_nuisance: CategoricalChoice = "auto",
     task: TaskName = "auto",
@@ -67,6 +68,8 @@ def nuisance_weights(
     nuisance : array-like or data frame with n_rows rows
     groups : array-like of shape (n_rows,), optional
         Rows of one group stay in one fold, and weigh less as far as their labels repeat each other.
+    sample_weight : array-like of shape (n_rows,), optional
+        Such as survey weights. The result includes them, so use it in their place.
     class_prior : "balanced", dict or sequence, optional
         The classes' weighted shares. By default they keep the shares that they have in `y`.
     categorical_nuisance : "auto", bool, list or dict
@@ -84,20 +87,19 @@ def nuisance_weights(
     >>> nuisance_weights([0, 0, 0, 1, 1, 1, 1, 0] * 50, ["a", "a", "a", "a", "b", "b", "b", "b"] * 50)[:4].round(2)
     array([0.67, 0.67, 0.67, 2.  ])
     """
-    warn_of_other_order(y=y, nuisance=nuisance, groups=groups)
+    warn_of_other_order(y=y, nuisance=nuisance, groups=groups, sample_weight=sample_weight)
     label = read_label(y, task)
-    ones = np.ones(len(label))
-    prior = label.prior(class_prior, ones)
-    result = randomize(
-        label,
-        read_nuisance(nuisance, label, categorical_nuisance),
-        encode_groups(groups, len(label)),
-        ones,
-        draw_seed(random_state),
-    )
+    given = read_sample_weight(sample_weight, len(label))
+    encoded, codes = read_nuisance(nuisance, label, categorical_nuisance), encode_groups(groups, len(label))
+    if len(kept := np.flatnonzero(given)) < len(given):
+        label, encoded = label.take(kept).compact(), encoded.take(kept)
+    prior = label.prior(class_prior, given[kept])
+    result = randomize(label, encoded, codes[kept], given[kept], draw_seed(random_state))
     for notice in result.notices:
         warn(notice)
-    return result.weights if prior is None else with_shares(result.weights, label.values, prior)
+    weights = np.zeros(len(given))
+    weights[kept] = result.weights if prior is None else with_shares(result.weights, label.values, prior)
+    return weights * (len(given) / len(kept))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from .. import __version__
 from .._data.encoder import FeatureEncoder
 from .._data.images import is_images
-from .._data.label import Label, read_label
+from .._data.label import Label, read_label, read_sample_weight
 from .._data.schema import column_names, columns_for, columns_or_values
 from .._data.table import (
     Predict,
@@ -38,6 +38,7 @@ from .._estimators.base import BaseNuRD, features_for, fit_quietly, scores_of, s
 from .._estimators.nurd import NURD_FOR_TASK
 from .._estimators.settings import SavableEncoder
 from .._learners.importance import permutation_importance
+from .._learners.sampling import resample
 from .._nuisance.binnings import nuisance_bins
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.sources import Inferred, Source
@@ -69,6 +70,7 @@ def explain(
     y: ArrayLike,
     *,
     nuisance: ColumnNames | TableLike | Source | None = None,
+    sample_weight: ArrayLike | None = None,
     random_state: Seed = 0,
 ) -> Explanation:
     """Which features or words does a model use, and what did it give up that a plain model uses?
@@ -82,6 +84,8 @@ def explain(
         learner of an unspur model, and otherwise with the built-in ones.
     nuisance : column name, array-like or data frame, optional
         To show how much of it each feature carries. By default an unspur model's own, if X has it.
+    sample_weight : array-like of shape (n_rows,), optional
+        They count in the plain model's fit, and rows are measured in proportion to them.
     random_state : int, RandomState or None
 
     Returns
@@ -99,7 +103,7 @@ def explain(
     >>> explain(model, X, y, nuisance=z).to_frame().columns.tolist()
     ['importance', 'plain', 'change', 'dependence']
     """
-    warn_of_other_order(X=X, y=y, nuisance=nuisance)
+    warn_of_other_order(X=X, y=y, nuisance=nuisance, sample_weight=sample_weight)
     if not (hasattr(model, "predict") and hasattr(model, "fit")):
         raise UnspurError(
             f"explain needs a fitted model, but got a {type(model).__name__}. Give the model first."
@@ -115,7 +119,8 @@ def explain(
     )
     values = _nuisance_values(model, X, features, nuisance, has_all_columns)
     encoded = None if values is None else read_nuisance(values, label)
-    plain = _fit_plain(model, features, y, _own_groups(model, X, has_all_columns), seed)
+    weights, groups = read_sample_weight(sample_weight, len(label)), _own_groups(model, X, has_all_columns)
+    plain = _fit_plain(model, Arguments(features, y, np.zeros(len(label)), groups, weights), seed)
     reliance = measure_reliance(
         model.method_ if is_ours else type(model).__name__,
         (_predictor(model), _predictor(plain)),
@@ -123,6 +128,7 @@ def explain(
         label,
         None if encoded is None else nuisance_bins(label, encoded).codes,
         np.random.default_rng(seed),
+        weights,
         set_aside=set_aside if has_all_columns else (),
         **budget_of(model),
     )
@@ -185,7 +191,7 @@ def _own_groups(model: Any, X: Any, has_all_columns: bool) -> Any:
     return columns_or_values(as_table(X), names, None, "groups")
 
 
-def _fit_plain(model: Any, features: Any, y: Any, groups: Any, seed: int) -> BaseNuRD:
+def _fit_plain(model: Any, given: Arguments, seed: int) -> BaseNuRD:
     if isinstance(model, BaseNuRD):
         plain = clone(model).set_params(
             nuisance=None, groups=None, cv=None, categorical_nuisance="auto", metric="auto"
@@ -194,7 +200,6 @@ def _fit_plain(model: Any, features: Any, y: Any, groups: Any, seed: int) -> Bas
             plain.set_params(checkpoint=None, randomization="reweight")
     else:
         plain = NURD_FOR_TASK[task_name_of(model)]()
-    given = Arguments(features, y, nuisance=np.zeros(features.shape[0]), groups=groups)
     return fit_quietly(plain.set_params(random_state=seed, method="plain"), given, ["plain"])["plain"]
 
 
@@ -250,13 +255,15 @@ def measure_reliance(
     label: Label,
     bins: np.ndarray | None,  # of the nuisance
     rng: np.random.Generator,
+    weights: np.ndarray,
     budget: int = 20_000,
     set_aside: Sequence[Any] = (),  # the columns of the user's X that `features` lacks
 ) -> Reliance:
     """`models` are the one to explain and the plain one. Each predicts about `budget` rows."""
     n_rows, width = features.shape[0], count_columns(features)
     most = _MOST_ROWS if sparse.issparse(features) else min(_MOST_ROWS, _MOST_VALUES // width)
-    chosen = rng.permutation(n_rows)[: max(min(most, budget // 2), _FEWEST_SHUFFLED)]
+    drawn = resample(weights, label.values, rng) if np.ptp(weights) else np.arange(n_rows)
+    chosen = rng.permutation(drawn)[: max(min(most, budget // 2), _FEWEST_SHUFFLED)]
     rows = take_rows(features, chosen)
     sample = _Sample(rows, models, [model(rows) for model in models])
     encoder = FeatureEncoder.fit(rows)

@@ -63,7 +63,10 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
             f"{len(label):,} rows."
         )
     column = values.iloc[:, 0].infer_objects()
-    return given, Sites.read(column.rename("across") if column.name == "nuisance" else column, label)
+    column = column.rename("across") if column.name == "nuisance" else column
+    # A row without weight is left out of every score, as a row without a site is.
+    weights = read_sample_weight(given.sample_weight, len(label))
+    return given, Sites.read(column if weights.all() else column.where(weights > 0), label)
 
 
 def _is_copy(column: pd.Series, values: Any) -> bool:
@@ -85,13 +88,15 @@ def score_across(
         # The folds' labels have lost the order of their classes.
         model = clone(model).set_params(pos_label=label.positive_class)
     folds, predictions = sites.folds(groups), dict[str, np.ndarray]()
-    y = pd.Series(label.y, name=label.name)
     outputs = dict[str, np.ndarray]()
+    y, weights = pd.Series(label.y, name=label.name), read_sample_weight(given.sample_weight, len(label))
     columns = {
         role: as_rows(own) for role in ("nuisance", "groups") if (own := getattr(given, role)) is not None
     }
     for train, held_out in track(folds, f"Holding out {sites.unit}s", len(folds)):
-        part = Arguments(take_rows(X, train), y.iloc[train].reset_index(drop=True))
+        part = Arguments(
+            take_rows(X, train), y.iloc[train].reset_index(drop=True), sample_weight=weights[train]
+        )
         part = replace(part, **{role: take_rows(own, train) for role, own in columns.items()})
         try:
             # The fit on all rows has given the warnings already, and a held-out site's new levels are expected.
@@ -109,10 +114,9 @@ def score_across(
                 f"No model can be fitted without {sites.name}={sites.names[sites.codes[held_out[0]]]}"
                 f"{' and the groups that have rows there' * bool(groups.max() + 1 < len(groups))}. {error}"
             ) from error
-    across = summarise_across(sites, label, groups, predictions, metric, len(folds), over_price)
+    across = summarise_across(sites, label, groups, weights, predictions, metric, len(folds), over_price)
     best = Prediction(across["recommended"], outputs[across["recommended"]])
     levels = Bins(sites.codes, tuple(sites.names), "levels")
-    weights = read_sample_weight(given.sample_weight, len(label))
     return across, RowsAtSites(label, best, levels, sites.name, weights, groups, sites.unit)
 
 

@@ -19,7 +19,6 @@ from ..._learners.base import effective_size
 from ..._learners.folds import Fold
 from ..._render.summary import Across, AcrossModel, Forecast, SiteScore
 from ..._shift.decision import margin_for_a_switch, mildest_within_noise
-from ..._shift.dependence import less_cell_means
 from ..._shift.estimate import TAIL, Z
 from ..._shift.metric import ErrorMetric, Metric
 
@@ -150,23 +149,26 @@ def _site_weights(codes: np.ndarray, label: Label) -> np.ndarray:
 
 
 def _site_scores(
-    label: Label, values: np.ndarray, sites: Iterable[np.ndarray], metric: Metric
+    label: Label, values: np.ndarray, sample_weight: np.ndarray, sites: Iterable[np.ndarray], metric: Metric
 ) -> tuple[list[float], np.ndarray]:
     """Each site's score, and each row's contribution to its error. R² uses the variance of all the labels."""
-    scores, errors, ones = [], np.zeros(len(label)), np.ones(len(label))
+    scores, errors = [], np.zeros(len(label))
     of_values = (
-        metric.ceiling - metric.losses(label, values, ones) if isinstance(metric, ErrorMetric) else None
+        metric.ceiling - metric.losses(label, values, sample_weight)
+        if isinstance(metric, ErrorMetric)
+        else None
     )
     for rows in sites:
-        own, weights = label.take(rows), ones[rows]
+        own, weights = label.take(rows), sample_weight[rows]
         if of_values is None:
             strata, row_scores = own.compact().values, metric.row_scores(own, values[rows], weights)
             scores.append(metric.value(own, values[rows], weights))
         else:
             strata, row_scores = np.zeros(len(rows), int), of_values[rows]
-            scores.append(float(row_scores.mean()))
-        counts = np.bincount(strata)
-        errors[rows] = (metric.stratum_shares(counts) / counts)[strata] * less_cell_means(row_scores, strata)
+            scores.append(float(np.average(row_scores, weights=weights)))
+        totals = np.bincount(strata, weights)
+        deviations = row_scores - (np.bincount(strata, weights * row_scores) / totals)[strata]
+        errors[rows] = (metric.stratum_shares(totals) / totals)[strata] * weights * deviations
     return scores, errors
 
 
@@ -183,14 +185,20 @@ def summarise_across(
     sites: Sites,
     label: Label,
     groups: np.ndarray,
+    sample_weight: np.ndarray,
     predictions: Mapping[str, np.ndarray],
     metric: Metric,
     n_fits: int,
     over_price: Sequence[str],
 ) -> Across:
-    """`predictions` are each model's, from mild to strong, for every row that was held out."""
+    """`predictions` are each model's, from mild to strong, for every row that was held out.
+
+    The sample weights count within each site. The mean is over sites, whatever their total weights.
+    """
     rows, names = sites.rows(), list(predictions)
-    found = [_site_scores(label, values, rows.values(), metric) for values in predictions.values()]
+    found = [
+        _site_scores(label, values, sample_weight, rows.values(), metric) for values in predictions.values()
+    ]
     scores, errors = (np.array(each) for each in zip(*found, strict=True))
     weights, sizes = sites.weights[list(rows)], np.bincount(sites.codes[sites.codes >= 0])
     shares, is_small, count = weights / weights.sum(), weights < 1, effective_size(weights)
@@ -229,7 +237,7 @@ def summarise_across(
             )
         )
     unit, utilities = (
-        metric.unit(label, np.ones(len(label))),
+        metric.unit(label, sample_weight),
         np.where(np.isin(names, over_price), -np.inf, means),
     )
     chosen = mildest_within_noise(

@@ -58,6 +58,7 @@ def compare(
     *,
     nuisance: ColumnNames | TableLike | Source | None = None,
     groups: ColumnNames | ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     across: str | ArrayLike | None = None,
     keep_nuisance: bool = False,
     estimator: BaseEstimator | str | None = None,
@@ -80,6 +81,8 @@ def compare(
         The training data. Rows are scored by models that never saw them: all, or a part of a long table.
     nuisance, groups
         Column names of X, or values for each row. The nuisance may be a source, and is by default `across`.
+    sample_weight : array-like of shape (n_rows,), optional
+        Such as survey weights. They count in every fit, score and interval.
     across : column name, or a value for each row, optional
         Sites, dates or years, which are no feature. Whole sites, or later periods, are held out in turn, and the
         mildest model within noise of the best there is recommended. That takes five to eight more fits.
@@ -148,7 +151,7 @@ def compare(
             raise UnspurError(f"keep_nuisance is set, but the nuisance names no column. {NEEDS_COLUMNS}")
         model.set_params(keep_nuisance=True)
     model.set_params(method="NuRD", **{name: value for name, value in chosen.items() if value is not None})
-    given, sites = with_sites(model, Arguments(X, y, **values), across)
+    given, sites = with_sites(model, Arguments(X, y, sample_weight=sample_weight, **values), across)
     with fitted_to_compare(model, given) as fitted:
         return fitted.compare(metric=metric, sites=sites, sensitivity=sensitivity, examples=examples)
 
@@ -263,6 +266,7 @@ class FittedToCompare:
             rows.label,
             bins,
             rng,
+            rows.sample_weight,
             set_aside=settings_of(self.model).set_aside,
             **budget_of(self.model),
         )

@@ -176,6 +176,7 @@ class _NextFit:
         options = {
             "nuisance": nuisance,
             "groups": self._groups_expression(),
+            "sample_weight": given.sample_weight is not None and "sample_weight",
             "across": self.across and nuisance,
             "estimator": isinstance(given.estimator, str) and repr(given.estimator),
             "task": task and repr(task),

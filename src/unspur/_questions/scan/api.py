@@ -58,6 +58,7 @@ def scan(
     candidates: ColumnNames | TableLike | None = None,
     prediction: TableLike | str | BaseEstimator | None = None,
     groups: ArrayLike | str | None = None,
+    sample_weight: ArrayLike | None = None,
     estimator: BaseEstimator | str | None = None,
     metric: str = "auto",
     pos_label: ClassLabel | None = None,
@@ -82,6 +83,8 @@ def scan(
     groups : column name or array-like, optional
         Rows of one group are held out together, and count as dependent. Without them, the scan looks for a column of
         repeated measures, such as a patient's number, and gives the score on new people too.
+    sample_weight : array-like of shape (n_rows,), optional
+        Such as survey weights. They count in the plain model's fit, and in every score, test and interval.
     estimator
         The learner of that plain model, as in `NuRDClassifier`.
     metric, pos_label, task, classes
@@ -110,6 +113,7 @@ def scan(
         candidates=candidates,
         prediction=prediction,
         groups=groups,
+        sample_weight=sample_weight,
         estimator=estimator,
         metric=metric,
         pos_label=pos_label,
@@ -143,7 +147,7 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
     if rows.predictions is None:
         scoring, model, on_new_groups = _plain_model(given, rows, candidates, leaks, repeats, metric, rng)
     else:
-        scoring = row_scoring(metric, rows.label, rows.predictions, np.ones(len(rows.label)), rows.prior)
+        scoring = row_scoring(metric, rows.label, rows.predictions, rows.weights, rows.prior)
         model, on_new_groups = "the given predictions", None
 
     overall = overall_scores(scoring, groups)
@@ -268,7 +272,7 @@ def _cross_fit(
     given: ScanArguments, rows: ScanRows, features: Table, metric: Metric, rng: np.random.Generator
 ) -> tuple[RowScoring, str]:
     """The held-out scores of the calibrated learner, and its description."""
-    label, ones = rows.label, np.ones(len(rows.label))
+    label, weights = rows.label, rows.weights
     check_learner(given.estimator, label.task.name, "scan")
     groups = join_duplicates(rows.groups, hash_rows(features), label.values)[0]
     is_costly = len(label) >= MANY_ROWS or label.task.n_outputs > _MANY_CLASSES
@@ -276,11 +280,11 @@ def _cross_fit(
     fitter = CrossFitter(
         given.estimator, Views(features), folds, None, draw_seed(rng), None, "none", groups=groups
     )
-    scores = fitter.label(label.values, ones, label.task, "Fitting a plain model").held_out
-    head = calibrating_head(scores, label, with_equal_classes(ones, label, groups))
-    prior = label.prior(None, ones)
+    scores = fitter.label(label.values, weights, label.task, "Fitting a plain model").held_out
+    head = calibrating_head(scores, label, with_equal_classes(weights, label, groups))
+    prior = label.prior(None, weights)
     predictions = label.task.predictions(head.scores(scores), prior)
-    return row_scoring(metric, label, predictions, ones, prior), fitter.describe()
+    return row_scoring(metric, label, predictions, weights, prior), fitter.describe()
 
 
 def _training_row_notes(given: ScanArguments) -> list[str]:

@@ -53,14 +53,15 @@ def measure(
         "high": None,
         "verdict": "gives the label away",
         "like": None,
-        "tie": _association_in_words(cells.label.compact(), cells.bins),
+        "tie": _association_in_words(cells.label.compact(), cells.bins, cells.weights),
     }
     if gives_away:
         return found
     outcome = cells.label.task.nonparametric(cells.label.values)
-    with_label = independence_test(outcome, cells.bins.codes, groups=cells.groups)
+    weights = cells.weights if np.ptp(cells.weights) else None  # The tests are quicker without.
+    with_label = independence_test(outcome, cells.bins.codes, weights=weights, groups=cells.groups)
     with_score = independence_test(
-        overall.rows.astype(float), cells.bins.codes, cells.strata, groups=cells.groups
+        overall.rows.astype(float), cells.bins.codes, cells.strata, weights=weights, groups=cells.groups
     )
     drop, error = _drop(cells, overall)
     margin = float(norm.isf(TAIL / n_candidates)) * error
@@ -83,7 +84,7 @@ def _drop(cells: Cells, overall: CellScores) -> tuple[float, float]:
     return max(overall.today - scores.under(shift), 0.0), float(np.sqrt(RANKING_FACTOR * variance))
 
 
-def _association_in_words(label: Label, bins: Bins) -> str:
+def _association_in_words(label: Label, bins: Bins, weights: np.ndarray) -> str:
     """The lowest and the highest mean of the label, among the bins that are large enough to quote."""
     counts = np.bincount(bins.codes)
     if not label.task.has_classes:
@@ -92,7 +93,9 @@ def _association_in_words(label: Label, bins: Bins) -> str:
         k = label.positive if label.n_classes == 2 else _most_associated_class(label, bins)
         what, values, style = f"{label.name}={label.class_names[k]}", label.values == k, ".0%"
     fewest = min(max(_FEWEST_ROWS_TO_QUOTE, _LEAST_SHARE_TO_QUOTE * len(label)), np.sort(counts)[-2])
-    means = np.where(counts >= fewest, np.bincount(bins.codes, values) / counts.clip(1), np.nan)
+    means = np.where(
+        counts >= fewest, np.bincount(bins.codes, weights * values) / np.bincount(bins.codes, weights), np.nan
+    )
     low, high = (
         f"{means[at]:{style}} ({bins.names[at].replace(MISSING, 'missing')})"
         for at in (np.nanargmin(means), np.nanargmax(means))

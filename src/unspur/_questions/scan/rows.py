@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..._data.images import is_images
 from ..._data.kinds import column_kind
-from ..._data.label import Label, read_label, warn_of_survival
+from ..._data.label import Label, read_label, read_sample_weight, warn_of_survival
 from ..._data.schema import columns_or_values, without_columns
 from ..._data.table import Table, as_table, take_rows, warn_of_other_order
 from ..._errors import UnspurError
@@ -35,6 +35,7 @@ class ScanArguments:
     candidates: Any
     prediction: Any
     groups: Any
+    sample_weight: Any
     estimator: Any
     metric: str
     pos_label: ClassLabel | None
@@ -57,6 +58,7 @@ class ScanRows:
     table: Table | None  # X, unless it is absent or holds images
     candidates: pd.DataFrame
     groups: np.ndarray  # Without groups, each row is its own.
+    weights: np.ndarray
     predictions: np.ndarray | None  # if the user gave them, or a model
     prior: np.ndarray | None  # the classes' shares that such a model assumes
     named: list[Hashable]  # the columns of X that the user named as candidates
@@ -70,6 +72,7 @@ class ScanRows:
             table=None if self.table is None else take_rows(self.table, index),
             candidates=self.candidates.iloc[index],
             groups=self.groups[index],
+            weights=self.weights[index],
             predictions=None if self.predictions is None else self.predictions[index],
             unused=None if self.unused is None else self.unused.iloc[index],
         )
@@ -77,7 +80,12 @@ class ScanRows:
 
 def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRows:
     warn_of_other_order(
-        X=given.X, y=given.y, candidates=given.candidates, prediction=given.prediction, groups=given.groups
+        X=given.X,
+        y=given.y,
+        candidates=given.candidates,
+        prediction=given.prediction,
+        groups=given.groups,
+        sample_weight=given.sample_weight,
     )
     _check_estimator(given)
     table: Any = None if given.X is None or is_images(given.X) else as_table(given.X)
@@ -93,13 +101,19 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
 
     named = _named_columns(given.candidates, len(label))
     candidates = _candidate_frame(given, table, named)
-    _check_sizes(candidates, label)
+    weights = read_sample_weight(given.sample_weight, len(label))
+    _check_sizes(candidates, label, weights)
     are_of_table = given.candidates is None or bool(named)
     in_table = {
         str(key): key for key in candidates.columns.tolist() if are_of_table or _is_in(table, candidates, key)
     }
     groups = encode_groups(groups, len(label))
-    return ScanRows(label, table, candidates, groups, predictions, prior, named, in_table, unused)
+    rows = ScanRows(label, table, candidates, groups, weights, predictions, prior, named, in_table, unused)
+    if weights.all():
+        return rows
+    rows = rows.take(np.flatnonzero(weights))
+    # Given predictions have a column for each class, so their classes must stay.
+    return replace(rows, label=rows.label.compact()) if predictions is None else rows
 
 
 def _check_estimator(given: ScanArguments) -> None:
@@ -155,7 +169,7 @@ def _candidate_frame(given: ScanArguments, table: Any, named: list[Hashable]) ->
     )
 
 
-def _check_sizes(candidates: pd.DataFrame, label: Label) -> None:
+def _check_sizes(candidates: pd.DataFrame, label: Label, weights: np.ndarray) -> None:
     n_rows, n_columns = candidates.shape
     if n_rows != len(label):
         raise UnspurError(
@@ -166,7 +180,7 @@ def _check_sizes(candidates: pd.DataFrame, label: Label) -> None:
             f"There are {n_columns:,} columns, and a scan takes at most {_MOST_COLUMNS:,}. Name those that say "
             "where, when or how a row was recorded, with candidates= (--candidates)."
         )
-    if n_rows < _FEWEST_ROWS or len(np.unique(label.values)) < 2:
+    if np.count_nonzero(weights) < _FEWEST_ROWS or len(np.unique(label.values[weights > 0])) < 2:
         raise UnspurError(
             f"A scan needs {_FEWEST_ROWS} rows or more, and a label that varies. Give more rows."
         )
