@@ -130,3 +130,23 @@ def test_a_question_mark_stays_the_category_that_a_frame_trained(cli):
     frame.to_csv("new.csv", index=False)
     predicted = parsed(cli("predict model.unspur new.csv"))
     np.testing.assert_allclose(predicted["probability_True"], model.predict_proba(frame)[:, 1], atol=1e-4)
+
+
+def test_coverage_adds_the_sets(cli, trained, table):
+    (flipped := table(association=0.1, seed=1)).to_csv("new.csv", index=False)
+    found = parsed(cli(f"predict {trained.model} new.csv --coverage 0.8"))
+    sets = unspur.load(trained.path).predict_set(flipped, 0.8)
+    np.testing.assert_array_equal(found[["in_set_<=50K", "in_set_>50K"]], sets)
+    np.testing.assert_array_equal(found["set_size"], sets.sum(axis=1))
+    refused = cli(f"predict {trained.model} new.csv --coverage 90")
+    assert refused.code != 0 and "between 0 and 1" in refused.err and not refused.out
+
+
+def test_coverage_adds_the_intervals(cli):
+    X, y, z = unspur.datasets.make_gaussian_regression(500, a=0, random_state=0)
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = unspur.NuRDRegressor("linear", random_state=0).fit(frame, y, nuisance=z)
+    model.save("values.unspur")
+    frame.to_csv("new.csv", index=False)
+    found = parsed(cli("predict values.unspur new.csv --coverage 0.8"))
+    np.testing.assert_allclose(found[["lower", "upper"]], model.predict_interval(frame, 0.8), atol=1e-5)

@@ -38,6 +38,10 @@ def predict(
     positive: Annotated[
         str | None, Option(metavar="LABEL", help="The class that --threshold is for; else the model's own.")
     ] = None,
+    coverage: Annotated[
+        float | None,
+        Option(metavar="P", help="Add prediction sets, or intervals, that keep this coverage under shifts."),
+    ] = None,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
     *,
@@ -63,7 +67,7 @@ def predict(
     if threshold is not None and n_classes != 2:
         predicts = f"{n_classes} classes" if n_classes else "values"
         raise UnspurError(f"--threshold is for two classes, but {model} predicts {predicts}. Leave it out.")
-    predictions = Predictions(fitted, threshold, positive)
+    predictions = Predictions(fitted, threshold, positive, coverage)
     _, batches = stream_files(Files(data, read_options, ImageOptions(image, image_root)), fitted, keep or [])
     with progress():
         write_table(predictions.tables(batches), output)

@@ -34,6 +34,7 @@ from .._nurd.rows import (
     repeats_in_features,
     without_named_positions,
 )
+from .._nurd.sets import USUAL_COVERAGE, check_coverage, cutoffs_for_rows, intervals, sets, why_no_sets
 from .._process_state import keeps_warning_filters
 from .._render.report import Report
 from .._seeds import Seed
@@ -313,6 +314,23 @@ class PredictsClasses(ClassifierMixin, BaseNuRD):
         logits = as_scores(log_probabilities(scores_of(self, X)) + np.log(self.class_prior_))
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
+    def predict_set(self, X: Features, coverage: float = USUAL_COVERAGE) -> np.ndarray:
+        """Conformal prediction sets, which keep their coverage when the association or the classes' shares change.
+
+        Parameters
+        ----------
+        X : the features, as for `predict`
+        coverage : float
+            The least share of each class's rows whose set holds that class, at every value of the nuisance. If that
+            has more than ten levels, it is the share in the bounded worst case.
+
+        Returns
+        -------
+        ndarray of booleans, of shape (n_rows, n_classes)
+            The columns follow `classes_`. No set is empty, and a row with one class is decided.
+        """
+        return sets(*_scores_and_cutoffs(self, X, coverage))
+
 
 class PredictsValues(RegressorMixin, BaseNuRD):
     _task = Regression.name
@@ -321,6 +339,22 @@ class PredictsValues(RegressorMixin, BaseNuRD):
     def predict(self, X: Features) -> np.ndarray:
         """The expected label, for rows in which the nuisance says nothing of it."""
         return Regression().predictions(scores_of(self, X), None)
+
+    def predict_interval(self, X: Features, coverage: float = USUAL_COVERAGE) -> np.ndarray:
+        """Conformal prediction intervals, which keep their coverage when the association changes.
+
+        Parameters
+        ----------
+        X : the features, as for `predict`
+        coverage : float
+            The least share of rows whose interval holds the label, as long as the label's own distribution stays.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper limit.
+        """
+        return intervals(*_scores_and_cutoffs(self, X, coverage), self.result_.label)
 
 
 def settings_of(model: BaseNuRD) -> Settings:
@@ -416,6 +450,18 @@ def scores_of(model: BaseNuRD, X: Features) -> np.ndarray:
             "which does not use it."
         )
     return model.result_.scores(features, model._backend())
+
+
+@keeps_warning_filters
+def _scores_and_cutoffs(model: BaseNuRD, X: Features, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+    check_is_fitted(model)
+    check_coverage(coverage)
+    fit = model.result_.fit
+    if reason := why_no_sets(fit):
+        raise UnspurError(reason)
+    scores = scores_of(model, X)
+    is_known = None if fit.fallback is None else fit.fallback.nuisance.is_known(features_for(model, X))
+    return scores, cutoffs_for_rows(fit, is_known, float(coverage))
 
 
 def metric_name_for(model: object, name: str) -> str:

@@ -26,7 +26,8 @@ def without_row_order(fit: Fit) -> Fit:
         return fit
     periods = _periods(held_out)
     others = [*([mixture.bins.codes] if mixture else []), *(adaptation.scores.T if adaptation else [])]
-    order = _order(held_out, periods, others)
+    of_fallback = held_out.fallback_scores
+    order = _order(held_out, periods, others if of_fallback is None else [*of_fallback.T, *others])
 
     def reordered(bins: Bins) -> Bins:
         return replace(bins, codes=bins.codes[order])
@@ -35,6 +36,7 @@ def without_row_order(fit: Fit) -> Fit:
         held_out,
         label=held_out.label.take(order),
         scores=held_out.scores[order],
+        fallback_scores=None if of_fallback is None else of_fallback[order],
         bins=reordered(held_out.bins),
         groups=pd.factorize(held_out.groups[order])[0],
         sample_weight=held_out.sample_weight[order],

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._errors import warn
+from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD
 from ..metrics._predictions import PREDICTION, PROBABILITY_OF
 from .labels import classes_of, positive_class
@@ -14,9 +14,15 @@ from .opener import Batch
 
 
 class Predictions:
-    def __init__(self, model: Any, threshold: float | None, positive: str | None) -> None:
+    def __init__(
+        self, model: Any, threshold: float | None, positive: str | None, coverage: float | None = None
+    ) -> None:
         """The `threshold` is on the probability of the `positive` class, by default the model's own."""
-        self._model, self._threshold = model, threshold
+        if coverage is not None and not isinstance(model, BaseNuRD):
+            raise UnspurError(
+                f"--coverage needs a NuRD model's held-out scores, but this is an {type(model).__name__}. Leave it out."
+            )
+        self._model, self._threshold, self._coverage = model, threshold, coverage
         self._positive = model.result_.label.positive if isinstance(model, BaseNuRD) else 1
         if positive is not None:
             classes = classes_of(model)
@@ -27,7 +33,7 @@ class Predictions:
     def tables(self, batches: Iterable[Batch]) -> Iterator[pa.Table]:
         schema = None
         for X, _, kept in batches:
-            own = self._columns(X)
+            own = self._columns(X) | self._set_columns(X)
             schema = schema or pa.schema(
                 [
                     *zip(_free_names(kept, own), (column.type for column in kept.values()), strict=True),
@@ -57,6 +63,17 @@ class Predictions:
             f"{PROBABILITY_OF}{label}": pa.array(probabilities[:, at]) for at, label in enumerate(classes)
         }
         return {PREDICTION: pa.array(classes).take(chosen), **columns}
+
+    def _set_columns(self, X: Any) -> dict[str, pa.Array]:
+        model, coverage = self._model, self._coverage
+        if coverage is None:
+            return {}
+        if not hasattr(model, "classes_"):
+            lower, upper = model.predict_interval(X, coverage).T
+            return {"lower": pa.array(lower), "upper": pa.array(upper)}
+        sets = model.predict_set(X, coverage)
+        columns = {f"in_set_{label}": pa.array(sets[:, at]) for at, label in enumerate(model.classes_)}
+        return columns | {"set_size": pa.array(sets.sum(axis=1))}
 
 
 def _free_names(kept: Collection[str], taken: Collection[str]) -> list[str]:

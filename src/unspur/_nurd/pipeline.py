@@ -181,9 +181,10 @@ def _with_fallback(plan: Plan, result: Result) -> Result:
             f"Where {plan.rows.nuisance.name} is new or missing: {over_the_price(wanted, plan.max_price)}"
         )
         result = replace(result, notices=(*result.notices, notice))
-    result = result.with_held_out(merged(result.fit.held_out.scores))
+    held_out = result.fit.held_out
+    held_out = replace(held_out, scores=merged(held_out.scores), fallback_scores=ordinary.held_out.scores)
     path = {strength: merged(scores) for strength, scores in result.path.items()}
-    return replace(result, fit=replace(result.fit, fallback=fallback), path=path)
+    return replace(result, fit=replace(result.fit, held_out=held_out, fallback=fallback), path=path)
 
 
 def _choose_strength(
@@ -299,6 +300,7 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         method=method,
         ranges=ranges_of(inputs, covered, mixture_rows, encoder, plan.backend.reader.images),
         base_score=getattr(plan.backend, "base_score", ()),
+        has_sets=True,
     )
     return Result(saved, fitted.frozen_encoder, fitted.generator, plan.randomization.weights, mixture_rows)
 

@@ -43,6 +43,7 @@ class HeldOut:
     time_ranks: np.ndarray | None = None  # the rows' order in time, if the nuisance is a date
     is_shuffled: bool = False  # whether the rows have lost their order, as in a model file
     inferred_name: str | None = None  # the nuisance's column that was inferred, if any
+    fallback_scores: np.ndarray | None = None  # of the `Fallback` on all rows, for its prediction sets
 
     def scored(self, scores: np.ndarray, search: BinningSearch) -> "HeldOut":
         """With these scores, and the binnings of these rows' nuisance that hurt them most."""
@@ -110,6 +111,7 @@ class Fit:
     adaptation: Adaptation | None = None
     base_score: tuple[str, ...] = ()
     fallback: Fallback | None = None
+    has_sets: bool = False  # whether it holds all that prediction sets need, as files up to 0.2 may not
 
     def with_predictors(self, change: Callable[[Any], Any]) -> "Fit":
         """With this change to the predictor, and to the fallback's."""

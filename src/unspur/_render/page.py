@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from . import charts, reliance, validation, wording
 from .layout import template
 from .run import Run
+from .sets import sets_finding
 from .summary import CellSummary, Summary
 from .wording import ScoreFormat, cell_rank, featured, models_of
 
@@ -100,6 +101,7 @@ def as_html(summary: Summary, run: Run | None = None) -> str:
         leakage=wording.featured_leakage(summary),
         style_of=charts.style_of,
         wording=wording,
+        sets_finding=sets_finding(summary),
         fmt=fmt,
         table=wording.score_table(summary),
         styles=[charts.style_of(model, summary) for model in models_of(summary)] + ["reference"],

@@ -121,6 +121,17 @@ class Rates(TypedDict):
     specificity: float
 
 
+class SetSize(TypedDict):
+    """How informative a fitted model's prediction sets or intervals are, on today's rows."""
+
+    model: str
+    coverage: float
+    is_bounded: bool  # whether the coverage holds in the bounded worst case only
+    has_small_cells: bool  # whether some cells have too few rows for it to hold in them
+    decided: float | None  # the share of rows whose set has one class; None for values
+    width: float | None  # the intervals' mean; None for classes, or if they are infinite
+
+
 class SiteScore(TypedDict):
     name: str
     rows: int
@@ -400,6 +411,7 @@ class Summary(TypedDict):
     bound: LikelihoodBound | None  # of the audited or the recommended model; None without probabilities
     threshold: Threshold | None  # None unless there are probabilities of two classes
     validation: Validation | None  # likewise; with `across`, of the held-out sites
+    sets: NotRequired[list[SetSize]]  # of each fitted model, in a comparison and in `audit_`
     comparison: Comparison | None
     across: Across | None
     repeats: RepeatedMeasures | None  # in a comparison without groups

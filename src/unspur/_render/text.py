@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from .._errors import counted
 from . import reliance, wording
 from .layout import GAP, NARROWEST, aligned, paragraphs, table_or_lines, truncated, under_headings, wrap
+from .sets import sets_finding
 from .summary import Summary
 from .wording import ScoreFormat, shortened
 
@@ -178,6 +179,7 @@ def _findings(summary: Summary, width: int) -> Iterator[str]:
         "Calibration": [f"{wording.calibration_finding(calibration)} {wording.sites_finding(summary)}"]
         if calibration
         else [],
+        "Coverage": [sets_finding(summary)],
         "Sample size": [wording.sample_size(summary["data"])],
         "Bound": [wording.bound_finding(bound)] if bound else [],
         "Notes": summary["notes"],

@@ -25,6 +25,7 @@ from .evidence import Evidence
 from .own_classes import summarise_with_classes
 from .rows import AuditArguments, read_audit_rows
 from .scores import AuditedModel
+from .sets import with_sets
 
 _OF_AN_ADAPTED_MODEL = (
     "This model was adapted to one batch, and uses the shortcut on purpose. Its scores here are approximate, and "
@@ -158,4 +159,4 @@ def audit_of_fit(model: BaseNuRD) -> Report:
         of_rows=held_out.of_rows,
         notes=[_OF_AN_ADAPTED_MODEL] * (fit.adaptation is not None),
     )
-    return Report(audit.summarise(), run=Run.of(**model.get_params(deep=False)))
+    return Report(with_sets(audit.summarise(), [fit]), run=Run.of(**model.get_params(deep=False)))

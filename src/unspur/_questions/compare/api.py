@@ -44,6 +44,7 @@ from ..across.sites import Sites
 from ..audit.assemble import Audit
 from ..audit.calibration import check_sensitivity
 from ..audit.evidence import Evidence
+from ..audit.sets import with_sets
 from ..explain import budget_of, measure_reliance
 from ..repeats import with_repeats
 from .assemble import ComparisonInputs, summarise_comparison
@@ -252,9 +253,10 @@ class FittedToCompare:
             **model.get_params(deep=False)
             | {"metric": audit.metric.name, "sensitivity": sensitivity, "method": None}
         )
-        return Report(
-            with_repeats(summarise_comparison(audit, given), models, plan, self.unused), models, run
+        summary = with_sets(
+            summarise_comparison(audit, given), [each.result_.fit for each in models.values()]
         )
+        return Report(with_repeats(summary, models, plan, self.unused), models, run)
 
     def _reliance(self, predictors: Mapping[str, Predict], name: str) -> Reliance:
         plan, rows = self.plan, self.plan.rows
