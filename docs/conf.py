@@ -17,6 +17,7 @@ NAVIGATION = {
         "images-and-text",
         "unknown-nuisance",
         "audit",
+        "sets",
         "scale",
         "deploy",
         "monitoring",
