@@ -32,6 +32,7 @@ def test_a_network_of_images_is_monitored_adapted_saved_and_exported(tmp_path):
     assert monitor(model, pictures(1500, 0.85, 2)[0]).verdict == "no shift found"
     assert monitor(model, flipped).verdict == "the association has shifted"
     assert monitor(model, flipped + 4).to_dict()["features"][0]["name"] == "brightness"
+    assert 0.86 < model.predict_set(flipped)[np.arange(len(truth)), truth].mean() < 0.96
 
     model.adapt(flipped).save(tmp_path / "model")
     adapted = load(tmp_path / "model", network=body)
