@@ -142,6 +142,7 @@ def test_coverage_adds_the_sets(cli, trained, table):
     assert refused.code != 0 and "between 0 and 1" in refused.err and not refused.out
 
 
+@pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 def test_coverage_adds_the_intervals(cli):
     X, y, z = unspur.datasets.make_gaussian_regression(500, a=0, random_state=0)
     frame = pd.DataFrame(X, columns=["a", "b"])
