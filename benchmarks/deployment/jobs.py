@@ -28,6 +28,7 @@ from ..common import data, flip_tasks
 from ..common.learners import make_learner, table_encoder
 from ..common.measures import flip_scores
 from ..common.runner import SEEDS, Figures, Job
+from . import change
 
 ASSOCIATIONS = {"today": 0.9, "none": 0.5, "flipped": 0.1}
 SIZES, BATCHES, LARGE = (100, 1000), 4, 100_000
@@ -82,6 +83,10 @@ def jobs(scale: str) -> Iterator[Job]:
         yield Job.of(_calm, section="calm", nuisance=nuisance, method="default", seed=seed)
     for sites, seed in product(SITES, seeds):
         yield Job.of(_sites, section="sites", sites=sites, method="linear", seed=seed)
+    for task, method, seed in product(change.CASES, change.METHODS, SEEDS[scale]):
+        yield Job.of(_averaged(change.simulated), section="change", task=task, method=method, seed=seed)
+    for task, method in product(change.DATED, change.METHODS):
+        yield Job.of(_averaged(change.dated), section="dated", task=task, method=method, seed=seeds[0])
     for learner, rows in TIMED:
         yield Job.of(_time, section="time", rows=rows, method=learner, seed=seeds[0])
 
@@ -322,7 +327,7 @@ def _prevalence(task: str, method: str, seed: int):
         ]
         return rng.permutation(np.concatenate(own))
 
-    for change, (before, after) in PREVALENCES.items():
+    for direction, (before, after) in PREVALENCES.items():
         train = drawn(~is_later, _PREVALENCE_ROWS, before)
         if method == "network":
             models = {"network": (_classifier(method, seed).fit(X[train], y[train], nuisance=z[train]), None)}
@@ -337,7 +342,7 @@ def _prevalence(task: str, method: str, seed: int):
         ):
             batch = drawn(is_later, max(SIZES), after)
             found = unspur.monitor(model, X[batch], reference, metric=metric)
-            yield from _estimated(f"{change} {name}", found, score(y[batch], model, X[batch]))
+            yield from _estimated(f"{direction} {name}", found, score(y[batch], model, X[batch]))
 
 
 @_averaged

@@ -1,5 +1,6 @@
 """The tables of adapted models, estimates, verdicts and repairs."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from ..common.flip_tasks import ROWS
 from ..common.results import Results, markdown, mean_and_error, number
+from . import change
 from .jobs import (
     ASSOCIATIONS,
     CALM_NUISANCES,
@@ -111,6 +113,37 @@ def _column_table(results: Results) -> str:
     )
 
 
+def _change_table(results: Results) -> str:
+    parts = (*change.PARTS, "total")
+
+    def covered(tasks: list[str]) -> list[str]:
+        cases = [
+            {"section": "change", "task": task, "method": method}
+            for task, method in product(tasks, change.METHODS)
+        ]
+        return [
+            _percent(np.mean([results.seeds(f"{part} covered", **case) for case in cases])) for part in parts
+        ]
+
+    rows = [[task, *covered([task])] for task in change.CASES]
+    return markdown(
+        ["covered, %", *(f"`{part}`" for part in parts)], [*rows, ["**all**", *covered(list(change.CASES))]]
+    )
+
+
+def _dated_table(results: Results) -> str:
+    parts, rows = (*change.PARTS, "total"), []
+    for task, method in product(change.DATED, change.METHODS):
+        of = partial(results.seeds, section="dated", task=task, method=method)
+        ends = [
+            [_percent(of(f"{part} {key}").mean(), 1) for key in ("value", "low", "high")] for part in parts
+        ]
+        rows.append(
+            [task, method, _percent(of("new").mean()), *("{} ({} to {})".format(*each) for each in ends)]
+        )
+    return markdown(["batch", "model", "at new sites, %", *(f"`{part}`" for part in parts)], rows)
+
+
 def tables(results: Results) -> dict[str, str]:
     def mean(figure: str, section: str = "flip") -> str:
         return mean_and_error(_of_rows(results, figure, section).mean(axis=0))
@@ -129,6 +162,8 @@ def tables(results: Results) -> dict[str, str]:
         "estimates": markdown(
             ["the score of", "error, points", "covered, %", "interval's width, points"], estimates
         ),
+        "change": _change_table(results),
+        "dated": _dated_table(results),
         "column": _column_table(results),
         "weights": markdown(
             [

@@ -65,7 +65,8 @@ def test_a_scheduled_job_fails_on_a_low_estimate_or_unfamiliar_rows(cli, trained
         ("new.csv --fail-under 70", 2, "give 0.7"),
         ("new.csv --by week", 2, "'week' is not in the data"),
         ("new.csv --label income", 2, "'income' is not in the data"),
-        ("new.csv --nuisance site", 2, "--reference"),
+        ("new.csv --nuisance clinic", 2, "'clinic' is not in the data"),
+        ("new.csv --weight survey", 2, "'survey' is not in the data"),
     ]:
         result = cli(f"monitor {trained.model} {words}")
         assert (result.code, said in result.err) == (code, True), words

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from .._files.messages import refuse
 from . import options
 from .command import end_with_gate
 from .options import Data, reads_tables
@@ -36,6 +35,9 @@ def monitor(
         ),
     ] = None,
     nuisance: options.Nuisance = None,
+    weight: Annotated[
+        str | None, Option(metavar="COL", help="The new rows' weights, as from a survey.", show_default=False)
+    ] = None,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
     metric: options.Metric = "auto",
@@ -52,18 +54,17 @@ def monitor(
     read_options: "ReadOptions",
 ) -> None:
     """See whether new rows have shifted, and estimate the score on them. They need no label."""
-    if not reference:
-        refuse({"--nuisance": nuisance}, "only the rows of --reference have one")
-
     from .. import load
+    from .._data.numbers import read_numbers
     from .._estimators.base import check_ours, settings_of
     from .._files.audit import AuditOptions, model_arguments
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import classes_of, positive_class
     from .._files.opener import stream_labelled
     from .._files.roles import Roles
-    from .._monitor.api import MonitorOptions, monitor_blocks
+    from .._monitor.api import Block, MonitorOptions, monitor_blocks
     from .._questions.gate import check_threshold, gate_monitor
+    from .._tables import find_column
 
     fitted, images, reference_rows = check_ours(load(model), "monitor"), ImageOptions(image, image_root), None
     if fail_under is not None:
@@ -75,8 +76,20 @@ def monitor(
             roles = Roles(label or "", nuisance or [])
             rows = model_arguments(Files(reference, read_options, images), fitted, AuditOptions(roles))
             reference_rows = rows["X"], rows["y"], rows["nuisance"]
-        blocks = stream_labelled(
-            Files(data, read_options, images), fitted, label, by, needs_label=not reference
+        # With a reference, --nuisance names its columns, which the new rows may lack.
+        named = [] if reference else nuisance or []
+        others = [*named, *filter(None, [weight])]
+        files = Files(data, read_options, images)
+        blocks = (
+            Block(
+                X,
+                y,
+                by_values,
+                table,
+                nuisance=table[[find_column(name, table.columns) for name in named]] if named else None,
+                sample_weight=read_numbers(table[find_column(weight, table.columns)]) if weight else None,
+            )
+            for X, y, by_values, table in stream_labelled(files, fitted, label, by, not reference, others)
         )
         result = monitor_blocks(fitted, blocks, reference_rows, settings)
     show_result(result, report, as_json)

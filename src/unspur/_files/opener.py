@@ -136,11 +136,17 @@ def stream_files(
 
 
 def stream_labelled(
-    files: Files, model: BaseNuRD, label: str | None, by: str | None = None, needs_label: bool = True
+    files: Files,
+    model: BaseNuRD,
+    label: str | None,
+    by: str | None = None,
+    needs_label: bool = True,
+    others: Sequence[str] = (),
 ) -> Iterator[tuple[pd.DataFrame | np.ndarray, pd.Series | None, pd.Series | None, pd.DataFrame]]:
     """Batches of features, labels and values of the column `by`, with a table that has the nuisance if the data does.
 
     A missing label column is an error only if `label` names it and `needs_label` is set. Otherwise the labels are None.
+    The table also has the columns `others`, which must exist.
     """
     needed, name = label if needs_label else None, label or trained_label(model)
     features = () if takes_images(model) else model.result_.schema.by_name
@@ -151,14 +157,16 @@ def stream_labelled(
         name = ""
     if features is None:
         # A model without feature names needs exactly its own columns, so the others are read apart, as text.
-        names, batches = stream_files(files, model, keep=list(filter(None, [needed, by])))
+        names, batches = stream_files(files, model, keep=list(filter(None, [needed, by, *others])))
         batches = (batch._replace(table=pa.table(batch.kept).to_pandas()) for batch in batches)
     else:
         names, batches = stream_files(
-            files, model, columns=list(filter(None, [name, by, *nuisance_names(model)]))
+            files, model, columns=list(filter(None, [name, by, *others, *nuisance_names(model)]))
         )
     if needed:
         find_column(needed, names, "label")
+    for other in others:
+        find_column(other, names)
     by = by and find_column(by, names, "column of batches")
     return (
         (X, _labels_in(table, name, model, bool(needed)), table[by] if by else None, table)

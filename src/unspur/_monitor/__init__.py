@@ -13,6 +13,7 @@ Invariance: Test-Time Label-Shift Adaptation". Read the files in this order:
     sites.py        reads the nuisance that a batch may have, as bins
     labels.py       reads the labels that a batch may have
     score.py        the model's score at the estimated shares, with its interval
+    change.py       splits a labelled batch's change in score among the classes, the association and the cells
     periods.py      splits the rows into the batches of `by`
     summary.py      the findings as plain data
     api.py          `monitor`

@@ -67,13 +67,16 @@ def _read_block(monitor: Monitor, X: Features, y: ArrayLike | None, bins: np.nda
     codes = np.full(features.shape[0], UNKNOWN) if bins is None else bins
     # A long batch is sampled by position, so its rows are sorted by hash to make their order irrelevant.
     order = np.argsort(backend_of(monitor.model).reader.hashes(features) + codes.astype(np.uint64))
-    batch = monitor.batch(take_rows(features, order), None if bins is None else bins[order])
+    weights = np.ones(len(order))
+    batch = monitor.batch(take_rows(features, order), None if bins is None else bins[order], weights)
     if y is None:
         return batch
     rows, labels = read_later_labels(y, batch.n_rows, monitor.fit.held_out.label)
     if not len(rows):
         return batch
-    return replace(batch, labelled=((labels, monitor.parts(take_rows(features, rows)), codes[rows]),))
+    return replace(
+        batch, labelled=((labels, monitor.parts(take_rows(features, rows)), codes[rows], weights[rows]),)
+    )
 
 
 def _labelled_samples(monitor: Monitor, batch: Batch) -> Labelled:
@@ -81,7 +84,7 @@ def _labelled_samples(monitor: Monitor, batch: Batch) -> Labelled:
     mixture, held_out, bins = monitor.mixture, monitor.fit.held_out, batch.labelled_bins
     strata, is_known = (
         mixture.strata_of(batch.labels, held_out.label, held_out.sample_weight),
-        bins != UNKNOWN,
+        bins >= 0,
     )
 
     def by_stratum(among: np.ndarray) -> Iterator[Sample]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
 from .._data.ids import without_identifying_keys
-from .._data.label import Label, with_positive
+from .._data.label import Label, read_sample_weight, with_positive
 from .._data.schema import columns_for, columns_or_values
-from .._data.table import as_table, warn_of_other_order
+from .._data.table import as_table, take_rows, warn_of_other_order
 from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, features_for, metric_name_for
 from .._process_state import keeps_warning_filters
@@ -19,7 +19,7 @@ from .._questions.audit.rows import predicted_codes, predictions_of, with_positi
 from .._render.report import Monitoring
 from .._shift.catalogue import choose_metric
 from .._shift.metric import Metric
-from .._types import ArrayLike, ClassLabel, ColumnNames, Features
+from .._types import ArrayLike, ClassLabel, ColumnNames, Features, TableLike
 from ..metrics._predictions import class_codes
 from .batch import UNKNOWN, Batch, check_size, combined
 from .labels import find_placeholders, read_later_labels
@@ -38,6 +38,8 @@ def monitor(
     reference: ReferenceRows | None = None,
     *,
     y: ArrayLike | None = None,
+    nuisance: TableLike | ColumnNames | None = None,
+    sample_weight: ArrayLike | None = None,
     by: ColumnNames | ArrayLike | None = None,
     metric: str = "auto",
     pos_label: ClassLabel | None = None,
@@ -57,6 +59,13 @@ def monitor(
     y : array-like of shape (n_rows,), optional
         The labels that are known, with None or NaN for the others. They correct the estimate, and should be a random
         sample. By default, the column of `X_new` that has the name of the model's label, if there is one.
+    nuisance : column names, or values for each row, optional
+        The new rows' nuisance. By default, the columns of `X_new` that held it in training, if they are there. With
+        labels too, ``to_dict()["change"]`` splits the change in the score among the classes' proportions, the
+        association and the cells themselves.
+    sample_weight : array-like of shape (n_rows,), optional
+        The new rows' weights, as from a survey. Intervals use Kish's effective sample size, so the scale of the
+        weights does not matter. Rows with a weight of zero are left out.
     by : column name, or a value for each row, optional
         Also report on each batch separately. Dates are gathered into days, weeks, months or longer.
     metric, pos_label
@@ -77,18 +86,30 @@ def monitor(
     >>> monitor(model, make_gaussian_classes(a=-0.9, random_state=1).X).verdict
     'the association has shifted'
     """
+    if is_empty(X_new) and (names_columns(by) or names_columns(nuisance)):
+        check_size(0)
+    if names_columns(nuisance):
+        nuisance = columns_or_values(as_table(X_new), nuisance, None, "nuisance")
     if names_columns(by):
-        if is_empty(X_new):
-            check_size(0)
         name = by[0] if isinstance(by, list) and len(by) == 1 else by
-        warn_of_other_order(X=X_new, y=y)
         by = columns_or_values(as_table(X_new), name, None, "by")
     else:
         name = getattr(by, "name", None) or "batch"
-        warn_of_other_order(X=X_new, y=y, by=by)
+    warn_of_other_order(X=X_new, y=y, nuisance=nuisance, sample_weight=sample_weight, by=by)
     by_name = None if by is None else str(name)
     options = MonitorOptions(by_name, metric, pos_label, is_label_named=y is not None)
-    return monitor_blocks(model, [(X_new, y, by, X_new)], reference, options)
+    return monitor_blocks(model, [Block(X_new, y, by, X_new, nuisance, sample_weight)], reference, options)
+
+
+class Block(NamedTuple):
+    """Some of the new rows. What was not given is None."""
+
+    X: Features
+    y: Any
+    by: Any
+    table: Any  # all their columns
+    nuisance: Any
+    sample_weight: Any
 
 
 @dataclass(frozen=True)
@@ -101,11 +122,10 @@ class MonitorOptions:
 
 def monitor_blocks(
     model: BaseEstimator,
-    blocks: Iterable[tuple[Features, Any, Any, Any]],
+    blocks: Iterable[Block],
     reference: ReferenceRows | None,
     options: MonitorOptions,
 ) -> Monitoring:
-    """Each block has some of the rows, their labels or None, their values of `by` or None, and all their columns."""
     if not hasattr(model, "predict"):
         raise UnspurError(
             f"monitor needs a fitted model, but got a {type(model).__name__}. Give the model first."
@@ -118,7 +138,7 @@ def monitor_blocks(
 
     estimator, batches, by_columns = None, dict[Hashable, Batch](), list[int]()
     sites = SiteReader(monitor.model, monitor.mixture)
-    for X, y, by_values, table in blocks:
+    for X, y, by_values, table, nuisance, sample_weight in blocks:
         if is_empty(X):
             continue
         features = features_for(monitor.model, X if is_ours else columns_for(model, X))
@@ -130,16 +150,36 @@ def monitor_blocks(
             by_columns = monitor.columns_of(str(by_values.name) if isinstance(by_values, pd.Series) else by)
         rows, labels = _labels(monitor.model, X, y, len(codes), options.is_label_named)
         predictions = _predictions(model, X, label, metric)[rows] if len(rows) else np.zeros(0)
+        bins, weights = sites.bins(table, nuisance), _weights(sample_weight, len(codes))
+        if bins is not None and len(bins) != len(codes):
+            raise UnspurError(
+                f"The nuisance has {len(bins):,} rows, but X has {len(codes):,}. Give a value for each row."
+            )
+        own_bins, counted = (
+            np.full(len(rows), UNKNOWN) if bins is None else bins[rows],
+            np.flatnonzero(weights[rows]),
+        )
         labelled = {
-            code: ((labels[at], predictions[at], np.full(len(at), UNKNOWN)),)
-            for code, at in rows_by_code(codes[rows]).items()
+            code: ((labels[at], predictions[at], own_bins[at], weights[rows[at]]),)
+            for code, among in rows_by_code(codes[rows[counted]]).items()
+            for at in [counted[among]]
         }
-        bins = sites.bins(table)
-        found = [(0, monitor.batch(features, bins))] if by is None else monitor.batches(features, bins, codes)
+        if not weights.all():
+            if not len(kept := np.flatnonzero(weights)):
+                continue
+            features, codes, weights = take_rows(features, kept), codes[kept], weights[kept]
+            bins = None if bins is None else bins[kept]
+        found = (
+            [(0, monitor.batch(features, bins, weights))]
+            if by is None
+            else monitor.batches(features, bins, weights, codes)
+        )
         for code, batch in found:
             batch, key = replace(batch, labelled=labelled.pop(code, ())), keys[code]
             batches[key] = batches[key] + batch if key in batches else batch
 
+    if estimator is not None and not batches:
+        raise UnspurError("Every sample weight is zero, so no row counts. Give some a positive weight.")
     whole = combined(batches.values())
     assert estimator is not None
     placeholders = find_placeholders(whole.labels, label)
@@ -156,6 +196,12 @@ def monitor_blocks(
         notes=[*notes, *placeholders.values()],
     )
     return Monitoring(summary, (metric.floor, metric.ceiling))
+
+
+def _weights(given: Any, n_rows: int) -> np.ndarray:
+    """One block of a file may have no weight, though the whole has."""
+    is_weightless = np.shape(given) == (n_rows,) and not np.any(np.asarray(given, dtype=float))
+    return np.zeros(n_rows) if is_weightless else read_sample_weight(given, n_rows)
 
 
 def _labels(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import UnspurError, counted
+from .._learners.base import effective_size
 from .._render.monitor_summary import Verdict
 from .posterior import Sample, estimate_shares, estimate_within_bins
 from .shares import Moments, Shares
@@ -17,7 +18,10 @@ from .stored.mixture import Mixture, tied_pairs
 from .stored.ranges import Departure, FeatureRanges
 
 MIN_ROWS = 20
-UNKNOWN = -1  # the bin of a row whose nuisance is new or missing
+UNKNOWN, NEW = (
+    -1,
+    -2,
+)  # in place of a bin, where a row's nuisance is missing, or is a level that training never saw
 # Equal rows tie only within a fold, so the held-out scores understate ties by up to the number of folds.
 _MAX_FOLDS = 10
 # A larger tie is a fault, such as a failed join. Counting it would shrink the sample size until no test could reject.
@@ -26,14 +30,17 @@ _MAX_TIED_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Sums:
-    """Column totals over some rows, scaled up if they come from a sample of those rows."""
+    """Weighted column totals over some rows, scaled up if they come from a sample of those rows."""
 
     totals: np.ndarray
     squared_weights: float
 
     @classmethod
-    def of(cls, sample: np.ndarray, n_rows: int) -> "Sums":
-        return cls(sample.sum(axis=0, dtype=float) * (n_rows / len(sample)), n_rows**2 / len(sample))
+    def of(cls, sample: np.ndarray, weights: np.ndarray, all_weights: np.ndarray) -> "Sums":
+        """From a sample of the rows with its weights, and the weights of them all."""
+        # A sample may miss the few heaviest rows, and would then look more precise than all the rows are.
+        total, size = all_weights.sum(), min(effective_size(weights), effective_size(all_weights))
+        return cls(np.einsum("r,r...->...", weights, sample) * (total / weights.sum()), total**2 / size)
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(self.totals + other.totals, self.squared_weights + other.squared_weights)
@@ -43,31 +50,36 @@ class Sums:
 class SiteSums:
     """What a batch's own nuisance adds. The totals are scaled up, as in `Sums`."""
 
-    counts: np.ndarray  # of all the rows in each bin
-    scored: np.ndarray  # of the rows behind `within`
+    n_known: int  # the rows that have a bin
+    counts: np.ndarray  # the weight of all the rows in each bin
+    scored: np.ndarray  # that of the rows behind `within`
+    squares: np.ndarray  # the sum of those rows' squared weights
     within: np.ndarray  # for each bin, the totals of its rows' `moments_within`
-    n_others: float  # the rows behind `others`
+    n_others: float  # the weight of the rows behind `others`
+    other_squares: float
     others: np.ndarray  # the totals of the ordinary moments, over the rows whose bin is unknown
 
     @classmethod
-    def of(cls, mixture: Mixture, parts: np.ndarray, bins: np.ndarray, all_bins: np.ndarray) -> "SiteSums":
-        """From the scores and the bins of a sample of the rows, and the bins of them all."""
-        n_bins, scale, is_known = mixture.shares.shape[1], len(all_bins) / len(bins), bins != UNKNOWN
-        codes, weights = bins.clip(0), scale * is_known
+    def of(
+        cls, mixture: Mixture, parts: np.ndarray, rows: np.ndarray, bins: np.ndarray, weights: np.ndarray
+    ) -> "SiteSums":
+        """From the scores of a sample of the `rows`, and the bins and weights of them all."""
+        n_bins, has_bin, codes = mixture.shares.shape[1], bins >= 0, bins[rows].clip(0)
+        scaled = weights[rows] * (weights.sum() / weights[rows].sum())
+        known, others = scaled * has_bin[rows], scaled * ~has_bin[rows]
         return cls(
-            np.bincount(all_bins[all_bins != UNKNOWN], minlength=n_bins),
-            np.bincount(codes, weights, n_bins),
-            cell_sums(mixture.moments_within(parts, codes), codes, weights, n_bins),
-            float((scale - weights).sum()),
-            (scale - weights) @ mixture.moments_of(parts),
+            int(has_bin.sum()),
+            np.bincount(bins.clip(0), weights * has_bin, n_bins),
+            np.bincount(codes, known, n_bins),
+            np.bincount(codes, known * weights[rows], n_bins),
+            cell_sums(mixture.moments_within(parts, codes), codes, known, n_bins),
+            float(others.sum()),
+            float(others @ weights[rows]),
+            others @ mixture.moments_of(parts),
         )
 
     def __add__(self, other: "SiteSums") -> "SiteSums":
         return SiteSums(*map(add, vars(self).values(), vars(other).values()))
-
-    @property
-    def n_known(self) -> int:
-        return int(self.counts.sum())
 
 
 class Labelled(NamedTuple):
@@ -81,26 +93,41 @@ class Labelled(NamedTuple):
 @dataclass(frozen=True)
 class Batch:
     n_rows: int
+    weight: float  # of all the rows
+    squared_weights: float
     moments: Sums
     indicators: Sums  # of the feature ranges
     pairs: np.ndarray  # from `tied_pairs`
     sites: SiteSums | None = None  # if the rows have their nuisance
-    # Blocks of labels, each with the model's outputs for those rows and with their bins.
-    labelled: tuple[tuple[np.ndarray, np.ndarray, np.ndarray], ...] = ()
+    # Blocks of labels, each with the model's outputs for those rows, their bins and their weights.
+    labelled: tuple[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray], ...] = ()
 
     @classmethod
     def of(
-        cls, mixture: Mixture, parts: np.ndarray, indicators: np.ndarray, n_rows: int, sites: SiteSums | None
+        cls,
+        mixture: Mixture,
+        parts: np.ndarray,
+        rows: np.ndarray,
+        indicators: Sums,
+        bins: np.ndarray | None,
+        weights: np.ndarray,
     ) -> "Batch":
-        """From the scores [s, t] and the indicators of a sample of the rows."""
-        pairs = tied_pairs(parts, _MAX_TIED_SHARE * len(parts))
+        """From the scores [s, t] of a sample of the `rows`, and the bins and weights of them all."""
         return cls(
-            n_rows, Sums.of(mixture.moments_of(parts), n_rows), Sums.of(indicators, n_rows), pairs, sites
+            len(weights),
+            float(weights.sum()),
+            float(weights @ weights),
+            Sums.of(mixture.moments_of(parts), weights[rows], weights),
+            indicators,
+            tied_pairs(parts, _MAX_TIED_SHARE * len(parts)),
+            None if bins is None else SiteSums.of(mixture, parts, rows, bins, weights),
         )
 
     def __add__(self, other: "Batch") -> "Batch":
         return Batch(
             self.n_rows + other.n_rows,
+            self.weight + other.weight,
+            self.squared_weights + other.squared_weights,
             self.moments + other.moments,
             self.indicators + other.indicators,
             self.pairs + other.pairs,
@@ -110,29 +137,37 @@ class Batch:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return np.concatenate([labels for labels, _, _ in self.labelled] or [np.zeros(0, int)])
+        return np.concatenate([labels for labels, _, _, _ in self.labelled] or [np.zeros(0, int)])
 
     @cached_property
     def outputs(self) -> np.ndarray:
         """The model's outputs for the labelled rows."""
-        return np.concatenate([outputs for _, outputs, _ in self.labelled] or [np.zeros(0)])
+        return np.concatenate([outputs for _, outputs, _, _ in self.labelled] or [np.zeros(0)])
 
     @cached_property
     def labelled_bins(self) -> np.ndarray:
-        return np.concatenate([bins for _, _, bins in self.labelled] or [np.zeros(0, int)])
+        return np.concatenate([bins for _, _, bins, _ in self.labelled] or [np.zeros(0, int)])
+
+    @cached_property
+    def labelled_weights(self) -> np.ndarray:
+        return np.concatenate([weights for _, _, _, weights in self.labelled] or [np.zeros(0)])
+
+    @property
+    def kish_size(self) -> float:
+        return self.weight**2 / self.squared_weights
 
     def without_labels(self, values: Collection[float]) -> "Batch":
         """The rows that have these labels become unlabelled."""
         kept = ~np.isin(self.labels, list(values))
-        rest = self.labels[kept], self.outputs[kept], self.labelled_bins[kept]
+        rest = self.labels[kept], self.outputs[kept], self.labelled_bins[kept], self.labelled_weights[kept]
         return replace(self, labelled=(rest,) if kept.any() else ())
 
     def mean_and_size(self, sums: Sums, mixture: Mixture) -> tuple[np.ndarray, float]:
         """The effective sample size allows for groups, and for rows that repeat more often than in training."""
         repeats = max(self.pairs[0] / max(self.pairs[1], 1) - _MAX_FOLDS * mixture.tie_rate, 0)
-        of_groups = (1 / mixture.row_worth - 1) / self.n_rows
-        variance = sums.squared_weights / self.n_rows**2 + of_groups + repeats
-        return sums.totals / self.n_rows, float(1 / variance)
+        of_groups = (1 / mixture.row_worth - 1) / self.kish_size
+        variance = sums.squared_weights / self.weight**2 + of_groups + repeats
+        return sums.totals / self.weight, float(1 / variance)
 
 
 def combined(batches: Iterable[Batch]) -> Batch:
@@ -182,7 +217,7 @@ def examine(
     )
     departures = ranges.departures(*batch.mean_and_size(batch.indicators, mixture), shares.table)
     if shares.fits and batch.sites and batch.sites.scored.any():
-        informed = _with_known_bins(mixture, shares.batch, batch.sites, batch.n_rows, labelled)
+        informed = _with_known_bins(mixture, shares.batch, batch.sites, batch, labelled)
         if informed.fits:
             shares, n_rows_with_bin = informed, batch.sites.n_known
     departures = [each for each in departures if each.column not in ignored_columns]
@@ -190,20 +225,23 @@ def examine(
 
 
 def _with_known_bins(
-    mixture: Mixture, whole: Moments, sums: SiteSums, n_rows: int, labelled: Labelled
+    mixture: Mixture, whole: Moments, sums: SiteSums, batch: Batch, labelled: Labelled
 ) -> Shares:
     """The rows without a bin are estimated apart, since a new site need not resemble the other rows."""
 
-    def moments(totals: np.ndarray, count: float) -> Moments:
-        return Moments(totals / count, whole.size * count / n_rows)
+    def moments(totals: np.ndarray, weight: float, squares: float) -> Moments:
+        return Moments(totals / weight, whole.size * (weight**2 / squares) / batch.kish_size)
 
     by_bin = [
-        Sample.of_bin(mixture, moments(sums.within[at], sums.scored[at]), at)
+        Sample.of_bin(mixture, moments(sums.within[at], sums.scored[at], sums.squares[at]), at)
         for at in np.flatnonzero(sums.scored).tolist()
     ]
-    known = whole._replace(size=whole.size * sums.n_known / n_rows)
-    shares = estimate_within_bins(mixture, known, sums.counts, by_bin, labelled.by_bin)
+    known_share = float(sums.counts.sum() / batch.weight)
+    known, counts = whole._replace(size=whole.size * known_share), sums.counts * (batch.n_rows / batch.weight)
+    shares = estimate_within_bins(mixture, known, counts, by_bin, labelled.by_bin)
     if not sums.n_others:
         return shares
-    others = estimate_shares(mixture, moments(sums.others, sums.n_others), labelled.others)
-    return shares.pooled_with(others, 1 - sums.n_known / n_rows)
+    others = estimate_shares(
+        mixture, moments(sums.others, sums.n_others, sums.other_squares), labelled.others
+    )
+    return shares.pooled_with(others, 1 - known_share)

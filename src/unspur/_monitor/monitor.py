@@ -16,7 +16,7 @@ from .._learners.linear import LinearModel
 from .._nurd.result import Fit
 from .._render.monitor_summary import FeatureDeparture
 from .._shift.metric import Metric
-from .batch import Batch, Finding, SiteSums
+from .batch import Batch, Finding, Sums
 from .stored.head import Head
 from .stored.mixture import Mixture
 from .stored.ranges import FeatureRanges, feature_matrix
@@ -54,7 +54,7 @@ class Monitor:
     def held_out_cells(self) -> np.ndarray:
         return self.mixture.cells_of(self.fit.held_out.label, self.fit.held_out.sample_weight)
 
-    def batch(self, features: Any, bins: np.ndarray | None) -> Batch:
+    def batch(self, features: Any, bins: np.ndarray | None, weights: np.ndarray) -> Batch:
         """The statistics of these rows, from a sample if they are many. `bins` are from a `SiteReader`."""
         n_rows = features.shape[0]
         n_scored = max(_ROWS_SCORED, int(_SHARE_SCORED * n_rows))
@@ -63,11 +63,12 @@ class Monitor:
             self._parts_as_held_out(inputs),
             self._indicators(_sample(inputs, _ROWS_FOR_RANGES)),
         )
-        sites = None if bins is None else SiteSums.of(self.mixture, parts, _sample(bins, n_scored), bins)
-        return Batch.of(self.mixture, parts, indicators, n_rows, sites)
+        rows = _sample(np.arange(n_rows), n_scored)
+        sums = Sums.of(indicators, _sample(weights[rows], _ROWS_FOR_RANGES), weights)
+        return Batch.of(self.mixture, parts, rows, sums, bins, weights)
 
     def batches(
-        self, features: Any, bins: np.ndarray | None, codes: np.ndarray
+        self, features: Any, bins: np.ndarray | None, weights: np.ndarray, codes: np.ndarray
     ) -> Iterator[tuple[int, Batch]]:
         """Each code with the statistics of its rows. A code comes once for each block of rows that has it."""
         for start in range(0, len(codes), _ROWS_A_BLOCK):
@@ -75,9 +76,9 @@ class Monitor:
             inputs = self._inputs(take_rows(features, block))
             parts, indicators = self._parts_as_held_out(inputs), self._indicators(inputs)
             for code, rows in rows_by_code(codes[block]).items():
-                own = None if bins is None else bins[start + rows]
-                sites = None if own is None else SiteSums.of(self.mixture, parts[rows], own, own)
-                yield code, Batch.of(self.mixture, parts[rows], indicators[rows], len(rows), sites)
+                own_bins, own = None if bins is None else bins[start + rows], weights[start + rows]
+                sums = Sums.of(indicators[rows], own, own)
+                yield code, Batch.of(self.mixture, parts[rows], np.arange(len(rows)), sums, own_bins, own)
 
     def parts(self, features: Any) -> np.ndarray:
         """The scores [s, t] from which the whole model predicts."""

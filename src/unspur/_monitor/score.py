@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from .._data.label import Label
 from .._render.monitor_summary import LabelledScore, Verdict
+from .._shift.dependence import Dependence
 from .._shift.estimate import Estimate, Z
 from .._shift.metric import ErrorMetric, Metric
 from .._shift.ranking import row_scoring
@@ -48,6 +49,7 @@ class ScoreEstimator:
     cells: np.ndarray
     sample_weight: np.ndarray  # of the held-out rows alone
     today: float  # the held-out score
+    held_out: np.ndarray  # the predictions that give it, which still have the noise of single folds
 
     @classmethod
     def of(
@@ -62,14 +64,13 @@ class ScoreEstimator:
         cells = np.append(monitor.held_out_cells, drawn_cells)
         scores = np.vstack([held_out, monitor.scores(drawn[:, : mixture.gaussians.width])])
         if other_model is None:
-            today = metric.value(label, monitor.predictions(held_out, metric), weights)
+            own = monitor.predictions(held_out, metric)
             if not monitor.has_reference:
                 scores = _without_fold_noise(scores, cells, both, monitor.fold_scores(features))
             predictions = monitor.predictions(scores, metric)
         else:
-            today = metric.value(label, other_model, weights)
-            predictions = _extended(other_model, scores, label)
-        return cls(mixture, metric, both, predictions, cells, weights, today)
+            own, predictions = other_model, _extended(other_model, scores, label)
+        return cls(mixture, metric, both, predictions, cells, weights, metric.value(label, own, weights), own)
 
     @property
     def predicts_one_class(self) -> bool:
@@ -85,7 +86,7 @@ class ScoreEstimator:
         if len(batch.labels) < MIN_ROWS or (self.metric.has_equal_strata and not np.ptp(batch.labels)):
             return verdict, unlabelled, None
         label = replace(self.label, values=batch.labels)
-        measured, noise = self._from_labels(label, batch.outputs, row_variance)
+        measured, noise = self._from_labels(label, batch.outputs, batch.labelled_weights, row_variance)
         labelled = LabelledScore(
             rows=len(batch.labels), score=self._interval(measured, noise), without_labels=unlabelled
         )
@@ -97,7 +98,7 @@ class ScoreEstimator:
         # estimate. The labelled rows' own part of the score is known, so only the remaining rows are estimated.
         squared_gap = (value - measured) ** 2
         weight = noise / (noise + max(variance, squared_gap - Z**2 * noise, 1e-300))
-        weight *= 1 - len(batch.labels) / batch.n_rows
+        weight *= max(1 - batch.labelled_weights.sum() / batch.weight, 0)
         variance = weight**2 * max(variance, squared_gap) + (1 - weight) ** 2 * noise
         return verdict, self._interval(measured + weight * (value - measured), variance), labelled
 
@@ -106,25 +107,28 @@ class ScoreEstimator:
         mixed = self._mixed(self.label, self.predictions, self.cells, self._in_cell, shares.table)
         table, squares = shares.table.ravel(), np.square(mixed.weights) * mixed.variances
         of_shares = shares.variances(mixed.slopes[None])[0]
-        of_training = squares @ (1 / self.mixture.counts) + self._fold_correction**2
+        of_training = squares @ (1 / self.mixture.counts) + self.fold_correction**2
         of_batch = (squares @ (1 / table) + table @ np.square(mixed.slopes)) / shares.batch.size
         variance = of_shares + of_training + of_batch
         if shares.has_counted_bins:
             variance += 2 * _CORRELATION * np.sqrt(of_shares * (of_training + of_batch))
         return mixed.value, float(variance), float(mixed.weights @ mixed.variances)
 
-    def _from_labels(self, label: Label, predictions: np.ndarray, row_variance: float) -> tuple[float, float]:
+    def _from_labels(
+        self, label: Label, predictions: np.ndarray, weights: np.ndarray, row_variance: float
+    ) -> tuple[float, float]:
         """The score on these rows, and its variance."""
         strata = label.task.class_codes(label.values)
-        _, cells, counts = np.unique(strata, return_inverse=True, return_counts=True)
-        mixed = self._mixed(label, predictions, cells, 1 / counts[cells], counts[:, None] / len(cells))
+        cells, weights = np.unique(strata, return_inverse=True)[1], weights / weights.sum()
+        shares, counts = np.bincount(cells, weights), Dependence().cell_sizes(weights, cells)
+        mixed = self._mixed(label, predictions, cells, weights / shares[cells], shares[:, None])
         variances = shrunk(counts * mixed.variances, counts, row_variance, _PSEUDO_ROWS)
         variance = np.square(mixed.weights) @ (variances / counts)
-        variance += counts @ np.square(mixed.slopes / len(cells))
+        variance += np.square(weights) @ np.square(mixed.slopes[cells])
         return mixed.value, float(variance) / self.mixture.row_worth
 
     @cached_property
-    def _fold_correction(self) -> float:
+    def fold_correction(self) -> float:
         """What averaging the folds adds to today's score, which is about as uncertain as it is large.
 
         Without this variance and the overdispersion of the shares, the intervals covered 4 points less often.
@@ -145,7 +149,7 @@ class ScoreEstimator:
     def _mixed(
         self, label: Label, predictions: np.ndarray, cells: np.ndarray, in_cell: np.ndarray, table: np.ndarray
     ) -> _Mixed:
-        scores, label_effects = self._row_scores(label, predictions, table.ravel()[cells] * in_cell)
+        scores, label_effects = self.row_scores(label, predictions, table.ravel()[cells] * in_cell)
         means, strata = np.bincount(cells, in_cell * scores).reshape(table.shape), table.sum(axis=1)
         shares, within = self.metric.stratum_shares(strata)[:, None], table / strata[:, None]
         value = float((shares * within * means).sum())
@@ -156,7 +160,7 @@ class ScoreEstimator:
         variances = np.bincount(cells, in_cell * np.square(scores - means.ravel()[cells]))
         return _Mixed(value, slopes, (shares * within).ravel(), variances)
 
-    def _row_scores(
+    def row_scores(
         self, label: Label, predictions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float]:
         """Each row's score, and what its label adds by changing the classes' shares."""

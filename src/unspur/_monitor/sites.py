@@ -15,9 +15,10 @@ from .._data.table import as_table, count_columns
 from .._errors import UnspurError, counted, listing
 from .._estimators.base import BaseNuRD, settings_of
 from .._nuisance.columns import RARE, SECONDS_A_DAY
+from .._nuisance.encoding import as_frame
 from .._nuisance.sources import Source
 from .._shift.bins import JOINT, MISSING
-from .batch import UNKNOWN, Finding
+from .batch import NEW, UNKNOWN, Finding
 from .stored.mixture import Mixture
 
 _NEW = "(new)"
@@ -28,6 +29,22 @@ def nuisance_names(model: BaseNuRD) -> list[str]:
     return [] if isinstance(model.nuisance, Source) else list(model.result_.fit.nuisance_kinds)
 
 
+def _under_names(given: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Columns are matched to the training ones by name, or else in order."""
+    if not names:
+        raise UnspurError(
+            "This model's nuisance was made from its features, so a batch's own values match none of its cells. Leave "
+            "the nuisance out."
+        )
+    if given.shape[1] != len(names):
+        raise UnspurError(
+            f"The batch's nuisance has {counted(given.shape[1], 'column')}, but the model's is "
+            f"{listing(map(repr, names))}. Give a column for each, in that order."
+        )
+    given = given.rename(columns=str)
+    return given if set(given.columns) == set(names) else given.set_axis(names, axis=1)
+
+
 @dataclass
 class SiteReader:
     """Reads the blocks of one batch, and remembers what the report should say of them."""
@@ -36,9 +53,10 @@ class SiteReader:
     mixture: Mixture
     obstacle: str = ""  # why the columns could not be used
 
-    def bins(self, table: Any) -> np.ndarray | None:
-        """Each row's bin, or `UNKNOWN` if its value is new or missing. None if the columns cannot be used."""
-        names, columns = nuisance_names(self.model), self._columns(table)
+    def bins(self, table: Any, given: Any = None) -> np.ndarray | None:
+        """Each row's bin, `NEW` or `UNKNOWN`, from the values `given` or else the table. None if they are of no use."""
+        names = nuisance_names(self.model)
+        columns = self._columns(table) if given is None else _under_names(as_frame(given), names)
         absent = names if columns is None else [name for name in names if name not in columns]
         if columns is None or absent:
             # This is worth a note only if the user named the columns, and they would help.
@@ -82,6 +100,11 @@ class SiteReader:
             f"The batch's own values of {name} were used for {counted(used, 'row')}. For the other "
             f"{finding.batch.n_rows - used:,}, whose value is new or missing, it was estimated from the features."
         ]
+
+    @property
+    def can_read(self) -> bool:
+        """Whether this model could put a batch's values in its bins."""
+        return bool(nuisance_names(self.model)) and not self._limit
 
     @property
     def _has_levels(self) -> bool:
@@ -134,7 +157,8 @@ class SiteReader:
             levels = self._as_in_training(str(name), cells)
             used, codes = np.unique(codes * len(cells) + own % len(cells), return_inverse=True)
             names = [(*names[code // len(cells)], levels[code % len(cells)]) for code in used.tolist()]
-        return np.array([self._bin_of_name.get(JOINT.join(name), UNKNOWN) for name in names])[codes]
+        bins = np.array([self._bin_of_name.get(JOINT.join(name), NEW) for name in names])[codes]
+        return np.where((bins == NEW) & columns.isna().any(axis=1).to_numpy(), UNKNOWN, bins)
 
     def _as_in_training(self, name: str, cells: list[Any]) -> list[str]:
         """Each value's name among the training bins, in which the rare levels share one. A new value's is in none."""

@@ -7,10 +7,19 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .. import __version__
-from .._render.monitor_summary import BatchSummary, CellShare, FeatureDeparture, Findings, MonitorSummary
+from .._errors import counted
+from .._render.monitor_summary import (
+    BatchSummary,
+    CellShare,
+    Change,
+    FeatureDeparture,
+    Findings,
+    MonitorSummary,
+)
 from .._render.summary import VERSION, metric_summary
 from .._shift.estimate import CONFIDENCE, Z
 from .batch import MIN_ROWS, Batch, Finding, examine
+from .change import split_change
 from .monitor import Monitor
 from .score import ScoreEstimator
 from .shares import Shares
@@ -65,6 +74,9 @@ def summarise(
     overall = findings(finding, any(each["verdict"] == "unfamiliar rows" for each in by_batch))
     is_familiar = overall["verdict"] != "unfamiliar rows"
     label, nuisance = estimator.label.name, monitor.fit.held_out.nuisance_name
+    change = split_change(monitor, estimator, whole)
+    if overall["labelled"]:
+        notes = [*notes, *_change_notes(change, overall["labelled"]["rows"], sites.can_read, nuisance)]
     if by_columns:
         notes = [
             *notes,
@@ -80,6 +92,7 @@ def summarise(
         "nuisance": nuisance,
         **overall,
         "today": estimator.today,
+        "change": change,
         "predicts_one_class": estimator.predicts_one_class,
         "cells": _cell_shares(finding.shares) if is_familiar else [],
         "can_adapt": can_adapt,
@@ -112,6 +125,20 @@ def _cell_shares(shares: Shares) -> list[CellShare]:
         CellShare(label=label, nuisance=level, training=before, batch=now, low=low, high=high)
         for (label, level), (before, now, low, high) in rows
     ]
+
+
+def _change_notes(change: Change | None, n_labelled: int, can_read: bool, nuisance: str) -> list[str]:
+    if change is None:
+        advice = (
+            f"To see why the score changed, give the {nuisance} of {MIN_ROWS} or more labelled rows, with "
+            "nuisance= or --nuisance."
+        )
+        return [advice] if can_read else []
+    if n_left_out := n_labelled - change["rows"]:
+        return [
+            f"The split of the change leaves out {counted(n_left_out, 'labelled row')} whose {nuisance} is missing."
+        ]
+    return []
 
 
 def _notes(shares: Shares, label: str, nuisance: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections import Counter
 from .._errors import counted
 from .charts import DotPlot, Strip, batches_chart
 from .layout import NARROWEST, paragraphs, table_or_lines, template, under_headings, wrap
+from .monitor_change import change_chart, change_table, remedy
 from .monitor_summary import BatchSummary, CellShare, FeatureDeparture, MonitorSummary
 from .wording import ScoreFormat, shortened
 
@@ -45,14 +46,17 @@ def _advice(summary: MonitorSummary) -> str:
     if summary["verdict"] == "unfamiliar rows":
         return (
             "Check how these features are recorded: a unit, a code or a source may have changed. If they are right, "
-            "label some rows and audit the model on them, or train on them too."
-        )
+            "label some rows and audit the model on them, or train on them too. " + remedy(summary)
+        ).strip()
     verdicts = {summary["verdict"], *(each["verdict"] for each in summary["batches"])}
     if _DROP in verdicts:
         return (
             "No shift in the features explains the drop. Check how the labels are coded, and that the labelled rows "
-            "were taken at random. If so, the features now mean something else for the label: train on recent rows."
-        )
+            "were taken at random. If so, the features now mean something else for the label: train on recent rows. "
+            + remedy(summary)
+        ).strip()
+    if for_largest_drop := remedy(summary):
+        return for_largest_drop
     if "the association has shifted" not in verdicts:
         if summary["labelled"]:
             return "Nothing, since the labels bear out the estimate."
@@ -126,6 +130,7 @@ def as_text(summary: MonitorSummary, width: int = 100) -> str:
         [
             [*wrap(_headline(summary), width), *wrap(_reason(summary), width)],
             [*table_or_lines(by_batch, width), *wrap(more, width, "  ")] if batches else [],
+            table_or_lines(change_table(change, summary), width) if (change := summary["change"]) else [],
             table_or_lines(cells, width) if summary["cells"] else [],
             under_headings(findings, width),
         ]
@@ -171,6 +176,7 @@ def as_html(summary: MonitorSummary) -> str:
         is_calm=verdicts <= {"no shift found", None},
         departed=_departures(summary),
         score_chart=score and DotPlot.of([score], fmt.is_share, legend),
+        change_chart=summary["change"] and change_chart(summary["change"], summary),
         cells_chart=cells and DotPlot.of(cells, True, legend, 0),
         features_chart=features and DotPlot.of(features, True, legend, 0, 1),
         batches_chart=batches_chart(summary),

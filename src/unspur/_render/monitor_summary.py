@@ -8,6 +8,8 @@ from .summary import MetricSummary
 Verdict = Literal[
     "no shift found", "the association has shifted", "unfamiliar rows", "the labels show a drop"
 ]
+Part = Literal["classes", "association", "within_cells"]
+PARTS: tuple[Part, ...] = ("classes", "association", "within_cells")
 
 
 class FeatureDeparture(TypedDict):
@@ -33,6 +35,18 @@ class LabelledScore(TypedDict):
     without_labels: Estimate | None  # of all the rows, from their features alone
 
 
+class Change(TypedDict):
+    """The labelled rows' score less the held-out score, and three parts that add up to it."""
+
+    total: Estimate
+    classes: Estimate
+    association: Estimate
+    within_cells: Estimate
+    largest_drop: Part | None  # of the parts that clearly lower the score
+    rows: int  # those with both a label and a value of the nuisance
+    rows_at_new_sites: int
+
+
 class Findings(TypedDict):
     verdict: Verdict | None  # None with too few rows
     estimate: Estimate | None  # None also for unfamiliar rows without labels
@@ -55,6 +69,7 @@ class MonitorSummary(Findings):
     label: str
     nuisance: str
     today: float  # the held-out score
+    change: Change | None  # None unless the rows have labels and their nuisance
     predicts_one_class: bool  # True if an accuracy is monitored, and every held-out row got the same class.
     cells: list[CellShare]  # empty for unfamiliar rows
     can_adapt: bool
