@@ -226,6 +226,14 @@ def test_intervals_use_kishs_size_whatever_the_weights_scale(model):
     assert small["change"]["association"] == pytest.approx(large["change"]["association"])
 
 
+def test_a_note_says_when_only_the_training_rows_had_weights(model):
+    X, y, site = visits(500, 0)
+    weights = 1 + X.index % 3
+    weighted = NuRDClassifier("linear", random_state=0).fit(X, y, nuisance=site, sample_weight=weights)
+    reports = monitor(weighted, X), monitor(weighted, X, sample_weight=weights), monitor(model, X)
+    assert ["had weights" in " ".join(each.to_dict()["notes"]) for each in reports] == [True, False, False]
+
+
 def test_the_command_gives_what_python_does(tmp_path):
     X, y, site = visits(1000, 0)
     model = NuRDClassifier("linear", nuisance="site", random_state=0)
@@ -235,6 +243,10 @@ def test_the_command_gives_what_python_does(tmp_path):
     table.to_csv(tmp_path / "new.csv", index=False)
     options = "--nuisance clinic --weight survey --by half --json"
     found = json.loads(run_unspur(f"monitor {tmp_path}/model {tmp_path}/new.csv {options}").out)
+    assert (
+        "The weight 'clinic' holds"
+        in run_unspur(f"monitor {tmp_path}/model {tmp_path}/new.csv --weight clinic").err
+    )
     expected = change_of(model, table, y, "clinic", sample_weight=table["survey"])
     assert found["rows"] == found["change"]["rows"] == 375
     for part in PARTS:

@@ -55,12 +55,11 @@ def monitor(
 ) -> None:
     """See whether new rows have shifted, and estimate the score on them. They need no label."""
     from .. import load
-    from .._data.numbers import read_numbers
     from .._estimators.base import check_ours, settings_of
     from .._files.audit import AuditOptions, model_arguments
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import classes_of, positive_class
-    from .._files.opener import stream_labelled
+    from .._files.opener import stream_labelled, weights_in
     from .._files.roles import Roles
     from .._monitor.api import Block, MonitorOptions, monitor_blocks
     from .._questions.gate import check_threshold, gate_monitor
@@ -87,7 +86,7 @@ def monitor(
                 by_values,
                 table,
                 nuisance=table[[find_column(name, table.columns) for name in named]] if named else None,
-                sample_weight=read_numbers(table[find_column(weight, table.columns)]) if weight else None,
+                sample_weight=weights_in(table, weight) if weight else None,
             )
             for X, y, by_values, table in stream_labelled(files, fitted, label, by, not reference, others)
         )

@@ -137,6 +137,7 @@ def monitor_blocks(
     other_model = None if is_ours or reference is None else _predictions(model, reference[0], label, metric)
 
     estimator, batches, by_columns = None, dict[Hashable, Batch](), list[int]()
+    is_weighted = False
     sites = SiteReader(monitor.model, monitor.mixture)
     for X, y, by_values, table, nuisance, sample_weight in blocks:
         if is_empty(X):
@@ -151,6 +152,7 @@ def monitor_blocks(
         rows, labels = _labels(monitor.model, X, y, len(codes), options.is_label_named)
         predictions = _predictions(model, X, label, metric)[rows] if len(rows) else np.zeros(0)
         bins, weights = sites.bins(table, nuisance), _weights(sample_weight, len(codes))
+        is_weighted = sample_weight is not None
         if bins is not None and len(bins) != len(codes):
             raise UnspurError(
                 f"The nuisance has {len(bins):,} rows, but X has {len(codes):,}. Give a value for each row."
@@ -182,6 +184,11 @@ def monitor_blocks(
         raise UnspurError("Every sample weight is zero, so no row counts. Give some a positive weight.")
     whole = combined(batches.values())
     assert estimator is not None
+    if np.ptp(monitor.fit.held_out.sample_weight) and not is_weighted:
+        notes.append(
+            "The training rows had weights and these rows have none, which alone can look like a shift. If they were "
+            "sampled in the same way, give their weights with sample_weight= or --weight."
+        )
     placeholders = find_placeholders(whole.labels, label)
     named = {} if by is None else without_identifying_keys(by, named_batches(batches))
     summary = summarise(
