@@ -184,7 +184,9 @@ def monitor_blocks(
         raise UnspurError("Every sample weight is zero, so no row counts. Give some a positive weight.")
     whole = combined(batches.values())
     assert estimator is not None
-    if np.ptp(monitor.fit.held_out.sample_weight) and not is_weighted:
+    # A cluster holds out a sample, whose weights may only undo its unequal sampling.
+    held_out = monitor.fit.held_out
+    if held_out.of_rows is None and np.ptp(held_out.sample_weight) and not is_weighted:
         notes.append(
             "The training rows had weights and these rows have none, which alone can look like a shift. If they were "
             "sampled in the same way, give their weights with sample_weight= or --weight."
