@@ -244,7 +244,7 @@ def test_the_command_gives_what_python_does(tmp_path):
     options = "--nuisance clinic --weight survey --by half --json"
     found = json.loads(run_unspur(f"monitor {tmp_path}/model {tmp_path}/new.csv {options}").out)
     assert (
-        "The weight 'clinic' holds"
+        "The weight 'clinic' is missing"
         in run_unspur(f"monitor {tmp_path}/model {tmp_path}/new.csv --weight clinic").err
     )
     expected = change_of(model, table, y, "clinic", sample_weight=table["survey"])

@@ -35,9 +35,7 @@ def monitor(
         ),
     ] = None,
     nuisance: options.Nuisance = None,
-    weight: Annotated[
-        str | None, Option(metavar="COL", help="The new rows' weights, as from a survey.", show_default=False)
-    ] = None,
+    weight: options.Weight = None,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
     metric: options.Metric = "auto",
@@ -59,7 +57,7 @@ def monitor(
     from .._files.audit import AuditOptions, model_arguments
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import classes_of, positive_class
-    from .._files.opener import stream_labelled, weights_in
+    from .._files.opener import stream_labelled
     from .._files.roles import Roles
     from .._monitor.api import Block, MonitorOptions, monitor_blocks
     from .._questions.gate import check_threshold, gate_monitor
@@ -86,7 +84,9 @@ def monitor(
                 by_values,
                 table,
                 nuisance=table[[find_column(name, table.columns) for name in named]] if named else None,
-                sample_weight=weights_in(table, weight) if weight else None,
+                sample_weight=Roles("", [], weight=weight and find_column(weight, table.columns)).weights(
+                    table
+                ),
             )
             for X, y, by_values, table in stream_labelled(files, fitted, label, by, not reference, others)
         )

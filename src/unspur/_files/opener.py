@@ -174,16 +174,6 @@ def stream_labelled(
     )
 
 
-def weights_in(table: pd.DataFrame, name: str) -> np.ndarray:
-    """The sample weights in this column of a streamed batch."""
-    column = table[find_column(name, table.columns)].astype(object)
-    weights = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if len(bad := column[~(np.isfinite(weights) & (weights >= 0))]):
-        found = "an empty cell" if pd.isna(bad.iloc[0]) else repr(str(bad.iloc[0]))
-        raise UnspurError(f"The weight {name!r} holds {found}. Give every row a number of 0 or more.")
-    return weights
-
-
 def _check_suits_model(files: Files, model: BaseNuRD | None) -> None:
     if model is None or takes_images(model):
         return
