@@ -13,8 +13,8 @@ from types import FrameType, ModuleType
 _OUR_FRAMES = str(Path(__file__).parent), contextlib.__file__  # The second runs our context managers.
 
 SURVIVAL = (
-    "Survival times are not supported. Choose a horizon, make the label whether the event came before it, and leave "
-    "out the rows that were censored earlier."
+    "For a time to an event, choose a horizon, and a classifier gives the risk by then: pass y as (event, time) with "
+    "horizon=, or use --label EVENT --time COL --horizon T."
 )
 SEVERAL_LABELS = (
     "Several labels a row are not supported. Give each a column of yes and no, and fit one model for each."

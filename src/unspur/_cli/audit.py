@@ -34,6 +34,8 @@ def audit(
     nuisance_from: options.NuisanceFrom = None,
     group: options.Group = None,
     weight: options.Weight = None,
+    time: options.Time = None,
+    horizon: options.Horizon = None,
     drop: options.Drop = None,
     merge_labels: options.MergeLabels = None,
     categorical_nuisance: options.CategoricalNuisance = None,
@@ -78,12 +80,13 @@ def audit(
         group,
         drop or [],
         weight=weight,
+        time=time,
         predictions=prediction or [],
         source=read_source(nuisance_from, seed),
         categorical=categorical_nuisance or [],
         numeric=numeric_nuisance or [],
     )
-    given = AuditOptions(roles, LabelOptions(task.value, merge_labels, positive), metric)
+    given = AuditOptions(roles, LabelOptions(task.value, merge_labels, positive, horizon), metric)
     with progress():
         saved = load(model) if model else None
         arguments = model_arguments(files, saved, given) if model else prediction_arguments(files, given)

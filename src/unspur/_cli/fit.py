@@ -48,6 +48,8 @@ def fit(
     nuisance_from: options.NuisanceFrom = None,
     group: options.Group = None,
     weight: options.Weight = None,
+    time: options.Time = None,
+    horizon: options.Horizon = None,
     across: Annotated[
         str | None,
         Option(
@@ -177,6 +179,7 @@ def fit(
             drop or [],
             across=across,
             weight=weight,
+            time=time,
             source=read_source(nuisance_from, seed),
             categorical=categorical_nuisance or [],
             numeric=numeric_nuisance or [],
@@ -195,7 +198,7 @@ def fit(
         ),
         saved_method=method and method.value,
         max_price=max_price,
-        labels=LabelOptions(task.value, merge_labels, positive),
+        labels=LabelOptions(task.value, merge_labels, positive, horizon),
         strength=_parse_strength(strength),
         class_prior=class_prior,
         nuisance_from=nuisance_from,

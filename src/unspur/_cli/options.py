@@ -84,6 +84,15 @@ Group = Annotated[
 Weight = Annotated[
     str | None, _column_option("Each row counts this much, as with survey weights.", metavar="COL")
 ]
+Time = Annotated[
+    str | None,
+    _column_option(
+        "The time to the event in --label, or to the end of follow-up. It needs --horizon.", metavar="COL"
+    ),
+]
+Horizon = Annotated[
+    float | None, _column_option("The label is whether the event came by this time.", metavar="T")
+]
 Drop = Annotated[list[str] | None, _column_option("Leave these out of the features.")]
 MergeLabels = Annotated[
     bool | None,

@@ -40,6 +40,8 @@ def scan(
     ] = LearnerWord.auto,
     group: options.Group = None,
     weight: options.Weight = None,
+    time: options.Time = None,
+    horizon: options.Horizon = None,
     drop: options.Drop = None,
     merge_labels: options.MergeLabels = None,
     task: options.TaskOption = options.TaskWord.auto,
@@ -64,9 +66,15 @@ def scan(
 
     files = Files(data, read_options, ImageOptions(image, image_root))
     roles = Roles(
-        label or "", candidates or [], group, drop or [], weight=weight, predictions=prediction or []
+        label or "",
+        candidates or [],
+        group,
+        drop or [],
+        weight=weight,
+        time=time,
+        predictions=prediction or [],
     )
-    labels = LabelOptions(task.value, merge_labels, positive)
+    labels = LabelOptions(task.value, merge_labels, positive, horizon)
     estimator = None if learner == LearnerWord.auto else learner.value
     with progress():
         result = scan_files(files, roles, labels, estimator, metric, seed)

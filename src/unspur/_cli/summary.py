@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._cluster.hold_out import HoldOut
@@ -38,7 +39,7 @@ def _show_data(trained: Trained, paths: list[Path]) -> None:
     hold_out, n_rows = trained.hold_out, trained.n_rows
     facts = {
         "rows": f"{n_rows:,}" + (f" ({rows.unlabelled:,} more had no label)" if rows.unlabelled else ""),
-        "label": _label(rows, hold_out),
+        "label": _outcome(model) if roles.time else _label(rows, hold_out),
         "nuisance": _nuisance(model, roles),
         "features": _images(trained.shape) if roles.image else _features(model),
     }
@@ -92,6 +93,12 @@ def _label(rows: LabelledRows, hold_out: HoldOut | None) -> str:
         counts = pd.Series(hold_out.class_rows, hold_out.split.classes).nlargest(len(y))
     shares = [f"{label} {count / counts.sum():.1%}" for label, count in counts.items() if count]
     return f"{y.name}, taken as {len(shares)} classes: {listing(shares, 10)}"
+
+
+def _outcome(model: Any) -> str:
+    held_out = model.result_.fit.held_out
+    risk = np.average(held_out.label.values, weights=held_out.sample_weight)
+    return "\n".join([f"{held_out.label.name}, with a risk of {risk:.1%}", *held_out.label.notes[:1]])
 
 
 def _by_kind(kinds: Mapping[str, str]) -> dict[str, list[str]]:

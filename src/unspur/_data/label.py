@@ -36,6 +36,9 @@ class Label:
     name: str = "label"
     positive: int = 1  # Of two classes, the code of the one that precision and sensitivity are about.
     is_positive_in_doubt: bool = False  # The positive class is a default, and is the clear majority.
+    # For an event by a horizon: the censored rows whose outcome a model drew, and what a report must say of censoring.
+    is_imputed: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -79,12 +82,16 @@ class Label:
                 f"(--positive): {self.class_names.tolist()[1 - self.positive]!r} or {self.positive_class!r}."
             )
 
-    def check_rows(self, features: Any) -> None:
+    def check_rows(self, features: Any, name: str = "X") -> None:
         if (n_rows := features.shape[0]) != len(self):
-            raise UnspurError(f"X has {n_rows:,} rows, but y has {len(self):,}. Give the same rows.")
+            raise UnspurError(f"{name} has {n_rows:,} rows, but y has {len(self):,}. Give the same rows.")
 
     def take(self, index: np.ndarray) -> "Label":
-        return replace(self, values=self.values[index])
+        is_imputed = None if self.is_imputed is None else self.is_imputed[index]
+        return replace(self, values=self.values[index], is_imputed=is_imputed)
+
+    def of_other_rows(self, values: np.ndarray) -> "Label":
+        return replace(self, values=values, is_imputed=None, notes=())
 
     def compact(self) -> "Label":
         """The same label without the classes that no row has."""
@@ -108,6 +115,8 @@ class Label:
 
 def read_label(y: Any, task: str = "auto", pos_label: Any = None) -> Label:
     """`task` is "classification", "regression", or "auto": classes unless there are many numbers."""
+    if isinstance(y, Label):
+        return y
     label = _read_label(y, task)
     if label.n_classes == 2:
         first = label.class_names.tolist()[0]

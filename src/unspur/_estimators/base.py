@@ -40,6 +40,7 @@ from .._render.report import Report
 from .._seeds import Seed
 from .._types import ArrayLike, CategoricalChoice, ColumnNames, Features, Splits, TableLike
 from ..metrics import worst_case_scorer
+from .horizon import with_two_classes
 from .settings import SavableEncoder, check_known, from_settings, restored_settings, saved_settings
 from .shareable import shareable_files, shareable_fit
 from .training_files import TrainingFiles, as_trained
@@ -104,6 +105,7 @@ class BaseNuRD(BaseEstimator):
         ----------
         X : the features, with a row for each label
         y : array-like of shape (n_rows,)
+            With a `horizon`, a record array or a data frame of (event, time).
         nuisance : array-like or data frame with n_rows rows
             Needed unless the constructor names its columns or a source.
         groups : array-like of shape (n_rows,), optional
@@ -149,7 +151,7 @@ class BaseNuRD(BaseEstimator):
         scorer = worst_case_scorer(
             [] if nuisance is None else None, metric=self.metric, pos_label=self.result_.label.positive_class
         )
-        nuisance = np.zeros(len(np.asarray(y))) if nuisance is None else nuisance
+        nuisance = np.zeros(np.shape(y)[0]) if nuisance is None else nuisance
         return scorer(self, X, y, nuisance=nuisance, sample_weight=sample_weight)
 
     @keeps_warning_filters
@@ -164,7 +166,8 @@ class BaseNuRD(BaseEstimator):
         X_new : the features of 20 rows or more; a few hundred are enough for most
             If they have the nuisance's columns, those are used. The new model needs the same columns as this one.
         y : array-like of shape (n_rows,), optional
-            None or NaN where it is not known. A few labels, taken at random, also set the intercept for a new site.
+            As in `fit`, with None or NaN where it is not known. A few labels, taken at random, also set the
+            intercept for a new site.
         """
         from .._monitor.adapt import adapted_to  # imported late, since it imports this module
 
@@ -358,6 +361,7 @@ class PredictsValues(RegressorMixin, BaseNuRD):
 
 
 def settings_of(model: BaseNuRD) -> Settings:
+    pos_label, horizon = getattr(model, "pos_label", None), getattr(model, "horizon", None)
     return Settings(
         owner=type(model).__name__,
         task=model._task,
@@ -372,7 +376,9 @@ def settings_of(model: BaseNuRD) -> Settings:
         random_state=model.random_state,
         metric=model.metric,
         max_price=model.max_price,
-        pos_label=getattr(model, "pos_label", None),
+        pos_label=pos_label if horizon is None else None,
+        horizon=horizon,
+        event_code=None if horizon is None else pos_label,
     )
 
 
@@ -384,6 +390,7 @@ def planned(model: BaseNuRD, given: Arguments) -> Iterator[Plan]:
     settings = replace(settings, leaves_out_ids=not (_has_own_parts(model) or is_dask(given.X)))
     settings.check()
     backend.check(settings)
+    given = with_two_classes(given, settings, backend.reader)
     with model._open(given, settings, backend) as inputs, inputs.backend.sharing_cores(inputs.rows):
         plan = pipeline.make_plan(inputs.rows, inputs.settings, inputs.backend)
         for notice in plan.notices:

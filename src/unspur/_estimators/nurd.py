@@ -92,6 +92,9 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         In which the strength is chosen, and `audit_` and `score` are given. As in `unspur.metrics.worst_case_score`.
     pos_label : class, optional
         Of two classes, the one that average precision and sensitivity are about. By default, the second.
+    horizon : float, optional
+        Predict the risk of an event by this time. `y` is then a record array or a data frame of (event, time), the
+        classes are 0 and 1, and `pos_label` names the event's value if that is not 1 or True.
     class_prior : "balanced", dict or sequence, optional
         The classes' shares where the model will be used. By default, those of the training rows.
     categorical_nuisance : "auto", bool, list or dict
@@ -155,6 +158,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         max_price: float | None = None,
         metric: str = "auto",
         pos_label: ClassLabel | None = None,
+        horizon: float | None = None,
         class_prior: ClassPrior | None = None,
         categorical_nuisance: CategoricalChoice = "auto",
         keep_nuisance: bool = False,
@@ -172,6 +176,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
         self.max_price = max_price
         self.metric = metric
         self.pos_label = pos_label
+        self.horizon = horizon
         self.class_prior = class_prior
         self.categorical_nuisance = categorical_nuisance
         self.keep_nuisance = keep_nuisance
@@ -185,8 +190,9 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
 class NuRDRegressor(PredictsValues, AroundLearner):
     """A regressor that holds when the association between the label and a nuisance changes.
 
-    It takes the parameters of `NuRDClassifier`, except `pos_label` and `class_prior`, and has its attributes, except
-    those about classes. `estimator` is a scikit-learn regressor or pipeline, "linear", "trees" or None.
+    It takes the parameters of `NuRDClassifier`, except `pos_label`, `horizon` and `class_prior`, and has its
+    attributes, except those about classes. `estimator` is a scikit-learn regressor or pipeline, "linear", "trees" or
+    None.
 
     Examples
     --------

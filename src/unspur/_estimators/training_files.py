@@ -34,6 +34,7 @@ class TrainingFiles(TypedDict, total=False):
     nuisance: list[str]
     nuisance_from: str | None  # as it was typed
     group: str | None
+    time: str  # only if --time was given; `label` is then the event's column
     weight: str  # only if --weight was given
     image: str  # the column of paths; only a model of images has this key and the next
     image_format: ImageFormat

@@ -15,6 +15,7 @@ from .._io.images import read_images
 from .._nuisance.sources import Inferred, Source
 from .._tables.options import LABEL_TYPE
 from .features import id_columns
+from .follow_up import read_outcome, with_trained_time
 from .inputs import Files
 from .labels import LabelledRows, LabelOptions, as_model_classes, classes_of, labelled_rows, positive_class
 from .opener import UseImages, open_files
@@ -35,7 +36,8 @@ def prediction_arguments(files: Files, options: AuditOptions) -> dict[str, Any]:
     use_images = UseImages.ALWAYS if needs_images(options.roles.source) else UseImages.IF_NEEDED
     data = open_files(files, options.roles, use_images=use_images)
     table, roles = data.table, data.roles
-    rows, predictions = scored_rows(table, roles, options.labels, options.metric)
+    outcome = read_outcome(table, roles, options.labels)
+    rows, predictions = scored_rows(outcome.table, roles, outcome.labels, options.metric)
     X: pd.DataFrame | np.ndarray | None
     if roles.image:
         X = read_images(rows.X[roles.image].tolist())[0]
@@ -46,7 +48,7 @@ def prediction_arguments(files: Files, options: AuditOptions) -> dict[str, Any]:
         ids = id_columns(table, others, files, roles)
         features = [name for name in others if name not in ids]
         X = rows.X[features] if features else None
-    return _other_arguments(rows, roles, X) | with_decisions(predictions, rows.X)
+    return _other_arguments(rows, roles, X) | with_decisions(predictions, rows.X) | outcome.arguments
 
 
 def model_arguments(files: Files, model: Any, options: AuditOptions) -> dict[str, Any]:
@@ -55,7 +57,8 @@ def model_arguments(files: Files, model: Any, options: AuditOptions) -> dict[str
     task = "classification" if classes else "regression"
     if labels.task not in ("auto", task):
         raise UnspurError(f"--task is {labels.task}, but the model is for {task}. Leave it out.")
-    pos_label = positive_class(labels.positive, classes)
+    roles, labels = with_trained_time(roles, labels, model)
+    pos_label = None if roles.time else positive_class(labels.positive, classes)
     if not roles.nuisance and roles.source is None:
         roles = _with_trained_nuisance(roles, model)
     _check_has_nuisance(roles)
@@ -81,11 +84,12 @@ def model_arguments(files: Files, model: Any, options: AuditOptions) -> dict[str
             "Intervals are too narrow if rows go together: name their column with --group."
         )
 
-    rows = labelled_rows(data.table, roles.label, task, merge_labels=False)
+    outcome = read_outcome(data.table, roles, labels)
+    rows = labelled_rows(outcome.table, roles.label, task, merge_labels=False)
     if classes:
         rows = replace(rows, y=as_model_classes(rows.y, classes, labels.merge))
     arguments = _other_arguments(rows, roles, _features(model, rows.X, roles), model.nuisance_kinds_)
-    return arguments | {"prediction": model, "pos_label": pos_label}
+    return arguments | {"prediction": model, "pos_label": pos_label} | outcome.arguments
 
 
 def _check_has_nuisance(roles: Roles) -> None:

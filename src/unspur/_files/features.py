@@ -57,7 +57,9 @@ def for_training(data: Dataset, files: Files) -> Dataset:
         unused += ids
     roles = replace(roles, drop=roles.drop + unused)
     # A format lists its column's categories, and a model file should hold no patients' IDs.
-    unneeded = {*roles.drop, roles.group, roles.image, roles.across, roles.weight} - set(roles.nuisance)
+    unneeded = {*roles.drop, roles.group, roles.image, roles.across, *roles.of_the_label} - set(
+        roles.nuisance
+    )
     columns = {name: known for name, known in data.format.columns.items() if name not in unneeded}
     return replace(data, roles=roles, format=replace(data.format, columns=columns, label=roles.label))
 

@@ -22,6 +22,7 @@ from .._render.report import Report
 from .._tables import TableFormat, find_column
 from . import cluster
 from .features import for_training
+from .follow_up import read_outcome
 from .inputs import Files
 from .labels import LabelledRows, LabelOptions, labelled_rows, parse_class_prior, positive_class
 from .messages import refuse
@@ -82,12 +83,15 @@ def train(options: FitOptions) -> Trained:
     dropped = roles.drop if data.format else []  # Folders of images have no columns of their own.
     table, unused = data.table.drop(columns=dropped), data.table[dropped]
     options.method.check(has_images=roles.image is not None)
-    rows = labelled_rows(table, roles.label, options.labels.task, options.labels.merge)
+    outcome = read_outcome(table, roles, options.labels)
+    options = replace(options, labels=outcome.labels)
+    rows = labelled_rows(outcome.table, roles.label, options.labels.task, options.labels.merge)
     encoder = options.method.encoder or options.method.fine_tune
     size = options.files.images.size or (_ENCODER_IMAGE_SIZE if encoder and roles.image else None)
-    model = _estimator(options, table.columns, roles, rows, size)
+    model = _estimator(options, table.columns, roles, rows, size).set_params(**outcome.settings)
     training_files, weights = _training_files(options, roles, data.format), roles.weights(rows.X)
-    arguments = Arguments(_without_weight(rows.X, roles), rows.y, sample_weight=weights)
+    y = outcome.follow_up or rows.y
+    arguments = Arguments(rows.X.drop(columns=roles.of_the_label), y, sample_weight=weights)
     if roles.image:
         # An encoder takes square images, so they are read as squares.
         shape = (size, size) if encoder and size else size
@@ -102,12 +106,12 @@ def train(options: FitOptions) -> Trained:
         training_files["image"], training_files["image_format"] = roles.image, image_format
         # Images have no columns to name, so their nuisance and groups go as values.
         values = {role: rows.X[names] for role, names in _nuisance_and_groups(roles).items()}
-        arguments = Arguments(pixels, rows.y, sample_weight=weights, **values)
+        arguments = Arguments(pixels, y, sample_weight=weights, **values)
     arguments, sites = with_sites(
         model, arguments, roles.across and (rows.X[roles.across] if roles.image else roles.across)
     )
     with fitted_to_compare(model, arguments, training_files) as fitted:
-        unused = unused[table[roles.label].notna()]
+        unused, weights = unused[table[roles.label].notna()], arguments.sample_weight
         fitted = replace(fitted, unused=unused if weights is None else unused[weights > 0])
         return Trained(*_save(options, fitted, sites), rows, roles, arguments.X.shape)
 
@@ -123,7 +127,7 @@ def train_on_cluster(options: FitOptions, scheduler: str) -> Trained:
         # Without a format, later files are read by the model's schema.
         training_files = _training_files(options, roles, None)
         weights = rows.X[roles.weight] if roles.weight else None
-        arguments = Arguments(_without_weight(rows.X, roles), rows.y, sample_weight=weights)
+        arguments = Arguments(rows.X.drop(columns=roles.of_the_label), rows.y, sample_weight=weights)
         with fitted_to_compare(model, arguments, training_files) as fitted:
             model, comparison = _save(options, fitted)
     backend = fitted.plan.backend
@@ -150,14 +154,12 @@ def _refuse_on_a_cluster(options: FitOptions) -> None:
             "--last-blocks": method.last_blocks,
             "--checkpoint": method.checkpoint,
             "--across": options.roles.across,
+            "--time": options.roles.time,
+            "--horizon": options.labels.horizon,
             "--nuisance-from": options.nuisance_from,
         },
         "a cluster trains trees on the table's own columns, with all its workers' threads",
     )
-
-
-def _without_weight(X: Any, roles: Roles) -> Any:
-    return X.drop(columns=[roles.weight]) if roles.weight else X
 
 
 def _nuisance_and_groups(roles: Roles) -> dict[str, Any]:
@@ -208,7 +210,11 @@ def _training_files(options: FitOptions, roles: Roles, table_format: TableFormat
         "nuisance_from": options.nuisance_from,
         "group": roles.group,
     }
-    return files | {"weight": roles.weight} if roles.weight else files
+    if roles.time:
+        files["time"] = roles.time
+    if roles.weight:
+        files["weight"] = roles.weight
+    return files
 
 
 def _save(

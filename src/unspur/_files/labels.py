@@ -28,6 +28,7 @@ class LabelOptions:
     task: str = "auto"
     merge: bool | None = None  # --merge-labels
     positive: str | None = None  # the value of --positive
+    horizon: float | None = None
 
 
 def merge_spellings(

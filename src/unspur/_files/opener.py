@@ -3,7 +3,7 @@
 `open_files` gives all the rows at once, and `stream_files` gives a model's inputs a batch at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -23,6 +23,7 @@ from .._tables.options import LABEL_TYPE
 from .._tables.reader import Arrays
 from .._tables.stack import valid_text
 from .cluster import read_on_cluster
+from .follow_up import trained_time
 from .image_columns import ImageColumns
 from .images import (
     IMAGE,
@@ -65,6 +66,11 @@ class Batch(NamedTuple):
     X: pd.DataFrame | np.ndarray  # what the model predicts from
     table: pd.DataFrame  # the same rows, with any other columns that were asked for
     kept: Arrays  # the columns that are kept as written
+
+
+LabelledBatch = tuple[
+    pd.DataFrame | np.ndarray, pd.Series | pd.DataFrame | None, pd.Series | None, pd.DataFrame
+]
 
 
 def open_files(
@@ -142,13 +148,14 @@ def stream_labelled(
     by: str | None = None,
     needs_label: bool = True,
     others: Sequence[str] = (),
-) -> Iterator[tuple[pd.DataFrame | np.ndarray, pd.Series | None, pd.Series | None, pd.DataFrame]]:
+) -> Iterator[LabelledBatch]:
     """Batches of features, labels and values of the column `by`, with a table that has the nuisance if the data does.
 
     A missing label column is an error only if `label` names it and `needs_label` is set. Otherwise the labels are None.
     The table also has the columns `others`, which must exist.
     """
     needed, name = label if needs_label else None, label or trained_label(model)
+    time = trained_time(model, label)
     features = () if takes_images(model) else model.result_.schema.by_name
     if takes_images(model) and files.are_images:
         refuse_label_column(needed)
@@ -161,17 +168,33 @@ def stream_labelled(
         batches = (batch._replace(table=pa.table(batch.kept).to_pandas()) for batch in batches)
     else:
         names, batches = stream_files(
-            files, model, columns=list(filter(None, [name, by, *others, *nuisance_names(model)]))
+            files, model, columns=list(filter(None, [name, time, by, *others, *nuisance_names(model)]))
         )
     if needed:
         find_column(needed, names, "label")
     for other in others:
         find_column(other, names)
     by = by and find_column(by, names, "column of batches")
+    if time and has_column(names, name):
+        if has_column(names, time):
+            return _with_times(batches, find_column(name, names), find_column(time, names), by)
+        warn(f"The events in {name!r} were not used, since the data lacks their times, {time!r}.")
+        name = needed = ""
     return (
         (X, _labels_in(table, name, model, bool(needed)), table[by] if by else None, table)
         for X, table, _ in batches
     )
+
+
+def _with_times(batches: Iterable[Batch], event: str, time: str, by: str | None) -> Iterator[LabelledBatch]:
+    """All the rows in one batch, since censoring is estimated from all of them."""
+    if blocks := list(batches):
+        table, inputs = (
+            pd.concat([each.table for each in blocks], ignore_index=True),
+            [each.X for each in blocks],
+        )
+        X = np.concatenate(inputs) if isinstance(inputs[0], np.ndarray) else table
+        yield X, table[[event, time]], table[by] if by else None, table
 
 
 def _check_suits_model(files: Files, model: BaseNuRD | None) -> None:

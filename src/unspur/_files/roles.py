@@ -67,6 +67,7 @@ class Roles:
     image: str | None = None  # the column of paths, once the opener has found it
     across: str | None = None
     weight: str | None = None
+    time: str | None = None
     predictions: list[str] = field(default_factory=list)
     is_nuisance_optional: bool = False  # If so, there is no nuisance when the data lacks one of its columns.
     source: Source | None = None  # makes the nuisance, in place of columns
@@ -76,7 +77,12 @@ class Roles:
     @property
     def set_aside(self) -> list[str]:
         """The columns, other than the label, that are needed but are not features."""
-        return [*self.nuisance, *filter(None, [self.group, self.across, self.weight])]
+        return [*self.nuisance, *filter(None, [self.group, self.across, *self.of_the_label])]
+
+    @property
+    def of_the_label(self) -> list[str]:
+        """The columns that go to an estimator or a question with the label, and not in X."""
+        return list(filter(None, [self.weight, self.time]))
 
     @property
     def named(self) -> list[str]:
@@ -99,18 +105,21 @@ class Roles:
             is_nuisance_optional=False,
             across=find_column(self.across, names, "column to hold out") if self.across else None,
             weight=find_column(self.weight, names, "column of weights") if self.weight else None,
+            time=find_column(self.time, names, "column of times") if self.time else None,
             predictions=find_all(self.predictions, "prediction"),
         )
         if found.label in found.set_aside + found.drop:
             raise UnspurError(
-                f"{found.label!r} is the label, so it cannot also be given to --nuisance, --group, --weight or --drop."
+                f"{found.label!r} is the label, so it cannot also be given to --nuisance, --group, --time, "
+                "--weight or --drop."
             )
-        if found.weight and found.set_aside.count(found.weight) > 1:
-            raise UnspurError(f"--weight names {found.weight!r}, which another option names too. Keep one.")
+        for flag, name in (("--weight", found.weight), ("--time", found.time)):
+            if name and found.set_aside.count(name) > 1:
+                raise UnspurError(f"{flag} names {name!r}, which another option names too. Keep one.")
         if needed := [repr(name) for name in found.drop if name in found.set_aside]:
             raise UnspurError(
                 f"--drop names {listing(needed)}, which is needed. Leave it out of --drop: "
-                "a nuisance, a group or a weight is kept out of the features anyway."
+                "a nuisance, a group, a time or a weight is kept out of the features anyway."
             )
         if found.label in found.predictions:
             raise UnspurError(

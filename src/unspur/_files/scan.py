@@ -9,6 +9,7 @@ from .._questions.scan.api import run_scan
 from .._questions.scan.rows import ScanArguments
 from .._render.report import Scan
 from .features import id_columns
+from .follow_up import read_outcome
 from .image_columns import PROPOSED, ImageColumns, are_named_for_patients
 from .images import FOLDER, IMAGE
 from .inputs import Files
@@ -39,6 +40,8 @@ def scan_files(
         ]
         unlisted += [*personal, str(roles.image)]
 
+    outcome = read_outcome(table, roles, labels)
+    flags, table, labels = _flags(files, labels, None if images else learner), outcome.table, outcome.labels
     if roles.predictions:
         rows, arguments = scored_rows(table, roles, labels, metric)
         outputs = [*roles.predictions, *filter(is_output, rows.X.columns)]
@@ -49,12 +52,10 @@ def scan_files(
 
     left_out = [name for name in (*outputs, *roles.drop, *unlisted) if name not in roles.set_aside]
     others = [name for name in rows.X.columns if name not in (*left_out, *roles.set_aside)]
-    X = rows.X.drop(
-        columns=[*left_out, *filter(None, [roles.weight]), *id_columns(rows.X, others, files, roles)]
-    )
+    X = rows.X.drop(columns=[*left_out, *roles.of_the_label, *id_columns(rows.X, others, files, roles)])
     warn_of_sentinels(X, rows.y)
     arguments |= {"X": X, "candidates": roles.nuisance or None, "groups": roles.group, "task": rows.task}
-    arguments["sample_weight"] = roles.weights(rows.X)
+    arguments |= {"sample_weight": roles.weights(rows.X), "horizon": None} | outcome.arguments
     if images:
         groups = [roles.group] if roles.group else []
         parts = [X[groups]] if groups else []
@@ -65,7 +66,7 @@ def scan_files(
 
     # The result suggests the command to run next. On images, that command trains a network, not a learner.
     paths = ["DATA"] if has_private_paths else map(str, files.paths)
-    words = [*paths, *_flags(files, labels, None if images else learner)]
+    words = [*paths, *flags]
     words += ["--weight", roles.weight] if roles.weight else []
     dropped = [name for name in dict.fromkeys([*roles.drop, *outputs]) if name not in roles.set_aside]
     if images and not roles.predictions:

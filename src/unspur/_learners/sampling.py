@@ -15,7 +15,7 @@ def thin(
     Returns the kept rows and their weights. The draw is stratified by `order_by`.
     """
     level = thinning_level(weights) if level is None else level
-    kept = _draw(np.minimum(weights / level, 1), order_by, rng)
+    kept = draw(np.minimum(weights / level, 1), order_by, rng)
     return kept, np.maximum(weights[kept], level)
 
 
@@ -54,12 +54,12 @@ def thin_to(
 
 def resample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rows in proportion to their weights, for learners that take none. Only the heaviest repeat."""
-    return _draw(weights / weights.sum() * effective_size(weights), order_by, rng)
+    return draw(weights / weights.sum() * effective_size(weights), order_by, rng)
 
 
 def subsample(weights: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rows in proportion to their weights, none twice."""
-    return _draw(np.minimum(weights / subsampling_level(weights), 1), order_by, rng)
+    return draw(np.minimum(weights / subsampling_level(weights), 1), order_by, rng)
 
 
 def subsampling_level(weights: np.ndarray, counts: np.ndarray | None = None) -> float:
@@ -73,7 +73,7 @@ def at_most(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
-def _draw(expected: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw(expected: np.ndarray, order_by: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw each row its `expected` number of times, by systematic sampling within each value of `order_by`."""
     if len(expected) > MANY_ROWS and expected.sum() > MANY_ROWS / 10:
         # So many independent draws are as well balanced, and need no sort.

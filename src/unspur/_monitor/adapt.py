@@ -17,7 +17,7 @@ from .._nurd.result import Result
 from .._shift.catalogue import metric_for_task
 from .._types import ArrayLike, Features
 from .batch import UNKNOWN, Batch, Finding, Labelled, combined, examine
-from .labels import find_placeholders, read_later_labels
+from .labels import find_placeholders, has_times, later_outcomes, read_later_labels
 from .monitor import Monitor, is_empty, rows_by_code
 from .posterior import Sample
 from .reference import from_held_out
@@ -71,6 +71,8 @@ def _read_block(monitor: Monitor, X: Features, y: ArrayLike | None, bins: np.nda
     batch = monitor.batch(take_rows(features, order), None if bins is None else bins[order], weights)
     if y is None:
         return batch
+    if has_times(monitor.model, y):
+        y = later_outcomes(monitor.model, y, features, bins, 0 * codes, None)[0]
     rows, labels = read_later_labels(y, batch.n_rows, monitor.fit.held_out.label)
     if not len(rows):
         return batch
@@ -108,7 +110,7 @@ def _candidates(monitor: Monitor, trained: Adaptation, finding: Finding) -> Iter
         return
     held_out, prior = monitor.fit.held_out, monitor.fit.class_prior
     rows = f"{len(batch.labels):,} labelled rows"
-    label = replace(held_out.label, values=batch.labels)
+    label = held_out.label.of_other_rows(batch.labels)
     variance = offset_variance(trained.scores, held_out.label, monitor.mixture.bins.codes, prior)
 
     def refitted(head: Head) -> Head:
@@ -194,7 +196,7 @@ def _is_balanced(model: BaseNuRD) -> bool:
 
 def _is_no_worse(monitor: Monitor, head: Head, batch: Batch) -> bool:
     """Whether this head does as well as the model's own on the labelled rows, also in the model's own metric."""
-    model, label = monitor.model, replace(monitor.fit.held_out.label, values=batch.labels)
+    model, label = monitor.model, monitor.fit.held_out.label.of_other_rows(batch.labels)
     weights = 1 / np.bincount(label.values)[label.values] if _is_balanced(model) else np.ones(len(label))
     scores = monitor.scores(batch.outputs), monitor.scores(batch.outputs, head)
     for name in {*_CHECKED_BY[label.task.name], model.metric} - {"auto"}:

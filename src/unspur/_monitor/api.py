@@ -22,7 +22,7 @@ from .._shift.metric import Metric
 from .._types import ArrayLike, ClassLabel, ColumnNames, Features, TableLike
 from ..metrics._predictions import class_codes
 from .batch import UNKNOWN, Batch, check_size, combined
-from .labels import find_placeholders, read_later_labels
+from .labels import find_placeholders, has_times, later_outcomes, read_later_labels
 from .monitor import is_empty, rows_by_code
 from .periods import batch_codes, check_batch_count, named_batches
 from .reference import ReferenceRows, from_held_out, from_reference, names_columns
@@ -58,7 +58,8 @@ def monitor(
         model needs none, unless it was saved by version 0.1.0.
     y : array-like of shape (n_rows,), optional
         The labels that are known, with None or NaN for the others. They correct the estimate, and should be a random
-        sample. By default, the column of `X_new` that has the name of the model's label, if there is one.
+        sample. By default, the column of `X_new` that has the name of the model's label, if there is one. For a model
+        with a `horizon`, (event, time) as in its `fit`.
     nuisance : column names, or values for each row, optional
         The new rows' nuisance. By default, the columns of `X_new` that held it in training, if they are there. With
         labels too, ``to_dict()["change"]`` splits the change in the score among the classes' proportions, the
@@ -149,20 +150,23 @@ def monitor_blocks(
             codes, keys = batch_codes(by_values, len(codes))
             check_batch_count(by, {*batches, *keys})
             by_columns = monitor.columns_of(str(by_values.name) if isinstance(by_values, pd.Series) else by)
-        rows, labels = _labels(monitor.model, X, y, len(codes), options.is_label_named)
-        predictions = _predictions(model, X, label, metric)[rows] if len(rows) else np.zeros(0)
         bins, weights = sites.bins(table, nuisance), _weights(sample_weight, len(codes))
         is_weighted = sample_weight is not None
         if bins is not None and len(bins) != len(codes):
             raise UnspurError(
                 f"The nuisance has {len(bins):,} rows, but X has {len(codes):,}. Give a value for each row."
             )
+        label_weights = weights
+        if has_times(model, y):
+            y, label_weights = later_outcomes(model, y, features, bins, codes, weights)
+        rows, labels = _labels(monitor.model, X, y, len(codes), options.is_label_named)
+        predictions = _predictions(model, X, label, metric)[rows] if len(rows) else np.zeros(0)
         own_bins, counted = (
             np.full(len(rows), UNKNOWN) if bins is None else bins[rows],
             np.flatnonzero(weights[rows]),
         )
         labelled = {
-            code: ((labels[at], predictions[at], own_bins[at], weights[rows[at]]),)
+            code: ((labels[at], predictions[at], own_bins[at], label_weights[rows[at]]),)
             for code, among in rows_by_code(codes[rows[counted]]).items()
             for at in [counted[among]]
         }
@@ -186,7 +190,11 @@ def monitor_blocks(
     assert estimator is not None
     # A cluster holds out a sample, whose weights may only undo its unequal sampling.
     held_out = monitor.fit.held_out
-    if held_out.of_rows is None and np.ptp(held_out.sample_weight) and not is_weighted:
+    if (
+        held_out.of_rows is None
+        and np.ptp(held_out.sample_weight)
+        and not (is_weighted or held_out.label.notes)
+    ):
         notes.append(
             "The training rows had weights and these rows have none, which alone can look like a shift. If they were "
             "sampled in the same way, give their weights with sample_weight= or --weight."
@@ -218,7 +226,12 @@ def _labels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a label, and those labels. By default they are the column with the training label's name."""
     trained, schema = model.result_.label, model.result_.fit.columns
-    name = model.training_files_.get("label") or trained.name
+    # The column of a censored event does not say whether it came by the horizon.
+    name = (
+        trained.name
+        if "time" in model.training_files_
+        else model.training_files_.get("label") or trained.name
+    )
     if y is None and isinstance(X, pd.DataFrame) and schema and schema.by_name and name not in schema.by_name:
         y = X.get(name)
     if y is not None:

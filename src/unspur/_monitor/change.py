@@ -8,7 +8,7 @@ A cell that one sample lacks is taken to score as in the other. Rows at a new si
 difference from the training rows of their class counts as a change within cells.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -100,7 +100,7 @@ class _Samples:
         codes = np.append(trained, width + np.where(later == NEW, width - 1, later))
         weights = held_out.sample_weight[counts], batch.labelled_weights[is_used]
         cells = Cells(
-            label=replace(estimator.label, values=labels),
+            label=estimator.label.of_other_rows(labels),
             strata=mixture.strata_of(labels, held_out.label, held_out.sample_weight).astype(int),
             stratum_names=list(mixture.strata),
             bins=Bins(codes, (*mixture.bins.names, "(new)") * 2, "levels"),

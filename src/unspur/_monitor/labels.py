@@ -1,11 +1,17 @@
-"""The labels of later rows, which may be missing or filled with a placeholder."""
+"""The labels of later rows, which may be missing, censored or filled with a placeholder."""
+
+import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._data.follow_up import event_and_time, is_follow_up, read_follow_up
 from .._data.label import Label, read_label
 from .._data.numbers import sentinels_among
-from .._errors import UnspurError, counted, listing, warn
+from .._data.table import take_rows
+from .._errors import UnspurError, UnspurWarning, counted, listing, warn
+from .._nuisance.censoring import at_horizon
 from .._types import ArrayLike
 
 # A number is a placeholder if it has over 10 labels, and their share is over 10% plus five times its training share.
@@ -32,6 +38,58 @@ def read_later_labels(y: ArrayLike, n_rows: int, trained: Label) -> tuple[np.nda
             "is not known. A new class needs a new fit."
         )
     return rows, codes
+
+
+def later_outcomes(
+    model: Any,
+    y: Any,
+    features: Any,
+    bins: np.ndarray | None,
+    batches: np.ndarray,
+    weights: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """From events and times: labels by the model's horizon, with NaN for an unknown one, and their weights.
+
+    Each batch stands alone, and has no labels if its follow-up is too short. Without `weights`, the censored rows'
+    outcomes are all imputed.
+    """
+    frame = pd.concat(event_and_time(y), axis=1)
+    if len(frame) != len(batches):
+        raise UnspurError(f"y has {len(frame):,} rows, but X has {len(batches):,}. Give the same rows.")
+    labels, label_weights = (
+        np.full(len(frame), np.nan),
+        np.ones(len(frame)) if weights is None else weights.copy(),
+    )
+    known = np.flatnonzero(frame.notna().all(axis=1) & (label_weights > 0))
+    follow_up, reasons, n_imputed = read_follow_up(frame.iloc[known], model.horizon, model.pos_label), [], 0
+    for among in pd.Series(known).groupby(batches[known]).indices.values():
+        rows = known[among]
+        try:
+            with warnings.catch_warnings(action="ignore", category=UnspurWarning):
+                label, label_weights[rows] = at_horizon(
+                    follow_up.take(among),
+                    None if bins is None else pd.Categorical(bins[rows]),
+                    take_rows(features, rows),
+                    sample_weight=label_weights[rows],
+                    imputes_all=weights is None,
+                )
+        except UnspurError as error:
+            reasons.append(str(error).rpartition(" Give ")[0])
+            continue
+        labels[rows] = np.where(label_weights[rows] > 0, label.values, np.nan)
+        n_imputed += 0 if label.is_imputed is None else int(label.is_imputed.sum())
+    if reasons:
+        where = f" in {len(reasons):,} of the batches" if batches.any() else ""
+        warn(f"The events and times{where} were not used, so those rows count as unlabelled. {reasons[0]}")
+    if n_imputed:
+        warn(
+            f"The outcomes of {counted(n_imputed, 'censored row')} were drawn from a Cox model of the features."
+        )
+    return labels, label_weights
+
+
+def has_times(model: Any, y: Any) -> bool:
+    return getattr(model, "horizon", None) is not None and is_follow_up(y)
 
 
 def find_placeholders(labels: np.ndarray, trained: Label) -> dict[float, str]:

@@ -22,7 +22,7 @@ from .._nurd.result import HeldOut
 from .._nurd.rows import Arguments
 from .._types import ArrayLike, ColumnNames, Features, TableLike
 from .batch import MIN_ROWS
-from .labels import read_later_labels
+from .labels import has_times, later_outcomes, read_later_labels
 from .monitor import Monitor
 from .stored.cells import mixture_bins, sole_number
 from .stored.mixture import MixtureRows
@@ -79,8 +79,10 @@ def names_columns(given: object) -> bool:
 def _with_reference_rows(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tuple[BaseNuRD, list[str]]:
     """A copy with these rows as its held-out ones. It already scores the nuisance, so nothing is trained."""
     result, backend, features = model.result_, backend_of(model), features_for(model, X)
+    if has_times(model, y):
+        y = later_outcomes(model, y, features, None, np.zeros(features.shape[0], int), None)[0]
     rows, labels = read_later_labels(y, features.shape[0], result.label)
-    label, ones = replace(result.label, values=labels), np.ones(len(rows))
+    label, ones = result.label.of_other_rows(labels), np.ones(len(rows))
     if len(rows) < features.shape[0] or len(np.unique(labels)) < (label.n_classes or 2):
         raise UnspurError(
             "The reference needs a label in every row, and rows of every class. Give such rows."

@@ -1,6 +1,6 @@
 """A model's score on a batch: Σ π(y, z) · score(y, z) at the estimated shares π, combined with any labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -60,7 +60,7 @@ class ScoreEstimator:
         held_out, weights = monitor.fit.held_out.scores, monitor.fit.held_out.sample_weight
         drawn, drawn_cells = mixture.draws()
         drawn_labels = drawn_cells // len(mixture.bins.names) if label.task.has_classes else drawn[:, -1]
-        both = replace(label, values=np.append(label.values, drawn_labels))
+        both = label.of_other_rows(np.append(label.values, drawn_labels))
         cells = np.append(monitor.held_out_cells, drawn_cells)
         scores = np.vstack([held_out, monitor.scores(drawn[:, : mixture.gaussians.width])])
         if other_model is None:
@@ -85,7 +85,7 @@ class ScoreEstimator:
         unlabelled = self._interval(value, variance) if is_familiar else None
         if len(batch.labels) < MIN_ROWS or (self.metric.has_equal_strata and not np.ptp(batch.labels)):
             return verdict, unlabelled, None
-        label = replace(self.label, values=batch.labels)
+        label = self.label.of_other_rows(batch.labels)
         measured, noise = self._from_labels(label, batch.outputs, batch.labelled_weights, row_variance)
         labelled = LabelledScore(
             rows=len(batch.labels), score=self._interval(measured, noise), without_labels=unlabelled
@@ -169,7 +169,7 @@ class ScoreEstimator:
             return scoring.today, scoring.label_effects
         # R² is against the variance of the held-out labels, so those rows are put first and carry all the weight.
         known = self.label.values[: len(self.sample_weight)]
-        both = replace(label, values=np.append(known, label.values))
+        both = label.of_other_rows(np.append(known, label.values))
         weights = np.append(self.sample_weight, np.zeros(len(label)))
         losses = self.metric.losses(both, np.append(known, predictions), weights)
         return self.metric.ceiling - losses[len(known) :], 0.0

@@ -66,6 +66,8 @@ class Settings:
     metric: str = "auto"
     max_price: float | None = None
     pos_label: ClassLabel | None = None
+    horizon: float | None = None
+    event_code: ClassLabel | None = None  # With a horizon, the user's `pos_label` names the event.
     columns_read: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # where the learner reads only some
 
     def check(self) -> None:
@@ -207,7 +209,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         )
     choose_metric(settings.metric, label)  # Refuse a metric that needs pos_label before any training.
     source = settings.nuisance if isinstance(settings.nuisance, Source) else None
-    nuisance, groups = _nuisance_and_groups(table, given, settings)
+    nuisance, groups = nuisance_and_groups(table, given, settings)
     features, reference = without_columns(table, settings.set_aside), None
     warn_of_survival(features, label)
     with_ids, ids = features, NO_IDS
@@ -224,7 +226,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         if ids and (schema := reference.view.columns):
             reference = replace(reference, view=replace(reference.view, columns=replace(schema, ids=ids)))
     elif source is not None:
-        nuisance = reader.derive(source, features, given.y)
+        nuisance = reader.derive(source, features, label.y)
 
     weights = read_sample_weight(given.sample_weight, len(label))
     encoded = read_nuisance(nuisance, label, settings.categorical_nuisance, source and source_name(source))
@@ -322,7 +324,7 @@ def _warn_of_unread_text(features: Any, nuisance: Nuisance, settings: Settings) 
         )
 
 
-def _nuisance_and_groups(table: Any, given: Arguments, settings: Settings) -> tuple[Any, Any]:
+def nuisance_and_groups(table: Any, given: Arguments, settings: Settings) -> tuple[Any, Any]:
     """The nuisance and the groups, from named columns or as values. A source's nuisance is still None."""
     has_source = isinstance(settings.nuisance, Source)
     if has_source and given.nuisance is not None:

@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 
 from .. import __version__
 from .._data.encoder import FeatureEncoder
+from .._data.follow_up import follow_up_for
 from .._data.images import is_images
 from .._data.label import Label, read_label, read_sample_weight
 from .._data.schema import column_names, columns_for, columns_or_values
@@ -40,6 +41,7 @@ from .._estimators.settings import SavableEncoder
 from .._learners.importance import permutation_importance
 from .._learners.sampling import resample
 from .._nuisance.binnings import nuisance_bins
+from .._nuisance.censoring import at_horizon
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.sources import Inferred, Source
 from .._nurd.rows import Arguments
@@ -110,7 +112,8 @@ def explain(
         )
     is_ours, seed = isinstance(model, BaseNuRD), draw_seed(random_state)
     features = _features(model, X)
-    label = read_label(y, task_name_of(model))
+    follow_up = follow_up_for(model, y)
+    label = follow_up.as_seen if follow_up else read_label(y, task_name_of(model))
     label.check_rows(features)
     # An array may come with or without the columns that the model names by position.
     set_aside = settings_of(model).set_aside if is_ours else []
@@ -118,9 +121,13 @@ def explain(
         set(set_aside)
     )
     values = _nuisance_values(model, X, features, nuisance, has_all_columns)
-    encoded = None if values is None else read_nuisance(values, label)
     weights, groups = read_sample_weight(sample_weight, len(label)), _own_groups(model, X, has_all_columns)
-    plain = _fit_plain(model, Arguments(features, y, np.zeros(len(label)), groups, weights), seed)
+    if follow_up:
+        label, weights = at_horizon(
+            follow_up, values, features, groups=groups, sample_weight=weights, random_state=seed
+        )
+    encoded = None if values is None else read_nuisance(values, label)
+    plain = _fit_plain(model, Arguments(features, label, np.zeros(len(label)), groups, weights), seed)
     reliance = measure_reliance(
         model.method_ if is_ours else type(model).__name__,
         (_predictor(model), _predictor(plain)),

@@ -69,7 +69,7 @@ def _score_on_new_groups(model: BaseNuRD, rows: Rows, repeats: Repeats, metric: 
     own = [repeats.column] * (repeats.column in as_columns(features))
     if isinstance(features, np.ndarray) and isinstance(repeats.column, int):  # a position in X
         own = [repeats.column - sum(position < repeats.column for position in settings_of(model).set_aside)]
-    settings: dict[str, Any] = dict.fromkeys(["nuisance", "cv", "checkpoint", "max_price"])
+    settings: dict[str, Any] = dict.fromkeys(["nuisance", "cv", "checkpoint", "max_price", "horizon"])
     settings |= {"method": model.method_, "strength": model.strength_}
     settings |= {"metric": metric, "pos_label": label.positive_class}
     refit = clone(model).set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})

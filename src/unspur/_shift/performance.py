@@ -37,6 +37,10 @@ class Measure:
     scaled: np.ndarray  # the value on that scale
     scaled_variance: np.ndarray
 
+    def without(self, sites: np.ndarray) -> "Measure":
+        """Undefined at the sites under this mask."""
+        return replace(self, value=np.where(sites, np.nan, self.value), units=np.where(sites, 0, self.units))
+
 
 @dataclass(frozen=True, eq=False)
 class Risks:

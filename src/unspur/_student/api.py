@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._errors import UnspurError, listing, warn
 from .._estimators.base import BaseNuRD, backend_of, features_for, scores_of, settings_of
+from .._estimators.horizon import with_two_classes
 from .._learners.base import WeightedRows
 from .._learners.folds import DEFAULT_FOLDS, make_folds
 from .._nuisance.weights import randomize
@@ -128,7 +129,8 @@ def _read_rows(teacher: BaseNuRD, given: Arguments) -> Rows:
             "fit_student needs the nuisance, to weight the rows and to check the student. Pass the values that the "
             "model's fit got, as in fit_student(model, X, y, nuisance=site)."
         )
-    rows = read_rows(given, settings, backend_of(teacher).reader)
+    reader = backend_of(teacher).reader
+    rows = read_rows(with_two_classes(given, settings, reader), settings, reader)
     found, known = rows.label.class_names.tolist(), teacher.result_.label.class_names.tolist()
     if found != known:
         raise UnspurError(

@@ -116,6 +116,8 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
     critic : Critic, optional
         Train as the paper does, with the critic's estimate of mutual information as the penalty. No final layer is
         then fitted, `strength="auto"` means 1, and the optimiser is Adam at a constant learning rate.
+    horizon : float, optional
+        As in `NuRDClassifier`.
     weight_network : torch.nn.Module or the name of a preset, optional
         The model of p(y | z) that gives the weights. By default they come from counts or a cross-fitted table model.
     cv : int, splitter or list of index pairs, optional
@@ -146,6 +148,7 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         max_price: float | None = None,
         metric: str = "auto",
         pos_label: ClassLabel | None = None,
+        horizon: float | None = None,
         class_prior: ClassPrior | None = None,
         weight_network: nn.Module | str | None = None,
         categorical_nuisance: CategoricalChoice = "auto",
@@ -170,6 +173,7 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         self.max_price = max_price
         self.metric = metric
         self.pos_label = pos_label
+        self.horizon = horizon
         self.class_prior = class_prior
         self.weight_network = weight_network
         self.categorical_nuisance = categorical_nuisance

@@ -15,6 +15,7 @@ from ..._data.schema import column_names, columns_or_values, without_columns
 from ..._data.table import as_columns, as_table, refuse_dask, take_rows
 from ..._errors import UnspurError, UnspurWarning
 from ..._estimators.base import BaseNuRD, backend_of, fit_quietly, settings_of
+from ..._estimators.horizon import with_two_classes
 from ..._learners.folds import encode_groups
 from ..._nuisance.encoding import as_frame, as_rows
 from ..._nuisance.sources import Source
@@ -31,14 +32,18 @@ _METHODS = ("plain", "reweighted", "NuRD")
 
 
 def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Arguments, Sites | None]:
-    """The arguments without a column that only `across` names. It is read first, so a mistake costs no fit."""
+    """The arguments without a column that only `across` names. It is read first, so a mistake costs no fit.
+
+    A censored label is settled here too, so that every later fit and score has the same outcomes and weights.
+    """
+    settings, reader = settings_of(model), backend_of(model).reader
     if across is None:
-        return given, None
+        return with_two_classes(given, settings, reader), None
     refuse_dask(given.X, "With across=, X")
     if isinstance(across, list | tuple) and len(across) == 1:
         (across,) = across
     if not isinstance(across, str | int):
-        columns = as_columns(backend_of(model).reader.read(given.X)).items()
+        columns = as_columns(reader.read(given.X)).items()
         across = next((name for name, column in columns if _is_copy(column, across)), across)
     if isinstance(across, str | int):
         name, table = across, as_table(given.X)
@@ -56,7 +61,9 @@ def with_sites(model: BaseNuRD, given: Arguments, across: Any) -> tuple[Argument
                     "Give them all by name."
                 )
             given = replace(given, X=without_columns(table, [name]))
-    label, values = read_label(given.y, settings_of(model).task), as_frame(across)
+    values = as_frame(across)
+    given = with_two_classes(given, settings, reader, values)
+    label = read_label(given.y, settings.task)
     if values.shape != (len(label), 1):
         raise UnspurError(
             f"across has shape {values.shape}. Name one column, or give a site or a date for each of the "
@@ -84,19 +91,14 @@ def score_across(
     label, X = read_label(given.y, settings.task, settings.pos_label), backend_of(model).reader.read(given.X)
     metric = choose_metric(metric_name, label)
     groups = encode_groups(columns_or_values(X, model.groups, given.groups, "groups"), len(label))
-    if label.n_classes == 2 and not label.is_positive_in_doubt:
-        # The folds' labels have lost the order of their classes.
-        model = clone(model).set_params(pos_label=label.positive_class)
     folds, predictions = sites.folds(groups), dict[str, np.ndarray]()
     outputs = dict[str, np.ndarray]()
-    y, weights = pd.Series(label.y, name=label.name), read_sample_weight(given.sample_weight, len(label))
+    weights = read_sample_weight(given.sample_weight, len(label))
     columns = {
         role: as_rows(own) for role in ("nuisance", "groups") if (own := getattr(given, role)) is not None
     }
     for train, held_out in track(folds, f"Holding out {sites.unit}s", len(folds)):
-        part = Arguments(
-            take_rows(X, train), y.iloc[train].reset_index(drop=True), sample_weight=weights[train]
-        )
+        part = Arguments(take_rows(X, train), label.take(train).compact(), sample_weight=weights[train])
         part = replace(part, **{role: take_rows(own, train) for role, own in columns.items()})
         try:
             # The fit on all rows has given the warnings already, and a held-out site's new levels are expected.

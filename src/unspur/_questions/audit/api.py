@@ -43,6 +43,7 @@ def audit(
     groups: ArrayLike | None = None,
     metric: str = "auto",
     pos_label: ClassLabel | None = None,
+    horizon: float | None = None,
     sensitivity: float | None = None,
     task: TaskName = "auto",
     classes: ArrayLike | None = None,
@@ -70,6 +71,9 @@ def audit(
         intervals, if their errors are correlated.
     metric, pos_label, task, classes, categorical_nuisance, sample_weight
         As in `unspur.metrics.worst_case_score`. A model's own `pos_label` is the default.
+    horizon : float, optional
+        As in `NuRDClassifier`: `y` has (event, time), and the predictions are risks by then. A model's own
+        horizon is the default.
     sensitivity : float, optional
         For probabilities or scores of two classes: the share of the positive class that `Report.threshold` must find
         in the bounded worst case. 0.9 by default.
@@ -103,6 +107,7 @@ def audit(
             sample_weight=sample_weight,
             metric=metric,
             pos_label=pos_label,
+            horizon=horizon,
             task=task,
             classes=classes,
             categorical_nuisance=categorical_nuisance,
@@ -140,6 +145,7 @@ def audit(
         random_state,
         metric=rows.metric.name,
         pos_label=label.positive_class,
+        horizon=horizon,
         sensitivity=sensitivity,
         groups=groups,
         sample_weight=sample_weight,

@@ -105,6 +105,7 @@ class Audit:
             hurts = f"Of {whole.nuisance_name}, a shift in {cells.nuisance_name} hurts most"
             notes = [f"{hurts}, so the curve and the cells are for that.", *notes]
         notes = [
+            *cells.label.notes,
             *self.notes,
             *notes,
             *_cell_notes(self._first),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ..._data.follow_up import follow_up_for
 from ..._data.images import image_array, is_images
 from ..._data.label import Label, read_sample_weight, with_positive
 from ..._data.schema import columns_for
@@ -13,6 +14,7 @@ from ..._data.table import as_table, take_rows
 from ..._errors import UnspurError
 from ..._estimators.base import BaseNuRD, backend_of, features_for, metric_name_for
 from ..._learners.folds import encode_groups
+from ..._nuisance.censoring import as_covariate, at_horizon, check_horizon
 from ..._nuisance.encoding import Nuisance, read_nuisance
 from ..._nuisance.sources import Inferred, Source
 from ..._nuisance.sources.base import source_name
@@ -36,6 +38,7 @@ class AuditArguments:
     sample_weight: Any
     metric: str
     pos_label: ClassLabel | None
+    horizon: float | None
     task: str
     classes: Any
     categorical_nuisance: CategoricalChoice
@@ -74,6 +77,9 @@ class AuditRows:
 
 def read_audit_rows(given: AuditArguments) -> AuditRows:
     model = _fitted_model(given.prediction)
+    if follow_up := follow_up_for(model, given.y, given.horizon, given.pos_label, given.task):
+        check_horizon(follow_up, read_sample_weight(given.sample_weight, len(follow_up)))
+        given = replace(given, y=follow_up.as_seen.y, pos_label=1)
     # An estimator of ours knows its metric, which columns are its features, and what it was trained on.
     ours = model if isinstance(model, BaseNuRD) else None
     metric_name = metric_name_for(model, given.metric)
@@ -98,6 +104,18 @@ def read_audit_rows(given: AuditArguments) -> AuditRows:
     features = _features(given.X) if ours is None else features_for(ours, given.X)
     if features is not None:
         label.check_rows(features)
+    weights = read_sample_weight(given.sample_weight, len(label))
+    if follow_up:
+        label, weights = at_horizon(
+            follow_up,
+            None if isinstance(given.nuisance, Source) else given.nuisance,
+            as_covariate(values),
+            groups=given.groups,
+            sample_weight=weights,
+            categorical=given.categorical_nuisance,
+            random_state=given.random_state,
+        )
+        given = replace(given, y=label.y, sample_weight=weights)
     nuisance, inferred = _nuisance(given, model, reader, features, label)
     rows = AuditRows(
         label=label,
@@ -107,7 +125,7 @@ def read_audit_rows(given: AuditArguments) -> AuditRows:
         decisions=decisions,
         nuisance=nuisance,
         groups=encode_groups(given.groups, len(label)),
-        weights=read_sample_weight(given.sample_weight, len(label)),
+        weights=weights,
         features=features,
         reader=reader,
         inferred=inferred,

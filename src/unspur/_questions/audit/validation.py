@@ -40,7 +40,7 @@ class RowsAtSites:
 
 
 def validation(given: RowsAtSites, threshold: float | None) -> Validation | None:
-    """None unless the predictions are probabilities of two classes."""
+    """None unless the predictions are probabilities of two classes. A site with imputed outcomes gets no measures."""
     label, kept = given.label, np.flatnonzero((given.sites.codes >= 0) & (given.weights > 0))
     if label.n_classes != 2 or not len(kept) or not are_probabilities(given.prediction.values[kept[:1]]):
         return None
@@ -52,14 +52,19 @@ def validation(given: RowsAtSites, threshold: float | None) -> Validation | None
         Risks.of(risk, event, given.weights[kept], codes, groups) for codes in (sites.codes, 0 * sites.codes)
     )
     measures = _measures(by_site, threshold)
+    is_seen = np.ones(len(kept), bool) if label.is_imputed is None else ~label.is_imputed[kept]
+    counts = np.array([np.bincount(sites.codes, each) for each in (is_seen, is_seen & event)], int)
+    if not is_seen.all():
+        is_short = np.bincount(sites.codes, ~is_seen) > 0
+        measures = {name: measure.without(is_short) for name, measure in measures.items()}
     return {
         "model": given.prediction.name,
         "by": given.by,
         "held_out": given.held_out,
         "positive": str(label.positive_class),
         "threshold": threshold,
-        "sites": _table(by_site, measures, sites.names),
-        "pooled": _table(pooled, _measures(pooled, threshold), [POOLED])[0],
+        "sites": _table(sites.names, counts, measures),
+        "pooled": _table([POOLED], counts.sum(axis=1, keepdims=True), _measures(pooled, threshold))[0],
         "heterogeneity": {
             name: heterogeneity(measures[name], FEWEST_SITES_TO_FORECAST) if name in measures else None
             for name in get_args(MeasureName)
@@ -86,11 +91,14 @@ def _measures(rows: Risks, threshold: float | None) -> dict[MeasureName, Measure
     return found
 
 
-def _table(rows: Risks, measures: dict[MeasureName, Measure], names: Sequence[str]) -> list[ValidationRow]:
+def _table(
+    names: Sequence[str], counts: np.ndarray, measures: dict[MeasureName, Measure]
+) -> list[ValidationRow]:
+    """`counts` has the rows whose outcome was seen, and the events among them."""
     columns = {
         "name": names,
-        "rows": np.bincount(rows.sites).tolist(),
-        "events": rows.sums(rows.event).astype(int).tolist(),
+        "rows": counts[0].tolist(),
+        "events": counts[1].tolist(),
         **{
             name: _estimates(measures[name]) if name in measures else [None] * len(names)
             for name in get_args(MeasureName)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
+from ..._data.follow_up import read_follow_up
 from ..._data.label import read_label
 from ..._data.table import Predict, has_columns, take_rows
 from ..._errors import UnspurError, listing, warn
@@ -65,6 +66,7 @@ def compare(
     estimator: BaseEstimator | str | None = None,
     metric: str = "auto",
     pos_label: ClassLabel | None = None,
+    horizon: float | None = None,
     max_price: float | None = None,
     sensitivity: float | None = None,
     task: TaskName = "auto",
@@ -97,6 +99,8 @@ def compare(
     metric, pos_label, task
         As in `unspur.metrics.worst_case_score`. The metric also chooses NuRD's strength. An estimator settles
         the task.
+    horizon : float, optional
+        As in `NuRDClassifier`: `y` has (event, time), and the models give the risk by then.
     max_price : float, optional
         The most that a model may lose today against the plain one, in the metric's units: 0.01 is one point. It
         limits NuRD's strength, and a model that costs more is not recommended.
@@ -115,7 +119,11 @@ def compare(
         leaves little above chance.
     """
     pos_label = getattr(estimator, "pos_label", None) if pos_label is None else pos_label
-    label = read_label(y, task_of(estimator, task), pos_label)
+    horizon = getattr(estimator, "horizon", None) if horizon is None else horizon
+    if horizon is None:
+        label = read_label(y, task_of(estimator, task), pos_label)
+    else:
+        label = read_follow_up(y, horizon, pos_label, task_of(estimator, task)).as_seen
     choose_metric(metric, label)
     check_sensitivity(sensitivity, label.n_classes)
     if sensitivity is not None:
@@ -147,6 +155,7 @@ def compare(
             **names,
         )
     chosen = {"metric": None if metric == "auto" else metric, "pos_label": pos_label, "max_price": max_price}
+    chosen |= {"horizon": horizon}
     if keep_nuisance:
         if model.nuisance is None or isinstance(model.nuisance, Source):
             raise UnspurError(f"keep_nuisance is set, but the nuisance names no column. {NEEDS_COLUMNS}")

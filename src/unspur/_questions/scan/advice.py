@@ -145,9 +145,10 @@ class _NextFit:
     across: str | None
 
     def command(self, shell: Shell) -> str:
-        given, label = self.given, self.rows.label
+        given, label, timed = self.given, self.rows.label, self.rows.follow_up
         person = None if self.repeats is None else str(self.repeats.column)
-        words = ["unspur", "fit", *shell.words, "--label", label.name]
+        words = ["unspur", "fit", *shell.words, "--label", timed.event_name if timed else label.name]
+        words += ["--time", timed.time_name, "--horizon", f"{timed.horizon:.15g}"] if timed else []
         words += ["--nuisance-from", f"words:{self.word}"] if self.word else ["--nuisance", self.column]
         dropped = [name for name in (*shell.dropped, *given.prediction_columns, *self.drop) if name != person]
         for place, name in enumerate(dropped):
@@ -165,7 +166,7 @@ class _NextFit:
 
     def call(self) -> str:
         given, label, in_table = self.given, self.rows.label, self.rows.in_table
-        X = "X"
+        X, timed = "X", self.rows.follow_up
         if dropped := [
             *given.prediction_columns,
             *(in_table[name] for name in self.drop if name in in_table),
@@ -181,7 +182,9 @@ class _NextFit:
             "estimator": isinstance(given.estimator, str) and repr(given.estimator),
             "task": task and repr(task),
             "metric": given.metric != "auto" and repr(given.metric),
-            "pos_label": given.pos_label is not None and repr(label.positive_class),
+            "pos_label": given.pos_label is not None
+            and repr(timed.event_code if timed else label.positive_class),
+            "horizon": timed and f"{timed.horizon:.15g}",
         }
         keywords = ", ".join(f"{name}={value}" for name, value in options.items() if value)
         return f"unspur.compare({X}, y, {keywords})"

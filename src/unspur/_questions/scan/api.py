@@ -62,6 +62,7 @@ def scan(
     estimator: BaseEstimator | str | None = None,
     metric: str = "auto",
     pos_label: ClassLabel | None = None,
+    horizon: float | None = None,
     task: TaskName = "auto",
     classes: ArrayLike | None = None,
     random_state: Seed = 0,
@@ -89,6 +90,8 @@ def scan(
         The learner of that plain model, as in `NuRDClassifier`.
     metric, pos_label, task, classes
         As in `unspur.metrics.worst_case_score`.
+    horizon : float, optional
+        As in `NuRDClassifier`: `y` has (event, time). Censoring may depend on the candidates.
     random_state : int, RandomState or None
 
     Returns
@@ -117,6 +120,7 @@ def scan(
         estimator=estimator,
         metric=metric,
         pos_label=pos_label,
+        horizon=horizon,
         task=task,
         classes=classes,
         random_state=random_state,
@@ -127,7 +131,7 @@ def scan(
 def run_scan(given: ScanArguments, shell: Shell) -> Scan:
     rng = np.random.default_rng(draw_seed(given.random_state))
     rows = read_scan_rows(given, shell.unused)
-    metric, notes = choose_metric(given.metric, rows.label), _training_row_notes(given)
+    metric, notes = choose_metric(given.metric, rows.label), [*rows.label.notes, *_training_row_notes(given)]
     if len(rows.label) > _MOST_ROWS:
         notes.append(f"These are {_MOST_ROWS:,} of the {len(rows.label):,} rows, drawn at random.")
         rows = rows.take(at_most(np.arange(len(rows.label)), _MOST_ROWS, rng))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..._data.follow_up import FollowUp, follow_up_for
 from ..._data.images import is_images
 from ..._data.kinds import column_kind
 from ..._data.label import Label, read_label, read_sample_weight, warn_of_survival
@@ -16,6 +17,7 @@ from ..._data.table import Table, as_table, take_rows, warn_of_other_order
 from ..._errors import UnspurError
 from ..._estimators.base import BaseNuRD
 from ..._learners.folds import encode_groups
+from ..._nuisance.censoring import as_covariate, at_horizon, check_horizon
 from ..._nuisance.encoding import as_frame
 from ..._seeds import Seed
 from ..._types import ClassLabel
@@ -39,6 +41,7 @@ class ScanArguments:
     estimator: Any
     metric: str
     pos_label: ClassLabel | None
+    horizon: float | None
     task: str
     classes: Any
     random_state: Seed
@@ -64,6 +67,7 @@ class ScanRows:
     named: list[Hashable]  # the columns of X that the user named as candidates
     in_table: dict[str, Hashable]  # the candidates that are columns of X, with their keys there
     unused: pd.DataFrame | None  # columns that the command line left out, of which one may identify people
+    follow_up: FollowUp | None  # of all the rows, if the label is an event by a horizon
 
     def take(self, index: np.ndarray) -> "ScanRows":
         return replace(
@@ -90,8 +94,13 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     _check_estimator(given)
     table: Any = None if given.X is None or is_images(given.X) else as_table(given.X)
     groups = columns_or_values(table, given.groups, None, "groups") if given.group_columns else given.groups
+    task = task_of(given.estimator, given.task)
+    if follow_up := follow_up_for(given.prediction, given.y, given.horizon, given.pos_label, task):
+        follow_up.check_not_among(table if given.prediction is None else None)
+        check_horizon(follow_up, read_sample_weight(given.sample_weight, len(follow_up)))
+        given = replace(given, y=follow_up.as_seen.y, pos_label=1)
     if given.prediction is None:
-        label = read_label(given.y, task_of(given.estimator, given.task), given.pos_label)
+        label = read_label(given.y, task, given.pos_label)
         predictions = prior = None
     else:
         label, predictions, prior = _read_predictions(given, table, groups)
@@ -103,12 +112,24 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     candidates = _candidate_frame(given, table, named)
     weights = read_sample_weight(given.sample_weight, len(label))
     _check_sizes(candidates, label, weights)
+    if follow_up:
+        features = table if predictions is None else as_covariate(predictions)
+        label, weights = at_horizon(
+            follow_up,
+            candidates,
+            features,
+            groups=groups,
+            sample_weight=weights,
+            random_state=given.random_state,
+        )
     are_of_table = given.candidates is None or bool(named)
     in_table = {
         str(key): key for key in candidates.columns.tolist() if are_of_table or _is_in(table, candidates, key)
     }
     groups = encode_groups(groups, len(label))
-    rows = ScanRows(label, table, candidates, groups, weights, predictions, prior, named, in_table, unused)
+    rows = ScanRows(
+        label, table, candidates, groups, weights, predictions, prior, named, in_table, unused, follow_up
+    )
     if weights.all():
         return rows
     rows = rows.take(np.flatnonzero(weights))
