@@ -71,9 +71,9 @@ def test_explain(cli, trained):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ("--label signal ward", "Survival times"),
+        ("--label signal ward", "choose a horizon"),
         ("--label signal --label ward", "Several labels"),
-        ("--label signal,ward", "Survival times"),
+        ("--label signal,ward", "choose a horizon"),
         ("--label income --metric r2", "not one for classes"),
         ("--label signal --sensitivity 0.9", "two classes"),
         ("--label income --across place", "not in the data"),

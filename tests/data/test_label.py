@@ -1,4 +1,4 @@
-"""Survival times and several labels a row are refused, however they come."""
+"""Survival times without a horizon, and several labels a row, are refused, however they come."""
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,12 @@ X = pd.DataFrame({"age": RNG.normal(size=60), "site": np.arange(60) % 2})
 @pytest.mark.parametrize(
     ("y", "words"),
     [
-        (np.rec.fromarrays([EVENTS, TIMES], names="event,time"), "Choose a horizon"),
-        (pd.DataFrame({"time": TIMES, "event": EVENTS}), "Choose a horizon"),
-        (pd.Series(zip(TIMES, EVENTS, strict=True)), "Choose a horizon"),
+        (np.rec.fromarrays([EVENTS, TIMES], names="event,time"), "choose a horizon"),
+        (pd.DataFrame({"time": TIMES, "event": EVENTS}), "choose a horizon"),
+        (pd.Series(zip(TIMES, EVENTS, strict=True)), "choose a horizon"),
         (
             [f"{time:.0f}{'+' * int(event)}" for time, event in zip(TIMES, EVENTS, strict=True)],
-            "Choose a horizon",
+            "choose a horizon",
         ),
         (np.eye(3)[np.arange(60) % 3], "one model for each"),
         (sparse.csr_matrix(np.eye(60)), "one model for each"),
@@ -52,7 +52,7 @@ def test_a_time_beside_its_censoring_gets_a_warning():
         NuRDClassifier("linear", nuisance="site").fit(
             X.assign(time=TIMES), pd.Series(EVENTS, name="DEATH_EVENT")
         )
-    assert sum("Choose a horizon" in str(each.message) for each in caught) == 3
+    assert sum("choose a horizon" in str(each.message) for each in caught) == 3
 
 
 def test_grades_with_a_plus_are_classes():
