@@ -17,6 +17,7 @@ NAVIGATION = {
         "images-and-text",
         "unknown-nuisance",
         "audit",
+        "study",
         "sets",
         "scale",
         "deploy",

@@ -25,6 +25,7 @@ PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 BENCHMARKS = ROOT / "benchmarks" / "README.md"
 FIGURES = sorted((ROOT / "benchmarks" / "figures").glob("*.md"))
 TUTORIAL = ROOT / "docs" / "tutorial.md"
+STUDY = ROOT / "docs" / "study.md"
 # Commands that read these files are run. The others name the reader's own files.
 WRITTEN_BY_THE_PAGE = {
     "monitoring.md": {"log.csv"},
@@ -122,6 +123,17 @@ def test_the_tutorial_shows_what_its_commands_print(data_dir, empty_folder, caps
             match = next((other for other in remaining if wording(other) == wording(line)), None)
             assert match is not None, line
             assert points(match) == pytest.approx(points(line), abs=2.1), line
+
+
+@pytest.mark.slow
+def test_the_study_runs_from_the_raw_file(data_dir, empty_folder, capsys):
+    shutil.copy(data_dir / "stroke_trial" / "survival.csv.gz", empty_folder)
+    run_commands(commands_of(STUDY))
+    printed = " ".join(capsys.readouterr().out.split())
+    for line in "".join(blocks_of(STUDY, "text")).splitlines():
+        assert " ".join(wording(line)) in " ".join(wording(printed))
+    page = (empty_folder / "report.html").read_text("utf-8")
+    assert all(f'id="{section}"' in page for section in ("validation", "run"))
 
 
 def wording(line):

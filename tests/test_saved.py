@@ -95,6 +95,8 @@ OUTPUTS = {
     "sites-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
     # Fitted with --weight.
     "weighted-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
+    # Fitted with --time and --horizon, and with imputed outcomes at one site.
+    "horizon-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
     # From version 0.1, with patients, a site of one row and a folder in it. Each of those starts with Zz.
     "patients-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
 }

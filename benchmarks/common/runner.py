@@ -25,7 +25,7 @@ Figures = dict[str, float]
 SEEDS = {"quick": range(100, 101), "small": range(3), "paper": range(10)}
 _PACKAGES = (
     *("numpy", "scipy", "pandas", "scikit-learn", "lightgbm"),
-    *("fairlearn", "concept-erasure", "torch", "transformers"),
+    *("fairlearn", "concept-erasure", "scikit-survival", "torch", "transformers"),
 )
 
 

@@ -255,3 +255,22 @@ def test_the_command_gives_what_python_does(tmp_path):
         y[:250], model.predict(X[:250]), sample_weight=table["survey"][:250]
     )
     assert found["batches"][0]["estimate"]["value"] == pytest.approx(first)
+
+
+@pytest.mark.parametrize("n_labelled", [2000, 400])
+def test_labels_overrule_the_shares_that_the_features_suggest(model, n_labelled):
+    X, y, site = visits(2000, 1)
+    raised, known = X.assign(marker=X["marker"] + 0.4), np.where(np.arange(2000) < n_labelled, y, None)
+    assert any("seem to have changed" in note for note in monitor(model, raised).to_dict()["notes"])
+    found = monitor(model, raised, y=known, nuisance=site).to_dict()
+    assert not any("own shares" in note for note in found["notes"])
+    counted = pd.crosstab(y[:n_labelled], site[:n_labelled], normalize=True)
+    assert [cell["batch"] for cell in found["cells"]] == pytest.approx(counted.to_numpy().ravel())
+    assert monitor(model, raised, y=known).to_dict()["cells"] == []
+
+
+def test_the_labels_say_which_class_has_grown(model):
+    X, y, _ = visits(2000, 1, prevalence=0.5)
+    assert any(
+        f"to {y.mean():.0%} of the labelled" in note for note in monitor(model, X, y=y).to_dict()["notes"]
+    )

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 
 
 def cohort(n_rows=3000, longest=(9, 1.5), seed=0):
-    """The risk by time 1 depends on the marker alone. Follow-up ends by `longest` at each site, and from a third of it."""
+    """The risk by time 1 depends on the marker alone. At each site, follow-up ends by `longest`."""
     rng = np.random.default_rng(seed)
     marker, site = rng.normal(size=n_rows), rng.integers(len(longest), size=n_rows)
     time = rng.exponential(size=n_rows) * np.exp(0.7 - 0.8 * marker)

@@ -14,6 +14,7 @@ Invariance: Test-Time Label-Shift Adaptation". Read the files in this order:
     labels.py       reads the labels that a batch may have
     score.py        the model's score at the estimated shares, with its interval
     change.py       splits a labelled batch's change in score among the classes, the association and the cells
+    cell_shares.py  the shares that the report shows, which labels may overrule
     periods.py      splits the rows into the batches of `by`
     summary.py      the findings as plain data
     api.py          `monitor`

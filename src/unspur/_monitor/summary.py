@@ -1,24 +1,20 @@
 """The monitor's findings as plain data, which `_render` shows."""
 
 from collections.abc import Collection, Mapping
-from itertools import product
-
-import numpy as np
-from scipy.special import expit, logit
 
 from .. import __version__
 from .._errors import counted
 from .._render.monitor_summary import (
     BatchSummary,
-    CellShare,
     Change,
     FeatureDeparture,
     Findings,
     MonitorSummary,
 )
 from .._render.summary import VERSION, metric_summary
-from .._shift.estimate import CONFIDENCE, Z
+from .._shift.estimate import CONFIDENCE
 from .batch import MIN_ROWS, Batch, Finding, examine
+from .cell_shares import cell_shares
 from .change import split_change
 from .monitor import Monitor
 from .score import ScoreEstimator
@@ -74,6 +70,7 @@ def summarise(
     overall = findings(finding, any(each["verdict"] == "unfamiliar rows" for each in by_batch))
     is_familiar = overall["verdict"] != "unfamiliar rows"
     label, nuisance = estimator.label.name, monitor.fit.held_out.nuisance_name
+    cells, of_classes = cell_shares(monitor, finding, label) if is_familiar else ([], [])
     change = split_change(monitor, estimator, whole)
     if overall["labelled"]:
         notes = [*notes, *_change_notes(change, overall["labelled"]["rows"], sites.can_read, nuisance)]
@@ -94,13 +91,15 @@ def summarise(
         "today": estimator.today,
         "change": change,
         "predicts_one_class": estimator.predicts_one_class,
-        "cells": _cell_shares(finding.shares) if is_familiar else [],
+        "cells": cells,
         "can_adapt": can_adapt,
         "is_informative": finding.shares.is_informative,
         "by": by,
         "batches": by_batch,
         "notes": notes
-        + (_notes(finding.shares, label, nuisance) + sites.notes(finding) if is_familiar else []),
+        + (
+            _notes(finding.shares, label, nuisance) + of_classes + sites.notes(finding) if is_familiar else []
+        ),
     }
 
 
@@ -108,23 +107,6 @@ def _features(monitor: Monitor, finding: Finding) -> list[FeatureDeparture]:
     """The features that are outside their ranges, or else the few that moved most."""
     features = monitor.departures(finding)
     return [each for each in features if each["is_outside"]][:_MAX_OUTSIDE] or features[:_MAX_INSIDE]
-
-
-def _cell_shares(shares: Shares) -> list[CellShare]:
-    """The parts of a subdivided range share its name, and are added up."""
-    mixture = shares.mixture
-    labels, levels = list(dict.fromkeys(mixture.strata)), list(dict.fromkeys(mixture.bins.names))
-    in_label = np.array(labels)[:, None] == np.array(mixture.strata)
-    in_level = np.array(levels)[:, None] == np.array(mixture.bins.names)
-    adding = np.kron(in_label, in_level).astype(float)
-    training, batch = adding @ mixture.shares.ravel(), (adding @ shares.table.ravel()).clip(1e-9, 1 - 1e-9)
-    margins = Z * np.sqrt(shares.variances(adding)) / (batch * (1 - batch))  # on the logit scale
-    values = np.column_stack([training, batch, expit(logit(batch) - margins), expit(logit(batch) + margins)])
-    rows = zip(product(labels, levels), values.tolist(), strict=True)
-    return [
-        CellShare(label=label, nuisance=level, training=before, batch=now, low=low, high=high)
-        for (label, level), (before, now, low, high) in rows
-    ]
 
 
 def _change_notes(change: Change | None, n_labelled: int, can_read: bool, nuisance: str) -> list[str]:
@@ -142,17 +124,10 @@ def _change_notes(change: Change | None, n_labelled: int, can_read: bool, nuisan
 
 
 def _notes(shares: Shares, label: str, nuisance: str) -> list[str]:
-    notes = []
-    if not shares.is_informative:
-        notes.append(
-            f"These rows say little of how {label} now goes with {nuisance}: they are few, or the features "
-            "hardly tell it. The cells' shares are only the known mix that looks most like them, and a further shift "
-            "could go unseen. The score's interval allows for that."
-        )
-    if (stratum := shares.grown_stratum) is not None:
-        before, now = shares.mixture.shares[stratum].sum(), shares.table[stratum].sum()
-        notes.append(
-            f"The label's own shares seem to have changed: {label}={shares.mixture.strata[stratum]} from "
-            f"{before:.0%} to {now:.0%} of the rows. A faulty feature can look the same: check a few labels."
-        )
-    return notes
+    if shares.is_informative:
+        return []
+    return [
+        f"These rows say little of how {label} now goes with {nuisance}: they are few, or the features "
+        "hardly tell it. The cells' shares are only the known mix that looks most like them, and a further shift "
+        "could go unseen. The score's interval allows for that."
+    ]
