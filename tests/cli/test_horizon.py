@@ -46,6 +46,10 @@ def test_a_fit_and_the_later_commands_use_the_times(cli, trial):
         == unspur.monitor(model, X, y=y).to_dict()["labelled"]
     )
     assert printed("explain model.unspur trial.csv")["label"] == "status=2 by 300"
+    assert printed("monitor model.unspur trial.csv --reference trial.csv")["labelled"]
+    X.assign(outcome=y["status"], followed=y["days"]).to_csv("renamed.csv", index=False)
+    renamed = printed("monitor model.unspur renamed.csv --label outcome --time followed")
+    assert renamed["labelled"] == printed("monitor model.unspur trial.csv")["labelled"]
     assert cli("adapt model.unspur trial.csv -o adapted.unspur").code == 0
 
     assert cli("predict model.unspur trial.csv --keep site status days -o scored.csv").code == 0
@@ -61,6 +65,16 @@ def test_events_without_their_times_are_never_taken_for_labels(cli, trial):
     assert json.loads(result.out)["labelled"] is None and "lacks their times, 'days'" in result.err
     assert unspur.monitor(unspur.load("model.unspur"), pd.read_csv("new.csv")).to_dict()["labelled"] is None
     assert "'days' is not in the data" in cli("audit new.csv --model model.unspur").err
+
+
+@pytest.mark.parametrize(
+    ("codes", "words"), [(["TRUE", "FALSE"], "with a risk of"), (["1", ""], "mark them as censored")]
+)
+def test_true_is_an_event_and_an_empty_cell_is_not_dropped(cli, trial, codes, words):
+    X, y = trial
+    X.assign(died=np.where(y["status"] == 2, *codes), days=y["days"]).to_csv("coded.csv", index=False)
+    result = cli("fit coded.csv --label died --time days --horizon 300 --nuisance site --learner linear -o m")
+    assert words in " ".join((result.out + result.err).split())
 
 
 def test_the_command_that_a_scan_suggests_runs(cli, trial):

@@ -61,7 +61,7 @@ def test_auc_and_brier_score_are_the_time_dependent_ones():
     pooled = summary["validation"]["pooled"]
     assert [summary["model"]["today"]["value"], pooled["auc"]["value"]] == pytest.approx([auc, auc])
     assert pooled["brier"]["value"] == pytest.approx(np.mean(weights * (event - risk) ** 2))
-    assert (pooled["rows"], pooled["events"]) == (np.count_nonzero(weights), event.sum())
+    assert (pooled["rows"], pooled["events"]) == (600, event.sum())
     assert f"left out: {np.sum(weights == 0)} of 600 rows" in summary["notes"][0]
 
 
@@ -95,7 +95,7 @@ def test_each_site_s_observed_risk_is_kaplan_meier_s_with_ties_and_weights(seed)
             y[own], np.full(own.sum(), 0.5), nuisance=site[own], horizon=6, sample_weight=weights[own]
         )
         assert constant.validation_table()["observed_over_expected"].iloc[0] / 2 == pytest.approx(observed)
-        assert row["events"] == np.sum(own & event & (time <= 6))
+        assert (row["rows"], row["events"]) == (own.sum(), np.sum(own & event & (time <= 6)))
 
 
 def test_rows_followed_exactly_to_the_horizon_have_no_event():
@@ -126,18 +126,24 @@ def test_a_short_site_is_named_and_gets_no_measures_of_its_own(tmp_path):
     table, seen = report.validation_table(), y["died"] & (y["years"] <= 1)
     assert table["auc"].isna().to_dict() == {"east": True, "north": False, "south": False, "(pooled)": False}
     assert table["events"].to_dict() == {**seen.groupby(X["site"]).sum(), "(pooled)": seen.sum()}
+    assert table["rows"].to_dict() == {**X["site"].value_counts(), "(pooled)": len(X)}
     assert any("where site is east" in note for note in report.to_dict()["notes"])
 
 
-def test_censoring_may_follow_a_number():
+@pytest.mark.parametrize("role", ["nuisance", "feature", "date"])
+def test_the_latest_entrants_do_not_get_a_high_risk(role):
     X, _, _ = cohort(6000)
     rng = np.random.default_rng(1)
     entry, time = rng.uniform(0, 2, 6000), rng.exponential(size=6000) / -np.log1p(-true_risk(X))
     y = pd.DataFrame({"died": time <= 2.3 - entry, "years": np.minimum(time, 2.3 - entry)})
-    X = X.assign(scanner=entry + rng.normal(0, 0.1, 6000))[["marker", "scanner"]]
-    model = NuRDClassifier("linear", method="plain", horizon=1, random_state=0).fit(X, y, nuisance=entry)
-    errors = pd.Series(model.predict_proba(X)[:, 1] - true_risk(X))
-    assert errors.groupby(entry > 1.3).mean().abs().max() < 0.035
+    dates = pd.Timestamp("2020") + pd.to_timedelta((365 * entry).round(), "D")
+    features = X[["marker"]].assign(entry=dates if role == "date" else entry + rng.normal(0, 0.02, 6000))
+    model = NuRDClassifier("trees", method="plain", horizon=1, random_state=0)
+    model.fit(features, y, nuisance=entry if role == "nuisance" else X["site"])
+    errors = pd.Series(model.predict_proba(features)[:, 1] - true_risk(X))
+    assert errors.groupby(entry // 0.25).mean().abs().max() < 0.05
+    if role != "nuisance":
+        assert model.audit_.validation_table()["auc"].notna().all()
 
 
 def test_a_scan_does_not_take_uneven_follow_up_for_an_association():
@@ -170,6 +176,7 @@ def model():
 def test_later_questions_give_about_the_uncensored_answer(model):
     X, y, by_then = cohort(4000, seed=1)
     y = y.assign(died=np.where(y["died"], "Dead", "Survived"))
+    complete = pd.DataFrame({"died": np.where(by_then, "Dead", "Survived"), "years": 2.0 - by_then})
     questions = [
         lambda y: audit(y, model, X=X, nuisance=X["site"], metric="roc_auc").to_dict()["model"]["today"][
             "value"
@@ -180,7 +187,9 @@ def test_later_questions_give_about_the_uncensored_answer(model):
         lambda y: model.adapt(X, y).predict_proba(X)[:, 1].mean(),
     ]
     for ask in questions:
-        assert ask(y) == pytest.approx(ask(1 * by_then), abs=0.02)
+        assert ask(y) == pytest.approx(ask(complete), abs=0.02)
+        with pytest.raises(UnspurError, match="The event alone"):
+            ask(y["died"])
     assert unspur.explain(model, X, y).to_frame()["plain"]["scanner"] < 0.1
     student = unspur.fit_student(model, X, y, estimator=LogisticRegression())
     assert student.predict_proba(X[["marker", "scanner"]])[:, 1].mean() == pytest.approx(
@@ -195,6 +204,25 @@ def test_a_batch_with_too_little_follow_up_counts_as_unlabelled(model):
     with pytest.warns(UnspurWarning, match="in 1 of the batches were not used"):
         found = monitor(model, X, y=y, by="site").to_dict()
     assert found["labelled"]["rows"] == np.sum(X["site"] == "north")
+
+
+def test_a_monitor_weights_each_new_site_by_its_own_censoring(model):
+    X, y, by_then = cohort(6000, longest=(9, 1.2), seed=2)
+    is_kept = (X["site"] == "north") == (X["marker"] < 0)  # The site with the short follow-up is the sicker.
+    X, y, by_then = X[is_kept].assign(site="new " + X["site"]), y[is_kept], by_then[is_kept]
+    found = monitor(
+        model, X, y=y.assign(died=np.where(y["died"], "Dead", "Survived")), metric="neg_brier_score"
+    )
+    expected = -np.mean((model.predict_proba(X)[:, 1] - by_then) ** 2)
+    assert found.to_dict()["labelled"]["score"]["value"] == pytest.approx(expected, abs=0.005)
+
+
+@pytest.mark.parametrize("event", [None, "Dead"])
+def test_a_batch_without_its_censored_rows_marked_has_no_labels(model, event):
+    X, y, _ = cohort(500, seed=1)
+    y = y.assign(died=np.where(y["died"], event, None))
+    assert monitor(model, X, y=y).to_dict()["labelled"] is None
+    assert np.array_equal(model.adapt(X, y).predict_proba(X), model.adapt(X).predict_proba(X))
 
 
 def test_a_search_scores_censored_times():
@@ -224,6 +252,7 @@ def test_a_network_takes_a_horizon():
         (lambda y: y["died"], {}, "needs an event and a time"),
         (lambda y: y.iloc[:200], {}, "X has 300 rows, but y has 200"),
         (lambda y: y.rename(columns={"years": "marker"}), {}, "X has 'marker', which is part of y"),
+        (lambda y: y.rename(columns={"years": "site"}), {}, "X has 'site', which is part of y"),
         (lambda y: y.assign(died=False), {}, "no row has the event 'died' by then"),
         (lambda y: y.assign(died=True), {"horizon": 99}, "no row is known to reach it"),
         (lambda y: y, {"horizon": 0}, "Give a positive number"),

@@ -26,6 +26,7 @@ def adapt(
             help="Labels, which most rows may lack. By default the model's own, if it is there.",
         ),
     ] = None,
+    time: options.Time = None,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
     *,
@@ -43,7 +44,7 @@ def adapt(
     fitted = check_ours(load(model), "adapt")
     files = Files(data, read_options, ImageOptions(image, image_root))
     with progress():
-        blocks = stream_labelled(files, fitted, label)
+        blocks = stream_labelled(files, fitted, label, time=time)
         adapted, description = adapted_to(fitted, ((X, y, table) for X, y, _, table in blocks))
     adapted.save(output)
     show_paragraph(description)

@@ -17,6 +17,7 @@ def explain(
     label: options.Label = None,
     nuisance: options.Nuisance = None,
     weight: options.Weight = None,
+    time: options.Time = None,
     merge_labels: options.MergeLabels = None,
     report: options.Report = None,
     as_json: options.AsJson = False,
@@ -33,7 +34,7 @@ def explain(
     from .._files.labels import LabelOptions
     from .._files.roles import Roles
 
-    roles = Roles(label or "", nuisance or [], weight=weight, is_nuisance_optional=not nuisance)
+    roles = Roles(label or "", nuisance or [], weight=weight, time=time, is_nuisance_optional=not nuisance)
     settings = AuditOptions(roles, LabelOptions(merge=merge_labels))
     with progress():
         fitted = load(model)

@@ -36,6 +36,7 @@ def monitor(
     ] = None,
     nuisance: options.Nuisance = None,
     weight: options.Weight = None,
+    time: options.Time = None,
     image: options.Image = None,
     image_root: options.ImageRoot = None,
     metric: options.Metric = "auto",
@@ -70,7 +71,7 @@ def monitor(
     settings = MonitorOptions(by, metric, pos_label, is_label_named=label is not None)
     with progress():
         if reference:
-            roles = Roles(label or "", nuisance or [])
+            roles = Roles(label or "", nuisance or [], time=time)
             rows = model_arguments(Files(reference, read_options, images), fitted, AuditOptions(roles))
             reference_rows = rows["X"], rows["y"], rows["nuisance"]
         # With a reference, --nuisance names its columns, which the new rows may lack.
@@ -88,7 +89,9 @@ def monitor(
                     table
                 ),
             )
-            for X, y, by_values, table in stream_labelled(files, fitted, label, by, not reference, others)
+            for X, y, by_values, table in stream_labelled(
+                files, fitted, label, by, not reference, others, time
+            )
         )
         result = monitor_blocks(fitted, blocks, reference_rows, settings)
     show_result(result, report, as_json)

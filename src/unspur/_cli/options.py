@@ -86,9 +86,7 @@ Weight = Annotated[
 ]
 Time = Annotated[
     str | None,
-    _column_option(
-        "The time to the event in --label, or to the end of follow-up. It needs --horizon.", metavar="COL"
-    ),
+    _column_option("The time to the event in --label, or to the end of follow-up.", metavar="COL"),
 ]
 Horizon = Annotated[
     float | None, _column_option("The label is whether the event came by this time.", metavar="T")

@@ -121,7 +121,7 @@ class FeatureEncoder:
         blocks = [part.linear(column_at(table, position)) for position, part in self._parts_with_positions()]
         levels = sum(part.linear_width for part in self.parts if isinstance(part, CategoryColumn))
         wide = levels > max(_MOST_DENSE_LEVELS, len(self.scaler.sources))
-        return _hstack([self.scaler.transform(self._numbers(table)), *blocks], wide or self._is_sparse)
+        return side_by_side([self.scaler.transform(self._numbers(table)), *blocks], wide or self._is_sparse)
 
     def trees(self, table: Table, linear: Matrix | None = None) -> Matrix:
         """Numbers as they are and categories as codes, with NaN for a missing number or a new level.
@@ -140,7 +140,7 @@ class FeatureEncoder:
             else part.trees(column_at(table, position))
             for position, part in self._parts_with_positions()
         ]
-        return _hstack([numbers, *blocks], self._is_sparse)
+        return side_by_side([numbers, *blocks], self._is_sparse)
 
     @property
     def linear_sources(self) -> np.ndarray:
@@ -242,7 +242,7 @@ def _stores_numbers(table: Table) -> bool:
     return stored <= {"boolean", "floating", "integer", "mixed-integer-float"}
 
 
-def _hstack(blocks: list[Matrix], as_sparse: bool) -> Matrix:
+def side_by_side(blocks: list[Matrix], as_sparse: bool) -> Matrix:
     blocks = [block for block in blocks if block.shape[1]] or [np.zeros((blocks[0].shape[0], 1))]
     if as_sparse:
         blocks = [sparse.csr_matrix(block) for block in blocks]

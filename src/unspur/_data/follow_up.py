@@ -21,6 +21,11 @@ class FollowUp:
     time_name: str
     event_code: Any  # the value that stands for the event, if the user had to name it
 
+    @classmethod
+    def of(cls, events: pd.Series, times: pd.Series, horizon: float, event_code: Any) -> "FollowUp":
+        names, code = (str(events.name), str(times.name)), None if event_code in (None, 1) else event_code
+        return cls(_read_events(events, event_code), _read_times(times), horizon, *names, code)
+
     def __len__(self) -> int:
         return len(self.times)
 
@@ -51,19 +56,13 @@ class FollowUp:
             )
 
 
-def is_follow_up(y: Any) -> bool:
-    """Whether `y` has the shape of an event and a time, and not that of an ordinary label."""
-    has_fields = getattr(getattr(y, "dtype", None), "names", None) is not None
-    return isinstance(y, FollowUp) or has_fields or tuple(getattr(y, "shape", ()))[1:] == (2,)
-
-
 def follow_up_for(
     model: Any, y: Any, horizon: Any = None, event_code: Any = None, task: str = "auto"
 ) -> FollowUp | None:
-    """For a question about a model, whose own horizon is the default. None if `y` is an ordinary label."""
+    """For a question about a model, whose own horizon is the default. None if there is no horizon."""
     final = model[-1] if hasattr(model, "steps") else model
     own = getattr(final, "horizon", None) if hasattr(final, "predict") else None
-    if horizon is None and (own is None or not is_follow_up(y)):
+    if horizon is None and own is None:
         return None
     if own is not None and horizon not in (None, own):
         raise UnspurError(
@@ -87,28 +86,20 @@ def read_follow_up(y: Any, horizon: Any, event_code: Any = None, task: str = "au
         raise UnspurError(
             f"horizon (--horizon) is {horizon!r}. Give a positive number, in the units of the times, such as 365."
         )
-    events, times = event_and_time(y)
-    return FollowUp(
-        _read_events(events, event_code),
-        _read_times(times),
-        float(horizon),
-        str(events.name),
-        str(times.name),
-        None if event_code in (None, 1) else event_code,
-    )
+    return FollowUp.of(*event_and_time(y), float(horizon), event_code)
 
 
 def event_and_time(y: Any) -> tuple[pd.Series, pd.Series]:
     """The two columns. The event comes first, as in scikit-survival, unless only the second has just two values."""
     refuse_dask(y, "With a horizon, y")
-    frame = pd.DataFrame()
-    if is_follow_up(y):
-        has_fields = isinstance(y, np.ndarray) and y.dtype.names
-        frame = pd.DataFrame(y) if has_fields else as_columns(as_table(y))
+    if getattr(getattr(y, "dtype", None), "names", None):
+        frame = pd.DataFrame(y)
+    else:
+        frame = as_columns(as_table(y)) if np.shape(y)[1:] == (2,) else pd.DataFrame()
     if frame.shape[1] != 2:
         raise UnspurError(
-            "With a horizon, y needs an event and a time for each row: a data frame of those two columns, or a record "
-            "array as in scikit-survival. If y already says whether the event came by then, leave the horizon out."
+            "With a horizon, y needs an event and a time for each row: a data frame of those two columns, a record "
+            "array as in scikit-survival, or --label with --time. The event alone does not say if it came by then."
         )
     first, second = (column.infer_objects() for _, column in frame.items())
     events, times = (second, first) if second.nunique() <= 2 < first.nunique() else (first, second)
@@ -124,6 +115,8 @@ def _read_events(column: pd.Series, event_code: Any) -> np.ndarray:
             "as censored at the last time that they were seen."
         )
     shown = listing(map(repr, codes))
+    if event_code is None and {str(code).lower() for code in codes} <= {"true", "false"}:
+        return (column.astype(str).str.lower() == "true").to_numpy(bool)
     if len(codes) > 2:
         raise UnspurError(
             f"The event {name} holds {shown}, but it must have two values: 1 for the event, and 0 for a censored row. "

@@ -36,9 +36,12 @@ class Label:
     name: str = "label"
     positive: int = 1  # Of two classes, the code of the one that precision and sensitivity are about.
     is_positive_in_doubt: bool = False  # The positive class is a default, and is the clear majority.
-    # For an event by a horizon: the censored rows whose outcome a model drew, and what a report must say of censoring.
-    is_imputed: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
+    # The rest is for an event by a horizon, if any row was censored.
+    is_imputed: np.ndarray | None = None  # whether a model drew the row's outcome
+    counts: np.ndarray | None = (
+        None  # the rows for which each one stands: itself, and censored ones that were left out
+    )
+    notes: tuple[str, ...] = ()  # for a report
 
     def __len__(self) -> int:
         return len(self.values)
@@ -87,11 +90,13 @@ class Label:
             raise UnspurError(f"{name} has {n_rows:,} rows, but y has {len(self):,}. Give the same rows.")
 
     def take(self, index: np.ndarray) -> "Label":
-        is_imputed = None if self.is_imputed is None else self.is_imputed[index]
-        return replace(self, values=self.values[index], is_imputed=is_imputed)
+        is_imputed, counts = (
+            None if each is None else each[index] for each in (self.is_imputed, self.counts)
+        )
+        return replace(self, values=self.values[index], is_imputed=is_imputed, counts=counts)
 
     def of_other_rows(self, values: np.ndarray) -> "Label":
-        return replace(self, values=values, is_imputed=None, notes=())
+        return replace(self, values=values, is_imputed=None, counts=None, notes=())
 
     def compact(self) -> "Label":
         """The same label without the classes that no row has."""

@@ -28,7 +28,7 @@ def with_two_classes(
     follow_up.as_seen.check_rows(table)
     nuisance, groups = nuisance_and_groups(table, given, settings)
     features = without_columns(table, settings.set_aside)
-    follow_up.check_not_among(features)
+    follow_up.check_not_among(table)
     if sites is not None:
         follow_up.as_seen.check_rows(sites, "across")
         parts = [sites] if nuisance is None else [as_frame(nuisance), sites]

@@ -11,8 +11,8 @@ from .._errors import UnspurError
 from .._estimators.base import BaseNuRD, settings_of
 from .._nuisance.censoring import check_horizon
 from ..metrics._predictions import class_named
-from .labels import LabelOptions, merge_spellings, trained_label
-from .roles import Roles, has_column
+from .labels import LabelOptions, merge_spellings
+from .roles import Roles
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,9 @@ class Outcome:
         return {} if self.follow_up is None else {"y": self.follow_up, **self.settings}
 
 
-def trained_time(model: BaseNuRD, label: str | None) -> str | None:
-    """The model's column of times, unless --label names another column than its event's."""
-    is_own = not label or has_column([trained_label(model)], label)
-    return model.training_files_.get("time") if is_own else None
-
-
 def with_trained_time(roles: Roles, labels: LabelOptions, model: BaseNuRD) -> tuple[Roles, LabelOptions]:
     """The times, the horizon and the event's value default to the model's."""
-    roles, own = replace(roles, time=roles.time or trained_time(model, roles.label)), settings_of(model)
+    roles, own = replace(roles, time=roles.time or model.training_files_.get("time")), settings_of(model)
     if roles.time is None:
         return roles, labels
     positive = labels.positive or (None if own.event_code is None else str(own.event_code))
@@ -57,10 +51,11 @@ def read_outcome(table: pd.DataFrame, roles: Roles, labels: LabelOptions) -> Out
         )
     if roles.time is None:
         return Outcome(table, labels)
-    is_labelled = table[roles.label].notna().to_numpy()
+    # A time without an event is refused, since some files leave the censored rows' event empty.
+    is_labelled = table[[roles.label, roles.time]].notna().any(axis=1).to_numpy()
     events = merge_spellings(table.loc[is_labelled, roles.label].infer_objects(), labels.merge)
     code = labels.positive
-    if code is not None and (named := class_named(code, events.unique().tolist())) is not None:
+    if code is not None and (named := class_named(code, events.dropna().unique().tolist())) is not None:
         code = named
     y = pd.concat([events, table.loc[is_labelled, roles.time]], axis=1)
     follow_up = read_follow_up(y, labels.horizon, code, labels.task)

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from .._errors import UnspurError, listing, require, warn
-from .._estimators.base import BaseNuRD
+from .._estimators.base import BaseNuRD, settings_of
 from .._io.dicom import is_dicom
 from .._io.images import read_image_batches
 from .._monitor.sites import nuisance_names
@@ -23,7 +23,6 @@ from .._tables.options import LABEL_TYPE
 from .._tables.reader import Arrays
 from .._tables.stack import valid_text
 from .cluster import read_on_cluster
-from .follow_up import trained_time
 from .image_columns import ImageColumns
 from .images import (
     IMAGE,
@@ -148,6 +147,7 @@ def stream_labelled(
     by: str | None = None,
     needs_label: bool = True,
     others: Sequence[str] = (),
+    time: str | None = None,
 ) -> Iterator[LabelledBatch]:
     """Batches of features, labels and values of the column `by`, with a table that has the nuisance if the data does.
 
@@ -155,7 +155,9 @@ def stream_labelled(
     The table also has the columns `others`, which must exist.
     """
     needed, name = label if needs_label else None, label or trained_label(model)
-    time = trained_time(model, label)
+    if time and settings_of(model).horizon is None:
+        raise UnspurError("--time is for a model that was fitted with a horizon. Leave it out.")
+    others, time = [*others, *filter(None, [time])], time or model.training_files_.get("time")
     features = () if takes_images(model) else model.result_.schema.by_name
     if takes_images(model) and files.are_images:
         refuse_label_column(needed)
@@ -178,7 +180,7 @@ def stream_labelled(
     if time and has_column(names, name):
         if has_column(names, time):
             return _with_times(batches, find_column(name, names), find_column(time, names), by)
-        warn(f"The events in {name!r} were not used, since the data lacks their times, {time!r}.")
+        warn(f"The events in {name!r} were not used, since the data lacks their times, {time!r}. See --time.")
         name = needed = ""
     return (
         (X, _labels_in(table, name, model, bool(needed)), table[by] if by else None, table)

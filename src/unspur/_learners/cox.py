@@ -1,4 +1,4 @@
-"""A cross-fitted Cox model with a ridge penalty. It only serves to fill in censored outcomes, and is never saved."""
+"""A cross-fitted Cox model with a ridge penalty. It only serves to undo censoring, and is never saved."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +10,8 @@ from .folds import DEFAULT_FOLDS, make_folds
 from .lbfgs import minimise
 from .sampling import MANY_ROWS, at_most
 
-_PENALTIES = (1000.0, 100.0, 10.0, 1.0)  # for standardised features; held-out rows choose one
+# For standardised features. Held-out rows choose one, and the first leaves only the sites' effects.
+_PENALTIES = (1e12, 1000.0, 100.0, 10.0, 1.0)
 _SITE_PENALTY = 4.0  # A site's log hazard ratio has a normal prior with a standard deviation of 0.5.
 _MOST_LOG_RATIO = 30.0
 
@@ -57,8 +58,11 @@ class TimedRows:
 
 def hazard_between(
     rows: TimedRows, start: np.ndarray, end: float, groups: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Each row's cumulative hazard after its `start`, up to the `end`, from a model that never saw its group."""
+) -> tuple[np.ndarray, float]:
+    """Each row's cumulative hazard after its `start`, up to the `end`, from a model that never saw its group.
+
+    Also gives what the features add to the held-out log partial likelihood.
+    """
     rows = replace(rows, weights=rows.weights / rows.weights.mean())
     losses, hazards = np.zeros(len(_PENALTIES)), np.zeros((len(_PENALTIES), len(start)))
     for train, held_out in make_folds(rows.had_event.astype(np.intp), groups, DEFAULT_FOLDS, rng):
@@ -73,7 +77,7 @@ def hazard_between(
             )
             hazards[at, held_out] = (by_end - before) * np.exp(unseen.log_ratios(coef))
             losses[at] += unseen.loss(coef)[0]
-    return hazards[losses.argmin()]
+    return hazards[losses.argmin()], float(losses[0] - losses.min())
 
 
 def _fitted(rows: TimedRows, penalty: float, start: np.ndarray) -> np.ndarray:

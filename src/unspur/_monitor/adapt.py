@@ -45,9 +45,7 @@ def adapted_to(
     fit = monitor.fit
     trained = fit.adaptation or Adaptation(fit.predictor.head, fit.held_out.scores, fit.learner)
     sites = SiteReader(model, monitor.mixture)
-    batch = combined(
-        _read_block(monitor, X, y, sites.bins(table)) for X, y, table in blocks if not is_empty(X)
-    )
+    batch = combined(_read_block(monitor, X, y, sites, table) for X, y, table in blocks if not is_empty(X))
     batch = batch.without_labels(find_placeholders(batch.labels, fit.held_out.label))
     assert model.result_.mixture is not None  # Unlike the monitor's, this one has the blend.
     finding = examine(batch, model.result_.mixture, monitor.ranges, _labelled_samples(monitor, batch))
@@ -62,8 +60,8 @@ def adapted_to(
     )
 
 
-def _read_block(monitor: Monitor, X: Features, y: ArrayLike | None, bins: np.ndarray | None) -> Batch:
-    features = features_for(monitor.model, X)
+def _read_block(monitor: Monitor, X: Features, y: ArrayLike | None, sites: SiteReader, table: Any) -> Batch:
+    features, bins = features_for(monitor.model, X), sites.bins(table)
     codes = np.full(features.shape[0], UNKNOWN) if bins is None else bins
     # A long batch is sampled by position, so its rows are sorted by hash to make their order irrelevant.
     order = np.argsort(backend_of(monitor.model).reader.hashes(features) + codes.astype(np.uint64))
@@ -72,7 +70,7 @@ def _read_block(monitor: Monitor, X: Features, y: ArrayLike | None, bins: np.nda
     if y is None:
         return batch
     if has_times(monitor.model, y):
-        y = later_outcomes(monitor.model, y, features, bins, 0 * codes, None)[0]
+        y = later_outcomes(monitor.model, y, features, sites.values(table), 0 * codes, None)[0]
     rows, labels = read_later_labels(y, batch.n_rows, monitor.fit.held_out.label)
     if not len(rows):
         return batch

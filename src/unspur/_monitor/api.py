@@ -158,7 +158,9 @@ def monitor_blocks(
             )
         label_weights = weights
         if has_times(model, y):
-            y, label_weights = later_outcomes(model, y, features, bins, codes, weights)
+            y, label_weights = later_outcomes(
+                model, y, features, sites.values(table, nuisance), codes, weights
+            )
         rows, labels = _labels(monitor.model, X, y, len(codes), options.is_label_named)
         predictions = _predictions(model, X, label, metric)[rows] if len(rows) else np.zeros(0)
         own_bins, counted = (

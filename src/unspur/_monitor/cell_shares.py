@@ -10,7 +10,7 @@ from .._learners.base import effective_size
 from .._render.monitor_summary import CellShare
 from .._shift.catalogue import Accuracy
 from .._shift.estimate import TAIL, Z, limits
-from .batch import MIN_ROWS, Finding
+from .batch import MIN_ROWS, NEW, Finding
 from .monitor import Monitor
 from .stored.ranges import ALARM_LEVEL
 
@@ -57,7 +57,8 @@ def cell_shares(monitor: Monitor, finding: Finding, label_name: str) -> tuple[li
     margins = Z * np.sqrt(shares.variances(adding)) / (now * (1 - now))  # on the logit scale
     found = [now, expit(logit(now) - margins), expit(logit(now) + margins)]
     counted = of_cells and _Counted(adding @ of_cells.shares, of_cells.size)
-    if counted and (len(codes) == batch.n_rows or counted.rules_out(now).any()):
+    # Rows at new sites belong to no cell, so counts would describe only a part of the batch.
+    if counted and NEW not in bins and (len(codes) == batch.n_rows or counted.rules_out(now).any()):
         found = [counted.shares, *counted.limits(TAIL)]
     elif of_strata and of_strata.rules_out(shares.table.sum(axis=1)).any():
         found = []  # The features are wrong about the cells, and too few rows have a nuisance to count them.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data.follow_up import event_and_time, is_follow_up, read_follow_up
+from .._data.follow_up import FollowUp, event_and_time
 from .._data.label import Label, read_label
 from .._data.numbers import sentinels_among
 from .._data.table import take_rows
@@ -41,34 +41,26 @@ def read_later_labels(y: ArrayLike, n_rows: int, trained: Label) -> tuple[np.nda
 
 
 def later_outcomes(
-    model: Any,
-    y: Any,
-    features: Any,
-    bins: np.ndarray | None,
-    batches: np.ndarray,
-    weights: np.ndarray | None,
+    model: Any, y: Any, features: Any, nuisance: Any, batches: np.ndarray, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """From events and times: labels by the model's horizon, with NaN for an unknown one, and their weights.
 
     Each batch stands alone, and has no labels if its follow-up is too short. Without `weights`, the censored rows'
     outcomes are all imputed.
     """
-    frame = pd.concat(event_and_time(y), axis=1)
-    if len(frame) != len(batches):
-        raise UnspurError(f"y has {len(frame):,} rows, but X has {len(batches):,}. Give the same rows.")
-    labels, label_weights = (
-        np.full(len(frame), np.nan),
-        np.ones(len(frame)) if weights is None else weights.copy(),
-    )
-    known = np.flatnonzero(frame.notna().all(axis=1) & (label_weights > 0))
-    follow_up, reasons, n_imputed = read_follow_up(frame.iloc[known], model.horizon, model.pos_label), [], 0
+    labels = np.full(len(batches), np.nan)
+    label_weights = np.ones(len(batches)) if weights is None else weights.copy()
+    follow_up, known = _rows_with_times(model, y, len(batches))
+    reasons, n_imputed = [], 0
     for among in pd.Series(known).groupby(batches[known]).indices.values():
         rows = known[among]
+        if not label_weights[rows].any():
+            continue
         try:
             with warnings.catch_warnings(action="ignore", category=UnspurWarning):
                 label, label_weights[rows] = at_horizon(
                     follow_up.take(among),
-                    None if bins is None else pd.Categorical(bins[rows]),
+                    None if nuisance is None else take_rows(nuisance, rows),
                     take_rows(features, rows),
                     sample_weight=label_weights[rows],
                     imputes_all=weights is None,
@@ -88,8 +80,26 @@ def later_outcomes(
     return labels, label_weights
 
 
+def _rows_with_times(model: Any, y: Any, n_rows: int) -> tuple[FollowUp, np.ndarray]:
+    """The follow-up of the rows that have both an event and a time, and their positions."""
+    if isinstance(y, FollowUp):
+        return y, np.arange(n_rows)
+    events, times = event_and_time(y)
+    if len(events) != n_rows:
+        raise UnspurError(f"y has {len(events):,} rows, but X has {n_rows:,}. Give the same rows.")
+    known = np.flatnonzero(events.notna() & times.notna())
+    follow_up = FollowUp.of(events.iloc[known], times.iloc[known], model.horizon, model.pos_label)
+    if len(known) and follow_up.had_event.all() and (events.isna() & times.notna()).any():
+        warn(
+            f"{events.name!r} holds only events, and is empty in other rows that have a time, so it was not used. If "
+            "those rows were censored, say so in that column."
+        )
+        return follow_up, known[:0]
+    return follow_up, known
+
+
 def has_times(model: Any, y: Any) -> bool:
-    return getattr(model, "horizon", None) is not None and is_follow_up(y)
+    return y is not None and getattr(model, "horizon", None) is not None
 
 
 def find_placeholders(labels: np.ndarray, trained: Label) -> dict[float, str]:

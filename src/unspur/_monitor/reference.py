@@ -15,7 +15,7 @@ from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, backend_of, features_for, fit_quietly, with_result
 from .._estimators.nurd import NURD_FOR_TASK
 from .._nuisance.association import find_association
-from .._nuisance.encoding import read_nuisance
+from .._nuisance.encoding import as_frame, read_nuisance
 from .._nuisance.sources import Source
 from .._nurd.provenance import Provenance
 from .._nurd.result import HeldOut
@@ -80,7 +80,8 @@ def _with_reference_rows(model: BaseNuRD, X: Any, y: Any, nuisance: Any) -> tupl
     """A copy with these rows as its held-out ones. It already scores the nuisance, so nothing is trained."""
     result, backend, features = model.result_, backend_of(model), features_for(model, X)
     if has_times(model, y):
-        y = later_outcomes(model, y, features, None, np.zeros(features.shape[0], int), None)[0]
+        sites = None if isinstance(nuisance, Source) else as_frame(nuisance)
+        y = later_outcomes(model, y, features, sites, np.zeros(features.shape[0], int), None)[0]
     rows, labels = read_later_labels(y, features.shape[0], result.label)
     label, ones = result.label.of_other_rows(labels), np.ones(len(rows))
     if len(rows) < features.shape[0] or len(np.unique(labels)) < (label.n_classes or 2):

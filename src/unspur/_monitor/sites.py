@@ -77,6 +77,16 @@ class SiteReader:
             self.obstacle = str(error)
         return None
 
+    def values(self, table: Any, given: Any = None) -> pd.DataFrame | None:
+        """The rows' own nuisance, new sites included, if they have all of its columns."""
+        columns, names = (
+            self._columns(table) if given is None else as_frame(given),
+            nuisance_names(self.model),
+        )
+        if columns is None or given is not None:
+            return columns
+        return columns[names] if set(names) <= set(columns) else None
+
     def notes(self, finding: Finding) -> list[str]:
         """Whether the columns were used for these rows, and if not, why."""
         name, sums = self.model.result_.fit.held_out.nuisance_name, finding.batch.sites

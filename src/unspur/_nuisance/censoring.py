@@ -1,7 +1,7 @@
 """Turn a censored label into two classes and weights: whether the event came by the horizon.
 
 A row that was censored earlier has no known outcome. Follow-up differs between sites, so censoring is a shortcut of
-its own, and is undone within each site:
+its own, and is undone within each site, or within each part of a site where the features predict censoring:
 
 - Such a row gets a weight of 0, and the site's other rows get the inverse of their probability of staying uncensored.
 - Where a site's follow-up falls short of the horizon, no row can stand in. The outcome is then drawn from a Cox model.
@@ -14,19 +14,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from .._data.encoder import FeatureEncoder
+from .._data.encoder import FeatureEncoder, side_by_side
 from .._data.follow_up import FollowUp
 from .._data.images import is_images
 from .._data.label import Label, read_sample_weight
-from .._data.ranks import normal_scores, quantile_bins
-from .._data.table import has_columns, take_rows
+from .._data.ranks import normal_scores
+from .._data.table import Matrix, has_columns, take_rows
 from .._errors import UnspurError, UnspurWarning, counted, listing, warn
 from .._learners.cox import TimedRows, hazard_between
 from .._learners.folds import encode_groups
 from .._learners.sampling import draw
 from .._seeds import Seed, draw_seed
 from .._shift.bins import Bins
+from .._shift.dependence import crossed
 from .bins import levels_of
 from .encoding import as_frame, read_nuisance
 from .repeats import with_person_hidden
@@ -34,14 +36,17 @@ from .repeats import with_person_hidden
 # Follow-up falls short if less than this share stays uncensored, so no weight exceeds 10. Pocock, Clayton and Altman
 # end a Kaplan–Meier curve at about the same share, in "Survival plots of time-to-event outcomes in clinical trials".
 LEAST_UNCENSORED = 0.1
-_MOST_RANGES, _ROWS_A_RANGE = 10, 200
+# Columns predict censoring if they gain this much held-out log likelihood: a likelihood ratio of 20, and for each
+# censored row what a log hazard ratio with a standard deviation of 0.2 would give.
+_CLEAR_GAIN, _GAIN_A_ROW = 3.0, 0.02
 
 
 def at_horizon(
     follow_up: FollowUp,
     nuisance: Any,
-    features: Any,
+    features: Any = None,
     *,
+    predictions: np.ndarray | None = None,
     groups: Any = None,
     sample_weight: Any = None,
     categorical: Any = "auto",
@@ -50,8 +55,8 @@ def at_horizon(
 ) -> tuple[Label, np.ndarray]:
     """The label, and the sample weights times the censoring weights.
 
-    `nuisance` has the values on which censoring may depend, or is None. The Cox model reads `features`, if they are a
-    table. `imputes_all` is for a caller that cannot use weights.
+    Censoring may depend on the `nuisance`, which may be None, and on the `features` of a table. Outcomes are drawn
+    given those, and any `predictions` that are to be scored. `imputes_all` is for a caller that cannot use weights.
     """
     weights = read_sample_weight(sample_weight, len(follow_up))
     label, kept = follow_up.as_seen, np.flatnonzero(weights)
@@ -61,34 +66,33 @@ def at_horizon(
         return label, weights
     rng, codes = np.random.default_rng(draw_seed(random_state)), encode_groups(groups, len(label))[kept]
     frame = None if nuisance is None or is_images(nuisance) else as_frame(nuisance)
-    if frame is not None:
-        label.check_rows(frame, "The nuisance")
-        frame = frame.iloc[kept]
-    if has_columns(features):
-        label.check_rows(features)
-        features = take_rows(features, kept)
-    sites, by = _censoring_strata(rows, frame, features, own_weights, codes, categorical, rng)
+    frame, features = (
+        _rows_of(table, name, label, kept) for table, name in ((frame, "The nuisance"), (features, "X"))
+    )
+    sites, by = _sites(rows, frame, features, categorical)
+    columns = [table for table in (features, None if by else frame) if table is not None]
+    timed = TimedRows(
+        _encoded(columns, len(rows)), sites.codes, len(sites.names), rows.times, rows.is_censored, own_weights
+    )
+    strata = _strata(timed, rows.horizon, codes, rng) if columns else sites.codes
 
-    before, at_end = _uncensored(rows, own_weights, sites.codes)
-    is_short = (at_end < LEAST_UNCENSORED)[sites.codes] | imputes_all
-    weights[kept] *= np.where(is_short, 1, ~rows.is_censored / before.clip(LEAST_UNCENSORED))
-    values, is_imputed = label.values.copy(), np.zeros(len(label), bool)
-    is_imputed[kept] = is_short & rows.is_censored
-    n_left_out = int(np.sum(rows.is_censored & ~is_short))
-    notes = [_note_of_weights(rows, n_left_out, by)] if n_left_out else []
-    if len(unknown := np.flatnonzero(is_imputed[kept])):
-        timed = _timed_rows(rows, rows.by_horizon, features, sites.codes, own_weights)
-        risks = -np.expm1(-hazard_between(timed, rows.times, rows.horizon, codes, rng))
+    before, at_end = _uncensored(rows, own_weights, strata)
+    is_weighted = (at_end >= LEAST_UNCENSORED)[strata] & (not imputes_all)
+    is_left_out, unknown = rows.is_censored & is_weighted, np.flatnonzero(rows.is_censored & ~is_weighted)
+    values, is_imputed, counts = label.values.copy(), np.zeros(len(label), bool), np.zeros(len(label))
+    weights[kept] *= np.where(is_weighted, ~is_left_out / before.clip(LEAST_UNCENSORED), 1)
+    unweighted = _uncensored(rows, np.ones(len(rows)), strata)[0].clip(1e-300)
+    counts[kept], is_imputed[kept[unknown]] = np.where(is_weighted, ~is_left_out / unweighted, 1), True
+    notes = [_note_of_weights(rows, int(is_left_out.sum()), by)] if is_left_out.any() else []
+    if len(unknown):
+        columns += [] if predictions is None else [_as_covariate(predictions[kept])]
+        timed = replace(timed, features=_encoded(columns, len(rows)), had_event=rows.by_horizon)
+        risks = -np.expm1(-hazard_between(timed, rows.times, rows.horizon, codes, rng)[0])
         values[kept[unknown[draw(risks[unknown], sites.codes[unknown], rng)]]] = 1
         if not imputes_all:
-            notes.append(_note_of_short_sites(rows, sites, by, unknown))
+            notes.append(_note_of_imputing(rows, own_weights, sites, by, len(unknown)))
             warn(notes[-1])
-    return replace(label, values=values, is_imputed=is_imputed, notes=tuple(notes)), weights
-
-
-def as_covariate(predictions: np.ndarray) -> np.ndarray:
-    """For the Cox model, where a model's predictions are scored: the normal scores of its risks or classes."""
-    return normal_scores(predictions if predictions.ndim == 1 else predictions[:, -1])[:, None]
+    return replace(label, values=values, is_imputed=is_imputed, counts=counts, notes=tuple(notes)), weights
 
 
 def check_horizon(rows: FollowUp, weights: np.ndarray) -> None:
@@ -129,55 +133,69 @@ def _uncensored(rows: FollowUp, weights: np.ndarray, sites: np.ndarray) -> tuple
     return before, at_end
 
 
-def _censoring_strata(
-    rows: FollowUp,
-    nuisance: pd.DataFrame | None,
-    features: Any,
-    weights: np.ndarray,
-    groups: np.ndarray,
-    categorical: Any,
-    rng: np.random.Generator,
+def _rows_of(table: Any, name: str, label: Label, kept: np.ndarray) -> Any:
+    """None unless it is a table."""
+    if not has_columns(table):
+        return None
+    label.check_rows(table, name)
+    return take_rows(table, kept)
+
+
+def _sites(
+    rows: FollowUp, nuisance: pd.DataFrame | None, features: Any, categorical: Any
 ) -> tuple[Bins, str | None]:
-    """The nuisance's levels, or else ranges of the censoring hazard that it predicts. Also gives its name."""
-    one = np.zeros(len(rows), np.intp)
-    if nuisance is None:
-        return Bins(one, ("all",), "statistic"), None
-    # The caller reads the nuisance again, and gives its warnings and errors then.
-    with suppress(UnspurError), warnings.catch_warnings(action="ignore", category=UnspurWarning):
-        encoded = read_nuisance(nuisance, rows.as_seen, categorical)
-        encoded = with_person_hidden(encoded, rows.as_seen, features, None)[0]
-        if levels := levels_of(encoded, 2):
-            return levels, encoded.name
-    timed = _timed_rows(rows, rows.is_censored, nuisance, one, weights)
-    hazards = hazard_between(timed, np.full(len(rows), -1.0), rows.horizon, groups, rng)
-    codes, names = quantile_bins(hazards, _MOST_RANGES, rows_a_bin=_ROWS_A_RANGE)
-    return Bins(codes, tuple(names), "statistic"), listing(map(str, nuisance.columns), 3)
+    """The nuisance's levels and its name. Without levels, all the rows are one site, which has no name."""
+    if nuisance is not None:
+        # The caller reads the nuisance again, and gives its warnings and errors then.
+        with suppress(UnspurError), warnings.catch_warnings(action="ignore", category=UnspurWarning):
+            encoded = read_nuisance(nuisance, rows.as_seen, categorical)
+            encoded = with_person_hidden(encoded, rows.as_seen, features, None)[0]
+            if levels := levels_of(encoded, 2):
+                return levels, encoded.name
+    return Bins(np.zeros(len(rows), np.intp), ("all",), "levels"), None
 
 
-def _timed_rows(
-    rows: FollowUp, had_event: np.ndarray, features: Any, sites: np.ndarray, weights: np.ndarray
-) -> TimedRows:
-    matrix = (
-        FeatureEncoder.fit(features).linear(features) if has_columns(features) else np.zeros((len(rows), 1))
-    )
-    return TimedRows(matrix, sites, int(sites.max()) + 1, rows.times, had_event, weights)
+def _strata(
+    censorings: TimedRows, horizon: float, groups: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The sites. If the columns predict censoring, each is split by tenths of the chance of staying uncensored.
+
+    Otherwise a learner would see only the events among, say, the latest entrants, and give all of them a high risk.
+    """
+    hazards, gain = hazard_between(censorings, np.full(len(groups), -1.0), horizon, groups, rng)
+    if gain < _CLEAR_GAIN + _GAIN_A_ROW * censorings.had_event.sum():
+        return censorings.sites
+    return crossed(censorings.sites, (np.exp(-hazards) // LEAST_UNCENSORED).astype(np.intp))
+
+
+def _encoded(tables: list[Any], n_rows: int) -> Matrix:
+    matrices = [FeatureEncoder.fit(table).linear(table) for table in tables]
+    return side_by_side([np.zeros((n_rows, 0)), *matrices], any(map(sparse.issparse, matrices)))
+
+
+def _as_covariate(predictions: np.ndarray) -> np.ndarray:
+    """The normal scores of a model's risks or classes."""
+    return normal_scores(predictions if predictions.ndim == 1 else predictions[:, -1])[:, None]
 
 
 def _note_of_weights(rows: FollowUp, n_left_out: int, by: str | None) -> str:
     return (
         f"Censored before the horizon of {rows.horizon:g}, and so left out: {n_left_out:,} of "
-        f"{counted(len(rows), 'row')}. Other rows{f' like them in {by}' if by else ''} stand in for them, with inverse "
-        "probability of censoring weights."
+        f"{counted(len(rows), 'row')}. Other rows{f' with the same {by}' if by else ''} stand in for them, with "
+        "inverse probability of censoring weights."
     )
 
 
-def _note_of_short_sites(rows: FollowUp, sites: Bins, by: str | None, unknown: np.ndarray) -> str:
-    where = f"for some values of {by}"
-    if sites.kind != "statistic":
-        largest_first = pd.Series(sites.codes[unknown]).value_counts().index
+def _note_of_imputing(
+    rows: FollowUp, weights: np.ndarray, sites: Bins, by: str | None, n_imputed: int
+) -> str:
+    is_short = _uncensored(rows, weights, sites.codes)[1] < LEAST_UNCENSORED
+    where = "for some rows, such as the latest to enter"
+    if is_short.any():
+        largest_first = pd.Series(sites.codes[is_short[sites.codes]]).value_counts().index
         where = f"where {by} is {listing((sites.names[code] for code in largest_first), 10)}"
     return (
         f"Follow-up falls short of the horizon of {rows.horizon:g} {where}. The outcomes of "
-        f"{counted(len(unknown), 'censored row')} there were drawn from a Cox model, so the scores there rest on that "
-        "model, and their intervals are too narrow. An earlier horizon avoids this."
+        f"{counted(n_imputed, 'censored row')} were drawn from a Cox model, so their scores rest on that model, and "
+        "their intervals are too narrow. An earlier horizon avoids this."
     )

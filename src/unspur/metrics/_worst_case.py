@@ -17,7 +17,7 @@ from .._data.schema import columns_or_values
 from .._data.table import as_table, warn_of_other_order
 from .._errors import UnspurError, listing, warn
 from .._nuisance.binnings import Binnings
-from .._nuisance.censoring import as_covariate, at_horizon
+from .._nuisance.censoring import at_horizon
 from .._nuisance.encoding import read_nuisance
 from .._nuisance.overlap import empty_cells
 from .._process_state import keeps_warning_filters
@@ -200,17 +200,15 @@ class _Scorer:
         metric = metric_for_task(self.metric, task)
         pos_label = getattr(final, "pos_label", None) if self.pos_label is None else self.pos_label
         categorical = getattr(final, "categorical_nuisance", "auto") if self.nuisance is None else "auto"
-        if getattr(final, "horizon", None) is not None:
-            pos_label = 1
         if follow_up := follow_up_for(final, y):
             label, sample_weight = at_horizon(
                 follow_up,
                 nuisance,
-                as_covariate(np.asarray(prediction)),
+                predictions=np.asarray(prediction),
                 sample_weight=sample_weight,
                 categorical=categorical,
             )
-            y = label.y
+            y, pos_label = label.y, 1
         if classes is not None and not np.isin(np.asarray(y), classes).all():
             prediction, classes, pos_label = estimator.predict(X), None, None
         elif metric.divides_by_prior and np.ndim(prediction) == 2 and hasattr(final, "class_prior_"):

@@ -14,7 +14,7 @@ from ..._data.table import as_table, take_rows
 from ..._errors import UnspurError
 from ..._estimators.base import BaseNuRD, backend_of, features_for, metric_name_for
 from ..._learners.folds import encode_groups
-from ..._nuisance.censoring import as_covariate, at_horizon, check_horizon
+from ..._nuisance.censoring import at_horizon, check_horizon
 from ..._nuisance.encoding import Nuisance, read_nuisance
 from ..._nuisance.sources import Inferred, Source
 from ..._nuisance.sources.base import source_name
@@ -109,7 +109,7 @@ def read_audit_rows(given: AuditArguments) -> AuditRows:
         label, weights = at_horizon(
             follow_up,
             None if isinstance(given.nuisance, Source) else given.nuisance,
-            as_covariate(values),
+            predictions=values,
             groups=given.groups,
             sample_weight=weights,
             categorical=given.categorical_nuisance,

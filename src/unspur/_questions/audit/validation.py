@@ -7,6 +7,7 @@ from typing import Literal, cast, get_args
 import numpy as np
 
 from ..._data.label import Label
+from ..._nuisance.censoring import LEAST_UNCENSORED
 from ..._render.validation_summary import MeasureName, NetBenefit, Validation, ValidationRow
 from ..._shift import performance
 from ..._shift.bins import Bins, compact
@@ -40,7 +41,7 @@ class RowsAtSites:
 
 
 def validation(given: RowsAtSites, threshold: float | None) -> Validation | None:
-    """None unless the predictions are probabilities of two classes. A site with imputed outcomes gets no measures."""
+    """None unless the predictions are probabilities of two classes. A site with short follow-up gets no measures."""
     label, kept = given.label, np.flatnonzero((given.sites.codes >= 0) & (given.weights > 0))
     if label.n_classes != 2 or not len(kept) or not are_probabilities(given.prediction.values[kept[:1]]):
         return None
@@ -53,9 +54,13 @@ def validation(given: RowsAtSites, threshold: float | None) -> Validation | None
     )
     measures = _measures(by_site, threshold)
     is_seen = np.ones(len(kept), bool) if label.is_imputed is None else ~label.is_imputed[kept]
-    counts = np.array([np.bincount(sites.codes, each) for each in (is_seen, is_seen & event)], int)
+    n_rows = np.bincount(sites.codes, None if label.counts is None else label.counts[kept]).round()
+    counts = np.array([n_rows, np.bincount(sites.codes, is_seen & event)], int)
     if not is_seen.all():
-        is_short = np.bincount(sites.codes, ~is_seen) > 0
+        seen, drawn = (
+            np.bincount(sites.codes, given.weights[kept] * each) for each in (is_seen & ~event, ~is_seen)
+        )
+        is_short = seen < LEAST_UNCENSORED * (seen + drawn)
         measures = {name: measure.without(is_short) for name, measure in measures.items()}
     return {
         "model": given.prediction.name,
@@ -94,7 +99,7 @@ def _measures(rows: Risks, threshold: float | None) -> dict[MeasureName, Measure
 def _table(
     names: Sequence[str], counts: np.ndarray, measures: dict[MeasureName, Measure]
 ) -> list[ValidationRow]:
-    """`counts` has the rows whose outcome was seen, and the events among them."""
+    """`counts` has the rows, and the events that were seen."""
     columns = {
         "name": names,
         "rows": counts[0].tolist(),

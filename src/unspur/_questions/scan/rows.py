@@ -17,7 +17,7 @@ from ..._data.table import Table, as_table, take_rows, warn_of_other_order
 from ..._errors import UnspurError
 from ..._estimators.base import BaseNuRD
 from ..._learners.folds import encode_groups
-from ..._nuisance.censoring import as_covariate, at_horizon, check_horizon
+from ..._nuisance.censoring import at_horizon, check_horizon
 from ..._nuisance.encoding import as_frame
 from ..._seeds import Seed
 from ..._types import ClassLabel
@@ -96,7 +96,6 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     groups = columns_or_values(table, given.groups, None, "groups") if given.group_columns else given.groups
     task = task_of(given.estimator, given.task)
     if follow_up := follow_up_for(given.prediction, given.y, given.horizon, given.pos_label, task):
-        follow_up.check_not_among(table if given.prediction is None else None)
         check_horizon(follow_up, read_sample_weight(given.sample_weight, len(follow_up)))
         given = replace(given, y=follow_up.as_seen.y, pos_label=1)
     if given.prediction is None:
@@ -113,11 +112,14 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     weights = read_sample_weight(given.sample_weight, len(label))
     _check_sizes(candidates, label, weights)
     if follow_up:
-        features = table if predictions is None else as_covariate(predictions)
+        features = table if predictions is None else None
+        follow_up.check_not_among(features)
+        follow_up.check_not_among(candidates)
         label, weights = at_horizon(
             follow_up,
             candidates,
             features,
+            predictions=predictions,
             groups=groups,
             sample_weight=weights,
             random_state=given.random_state,
