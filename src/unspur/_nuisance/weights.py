@@ -1,6 +1,6 @@
 """Nuisance randomisation by reweighting: w = p(y) / p(y | z)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,6 +8,14 @@ import numpy as np
 
 from .._data.label import Label, read_label, read_sample_weight
 from .._data.ranks import normal_scores
+from .._data.several_labels import (
+    SeveralLabels,
+    check_varies,
+    has_several_labels,
+    read_several_labels,
+    warn_once,
+    with_ignored_rows,
+)
 from .._data.table import warn_of_other_order
 from .._data.task import Classification, class_shares
 from .._errors import UnspurError, warn
@@ -63,13 +71,15 @@ def nuisance_weights(
 
     Parameters
     ----------
-    y : array-like of shape (n_rows,)
-        Classes or values.
+    y : array-like of shape (n_rows,) or (n_rows, n_labels)
+        Classes or values; or several labels a row, each 0 or 1, which get a column of weights each. The weight is 0
+        where a class number is -100, as torch marks a missing label, and where one of several labels is NaN or -100.
     nuisance : array-like or data frame with n_rows rows
     groups : array-like of shape (n_rows,), optional
         Rows of one group stay in one fold, and weigh less as far as their labels repeat each other.
     sample_weight : array-like of shape (n_rows,), optional
-        Such as survey weights. The result includes them, so use it in their place.
+        Such as survey weights. The result includes them, so use it in their place. With several labels, it may have
+        the shape of `y`.
     class_prior : "balanced", dict or sequence, optional
         The classes' weighted shares. By default they keep the shares that they have in `y`.
     categorical_nuisance : "auto", bool, list or dict
@@ -80,7 +90,8 @@ def nuisance_weights(
 
     Returns
     -------
-    ndarray of shape (n_rows,), with mean 1
+    ndarray of shape (n_rows,) or (n_rows, n_labels)
+        Each column has mean 1, unless its label is missing in every row.
 
     Examples
     --------
@@ -88,18 +99,46 @@ def nuisance_weights(
     array([0.67, 0.67, 0.67, 2.  ])
     """
     warn_of_other_order(y=y, nuisance=nuisance, groups=groups, sample_weight=sample_weight)
+
+    def weigh(label: Label, given: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        encoded = read_nuisance(nuisance, label, categorical_nuisance)
+        codes = encode_groups(groups, len(label))
+        if len(kept := np.flatnonzero(given)) < len(given):
+            label, encoded = label.take(kept).compact(), encoded.take(kept)
+        prior = label.prior(class_prior, given[kept])
+        result = randomize(label, encoded, codes[kept], given[kept], draw_seed(random_state))
+        weights = np.zeros(len(given))
+        weights[kept] = result.weights if prior is None else with_shares(result.weights, label.values, prior)
+        return weights * (len(given) / len(kept)), result.notices
+
+    if has_several_labels(y):
+        return _weights_of_each(read_several_labels(y, sample_weight, task), weigh)
+    y, is_known = with_ignored_rows(y, task)
     label = read_label(y, task)
-    given = read_sample_weight(sample_weight, len(label))
-    encoded, codes = read_nuisance(nuisance, label, categorical_nuisance), encode_groups(groups, len(label))
-    if len(kept := np.flatnonzero(given)) < len(given):
-        label, encoded = label.take(kept).compact(), encoded.take(kept)
-    prior = label.prior(class_prior, given[kept])
-    result = randomize(label, encoded, codes[kept], given[kept], draw_seed(random_state))
-    for notice in result.notices:
+    given = read_sample_weight(sample_weight, len(label)) * is_known
+    weights, notices = weigh(label, read_sample_weight(given, len(label)))
+    for notice in notices:
         warn(notice)
-    weights = np.zeros(len(given))
-    weights[kept] = result.weights if prior is None else with_shares(result.weights, label.values, prior)
-    return weights * (len(given) / len(kept))
+    return weights
+
+
+def _weights_of_each(
+    labels: SeveralLabels, weigh: Callable[[Label, np.ndarray], tuple[np.ndarray, list[str]]]
+) -> np.ndarray:
+    """A label that cannot be reweighted keeps its given weights. If none can be, the first one's error is raised."""
+    columns, notices, errors = [], {}, {}
+    for name, (y, given) in zip(labels.names, labels, strict=True):
+        try:
+            check_varies(y, given)
+            weights, notices[name] = weigh(read_label(y), given)
+        except UnspurError as error:
+            weights, errors[name] = given / (given.mean() or 1), error
+        columns.append(weights)
+    if len(errors) == len(columns):
+        raise errors[labels.names[0]]
+    failures = {name: [f"Not reweighted. {error}"] for name, error in errors.items()}
+    warn_once(failures | notices)
+    return np.column_stack(columns)
 
 
 @dataclass(frozen=True)
