@@ -14,6 +14,7 @@ transformers = pytest.importorskip("transformers")
 from PIL import Image  # noqa: E402
 
 import unspur  # noqa: E402
+from tests.neural.conftest import TINY  # noqa: E402
 from unspur._cli import main  # noqa: E402
 from unspur._progress import Lines, reporting_to  # noqa: E402
 from unspur.neural import (  # noqa: E402
@@ -26,7 +27,7 @@ from unspur.neural import (  # noqa: E402
     _inputs,
 )
 from unspur.neural._inputs import read_examples  # noqa: E402
-from unspur.neural._pretrained.body import augmented  # noqa: E402
+from unspur.neural._pretrained.body import Backbone, PretrainedBody, augmented  # noqa: E402
 from unspur.neural._pretrained.fine_tuning import to_fine_tune  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
@@ -156,13 +157,43 @@ def test_a_fit_resumes(models, tmp_path, monkeypatch):
     assert_allclose(resumed.decision_function(X), fitted().decision_function(X), atol=1e-5)
 
 
-def test_photographs_are_mirrored_and_scans_are_not():
-    ramp = torch.linspace(0, 1, 16).expand(200, 1, 16, 16)
-    rises = [
-        (own[:, 0, 0, -1] - own[:, 0, 0, 0]) for own in map(augmented, (ramp, ramp.expand(-1, 3, -1, -1)))
+@pytest.mark.parametrize("channels", [1, 3])
+def test_augmentation_keeps_a_mark_in_any_corner_where_it_was(channels):
+    torch.manual_seed(0)
+    for row, column in [(0, 0), (0, 1), (1, 0), (1, 1)]:
+        images = torch.zeros(100, channels, 64, 64)
+        images[:, :, -row, -column] = 1
+        moved = augmented(images)
+        quarters = torch.nn.functional.max_pool2d(moved, 32)
+        assert quarters[:, :, row, column].min() > 0.8 and quarters.count_nonzero() == 100 * channels
+        assert len(moved.sum(dim=(1, 2, 3)).unique()) > 50
+
+
+def test_augmentation_is_exact_in_mixed_precision():
+    ramp = torch.arange(224.0).expand(4, 1, 224, 224)
+    torch.manual_seed(0)
+    exact = augmented(ramp)
+    torch.manual_seed(0)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(augmented(ramp), exact)
+
+
+def test_augmentation_can_be_turned_off(models):
+    images = photographs(5)[0]
+    body = to_fine_tune(PretrainedEncoder(models / "resnet"), read_examples(images, "auto")).body.train()
+    batch = torch.tensor(images / 255).float().permute(0, 3, 1, 2)
+    assert not torch.equal(body(batch), body(batch))
+    body.augments = False
+    assert torch.equal(body(batch), body(batch))
+
+
+def test_every_transformer_is_tuned_at_the_lower_rate(models):
+    clip = transformers.CLIPVisionModel(transformers.CLIPVisionConfig(image_size=32, **TINY))
+    vit, resnet = (transformers.AutoModel.from_pretrained(models / name) for name in ("vit", "resnet"))
+    rates = [
+        PretrainedBody(each, Backbone("", "", 8, None, None)).learning_rate for each in (clip, vit, resnet)
     ]
-    assert 0.85 < rises[0].min() < 0.95
-    assert 0.3 < (rises[1] < 0).float().mean() < 0.7 and rises[1].abs().min() > 0.65
+    assert rates[0] == rates[1] < rates[2]
 
 
 def test_a_log_is_told_the_time_left(monkeypatch):

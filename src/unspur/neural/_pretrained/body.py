@@ -13,12 +13,11 @@ from torch import Tensor, nn
 from ..._data.table import column_at, has_columns
 from ..._errors import UnspurError, require
 from ..._records import record
-from .._device import cpu_mixed_precision
+from .._device import cpu_mixed_precision, full_precision
 from .encoder import read_texts
 from .pooling import Preparation, pooled_patches, pooled_tokens
 
-# The smallest fraction of each side that a random crop keeps. Greyscale images are often medical scans.
-_MIN_COLOUR_CROP, _MIN_GREY_CROP = 0.7, 0.9
+_MIN_SCALE = 0.9  # Augmentation shrinks an image to no less than this, since size and position can be labels.
 _CONVOLUTION_RATE, _TRANSFORMER_RATE = 3e-4, 4e-5  # The default learning rates.
 _TEXT_BATCH_SIZE = 32
 
@@ -96,6 +95,8 @@ def portable_config(settings: dict[str, Any]) -> dict[str, Any]:
 class PretrainedBody(nn.Module):
     """Takes images scaled to [0, 1], or the output of `Tokens.ids`."""
 
+    augments = True  # Whether images are augmented in training.
+
     def __init__(self, model: Any, backbone: Backbone) -> None:
         super().__init__()
         self.model, self.backbone = model, backbone
@@ -104,14 +105,14 @@ class PretrainedBody(nn.Module):
 
     @property
     def learning_rate(self) -> float:
-        has_attention = any("attention" in name for name, _ in self.model.named_modules())
+        has_attention = any("Attention" in type(each).__name__ for each in self.model.modules())
         return _TRANSFORMER_RATE if has_attention or self.backbone.tokens else _CONVOLUTION_RATE
 
     def forward(self, inputs: Tensor) -> Tensor:
         preparation = self.backbone.preparation
         if preparation is not None:
             images = preparation.resized(inputs)
-            inputs = preparation.normalised(augmented(images) if self.training else images)
+            inputs = preparation.normalised(augmented(images) if self.training and self.augments else images)
         with cpu_mixed_precision(inputs.device) if self.training else nullcontext():
             pooled = self._embed_tokens(inputs) if preparation is None else pooled_patches(self.model, inputs)
         return self.standardise(pooled.float())
@@ -135,14 +136,16 @@ class PretrainedBody(nn.Module):
 
 
 def augmented(images: Tensor) -> Tensor:
-    """Crop each image at random. Colour images are also mirrored, with probability one half."""
-    count, is_colour = images.shape[0], images.shape[1] == 3
-    min_crop = _MIN_COLOUR_CROP if is_colour else _MIN_GREY_CROP
-    draws = torch.rand(count, 5, device=images.device)
-    sides = min_crop + (1 - min_crop) * draws[:, :2]
-    centres = (2 * draws[:, 2:4] - 1) * (1 - sides)
-    if is_colour:
-        sides[:, 0] *= torch.where(draws[:, 4] < 0.5, -1, 1)
+    """Shrink each image a little, and place it at random in its frame. Its edge pixels fill the margin.
+
+    All of the image stays in view. A crop could cut off a finding at the edge, and a mirror swaps left and right.
+    """
+    draws = torch.rand(images.shape[0], 3, device=images.device)
+    # These are the frame's sides and centre, in coordinates in which the image runs from -1 to 1.
+    sides = 1 / (_MIN_SCALE + (1 - _MIN_SCALE) * draws[:, :1]).expand(-1, 2)
+    centres = (2 * draws[:, 1:] - 1) * (sides - 1)
     transforms = torch.cat([torch.diag_embed(sides), centres[..., None]], dim=2)
-    grid = nn.functional.affine_grid(transforms, list(images.shape), align_corners=False)
-    return nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    # In half precision, the grid would be wrong by up to a pixel.
+    with full_precision(images.device):
+        grid = nn.functional.affine_grid(transforms, list(images.shape), align_corners=False)
+        return nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
