@@ -1,4 +1,4 @@
-"""One DICOM file, through pydicom: its header, and its pixels as a viewer shows them.
+"""One DICOM file, through pydicom: its header and its stored values. `dicom_display.py` makes a picture of those.
 
 pydicom's errors may quote a patient's data, so their messages are never passed on.
 """
@@ -16,6 +16,8 @@ import numpy as np
 
 from .._errors import require
 from . import pictures
+from .dicom_corrections import refuse_retired_forms
+from .dicom_display import displayed
 from .pictures import Picture, Unreadable
 
 SUFFIXES = (".dcm", ".dicom")
@@ -24,7 +26,6 @@ _MAGIC = b"DICM\x02\x00"  # The magic bytes and the first tag's group, so that n
 _MOST_BYTES = 2**29
 _MOST_READS = 300_000
 _AFTER_THE_HEADER = 0x5000_0000  # From this tag on come curves, the frames' own tags, overlays and pixels.
-_HOUNSFIELD_RANGE = -1024, 3071
 _DAMAGED = "damaged or cut short, or not a DICOM image"
 
 
@@ -148,7 +149,7 @@ def size(path: Any) -> tuple[int, int]:
         return header.Rows, header.Columns
 
 
-def decode(path: Any, height: int, width: int) -> Picture:
+def decode(path: Any, height: int, width: int, is_standard: bool) -> Picture:
     with _opened(path) as stream:
         from pydicom import dcmread
 
@@ -159,10 +160,9 @@ def decode(path: Any, height: int, width: int) -> Picture:
         for element in scan.group_dataset(0x0028):
             if element.is_empty:  # pydicom would compute with None.
                 del scan[element.tag]
-        stored = _stored_values(scan)
-        if stored.ndim == 3 or scan.PhotometricInterpretation == "PALETTE COLOR":
-            return Picture(pictures.resized(_colours(stored, scan), height, width))
-        return _grey(stored, scan, height, width)
+        if is_standard:
+            refuse_retired_forms(scan)
+        return displayed(_stored_values(scan), scan, height, width, is_standard)
 
 
 def _stored_values(scan: Any) -> np.ndarray:
@@ -201,82 +201,3 @@ def _decoder_for(syntax: Any) -> str:
     if syntax in uid.JPEGLSTransferSyntaxes:
         return "pyjpegls"
     return f"pylibjpeg pylibjpeg-{'openjpeg' if syntax in uid.JPEG2000TransferSyntaxes else 'libjpeg'}"
-
-
-def _colours(stored: np.ndarray, scan: Any) -> np.ndarray:
-    from pydicom.pixels import apply_color_lut
-
-    if stored.ndim == 3:
-        return (stored >> max(scan.BitsStored - 8, 0)).astype(np.uint8)
-    colours = apply_color_lut(stored, scan)[:, :, :3]
-    # Some files keep 8-bit colours in 16-bit entries, and the descriptor says so.
-    is_deep = colours.itemsize == 2 and scan.RedPaletteColorLookupTableDescriptor[2] > 8
-    return (colours >> 8 * is_deep).astype(np.uint8)
-
-
-def _grey(stored: np.ndarray, scan: Any, height: int, width: int) -> Picture:
-    """Grey pixels for display, in the standard's order: rescale, apply the VOI LUT or the window, then invert."""
-    from pydicom.pixels import apply_modality_lut
-
-    # A radiograph may set both tags, which together mean a single inversion.
-    is_negative = (
-        scan.PhotometricInterpretation == "MONOCHROME1" or scan.get("PresentationLUTShape") == "INVERSE"
-    )
-    values = apply_modality_lut(stored, scan)
-    if shown := _apply_voi(values, scan):
-        values, (black, white) = shown
-    elif ends := _known_range(stored, scan):
-        black, white = ends
-    elif stored.dtype.kind == "u" and stored.itemsize == 2 and np.array_equal(values, stored):
-        return Picture(
-            pictures.resized(stored.astype(np.float32), height, width), int(stored.max()), is_negative
-        )
-    else:
-        values = pictures.as_floats(values)
-        black, white = float(values.min()), float(values.max())
-    scaled = ((pictures.as_floats(values) - black) / (white - black or 1)).clip(0, 1)
-    scaled = pictures.resized(1 - scaled if is_negative else scaled, height, width)
-    dtype = np.uint8 if stored.itemsize == 1 else np.uint16
-    return Picture(np.rint(scaled * np.iinfo(dtype).max).astype(dtype))
-
-
-def _apply_voi(values: np.ndarray, scan: Any) -> tuple[np.ndarray, tuple[float, float]] | None:
-    """The values after the file's first VOI LUT or window, and the values of black and white.
-
-    None if it has neither.
-    """
-    from pydicom.pixels import apply_voi, apply_windowing
-
-    if (tables := scan.get("VOILUTSequence")) and tables[0].get("LUTData"):
-        length, first, _ = tables[0].LUTDescriptor
-        # pydicom indexes the table in the type of its entries, where a larger index would wrap around.
-        tables[0].LUTDescriptor = [length, first, 16]
-        table = apply_voi(first + np.arange(length or 2**16), scan)
-        places = np.rint(pictures.as_floats(values) - first).clip(0, len(table) - 1).astype(np.intp)
-        return table[places], (float(table.min()), float(table.max()))
-    if "WindowCenter" not in scan or "WindowWidth" not in scan:
-        return None
-    if "BitsStored" not in scan:  # Floats have neither, and these only set the scale of pydicom's result.
-        scan.BitsStored, scan.PixelRepresentation = 16, 0
-    try:
-        black, white = apply_windowing(np.array([-np.inf, np.inf]), scan).tolist()
-    except ValueError:  # Such as a width of 0, which some scanners write for no window.
-        return None
-    with np.errstate(over="ignore"):  # A sigmoid window overflows far from its centre.
-        return apply_windowing(values, scan), (black, white)
-
-
-def _known_range(stored: np.ndarray, scan: Any) -> tuple[float, float] | None:
-    """The values of black and white after rescaling, or None if they are unknown.
-
-    A header that claims 16 bits or more is not trusted, since most such files use fewer.
-    """
-    from pydicom.pixels import apply_modality_lut
-
-    if scan.get("Modality") == "CT" and "RescaleIntercept" in scan and stored.itemsize > 1:
-        return _HOUNSFIELD_RANGE
-    if stored.dtype.kind == "f" or scan.BitsStored >= 16:
-        return None
-    lowest = -(2 ** (scan.BitsStored - 1)) if stored.dtype.kind == "i" else 0
-    possible = apply_modality_lut(lowest + np.arange(2**scan.BitsStored), scan)
-    return float(possible.min()), float(possible.max())

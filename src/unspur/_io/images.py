@@ -120,10 +120,12 @@ def upright_size(path: Any) -> tuple[int, int]:
 
 
 def _decoded(
-    files: list[Any], height: int, width: int, problems: dict[int, str]
+    files: list[Any], height: int, width: int, is_standard: bool, problems: dict[int, str]
 ) -> Iterator[tuple[Any, Picture]]:
     def decode(path: Any) -> Picture:
-        return (dicom.decode if dicom.is_dicom(path) else pictures.decode)(path, height, width)
+        if dicom.is_dicom(path):
+            return dicom.decode(path, height, width, is_standard)
+        return pictures.decode(path, height, width)
 
     return _read_in_threads(decode, files, problems, "Reading images")
 
@@ -136,6 +138,8 @@ class ImageFormat:
     bit_depth: int  # 8 or 16 for unsigned pixels, 32 for floats on the files' own scale
     # For 16-bit files that do not state their white, the bits in use: with 12, white is 4,095.
     used_bits: int = 16
+    # Versions up to 0.2 misread some DICOM files, and their models must go on seeing what they were trained on.
+    has_standard_dicom: bool = False
 
 
 def read_images(
@@ -156,7 +160,7 @@ def read_images(
     else:
         sizes = [found for _, found in _read_in_threads(upright_size, files, problems, "Measuring images")]
         height, width = _common_size(sizes or [(1, 1)], size)
-    decoded = list(_decoded(files, height, width, problems))
+    decoded = list(_decoded(files, height, width, like is None or like.has_standard_dicom, problems))
     if problems:
         raise _unreadable_error(files, problems)
     form = like or _common_format([picture for _, picture in decoded], height, width)
@@ -176,6 +180,7 @@ def _common_format(found: list[Picture], height: int, width: int) -> ImageFormat
         3 if any(_has_colour(picture.pixels) for picture in found) else 1,
         min(depths) if len(depths) == 1 else 16,
         max(max(peaks).bit_length(), _FEWEST_USED_BITS) if peaks else 16,
+        has_standard_dicom=True,
     )
 
 
@@ -193,7 +198,7 @@ def read_image_batches(paths: Iterable[Any], like: ImageFormat) -> Iterator[np.n
     """`read_images`, a batch at a time. Its notices, and its error, come at the end and cover all files."""
     files, notices = _listed(paths), _Notices()
     problems: dict[int, str] = {}
-    decoded = _decoded(files, like.height, like.width, problems)
+    decoded = _decoded(files, like.height, like.width, like.has_standard_dicom, problems)
     size = max(1, min(BATCH_VALUES // (like.height * like.width * like.channels), 1024))
     while batch := list(islice(decoded, size)):
         if not problems:

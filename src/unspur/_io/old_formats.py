@@ -4,7 +4,8 @@ A field that was only added needs nothing here, since it has a default. The reco
 their tags, which are part of the file format.
 
 An older model must also go on predicting the same. Where that takes other arithmetic at each prediction, a stored flag
-selects it: `TextColumn.is_composed`, `ColumnFormat.zone`, and a pretrained encoder's `as_first_released`.
+selects it: `TextColumn.is_composed`, `ColumnFormat.zone`, `ImageFormat.has_standard_dicom`, and a
+pretrained encoder's `as_first_released`.
 """
 
 import re

@@ -32,6 +32,7 @@ class Picture:
     peak: int | None = None  # the highest value before resizing, if white is unknown
     is_negative: bool = False  # whether 0 is white; used only with a `peak`
     has_more_pages: bool = False
+    coverage: np.ndarray | float = 1.0  # each pixel's share that is not padding; used only with a `peak`
 
     @property
     def bit_depth(self) -> int:
@@ -41,7 +42,9 @@ class Picture:
         if self.peak is None:
             return self.pixels
         values = (self.pixels * np.float32(65535 / (2**used_bits - 1))).clip(0, 65535)
-        return np.rint(65535 - values if self.is_negative else values).astype(np.uint16)
+        if self.is_negative:
+            values = (65535 * self.coverage - values).clip(0)
+        return np.rint(values).astype(np.uint16)
 
 
 class Unreadable(Exception):
