@@ -56,6 +56,7 @@ LAYERS = [
     ["_data", "datasets"],
     ["_seeds", "_types"],
     ["_errors", "_records", "_process_state", "_progress", "__version__"],
+    ["_shell"],
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
 # `audit_` and `adapt` belong to the estimator, but their code builds on the estimator, so it is imported late.

@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from types import FrameType, ModuleType
 
+from ._shell import shell_word
+
 _OUR_FRAMES = str(Path(__file__).parent), contextlib.__file__  # The second runs our context managers.
 
 SURVIVAL = (
@@ -66,7 +68,8 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"This needs {module}, which is not installed. In the unspur checkout, run: pip install '.[{extra}]'"
+            f"This needs {module}, which is not installed. In the unspur checkout, run: "
+            f"pip install {shell_word(f'.[{extra}]')}"
         ) from error
 
 

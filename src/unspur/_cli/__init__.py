@@ -8,7 +8,7 @@ import typer
 from .. import __version__
 from .adapt import adapt
 from .audit import audit
-from .command import Command
+from .command import Command, quiet_if_pipe_closes
 from .demo import demo
 from .explain import explain
 from .export import export
@@ -42,4 +42,5 @@ def _options(
 
 
 def main(args: Sequence[str] | None = None) -> None:
-    app(args, prog_name="unspur")
+    with quiet_if_pipe_closes():  # The help is printed before any command runs.
+        app(args, prog_name="unspur")

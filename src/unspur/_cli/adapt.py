@@ -1,11 +1,11 @@
 """unspur adapt"""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from .._shell import shell_word
 from . import options
 from .options import Data, reads_tables
 from .terminal import progress, show, show_paragraph
@@ -49,5 +49,5 @@ def adapt(
     adapted.save(output)
     show_paragraph(description)
     show(f"\nSaved {output}. To use it, and to see whether it still suits later rows:")
-    show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")
-    show(f"  unspur monitor {shlex.quote(str(output))} NEW_DATA")
+    show(f"  unspur predict {shell_word(str(output))} NEW_DATA -o predictions.csv")
+    show(f"  unspur monitor {shell_word(str(output))} NEW_DATA")

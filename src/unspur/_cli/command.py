@@ -3,6 +3,7 @@
 Each kind of failure has a message, and an exit code that differs from that of --fail-under.
 """
 
+import errno
 import io
 import os
 import re
@@ -43,14 +44,10 @@ class _Stopped(BaseException):
 def _errors_as_exit_codes() -> Iterator[None]:
     """Turn each way in which a command can fail into a message and an exit code."""
     try:
-        with _signals_as_exceptions():
+        with _signals_as_exceptions(), quiet_if_pipe_closes():
             yield
     except typer.Exit:
         raise
-    except BrokenPipeError:
-        # Python flushes once more on its way out, and would complain of the same pipe.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(CLOSED_PIPE) from None
     except _Stopped as stop:
         sent = signal.Signals(stop.args[0])
         _exit(_BY_SIGNAL + sent, f"Stopped by {sent.name}. No unfinished file was kept.")
@@ -68,6 +65,20 @@ def _errors_as_exit_codes() -> Iterator[None]:
             f"{traceback.format_exc()}Error: unspur failed in a way that it does not expect, which is a bug in unspur "
             "or in its installation. Include the lines above if you report it.",
         )
+
+
+@contextmanager
+def quiet_if_pipe_closes() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Windows reports a closed pipe as an invalid argument. It reports a bad path so too, but with its name.
+        is_closed_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+        if not (isinstance(error, BrokenPipeError) or is_closed_on_windows):
+            raise
+        # Python flushes once more on its way out, and would complain of the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(CLOSED_PIPE)
 
 
 def end_with_gate(is_met: bool, line: str) -> None:

@@ -1,12 +1,13 @@
 """The paths in the command that a scan proposes. The page and the JSON get shared, so they reveal less of them."""
 
-import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import cast
 
 from .._render.report import Scan
 from .._render.scan_summary import ScanSummary
+from .._shell import command_line
 
 
 def on_terminal(path: Path) -> str | None:
@@ -27,16 +28,18 @@ def on_page(path: Path) -> str | None:
     return str(shown) if len(shown.parts) == 1 and not shown.is_dir() else None
 
 
-def with_paths(scan: Scan, data: Collection[Path], shown: Callable[[Path], str | None]) -> Scan:
+def with_paths(
+    scan: Scan, data: Sequence[Path], image_root: Path | None, shown: Callable[[Path], str | None]
+) -> Scan:
     """The scan with each path of its command as `shown` gives it, or else with a placeholder."""
     summary = scan.to_dict()
     if step := summary["next"]:
-        given, words = shlex.split(step["command"])[2:], ["unspur", "fit"]
-        typed = {str(path) for path in data}
-        while given[0] in typed:
-            if (word := shown(Path(given.pop(0))) or "DATA") != words[-1]:
-                words.append(word)
-        for word in given:
-            words.append(shown(Path(word)) or "DIR" if words[-1] == "--image-root" else word)
-        step["command"] = shlex.join(words)
+        files = [word for word, _ in groupby(shown(path) or "DATA" for path in data)]
+        changes = [(["unspur", "fit", *map(str, data)], ["unspur", "fit", *files])]
+        if image_root:
+            changes.append((["--image-root", str(image_root)], ["--image-root", shown(image_root) or "DIR"]))
+        for typed, wanted in changes:
+            step["command"] = step["command"].replace(
+                f"{command_line(typed)} ", f"{command_line(wanted)} ", 1
+            )
     return Scan(cast(ScanSummary, summary))

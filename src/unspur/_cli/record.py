@@ -1,8 +1,9 @@
 """A command's options as its report's page records them."""
 
-import shlex
 from pathlib import Path
 from typing import Any
+
+from .._shell import command_line
 
 # These say where the work is done or where its results go.
 _LEFT_OUT = ("output", "report", "as_json", "checkpoint", "scheduler", "image_root")
@@ -22,7 +23,7 @@ def as_typed(context: Any) -> str:
             continue
         values = value if isinstance(value, list | tuple) else [value]
         words += [option.opts[0], *(_without_folder(name, str(each)) for each in values)]
-    return shlex.join(words)
+    return command_line(words)
 
 
 def _without_folder(option: str, value: str) -> str:

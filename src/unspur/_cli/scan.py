@@ -78,5 +78,5 @@ def scan(
     estimator = None if learner == LearnerWord.auto else learner.value
     with progress():
         result = scan_files(files, roles, labels, estimator, metric, seed)
-    shown = with_paths(result, data, in_json if as_json else on_terminal)
-    show_result(shown, report, as_json, page=with_paths(result, data, on_page))
+    shown = with_paths(result, data, image_root, in_json if as_json else on_terminal)
+    show_result(shown, report, as_json, page=with_paths(result, data, image_root, on_page))

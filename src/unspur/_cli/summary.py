@@ -1,6 +1,5 @@
 """What `unspur fit` prints."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from .._files.fit import FitOptions, Trained
 from .._files.labels import LabelledRows
 from .._files.roles import Roles
 from .._nuisance.sources import Inferred
+from .._shell import shell_word
 from .terminal import show, show_facts, show_paragraph, show_report
 
 _FEATURE_KINDS = {
@@ -144,4 +144,4 @@ def _show_next_step(model: Any, output: Path, report: Path | None) -> None:
     if report:
         show(f"\nWrote the report to {report}")
     show(f"\nSaved {output}. To use this {model.method_} model:")
-    show(f"  unspur predict {shlex.quote(str(output))} NEW_DATA -o predictions.csv")
+    show(f"  unspur predict {shell_word(str(output))} NEW_DATA -o predictions.csv")

@@ -5,7 +5,6 @@ No report or model file shows the values of a column that `is_identifier` finds:
 
 import hashlib
 import re
-import shlex
 from collections.abc import Callable, Collection, Hashable, Iterable
 from itertools import islice
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from .._errors import warn
+from .._shell import shell_word
 from .categories import as_level
 from .names import (
     is_just_name,
@@ -155,7 +155,7 @@ def find_ids(frame: pd.DataFrame, candidates: Iterable[str], remedy: str, n_file
     for name in names:
         warn(
             f"Left out {name!r} as an ID: it gives each row a number of its own, which says nothing of new "
-            f"rows. If it is a quantity, {remedy.format(name=repr(name), typed=shlex.quote(f'{name}=number'))}."
+            f"rows. If it is a quantity, {remedy.format(name=repr(name), typed=shell_word(f'{name}=number'))}."
         )
     return names
 
@@ -175,7 +175,7 @@ def without_ids(features: Any, nuisance: Any) -> tuple[Any, tuple[tuple[str, int
         warn(
             f"Left out {name!r} as an ID: it numbers people, and a model would keep some of their numbers. "
             f"If it is a quantity, {_IN_PYTHON.format(name=repr(name))}; in the shell, "
-            f"{IN_THE_SHELL.format(typed=shlex.quote(f'{name}=number'))}."
+            f"{IN_THE_SHELL.format(typed=shell_word(f'{name}=number'))}."
         )
         names.append(name)
     ids = tuple((name, position) for position, name in enumerate(features.columns) if name in names)
@@ -194,7 +194,7 @@ def hint_at_groups(table: pd.DataFrame, candidates: Iterable[str]) -> None:
         if max(_FEWEST_IDS, n_rows / _MOST_ROWS_PER_ID) <= n_ids < n_rows:
             warn(
                 f"{name!r} looks like an ID that repeats ({n_ids:,} values in {n_rows:,} rows). Scores and "
-                f"intervals are too good if its rows count as separate: add --group {shlex.quote(name)}."
+                f"intervals are too good if its rows count as separate: add --group {shell_word(name)}."
             )
 
 

@@ -1,7 +1,6 @@
 """Find a command's images: in folders, as files, or through a table's column of paths."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from .._errors import UnspurError, counted, listing
 from .._estimators.base import BaseNuRD
 from .._io.dicom import is_dicom
 from .._io.images import find_images, looks_like_image_paths
+from .._shell import shell_word
 from .._tables import Reading, find_column, read
 from .._tables.names import name_key, respelt
 from .._tables.stack import file_labels
@@ -113,7 +113,7 @@ def find_image_column(reading: Reading, files: Files, taken: Sequence[str], can_
         )
     if not names:
         return None
-    or_drop = f" or --drop {shlex.quote(names[0])}" if can_drop else ""
+    or_drop = f" or --drop {shell_word(names[0])}" if can_drop else ""
     note_guess(f"Took {names[0]!r} as paths of images; --image{or_drop} overrules that.")
     return names[0]
 

@@ -1,7 +1,6 @@
 """A file's label: whether it holds classes or values, and which of its spellings mean which class."""
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from .._data.label import looks_continuous, several_in_a_cell
 from .._errors import UnspurError, counted, listing, warn
 from .._estimators.base import BaseNuRD
 from .._estimators.training_files import MISSING_TO_PANDAS
+from .._shell import shell_word
 from .._tables.values.categories import spelling_key
 from .._tables.values.survey import is_date
 from ..metrics._predictions import class_named, plain
@@ -105,7 +105,7 @@ def labelled_rows(
     if has_classes and (marks := [name for name in y.unique() if name in MISSING_TO_PANDAS]):
         warn(
             f"The label {label!r} has the class {listing(marks)}, which may stand for a missing value. If it does, add "
-            f"--missing {shlex.quote(marks[0])}, which drops those rows."
+            f"--missing {shell_word(marks[0])}, which drops those rows."
         )
     return LabelledRows(known.drop(columns=label), y, has_classes, unlabelled)
 

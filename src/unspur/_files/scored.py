@@ -4,7 +4,6 @@ Each column of a file is typed and spelled separately, so the classes are first 
 Python would warn that it had to guess a column's class, a command stops.
 """
 
-import shlex
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import pandas as pd
 from .._data.label import Label, read_label
 from .._errors import UnspurError, counted, warn
 from .._io.safe_text import without_apostrophe
+from .._shell import shell_word
 from ..metrics._predictions import (
     PREDICTION,
     PROBABILITY_OF,
@@ -122,7 +122,7 @@ def _note_interpretation(column: pd.Series, label: Label, values: np.ndarray, ha
             f"but the label's classes are {quoted(label.class_names)}. Those rows count as wrong."
         )
     elif values.ndim == 2 and not has_positive:
-        other = shlex.quote(str(label.class_names[1 - label.positive]))
+        other = shell_word(str(label.class_names[1 - label.positive]))
         remedy = "" if states_its_class(column, label) else f"; --positive {other} overrules that"
         kind = "the probability" if within_unit_range(column) else "a score"
         note_guess(f"Took {column.name!r} as {kind} of {str(label.positive_class)!r}{remedy}.")

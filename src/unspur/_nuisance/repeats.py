@@ -5,7 +5,6 @@ variance must lie between the groups. Less will do if the other columns tell the
 memorise them, and less again if the groups are also many and small.
 """
 
-import shlex
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from .._data.kinds import NUMERIC_KINDS, column_kind
 from .._data.label import Label
 from .._data.numbers import read_numbers
 from .._data.table import as_columns, column_at
+from .._shell import shell_word
 from .._shift.dependence import groups_that_count, intraclass_correlation
 from .columns import NuisanceColumn, nuisance_times
 from .encoding import Nuisance
@@ -47,7 +47,7 @@ class Repeats:
 
     def advice(self, is_nuisance: bool = False) -> str:
         """The message names the column but none of its values, which may identify people."""
-        option = f"--group {shlex.quote(str(self.column))} (groups={self.column!r})"
+        option = f"--group {shell_word(str(self.column))} (groups={self.column!r})"
         remedy = (
             f"The label varies little within each, so give it as the group, with {option}, and name as the nuisance "
             "something that many of them share, such as a site."

@@ -1,6 +1,5 @@
 """Scores at sites, or in later periods, that a model never saw, and the forecast for one more."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +17,7 @@ from ..._errors import UnspurError, warn
 from ..._learners.base import effective_size
 from ..._learners.folds import Fold
 from ..._render.summary import Across, AcrossModel, Forecast, SiteScore
+from ..._shell import shell_word
 from ..._shift.decision import margin_for_a_switch, mildest_within_noise
 from ..._shift.estimate import TAIL, Z
 from ..._shift.metric import ErrorMetric, Metric
@@ -133,7 +133,7 @@ def _warn_of_name(values: pd.Series, unit: Literal["site", "period"]) -> None:
     ):
         warn(
             f"The numbers in {name} look like years or dates, so they are held out as periods, in order of time. "
-            f"If they are codes of sites, store them as text (--type {shlex.quote(f'{name}=text')})."
+            f"If they are codes of sites, store them as text (--type {shell_word(f'{name}=text')})."
         )
 
 

@@ -1,7 +1,6 @@
 """What a scan concludes: its headline, the candidate to try as the nuisance, and the command and call that try it."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from ..._data.label import Label, looks_continuous, several_in_a_cell
 from ..._errors import UnspurError, listing
 from ..._nuisance.repeats import Repeats
 from ..._render.scan_summary import CandidateSummary, NextStep
+from ..._shell import command_line
 from ..across.sites import Sites
 from .rows import ScanArguments, ScanRows
 
@@ -162,7 +162,7 @@ class _NextFit:
             "--positive": None if given.pos_label is None else str(given.pos_label),
         }
         words += [word for flag, value in options.items() if value for word in (flag, value)]
-        return shlex.join([*words, "--method", "best", "-o", "model.unspur", "--report", "report.html"])
+        return command_line([*words, "--method", "best", "-o", "model.unspur", "--report", "report.html"])
 
     def call(self) -> str:
         given, label, in_table = self.given, self.rows.label, self.rows.in_table
