@@ -10,8 +10,9 @@ import pytest
 
 import unspur
 from unspur import _shell
-from unspur._cli import command, main
+from unspur._cli import command, main, paths
 from unspur._errors import require
+from unspur.typing import Scan
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +61,13 @@ def test_a_scan_s_next_command_is_quoted_and_hides_its_folders(cli, table):
     assert typed.startswith('unspur fit "my data/rows.csv" ')
     assert '--nuisance "R&D site"' in typed
     assert "my data" not in Path("r.html").read_text("utf-8")
+
+
+def test_a_page_hides_quoted_paths_of_tables_and_images():
+    data, root = [Path("a b/1.csv"), Path("a b/2.csv")], Path("Al's scans/x")
+    typed = _shell.command_line(["unspur", "fit", *map(str, data), "--image-root", str(root), "--label", "y"])
+    scan = paths.with_paths(Scan({"next": {"command": typed}}), data, root, paths.on_page)
+    assert scan.to_dict()["next"]["command"] == "unspur fit DATA --image-root DIR --label y"
 
 
 @pytest.mark.parametrize(

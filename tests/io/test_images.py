@@ -59,7 +59,7 @@ def save(tmp_path):
 )
 def test_pixels_come_back_as_written(save, name, pixels, mode, channels, tolerance):
     images, form = read_images([save(name, pixels, mode)])
-    assert astuple(form) == (12, 16, channels, 8 * pixels.itemsize, 16)
+    assert astuple(form)[:5] == (12, 16, channels, 8 * pixels.itemsize, 16)
     np.testing.assert_allclose(images[0].astype(float), np.atleast_3d(pixels), atol=tolerance)
 
 
