@@ -80,6 +80,8 @@ OUTPUTS = {
     "sparse-regressor-v1": lambda name, folder: load(SAVED / name).predict(counts(6)),
     "plain-regressor-v1": lambda name, folder: load(SAVED / name).predict(visits(6)) - 1.7e9,
     "encoder-classifier-v1": from_reviews,
+    # With its steps stored, among them a Dense one that the encoder's folder lacks.
+    "encoder-steps-v1": from_reviews,
     "tuned-images-v1": from_tuned_pictures,
     # With Words as the nuisance.
     "tuned-texts-v1": from_reviews,

@@ -28,7 +28,7 @@ from unspur._io.model_file import read_model, write_model  # noqa: E402
 from unspur._progress import reporting_to  # noqa: E402
 from unspur.neural._pretrained import PretrainedEncoder, networks  # noqa: E402
 from unspur.neural._pretrained.encoder import encoder_from_settings  # noqa: E402
-from unspur.neural._pretrained.networks import locate  # noqa: E402
+from unspur.neural._pretrained.files import locate  # noqa: E402
 
 TEXTS = ["the film was very very good", "bad film", "the film was long", "very bad", "good good film"]
 IMAGES = np.random.default_rng(0).integers(60, 200, (5, 20, 24, 3), dtype=np.uint8)

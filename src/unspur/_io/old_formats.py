@@ -5,7 +5,7 @@ their tags, which are part of the file format.
 
 An older model must also go on predicting the same. Where that takes other arithmetic at each prediction, a stored flag
 selects it: `TextColumn.is_composed`, `ColumnFormat.zone`, `ImageFormat.has_standard_dicom`, and a
-pretrained encoder's `as_first_released`.
+pretrained encoder's `as_first_released`. One that stored no `steps` gets them from `neural/_pretrained/old_steps.py`.
 """
 
 import re

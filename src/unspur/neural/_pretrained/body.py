@@ -15,7 +15,9 @@ from ..._errors import UnspurError, require
 from ..._records import record
 from .._device import cpu_mixed_precision, full_precision
 from .encoder import read_texts
-from .pooling import Preparation, pooled_patches, pooled_tokens
+from .image_steps import Preparation
+from .pooling import pooled_patches, pooled_tokens
+from .text_steps import Layer, as_module
 
 _MIN_SCALE = 0.9  # Augmentation shrinks an image to no less than this, since size and position can be labels.
 _CONVOLUTION_RATE, _TRANSFORMER_RATE = 3e-4, 4e-5  # The default learning rates.
@@ -35,6 +37,9 @@ class Tokens:
     prefix: str
     poolings: tuple[str, ...]
     padding: int  # The ID of the padding token.
+    lowers_case: bool = False
+    unpooled: int = 0  # The pooling leaves out this many tokens at the start.
+    layers: tuple[Layer, ...] = ()  # These follow the pooling, and are fine-tuned too.
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -46,8 +51,11 @@ class Tokens:
     def ids(self, table: Any) -> sparse.csr_matrix:
         assert has_columns(table)
         first, *second = (read_texts(column_at(table, at), "The model") for at in self.positions)
-        first = self.prefix + first
-        rows = list(zip(first, *second, strict=True)) if second else first.tolist()
+        texts = [
+            [text.lower() if self.lowers_case else text for text in column]
+            for column in (self.prefix + first, *second)
+        ]
+        rows = list(zip(*texts, strict=True)) if second else texts[0]
         values = [
             np.add(each.ids, 1) * (1 - 2 * np.minimum(each.type_ids, 1))
             for each in self._tokenizer.encode_batch(rows)
@@ -100,6 +108,7 @@ class PretrainedBody(nn.Module):
     def __init__(self, model: Any, backbone: Backbone) -> None:
         super().__init__()
         self.model, self.backbone = model, backbone
+        self.after_pooling = as_module(backbone.tokens.layers if backbone.tokens else ())
         # Standardising the features lets one learning rate for the head suit every model.
         self.standardise = nn.BatchNorm1d(backbone.width, affine=False)
 
@@ -115,7 +124,7 @@ class PretrainedBody(nn.Module):
             inputs = preparation.normalised(augmented(images) if self.training and self.augments else images)
         with cpu_mixed_precision(inputs.device) if self.training else nullcontext():
             pooled = self._embed_tokens(inputs) if preparation is None else pooled_patches(self.model, inputs)
-        return self.standardise(pooled.float())
+        return self.standardise(self.after_pooling(pooled.float()))
 
     def _embed_tokens(self, ids: Tensor) -> Tensor:
         """Embed texts in batches of similar length, to minimise padding."""
@@ -131,7 +140,9 @@ class PretrainedBody(nn.Module):
             if getattr(self.model.config, "type_vocab_size", 0) > 1:
                 given["token_type_ids"] = (batch < 0).long()
             states = self.model(**given).last_hidden_state
-            parts.append(pooled_tokens(states, given["attention_mask"], tokens.poolings))
+            mask = given["attention_mask"].clone()
+            mask[:, : tokens.unpooled] = 0
+            parts.append(pooled_tokens(states, mask, tokens.poolings))
         return torch.cat(parts)[order.argsort()]
 
 

@@ -1,5 +1,7 @@
 """A cache of embeddings on disk. If it fails, they are computed again, so results never change."""
 
+import hashlib
+import json
 import os
 import sqlite3
 import stat
@@ -34,10 +36,19 @@ def cache_folder(cache: object) -> Path | None:
     )
 
 
+def row_key(row: str | np.ndarray) -> bytes:
+    if not isinstance(row, str) and row.dtype == object:  # This is a pair of texts.
+        return hashlib.sha256(b"".join(map(row_key, row))).digest()
+    content = row.encode() if isinstance(row, str) else f"{row.dtype.str}{row.shape}".encode() + row.tobytes()
+    return hashlib.sha256(content).digest()
+
+
 class RowCache:
     """One SQLite file for a model and its settings. With no folder, it keeps nothing."""
 
-    def __init__(self, folder: Path | None, name: str) -> None:
+    def __init__(self, folder: Path | None, settings: object) -> None:
+        """`settings` is all that decides an embedding, apart from its row, as plain values and arrays."""
+        name = row_key(json.dumps(settings, default=lambda array: row_key(array).hex())).hex()[:32]
         self.path = None if folder is None else folder / f"embeddings-{name}.sqlite"
         self._is_private = False
 

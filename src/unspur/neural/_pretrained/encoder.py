@@ -1,13 +1,15 @@
 """A frozen pretrained network as a scikit-learn transformer."""
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
 
 from ..._data.encoder import FeatureEncoder
 from ..._data.images import as_images, full_scale
@@ -20,11 +22,17 @@ from .._device import Device, choose_device
 from .._inputs import ChannelAxis
 from .._saved_settings import saved_as
 from .._settings import check_integers
-from .cache import RowCache, cache_folder
-from .networks import ModelFiles, load_network, locate
+from .cache import RowCache, cache_folder, row_key
+from .files import ModelFiles, locate
+from .image_steps import Preparation, read_preparation
+from .networks import load_network
+from .old_steps import old_preparation, old_text_steps
+from .text_steps import TextSteps, read_text_steps
+
+Steps = Preparation | TextSteps  # All that is done before and after the network.
 
 # This is part of the cache's key. Raise it whenever the same row would get a different embedding.
-_EMBEDDING_VERSION = 2
+_EMBEDDING_VERSION = 3
 
 _RANGE_TOLERANCE = 1e-3  # Resizing and filters leave floats just outside their range.
 
@@ -69,6 +77,9 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
 
     # Version 0.1.0 pooled hidden states differently. A model that was trained on its embeddings needs the same.
     _legacy_pooling = False
+    _has_old_steps = False  # This is true of an encoder from a model file that stored no steps.
+    _fitted_steps: Steps | None = None
+    _fitted_names: list[str] | None = None  # These are all the columns of the frame that `fit` was given.
 
     def __init__(
         self,
@@ -94,12 +105,14 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         self.last_blocks = last_blocks
 
     def fit(self, X: Features, y: ArrayLike | None = None) -> Self:
-        """Record the model's revision and a frame's text columns. No weights are trained."""
+        """Record the model's revision, its own steps and a frame's text columns. No weights are trained."""
         self._check_settings()
         files = locate(self.model)
         rows = self._read(X, files)
         self.columns_ = text_columns(rows, self.columns) if isinstance(rows, pd.DataFrame) else None
-        self.revision_ = files.revision
+        self._fitted_names = list(map(str, rows.columns)) if isinstance(rows, pd.DataFrame) else None
+        self.revision_, self._fitted_steps = files.revision, _read_steps(files)
+        self._has_old_steps = self._legacy_pooling = False
         return self
 
     def transform(self, X: Features) -> np.ndarray | pd.DataFrame:
@@ -119,7 +132,26 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
                 "Its embeddings, and predictions made from them, may be wrong. Restore that revision, or fit again."
             )
         rows = self._read(X, files)
-        return self._embed_frame(rows, files) if isinstance(rows, pd.DataFrame) else self._embed(rows, files)
+        if not isinstance(rows, pd.DataFrame):
+            return self._embed(rows, files)
+        # Under `set_output`, scikit-learn names the columns by position, so they keep the order of the fit.
+        names = list(map(str, rows.columns))
+        if self._fitted_names and sorted(names) == sorted(self._fitted_names):
+            rows = rows.iloc[:, list(map(names.index, self._fitted_names))]
+        return self._embed_frame(rows, files)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """The names of the columns that `transform` gives. `input_features` is ignored."""
+        if not hasattr(self, "revision_") or (self.columns_ and not self._fitted_names):
+            raise NotFittedError("The encoder's columns depend on X. Call fit first.")
+        # Only the network knows its width, so a blank row is embedded.
+        files = locate(self.model, self.revision_)
+        if self._fitted_names:
+            frame = self._embed_frame(pd.DataFrame("", index=[0], columns=self._fitted_names), files)
+            return frame.columns.to_numpy(dtype=object)
+        blank = np.array([""], dtype=object) if files.takes_text else np.zeros((1, 1, 1, 1), dtype=np.uint8)
+        width = self._embed(blank, files).shape[1]
+        return np.array([f"pretrainedencoder{at}" for at in range(width)], dtype=object)
 
     def _to_settings(self) -> dict[str, Any]:
         """Plain values for a model file. The device and the cache's folder depend on the machine, and are left out."""
@@ -136,7 +168,15 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
             "revision": getattr(self, "revision_", files.revision),
             "as_pair": bool(self.as_pair),
             "as_first_released": self._legacy_pooling,
+            "steps": vars(self._steps(files)),
         }
+
+    def _steps(self, files: ModelFiles) -> Steps:
+        """A fitted encoder keeps its steps, since another computer may have more or fewer of the model's files."""
+        if self._has_old_steps:
+            return old_text_steps(files) if files.takes_text else old_preparation(files)
+        fitted = self._fitted_steps
+        return fitted if fitted and isinstance(fitted, TextSteps) == files.takes_text else _read_steps(files)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -181,22 +221,27 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
         return embedded
 
     def _embed(self, rows: np.ndarray, files: ModelFiles) -> np.ndarray:
-        is_text, version = rows.ndim <= 2, 1 if self._legacy_pooling else _EMBEDDING_VERSION
-        size: Any = None if is_text or self.image_size is None else int(self.image_size)
-        cache = RowCache(cache_folder(self.cache), _row_key(f"{version} {files.revision} {size}").hex()[:32])
-        keys = [_row_key(row) for row in rows]
+        steps = self._steps(files)
+        if isinstance(steps, Preparation):
+            steps = steps.at_size(self.image_size)
+        elif self._legacy_pooling:
+            steps = replace(steps, prefix="", poolings=("mean",))
+        is_text = isinstance(steps, TextSteps)
+        settings = [_EMBEDDING_VERSION, files.revision, self._legacy_pooling, vars(steps)]
+        cache, keys = RowCache(cache_folder(self.cache), settings), [row_key(row) for row in rows]
         row_of = {key: row for row, key in enumerate(keys)}
         vectors = cache.read(list(row_of))
         pending = [row for key, row in row_of.items() if key not in vectors]
         if pending:
             if is_text:  # Batch texts of similar length together, to minimise padding.
                 pending.sort(key=lambda row: sum(map(len, np.atleast_1d(rows[row]))))
-            network = load_network(files, choose_device(self.device, trains=False))
+            network: Any = load_network(files, choose_device(self.device, trains=False))
+            embed = network.embed if is_text else partial(network.embed, legacy_pooling=self._legacy_pooling)
             starts = range(0, len(pending), self.batch_size)
             for start in track(starts, "Encoding texts" if is_text else "Encoding images", len(starts)):
                 batch = pending[start : start + self.batch_size]
                 # Copy, since a view would keep the hidden states of every patch in memory.
-                embedded = network.embed(rows[batch], size, self._legacy_pooling).copy()
+                embedded = embed(rows[batch], steps).copy()
                 computed = {keys[row]: vector for row, vector in zip(batch, embedded, strict=True)}
                 cache.write(computed)
                 vectors.update(computed)
@@ -208,7 +253,7 @@ def encoder_from_settings(settings: Mapping[str, Any]) -> PretrainedEncoder:
     names = ("model", "image_size", "channel_axis", "columns", "batch_size")
     check_known(
         settings,
-        (*names, "cache", "fitted_columns", "revision", "as_pair", "as_first_released"),
+        (*names, "cache", "fitted_columns", "revision", "as_pair", "as_first_released", "steps"),
         PretrainedEncoder.__name__,
     )
     try:
@@ -218,10 +263,22 @@ def encoder_from_settings(settings: Mapping[str, Any]) -> PretrainedEncoder:
         encoder.revision_ = str(settings["revision"])
         encoder.as_pair = bool(settings["as_pair"])
         encoder._legacy_pooling = bool(settings["as_first_released"])
+        encoder._has_old_steps = "steps" not in settings
+        encoder._fitted_steps = _restored_steps(settings["steps"]) if "steps" in settings else None
     except (KeyError, TypeError) as error:
         raise UnspurError(f"The encoder's settings are incomplete ({error}). Save it again.") from error
     encoder._check_settings()
     return encoder
+
+
+def _read_steps(files: ModelFiles) -> Steps:
+    return read_text_steps(files) if files.takes_text else read_preparation(files)
+
+
+def _restored_steps(saved: Mapping[str, Any]) -> Steps:
+    kind = TextSteps if "poolings" in saved else Preparation
+    check_known(saved, [field.name for field in fields(kind)], PretrainedEncoder.__name__)
+    return kind(**saved)
 
 
 def read_images(X: Any, channel_axis: int | str, model: str) -> np.ndarray:
@@ -303,10 +360,3 @@ def text_columns(frame: pd.DataFrame, columns: str | Sequence[str] | None) -> li
 
 def _column_names(columns: Any) -> list[str]:
     return [str(name) for name in (columns if pd.api.types.is_list_like(columns) else [columns])]
-
-
-def _row_key(row: str | np.ndarray) -> bytes:
-    if not isinstance(row, str) and row.dtype == object:  # This is a pair of texts.
-        return hashlib.sha256(b"".join(map(_row_key, row))).digest()
-    content = row.encode() if isinstance(row, str) else f"{row.dtype.str}{row.shape}".encode() + row.tobytes()
-    return hashlib.sha256(content).digest()

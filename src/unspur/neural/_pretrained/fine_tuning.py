@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import nn
@@ -16,7 +17,10 @@ from .._inputs import Examples, NetworkInput, read_examples
 from .._settings import check_integers
 from .body import Backbone, PretrainedBody, Tokens, portable_config
 from .encoder import PretrainedEncoder, read_images, text_columns
-from .networks import ImageNetwork, TextNetwork, load_network, locate
+from .files import locate
+from .image_steps import read_preparation
+from .networks import ImageNetwork, TextNetwork, load_network
+from .text_steps import NORMALIZE, TextSteps, read_text_steps
 
 
 def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
@@ -32,18 +36,19 @@ def to_fine_tune(encoder: PretrainedEncoder, features: Any) -> NetworkInput:
     config = json.dumps(portable_config(json.loads(network.model.config.to_json_string(use_diff=False))))
     backbone = Backbone(files.name if files.on_hub else files.folder.name, config, 0, None, None)
     if isinstance(network, TextNetwork):
-        tokens = _tokens(network, _text_positions(encoder, features), files.name)
-        width = len(tokens.poolings) * network.model.config.hidden_size
+        steps = read_text_steps(files)
+        tokens = _tokens(network, steps, _text_positions(encoder, features))
+        width = network.embed(np.array([""], dtype=object), steps).shape[1]
         # The network does not use the `FeatureEncoder`. It is kept so that `monitor` can detect drift in the
         # words.
         given = NetworkInput(read_examples(tokens.ids(features), "auto"), FeatureEncoder.fit(features))
         backbone = replace(backbone, width=width, tokens=tokens)
     else:
         assert isinstance(network, ImageNetwork)
-        size = encoder.image_size and int(encoder.image_size)
+        preparation = read_preparation(files).at_size(encoder.image_size)
         sample = read_images(features.fetch(next(features.blocks())), 1, files.name)
-        width, given = network.embed(sample[:1], size).shape[1], NetworkInput(features, None)
-        backbone = replace(backbone, width=width, preparation=network.preparation(size))
+        width, given = network.embed(sample[:1], preparation).shape[1], NetworkInput(features, None)
+        backbone = replace(backbone, width=width, preparation=preparation)
     model = copy.deepcopy(network.model).requires_grad_(True)
     if encoder.last_blocks is not None:
         _freeze_all_but(model, int(encoder.last_blocks), files.name)
@@ -82,18 +87,23 @@ def _text_positions(encoder: PretrainedEncoder, table: Any) -> tuple[int, ...]:
     return tuple(map(names.index, chosen))
 
 
-def _tokens(network: TextNetwork, positions: tuple[int, ...], name: str) -> Tokens:
+def _tokens(network: TextNetwork, steps: TextSteps, positions: tuple[int, ...]) -> Tokens:
     tokenizer = network.tokenizer
     if not hasattr(tokenizer, "backend_tokenizer"):
-        raise UnspurError(f"The tokenizer of {name} cannot be saved in a model file. Choose another model.")
-    serialised = tokenizer.backend_tokenizer.to_str()
+        raise UnspurError(
+            f"The tokenizer of {network.name} cannot be saved in a model file. Choose another model."
+        )
     return Tokens(
-        serialised,
-        network.max_tokens,
+        tokenizer.backend_tokenizer.to_str(),
+        network.max_tokens(steps),
         positions,
-        network.prefix,
-        network.poolings,
+        steps.prefix,
+        steps.poolings,
         tokenizer.pad_token_id or 0,
+        steps.lowers_case,
+        network.unpooled_tokens(steps),
+        # The body standardises its output, which takes the place of a last normalisation.
+        steps.layers[:-1] if steps.layers[-1:] == (NORMALIZE,) else steps.layers,
     )
 
 

@@ -1,48 +1,11 @@
-"""Image preprocessing, and pooling of hidden states, for both frozen and fine-tuned networks."""
+"""Pooling of hidden states, for both frozen and fine-tuned networks."""
 
 import inspect
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-from ..._errors import UnspurError, listing
-from ..._records import record
-
-# The pooling modes of sentence-transformers, in the order in which it concatenates them.
-_POOLING_OF_FLAG = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-    "pooling_mode_lasttoken": "lasttoken",
-}
-
-
-@record("preparation")
-class Preparation:
-    """Resizes and normalises images for a model. They come with channels first, scaled to [0, 1]."""
-
-    size: tuple[int, int]
-    mode: str
-    channels: int
-    mean: np.ndarray
-    std: np.ndarray
-
-    def resized(self, images: Tensor) -> Tensor:
-        """Resize without cropping, since the border may be the nuisance. An alpha channel is dropped."""
-        images = images[:, :3] if images.shape[1] >= 3 else images[:, :1]
-        if tuple(images.shape[2:]) == self.size:
-            return images
-        return nn.functional.interpolate(images, self.size, mode=self.mode, antialias=True)
-
-    def normalised(self, images: Tensor) -> Tensor:
-        images = images.mean(dim=1, keepdim=True) if self.channels == 1 else images.expand(-1, 3, -1, -1)
-        mean, std = (images.new_tensor(each.tolist()).view(-1, 1, 1) for each in (self.mean, self.std))
-        return (images.clamp(0, 1) - mean) / std
 
 
 def pooled_patches(model: Any, pixels: Tensor, legacy_pooling: bool = False) -> Tensor:
@@ -64,19 +27,6 @@ def pooled_patches(model: Any, pixels: Tensor, legacy_pooling: bool = False) -> 
         "cls_token" in name or "class_embedding" in name for name, _ in model.named_parameters()
     )
     return states[:, 0] if has_class_token or legacy_pooling else states.mean(dim=1)
-
-
-def read_poolings(settings: dict[str, Any], model: str) -> tuple[str, ...]:
-    """The pooling modes that a sentence-transformers model specifies. The default is the mean."""
-    named = settings.get("pooling_mode") or [
-        name for flag, name in _POOLING_OF_FLAG.items() if settings.get(flag)
-    ]
-    poolings = (named,) if isinstance(named, str) else tuple(named) or ("mean",)
-    if unknown := set(poolings) - set(_POOLING_OF_FLAG.values()):
-        raise UnspurError(
-            f"{model} asks for the pooling {listing(unknown)}, which is not known. Choose another model."
-        )
-    return poolings
 
 
 def pooled_tokens(states: Tensor, mask: Tensor, poolings: Sequence[str]) -> Tensor:
