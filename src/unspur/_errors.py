@@ -19,7 +19,9 @@ SURVIVAL = (
     "horizon=, or use --label EVENT --time COL --horizon T."
 )
 SEVERAL_LABELS = (
-    "Several labels a row are not supported. Give each a column of yes and no, and fit one model for each."
+    "Several labels a row need one model for each. Give each label a column of 0 and 1, and use scikit-learn's "
+    'MultiOutputClassifier(NuRDClassifier(nuisance="site")).fit(X, Y). Only audit and nuisance_weights take them '
+    "together."
 )
 
 

@@ -29,7 +29,7 @@ def audit(
             show_default=False,
         ),
     ] = None,
-    label: options.Label = None,
+    label: options.Labels = None,
     nuisance: options.Nuisance = None,
     nuisance_from: options.NuisanceFrom = None,
     group: options.Group = None,
@@ -62,11 +62,16 @@ def audit(
             f"{'Both --prediction and --model are' if model else 'Neither --prediction nor --model is'} "
             "given. Name the column of any model's predictions, or a model that `unspur fit` saved."
         )
+    if (other_labels := (label or [])[1:]) and (model or time or horizon):
+        raise UnspurError(
+            "--label names several columns, but --model, --time and --horizon are for one label. Name one, or give "
+            "--prediction a column for each."
+        )
     options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
 
     from .. import audit as run_audit
     from .. import load
-    from .._files.audit import AuditOptions, model_arguments, prediction_arguments
+    from .._files.audit import AuditOptions, model_arguments, prediction_arguments, several_label_arguments
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import LabelOptions
     from .._files.roles import Roles, read_source
@@ -75,7 +80,7 @@ def audit(
 
     files = Files(data, read_options, ImageOptions(image, image_root))
     roles = Roles(
-        label or "",
+        label[0] if label else "",
         nuisance or [],
         group,
         drop or [],
@@ -89,7 +94,10 @@ def audit(
     given = AuditOptions(roles, LabelOptions(task.value, merge_labels, positive, horizon), metric)
     with progress():
         saved = load(model) if model else None
-        arguments = model_arguments(files, saved, given) if model else prediction_arguments(files, given)
+        if other_labels:
+            arguments = several_label_arguments(files, given, other_labels)
+        else:
+            arguments = model_arguments(files, saved, given) if model else prediction_arguments(files, given)
     if fail_under is not None:
         check_threshold(fail_under, metric, arguments["task"], saved)
 

@@ -130,7 +130,8 @@ def _signals_as_exceptions() -> Iterator[None]:
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if _names_several_labels(args):
+        takes_labels = any(param.name == "label" and param.multiple for param in self.params)
+        if not takes_labels and _names_several_labels(args):
             _exit(BAD_INPUT, f"Error: --label takes one column. {SEVERAL_LABELS} {SURVIVAL}")
         return super().parse_args(ctx, self._with_flags_repeated(args))
 

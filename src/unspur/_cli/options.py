@@ -60,6 +60,10 @@ def check_one_nuisance(
 Label = Annotated[
     str | None, _column_option("What is predicted. Folders of images need none.", metavar="COL")
 ]
+Labels = Annotated[
+    list[str] | None,
+    _column_option("What is predicted; or several columns of 0 and 1, each with its own --prediction."),
+]
 Nuisance = Annotated[
     list[str] | None,
     _nuisance_option(

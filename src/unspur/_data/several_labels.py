@@ -23,6 +23,7 @@ class SeveralLabels:
     names: list[str]
     values: np.ndarray  # of shape (n_rows, n_labels)
     weights: np.ndarray  # likewise
+    are_named: bool  # by the user, and not by their positions
 
     def __iter__(self) -> Iterator[tuple[pd.Series, np.ndarray]]:
         """Each label under its name, with its weights."""
@@ -54,7 +55,8 @@ def read_several_labels(y: Any, sample_weight: Any = None, task: str = "auto") -
             f"{frame.iloc[:, at].tolist()[row]!r}. Recode it, with NaN or {IGNORED} where a label is missing or "
             "uncertain." + f" {SURVIVAL}" * (len(names) == 2)
         )
-    return SeveralLabels(names, is_one.astype(int), _read_weights(sample_weight, frame) * ~is_missing)
+    weights = _read_weights(sample_weight, frame) * ~is_missing
+    return SeveralLabels(names, is_one.astype(int), weights, names == frame.columns.tolist())
 
 
 def as_label_frame(table: Any) -> pd.DataFrame:
@@ -66,7 +68,7 @@ def as_label_frame(table: Any) -> pd.DataFrame:
 def _read_weights(sample_weight: Any, labels: pd.DataFrame) -> np.ndarray:
     if not has_several_labels(sample_weight):
         return read_sample_weight(sample_weight, len(labels))[:, None]
-    weights = in_order_of(labels.columns.tolist(), as_label_frame(sample_weight))
+    weights = _in_order_of(labels.columns.tolist(), as_label_frame(sample_weight))
     if weights.shape != labels.shape:
         raise UnspurError(
             f"sample_weight has shape {weights.shape}, but y has {labels.shape}. Give a weight for each row, or "
@@ -75,7 +77,7 @@ def _read_weights(sample_weight: Any, labels: pd.DataFrame) -> np.ndarray:
     return read_sample_weight(weights.to_numpy().ravel(), labels.size).reshape(labels.shape)
 
 
-def in_order_of(names: list[Any], frame: pd.DataFrame) -> pd.DataFrame:
+def _in_order_of(names: list[Any], frame: pd.DataFrame) -> pd.DataFrame:
     """The columns of these names if the frame has them all, and otherwise the frame as it is."""
     return frame[names] if isinstance(names[0], str) and set(names) <= set(frame.columns) else frame
 

@@ -13,12 +13,13 @@ from .._data.numbers import warn_of_sentinels
 from .._errors import UnspurError, listing, warn
 from .._io.images import read_images
 from .._nuisance.sources import Inferred, Source
+from .._tables import find_column
 from .._tables.options import LABEL_TYPE
 from .features import id_columns
 from .follow_up import read_outcome, with_trained_time
 from .inputs import Files
 from .labels import LabelledRows, LabelOptions, as_model_classes, classes_of, labelled_rows, positive_class
-from .opener import UseImages, open_files
+from .opener import Dataset, UseImages, open_files
 from .roles import Roles, check_source, needs_images
 from .scored import is_output, scored_rows, with_decisions
 
@@ -32,23 +33,50 @@ class AuditOptions:
 
 def prediction_arguments(files: Files, options: AuditOptions) -> dict[str, Any]:
     """The arguments for predictions that are columns of the table. Its other columns are the features."""
-    _check_has_nuisance(options.roles)
-    use_images = UseImages.ALWAYS if needs_images(options.roles.source) else UseImages.IF_NEEDED
-    data = open_files(files, options.roles, use_images=use_images)
+    data = _open_scored(files, options.roles)
     table, roles = data.table, data.roles
     outcome = read_outcome(table, roles, options.labels)
     rows, predictions = scored_rows(outcome.table, roles, outcome.labels, options.metric)
-    X: pd.DataFrame | np.ndarray | None
-    if roles.image:
-        X = read_images(rows.X[roles.image].tolist())[0]
-    else:
-        # A model's other outputs reveal the nuisance as its prediction does, but they are not features.
-        taken = [*roles.named, data.format and data.format.file_column]
-        others = [name for name in table.columns if name not in taken and not is_output(name)]
-        ids = id_columns(table, others, files, roles)
-        features = [name for name in others if name not in ids]
-        X = rows.X[features] if features else None
+    X = _other_columns(files, data, rows.X)
     return _other_arguments(rows, roles, X) | with_decisions(predictions, rows.X) | outcome.arguments
+
+
+def several_label_arguments(files: Files, options: AuditOptions, other_labels: list[str]) -> dict[str, Any]:
+    """The same for several labels, of which the roles hold the first."""
+    data = _open_scored(files, options.roles)
+    table, roles = data.table, data.roles
+    names = [roles.label, *(find_column(word, table.columns, "label") for word in other_labels)]
+    for name in names:
+        replace(roles, label=name).found_in(table.columns)  # It refuses a label that has another role.
+    if len(set(names)) < len(names):
+        raise UnspurError("--label names a column twice. Name each label once.")
+    table = table.dropna(how="all", subset=names).reset_index(drop=True)
+    X = _other_columns(files, replace(data, table=data.table.drop(columns=names)), table)
+    return _other_arguments(LabelledRows(table, table[roles.label], True, 0), roles, X) | {
+        "y": table[names],
+        "prediction": table[roles.predictions],
+        "pos_label": positive_class(options.labels.positive, [0, 1]),
+        "task": "classification" if options.labels.task == "auto" else options.labels.task,
+    }
+
+
+def _open_scored(files: Files, roles: Roles) -> Dataset:
+    _check_has_nuisance(roles)
+    use_images = UseImages.ALWAYS if needs_images(roles.source) else UseImages.IF_NEEDED
+    return open_files(files, roles, use_images=use_images)
+
+
+def _other_columns(files: Files, data: Dataset, rows: pd.DataFrame) -> pd.DataFrame | np.ndarray | None:
+    """The features of these rows: their images, or the columns that have no role."""
+    table, roles = data.table, data.roles
+    if roles.image:
+        return read_images(rows[roles.image].tolist())[0]
+    # A model's other outputs reveal the nuisance as its prediction does, but they are not features.
+    taken = [*roles.named, data.format and data.format.file_column]
+    others = [name for name in table.columns if name not in taken and not is_output(name)]
+    ids = id_columns(table, others, files, roles)
+    features = [name for name in others if name not in ids]
+    return rows[features] if features else None
 
 
 def model_arguments(files: Files, model: Any, options: AuditOptions) -> dict[str, Any]:

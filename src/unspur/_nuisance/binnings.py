@@ -10,6 +10,7 @@ from .._data.label import Label
 from .._shift.bins import FINER, Bins, compact, joint_bins
 from .._shift.cells import FEWEST_ROWS_A_CELL, Cells
 from .._shift.dependence import crossed
+from .._shift.estimate import TAIL
 from .._shift.independence import independence_test
 from .._shift.metric import Metric
 from .._shift.ranking import RowScoring
@@ -47,6 +48,7 @@ class Binnings:
     others: dict[str, Bins] = field(default_factory=dict)  # of single columns and pairs, by name
     n_tried: int = 1  # the number of binnings that were searched, for Bonferroni corrections
     inferred_name: str | None = None  # the nuisance's column that was inferred, if any
+    tail: float = TAIL  # the error rate of a worst case's lower end
 
     @classmethod
     def found(cls, nuisance: Nuisance, scoring: RowScoring, groups: np.ndarray | None = None) -> "Binnings":
@@ -56,6 +58,10 @@ class Binnings:
         others, n_tried = BinningSearch(label, nuisance, bins).harmful(scoring.today, scoring.metric, weights)
         whole = Cells.of(label, bins, weights, groups, nuisance.name, nuisance.times)
         return cls(whole, others, 1 + n_tried, nuisance.inferred_name)
+
+    def as_one_of(self, n_labels: int) -> "Binnings":
+        """With Bonferroni's correction, so that the worst cases and tests of this many labels hold at once."""
+        return replace(self, n_tried=self.n_tried * n_labels, tail=self.tail / n_labels)
 
     @cached_property
     def all(self) -> list[Cells]:

@@ -29,6 +29,8 @@ def gate_audit(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
 
     Where a model's predicted classes and its probabilities score differently, the lower of the two counts.
     """
+    if "labels" in summary:
+        return _gate_each_label(summary["labels"], threshold)
     worst, name = summary["model"]["worst_case"], f"worst-case {summary['metric']['words']}"
     remarks = _other_estimates(summary, threshold)
     if merged := summary.get("strays_merged"):
@@ -51,6 +53,19 @@ def gate_audit(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:
         return _outcome(f"the {name}", score, threshold, remarks)
     subject = f"a cell is empty or tiny, so the {name} is only a range. Its low end"
     return _outcome(subject, score, threshold, remarks)
+
+
+def _gate_each_label(labels: list[dict[str, Any]], threshold: float) -> tuple[bool, str]:
+    """Every label must pass as it would alone. The log gets a line for each that fails."""
+    outcomes = {
+        each["name"]: gate_audit(each["report"], threshold)
+        if each["report"]
+        else (False, "It was not audited.")
+        for each in labels
+    }
+    if failed := [f"{name}: {line}" for name, (is_met, line) in outcomes.items() if not is_met]:
+        return False, "\n".join([*failed, f"Failed: {len(failed)} of the {len(labels)} labels did not pass."])
+    return True, f"Passed: none of the {len(labels)} labels has a worst case under {threshold:g}."
 
 
 def gate_monitor(summary: dict[str, Any], threshold: float) -> tuple[bool, str]:

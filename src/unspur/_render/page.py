@@ -87,8 +87,14 @@ class Shading:
         return (self.best - score) / self.span
 
 
-def as_html(summary: Summary, run: Run | None = None) -> str:
-    """A whole HTML document."""
+def as_part(summary: Summary, prefix: str) -> str:
+    """The report as a part of another page, with anchors of its own. A user's quotes are escaped, and never match."""
+    html = as_html(summary, layout="part.html")
+    return html.replace(' id="', f' id="{prefix}-').replace(' href="#', f' href="#{prefix}-')
+
+
+def as_html(summary: Summary, run: Run | None = None, layout: str = "base.html") -> str:
+    """By default a whole HTML document."""
     fmt = ScoreFormat.of(summary["metric"])
     model, first, calibration = featured(summary), models_of(summary)[0], summary["calibration"]
     is_classification = summary["data"]["task"] == "classification"
@@ -97,6 +103,7 @@ def as_html(summary: Summary, run: Run | None = None) -> str:
     return page.render(
         summary,
         summary=summary,
+        layout=layout,
         model=model,
         leakage=wording.featured_leakage(summary),
         style_of=charts.style_of,

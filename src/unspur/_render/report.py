@@ -13,7 +13,9 @@ from sklearn.base import BaseEstimator
 
 from .._errors import UnspurError
 from .._io.atomic import atomic_path
-from . import monitor, page, reliance, scan, text, validation
+from .._shift.estimate import Estimate
+from . import labels, monitor, page, reliance, scan, text, validation
+from .labels_summary import LabelsSummary
 from .layout import in_a_frame
 from .monitor_summary import MonitorSummary
 from .run import Run
@@ -79,6 +81,15 @@ class Report(Renderable[Summary]):
         return dict(self._models)
 
     @property
+    def labels(self) -> "dict[str, Report]":
+        """From an audit of several labels, each one's own report, the largest drop first. Otherwise empty.
+
+        With several labels, `verdict` is the gravest of theirs, `worst_case` is the lowest, and `to_frame()` has a row
+        for each: `rows`, `positives`, `today`, `bounded_worst_case`, `drop`, `low`, `high` and `verdict`.
+        """
+        return {}
+
+    @property
     def recommended(self) -> str | None:
         """From a comparison, the key in `models` of the one to use. None for an audit."""
         comparison = self._summary["comparison"]
@@ -109,8 +120,7 @@ class Report(Renderable[Summary]):
     @property
     def interval(self) -> tuple[float, float]:
         """The 90% interval for the worst case."""
-        low, high = (self._summary["model"]["worst_case"][end] for end in ("low", "high"))
-        return (-float("inf") if low is None else low), (float("inf") if high is None else high)
+        return _ends(self._summary["model"]["worst_case"])
 
     @property
     def threshold(self) -> float | None:
@@ -152,9 +162,65 @@ class Report(Renderable[Summary]):
         return validation.as_frame(found)
 
 
+class LabelsReport(Report):
+    """The report on several labels. What it inherits is read from the label with the lowest worst case."""
+
+    def __init__(self, ranking: LabelsSummary, run: Run) -> None:
+        self._ranking = ranking
+        self._reports = {each["name"]: each["report"] for each in ranking["labels"] if each["report"]}
+        lowest = min(self._reports.values(), key=lambda each: each["model"]["worst_case"]["value"])
+        super().__init__(lowest, run=run)
+
+    def _as_text(self, width: int) -> str:
+        return labels.as_text(self._ranking, width)
+
+    def _as_html(self) -> str:
+        return labels.as_html(self._ranking, self._run)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(copy.deepcopy(self._ranking))
+
+    @property
+    def labels(self) -> dict[str, Report]:
+        return {name: Report(summary, run=self._run) for name, summary in self._reports.items()}
+
+    @property
+    def verdict(self) -> str:
+        return self._ranking["verdict"]["code"]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The labels' intervals hold at once, so their lowest ends bound the lowest worst case."""
+        ends = [_ends(each["worst_case"]) for each in self._ranking["labels"] if each["worst_case"]]
+        return min(low for low, _ in ends), min(high for _, high in ends)
+
+    @property
+    def threshold(self) -> None:
+        """Each label has its own."""
+
+    def to_frame(self) -> pd.DataFrame:
+        scores = dict.fromkeys(["today", "bounded_worst_case", "drop", "low", "high"], float)
+        frame = pd.DataFrame(
+            self._ranking["labels"], columns=["name", "rows", "positives", *scores, "verdict"]
+        )
+        return frame.astype(scores).set_index("name").rename_axis("label")
+
+    def validation_table(self) -> pd.DataFrame:
+        return pd.concat(
+            {name: each.validation_table() for name, each in self.labels.items()}, names=["label"]
+        )
+
+
+def _ends(estimate: Estimate) -> tuple[float, float]:
+    low, high = estimate["low"], estimate["high"]
+    return (-float("inf") if low is None else low), (float("inf") if high is None else high)
+
+
 def with_command(report: Report, command: str, files: tuple[tuple[str, str], ...]) -> Report:
     """The same report, whose page also records a command and the files that it read."""
-    return Report(report._summary, report._models, replace(report._run, command=command, files=files))
+    recorded = copy.copy(report)
+    recorded._run = replace(report._run, command=command, files=files)
+    return recorded
 
 
 class Scan(Renderable[ScanSummary]):

@@ -44,31 +44,34 @@ def under_shift(scores: CellScores, q: np.ndarray) -> Estimate:
     return {**estimate(metric, value, low, high), "is_figure": bool(unknown.sum() <= _MOST_UNKNOWN)}
 
 
-def worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
-    """The unbounded worst case. `n_tried` is the number of binnings of which this one looked worst."""
+def worst_case(scores: CellScores, n_tried: int = 1, tail: float = TAIL) -> WorstCase:
+    """The unbounded worst case. `n_tried` is the number of binnings of which this one looked worst.
+
+    `tail` is the error rate of the lower end, which that search does not raise.
+    """
     cells, metric = scores.cells, scores.metric
     high = _shift_limits(scores, _held_out_worst_shift(scores), TAIL / n_tried, is_ranked=True)[1]
     # The lower limit of the truly worst cells is valid, and so is that of the cells whose limits are lowest.
     doubtful = shift_to_lowest(cells, scores.cell_intervals[0], scores.shares)
-    low = min(_shift_limits(scores, shift)[0] for shift in (doubtful, scores.worst_shift))
+    low = min(_shift_limits(scores, shift, tail)[0] for shift in (doubtful, scores.worst_shift))
     if (has_empty := ~cells.is_filled.all(axis=1)).any():  # Such a stratum could fall to the floor.
         falls = scores.shares * (scores.stratum_means(doubtful.mixture) - metric.floor)
         low = low - falls[has_empty].sum() if metric.is_mean else metric.floor
     return {**estimate(metric, scores.worst_case, low, high), "is_figure": cells.are_large_enough}
 
 
-def bounded_worst_case(scores: CellScores, n_tried: int = 1) -> WorstCase:
+def bounded_worst_case(scores: CellScores, n_tried: int = 1, tail: float = TAIL) -> WorstCase:
     cells, shares = scores.cells, scores.shares
     if cells.bound_is_inactive:
         in_tiny_cells = shares @ (cells.units.min(axis=1) < FEWEST_ROWS_A_CELL)
-        return {**worst_case(scores, n_tried), "is_figure": bool(in_tiny_cells <= _MOST_IN_TINY_CELLS)}
+        return {**worst_case(scores, n_tried, tail), "is_figure": bool(in_tiny_cells <= _MOST_IN_TINY_CELLS)}
     value, shift, of_caps = scores.bounded_worst_case, scores.bounded_shift, _influence_of_caps(scores)
-    below = scores.under(shift) - _shift_limits(scores, shift, TAIL, True, of_caps)[0]
+    below = scores.under(shift) - _shift_limits(scores, shift, tail, True, of_caps)[0]
     above = _shift_limits(scores, shift, TAIL / n_tried, True, of_caps)[1] - scores.under(shift)
 
     # Noise hides which small cells are worst, so the estimate is biased upward. The posterior shows by how much.
     is_unknown = _is_unknown(cells)
-    median, lowest = np.quantile(_posterior_of_minimum(scores, is_unknown), [0.5, TAIL])
+    median, lowest = np.quantile(_posterior_of_minimum(scores, is_unknown), [0.5, tail])
     low = min(lowest, min(value, median) - below)
     high = max(value, _ranked_at_other_times(scores)) + above
 
@@ -129,7 +132,8 @@ def _shift_limits(
     if scores.metric.is_share and not is_ranked:
         # A tiny cell at 0% has a large variance, but it cannot be any lower than its own limit. The limits of
         # cells that were ranked lowest would be biased.
-        low_of_cells, high_of_cells = (np.vdot(shift.mixture, end) for end in scores.cell_intervals)
+        ends = scores.cell_intervals if tail == TAIL else scores.cell_limits(tail)
+        low_of_cells, high_of_cells = (np.vdot(shift.mixture, end) for end in ends)
         low, high = np.maximum(low, low_of_cells), np.minimum(high, high_of_cells)
     return float(low), float(high)
 

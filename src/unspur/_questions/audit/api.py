@@ -2,30 +2,25 @@
 
 from sklearn.base import BaseEstimator
 
+from ..._data.follow_up import follow_up_for
+from ..._data.several_labels import has_several_labels
 from ..._data.table import warn_of_other_order
 from ..._errors import warn
 from ..._estimators.base import BaseNuRD
 from ..._estimators.shareable import shareable_fit
-from ..._nuisance.binnings import Binnings
-from ..._nuisance.repeats import with_person_hidden
 from ..._nuisance.sources import Source
-from ..._nuisance.weights import gap_notices
 from ..._process_state import keeps_warning_filters
 from ..._render.report import Report
 from ..._render.run import Run
-from ..._seeds import Seed, draw_seed
+from ..._seeds import Seed
 from ..._shift.catalogue import choose_metric
-from ..._shift.ranking import row_scoring
 from ..._types import ArrayLike, CategoricalChoice, ClassLabel, Features, TableLike, TaskName
-from ...metrics._predictions import refuse_backwards
-from ..repeats import with_person_as_nuisance
 from .assemble import Audit
-from .calibration import check_sensitivity
 from .evidence import Evidence
-from .own_classes import summarise_with_classes
-from .rows import AuditArguments, read_audit_rows
-from .scores import AuditedModel
+from .one_label import audit_one_label
+from .rows import AuditArguments, fitted_model
 from .sets import with_sets
+from .several_labels import audit_several_labels
 
 _OF_AN_ADAPTED_MODEL = (
     "This model was adapted to one batch, and uses the shortcut on purpose. Its scores here are approximate, and "
@@ -56,8 +51,10 @@ def audit(
 
     Parameters
     ----------
-    y : array-like of shape (n_rows,)
-        The labels of rows that the model never saw.
+    y : array-like of shape (n_rows,) or (n_rows, n_labels)
+        The labels of rows that the model never saw. Several labels a row are each 0 or 1, or NaN or -100 if missing.
+        The prediction then has a column for each, `sample_weight` may have one too, the default metric is ROC AUC,
+        and the report ranks the labels by their drop.
     prediction : array-like, or a fitted model
         Classes, values, one probability a class, or for two classes the probability of the positive one. A metric
         that ranks also takes scores, such as points or logits. A model predicts from `X`, and its own threshold
@@ -97,60 +94,27 @@ def audit(
     warn_of_other_order(
         y=y, prediction=prediction, nuisance=nuisance, X=X, groups=groups, sample_weight=sample_weight
     )
-    rows = read_audit_rows(
-        AuditArguments(
-            y=y,
-            prediction=prediction,
-            nuisance=nuisance,
-            X=X,
-            groups=groups,
-            sample_weight=sample_weight,
-            metric=metric,
-            pos_label=pos_label,
-            horizon=horizon,
-            task=task,
-            classes=classes,
-            categorical_nuisance=categorical_nuisance,
-            random_state=random_state,
-        )
-    )
-    label, model = rows.label, rows.prediction
-    check_sensitivity(sensitivity, label.n_classes, model.values.ndim == 2)
-    for notice in rows.notices:
-        warn(notice)
-
-    encoded, person = with_person_hidden(
-        rows.nuisance, label, rows.features, None if groups is None else rows.groups
-    )
-    scoring = row_scoring(rows.metric, label, model.values, rows.weights, model.prior)
-    binnings = Binnings.found(encoded, scoring, rows.groups)
-    refuse_backwards(rows.given_prediction, label, model.values, binnings.whole.bins.codes, rows.groups)
-    audited = Audit(
-        binnings,
-        [model],
-        rows.metric,
-        Evidence.of(rows.inferred, rows.features, rows.reader.images, examples),
-        notes=[*rows.notices, *encoded.notices(), *gap_notices(encoded)],
-        seed=draw_seed(random_state),
-        sensitivity=sensitivity,
-    )
-    summary, predictions = summarise_with_classes(audited, rows.decisions)
-    if (merged := encoded.with_strays_merged()).columns != encoded.columns:
-        # One row at a site of its own makes the worst case a range, which would fail every gate.
-        for_gate = Binnings.found(merged, scoring, rows.groups)
-        summary["strays_merged"] = [
-            AuditedModel(for_gate, each, rows.metric).worst_case for each in predictions
-        ]
-    run = Run.of(
-        random_state,
-        metric=rows.metric.name,
-        pos_label=label.positive_class,
-        horizon=horizon,
-        sensitivity=sensitivity,
+    given = AuditArguments(
+        y=y,
+        prediction=prediction,
+        nuisance=nuisance,
+        X=X,
         groups=groups,
         sample_weight=sample_weight,
+        metric=metric,
+        pos_label=pos_label,
+        horizon=horizon,
+        task=task,
+        classes=classes,
+        categorical_nuisance=categorical_nuisance,
+        random_state=random_state,
     )
-    return Report(summary if person is None else with_person_as_nuisance(summary, person), run=run)
+    if has_several_labels(y) and follow_up_for(fitted_model(prediction), y, horizon, pos_label, task) is None:
+        return audit_several_labels(given, sensitivity, examples)
+    audited = audit_one_label(given, sensitivity, examples)
+    for notice in audited.rows.notices:
+        warn(notice)
+    return Report(audited.summary, run=audited.run)
 
 
 def audit_of_fit(model: BaseNuRD) -> Report:

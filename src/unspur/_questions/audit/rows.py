@@ -76,7 +76,7 @@ class AuditRows:
 
 
 def read_audit_rows(given: AuditArguments) -> AuditRows:
-    model = _fitted_model(given.prediction)
+    model = fitted_model(given.prediction)
     if follow_up := follow_up_for(model, given.y, given.horizon, given.pos_label, given.task):
         check_horizon(follow_up, read_sample_weight(given.sample_weight, len(follow_up)))
         given = replace(given, y=follow_up.as_seen.y, pos_label=1)
@@ -136,7 +136,7 @@ def read_audit_rows(given: AuditArguments) -> AuditRows:
     return rows if rows.weights.all() else rows.take(np.flatnonzero(rows.weights))
 
 
-def _fitted_model(prediction: Any) -> Any:
+def fitted_model(prediction: Any) -> Any:
     """None if the predictions themselves are given."""
     if hasattr(prediction, "predict") and hasattr(prediction, "fit"):
         return prediction
@@ -217,6 +217,10 @@ def _features(X: Any) -> Any:
 
 def predictions_of(model: Any, X: Any, metric: str = "auto") -> tuple[Any, str, Any]:
     """The model's predictions for X, with their task and their classes."""
+    check_has_features(X)
+    return model_outputs(model, X if isinstance(model, BaseNuRD) else columns_for(model, X), metric)
+
+
+def check_has_features(X: Any) -> None:
     if X is None:
         raise UnspurError("A model needs features to predict from. Pass them as X, or pass its predictions.")
-    return model_outputs(model, X if isinstance(model, BaseNuRD) else columns_for(model, X), metric)

@@ -50,19 +50,23 @@ class AuditedModel:
 
     @cached_property
     def bounded_worst_case(self) -> WorstCase:
-        found, today = intervals.bounded_worst_case(self.bounded, self.binnings.n_tried), self.today.today
+        found = intervals.bounded_worst_case(self.bounded, self.binnings.n_tried, self.binnings.tail)
+        today = self.today.today
         if not self.metric.is_mean and found["value"] > today:  # It was linearised elsewhere than at today.
             found["value"], found["low"] = today, min(found["low"] or 0, today)
         return found
 
     @property
     def worst_case(self) -> WorstCase:
-        return intervals.worst_case(self.unbounded(), self.binnings.n_tried)
+        return self._worst_case_in(self._cells_of_worst_case)
+
+    def _worst_case_in(self, cells: Cells) -> WorstCase:
+        return intervals.worst_case(self.unbounded(cells), self.binnings.n_tried, self.binnings.tail)
 
     def under_shifts(self, cells: Cells) -> ModelScores:
         """The curve and the table are on these cells, which the models of a report share."""
-        curve, n_tried = {t: self._at_association(cells, t) for t in ASSOCIATIONS}, self.binnings.n_tried
-        coarse = intervals.worst_case(self.unbounded(cells.coarser), n_tried) if cells.coarser else None
+        curve = {t: self._at_association(cells, t) for t in ASSOCIATIONS}
+        coarse = self._worst_case_in(cells.coarser) if cells.coarser else None
         return {
             "name": self.name,
             "today": curve[1],
