@@ -45,8 +45,16 @@ def _tables(prediction: Any, labels: SeveralLabels) -> list[pd.DataFrame]:
         # This is how scikit-learn's forests and MultiOutputClassifier give probabilities.
         return [pd.DataFrame(each).add_prefix(PROBABILITY_OF) for each in _one_for_each(prediction, labels)]
     tables = []
-    for column, weights in zip(_columns(prediction, labels), labels.weights.T, strict=True):
+    for name, column, weights in zip(
+        labels.names, _columns(prediction, labels), labels.weights.T, strict=True
+    ):
         table = column.where(weights > 0, 0).to_frame(_OF_CLASS_1)  # A missing label needs no prediction.
+        if not np.isfinite(table).all(axis=None):
+            raise UnspurError(
+                f"The prediction of {name} is missing or infinite in rows that have that label. Predict those rows, "
+                "or mark the label as missing there, which could flatter the model."
+            )
+        # Predictions of 0 and 1 are the model's own classes too.
         tables.append(
             table.assign(**{PREDICTION: table[_OF_CLASS_1]}) if table.isin([0, 1]).all(axis=None) else table
         )

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ... import __version__
 from ..._data.several_labels import check_varies, grouped_notices, read_several_labels, warn_once
-from ..._errors import UnspurError, counted, listing
+from ..._errors import UnspurError, listing
 from ..._render.labels_summary import NOT_AUDITED, LabelsSummary, LabelSummary
 from ..._render.report import LabelsReport
 from ..._render.summary import VERSION, Code, Verdict
@@ -106,6 +106,9 @@ def _ranked(label: LabelSummary, audited: AuditedLabel | None, n_labels: int) ->
     def drop_to(score: float | None) -> float | None:
         return None if score is None else max(today - score, 0.0)
 
+    code = summary["verdict"]["code"]
+    if code.startswith("holds") and code != audited.summary["verdict"]["code"]:
+        code = "too few rows to tell"  # A wider interval can miss a small drop, and must not clear the label.
     value = worst["value"] if worst["is_figure"] else None
     return {
         **label,
@@ -114,7 +117,7 @@ def _ranked(label: LabelSummary, audited: AuditedLabel | None, n_labels: int) ->
         "drop": drop_to(value),
         "low": drop_to(worst["high"]),
         "high": drop_to(worst["low"]),
-        "verdict": summary["verdict"]["code"],
+        "verdict": code,
         "worst_case": summary["model"]["worst_case"],
         "report": audited.summary,
     }
@@ -130,11 +133,7 @@ def _verdict(labels: list[LabelSummary], nuisance: str) -> Verdict:
     found = Counter(each["verdict"] for each in labels)
     codes = Counter(each["verdict"] if each["report"] else "too few rows to tell" for each in labels)
     code = next(filter(codes.__contains__, _HEADLINES))
-    share = (
-        f"all {len(labels)} labels"
-        if len(codes) == 1
-        else f"{codes[code]} of {counted(len(labels), 'label')}"
-    )
+    share = "every label" if len(codes) == 1 else f"{codes[code]} of {len(labels)} labels"
     reasons = (
         f"{verdict.capitalize()}: {listing(each['name'] for each in labels if each['verdict'] == verdict)}."
         for verdict in (*_HEADLINES, NOT_AUDITED)
