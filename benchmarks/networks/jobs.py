@@ -1,4 +1,4 @@
-"""NuRD and its peers on Gaussians, digits and X-rays, and on the X-rays through a frozen encoder."""
+"""NuRD and its peers on Gaussians, digits and X-rays, the X-rays through an encoder, and signals and volumes."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,20 +9,23 @@ from ..common import data, image_tasks, peers, problems
 from ..common.costs import timed, warm_up_torch
 from ..common.learners import make_learner
 from ..common.runner import SEEDS, Figures, Job
+from .devices import TASKS, own_network
 
-MOST_SEEDS = {"gaussians": 10, "mnist": 3, "xray": 5, "encoder": 5}
+MOST_SEEDS = {"gaussians": 10, "mnist": 3, "xray": 5, "encoder": 5, "signals": 5, "volumes": 5}
 METHODS = {
     "gaussians": ("plain", "nurd"),
     "mnist": ("plain", "nurd"),
     "xray": ("plain", "reweighted", "groupdro", "dfr", "nurd", "nurd-border", "unconfounded"),
     "encoder": ("plain", "reweighted", "nurd", "unconfounded"),
+    "signals": ("plain", "reweighted", "nurd", "unconfounded"),
+    "volumes": ("plain", "reweighted", "nurd", "unconfounded"),
 }
 _PROBLEMS = {"gaussians": problems.gaussians, "mnist": image_tasks.colored_mnist, "xray": image_tasks.xray}
 
 
 def jobs(scale: str) -> Iterator[Job]:
     for section, names in METHODS.items():
-        compute = _through_encoder if section == "encoder" else _network
+        compute = own_network if section in TASKS else _through_encoder if section == "encoder" else _network
         for seed, method in product(SEEDS[scale][: MOST_SEEDS[section]], names):
             yield Job(compute, {"section": section, "method": method, "seed": seed})
 

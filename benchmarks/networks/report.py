@@ -10,7 +10,14 @@ _NAMES = {
     "nurd-border": "**NuRD**, border, hospital unknown",
     "unconfounded": "*unconfounded*",
 }
-_TASKS = {"gaussians": "Gaussians", "mnist": "Colored MNIST", "xray": "X-rays", "encoder": "X-rays, encoder"}
+_TASKS = {
+    "gaussians": "Gaussians",
+    "mnist": "Colored MNIST",
+    "xray": "X-rays",
+    "encoder": "X-rays, encoder",
+    "signals": "Signals",
+    "volumes": "Volumes",
+}
 _FIGURES = {"train_like": "train-like", "flipped": "flipped", "held": "held", "worst_case": "worst case"}
 
 
