@@ -53,12 +53,16 @@ def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str) -> int:
         raise UnspurError(
             f"channel_axis is {channel_axis!r}. Give 1 for channels first, -1 for last, or 'auto'."
         )
-    first, last = shape[1] in _CHANNEL_COUNTS, shape[3] in _CHANNEL_COUNTS
-    if first == last:
+    if not has_channel_axis(shape):
         raise UnspurError(
             f"Images of shape {shape} could have their channels first or last. Give channel_axis=1 or -1."
         )
-    return 1 if first else 3
+    return 1 if shape[1] in _CHANNEL_COUNTS else 3
+
+
+def has_channel_axis(shape: tuple[int, ...]) -> bool:
+    """Whether a batch has four axes, and just one of the second and the last is short enough to be channels."""
+    return len(shape) == 4 and (shape[1] in _CHANNEL_COUNTS) != (shape[3] in _CHANNEL_COUNTS)
 
 
 def full_scale(dtype: np.dtype) -> float:

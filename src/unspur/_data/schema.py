@@ -286,5 +286,5 @@ def feature_names(columns: Schema | None) -> np.ndarray:
 def check_same_kind(trained_on: Schema | None, is_table: bool) -> None:
     """Stop if a model of tables is given images, or the reverse."""
     if (trained_on is not None) != is_table:
-        kind = "a table" if trained_on else "images or a Dataset"
+        kind = "a table" if trained_on else "images, tensors or a Dataset"
         raise UnspurError(f"The model was trained on {kind}. Give it the same kind of input.")

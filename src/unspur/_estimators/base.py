@@ -434,7 +434,8 @@ def with_result(model: Estimator, result: Result) -> Estimator:
 def features_for(model: BaseNuRD, X: Features) -> Any:
     """New rows as the fitted model takes them: its own columns, in their order."""
     check_is_fitted(model)
-    fit, given = model.result_.fit, backend_of(model).reader.read(X)
+    fit = model.result_.fit
+    given = backend_of(model).reader.read_new(X, fit)
     check_same_kind(fit.columns, has_columns(given))
     if fit.columns is None:
         return given

@@ -76,7 +76,7 @@ def trial_arrays(array: ArrayInput) -> TrialRows:
     rng, layout = np.random.default_rng(0), array.layout
     if array.name == MATRIX:
         vectors = _gaussian_rows(layout, _N_ARRAYS, rng).astype(array.dtype)
-        # The model was fitted on a Dataset, so it takes a list of items.
+        # The model may have been fitted on a Dataset, so it gets a list of items.
         return TrialRows({MATRIX: vectors}, [(vector,) for vector in vectors])
     # Noise alone looks the same to most networks, so each image has its own brightness and gradient.
     channels, height, width = layout.shape

@@ -21,7 +21,7 @@ _AXES = {1: "channels, height, width", 3: "height, width, channels", None: "heig
 
 @dataclass(frozen=True)
 class ArrayInput:
-    """The one input of a network that was trained on images, or on a Dataset's vectors."""
+    """The one input of a network that was trained on images, or on vectors or other tensors."""
 
     layout: "InputLayout"
     dtype: np.dtype
@@ -35,7 +35,7 @@ class ArrayInput:
 
     @property
     def name(self) -> str:
-        return "images" if len(self.layout.shape) == 3 else MATRIX
+        return "images" if len(self.layout.shape) == 3 and not self.layout.signature else MATRIX
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,7 +45,7 @@ class ArrayInput:
     @property
     def description(self) -> str:
         if self.name == MATRIX:
-            return "The vectors, as in training."
+            return "The inputs, as in training."
         axes = _AXES[self.channel_axis]
         if self.dtype.kind == "u":
             return f"Images of shape (N, {axes}); white is {full_scale(self.dtype):.0f}."

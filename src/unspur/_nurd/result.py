@@ -167,8 +167,8 @@ class Result:
     def schema(self) -> Schema:
         if self.fit.columns is None:
             raise UnspurError(
-                "The model was trained in Python on images or a Dataset, so it has no columns to read from a table. "
-                "Use it from Python."
+                "The model was trained in Python on images, tensors or a Dataset, so it has no columns to read "
+                "from a table. Use it from Python."
             )
         return self.fit.columns
 

@@ -177,6 +177,10 @@ class FeatureReader:
             )
         return image_array(X)
 
+    def read_new(self, X: Any, fit: Any) -> Any:
+        """Read rows for a fitted model. `fit` is its `Fit`."""
+        return self.read(X)
+
     def hashes(self, features: Any) -> np.ndarray:
         return hash_rows(features if has_columns(features) else features.reshape(len(features), -1))
 

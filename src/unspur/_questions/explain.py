@@ -152,7 +152,8 @@ def _features(model: Any, X: Any) -> Table:
         features = None if is_images(X) else columns_for(model, as_table(X))
     if features is None or not has_columns(features):
         raise UnspurError(
-            "explain is for tables and texts. For images, the report of compare has occlusion maps."
+            "explain is for tables and texts. For images, the report of compare has occlusion maps. With your own "
+            "network, an array counts as a table only if it is given as a data frame."
         )
     return features
 

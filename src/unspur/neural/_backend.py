@@ -27,12 +27,13 @@ from .._types import Splits
 from ._device import Device, choose_device
 from ._inputs import Examples, NetworkInput, as_type, read_examples, read_features
 from ._learner import FOLDS, Trainer, warn_if_collapsed
+from ._own_inputs import OwnExamples, read_as_trained, read_for_module
 from ._penalty import CorrelationPenalty
 from ._predictor import NetworkPredictor
 from ._pretrained.encoder import PretrainedEncoder
 from ._pretrained.fine_tuning import to_fine_tune
 from ._ranks import Ranks
-from ._settings import check_integers, check_numbers
+from ._settings import check_flag, check_integers, check_numbers
 
 _STRENGTH_IN_TRAINING = 0.5  # The penalty's weight when `strength` is "auto".
 _EFFECTIVE_ROWS_FOR_ONE_NETWORK = (
@@ -43,12 +44,20 @@ _MAX_NUISANCE_SIDE = 64  # In pixels. A nuisance that is derived from larger ima
 
 @dataclass(frozen=True)
 class NetworkReader(FeatureReader):
-    """Reads X as a table or as images. Images, in an array or a Dataset, are fetched a block at a time."""
+    """Reads X as a table, or as images or tensors. Those, in an array or a Dataset, are fetched a block at a time."""
 
     new_reference: Callable[[], ReferenceModel] = field(kw_only=True)
+    own_module: nn.Module | None = field(kw_only=True)  # The user's network, if it gets arrays unchanged.
 
     def read(self, X: Any) -> Any:
-        return read_features(X, self.channel_axis)
+        if self.own_module is None:
+            return read_features(X, self.channel_axis)
+        return read_for_module(self.own_module, X, self.channel_axis)
+
+    def read_new(self, X: Any, fit: Any) -> Any:
+        if fit.columns is not None:
+            return read_features(X, self.channel_axis)
+        return read_as_trained(fit.predictor.layout, X, self.channel_axis)
 
     def hashes(self, features: Any) -> np.ndarray:
         if not isinstance(features, Examples):
@@ -61,11 +70,17 @@ class NetworkReader(FeatureReader):
         return features.fetch(rows)
 
     def like(self, features: Any, images: np.ndarray) -> Any:
-        return read_examples(images, 1)
+        return features.with_images(images) if isinstance(features, OwnExamples) else read_examples(images, 1)
 
     def derive(self, source: Any, features: Any, y: Any = None) -> Any:
         if not isinstance(features, Examples):
             return super().derive(source, features, y)
+        if len(features.item_shape) != 3:
+            held = features.signature.description if features.signature else "vectors"
+            raise UnspurError(
+                f"{type(source).__name__} cannot make a nuisance of X, which holds {held}. Pass the nuisance of "
+                "each row instead. If these are images, give channel_axis."
+            )
         source = copy.copy(source)
         source.channel_axis = 1
         # Transform and downsample a block at a time, so that the nuisance fits in memory even if the images
@@ -94,14 +109,20 @@ class NetworkBackend(Backend):
     device: Device
     checkpoint: str | PathLike[str] | None
     new_reference: Callable[[], ReferenceModel]  # Builds the extra reference model that `Inferred` tries.
+    standardize: bool
+    augment: bool
+    names_columns: bool  # Whether the nuisance or the groups are columns of X, which makes an array a table.
 
     @property
     def reader(self) -> NetworkReader:
-        return NetworkReader(True, self.channel_axis, new_reference=self.new_reference)
+        own = self.network if isinstance(self.network, nn.Module) and not self.names_columns else None
+        return NetworkReader(True, self.channel_axis, new_reference=self.new_reference, own_module=own)
 
     def check(self, settings: Settings) -> None:
         check_numbers(self, "epochs", "learning_rate", choices=("auto",))
         check_integers(self, "batch_size", choices=("auto",))
+        check_flag(self, "standardize")
+        check_flag(self, "augment")
         if self.batch_size == 1:
             raise UnspurError(
                 "batch_size is 1, but the penalty is a correlation, and needs several rows. Try 64."
@@ -132,7 +153,7 @@ class NetworkBackend(Backend):
     def encode(self, rows: Rows) -> NetworkInput:
         if isinstance(self.network, PretrainedEncoder):
             return to_fine_tune(self.network, rows.features)
-        encoded = NetworkInput.fit(rows.features)
+        encoded = NetworkInput.fit(rows.features, keeps_numbers=not self.standardize)
         if encoded.encoder is not None and set(encoded.encoder.kinds) <= {"id", "constant"}:
             raise UnspurError(
                 "Every column of X is an ID or a constant. If they are paths, give the images themselves."
@@ -141,7 +162,9 @@ class NetworkBackend(Backend):
 
     def encode_again(self, plan: Plan, rows: Rows) -> NetworkInput | None:
         # The encoder leaves a constant column out, and only the built-in network takes any number of columns.
-        return NetworkInput.fit(rows.features) if self.network is None else None
+        if self.network is not None:
+            return None
+        return NetworkInput.fit(rows.features, keeps_numbers=not self.standardize)
 
     def cross_fit(self, plan: Plan) -> CrossFittedForNuRD:
         if self.randomization == "none":
@@ -181,7 +204,10 @@ class NetworkBackend(Backend):
         schedule: list[Any] = [self.epochs, self.batch_size, self.learning_rate]
         epochs, batch_size, rate = (None if value == "auto" else value for value in schedule)
         network: Any = plan.encoded.body if plan.encoded and plan.encoded.body else self.network
-        return Trainer(network, epochs, batch_size, rate, choose_device(self.device), plan.folds, plan.seed)
+        trainer = Trainer(
+            network, epochs, batch_size, rate, choose_device(self.device), plan.folds, plan.seed
+        )
+        return replace(trainer, standardize=self.standardize, augment=self.augment)
 
 
 def cross_fit_with_penalty(

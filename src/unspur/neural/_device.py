@@ -13,13 +13,18 @@ from .._errors import UnspurError
 Device = str | torch.device  # Parameters also accept "auto".
 
 
-def to_device(values: np.ndarray, device: Device) -> Tensor:
-    tensor = torch.from_numpy(np.ascontiguousarray(values))
+def to_device(values: np.ndarray | Tensor, device: Device) -> Tensor:
+    tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.ascontiguousarray(values))
     # A copy to CUDA is asynchronous only from pinned memory. On Apple's GPU it must block, or the array could
     # be freed before the copy ends.
     device_type = _device_type(device)
     tensor = tensor.pin_memory() if device_type == "cuda" else tensor
     return tensor.to(device, non_blocking=device_type != "mps")
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """NumPy has no bfloat16, so that becomes float32, which holds it exactly."""
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
 def mixed_precision(device: str) -> AbstractContextManager[object]:

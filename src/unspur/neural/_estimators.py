@@ -90,16 +90,16 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
     dependence that remains.
 
     X can be images of shape (n, h, w) with or without a channel axis, a table, or a torch Dataset whose items are
-    inputs or tuples that start with one. Under `torchrun`, every rank calls `fit` with all the rows, and each batch
-    is split among the ranks.
+    inputs or tuples that start with one. For your own module it can be any array or tensor, or a tuple or a dict of
+    them. Under `torchrun`, every rank calls `fit` with all the rows, and each batch is split among the ranks.
 
     Parameters
     ----------
     network : torch.nn.Module, PretrainedEncoder or the name of a preset, optional
         By default, a small convolutional network for images and a multilayer perceptron for tables. A
-        `PretrainedEncoder` is fine-tuned, on images or texts. Your own module maps a batch, with channels first, to
-        representations or logits. It is copied, and a linear layer is added. It gets 8- and 16-bit pixels scaled to
-        [0, 1], and other pixels unchanged.
+        `PretrainedEncoder` is fine-tuned, on images or texts. Your own module maps a batch to representations or
+        logits. It is copied, and a linear layer is added. It gets arrays and tensors unchanged. Only images that it
+        cannot take as they are get channels first, and 8- and 16-bit pixels scaled to [0, 1].
     nuisance : source, or column names of a table, optional
         For example `unspur.sources.Border()`. To give the nuisance of each row, which may be an image, pass it to
         `fit` instead.
@@ -126,7 +126,12 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
     epochs, batch_size, learning_rate : "auto" or number
         These apply to each network. The weights with the lowest held-out loss plus penalty are kept.
     channel_axis : "auto", 1 or -1
-        The axis of the images' channels.
+        The axis of the images' channels. Giving it also has images converted for your own module.
+    standardize : bool
+        Whether each channel of an image, for the built-in networks, and each column of a table of numbers is
+        standardised. A table with words or gaps is always encoded, and a pretrained model keeps its own scaling.
+    augment : bool
+        Whether training shifts images for the built-in network, and crops them for a pretrained one.
     device : "auto", str or torch.device
         "auto" uses CUDA if it is available, and under `torchrun` the rank's own GPU.
     checkpoint : folder, optional
@@ -161,6 +166,8 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         batch_size: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         channel_axis: ChannelAxis = "auto",
+        standardize: bool = True,
+        augment: bool = True,
         device: Device = "auto",
         checkpoint: str | PathLike[str] | None = None,
         random_state: Seed = None,
@@ -186,6 +193,8 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.channel_axis = channel_axis
+        self.standardize = standardize
+        self.augment = augment
         self.device = device
         self.checkpoint = checkpoint
         self.random_state = random_state
@@ -209,11 +218,11 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
     ----------
     network : torch.nn.Module, PretrainedEncoder or the name of a preset, optional
         By default, a small convolutional network for images and a multilayer perceptron for tables. A
-        `PretrainedEncoder` is fine-tuned. Your own module maps a batch, with channels first, to representations or
-        predictions, and a linear layer is added.
+        `PretrainedEncoder` is fine-tuned. Your own module maps a batch to representations or predictions, and a
+        linear layer is added.
     nuisance, strength, randomization, generator, critic, cv
         As in `NeuralNuRDClassifier`.
-    epochs, batch_size, learning_rate, channel_axis, device, checkpoint
+    epochs, batch_size, learning_rate, channel_axis, standardize, augment, device, checkpoint
         As in `NeuralNuRDClassifier`.
     groups, method, max_price, metric, categorical_nuisance, keep_nuisance, random_state
         As in `NuRDRegressor`. The fitted attributes are the same too.
@@ -241,6 +250,8 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
         batch_size: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         channel_axis: ChannelAxis = "auto",
+        standardize: bool = True,
+        augment: bool = True,
         device: Device = "auto",
         checkpoint: str | PathLike[str] | None = None,
         random_state: Seed = None,
@@ -262,6 +273,8 @@ class NeuralNuRDRegressor(PredictsValues, BaseNeuralNuRD):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.channel_axis = channel_axis
+        self.standardize = standardize
+        self.augment = augment
         self.device = device
         self.checkpoint = checkpoint
         self.random_state = random_state

@@ -22,12 +22,14 @@ from .._data.images import (
 from .._data.table import Table, as_table, is_numeric
 from .._errors import UnspurError
 from .._records import record
+from ._calls import Batch, Call
 from ._device import to_device
 
 ChannelAxis: TypeAlias = Literal["auto"] | int
 
 _BLOCK_VALUES = 500_000  # Rows are fetched in blocks of about this many values.
 _SAMPLE_ROWS = 1000  # The input's mean and standard deviation are estimated from at most this many rows.
+_NOT_FINITE = "Some inputs are missing (NaN) or infinite. Fill those values, or drop their rows."
 
 
 @record("pixels")
@@ -56,6 +58,7 @@ class Examples:
     # Each row's position among the rows of the fit, which is used to look up its nuisance.
     origin: np.ndarray | None = None
     pixels: Pixels | None = None
+    signature: "Signature | None" = None  # Only `OwnExamples` have one.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,11 +77,12 @@ class Examples:
         if not is_dataset(self.source):
             values = self.source[index]
             return values.toarray() if sparse.issparse(values) else values
-        # Torch's DataLoader uses this batched method too.
-        get_batch = getattr(self.source, "__getitems__", None)
-        items = get_batch(index.tolist()) if get_batch else [self.source[row] for row in index.tolist()]
-        batch = _stacked(items)
+        batch = _stacked(items_at(self.source, index))
         return batch if batch.ndim == 2 else as_images(batch, self.channel_axis)
+
+    def tensors(self, rows: np.ndarray) -> list[torch.Tensor]:
+        """The rows as the tensors that the `signature` describes."""
+        raise NotImplementedError
 
     def fetch_all(self) -> np.ndarray:
         return self.fetch(np.arange(len(self)))
@@ -143,10 +147,7 @@ def is_dataset(X: Any) -> bool:
 def read_examples(X: Any, channel_axis: int | str) -> Examples:
     """Images, a numeric matrix, or a Dataset whose items are inputs or tuples that start with one."""
     if is_dataset(X):
-        if not hasattr(X, "__len__") or isinstance(X, torch.utils.data.IterableDataset) or not len(X):
-            raise UnspurError(
-                "Batches are drawn by weight, so the Dataset must be map-style, with a length above 0."
-            )
+        check_map_style(X)
         first = read_examples(_stacked([X[0]]), channel_axis)
         return replace(first, source=X, index=np.arange(len(X)))
     if getattr(X, "ndim", 0) == 2:
@@ -158,14 +159,66 @@ def read_examples(X: Any, channel_axis: int | str) -> Examples:
     )
 
 
+def check_map_style(dataset: Any) -> None:
+    if (
+        not hasattr(dataset, "__len__")
+        or isinstance(dataset, torch.utils.data.IterableDataset)
+        or not len(dataset)
+    ):
+        raise UnspurError(
+            "Batches are drawn by weight, so the Dataset must be map-style, with a length above 0."
+        )
+
+
+def items_at(dataset: Any, index: np.ndarray) -> list[Any]:
+    # Torch's DataLoader uses this batched method too.
+    get_batch = getattr(dataset, "__getitems__", None)
+    return get_batch(index.tolist()) if get_batch else [dataset[row] for row in index.tolist()]
+
+
 def _stacked(items: list[Any]) -> np.ndarray:
     arrays = [np.asarray(item[0] if isinstance(item, tuple | list) else item) for item in items]
     if len({array.shape for array in arrays}) > 1 or arrays[0].dtype.kind not in "biuf" or not arrays[0].ndim:
         raise UnspurError(
             "Each item of the Dataset must be a tensor or an array, or a tuple that starts with one, and all of "
-            "one shape. Resize and convert them in the Dataset."
+            "one shape. Resize and convert them in the Dataset. Only your own module, as `network`, takes several "
+            "inputs."
         )
     return np.stack(arrays)
+
+
+def batch_shape(shape: tuple[int, ...]) -> str:
+    return f"({', '.join(map(str, ('n', *shape)))})"
+
+
+@record("signature")
+class Signature:
+    """The tensors that the user's module gets unchanged, and how they are passed to it."""
+
+    keys: tuple[str, ...] | None  # It is None for one tensor, or a tuple of them.
+    shapes: tuple[tuple[int, ...], ...]  # These are of one row.
+    dtypes: tuple[str, ...]
+    is_unpacked: bool  # If not, the whole tuple or dict is one argument.
+
+    @property
+    def is_one_tensor(self) -> bool:
+        return self.keys is None and len(self.shapes) == 1
+
+    @property
+    def description(self) -> str:
+        names = [f"{key}: " for key in self.keys] if self.keys else [""] * len(self.shapes)
+        parts = zip(names, self.dtypes, self.shapes, strict=True)
+        return " and ".join(f"{name}{dtype} of shape {batch_shape(shape)}" for name, dtype, shape in parts)
+
+    def call(self, tensors: list[torch.Tensor], device: torch.device | str) -> Call:
+        # The sum of a batch in half precision could overflow.
+        if not all(each.sum(dtype=torch.float64).isfinite() for each in tensors if each.is_floating_point()):
+            raise UnspurError(_NOT_FINITE)
+        n_rows, placed = len(tensors[0]), tuple(to_device(each, device) for each in tensors)
+        if self.keys is None:
+            return Call(n_rows, placed if self.is_unpacked else (placed,), {})
+        named = dict(zip(self.keys, placed, strict=True))
+        return Call(n_rows, (), named) if self.is_unpacked else Call(n_rows, (named,), {})
 
 
 @record("layout")
@@ -177,9 +230,16 @@ class InputLayout:
     spread: np.ndarray
     peak: float  # The largest absolute value in a sample of the training rows.
     pixels: Pixels | None = None
+    signature: Signature | None = (
+        None  # With one, nothing is scaled, and `shape` is that of its first tensor.
+    )
 
     @classmethod
     def fit(cls, examples: Examples, standardise: bool = True) -> "InputLayout":
+        if (signature := examples.signature) is not None:
+            return cls(
+                signature.shapes[0], np.zeros(1, np.float32), np.ones(1, np.float32), 1.0, None, signature
+            )
         shape = examples.item_shape
         n_rows = int(np.clip(20 * _BLOCK_VALUES // np.prod(shape), 16, _SAMPLE_ROWS))
         sample = as_floats(examples.fetch(np.linspace(0, len(examples) - 1, n_rows).astype(int)))
@@ -191,6 +251,18 @@ class InputLayout:
         return cls(shape, centre, np.where(spread > 0, spread, 1).astype(np.float32), peak, examples.pixels)
 
     def check(self, examples: Examples) -> None:
+        if self.signature is not None:
+            # Lengths may differ from training's, as they do when a tokenizer pads each set to its longest text.
+            trained, given = self.signature, examples.signature
+            if given is None or (given.dtypes, [*map(len, given.shapes)]) != (
+                trained.dtypes,
+                [*map(len, trained.shapes)],
+            ):
+                raise UnspurError(
+                    f"The model was trained on {trained.description}, but X holds "
+                    f"{given.description if given else 'something else'}. Convert it as in training."
+                )
+            return
         if examples.item_shape != self.shape:
             raise UnspurError(
                 f"The model was trained on inputs of shape {self.shape}, with any channels first, but these have "
@@ -204,6 +276,12 @@ class InputLayout:
         values = (as_floats(examples.fetch(rows)) - self.centre) / self.spread
         return to_device(values, device)
 
+    def arguments(self, examples: Examples, rows: np.ndarray, device: torch.device | str) -> Batch:
+        """What the body is called with: the scaled `batch`, or the tensors of the signature."""
+        if self.signature is None:
+            return self.batch(examples, rows, device)
+        return self.signature.call(examples.tensors(rows), device)
+
 
 def as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Cast to `dtype`, with rounding and clipping if it is an integer or boolean type."""
@@ -216,5 +294,5 @@ def as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 def as_floats(values: np.ndarray) -> np.ndarray:
     floats = values.astype(np.float32)
     if values.dtype.kind == "f" and not np.isfinite(floats).all():
-        raise UnspurError("Some inputs are missing (NaN) or infinite. Fill those values, or drop their rows.")
+        raise UnspurError(_NOT_FINITE)
     return floats / np.float32(full_scale(values.dtype)) if values.ndim == 4 else floats

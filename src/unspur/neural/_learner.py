@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from typing import Any, Protocol
 
@@ -24,11 +25,12 @@ from .._learners.linear import LinearModel
 from .._learners.sampling import at_most
 from .._nurd.backend import Plan
 from .._nurd.cross_fitter import LEAST_SKILL, skill
+from ._calls import Batch
 from ._checkpoint import Stateful
 from ._device import mixed_precision, to_device
 from ._inputs import Examples, InputLayout
 from ._loop import Schedule, train
-from ._networks import Architecture, Body, Network, check_output, new_body
+from ._networks import Architecture, Body, Network, RandomShift, check_output, new_body
 from ._predictor import NetworkModel, NetworkPredictor, run_in_blocks
 from ._pretrained.body import PretrainedBody
 from ._randomness import seeded
@@ -181,7 +183,12 @@ class NetworkObjective:
         )
         self.batch_weights = torch.full((batch_size,), 1 / batch_size, device=self.device)
         with seeded(seed):
-            self.network = Network(learner.new_body(), self.layout.shape, task.n_outputs)
+            example: tuple[int, ...] | Batch = self.layout.shape
+            if (
+                self.layout.signature
+            ):  # Zeros may be no valid input, as when they are the lengths of sequences.
+                example = self.layout.arguments(train_rows.features, np.arange(2), "cpu")
+            self.network = Network(learner.new_body(), example, task.n_outputs)
             self.network.to(self.device)
             self.penalty = (
                 learner.new_penalty(self.network, self.train_targets)
@@ -198,11 +205,12 @@ class NetworkObjective:
 
     def batch_loss(self, rows: np.ndarray, progress: float) -> Tensor:
         ramp = 0.0 if self.penalty is None else self.penalty.before_step(progress)
-        inputs = self.layout.batch(self.train_targets.rows.features, rows[self.shard.rows], self.device)
+        inputs = self.layout.arguments(self.train_targets.rows.features, rows[self.shard.rows], self.device)
         # bfloat16 has enough precision for 8-bit pixels, but not for the values of a table.
-        with self.shard.global_batch(), mixed_precision(self.device) if inputs.ndim == 4 else nullcontext():
+        are_pixels = isinstance(inputs, Tensor) and inputs.ndim == 4
+        with self.shard.global_batch(), mixed_precision(self.device) if are_pixels else nullcontext():
             embedded = self.network.embed(inputs)
-        outputs = self.shard.gather(self.network.head(embedded.float()))
+        outputs = self.shard.gather(self.network.head(embedded))
         loss, penalty = self._terms(
             outputs, self.train_targets, to_device(rows, self.device), self.batch_weights
         )
@@ -249,6 +257,8 @@ class Trainer:
     folds: list[Fold]
     seed: int
     setting: str = "network"  # The parameter's name, for error messages.
+    standardize: bool = True
+    augment: bool = True
 
     def learner(
         self,
@@ -261,10 +271,16 @@ class Trainer:
         shape, n_folds = examples.item_shape, len(self.folds)
         # The user's network may expect its own scaling, and an encoded table is already standardised.
         is_scaled = isinstance(self.network, nn.Module) or getattr(examples.source, "ndim", 0) == 2
-        layout = InputLayout.fit(examples, standardise=not is_scaled)
-        check_output(self.network, layout.batch(examples, np.array([0, 1]), "cpu"), self.setting)
+        layout = InputLayout.fit(examples, standardise=self.standardize and not is_scaled)
+        if layout.signature is None:
+            check_output(self.network, layout.batch(examples, np.array([0, 1]), "cpu"), self.setting)
+        else:
+            shape = (
+                1,
+                *shape,
+            )  # Signals, volumes and sequences get the schedule of images, not that of a table.
         return NetworkLearner(
-            lambda: new_body(self.network, shape),
+            partial(self._new_body, layout.shape),
             layout,
             self._schedule(len(examples), shape),
             self.device,
@@ -298,6 +314,13 @@ class Trainer:
         name = "network" if network is None else Architecture.of(network).name
         name = f"{network.backbone.name}, fine-tuned" if isinstance(network, PretrainedBody) else name
         return name if len(self.folds) == 1 else f"{name}, one for each of {len(self.folds)} folds"
+
+    def _new_body(self, shape: tuple[int, ...]) -> nn.Module:
+        body = new_body(self.network, shape)
+        for part in body.modules():
+            if isinstance(part, RandomShift | PretrainedBody):
+                part.augments = self.augment
+        return body
 
     def _schedule(self, n_rows: int, shape: tuple[int, ...]) -> Schedule:
         batch_size = self.batch_size and int(self.batch_size)

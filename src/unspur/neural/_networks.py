@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from .._errors import UnspurError, needs_upgrade
 from .._records import record
+from ._calls import Batch, Call, output_of, representation
 from ._randomness import seeded
 
 _WIDTH = 64
@@ -65,11 +66,12 @@ class Architecture:
 class Network(nn.Module):
     """A body that gives the representation, and a linear head on it."""
 
-    def __init__(self, body: nn.Module, input_shape: tuple[int, ...], n_outputs: int) -> None:
+    def __init__(self, body: nn.Module, example: tuple[int, ...] | Batch, n_outputs: int) -> None:
+        """`example` is a small batch, or the shape of one input."""
         super().__init__()
         self.body = body.eval()
         with torch.no_grad():
-            width = self.embed(torch.zeros(2, *input_shape)).shape[1]
+            width = self.embed(torch.zeros(2, *example) if isinstance(example, tuple) else example).shape[1]
         self.head = nn.Linear(width, n_outputs)
         if width == n_outputs == 1:
             # The head is then a single scale factor. An initial value near 0 would stall a short training.
@@ -86,11 +88,10 @@ class Network(nn.Module):
                 part.eval()
         return self
 
-    def embed(self, inputs: Tensor) -> Tensor:
-        # With len(), an export would have a fixed batch size.
-        return self.body(inputs).reshape(inputs.shape[0], -1)
+    def embed(self, inputs: Batch) -> Tensor:
+        return representation(self.body, inputs).float()
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Batch) -> Tensor:
         return self.head(self.embed(inputs))
 
 
@@ -99,18 +100,29 @@ def new_body(body: Body, shape: tuple[int, ...]) -> nn.Module:
     return copy.deepcopy(body).cpu() if isinstance(body, nn.Module) else (body or BUILT_IN).build(shape)
 
 
-def check_output(network: Body, batch: Tensor, setting: str) -> None:
-    """Run the user's module on a small batch, so that a mismatch of shapes is reported before training."""
-    if not isinstance(network, nn.Module):
-        return
+def failure_on(module: nn.Module, batch: Batch) -> str | None:
+    """Why a copy of the user's module gives no representation of this small batch, or None if it gives one."""
+    n_rows = batch.n_rows if isinstance(batch, Call) else len(batch)
     try:
         with torch.no_grad(), seeded(0):
-            new_body(network, batch.shape[1:]).eval()(batch).reshape(len(batch), -1)
-    except (RuntimeError, AttributeError, IndexError, TypeError) as error:
+            output = output_of(copy.deepcopy(module).cpu().eval(), batch)
+    except Exception as error:  # A user's module can fail in any way.
+        return f"{type(error).__name__}: {error}"
+    if output.shape[:1] != (n_rows,) or not output.is_floating_point():
+        return (
+            f"it gave {output.dtype} of shape {tuple(output.shape)} for {n_rows} rows, and must give floats with a "
+            "row for each input."
+        )
+    return None
+
+
+def check_output(network: Body, batch: Tensor, setting: str) -> None:
+    """Run the user's module on a small batch, so that a mismatch of shapes is reported before training."""
+    if isinstance(network, nn.Module) and (failure := failure_on(network, batch)):
         raise UnspurError(
             f"The {setting} must turn a batch of shape (n, {', '.join(map(str, batch.shape[1:]))}) into one tensor "
-            f"with a row for each input, but it failed: {error}"
-        ) from error
+            f"with a row for each input, but it failed: {failure}"
+        )
 
 
 def built_in_body(shape: tuple[int, ...]) -> nn.Module:
@@ -145,9 +157,11 @@ def _convolutional(channels: int, height: int, width: int) -> nn.Module:
 class RandomShift(nn.Module):
     """Shifts each training batch by a few pixels, so that rare rows are harder to memorise."""
 
+    augments = True
+
     def forward(self, images: Tensor) -> Tensor:
         height, width = images.shape[2:]
-        if self.training and (max_shift := min(height, width) // 14):
+        if self.training and self.augments and (max_shift := min(height, width) // 14):
             top, left = torch.randint(2 * max_shift + 1, (2,)).tolist()
             padded = nn.functional.pad(images, (max_shift,) * 4, mode="replicate")
             images = padded[:, :, top : top + height, left : left + width]

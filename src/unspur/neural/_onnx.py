@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from .._data.schema import Schema
 from .._errors import UnspurError, require
 from .._process_state import shared_by_threads
+from ._calls import representation
 from ._predictor import NetworkPredictor
 
 
@@ -29,6 +30,14 @@ def networks_of(model: Any) -> tuple[Schema | None, NetworkPredictor]:
         raise UnspurError(
             "A network that was fine-tuned on texts cannot be exported, since ONNX has no tokenizer. "
             "Serve the model file from Python, or with unspur predict."
+        )
+    signature = fit.predictor.layout.signature
+    if signature and not (
+        signature.is_one_tensor and signature.is_unpacked and signature.dtypes == ("float32",)
+    ):
+        raise UnspurError(
+            f"Your own network can be exported only if it takes one float32 tensor, but it takes "
+            f"{signature.description}. Serve the model file from Python."
         )
     return fit.columns, fit.predictor
 
@@ -64,7 +73,7 @@ class _Concatenated(nn.Module):
         self.bodies = nn.ModuleList(bodies)
 
     def forward(self, batch: Tensor) -> Tensor:
-        return torch.cat([body(batch).reshape(batch.shape[0], -1).float() for body in self.bodies], dim=1)
+        return torch.cat([representation(body, batch).float() for body in self.bodies], dim=1)
 
 
 @shared_by_threads

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from torch import nn
 
+from .._estimators.base import settings_of
 from ._backend import NetworkBackend
 from ._papers.critic import Critic
 from ._papers.generators.base import GeneratorLike
@@ -30,6 +31,7 @@ def choose_backend(model: Any) -> NetworkBackend:
         field.name: getattr(model, field.name, None) for field in fields(PaperBackend)
     }
     settings["new_reference"] = partial(SplitVAE, width=128, device=model.device)
+    settings["names_columns"] = bool(settings_of(model).set_aside)
     options = {name: settings.pop(name) for name in ("weight_network", "generator", "critic")}
     is_default = (
         all(value is None for value in options.values())

@@ -15,8 +15,10 @@ from .._errors import UnspurError
 from .._learners.linear import LinearModel
 from .._monitor.stored.head import Head
 from .._records import record
+from ._calls import representation
+from ._device import as_array
 from ._inputs import Examples, InputLayout, as_examples, read_examples
-from ._networks import Architecture
+from ._networks import Architecture, Network
 from ._pretrained.body import Backbone, PretrainedBody
 from ._randomness import seeded
 
@@ -31,8 +33,9 @@ def run_in_blocks(
     """The module's outputs, a block of rows at a time. `transform` is applied to each block."""
     module.to(device)
     with torch.no_grad():
+        batches = (layout.arguments(examples, rows, device) for rows in examples.blocks())
         outputs = (
-            module(layout.batch(examples, rows, device)).reshape(len(rows), -1) for rows in examples.blocks()
+            module(each) if isinstance(module, Network) else representation(module, each) for each in batches
         )
         return np.concatenate([transform(output.float().cpu().numpy()) for output in outputs])
 
@@ -135,6 +138,15 @@ class NetworkPredictor:
             return read_examples(backbone.tokens.ids(features), "auto")
         examples = as_examples(features, self.encoder)
         self.layout.check(examples)
+        trained, given = self.layout.signature, examples.signature
+        if trained and given and given.shapes != trained.shapes:
+            try:
+                self.members[0].scores(examples[np.arange(1)])
+            except (RuntimeError, ValueError, IndexError) as error:
+                raise UnspurError(
+                    f"The model was trained on {trained.description}, and cannot take {given.description}. Pad or "
+                    "resize X as in training."
+                ) from error
         return examples
 
     def saved(self) -> SavedNetworks:
@@ -155,7 +167,7 @@ class NetworkPredictor:
 
 
 def _state_of(network: nn.Module) -> dict[str, np.ndarray]:
-    return {name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()}
+    return {name: as_array(value.contiguous()) for name, value in network.state_dict().items()}
 
 
 def _with_state(build: Callable[[], nn.Module], state: dict[str, np.ndarray]) -> nn.Module:

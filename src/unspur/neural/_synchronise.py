@@ -23,6 +23,7 @@ from .._errors import listing, warn
 from .._nurd.rows import Arguments, FeatureReader
 from .._seeds import draw_seed
 from ._checkpoint import CheckpointFolder
+from ._device import as_array
 from ._randomness import all_seeded
 from ._ranks import Ranks, cpu_state_dict
 
@@ -88,7 +89,7 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, nn.Module):
         return _canonical(repr(value)), [parameter.requires_grad for parameter in value.parameters()]
     if isinstance(value, torch.Tensor):
-        return _canonical((value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True))
+        return _canonical(as_array(value))
     if sparse.issparse(value):
         return _canonical(sparse.find(value))
     if isinstance(value, pd.DataFrame):

@@ -33,6 +33,7 @@ _TOLERANCE = 0.1  # A large batch fails any exact test, so a departure in this s
 _QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
 _MISSING = len(_QUANTILES)  # the position of the indicator of a missing value
 _IMAGE_MEASURES = ("brightness", "contrast", "sharpness", "colour")
+_TENSOR_MEASURES = ("mean value", "standard deviation", "mean step between values", "range of values")
 _MIN_CELL_ROWS = 15  # The confidence limits of a smaller cell would admit nearly any mean.
 
 # These bound the time and the memory of a fit.
@@ -64,6 +65,9 @@ class FeatureRanges:
     is_thin: np.ndarray  # the cells that were too small to set a limit
     # For each column by which the model recognises groups, the hash buckets that its training values fall in.
     known: tuple[tuple[int, np.ndarray], ...] = ()
+    are_tensors: bool = (
+        False  # whether the rows are signals, token IDs or the like, and neither a table nor images
+    )
 
     def indicators(self, matrix: Matrix) -> np.ndarray:
         """By row, column and indicator."""
@@ -92,7 +96,7 @@ class FeatureRanges:
         """The feature's name, and the indicator in words, such as "above 3.5"."""
         column, part = int(self.columns[departure.column]), None
         if encoder is None:
-            name = _IMAGE_MEASURES[column]
+            name = (_TENSOR_MEASURES if self.are_tensors else _IMAGE_MEASURES)[column]
         else:
             source = int(encoder.tree_sources[column])
             name, part = names[source], encoder.parts_by_name(names).get(names[source])
@@ -149,7 +153,10 @@ def ranges_of(
         _, low_as_new, high_as_new = _limits(as_new, cells, shares, is_thin)
         low, high = np.minimum(low, low_as_new), np.maximum(high, high_as_new)
     is_known = tuple((column, counts > 0) for column, counts in buckets.items())
-    return FeatureRanges(own_encoder, columns, is_category, cuts, today, low, high, is_thin, is_known)
+    are_tensors = encoder is None and len(sample.shape) == 2
+    return FeatureRanges(
+        own_encoder, columns, is_category, cuts, today, low, high, is_thin, is_known, are_tensors
+    )
 
 
 def _choose_columns(encoder: FeatureEncoder, table: Table, scores: np.ndarray) -> np.ndarray:
@@ -172,7 +179,7 @@ def _kinds(encoder: FeatureEncoder) -> np.ndarray:
 
 
 def _image_measures(images: np.ndarray) -> np.ndarray:
-    """Takes images with channels first, or a Dataset's vectors."""
+    """Takes images with channels first, or each row's values as one vector."""
     pixels = images.astype(np.float32) / full_scale(images.dtype)
     flat = pixels.reshape(len(pixels), -1)
     steps = np.abs(np.diff(pixels, axis=-1, append=pixels[..., -1:])).reshape(len(pixels), -1)

@@ -255,7 +255,9 @@ class CriticPenalty:
         examples: Any = self.targets.rows.features[distinct]
         # Use blocks of equal size, since batch normalisation would fail on a last block of one row.
         blocks = np.array_split(np.arange(len(distinct)), len(list(examples.blocks())))
-        outputs = [self.network(self.layout.batch(examples, block, self.targets.device)) for block in blocks]
+        outputs = [
+            self.network(self.layout.arguments(examples, block, self.targets.device)) for block in blocks
+        ]
         drawn = torch.cat(outputs)[to_device(inverse, self.targets.device)]
         return _standardised(drawn, drawn.new_full((len(drawn),), 1 / len(drawn)))
 

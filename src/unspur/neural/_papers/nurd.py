@@ -23,7 +23,7 @@ from ..._nuisance.weights import Randomization, randomize, with_shares
 from ..._nurd.backend import CrossFittedForNuRD, Plan, Weighting
 from ..._nurd.rows import Rows, Settings
 from .._backend import NetworkBackend, cross_fit_with_penalty
-from .._inputs import Examples, read_examples
+from .._inputs import Examples, NetworkInput, read_examples
 from .._learner import Trainer, warn_if_collapsed
 from .._loop import Schedule
 from .._networks import Body
@@ -85,6 +85,14 @@ class PaperBackend(NetworkBackend):
         is_preset = any(isinstance(network, str) and network in NURD_NETWORKS for network in networks)
         check_generator(self.generator, self.randomization, may_be_unused=is_preset)
         super().check(settings)
+
+    def encode(self, rows: Rows) -> NetworkInput:
+        if self._generates and (signature := getattr(rows.features, "signature", None)):
+            raise UnspurError(
+                f"The generators model tables and images, but the network gets {signature.description} unchanged. "
+                "Use randomization='reweight'. If these are images, give channel_axis."
+            )
+        return super().encode(rows)
 
     def reweigh(self, plan: Plan) -> Randomization:
         if self.weight_network is None or self.randomization in ("generate", "none"):

@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ...._data.encoder import FeatureEncoder
 from ...._data.images import full_scale
 from ...._data.label import read_label
-from ...._data.table import Table, as_table, take_rows
+from ...._data.table import Table, take_rows
 from ...._errors import UnspurError, warn
 from ...._learners.base import Candidates, Learner, WeightedRows
 from ...._nuisance.encoding import as_rows
@@ -27,7 +27,7 @@ from ...._seeds import Seed, draw_seed
 from ...._types import ArrayLike, ClassPrior, Features
 from ....datasets import Sample
 from ..._device import Device, choose_device
-from ..._inputs import Examples, InputLayout, as_examples, as_type, read_examples
+from ..._inputs import Examples, InputLayout, as_examples, as_type, read_examples, read_features
 from ..._randomness import WeightedSampler
 from ..settings import inherit_settings
 from .base import Generator, GeneratorLike, fit_on_fold
@@ -190,7 +190,7 @@ class GeneratorFitter:
             take_rows(self._nuisance, origin[nuisance_rows]),
             random_state=seed,
         )
-        examples = read_examples(drawn, 1) if encoder is None else as_examples(as_table(drawn), encoder)
+        examples = as_examples(read_features(drawn, 1), encoder)
         if examples.shape != (wanted := (len(label_rows), *real.features.item_shape)):
             raise UnspurError(
                 f"The generator gave samples of shape {examples.shape}, where {wanted} were asked for. "
