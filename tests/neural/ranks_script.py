@@ -34,7 +34,7 @@ RANK = int(os.environ.get("RANK", 0))
 rng = np.random.default_rng(0)
 Y = rng.integers(2, size=120)
 SITE = np.where(rng.random(120) < 0.7, Y, 1 - Y)
-TABLE = rng.normal(size=(120, 3)) + np.column_stack([Y, 2 * SITE, SITE])
+TABLE = (rng.normal(size=(120, 3)) + np.column_stack([Y, 2 * SITE, SITE])).astype(np.float32)
 IMAGES = rng.normal(size=(120, 14, 14)) + np.linspace(Y, SITE, 14).T[:, None]
 # Shares of 12 and 13 rows.
 QUICK = {"epochs": 2, "batch_size": 25, "cv": 2, "strength": 0.5, "learning_rate": 0.005, "random_state": 0}

@@ -80,7 +80,7 @@ def test_no_randomization_is_a_plain_fit_which_fails():
 def test_the_critic_removes_what_reweighting_leaves(penalty):
     """Even with y and z independent, the best predictor follows z, to escape the noisy column."""
     y, z, noise = np.random.default_rng(0).normal(size=(3, 3000))
-    X = np.column_stack([y - z + 2 * noise, y + z])
+    X = pd.DataFrame(np.column_stack([y - z + 2 * noise, y + z]))
 
     def leakage(strength):
         torch.manual_seed(0)
@@ -101,7 +101,9 @@ def test_a_strong_penalty_cannot_hold_the_sign_wrong(sign):
     X, y, z = make_gaussian_classes(3000, random_state=0)
     body = nn.Linear(2, 1, bias=False).requires_grad_(False)
     body.weight[:] = torch.tensor(sign * X.std(axis=0) / 30)
-    model = short(network=body, strength=100, learning_rate=0.006, epochs=13).fit(X, y, nuisance=z)
+    model = short(network=body, strength=100, learning_rate=0.006, epochs=13).fit(
+        pd.DataFrame(X), y, nuisance=z
+    )
     test = make_gaussian_classes(20_000, a=-0.9, random_state=1)
     assert np.mean(model.predict(test.X) == test.y) > 0.6  # the best possible is 0.63
 
@@ -126,7 +128,7 @@ def test_a_run_that_ranks_well_but_is_no_better_than_a_constant_warns():
     body = nn.Linear(2, 1, bias=False).requires_grad_(False)
     body.weight[:] = torch.tensor([1e-4, 0])
     with pytest.warns(UnspurWarning, match="no better than one"):
-        short(network=body, epochs=1).fit(X, y, nuisance=z)
+        short(network=body, epochs=1).fit(X.astype(np.float32), y, nuisance=z)
 
 
 def test_the_weight_network_learns_the_true_weights():

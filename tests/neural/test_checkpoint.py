@@ -156,7 +156,7 @@ def test_a_fit_and_a_comparison_share_the_trainings_of_nurd(tmp_path, unbroken_c
 
 def test_resumed_baselines_start_from_the_first_runs_weights(tmp_path, interrupted):
     with seeded(0):
-        first, second = nn.Linear(3, 4), nn.Linear(3, 4)
+        first, second = nn.Linear(3, 4).double(), nn.Linear(3, 4).double()
     interrupted(lambda: compared(first, checkpoint=tmp_path))
     assert_same_comparison(compared(second, checkpoint=tmp_path), compared(first))
 
@@ -179,7 +179,7 @@ class Augmented(torch.utils.data.Dataset):
 def test_a_fit_that_leaves_everything_to_chance_resumes(tmp_path, interrupted):
     def by_chance(folder):
         cv = KFold(2, shuffle=True)
-        model = NeuralNuRDRegressor(nn.Linear(3, 4), **QUICK | {"random_state": None, "cv": cv})
+        model = NeuralNuRDRegressor(nn.Linear(3, 4).double(), **QUICK | {"random_state": None, "cv": cv})
         return model.set_params(checkpoint=folder).fit(Augmented(), TABLE[:, 0], nuisance=SITE)
 
     interrupted(lambda: by_chance(tmp_path))

@@ -26,9 +26,9 @@ def test_a_network_of_images_is_monitored_adapted_saved_and_exported(tmp_path):
     (X, y, z), (flipped, truth, _) = pictures(2000, 0.85, 0), pictures(1500, 0.1, 1)
     manual_seed(1)
     body = nn.Sequential(nn.Flatten(), nn.Linear(16, 8))
-    model = neural.NeuralNuRDClassifier(body, epochs=2, learning_rate=0.005, cv=2, random_state=0).fit(
-        X, y, nuisance=z
-    )
+    model = neural.NeuralNuRDClassifier(
+        body, channel_axis=1, epochs=2, learning_rate=0.005, cv=2, random_state=0
+    ).fit(X, y, nuisance=z)
     assert monitor(model, pictures(1500, 0.85, 2)[0]).verdict == "no shift found"
     assert monitor(model, flipped).verdict == "the association has shifted"
     assert monitor(model, flipped + 4).to_dict()["features"][0]["name"] == "brightness"

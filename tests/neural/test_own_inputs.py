@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,6 +64,13 @@ class Text(nn.Module):
 
     def forward(self, input_ids, attention_mask):
         return (self.embedding(input_ids) * attention_mask[..., None]).sum(dim=1)
+
+
+def test_a_saved_file_still_predicts_the_same():
+    path = Path(__file__).parents[1] / "saved" / "own-inputs-v1.unspur"
+    ids = np.arange(24).reshape(4, 6) * 7 % 20
+    found = load(path, network=Text()).decision_function({"input_ids": ids, "attention_mask": ids > 2})
+    np.testing.assert_allclose(found, np.loadtxt(path.with_suffix(".txt")), rtol=1e-3, atol=1e-4)
 
 
 def convolution():
@@ -158,7 +167,7 @@ def test_a_model_of_tokens_answers_every_question(tmp_path):
     assert model.adapt(TOKENS).predict(TOKENS).shape == (N,)
     with pytest.raises(UnspurError, match="lacks 'attention_mask'"):
         model.predict({"input_ids": IDS})
-    with pytest.raises(UnspurError, match="input_ids: int64.*input_ids: float32"):
+    with pytest.raises(UnspurError, match=r"input_ids: int64.*input_ids: float32"):
         model.predict(TOKENS | {"input_ids": IDS.float()})
 
 
@@ -192,6 +201,8 @@ def test_a_search_a_critic_and_a_regressor_take_a_dataset_of_dicts():
         (Spy(), SIGNALS, {"nuisance": Border(1)}, "Border cannot make a nuisance"),
         (Spy(), IDS, {"nuisance": Inferred()}, "inferred from images or a table"),
         (Spy(), SIGNALS, {"randomization": "generate"}, "generators model tables and images"),
+        (Spy(), StackDataset(*IDS.T.tolist()), {}, "starts with no array"),
+        (None, TOKENS, {}, "only your own"),
         (None, SIGNALS, {"augment": "no"}, "True or False"),
     ],
 )
@@ -200,7 +211,7 @@ def test_what_cannot_work_is_named(network, X, settings, message):
         fit(network, X, **settings)
 
 
-def test_only_one_float32_tensor_is_exported(tmp_path):
+def test_an_export_of_several_tensors_is_refused(tmp_path):
     pytest.importorskip("onnxruntime")
     with pytest.raises(UnspurError, match="only if it takes one float32 tensor"):
         export_onnx(fit(Text(), TOKENS), tmp_path / "model.onnx")

@@ -16,6 +16,7 @@ from unspur.neural._networks import Architecture
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 SAVED = Path(__file__).parents[1] / "saved"
 X, Y, Z = make_gaussian_classes(200, random_state=0)
+X = X.astype(np.float32)
 FITS = {
     "nurd": lambda network: NeuralNuRDClassifier(network, epochs=1, cv=2, random_state=0).fit(
         X, Y, nuisance=Z

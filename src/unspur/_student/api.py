@@ -115,7 +115,7 @@ def _checked_teacher(model: Any) -> BaseNuRD:
     check_is_fitted(model)
     if model.result_.fit.columns is None:
         raise UnspurError(
-            "The model was trained on images or a Dataset, and a student takes a table or texts. Serve the model "
+            "The model was trained on images or tensors, and a student takes a table or texts. Serve the model "
             "file, or use export_onnx."
         )
     return model

@@ -1,7 +1,7 @@
 """The backend of the neural estimators: weighted batches, the closed-form penalty, and a fitted head."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -27,7 +27,7 @@ from .._types import Splits
 from ._device import Device, choose_device
 from ._inputs import Examples, NetworkInput, as_type, read_examples, read_features
 from ._learner import FOLDS, Trainer, warn_if_collapsed
-from ._own_inputs import OwnExamples, read_as_trained, read_for_module
+from ._own_inputs import OwnExamples, holds_tensors, read_as_trained, read_for_module
 from ._penalty import CorrelationPenalty
 from ._predictor import NetworkPredictor
 from ._pretrained.encoder import PretrainedEncoder
@@ -50,9 +50,14 @@ class NetworkReader(FeatureReader):
     own_module: nn.Module | None = field(kw_only=True)  # The user's network, if it gets arrays unchanged.
 
     def read(self, X: Any) -> Any:
-        if self.own_module is None:
-            return read_features(X, self.channel_axis)
-        return read_for_module(self.own_module, X, self.channel_axis)
+        if self.own_module is not None:
+            return read_for_module(self.own_module, X, self.channel_axis)
+        if (isinstance(X, Mapping) and holds_tensors(X)) or getattr(X, "ndim", 0) > 4:
+            raise UnspurError(
+                "X holds volumes or a dict of tensors, which only your own torch.nn.Module can take. Give it as "
+                "network, and pass the nuisance and the groups as values."
+            )
+        return read_features(X, self.channel_axis)
 
     def read_new(self, X: Any, fit: Any) -> Any:
         if fit.columns is not None:

@@ -131,7 +131,8 @@ class NeuralNuRDClassifier(PredictsClasses, BaseNeuralNuRD):
         Whether each channel of an image, for the built-in networks, and each column of a table of numbers is
         standardised. A table with words or gaps is always encoded, and a pretrained model keeps its own scaling.
     augment : bool
-        Whether training shifts images for the built-in network, and crops them for a pretrained one.
+        Whether images are shifted at random in training, for the built-in network or a pretrained one, for which
+        they are also shrunk slightly. Your own module is never given augmented inputs.
     device : "auto", str or torch.device
         "auto" uses CUDA if it is available, and under `torchrun` the rank's own GPU.
     checkpoint : folder, optional

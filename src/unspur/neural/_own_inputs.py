@@ -160,7 +160,14 @@ def _first_input(X: Any) -> Any:
 
 def _input_of(item: Any) -> Any:
     """A tuple starts with the input. Its other elements, such as the label, never reach the module."""
-    return item[0] if isinstance(item, tuple | list) else item
+    if not isinstance(item, tuple | list):
+        return item
+    if not item or isinstance(item[0], int | float):
+        raise UnspurError(
+            "An item of the Dataset is a tuple or a list that starts with no array, and only its first element "
+            "counts as the input. Return the input as a tensor."
+        )
+    return item[0]
 
 
 def _convention(module: nn.Module, given: Any) -> tuple[tuple[str, ...] | None, bool]:
