@@ -20,6 +20,12 @@ _MIN_VARIANCE = 1e-4
 _MAX_ROWS_TO_PAD = 2048
 # The strength rises over this fraction of training. Without that, some seeds collapse to a constant.
 _RAMP_FRACTION = 0.5
+_IGNORED = -100  # torch's `ignore_index`
+# A correlation's gradient grows as its scores shrink, and drowns the loss's while a network is nearly constant. So it is
+# damped until the scores' variance passes this, in squared logits or as a share of a numeric label's variance.
+_SETTLED_VARIANCE = 1.0
+# A batch in which a pure shortcut could show less than this share of itself is not scaled up any further.
+_LEAST_VISIBLE = 0.2
 
 
 def nuisance_penalty(
@@ -30,21 +36,23 @@ def nuisance_penalty(
     sample_weight: Tensor | None = None,
     process_group: "dist.ProcessGroup | None" = None,
 ) -> Tensor:
-    """The squared correlation between a batch's representation and its nuisance, given the label.
+    """The squared correlation between a batch's logits and its nuisance, given the label: add it to your loss.
 
-    Add it to your loss, times a strength such as 3 that rises from 0 over the first half of training, and draw
-    the batches in proportion to `unspur.nuisance_weights`. The estimate leaves out each row's product with
-    itself, so under independence its mean is 0, and it can be negative. It is invariant to the representation's scale.
+    Draw the batches in proportion to `unspur.nuisance_weights`. In a batch of any size, the penalty is about 0 on
+    average if the logits do not follow the nuisance, so it can be negative, and 1 if they follow nothing else. Its
+    value does not depend on their scale. Its gradient is damped while they hardly vary, so it needs no warm-up. It is
+    computed in single precision, also under autocast.
 
     Parameters
     ----------
     representation : Tensor of shape (n,) or (n, k)
-        The logits, or the predicted values.
-    y : Tensor of shape (n,)
-        Integers are read as classes, and floats as a regression target.
+        The logits, or the predicted values. For classes, an offset that softmax ignores is ignored here too.
+    y : Tensor of shape (n,), or (n, k) for several labels a row
+        Integers are read as classes, and floats as a regression target. Several labels have a logit each, and hold 0
+        or 1. A label of -100 or NaN is left out.
     nuisance : Tensor of shape (n,) or (n, d)
         Integers are read as categories, and floats as numeric features. d should be much smaller than n.
-    sample_weight : Tensor of shape (n,), optional
+    sample_weight : Tensor of shape (n,), or of the shape of `y`, optional
         The rows' weights, if the batch was not sampled in proportion to them.
     process_group : torch.distributed.ProcessGroup, optional
         For example `torch.distributed.group.WORLD`. The penalty is then computed on the global batch, and its
@@ -54,8 +62,7 @@ def nuisance_penalty(
     Returns
     -------
     Tensor
-        A scalar. It is summed over the whitened dimensions of the nuisance, and averaged over those of the
-        representation.
+        A scalar. With several labels, it is the mean of their penalties.
 
     Examples
     --------
@@ -64,15 +71,23 @@ def nuisance_penalty(
     1.0
     """
     n_rows = len(representation)
-    if len(nuisance) != n_rows or y.shape != (n_rows,):
-        raise UnspurError(
-            f"The representation has {n_rows} rows, the nuisance {len(nuisance)}, and y has shape {tuple(y.shape)}. "
-            "Give one nuisance and one label for each row."
-        )
     scores = representation.reshape(n_rows, -1).float()
-    weights = torch.ones_like(scores[:, 0]) if sample_weight is None else sample_weight.to(scores)
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    if len(nuisance) != n_rows or y.shape not in ((n_rows,), scores.shape):
+        raise UnspurError(
+            f"The logits have shape {tuple(representation.shape)}, y has {tuple(y.shape)}, and the nuisance has "
+            f"{len(nuisance)} rows. Give one nuisance and one label for each row, or one label for each logit."
+        )
+    if sample_weight is not None and sample_weight.shape not in ((n_rows,), (n_rows, 1), y.shape):
+        raise UnspurError(
+            f"sample_weight has shape {tuple(sample_weight.shape)}, and y has {tuple(y.shape)}. Give one weight for "
+            "each row, or for each label."
+        )
     nuisance, y = (part.float() if part.is_floating_point() else part.long() for part in (nuisance, y))
-    batch = (scores, nuisance.detach().reshape(n_rows, -1), y, weights)
+    nuisance, y = (part.detach().to(scores.device).reshape(n_rows, -1) for part in (nuisance, y))
+    weights = torch.ones_like(scores[:, :1]) if sample_weight is None else sample_weight.to(scores).reshape(n_rows, -1)
+    batch = (scores, nuisance, y, weights)
     with full_precision(scores.device):
         return _batch_penalty(*(batch if process_group is None else _gather_batch(batch, process_group)))
 
@@ -94,16 +109,54 @@ def _gather_batch(batch: Sequence[Tensor], process_group: "dist.ProcessGroup") -
 
 
 def _batch_penalty(scores: Tensor, nuisance: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    weights = weights / weights.sum()
-    basis = label_basis(y) if y.is_floating_point() else _indicators(y)
+    """The arguments have a row for each example. Below, the first axis is the label, and the second the example."""
+    is_known = (y != _IGNORED) & (y == y)
+    y, weights = y.where(is_known, 0), (weights * is_known).T
+    weights = weights / weights.sum(dim=1, keepdim=True).clamp(min=_EPSILON**2)
+    settled: Tensor | float = _SETTLED_VARIANCE
+    if y.shape[1] > 1:
+        scores, basis = scores.T[:, :, None], torch.stack([y.T == 0, y.T != 0], dim=2).float()
+    elif y.is_floating_point():
+        mean = weights @ y
+        scores, basis = scores[None], label_basis(y.where(is_known, mean)[:, 0])[None]
+        # Floats of 0 and 1 are classes, as binary cross-entropy takes them, and their scores are logits.
+        settled = settled * torch.where((y * (1 - y) == 0).all(), 1, weights @ (y - mean).square()).squeeze()
+    else:
+        # Centring halves the variance of the difference of two logits, which is restored.
+        scores, basis = centred(scores)[None] * (2**0.5 if scores.shape[1] > 1 else 1), _indicators(y[:, 0])[None]
+    whitened = _whitened(_residuals(_standardised(nuisance), basis, weights), weights)
+    correlation, variance = _adjusted_correlation(scores, whitened, basis, weights)
+    damping = (variance / (variance + settled + _EPSILON)).detach()
+    return (damping * correlation + ((1 - damping) * correlation).detach()).mean()
+
+
+def _standardised(nuisance: Tensor) -> Tensor:
+    """Indicators of categories, or numbers, in which a missing one counts as the mean."""
     features = nuisance if nuisance.is_floating_point() else torch.cat([*map(_indicators, nuisance.T)], dim=1)
-    spread, centre = torch.std_mean(features, dim=0, correction=0)
-    residuals = _residuals((features - centre) / spread.clamp(min=_EPSILON), basis, weights)
-    return squared_correlation(scores, _whitened(residuals, weights), basis, weights)
+    features = (features - features.nanmean(dim=0)).nan_to_num()
+    return features / features.std(dim=0, correction=0).clamp(min=_EPSILON)
+
+
+def _adjusted_correlation(scores: Tensor, whitened: Tensor, basis: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """`squared_correlation` for a nuisance that was whitened within the batch, and the scores' residual variance.
+
+    As in an adjusted R², two corrections matter in a small batch. Each residual is smaller than its error, which
+    would bias the mean under independence. And a pure shortcut loses a part of itself with the rows' own products.
+    """
+    residuals, projection = _residuals(scores, basis, weights), _projection(basis, weights)
+    leverages = (basis * projection.mT).sum(dim=2)
+    shrinkage = 1 - 2 * leverages + ((basis @ (projection @ projection.mT)) * basis).sum(dim=2)
+    of_nuisance = weights * whitened.square().sum(dim=2)
+    own = of_nuisance / shrinkage.clamp(min=1e-3)  # each row's share of the products that are left out
+    squares = weights * residuals.square().sum(dim=2)
+    products = ((weights[:, :, None] * residuals).mT @ whitened).square().sum(dim=(1, 2))
+    visible = 1 - (own * of_nuisance).sum(dim=1) / of_nuisance.sum(dim=1).clamp(min=_EPSILON)
+    variance = squares.sum(dim=1)
+    return (products - (own * squares).sum(dim=1)) / (variance + _EPSILON) / visible.clamp(min=_LEAST_VISIBLE), variance
 
 
 class CorrelationPenalty:
-    """`nuisance_penalty` with the nuisance whitened once, over all the rows."""
+    """The penalty of unspur's own training, in which the nuisance is whitened once, over all the rows."""
 
     can_be_sharded = True
     state: Sequence[Stateful] = ()
@@ -137,21 +190,25 @@ def squared_correlation(scores: Tensor, whitened: Tensor, basis: Tensor, weights
     return ((weighted.T @ whitened).square().sum() - diagonal) / variance
 
 
+def _projection(basis: Tensor, weights: Tensor) -> Tensor:
+    """The matrix that takes values to their weighted least-squares coefficients on `basis`."""
+    weighted = basis.mT * weights.unsqueeze(-2)
+    gram = weighted @ basis + _EPSILON * torch.eye(basis.shape[-1], device=basis.device)
+    return torch.linalg.solve_ex(gram, weighted)[0]
+
+
 def _residuals(values: Tensor, basis: Tensor, weights: Tensor) -> Tensor:
-    """The residuals of a weighted least-squares regression on `basis`."""
-    weighted = basis.T * weights
-    gram = weighted @ basis + _EPSILON * torch.eye(basis.shape[1], device=basis.device)
-    return values - basis @ (torch.linalg.solve_ex(gram, weighted)[0] @ values)
+    return values - basis @ (_projection(basis, weights) @ values)
 
 
 def _whitened(values: Tensor, weights: Tensor) -> Tensor:
     """Whiten with a Cholesky factor, since an eigendecomposition would synchronise with the GPU."""
-    covariance = values.T * weights @ values
+    covariance = values.mT * weights[:, None] @ values
     # The second term grows with the trace, so the ridge exceeds the rounding error for any number of columns.
-    ridge = _MIN_VARIANCE + _EPSILON * covariance.diagonal().sum()
-    identity = torch.eye(len(covariance), device=values.device)
+    ridge = _MIN_VARIANCE + _EPSILON * covariance.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None]
+    identity = torch.eye(covariance.shape[1], device=values.device)
     factor, _ = torch.linalg.cholesky_ex(covariance + ridge * identity)
-    return torch.linalg.solve_triangular(factor, values.T, upper=False).T
+    return torch.linalg.solve_triangular(factor, values.mT, upper=False).mT
 
 
 def _indicators(codes: Tensor) -> Tensor:
