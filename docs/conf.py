@@ -15,6 +15,7 @@ NAVIGATION = {
         "choosing",
         "tables",
         "images-and-text",
+        "own-loop",
         "unknown-nuisance",
         "audit",
         "study",

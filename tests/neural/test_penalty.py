@@ -23,12 +23,92 @@ def test_it_estimates_the_squared_correlation_given_the_label_without_bias(corre
     assert mean == pytest.approx(correlation**2, abs=0.004 + 0.06 * correlation**2)
 
 
-def test_it_is_the_sum_over_pairs_of_different_rows():
+def test_it_is_the_sum_over_pairs_of_different_rows_less_their_expected_sum():
     r, z, y = batch(30, 0.5, 0)
-    r_left, z_left = (v.numpy() - np.array([v[y == k].mean() for k in (0, 1)])[y] for v in (r, z))
-    products = r_left / r_left.std() * z_left / z_left.std()
-    pairs = sum(a * b for i, a in enumerate(products) for j, b in enumerate(products) if i != j)
-    assert nuisance_penalty(r, y, nuisance=z).item() == pytest.approx(pairs / 30**2, abs=1e-4)
+    r, z = (v.numpy() - np.array([v[y == k].mean() for k in (0, 1)])[y] for v in (r, z))
+    r, z, sizes = r / np.linalg.norm(r), z / np.linalg.norm(z), np.bincount(y)[y]
+
+    def adjusted(values):
+        return (values @ z) ** 2 - np.sum((values * z) ** 2 * sizes / (sizes - 1))
+
+    assert nuisance_penalty(
+        *map(torch.tensor, (r, y.numpy())), nuisance=torch.tensor(z)
+    ).item() == pytest.approx(adjusted(r) / adjusted(z), abs=1e-3)
+
+
+@pytest.mark.parametrize("n_rows", [8, 16, 128])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_batch_s_size_changes_neither_a_pure_shortcut_nor_none(n_rows, is_weighted):
+    torch.manual_seed(0)
+    found = []
+    for _ in range(150):
+        y, z = torch.randint(2, (2, n_rows))
+        weights = 1 + 8.0 * (torch.rand(n_rows) < 0.15) if is_weighted else None
+        logits = (y + z, y + torch.randn(n_rows))
+        found.append([nuisance_penalty(each, y, nuisance=z, sample_weight=weights) for each in logits])
+    assert np.mean(found, axis=0) == pytest.approx([1, 0], abs=0.05)
+
+
+@given(st.integers(2, 4), st.integers(0, 100))
+def test_an_offset_that_softmax_ignores_changes_nothing(n_classes, seed):
+    torch.manual_seed(seed)
+    y, z = torch.randint(n_classes, (2, 100))
+    logits = torch.randn(100, n_classes) + (z[:, None] == 0) * torch.arange(n_classes)
+    shifted = logits + 10 * torch.randn(100, 1) + 5 * z[:, None]
+    before, after = (nuisance_penalty(each, y, nuisance=z).item() for each in (logits, shifted))
+    assert after == pytest.approx(before, abs=1e-4)
+
+
+@pytest.mark.parametrize("marker", [-100, np.nan])
+def test_ignored_labels_are_left_out(marker):
+    r, z, y = batch(60, 0.5, 0)
+    is_kept, r = torch.arange(60) % 3 > 0, r.requires_grad_()
+    found = nuisance_penalty(r, torch.where(is_kept, y, marker), nuisance=z)
+    assert found.item() == pytest.approx(
+        nuisance_penalty(r[is_kept], y[is_kept], nuisance=z[is_kept]).item(), abs=1e-3
+    )
+    found.backward()
+    assert (r.grad[~is_kept] == 0).all() and r.grad[is_kept].any()
+    assert nuisance_penalty(r, torch.full((60,), marker), nuisance=z).item() == 0
+
+
+def test_several_labels_give_the_mean_of_their_penalties():
+    torch.manual_seed(0)
+    Y, z = torch.randint(2, (50, 4)), torch.randint(3, (50,))
+    Y[:10, 1], Y[:, 2] = -100, 0
+    logits, weights = torch.randn(50, 4) + z[:, None], torch.rand(50, 4) + 0.1
+    each = [
+        nuisance_penalty(logits[:, at], Y[:, at], nuisance=z, sample_weight=weights[:, at]) for at in range(4)
+    ]
+    found = nuisance_penalty(logits, Y.float(), nuisance=z, sample_weight=weights)
+    assert found.item() == pytest.approx(np.mean(each), abs=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("scale", [1e-4, 1e-2, 1, 100])
+def test_the_gradient_never_drowns_that_of_the_loss(dtype, scale):
+    torch.manual_seed(0)
+    y, z = torch.randint(2, (2, 16))
+    logits = (scale * (torch.randn(16, 2) + z[:, None] * torch.tensor([0, 1]))).to(dtype).requires_grad_()
+    losses = nuisance_penalty(logits, y, nuisance=z), torch.nn.functional.cross_entropy(logits, y)
+    of_penalty, of_loss = (torch.autograd.grad(each, logits)[0].float().norm() for each in losses)
+    assert of_penalty < 2 * of_loss
+
+
+def test_a_small_transformer_learns_the_label_and_not_the_shortcut():
+    torch.manual_seed(0)
+    layers = [torch.nn.Embedding(4, 8), torch.nn.TransformerEncoderLayer(8, 2, 8, 0, batch_first=True)]
+    network = torch.nn.Sequential(*layers, torch.nn.Flatten(), last := torch.nn.Linear(16, 2))
+    torch.nn.init.normal_(last.weight, std=1e-3)  # As with a new head, the logits start nearly constant.
+    optimiser = torch.optim.Adam(network.parameters(), 3e-3)
+    for _ in range(150):
+        y, z = torch.randint(2, (2, 16))
+        logits = network(torch.stack([y ^ (torch.rand(16) < 0.1), 2 + z], dim=1))
+        optimiser.zero_grad()
+        (torch.nn.functional.cross_entropy(logits, y) + nuisance_penalty(logits, y, nuisance=z)).backward()
+        optimiser.step()
+    risks = network(torch.tensor([[0, 2], [0, 3], [1, 2], [1, 3]])).softmax(dim=1)[:, 1]
+    assert risks.tolist() == pytest.approx([0.1, 0.1, 0.9, 0.9], abs=0.08)
 
 
 @given(st.floats(0.1, 100), st.floats(-10, 10), st.integers(0, 100))

@@ -13,7 +13,7 @@ from sklearn.utils import column_or_1d
 from .._errors import SEVERAL_LABELS, SURVIVAL, UnspurError, listing, warn
 from .._records import record
 from .names import names_a_survival_time, names_an_event
-from .table import refuse_dask
+from .table import refuse_dask, without_torch
 from .task import Task, task_with
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
@@ -238,7 +238,7 @@ def warn_of_survival(features: Any, label: Label) -> None:
 
 
 def _one_column(y: Any) -> np.ndarray:
-    values = np.asarray(y)
+    values = np.asarray(without_torch(y))
     if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
         more = f" {SEVERAL_LABELS} {SURVIVAL}" * (values.ndim == 2)
         raise UnspurError(f"y should be a 1d array, one label a row, but its shape is {values.shape}.{more}")
@@ -295,7 +295,7 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
         return np.ones(n_rows)
     refuse_dask(sample_weight, "sample_weight")
     try:
-        weights = np.array(sample_weight, dtype=float)
+        weights = np.array(without_torch(sample_weight), dtype=float)
     except (TypeError, ValueError) as error:
         raise UnspurError(
             f"sample_weight must hold a number for each row ({error}). Give such values."

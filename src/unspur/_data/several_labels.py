@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._errors import SURVIVAL, UnspurError, listing, warn
 from .label import read_sample_weight
-from .table import as_table, refuse_dask
+from .table import as_table, refuse_dask, without_torch
 
 IGNORED = -100  # the default `ignore_index` of torch's losses
 _MOST_NOTICES = 6
@@ -93,7 +93,7 @@ def with_ignored_rows(y: Any, task: str) -> tuple[Any, np.ndarray | bool]:
     Only class numbers are marked so. Among fractions or other negative numbers, -100 is a value.
     """
     refuse_dask(y, "y")
-    values = pd.Series(y).to_numpy() if isinstance(y, list | tuple) else np.asarray(y)
+    values = pd.Series(y).to_numpy() if isinstance(y, list | tuple) else np.asarray(without_torch(y))
     if task == "regression" or values.dtype.kind not in "if":
         return y, True
     is_known = values != IGNORED

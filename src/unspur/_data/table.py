@@ -33,13 +33,21 @@ def refuse_dask(value: Any, name: str) -> None:
         )
 
 
+def without_torch(values: Any) -> Any:
+    """A tensor as an array, whatever its device, precision or gradient. Anything else is returned as it is."""
+    if not (hasattr(type(values), "detach") and hasattr(values, "is_floating_point")):
+        return values
+    is_short = values.is_floating_point() and values.element_size() < 4  # NumPy has no bfloat16.
+    return (values.float() if is_short else values).numpy(force=True)
+
+
 def as_table(X: Any) -> Table:
     """Check X and give it one of the three forms, copying only if it must.
 
     A flat sequence of strings stays flat, as scikit-learn's text vectorisers expect.
     """
     refuse_dask(X, "X")
-    table = _convert(X)
+    table = _convert(without_torch(X))
     _check_shape(table)
     if isinstance(table, pd.DataFrame):
         _check_names(table)

@@ -103,7 +103,7 @@ class NuRDClassifier(PredictsClasses, AroundLearner):
     keep_nuisance : bool
         The named columns will be there at prediction, so use them as features and correct for them directly. A row
         in which they are new or missing gets an ordinary model's prediction, with a warning.
-    base_score : column name or list of names, optional
+    base_score : column name or list of names, or for an array positions, optional
         Columns of X with another model's scores, which are repaired: one for two classes or values, else one a class.
     encoder : transformer, optional
         A frozen encoder for images or texts, such as `unspur.neural.PretrainedEncoder`. It never sees the label.

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
-from .._data.table import refuse_dask
+from .._data.table import refuse_dask, without_torch
 from .._errors import UnspurError
 
 Fold = tuple[np.ndarray, np.ndarray]  # training rows, held-out rows
@@ -25,7 +25,7 @@ def encode_groups(groups: Any, n_rows: int) -> np.ndarray:
     if groups is None:
         return np.arange(n_rows)
     refuse_dask(groups, "groups")
-    values = np.asarray(groups)
+    values = np.asarray(without_torch(groups))
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise UnspurError(
             f"groups has shape {values.shape}, but there are {n_rows} rows. Give one group for each row."

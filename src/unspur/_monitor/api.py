@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from .._data.ids import without_identifying_keys
 from .._data.label import Label, read_sample_weight, with_positive
 from .._data.schema import columns_for, columns_or_values
-from .._data.table import as_table, take_rows, warn_of_other_order
+from .._data.table import as_table, take_rows, warn_of_other_order, without_torch
 from .._errors import UnspurError, warn
 from .._estimators.base import BaseNuRD, features_for, metric_name_for
 from .._process_state import keeps_warning_filters
@@ -219,7 +219,7 @@ def monitor_blocks(
 
 def _weights(given: Any, n_rows: int) -> np.ndarray:
     """One block of a file may have no weight, though the whole has."""
-    is_weightless = np.shape(given) == (n_rows,) and not np.any(np.asarray(given, dtype=float))
+    is_weightless = np.shape(given) == (n_rows,) and not np.any(np.asarray(without_torch(given), dtype=float))
     return np.zeros(n_rows) if is_weightless else read_sample_weight(given, n_rows)
 
 

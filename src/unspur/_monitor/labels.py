@@ -9,7 +9,7 @@ import pandas as pd
 from .._data.follow_up import FollowUp, event_and_time
 from .._data.label import Label, read_label
 from .._data.numbers import sentinels_among
-from .._data.table import take_rows
+from .._data.table import take_rows, without_torch
 from .._errors import UnspurError, UnspurWarning, counted, listing, warn
 from .._nuisance.censoring import at_horizon
 from .._types import ArrayLike
@@ -20,7 +20,7 @@ _MIN_COUNT, _MIN_SHARE, _MIN_GROWTH = 10, 0.1, 5
 
 def read_later_labels(y: ArrayLike, n_rows: int, trained: Label) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a label, and those labels, coded as the `trained` label is."""
-    values = np.asarray(y, dtype=object)
+    values = np.asarray(without_torch(y), dtype=object)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise UnspurError(
             f"y has shape {values.shape}, but X has {n_rows:,} rows. Give one label a row, with None or NaN where it "

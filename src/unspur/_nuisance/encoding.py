@@ -11,7 +11,7 @@ from scipy import sparse
 from .._data.kinds import column_kind
 from .._data.label import Label
 from .._data.ranks import splines
-from .._data.table import Matrix, refuse_dask
+from .._data.table import Matrix, refuse_dask, without_torch
 from .._errors import UnspurError, listing, no_such_column
 from .columns import MOST_COLUMNS_TO_GUESS, NuisanceColumn, date_columns, nuisance_times, read_column
 from .descriptors import describe_images, describe_texts
@@ -106,6 +106,7 @@ def read_nuisance(values: Any, label: Label, categorical: Any = "auto", title: s
     Images and free text become numeric descriptors. `title` names the whole nuisance, as a source's name does.
     """
     refuse_dask(values, "The nuisance")
+    values = without_torch(values)
     images = _as_image_array(values)
     frame, n_rows = as_frame(values if images is None else np.arange(len(images))), len(label)
     if len(frame) != n_rows or frame.shape[1] == 0:
@@ -202,7 +203,7 @@ def as_frame(values: Any) -> pd.DataFrame:
     if isinstance(values, list | tuple) and values and isinstance(values[0], str):
         # As strings of one width, every text would take the room of the longest.
         values = np.array(values, dtype=object)
-    array = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    array = values.toarray() if sparse.issparse(values) else np.asarray(without_torch(values))
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)
     if array.ndim == 0 or array.size == 0:

@@ -68,6 +68,13 @@ class LocalBackend(Backend):
                 f"base_score names {listing(taken)}, which is also the nuisance or the groups. Keep one."
             )
 
+        positions = [int(name) for name in self.base_score if name.isdigit()]
+        if any(not isinstance(each, str) and each < max(positions, default=0) for each in settings.set_aside):
+            raise UnspurError(
+                "base_score goes by position, and so does an earlier column of the nuisance or the groups. Put the "
+                "scores first in X, or pass the nuisance and the groups to fit."
+            )
+
     def sharing_cores(self, rows: Rows) -> AbstractContextManager[Any]:
         is_ours = self.encoder is None and fits_at_once(self.estimator, len(rows.label))
         return one_blas_thread() if is_ours and self.n_jobs is None else nullcontext()

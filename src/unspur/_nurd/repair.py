@@ -14,7 +14,7 @@ from .._data.images import as_images, full_scale, is_images
 from .._data.label import Label
 from .._data.numbers import Standardiser, read_numbers
 from .._data.schema import columns_for
-from .._data.table import Table, as_table, column_at
+from .._data.table import Table, as_columns, as_table, column_at
 from .._errors import UnspurError, listing, no_such_column, warn
 from .._learners.base import Model, WeightedRows
 from .._learners.linear import LinearLearner, LinearModel
@@ -58,11 +58,18 @@ def _as_logits(values: np.ndarray, are_probabilities: bool) -> np.ndarray:
     return logit(values) if values.shape[1] == 1 else np.log(values)
 
 
+def _column_names(table: Table) -> list[str]:
+    """An array's columns go by their positions."""
+    if sparse.issparse(table) or table.ndim != 2:
+        raise UnspurError(
+            "base_score needs X as a data frame or a dense array, with the scores among its columns."
+        )
+    return list(map(str, as_columns(table).columns))
+
+
 def score_of_columns(names: Sequence[str], views: Views, label: Label, weights: np.ndarray) -> Score:
     """The score s from these columns. Their scale, sign and order are fitted, so any vendor's convention will do."""
-    if not isinstance(views["raw"], pd.DataFrame):
-        raise UnspurError("base_score names columns, but X has no names. Give X as a data frame.")
-    known = list(map(str, views["raw"].columns))
+    known = _column_names(views["raw"])
     for name in names:
         if name not in known:
             raise no_such_column(name, known, "base score")
@@ -90,7 +97,7 @@ def check_base_scores(names: Sequence[str], predictor: Predictor, table: Any) ->
     """Check that new rows have their base scores, on the same scale as in training."""
     assert predictor.encoder is not None
     model, scaler = predictor.blends[0].models[0], predictor.encoder.scaler
-    known = list(map(str, table.columns))
+    known = _column_names(table)
     assert isinstance(model, ColumnScores) and isinstance(scaler, Standardiser)
     for name, at in zip(names, model.columns, strict=True):
         values = read_numbers(column_at(table, known.index(name)))

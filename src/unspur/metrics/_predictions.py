@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from sklearn.base import is_classifier
 
 from .._data.label import Label, read_label, with_default_positive, with_positive
-from .._data.table import refuse_dask
+from .._data.table import refuse_dask, without_torch
 from .._errors import UnspurError, listing, warn
 from .._io.safe_text import written_key
 from .._shift.catalogue import metric_for_task
@@ -70,7 +70,7 @@ def read_scored(
     The columns hold probabilities, or else scores that only rank: `are_probabilities` tells which.
     """
     refuse_dask(prediction, "The prediction")
-    prediction = with_pandas_names(prediction)
+    y, prediction = without_torch(y), with_pandas_names(prediction)
     values = np.asarray(prediction)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
@@ -265,7 +265,7 @@ def _as_pandas(prediction: Any) -> Any:
     if hasattr(prediction, "to_pandas"):
         return prediction.to_pandas()
     has_fields = isinstance(prediction, Mapping) or getattr(getattr(prediction, "dtype", None), "names", None)
-    return pd.DataFrame(prediction) if has_fields else prediction
+    return pd.DataFrame(prediction) if has_fields else without_torch(prediction)
 
 
 def with_pandas_names(prediction: Any) -> Any:

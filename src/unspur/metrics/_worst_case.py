@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._data.follow_up import follow_up_for
 from .._data.label import read_sample_weight
 from .._data.schema import columns_or_values
-from .._data.table import as_table, warn_of_other_order
+from .._data.table import as_table, warn_of_other_order, without_torch
 from .._errors import UnspurError, listing, warn
 from .._nuisance.binnings import Binnings
 from .._nuisance.censoring import at_horizon
@@ -209,7 +209,7 @@ class _Scorer:
                 categorical=categorical,
             )
             y, pos_label = label.y, 1
-        if classes is not None and not np.isin(np.asarray(y), classes).all():
+        if classes is not None and not np.isin(np.asarray(without_torch(y)), classes).all():
             prediction, classes, pos_label = estimator.predict(X), None, None
         elif metric.divides_by_prior and np.ndim(prediction) == 2 and hasattr(final, "class_prior_"):
             # Its probabilities assume its own prior, which may not be that of these labels.

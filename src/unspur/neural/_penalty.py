@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from .._data.several_labels import IGNORED
 from .._errors import UnspurError, listing
 from ._checkpoint import Stateful
 from ._device import full_precision
@@ -20,9 +21,8 @@ _MIN_VARIANCE = 1e-4
 _MAX_ROWS_TO_PAD = 2048
 # The strength rises over this fraction of training. Without that, some seeds collapse to a constant.
 _RAMP_FRACTION = 0.5
-_IGNORED = -100  # torch's `ignore_index`
-# A correlation's gradient grows as its scores shrink, and drowns the loss's while a network is nearly constant. So it is
-# damped until the scores' variance passes this, in squared logits or as a share of a numeric label's variance.
+# A correlation's gradient grows as its scores shrink, and drowns the loss's while a network is nearly constant. So
+# it is damped until the scores' variance passes this, in squared logits or as a share of a numeric label's variance.
 _SETTLED_VARIANCE = 1.0
 # A batch in which a pure shortcut could show less than this share of itself is not scaled up any further.
 _LEAST_VISIBLE = 0.2
@@ -86,7 +86,11 @@ def nuisance_penalty(
         )
     nuisance, y = (part.float() if part.is_floating_point() else part.long() for part in (nuisance, y))
     nuisance, y = (part.detach().to(scores.device).reshape(n_rows, -1) for part in (nuisance, y))
-    weights = torch.ones_like(scores[:, :1]) if sample_weight is None else sample_weight.to(scores).reshape(n_rows, -1)
+    weights = (
+        torch.ones_like(scores[:, :1])
+        if sample_weight is None
+        else sample_weight.to(scores).reshape(n_rows, -1)
+    )
     batch = (scores, nuisance, y, weights)
     with full_precision(scores.device):
         return _batch_penalty(*(batch if process_group is None else _gather_batch(batch, process_group)))
@@ -110,7 +114,7 @@ def _gather_batch(batch: Sequence[Tensor], process_group: "dist.ProcessGroup") -
 
 def _batch_penalty(scores: Tensor, nuisance: Tensor, y: Tensor, weights: Tensor) -> Tensor:
     """The arguments have a row for each example. Below, the first axis is the label, and the second the example."""
-    is_known = (y != _IGNORED) & (y == y)
+    is_known = (y != IGNORED) & (y == y)
     y, weights = y.where(is_known, 0), (weights * is_known).T
     weights = weights / weights.sum(dim=1, keepdim=True).clamp(min=_EPSILON**2)
     settled: Tensor | float = _SETTLED_VARIANCE
@@ -123,7 +127,10 @@ def _batch_penalty(scores: Tensor, nuisance: Tensor, y: Tensor, weights: Tensor)
         settled = settled * torch.where((y * (1 - y) == 0).all(), 1, weights @ (y - mean).square()).squeeze()
     else:
         # Centring halves the variance of the difference of two logits, which is restored.
-        scores, basis = centred(scores)[None] * (2**0.5 if scores.shape[1] > 1 else 1), _indicators(y[:, 0])[None]
+        scores, basis = (
+            centred(scores)[None] * (2**0.5 if scores.shape[1] > 1 else 1),
+            _indicators(y[:, 0])[None],
+        )
     whitened = _whitened(_residuals(_standardised(nuisance), basis, weights), weights)
     correlation, variance = _adjusted_correlation(scores, whitened, basis, weights)
     damping = (variance / (variance + settled + _EPSILON)).detach()
@@ -137,7 +144,9 @@ def _standardised(nuisance: Tensor) -> Tensor:
     return features / features.std(dim=0, correction=0).clamp(min=_EPSILON)
 
 
-def _adjusted_correlation(scores: Tensor, whitened: Tensor, basis: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+def _adjusted_correlation(
+    scores: Tensor, whitened: Tensor, basis: Tensor, weights: Tensor
+) -> tuple[Tensor, Tensor]:
     """`squared_correlation` for a nuisance that was whitened within the batch, and the scores' residual variance.
 
     As in an adjusted R², two corrections matter in a small batch. Each residual is smaller than its error, which
@@ -152,7 +161,9 @@ def _adjusted_correlation(scores: Tensor, whitened: Tensor, basis: Tensor, weigh
     products = ((weights[:, :, None] * residuals).mT @ whitened).square().sum(dim=(1, 2))
     visible = 1 - (own * of_nuisance).sum(dim=1) / of_nuisance.sum(dim=1).clamp(min=_EPSILON)
     variance = squares.sum(dim=1)
-    return (products - (own * squares).sum(dim=1)) / (variance + _EPSILON) / visible.clamp(min=_LEAST_VISIBLE), variance
+    return (products - (own * squares).sum(dim=1)) / (variance + _EPSILON) / visible.clamp(
+        min=_LEAST_VISIBLE
+    ), variance
 
 
 class CorrelationPenalty:
