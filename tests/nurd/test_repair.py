@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -135,7 +136,15 @@ def test_a_base_score_that_cannot_work_is_refused(clinic, settings, said):
         model.fit(*with_vendor(clinic, expit, 200))
 
 
-def test_a_base_score_needs_a_data_frame(clinic):
+def test_a_base_score_goes_by_position_in_an_array(clinic):
     X, y = with_vendor(clinic, expit, 200)
-    with pytest.raises(UnspurError, match="as a data frame"):
-        NuRDClassifier("linear", base_score=3).fit(X.drop(columns="site").to_numpy(), y, nuisance=X.site)
+    frame = X.drop(columns="site")
+    found, expected = (
+        NuRDClassifier("linear", base_score=name, random_state=0)
+        .fit(rows, y, nuisance=X.site)
+        .predict_proba(rows)
+        for name, rows in ((3, frame.to_numpy()), (frame.columns[3], frame))
+    )
+    np.testing.assert_allclose(found, expected)
+    with pytest.raises(UnspurError, match="a data frame or a dense array"):
+        NuRDClassifier("linear", base_score=3).fit(sparse.csr_matrix(frame), y, nuisance=X.site)
