@@ -227,3 +227,17 @@ def test_standardisation_and_augmentation_can_be_turned_off():
             assert np.allclose(batch, X) != is_on
         shift = predictor.members[0].body[0].train()
         assert all(torch.equal(shift(images), images) for _ in range(20)) != is_on
+
+
+def test_a_float64_matrix_suits_a_float32_module_and_raw_pixels_get_a_warning():
+    y = np.arange(N) % 2
+    model = NeuralNuRDClassifier(nn.Linear(4, 2), epochs=1, random_state=0)
+    assert model.fit(RNG.random((N, 4)), y, nuisance=np.arange(N) % 3).n_features_in_ == 4
+
+    class Normalising(nn.Module):
+        def forward(self, images):
+            return (images - 0.5).mean(dim=(2, 3))
+
+    pixels = RNG.integers(256, size=(N, 3, 6, 6), dtype=np.uint8)
+    with pytest.warns(UserWarning, match="unchanged, as uint8"):
+        model.set_params(network=Normalising()).fit(pixels, y, nuisance=np.arange(N) % 3)

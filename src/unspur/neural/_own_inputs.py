@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .._data.images import as_images, has_channel_axis, is_images, is_torch_dataset
 from .._data.table import Table, is_dask
-from .._errors import UnspurError, listing
+from .._errors import UnspurError, listing, warn
 from ._device import as_array
 from ._inputs import (
     Examples,
@@ -75,7 +75,7 @@ class OwnExamples(Examples):
 
 
 def read_for_module(module: nn.Module, X: Any, channel_axis: int | str) -> Table | Examples:
-    """The training rows. A table is left to be encoded, and images are converted only if the module needs that."""
+    """The training rows. A table is left to be encoded, and a matrix or images are converted only if need be."""
     if isinstance(X, Examples) or not holds_tensors(X):
         return read_features(X, channel_axis)
     first = _first_input(X)
@@ -86,7 +86,14 @@ def read_for_module(module: nn.Module, X: Any, channel_axis: int | str) -> Table
     if may_be_images and channel_axis != "auto":
         return read_features(X, channel_axis)
     if (failure := failure_on(module, signature.call(own.tensors(rows), "cpu"))) is None:
+        if own.pixels is not None and own.pixels.dtype != "float32":
+            warn(
+                f"The network gets these images unchanged, as {own.pixels.dtype}, and not scaled to [0, 1]. If it "
+                "expects them scaled, give channel_axis."
+            )
         return _as_plain_examples(X, channel_axis) if is_bare and _needs_no_conversion(own) else own
+    if is_bare and len(signature.shapes[0]) == 1 and not _needs_no_conversion(own):
+        return read_features(X, channel_axis)  # a table of numbers, such as NumPy's float64
     message = f"The network gets X unchanged, as {signature.description}, and it failed on that: {failure}"
     if may_be_images and (own.pixels is not None or len(signature.shapes[0]) == 2):
         images = read_examples(X, channel_axis)
