@@ -241,3 +241,14 @@ def test_a_float64_matrix_suits_a_float32_module_and_raw_pixels_get_a_warning():
     pixels = RNG.integers(256, size=(N, 3, 6, 6), dtype=np.uint8)
     with pytest.warns(UserWarning, match="unchanged, as uint8"):
         model.set_params(network=Normalising()).fit(pixels, y, nuisance=np.arange(N) % 3)
+
+
+def test_a_sequence_of_the_wrong_dtype_is_not_taken_for_an_image():
+    class MeanOverTime(nn.Linear):
+        def forward(self, steps):
+            return super().forward(steps).mean(dim=1)
+
+    with pytest.raises(UnspurError, match="astype"):
+        NeuralNuRDClassifier(MeanOverTime(6, 4)).fit(
+            RNG.random((N, 20, 6)), np.arange(N) % 2, nuisance=np.arange(N) % 3
+        )

@@ -131,3 +131,34 @@ def test_degenerate_batches_give_finite_gradients():
     assert r.grad.isfinite().all()
     with pytest.raises(UnspurError, match="one nuisance and one label for each row"):
         nuisance_penalty(r, torch.zeros(8), nuisance=torch.zeros(7))
+
+
+def test_a_label_on_a_small_scale_is_not_outweighed():
+    y, noise, z = torch.randn(3, 64, generator=torch.Generator().manual_seed(0))
+
+    def share_of_the_gradient(scale):
+        predicted = (scale * (y + noise + z)).requires_grad_()
+        losses = nuisance_penalty(predicted, scale * y, nuisance=z), (predicted - scale * y).square().mean()
+        of_penalty, of_loss = (torch.autograd.grad(each, predicted)[0].norm() for each in losses)
+        return [losses[0].item(), (of_penalty / of_loss).item()]
+
+    assert share_of_the_gradient(1e-4) == pytest.approx(share_of_the_gradient(0.5), rel=0.02)
+
+
+def test_arrays_masked_classes_and_empty_batches_are_taken_and_words_are_refused():
+    r, z, y = batch(60, 0.8, 0)
+    masked = torch.stack([0 * r, r, r - torch.inf], dim=1).requires_grad_()
+    found = nuisance_penalty(masked, y.numpy(), nuisance=z.numpy(), sample_weight=np.ones(60))
+    found.backward()
+    assert found.item() == pytest.approx(nuisance_penalty(r, y, nuisance=z).item(), abs=1e-4)
+    assert masked.grad.isfinite().all() and nuisance_penalty(r[:0], y[:0], nuisance=z[:0]) == 0
+    with pytest.raises(UnspurError, match="The nuisance must hold numbers"):
+        nuisance_penalty(r, y, nuisance=("north", "south") * 30)
+
+
+def test_smoothed_labels_are_held_fixed():
+    torch.manual_seed(0)
+    Y, z = torch.randint(2, (200, 3)).float(), torch.randint(2, (200,))
+    logits = 4 * Y + z[:, None] + torch.randn(200, 3)
+    hard, smoothed = (nuisance_penalty(logits, each, nuisance=z).item() for each in (Y, 0.9 * Y + 0.05))
+    assert smoothed == pytest.approx(hard, abs=1e-4)

@@ -56,3 +56,19 @@ def test_positions_that_would_move_are_refused():
     X, y, z = outputs(0.9, 0, 200)
     with pytest.raises(UnspurError, match="Put the scores first"):
         NuRDClassifier("linear", nuisance=0, base_score=[1, 2]).fit(torch.cat([z[:, None], X], dim=1), y)
+
+
+def test_many_class_numbers_are_classes_and_the_ignored_one_is_none():
+    torch.manual_seed(0)
+    y = torch.randint(30, (3000,))
+    z = y % 2 ^ (torch.rand(3000) < 0.2)
+    assert np.average(y % 2 == z, weights=unspur.nuisance_weights(y, z)) == pytest.approx(0.5, abs=0.05)
+    X, y, z = outputs(0.9, 0, 200)
+    with pytest.raises(UnspurError, match="-100 in 20 rows"):
+        NuRDClassifier("linear", base_score=[0, 1]).fit(X, y.where(torch.arange(200) >= 20, -100), nuisance=z)
+
+
+def test_a_logit_for_each_class_is_audited_by_the_largest():
+    X, y, z = outputs(0.9, 0, 400)
+    found, expected = (unspur.audit(y, each, nuisance=z) for each in (X[:, :2], X[:, :2].argmax(dim=1)))
+    assert found.to_dict() == expected.to_dict()

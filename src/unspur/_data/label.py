@@ -16,6 +16,7 @@ from .names import names_a_survival_time, names_an_event
 from .table import refuse_dask, without_torch
 from .task import Task, task_with
 
+IGNORED = -100  # the default `ignore_index` of torch's losses
 _MOST_WHOLE_NUMBER_CLASSES = 20
 _CLEAR_MAJORITY = 2 / 3  # A class with this share of the rows is twice as common as the other.
 
@@ -189,6 +190,11 @@ def _read_label(y: Any, task: str) -> Label:
         raise UnspurError(
             "Unknown label type: the label mixes text with other values. Convert it all to text."
         ) from error
+    if classes.dtype.kind in "if" and len(classes) > 2 and classes[0] == IGNORED and classes[1] >= 0:
+        raise UnspurError(
+            f"The label is {IGNORED} in {np.count_nonzero(codes == 0):,} rows, which is torch's mark for a label to "
+            "ignore. Drop those rows, or recode it if it is a class."
+        )
     if classes.dtype.kind in "OU" and (reason := several_in_a_cell(classes.tolist())):
         if task == "auto":
             raise UnspurError(f"{reason} If each is a class of its own, set task='classification' (--task).")

@@ -9,10 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from .._errors import SURVIVAL, UnspurError, listing, warn
-from .label import read_sample_weight
+from .label import IGNORED, read_sample_weight
 from .table import as_table, refuse_dask, without_torch
 
-IGNORED = -100  # the default `ignore_index` of torch's losses
 _MOST_NOTICES = 6
 
 

@@ -16,7 +16,7 @@ from .._data.several_labels import (
     warn_once,
     with_ignored_rows,
 )
-from .._data.table import warn_of_other_order
+from .._data.table import warn_of_other_order, without_torch
 from .._data.task import Classification, class_shares
 from .._errors import UnspurError, warn
 from .._learners.base import WeightedRows, effective_size
@@ -85,7 +85,7 @@ def nuisance_weights(
     categorical_nuisance : "auto", bool, list or dict
         As in `NuRDClassifier`.
     task : "auto", "classification" or "regression"
-        "auto" takes fractions, or more than 20 distinct numbers, for values.
+        "auto" takes fractions, or more than 20 distinct numbers, for values. A tensor of integers holds classes.
     random_state : int, RandomState or None
 
     Returns
@@ -113,6 +113,8 @@ def nuisance_weights(
 
     if has_several_labels(y):
         return _weights_of_each(read_several_labels(y, sample_weight, task), weigh)
+    if task == "auto" and hasattr(type(y), "detach") and without_torch(y).dtype.kind != "f":
+        task = "classification"  # as torch's losses and `nuisance_penalty` read a tensor of integers
     y, is_known = with_ignored_rows(y, task)
     label = read_label(y, task)
     given = read_sample_weight(sample_weight, len(label)) * is_known

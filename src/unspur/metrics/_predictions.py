@@ -17,6 +17,7 @@ from .._errors import UnspurError, listing, warn
 from .._io.safe_text import written_key
 from .._shift.catalogue import metric_for_task
 from .._shift.dependence import less_cell_means
+from .._shift.metric import are_probabilities
 from .._shift.ranking import RankingMetric
 from .._tables.values.categories import spelling_key
 
@@ -103,7 +104,12 @@ def read_scored(
     label = with_positive(label, pos_label)
     if are_classes and not are_points(values, label, pos_label is not None, metric):
         return label, class_codes(values, label)
-    return label, _columns(values, label, 1 if states_its_class(prediction, label) else label.positive)
+    columns = _columns(values, label, 1 if states_its_class(prediction, label) else label.positive)
+    # A logit for each class says which class is predicted. A lone score does not, since its threshold is unknown.
+    are_logits = values.ndim == 2 and not are_probabilities(columns)
+    return label, columns.argmax(axis=1) if are_logits and metric_for_task(
+        metric, "classification"
+    ).is_share else columns
 
 
 def implied_task(y: Any, prediction: Any, task: str, names_classes: bool) -> str:

@@ -1,5 +1,6 @@
 """Reads X for the user's own module, which gets its tensors with their shapes and dtypes unchanged."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,7 +26,7 @@ from ._inputs import (
     read_examples,
     read_features,
 )
-from ._networks import failure_on
+from ._networks import failure_on, output_of
 
 # Given these, a model of transformers computes its own loss, and any other module could read the answer.
 _LABEL_KEYS = frozenset({"label", "labels", "label_ids", "target", "targets", "y"})
@@ -98,13 +99,25 @@ def read_for_module(module: nn.Module, X: Any, channel_axis: int | str) -> Table
     if may_be_images and (own.pixels is not None or len(signature.shapes[0]) == 2):
         images = read_examples(X, channel_axis)
         batch = InputLayout.fit(images, standardise=False).batch(images, rows, "cpu")
-        if failure_on(module, batch) is None:
+        if failure_on(module, batch) is not None:
+            message += (
+                f"\nIt also failed on X as images, in a batch of shape {batch_shape(images.item_shape)}."
+            )
+        elif not _are_sequences(module, own.tensors(rows)[0], batch):
             return images
-        message += f"\nIt also failed on X as images, in a batch of shape {batch_shape(images.item_shape)}."
     raise UnspurError(
         f"{message}\nGive X the shape and dtype that the network takes, as with X.astype('float32'). If X is a "
         "table to be encoded, give a data frame. If it holds images, give channel_axis."
     )
+
+
+def _are_sequences(module: nn.Module, given: Tensor, as_images: Tensor) -> bool:
+    """Whether only the dtype was wrong, and a channel axis would make the module compute something else."""
+    if failure_on(module, given.float()) is not None:
+        return False
+    with torch.no_grad():
+        probe = copy.deepcopy(module).cpu().eval()
+        return output_of(probe, given.float()).numel() != output_of(probe, as_images).numel()
 
 
 def read_as_trained(layout: InputLayout, X: Any, channel_axis: int | str) -> Table | Examples:
@@ -253,7 +266,8 @@ def _as_tensor_or_array(values: Any) -> Any:
         )
     except (ValueError, RuntimeError) as error:
         raise UnspurError(
-            "The rows of X differ in size. Pad or resize them to one shape, as a tokenizer does with padding=True."
+            "The rows of X differ in size. Pad or resize them to one shape, as a tokenizer does with padding=True. "
+            "Several inputs go in a tuple or a dict, and not in a list."
         ) from error
 
 

@@ -1,20 +1,21 @@
 """The closed-form penalty: how much a representation correlates with the nuisance, given the label."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from .._data.several_labels import IGNORED
+from .._data.label import IGNORED
 from .._errors import UnspurError, listing
 from ._checkpoint import Stateful
 from ._device import full_precision
 from ._learner import Targets, centred, label_basis
 from ._ranks import Ranks, Shard
 
-_EPSILON = 1e-6
+_EPSILON, _TINY = 1e-6, 1e-18
 # A ridge term: directions of the standardised nuisance with less variance than this are shrunk.
 _MIN_VARIANCE = 1e-4
 # Above this many rows, padded indicators cost more than reading the number of levels from the GPU.
@@ -48,8 +49,8 @@ def nuisance_penalty(
     representation : Tensor of shape (n,) or (n, k)
         The logits, or the predicted values. For classes, an offset that softmax ignores is ignored here too.
     y : Tensor of shape (n,), or (n, k) for several labels a row
-        Integers are read as classes, and floats as a regression target. Several labels have a logit each, and hold 0
-        or 1. A label of -100 or NaN is left out.
+        Integers are read as classes, and floats as a regression target. Several labels have a logit each, and run from
+        0 to 1. A label of -100 or NaN is left out.
     nuisance : Tensor of shape (n,) or (n, d)
         Integers are read as categories, and floats as numeric features. d should be much smaller than n.
     sample_weight : Tensor of shape (n,), or of the shape of `y`, optional
@@ -70,8 +71,15 @@ def nuisance_penalty(
     >>> round(nuisance_penalty(site.float(), y, nuisance=site).item(), 1)
     1.0
     """
-    n_rows = len(representation)
+    if not (n_rows := len(representation)):
+        return representation.sum()
     scores = representation.reshape(n_rows, -1).float()
+    y, nuisance = _as_numbers(y, "y", scores), _as_numbers(nuisance, "The nuisance", scores)
+    weights = (
+        scores.new_ones(n_rows)
+        if sample_weight is None
+        else _as_numbers(sample_weight, "sample_weight", scores)
+    )
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     if len(nuisance) != n_rows or y.shape not in ((n_rows,), scores.shape):
@@ -79,21 +87,25 @@ def nuisance_penalty(
             f"The logits have shape {tuple(representation.shape)}, y has {tuple(y.shape)}, and the nuisance has "
             f"{len(nuisance)} rows. Give one nuisance and one label for each row, or one label for each logit."
         )
-    if sample_weight is not None and sample_weight.shape not in ((n_rows,), (n_rows, 1), y.shape):
+    if weights.shape not in ((n_rows,), (n_rows, 1), y.shape):
         raise UnspurError(
-            f"sample_weight has shape {tuple(sample_weight.shape)}, and y has {tuple(y.shape)}. Give one weight for "
-            "each row, or for each label."
+            f"sample_weight has shape {tuple(weights.shape)}, and y has {tuple(y.shape)}. Give one weight for each "
+            "row, or for each label."
         )
-    nuisance, y = (part.float() if part.is_floating_point() else part.long() for part in (nuisance, y))
-    nuisance, y = (part.detach().to(scores.device).reshape(n_rows, -1) for part in (nuisance, y))
-    weights = (
-        torch.ones_like(scores[:, :1])
-        if sample_weight is None
-        else sample_weight.to(scores).reshape(n_rows, -1)
-    )
-    batch = (scores, nuisance, y, weights)
+    batch = [scores, *(part.reshape(n_rows, -1) for part in (nuisance, y, weights.float()))]
     with full_precision(scores.device):
         return _batch_penalty(*(batch if process_group is None else _gather_batch(batch, process_group)))
+
+
+def _as_numbers(values: Any, name: str, like: Tensor) -> Tensor:
+    """Floats in single precision, or else long integers, on the device of `like`."""
+    try:
+        tensor = torch.as_tensor(values, device=like.device).detach()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UnspurError(
+            f"{name} must hold numbers ({error}). Number any words once for all rows, as with pd.factorize."
+        ) from error
+    return tensor.float() if tensor.is_floating_point() else tensor.long()
 
 
 def _gather_batch(batch: Sequence[Tensor], process_group: "dist.ProcessGroup") -> list[Tensor]:
@@ -117,23 +129,25 @@ def _batch_penalty(scores: Tensor, nuisance: Tensor, y: Tensor, weights: Tensor)
     is_known = (y != IGNORED) & (y == y)
     y, weights = y.where(is_known, 0), (weights * is_known).T
     weights = weights / weights.sum(dim=1, keepdim=True).clamp(min=_EPSILON**2)
-    settled: Tensor | float = _SETTLED_VARIANCE
+    scores = scores.where(
+        scores.isfinite(), 0
+    )  # A class may be masked, and an ignored row may hold anything.
+    unit = scores.new_ones(())  # the variance that counts as 1: a squared logit, or that of a numeric label
     if y.shape[1] > 1:
-        scores, basis = scores.T[:, :, None], torch.stack([y.T == 0, y.T != 0], dim=2).float()
+        scores, basis = scores.T[:, :, None], torch.stack([1 - y.T, y.T], dim=2).float()
     elif y.is_floating_point():
         mean = weights @ y
         scores, basis = scores[None], label_basis(y.where(is_known, mean)[:, 0])[None]
         # Floats of 0 and 1 are classes, as binary cross-entropy takes them, and their scores are logits.
-        settled = settled * torch.where((y * (1 - y) == 0).all(), 1, weights @ (y - mean).square()).squeeze()
+        unit = unit.where((y * (1 - y) == 0).all(), weights @ (y - mean).square()).squeeze()
     else:
         # Centring halves the variance of the difference of two logits, which is restored.
-        scores, basis = (
-            centred(scores)[None] * (2**0.5 if scores.shape[1] > 1 else 1),
-            _indicators(y[:, 0])[None],
-        )
+        scores = centred(scores)[None] * (2**0.5 if scores.shape[1] > 1 else 1)
+        basis = _indicators(y[:, 0])[None]
     whitened = _whitened(_residuals(_standardised(nuisance), basis, weights), weights)
     correlation, variance = _adjusted_correlation(scores, whitened, basis, weights)
-    damping = (variance / (variance + settled + _EPSILON)).detach()
+    # A label on a small scale has a small squared error, which the penalty must not outweigh.
+    damping = (variance / (variance + _SETTLED_VARIANCE * unit + _TINY) * unit.clamp(max=1)).detach()
     return (damping * correlation + ((1 - damping) * correlation).detach()).mean()
 
 
@@ -161,9 +175,9 @@ def _adjusted_correlation(
     products = ((weights[:, :, None] * residuals).mT @ whitened).square().sum(dim=(1, 2))
     visible = 1 - (own * of_nuisance).sum(dim=1) / of_nuisance.sum(dim=1).clamp(min=_EPSILON)
     variance = squares.sum(dim=1)
-    return (products - (own * squares).sum(dim=1)) / (variance + _EPSILON) / visible.clamp(
-        min=_LEAST_VISIBLE
-    ), variance
+    rounding = _EPSILON**1.5 * scores.detach().square().mean(dim=(1, 2)) + _TINY
+    correlation = (products - (own * squares).sum(dim=1)) / (variance + rounding)
+    return correlation / visible.clamp(min=_LEAST_VISIBLE), variance
 
 
 class CorrelationPenalty:
