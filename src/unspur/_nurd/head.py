@@ -30,6 +30,7 @@ _RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
 _LEAST_SCALE = 0.05  # of a calibrated score, so that it keeps its sign and its ranking
 _MOST_REMOVED_VARIANCE = 0.4  # It is a noisy estimate, and the factor 1 / (1 − share) has no bound.
 _MOST_INTERCEPT_STEPS = 100
+_MOST_SHIFT_FOR_TODAY = 0.1  # of a logit; six of seven natural tables needed at most half of it
 _LEAST_CORRECTION = 0.03  # of a logit; a smaller one does not justify predicting every training row
 
 
@@ -55,6 +56,12 @@ class HeadRows:
         if self.scores.shape[1] == self.label.task.n_outputs:
             return (0.0,)
         return _STRENGTHS if self.label.task.n_outputs == 1 else _STRENGTHS_FOR_MANY_CLASSES
+
+    def calibrated_in_the_large(
+        self, head: LinearModel, scores: np.ndarray, rates: np.ndarray | None
+    ) -> LinearModel:
+        independent = self.weights / self.effective_weights  # Every row of a group counts, as it does today.
+        return calibrated_in_the_large(head, scores, self.label, self.sample_weight, rates, independent)
 
     def take(self, index: np.ndarray) -> "HeadRows":
         arrays = {name: each[index] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
@@ -148,7 +155,7 @@ def head_path(rows: HeadRows, strengths: tuple[float, ...]) -> dict[float, Linea
         coef, intercept = _calibrated(problem, solution.coef)
         coef = coef * scale / units[:, None]
         head = LinearModel(coef, intercept * scale + offset - centre @ coef)
-        heads[strength] = calibrated_in_the_large(head, rows.scores, rows.label, rows.sample_weight, rates)
+        heads[strength] = rows.calibrated_in_the_large(head, rows.scores, rates)
     return heads
 
 
@@ -174,20 +181,42 @@ def target_rates(label: Label, sample_weight: np.ndarray, groups: np.ndarray) ->
 
 
 def calibrated_in_the_large(
-    head: LinearModel, scores: np.ndarray, label: Label, sample_weight: np.ndarray, rates: np.ndarray | None
+    head: LinearModel,
+    scores: np.ndarray,
+    label: Label,
+    sample_weight: np.ndarray,
+    rates: np.ndarray | None,
+    independent_weights: np.ndarray,
 ) -> LinearModel:
-    """Move the intercept until the mean prediction equals the `target_rates`, or the mean of a numeric label."""
-    task, outputs, shares = label.task, head.scores(scores), sample_weight / sample_weight.sum()
+    """Move the intercept until the mean prediction equals the `target_rates`, or the mean of a numeric label.
+
+    For classes, it stays near the intercept that does so under the `independent_weights`. The two differ where the
+    model can tell the classes apart at one site and not at another. Today's would then hand all of the second site's
+    rows to its usual class, which is the shortcut again: on chest X-rays, that cost 15 points after a reversal.
+    """
+    outputs = head.scores(scores)
     if rates is None:
-        return replace(head, intercept=head.intercept + shares @ (label.values - outputs[:, 0]))
-    observed = class_shares(label.values, shares, len(rates)) + 1e-12
-    probabilities, factors = task.predictions(outputs, observed), np.ones(len(rates))
+        shift = np.average(label.values - outputs[:, 0], weights=sample_weight)
+        return replace(head, intercept=head.intercept + shift)
+    observed = class_shares(label.values, sample_weight / sample_weight.sum(), len(rates)) + 1e-12
+    probabilities = label.task.predictions(outputs, observed)
+    today, independent = (
+        _shift_to(rates, probabilities, weights / weights.sum())
+        for weights in (sample_weight, with_shares(independent_weights, label.values, observed))
+    )
+    shift = today.clip(independent - _MOST_SHIFT_FOR_TODAY, independent + _MOST_SHIFT_FOR_TODAY)
+    return replace(head, intercept=head.intercept + shift)
+
+
+def _shift_to(rates: np.ndarray, probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """What to add to the scores, so that the rows' mean probabilities are the `rates`."""
+    factors = np.ones(len(rates))
     for _ in range(_MOST_INTERCEPT_STEPS):  # iterative proportional fitting
         predicted = factors * ((shares / (probabilities @ factors)) @ probabilities) + 1e-12
         factors *= rates / predicted
         if np.allclose(predicted, rates, rtol=1e-4):
             break
-    return replace(head, intercept=head.intercept + as_scores(np.log(factors)[None])[0])
+    return as_scores(np.log(factors)[None])[0]
 
 
 def _sharpened(head: LinearModel, rows: HeadRows, probes: np.ndarray) -> LinearModel:
@@ -220,7 +249,7 @@ def for_the_mean_of_folds(
     rates = target_rates(rows.label, rows.sample_weight, rows.groups)
 
     def intercept_for(scores: np.ndarray) -> np.ndarray:
-        return calibrated_in_the_large(head, scores, rows.label, rows.sample_weight, rates).intercept
+        return rows.calibrated_in_the_large(head, scores, rates).intercept
 
     for_single_folds = intercept_for(rows.scores)
     if np.abs(for_single_folds - head.intercept).max() < _LEAST_CORRECTION:

@@ -255,7 +255,11 @@ def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearMode
     scores, label = fitted.scores[covered], rows.label.take(covered)
     head = calibrating_head(scores, label, balanced[covered])
     rates = target_rates(label, rows.sample_weight[covered], rows.groups[covered])
-    return fitted, calibrated_in_the_large(head, scores, label, rows.sample_weight[covered], rates)
+    robust = plan.randomization.weights / plan.randomization.dependence.row_shares(len(rows.label))
+    independent = rows.sample_weight if method == "plain" else robust
+    return fitted, calibrated_in_the_large(
+        head, scores, label, rows.sample_weight[covered], rates, independent[covered]
+    )
 
 
 def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, strength: float) -> Result:
