@@ -30,7 +30,7 @@ _RIDGE_ROWS, _RIDGE_ROWS_FOR_MANY_CLASSES = 10, 400
 _LEAST_SCALE = 0.05  # of a calibrated score, so that it keeps its sign and its ranking
 _MOST_REMOVED_VARIANCE = 0.4  # It is a noisy estimate, and the factor 1 / (1 − share) has no bound.
 _MOST_INTERCEPT_STEPS = 100
-_MOST_SHIFT_FOR_TODAY = 0.1  # of a logit; six of seven natural tables needed at most half of it
+_MOST_SHIFT_FOR_TODAY = 0.05  # of a logit; six of seven natural tables needed no more
 _LEAST_CORRECTION = 0.03  # of a logit; a smaller one does not justify predicting every training row
 
 
@@ -60,7 +60,7 @@ class HeadRows:
     def calibrated_in_the_large(
         self, head: LinearModel, scores: np.ndarray, rates: np.ndarray | None
     ) -> LinearModel:
-        independent = self.weights / self.effective_weights  # Every row of a group counts, as it does today.
+        independent = by_rows(self.weights, self.effective_weights, self.cells)
         return calibrated_in_the_large(head, scores, self.label, self.sample_weight, rates, independent)
 
     def take(self, index: np.ndarray) -> "HeadRows":
@@ -206,6 +206,12 @@ def calibrated_in_the_large(
     )
     shift = today.clip(independent - _MOST_SHIFT_FOR_TODAY, independent + _MOST_SHIFT_FOR_TODAY)
     return replace(head, intercept=head.intercept + shift)
+
+
+def by_rows(weights: np.ndarray, effective_weights: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The weights with every row of a group counted in full, as it is at prediction. Each cell keeps its total."""
+    cells = np.unique(cells, return_inverse=True)[1]
+    return with_shares(weights / effective_weights, cells, np.bincount(cells, weights) / weights.sum())
 
 
 def _shift_to(rates: np.ndarray, probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:

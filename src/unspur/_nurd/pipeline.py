@@ -32,6 +32,7 @@ from .diagnostics import result_notices, row_notices
 from .folds import fold_notices
 from .head import (
     HeadRows,
+    by_rows,
     calibrated_in_the_large,
     calibrating_head,
     for_the_mean_of_folds,
@@ -255,7 +256,8 @@ def cross_fit_baseline(plan: Plan, method: str) -> tuple[CrossFitted, LinearMode
     scores, label = fitted.scores[covered], rows.label.take(covered)
     head = calibrating_head(scores, label, balanced[covered])
     rates = target_rates(label, rows.sample_weight[covered], rows.groups[covered])
-    robust = plan.randomization.weights / plan.randomization.dependence.row_shares(len(rows.label))
+    effective = plan.randomization.dependence.row_shares(len(rows.label))
+    robust = by_rows(plan.randomization.weights, effective, plan.cells)
     independent = rows.sample_weight if method == "plain" else robust
     return fitted, calibrated_in_the_large(
         head, scores, label, rows.sample_weight[covered], rates, independent[covered]
