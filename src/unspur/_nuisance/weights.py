@@ -208,7 +208,7 @@ def _label_dependence(label: Label, groups: np.ndarray) -> Dependence:
 
 def with_shares(weights: np.ndarray, strata: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Rescale each stratum to its share of the total, at a mean weight of 1."""
-    scaled = weights * (shares / class_shares(strata, weights, len(shares)))[strata]
+    scaled = weights * (shares[strata] / class_shares(strata, weights, len(shares))[strata])
     return scaled / scaled.mean()
 
 
