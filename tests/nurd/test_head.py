@@ -72,6 +72,8 @@ def test_a_rows_held_out_score_does_not_depend_on_its_own_label(clinic, monkeypa
     after = fit(frame, y).result_.fit.held_out.scores
     assert after[7] == before[7]
     assert (after != before).mean() > 0.5
+
+
 @pytest.mark.parametrize("method", ["NuRD", "reweighted"])
 def test_a_site_where_nothing_can_be_seen_is_not_handed_to_its_usual_class(method):
     rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ its own, and is undone within each site, or within each part of a site where the
 
 import warnings
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from .._data.follow_up import FollowUp
 from .._data.images import is_images
 from .._data.label import Label, read_sample_weight
 from .._data.ranks import normal_scores
-from .._data.table import Matrix, has_columns, take_rows
+from .._data.table import has_columns, take_rows
 from .._errors import UnspurError, UnspurWarning, counted, listing, warn
 from .._learners.cox import TimedRows, hazard_between
 from .._learners.folds import encode_groups
@@ -60,39 +60,100 @@ def at_horizon(
     """
     weights = read_sample_weight(sample_weight, len(follow_up))
     label, kept = follow_up.as_seen, np.flatnonzero(weights)
-    rows, own_weights = follow_up.take(kept), weights[kept]
-    check_horizon(rows, own_weights)
+    rows = follow_up.take(kept)
+    check_horizon(rows, weights[kept])
     if not rows.is_censored.any():
         return label, weights
-    rng, codes = np.random.default_rng(draw_seed(random_state)), encode_groups(groups, len(label))[kept]
     frame = None if nuisance is None or is_images(nuisance) else as_frame(nuisance)
-    frame, features = (
-        _rows_of(table, name, label, kept) for table, name in ((frame, "The nuisance"), (features, "X"))
-    )
+    frame, features = _rows_of(frame, "The nuisance", label, kept), _rows_of(features, "X", label, kept)
     sites, by = _sites(rows, frame, features, categorical)
     columns = [table for table in (features, None if by else frame) if table is not None]
-    timed = TimedRows(
-        _encoded(columns, len(rows)), sites.codes, len(sites.names), rows.times, rows.is_censored, own_weights
-    )
-    strata = _strata(timed, rows.horizon, codes, rng) if columns else sites.codes
+    cohort = _Cohort(rows, weights[kept], encode_groups(groups, len(label))[kept], sites, by)
+    rng = np.random.default_rng(draw_seed(random_state))
 
-    before, at_end = _uncensored(rows, own_weights, strata)
-    is_weighted = (at_end >= LEAST_UNCENSORED)[strata] & (not imputes_all)
-    is_left_out, unknown = rows.is_censored & is_weighted, np.flatnonzero(rows.is_censored & ~is_weighted)
-    values, is_imputed, counts = label.values.copy(), np.zeros(len(label), bool), np.zeros(len(label))
-    weights[kept] *= np.where(is_weighted, ~is_left_out / before.clip(LEAST_UNCENSORED), 1)
-    unweighted = _uncensored(rows, np.ones(len(rows)), strata)[0].clip(1e-300)
-    counts[kept], is_imputed[kept[unknown]] = np.where(is_weighted, ~is_left_out / unweighted, 1), True
-    notes = [_note_of_weights(rows, int(is_left_out.sum()), by)] if is_left_out.any() else []
-    if len(unknown):
+    strata = cohort.strata(columns, rng)
+    is_weighted = ~cohort.falls_short(strata) & (not imputes_all)
+    counts = np.zeros(len(label))
+    counts[kept] = cohort.censoring_weights(strata, is_weighted, np.ones(len(rows)))
+    weights[kept] *= cohort.censoring_weights(strata, is_weighted, cohort.weights)
+    n_left_out = int(np.sum(rows.is_censored & is_weighted))
+    notes = [cohort.note_of_weights(n_left_out)] if n_left_out else []
+
+    values, is_imputed = label.values.copy(), np.zeros(len(label), bool)
+    if len(unknown := np.flatnonzero(rows.is_censored & ~is_weighted)):
         columns += [] if predictions is None else [_as_covariate(predictions[kept])]
-        timed = replace(timed, features=_encoded(columns, len(rows)), had_event=rows.by_horizon)
-        risks = -np.expm1(-hazard_between(timed, rows.times, rows.horizon, codes, rng)[0])
-        values[kept[unknown[draw(risks[unknown], sites.codes[unknown], rng)]]] = 1
+        is_imputed[kept[unknown]] = True
+        values[kept[cohort.drawn_events(unknown, columns, rng)]] = 1
         if not imputes_all:
-            notes.append(_note_of_imputing(rows, own_weights, sites, by, len(unknown)))
+            notes.append(cohort.note_of_imputing(len(unknown)))
             warn(notes[-1])
     return replace(label, values=values, is_imputed=is_imputed, counts=counts, notes=tuple(notes)), weights
+
+
+@dataclass(frozen=True)
+class _Cohort:
+    """The rows that have a positive weight."""
+
+    rows: FollowUp
+    weights: np.ndarray
+    groups: np.ndarray
+    sites: Bins
+    by: str | None  # the name of the sites, if there are any
+
+    def strata(self, columns: list[Any], rng: np.random.Generator) -> np.ndarray:
+        """The sites. If the columns predict censoring, each is split by tenths of the chance of staying uncensored.
+
+        Otherwise a learner would see only the events among, say, the latest entrants, and give them all a high risk.
+        """
+        if not columns:
+            return self.sites.codes
+        hazards, gain = self._hazards(self.rows.is_censored, np.full(len(self.rows), -1.0), columns, rng)
+        if gain < _CLEAR_GAIN + _GAIN_A_ROW * self.rows.is_censored.sum():
+            return self.sites.codes
+        return crossed(self.sites.codes, (np.exp(-hazards) // LEAST_UNCENSORED).astype(np.intp))
+
+    def falls_short(self, strata: np.ndarray) -> np.ndarray:
+        """For each row, whether its stratum's follow-up does."""
+        return (_uncensored(self.rows, self.weights, strata)[1] < LEAST_UNCENSORED)[strata]
+
+    def censoring_weights(
+        self, strata: np.ndarray, is_weighted: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """From Kaplan–Meier curves with these sample weights. A row that is not to be weighted gets 1."""
+        chances = _uncensored(self.rows, weights, strata)[0]
+        return np.where(is_weighted, ~self.rows.is_censored / chances.clip(1e-300), 1)
+
+    def drawn_events(self, unknown: np.ndarray, columns: list[Any], rng: np.random.Generator) -> np.ndarray:
+        """Those of these censored rows that are drawn to have the event between their last time and the horizon."""
+        risks = -np.expm1(-self._hazards(self.rows.by_horizon, self.rows.times, columns, rng)[0])
+        return unknown[draw(risks[unknown], self.sites.codes[unknown], rng)]
+
+    def _hazards(
+        self, had_event: np.ndarray, start: np.ndarray, columns: list[Any], rng: np.random.Generator
+    ) -> tuple[np.ndarray, float]:
+        matrices = [FeatureEncoder.fit(table).linear(table) for table in columns]
+        features = side_by_side([np.zeros((len(start), 0)), *matrices], any(map(sparse.issparse, matrices)))
+        sites, times = self.sites, self.rows.times
+        timed = TimedRows(features, sites.codes, len(sites.names), times, had_event, self.weights)
+        return hazard_between(timed, start, self.rows.horizon, self.groups, rng)
+
+    def note_of_weights(self, n_left_out: int) -> str:
+        alike = f" with the same {self.by}" if self.by else ""
+        return (
+            f"Censored before the horizon of {self.rows.horizon:g}, and so left out: {n_left_out:,} of "
+            f"{counted(len(self.rows), 'row')}. Other rows{alike} stand in for them, with inverse probability of "
+            "censoring weights."
+        )
+
+    def note_of_imputing(self, n_imputed: int) -> str:
+        codes, where = self.sites.codes, "for some rows, such as the latest to enter"
+        if len(largest_first := pd.Series(codes[self.falls_short(codes)]).value_counts().index):
+            where = f"where {self.by} is {listing((self.sites.names[code] for code in largest_first), 10)}"
+        return (
+            f"Follow-up falls short of the horizon of {self.rows.horizon:g} {where}. The outcomes of "
+            f"{counted(n_imputed, 'censored row')} were drawn from a Cox model, so their scores rest on that model, "
+            "and their intervals are too narrow. An earlier horizon avoids this."
+        )
 
 
 def check_horizon(rows: FollowUp, weights: np.ndarray) -> None:
@@ -155,47 +216,6 @@ def _sites(
     return Bins(np.zeros(len(rows), np.intp), ("all",), "levels"), None
 
 
-def _strata(
-    censorings: TimedRows, horizon: float, groups: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """The sites. If the columns predict censoring, each is split by tenths of the chance of staying uncensored.
-
-    Otherwise a learner would see only the events among, say, the latest entrants, and give all of them a high risk.
-    """
-    hazards, gain = hazard_between(censorings, np.full(len(groups), -1.0), horizon, groups, rng)
-    if gain < _CLEAR_GAIN + _GAIN_A_ROW * censorings.had_event.sum():
-        return censorings.sites
-    return crossed(censorings.sites, (np.exp(-hazards) // LEAST_UNCENSORED).astype(np.intp))
-
-
-def _encoded(tables: list[Any], n_rows: int) -> Matrix:
-    matrices = [FeatureEncoder.fit(table).linear(table) for table in tables]
-    return side_by_side([np.zeros((n_rows, 0)), *matrices], any(map(sparse.issparse, matrices)))
-
-
 def _as_covariate(predictions: np.ndarray) -> np.ndarray:
     """The normal scores of a model's risks or classes."""
     return normal_scores(predictions if predictions.ndim == 1 else predictions[:, -1])[:, None]
-
-
-def _note_of_weights(rows: FollowUp, n_left_out: int, by: str | None) -> str:
-    return (
-        f"Censored before the horizon of {rows.horizon:g}, and so left out: {n_left_out:,} of "
-        f"{counted(len(rows), 'row')}. Other rows{f' with the same {by}' if by else ''} stand in for them, with "
-        "inverse probability of censoring weights."
-    )
-
-
-def _note_of_imputing(
-    rows: FollowUp, weights: np.ndarray, sites: Bins, by: str | None, n_imputed: int
-) -> str:
-    is_short = _uncensored(rows, weights, sites.codes)[1] < LEAST_UNCENSORED
-    where = "for some rows, such as the latest to enter"
-    if is_short.any():
-        largest_first = pd.Series(sites.codes[is_short[sites.codes]]).value_counts().index
-        where = f"where {by} is {listing((sites.names[code] for code in largest_first), 10)}"
-    return (
-        f"Follow-up falls short of the horizon of {rows.horizon:g} {where}. The outcomes of "
-        f"{counted(n_imputed, 'censored row')} were drawn from a Cox model, so their scores rest on that model, and "
-        "their intervals are too narrow. An earlier horizon avoids this."
-    )
