@@ -30,7 +30,9 @@ PUBLIC = {
         "Critic GaussianGenerator IRMClassifier NeuralNuRDClassifier NeuralNuRDRegressor PixelCNNGenerator "
         "PretrainedEncoder SplitVAE VQVAEGenerator generate_randomized nuisance_penalty"
     ),
-    "unspur.sources": "Border HighPass Inferred IntensityFilter RegionMask ShuffledNgrams ShuffledPatches Words",
+    "unspur.sources": (
+        "Border HighPass Inferred IntensityFilter Length Overlap RegionMask ShuffledNgrams ShuffledPatches Words"
+    ),
     "unspur.typing": "ArrayLike ColumnNames Explanation Features Monitoring Report Scan Seed Source TableLike",
 }
 # Top first. The package's own __init__ hands out the public names, so only the commands are above it.

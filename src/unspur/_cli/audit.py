@@ -32,6 +32,7 @@ def audit(
     label: options.Labels = None,
     nuisance: options.Nuisance = None,
     nuisance_from: options.NuisanceFrom = None,
+    text_columns: options.TextColumns = None,
     group: options.Group = None,
     weight: options.Weight = None,
     time: options.Time = None,
@@ -88,6 +89,7 @@ def audit(
         time=time,
         predictions=prediction or [],
         source=read_source(nuisance_from, seed),
+        text_columns=text_columns or [],
         categorical=categorical_nuisance or [],
         numeric=numeric_nuisance or [],
     )

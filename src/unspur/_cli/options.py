@@ -74,10 +74,13 @@ Nuisance = Annotated[
 NuisanceFrom = Annotated[
     str | None,
     _nuisance_option(
-        "Make the nuisance from the images or the text, as border:4 or words:horror,romance do. infer assumes "
-        "that the shortcut is what a model learns first, in any features; infer:plain does so without the VAE.",
+        "Make the nuisance from the images or the text, as border:4, length or words:horror,romance do. infer "
+        "assumes that the shortcut is what a model learns first, in any features; infer:plain does so without the VAE.",
         "SPEC",
     ),
+]
+TextColumns = Annotated[
+    list[str] | None, _nuisance_option("The texts that --nuisance-from reads. By default it reads them all.")
 ]
 Group = Annotated[
     str | None,

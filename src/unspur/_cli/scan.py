@@ -49,6 +49,7 @@ def scan(
     image_root: options.ImageRoot = None,
     metric: options.Metric = "auto",
     report: options.Report = None,
+    no_examples: options.NoExamples = False,
     as_json: options.AsJson = False,
     seed: options.Seed = 0,
     *,
@@ -77,6 +78,6 @@ def scan(
     labels = LabelOptions(task.value, merge_labels, positive, horizon)
     estimator = None if learner == LearnerWord.auto else learner.value
     with progress():
-        result = scan_files(files, roles, labels, estimator, metric, seed)
+        result = scan_files(files, roles, labels, estimator, metric, seed, examples=not no_examples)
     shown = with_paths(result, data, image_root, in_json if as_json else on_terminal)
     show_result(shown, report, as_json, page=with_paths(result, data, image_root, on_page))

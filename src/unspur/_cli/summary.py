@@ -62,7 +62,8 @@ def _nuisance(model: Any, roles: Roles) -> str:
         return f"inferred from the features, by a {model.nuisance_source_.reference_name_}"
     if not roles.nuisance:
         source = model.training_files_["nuisance_from"]
-        return f"{source}, made from the {'images' if roles.image else 'text'}"
+        read = listing(roles.text_columns) or ("the images" if roles.image else "the text")
+        return f"{source}, made from {read}"
     return "\n".join(
         f"{listing(names, 10)}, taken as {_FEATURE_KINDS[kind]}"
         for kind, names in _by_kind(model.nuisance_kinds_).items()

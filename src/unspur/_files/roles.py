@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from .._errors import UnspurError, counted, listing
 from .._nuisance.sources import Inferred, Source, parse_source
@@ -23,6 +24,18 @@ def read_source(words: str | None, seed: int) -> Source | None:
         source.set_params(random_state=seed)
     # The reader puts channels last. The source could not infer that from the shape of a tiny image.
     return source.set_params(channel_axis=-1) if "channel_axis" in settings else source
+
+
+def _reading(source: Source | None, text_columns: list[str]) -> Source | None:
+    """The source, set to read these columns if there are any."""
+    if not text_columns:
+        return source
+    if source is None or "columns" not in source.get_params(deep=False):
+        raise UnspurError(
+            "--text-columns is for a nuisance that is made from texts. Add one, such as --nuisance-from length, "
+            "or leave it out."
+        )
+    return clone(source).set_params(columns=text_columns)
 
 
 def needs_images(source: Source | None) -> bool:
@@ -71,6 +84,7 @@ class Roles:
     predictions: list[str] = field(default_factory=list)
     is_nuisance_optional: bool = False  # If so, there is no nuisance when the data lacks one of its columns.
     source: Source | None = None  # makes the nuisance, in place of columns
+    text_columns: list[str] = field(default_factory=list)  # those that the source reads, if not all
     categorical: list[str] = field(default_factory=list)  # nuisance columns to take as categories
     numeric: list[str] = field(default_factory=list)  # nuisance columns to take as numbers
 
@@ -107,6 +121,7 @@ class Roles:
             weight=find_column(self.weight, names, "column of weights") if self.weight else None,
             time=find_column(self.time, names, "column of times") if self.time else None,
             predictions=find_all(self.predictions, "prediction"),
+            source=_reading(self.source, find_all(self.text_columns, "text column")),
         )
         if found.label in found.set_aside + found.drop:
             raise UnspurError(
@@ -120,6 +135,12 @@ class Roles:
             raise UnspurError(
                 f"--drop names {listing(needed)}, which is needed. Leave it out of --drop: "
                 "a nuisance, a group, a time or a weight is kept out of the features anyway."
+            )
+        if unread := [
+            repr(name) for name in find_all(self.text_columns, "text column") if name in found.named
+        ]:
+            raise UnspurError(
+                f"--text-columns names {listing(unread)}, which another option names too. Keep one."
             )
         if found.label in found.predictions:
             raise UnspurError(

@@ -22,7 +22,14 @@ from .tables import FILE
 
 
 def scan_files(
-    files: Files, roles: Roles, labels: LabelOptions, learner: str | None, metric: str, seed: int
+    files: Files,
+    roles: Roles,
+    labels: LabelOptions,
+    learner: str | None,
+    metric: str,
+    seed: int,
+    *,
+    examples: bool,
 ) -> Scan:
     """`roles.nuisance` are the candidates. Without any, they include each row's file and what images can give."""
     optional = [] if roles.nuisance else [*PROPOSED, *[FILE] * (len(files.paths) > 1)]
@@ -72,7 +79,8 @@ def scan_files(
     if images and not roles.predictions:
         learner = learner or "linear"  # Trees are slow on pixels.
     shell = Shell(words, dropped, rows.X[roles.drop])
-    return run_scan(ScanArguments(**arguments, estimator=learner, metric=metric, random_state=seed), shell)
+    given = ScanArguments(**arguments, estimator=learner, metric=metric, random_state=seed, examples=examples)
+    return run_scan(given, shell)
 
 
 def _flags(files: Files, labels: LabelOptions, learner: str | None) -> list[str]:

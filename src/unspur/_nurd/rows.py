@@ -23,7 +23,7 @@ from .._learners.folds import encode_groups, join_duplicates
 from .._nuisance.encoding import Nuisance, as_frame, as_rows, read_nuisance
 from .._nuisance.known import KnownNuisance, lies_in_groups
 from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
-from .._nuisance.sources.base import Source, source_name
+from .._nuisance.sources.base import Source, categorical_for, source_name
 from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
 from .._seeds import Seed, draw_seed
 from .._shift.catalogue import choose_metric, metric_for_task
@@ -233,7 +233,8 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         nuisance = reader.derive(source, features, label.y)
 
     weights = read_sample_weight(given.sample_weight, len(label))
-    encoded = read_nuisance(nuisance, label, settings.categorical_nuisance, source and source_name(source))
+    categorical = categorical_for(source, settings.categorical_nuisance)
+    encoded = read_nuisance(nuisance, label, categorical, source and source_name(source))
     _warn_of_unread_text(features, encoded, settings)
     codes = encode_groups(groups, len(label))
     if not weights.all():

@@ -2,17 +2,25 @@
 
 from typing import Literal, TypedDict
 
-from .summary import MetricSummary, RepeatedMeasures
+from .summary import Example, MetricSummary, RepeatedMeasures
 
-Kind = Literal["category", "number", "date", "missingness", "word"]
+Kind = Literal["category", "number", "date", "missingness", "word", "negation", "length", "overlap"]
 
 
 Finding = Literal["gives the label away", "leans", "holds", "no tie found", "too few rows to tell"]
 
 
+class Side(TypedDict):
+    """Some rows from one end of a candidate, such as the texts with a word or those without it."""
+
+    name: str
+    examples: list[Example]  # each with an image, or with a text for each of the candidate's columns
+
+
 class CandidateSummary(TypedDict):
     name: str
     column: str
+    columns: list[str]  # that one, and the other if it compares two texts
     kind: Kind
     word: str | None
     context: Literal["place", "time"] | None
@@ -23,10 +31,11 @@ class CandidateSummary(TypedDict):
     verdict: Finding
     like: str | None  # the higher-ranked candidate of which it is a near copy
     tie: str  # its association with the label, in words
+    examples: list[Side]  # empty unless it is among the first that are made from texts or images
 
 
 class NextStep(TypedDict):
-    nuisance: str  # a column, or a candidate's name if it is a word
+    nuisance: str  # a column, or a candidate's name if a source makes it
     drop: list[str]  # its near copies, and columns that give the label away
     across: str | None
     why: str

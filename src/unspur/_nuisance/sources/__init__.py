@@ -12,11 +12,23 @@ from .filters import HighPass, IntensityFilter
 from .inferred import Inferred
 from .masks import Border, RegionMask
 from .shuffles import ShuffledNgrams, ShuffledPatches
+from .text_measures import Length, Overlap
 from .words import Words
 
 __all__ = ["Inferred", "Source", "parse_source", "source_from_settings"]
 
-SOURCES = (Border, HighPass, Inferred, IntensityFilter, RegionMask, ShuffledNgrams, ShuffledPatches, Words)
+SOURCES = (
+    Border,
+    HighPass,
+    Inferred,
+    IntensityFilter,
+    Length,
+    Overlap,
+    RegionMask,
+    ShuffledNgrams,
+    ShuffledPatches,
+    Words,
+)
 
 
 def parse_source(text: str) -> Source:

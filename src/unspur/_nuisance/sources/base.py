@@ -25,6 +25,7 @@ class Source(TransformerMixin, BaseEstimator):
     _name: ClassVar[str] = ""  # for messages; by default its tag
     _argument: ClassVar[tuple[str, str] | None] = None  # after the colon: an example, and what it must be
     _reads: ClassVar[tuple[str, ...]] = ("tables",)  # or "images", or both
+    _gives_amounts: ClassVar[bool] = False  # If so, its whole numbers are never taken for codes.
 
     def fit(self, X: Features, y: ArrayLike | None = None) -> Self:
         """Learn nothing. `transform` also works without a fit."""
@@ -106,6 +107,12 @@ def source_reads(source: Source, kind: str) -> bool:
     return kind in source._reads
 
 
+def categorical_for(source: Source | None, choice: Any) -> Any:
+    """The `categorical_nuisance` with which to read the nuisance. The user's own choice comes first."""
+    is_open = isinstance(choice, str) and choice == "auto"
+    return False if is_open and source is not None and source._gives_amounts else choice
+
+
 def source_from_text(kind: type[Source], text: str) -> Source:
     """A source of this kind, with the argument that follows the colon in a text such as `border:4`."""
     _, colon, argument = (part.strip() for part in text.partition(":"))
@@ -157,7 +164,7 @@ def chosen_columns(frame: pd.DataFrame, columns: ColumnNames | None) -> list[Any
         if not found:
             raise UnspurError(
                 f"None of the columns ({listing(frame.columns)}) holds free text, so there are no words to make a "
-                "nuisance of. If one does, name it with columns=."
+                "nuisance of. If one does, name it with columns= (--text-columns)."
             )
         return found
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
@@ -165,6 +172,28 @@ def chosen_columns(frame: pd.DataFrame, columns: ColumnNames | None) -> list[Any
         if name not in frame.columns:
             raise no_such_column(name, frame.columns, "text column")
     return names
+
+
+def read_texts(source: Source, X: Any, columns: ColumnNames | None) -> dict[Any, list[str]]:
+    """The texts of each chosen column, by its name or position. A missing text is empty."""
+    X = X.to_pandas() if hasattr(X, "to_pandas") else X
+    if not isinstance(X, pd.DataFrame):
+        cells = np.array(X, dtype=object)
+        if cells.ndim == 1:
+            X, columns = pd.DataFrame({"text": cells}), "text"
+        else:
+            X = pd.DataFrame(cells if cells.ndim == 2 else None)
+            columns = list(X.columns) if columns is None else columns
+    texts = {
+        name: X[name].astype(object).where(X[name].notna(), "").tolist()
+        for name in chosen_columns(X, columns)
+    }
+    if not texts or not all(isinstance(text, str) for own in texts.values() for text in own):
+        raise UnspurError(
+            f"{type(source).__name__} needs a text for each row. Give texts, or name their columns with columns= "
+            "(--text-columns)."
+        )
+    return texts
 
 
 def _holds_text(column: pd.Series) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from ..._data.text import composed
 from ..._errors import UnspurError, listing, warn
 from ..._types import ArrayLike, ColumnNames, Features
-from .base import Source, chosen_columns
+from .base import Source, read_texts
 
 NONE_OF_THEM = "none of them"
 _LONGEST_LEVEL = 40
@@ -85,17 +85,15 @@ class Words(Source):
         return {str(word): _pattern(composed(word)) for word in words}
 
     def _texts(self, X: Any) -> list[str]:
-        X = X.to_pandas() if hasattr(X, "to_pandas") else X
-        X = pd.DataFrame(X) if self.columns is not None and getattr(X, "ndim", 1) == 2 else X
-        table = X[chosen_columns(X, self.columns)] if isinstance(X, pd.DataFrame) else X
-        cells = np.array(table, dtype=object)
-        cells[pd.isna(cells)] = ""
-        if cells.ndim not in (1, 2) or not all(isinstance(cell, str) for cell in cells.flat):
-            raise UnspurError(
-                "Words needs a text for each row. Give texts, or name their column with columns=."
-            )
+        columns = read_texts(self, X, self.columns).values()
         # No phrase may run from one column into the next.
-        return list(map(composed, cells if cells.ndim == 1 else map("\0".join, cells)))
+        return [composed("\0".join(texts)) for texts in zip(*columns, strict=True)]
+
+
+def first_position(source: Words, text: str) -> int:
+    """Where the first of the source's words starts in the text, or 0 if it has none."""
+    matches = (pattern.search(text) for pattern in source._patterns().values())
+    return min((match.start() for match in matches if match), default=0)
 
 
 def _are_words(word: str) -> bool:

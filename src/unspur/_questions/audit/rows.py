@@ -17,7 +17,7 @@ from ..._learners.folds import encode_groups
 from ..._nuisance.censoring import at_horizon, check_horizon
 from ..._nuisance.encoding import Nuisance, read_nuisance
 from ..._nuisance.sources import Inferred, Source
-from ..._nuisance.sources.base import source_name
+from ..._nuisance.sources.base import categorical_for, source_name
 from ..._nurd.rows import FeatureReader
 from ..._seeds import Seed
 from ..._shift.catalogue import choose_metric
@@ -164,7 +164,8 @@ def _nuisance(
         # Given the label, a source is checked as in a fit. The model's own source has been checked already.
         label_to_check = None if is_ours and source is model.nuisance else given.y
         values = reader.derive(source, features if is_ours else given.X, label_to_check)
-    return read_nuisance(values, label, given.categorical_nuisance, source_name(source)), inferred
+    categorical = categorical_for(source, given.categorical_nuisance)
+    return read_nuisance(values, label, categorical, source_name(source)), inferred
 
 
 def _misuse_notices(

@@ -9,9 +9,12 @@ import pandas as pd
 from ..._data.label import Label, looks_continuous, several_in_a_cell
 from ..._errors import UnspurError, listing
 from ..._nuisance.repeats import Repeats
+from ..._nuisance.sources import Source
+from ..._nuisance.sources.base import source_tag
 from ..._render.scan_summary import CandidateSummary, NextStep
 from ..._shell import command_line
 from ..across.sites import Sites
+from .candidates import Candidate
 from .rows import ScanArguments, ScanRows
 
 
@@ -52,6 +55,7 @@ def _places_and_times(found: Sequence[CandidateSummary]) -> list[CandidateSummar
 
 def next_step(
     found: Sequence[CandidateSummary],
+    candidates: Mapping[str, Candidate],
     given: ScanArguments,
     rows: ScanRows,
     repeats: Repeats | None,
@@ -66,12 +70,13 @@ def next_step(
     across = (
         column if chosen["context"] == "place" and chosen["levels"] > 2 and _are_sites(rows, column) else None
     )
-    fit = _NextFit(given, rows, repeats, column, chosen["word"], drop, across)
+    candidate = candidates[chosen["name"]]
+    fit = _NextFit(given, rows, repeats, candidate, drop, across)
     return NextStep(
-        nuisance=chosen["name"] if chosen["word"] else column,
+        nuisance=column if candidate.source is None else candidate.name,
         drop=drop,
         across=across,
-        why=_reason(chosen),
+        why=_reason(chosen, column if candidate.source is None else f"the {candidate.name}"),
         command=fit.command(shell),
         python=fit.call(),
     )
@@ -85,14 +90,14 @@ def _choose_nuisance(found: list[CandidateSummary]) -> tuple[CandidateSummary, l
         chosen = min(copies, key=lambda each: each["levels"])  # Fewer levels have larger cells.
         return chosen, [each["column"] for each in copies if each["column"] != chosen["column"]]
     leaned_on = [each for each in found if each["verdict"] == "leans"]
-    # A column comes before a word, since the most predictive words are usually the meaning itself.
-    columns = [each for each in leaned_on if each["word"] is None]
+    # Anything else comes before a word, since the most predictive words are usually the meaning itself.
+    columns = [each for each in leaned_on if each["kind"] not in ("word", "negation")]
     associated = [each for each in found if each["verdict"] != "no tie found"]
     return (columns or leaned_on or associated or found)[0], []
 
 
-def _reason(chosen: CandidateSummary) -> str:
-    column, leans = chosen["column"], chosen["verdict"] == "leans"
+def _reason(chosen: CandidateSummary, column: str) -> str:
+    leans = chosen["verdict"] == "leans"
     if leans and chosen["context"]:
         what = "where" if chosen["context"] == "place" else "when"
         return (
@@ -103,6 +108,8 @@ def _reason(chosen: CandidateSummary) -> str:
             "A word that carries the meaning is no shortcut, and naming it only costs accuracy. List those that should "
             f"not tell the label alone, such as topics or names. If {chosen['word']!r} is one:"
         )
+    if leans and chosen["kind"] in ("length", "overlap", "negation"):
+        return f"Texts from another source may not share this association. If {column} should not tell the label alone:"
     if leans:
         return (
             "None of these looks like a place or a time, and naming a real cause only costs accuracy. "
@@ -132,6 +139,20 @@ def _task_to_state(label: Label) -> str | None:
     return "classification" if is_ambiguous else None
 
 
+def _listed_in(source: Source) -> list[str]:
+    """The source's first argument, which follows the colon in --nuisance-from, or nothing if it takes none."""
+    return list(source.get_params().get("words", ()))
+
+
+def _list_option(flag: str, names: Sequence[str]) -> list[str]:
+    """Later in a list, a name with a dash or a dot could be taken for an option or a file, so it repeats the flag."""
+    return [
+        word
+        for place, name in enumerate(names)
+        for word in ([name] if place and re.fullmatch(r"\w[^./\\]*", name) else [flag, name])
+    ]
+
+
 @dataclass(frozen=True)
 class _NextFit:
     """The suggested fit, which can be written for the shell or for Python."""
@@ -139,8 +160,7 @@ class _NextFit:
     given: ScanArguments
     rows: ScanRows
     repeats: Repeats | None
-    column: str
-    word: str | None  # if the nuisance is a word of that column
+    candidate: Candidate
     drop: list[str]
     across: str | None
 
@@ -149,11 +169,9 @@ class _NextFit:
         person = None if self.repeats is None else str(self.repeats.column)
         words = ["unspur", "fit", *shell.words, "--label", timed.event_name if timed else label.name]
         words += ["--time", timed.time_name, "--horizon", f"{timed.horizon:.15g}"] if timed else []
-        words += ["--nuisance-from", f"words:{self.word}"] if self.word else ["--nuisance", self.column]
+        words += self._nuisance_options()
         dropped = [name for name in (*shell.dropped, *given.prediction_columns, *self.drop) if name != person]
-        for place, name in enumerate(dropped):
-            # Later in a list, a name with a dash or a dot could be taken for an option or a file.
-            words += [name] if place and re.fullmatch(r"\w[^./\\]*", name) else ["--drop", name]
+        words += _list_option("--drop", dropped)
         options = {
             "--group": given.groups if given.group_columns else person,
             "--across": self.across,
@@ -176,6 +194,9 @@ class _NextFit:
         nuisance, task = self._nuisance_expression(), _task_to_state(label)
         options = {
             "nuisance": nuisance,
+            "categorical_nuisance": self._is_apart
+            and self.candidate.kind in ("length", "overlap")
+            and "False",
             "groups": self._groups_expression(),
             "sample_weight": given.sample_weight is not None and "sample_weight",
             "across": self.across and nuisance,
@@ -189,14 +210,40 @@ class _NextFit:
         keywords = ", ".join(f"{name}={value}" for name, value in options.items() if value)
         return f"unspur.compare({X}, y, {keywords})"
 
+    @property
+    def _is_apart(self) -> bool:
+        """Whether the candidate comes from a column that X lacks."""
+        return any(name not in self.rows.in_table for name in self.candidate.columns)
+
+    @property
+    def _reads_all_of_X(self) -> bool:
+        return not self._is_apart and getattr(self.given.X, "shape", ())[1:] <= (1,)
+
+    def _nuisance_options(self) -> list[str]:
+        if (source := self.candidate.source) is None:
+            return ["--nuisance", self.candidate.column]
+        listed = ",".join(_listed_in(source))
+        columns = [] if self._reads_all_of_X else self.candidate.columns
+        spec = source_tag(source) + (listed and f":{listed}")
+        return ["--nuisance-from", spec, *_list_option("--text-columns", columns)]
+
     def _nuisance_expression(self) -> str:
-        column = self._column_expression(self.column)
-        if self.word is None:
-            return column
-        if self.column not in self.rows.in_table:
-            return f"unspur.sources.Words([{self.word!r}]).transform({column})"
-        has_other_columns = getattr(self.given.X, "shape", ())[1:] > (1,)
-        return f"unspur.sources.Words([{self.word!r}]{f', columns={column}' if has_other_columns else ''})"
+        source, columns = self.candidate.source, self.candidate.columns
+        if source is None:
+            return self._column_expression(self.candidate.column)
+        name, arguments = f"unspur.sources.{type(source).__name__}", _listed_in(source)
+        listed = [repr(arguments)] if arguments else []
+        if self._is_apart:
+            texts = [
+                f"X[{self.rows.in_table[each]!r}]"
+                if each in self.rows.in_table
+                else self._column_expression(each)
+                for each in columns
+            ]
+            values = texts[0] if len(texts) == 1 else f"list(zip({', '.join(texts)}))"
+            return f"{name}({', '.join(listed)}).transform({values})"
+        keys = [] if self._reads_all_of_X else [f"columns={[self.rows.in_table[each] for each in columns]!r}"]
+        return f"{name}({', '.join([*listed, *keys])})"
 
     def _groups_expression(self) -> str | None:
         if self.repeats is None:

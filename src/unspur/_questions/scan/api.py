@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from ... import __version__
 from ..._data.hashing import hash_rows
 from ..._data.ids import without_ids
+from ..._data.kinds import column_kind
 from ..._data.schema import without_columns
 from ..._data.table import Table, as_columns
 from ..._errors import UnspurError, listing
@@ -27,6 +28,7 @@ from ..._process_state import keeps_warning_filters
 from ..._progress import track
 from ..._render.repeats import scores_of_repeats
 from ..._render.report import Scan
+from ..._render.scan_summary import CandidateSummary
 from ..._render.summary import VERSION, RepeatedMeasures, metric_summary
 from ..._seeds import Seed, draw_seed
 from ..._shift.catalogue import choose_metric
@@ -36,11 +38,13 @@ from ..._shift.metric import Metric
 from ..._shift.ranking import RowScoring, row_scoring
 from ..._types import ArrayLike, ClassLabel, ColumnNames, Features, TableLike, TaskName
 from .advice import Shell, headline, next_step
-from .candidates import Candidate, gives_label_away, read_candidates
+from .candidates import Candidate, column_candidates, gives_label_away
 from .ranking import measure, overall_scores, ranked
 from .rows import ScanArguments, ScanRows, read_scan_rows
+from .texts import text_candidates, text_examples
 
 _MOST_ROWS = 2 * MANY_ROWS
+_MOST_WITH_EXAMPLES = 5
 # With 50 classes, three folds took half the time of five on four tables, and found the same shortcut in each. The plain
 # model lost up to 2 points.
 _MANY_CLASSES = 10
@@ -66,6 +70,7 @@ def scan(
     task: TaskName = "auto",
     classes: ArrayLike | None = None,
     random_state: Seed = 0,
+    examples: bool = True,
 ) -> Scan:
     """Which column? Rank candidates by what the score would lose if their association with the label changed.
 
@@ -77,8 +82,9 @@ def scan(
         A table or texts, or any features if `candidates` has values of its own.
     candidates : column names, or a data frame with n_rows rows, optional
         Named columns are left out of the features, as a nuisance is. By default every column is both a feature and
-        a candidate, and so are a date's cycles and whether a value is missing. IDs are passed over, and
-        free text gives the words that go with the label, and stays a feature.
+        a candidate, and so are a date's cycles and whether a value is missing. IDs are passed over. Free text stays
+        a feature, and gives its length, negation and the words that go with the label. Two texts also give their
+        difference in length and their overlap.
     prediction : array-like, column name or a fitted model, optional
         As in `audit`, for rows that the model never saw. By default a plain model is cross-fitted.
     groups : column name or array-like, optional
@@ -93,6 +99,8 @@ def scan(
     horizon : float, optional
         As in `NuRDClassifier`: `y` has (event, time). Censoring may depend on the candidates.
     random_state : int, RandomState or None
+    examples : bool
+        False leaves every image and text out of the result, for private data.
 
     Returns
     -------
@@ -124,8 +132,10 @@ def scan(
         task=task,
         classes=classes,
         random_state=random_state,
+        examples=examples,
     )
-    return run_scan(given, Shell())
+    learner = ["--learner", estimator] if isinstance(estimator, str) else []
+    return run_scan(given, Shell(["DATA", *learner]))
 
 
 def run_scan(given: ScanArguments, shell: Shell) -> Scan:
@@ -157,6 +167,9 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
     overall = overall_scores(scoring, groups)
     pairs = track(zip(candidates, gives_away, strict=True), "Scanning", len(candidates))
     found = ranked(candidates, [measure(*pair, overall, len(candidates)) for pair in pairs])
+    by_name = {each.name: each for each in candidates}
+    if given.examples:
+        _add_examples(found, by_name, rows, rng)
 
     notes += skipped + _leak_notes(leaks, rows) + _score_notes(overall.today, scoring)
     title, repeated = headline(found), None
@@ -179,10 +192,20 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
             "today": overall.today,
             "repeats": repeated,
             "candidates": found,
-            "next": next_step(found, given, rows, repeats, shell),
+            "next": next_step(found, by_name, given, rows, repeats, shell),
             "notes": notes,
         }
     )
+
+
+def _add_examples(
+    found: list[CandidateSummary], candidates: dict[str, Candidate], rows: ScanRows, rng: np.random.Generator
+) -> None:
+    """Give examples to the first candidates that are made from the input and are associated with the label."""
+    associated = [each for each in found if each["verdict"] != "no tie found" and each["like"] is None]
+    derived = [each for each in associated if candidates[each["name"]].source is not None]
+    for each in derived[:_MOST_WITH_EXAMPLES]:
+        each["examples"] = text_examples(candidates[each["name"]], rows.candidates, rows.label, rng)
 
 
 def _find_repeats(given: ScanArguments, rows: ScanRows) -> Repeats | None:
@@ -214,9 +237,17 @@ def _with_features_as_candidates(given: ScanArguments, rows: ScanRows, repeats: 
 def _usable_candidates(rows: ScanRows, repeats: Repeats | None) -> tuple[list[Candidate], list[str]]:
     """The candidates, and a note of the columns that gave none."""
     person = None if repeats is None else str(repeats.column)
-    found, skipped = read_candidates(
-        rows.candidates.loc[:, rows.candidates.columns.astype(str) != person], rows.label
-    )
+    frame = rows.candidates.loc[:, rows.candidates.columns.astype(str) != person].rename(columns=str)
+    is_text = np.array([column_kind(column) == "text" for _, column in frame.items()], bool)
+    found, skipped = column_candidates(frame.loc[:, ~is_text], rows.label)
+    found += text_candidates(frame.loc[:, is_text], rows.label)
+    used = {column for each in found for column in each.columns}
+    skipped |= {
+        name: "free text, in which no word goes with the label"
+        for name in frame.columns[is_text]
+        if name not in used
+    }
+    skipped = {name: skipped[name] for name in frame.columns if name in skipped}
     if repeats is not None:
         skipped[str(repeats.column)] = "repeated measures"
         # A column whose every level belongs to one person is that person under another name.
@@ -246,7 +277,9 @@ def _plain_model(
     """A plain model's held-out scores, its description, and its score on new people if there are repeated measures."""
     left_out = [*given.group_columns, *(key for name, key in rows.in_table.items() if name in leaks)]
     # A text stays a feature even if it is named, as it does when its words are the nuisance.
-    texts = {rows.in_table.get(each.column) for each in candidates if each.word}
+    texts = {
+        rows.in_table.get(name) for each in candidates if each.source is not None for name in each.columns
+    }
     named = [key for key in rows.named if key not in texts]
     scoring, learner = _cross_fit(given, rows, _features(rows.table, left_out, named), metric, rng)
     on_new_groups = None

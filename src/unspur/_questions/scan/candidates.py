@@ -8,25 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from ..._data.kinds import column_kind
 from ..._data.label import Label
 from ..._data.names import names_a_place, names_a_time
-from ..._data.text import word_indicators
 from ..._errors import UnspurError
 from ..._nuisance.bins import column_bins
 from ..._nuisance.columns import NuisanceColumn
 from ..._nuisance.encoding import read_nuisance
+from ..._nuisance.sources import Source
 from ..._render.scan_summary import Kind
 from ..._shift.bins import MISSING, Bins, cell_counts
 from ..._shift.dependence import crossed
-from ..._shift.independence import independence_test, information
+from ..._shift.independence import independence_test
 
 _FEWEST_ROWS_A_LEVEL = 4  # on average; a column with more levels is taken for an ID
 _FEWEST_GAPS, _LEAST_GAP_SHARE = 10, 0.01  # for missingness to be a candidate
-_MOST_WORDS, _FEWEST_TEXTS = (
-    15,
-    20,
-)  # the candidates from one column of text, and the texts that each must be in
 
 # A column gives the label away if it alone reaches this balanced accuracy, or this R² of the label's ranks.
 _LEAKING_ACCURACY, _LEAKING_R2 = 0.97, 0.95
@@ -37,11 +32,17 @@ _NEAR_COPY_EFFECT, _ROWS_TO_COMPARE = 0.8, 5000
 @dataclass(frozen=True, eq=False)
 class Candidate:
     name: str
-    column: str  # the column whose values, cycle, missingness or word it is
+    column: str  # the column whose values, cycle, missingness or text it comes from
     kind: Kind
     bins: Bins
     values: NuisanceColumn
     word: str | None = None  # of a column of text
+    source: Source | None = None  # removes it in a fit, if no column holds it
+
+    @property
+    def columns(self) -> list[str]:
+        """Its column, and the other if it compares two texts."""
+        return (self.source and self.source.get_params().get("columns")) or [self.column]
 
     @property
     def context(self) -> Literal["place", "time"] | None:
@@ -49,25 +50,19 @@ class Candidate:
 
         Such associations often shift, so this orders the advice. It changes no estimate and no verdict.
         """
-        if self.kind in ("missingness", "word"):
+        if self.kind == "missingness" or self.source is not None:
             return None
         if self.kind == "date" or names_a_time(self.column, self.values.values):
             return "time"
         return "place" if self.kind == "category" and names_a_place(self.column) else None
 
 
-def read_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate], dict[str, str]]:
-    """The candidates, and the reason for each column that gives none."""
+def column_candidates(frame: pd.DataFrame, label: Label) -> tuple[list[Candidate], dict[str, str]]:
+    """The candidates of columns other than texts, and the reason for each column that gives none."""
     found: list[Candidate] = []
     skipped: dict[str, str] = {}
     for position, name in enumerate(map(str, frame.columns)):
         series = frame.iloc[:, position].rename(name)
-        if column_kind(series) == "text":
-            words = list(_of_text(name, series, label))
-            found += words
-            if not words:
-                skipped[name] = "free text, in which no word goes with the label"
-            continue
         try:
             columns = read_nuisance(series, label).columns
         except UnspurError:
@@ -96,28 +91,11 @@ def _of_column(name: str, columns: tuple[NuisanceColumn, ...], label: Label) -> 
         yield Candidate(column.name, name, "missingness", column_bins(column, n_strata), column)
 
 
-def _of_text(name: str, texts: pd.Series, label: Label) -> Iterator[Candidate]:
-    """The words most associated with the label. The threshold is Bonferroni-corrected over all the words."""
-    try:
-        has_word, words = word_indicators(texts.astype(object).fillna(""), min_df=_FEWEST_TEXTS, max_df=0.9)
-    except ValueError:  # No word is common enough.
-        return
-    strata = label.compact().strata()[0]
-    sizes = np.bincount(strata)
-    observed = np.column_stack([has_word[strata == at].getnnz(axis=0) for at in range(len(sizes))])
-    informations = information(np.stack([observed, sizes - observed], axis=1))
-    for at in np.argsort(-informations, kind="stable")[:_MOST_WORDS]:
-        codes = has_word[:, [at]].toarray()[:, 0].astype(int)
-        if independence_test(strata, codes).is_significant(len(words)):
-            column = NuisanceColumn(f'"{words[at]}" in {name}', codes, ("without it", "with it"))
-            yield Candidate(
-                column.name, name, "word", column_bins(column, len(sizes)), column, str(words[at])
-            )
-
-
 def gives_label_away(candidate: Candidate, label: Label, groups: np.ndarray) -> bool:
     """Whether a row's level or narrow range predicts its label almost perfectly, with its own group left out."""
-    if candidate.word:  # A word is available at prediction, so it is no leak.
+    if (
+        candidate.source is not None
+    ):  # What is made from the input is available at prediction, so it is no leak.
         return False
     codes = column_bins(candidate.values, 1, rows_a_cell=_ROWS_A_FINE_RANGE, most=_MOST_FINE_RANGES).codes
     outcome = label.task.nonparametric(label.values)

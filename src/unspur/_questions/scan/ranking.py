@@ -44,6 +44,7 @@ def measure(
     found: CandidateSummary = {
         "name": candidate.name,
         "column": candidate.column,
+        "columns": candidate.columns,
         "kind": candidate.kind,
         "word": candidate.word,
         "context": candidate.context,
@@ -54,6 +55,7 @@ def measure(
         "verdict": "gives the label away",
         "like": None,
         "tie": _association_in_words(cells.label.compact(), cells.bins, cells.weights),
+        "examples": [],
     }
     if gives_away:
         return found

@@ -45,6 +45,7 @@ class ScanArguments:
     task: str
     classes: Any
     random_state: Seed
+    examples: bool
 
     @property
     def prediction_columns(self) -> list[str]:
