@@ -20,6 +20,11 @@ class Heterogeneity(TypedDict):
     prediction: Estimate | None  # the true value at one more site; None if the sites are too few
 
 
+def cochrans_q(values: np.ndarray, variances: np.ndarray) -> float:
+    """If the sites have one true value, it is χ² with one degree of freedom fewer than there are sites."""
+    return float(np.square(values - np.average(values, weights=1 / variances)) @ (1 / variances))
+
+
 def heterogeneity(measure: Measure, fewest_to_predict: int) -> Heterogeneity | None:
     """DerSimonian and Laird's τ², and Higgins and Thompson's I². None with fewer than two sites.
 
@@ -32,8 +37,7 @@ def heterogeneity(measure: Measure, fewest_to_predict: int) -> Heterogeneity | N
     values, variances = measure.scaled[is_used], measure.scaled_variance[is_used]
     if (count := len(values)) < 2:
         return None
-    fixed = 1 / variances
-    q = float(fixed @ np.square(values - np.average(values, weights=fixed)))
+    fixed, q = 1 / variances, cochrans_q(values, variances)
     excess = max(q - (count - 1), 0.0)
     tau_squared = float(excess and excess / (fixed @ (1 - fixed / fixed.sum())))
     weights = 1 / (variances + tau_squared)

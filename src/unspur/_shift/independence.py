@@ -43,10 +43,18 @@ def independence_test(
     cells = cell_codes(strata, levels, shape[1])
     if weights is not None or groups is not None:
         weights = np.ones(len(cells)) if weights is None else weights
-        sizes = _dependence(outcome, levels, strata, groups).cell_sizes(weights, cells)
-        weights = weights * sizes[cells] / np.bincount(cells, weights)[cells]
+        weights = effective_weights(outcome, levels, strata, weights, groups)
     compare = _compare_means if outcome.dtype.kind == "f" else _compare_shares
     return compare(outcome, cells, shape, weights)
+
+
+def effective_weights(
+    outcome: np.ndarray, levels: np.ndarray, strata: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
+) -> np.ndarray:
+    """The weights, scaled so that those of each level in each stratum sum to its effective sample size."""
+    cells = cell_codes(strata, levels, int(levels.max(initial=0)) + 1)
+    sizes = _dependence(outcome, levels, strata, groups).cell_sizes(weights, cells)
+    return weights * sizes[cells] / np.bincount(cells, weights)[cells]
 
 
 def _dependence(

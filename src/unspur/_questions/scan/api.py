@@ -41,6 +41,7 @@ from .advice import Shell, headline, next_step
 from .candidates import Candidate, column_candidates, gives_label_away
 from .ranking import measure, overall_scores, ranked
 from .rows import ScanArguments, ScanRows, read_scan_rows
+from .sites import compare_sites
 from .texts import text_candidates, text_examples
 
 _MOST_ROWS = 2 * MANY_ROWS
@@ -168,6 +169,7 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
     pairs = track(zip(candidates, gives_away, strict=True), "Scanning", len(candidates))
     found = ranked(candidates, [measure(*pair, overall, len(candidates)) for pair in pairs])
     by_name = {each.name: each for each in candidates}
+    sites = compare_sites(found, by_name, overall.cells)
     if given.examples:
         _add_examples(found, by_name, rows, rng)
 
@@ -191,6 +193,7 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
             "model": model,
             "today": overall.today,
             "repeats": repeated,
+            "sites": sites,
             "candidates": found,
             "next": next_step(found, by_name, given, rows, repeats, shell),
             "notes": notes,

@@ -55,6 +55,9 @@ def measure(
         "verdict": "gives the label away",
         "like": None,
         "tie": _association_in_words(cells.label.compact(), cells.bins, cells.weights),
+        "variation": None,
+        "varies_by": None,
+        "at_sites": None,
         "examples": [],
     }
     if gives_away:
