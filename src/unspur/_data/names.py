@@ -13,6 +13,7 @@ _PLACE = re.compile(
     r"location|branch|store|school|scanner|device|machine|batch|plate|source|file|folder|cohort|study"
 )
 _TIME = re.compile(r"date|year|yr|quarter|season|month|mnth|weekday|day|hour|hr|wave")
+_AMOUNT = re.compile(r"time|hours|days|years|length|distance|n|num|number|count")
 _MOST_HOURS = 25  # A column `hr` is an hour only with at most 24 values, and one code for missing.
 _DATE_WORDS = frozenset(["date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datum", "fecha"])
 _SURVIVAL_TIME = re.compile(
@@ -50,7 +51,9 @@ def name_words(name: str) -> list[str]:
 
 
 def names_a_place(name: str) -> bool:
-    return any(map(_PLACE.fullmatch, name_words(name)))
+    """False for an amount, such as `time_in_hospital` or `num_lab_tests`."""
+    words = name_words(name)
+    return any(map(_PLACE.fullmatch, words)) and not _AMOUNT.fullmatch(words[0])
 
 
 def names_a_time(name: str, values: np.ndarray | pd.Series) -> bool:

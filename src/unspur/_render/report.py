@@ -233,9 +233,10 @@ class Scan(Renderable[ScanSummary]):
         return scan.as_html(self._summary)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each candidate: `drop`, `low`, `high`, `verdict`, `like` and `kind`."""
+        """A row for each candidate: `drop`, `low`, `high`, `verdict`, `like`, `kind`, `varies_by` and `variation`."""
         frame = pd.DataFrame(self._summary["candidates"]).set_index("name").rename_axis("candidate")
-        return frame[["drop", "low", "high"]].astype(float).assign(**frame[["verdict", "like", "kind"]])
+        columns = ["drop", "low", "high", "verdict", "like", "kind", "varies_by", "variation"]
+        return frame[columns].astype(dict.fromkeys(["drop", "low", "high", "variation"], float))
 
 
 class Explanation(Renderable[ExplanationSummary]):

@@ -1,8 +1,9 @@
 """A scan, for a terminal and as a page."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from .._errors import counted
+from .._errors import counted, listing
 from .._io.safe_text import printable
 from .charts import DotPlot, Strip
 from .layout import NARROWEST, paragraphs, table_or_lines, template, under_headings, wrap
@@ -14,18 +15,35 @@ CAVEAT = (
     "whether an association with the label may change."
 )
 _CANDIDATES_IN_TEXT, _CANDIDATES_ON_PAGE, _ASSOCIATIONS_IN_TEXT = 12, 25, 3
+_STABLE_NAMED = 5
+_FLAGGED = ("leans", "gives the label away")
+
+
+def differing_among_sites(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+    """Those whose association with the label differs, without their near copies. Those leaned on come first."""
+    differing = {each["name"]: each for each in found if each["varies_by"]}
+    distinct = [each for each in differing.values() if each["like"] not in differing]
+    return sorted(distinct, key=lambda each: each["verdict"] != "leans")
 
 
 def _shown(summary: ScanSummary, most: int) -> list[CandidateSummary]:
-    """The worst candidates, without near copies. A flagged place or time is shown whatever its rank."""
+    """What is likely to change comes first, and then the worst of the others. Near copies are left out.
+
+    If sites were compared, the others are shown only where all of them fit.
+    """
     distinct = [each for each in summary["candidates"] if each["like"] is None]
-    associated = [each for each in distinct if each["verdict"] != "no tie found"] or distinct
+    leaks = [each for each in distinct if each["drop"] is None]
     in_context = {each["like"] or each["name"] for each in _flagged(summary) if each["context"]}
-    return [each for place, each in enumerate(associated) if place < most or each["name"] in in_context]
+    first = leaks + [each for each in distinct if each["name"] in in_context and each not in leaks]
+    first += [each for each in differing_among_sites(summary["candidates"]) if each not in first][:most]
+    others = [each for each in distinct if each["verdict"] != "no tie found" and each not in first]
+    if summary["sites"] and len(first) > len(leaks) and len(first) + len(others) > most:
+        return first
+    return first + others[:most] or distinct[:most]
 
 
 def _flagged(summary: ScanSummary) -> list[CandidateSummary]:
-    return [each for each in summary["candidates"] if each["verdict"] in ("leans", "gives the label away")]
+    return [each for each in summary["candidates"] if each["verdict"] in _FLAGGED]
 
 
 def _remark(candidate: CandidateSummary, summary: ScanSummary) -> str:
@@ -33,7 +51,8 @@ def _remark(candidate: CandidateSummary, summary: ScanSummary) -> str:
     copies = [each for each in summary["candidates"] if each["like"] == candidate["name"]]
     context = next((f"a {each['context']}" for each in (candidate, *copies) if each["context"]), "")
     alike = copies and f"like {shortened(copies[0]['name'], 20)}" + f" +{len(copies) - 1}" * (len(copies) > 1)
-    return ", ".join(filter(None, [context, alike or ""]))
+    differs = candidate["varies_by"] and f"differs by {shortened(candidate['varies_by'], 20)}"
+    return ", ".join(filter(None, [context, differs, alike or ""]))
 
 
 def _method(summary: ScanSummary) -> str:
@@ -46,15 +65,37 @@ def _method(summary: ScanSummary) -> str:
 
 
 def _others(summary: ScanSummary, shown: list[CandidateSummary]) -> str:
-    names = {each["name"] for each in shown}
-    rest = Counter(
-        each["verdict"] for each in summary["candidates"] if (each["like"] or each["name"]) not in names
+    """One line for all the candidates that are not shown."""
+    names, fmt = {each["name"] for each in shown}, ScoreFormat.of(summary["metric"])
+    rest = [each for each in summary["candidates"] if not names & {each["name"], each["like"]}]
+    stable = [
+        each
+        for each in rest
+        if each["verdict"] == "leans" and each["variation"] is not None and not each["varies_by"]
+    ]
+    sentences = []
+    if stable:
+        first = [
+            f"{shortened(each['name'], 30)} {fmt.score(each['drop'] or 0)}"
+            for each in stable
+            if not each["like"]
+        ]
+        largest = f" The largest drops: {', '.join(first[:_STABLE_NAMED])}." if first else ""
+        sentences.append(
+            f"The model also leans on {len(stable):,} whose association is not found to differ by "
+            f"{listing(summary['sites'])}.{largest}"
+        )
+    counted_already = {each["name"] for each in stable}
+    counts = Counter(
+        f"differs by {each['varies_by']}" if each["varies_by"] else each["verdict"]
+        for each in rest
+        if each["name"] not in counted_already
     )
-    return (
-        "Not shown: " + "; ".join(f"{verdict}, {n:,}" for verdict, n in rest.most_common()) + "."
-        if rest
-        else ""
-    )
+    if counts:
+        sentences.append(
+            "Not shown: " + "; ".join(f"{what}, {n:,}" for what, n in counts.most_common()) + "."
+        )
+    return " ".join(sentences)
 
 
 def as_text(summary: ScanSummary, width: int = 100) -> str:
@@ -67,15 +108,17 @@ def as_text(summary: ScanSummary, width: int = 100) -> str:
         rows.append([each["name"], stated, each["verdict"], _remark(each, summary)])
     step, flagged = summary["next"], _flagged(summary)
     suggested = [each for each in flagged if step and step["nuisance"] in (each["column"], each["name"])]
-    described = [
-        each for place, each in enumerate(flagged) if place < _ASSOCIATIONS_IN_TEXT or each in suggested
-    ]
+    first = [each for each in shown if each in flagged][:_ASSOCIATIONS_IN_TEXT]
+    described = first + [each for each in suggested if each not in first]
+    differences = [each["at_sites"] for each in shown if each["at_sites"]][:_ASSOCIATIONS_IN_TEXT]
     associations = [f"By {shortened(each['name'])}, {each['tie']}." for each in described]
     return paragraphs(
         [
             [*wrap(summary["headline"], width), *wrap(_method(summary), width)],
             [*table_or_lines(rows, width), *wrap(_others(summary, shown), width, "  ")],
-            under_headings({"Association": associations, "Notes": summary["notes"]}, width),
+            under_headings(
+                {"Association": associations, "Differences": differences, "Notes": summary["notes"]}, width
+            ),
             wrap(CAVEAT, width),
             # The commands are not wrapped, so that they can be pasted.
             [*wrap(step["why"], width), *(f"  {printable(step[way])}" for way in ("python", "command"))]
@@ -99,12 +142,13 @@ def as_html(summary: ScanSummary) -> str:
         if (drop := each["drop"]) is not None
         for style in ["plain" if each["verdict"] == "leans" else "today"]
     ]
-    names = {each["name"] for each in shown}
+    flagged = [each for each in shown if each["verdict"] in _FLAGGED]
     return template("scan.html").render(
         summary,
         caveat=CAVEAT,
         method=_method(summary),
         others=_others(summary, shown),
-        flagged=[each for each in _flagged(summary) if each["name"] in names or each["context"]],
+        flagged=flagged + [each for each in _flagged(summary) if each["context"] and each not in flagged],
+        differing=[each for each in shown if each["at_sites"]],
         chart=strips and DotPlot.of(strips, fmt.is_share, [], 0),
     )

@@ -31,7 +31,9 @@ class CandidateSummary(TypedDict):
     verdict: Finding
     like: str | None  # the higher-ranked candidate of which it is a near copy
     tie: str  # its association with the label, in words
-    variation: float | None  # of that association among sites, about as the standard deviation of a correlation
+    variation: (
+        float | None
+    )  # of that association among sites, about as the standard deviation of a correlation
     varies_by: str | None  # the place or time among which it differs significantly
     at_sites: str | None  # that difference, in words
     examples: list[Side]  # empty unless it is among the first that are made from texts or images

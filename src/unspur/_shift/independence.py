@@ -49,7 +49,11 @@ def independence_test(
 
 
 def effective_weights(
-    outcome: np.ndarray, levels: np.ndarray, strata: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
+    outcome: np.ndarray,
+    levels: np.ndarray,
+    strata: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
 ) -> np.ndarray:
     """The weights, scaled so that those of each level in each stratum sum to its effective sample size."""
     cells = cell_codes(strata, levels, int(levels.max(initial=0)) + 1)

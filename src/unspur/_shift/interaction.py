@@ -1,8 +1,8 @@
 """Does a variable's association with an outcome differ among sites?
 
 The null model gives each site an intercept and each of the variable's bins one effect for all sites, in log odds for
-an outcome of yes or no. So sites may differ in prevalence and in their mix of bins. Each site's score for a slope of its
-own then goes into Cochran's Q. With two bins this is close to Breslow and Day's test.
+an outcome of yes or no. So sites may differ in prevalence and in their mix of bins. Each site's score for a slope of
+its own then goes into Cochran's Q. With two bins this is close to Breslow and Day's test.
 """
 
 from dataclasses import dataclass
@@ -30,8 +30,9 @@ class Interaction(NamedTuple):
 
 @dataclass(frozen=True)
 class CommonAssociation:
-    """The null model's fit. Each array has a row for each site and a column for each bin."""
+    """The null model's fit. Each table has a row for each site and a column for each bin."""
 
+    effects: np.ndarray  # of the bins, up to a constant
     sizes: np.ndarray  # effective sample sizes
     information: np.ndarray
     residuals: np.ndarray  # summed
@@ -40,7 +41,12 @@ class CommonAssociation:
 
     @classmethod
     def fit(
-        cls, outcome: np.ndarray, bins: np.ndarray, sites: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
+        cls,
+        outcome: np.ndarray,
+        bins: np.ndarray,
+        sites: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
     ) -> Self:
         """The outcome is booleans or values that vary. Bins and sites are codes from 0."""
         is_binary, shape = outcome.dtype == bool, (int(sites.max()) + 1, int(bins.max()) + 1)
@@ -59,11 +65,18 @@ class CommonAssociation:
             means = expit(linear) if is_binary else linear
             information = sizes * means * (1 - means) if is_binary else sizes
             residuals = sums - sizes * means
-            scores, totals = (each.sum(axis=step % 2, keepdims=True) for each in (residuals, information + 1e-12))
+            scores, totals = (
+                each.sum(axis=step % 2, keepdims=True) for each in (residuals, information + 1e-12)
+            )
             if step and (np.abs(scores) < _TOLERANCE * np.sqrt(totals)).all():
                 break
             linear = linear + (scores / totals).clip(-1, 1)
-        return cls(sizes, information, residuals, squares - means * (sums + residuals), is_binary)
+        return cls(linear[0], sizes, information, residuals, squares - means * (sums + residuals), is_binary)
+
+    @property
+    def is_above_average(self) -> np.ndarray:
+        """For each bin: whether it raises the outcome."""
+        return self.effects > np.average(self.effects, weights=self.information.sum(axis=0) + 1e-12)
 
     def interaction(self, contrast: np.ndarray) -> Interaction | None:
         """Test whether the slope on this score of the bins differs by more than a negligible amount.
@@ -79,7 +92,11 @@ class CommonAssociation:
         used = np.flatnonzero((information >= _LEAST_INFORMATION) & (variances > 1e-9))
         if len(used) < 2:
             return None
-        scores, information, variances = (self.residuals * centred).sum(axis=1)[used], information[used], variances[used]
+        scores, information, variances = (
+            (self.residuals * centred).sum(axis=1)[used],
+            information[used],
+            variances[used],
+        )
         q = cochrans_q(scores / information, variances / information**2)
         freedom, n_rows = len(used) - 1, self.sizes.sum()
         p_value = ncx2.sf(q, freedom, n_rows * negligible(AUDIT_MARGIN) ** 2)

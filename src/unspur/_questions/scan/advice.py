@@ -11,6 +11,7 @@ from ..._errors import UnspurError, listing
 from ..._nuisance.repeats import Repeats
 from ..._nuisance.sources import Source
 from ..._nuisance.sources.base import source_tag
+from ..._render.scan import differing_among_sites
 from ..._render.scan_summary import CandidateSummary, NextStep
 from ..._shell import command_line
 from ..across.sites import Sites
@@ -32,19 +33,34 @@ def _leaks(found: Sequence[CandidateSummary]) -> list[str]:
     return list(dict.fromkeys(each["column"] for each in found if each["verdict"] == "gives the label away"))
 
 
-def headline(found: Sequence[CandidateSummary]) -> str:
+def headline(found: Sequence[CandidateSummary], sites: Sequence[str]) -> str:
     if leaks := _leaks(found):
         return f"{listing(leaks, 3)} give{'s' * (len(leaks) == 1)} the label away"
-    leaned_on = [each for each in found if each["verdict"] == "leans" and each["like"] is None]
+    differing = differing_among_sites(found)
+    leaned_on = [each for each in _leaned_on(found) if each["like"] is None or each in differing]
     # A place is named even if it is the near copy of a feature that ranks higher.
     if likely := _places_and_times(found):
-        more = f", and on {len(leaned_on) - 1} more" if len(leaned_on) > 1 else ""
-        return f"The model leans on {likely[0]['name']}, a {likely[0]['context']}{more}"
-    if leaned_on:
-        return f"The model leans on {listing((each['name'] for each in leaned_on), 3)}"
-    if any(each["verdict"] == "too few rows to tell" for each in found):
-        return "No shortcut is shown, but the rows are too few to clear all"
-    return "No shortcut is found"
+        more = f", and on {len(leaned_on) - 1} more" if len(leaned_on) > 1 and not sites else ""
+        title = f"The model leans on {likely[0]['name']}, a {likely[0]['context']}{more}"
+    elif leaned_on:
+        first = [each for each in leaned_on if each in differing] or leaned_on
+        title = f"The model leans on {listing((each['name'] for each in first), 3)}"
+    elif any(each["verdict"] == "too few rows to tell" for each in found):
+        title = "No shortcut is shown, but the rows are too few to clear all"
+    else:
+        title = "No shortcut is found"
+    if differing:
+        names = listing((each["name"] for each in differing), 2)
+        among = listing(dict.fromkeys(str(each["varies_by"]) for each in differing))
+        return f"{title}. The label's association with {names} differs by {among}"
+    return f"{title}. No association is found to differ by {listing(sites)}" if sites and leaned_on else title
+
+
+def _leaned_on(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+    """Those whose association differs among sites come first."""
+    return sorted(
+        (each for each in found if each["verdict"] == "leans"), key=lambda each: not each["varies_by"]
+    )
 
 
 def _places_and_times(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
@@ -89,9 +105,9 @@ def _choose_nuisance(found: list[CandidateSummary]) -> tuple[CandidateSummary, l
         copies = [each for each in likely if (each["like"] or each["name"]) == original]
         chosen = min(copies, key=lambda each: each["levels"])  # Fewer levels have larger cells.
         return chosen, [each["column"] for each in copies if each["column"] != chosen["column"]]
-    leaned_on = [each for each in found if each["verdict"] == "leans"]
+    leaned_on = _leaned_on(found)
     # Anything else comes before a word, since the most predictive words are usually the meaning itself.
-    columns = [each for each in leaned_on if each["kind"] not in ("word", "negation")]
+    columns = [each for each in leaned_on if each["varies_by"] or each["kind"] not in ("word", "negation")]
     associated = [each for each in found if each["verdict"] != "no tie found"]
     return (columns or leaned_on or associated or found)[0], []
 
@@ -102,6 +118,11 @@ def _reason(chosen: CandidateSummary, column: str) -> str:
         what = "where" if chosen["context"] == "place" else "when"
         return (
             f"{column} seems to say {what} a row was recorded, and such associations change. If this one may:"
+        )
+    if leans and chosen["varies_by"]:
+        return (
+            f"The association of {column} with the label already differs by {chosen['varies_by']}, so it may change "
+            "again. To see whether a model does better without it:"
         )
     if chosen["word"]:
         return (

@@ -109,6 +109,8 @@ def scan(
         `to_frame()` is indexed by candidate, the worst first. `drop` is today's score less the bounded worst case,
         and `low` and `high` hold for all candidates at once. `verdict` is "leans", "holds", "no tie found",
         "too few rows to tell" or "gives the label away". `like` names a higher candidate of which it is a near copy.
+        `varies_by` names a place or a time among which its association with the label differs, and `variation` is
+        the size of that difference.
 
     Examples
     --------
@@ -174,7 +176,7 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
         _add_examples(found, by_name, rows, rng)
 
     notes += skipped + _leak_notes(leaks, rows) + _score_notes(overall.today, scoring)
-    title, repeated = headline(found), None
+    title, repeated = headline(found, sites), None
     if repeats is not None:
         repeated = RepeatedMeasures(
             column=str(repeats.column), groups=repeats.count, known=overall.today, new=on_new_groups

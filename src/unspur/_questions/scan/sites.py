@@ -5,11 +5,14 @@ the candidates, the columns of sites, and the contrasts and classes that are tri
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.label import Label
 from ..._data.ranks import normal_scores, quantile_bins
+from ..._errors import listing
 from ..._progress import track
 from ..._render.scan_summary import CandidateSummary
 from ..._shift.cells import Cells
@@ -17,14 +20,19 @@ from ..._shift.estimate import TAIL
 from ..._shift.interaction import CommonAssociation, Interaction
 from .candidates import Candidate
 
-_MOST_COLUMNS_OF_SITES, _MOST_LEVELS, _MOST_CLASSES = 4, 10, 5  # These limit the time. The commonest are taken.
+_MOST_COLUMNS_OF_SITES, _MOST_LEVELS, _MOST_CLASSES = 4, 10, 5  # These only limit the time.
 # A number is cut finely, since a site with higher values also has higher ones within a wide range.
 _MOST_RANGES, _ROWS_A_RANGE = 50, 100
 
 
+class _Outcome(NamedTuple):
+    values: np.ndarray
+    is_used: np.ndarray  # for each row
+    words: str
+
+
 class _Contrast(NamedTuple):
-    scores: np.ndarray  # of the bins
-    is_upper: np.ndarray  # for each bin: whether it is on the side that `words` describes
+    scores: np.ndarray  # of the bins; `words` describes those over 0
     words: str
 
 
@@ -32,88 +40,118 @@ class _Tried(NamedTuple):
     found: Interaction
     site: Candidate
     contrast: _Contrast
-    outcome: str
+    outcome: _Outcome
+    rows: np.ndarray
+    bins: np.ndarray  # of those rows
 
 
-def compare_sites(found: Sequence[CandidateSummary], candidates: Mapping[str, Candidate], cells: Cells) -> list[str]:
-    """Fill in each candidate's variation among the sites, and return the names of the columns of sites."""
+def compare_sites(
+    found: Sequence[CandidateSummary], candidates: Mapping[str, Candidate], cells: Cells
+) -> list[str]:
+    """Fill in each candidate's variation among the sites, and return the columns of sites that could be compared."""
     usable = [each for each in found if each["verdict"] != "gives the label away"]
-    names = {each["name"] for each in usable}
+    columns = list(dict.fromkeys(each["column"] for each in usable if each["context"]))[
+        :_MOST_COLUMNS_OF_SITES
+    ]
     # A date's first candidate is its trend, whose ranges are its periods.
-    first = {each.column: each for each in reversed([*candidates.values()]) if each.context and each.name in names}
-    columns = dict.fromkeys(each["column"] for each in usable if each["context"])
-    sites = [first[column] for column in columns][:_MOST_COLUMNS_OF_SITES]
-    others = [each for each in usable if not each["context"]] if sites else []
-    outcomes, compared = _outcomes(cells), set()
-    for each in track(others, "Comparing the sites", len(others)) if others else ():
-        rows, bins, contrasts = _contrasts(candidates[each["name"]])
-        groups = None if cells.groups is None else cells.groups[rows]
+    sites = [next(each for each in candidates.values() if each.column == column) for column in columns]
+    others = [each for each in usable if not each["context"]]
+    if not sites or not others:
+        return []
+    outcomes, compared = _outcomes(cells.label), set[str]()
+    for each in track(others, "Comparing the sites", len(others)):
         tried = [
-            _Tried(result, site, contrast, name)
-            for site in sites
-            for name, outcome in outcomes.items()
-            if contrasts and outcome[rows].std() > 0
-            for fit in [CommonAssociation.fit(outcome[rows], bins, site.bins.codes[rows], cells.weights[rows], groups)]
-            for contrast in contrasts
-            if (result := fit.interaction(contrast.scores))
+            one for outcome in outcomes for one in _tests(candidates[each["name"]], outcome, sites, cells)
         ]
-        compared |= {one.site.name for one in tried}
+        compared |= {one.site.column for one in tried}
         differing = [one for one in tried if one.found.test.is_significant(len(others) * len(tried), TAIL)]
         if best := max(differing or tried, key=lambda one: one.found.test.effect, default=None):
             each["variation"] = best.found.test.effect
             if differing:
                 each["varies_by"] = best.site.column
-                each["at_sites"] = _in_words(best, outcomes[best.outcome], rows, bins, cells)
-    return [site.column for site in sites if site.name in compared]
+                each["at_sites"] = _in_words(best, cells.weights)
+    return [column for column in columns if column in compared]
 
 
-def _outcomes(cells: Cells) -> dict[str, np.ndarray]:
-    """The label's values, its positive class, or each of its classes against the rest, by their description."""
-    label = cells.label
+def _tests(candidate: Candidate, outcome: _Outcome, sites: list[Candidate], cells: Cells) -> Iterator[_Tried]:
+    column = candidate.values
+    is_number = column.levels is None
+    # A number's missing values are a candidate of their own.
+    rows = np.flatnonzero(outcome.is_used & ~(is_number & column.gaps))
+    if len(rows) == 0 or not outcome.values[rows].std():
+        return
+    column = column.take(rows)
+    bins = column.values
+    if is_number:
+        bins = quantile_bins(column.values, _MOST_RANGES, rows_a_bin=_ROWS_A_RANGE, fewest=5)[0]
+    weights, groups = cells.weights[rows], None if cells.groups is None else cells.groups[rows]
+    for site in sites if bins.any() else ():
+        fit = CommonAssociation.fit(outcome.values[rows], bins, site.bins.codes[rows], weights, groups)
+        for contrast in _contrasts(replace(candidate, values=column), bins, fit):
+            if found := fit.interaction(contrast.scores):
+                yield _Tried(found, site, contrast, outcome, rows, bins)
+
+
+def _outcomes(label: Label) -> list[_Outcome]:
+    """The label's values, its positive class, or else other classes against the commonest, one at a time.
+
+    All the other classes together would not do, since their mix changes with a site's prevalences.
+    """
+    everywhere = np.ones(len(label), bool)
     if not label.task.has_classes:
-        return {f"the mean {label.name}": label.values.astype(float)}
-    classes = [label.positive] if label.n_classes == 2 else _commonest(label.values, _MOST_CLASSES)
-    return {f"{label.name}={label.class_names[k]}": label.values == k for k in classes}
+        return [_Outcome(label.values.astype(float), everywhere, f"the mean {label.name}")]
+    names = [f"{label.name}={name}" for name in label.class_names]
+    if label.n_classes == 2:
+        return [_Outcome(label.values == label.positive, everywhere, names[label.positive])]
+    first, *others = _commonest(label.values, _MOST_CLASSES)
+    return [
+        _Outcome(
+            label.values == k,
+            np.isin(label.values, [first, k]),
+            f"{names[k]} (against {label.class_names[first]})",
+        )
+        for k in others
+    ]
 
 
 def _commonest(codes: np.ndarray, most: int) -> list[int]:
     return np.argsort(-np.bincount(codes), kind="stable")[:most].tolist()
 
 
-def _contrasts(candidate: Candidate) -> tuple[np.ndarray, np.ndarray, list[_Contrast]]:
-    """The rows that have a value, their bins, and what to compare: a number's trend, or each level with the rest."""
-    column = candidate.values
-    if column.levels is None:
-        rows = np.flatnonzero(~column.gaps)  # Missing values are a candidate of their own.
-        values = column.values[rows]
-        bins = quantile_bins(values, _MOST_RANGES, rows_a_bin=_ROWS_A_RANGE, fewest=5)[0]
-        return rows, bins, list(_trend(values, bins))
-    bins, levels = column.values, np.eye(len(column.levels), dtype=bool)
-    chosen = [1] if len(levels) == 2 else _commonest(bins, _MOST_LEVELS)
-    names = column.levels if candidate.kind == "category" else ("", "present") if candidate.source else ("", "missing")
-    contrasts = [_Contrast(1.0 * levels[at], levels[at], names[at]) for at in chosen]
-    return np.arange(len(bins)), bins, contrasts
+def _contrasts(candidate: Candidate, bins: np.ndarray, fit: CommonAssociation) -> Iterator[_Contrast]:
+    """A number's trend. Or the commonest levels, one at a time, and then all those that raise the outcome."""
+    name, levels = candidate.name, candidate.values.levels
+    if levels is None:
+        scores = np.bincount(bins, normal_scores(bins)) / np.bincount(bins)
+        cut = candidate.values.values[scores[bins] > 0].min()
+        yield _Contrast(scores, f"where {name} is {cut:.4g} or more")
+    elif candidate.kind == "missingness":
+        yield _Contrast(np.array([0.0, 1.0]), f"where {candidate.column} is missing")
+    elif len(levels) == 2:
+        words = f"where {name} is {levels[1]}" if candidate.source is None else f"with {name}"
+        yield _Contrast(np.array([0.0, 1.0]), words)
+    else:
+        commonest, is_upper = _commonest(bins, len(levels)), fit.is_above_average
+        for at in commonest[:_MOST_LEVELS]:
+            yield _Contrast(1.0 * (np.arange(len(levels)) == at), f"where {name} is {levels[at]}")
+        if 1 < is_upper.sum() < len(levels) - 1:
+            upper = listing((levels[at] for at in commonest if is_upper[at]), 4)
+            yield _Contrast(1.0 * is_upper, f"where {name} is one of {upper}")
 
 
-def _trend(values: np.ndarray, bins: np.ndarray) -> Iterator[_Contrast]:
-    counts = np.bincount(bins)
-    if len(counts) > 1:
-        scores = np.bincount(bins, normal_scores(bins)) / counts
-        yield _Contrast(scores, scores > 0, f"{values[scores[bins] > 0].min():.4g} or more")
-
-
-def _in_words(tried: _Tried, outcome: np.ndarray, rows: np.ndarray, bins: np.ndarray, cells: Cells) -> str:
+def _in_words(tried: _Tried, weights: np.ndarray) -> str:
     """The label's mean on both sides of the contrast, at the two sites that differ most clearly."""
-    sites, is_upper = tried.site.bins, tried.contrast.is_upper[bins]
+    rows, outcome = tried.rows, tried.outcome.values
+    sites, is_upper = tried.site.bins, tried.contrast.scores[tried.bins] > 0
     style = ".0%" if outcome.dtype == bool else ".4g"
 
-    def mean(chosen: np.ndarray) -> str:
-        own = rows[chosen]
-        return f"{np.average(outcome[own], weights=cells.weights[own]):{style}}" if len(own) else "unknown"
+    def mean(site: int, side: bool) -> str:
+        own = rows[(sites.codes[rows] == site) & (is_upper == side)]
+        return f"{np.average(outcome[own], weights=weights[own]):{style}}" if len(own) else "unknown"
 
-    lowest, highest = (
-        f"{mean(is_there & is_upper)} against {mean(is_there & ~is_upper)} in {tried.site.column}={sites.names[site]}"
-        for site in (tried.found.lowest, tried.found.highest)
-        for is_there in [sites.codes[rows] == site]
+    one, other, column = tried.found.highest, tried.found.lowest, tried.site.column
+    return (
+        f"For {column}={sites.names[one]}, {tried.outcome.words} is {mean(one, True)} {tried.contrast.words}, and "
+        f"{mean(one, False)} otherwise. For {column}={sites.names[other]}, it is {mean(other, True)} and "
+        f"{mean(other, False)}."
     )
-    return f"where it is {tried.contrast.words}, against the other rows, {tried.outcome} is {highest}, but {lowest}"
