@@ -44,6 +44,7 @@ def pairs(shortcut):
     return pd.DataFrame(rows, columns=["a", "b"]), pd.Series(y, name="y"), has_it
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shortcut", NAMES)
 def test_it_is_named_and_the_command_and_the_call_remove_it_alike(shortcut, tmp_path, monkeypatch):
     X, y, has_it = pairs(shortcut)
@@ -62,6 +63,12 @@ def test_it_is_named_and_the_command_and_the_call_remove_it_alike(shortcut, tmp_
     assert saved.nuisance.get_params() == report.models["NuRD"].nuisance.get_params()
     removed = pd.DataFrame(saved.nuisance.transform(X)).iloc[:, -1].rank()
     assert abs(np.corrcoef(removed, has_it)[0, 1]) > 0.8
+
+
+def test_the_headline_names_what_a_model_leans_on_where_it_does_not_pay():
+    X, _, has_it = pairs("difference")
+    found = unspur.scan(X.assign(noise=np.arange(N) % 3), np.arange(N) % 2, prediction=has_it)
+    assert found.to_dict()["headline"].endswith(f"the score depends on {NAMES['difference']}")
 
 
 def test_the_command_repeats_the_learner_of_the_call():

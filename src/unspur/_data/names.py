@@ -1,6 +1,6 @@
 """What a column's English name suggests.
 
-A name may cause a warning, order a scan's advice or keep an identifier out. It changes nothing else.
+A name may cause a warning, mark a scan's places and times, or keep an identifier out. It changes nothing else.
 """
 
 import re

@@ -37,6 +37,8 @@ def _shown(summary: ScanSummary, most: int) -> list[CandidateSummary]:
     first = leaks + [each for each in distinct if each["name"] in in_context and each not in leaks]
     first += [each for each in differing_among_sites(summary["candidates"]) if each not in first][:most]
     others = [each for each in distinct if each["verdict"] != "no tie found" and each not in first]
+    if not _flagged(summary) and distinct[0]["low"] and distinct[0] not in first + others:
+        others.insert(0, distinct[0])  # The headline may name it.
     if summary["sites"] and len(first) > len(leaks) and len(first) + len(others) > most:
         return first
     return first + others[:most] or distinct[:most]

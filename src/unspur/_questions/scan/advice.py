@@ -14,6 +14,7 @@ from ..._nuisance.sources.base import source_tag
 from ..._render.scan import differing_among_sites
 from ..._render.scan_summary import CandidateSummary, NextStep
 from ..._shell import command_line
+from ..._shift.verdict import AUDIT_MARGIN
 from ..across.sites import Sites
 from .candidates import Candidate
 from .rows import ScanArguments, ScanRows
@@ -33,7 +34,8 @@ def _leaks(found: Sequence[CandidateSummary]) -> list[str]:
     return list(dict.fromkeys(each["column"] for each in found if each["verdict"] == "gives the label away"))
 
 
-def headline(found: Sequence[CandidateSummary], sites: Sequence[str]) -> str:
+def headline(found: Sequence[CandidateSummary], sites: Sequence[str], unit: float) -> str:
+    """`unit` is the metric's."""
     if leaks := _leaks(found):
         return f"{listing(leaks, 3)} give{'s' * (len(leaks) == 1)} the label away"
     differing = differing_among_sites(found)
@@ -45,6 +47,9 @@ def headline(found: Sequence[CandidateSummary], sites: Sequence[str]) -> str:
     elif leaned_on:
         first = [each for each in leaned_on if each in differing] or leaned_on
         title = f"The model leans on {listing((each['name'] for each in first), 3)}"
+    elif found[0]["verdict"] == "no tie found" and (found[0]["low"] or 0) > AUDIT_MARGIN * unit:
+        # A model that was trained elsewhere may lean on something that these rows do not reward.
+        title = f"No shortcut is found in these rows, but the score depends on {found[0]['name']}"
     elif any(each["verdict"] == "too few rows to tell" for each in found):
         title = "No shortcut is shown, but the rows are too few to clear all"
     else:

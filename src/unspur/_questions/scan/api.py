@@ -176,7 +176,7 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
         _add_examples(found, by_name, rows, rng)
 
     notes += skipped + _leak_notes(leaks, rows) + _score_notes(overall.today, scoring)
-    title, repeated = headline(found, sites), None
+    title, repeated = headline(found, sites, metric.unit(rows.label, rows.weights)), None
     if repeats is not None:
         repeated = RepeatedMeasures(
             column=str(repeats.column), groups=repeats.count, known=overall.today, new=on_new_groups

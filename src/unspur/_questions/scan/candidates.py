@@ -48,7 +48,7 @@ class Candidate:
     def context(self) -> Literal["place", "time"] | None:
         """Whether its name or type says where or when a row was recorded.
 
-        Such associations often shift, so this orders the advice. It changes no estimate and no verdict.
+        Such associations often shift, so this orders the advice and gives the sites to compare. It changes no verdict.
         """
         if self.kind == "missingness" or self.source is not None:
             return None

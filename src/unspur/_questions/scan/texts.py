@@ -12,6 +12,7 @@ import pandas as pd
 from ..._data.ids import has_long_code
 from ..._data.label import Label
 from ..._data.text import word_indicators
+from ..._errors import counted
 from ..._nuisance.bins import column_bins
 from ..._nuisance.columns import NuisanceColumn
 from ..._nuisance.sources import Source
@@ -84,10 +85,12 @@ def text_examples(
 ) -> list[Side]:
     """Texts drawn at random from the candidate's lowest bin and from its highest."""
     bins, texts = candidate.bins, frame.rename(columns=str)[candidate.columns].astype(object).fillna("")
-    unit = " words" if candidate.kind == "length" else ""
+    side = "{}"
+    if candidate.kind == "length":
+        side = "{} words" if texts.shape[1] == 1 else "{} words more in the first text"
     return [
         Side(
-            name=bins.names[code] + unit,
+            name=side.format(bins.names[code]),
             examples=[
                 Example(
                     label=written(label.decode(label.values[row])),
@@ -102,8 +105,14 @@ def text_examples(
 
 def _excerpt(text: str, source: Source | None) -> str:
     """A long text's start, or the part that has the source's word. Codes that could identify someone are left out."""
+    # A text that is cut would not show its length.
+    count = (
+        f"({counted(int(Length().transform([text]).iloc[0, 0]), 'word')}) "
+        if isinstance(source, Length)
+        else ""
+    )
     text = " ".join("…" if has_long_code(word) else word for word in text.split())
     position = first_position(source, text) if isinstance(source, Words) else 0
     if len(text) > _LONGEST_EXAMPLE and position > _LONGEST_EXAMPLE // 2:
         text = "…" + text[position - _LONGEST_EXAMPLE // 2 :]
-    return written(text, _LONGEST_EXAMPLE)
+    return count + written(text, _LONGEST_EXAMPLE)
