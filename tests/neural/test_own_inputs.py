@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import StackDataset, TensorDataset
 
 from unspur import UnspurError, audit, compare, export_onnx, load, monitor
+from unspur.datasets import make_colored_digits
 from unspur.neural import Critic, NeuralNuRDClassifier, NeuralNuRDRegressor
 from unspur.neural._inputs import read_examples
 from unspur.sources import Border, Inferred
@@ -215,6 +216,26 @@ def test_an_export_of_several_tensors_is_refused(tmp_path):
     pytest.importorskip("onnxruntime")
     with pytest.raises(UnspurError, match="only if it takes one float32 tensor"):
         export_onnx(fit(Text(), TOKENS), tmp_path / "model.onnx")
+
+
+def test_a_small_module_is_trained_fully_at_the_default_rate():
+    train, test = (
+        make_colored_digits(n_classes=2, association=association, split=split, random_state=0)
+        for split, association in [("train", 0.9), ("test", 0.5)]
+    )
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(train.X.shape[1], 64), nn.ReLU())
+    model = NeuralNuRDClassifier(module, random_state=0)
+    model.fit(train.X.astype("float32"), train.y, nuisance=train.nuisance)
+    assert np.mean(model.predict(test.X.astype("float32")) == test.y) > 0.82
+
+
+def test_a_module_that_misses_the_width_of_an_encoded_table_is_told_why():
+    X, y = np.column_stack([RNG.random((N, 3)), np.ones(N)]), np.arange(N) % 2
+    with pytest.raises(UnspurError, match=r"drops constant columns.*LazyLinear"):
+        NeuralNuRDClassifier(nn.Linear(4, 2)).fit(X, y, nuisance=np.arange(N) % 3)
+    model = NeuralNuRDClassifier(nn.LazyLinear(2), epochs=1).fit(X, y, nuisance=np.arange(N) % 3)
+    assert model.predict(X).shape == (N,)
 
 
 def test_standardisation_and_augmentation_can_be_turned_off():

@@ -44,7 +44,7 @@ FOLDS = 3
 # The folds together take this multiple of the steps of a single network. A perceptron gets fewer, since the
 # penalty doubles the cost of its steps.
 _STEPS_FOR_IMAGES, _STEPS_FOR_VECTORS = 1.5, 1.0
-_USER_LEARNING_RATE = 5e-4  # The user's network may be pretrained, so its learning rate is lower.
+_USER_LEARNING_RATES = (5e-4, 5e-3)  # The default for the user's largest networks, and for the smallest.
 _MIN_GAIN = 0.005  # The relative reduction in loss by which a network must beat a constant.
 
 
@@ -330,13 +330,21 @@ class Trainer:
             )
             # Divide the steps among the folds, so that together they cost as much as one fine-tuning.
             return replace(schedule, steps=-(-schedule.steps // min(len(self.folds), FOLDS)))
-        rate = self.learning_rate or (_USER_LEARNING_RATE if isinstance(self.network, nn.Module) else None)
+        rate = self.learning_rate or (
+            _learning_rate_of(self.network) if isinstance(self.network, nn.Module) else None
+        )
         schedule = Schedule.default(n_rows, shape, self.epochs, batch_size, rate)
         if self.epochs is None and len(self.folds) > 1:
             # Averaging the folds' networks compensates for shorter runs, so each fold takes fewer steps.
             multiple = _STEPS_FOR_VECTORS if len(shape) == 1 else _STEPS_FOR_IMAGES
             schedule = replace(schedule, steps=int(schedule.steps * multiple / min(len(self.folds), FOLDS)))
         return schedule
+
+
+def _learning_rate_of(network: nn.Module) -> float:
+    """Adam's best rate falls with a network's width, and so with the square root of its number of parameters."""
+    n_parameters = sum(parameter.size().numel() for parameter in network.parameters())
+    return float(np.clip(max(n_parameters, 1) ** -0.5, *_USER_LEARNING_RATES))
 
 
 def warn_if_collapsed(scores: np.ndarray, plan: Plan, weights: np.ndarray, *, is_final: bool = False) -> None:

@@ -119,9 +119,13 @@ def failure_on(module: nn.Module, batch: Batch) -> str | None:
 def check_output(network: Body, batch: Tensor, setting: str) -> None:
     """Run the user's module on a small batch, so that a mismatch of shapes is reported before training."""
     if isinstance(network, nn.Module) and (failure := failure_on(network, batch)):
+        of_tables = (
+            "\nA table is encoded first, which drops constant columns and expands categories, so start with "
+            "torch.nn.LazyLinear, which takes any width. An array of float32 is passed unchanged."
+        )
         raise UnspurError(
             f"The {setting} must turn a batch of shape (n, {', '.join(map(str, batch.shape[1:]))}) into one tensor "
-            f"with a row for each input, but it failed: {failure}"
+            f"with a row for each input, but it failed: {failure}{of_tables if batch.ndim == 2 else ''}"
         )
 
 
