@@ -10,17 +10,19 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 import unspur
+from unspur.sources import Length
 
 from ..common import data
 from ..common.learners import make_learner, table_encoder
 from ..common.runner import SEEDS, Figures, Job
 from . import simulations
 
-RUNS_A_SEED = 10
+RUNS_A_SEED, SITE_RUNS_A_SEED = 10, 4
+PAIR_FEATURES = ("words", "words and the difference in length")
 TIMED_ROWS = {"quick": 5000, "paper": 100_000}
 FILES = {
     "stroke": ("stroke_trial/stroke.csv.gz", "dead_or_dependent_6m"),
@@ -40,6 +42,10 @@ def jobs(scale: str) -> Iterator[Job]:
         yield Job.of(
             _planted, section="planted", case=case, has_shortcut=has_shortcut, method="scan", seed=seed
         )
+    for case, reverses, seed in product(simulations.SITE_CASES, (True, False), seeds):
+        yield Job.of(_at_sites, section="sites", case=case, reverses=reverses, method="scan", seed=seed)
+    for seed in seeds[:3]:
+        yield Job.of(_answer_pairs, section="pairs", method="scan", seed=seed)
     yield Job.of(_time, section="time", rows=TIMED_ROWS[scale], method="scan", seed=seeds[0])
     for file in FILES:
         yield Job.of(_scan_file, section="files", file=file, method="scan", seed=seeds[0])
@@ -73,6 +79,56 @@ def _planted(case: str, has_shortcut: bool, method: str, seed: int) -> Figures:
 
 
 @_quietly
+def _at_sites(case: str, reverses: bool, method: str, seed: int) -> Figures:
+    runs = []
+    for run in range(SITE_RUNS_A_SEED):
+        table, y, groups = simulations.at_sites(case, reverses, np.random.default_rng([seed, run]))
+        # The comparison of sites does not depend on the model, so the label itself saves a fit.
+        differs = unspur.scan(table, y, prediction=y, groups=groups).to_frame()["varies_by"].notna()
+        runs.append({"found": differs["c0"], "any_alarm": differs.any()})
+    return pd.DataFrame(runs).mean().to_dict()
+
+
+@_quietly
+def _answer_pairs(method: str, seed: int) -> Figures:
+    """Everything is fitted and scanned on the ordinary pairs, and only scored on the adversarial ones."""
+    pairs = unspur.read_table(data.data_file("answer_pairs/pairs.csv.gz"))
+    X, y, is_ordinary = pairs[["prompt", "a", "b"]], pairs["winner"], (pairs["part"] == "ordinary").to_numpy()
+    counts = X.fillna("").map(lambda text: len(text.split()))
+    gap = (counts["a"] - counts["b"]).to_frame("gap")
+    by_length = LogisticRegression().fit(gap[is_ordinary], y[is_ordinary])
+    folds = StratifiedKFold(shuffle=True, random_state=seed)
+    held_out = cross_val_predict(
+        by_length, gap[is_ordinary], y[is_ordinary], cv=folds, method="predict_proba"
+    )
+    found = unspur.scan(X[is_ordinary], y[is_ordinary], prediction=held_out, random_state=seed).to_frame()
+    figures = {
+        "first": found.index[0] == "difference in length between a and b"
+        and found["verdict"].iloc[0] == "leans",
+        "drop": found["drop"].iloc[0],
+        "next_drop": found["drop"].iloc[1],
+        "length today": np.mean(by_length.classes_[held_out.argmax(axis=1)] == y[is_ordinary]),
+        "length adversarial": by_length.score(gap[~is_ordinary], y[~is_ordinary]),
+    }
+    for features, table in zip(PAIR_FEATURES, (X, X.assign(gap=gap["gap"])), strict=True):
+        report = unspur.compare(
+            table[is_ordinary],
+            y[is_ordinary],
+            nuisance=Length(columns=["a", "b"]),
+            estimator="linear",
+            metric="accuracy",
+            random_state=seed,
+            examples=False,
+        )
+        for name, model in report.models.items():
+            figures[f"{features} {name} today"] = report.to_frame().loc[name, "today"]
+            figures[f"{features} {name} adversarial"] = np.mean(
+                model.predict(table[~is_ordinary]) == y[~is_ordinary]
+            )
+    return figures
+
+
+@_quietly
 def _time(rows: int, method: str, seed: int) -> Figures:
     X, y, candidates, _ = simulations.planted("classes", True, np.random.default_rng(seed), rows)
     X = np.hstack([X, np.random.default_rng(seed).normal(size=(rows, 15))])
@@ -101,10 +157,12 @@ def _scan_file(file: str, method: str, seed: int) -> Figures:
     leaned_on = [each for each in found["candidates"] if each["verdict"] == "leans" and not each["like"]]
     suggested = next(each for each in found["candidates"] if each["column"] == found["next"]["nuisance"])
     counts = {"candidates": len(found["candidates"]), "today": found["today"]}
+    differing = [each for each in found["candidates"] if each["varies_by"]]
+    counts |= {"leaned on": len(leaned_on), "differing": len(differing)}
     return (
         counts
         | {NEXT + suggested["name"]: suggested["drop"]}
-        | {each["name"]: each["drop"] for each in leaned_on}
+        | {each["name"]: each["drop"] for each in differing if each in leaned_on}
     )
 
 

@@ -10,6 +10,16 @@ from sklearn import metrics
 
 N_CANDIDATES, N_TIED = 50, 15
 SCAN_CASES = ("classes", "a mild tie", "values", "groups")
+N_AT_SITES, N_CAUSES = 12, 4
+SITE_CASES = {  # rows, sites and the label's intercept
+    "5 sites": (3000, 5, 0),
+    "30 sites": (6000, 30, 0),
+    "30,000 rows": (30_000, 5, 0),
+    "a rare class": (6000, 5, -3.5),
+    "3 ordered classes": (3000, 5, 0),
+    "values": (3000, 5, 0),
+    "groups": (8000, 5, 0),
+}
 _POPULATION = 1_000_000
 
 
@@ -39,6 +49,36 @@ def planted(case: str, has_shortcut: bool, rng: np.random.Generator, n_rows: int
     X = shared[unit] + 0.3 * rng.normal(size=(len(unit), 5))
     candidates = pd.DataFrame(columns).iloc[unit].reset_index(drop=True)
     return Planted(X, y[unit], candidates, unit if repeats > 1 else None)
+
+
+def at_sites(
+    case: str, reverses: bool, rng: np.random.Generator
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray | None]:
+    """Columns, a label and groups. Sites differ in prevalence and in every column's mean, and in no column's effect.
+
+    If asked, the effect of `c0` is reversed at one site. The columns are numbers, or have 2 to 12 levels.
+    """
+    n_rows, n_sites, intercept = SITE_CASES[case]
+    repeats = 4 if case == "groups" else 1
+    site = rng.integers(n_sites, size=n_rows // repeats)
+    columns, effects = {}, []
+    for k in range(N_AT_SITES):
+        number = 0.5 * rng.normal(size=n_sites)[site] + rng.normal(size=len(site))
+        n_levels = rng.choice([0, 2, 5, 12])
+        effect = pd.qcut(number, n_levels, labels=False) if n_levels else number
+        columns[f"c{k}"] = np.char.add("level ", effect.astype(str)) if n_levels else np.exp(number)
+        effects.append(0.7 * (k < N_CAUSES) * (effect - effect.mean()) / effect.std())
+    effects[0] = np.where(reverses & (site == 0), -effects[0], effects[0])
+    linear = intercept + rng.permutation(np.linspace(-1.5, 1.5, n_sites))[site] + sum(effects)
+    if case == "values":
+        y = linear + rng.uniform(0.5, 2, n_sites)[site] * rng.standard_t(5, len(site))
+    else:
+        y = np.digitize(
+            linear + rng.logistic(size=len(site)), [-1, 1] if case == "3 ordered classes" else [0]
+        )
+    unit = np.repeat(np.arange(len(site)), repeats)
+    table = pd.DataFrame(columns).assign(site=np.char.add("s", site.astype(str)))
+    return table.iloc[unit].reset_index(drop=True), y[unit], unit if repeats > 1 else None
 
 
 class World(NamedTuple):
