@@ -49,6 +49,14 @@ def test_the_sites_lead_then_what_differs_and_the_stable_get_a_line():
         assert f"For site=s0, it is {rates['s0', True]:.0%} and {rates['s0', False]:.0%}." in shown
 
 
+def test_what_cannot_be_compared_keeps_its_row_among_many():
+    table, y, p = visits()
+    noise = np.random.default_rng(1).normal(size=(N, 14))
+    table = table.join(pd.DataFrame(table[["age"]].to_numpy() + noise).add_prefix("sign "))
+    table["code"] = (table["site"] == "s2") & (table["age"] > 0.7)
+    assert "\n  code " in repr(scan(table, y, prediction=p))
+
+
 def test_periods_count_as_sites_and_a_column_that_differs_is_suggested():
     rng = np.random.default_rng(0)
     day, y = rng.integers(1000, size=N), rng.random(N) < 0.5
@@ -66,6 +74,17 @@ def test_copies_of_a_row_are_no_evidence_if_they_are_grouped():
     y = rng.integers(2, size=200)[unit]
     assert scan(table, y, prediction=y).to_frame()["varies_by"].notna().any()
     assert scan(table, y, prediction=y, groups=unit).to_frame()["varies_by"].isna().all()
+
+
+@pytest.mark.parametrize("mixture", ["rare", "missing"])
+def test_a_mixture_of_sites_is_not_compared_as_one(mixture):
+    rng, site = np.random.default_rng(0), np.r_[np.arange(3200) % 4, 4 + np.arange(760) // 4]
+    level = rng.normal(size=194)[site]
+    x = level + rng.normal(size=len(site))
+    y = rng.random(len(site)) < expit(0.7 * x - 1.5 * level)
+    names = pd.Series(site).map("s{}".format).where((site < 4) | (mixture == "rare"))
+    found = scan(pd.DataFrame({"x": x, "site": names}), y, prediction=y).to_dict()
+    assert found["sites"] == ["site"] and not any(each["varies_by"] for each in found["candidates"])
 
 
 def test_the_statistic_has_its_nominal_distribution():

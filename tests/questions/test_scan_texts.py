@@ -68,7 +68,10 @@ def test_it_is_named_and_the_command_and_the_call_remove_it_alike(shortcut, tmp_
 def test_the_headline_names_what_a_model_leans_on_where_it_does_not_pay():
     X, _, has_it = pairs("difference")
     found = unspur.scan(X.assign(noise=np.arange(N) % 3), np.arange(N) % 2, prediction=has_it)
-    assert found.to_dict()["headline"].endswith(f"the score depends on {NAMES['difference']}")
+    summary = found.to_dict()
+    assert summary["headline"].endswith(f"the score depends on {NAMES['difference']}")
+    assert summary["next"]["why"].startswith(f"The score depends on the {NAMES['difference']}")
+    assert summary["candidates"][0]["examples"][0]["name"].startswith("a minus b: -3 to")
 
 
 def test_the_command_repeats_the_learner_of_the_call():

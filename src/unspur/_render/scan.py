@@ -19,6 +19,11 @@ _STABLE_NAMED = 5
 _FLAGGED = ("leans", "gives the label away")
 
 
+def is_implicated(candidate: CandidateSummary) -> bool:
+    """Whether it is associated with the label, or else the score depends on it, as after training on other rows."""
+    return candidate["verdict"] != "no tie found" or bool(candidate["low"])
+
+
 def differing_among_sites(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
     """Those whose association with the label differs, without their near copies. Those leaned on come first."""
     differing = {each["name"]: each for each in found if each["varies_by"]}
@@ -36,11 +41,13 @@ def _shown(summary: ScanSummary, most: int) -> list[CandidateSummary]:
     in_context = {each["like"] or each["name"] for each in _flagged(summary) if each["context"]}
     first = leaks + [each for each in distinct if each["name"] in in_context and each not in leaks]
     first += [each for each in differing_among_sites(summary["candidates"]) if each not in first][:most]
-    others = [each for each in distinct if each["verdict"] != "no tie found" and each not in first]
-    if not _flagged(summary) and distinct[0]["low"] and distinct[0] not in first + others:
-        others.insert(0, distinct[0])  # The headline may name it.
+    others = [each for each in distinct if is_implicated(each) and each not in first]
     if summary["sites"] and len(first) > len(leaks) and len(first) + len(others) > most:
-        return first
+        # What could not be compared, such as a code that only one site uses, is not known to be stable.
+        return (
+            first
+            + [each for each in others if each["verdict"] == "leans" and each["variation"] is None][:most]
+        )
     return first + others[:most] or distinct[:most]
 
 

@@ -141,6 +141,8 @@ def _reason(chosen: CandidateSummary, column: str) -> str:
             "None of these looks like a place or a time, and naming a real cause only costs accuracy. "
             f"If the association of {column} with the label may change:"
         )
+    if chosen["verdict"] == "no tie found" and chosen["low"]:
+        return f"The score depends on {column}, which these rows do not reward. To fit a model that does not:"
     return f"A plain model will probably do. To make sure of {column}, and save the better model:"
 
 

@@ -28,6 +28,7 @@ from ..._process_state import keeps_warning_filters
 from ..._progress import track
 from ..._render.repeats import scores_of_repeats
 from ..._render.report import Scan
+from ..._render.scan import is_implicated
 from ..._render.scan_summary import CandidateSummary
 from ..._render.summary import VERSION, RepeatedMeasures, metric_summary
 from ..._seeds import Seed, draw_seed
@@ -207,7 +208,7 @@ def _add_examples(
     found: list[CandidateSummary], candidates: dict[str, Candidate], rows: ScanRows, rng: np.random.Generator
 ) -> None:
     """Give examples to the first candidates that are made from the input and are associated with the label."""
-    associated = [each for each in found if each["verdict"] != "no tie found" and each["like"] is None]
+    associated = [each for each in found if is_implicated(each) and each["like"] is None]
     derived = [each for each in associated if candidates[each["name"]].source is not None]
     for each in derived[:_MOST_WITH_EXAMPLES]:
         each["examples"] = text_examples(candidates[each["name"]], rows.candidates, rows.label, rng)
@@ -352,9 +353,7 @@ def _score_notes(today: float, scoring: RowScoring) -> list[str]:
     metric, label, weights = scoring.metric, scoring.label, scoring.weights
     unit = metric.unit(label, weights)
     if today < metric.baseline(label, weights) + _NO_SKILL * unit:
-        return [
-            "The model is no better than guessing, so it has little to lose. Improve it, then scan again."
-        ]
+        return ["The model is no better than guessing on these rows. Improve it, then scan again."]
     if today > metric.ceiling - _NEARLY_PERFECT * unit:
         return ["The model is nearly perfect, which can hide a shortcut. Some feature may hold the answer."]
     return []

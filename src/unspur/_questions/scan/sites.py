@@ -6,6 +6,7 @@ the candidates, the columns of sites, and the contrasts and classes that are tri
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from ..._data.label import Label
 from ..._data.ranks import normal_scores, quantile_bins
 from ..._errors import listing
+from ..._nuisance.columns import RARE
 from ..._progress import track
 from ..._render.scan_summary import CandidateSummary
 from ..._shift.cells import Cells
@@ -60,8 +62,11 @@ def compare_sites(
         return []
     outcomes, compared = _outcomes(cells.label), set[str]()
     for each in track(others, "Comparing the sites", len(others)):
+        candidate = candidates[each["name"]]
         tried = [
-            one for outcome in outcomes for one in _tests(candidates[each["name"]], outcome, sites, cells)
+            one
+            for outcome, site in product(outcomes, sites)
+            for one in _tests(candidate, outcome, site, cells)
         ]
         compared |= {one.site.column for one in tried}
         differing = [one for one in tried if one.found.test.is_significant(len(others) * len(tried), TAIL)]
@@ -73,23 +78,26 @@ def compare_sites(
     return [column for column in columns if column in compared]
 
 
-def _tests(candidate: Candidate, outcome: _Outcome, sites: list[Candidate], cells: Cells) -> Iterator[_Tried]:
+def _tests(candidate: Candidate, outcome: _Outcome, site: Candidate, cells: Cells) -> Iterator[_Tried]:
     column = candidate.values
     is_number = column.levels is None
+    # Unknown sites and pooled ones are mixtures, within which the site confounds every association.
+    is_mixed = site.values.gaps | (np.array(site.bins.names) == RARE)[site.bins.codes]
     # A number's missing values are a candidate of their own.
-    rows = np.flatnonzero(outcome.is_used & ~(is_number & column.gaps))
+    rows = np.flatnonzero(outcome.is_used & ~is_mixed & ~(is_number & column.gaps))
     if len(rows) == 0 or not outcome.values[rows].std():
         return
     column = column.take(rows)
     bins = column.values
     if is_number:
         bins = quantile_bins(column.values, _MOST_RANGES, rows_a_bin=_ROWS_A_RANGE, fewest=5)[0]
+    if not bins.any():
+        return
     weights, groups = cells.weights[rows], None if cells.groups is None else cells.groups[rows]
-    for site in sites if bins.any() else ():
-        fit = CommonAssociation.fit(outcome.values[rows], bins, site.bins.codes[rows], weights, groups)
-        for contrast in _contrasts(replace(candidate, values=column), bins, fit):
-            if found := fit.interaction(contrast.scores):
-                yield _Tried(found, site, contrast, outcome, rows, bins)
+    fit = CommonAssociation.fit(outcome.values[rows], bins, site.bins.codes[rows], weights, groups)
+    for contrast in _contrasts(replace(candidate, values=column), bins, fit):
+        if found := fit.interaction(contrast.scores):
+            yield _Tried(found, site, contrast, outcome, rows, bins)
 
 
 def _outcomes(label: Label) -> list[_Outcome]:

@@ -85,12 +85,11 @@ def text_examples(
 ) -> list[Side]:
     """Texts drawn at random from the candidate's lowest bin and from its highest."""
     bins, texts = candidate.bins, frame.rename(columns=str)[candidate.columns].astype(object).fillna("")
-    side = "{}"
-    if candidate.kind == "length":
-        side = "{} words" if texts.shape[1] == 1 else "{} words more in the first text"
+    is_length = candidate.kind == "length"
+    compared = "{} minus {}: ".format(*texts) if is_length and texts.shape[1] == 2 else ""
     return [
         Side(
-            name=side.format(bins.names[code]),
+            name=compared + bins.names[code] + " words" * is_length,
             examples=[
                 Example(
                     label=written(label.decode(label.values[row])),
