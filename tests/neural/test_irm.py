@@ -95,7 +95,9 @@ def test_an_environment_made_from_a_nuisance_helps_and_the_penalty_adds_to_it(pl
     assert fitted("nuisance", **settings).score(*FLIPPED) > without_penalty + 0.05
 
 
-@pytest.mark.parametrize("reference", ["plain", SplitVAE(width=16, latent=8, epochs=10, learning_rate=0.02)])
+@pytest.mark.parametrize(
+    "reference", ["plain", SplitVAE(width=16, latent=8, classifier_weight=0.1, epochs=10, learning_rate=0.02)]
+)
 def test_the_inferred_environment_holds_the_rows_that_go_against_the_shortcut(plain_accuracy, reference):
     """Equal weights for these environments already undo the shortcut, so this does not test the penalty."""
     model = fitted(reference=reference)

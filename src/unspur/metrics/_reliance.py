@@ -29,7 +29,8 @@ def spurious_feature_score(
     """The share of predictions that stay the same when a row's core features are swapped for another's.
 
     It is 1 for a model that reads only the shortcut, or nothing, and near 1 / K for one that reads only a core
-    of K equally common classes.
+    of K equally common classes. This is the paper's definition, eq. S2. Its tables approximate it by the accuracy of
+    the predictions against the nuisance, on rows where that does not go with the label.
 
     Parameters
     ----------
@@ -94,7 +95,8 @@ def invariant_penalty(
     """How far a model is from invariant, under the split of the rows that is worst for it. 0 is invariant.
 
     It is the sum over environments of (d R / dw)², where w is a scale of 1 on the logits and R is an environment's
-    summed log loss over the number of all rows. The largest value over soft splits has a closed form.
+    summed log loss over the number of all rows. The largest value over soft splits has a closed form. The paper's
+    eq. 2 is one environment's term, so its largest value is between half of this sum and the whole.
 
     Parameters
     ----------

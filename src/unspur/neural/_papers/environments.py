@@ -2,7 +2,8 @@
 
 Inference follows eq. 2 of "Learning Disentangled Representations for Environment Inference in Out-of-distribution
 Generalization". With gᵢ the gradient of row i's loss in a scale on the reference's logits, it finds the assignment
-q to two environments that maximises the IRMv1 penalty, (Σᵢ qᵢ gᵢ)² + (Σᵢ (1 − qᵢ) gᵢ)².
+q to two environments that maximises the IRMv1 penalty, (Σᵢ qᵢ gᵢ)² + (Σᵢ (1 − qᵢ) gᵢ)². The paper writes only
+the first term, which the same split maximises.
 """
 
 from dataclasses import dataclass

@@ -60,18 +60,17 @@ _IRM: dict[str, Any] = {
     "standardize": False,
 }
 _INFERRED = _IRM | {"strength": 191_257.0, "split": "gradient", "split_steps": 10_000}
+_VAE: dict[str, Any] = {"classifier_weight": 1.0, "likelihood": "learned-variance"}
 
 PRESETS: Presets = {
     "irm-mnist": lambda: dict(_IRM),
     "eiil-mnist": lambda: _INFERRED | {"reference": "plain", "reference_epochs": None},
-    "vae-mnist-1": lambda: _INFERRED | {"reference": SplitVAE()},
-    # With few large steps, the VAE is slower to memorise the rare rows whose colour contradicts their label.
+    "vae-mnist-1": lambda: _INFERRED | {"reference": SplitVAE(**_VAE)},
+    # Beside a learned variance the classifier is slow to learn ten colours. Smaller batches give it more steps.
     "vae-mnist-2": lambda: (
-        _INFERRED | {"reference": SplitVAE(batch_size=512, learning_rate=2e-3), "split_steps": 30_000}
+        _INFERRED | {"reference": SplitVAE(batch_size=64, learning_rate=2e-3, **_VAE), "split_steps": 30_000}
     ),
-    "vae-celeba": lambda: (
-        _INFERRED | {"reference": SplitVAE(latent=128, likelihood="gaussian"), "standardize": True}
-    ),
+    "vae-celeba": lambda: _INFERRED | {"reference": SplitVAE(latent=128, **_VAE), "standardize": True},
 }
 
 _MAX_VALUES_PER_BATCH, _MAX_ROWS_PER_BATCH, _MIN_ROWS_PER_BATCH = 400_000, 8192, 256

@@ -28,17 +28,23 @@ from .._saved_settings import saved_as
 from .._settings import check_choice, check_integers, check_numbers
 from .classifier import LabelledExamples, NetworkClassifier, set_fitted
 
-_LIKELIHOODS = ("auto", "bernoulli", "gaussian")
+_LIKELIHOODS = ("auto", "bernoulli", "gaussian", "learned-variance")
+# Without a floor, a pixel that is always black would have an unbounded likelihood.
+_MIN_VARIANCE = 1e-3
 _EPOCHS, _MIN_STEPS, _MAX_STEPS, _BATCH_SIZE = 3, 600, 2000, 128
-# The classifier's weight stops growing at this many classes, because larger weights are untested.
+# The "auto" weight of the classifier stops growing at this many classes, because larger weights are untested.
 _MAX_CLASSES_TO_WEIGH = 10
 _REFERENCE_STATES = 6  # `Inferred` chooses among this many snapshots of the weights during training.
 
 
-def reconstruction_loss(decoded: Tensor, x: Tensor, is_bernoulli: bool) -> Tensor:
-    """−log p(x | latent), summed over rows and inputs: Bernoulli from logits, or Gaussian with variance 1."""
-    if is_bernoulli:
+def reconstruction_loss(decoded: Tensor, x: Tensor, likelihood: str) -> Tensor:
+    """−log p(x | latent) up to a constant, summed over rows and inputs."""
+    if likelihood == "bernoulli":
         return nn.functional.binary_cross_entropy_with_logits(decoded, x, reduction="sum")
+    if likelihood == "learned-variance":
+        mean, spread = decoded.chunk(2, dim=1)
+        variance = nn.functional.softplus(spread) + _MIN_VARIANCE
+        return nn.functional.gaussian_nll_loss(mean, x, variance, reduction="sum")
     return (decoded - x).square().sum() / 2
 
 
@@ -60,17 +66,15 @@ class SplitNetwork(nn.Module):
         n_spurious: int,
         beta: float,
         classifier_weight: float,
-        is_bernoulli: bool,
+        likelihood: str,
     ) -> None:
         super().__init__()
-        self.n_spurious, self.is_bernoulli = n_spurious, is_bernoulli
-        # Scale the weight by the number of pairs of classes. With less weight, many classes are never
-        # learned.
-        self.classifier_weight = classifier_weight * math.comb(min(n_classes, _MAX_CLASSES_TO_WEIGH), 2)
-        self.beta = beta
+        self.n_inputs, self.n_spurious, self.likelihood = n_inputs, n_spurious, likelihood
+        self.beta, self.classifier_weight = beta, classifier_weight
+        n_decoded = 2 * n_inputs if likelihood == "learned-variance" else n_inputs
         self.encoder = nn.Sequential(*_hidden_layers(n_inputs, width))
         self.mean, self.log_variance = nn.Linear(width, latent), nn.Linear(width, latent)
-        self.decoder = nn.Sequential(*_hidden_layers(latent, width), nn.Linear(width, n_inputs))
+        self.decoder = nn.Sequential(*_hidden_layers(latent, width), nn.Linear(width, n_decoded))
         self.classifier = nn.Linear(n_spurious, n_classes)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -78,14 +82,14 @@ class SplitNetwork(nn.Module):
         return self.classifier(self.mean(self.encoder(x))[:, : self.n_spurious])
 
     def loss(self, x: Tensor, codes: Tensor) -> Tensor:
-        """Eq. 4: reconstruction summed over the inputs, β times the divergence, λ times the cross-entropy."""
+        """Eq. 4, averaged over rows. The decoder reads a sample of the latent, and the classifier its mean."""
         hidden = self.encoder(x)
         mean, log_variance = self.mean(hidden), self.log_variance(hidden).clamp(-20, 10)
         sampled = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         decoded = self.decoder(sampled)
-        reconstruction = reconstruction_loss(decoded, x, self.is_bernoulli)
+        reconstruction = reconstruction_loss(decoded, x, self.likelihood)
         divergence = kl_divergence(mean, log_variance)
-        cross_entropy = nn.functional.cross_entropy(self.classifier(sampled[:, : self.n_spurious]), codes)
+        cross_entropy = nn.functional.cross_entropy(self.classifier(mean[:, : self.n_spurious]), codes)
         return (reconstruction + self.beta * divergence) / len(x) + self.classifier_weight * cross_entropy
 
 
@@ -94,13 +98,15 @@ def _hidden_layers(n_inputs: int, width: int) -> list[nn.Module]:
     return [layer for size in sizes for layer in (nn.Linear(size, width), nn.ReLU(inplace=True))]
 
 
-def uses_bernoulli(likelihood: str, is_in_unit_range: bool) -> bool:
+def choose_likelihood(likelihood: str, is_in_unit_range: bool) -> str:
     """`is_in_unit_range` says whether all inputs lie from 0 to 1."""
     if likelihood == "bernoulli" and not is_in_unit_range:
         raise UnspurError(
             "A Bernoulli likelihood needs inputs from 0 to 1, but some are not. Scale them, or give 'gaussian'."
         )
-    return is_in_unit_range and likelihood != "gaussian"
+    if likelihood == "auto":
+        return "bernoulli" if is_in_unit_range else "gaussian"
+    return likelihood
 
 
 @saved_as("reference")
@@ -108,9 +114,10 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
     """A β-VAE with a classifier on a small part of its latent, meant to learn the shortcut and nothing else.
 
     From "Learning Disentangled Representations for Environment Inference in Out-of-distribution Generalization".
-    The latent vector h is split into a spurious part hₛ and a core part, and the loss is the paper's eq. 4:
+    The latent vector h is split into a spurious part hₛ and a core part, and the classifier reads the mean μₛ
+    of hₛ. The loss is the paper's eq. 4, with the β of its supplement:
 
-        −log p(x | h) + β KL(q(h | x) ‖ N(0, I)) − λ log p(y | hₛ)
+        −log p(x | h) + β KL(q(h | x) ‖ N(0, I)) − λ log p(y | μₛ)
 
     Use it as the `reference` of `IRMClassifier` or of `Inferred`.
 
@@ -120,13 +127,17 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         The dimension of the latent vector, with both parts.
     spurious_share : float
         The paper's p: the fraction of the latent vector that the classifier sees, above 0 and below 0.5.
-    beta, classifier_weight : float
-        The paper's β and λ. λ is multiplied by the number of pairs of classes, up to 45.
+    beta : float
+        The weight of the KL divergence. At 1, the first two terms are the negative ELBO of eq. 3.
+    classifier_weight : "auto" or float
+        The paper's λ, which it sets to 1. "auto" is the number of pairs of classes, up to 45, because beside a
+        Bernoulli likelihood a weight of 1 learns ten classes very slowly.
     width : int
         The width of the three hidden layers of the encoder, and of the decoder.
-    likelihood : "auto", "bernoulli" or "gaussian"
-        "auto" is Bernoulli if all inputs lie in [0, 1], with 8- and 16-bit pixels scaled to that range. Otherwise
-        the inputs are standardised, and the likelihood is Gaussian with variance 1.
+    likelihood : "auto", "bernoulli", "gaussian" or "learned-variance"
+        "gaussian" has variance 1, and with "learned-variance" the decoder also gives each input's variance. Inputs
+        are standardised unless all lie in [0, 1], to which 8- and 16-bit pixels are scaled. "auto" is Bernoulli
+        for such inputs, and otherwise Gaussian.
     epochs : "auto" or float
         "auto" is three epochs, but at least 600 steps and at most 2,000. The minimum is lower for batches of over
         128 rows.
@@ -155,9 +166,9 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         latent: int = 64,
         spurious_share: float = 0.25,
         beta: float = 0.5,
-        classifier_weight: float = 1.0,
+        classifier_weight: float | Literal["auto"] = "auto",
         width: int = 256,
-        likelihood: Literal["auto", "bernoulli", "gaussian"] = "auto",
+        likelihood: Literal["auto", "bernoulli", "gaussian", "learned-variance"] = "auto",
         epochs: float | Literal["auto"] = "auto",
         batch_size: int = 128,
         learning_rate: float = 1e-3,
@@ -184,10 +195,10 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
         device, seed = choose_device(self.device), draw_seed(self.random_state)
         data = LabelledExamples.read(X, y, self.channel_axis)
         examples, n_classes = data.examples, data.label.n_classes
-        is_bernoulli = uses_bernoulli(self.likelihood, _is_in_unit_range(examples))
-        layout = data.layout(standardise=not is_bernoulli)
+        is_in_unit_range = _is_in_unit_range(examples)
+        layout = data.layout(standardise=not is_in_unit_range)
         with seeded(seed):
-            network = self._new_network(int(np.prod(examples.item_shape)), n_classes, is_bernoulli)
+            network = self._new_network(int(np.prod(examples.item_shape)), n_classes, is_in_unit_range)
         network.to(device)
         codes = torch.tensor(data.label.values, device=device).long()
 
@@ -236,15 +247,16 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
             )
         with torch.no_grad():
             decoded = network.decoder(torch.tensor(np.hstack([spurious, core]), dtype=torch.float32))
-        values = (decoded.sigmoid() if network.is_bernoulli else decoded).numpy().reshape(-1, *layout.shape)
-        values = values * layout.spread + layout.centre
+        means = decoded.sigmoid() if network.likelihood == "bernoulli" else decoded[:, : network.n_inputs]
+        values = means.numpy().reshape(-1, *layout.shape) * layout.spread + layout.centre
         return values[:, 0] if self._channel_axis is None else np.moveaxis(values, 1, self._channel_axis)
 
     def _as_reference(self) -> "VAEReference":
         """The learner with which `Inferred` fits this model."""
         return VAEReference(self)
 
-    def _new_network(self, n_inputs: int, n_classes: int, is_bernoulli: bool) -> SplitNetwork:
+    def _new_network(self, n_inputs: int, n_classes: int, is_in_unit_range: bool) -> SplitNetwork:
+        n_pairs = math.comb(min(n_classes, _MAX_CLASSES_TO_WEIGH), 2)
         return SplitNetwork(
             n_inputs,
             n_classes,
@@ -252,8 +264,8 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
             latent=self.latent,
             n_spurious=max(1, int(self.spurious_share * self.latent)),
             beta=self.beta,
-            classifier_weight=self.classifier_weight,
-            is_bernoulli=is_bernoulli,
+            classifier_weight=n_pairs if self.classifier_weight == "auto" else self.classifier_weight,
+            likelihood=choose_likelihood(self.likelihood, is_in_unit_range),
         )
 
     def _schedule(self, n_rows: int) -> Schedule:
@@ -267,7 +279,8 @@ class SplitVAE(ReferenceModel, NetworkClassifier):
     def _check_settings(self) -> None:
         check_integers(self, "latent", minimum=3)
         check_integers(self, "width", "batch_size")
-        check_numbers(self, "beta", "classifier_weight", may_be_zero=True)
+        check_numbers(self, "beta", may_be_zero=True)
+        check_numbers(self, "classifier_weight", may_be_zero=True, choices=("auto",))
         check_numbers(self, "learning_rate")
         check_numbers(self, "epochs", choices=("auto",))
         check_choice("likelihood", self.likelihood, _LIKELIHOODS)
@@ -295,14 +308,15 @@ class VAEReference:
         settings, features = self.settings, rows.features
         settings._check_settings()
         device = choose_device(settings.device)
-        is_bernoulli = uses_bernoulli(
-            settings.likelihood, bool(features.min() >= 0 and features.max() <= 1 + 1e-5)
-        )
+        is_in_unit_range = bool(features.min() >= 0 and features.max() <= 1 + 1e-5)
         centre, spread = (
-            (np.zeros(features.shape[1], np.float32), 1.0) if is_bernoulli else centre_and_spread(features)
+            (np.zeros(features.shape[1], np.float32), 1.0)
+            if is_in_unit_range
+            else centre_and_spread(features)
         )
         with seeded(seed):
-            network = settings._new_network(features.shape[1], rows.task.n_classes, is_bernoulli).to(device)
+            network = settings._new_network(features.shape[1], rows.task.n_classes, is_in_unit_range)
+        network.to(device)
         codes = torch.as_tensor(rows.target, device=device)
         schedule = replace(settings._schedule(len(codes)), n_validations=_REFERENCE_STATES)
         states: list[Perceptron] = []
