@@ -21,20 +21,22 @@ def short_references():
         yield
 
 
-def test_a_table_is_fitted_with_a_conditional_verdict(cli, table):
-    table(1500).to_csv("data.csv", index=False)
+@pytest.fixture
+def easy_shortcut(cli, table):
+    """Write a table whose signal is so weak that the reference reads the scanner alone."""
+    data = table(1500)
+    data["signal"] += np.random.default_rng(0).normal(0, 2, 1500)
+    data.to_csv("data.csv", index=False)
+
+
+def test_a_table_is_fitted_with_a_conditional_verdict(cli, easy_shortcut):
     result = cli(f"{FIT} --nuisance-from infer --seed 7")
     assert result.code == 0, result.err
     for words in ("by a plain model", "if this is a shortcut", "scanner explains", "learns first", "You pay"):
         assert words in result.text
 
 
-def test_later_rows_are_audited_by_the_saved_reference(cli, table):
-    data = table(1500)
-    data["signal"] += np.random.default_rng(0).normal(
-        0, 2, 1500
-    )  # so that the reference reads the scanner alone
-    data.to_csv("data.csv", index=False)
+def test_later_rows_are_audited_by_the_saved_reference(cli, table, easy_shortcut):
     assert cli(f"{FIT} --nuisance-from infer --seed 7").code == 0
     model = load("m")
     assert model.nuisance.random_state == 7
@@ -103,11 +105,13 @@ def test_bad_input_is_refused(cli, words, message):
     assert message in " ".join(result.err.split())
 
 
-def test_a_degenerate_split_is_refused_and_saves_nothing(cli, table):
+def test_a_degenerate_split_gives_the_plain_model_and_refuses_any_other(cli, table):
     table()[["income"]].assign(answer=lambda data: data.income == ">50K").to_csv("data.csv", index=False)
-    result = cli("fit data.csv --label income --nuisance-from infer -o m")
-    assert result.code == 2
+    line = "fit data.csv --label income --nuisance-from infer --learner linear -o m"
+    assert cli(f"{line} --method nurd").code == 2
     assert not Path("m").exists()
+    assert "No shortcut could be inferred" in cli(f"{line} --method best").text
+    assert load("m").method_ == "plain"
 
 
 def test_the_plain_model_is_saved_where_the_inferred_nuisance_is_the_signal(cli):

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from scipy import sparse
 
-from unspur import NuRDClassifier, UnspurWarning, audit, compare, load
+from unspur import NuRDClassifier, UnspurError, UnspurWarning, audit, compare, load
 from unspur._nuisance.encoding import INFERRED
 from unspur._questions.audit.phrases import conditional
 from unspur._render.text import as_text
@@ -29,7 +29,7 @@ def draw(n=1200, n_classes=2, seed=0):
 
 def table(n=1200, seed=0):
     rng, y, z, _ = draw(n, seed=seed)
-    columns = {"noise": rng.normal(size=n), "signal": 1.5 * y + rng.normal(size=n)}
+    columns = {"noise": rng.normal(size=n), "signal": 0.9 * y + rng.normal(size=n)}
     return pd.DataFrame(columns | {"scanner": 10 * z + rng.normal(size=n)}), y
 
 
@@ -193,13 +193,52 @@ def test_ten_sides_fit_a_narrow_terminal():
     assert summary["inferred"]["contrasts"][0]["typical"] == list("0123456789")
 
 
-def test_where_the_signal_itself_was_removed_the_plain_model_is_kept():
+def without_a_shortcut(strong, weak, wrong_labels=0.0, n=2000):
     rng = np.random.default_rng(0)
-    y = rng.integers(2, size=1500)
-    X = pd.DataFrame({"signal": 2 * y + rng.normal(size=1500), "noise": rng.normal(size=1500)})
-    report = compare(X, y, nuisance=Inferred(random_state=0), estimator="linear")
+    y = rng.integers(2, size=n)
+    X = pd.DataFrame({"strong": strong * y + rng.normal(size=n), "weak": weak * y + rng.normal(size=n)})
+    return X, y ^ (rng.random(n) < wrong_labels)
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        (without_a_shortcut(2, 1.5), "Nothing shows that what was inferred is a shortcut"),
+        (without_a_shortcut(8, 1.5, wrong_labels=0.1), "they look like noise in the labels"),
+    ],
+)
+def test_without_both_marks_of_a_shortcut_the_plain_model_is_kept_and_a_fit_warns(rows, reason):
+    report = compare(*rows, nuisance=Inferred(random_state=0), estimator="linear")
     assert (report.verdict, report.recommended) == ("keep the plain model", "plain")
-    assert "probably the real signal" in report.to_html()
+    assert reason in report.to_html()
     assert "<small>recommended</small>" in report.to_html()
-    with pytest.warns(UnspurWarning, match="probably the real signal"):
-        NuRDClassifier("linear", nuisance=Inferred(), random_state=0).fit(X, y)
+    with pytest.warns(UnspurWarning, match=reason):
+        NuRDClassifier("linear", nuisance=Inferred(), random_state=0).fit(*rows)
+
+
+def test_a_shortcut_is_removed_even_if_no_model_beats_a_constant_in_the_worst_inferred_cells():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    z = np.where(rng.random(2000) < 0.85, y, rng.integers(2, size=2000))
+    X = np.column_stack([mean + rng.normal(size=2000) for mean in (0, 0.7 * y, *[2.5 * z] * 3)])
+    report = compare(X, y, nuisance=Inferred(random_state=0), estimator="linear")
+    assert report.to_frame()["bounded_worst_case"].max() < 0.53
+    assert report.recommended == "NuRD"
+
+
+def test_where_nothing_can_be_inferred_a_comparison_gives_the_plain_model_and_a_fit_is_refused():
+    X, y = without_a_shortcut(20, 0, n=400)
+    with pytest.warns(UnspurWarning):
+        report = compare(X, y, nuisance=Inferred(), estimator="linear")
+    assert (report.verdict, report.recommended) == ("keep the plain model", "plain")
+    assert "No shortcut could be inferred" in report.to_html()
+    assert (report.models["plain"].predict(X) == y).all()
+    with pytest.raises(UnspurError, match="only 0 of 400"):
+        NuRDClassifier("linear", nuisance=Inferred()).fit(X, y)
+
+
+def test_inferred_groups_without_their_reference_cannot_justify_a_switch(model):
+    X, y = table()
+    report = compare(X, y, nuisance=model.nuisance_source_.transform(X), estimator="linear")
+    assert report.recommended == "plain"
+    assert "nuisance=Inferred()" in report.to_html()

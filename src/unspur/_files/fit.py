@@ -222,6 +222,8 @@ def _save(
 ) -> tuple[Any, Report | None]:
     """Save the model that was asked for. The subsampling baseline is fitted only for a report."""
     nurd, is_nurd = fitted.model, options.saved_method in (None, "nurd")
+    if fitted.plan.rows.inference and options.saved_method in ("nurd", "reweighted"):
+        fitted.plan.rows.inference.refuse_a_failure()
     # Only the comparison can tell whether the plain model must be saved in place of NuRD.
     may_change = options.max_price is not None or options.may_fall_back_to_plain
     if is_saved := is_nurd and not may_change:
@@ -254,10 +256,8 @@ def _method_to_save(options: FitOptions, comparison: Report) -> str:
     if options.saved_method == "best":
         return str(comparison.recommended)
     if options.may_fall_back_to_plain and comparison.recommended == "plain":
-        warn(
-            "Removing the inferred nuisance gains nothing, and may take the real signal, so the plain model is saved. "
-            "To save NuRD anyway, add --method nurd."
-        )
+        anyway = "" if summary["inferred"] is None else " To save NuRD anyway, add --method nurd."
+        warn(f"No shortcut was found that is worth removing, so the plain model is saved.{anyway}")
         return "plain"
     method = method_named(options.saved_method or "nurd")
     if options.max_price is not None and method in summary["comparison"]["over_price"]:

@@ -18,6 +18,7 @@ _WIDTH, _BATCH_SIZE = 64, 256
 _STEPS_A_CALL = 16
 _MOST_SAMPLED_ROWS = 10_000
 _PRIOR_ERRORS = 5
+_SIMULATED_SCORES, _FEWEST_SIMULATED_ROWS = 200_000, 2000
 
 
 @record("perceptron")
@@ -53,6 +54,19 @@ def clarity(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float
     errors = weights * (probabilities.argmax(axis=1) != codes)
     # A few prior errors with a gap of 0 shrink the mean, so that a handful of real ones cannot win by chance.
     return float(errors @ gaps / (errors.sum() + _PRIOR_ERRORS * weights.mean()))
+
+
+def graded_clarity(accuracy: float, n_classes: int) -> float:
+    """The clarity of a calibrated model with this accuracy whose scores are normal within each class, by simulation.
+
+    Such a model adds up many small pieces of evidence, as one of the real signal usually does.
+    """
+    n_rows = max(_SIMULATED_SCORES // n_classes, _FEWEST_SIMULATED_ROWS)
+    scores = np.random.default_rng(0).normal(size=(n_rows, n_classes))
+    # Class 0 is the true one. With a lead d over unit noise, the calibrated logits are d times the scores.
+    lead = max(float(np.quantile(scores[:, 1:].max(axis=1) - scores[:, 0], accuracy)), 0.0)
+    scores[:, 0] += lead
+    return clarity(as_scores(lead * scores), np.zeros(n_rows, int), np.ones(n_rows))
 
 
 def by_clarity(models: Sequence[Perceptron], held_out: WeightedRows) -> Candidates:

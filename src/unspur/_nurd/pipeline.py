@@ -44,9 +44,9 @@ from .head import (
 from .offsets import with_final_offsets
 from .predictor import Predictor
 from .provenance import Provenance
-from .removed_signal import removed_signal_notices
 from .result import Fallback, Fit, HeldOut, Result
 from .rows import Rows, Settings
+from .shortcut_evidence import evidence_notices
 from .strength import SelectionRows
 
 
@@ -94,9 +94,12 @@ def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
 
 def fit(plan: Plan) -> tuple[Result, list[str]]:
     """Fit the method that the estimator asks for, or the plain one if that exceeds `max_price`. Also gives notices."""
+    if plan.rows.inference and plan.method != "plain":
+        plan.rows.inference.refuse_a_failure()
     result, notices = within_price(plan, plan.method)
     result = _with_fallback(plan, result)
-    return result, [*notices, *result_notices(result, plan), *removed_signal_notices(result)]
+    doubts = [] if result.fit.method == "plain" else evidence_notices(plan, result.fit.held_out)
+    return result, [*notices, *result_notices(result, plan), *doubts]
 
 
 def fit_methods(plan: Plan, methods: Sequence[str], with_path: bool = False) -> dict[str, Result]:
@@ -109,8 +112,7 @@ def fit_methods(plan: Plan, methods: Sequence[str], with_path: bool = False) -> 
 
 def within_price(plan: Plan, method: str) -> tuple[Result, list[str]]:
     """The method's result, or the plain one's with a notice if it exceeds `max_price`."""
-    # The check that an inferred nuisance has not removed the signal looks at every strength.
-    result = _fit_method(plan, method, with_path=plan.rows.reference is not None)
+    result = _fit_method(plan, method)
     if plan.max_price is None or _affordable(plan, {result.fit.strength: result.fit.held_out.scores}):
         return result, []
     return _fit_method(plan, "plain"), [*result.notices, over_the_price(method, plan.max_price)]
@@ -302,7 +304,7 @@ def _result(plan: Plan, method: str, fitted: CrossFitted, head: LinearModel, str
         learner=fitted.learner,
         held_out=held_out,
         provenance=provenance,
-        reference=rows.reference,
+        reference=rows.inference.reference if rows.inference else None,
         method=method,
         ranges=ranges_of(inputs, covered, mixture_rows, encoder, plan.backend.reader.images),
         base_score=getattr(plan.backend, "base_score", ()),

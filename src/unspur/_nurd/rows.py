@@ -24,7 +24,7 @@ from .._nuisance.encoding import Nuisance, as_frame, as_rows, read_nuisance
 from .._nuisance.known import KnownNuisance, lies_in_groups
 from .._nuisance.repeats import Repeats, find_repeats, with_person_hidden
 from .._nuisance.sources.base import Source, categorical_for, source_name
-from .._nuisance.sources.inferred import Inferred, Reference, ReferenceModel, infer
+from .._nuisance.sources.inferred import Inference, Inferred, ReferenceModel, infer
 from .._seeds import Seed, draw_seed
 from .._shift.catalogue import choose_metric, metric_for_task
 from .._types import CategoricalChoice, ClassLabel, ClassPrior, ColumnNames, Splits
@@ -139,7 +139,7 @@ class Rows:
     n_duplicates: int
     hashes: np.ndarray
     given_nuisance: Any  # as the user or the source gave it
-    reference: Reference | None  # of an inferred nuisance
+    inference: Inference | None  # of an inferred nuisance
     population: Population | None = None  # where the training rows lie elsewhere
     ids: tuple[tuple[str, int], ...] = NO_IDS  # as in `Schema`
     with_ids: pd.DataFrame | None = None  # the features before any was left out, for the user's splitter
@@ -214,7 +214,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     choose_metric(settings.metric, label)  # Refuse a metric that needs pos_label before any training.
     source = settings.nuisance if isinstance(settings.nuisance, Source) else None
     nuisance, groups = nuisance_and_groups(table, given, settings)
-    features, reference = without_columns(table, settings.set_aside), None
+    features, inference = without_columns(table, settings.set_aside), None
     warn_of_survival(features, label)
     with_ids, ids = features, NO_IDS
     if settings.columns_read and isinstance(features, pd.DataFrame):
@@ -224,11 +224,11 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
     with_ids = None if with_ids is features else with_ids
     if isinstance(source, Inferred):
         source = _seeded(source, label, settings.random_state)
-        reference, nuisance = infer(
-            source, features, label.y, groups, given.sample_weight, reader.second_reference()
-        )
+        inference = infer(source, features, label.y, groups, given.sample_weight, reader.second_reference())
+        reference, nuisance = inference.reference, inference.nuisance(features)
         if ids and (schema := reference.view.columns):
             reference = replace(reference, view=replace(reference.view, columns=replace(schema, ids=ids)))
+            inference = replace(inference, reference=reference)
     elif source is not None:
         nuisance = reader.derive(source, features, label.y)
 
@@ -246,7 +246,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
             features, weights, codes = take_rows(features, kept), weights[kept], codes[kept]
             with_ids = None if with_ids is None else take_rows(with_ids, kept)
             label, encoded = label.take(kept).compact(), encoded.take(kept)
-            nuisance = take_rows(as_rows(nuisance), kept)
+            nuisance, inference = take_rows(as_rows(nuisance), kept), inference and inference.take(kept)
     warn_of_training_sentinels(features, label, nuisance)
     hashes = reader.hashes(features)
     given_groups = None if groups is None else codes
@@ -267,7 +267,7 @@ def read_rows(given: Arguments, settings: Settings, reader: FeatureReader) -> Ro
         n_duplicates,
         hashes,
         nuisance,
-        reference,
+        inference,
         ids=ids,
         with_ids=with_ids,
         person=person,

@@ -15,6 +15,10 @@ import numpy as np
 LEAST_MARGIN, WIDEST_MARGIN = 0.01, 0.06
 # A lead over a constant prediction that always counts. With few rows, a larger one would keep a model that leans.
 _CLEAR_LEAD = 0.03
+# The weights of today's score and of the worst case, for choosing a model when the nuisance was inferred. The worst
+# inferred cells also hold the rows that are hard for any model, which hides much of a gain: on X-rays NuRD gains 12
+# points there, and 29 once the hospitals are swapped.
+WEIGHTS_IF_INFERRED = np.array([0.0, 1.0])
 
 
 def utility_weights(

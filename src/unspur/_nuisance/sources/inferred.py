@@ -1,6 +1,7 @@
 """A nuisance inferred from the training rows: the class that an early-stopped reference model predicts."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -129,6 +130,32 @@ class Reference:
     view: View
 
 
+@dataclass(frozen=True)
+class Inference:
+    """A reference, and what it made of the training rows out of fold. A model keeps only the reference."""
+
+    reference: Reference
+    logits: np.ndarray  # log-probabilities, with a column for each of the reference's classes
+    codes: np.ndarray  # of the label
+    weights: np.ndarray  # under which the classes are equal
+    failure: str | None  # why no shortcut could be inferred
+
+    def take(self, rows: np.ndarray) -> "Inference":
+        return replace(self, logits=self.logits[rows], codes=self.codes[rows], weights=self.weights[rows])
+
+    def nuisance(self, X: Any) -> pd.Series:
+        """Each row's inferred group. After a failure it is a constant, with which a plain model can still be fitted."""
+        if self.failure:
+            return pd.Series(pd.Categorical(["none found"] * len(self.codes)), name="shortcut")
+        return _inferred_groups(self.logits, self.reference.classes, X)
+
+    def refuse_a_failure(self) -> None:
+        if self.failure:
+            raise UnspurError(
+                f"{self.failure} Use a plain model. Or name the nuisance, or derive it with another source."
+            )
+
+
 class ReferenceModel:
     """An estimator that can be the `reference` of `Inferred`."""
 
@@ -140,8 +167,9 @@ class Inferred(Source):
     """Takes what a model learns first for the shortcut. For classes, in tables, texts or images.
 
     A reference model is stopped where it is surest of the held-out rows that it gets wrong, and the class that it
-    predicts is the nuisance. No data can show that this is a shortcut: if it is real signal, that is removed. So
-    read the report, which shows the inferred groups and the price.
+    predicts is the nuisance. No data can prove that this is a shortcut: if it is real signal, that is removed. A fit
+    warns, and `compare` recommends the plain model, unless the reference is sure of its errors and other features
+    predict those rows. Read the report too, which shows the inferred groups and the price.
 
     Parameters
     ----------
@@ -220,8 +248,10 @@ class Inferred(Source):
         sample_weight: ArrayLike | None = None,
     ) -> pd.Series:
         """Each row's inferred group, such as "like cat", from a reference that never saw the row or its group."""
-        self._fitted, inferred = infer(self, X, y, groups, sample_weight)
-        return inferred
+        inference = infer(self, X, y, groups, sample_weight)
+        inference.refuse_a_failure()
+        self._fitted = inference.reference
+        return inference.nuisance(X)
 
     def transform(self, X: Features) -> pd.Series:
         """The inferred groups of new rows. No label is needed."""
@@ -277,8 +307,8 @@ def with_reference(source: Inferred, reference: Reference) -> Inferred:
 
 def infer(
     source: Inferred, X: Any, y: Any, groups: Any, sample_weight: Any, vae: ReferenceModel | None = None
-) -> tuple[Reference, pd.Series]:
-    """The clearest reference, and each row's inferred group out of fold. `vae` is one that "auto" may try."""
+) -> Inference:
+    """Cross-fit each reference, and take the clearest. `vae` is one that "auto" may try."""
     is_named = isinstance(source.reference, str) and source.reference in ("auto", "plain")
     if not is_named and not isinstance(source.reference, ReferenceModel):
         raise UnspurError(
@@ -302,8 +332,8 @@ def infer(
         tried.append((Reference(name, fit.model, np.asarray(label.class_names), score, view), fit.scores))
     reference, scores = max(tried, key=lambda pair: pair[0].clarity)
     logits = log_probabilities(scores)
-    _refuse_a_degenerate_split(logits.argmax(axis=1), label, weights, len(tried))
-    return reference, _inferred_groups(logits, reference.classes, X)
+    failure = _degenerate_split(logits.argmax(axis=1), label, weights, len(tried))
+    return Inference(reference, logits, label.values, weights, failure)
 
 
 def _candidates(
@@ -343,9 +373,8 @@ def _class_weights(label: Label, weights: np.ndarray) -> np.ndarray:
     return (weights * (weights.sum() * masses / totals.clip(1e-300))[label.values]).clip(_NO_WEIGHT)
 
 
-def _refuse_a_degenerate_split(
-    predicted: np.ndarray, label: Label, weights: np.ndarray, n_tried: int
-) -> None:
+def _degenerate_split(predicted: np.ndarray, label: Label, weights: np.ndarray, n_tried: int) -> str | None:
+    """Why these predictions cannot serve as a nuisance, or None if they can."""
     is_counted = weights > _NO_WEIGHT
     shares, is_right = weights / weights.sum(), predicted == label.values
     chance = class_shares(label.values, weights, label.values.max() + 1).max()
@@ -353,14 +382,15 @@ def _refuse_a_degenerate_split(
     if accuracy <= chance or not independence_test(label.values, predicted, weights=weights).is_significant(
         n_tried
     ):
-        raise UnspurError(
+        return (
             f"No shortcut could be inferred: the reference model learned nothing that is sure to hold. It gets "
             f"{accuracy:.0%} of {is_counted.sum():,} held-out rows right, which could be luck where a constant gets "
-            f"{chance:.0%}. Give more rows, or use a plain model. {_REMEDY}"
+            f"{chance:.0%}. More rows might help."
         )
     if (n_errors := np.count_nonzero(~is_right & is_counted)) < _FEWEST_ERRORS:
-        raise UnspurError(
+        return (
             f"No shortcut could be inferred: the reference model gets only {n_errors} of {len(label):,} held-out rows "
-            "wrong, so too few go against what it learned. Either that is the real signal, and a plain model will do, "
-            "or the data need rows that break the pattern."
+            "wrong, so too few go against what it learned. Either that is the real signal, or the data need rows that "
+            "break the pattern."
         )
+    return None

@@ -38,7 +38,7 @@ def conditional(verdict: Verdict) -> Verdict:
         "is_conditional": True,
         "headline": headline.format(verdict["headline"]),
         "reason": f"{verdict['reason']} This verdict is conditional: the nuisance was inferred, and real signal "
-        "would give the same scores. Judge what was taken for the shortcut.",
+        "could give the same scores. Judge what was taken for the shortcut.",
     }
 
 

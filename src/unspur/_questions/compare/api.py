@@ -24,6 +24,7 @@ from ..._nurd import pipeline
 from ..._nurd.backend import Plan
 from ..._nurd.diagnostics import result_notices
 from ..._nurd.rows import NEEDS_COLUMNS, Arguments
+from ..._nurd.shortcut_evidence import weigh_evidence
 from ..._process_state import keeps_warning_filters
 from ..._render.report import Report
 from ..._render.run import Run
@@ -115,8 +116,8 @@ def compare(
         Its `verdict` is "switch", "keep the plain model" or "too few rows to tell". `models` holds the fitted
         "plain", "reweighted" and "NuRD" models, and `recommended` names the one to use. `to_frame()` has a row
         for each method. The page shows the recommended model, and `worst_case` is NuRD's. With an inferred nuisance
-        the verdict is conditional, as in "switch if this is a shortcut", or "keep the plain model" if removing it
-        leaves little above chance.
+        the verdict is conditional, as in "switch if this is a shortcut", or "keep the plain model" if what was
+        inferred lacks the marks of a shortcut, or nothing could be inferred.
     """
     pos_label = getattr(estimator, "pos_label", None) if pos_label is None else pos_label
     horizon = getattr(estimator, "horizon", None) if horizon is None else horizon
@@ -243,6 +244,7 @@ class FittedToCompare:
                 for each in with_and_without_nuisance(plan, model.result_, model.keep_nuisance)
             ],
             model.keep_nuisance,
+            weigh_evidence(plan, held_out),
         )
         source = model.nuisance_source_ if isinstance(model.nuisance, Inferred) else None
         features = take_rows(plan.rows.features, covered) if full or source is not None else None

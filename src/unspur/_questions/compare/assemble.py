@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..._nurd.removed_signal import Removal
+from ..._nurd.shortcut_evidence import Finding
 from ..._render.summary import (
     Across,
     Comparison,
@@ -25,7 +25,13 @@ from ..audit.verdict import weakest_cell
 from ..audit.weak_cells import failing_cell
 from .examples import ModelPair, corrected_cells
 from .recommendation import choose, usable_coarse_cells
-from .verdict import across_verdict, comparison_verdict, keep_the_signal
+from .verdict import across_verdict, comparison_verdict, with_finding
+
+_WITHOUT_A_REFERENCE = Finding(
+    False,
+    "Only the inferred groups were given, and they cannot show whether they are a shortcut. To have that checked, "
+    "pass nuisance=Inferred().",
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class ComparisonInputs:
     # NuRD's predictions with the nuisance at prediction, and without it.
     with_and_without: Sequence[Prediction] = ()
     keeps_nuisance: bool = False
+    finding: Finding | None = None  # if the fit inferred its nuisance
 
 
 def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
@@ -55,10 +62,11 @@ def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
         if not is_affordable(model.today.today, plain.today.today, given.max_price)
     ]
     plain_leaks = audit.leakage("plain")["is_found"]
-    choice = choose(candidates, over_price, plain_leaks, phrases.constant, phrases.unit)
-    removal = _removed_signal(audit, given)
+    finding = given.finding or (_WITHOUT_A_REFERENCE if audit.binnings.is_inferred else None)
+    has_nuisance = finding is None or finding.is_shortcut
+    choice = choose(candidates, over_price, plain_leaks, phrases.constant, phrases.unit, finding is not None)
     across, at_sites = given.across(over_price) if given.across else (None, None)
-    recommended = across["recommended"] if across else "plain" if removal else choice.recommended
+    recommended = across["recommended"] if across else choice.recommended if has_nuisance else "plain"
     comparison: Comparison = {
         **_against_plain(audit, given, recommended),
         "models": list(audit.scores.values()),
@@ -69,10 +77,11 @@ def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
         "as_predicted": audit.as_predicted,
         "thresholds": {model.name: audit.threshold(model.name) for model in candidates},
     }
-    verdict = comparison_verdict(comparison, choice, phrases) if removal is None else keep_the_signal(removal)
+    verdict = comparison_verdict(comparison, choice, phrases)
+    verdict = verdict if finding is None else with_finding(verdict, finding)
     if across is not None:
         across["at_known_sites"], verdict = verdict, across_verdict(across, comparison, phrases)
-    weak = weakest_cell(models[recommended], failing_cell, phrases)
+    weak = weakest_cell(models[recommended], failing_cell, phrases) if has_nuisance else None
     notes = [] if weak is None else [f"The {recommended} model is still weak {phrases.cell(weak)}."]
 
     summary = audit.summary(verdict, "NuRD", recommended, notes, comparison, across, at_sites)
@@ -82,21 +91,6 @@ def summarise_comparison(audit: Audit, given: ComparisonInputs) -> Summary:
         held_out = plain.prediction, models[recommended].prediction
         summary["corrected"] = corrected_cells(audit.cells, held_out, given.pair(recommended), audit.evidence)
     return summary
-
-
-def _removed_signal(audit: Audit, given: ComparisonInputs) -> Removal | None:
-    """None if enough signal is left, or if a named column may have caused the loss."""
-    cells = audit.binnings.whole
-    if not audit.binnings.is_inferred or not cells.label.task.has_classes:
-        return None
-    predictions = (
-        audit.models["plain"].prediction,
-        audit.models["NuRD"].prediction,
-        *given.by_strength.values(),
-    )
-    plain, *path = ((each.values / each.prior).argmax(axis=1) for each in predictions)
-    removal = Removal.of(cells.label, cells.weights, cells.bins, plain, path)
-    return removal if removal.leaves_little else None
 
 
 def _known_nuisance(audit: Audit, given: ComparisonInputs) -> KnownNuisanceGain | None:

@@ -7,7 +7,13 @@ import numpy as np
 
 from ..._shift import intervals
 from ..._shift.cells import Cells
-from ..._shift.decision import WIDEST_MARGIN, margin_for_a_switch, mildest_within_noise, utility_weights
+from ..._shift.decision import (
+    WEIGHTS_IF_INFERRED,
+    WIDEST_MARGIN,
+    margin_for_a_switch,
+    mildest_within_noise,
+    utility_weights,
+)
 from ..._shift.estimate import Estimate, Z
 from ..._shift.verdict import SCREENING_MARGIN, verdict
 from ..audit.scores import AuditedModel
@@ -24,10 +30,16 @@ class Choice:
     # Whether the plain model follows the nuisance, and wins only under the shifts that can be scored.
     is_unproven: bool
     beats_constant: bool  # whether any model does, in that worst case
+    counts_today: bool
 
 
 def choose(
-    models: Sequence[AuditedModel], over_price: Sequence[str], plain_leaks: bool, constant: float, unit: float
+    models: Sequence[AuditedModel],
+    over_price: Sequence[str],
+    plain_leaks: bool,
+    constant: float,
+    unit: float,
+    is_inferred: bool,
 ) -> Choice:
     """`models` are in order from mild to strong, and the plain one is first."""
     is_range = not models[0].bounded_worst_case["is_figure"]
@@ -43,11 +55,15 @@ def choose(
         weights = shifts[one].row_weights + shifts[other].row_weights
         return float(np.sqrt(scores[other].without_drift.dependence.variance(influence, weights)))
 
-    on_today, on_worst = utility_weights(
-        np.where(is_allowed, worst, -np.inf),
-        constant,
-        unit,
-        lambda at: Z * standard_error(of_worst[at], at, at),
+    on_today, on_worst = (
+        WEIGHTS_IF_INFERRED
+        if is_inferred
+        else utility_weights(
+            np.where(is_allowed, worst, -np.inf),
+            constant,
+            unit,
+            lambda at: Z * standard_error(of_worst[at], at, at),
+        )
     )
     utilities = on_today * np.array([model.today.today for model in models]) + on_worst * worst
     of_utility = [
@@ -84,6 +100,7 @@ def choose(
         is_sure=is_sure,
         is_unproven=is_unproven,
         beats_constant=bool(on_worst),
+        counts_today=bool(on_today),
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._nurd.removed_signal import Removal
+from ..._nurd.shortcut_evidence import Finding
 from ..._render.summary import Across, Comparison, ModelScores, Verdict, deciding
 from ..._shift.verdict import SCREENING_MARGIN
 from ..across.sites import FEWEST_SITES_TO_FORECAST
@@ -49,7 +49,8 @@ def comparison_verdict(comparison: Comparison, choice: Choice, phrases: Phrases)
         )
     why = ""
     if choice.beats_constant and choice.challenger not in comparison["over_price"]:
-        why = " With today's score counted at half, that is under a point or within noise."
+        subject = "With today's score counted at half, that" if choice.counts_today else "That gain"
+        why = f" {subject} is under a point or within noise."
     return unconditional("keep the plain model", "Keep the plain model", exact + why + limits)
 
 
@@ -73,13 +74,15 @@ def across_verdict(across: Across, comparison: Comparison, phrases: Phrases) -> 
     return unconditional("switch", f"For {where}, switch to the {best['name']} model", reason)
 
 
-def keep_the_signal(removal: Removal) -> Verdict:
-    """The worst case favours any model that ignores the inferred groups, even one that is left with nothing."""
+def with_finding(verdict: Verdict, finding: Finding) -> Verdict:
+    """The worst case favours any model that ignores the inferred groups, so it counts only if they seem a shortcut."""
+    if finding.is_shortcut:
+        return verdict | {"reason": f"{finding.reason} {verdict['reason']}"}
     return {
         "code": "keep the plain model",
         "is_conditional": True,  # This key says that the nuisance was inferred.
         "headline": "Keep the plain model",
-        "reason": f"{removal.finding} If you know it to be a shortcut, these features hold little else.",
+        "reason": f"{finding.reason} If you know of a shortcut, name it as the nuisance.",
     }
 
 
