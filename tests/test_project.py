@@ -31,7 +31,8 @@ PUBLIC = {
         "PretrainedEncoder SplitVAE VQVAEGenerator generate_randomized nuisance_penalty"
     ),
     "unspur.sources": (
-        "Border HighPass Inferred IntensityFilter Length Overlap RegionMask ShuffledNgrams ShuffledPatches Words"
+        "Border Concepts HighPass Inferred IntensityFilter Length Overlap RegionMask ShuffledNgrams ShuffledPatches "
+        "Words"
     ),
     "unspur.typing": "ArrayLike ColumnNames Explanation Features Monitoring Report Scan Seed Source TableLike",
 }
@@ -62,7 +63,11 @@ LAYERS = [
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
 # `audit_` and `adapt` belong to the estimator, but their code builds on the estimator, so it is imported late.
-LATE_IMPORTS = {"unspur._estimators.base": {"unspur._monitor.adapt", "unspur._questions.audit.api"}}
+# `Concepts` is a source, which must import without torch, and its model is loaded on first use.
+LATE_IMPORTS = {
+    "unspur._estimators.base": {"unspur._monitor.adapt", "unspur._questions.audit.api"},
+    "unspur._nuisance.sources.concepts": {"unspur.neural._pretrained.meanings"},
+}
 # The papers' methods are kept out of the default network fit. Only these modules may import from them.
 PAPERS = "unspur.neural._papers"
 MAY_IMPORT_PAPERS = {"unspur.neural", "unspur.neural._paper_options", "unspur._load"}

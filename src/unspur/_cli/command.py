@@ -25,6 +25,7 @@ from .terminal import notices, tell
 
 UNDER_THRESHOLD = 1
 BAD_INPUT, OUT_OF_MEMORY, CRASHED = 2, 3, 4
+_MAY_BE_BARE = ("--concepts",)
 _BY_SIGNAL = 128  # plus its number, as the shell reports a program that a signal ended
 CLOSED_PIPE = 141
 _STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -168,6 +169,9 @@ class Command(TyperCommand):
                 flag = word.partition("=")[0]
                 list_flag = flag if takes_several.get(flag) else None
                 expects_value = word in takes_several
+                if word in _MAY_BE_BARE:
+                    # Typer has no optional values, so the list starts with an empty one.
+                    word, expects_value = f"{word}=", False
             elif list_flag and not _is_input(word, is_expected=arguments_lacking > 0):
                 spelled_out.append(list_flag)
             else:

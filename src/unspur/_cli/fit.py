@@ -47,6 +47,8 @@ def fit(
     nuisance: options.Nuisance = None,
     nuisance_from: options.NuisanceFrom = None,
     text_columns: options.TextColumns = None,
+    concepts: options.NameInferred = None,
+    concept_model: options.ConceptModel = None,
     group: options.Group = None,
     weight: options.Weight = None,
     time: options.Time = None,
@@ -154,7 +156,7 @@ def fit(
         raise UnspurError(
             "Training needs the possible shortcut. Name its column with --nuisance, make it from images or "
             "text with --nuisance-from, or have it inferred with --nuisance-from infer. "
-            "`unspur scan` can propose a column."
+            "`unspur scan` can propose a column, or with --concepts some phrases."
         )
     options.check_one_nuisance(nuisance, nuisance_from, categorical_nuisance, numeric_nuisance)
     if nuisance_from is not None:
@@ -181,7 +183,7 @@ def fit(
             across=across,
             weight=weight,
             time=time,
-            source=read_source(nuisance_from, seed),
+            source=read_source(nuisance_from, seed, concepts, concept_model),
             text_columns=text_columns or [],
             categorical=categorical_nuisance or [],
             numeric=numeric_nuisance or [],

@@ -74,13 +74,22 @@ Nuisance = Annotated[
 NuisanceFrom = Annotated[
     str | None,
     _nuisance_option(
-        "Make the nuisance from the images or the text, as border:4, length or words:horror,romance do. infer "
-        "assumes that the shortcut is what a model learns first, in any features; infer:plain does so without the VAE.",
+        "Make the nuisance from the images or the text, as border:4, length, words:horror,romance or "
+        "concepts:sketch,photograph do. infer assumes that the shortcut is what a model learns first, in any features; "
+        "infer:plain does so without the VAE.",
         "SPEC",
     ),
 ]
 TextColumns = Annotated[
     list[str] | None, _nuisance_option("The texts that --nuisance-from reads. By default it reads them all.")
+]
+NameInferred = Annotated[
+    list[str] | None,
+    _nuisance_option("Name what was inferred, by these phrases or a built-in vocabulary.", "[PHRASE...]"),
+]
+ConceptModel = Annotated[
+    str | None,
+    _nuisance_option("The model that compares phrases with the images or the text.", "NAME|FOLDER"),
 ]
 Group = Annotated[
     str | None,

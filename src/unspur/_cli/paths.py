@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from .._render.report import Scan
+from .._render.scan import with_model_as
 from .._render.scan_summary import ScanSummary
 from .._shell import command_line
 
@@ -42,4 +43,6 @@ def with_paths(
             step["command"] = step["command"].replace(
                 f"{command_line(typed)} ", f"{command_line(wanted)} ", 1
             )
+        if (model := step["concept_model"]) and Path(model).expanduser().is_dir():
+            summary["next"] = with_model_as(step, shown(Path(model)) or "MODEL")
     return Scan(cast(ScanSummary, summary))

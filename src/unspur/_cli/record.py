@@ -7,7 +7,7 @@ from .._shell import command_line
 
 # These say where the work is done or where its results go.
 _LEFT_OUT = ("output", "report", "as_json", "checkpoint", "scheduler", "image_root")
-_MAY_BE_PATHS = ("model", "encoder", "fine_tune")
+_MAY_BE_PATHS = ("model", "encoder", "fine_tune", "concept_model")
 
 
 def as_typed(context: Any) -> str:
@@ -22,6 +22,7 @@ def as_typed(context: Any) -> str:
             words.append((option.opts if value else option.secondary_opts)[0])
             continue
         values = value if isinstance(value, list | tuple) else [value]
+        values = [each for each in values if each or name != "concepts"]
         words += [option.opts[0], *(_without_folder(name, str(each)) for each in values)]
     return command_line(words)
 

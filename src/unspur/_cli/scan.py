@@ -33,6 +33,15 @@ def scan(
             show_default=False,
         ),
     ] = None,
+    concepts: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[PHRASE...]",
+            help="Name the shortcut in images or texts, by these phrases or a built-in vocabulary.",
+            show_default=False,
+        ),
+    ] = None,
+    concept_model: options.ConceptModel = None,
     prediction: options.Prediction = None,
     positive: options.Positive = None,
     learner: Annotated[
@@ -58,10 +67,12 @@ def scan(
     """Find the columns that could be a shortcut, and estimate the score's drop if each one shifts."""
     if prediction:
         refuse({"--learner": learner != LearnerWord.auto}, "with --prediction no model is fitted")
+    if concepts:
+        refuse({"--candidates": candidates}, "with --concepts the candidates are phrases")
 
     from .._files.inputs import Files, ImageOptions
     from .._files.labels import LabelOptions
-    from .._files.roles import Roles
+    from .._files.roles import Roles, read_concepts
     from .._files.scan import scan_files
     from .paths import in_json, on_page, on_terminal, with_paths
 
@@ -73,6 +84,7 @@ def scan(
         drop or [],
         weight=weight,
         time=time,
+        source=read_concepts(concepts, concept_model),
         predictions=prediction or [],
     )
     labels = LabelOptions(task.value, merge_labels, positive, horizon)

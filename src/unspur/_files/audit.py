@@ -12,7 +12,7 @@ import pandas as pd
 from .._data.numbers import warn_of_sentinels
 from .._errors import UnspurError, listing, warn
 from .._io.images import read_images
-from .._nuisance.sources import Inferred, Source
+from .._nuisance.sources import Concepts, Inferred, Source
 from .._tables import find_column
 from .._tables.options import LABEL_TYPE
 from .features import id_columns
@@ -63,6 +63,8 @@ def several_label_arguments(files: Files, options: AuditOptions, other_labels: l
 def _open_scored(files: Files, roles: Roles) -> Dataset:
     _check_has_nuisance(roles)
     use_images = UseImages.ALWAYS if needs_images(roles.source) else UseImages.IF_NEEDED
+    if isinstance(roles.source, Concepts):
+        use_images = UseImages.IF_FOUND
     return open_files(files, roles, use_images=use_images)
 
 
@@ -70,7 +72,8 @@ def _other_columns(files: Files, data: Dataset, rows: pd.DataFrame) -> pd.DataFr
     """The features of these rows: their images, or the columns that have no role."""
     table, roles = data.table, data.roles
     if roles.image:
-        return read_images(rows[roles.image].tolist())[0]
+        size = data.images.size_for_concepts() if data.images and isinstance(roles.source, Concepts) else None
+        return read_images(rows[roles.image].tolist(), size=size)[0]
     # A model's other outputs reveal the nuisance as its prediction does, but they are not features.
     taken = [*roles.named, data.format and data.format.file_column]
     others = [name for name in table.columns if name not in taken and not is_output(name)]

@@ -10,8 +10,8 @@ from .._cluster.hold_out import HoldOut
 from .._data.label import read_label
 from .._errors import UnspurError, listing, warn
 from .._estimators.training_files import TrainingFiles
-from .._io.images import read_images
-from .._nuisance.sources import Inferred
+from .._io.images import ENCODER_IMAGE_SIZE, read_images
+from .._nuisance.sources import Concepts, Inferred
 from .._nurd.pipeline import over_the_price
 from .._nurd.rows import Arguments, method_named
 from .._questions.across.api import with_sites
@@ -25,13 +25,11 @@ from .features import for_training
 from .follow_up import read_outcome
 from .inputs import Files
 from .labels import LabelledRows, LabelOptions, labelled_rows, parse_class_prior, positive_class
-from .messages import refuse
+from .messages import note_guess, refuse
 from .method import Method
 from .opener import open_files
 from .roles import Roles, check_source
 from .run import recorded
-
-_ENCODER_IMAGE_SIZE = 224
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,10 @@ def train(options: FitOptions) -> Trained:
     options = replace(options, labels=outcome.labels)
     rows = labelled_rows(outcome.table, roles.label, options.labels.task, options.labels.merge)
     encoder = options.method.encoder or options.method.fine_tune
-    size = options.files.images.size or (_ENCODER_IMAGE_SIZE if encoder and roles.image else None)
+    size = options.files.images.size or (ENCODER_IMAGE_SIZE if encoder and roles.image else None)
+    has_phrases = isinstance(getattr(roles.source, "concepts", roles.source), Concepts)
+    if has_phrases and size is None and data.images and data.images.are_large():
+        note_guess("The phrases are compared with shrunken images; --encoder or --image-size overrules that.")
     model = _estimator(options, table.columns, roles, rows, size).set_params(**outcome.settings)
     training_files, weights = _training_files(options, roles, data.format), roles.weights(rows.X)
     y = outcome.follow_up or rows.y

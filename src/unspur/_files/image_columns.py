@@ -11,7 +11,7 @@ from .._data.names import names_personal_data
 from .._errors import UnspurError, counted, listing, no_such_column, warn
 from .._io import dicom_tags
 from .._io.dicom import is_dicom
-from .._io.images import read_each, read_images, upright_size
+from .._io.images import ENCODER_IMAGE_SIZE, LONGEST_SIDE, read_each, read_images, upright_size
 from .._tables import find_column
 from .._tables.names import name_key
 from .messages import note_guess
@@ -40,6 +40,17 @@ class ImageColumns:
     def names_patients(self, column: pd.Series) -> bool:
         """Whether a table's column, under whatever name, repeats the patients' names or numbers from the files."""
         return self.has_dicom and are_named_for_patients(column.map(str), pd.Series(self._paths))
+
+    def are_large(self) -> bool:
+        """Whether a network that is trained from scratch would see the images shrunk."""
+        sample = self._paths[:: max(1, len(self._paths) // _FILES_TO_SAMPLE)]
+        return bool(
+            np.median(read_each(upright_size, sample, "Measuring images"), axis=0).max() > LONGEST_SIDE
+        )
+
+    def size_for_concepts(self) -> tuple[int, int] | None:
+        """The size at which the suggested fit reads them, so that it sorts them alike and finds them in the cache."""
+        return (ENCODER_IMAGE_SIZE, ENCODER_IMAGE_SIZE) if self.are_large() else None
 
     def thumbnails(self) -> np.ndarray:
         """One row of pixels for each image, scaled so that white is 1."""

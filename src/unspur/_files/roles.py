@@ -8,17 +8,42 @@ import pandas as pd
 from sklearn.base import clone
 
 from .._errors import UnspurError, counted, listing
-from .._nuisance.sources import Inferred, Source, parse_source
+from .._nuisance.sources import Concepts, Inferred, Source, parse_source
 from .._nuisance.sources.base import source_reads, source_tag
+from .._nuisance.sources.concepts import split_phrases
 from .._tables import find_column
 from .._tables.names import name_key
+from .messages import refuse
 
 
-def read_source(words: str | None, seed: int) -> Source | None:
-    """The source that --nuisance-from names, if it is given."""
-    if words is None:
+def read_concepts(words: list[str] | None, model: str | None) -> Concepts | None:
+    """What --concepts and --concept-model ask for. Without phrases, that is the built-in vocabulary."""
+    if not words:
+        refuse(
+            {"--concept-model": model},
+            "no phrases are compared without --concepts or --nuisance-from concepts",
+        )
         return None
-    source = parse_source(words)
+    return Concepts(split_phrases(",".join(words)) or None, model=model)
+
+
+def read_source(
+    words: str | None, seed: int, phrases: list[str] | None = None, model: str | None = None
+) -> Source | None:
+    """The source that --nuisance-from names, if it is given. `phrases` and `model` are for its concepts."""
+    source = None if words is None else parse_source(words)
+    if phrases and not isinstance(source, Inferred):
+        raise UnspurError(
+            "--concepts names what --nuisance-from infer finds. Add that, or to make the nuisance from phrases, give "
+            "them as in --nuisance-from concepts:sketch,photograph."
+        )
+    if isinstance(source, Concepts):
+        source.set_params(model=model)
+    elif concepts := read_concepts(phrases, model):
+        assert source is not None
+        source.set_params(concepts=concepts)
+    if source is None:
+        return None
     settings = source.get_params(deep=False)
     if "random_state" in settings and settings["random_state"] is None:
         source.set_params(random_state=seed)

@@ -4,6 +4,7 @@ import pandas as pd
 
 from .._data.names import names_personal_data
 from .._data.numbers import warn_of_sentinels
+from .._errors import require
 from .._questions.scan.advice import Shell
 from .._questions.scan.api import run_scan
 from .._questions.scan.rows import ScanArguments
@@ -31,8 +32,8 @@ def scan_files(
     *,
     examples: bool,
 ) -> Scan:
-    """`roles.nuisance` are the candidates. Without any, they include each row's file and what images can give."""
-    optional = [] if roles.nuisance else [*PROPOSED, *[FILE] * (len(files.paths) > 1)]
+    """`roles.nuisance` or `roles.source` has the candidates. The default adds each row's file and what images give."""
+    optional = [] if roles.nuisance or roles.source else [*PROPOSED, *[FILE] * (len(files.paths) > 1)]
     data = open_files(files, roles, use_images=UseImages.IF_READABLE, optional=optional)
     table, roles, images = data.table, data.roles, data.images
     # Most tags are constant. Drop them here, so that they do not flood the scan's list of skipped columns.
@@ -61,9 +62,21 @@ def scan_files(
     others = [name for name in rows.X.columns if name not in (*left_out, *roles.set_aside)]
     X = rows.X.drop(columns=[*left_out, *roles.of_the_label, *id_columns(rows.X, others, files, roles)])
     warn_of_sentinels(X, rows.y)
-    arguments |= {"X": X, "candidates": roles.nuisance or None, "groups": roles.group, "task": rows.task}
+    arguments |= {
+        "X": X,
+        "candidates": roles.source or roles.nuisance or None,
+        "groups": roles.group,
+        "task": rows.task,
+    }
     arguments |= {"sample_weight": roles.weights(rows.X), "horizon": None} | outcome.arguments
-    if images:
+    if images and roles.source:
+        require("torch", "pretrained")
+        from ..neural._image_files import images_for_training
+
+        arguments["X"] = images_for_training(rows.X[roles.image].tolist(), images.size_for_concepts())[0]
+        if roles.group:  # Images have no columns to name, so their groups go as values.
+            arguments["groups"], flags = rows.X[roles.group], [*flags, "--group", roles.group]
+    elif images:
         groups = [roles.group] if roles.group else []
         parts = [X[groups]] if groups else []
         if not roles.predictions:
@@ -97,6 +110,6 @@ def _flags(files: Files, labels: LabelOptions, learner: str | None) -> list[str]
 def _thumbnails(images: ImageColumns) -> pd.DataFrame:
     note_guess(
         "The plain model sees small thumbnails, so it finds only coarse shortcuts; --prediction with a real "
-        "model's held-out predictions overrules that."
+        "model's held-out predictions overrules that. To have a shortcut in the pictures named, add --concepts."
     )
     return pd.DataFrame(images.thumbnails()).add_prefix("thumbnail pixel ")

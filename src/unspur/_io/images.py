@@ -30,7 +30,8 @@ _FEWEST_SLICES = 3  # A series with this many positions is a volume. Two may be 
 
 T = TypeVar("T")
 
-_LONGEST_SIDE = 64
+LONGEST_SIDE = 64  # for a network that is trained from scratch
+ENCODER_IMAGE_SIZE = 224
 _MOST_THREADS = 8
 _FILES_AHEAD = 256
 BATCH_VALUES = 2**22
@@ -317,7 +318,7 @@ def _check_size(size: Any) -> None:
 
 def _common_size(sizes: list[tuple[int, int]], longer_side: int | None) -> tuple[int, int]:
     median = np.quantile(sizes, 0.5, axis=0, method="lower")
-    scale = (longer_side or min(_LONGEST_SIDE, median.max())) / median.max()
+    scale = (longer_side or min(LONGEST_SIDE, median.max())) / median.max()
     height, width = np.rint(median * scale).clip(1)
     return int(height), int(width)
 

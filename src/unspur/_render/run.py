@@ -29,7 +29,7 @@ class Run:
         return cls(shown, int(random_state) if isinstance(random_state, Integral) else None)
 
 
-def _without_folder(text: str) -> str:
+def without_folder(text: str) -> str:
     """The last part of a path that exists. Other text, such as a column called mg/dl, stays as it is."""
     return Path(text).name if os.path.exists(os.path.expanduser(text)) else text  # noqa: PTH110, PTH111
 
@@ -38,7 +38,7 @@ def _described(value: object) -> str:
     if isinstance(value, list | tuple) and len(value) <= _MOST_LISTED:
         return f"[{', '.join(map(_described, value))}]"
     if isinstance(value, str):
-        return _without_folder(value)
+        return without_folder(value)
     if hasattr(value, "__len__") and not hasattr(value, "get_params"):
         return "(given)"
     return str(value) if isinstance(value, Real | np.bool_) else type(value).__name__

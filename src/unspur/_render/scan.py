@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from .._errors import counted, listing
 from .._io.safe_text import printable
+from .._shell import command_line
 from .charts import DotPlot, Strip
 from .layout import NARROWEST, paragraphs, table_or_lines, template, under_headings, wrap
-from .scan_summary import CandidateSummary, ScanSummary
+from .run import without_folder
+from .scan_summary import CandidateSummary, NextStep, ScanSummary
 from .wording import ScoreFormat, shortened
 
 CAVEAT = (
@@ -137,7 +139,20 @@ def as_text(summary: ScanSummary, width: int = 100) -> str:
     )
 
 
+def with_model_as(step: NextStep, shown: str) -> NextStep:
+    """The step with another name for its concepts' model, since a folder's path can identify its owner."""
+    step, model = step.copy(), str(step["concept_model"])
+    old, new = (command_line(["--concept-model", each]) for each in (model, shown))
+    step["command"] = step["command"].replace(old, new)
+    step["python"] = step["python"].replace(f"model={model!r}", f"model={shown!r}")
+    step["concept_model"] = shown
+    return step
+
+
 def as_html(summary: ScanSummary) -> str:
+    if (step := summary["next"]) and step["concept_model"]:
+        summary = summary.copy()
+        summary["next"] = with_model_as(step, without_folder(step["concept_model"]))
     fmt, shown = ScoreFormat.of(summary["metric"]), _shown(summary, _CANDIDATES_ON_PAGE)
     strips = [
         Strip(
@@ -155,6 +170,7 @@ def as_html(summary: ScanSummary) -> str:
     return template("scan.html").render(
         summary,
         caveat=CAVEAT,
+        quoted=command_line,
         method=_method(summary),
         others=_others(summary, shown),
         flagged=flagged + [each for each in _flagged(summary) if each["context"] and each not in flagged],

@@ -4,7 +4,9 @@ from typing import Literal, TypedDict
 
 from .summary import Example, MetricSummary, RepeatedMeasures
 
-Kind = Literal["category", "number", "date", "missingness", "word", "negation", "length", "overlap"]
+Kind = Literal[
+    "category", "number", "date", "missingness", "word", "negation", "length", "overlap", "concept"
+]
 
 
 Finding = Literal["gives the label away", "leans", "holds", "no tie found", "too few rows to tell"]
@@ -23,6 +25,7 @@ class CandidateSummary(TypedDict):
     columns: list[str]  # that one, and the other if it compares two texts
     kind: Kind
     word: str | None
+    phrases: list[str]  # for a concept: those that sort the rows by it, as `Concepts` takes them
     context: Literal["place", "time"] | None
     levels: int
     drop: float | None  # None where it gives the label away
@@ -43,6 +46,7 @@ class NextStep(TypedDict):
     nuisance: str  # a column, or a candidate's name if a source makes it
     drop: list[str]  # its near copies, and columns that give the label away
     across: str | None
+    concept_model: str | None  # the name or folder that the command and the call give, if any
     why: str
     command: str
     python: str

@@ -307,6 +307,7 @@ class InferredGroup(TypedDict):
     """An inferred group: the rows that the reference model assigns to one class."""
 
     name: str
+    phrases: list[str]  # its names, if any were asked for and confirmed
     rows: int
     share: float
     contrary_share: float  # of its rows, those with another label
@@ -334,6 +335,7 @@ class Shortcut(TypedDict):
     price: Estimate | None  # NuRD's score minus the plain model's today; None outside a comparison
     sides: list[InferredGroup]
     contrasts: list[Contrast] | None  # strongest first; None without a table or text
+    naming: str | None  # how the groups were named, or why not; None without images or texts
     columns: list[str]  # that the examples show
     examples_by: Literal["sureness", "chance"] | None  # None without features
 

@@ -67,6 +67,12 @@ def _inferred(summary: Summary, width: int) -> Iterator[str]:
             "Found by": [wording.how_inferred(shortcut)],
             "Groups": [f"{shortened(group['name'], 30)}: {wording.group_size(group)}" for _, group in groups]
             + [f"and {more:,} smaller"] * bool(more),
+            "Names": [
+                f"{shortened(group['name'], 30)}: {wording.quoted(group['phrases'])}"
+                for _, group in groups
+                if group["phrases"]
+            ]
+            + list(filter(None, [shortcut["naming"]])),
             "Features": contrasts or ["No single one separates the groups."] * (shortcut["contrasts"] == []),
             "Typical": rows("typical"),
             "Mismatched": rows("contrary"),

@@ -380,6 +380,10 @@ def largest_groups(shortcut: Shortcut, most: int = _MOST_GROUPS) -> list[tuple[i
     return sorted(sorted(groups, key=lambda pair: -pair[1]["rows"])[:most], key=lambda pair: pair[0])
 
 
+def quoted(phrases: list[str]) -> str:
+    return ", ".join(f'"{shortened(phrase, 48)}"' for phrase in phrases)
+
+
 def how_inferred(shortcut: Shortcut) -> str:
     who = _REFERENCES.get(shortcut["reference"] or "", "A reference model")
     n_groups = len(shortcut["sides"])
@@ -430,4 +434,6 @@ def choice_of_examples(shortcut: Shortcut) -> str:
         return (
             "Examples are drawn at random. Give the fitted source as the nuisance to see the clearest ones."
         )
+    if any(group["phrases"] for group in shortcut["sides"]):
+        return "A named group's examples are those that its first phrase describes best."
     return "The examples are those on which the reference model is most confident."

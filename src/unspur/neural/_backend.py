@@ -17,6 +17,7 @@ from .._errors import UnspurError
 from .._learners.base import Learner, WeightedRows, effective_size
 from .._learners.folds import Fold, covered_rows, make_folds
 from .._learners.linear import LinearModel
+from .._nuisance.sources import Concepts
 from .._nuisance.sources.inferred import ReferenceModel
 from .._nuisance.weights import Randomization
 from .._nurd.backend import Backend, CrossFitted, CrossFittedForNuRD, Plan, Weighting
@@ -78,7 +79,7 @@ class NetworkReader(FeatureReader):
         return features.with_images(images) if isinstance(features, OwnExamples) else read_examples(images, 1)
 
     def derive(self, source: Any, features: Any, y: Any = None) -> Any:
-        if not isinstance(features, Examples):
+        if not isinstance(features, Examples) or isinstance(source, Concepts):
             return super().derive(source, features, y)
         if len(features.item_shape) != 3:
             held = features.signature.description if features.signature else "vectors"

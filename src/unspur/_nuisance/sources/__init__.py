@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._errors import UnspurError, listing
 from .base import Source, source_example, source_from_text, source_tag
+from .concepts import Concepts
 from .filters import HighPass, IntensityFilter
 from .inferred import Inferred
 from .masks import Border, RegionMask
@@ -15,10 +16,11 @@ from .shuffles import ShuffledNgrams, ShuffledPatches
 from .text_measures import Length, Overlap
 from .words import Words
 
-__all__ = ["Inferred", "Source", "parse_source", "source_from_settings"]
+__all__ = ["Concepts", "Inferred", "Source", "parse_source", "source_from_settings"]
 
 SOURCES = (
     Border,
+    Concepts,
     HighPass,
     Inferred,
     IntensityFilter,

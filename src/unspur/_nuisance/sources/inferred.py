@@ -29,6 +29,7 @@ from ..._types import ArrayLike, Features
 from ..descriptors import downsampled, image_statistics
 from ..encoding import INFERRED, inferred_group_names
 from .base import Source
+from .concepts import Concepts
 
 _MOST_SIDE, _PIXELS_A_BLOCK = 32, 2**20
 
@@ -176,6 +177,9 @@ class Inferred(Source):
     reference : "auto", "plain" or unspur.neural.SplitVAE
         "plain" is a small perceptron, and needs no torch. On images a second one sees only their colour and
         contrast, and with "auto" a neural estimator also tries a VAE. The same rule picks among them.
+    concepts : Concepts, optional
+        With `Concepts()`, the report names the inferred groups of images or texts. That embeds up to 800 rows, and
+        changes nothing in the fit.
     channel_axis : "auto", 1 or -1
         Where images have their channels.
     random_state : int, NumPy generator or None
@@ -204,10 +208,12 @@ class Inferred(Source):
         self,
         reference: Literal["auto", "plain"] | ReferenceModel = "auto",
         *,
+        concepts: Concepts | None = None,
         channel_axis: int | str = "auto",
         random_state: Seed = None,
     ) -> None:
         self.reference = reference
+        self.concepts = concepts
         self.channel_axis = channel_axis
         self.random_state = random_state
 
@@ -282,7 +288,9 @@ class Inferred(Source):
         """A VAE's settings and a generator of random numbers matter only to the fit, and are not saved."""
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else None
         reference = self.reference if isinstance(self.reference, str) else "auto"
-        return super()._to_settings() | {"reference": reference, "random_state": seed}
+        settings = super()._to_settings() | {"reference": reference, "random_state": seed}
+        del settings["concepts"]  # They serve only the report.
+        return settings
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -313,6 +321,10 @@ def infer(
     if not is_named and not isinstance(source.reference, ReferenceModel):
         raise UnspurError(
             f"reference is {source.reference!r}. Give 'auto', 'plain' or unspur.neural.SplitVAE()."
+        )
+    if not isinstance(source.concepts, Concepts | None):
+        raise UnspurError(
+            f"concepts is {source.concepts!r}. Give Concepts(), with your own phrases if you have any."
         )
     label = _read_classes(y)
     views = _fit_views(X, source.channel_axis, with_statistics=is_named)

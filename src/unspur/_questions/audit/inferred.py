@@ -6,27 +6,47 @@ import numpy as np
 import pandas as pd
 
 from ..._data.categories import MISSING_LEVEL, as_text, distinct_cells, read_levels
+from ..._data.kinds import column_kind
 from ..._data.label import Label
 from ..._data.numbers import read_numbers
-from ..._data.table import Table, count_columns, dense_column, take_rows
+from ..._data.table import Table, as_columns, count_columns, dense_column, take_rows
 from ..._data.text import MOST_TREE_TERMS
+from ..._errors import UnspurError, warn
 from ..._nuisance.encoding import inferred_group_names
+from ..._nuisance.sources.concepts import image_items, read_items
 from ..._render.summary import Contrast, Example, InferredGroup, Shortcut
 from ..._shift.bins import MISSING, Bins
 from ..._shift.cells import Cells
 from ..._shift.estimate import Estimate
+from ..naming import across_labels
 from .evidence import Evidence, Images, picture_of
+from .group_names import GroupName, name_groups
 from .leakage import Feature, column_name, telling_features
 
 ASSUMPTION = (
     "What a model learns first was taken for the shortcut. The data cannot show whether it is one. If it is "
     "real signal, a model trained against it has had that signal removed."
 )
+_HOW_TO_NAME = (
+    "To have the groups named in words, use Inferred(concepts=Concepts()), or add --concepts. That downloads a "
+    "pretrained model, and can take a few minutes."
+)
+_NOTHING_TO_NAME = "The groups are named from images or texts, and this report was given none."
+_NAMED = (
+    "A group's phrases describe its rows better than other rows of the same label, as rows that did not choose them "
+    "confirm. If they describe the label itself, real signal was removed. If they name a shortcut, Concepts can remove "
+    "just that."
+)
+_NOT_NAMED = (
+    "No phrase was confirmed to separate the groups within a label. The shortcut may lie outside the vocabulary, "
+    "or there may be none."
+)
 
 _MOST_ROWS, _MOST_IMAGES, _IMAGES_A_BLOCK = 5000, 1000, 64
 _FEWEST_ROWS_A_GROUP, _MOST_GROUPS_SHOWN = 50, 20
 _DIMMEST_MEAN = 0.26  # A thumbnail would stretch a dimmer picture on its own.
 _TYPICAL, _CONTRARY, _MOST_SHOWN_COLUMNS, _LONGEST_TEXT = 4, 3, 4, 160
+_CONTRARY_TO_CHOOSE_FROM = 10
 
 _MOST_NAMED, _LONGEST_VALUE = 8, 40
 
@@ -42,6 +62,7 @@ def describe_shortcut(
     groups = [
         InferredGroup(
             name=name,
+            phrases=[],
             rows=int(counts[code]),
             share=float(counts[code] / len(codes)),
             contrary_share=float(is_contrary[codes == code].mean()),
@@ -59,6 +80,7 @@ def describe_shortcut(
         price=price,
         sides=groups,
         contrasts=None,
+        naming=None,
         columns=[],
         examples_by=None,
     )
@@ -70,6 +92,10 @@ def describe_shortcut(
     positions: list[int] = []
     if features is not None:
         shortcut["contrasts"], positions = find_contrasts(take_rows(features, rows), codes[rows], len(groups))
+    looks_like = pd.Index(inferred_group_names(labels)).get_indexer(names)
+    named, shortcut["naming"] = _names(evidence, cells, looks_like[codes], rng)
+    for group, stratum in zip(groups, looks_like, strict=True):
+        group["phrases"] = named[stratum].phrases if stratum in named else []
     if not evidence.shows_rows:
         return shortcut
     if features is not None:
@@ -92,14 +118,42 @@ def describe_shortcut(
     ranked = rng.permutation(rows) if evidence.logits is None else _surest_first(rows, codes, names, evidence)
     largest = np.argsort(-counts, kind="stable")[:_MOST_GROUPS_SHOWN]
     for code in largest:
-        own = ranked[codes[ranked] == code]
+        own = named[looks_like[code]].rows if looks_like[code] in named else ranked[codes[ranked] == code]
         groups[code]["typical"] = examples(own[~is_contrary[own]][:_TYPICAL])
-        groups[code]["contrary"] = examples(own[is_contrary[own]][:_CONTRARY])
+        groups[code]["contrary"] = examples(
+            across_labels(own[is_contrary[own]][:_CONTRARY_TO_CHOOSE_FROM], strata, _CONTRARY)
+        )
     if images is not None:
         means = [_mean_image(images, rows[codes[rows] == code]) for code in largest]
         for code, mean in zip(largest, _on_one_scale(np.array(means)), strict=True):
             groups[code]["mean_image"] = picture_of(mean)
     return shortcut
+
+
+def _names(
+    evidence: Evidence, cells: Cells, looks_like: np.ndarray, rng: np.random.Generator
+) -> tuple[dict[int, GroupName], str | None]:
+    """The groups' names by stratum, and a sentence about them. A failure to name must not cost the user the fit."""
+    concepts = getattr(evidence.source, "concepts", None)
+    if evidence.images is None and not _has_text(evidence.features):
+        return {}, None if concepts is None else _NOTHING_TO_NAME
+    if concepts is None:
+        return {}, _HOW_TO_NAME
+    try:
+        if evidence.images is None:
+            items = read_items(concepts, evidence.features)
+        else:
+            items = image_items(concepts, evidence.images, len(looks_like))
+        named = name_groups(concepts, items, cells, looks_like, rng)
+    except UnspurError as error:
+        warn(f"The inferred groups could not be named. {error}")
+        return {}, "The groups could not be named, and a warning said why."
+    return named, _NAMED if named else _NOT_NAMED
+
+
+def _has_text(features: Any) -> bool:
+    table = pd.DataFrame(features) if getattr(features, "ndim", 0) == 1 else as_columns(features)
+    return any(column_kind(column) == "text" for _, column in table.select_dtypes(exclude="number").items())
 
 
 def _sample(codes: np.ndarray, is_contrary: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,16 +1,20 @@
 """What a scan concludes: its headline, the candidate to try as the nuisance, and the command and call that try it."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from ..._data.label import Label, looks_continuous, several_in_a_cell
 from ..._errors import UnspurError, listing
+from ..._io.images import ENCODER_IMAGE_SIZE, LONGEST_SIDE
 from ..._nuisance.repeats import Repeats
 from ..._nuisance.sources import Source
 from ..._nuisance.sources.base import source_tag
+from ..._nuisance.sources.concepts import Concepts, read_items
 from ..._render.scan import differing_among_sites
 from ..._render.scan_summary import CandidateSummary, NextStep
 from ..._shell import command_line
@@ -18,6 +22,9 @@ from ..._shift.verdict import AUDIT_MARGIN
 from ..across.sites import Sites
 from .candidates import Candidate
 from .rows import ScanArguments, ScanRows
+
+_ENCODER = "microsoft/resnet-18"
+_NOT_SHOWN_TO_LEAN = "but the model is not shown to lean on any"
 
 
 @dataclass(frozen=True)
@@ -40,16 +47,23 @@ def headline(found: Sequence[CandidateSummary], sites: Sequence[str], unit: floa
         return f"{listing(leaks, 3)} give{'s' * (len(leaks) == 1)} the label away"
     differing = differing_among_sites(found)
     leaned_on = [each for each in _leaned_on(found) if each["like"] is None or each in differing]
+    phrases = _confirmed_phrases(found)
     # A place is named even if it is the near copy of a feature that ranks higher.
     if likely := _places_and_times(found):
         more = f", and on {len(leaned_on) - 1} more" if len(leaned_on) > 1 and not sites else ""
         title = f"The model leans on {likely[0]['name']}, a {likely[0]['context']}{more}"
+    elif phrases and phrases[0] not in leaned_on:
+        # The scan's model may hold where the user's would not, so the first names lead whatever their drops.
+        leaning = (
+            f"and the model leans on {_in_a_sentence(leaned_on[0])}" if leaned_on else _NOT_SHOWN_TO_LEAN
+        )
+        title = f"The label is associated with {listing(map(_in_a_sentence, phrases), 3)}, {leaning}"
     elif leaned_on:
         first = [each for each in leaned_on if each in differing] or leaned_on
-        title = f"The model leans on {listing((each['name'] for each in first), 3)}"
+        title = f"The model leans on {listing(map(_in_a_sentence, first), 3)}"
     elif found[0]["verdict"] == "no tie found" and (found[0]["low"] or 0) > AUDIT_MARGIN * unit:
         # A model that was trained elsewhere may lean on something that these rows do not reward.
-        title = f"No shortcut is found in these rows, but the score depends on {found[0]['name']}"
+        title = f"No shortcut is found in these rows, but the score depends on {_in_a_sentence(found[0])}"
     elif any(each["verdict"] == "too few rows to tell" for each in found):
         title = "No shortcut is shown, but the rows are too few to clear all"
     else:
@@ -66,6 +80,16 @@ def _leaned_on(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
     return sorted(
         (each for each in found if each["verdict"] == "leans"), key=lambda each: not each["varies_by"]
     )
+
+
+def _confirmed_phrases(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+    """Those that are associated with the label, without their near-synonyms."""
+    distinct = [each for each in found if each["kind"] == "concept" and each["like"] is None]
+    return [each for each in distinct if each["verdict"] != "no tie found"]
+
+
+def _in_a_sentence(candidate: CandidateSummary, article: str = "") -> str:
+    return f'"{candidate["name"]}"' if candidate["kind"] == "concept" else article + candidate["name"]
 
 
 def _places_and_times(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
@@ -97,7 +121,8 @@ def next_step(
         nuisance=column if candidate.source is None else candidate.name,
         drop=drop,
         across=across,
-        why=_reason(chosen, column if candidate.source is None else f"the {candidate.name}"),
+        concept_model=fit.concept_model,
+        why=_reason(chosen, column if candidate.source is None else _in_a_sentence(chosen, "the ")),
         command=fit.command(shell),
         python=fit.call(),
     )
@@ -114,7 +139,7 @@ def _choose_nuisance(found: list[CandidateSummary]) -> tuple[CandidateSummary, l
     # Anything else comes before a word, since the most predictive words are usually the meaning itself.
     columns = [each for each in leaned_on if each["varies_by"] or each["kind"] not in ("word", "negation")]
     associated = [each for each in found if each["verdict"] != "no tie found"]
-    return (columns or leaned_on or associated or found)[0], []
+    return (_confirmed_phrases(found) or columns or leaned_on or associated or found)[0], []
 
 
 def _reason(chosen: CandidateSummary, column: str) -> str:
@@ -128,6 +153,11 @@ def _reason(chosen: CandidateSummary, column: str) -> str:
         return (
             f"The association of {column} with the label already differs by {chosen['varies_by']}, so it may change "
             "again. To see whether a model does better without it:"
+        )
+    if chosen["kind"] == "concept" and chosen["verdict"] != "no tie found":
+        return (
+            "A phrase that describes the label itself is no shortcut, and only you can tell. Removing one shortcut can "
+            f"strengthen another, so scan the new model too. If {column} should not decide the label:"
         )
     if chosen["word"]:
         return (
@@ -169,7 +199,8 @@ def _task_to_state(label: Label) -> str | None:
 
 def _listed_in(source: Source) -> list[str]:
     """The source's first argument, which follows the colon in --nuisance-from, or nothing if it takes none."""
-    return list(source.get_params().get("words", ()))
+    settings = source.get_params()
+    return list(settings.get("words") or settings.get("phrases") or ())
 
 
 def _list_option(flag: str, names: Sequence[str]) -> list[str]:
@@ -203,6 +234,8 @@ class _NextFit:
         options = {
             "--group": given.groups if given.group_columns else person,
             "--across": self.across,
+            "--concept-model": self.concept_model,
+            "--encoder": self._needs_encoder and _ENCODER,
             "--task": None if "--task" in shell.words else _task_to_state(label),
             "--metric": None if given.metric == "auto" else given.metric,
             "--positive": None if given.pos_label is None else str(given.pos_label),
@@ -228,7 +261,7 @@ class _NextFit:
             "groups": self._groups_expression(),
             "sample_weight": given.sample_weight is not None and "sample_weight",
             "across": self.across and nuisance,
-            "estimator": isinstance(given.estimator, str) and repr(given.estimator),
+            "estimator": self._estimator_expression(),
             "task": task and repr(task),
             "metric": given.metric != "auto" and repr(given.metric),
             "pos_label": given.pos_label is not None
@@ -239,13 +272,44 @@ class _NextFit:
         return f"unspur.compare({X}, y, {keywords})"
 
     @property
+    def _reads_images(self) -> bool:
+        return isinstance(self.candidate.source, Concepts) and self.rows.table is None
+
+    @property
+    def _needs_encoder(self) -> bool:
+        """The built-in network takes small images. Larger ones need a pretrained model, which also keeps their size."""
+        if not self._reads_images:
+            return False
+        first = read_items(self.given.candidates, self.given.X).values(np.arange(1))
+        return max(first.shape[2:]) > LONGEST_SIDE
+
+    @property
+    def concept_model(self) -> str | None:
+        model = getattr(self.candidate.source, "model", None)
+        return None if model is None else os.fspath(model)
+
+    @property
+    def _channel_argument(self) -> list[str]:
+        axis = getattr(self.candidate.source, "channel_axis", "auto")
+        return [] if axis == "auto" or not self._reads_images else [f"channel_axis={axis}"]
+
+    def _estimator_expression(self) -> str | None:
+        if not self._reads_images:
+            return repr(self.given.estimator) if isinstance(self.given.estimator, str) else None
+        kind = "NuRDClassifier" if self.rows.label.task.has_classes else "NuRDRegressor"
+        if not self._needs_encoder:
+            return f"unspur.neural.Neural{kind}({', '.join(self._channel_argument)})"
+        arguments = ", ".join([repr(_ENCODER), f"image_size={ENCODER_IMAGE_SIZE}", *self._channel_argument])
+        return f"unspur.{kind}(encoder=unspur.neural.PretrainedEncoder({arguments}))"
+
+    @property
     def _is_apart(self) -> bool:
         """Whether the candidate comes from a column that X lacks."""
         return any(name not in self.rows.in_table for name in self.candidate.columns)
 
     @property
     def _reads_all_of_X(self) -> bool:
-        return not self._is_apart and getattr(self.given.X, "shape", ())[1:] <= (1,)
+        return self._reads_images or (not self._is_apart and getattr(self.given.X, "shape", ())[1:] <= (1,))
 
     def _nuisance_options(self) -> list[str]:
         if (source := self.candidate.source) is None:
@@ -271,7 +335,8 @@ class _NextFit:
             values = texts[0] if len(texts) == 1 else f"list(zip({', '.join(texts)}))"
             return f"{name}({', '.join(listed)}).transform({values})"
         keys = [] if self._reads_all_of_X else [f"columns={[self.rows.in_table[each] for each in columns]!r}"]
-        return f"{name}({', '.join([*listed, *keys])})"
+        keys += [f"model={self.concept_model!r}"] if self.concept_model else []
+        return f"{name}({', '.join([*listed, *keys, *self._channel_argument])})"
 
     def _groups_expression(self) -> str | None:
         if self.repeats is None:

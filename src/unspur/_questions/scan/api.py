@@ -6,19 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from ... import __version__
 from ..._data.hashing import hash_rows
 from ..._data.ids import without_ids
+from ..._data.images import is_images
 from ..._data.kinds import column_kind
 from ..._data.schema import without_columns
 from ..._data.table import Table, as_columns
-from ..._errors import UnspurError, listing
+from ..._errors import UnspurError, counted, listing
 from ..._estimators.base import BaseNuRD, backend_of, features_for
 from ..._learners.folds import DEFAULT_FOLDS, join_duplicates, make_folds
 from ..._learners.sampling import MANY_ROWS, at_most
 from ..._nuisance.repeats import Repeats, find_repeats
+from ..._nuisance.sources.concepts import Concepts, read_items
 from ..._nuisance.weights import with_equal_classes
 from ..._nurd.cross_fitter import CrossFitter
 from ..._nurd.head import calibrating_head
@@ -29,23 +31,27 @@ from ..._progress import track
 from ..._render.repeats import scores_of_repeats
 from ..._render.report import Scan
 from ..._render.scan import is_implicated
-from ..._render.scan_summary import CandidateSummary
+from ..._render.scan_summary import CandidateSummary, NextStep
 from ..._render.summary import VERSION, RepeatedMeasures, metric_summary
 from ..._seeds import Seed, draw_seed
 from ..._shift.catalogue import choose_metric
+from ..._shift.cell_scores import CellScores
 from ..._shift.dependence import groups_that_count
 from ..._shift.estimate import CONFIDENCE
 from ..._shift.metric import Metric
 from ..._shift.ranking import RowScoring, row_scoring
 from ..._types import ArrayLike, ClassLabel, ColumnNames, Features, TableLike, TaskName
+from ..naming import Described
 from .advice import Shell, headline, next_step
 from .candidates import Candidate, column_candidates, gives_label_away
+from .concepts import phrase_examples, scan_phrases
 from .ranking import measure, overall_scores, ranked
 from .rows import ScanArguments, ScanRows, read_scan_rows
 from .sites import compare_sites
 from .texts import text_candidates, text_examples
 
 _MOST_ROWS = 2 * MANY_ROWS
+_MOST_EMBEDDED_ROWS = 5000  # One core embeds this many images in about a quarter of an hour.
 _MOST_WITH_EXAMPLES = 5
 # With 50 classes, three folds took half the time of five on four tables, and found the same shortcut in each. The plain
 # model lost up to 2 points.
@@ -61,7 +67,7 @@ def scan(
     X: Features | None,
     y: ArrayLike,
     *,
-    candidates: ColumnNames | TableLike | None = None,
+    candidates: ColumnNames | TableLike | Concepts | None = None,
     prediction: TableLike | str | BaseEstimator | None = None,
     groups: ArrayLike | str | None = None,
     sample_weight: ArrayLike | None = None,
@@ -81,12 +87,13 @@ def scan(
     Parameters
     ----------
     X, y
-        A table or texts, or any features if `candidates` has values of its own.
-    candidates : column names, or a data frame with n_rows rows, optional
+        A table or texts, images with `Concepts`, or any features if `candidates` has values of its own.
+    candidates : column names, a data frame with n_rows rows, or `Concepts`, optional
         Named columns are left out of the features, as a nuisance is. By default every column is both a feature and
         a candidate, and so are a date's cycles and whether a value is missing. IDs are passed over. Free text stays
         a feature, and gives its length, negation and the words that go with the label. Two texts also give their
-        difference in length and their overlap.
+        difference in length and their overlap. `Concepts()` proposes phrases that describe images or texts. Half of
+        the rows rank them, the other half test the first ten, and their near-synonyms come last.
     prediction : array-like, column name or a fitted model, optional
         As in `audit`, for rows that the model never saw. By default a plain model is cross-fitted.
     groups : column name or array-like, optional
@@ -138,7 +145,7 @@ def scan(
         random_state=random_state,
         examples=examples,
     )
-    learner = ["--learner", estimator] if isinstance(estimator, str) else []
+    learner = ["--learner", estimator] if isinstance(estimator, str) and not is_images(X) else []
     return run_scan(given, Shell(["DATA", *learner]))
 
 
@@ -146,9 +153,12 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
     rng = np.random.default_rng(draw_seed(given.random_state))
     rows = read_scan_rows(given, shell.unused)
     metric, notes = choose_metric(given.metric, rows.label), [*rows.label.notes, *_training_row_notes(given)]
-    if len(rows.label) > _MOST_ROWS:
-        notes.append(f"These are {_MOST_ROWS:,} of the {len(rows.label):,} rows, drawn at random.")
-        rows = rows.take(at_most(np.arange(len(rows.label)), _MOST_ROWS, rng))
+    has_phrases = isinstance(given.candidates, Concepts)
+    if len(rows.label) > (most := _MOST_EMBEDDED_ROWS if has_phrases else _MOST_ROWS):
+        notes.append(f"These are {most:,} of the {len(rows.label):,} rows, drawn at random.")
+        rows = rows.take(at_most(np.arange(len(rows.label)), most, rng))
+    if has_phrases:
+        return _scan_concepts(given, rows, metric, notes, shell, rng)
 
     # Groups that the scan finds make the rows dependent, but the model holds out only those that the user gave.
     repeats = _find_repeats(given, rows) if given.groups is None else None
@@ -173,8 +183,8 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
     found = ranked(candidates, [measure(*pair, overall, len(candidates)) for pair in pairs])
     by_name = {each.name: each for each in candidates}
     sites = compare_sites(found, by_name, overall.cells)
-    if given.examples:
-        _add_examples(found, by_name, rows, rng)
+    for each in _to_illustrate(found, by_name) if given.examples else ():
+        each["examples"] = text_examples(by_name[each["name"]], rows.candidates, rows.label, rng)
 
     notes += skipped + _leak_notes(leaks, rows) + _score_notes(overall.today, scoring)
     title, repeated = headline(found, sites, metric.unit(rows.label, rows.weights)), None
@@ -184,34 +194,93 @@ def run_scan(given: ScanArguments, shell: Shell) -> Scan:
         )
         title = f"{scores_of_repeats(repeated, metric_summary(metric))}. {title}"
         notes.insert(0, repeats.advice())
+    step = next_step(found, by_name, given, rows, repeats, shell)
+    return _as_scan(title, overall, model, found, step, notes, sites, repeated)
+
+
+def _scan_concepts(
+    given: ScanArguments,
+    rows: ScanRows,
+    metric: Metric,
+    notes: list[str],
+    shell: Shell,
+    rng: np.random.Generator,
+) -> Scan:
+    """A scan whose candidates are phrases. For images, the plain model is fitted to the same embeddings."""
+    check_learner(given.estimator, rows.label.task.name, "scan")  # This fails sooner than the fit would.
+    items = read_items(given.candidates, given.X).take(rows.candidates.index.to_numpy())
+    described = Described.of(given.candidates, items)
+    is_stand_in = items.are_images and rows.predictions is None
+    if rows.predictions is not None:
+        scoring = row_scoring(metric, rows.label, rows.predictions, rows.weights, rows.prior)
+        model = "the given predictions"
+    elif is_stand_in:
+        linear = replace(given, estimator="linear" if given.estimator is None else given.estimator)
+        scoring, learner = _cross_fit(linear, rows, described.vectors, metric, rng)
+        model = f"a cross-fitted plain model ({learner}) of the images' embeddings"
+        notes.append(
+            "A model of these embeddings leans on shortcuts less than most. To scan your own, give its held-out "
+            "predictions as prediction= (--prediction)."
+        )
+    else:
+        scoring, learner = _cross_fit(
+            given, rows, _features(rows.table, [*given.group_columns], []), metric, rng
+        )
+        model = f"a cross-fitted plain model ({learner})"
+
+    source = clone(given.candidates).set_params(columns=None if items.are_images else list(rows.in_table))
+    groups = join_duplicates(rows.groups, hash_rows(described.vectors), rows.label.values)[0]
+    found, by_name = scan_phrases(source, described, scoring, is_stand_in, groups, rng)
+    for each in _to_illustrate(found, by_name) if given.examples else ():
+        each["examples"] = phrase_examples(each["name"], described, items, rows.label)
+    overall = overall_scores(scoring, groups)
+    order = "their association with the label" if is_stand_in else "how much the model gains from each"
+    notes.append(
+        f"Half of the rows ranked {counted(len(described.phrases), 'phrase')} by {order}. "
+        f"The other half tested {len(by_name)} of them, and gave the drops."
+    )
+    step = next_step(found, by_name, given, rows, None, shell)
+    title = headline(found, [], metric.unit(rows.label, rows.weights))
+    return _as_scan(
+        title, overall, model, found, step, notes + _score_notes(overall.today, scoring), [], None
+    )
+
+
+def _as_scan(
+    title: str,
+    overall: CellScores,
+    model: str,
+    found: list[CandidateSummary],
+    step: NextStep | None,
+    notes: list[str],
+    sites: list[str],
+    repeated: RepeatedMeasures | None,
+) -> Scan:
     return Scan(
         {
             "version": VERSION,
             "unspur": __version__,
             "confidence": CONFIDENCE,
             "headline": title,
-            "metric": metric_summary(metric),
-            "label": rows.label.name,
-            "rows": len(rows.label),
+            "metric": metric_summary(overall.metric),
+            "label": overall.cells.label.name,
+            "rows": len(overall.cells.label),
             "model": model,
             "today": overall.today,
             "repeats": repeated,
             "sites": sites,
             "candidates": found,
-            "next": next_step(found, by_name, given, rows, repeats, shell),
+            "next": step,
             "notes": notes,
         }
     )
 
 
-def _add_examples(
-    found: list[CandidateSummary], candidates: dict[str, Candidate], rows: ScanRows, rng: np.random.Generator
-) -> None:
-    """Give examples to the first candidates that are made from the input and are associated with the label."""
+def _to_illustrate(found: list[CandidateSummary], candidates: dict[str, Candidate]) -> list[CandidateSummary]:
+    """The first candidates that are made from the input and are associated with the label."""
     associated = [each for each in found if is_implicated(each) and each["like"] is None]
     derived = [each for each in associated if candidates[each["name"]].source is not None]
-    for each in derived[:_MOST_WITH_EXAMPLES]:
-        each["examples"] = text_examples(candidates[each["name"]], rows.candidates, rows.label, rng)
+    return derived[:_MOST_WITH_EXAMPLES]
 
 
 def _find_repeats(given: ScanArguments, rows: ScanRows) -> Repeats | None:

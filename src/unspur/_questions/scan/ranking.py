@@ -47,6 +47,7 @@ def measure(
         "columns": candidate.columns,
         "kind": candidate.kind,
         "word": candidate.word,
+        "phrases": [],
         "context": candidate.context,
         "levels": len(candidate.bins.names),
         "drop": None,

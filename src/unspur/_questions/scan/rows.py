@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..._data.follow_up import FollowUp, follow_up_for
-from ..._data.images import is_images
+from ..._data.images import is_images, is_torch_dataset
 from ..._data.kinds import column_kind
 from ..._data.label import Label, read_label, read_sample_weight, warn_of_survival
 from ..._data.schema import columns_or_values, without_columns
@@ -19,6 +19,8 @@ from ..._estimators.base import BaseNuRD
 from ..._learners.folds import encode_groups
 from ..._nuisance.censoring import at_horizon, check_horizon
 from ..._nuisance.encoding import as_frame
+from ..._nuisance.sources.base import read_texts
+from ..._nuisance.sources.concepts import Concepts
 from ..._seeds import Seed
 from ..._types import ClassLabel
 from ...metrics._predictions import read_scored, refuse_backwards
@@ -93,7 +95,9 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
         sample_weight=given.sample_weight,
     )
     _check_estimator(given)
-    table: Any = None if given.X is None or is_images(given.X) else as_table(given.X)
+    table: Any = (
+        None if given.X is None or is_images(given.X) or is_torch_dataset(given.X) else as_table(given.X)
+    )
     groups = columns_or_values(table, given.groups, None, "groups") if given.group_columns else given.groups
     task = task_of(given.estimator, given.task)
     if follow_up := follow_up_for(given.prediction, given.y, given.horizon, given.pos_label, task):
@@ -125,7 +129,7 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
             sample_weight=weights,
             random_state=given.random_state,
         )
-    are_of_table = given.candidates is None or bool(named)
+    are_of_table = given.candidates is None or isinstance(given.candidates, Concepts) or bool(named)
     in_table = {
         str(key): key for key in candidates.columns.tolist() if are_of_table or _is_in(table, candidates, key)
     }
@@ -173,12 +177,18 @@ def _named_columns(candidates: Any, n_rows: int) -> list[Hashable]:
     """Empty unless the candidates are names of columns."""
     if isinstance(candidates, pd.Index | set) and len(candidates) != n_rows:
         candidates = list(candidates)
-    if not are_names(candidates, n_rows):
+    if isinstance(candidates, Concepts) or not are_names(candidates, n_rows):
         return []
     return [candidates] if isinstance(candidates, str | int) else list(candidates)
 
 
 def _candidate_frame(given: ScanArguments, table: Any, named: list[Hashable]) -> pd.DataFrame:
+    if isinstance(given.candidates, Concepts):  # These are the columns that the phrases are compared with.
+        if given.X is None:
+            raise UnspurError("Concepts compares phrases with images or texts. Pass them as X.")
+        if table is None:
+            return pd.DataFrame({"image": np.zeros(len(given.X))})
+        return pd.DataFrame(read_texts(given.candidates, table, given.candidates.columns))
     if given.candidates is not None and not named:
         return as_frame(given.candidates)
     if table is not None:
@@ -189,7 +199,8 @@ def _candidate_frame(given: ScanArguments, table: Any, named: list[Hashable]) ->
         if table.ndim == 1 and not named and column_kind(pd.Series(table)) == "text":
             return pd.DataFrame({"text": table})
     raise UnspurError(
-        "X has no columns that could be a nuisance. Give candidates, as a data frame of their values."
+        "X has no columns that could be a nuisance. Give candidates, as a data frame of their values, or for images "
+        "candidates=unspur.sources.Concepts(), which proposes phrases."
     )
 
 

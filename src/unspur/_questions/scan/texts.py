@@ -93,7 +93,7 @@ def text_examples(
             examples=[
                 Example(
                     label=written(label.decode(label.values[row])),
-                    values=[_excerpt(text, candidate.source) for text in texts.iloc[row]],
+                    values=[excerpt(text, candidate.source) for text in texts.iloc[row]],
                 )
                 for row in rng.permutation(np.flatnonzero(bins.codes == code))[:_EXAMPLES_A_SIDE]
             ],
@@ -102,7 +102,7 @@ def text_examples(
     ]
 
 
-def _excerpt(text: str, source: Source | None) -> str:
+def excerpt(text: str, source: Source | None) -> str:
     """A long text's start, or the part that has the source's word. Codes that could identify someone are left out."""
     # A text that is cut would not show its length.
     count = (

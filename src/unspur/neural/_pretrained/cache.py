@@ -15,6 +15,7 @@ import numpy as np
 
 from ..._errors import UnspurError, warn
 from ..._io.atomic import atomic_path
+from ..._progress import track
 
 _LOCK_TIMEOUT_SECONDS = 30
 _MAX_KEYS_PER_QUERY = 500
@@ -51,6 +52,26 @@ class RowCache:
         name = row_key(json.dumps(settings, default=lambda array: row_key(array).hex())).hex()[:32]
         self.path = None if folder is None else folder / f"embeddings-{name}.sqlite"
         self._is_private = False
+
+    def embedded(
+        self, rows: np.ndarray, embed: Callable[[np.ndarray], np.ndarray], batch_size: int
+    ) -> np.ndarray:
+        """A vector for each image or text. `embed` is called on batches of the distinct rows that are not cached."""
+        is_text, keys = rows.dtype == object, [row_key(row) for row in rows]
+        row_of = {key: row for row, key in enumerate(keys)}
+        vectors = self.read(list(row_of))
+        if pending := [row for key, row in row_of.items() if key not in vectors]:
+            if is_text:  # Batch texts of similar length together, to minimise padding.
+                pending.sort(key=lambda row: sum(map(len, np.atleast_1d(rows[row]))))
+            starts = range(0, len(pending), batch_size)
+            for start in track(starts, "Encoding texts" if is_text else "Encoding images", len(starts)):
+                batch = pending[start : start + batch_size]
+                # Copy, since a view would keep the hidden states of every patch in memory.
+                embedded = embed(rows[batch]).copy()
+                computed = {keys[row]: vector for row, vector in zip(batch, embedded, strict=True)}
+                self.write(computed)
+                vectors.update(computed)
+        return np.array([vectors[key] for key in keys], dtype=np.float32)
 
     def read(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
         found = {}

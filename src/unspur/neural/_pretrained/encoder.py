@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +15,12 @@ from ..._data.images import as_images, full_scale
 from ..._data.table import as_table
 from ..._errors import UnspurError, listing, no_such_column, warn
 from ..._estimators.settings import SavableEncoder, check_known
-from ..._progress import track
 from ..._types import ArrayLike, Features
 from .._device import Device, choose_device
 from .._inputs import ChannelAxis
 from .._saved_settings import saved_as
 from .._settings import check_integers
-from .cache import RowCache, cache_folder, row_key
+from .cache import RowCache, cache_folder
 from .files import ModelFiles, locate
 from .image_steps import Preparation, read_preparation
 from .networks import load_network
@@ -226,26 +224,14 @@ class PretrainedEncoder(SavableEncoder, TransformerMixin, BaseEstimator):
             steps = steps.at_size(self.image_size)
         elif self._legacy_pooling:
             steps = replace(steps, prefix="", poolings=("mean",))
-        is_text = isinstance(steps, TextSteps)
-        settings = [_EMBEDDING_VERSION, files.revision, self._legacy_pooling, vars(steps)]
-        cache, keys = RowCache(cache_folder(self.cache), settings), [row_key(row) for row in rows]
-        row_of = {key: row for row, key in enumerate(keys)}
-        vectors = cache.read(list(row_of))
-        pending = [row for key, row in row_of.items() if key not in vectors]
-        if pending:
-            if is_text:  # Batch texts of similar length together, to minimise padding.
-                pending.sort(key=lambda row: sum(map(len, np.atleast_1d(rows[row]))))
+        options = {} if isinstance(steps, TextSteps) else {"legacy_pooling": self._legacy_pooling}
+
+        def embed(batch: np.ndarray) -> np.ndarray:
             network: Any = load_network(files, choose_device(self.device, trains=False))
-            embed = network.embed if is_text else partial(network.embed, legacy_pooling=self._legacy_pooling)
-            starts = range(0, len(pending), self.batch_size)
-            for start in track(starts, "Encoding texts" if is_text else "Encoding images", len(starts)):
-                batch = pending[start : start + self.batch_size]
-                # Copy, since a view would keep the hidden states of every patch in memory.
-                embedded = embed(rows[batch], steps).copy()
-                computed = {keys[row]: vector for row, vector in zip(batch, embedded, strict=True)}
-                cache.write(computed)
-                vectors.update(computed)
-        return np.array([vectors[key] for key in keys], dtype=np.float32)
+            return network.embed(batch, steps, **options)
+
+        settings = [_EMBEDDING_VERSION, files.revision, self._legacy_pooling, vars(steps)]
+        return RowCache(cache_folder(self.cache), settings).embedded(rows, embed, self.batch_size)
 
 
 def encoder_from_settings(settings: Mapping[str, Any]) -> PretrainedEncoder:

@@ -25,17 +25,8 @@ def load_network(files: ModelFiles, device: str) -> "TextNetwork | ImageNetwork"
 
 class TextNetwork:
     def __init__(self, files: ModelFiles, device: str) -> None:
-        self.name, self.model = files.name, _load_model(files, device)
-        files.read_optional(
-            "tokenizer_config.json"
-        )  # This warns if the tokenizer may be left with its defaults.
-        with loading(files.name):
-            tokenizers = require("transformers", "pretrained").AutoTokenizer
-            self.tokenizer = tokenizers.from_pretrained(files.folder, padding_side="right", **LOCAL)
-        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
-            raise UnspurError(f"{files.name} has no vocabulary. Save its tokenizer in the same folder.")
-        if self.tokenizer.pad_token is None:
-            self.tokenizer.pad_token = self.tokenizer.eos_token
+        self.name, self.model = files.name, load_model(files, device)
+        self.tokenizer = load_tokenizer(files)
 
     def max_tokens(self, steps: TextSteps) -> int:
         positions = getattr(self.model.config, "max_position_embeddings", 0)
@@ -77,7 +68,7 @@ class TextNetwork:
 
 class ImageNetwork:
     def __init__(self, files: ModelFiles, device: str) -> None:
-        self.name, self.model = files.name, _load_model(files, device)
+        self.name, self.model = files.name, load_model(files, device)
 
     def embed(self, images: np.ndarray, preparation: Preparation, legacy_pooling: bool = False) -> np.ndarray:
         scaled = torch.from_numpy(np.ascontiguousarray(images, dtype=np.float32) / full_scale(images.dtype))
@@ -92,7 +83,19 @@ class ImageNetwork:
                 ) from error
 
 
-def _load_model(files: ModelFiles, device: str) -> Any:
+def load_tokenizer(files: ModelFiles) -> Any:
+    files.read_optional("tokenizer_config.json")  # This warns if the tokenizer may be left with its defaults.
+    with loading(files.name):
+        tokenizers = require("transformers", "pretrained").AutoTokenizer
+        tokenizer = tokenizers.from_pretrained(files.folder, padding_side="right", **LOCAL)
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise UnspurError(f"{files.name} has no vocabulary. Save its tokenizer in the same folder.")
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
+
+
+def load_model(files: ModelFiles, device: str) -> Any:
     transformers = require("transformers", "pretrained")
     # Loading initialises unused layers at random, which must not advance the user's random state.
     with loading(files.name), torch.random.fork_rng(devices=[]):

@@ -1,0 +1,107 @@
+"""Phrases as candidates. Half of the rows rank them, and the other half test the first few like any other."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+
+from ..._data.label import Label
+from ..._nuisance.bins import column_bins
+from ..._nuisance.columns import NuisanceColumn
+from ..._nuisance.sources.concepts import Concepts, Items, split_phrases
+from ..._render.scan_summary import CandidateSummary, Side
+from ..._render.summary import Example
+from ..._shift.metric import are_probabilities
+from ..._shift.ranking import RowScoring, row_scoring
+from ..audit.evidence import picture_of
+from ..audit.inferred import written
+from ..naming import Described, across_labels, halves
+from .candidates import Candidate
+from .ranking import measure, overall_scores
+from .texts import excerpt
+
+_MOST_NAMES = 10  # of the built-in vocabulary
+_PICTURES_A_SIDE, _TEXTS_A_SIDE, _PICTURE_SIDE = 6, 3, 96
+_END_SHARE = 0.1  # Examples come from this share of the rows at each end of a phrase's scores.
+_LEAST, _MOST = "least like it", "most like it"
+
+
+def scan_phrases(
+    source: Concepts,
+    described: Described,
+    scoring: RowScoring,
+    is_stand_in: bool,
+    groups: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[list[CandidateSummary], dict[str, Candidate]]:
+    """The findings in their final order, and the candidates. `source` has the columns that were read, if any.
+
+    A model of the images' own embeddings only stands in for the user's. It scores 98% on BAR's actions whatever their
+    style, so its logits would hide a style that a weaker model leans on, and they are left out of the ranking.
+    """
+    strata = scoring.label.compact().strata()[0]
+    ranking, testing = halves(strata, groups, rng)
+    logits = None if is_stand_in else _logits(scoring, strata)
+    margins = described.margins(ranking, logits, strata, scoring.weights)
+    names = described.names(ranking, margins.sum(axis=0))[: _MOST_NAMES if source.phrases is None else None]
+    label, prediction, weights = (
+        scoring.label.take(testing),
+        scoring.prediction[testing],
+        scoring.weights[testing],
+    )
+    overall = overall_scores(
+        row_scoring(scoring.metric, label, prediction, weights, scoring.prior), groups[testing]
+    )
+
+    # Near-synonyms come last, each with the phrase that stands for it.
+    tested: dict[int, int | None] = {name.phrase: None for name in names}
+    tested |= {other: name.phrase for name in names for other in name.synonyms}
+    found, candidates = [], {}
+    for at, like in tested.items():
+        # In the suggested command, a comma would end a phrase.
+        levels = [" ".join(split_phrases(each)) for each in described.exclusive_phrases(at, strata)]
+        column = NuisanceColumn(described.phrases[at], described.scores[testing, at])
+        candidate = _candidate(column, clone(source).set_params(phrases=levels), strata.max() + 1)
+        finding = measure(candidate, False, overall, len(tested))
+        finding["phrases"], finding["like"] = levels, None if like is None else described.phrases[like]
+        found.append(finding)
+        candidates[candidate.name] = candidate
+    found.sort(key=lambda each: (each["like"] is not None, each["verdict"] == "no tie found"))
+    return found, candidates
+
+
+def _candidate(column: NuisanceColumn, remover: Concepts, n_strata: int) -> Candidate:
+    bins = column_bins(column, n_strata)
+    names = (_LEAST, *["between"] * (len(bins.names) - 2), _MOST)[: len(bins.names)]
+    read = str(np.ravel(remover.columns or "image")[0])
+    return Candidate(column.name, read, "concept", replace(bins, names=names), column, source=remover)
+
+
+def _logits(scoring: RowScoring, strata: np.ndarray) -> np.ndarray:
+    """How strongly the model favours each stratum of the label. A high value favours the high ranges."""
+    label, prediction = scoring.label, scoring.prediction
+    if not label.task.has_classes:
+        means = np.bincount(strata, label.values) / np.bincount(strata)
+        return np.outer(prediction, means - means.mean())
+    classes = np.unique(label.values)
+    if prediction.ndim == 1:
+        return (prediction[:, None] == classes).astype(float)
+    logits = (np.log(prediction.clip(1e-6)) if are_probabilities(prediction) else prediction)[:, classes]
+    return logits - logits.mean(axis=1, keepdims=True)
+
+
+def phrase_examples(phrase: str, described: Described, items: Items, label: Label) -> list[Side]:
+    """Rows that the phrase describes best, and worst, from as many classes as have such rows."""
+    order, strata = np.argsort(-described.scores[:, described.phrases.index(phrase)]), label.strata()[0]
+    most = _PICTURES_A_SIDE if items.are_images else _TEXTS_A_SIDE
+    sides = []
+    for name, ordered in ((_MOST, order), (_LEAST, order[::-1])):
+        rows = across_labels(ordered[: max(most, int(_END_SHARE * len(order)))], strata, most)
+        examples = [Example(label=written(label.decode(label.values[row]))) for row in rows]
+        for example, value in zip(examples, items.values(rows), strict=True):
+            if items.are_images:
+                example["image"] = picture_of(value, _PICTURE_SIDE)
+            else:
+                example["values"] = [excerpt(value, None)]
+        sides.append(Side(name=name, examples=examples))
+    return sides
