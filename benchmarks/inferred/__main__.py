@@ -1,4 +1,4 @@
-"""`Inferred()` against plain training, EIIL, JTT and XRM, and where its assumption is false."""
+"""`Inferred()` against plain training, EIIL, JTT and XRM, and its recommendation with and without a shortcut."""
 
 from ..common.paths import FIGURES
 from ..common.runner import SEEDS, Benchmark, main

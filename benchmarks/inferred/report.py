@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..common.colored_mnist import title
-from ..common.results import Results, markdown, mean_and_error, number
-from . import keep
+from ..common.results import Results, count_seeds, markdown, mean_and_error, number
+from . import no_shortcut
 from .jobs import SECTIONS
 from .tasks import LEARNERS
 
@@ -18,37 +18,17 @@ NAMES = {
 }
 _TITLES = {
     "xray": "X-rays",
-    "grey 0.1": "no shortcut: grey digits",
-    "adult unconfounded": "no shortcut: adult, unconfounded",
-    "easy 0.05": "the real signal is easier: colour",
+    "grey 0.1": "grey digits",
+    "easy 0.05": "digits whose colour is the real signal",
     **{task: f"{task}, {learner}" for task, learner in LEARNERS.items()},
+    **{task: task for task in no_shortcut.SOURCES},
 }
-_SCORES = {"train_like": "train-like", "held": "held"}
+_MODELS = {"plain_": "plain", "": "NuRD", "best_": "**recommended**"}  # by the prefix of their figures
 MAIN = SECTIONS["digits"][0]
 
 
 def tables(results: Results) -> dict[str, str]:
-    return {"peers": _peers(results), "tasks": _tasks(results), "keep": _keep(results)}
-
-
-def _keep(results: Results) -> str:
-    def row(task: str) -> list[str]:
-        plain, nurd = (results.seeds(name, section="keep", task=task) for name in ("plain", "nurd"))
-        kept = 100 * (nurd - 0.5) / (plain - 0.5)
-        shares = (number(share, "z.0f") for share in (kept.min(), kept.mean(), kept.max()))
-        verdicts = number(100 * results.seeds("keep", section="keep", task=task).mean(), ".0f")
-        return [keep.TASKS[task], mean_and_error(plain), mean_and_error(nurd), *shares, verdicts]
-
-    header = [
-        "task",
-        "plain: today",
-        "**`Inferred()`**: today",
-        "% of the margin kept: lowest",
-        "mean",
-        "highest",
-        '"keep the plain model", % of runs',
-    ]
-    return markdown(header, map(row, keep.TASKS))
+    return {"peers": _peers(results), "shortcut": _shortcut(results), "none": _no_shortcut(results)}
 
 
 def _title(task: str) -> str:
@@ -71,26 +51,35 @@ def _peers(results: Results) -> str:
     return markdown(["method", *map(_title, MAIN), "mean"], rows)
 
 
-def _tasks(results: Results) -> str:
+def _shortcut(results: Results) -> str:
     def row(task: str, methods: tuple[str, ...]) -> list[str]:
-        def seeds(figure: str, method: str = "inferred") -> np.ndarray:
-            return results.seeds(figure, task=task, method=method)
-
-        def of_fitted_seeds(figure: str) -> str:
-            values = seeds(figure)
-            if np.isnan(values).any() or seeds("refused").all():
-                return "–"
-            return mean_and_error(values[seeds("refused") == 0])
-
-        counts = {"refused": seeds("refused").sum(), "by the VAE": seeds("vae").sum()}
         return [
-            _title(task) + "".join(f" ({count:.0f} {name})" for name, count in counts.items() if count > 0),
-            *(mean_and_error(seeds(name, method)) for method in ("plain", "inferred") for name in _SCORES),
-            mean_and_error(seeds("held", "known")) if "known" in methods else "",
-            *map(of_fitted_seeds, ("agreement", "clarity")),
-            number(seeds("seconds").mean(), ".1f"),
+            *_choice(results, task),
+            mean_and_error(results.seeds("held", task=task, method="known")) if "known" in methods else "",
+            mean_and_error(_seeds(results, "plain_train_like", task) - _seeds(results, "train_like", task)),
+            mean_and_error(_seeds(results, "agreement", task)),
         ]
 
-    scores = [f"{NAMES[method]}: {name}" for method in ("plain", "inferred") for name in _SCORES.values()]
-    rows = (row(task, methods) for tasks, methods in SECTIONS.values() for task in tasks)
-    return markdown(["task", *scores, "true nuisance: held", "agreement", "clarity", "seconds"], rows)
+    sections = (SECTIONS[name] for name in ("digits", "xray", "flip"))
+    rows = (row(task, methods) for tasks, methods in sections for task in tasks)
+    header = ["task", *_MODELS.values(), "switches", "NuRD, true nuisance", "NuRD's price today", "agreement"]
+    return markdown(header, rows)
+
+
+def _no_shortcut(results: Results) -> str:
+    rows = (_choice(results, task) for name in ("none", "reversed") for task in SECTIONS[name][0])
+    return markdown(["task", *_MODELS.values(), "switches"], rows)
+
+
+def _choice(results: Results, task: str) -> list[str]:
+    """The task, each model's held accuracy, and how often the plain model was not the recommended one."""
+    switched = _seeds(results, "switched", task)
+    return [
+        _title(task),
+        *(mean_and_error(_seeds(results, f"{prefix}held", task)) for prefix in _MODELS),
+        number(switched.sum(), ".0f", f" of {count_seeds(switched)}"),
+    ]
+
+
+def _seeds(results: Results, figure: str, task: str) -> np.ndarray:
+    return results.seeds(figure, task=task, method="inferred")

@@ -1,4 +1,4 @@
-"""Every row of the benchmark as a problem, and unseen rows on which to compare sides with the true nuisance."""
+"""Every task as a problem, and unseen rows on which to compare the inferred groups with the true nuisance."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from ..common import colored_mnist, data, flip_tasks, image_tasks, problems
 from ..common.measures import equal_cell_weights
+from . import no_shortcut
 
 PROBE_IMAGES = 5000
 # The learner of each flip task.
@@ -18,9 +19,8 @@ LEARNERS = {
 }
 
 
-def learner_of(task: str) -> str | None:
-    """None for images."""
-    return LEARNERS.get(task.removesuffix(" unconfounded"))
+def has_images(task: str) -> bool:
+    return task not in LEARNERS and task not in no_shortcut.SOURCES
 
 
 def problem(task: str, seed: int, most_rows: int | None = None) -> problems.Problem:
@@ -28,19 +28,10 @@ def problem(task: str, seed: int, most_rows: int | None = None) -> problems.Prob
         return image_tasks.xray(seed)
     if task in LEARNERS:
         return flip_tasks.problem(task, seed)
-    if learner_of(task):
-        return _unconfounded(task.split()[0], seed)
+    if task in no_shortcut.SOURCES:
+        return no_shortcut.problem(task, seed)
     digits, rows = colored_mnist.named(task, seed), slice(most_rows)
     return problems.Problem(digits.X[rows], digits.y[rows], digits.z[rows], digits.score)
-
-
-def _unconfounded(table: str, seed: int) -> problems.Problem:
-    rows = flip_tasks.irrelevant(table, seed, "binary")
-
-    def score(model: Any) -> dict[str, float]:
-        return dict.fromkeys(("train_like", "flipped", "held"), rows.score(model)["accuracy"])
-
-    return rows._replace(score=score)
 
 
 def probe(task: str, seed: int) -> tuple[Any, np.ndarray, np.ndarray] | None:
@@ -51,10 +42,9 @@ def probe(task: str, seed: int) -> tuple[Any, np.ndarray, np.ndarray] | None:
     if task in LEARNERS:
         draw = flip_tasks.draw(task, seed)
         return draw.X_test, draw.z_test, equal_cell_weights(draw.y_test, draw.z_test)
-    if learner_of(task) or task.startswith("grey"):
+    if not task.startswith(("first", "second")):
         return None
     digits = colored_mnist.named(task, seed)
-    z = color = np.random.default_rng(seed).integers(len(digits.tints), size=PROBE_IMAGES)
-    if task.startswith("easy"):
-        z = (data.mnist("train")[1][colored_mnist.TRAINING_ROWS :][:PROBE_IMAGES] < 5).astype(int)
-    return colored_mnist.paint(digits.test_shapes[:PROBE_IMAGES], digits.tints[color]), z, np.ones(len(z))
+    color = np.random.default_rng(seed).integers(len(digits.tints), size=PROBE_IMAGES)
+    X = colored_mnist.paint(digits.test_shapes[:PROBE_IMAGES], digits.tints[color])
+    return X, color, np.ones(len(color))

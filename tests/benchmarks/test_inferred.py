@@ -54,19 +54,21 @@ def test_a_peer_leaves_a_shortcut_that_plain_training_takes(peers, method, own):
 
 def test_a_refusal_is_a_figure_with_the_plain_fit_s_accuracy(monkeypatch):
     def fit(problem, task, method, seed, options):
-        if method == "inferred":
-            raise UnspurError("No shortcut could be inferred.")
+        if method == "xrm":
+            raise UnspurError("XRM's twins flipped a whole class away.")
         return {"train_like": 0.9, "flipped": 0.3}
 
     monkeypatch.setattr(jobs, "_fit", fit)
     monkeypatch.setattr(tasks, "problem", lambda *_: Problem(None, None, None, dict))
-    job = {"section": "assumption", "task": "adult unconfounded", "method": "inferred"}
-    figures = jobs.compute(**job, seed=0, options={})
+    figures = jobs.compute("flip", "adult", "xrm", seed=0, options={})
     assert (figures["refused"], figures["held"]) == (1, 0.3)
-    fitted = figures | {"refused": 0, "clarity": 0.5, "held": 0.5}
-    row = {"settings": job, "figures": {name: [figures[name], fitted[name]] for name in figures}}
+
+
+def test_a_row_has_each_model_s_accuracy_and_the_number_of_switches():
+    figures = {"plain_held": [0.9, 0.9], "held": [0.5, 0.7], "best_held": [0.9, 0.7], "switched": [0, 1]}
+    row = {"settings": {"section": "none", "task": "Yelp", "method": "inferred"}, "figures": figures}
     made = report.tables(Results({}, [row]))
-    assert "(1 refused) | not run | not run | 90.0 ± 0.0 | 40.0 ± 10.0 |  | – | 50.0 |" in made["tasks"]
+    assert "| Yelp | 90.0 ± 0.0 | 60.0 ± 10.0 | 80.0 ± 10.0 | 1 of 2 |" in made["none"]
 
 
 def test_a_change_of_nurd_s_settings_reruns_only_its_jobs(monkeypatch):
