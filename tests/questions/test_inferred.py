@@ -226,15 +226,15 @@ def test_a_shortcut_is_removed_even_if_no_model_beats_a_constant_in_the_worst_in
     assert report.recommended == "NuRD"
 
 
-def test_where_nothing_can_be_inferred_a_comparison_gives_the_plain_model_and_a_fit_is_refused():
+def test_where_nothing_can_be_inferred_a_comparison_gives_the_plain_model_and_a_fit_is_refused(recwarn):
     X, y = without_a_shortcut(20, 0, n=400)
-    with pytest.warns(UnspurWarning):
-        report = compare(X, y, nuisance=Inferred(), estimator="linear")
+    report = compare(X, y, nuisance=Inferred(), estimator="linear")
     assert (report.verdict, report.recommended) == ("keep the plain model", "plain")
     assert "No shortcut could be inferred" in report.to_html()
     assert (report.models["plain"].predict(X) == y).all()
-    with pytest.raises(UnspurError, match="only 0 of 400"):
-        NuRDClassifier("linear", nuisance=Inferred()).fit(X, y)
+    with pytest.raises(UnspurError, match="too few go against"):
+        NuRDClassifier("linear", nuisance=Inferred(), random_state=0).fit(X, y)
+    assert not any("constant" in str(each.message) for each in recwarn)
 
 
 def test_inferred_groups_without_their_reference_cannot_justify_a_switch(model):

@@ -88,7 +88,8 @@ def make_plan(rows: Rows, settings: Settings, backend: Backend) -> Plan:
         max_price=settings.max_price,
     )
     randomization = backend.reweigh(plan)
-    notices += randomization.notices if use_groups is None else [use_groups]
+    if not (rows.inference and rows.inference.failure):  # The error or the verdict then gives the cause.
+        notices += randomization.notices if use_groups is None else [use_groups]
     return replace(plan, randomization=randomization, encoded=backend.encode(rows), notices=tuple(notices))
 
 
