@@ -5,19 +5,28 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
+from ..._data.hashing import hash_rows
 from ..._data.label import Label
+from ..._errors import counted
+from ..._learners.folds import join_duplicates
 from ..._nuisance.bins import column_bins
 from ..._nuisance.columns import NuisanceColumn
-from ..._nuisance.sources.concepts import Concepts, Items, split_phrases
+from ..._nuisance.sources.concepts import Concepts, Items, read_items, split_phrases
+from ..._nurd.local import check_learner
+from ..._render.report import Scan
 from ..._render.scan_summary import CandidateSummary, Side
 from ..._render.summary import Example
-from ..._shift.metric import are_probabilities
+from ..._shift.metric import Metric, are_probabilities
 from ..._shift.ranking import RowScoring, row_scoring
 from ..audit.evidence import picture_of
 from ..audit.inferred import written
 from ..naming import Described, across_labels, halves
+from .advice import Shell, headline, next_step
+from .assemble import as_scan, score_notes, to_illustrate
 from .candidates import Candidate
+from .plain_model import features_without, held_out_scoring
 from .ranking import measure, overall_scores
+from .rows import ScanArguments, ScanRows
 from .texts import excerpt
 
 _MOST_NAMES = 10  # of the built-in vocabulary
@@ -26,7 +35,53 @@ _END_SHARE = 0.1  # Examples come from this share of the rows at each end of a p
 _LEAST, _MOST = "least like it", "most like it"
 
 
-def scan_phrases(
+def scan_concepts(
+    given: ScanArguments,
+    rows: ScanRows,
+    metric: Metric,
+    notes: list[str],
+    shell: Shell,
+    rng: np.random.Generator,
+) -> Scan:
+    """A scan whose candidates are phrases. For images, the plain model is fitted to the same embeddings."""
+    check_learner(given.estimator, rows.label.task.name, "scan")  # This fails sooner than the fit would.
+    items = read_items(given.candidates, given.X).take(rows.candidates.index.to_numpy())
+    described = Described.of(given.candidates, items)
+    is_stand_in = items.are_images and rows.predictions is None
+    if rows.predictions is not None:
+        scoring = row_scoring(metric, rows.label, rows.predictions, rows.weights, rows.prior)
+        model = "the given predictions"
+    elif is_stand_in:
+        linear = replace(given, estimator="linear" if given.estimator is None else given.estimator)
+        scoring, learner = held_out_scoring(linear, rows, described.vectors, metric, rng)
+        model = f"a cross-fitted plain model ({learner}) of the images' embeddings"
+        notes.append(
+            "A model of these embeddings leans on shortcuts less than most. To scan your own, give its held-out "
+            "predictions as prediction= (--prediction)."
+        )
+    else:
+        scoring, learner = held_out_scoring(
+            given, rows, features_without(rows.table, [*given.group_columns], []), metric, rng
+        )
+        model = f"a cross-fitted plain model ({learner})"
+
+    source = clone(given.candidates).set_params(columns=None if items.are_images else list(rows.in_table))
+    groups = join_duplicates(rows.groups, hash_rows(described.vectors), rows.label.values)[0]
+    found, by_name = _test_phrases(source, described, scoring, is_stand_in, groups, rng)
+    for each in to_illustrate(found, by_name) if given.examples else ():
+        each["examples"] = _examples(each["name"], described, items, rows.label)
+    overall = overall_scores(scoring, groups)
+    order = "their association with the label" if is_stand_in else "how much the model gains from each"
+    notes.append(
+        f"Half of the rows ranked {counted(len(described.phrases), 'phrase')} by {order}. "
+        f"The other half tested {len(by_name)} of them, and gave the drops."
+    )
+    step = next_step(found, by_name, given, rows, None, shell)
+    title = headline(found, [], metric.unit(rows.label, rows.weights))
+    return as_scan(title, overall, model, found, step, notes + score_notes(overall), [], None)
+
+
+def _test_phrases(
     source: Concepts,
     described: Described,
     scoring: RowScoring,
@@ -90,7 +145,7 @@ def _logits(scoring: RowScoring, strata: np.ndarray) -> np.ndarray:
     return logits - logits.mean(axis=1, keepdims=True)
 
 
-def phrase_examples(phrase: str, described: Described, items: Items, label: Label) -> list[Side]:
+def _examples(phrase: str, described: Described, items: Items, label: Label) -> list[Side]:
     """Rows that the phrase describes best, and worst, from as many classes as have such rows."""
     order, strata = np.argsort(-described.scores[:, described.phrases.index(phrase)]), label.strata()[0]
     most = _PICTURES_A_SIDE if items.are_images else _TEXTS_A_SIDE
