@@ -11,8 +11,10 @@ import pytest
 import unspur
 from unspur import NuRDClassifier, UnspurError, UnspurWarning
 from unspur._cli import main
-from unspur._nuisance.sources.vocabulary import FOR_IMAGES
+from unspur._nuisance.sources.concepts import read_items
+from unspur._nuisance.sources.vocabulary import FOR_IMAGES, Theme
 from unspur._progress import reporting_to
+from unspur._questions.naming import Described
 from unspur.sources import Concepts, Inferred
 
 torch, transformers, Image = map(pytest.importorskip, ("torch", "transformers", "PIL.Image"))
@@ -113,14 +115,18 @@ def run(command, capsys, status=0):
 
 
 @pytest.mark.parametrize("kind", ["CLIP", "Siglip"])
-def test_one_phrase_gives_the_cosine_that_the_model_itself_gives(kind, tmp_path):
+def test_one_phrase_gives_the_models_own_cosine_less_the_vocabularys(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("unspur._nuisance.sources.concepts.FOR_IMAGES", (Theme(("blue",), True),))
     network = two_towers(kind, tmp_path)
     network.save_pretrained(tmp_path)
     X = np.random.default_rng(0).integers(256, size=(20, 8, 8, 3), dtype=np.uint8)
     with torch.no_grad():
         pixels = torch.tensor(X).permute(0, 3, 1, 2) / 127.5 - 1
-        output = network(**tokens(["red", "an image of red"]), pixel_values=pixels)
-    expected = output.image_embeds @ torch.nn.functional.normalize(output.text_embeds.sum(0), dim=0)
+        output = network(
+            **tokens(["red", "an image of red", "blue", "an image of blue"]), pixel_values=pixels
+        )
+    red, blue = torch.nn.functional.normalize(output.text_embeds.reshape(2, 2, -1).sum(1), dim=1)
+    expected = output.image_embeds @ (red - blue)
     np.testing.assert_allclose(Concepts(["red"], model=tmp_path).transform(X), expected, atol=0.01)
 
 
@@ -159,6 +165,7 @@ def test_what_cannot_be_compared_is_refused(clip, encoder, tmp_path):
         (Concepts([RED], model=clip), texts, "the rows are texts"),
         (Concepts([RED], model=tmp_path / "absent"), images, "no folder"),
         (Concepts([RED], model=clip), np.zeros((40, 3)), "needs a text"),
+        (Concepts([RED], model=encoder), [f"photos/{k}.png" for k in range(40)], "paths of images"),
         (Concepts([RED, GREEN], model=clip), images[:1].repeat(40, 0), "do not divide the rows"),
     ]:
         with pytest.raises(UnspurError, match=words):
@@ -192,6 +199,48 @@ def test_near_synonyms_are_grouped_and_own_phrases_stay_text(encoder):
     (first, second), likes = [each for each in frame.index if "sport" in each], frame["like"]
     assert likes[second] == first and pd.isna(likes["music"])
     assert "<b> " not in found.to_html()
+
+
+def test_one_phrase_is_removed_as_it_was_scanned_and_under_its_name(encoder):
+    X, y, is_sport = posts()
+    source = Concepts(["sport"], model=encoder)
+    scanned = Described.of(source, read_items(source, X)).scores[:, 0]
+    np.testing.assert_allclose(source.transform(X), scanned)
+    assert 'leans on similarity to "sport"' in str(unspur.audit(y, is_sport, X=X, nuisance=source))
+    text = " ".join(str(unspur.scan(X, y, candidates=source, prediction=is_sport)).split())
+    assert "It has a 90% interval" in text and "tested the phrase" in text
+
+
+def test_names_that_order_the_rows_alike_are_said_to_be_one_shortcut(encoder):
+    X, y, is_sport = posts()
+
+    def notes(*phrases):
+        found = unspur.scan(X, y, candidates=Concepts(phrases, model=encoder), prediction=is_sport)
+        return " ".join(found.to_dict()["notes"])
+
+    assert "one shortcut" in notes("sport", "music") and "one shortcut" not in notes("sport", "w1")
+
+
+@pytest.mark.parametrize("texts", [[""] * 60, [None] * 60, ["music w1"] * 59 + ["sport w2"]])
+def test_rows_that_no_phrase_can_divide_are_refused(texts, encoder):
+    y = np.arange(60) % 2
+    with pytest.raises(UnspurError, match="no phrase can divide them"):
+        unspur.scan(texts, y, candidates=Concepts(model=encoder), prediction=y)
+
+
+def test_a_dict_of_tensors_is_scanned_by_its_predictions():
+    _, y, shortcut = planted(200)
+    X, sites = {"input_ids": torch.ones(200, 5, dtype=int), "age": torch.rand(200)}, {"site": shortcut}
+    assert unspur.scan(X, y, candidates=sites, prediction=shortcut).to_frame()["verdict"]["site"] == "leans"
+    for candidates, words in [
+        (sites, "as prediction="),
+        (None, "Give candidates"),
+        (Concepts(), "images or texts"),
+    ]:
+        with pytest.raises(UnspurError, match=words):
+            unspur.scan(X, y, candidates=candidates)
+    columns = {"site": torch.tensor(shortcut), "age": torch.rand(200, requires_grad=True)}
+    assert unspur.scan(columns, y, prediction=shortcut).to_frame().index[0] == "site"
 
 
 def test_rows_that_chose_a_phrase_do_not_confirm_it(encoder, monkeypatch):

@@ -90,6 +90,29 @@ def test_the_call_finds_two_texts_wherever_they_were_given(form):
     assert ((values.iloc[:, -1] < 0) == has_it).all()
 
 
+@pytest.mark.parametrize("as_given", [lambda X: X.to_numpy().tolist(), lambda X: X.to_dict("list")])
+def test_the_call_names_the_column_of_a_list_or_a_dict_too(as_given):
+    X, y, has_it = pairs("length")
+    step = unspur.scan(as_given(X), y, prediction=has_it).to_dict()["next"]
+    assert "Length(columns=[" in step["python"] and "--text-columns" in step["command"]
+
+
+@pytest.mark.parametrize("source", [Length(), Length])
+def test_other_sources_are_refused_as_candidates(source):
+    with pytest.raises(UnspurError, match="only source that a scan takes"):
+        unspur.scan(*pairs("length")[:2], candidates=source)
+
+
+def test_a_long_remark_leaves_the_names_whole():
+    X, y, has_it = pairs("difference")
+    name, copy = (
+        "the side that the first reader preferred to the other",
+        "the same choice as it was typed again",
+    )
+    text = str(unspur.scan(X, y, candidates={name: has_it, copy: has_it}, prediction=has_it))
+    assert f"\n  {name}  " in text and "like the same choice" in text
+
+
 def test_examples_show_both_sides_without_codes_and_can_be_left_out():
     X, y, has_it = pairs("word")
     X["b"] = "<i> MRN7712301 " + "filler " * 60 + X["b"]

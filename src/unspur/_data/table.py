@@ -137,7 +137,7 @@ def _convert(X: Any) -> Table:
         return np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     if _has_named_fields(X):
         try:
-            return pd.DataFrame(X)
+            return pd.DataFrame({key: without_torch(X[key]) for key in X} if isinstance(X, Mapping) else X)
         except (ValueError, TypeError) as error:
             raise UnspurError(f"X cannot be read as a table: {error}. Give a data frame.") from error
     return _as_array(X)

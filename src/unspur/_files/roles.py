@@ -9,8 +9,7 @@ from sklearn.base import clone
 
 from .._errors import UnspurError, counted, listing
 from .._nuisance.sources import Concepts, Inferred, Source, parse_source
-from .._nuisance.sources.base import source_reads, source_tag
-from .._nuisance.sources.concepts import split_phrases
+from .._nuisance.sources.base import phrases_in, source_reads, source_tag
 from .._tables import find_column
 from .._tables.names import name_key
 from .messages import refuse
@@ -24,7 +23,7 @@ def read_concepts(words: list[str] | None, model: str | None) -> Concepts | None
             "no phrases are compared without --concepts or --nuisance-from concepts",
         )
         return None
-    return Concepts(split_phrases(",".join(words)) or None, model=model)
+    return Concepts(phrases_in(",".join(words)) or None, model=model)
 
 
 def read_source(

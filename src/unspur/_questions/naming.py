@@ -36,19 +36,14 @@ class Described:
     phrases: list[str]
     themes: list[Theme]  # of each phrase
     vectors: np.ndarray  # the rows' embeddings
-    scores: np.ndarray  # cosines, less each row's mean over the built-in vocabulary
+    scores: np.ndarray  # each row's similarity to each phrase
 
     @classmethod
     def of(cls, source: Concepts, items: Items) -> "Described":
         own = phrases_of(source)
         themes = [Theme(tuple(own), is_exclusive=True)] if own else items.vocabulary
         theme_of = {phrase: theme for theme in themes for phrase in theme.phrases}
-        # Some rows are near to every phrase. The vocabulary measures that, also for the user's own phrases.
-        vectors, described = items.embed(
-            [*theme_of, *(each for theme in items.vocabulary for each in theme.phrases)]
-        )
-        directions = described[: len(theme_of)] - described[len(theme_of) :].mean(axis=0)
-        return cls(list(theme_of), list(theme_of.values()), vectors, (vectors @ directions.T).astype(float))
+        return cls(list(theme_of), list(theme_of.values()), *items.similarities(list(theme_of)))
 
     def margins(
         self, rows: np.ndarray, logits: np.ndarray | None, strata: np.ndarray, weights: np.ndarray
@@ -72,9 +67,7 @@ class Described:
 
     def names(self, rows: np.ndarray, margins: np.ndarray) -> list[Name]:
         """All the phrases, by their margins. A phrase joins a higher one of its theme with much the same scores."""
-        centred = self.scores[rows] - self.scores[rows].mean(axis=0)
-        units = centred / np.linalg.norm(centred, axis=0).clip(1e-300)
-        are_alike = units.T @ units > _SYNONYM_CORRELATION
+        are_alike = _correlations(self.scores[rows]) > _SYNONYM_CORRELATION
         names: list[Name] = []
         for at in np.argsort(-margins, kind="stable").tolist():
             higher = (each for each in names if self.themes[each.phrase] is self.themes[at])
@@ -83,6 +76,11 @@ class Described:
             else:
                 names.append(Name(at, []))
         return names
+
+    def echoes(self, phrases: list[str]) -> list[str]:
+        """The later phrases that order the rows much as the first does, or in reverse, whatever their themes."""
+        correlations = _correlations(self.scores[:, [self.phrases.index(each) for each in phrases]])[0]
+        return [phrases[at] for at in np.flatnonzero(np.abs(correlations) > _SYNONYM_CORRELATION) if at]
 
     def exclusive_phrases(self, phrase: int, strata: np.ndarray) -> list[str]:
         """This phrase, and a few of its theme that sort the rows with it. Alone, if none do.
@@ -102,6 +100,13 @@ class Described:
             if effect > explained + _LEAST_GAIN and least_share >= _LEAST_SHARE:
                 chosen, explained = tried, effect
         return [self.phrases[at] for at in chosen]
+
+
+def _correlations(scores: np.ndarray) -> np.ndarray:
+    """Between the columns. A constant one has 0 with all."""
+    centred = scores - scores.mean(axis=0)
+    units = centred / np.linalg.norm(centred, axis=0).clip(1e-300)
+    return units.T @ units
 
 
 def halves(strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> Fold:

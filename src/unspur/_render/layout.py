@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, chop_cells, set_cell_size
 
 from .._errors import counted
 from .._io.safe_text import printable
@@ -60,18 +60,26 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return [f"  {GAP.join(row)}".rstrip() for row in padded]
 
 
-def table_or_lines(rows: Sequence[Sequence[str]], width: int) -> list[str]:
-    """A header and its rows, whose names are cut to fit. On a narrow screen, a sentence for each row."""
+def table_or_lines(rows: Sequence[Sequence[str]], width: int, remarks: Sequence[str] = ()) -> list[str]:
+    """A header and its rows, whose names are cut to fit. On a narrow screen, a sentence for each row.
+
+    A row's remark goes beside it if there is room, and else under it.
+    """
     header, *body = rows
+    remarks = remarks or [""] * len(body)
     room = width - max(map(cell_len, aligned([["", *row[1:]] for row in rows])))
     if room >= min(12, max(cell_len(row[0]) for row in rows)):
-        return aligned([[truncated(row[0], max(room, 8)), *row[1:]] for row in rows])
-    pairs = ((row[0], zip(header[1:], row[1:], strict=True)) for row in body)
-    lines = (
-        f"{shortened(name)}: " + "; ".join(f"{key} {entry}" for key, entry in own if entry)
-        for name, own in pairs
-    )
-    return [line for each in lines for line in wrap(each, width, GAP)]
+        first, *table = aligned([[truncated(row[0], max(room, 8)), *row[1:]] for row in rows])
+        lines, end = [first], max(map(cell_len, [first, *table]))
+        for line, remark in zip(table, remarks, strict=True):
+            beside = f"{set_cell_size(line, end)}{GAP}{printable(remark)}".rstrip()
+            lines += [beside] if cell_len(beside) <= width else [line, *wrap(remark, width, 2 * GAP)]
+        return lines
+    lines = []
+    for row, remark in zip(body, remarks, strict=True):
+        entries = [f"{key} {entry}" for key, entry in zip(header[1:], row[1:], strict=True) if entry]
+        lines += wrap(f"{shortened(row[0])}: " + "; ".join(filter(None, [*entries, remark])), width, GAP)
+    return lines
 
 
 @cache

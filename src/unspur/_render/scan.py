@@ -61,17 +61,19 @@ def _remark(candidate: CandidateSummary, summary: ScanSummary) -> str:
     """A note such as "a place, like region +2": the candidate's context and its near copies."""
     copies = [each for each in summary["candidates"] if each["like"] == candidate["name"]]
     context = next((f"a {each['context']}" for each in (candidate, *copies) if each["context"]), "")
-    alike = copies and f"like {shortened(copies[0]['name'], 20)}" + f" +{len(copies) - 1}" * (len(copies) > 1)
+    alike = copies and f"like {shortened(copies[0]['name'], 30)}" + f" +{len(copies) - 1}" * (len(copies) > 1)
     differs = candidate["varies_by"] and f"differs by {shortened(candidate['varies_by'], 20)}"
     return ", ".join(filter(None, [context, differs, alike or ""]))
 
 
 def _method(summary: ScanSummary) -> str:
     today = ScoreFormat.of(summary["metric"]).score(summary["today"])
+    count, confidence = len(summary["candidates"]), f"{summary['confidence']:.0%}"
+    intervals = f"The {confidence} intervals hold for all {count:,} candidates at once."
     return (
         f"The {summary['metric']['words']} of {summary['model']} is {today} on {counted(summary['rows'], 'row')}. "
-        "A drop is what it would lose if that candidate's association with the label changed for the worse. The "
-        f"{summary['confidence']:.0%} intervals hold for all {len(summary['candidates']):,} candidates at once."
+        "A drop is what it would lose if that candidate's association with the label changed for the worse. "
+        + (intervals if count > 1 else f"It has a {confidence} interval.")
     )
 
 
@@ -112,11 +114,12 @@ def _others(summary: ScanSummary, shown: list[CandidateSummary]) -> str:
 def as_text(summary: ScanSummary, width: int = 100) -> str:
     width = max(width, NARROWEST)
     fmt, shown = ScoreFormat.of(summary["metric"]), _shown(summary, _CANDIDATES_IN_TEXT)
-    rows = [["", "drop", "verdict", ""]]
+    rows = [["", "drop", "verdict"]]
     for each in shown:
         drop, ends = each["drop"], fmt.interval({"value": 0, "low": each["low"], "high": each["high"]})
         stated = "" if drop is None else f"{fmt.score(drop)} ({ends})"
-        rows.append([each["name"], stated, each["verdict"], _remark(each, summary)])
+        rows.append([each["name"], stated, each["verdict"]])
+    remarks = [_remark(each, summary) for each in shown]
     step, flagged = summary["next"], _flagged(summary)
     suggested = [each for each in flagged if step and step["nuisance"] in (each["column"], each["name"])]
     first = [each for each in shown if each in flagged][:_ASSOCIATIONS_IN_TEXT]
@@ -126,7 +129,7 @@ def as_text(summary: ScanSummary, width: int = 100) -> str:
     return paragraphs(
         [
             [*wrap(summary["headline"], width), *wrap(_method(summary), width)],
-            [*table_or_lines(rows, width), *wrap(_others(summary, shown), width, "  ")],
+            [*table_or_lines(rows, width, remarks), *wrap(_others(summary, shown), width, "  ")],
             under_headings(
                 {"Association": associations, "Differences": differences, "Notes": summary["notes"]}, width
             ),

@@ -34,6 +34,9 @@ class Source(TransformerMixin, BaseEstimator):
     def transform(self, X: Features) -> Any:
         raise NotImplementedError
 
+    def _nuisance_name(self) -> str:
+        return self._name or self._tag
+
     @classmethod
     def _from_argument(cls, text: str) -> Self | None:
         """The source that the text after the colon asks for, if it can be read. By default that is one number."""
@@ -99,7 +102,7 @@ def source_tag(source: Source | type[Source]) -> str:
 
 
 def source_name(source: Source) -> str:
-    return source._name or source._tag
+    return source._nuisance_name()
 
 
 def source_reads(source: Source, kind: str) -> bool:
@@ -129,6 +132,11 @@ def source_from_text(kind: type[Source], text: str) -> Source:
 
 def source_example(kind: type[Source]) -> str:
     return kind._tag if kind._argument is None else f"{kind._tag}:{kind._argument[0]}"
+
+
+def phrases_in(text: str) -> list[str]:
+    """The parts of a comma-separated list, without empty ones."""
+    return [part.strip() for part in text.split(",") if part.strip()]
 
 
 def numbers_in(text: str) -> list[float]:
@@ -163,8 +171,8 @@ def chosen_columns(frame: pd.DataFrame, columns: ColumnNames | None) -> list[Any
         found = [name for name, column in frame.items() if _holds_text(column)]
         if not found:
             raise UnspurError(
-                f"None of the columns ({listing(frame.columns)}) holds free text, so there are no words to make a "
-                "nuisance of. If one does, name it with columns= (--text-columns)."
+                f"None of the columns ({listing(frame.columns)}) holds free text, so there are no words to read. "
+                "If one does, name it with columns= (--text-columns)."
             )
         return found
     names = list(columns) if isinstance(columns, list | tuple) else [columns]

@@ -10,8 +10,9 @@ import pandas as pd
 
 from ..._data.images import is_images, is_torch_dataset
 from ..._errors import UnspurError, listing, require, warn
+from ..._io.images import looks_like_image_paths
 from ..._types import ArrayLike, ColumnNames, Features
-from .base import Source, read_texts
+from .base import Source, phrases_in, read_texts
 from .vocabulary import FOR_IMAGES, FOR_TEXTS, Theme
 
 _IMAGE_MODEL, _TEXT_MODEL = "google/siglip-base-patch16-224", "sentence-transformers/all-MiniLM-L6-v2"
@@ -58,18 +59,20 @@ class Concepts(Source):
 
     @classmethod
     def _from_argument(cls, text: str) -> Self | None:
-        return cls(phrases) if (phrases := split_phrases(text)) else None
+        return cls(phrases) if (phrases := phrases_in(text)) else None
 
     def transform(self, X: Features) -> np.ndarray:
-        """For each row, the phrase that describes it best. With one phrase, the cosine similarity to that."""
+        """For each row, the phrase that describes it best. With one phrase, its similarity to that, as in a scan."""
         if not (phrases := phrases_of(self)):
             raise UnspurError(
                 "A nuisance needs phrases, as in Concepts(['a sketch', 'a photograph']), or in the shell "
                 "concepts:sketch,photograph. To have some proposed, run scan with candidates=Concepts(), or --concepts."
             )
-        vectors, described = read_items(self, X).embed(phrases)
-        cosines = vectors @ described.T
-        return cosines[:, 0] if len(phrases) == 1 else np.array(phrases, dtype=object)[cosines.argmax(axis=1)]
+        items = read_items(self, X)
+        if len(phrases) == 1:
+            return items.similarities(phrases)[1][:, 0]
+        vectors, described = items.embed(phrases)
+        return np.array(phrases, dtype=object)[(vectors @ described.T).argmax(axis=1)]
 
     def fit_transform(self, X: Features, y: ArrayLike | None = None) -> np.ndarray:
         """As `transform`, but a phrase that describes no row is pointed out."""
@@ -84,21 +87,21 @@ class Concepts(Source):
             warn(f"No row is described best by {listing(unused)}. Reword that, or leave it out.")
         return levels
 
+    def _nuisance_name(self) -> str:
+        phrases = phrases_of(self)
+        return f'similarity to "{phrases[0]}"' if len(phrases) == 1 else self._name
+
     def _to_settings(self) -> dict[str, Any]:
         return super()._to_settings() | {"model": None if self.model is None else os.fspath(self.model)}
-
-
-def split_phrases(text: str) -> list[str]:
-    return [phrase.strip() for phrase in text.split(",") if phrase.strip()]
 
 
 def phrases_of(source: Concepts) -> list[str]:
     """The distinct phrases that the user gave, if any."""
     if source.phrases is None:
         return []
-    phrases = split_phrases(source.phrases) if isinstance(source.phrases, str) else source.phrases
+    phrases = phrases_in(source.phrases) if isinstance(source.phrases, str) else source.phrases
     is_listed = isinstance(phrases, list | tuple | np.ndarray | pd.Series | pd.Index) and len(phrases) > 0
-    if not is_listed or not all(isinstance(phrase, str) and split_phrases(phrase) for phrase in phrases):
+    if not is_listed or not all(isinstance(phrase, str) and phrases_in(phrase) for phrase in phrases):
         raise UnspurError(
             f"The phrases are {source.phrases!r}. Give a list such as ['a sketch', 'a photograph']."
         )
@@ -133,6 +136,17 @@ class Items:
             return embed_images(self.model, self.fetch, self.index, phrases)
         return embed_texts(self.model, self.fetch(self.index), phrases)
 
+    def similarities(self, phrases: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' unit vectors, and their cosines with each phrase, less their mean cosine with the vocabulary.
+
+        Some rows are near to every phrase, and a bare cosine would mostly measure that.
+        """
+        vocabulary = [phrase for theme in self.vocabulary for phrase in theme.phrases]
+        vectors, described = self.embed([*phrases, *vocabulary])
+        directions = described[: len(phrases)] - described[len(phrases) :].mean(axis=0)
+        # Rounding gives copies of a row one value, which a matrix product does not.
+        return vectors, (vectors.astype(float) @ directions.T).round(9)
+
 
 def image_items(source: Concepts, fetch: Callable[[np.ndarray], np.ndarray], n_rows: int) -> Items:
     model = _IMAGE_MODEL if source.model is None else source.model
@@ -147,6 +161,11 @@ def read_items(source: Concepts, X: Any) -> Items:
         images = lazy_images(X, source.channel_axis)
         return image_items(source, images.fetch, len(images))
     columns = read_texts(source, X, source.columns).values()
+    if any(looks_like_image_paths(pd.Series(own)) for own in columns):
+        raise UnspurError(
+            "These are the paths of images, and Concepts would read them as texts. Open the files, and pass the "
+            "images as an array or a torch Dataset."
+        )
     texts = np.array(["\n".join(row) for row in zip(*columns, strict=True)], dtype=object)
     model = _TEXT_MODEL if source.model is None else source.model
     return Items(model, np.arange(len(texts)), texts.take, are_images=False)

@@ -10,7 +10,7 @@ import pandas as pd
 from ..._data.text import composed
 from ..._errors import UnspurError, listing, warn
 from ..._types import ArrayLike, ColumnNames, Features
-from .base import Source, read_texts
+from .base import Source, phrases_in, read_texts
 
 NONE_OF_THEM = "none of them"
 _LONGEST_LEVEL = 40
@@ -45,8 +45,7 @@ class Words(Source):
 
     @classmethod
     def _from_argument(cls, text: str) -> Self | None:
-        words = [word.strip() for word in text.split(",") if word.strip()]
-        return cls(words) if words else None
+        return cls(words) if (words := phrases_in(text)) else None
 
     def transform(self, X: Features) -> np.ndarray:
         """For each row, the word that it has, or "none of them"."""

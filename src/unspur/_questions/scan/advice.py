@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._data.label import Label, looks_continuous, several_in_a_cell
+from ..._data.table import count_columns
 from ..._errors import UnspurError, listing
 from ..._io.images import ENCODER_IMAGE_SIZE, LONGEST_SIDE
 from ..._nuisance.repeats import Repeats
@@ -24,7 +25,6 @@ from .candidates import Candidate
 from .rows import ScanArguments, ScanRows
 
 _ENCODER = "microsoft/resnet-18"
-_NOT_SHOWN_TO_LEAN = "but the model is not shown to lean on any"
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,16 @@ def headline(found: Sequence[CandidateSummary], sites: Sequence[str], unit: floa
         return f"{listing(leaks, 3)} give{'s' * (len(leaks) == 1)} the label away"
     differing = differing_among_sites(found)
     leaned_on = [each for each in _leaned_on(found) if each["like"] is None or each in differing]
-    phrases = _confirmed_phrases(found)
+    phrases = confirmed_phrases(found)
     # A place is named even if it is the near copy of a feature that ranks higher.
     if likely := _places_and_times(found):
         more = f", and on {len(leaned_on) - 1} more" if len(leaned_on) > 1 and not sites else ""
         title = f"The model leans on {likely[0]['name']}, a {likely[0]['context']}{more}"
     elif phrases and phrases[0] not in leaned_on:
         # The scan's model may hold where the user's would not, so the first names lead whatever their drops.
-        leaning = (
-            f"and the model leans on {_in_a_sentence(leaned_on[0])}" if leaned_on else _NOT_SHOWN_TO_LEAN
-        )
+        leaning = f"but the model is not shown to lean on {'any' if len(phrases) > 1 else 'it'}"
+        if leaned_on:
+            leaning = f"and the model leans on {_in_a_sentence(leaned_on[0])}"
         title = f"The label is associated with {listing(map(_in_a_sentence, phrases), 3)}, {leaning}"
     elif leaned_on:
         first = [each for each in leaned_on if each in differing] or leaned_on
@@ -82,7 +82,7 @@ def _leaned_on(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
     )
 
 
-def _confirmed_phrases(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
+def confirmed_phrases(found: Sequence[CandidateSummary]) -> list[CandidateSummary]:
     """Those that are associated with the label, without their near-synonyms."""
     distinct = [each for each in found if each["kind"] == "concept" and each["like"] is None]
     return [each for each in distinct if each["verdict"] != "no tie found"]
@@ -139,7 +139,7 @@ def _choose_nuisance(found: list[CandidateSummary]) -> tuple[CandidateSummary, l
     # Anything else comes before a word, since the most predictive words are usually the meaning itself.
     columns = [each for each in leaned_on if each["varies_by"] or each["kind"] not in ("word", "negation")]
     associated = [each for each in found if each["verdict"] != "no tie found"]
-    return (_confirmed_phrases(found) or columns or leaned_on or associated or found)[0], []
+    return (confirmed_phrases(found) or columns or leaned_on or associated or found)[0], []
 
 
 def _reason(chosen: CandidateSummary, column: str) -> str:
@@ -309,7 +309,8 @@ class _NextFit:
 
     @property
     def _reads_all_of_X(self) -> bool:
-        return self._reads_images or (not self._is_apart and getattr(self.given.X, "shape", ())[1:] <= (1,))
+        table = self.rows.table
+        return self._reads_images or (table is not None and not self._is_apart and count_columns(table) == 1)
 
     def _nuisance_options(self) -> list[str]:
         if (source := self.candidate.source) is None:

@@ -7,11 +7,12 @@ from sklearn.base import clone
 
 from ..._data.hashing import hash_rows
 from ..._data.label import Label
-from ..._errors import counted
+from ..._errors import UnspurError, listing
 from ..._learners.folds import join_duplicates
 from ..._nuisance.bins import column_bins
 from ..._nuisance.columns import NuisanceColumn
-from ..._nuisance.sources.concepts import Concepts, Items, read_items, split_phrases
+from ..._nuisance.sources.base import phrases_in
+from ..._nuisance.sources.concepts import Concepts, Items, read_items
 from ..._nurd.local import check_learner
 from ..._render.report import Scan
 from ..._render.scan_summary import CandidateSummary, Side
@@ -21,7 +22,7 @@ from ..._shift.ranking import RowScoring, row_scoring
 from ..audit.evidence import picture_of
 from ..audit.inferred import written
 from ..naming import Described, across_labels, halves
-from .advice import Shell, headline, next_step
+from .advice import Shell, confirmed_phrases, headline, next_step
 from .assemble import as_scan, score_notes, to_illustrate
 from .candidates import Candidate
 from .plain_model import features_without, held_out_scoring
@@ -30,7 +31,7 @@ from .rows import ScanArguments, ScanRows
 from .texts import excerpt
 
 _MOST_NAMES = 10  # of the built-in vocabulary
-_PICTURES_A_SIDE, _TEXTS_A_SIDE, _PICTURE_SIDE = 6, 3, 96
+_PICTURES_A_SIDE, _TEXTS_A_SIDE, _PICTURE_SIDE = 6, 3, 128
 _END_SHARE = 0.1  # Examples come from this share of the rows at each end of a phrase's scores.
 _LEAST, _MOST = "least like it", "most like it"
 
@@ -72,13 +73,28 @@ def scan_concepts(
         each["examples"] = _examples(each["name"], described, items, rows.label)
     overall = overall_scores(scoring, groups)
     order = "their association with the label" if is_stand_in else "how much the model gains from each"
+    notes += _echo_notes(found, described)
     notes.append(
-        f"Half of the rows ranked {counted(len(described.phrases), 'phrase')} by {order}. "
+        f"Half of the rows ranked {len(described.phrases):,} phrases by {order}. "
         f"The other half tested {len(by_name)} of them, and gave the drops."
+        if len(described.phrases) > 1
+        else "Half of the rows tested the phrase, and gave the drop."
     )
     step = next_step(found, by_name, given, rows, None, shell)
     title = headline(found, [], metric.unit(rows.label, rows.weights))
     return as_scan(title, overall, model, found, step, notes + score_notes(overall), [], None)
+
+
+def _echo_notes(found: list[CandidateSummary], described: Described) -> list[str]:
+    """One mark on the images can move the scores of many unrelated phrases, which then seem to be many shortcuts."""
+    names = [each["name"] for each in confirmed_phrases(found)]
+    if len(names) < 2 or not (echoes := described.echoes(names)):
+        return []
+    quoted = listing((f'"{each}"' for each in echoes), 3)
+    return [
+        f'The rows fall in much the same order, or its reverse, by "{names[0]}" and by {quoted}. These may all be one '
+        "shortcut, which none of them names well. Look at the page's examples to see what it is."
+    ]
 
 
 def _test_phrases(
@@ -91,8 +107,8 @@ def _test_phrases(
 ) -> tuple[list[CandidateSummary], dict[str, Candidate]]:
     """The findings in their final order, and the candidates. `source` has the columns that were read, if any.
 
-    A model of the images' own embeddings only stands in for the user's. It scores 98% on BAR's actions whatever their
-    style, so its logits would hide a style that a weaker model leans on, and they are left out of the ranking.
+    A model of the images' own embeddings only stands in for the user's. It is often accurate without the shortcut,
+    so its logits would hide one that a weaker model leans on, and they are left out of the ranking.
     """
     strata = scoring.label.compact().strata()[0]
     ranking, testing = halves(strata, groups, rng)
@@ -114,13 +130,20 @@ def _test_phrases(
     found, candidates = [], {}
     for at, like in tested.items():
         # In the suggested command, a comma would end a phrase.
-        levels = [" ".join(split_phrases(each)) for each in described.exclusive_phrases(at, strata)]
+        levels = [" ".join(phrases_in(each)) for each in described.exclusive_phrases(at, strata)]
         column = NuisanceColumn(described.phrases[at], described.scores[testing, at])
         candidate = _candidate(column, clone(source).set_params(phrases=levels), strata.max() + 1)
+        if not np.ptp(candidate.bins.codes):
+            continue
         finding = measure(candidate, False, overall, len(tested))
         finding["phrases"], finding["like"] = levels, None if like is None else described.phrases[like]
         found.append(finding)
         candidates[candidate.name] = candidate
+    if not found:
+        raise UnspurError(
+            "Nearly all the rows are the same text or image, or are empty, so no phrase can divide them. "
+            "Check that the right data were read."
+        )
     found.sort(key=lambda each: (each["like"] is not None, each["verdict"] == "no tie found"))
     return found, candidates
 

@@ -1,6 +1,6 @@
 """The arguments of a scan, read and checked once."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..._estimators.base import BaseNuRD
 from ..._learners.folds import encode_groups
 from ..._nuisance.censoring import at_horizon, check_horizon
 from ..._nuisance.encoding import as_frame
-from ..._nuisance.sources.base import read_texts
+from ..._nuisance.sources.base import Source, read_texts
 from ..._nuisance.sources.concepts import Concepts
 from ..._seeds import Seed
 from ..._types import ClassLabel
@@ -61,7 +61,7 @@ class ScanArguments:
 @dataclass(frozen=True)
 class ScanRows:
     label: Label
-    table: Table | None  # X, unless it is absent or holds images
+    table: Table | None  # X, unless it is absent, or holds images or a network's inputs
     candidates: pd.DataFrame
     groups: np.ndarray  # Without groups, each row is its own.
     weights: np.ndarray
@@ -95,8 +95,9 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
         sample_weight=given.sample_weight,
     )
     _check_estimator(given)
+    _check_candidates(given)
     table: Any = (
-        None if given.X is None or is_images(given.X) or is_torch_dataset(given.X) else as_table(given.X)
+        None if given.X is None or _are_images(given.X) or _are_inputs(given.X) else as_table(given.X)
     )
     groups = columns_or_values(table, given.groups, None, "groups") if given.group_columns else given.groups
     task = task_of(given.estimator, given.task)
@@ -144,6 +145,26 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     return replace(rows, label=rows.label.compact()) if predictions is None else rows
 
 
+def _are_images(X: Any) -> bool:
+    return is_images(X) or is_torch_dataset(X)
+
+
+def _are_inputs(X: Any) -> bool:
+    """Whether X is a dict of a network's inputs, such as a tokenizer gives, and not of columns."""
+    return isinstance(X, Mapping) and any(getattr(each, "ndim", 0) > 1 for each in X.values())
+
+
+def _check_candidates(given: ScanArguments) -> None:
+    if isinstance(given.candidates, Concepts):
+        if given.X is None or _are_inputs(given.X):
+            raise UnspurError("Concepts compares phrases with images or texts. Pass them as X.")
+    elif isinstance(given.candidates, Source | type):
+        raise UnspurError(
+            "The only source that a scan takes is Concepts(...), with its brackets. Leave candidates out to scan the "
+            "length, overlap and words of texts, or use compare(X, y, nuisance=source) to measure any source."
+        )
+
+
 def _check_estimator(given: ScanArguments) -> None:
     if given.prediction is not None and given.estimator is not None:
         raise UnspurError(
@@ -184,8 +205,6 @@ def _named_columns(candidates: Any, n_rows: int) -> list[Hashable]:
 
 def _candidate_frame(given: ScanArguments, table: Any, named: list[Hashable]) -> pd.DataFrame:
     if isinstance(given.candidates, Concepts):  # These are the columns that the phrases are compared with.
-        if given.X is None:
-            raise UnspurError("Concepts compares phrases with images or texts. Pass them as X.")
         if table is None:
             return pd.DataFrame({"image": np.zeros(len(given.X))})
         return pd.DataFrame(read_texts(given.candidates, table, given.candidates.columns))
