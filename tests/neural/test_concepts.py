@@ -190,6 +190,15 @@ def test_a_scan_names_the_colour_and_shows_both_sides(clip, monkeypatch):
     assert set(private.to_frame()["verdict"]) == {"no tie found"}
 
 
+def test_the_suggestion_for_a_dataset_names_no_learner_in_the_shell_alone(clip):
+    X, y, _ = pictures(40)
+    images = torch.utils.data.TensorDataset(torch.tensor(X).permute(0, 3, 1, 2))
+    step = unspur.scan(images, y, candidates=Concepts([RED], model=clip), estimator="linear").to_dict()[
+        "next"
+    ]
+    assert "linear" not in step["command"] + step["python"]
+
+
 def test_near_synonyms_are_grouped_and_own_phrases_stay_text(encoder):
     X, y, _ = posts()
     phrases = ["sport", "<b> sport sport", "music", "w1"]

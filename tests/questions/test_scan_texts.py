@@ -103,6 +103,11 @@ def test_other_sources_are_refused_as_candidates(source):
         unspur.scan(*pairs("length")[:2], candidates=source)
 
 
+def test_columns_can_be_a_frames_own_index():
+    X = pairs("length")[0]
+    assert Length(columns=X.columns[1:]).transform(X).columns.tolist() == ["length of b"]
+
+
 def test_a_long_remark_leaves_the_names_whole():
     X, y, has_it = pairs("difference")
     name, copy = (

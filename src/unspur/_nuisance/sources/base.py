@@ -175,7 +175,7 @@ def chosen_columns(frame: pd.DataFrame, columns: ColumnNames | None) -> list[Any
                 "If one does, name it with columns= (--text-columns)."
             )
         return found
-    names = list(columns) if isinstance(columns, list | tuple) else [columns]
+    names = list(pd.Index(columns) if pd.api.types.is_list_like(columns) else [columns])
     for name in names:
         if name not in frame.columns:
             raise no_such_column(name, frame.columns, "text column")

@@ -3,7 +3,6 @@
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..._data.images import is_images
 from ..._estimators.base import BaseNuRD, backend_of, features_for
 from ..._learners.sampling import MANY_ROWS, at_most
 from ..._nuisance.sources.concepts import Concepts
@@ -15,7 +14,7 @@ from ..._types import ArrayLike, ClassLabel, ColumnNames, Features, TableLike, T
 from .advice import Shell
 from .columns import scan_columns
 from .concepts import scan_concepts
-from .rows import ScanArguments, read_scan_rows
+from .rows import ScanArguments, are_images, read_scan_rows
 
 _MOST_ROWS = 2 * MANY_ROWS
 _MOST_EMBEDDED_ROWS = 5000  # One core embeds this many images in about a quarter of an hour.
@@ -81,6 +80,7 @@ def scan(
 
     Examples
     --------
+    >>> import pandas as pd
     >>> rng = np.random.default_rng(0)
     >>> y = rng.random(1000) < 0.5
     >>> table = pd.DataFrame({"site": y ^ (rng.random(1000) < 0.2), "shift": rng.integers(3, size=1000)})
@@ -104,7 +104,7 @@ def scan(
         random_state=random_state,
         examples=examples,
     )
-    learner = ["--learner", estimator] if isinstance(estimator, str) and not is_images(X) else []
+    learner = ["--learner", estimator] if isinstance(estimator, str) and not are_images(X) else []
     return run_scan(given, Shell(["DATA", *learner]))
 
 

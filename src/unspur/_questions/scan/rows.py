@@ -96,9 +96,7 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     )
     _check_estimator(given)
     _check_candidates(given)
-    table: Any = (
-        None if given.X is None or _are_images(given.X) or _are_inputs(given.X) else as_table(given.X)
-    )
+    table: Any = None if given.X is None or are_images(given.X) or _are_inputs(given.X) else as_table(given.X)
     groups = columns_or_values(table, given.groups, None, "groups") if given.group_columns else given.groups
     task = task_of(given.estimator, given.task)
     if follow_up := follow_up_for(given.prediction, given.y, given.horizon, given.pos_label, task):
@@ -145,7 +143,7 @@ def read_scan_rows(given: ScanArguments, unused: pd.DataFrame | None) -> ScanRow
     return replace(rows, label=rows.label.compact()) if predictions is None else rows
 
 
-def _are_images(X: Any) -> bool:
+def are_images(X: Any) -> bool:
     return is_images(X) or is_torch_dataset(X)
 
 
