@@ -563,3 +563,9 @@ def test_a_model_that_would_do_worse_on_the_labels_is_not_returned(model, clinic
     )
     adapted = model.adapt(X, np.where(is_known, y, np.nan))
     assert accuracy(adapted, X[is_known], y[is_known]) >= accuracy(model, X[is_known], y[is_known])
+
+
+def test_a_note_points_out_the_training_rows(model, clinic):
+    note = "were in the model's training data"
+    assert note in " ".join(monitor(model, clinic(4000)[0]).to_dict()["notes"])
+    assert note not in " ".join(monitor(model, clinic(4000, seed=1)[0]).to_dict()["notes"])

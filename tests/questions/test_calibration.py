@@ -55,3 +55,11 @@ def test_only_the_site_whose_rate_is_off_is_marked():
         (p[site == "c"].mean(), y[site == "c"].mean())
     )
     assert "off at 1 of 6 values" in report.to_html()
+
+
+@pytest.mark.parametrize(("n_rows", "confidence"), [(60, 0.96), (30_000, 0.998)])
+def test_a_model_that_is_always_right_and_nearly_sure_is_not_called_off(n_rows, confidence):
+    y = np.arange(n_rows) % 3
+    probabilities = np.where(np.eye(3)[y], confidence, (1 - confidence) / 2)
+    sites = audit(y, probabilities, nuisance=np.arange(n_rows) % 2).to_dict()["calibration"]["sites"]
+    assert [each["is_off"] for each in sites] == [False, False]

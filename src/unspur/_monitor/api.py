@@ -13,7 +13,7 @@ from .._data.label import Label, read_sample_weight, with_positive
 from .._data.schema import columns_for, columns_or_values
 from .._data.table import as_table, take_rows, warn_of_other_order, without_torch
 from .._errors import UnspurError, warn
-from .._estimators.base import BaseNuRD, features_for, metric_name_for
+from .._estimators.base import BaseNuRD, backend_of, features_for, metric_name_for
 from .._process_state import keeps_warning_filters
 from .._questions.audit.rows import predicted_codes, predictions_of, with_positive_of
 from .._render.report import Monitoring
@@ -29,6 +29,8 @@ from .reference import ReferenceRows, from_held_out, from_reference, names_colum
 from .score import ScoreEstimator
 from .sites import SiteReader
 from .summary import summarise
+
+_ROWS_TO_RECOGNISE = 5000  # This many of the first rows are looked for among the training rows.
 
 
 @keeps_warning_filters
@@ -144,7 +146,9 @@ def monitor_blocks(
         if is_empty(X):
             continue
         features = features_for(monitor.model, X if is_ours else columns_for(model, X))
-        estimator = estimator or ScoreEstimator.of(monitor, metric, label, features, other_model)
+        if estimator is None:
+            estimator = ScoreEstimator.of(monitor, metric, label, features, other_model)
+            notes += _training_row_notes(model, features) if is_ours else []
         codes, keys = np.zeros(features.shape[0], int), list[Hashable]([None])
         if by is not None:
             codes, keys = batch_codes(by_values, len(codes))
@@ -215,6 +219,16 @@ def monitor_blocks(
         notes=[*notes, *placeholders.values()],
     )
     return Monitoring(summary, (metric.floor, metric.ceiling))
+
+
+def _training_row_notes(model: BaseNuRD, features: Any) -> list[str]:
+    first = take_rows(features, np.arange(min(features.shape[0], _ROWS_TO_RECOGNISE)))
+    if not model.result_.fit.provenance.share_seen(backend_of(model).reader.hashes(first)):
+        return []
+    return [
+        "Many of these rows were in the model's training data. It is surer of those than of new rows, so they can "
+        "look unfamiliar, and their estimate can be too high. Monitor rows that it never saw."
+    ]
 
 
 def _weights(given: Any, n_rows: int) -> np.ndarray:

@@ -35,13 +35,20 @@ class Provenance:
             has_lone_levels=False,
         )
 
-    def warnings(self, row_hashes: np.ndarray, nuisance: Nuisance | None = None) -> list[str]:
-        found = []
+    def share_seen(self, row_hashes: np.ndarray) -> float:
+        """The share of these rows that were in training, or 0 if new rows could match as often."""
         sampled = row_hashes if len(self.sketch) < _SKETCH_SIZE else row_hashes[row_hashes <= self.sketch[-1]]
         matches = np.count_nonzero(np.isin(sampled, self.sketch))
-        if matches >= _FEWEST_MATCHES and matches / len(sampled) >= self.repeat_share + _LEAST_SHARE:
+        is_beyond_chance = (
+            matches >= _FEWEST_MATCHES and matches / len(sampled) >= self.repeat_share + _LEAST_SHARE
+        )
+        return matches / len(sampled) if is_beyond_chance else 0.0
+
+    def warnings(self, row_hashes: np.ndarray, nuisance: Nuisance | None = None) -> list[str]:
+        found = []
+        if seen := self.share_seen(row_hashes):
             found.append(
-                f"{matches / len(sampled):.0%} of these rows were in the model's training data, so these "
+                f"{seen:.0%} of these rows were in the model's training data, so these "
                 "scores are too high. Audit rows that it never saw, or read its audit_ (unspur fit --report)."
             )
         if nuisance is None:

@@ -90,10 +90,11 @@ def _departures(summary: MonitorSummary) -> list[str]:
     """The departures of the last batch that has any, or else of all the rows."""
     by_batch = [(each["name"], each["features"]) for each in summary["batches"] if each["features"]]
     where, features = by_batch[-1] if by_batch else ("", summary["features"])
-    lines = [_departure(each, where) for each in features]
-    if features and not features[0]["is_outside"]:
-        return ["Each feature alone could be as it is, but not all together. These moved most.", *lines]
-    return lines
+    if not features or features[0]["is_outside"]:
+        return [_departure(each, where) for each in features]
+    moved = [_departure(each, where) for each in features if abs(each["batch"] - each["training"]) >= 0.01]
+    lead = "Each feature alone could be as it is, but not all together."
+    return [f"{lead} These moved most.", *moved] if moved else [lead]
 
 
 def _departure(feature: FeatureDeparture, where: str) -> str:

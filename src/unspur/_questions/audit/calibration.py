@@ -92,7 +92,12 @@ def _at_sites(cells: Cells, predicted: np.ndarray, observed: np.ndarray) -> list
     gaps = observed - predicted
     dependence = within_groups(less_cell_means(gaps, sites.codes), sites.groups, sites.codes)
     (errors,) = np.sqrt(sampling_variances(sites, gaps, sites.effective_sizes(dependence)))
-    least = np.maximum(norm.isf(TAIL / len(rows)) * errors, _LEAST_GAP * observed.std())
+    # Where no row went against the model, the gaps hardly vary, so the model's own variance is a floor.
+    if_calibrated = sites.means(predicted * (1 - predicted))[0] / rows if cells.label.task.has_classes else 0
+    noise = np.maximum(errors, np.sqrt(if_calibrated))
+    # With many classes the outcome is whether the model is right, whose spread would vanish for a good model.
+    spread = 0.5 if cells.label.n_classes > 2 else observed.std()
+    least = np.maximum(norm.isf(TAIL / len(rows)) * noise, _LEAST_GAP * spread)
     low, high = ((found + sign * Z * errors).clip(*cells.label.task.prediction_range) for sign in (-1, 1))
     return [
         SiteCalibration(

@@ -82,7 +82,10 @@ def with_finding(verdict: Verdict, finding: Finding) -> Verdict:
         "code": "keep the plain model",
         "is_conditional": True,  # This key says that the nuisance was inferred.
         "headline": "Keep the plain model",
-        "reason": f"{finding.reason} If you know of a shortcut, name it as the nuisance.",
+        "reason": (
+            f"{finding.reason} If you know of a shortcut, name it as the nuisance. If the inferred groups show one, "
+            "take NuRD's model (--method nurd)."
+        ),
     }
 
 
