@@ -1,4 +1,4 @@
-"""Colored MNIST I and II, as tasks whose features are uint8 images of shape (n, channels, 14, 14)."""
+"""Colored MNIST I and II, as tasks whose features are uint8 images of shape (n, channels, side, side)."""
 
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -20,6 +20,14 @@ PALETTE = np.array(
     ]
 )
 TINT_NOISE = 0.02  # the standard deviation in each channel of an image's colour, where white is 1
+# The colours of the digits 0 to 9 in "Learning Debiased Representation via Disentangled Feature Augmentation", read
+# from the picture in its repository.
+HUES = np.array(
+    [
+        *([1, 0, 0], [1, 0.5, 0], [1, 1, 0], [0.5, 1, 0], [0, 1, 0]),
+        *([0, 1, 1], [0, 0, 1], [0.5, 0, 1], [1, 0, 0.5], [1, 0, 1]),
+    ]
+)
 
 
 class Task(NamedTuple):
@@ -72,21 +80,32 @@ def first(seed: int, noise: float = 0.25) -> Task:
 
 @lru_cache(maxsize=1)
 def second(seed: int, conflict: float = 0.01) -> Task:
+    """Colored MNIST II in colours of our own, with slight noise."""
+    return _ten_colors(seed, conflict, PALETTE, TINT_NOISE, side=14)
+
+
+@lru_cache(maxsize=1)
+def hues(seed: int, conflict: float = 0.01, side: int = 14) -> Task:
+    """Colored MNIST II in the colours of the environment inference paper, whose images have a side of 28."""
+    return _ten_colors(seed, conflict, HUES, 0, side)
+
+
+def _ten_colors(seed: int, conflict: float, palette: np.ndarray, noise: float, side: int) -> Task:
     """Each digit has its own colour, but for that share of rows. "flipped" is with uniform colours."""
     rng = np.random.default_rng(seed)
-    (shapes, digit), (test_shapes, test_digit) = _means("train"), _means("t10k")
+    (shapes, digit), (test_shapes, test_digit) = _means("train", side), _means("t10k", side)
     z = (digit + (rng.random(len(digit)) < conflict) * rng.integers(1, 10, len(digit))) % 10
-    X = paint(shapes, _jitter(PALETTE[z], rng))
+    X = paint(shapes, _jitter(palette[z], noise, rng))
 
     def score(model: Any) -> dict[str, float]:
         test_rng = np.random.default_rng([seed, 1])
         own, *others = (
-            np.mean(model.predict(paint(test_shapes, _jitter(PALETTE[color], test_rng))) == test_digit)
+            np.mean(model.predict(paint(test_shapes, _jitter(palette[color], noise, test_rng))) == test_digit)
             for color in (test_digit + np.arange(10)[:, None]) % 10
         )
         return held_scores((1 - conflict) * own + conflict * np.mean(others), np.mean([own, *others]))
 
-    return Task(X, digit, z, None, digit, score, test_shapes, PALETTE)
+    return Task(X, digit, z, (z != digit).astype(int), digit, score, test_shapes, palette)
 
 
 @lru_cache(maxsize=1)
@@ -124,7 +143,8 @@ def easy_signal(seed: int, noise: float = 0.05, digit_flip: float = 0.25) -> Tas
 def named(name: str, seed: int) -> Task:
     """A task from its function's name and its noise or conflict: "first 0.25", say."""
     kind, level = name.split()
-    return {"first": first, "second": second, "grey": grey, "easy": easy_signal}[kind](seed, float(level))
+    makers = {"first": first, "second": second, "hues": hues, "grey": grey, "easy": easy_signal}
+    return makers[kind](seed, float(level))
 
 
 def title(name: str) -> str:
@@ -154,11 +174,11 @@ def _flip(bits: np.ndarray, chance: float | np.ndarray, rng: np.random.Generator
     return bits.astype(int) ^ (rng.random(len(bits)) < chance)
 
 
-def _jitter(tints: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return rng.normal(tints, TINT_NOISE).clip(0, 1)
+def _jitter(tints: np.ndarray, noise: float, rng: np.random.Generator) -> np.ndarray:
+    return rng.normal(tints, noise).clip(0, 1)
 
 
 @cache
-def _means(part: str) -> tuple[np.ndarray, np.ndarray]:
+def _means(part: str, side: int) -> tuple[np.ndarray, np.ndarray]:
     images, digits = data.mnist(part)
-    return images.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4), dtype=np.float32), digits
+    return images.reshape(-1, side, 28 // side, side, 28 // side).mean(axis=(2, 4), dtype=np.float32), digits

@@ -3,6 +3,7 @@ Out-of-distribution Generalization".
 """
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -39,11 +40,11 @@ def _from_flags(options: argparse.Namespace) -> Benchmark:
     )
 
 
-def _draw_epochs(scale: str, folder: Path) -> None:
+def _from_results(draw: Callable[[Results, Path], None], scale: str, folder: Path) -> None:
     # The runner keeps an unpublished scale's results beside its folder of pictures.
     is_published = scale == BENCHMARK.published
     path = RESULTS / f"{BENCHMARK.name}.json" if is_published else folder.with_suffix(".json")
-    pictures.draw_epochs(Results.read(path), folder)
+    draw(Results.read(path), folder)
 
 
 BENCHMARK = Benchmark(
@@ -53,7 +54,11 @@ BENCHMARK = Benchmark(
     FIGURES / "environment_paper.md",
     scales=tuple(SEEDS),
     published="small",
-    pictures={"draw-epochs": _draw_epochs, "draw-latent": pictures.draw_latent},
+    pictures={
+        "draw-noise": partial(_from_results, pictures.draw_noise),
+        "draw-epochs": partial(_from_results, pictures.draw_epochs),
+        "draw-latent": pictures.draw_latent,
+    },
     add_flags=_add_flags,
     from_flags=_from_flags,
 )

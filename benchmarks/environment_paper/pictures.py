@@ -1,4 +1,4 @@
-"""Figure S1, and what changing each part of the VAE's latent does."""
+"""Figures 1 and S1, and what changing each part of the VAE's latent does."""
 
 import sys
 from pathlib import Path
@@ -9,9 +9,30 @@ import numpy as np
 from ..common import colored_mnist
 from ..common.results import Results, save_picture
 from ..common.runner import SEEDS
-from . import jobs, report
+from . import jobs, report, reported
 
 SHOWN = 8
+
+
+def draw_noise(results: Results, folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    tasks, methods = jobs.SECTIONS["mnist1"]
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    theirs, ours = figure.subplots(1, 2, sharey=True)
+    for method, marker in zip(methods, "vso^D", strict=True):
+        runs = (results.seeds("flipped", section="mnist1", task=task, method=method) for task in tasks)
+        label = report.NAMES[method].replace("`", "")
+        [line] = ours.plot(jobs.NOISES, [100 * seeds.mean() for seeds in runs], marker=marker, label=label)
+        curve = reported.FIGURE_1.get(method, ())
+        theirs.plot(jobs.NOISES[: len(curve)], curve, marker=marker, color=line.get_color())
+    for axes, title in ((theirs, "The paper's Figure 1"), (ours, "Ours, reduced")):
+        axes.plot(jobs.NOISES, 100 * (1 - np.array(jobs.NOISES)), "k:", label="the digit, read perfectly")
+        axes.set(title=title, xlabel="label noise", ylim=(0, 102))
+        axes.grid(alpha=0.3)
+    theirs.set_ylabel("accuracy with the colours flipped, %")
+    figure.legend(*ours.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    save_picture(figure, folder / "label-noise.png")
 
 
 def draw_epochs(results: Results, folder: Path) -> None:
@@ -44,9 +65,8 @@ def draw_latent(scale: str, folder: Path) -> None:
     from matplotlib.figure import Figure
 
     seed, figure = SEEDS[scale][0], Figure(figsize=(9, 5), layout="constrained")
-    for name, axes in zip((jobs.FIRST[-1], jobs.SECOND), figure.subplots(1, 2), strict=True):
-        task = colored_mnist.named(name, seed)
-        vae = jobs.fit_vae(name, seed, jobs.reduced_for(scale, "vae"))
+    for name, axes in zip((jobs.FIRST, jobs.SECOND), figure.subplots(1, 2), strict=True):
+        vae, task = jobs.fit_vae(name, seed, jobs.reduced_for(scale, "vae"))
         tints = task.tints[np.arange(2 * SHOWN) % len(task.tints)]
         columns, rows = np.split(colored_mnist.paint(task.test_shapes[: 2 * SHOWN], tints), 2)
         grid = np.zeros((SHOWN + 1, SHOWN + 1, 3, *rows.shape[2:]))

@@ -30,17 +30,29 @@ def test_tables_show_how_many_seeds_finished():
         rest = {"seconds": [600] * len(flipped), "refused": [0] * len(flipped)}
         return {"section": "published", "task": "first 0.25", "method": method}, same | rest
 
-    made = report.tables(results(row("irm", [0.64, 0.68]), row("vae", [0.65])))
+    made = report.tables(results(row("irm", [0.64, 0.68]), row("eiil", [0.65])))
     assert "| IRM, true environments | 66.0 ± 2.0 | 66.0 ± 2.0 | 2 |" in made["published"]
-    assert "| Algorithm 1 | 65.0 | 65.0 | 1 |" in made["published"]
-    assert "| EIIL | not run | not run | 0 |" in made["published"]
+    assert "| EIIL | 65.0 | 65.0 | 1 |" in made["published"]
+    assert "| Algorithm 1 | not run | not run | 0 |" in made["published"]
 
 
-def test_the_published_section_is_never_reduced_and_runs_seed_by_seed():
-    published = [job.settings for job in jobs.jobs("small") if job.settings["section"] == "published"]
-    assert not any(job["reduced"] for job in published)
-    assert [job["seed"] for job in published] == [0, 0, 0, 1, 2]
+def test_the_presets_are_not_reduced_where_the_page_says_so():
+    small = [job.settings for job in jobs.jobs("small")]
+    assert {job["section"] for job in small if not job["reduced"]} == {
+        "preset",
+        "published",
+        "celeba",
+        "features",
+    }
     assert not any(job.settings["reduced"] for job in jobs.jobs("paper"))
+
+
+def test_the_papers_figures_stand_beside_the_matching_ones_of_ours():
+    figures = {"flipped": [0.8], "train_like": [0.9], "refused": [0], "s2": [0.4], "s3": [0.01]}
+    job = {"section": "mnist2", "task": jobs.SECOND, "method": "vae"}
+    made = report.tables(results((job, figures | {"follows_color": [0.6]})))
+    assert "| VAE | 0.0100 (0.1052) | 0.60 (0.75) | 80.0 (63.8) | 0.40 |" in made["table-1"]
+    assert "| Algorithm 1 | 90.0 | 80.0 (63.8) | 1 |" in made["table-3"]
 
 
 def test_the_sheet_takes_the_spurious_part_from_columns_and_the_core_from_rows():

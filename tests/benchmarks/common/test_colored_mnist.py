@@ -37,8 +37,9 @@ def test_colored_mnist_one_has_its_stated_rates_and_exact_scores(data_dir):
     assert easy.score(by_digit) == pytest.approx({"train_like": 0.75, "flipped": 0.1, "held": 0.1})
 
 
-def test_colored_mnist_two_has_ten_distinct_colors(data_dir):
-    task = colored_mnist.second(100)
+@pytest.mark.parametrize("name", ["second 0.01", "hues 0.01"])
+def test_colored_mnist_two_has_ten_distinct_colors(data_dir, name):
+    task = colored_mnist.named(name, 100)
     assert np.mean(task.y != task.z) == pytest.approx(0.01, abs=0.002)
     assert task.score(nearest_color(task.tints)) == pytest.approx(
         {"train_like": 0.99, "flipped": 0.1, "held": 0.1}
