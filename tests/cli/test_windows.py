@@ -66,7 +66,9 @@ def test_a_scan_s_next_command_is_quoted_and_hides_its_folders(cli, table):
 def test_a_page_hides_quoted_paths_of_tables_and_images():
     data, root = [Path("a b/1.csv"), Path("a b/2.csv")], Path("Al's scans/x")
     typed = _shell.command_line(["unspur", "fit", *map(str, data), "--image-root", str(root), "--label", "y"])
-    scan = paths.with_paths(Scan({"next": {"command": typed}}), data, root, paths.on_page)
+    scan = paths.with_paths(
+        Scan({"next": {"command": typed, "concept_model": None}}), data, root, paths.on_page
+    )
     assert scan.to_dict()["next"]["command"] == "unspur fit DATA --image-root DIR --label y"
 
 
