@@ -93,7 +93,7 @@ def _echo_notes(found: list[CandidateSummary], described: Described) -> list[str
     quoted = listing((f'"{each}"' for each in echoes), 3)
     return [
         f'The rows fall in much the same order, or its reverse, by "{names[0]}" and by {quoted}. These may all be one '
-        "shortcut, which none of them names well. Look at the page's examples to see what it is."
+        "shortcut. Look at the page's examples to see what it is."
     ]
 
 
