@@ -15,6 +15,7 @@ from unspur._estimators.training_files import TrainingFiles
 from unspur._io import model_file
 from unspur._io.model_file import read_model, write_model
 from unspur._records import CLASS_OF_TAG
+from unspur.sources import Concepts, Length, Overlap
 
 pytestmark = pytest.mark.filterwarnings("ignore::unspur.UnspurWarning")
 SAVED = Path(__file__).parent / "saved"
@@ -65,6 +66,10 @@ def from_reviews(name, folder):
     return load(SAVED / name).decision_function(reviews(5))
 
 
+def from_pairs(name, folder):
+    return load(SAVED / name).decision_function(reviews(5).assign(reply="the plot"))
+
+
 def from_tuned_pictures(name, folder):
     pytest.importorskip("transformers")
     return from_pictures(name, folder)
@@ -99,6 +104,10 @@ OUTPUTS = {
     "weighted-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
     # Fitted with --time and --horizon, and with imputed outcomes at one site.
     "horizon-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
+    # With these sources as the nuisance.
+    "length-classifier-v1": from_pairs,
+    "overlap-classifier-v1": from_pairs,
+    "concepts-classifier-v1": from_pairs,
     # From version 0.1, with patients, a site of one row and a folder in it. Each of those starts with Zz.
     "patients-classifier-v1": lambda name, folder: load(SAVED / name).decision_function(visits(6)),
 }
@@ -202,3 +211,16 @@ def test_a_later_setting_of_an_encoder_asks_for_an_upgrade(tmp_path):
     write_model(tmp_path / "model", content)
     with pytest.raises(UnspurError, match=r"'later'.*Upgrade unspur"):
         load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("length", Length(columns=["review"])),
+        ("overlap", Overlap(columns=["review", "reply"])),
+        ("concepts", Concepts(["good film"], model="tiny-encoder", columns=["review"])),
+    ],
+)
+def test_a_file_keeps_its_source(name, source):
+    saved = load(SAVED / f"{name}-classifier-v1.unspur").nuisance
+    assert (type(saved), saved.get_params()) == (type(source), source.get_params())
